@@ -1,0 +1,14 @@
+version: "2"
+
+run:
+  build-tags: [lab, full]
+  timeout: 10m
+
+linters:
+  default: standard
+  enable: [errorlint, misspell, nilerr, unconvert, unparam, usetesting, wastedassign]
+  exclusions:
+    presets: [std-error-handling]
+
+formatters:
+  enable: [gofumpt]
