@@ -1,0 +1,74 @@
+package lab
+
+import (
+	"cmp"
+	"crypto/sha256"
+	_ "embed"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+)
+
+var (
+	//go:embed setup/packages.txt
+	packageList string
+	//go:embed setup/cache.sh
+	cacheScript string
+)
+
+func cacheDir() string {
+	return cmp.Or(os.Getenv("LAB_CACHE"), "/var/cache/ovn-bgp-agent-lab")
+}
+
+// cached returns the path of an item of the cache, and builds it if it is
+// missing. The arguments are its key, so a change to them builds a new one.
+func cached(kind string, args ...string) (string, error) {
+	key := sha256.Sum256([]byte(strings.Join(args, "\n")))
+	path, err := filepath.Abs(filepath.Join(cacheDir(), fmt.Sprintf("%s-%x", kind, key[:6])))
+	if err != nil {
+		return "", err
+	}
+	if _, err := os.Stat(path); err == nil {
+		return path, nil
+	}
+	cmd := asRoot(nil, append([]string{"sh", "-c", cacheScript, "cache.sh", kind, path}, args...))
+	cmd.Stdout, cmd.Stderr = os.Stderr, os.Stderr
+	if err := cmd.Run(); err != nil {
+		return "", fmt.Errorf("build %s: %w", path, err)
+	}
+	return path, nil
+}
+
+func rootFS() (string, error) {
+	return cached("root", strings.Join(strings.Fields(packageList), ","))
+}
+
+// asRoot prepares a command with extra environment variables, through sudo
+// if we are not root.
+func asRoot(env, argv []string) *exec.Cmd {
+	var prefix []string
+	if os.Geteuid() != 0 {
+		prefix = append([]string{"sudo", "env", "PATH=" + os.Getenv("PATH")}, passedEnv()...)
+	} else {
+		prefix = []string{"env"}
+	}
+	argv = append(append(prefix, env...), argv...)
+	cmd := exec.Command(argv[0], argv[1:]...)
+	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	return cmd
+}
+
+// passedEnv is the part of the environment that crosses sudo and enters the guest.
+func passedEnv() []string {
+	var env []string
+	for _, v := range os.Environ() {
+		name, _, _ := strings.Cut(v, "=")
+		if strings.HasPrefix(name, "LAB_") || strings.HasPrefix(name, "RAPID_") || strings.HasSuffix(name, "_proxy") {
+			env = append(env, v)
+		}
+	}
+	return env
+}
