@@ -1,0 +1,169 @@
+// Package config turns the agent's command line, environment and oslo-style
+// files into one checked value. It reads files and writes nothing.
+//
+// docs/configuration.md describes each option.
+package config
+
+import (
+	"log/syslog"
+	"net/netip"
+	"time"
+
+	"ovn-bgp-agent/dataplane/state"
+)
+
+// DefaultStatusSocket is where a running agent answers unless told otherwise.
+const DefaultStatusSocket = "/run/ovn-bgp-agent/agent.sock"
+
+// Config is a complete set of settings, defaults included. The caller owns it.
+type Config struct {
+	Driver Driver
+	Method Method
+	// ReconcileInterval and FRRReconcileInterval are positive.
+	ReconcileInterval    time.Duration
+	FRRReconcileInterval time.Duration
+	// WithdrawHoldTime is how long wiring outlives a withdrawn announcement.
+	WithdrawHoldTime time.Duration
+	StatusSocket     string
+	// RootHelper is the command prefix that gains root, split into words.
+	RootHelper []string
+	// OVSDB is the local Open vSwitch database.
+	OVSDB Remote
+
+	OVN       OVN
+	Tenants   Tenants
+	BGP       BGP
+	Dataplane Dataplane
+	Logging   Logging
+
+	// Files lists the files that were read, in order.
+	Files []string
+}
+
+// Driver says which database decides what is exposed, and how it is read.
+type Driver string
+
+// The drivers.
+const (
+	DriverNB          Driver = "nb_ovn_bgp_driver"
+	DriverSB          Driver = "ovn_bgp_driver"
+	DriverStretchedL2 Driver = "ovn_stretched_l2_bgp_driver"
+
+	driverEVPN Driver = "ovn_evpn_driver"
+)
+
+// Method says how exposed addresses are wired to the fabric.
+type Method string
+
+// The exposing methods.
+const (
+	MethodUnderlay Method = "underlay"
+
+	methodVRF     Method = "vrf"
+	methodOVN     Method = "ovn"
+	methodL2VNI   Method = "l2vni"
+	methodDynamic Method = "dynamic"
+)
+
+// Remote is the address of an OVSDB server in the notation of Open vSwitch, or
+// those of a cluster's members joined by commas, with no spaces.
+type Remote string
+
+// OVN says how to reach the central databases.
+type OVN struct {
+	NB, SB Database
+	// Timeout is positive.
+	Timeout time.Duration
+	// VerifyHostname checks the server's name as well as its CA.
+	VerifyHostname bool
+}
+
+// Database is one OVN database.
+type Database struct {
+	// Remote is empty when the local database's external_ids name it.
+	Remote Remote
+	// The PEM files matter only to an ssl remote, so Load does not open them.
+	// An empty path means that there is no such file.
+	PrivateKey, Certificate, CACert string
+}
+
+// Tenants says what is exposed of the networks behind routers.
+type Tenants struct {
+	// ExposeAll wins over ExposeGUA.
+	ExposeAll, ExposeGUA bool
+	// AdvertiseSubnets announces prefixes instead of hosts.
+	AdvertiseSubnets bool
+	RequireNoSNAT    bool
+	// AddressScopes is empty when there is no filter.
+	AddressScopes []string
+}
+
+// Speaker says which program speaks BGP.
+type Speaker string
+
+// The speakers.
+const (
+	SpeakerFRR   Speaker = "frr"
+	SpeakerGoBGP Speaker = "gobgp"
+)
+
+// BGP says how addresses are announced.
+type BGP struct {
+	Speaker Speaker
+	AS      uint32
+	// RouterID is an IPv4 address, or unset to leave the choice to the speaker.
+	RouterID netip.Addr
+
+	// These are for FRR.
+	NIC, VRF       state.Device
+	VRFTable       state.Table
+	ClearVRFRoutes bool
+
+	// GracefulRestartTime is for the embedded speaker. Zero turns it off.
+	GracefulRestartTime time.Duration
+	// Peers is sorted by name, and is empty unless the speaker is embedded.
+	Peers []Peer
+}
+
+// Peer is a neighbour of the embedded speaker.
+type Peer struct {
+	Name     string
+	Address  netip.AddrPort
+	RemoteAS uint32
+	// LocalAddress is unset when the kernel should choose.
+	LocalAddress netip.Addr
+}
+
+// Dataplane says how packets are forwarded.
+type Dataplane struct {
+	Mode      state.Mode
+	RuleScope state.RuleScope
+	// Uplinks is empty when the fast path should find them itself.
+	Uplinks        []state.Device
+	BypassFirewall bool
+	Lease          time.Duration
+}
+
+// Logging says what is logged, and where. Without File, Stderr or Journal, the
+// log goes to standard output.
+type Logging struct {
+	Debug bool
+	JSON  bool
+	// File is log_file and log_dir put together, or empty.
+	File string
+	// WatchFile reopens File when it has been moved or removed.
+	WatchFile bool
+	Stderr    bool
+	Journal   bool
+	Syslog    bool
+	Facility  syslog.Priority
+}
+
+// Warning is a setting that does not do what its author probably meant.
+type Warning struct {
+	// Where is a file and line, a flag or an environment variable.
+	Where string
+	Text  string
+}
+
+func (w Warning) String() string { return w.Where + ": " + w.Text }
