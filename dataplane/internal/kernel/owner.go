@@ -1,0 +1,214 @@
+package kernel
+
+import (
+	"fmt"
+	"net/netip"
+
+	"golang.org/x/sys/unix"
+
+	"ovn-bgp-agent/dataplane/state"
+)
+
+// owner decides which of the kernel's objects are the agent's. Most kinds of
+// object cannot carry a mark, and those of the Python agent carry none, so it
+// goes by their exact shape and by where they are.
+type owner struct {
+	have   *snapshot
+	claims state.Claims
+	// bridges holds the provider bridges: true if mapped, false if former.
+	bridges map[state.Device]bool
+	// devices maps those bridges, and their VLAN devices, to the bridge.
+	devices map[state.Device]state.Device
+	// tables maps the present and former tables of bridges to the bridge.
+	tables map[state.Table]state.Device
+	// helpers holds the helper addresses: true if in the present layout, false
+	// if in that of releases up to 4.0.0 of the Python agent.
+	helpers map[state.Address]bool
+	// steered holds the addresses that have, or should have, a route of ours.
+	steered set[neighbourKey]
+	earlier memory
+}
+
+// memory holds objects that this process wanted and that may still exist. It
+// covers the few cases where the shape alone does not prove them ours.
+type memory struct {
+	bridges   set[state.Bridge]
+	addresses set[state.Address]
+	proxies   set[state.Proxy]
+}
+
+func newOwner(have *snapshot, want *state.State, earlier memory) *owner {
+	o := &owner{
+		have:    have,
+		claims:  want.Claims,
+		bridges: map[state.Device]bool{},
+		devices: map[state.Device]state.Device{},
+		tables:  map[state.Table]state.Device{},
+		helpers: map[state.Address]bool{},
+		steered: set[neighbourKey]{},
+		earlier: earlier,
+	}
+	if !want.Claims.Underlay {
+		return o
+	}
+	o.findHelpers()
+	o.findDevices(want)
+	o.findTables(want)
+	for _, r := range want.Routes {
+		o.noteSteered(r)
+	}
+	for _, r := range have.routes {
+		if o.ownsSteering(r) {
+			o.noteSteered(r.Route)
+		}
+	}
+	return o
+}
+
+// findHelpers takes a link-local IPv4 address for ours only beside its IPv6
+// twin, because operators use that range too.
+func (o *owner) findHelpers() {
+	for a := range o.have.addresses {
+		if !a.Prefix.IsSingleIP() || !state.HelperRange6.Contains(a.Prefix.Addr()) {
+			continue
+		}
+		v6 := a.Prefix.Addr().As16()
+		present := v6[12] != 0 || v6[13] != 0
+		v4 := state.HelperRange4.Addr().As4()
+		v4[2], v4[3] = v6[14], v6[15]
+		if present {
+			v4[2] = v6[13]
+		}
+		o.helpers[a] = present
+		o.helpers[state.Address{Device: a.Device, Prefix: state.HostPrefix(netip.AddrFrom4(v4))}] = present
+	}
+	for a := range o.earlier.addresses {
+		o.helpers[a] = true
+	}
+}
+
+func (o *owner) findDevices(want *state.State) {
+	wired := set[state.Device]{}
+	for a := range o.helpers {
+		if o.have.addresses[a] {
+			wired[a.Device] = true
+		}
+	}
+	for device := range wired {
+		if o.have.links[device].Kind != state.KindVLAN {
+			o.bridges[device] = false
+		}
+	}
+	for b := range o.earlier.bridges {
+		o.bridges[b.Name] = false
+	}
+	for _, n := range o.have.tables {
+		if n.marked {
+			o.bridges[n.name] = false
+		}
+	}
+	for _, b := range want.Bridges {
+		o.bridges[b.Name] = true
+	}
+	for bridge, mapped := range o.bridges {
+		// A name in rt_tables outlives the wiring, and proves only the table ours.
+		if mapped || wired[bridge] {
+			o.devices[bridge] = bridge
+		}
+	}
+	for name, l := range o.have.links {
+		if l.Kind == state.KindVLAN && (l.marked || wired[name] && name == vlanName(l.Link)) {
+			o.devices[name] = l.Parent
+		}
+	}
+	for _, l := range want.Links {
+		if l.Kind == state.KindVLAN {
+			o.devices[l.Name] = l.Parent
+		}
+	}
+}
+
+func vlanName(l state.Link) state.Device {
+	return state.Device(fmt.Sprintf("%.10s.%d", l.Parent, l.VLAN))
+}
+
+func (o *owner) findTables(want *state.State) {
+	for bridge := range o.bridges {
+		for _, t := range append(o.have.namedTables(bridge), o.have.unnamedTables(bridge)...) {
+			o.tables[t] = bridge
+		}
+	}
+	for b := range o.earlier.bridges {
+		o.tables[b.Table] = b.Name
+	}
+	for _, b := range want.Bridges {
+		o.tables[b.Table] = b.Name
+	}
+	delete(o.tables, 0)
+}
+
+func (o *owner) noteSteered(r state.Route) {
+	if r.To.IsSingleIP() {
+		o.steered[neighbourKey{r.Device, r.To.Addr()}] = true
+	}
+}
+
+func (o *owner) ownsRule(r state.Rule) bool { return o.tables[r.Table] != "" }
+
+// ownsSteering reports whether r is one of our routes in a bridge's table.
+func (o *owner) ownsSteering(r route) bool {
+	bridge := o.tables[r.Table]
+	if !r.plain || bridge == "" || o.devices[r.Device] != bridge {
+		return false
+	}
+	if r.To.Bits() == 0 {
+		return r.Device == bridge && !r.Via.IsValid()
+	}
+	return r.To.IsSingleIP() || r.Via.IsValid()
+}
+
+// ownsAnnouncing reports whether r is a route that we give FRR to announce.
+func (o *owner) ownsAnnouncing(r route) bool {
+	if o.claims.Announcer == "" || r.Table != o.claims.Table {
+		return false
+	}
+	if o.claims.WholeTable && r.protocol != unix.RTPROT_BGP && r.kind != unix.RTN_LOCAL {
+		return true
+	}
+	return r.plain && r.Device == o.claims.Announcer && r.To.Bits() > 0
+}
+
+func (o *owner) ownsAnnounced(a state.Address) bool {
+	return o.claims.HostAddresses && a.Device == o.claims.Announcer && a.Prefix.IsSingleIP()
+}
+
+// neutronOUI begins the MAC of every port in a cloud with default settings.
+var neutronOUI = [3]byte{0xfa, 0x16, 0x3e}
+
+// ownsNeighbour also takes entries for Neutron ports that have lost their
+// route, which the Python agent leaves behind.
+func (o *owner) ownsNeighbour(key neighbourKey, mac state.MAC) bool {
+	return o.devices[key.device] != "" && (o.steered[key] || [3]byte(mac[:3]) == neutronOUI)
+}
+
+// ownsProxy goes by the agent proxying only the addresses of networks.
+func (o *owner) ownsProxy(p state.Proxy) bool {
+	network, _ := p.IP.Prefix(64)
+	return o.devices[p.Device] != "" && (network.Addr() == p.IP || o.earlier.proxies[p])
+}
+
+// isUsedByOthers reports whether deleting a device of ours would take an
+// operator's address or child device with it.
+func (o *owner) isUsedByOthers(device state.Device) bool {
+	for a := range o.have.addresses {
+		if _, helper := o.helpers[a]; a.Device == device && !helper {
+			return true
+		}
+	}
+	for _, l := range o.have.links {
+		if l.Parent == device || l.Name == device && l.Master != "" {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,312 @@
+package kernel
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"net/netip"
+	"slices"
+
+	"ovn-bgp-agent/dataplane/state"
+)
+
+// Step is one write to the kernel.
+type Step struct {
+	Op state.Op
+	// Object is one of the state package's objects, or a kind private to this
+	// package.
+	Object fmt.Stringer
+	// Refused is set when the write is needed but would harm what is not ours.
+	Refused error
+}
+
+// Prefix returns the destination that a step concerns, if it has one.
+func (s Step) Prefix() netip.Prefix {
+	switch o := s.Object.(type) {
+	case state.Address:
+		return o.Prefix
+	case state.Route:
+		return o.To
+	case route:
+		return o.To
+	case state.Rule:
+		return o.To.Masked()
+	case state.Neighbour:
+		return state.HostPrefix(o.IP)
+	}
+	return netip.Prefix{}
+}
+
+// Plan holds the writes that make the kernel equal to a State. Its fields are
+// in the order in which they must run.
+type Plan struct {
+	Withdraw []Step
+	Links    []Step
+	Wire     []Step
+	// Announce holds the missing addresses and routes that carry announcements.
+	Announce []Step
+	Unwire   []Step
+	// Former lists the bridges that have wiring of ours and are not mapped.
+	Former []state.Device
+	// Release removes what marks a device as wired. It runs last, so that an
+	// interrupted clean-up is found and finished later.
+	Release []Step
+}
+
+// planner compares a snapshot with a State. It does no I/O.
+type planner struct {
+	*owner
+	want *state.State
+	plan Plan
+	// The wanted objects, with those that carry announcements.
+	addresses set[state.Address]
+	routes    set[routeKey]
+}
+
+func makePlan(have *snapshot, want *state.State, earlier memory) (Plan, *owner) {
+	p := planner{
+		owner:     newOwner(have, want, earlier),
+		want:      want,
+		addresses: make(set[state.Address], len(want.Announcements)),
+		routes:    make(set[routeKey], len(want.Routes)),
+	}
+	p.addLinks()
+	p.addWiring()
+	p.addAnnouncements()
+	if !want.Partial {
+		p.removeAnnouncements()
+		p.removeWiring()
+		p.releaseDevices()
+	}
+	return p.plan, p.owner
+}
+
+func (p *planner) addLinks() {
+	for _, b := range p.want.Bridges {
+		if got, ok := p.have.links[b.Name]; ok && !got.up {
+			p.plan.Links = append(p.plan.Links, Step{Op: state.Update, Object: state.Link{Name: b.Name}})
+		}
+	}
+	for _, l := range p.want.Links {
+		step := Step{Op: state.Update, Object: l}
+		switch got, ok := p.have.links[l.Name]; {
+		case !ok:
+			step.Op = state.Add
+		case !l.AnyKind && (got.Kind != l.Kind || got.Parent != l.Parent || got.VLAN != l.VLAN):
+			step.Refused = fmt.Errorf("the name is taken by a device that is not VLAN %d of %s", l.VLAN, l.Parent)
+		case got.up && (l.Master == "" || got.Master == l.Master):
+			continue
+		}
+		p.plan.Links = append(p.plan.Links, step)
+	}
+}
+
+// addWiring orders the writes so that a rule only ever leads to a finished path.
+func (p *planner) addWiring() {
+	add := func(op state.Op, object fmt.Stringer) {
+		p.plan.Wire = append(p.plan.Wire, Step{Op: op, Object: object})
+	}
+	for _, b := range p.want.Bridges {
+		if b.Table != 0 && !p.have.tables.has(b.Table, b.Name) {
+			add(state.Add, tableName{table: b.Table, name: b.Name, marked: true})
+		}
+	}
+	for _, a := range p.want.Addresses {
+		p.addresses[a] = true
+		if !p.have.addresses[a] {
+			add(state.Add, a)
+		}
+	}
+	for _, s := range p.want.Sysctls {
+		if !p.have.sysctls[s] {
+			add(state.Add, s)
+		}
+	}
+	p.plan.Wire = append(p.plan.Wire, p.addRoutes(p.want.Routes, p.ownsSteering)...)
+	for _, n := range p.want.Neighbours {
+		if mac, ok := p.have.neighbours[neighbourKey{n.Device, n.IP}]; !ok {
+			add(state.Add, n)
+		} else if mac != n.MAC {
+			add(state.Update, n)
+		}
+	}
+	present := make(set[state.Rule], len(p.have.rules))
+	for r := range p.have.rules {
+		present[masked(r)] = true
+	}
+	for _, r := range p.want.Rules {
+		if !present[r] {
+			add(state.Add, r)
+		}
+	}
+	for _, proxy := range p.want.Proxies {
+		if !p.have.proxies[proxy] {
+			add(state.Add, proxy)
+		}
+	}
+}
+
+// masked drops the host bits that the Python agent leaves in a subnet's rule.
+func masked(r state.Rule) state.Rule { return state.Rule{To: r.To.Masked(), Table: r.Table} }
+
+// addRoutes puts routes on the link first: the kernel accepts a gateway only
+// once it has a route to it.
+func (p *planner) addRoutes(routes []state.Route, ours func(route) bool) []Step {
+	var direct, indirect []Step
+	for _, r := range routes {
+		p.routes[keyOf(r)] = true
+		step := Step{Op: state.Update, Object: r}
+		switch got, ok := p.have.routes[keyOf(r)]; {
+		case !ok:
+			step.Op = state.Add
+		case got == plainRoute(r):
+			continue
+		case !ours(got):
+			step.Refused = fmt.Errorf("%s of protocol %d is in its place and is not the agent's", got, got.protocol)
+		}
+		if r.Via.IsValid() {
+			indirect = append(indirect, step)
+		} else {
+			direct = append(direct, step)
+		}
+	}
+	return append(direct, indirect...)
+}
+
+func (p *planner) addAnnouncements() {
+	var routes []state.Route
+	for _, a := range p.want.Announcements {
+		switch a.By {
+		case state.ByAddress:
+			p.addresses[a.Address()] = true
+			if !p.have.addresses[a.Address()] {
+				p.plan.Announce = append(p.plan.Announce, Step{Op: state.Add, Object: a.Address()})
+			}
+		case state.ByRoute:
+			routes = append(routes, a.Route())
+		}
+	}
+	p.plan.Announce = append(p.plan.Announce, p.addRoutes(routes, p.ownsAnnouncing)...)
+}
+
+func (p *planner) removeAnnouncements() {
+	p.plan.Withdraw = append(
+		removals(p.have.addresses, func(a state.Address) bool { return !p.addresses[a] && p.ownsAnnounced(a) }),
+		p.removeRoutes(p.ownsAnnouncing)...)
+}
+
+func (p *planner) removeRoutes(ours func(route) bool) []Step {
+	surplus := set[route]{}
+	for key, r := range p.have.routes {
+		if !p.routes[key] && ours(r) {
+			surplus[r] = true
+		}
+	}
+	// A table's default route is how it is recognised, so it goes last.
+	return append(
+		removals(surplus, func(r route) bool { return r.To.Bits() > 0 }),
+		removals(surplus, func(r route) bool { return r.To.Bits() == 0 })...)
+}
+
+// removeWiring takes a neighbour before its route, which proves it ours.
+func (p *planner) removeWiring() {
+	wanted := make(set[neighbourKey], len(p.want.Neighbours))
+	for _, n := range p.want.Neighbours {
+		wanted[neighbourKey{n.Device, n.IP}] = true
+	}
+	neighbours := set[state.Neighbour]{}
+	for key, mac := range p.have.neighbours {
+		if !wanted[key] && p.ownsNeighbour(key, mac) {
+			neighbours[state.Neighbour{Device: key.device, IP: key.ip, MAC: mac}] = true
+		}
+	}
+	proxies := setOf(p.want.Proxies)
+	p.plan.Unwire = slices.Concat(
+		p.removeRules(),
+		removals(neighbours, nil),
+		removals(p.have.proxies, func(x state.Proxy) bool { return !proxies[x] && p.ownsProxy(x) }),
+		p.removeRoutes(p.ownsSteering))
+}
+
+var errShadowed = errors.New("the kernel would delete an operator's rule with the same priority, destination and table instead")
+
+// removeRules keeps one rule for each wanted one, the masked form if it exists.
+func (p *planner) removeRules() []Step {
+	wanted := setOf(p.want.Rules)
+	var steps []Step
+	for r, count := range p.have.rules {
+		if m := masked(r); wanted[m] && (m == r || p.have.rules[m] == 0) {
+			count--
+		}
+		for ; count > 0 && p.ownsRule(r); count-- {
+			step := Step{Op: state.Remove, Object: r}
+			if p.have.shadowed[r] {
+				step.Refused = errShadowed
+			}
+			steps = append(steps, step)
+		}
+	}
+	return sorted(steps)
+}
+
+// releaseDevices deletes surplus VLAN devices, and strips those that must stay,
+// and former bridges, of their settings.
+func (p *planner) releaseDevices() {
+	wanted := set[state.Device]{}
+	for _, b := range p.want.Bridges {
+		wanted[b.Name] = true
+	}
+	for _, l := range p.want.Links {
+		wanted[l.Name] = true
+	}
+	deleted := set[state.Device]{}
+	for _, device := range slices.Sorted(maps.Keys(p.devices)) {
+		got, exists := p.have.links[device]
+		switch {
+		case wanted[device] || !exists:
+			continue
+		case got.Kind != state.KindVLAN:
+			p.plan.Former = append(p.plan.Former, device)
+		case !p.isUsedByOthers(device):
+			deleted[device] = true
+			p.plan.Release = append(p.plan.Release, Step{Op: state.Remove, Object: got.Link})
+			continue
+		}
+		if p.have.hasHelperAddress(device) {
+			p.plan.Release = append(p.plan.Release,
+				removals(p.have.sysctls, func(s state.Sysctl) bool { return s.Device == device })...)
+		}
+	}
+	// Sorting puts each IPv4 helper before the IPv6 twin that proves it ours.
+	p.plan.Release = append(p.plan.Release, removals(p.helpers, func(a state.Address) bool {
+		stale := p.helpers[a] || !wanted[a.Device]
+		return stale && p.have.addresses[a] && !p.addresses[a] && p.devices[a.Device] != "" && !deleted[a.Device]
+	})...)
+}
+
+type object interface {
+	comparable
+	fmt.Stringer
+}
+
+// removals returns a step for each key that is surplus, or for all if surplus
+// is nil.
+func removals[T object](objects map[T]bool, surplus func(T) bool) []Step {
+	var steps []Step
+	for o := range objects {
+		if surplus == nil || surplus(o) {
+			steps = append(steps, Step{Op: state.Remove, Object: o})
+		}
+	}
+	return sorted(steps)
+}
+
+func sorted(steps []Step) []Step {
+	text := make(map[fmt.Stringer]string, len(steps))
+	for _, s := range steps {
+		text[s.Object] = s.Object.String()
+	}
+	slices.SortFunc(steps, func(a, b Step) int { return cmp.Compare(text[a.Object], text[b.Object]) })
+	return steps
+}

@@ -1,0 +1,106 @@
+package kernel
+
+import (
+	"net/netip"
+
+	"golang.org/x/sys/unix"
+
+	"ovn-bgp-agent/dataplane/state"
+)
+
+// alias marks the devices that the agent created.
+const alias = "ovn-bgp-agent"
+
+type set[T comparable] map[T]bool
+
+func setOf[T comparable](items []T) set[T] {
+	s := make(set[T], len(items))
+	for _, item := range items {
+		s[item] = true
+	}
+	return s
+}
+
+// snapshot is the part of the kernel's state that the agent may care about,
+// ours or not. It leaves out the main and local tables, link-local IPv6
+// addresses and dynamic neighbours.
+type snapshot struct {
+	links     map[state.Device]link
+	names     map[int]state.Device
+	sysctls   set[state.Sysctl]
+	addresses set[state.Address]
+	routes    map[routeKey]route
+	// neighbours holds the permanent entries.
+	neighbours map[neighbourKey]state.MAC
+	proxies    set[state.Proxy]
+	// rules counts the rules of the agent's shape; the kernel allows twins.
+	rules map[state.Rule]int
+	// foreignRules holds the destination and table of every other rule.
+	foreignRules set[state.Rule]
+	// shadowed holds the rules that cannot be deleted by value, because the
+	// kernel would pick an earlier, foreign rule with more selectors.
+	shadowed set[state.Rule]
+	tables   tableNames
+}
+
+func newSnapshot() *snapshot {
+	return &snapshot{
+		links:        map[state.Device]link{},
+		names:        map[int]state.Device{},
+		sysctls:      set[state.Sysctl]{},
+		addresses:    set[state.Address]{},
+		routes:       map[routeKey]route{},
+		neighbours:   map[neighbourKey]state.MAC{},
+		proxies:      set[state.Proxy]{},
+		rules:        map[state.Rule]int{},
+		foreignRules: set[state.Rule]{},
+		shadowed:     set[state.Rule]{},
+	}
+}
+
+type link struct {
+	state.Link
+	index  int
+	up     bool
+	mac    state.MAC
+	marked bool
+	noIPv6 bool
+}
+
+// routeKey is what the kernel tells two routes apart by.
+type routeKey struct {
+	table  state.Table
+	to     netip.Prefix
+	metric int
+}
+
+// ipv6Metric is what the kernel gives an IPv6 route that names no metric.
+const ipv6Metric = 1024
+
+func keyOf(r state.Route) routeKey {
+	key := routeKey{table: r.Table, to: r.To}
+	if r.To.Addr().Is6() {
+		key.metric = ipv6Metric
+	}
+	return key
+}
+
+type route struct {
+	state.Route
+	metric   int
+	protocol int
+	kind     int
+	// plain is set when state.Route describes the route in full.
+	plain bool
+}
+
+func plainRoute(r state.Route) route {
+	return route{Route: r, metric: keyOf(r).metric, protocol: unix.RTPROT_BOOT, kind: unix.RTN_UNICAST, plain: true}
+}
+
+func (r route) key() routeKey { return routeKey{r.Table, r.To, r.metric} }
+
+type neighbourKey struct {
+	device state.Device
+	ip     netip.Addr
+}

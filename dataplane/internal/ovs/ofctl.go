@@ -1,0 +1,100 @@
+package ovs
+
+import (
+	"context"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"syscall"
+	"time"
+
+	"ovn-bgp-agent/dataplane/internal/command"
+	"ovn-bgp-agent/dataplane/state"
+)
+
+const (
+	program = "ovs-ofctl"
+	timeout = 10 * time.Second
+	runDir  = "/run/openvswitch"
+
+	oldVersions    = "OpenFlow10,OpenFlow11,OpenFlow12"
+	bundleVersions = "OpenFlow13,OpenFlow14,OpenFlow15"
+	allVersions    = oldVersions + "," + bundleVersions
+)
+
+// target prefers the socket where deployers mount it to where ovs-ofctl was
+// built to look.
+func target(bridge state.Device) string {
+	socket := filepath.Join(runDir, string(bridge)+".mgmt")
+	if _, err := os.Stat(socket); err == nil {
+		return "unix:" + socket
+	}
+	return string(bridge)
+}
+
+func dump(ctx context.Context, bridge state.Device) (table, error) {
+	out, err := command.Run(ctx, timeout, "", program,
+		"-O", allVersions, "--no-names", "--no-stats", "dump-flows", target(bridge), "table=0")
+	if err != nil {
+		return nil, err
+	}
+	return parseTable(bridge, out), nil
+}
+
+// write makes all the edits or none, unless the bridge is too old for bundles.
+func write(ctx context.Context, bridge state.Device, edits []edit) error {
+	var input strings.Builder
+	for _, e := range edits {
+		input.WriteString(e.command())
+	}
+	_, err := command.Run(ctx, timeout, input.String(), program,
+		"-O", bundleVersions, "--no-names", "--bundle", "add-flows", target(bridge), "-")
+	if err != nil && strings.Contains(err.Error(), "version negotiation failed") {
+		_, err = command.Run(ctx, timeout, input.String(), program,
+			"-O", oldVersions, "--no-names", "add-flows", target(bridge), "-")
+	}
+	return err
+}
+
+func isNoBridge(err error) bool { return strings.Contains(err.Error(), "is not a bridge or a socket") }
+
+// monitor calls changed when the flows of a bridge may have changed, until ctx
+// ends. While the switch cannot be monitored, that becomes a slow poll.
+func monitor(ctx context.Context, bridge state.Device, changed func()) {
+	// The parent-death signal is tied to the thread that starts the child.
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	const firstDelay, lastDelay = 100 * time.Millisecond, time.Second
+	for delay := firstDelay; ; delay = min(2*delay, lastDelay) {
+		started := time.Now()
+		// The initial listing is the sign that no later change will be missed.
+		cmd := exec.CommandContext(ctx, program,
+			"-O", allVersions, "--no-names", "--unixctl=none", "monitor", target(bridge), "watch:table=0")
+		cmd.Stdout, cmd.Stderr = signal(changed), signal(changed)
+		cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+		cmd.WaitDelay = time.Second
+		_ = cmd.Run() // The dump that follows reports why the switch is away.
+		if ctx.Err() != nil {
+			return
+		}
+		changed()
+		if time.Since(started) > lastDelay {
+			delay = firstDelay
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(delay):
+		}
+	}
+}
+
+// signal is a writer that only tells that something was written.
+type signal func()
+
+func (s signal) Write(p []byte) (int, error) {
+	s()
+	return len(p), nil
+}

@@ -1,0 +1,157 @@
+package state
+
+import (
+	"fmt"
+	"net/netip"
+)
+
+// Family is an IP version.
+type Family uint8
+
+// The IP versions.
+const (
+	IPv4 Family = 4
+	IPv6 Family = 6
+)
+
+// FamilyOf returns the version of ip.
+func FamilyOf(ip netip.Addr) Family {
+	if ip.Is4() {
+		return IPv4
+	}
+	return IPv6
+}
+
+// Default returns the prefix that covers the whole family.
+func (f Family) Default() netip.Prefix {
+	if f == IPv4 {
+		return netip.PrefixFrom(netip.IPv4Unspecified(), 0)
+	}
+	return netip.PrefixFrom(netip.IPv6Unspecified(), 0)
+}
+
+func (f Family) String() string { return fmt.Sprintf("ipv%d", uint8(f)) }
+
+// HostPrefix returns ip as a /32 or a /128.
+func HostPrefix(ip netip.Addr) netip.Prefix { return netip.PrefixFrom(ip, ip.BitLen()) }
+
+// LinkKind is the kernel's name for a type of device.
+type LinkKind string
+
+// The kinds of device that the agent creates.
+const (
+	KindVRF   LinkKind = "vrf"
+	KindDummy LinkKind = "dummy"
+	KindVLAN  LinkKind = "vlan"
+)
+
+// Link is a device that should exist and be up.
+type Link struct {
+	Name Device   `json:"name"`
+	Kind LinkKind `json:"kind"`
+	// Master is the VRF that it belongs to.
+	Master Device `json:"master,omitzero"`
+	// Table is a VRF's routing table.
+	Table Table `json:"table,omitzero"`
+	// Parent and VLAN define a VLAN device.
+	Parent Device `json:"parent,omitzero"`
+	VLAN   VLAN   `json:"vlan,omitzero"`
+	// AnyKind accepts an existing device of that name as it is.
+	AnyKind bool `json:"any_kind,omitzero"`
+}
+
+func (l Link) String() string { return "link " + string(l.Name) }
+
+// Switch is a per-device sysctl that is either off or on.
+type Switch string
+
+// The sysctls that the agent sets.
+const (
+	ProxyARP Switch = "proxy_arp"
+	ProxyNDP Switch = "proxy_ndp"
+)
+
+// Sysctl is a Switch that should be on.
+type Sysctl struct {
+	Device Device `json:"device"`
+	Switch Switch `json:"switch"`
+}
+
+func (s Sysctl) String() string { return fmt.Sprintf("sysctl %s on %s", s.Switch, s.Device) }
+
+// Address is an IP address of a device.
+type Address struct {
+	Device Device       `json:"device"`
+	Prefix netip.Prefix `json:"prefix"`
+}
+
+func (a Address) String() string { return fmt.Sprintf("address %s dev %s", a.Prefix, a.Device) }
+
+// Route is a unicast route of protocol "boot" with the default metric.
+type Route struct {
+	Table Table        `json:"table"`
+	To    netip.Prefix `json:"to"`
+	// Via is unset for a destination on the link.
+	Via    netip.Addr `json:"via,omitzero"`
+	Device Device     `json:"device"`
+}
+
+func (r Route) String() string {
+	s := "route " + r.To.String()
+	if r.Via.IsValid() {
+		s += " via " + r.Via.String()
+	}
+	if r.Device != "" {
+		s += " dev " + string(r.Device)
+	}
+	return fmt.Sprintf("%s table %d", s, r.Table)
+}
+
+// Neighbour is a permanent neighbour entry.
+type Neighbour struct {
+	Device Device     `json:"device"`
+	IP     netip.Addr `json:"ip"`
+	MAC    MAC        `json:"mac"`
+}
+
+func (n Neighbour) String() string {
+	return fmt.Sprintf("neighbour %s lladdr %s dev %s", n.IP, n.MAC, n.Device)
+}
+
+// Proxy is an IPv6 address for which a device answers neighbour solicitations.
+type Proxy struct {
+	Device Device     `json:"device"`
+	IP     netip.Addr `json:"ip"`
+}
+
+func (p Proxy) String() string { return fmt.Sprintf("proxy %s dev %s", p.IP, p.Device) }
+
+// Rule sends a destination to a table, at RulePriority. When To covers a whole
+// family, the rule ignores the table's default route.
+type Rule struct {
+	To    netip.Prefix `json:"to"`
+	Table Table        `json:"table"`
+}
+
+func (r Rule) String() string {
+	if r.To.Bits() == 0 {
+		return fmt.Sprintf("rule %s lookup %d suppress_prefixlength 0", FamilyOf(r.To.Addr()), r.Table)
+	}
+	return fmt.Sprintf("rule to %s lookup %d", r.To, r.Table)
+}
+
+// OFPort is an OpenFlow port number.
+type OFPort uint16
+
+// Flow gives the IP packets that leave OVN through a patch port a new
+// destination MAC, so that the host routes them.
+type Flow struct {
+	Bridge Device `json:"bridge"`
+	Family Family `json:"family"`
+	InPort OFPort `json:"in_port"`
+	SetDst MAC    `json:"set_dst"`
+}
+
+func (f Flow) String() string {
+	return fmt.Sprintf("flow %s in_port=%d to %s on %s", f.Family, f.InPort, f.SetDst, f.Bridge)
+}

@@ -1,0 +1,114 @@
+package state
+
+import (
+	"net/netip"
+	"time"
+)
+
+// Query asks what a wiring needs to know of the host.
+type Query struct {
+	// Bridges are the provider bridges that need a routing table.
+	Bridges []Device `json:"bridges,omitempty"`
+	// Devices are further devices to describe.
+	Devices []Device `json:"devices,omitempty"`
+	// Reserved is a table that no bridge may be given.
+	Reserved Table `json:"reserved,omitzero"`
+}
+
+// Observed answers a Query.
+type Observed struct {
+	// Devices holds those that were asked for and exist.
+	Devices map[Device]ObservedDevice `json:"devices"`
+	// Tables holds each bridge's table: the one in service, or else a free
+	// one. A bridge is missing when no number is free.
+	Tables map[Device]Table `json:"tables"`
+}
+
+// ObservedDevice describes an existing device.
+type ObservedDevice struct {
+	Kind LinkKind `json:"kind"`
+	MAC  MAC      `json:"mac,omitzero"`
+	// Table is set for a VRF.
+	Table Table `json:"table,omitzero"`
+	// NoIPv6 is set when the kernel refuses IPv6 on the device.
+	NoIPv6 bool `json:"no_ipv6,omitzero"`
+}
+
+// Op is a kind of write.
+type Op string
+
+// The kinds of write.
+const (
+	Add    Op = "add"
+	Update Op = "update"
+	Remove Op = "remove"
+)
+
+// Change is one write, made or planned.
+type Change struct {
+	Op     Op     `json:"op"`
+	Object string `json:"object"`
+}
+
+// Fault is an object that is not as it should be, and why.
+type Fault struct {
+	Object string `json:"object"`
+	Cause  string `json:"cause"`
+}
+
+// Result tells how a pass went.
+type Result struct {
+	Changes []Change `json:"changes,omitempty"`
+	Faults  []Fault  `json:"faults,omitempty"`
+	// Held maps each announcement that was not made to the reason.
+	Held map[netip.Prefix]string `json:"held,omitempty"`
+}
+
+// Settings tell a dataplane how to work, as opposed to what to write.
+type Settings struct {
+	Mode Mode `json:"mode"`
+	// Uplinks is empty when the fast path should follow the main table.
+	Uplinks        []Device      `json:"uplinks,omitempty"`
+	BypassFirewall bool          `json:"bypass_firewall,omitzero"`
+	Lease          time.Duration `json:"lease"`
+	// FRRInterval is the time between two checks of FRR.
+	FRRInterval time.Duration `json:"frr_interval"`
+}
+
+// Health is the state of the parts that work between passes.
+type Health struct {
+	FastPath FastPathStatus `json:"fast_path"`
+	FRR      FRRStatus      `json:"frr"`
+}
+
+// FRRStatus is what the last look at FRR found.
+type FRRStatus struct {
+	// Checked is unset until FRR has been asked.
+	Checked bool `json:"checked"`
+	// Error says why FRR does not hold the wanted configuration.
+	Error string    `json:"error,omitempty"`
+	Peers []FRRPeer `json:"peers,omitempty"`
+	// Advertised holds the announcements that FRR was asked about.
+	Advertised map[netip.Prefix]Advertised `json:"advertised,omitempty"`
+	// Writes counts the fragments that were sent.
+	Writes uint64 `json:"writes"`
+}
+
+// FRRPeer is a neighbour of FRR's default instance.
+type FRRPeer struct {
+	Name  string `json:"name"`
+	State string `json:"state"`
+	// Sent counts the agent's announcements that the peer was sent.
+	Sent int `json:"sent"`
+}
+
+// Advertised says how far an announcement has come in FRR.
+type Advertised string
+
+// The stages of an announcement in FRR.
+const (
+	NotInRIB Advertised = "not-in-rib"
+	NoPeer   Advertised = "no-peer"
+	Filtered Advertised = "filtered"
+	Sent     Advertised = "sent"
+)

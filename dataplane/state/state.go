@@ -1,0 +1,105 @@
+// Package state holds the plain values that cross the dataplane's boundary:
+// what the host should look like, what was observed of it, and how a pass went.
+// All of them are serialisable, and none carries free text into the host.
+package state
+
+import "net/netip"
+
+// State is everything that the agent wants on this host. Each slice is a set.
+type State struct {
+	// Partial is set while the databases have not been read. What is missing
+	// is then added, but nothing is withdrawn or removed.
+	Partial bool   `json:"partial,omitzero"`
+	Claims  Claims `json:"claims"`
+
+	Bridges       []Bridge       `json:"bridges,omitempty"`
+	Links         []Link         `json:"links,omitempty"`
+	Sysctls       []Sysctl       `json:"sysctls,omitempty"`
+	Addresses     []Address      `json:"addresses,omitempty"`
+	Routes        []Route        `json:"routes,omitempty"`
+	Neighbours    []Neighbour    `json:"neighbours,omitempty"`
+	Rules         []Rule         `json:"rules,omitempty"`
+	Proxies       []Proxy        `json:"proxies,omitempty"`
+	Flows         []Flow         `json:"flows,omitempty"`
+	Announcements []Announcement `json:"announcements,omitempty"`
+	FastPath      FastPath       `json:"fast_path,omitzero"`
+	FRR           FRR            `json:"frr,omitzero"`
+}
+
+// Claims says where objects of the agent's shapes are the agent's to remove.
+type Claims struct {
+	// Underlay claims the wiring of every provider bridge, mapped or not.
+	Underlay bool `json:"underlay,omitzero"`
+	// Announcer is bgp_nic, and Table the table of its VRF. Plain routes
+	// through it are claimed.
+	Announcer Device `json:"announcer,omitzero"`
+	Table     Table  `json:"table,omitzero"`
+	// HostAddresses claims every /32 and /128 on the Announcer.
+	HostAddresses bool `json:"host_addresses,omitzero"`
+	// WholeTable claims every route in Table but the kernel's and BGP's.
+	WholeTable bool `json:"whole_table,omitzero"`
+}
+
+// Bridge is a provider bridge. OVS creates it; the agent brings it up.
+type Bridge struct {
+	Name Device `json:"name"`
+	// Table is its routing table, which rt_tables names after it.
+	Table Table `json:"table,omitzero"`
+}
+
+// Carrier says how an announcement reaches the BGP speaker.
+type Carrier string
+
+// The carriers.
+const (
+	// ByAddress is an address that FRR redistributes as connected.
+	ByAddress Carrier = "address"
+	// ByRoute is a route that FRR redistributes from the kernel.
+	ByRoute Carrier = "route"
+	// BySpeaker leaves the announcing to the caller's own speaker.
+	BySpeaker Carrier = "speaker"
+)
+
+// Announcement is a prefix to advertise once its Path is wired.
+type Announcement struct {
+	Prefix netip.Prefix `json:"prefix"`
+	// NextHop is unset when traffic should come to this host.
+	NextHop netip.Addr `json:"next_hop,omitzero"`
+	By      Carrier    `json:"by"`
+	// Device and Table place the address or the route that carries it.
+	Device Device `json:"device,omitzero"`
+	Table  Table  `json:"table,omitzero"`
+	Path   Path   `json:"path,omitzero"`
+}
+
+// Address returns the address that carries an announcement made ByAddress.
+func (a Announcement) Address() Address { return Address{Device: a.Device, Prefix: a.Prefix} }
+
+// Route returns the route that carries an announcement made ByRoute.
+func (a Announcement) Route() Route {
+	return Route{Table: a.Table, To: a.Prefix, Via: a.NextHop, Device: a.Device}
+}
+
+// Path names the wiring that traffic to an announced prefix depends on.
+type Path struct {
+	// Bridge must have its flows.
+	Bridge Device `json:"bridge,omitzero"`
+	// Route must exist, with its device, its rule and its neighbour.
+	Route Route `json:"route,omitzero"`
+}
+
+// FRR is what the agent needs in FRR's running configuration. The zero value
+// leaves FRR alone.
+type FRR struct {
+	AS uint32 `json:"as"`
+	// RouterID is unset when that of FRR's default instance should be used.
+	RouterID netip.Addr `json:"router_id,omitzero"`
+	Leak     Leak       `json:"leak,omitzero"`
+}
+
+// Leak imports what a VRF holds into the default BGP instance.
+type Leak struct {
+	VRF       Device `json:"vrf"`
+	Connected bool   `json:"connected,omitzero"`
+	Kernel    bool   `json:"kernel,omitzero"`
+}
