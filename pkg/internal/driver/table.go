@@ -1,0 +1,279 @@
+package driver
+
+import (
+	"cmp"
+	"iter"
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+
+	"ovn-bgp-agent/pkg/internal/intent"
+)
+
+// Watch remembers the look-ups that Intents were derived from, those that found
+// nothing included. An update that touches none of them cannot change an Intent,
+// so no driver needs rules of its own about which updates matter.
+type Watch struct {
+	indexes   int
+	recording bool
+	// seen is nil until an Intent is derived. Until then every update counts.
+	seen  map[lookup]struct{}
+	stale bool
+}
+
+type lookup struct {
+	index int
+	key   string
+}
+
+func (w *Watch) newIndex() int {
+	w.indexes++
+	return w.indexes
+}
+
+func (w *Watch) record() (stop func()) {
+	if w.seen == nil {
+		w.seen = map[lookup]struct{}{}
+	}
+	w.recording = true
+	return func() { w.recording = false }
+}
+
+func (w *Watch) reset() { w.seen, w.stale = nil, false }
+
+func (w *Watch) read(index int, key string) {
+	if w.recording {
+		w.seen[lookup{index, key}] = struct{}{}
+	}
+}
+
+func (w *Watch) wrote(index int, key string) {
+	if _, seen := w.seen[lookup{index, key}]; seen || w.seen == nil {
+		w.stale = true
+	}
+}
+
+// Row is what every parsed row embeds.
+type Row struct {
+	Table string
+	ID    string
+	// Name is the row's name or, if it has no usable one, its UUID.
+	Name string
+	// Fault says why the row cannot be used, if so. What could be parsed is kept,
+	// to find the chassis that the row concerns.
+	Fault string
+}
+
+func (r *Row) row() *Row { return r }
+
+// Origin names the row, with a reason.
+func (r *Row) Origin(why string) intent.Origin {
+	return intent.Origin{Table: r.Table, Row: r.Name, Why: why}
+}
+
+// Holder is the Origin for View.Holders: a row's fault outweighs other reasons.
+func (r *Row) Holder(why string) intent.Origin { return r.Origin(cmp.Or(r.Fault, why)) }
+
+// Record is a pointer to a struct that embeds Row.
+type Record interface {
+	comparable
+	row() *Row
+}
+
+// Table holds parsed rows by UUID.
+type Table[R Record] struct {
+	watch   *Watch
+	byID    int
+	empty   int
+	rows    map[string]R
+	indexes []*Index[R]
+}
+
+// NewTable returns an empty Table.
+func NewTable[R Record](w *Watch) *Table[R] {
+	return &Table[R]{watch: w, byID: w.newIndex(), empty: w.newIndex(), rows: map[string]R{}}
+}
+
+// Put stores a row, which must not be modified afterwards, or deletes it.
+func (t *Table[R]) Put(r R, deleted bool) {
+	id := r.row().ID
+	old, had := t.rows[id]
+	if deleted && !had || !deleted && had && reflect.DeepEqual(old, r) {
+		return
+	}
+	wasEmpty := len(t.rows) == 0
+	if had {
+		delete(t.rows, id)
+		for _, index := range t.indexes {
+			index.remove(old)
+		}
+	}
+	if !deleted {
+		t.rows[id] = r
+		for _, index := range t.indexes {
+			index.add(r)
+		}
+	}
+	t.watch.wrote(t.byID, id)
+	if wasEmpty != (len(t.rows) == 0) {
+		t.watch.wrote(t.empty, "")
+	}
+}
+
+// Get returns the row with a UUID, or nil.
+func (t *Table[R]) Get(id string) R {
+	t.watch.read(t.byID, id)
+	return t.rows[id]
+}
+
+// Empty reports whether the table has no row.
+func (t *Table[R]) Empty() bool {
+	t.watch.read(t.empty, "")
+	return len(t.rows) == 0
+}
+
+// Scan visits every row in no order. It is not watched, so it is not for Decide.
+func (t *Table[R]) Scan() iter.Seq[R] { return maps.Values(t.rows) }
+
+// Index finds the rows of a Table by a key.
+type Index[R Record] struct {
+	watch *Watch
+	id    int
+	keys  func(R) []string
+	rows  map[string][]R
+}
+
+// Index adds an index to an empty table. It leaves out rows whose key is empty.
+func (t *Table[R]) Index(key func(R) string) *Index[R] {
+	return t.MultiIndex(func(r R) []string {
+		if k := key(r); k != "" {
+			return []string{k}
+		}
+		return nil
+	})
+}
+
+// MultiIndex is Index for rows that have any number of distinct keys.
+func (t *Table[R]) MultiIndex(keys func(R) []string) *Index[R] {
+	index := &Index[R]{watch: t.watch, id: t.watch.newIndex(), keys: keys, rows: map[string][]R{}}
+	t.indexes = append(t.indexes, index)
+	return index
+}
+
+func (x *Index[R]) add(r R) {
+	for _, key := range x.keys(r) {
+		x.rows[key] = append(x.rows[key], r)
+		x.watch.wrote(x.id, key)
+	}
+}
+
+func (x *Index[R]) remove(r R) {
+	for _, key := range x.keys(r) {
+		removeFrom(x.rows, key, r)
+		x.watch.wrote(x.id, key)
+	}
+}
+
+func removeFrom[T comparable](lists map[string][]T, key string, item T) {
+	list := lists[key]
+	if i := slices.Index(list, item); i >= 0 {
+		list = slices.Delete(list, i, i+1)
+	}
+	if len(list) == 0 {
+		delete(lists, key)
+	} else {
+		lists[key] = list
+	}
+}
+
+// All returns the rows with a key, by name, so that no decision depends on the
+// order in which they arrived. The slice is the index's own.
+func (x *Index[R]) All(key string) []R {
+	x.watch.read(x.id, key)
+	rows := x.rows[key]
+	slices.SortFunc(rows, func(a, b R) int {
+		if c := strings.Compare(a.row().Name, b.row().Name); c != 0 {
+			return c
+		}
+		return strings.Compare(a.row().ID, b.row().ID)
+	})
+	return rows
+}
+
+// First returns the first row of All, or nil.
+func (x *Index[R]) First(key string) (first R) {
+	if rows := x.All(key); len(rows) > 0 {
+		first = rows[0]
+	}
+	return first
+}
+
+// Links holds a column of references, such as the ports of a switch. It is kept
+// apart from its row, so that one more member concerns only those who asked for
+// that member or for the whole list.
+type Links struct {
+	watch             *Watch
+	byOwner, byMember int
+	members, owners   map[string][]string
+}
+
+// NewLinks returns an empty Links.
+func NewLinks(w *Watch) *Links {
+	return &Links{
+		watch: w, byOwner: w.newIndex(), byMember: w.newIndex(),
+		members: map[string][]string{}, owners: map[string][]string{},
+	}
+}
+
+// Put replaces the members of an owner, or deletes it.
+func (l *Links) Put(owner string, members []string, deleted bool) {
+	old, now := l.members[owner], Sorted(members)
+	if deleted || len(now) == 0 {
+		now = nil
+		delete(l.members, owner)
+	} else {
+		l.members[owner] = now
+	}
+	for len(old) > 0 || len(now) > 0 {
+		var member string
+		switch {
+		case len(old) > 0 && len(now) > 0 && old[0] == now[0]:
+			old, now = old[1:], now[1:]
+			continue
+		case len(now) == 0 || len(old) > 0 && old[0] < now[0]:
+			member, old = old[0], old[1:]
+			removeFrom(l.owners, member, owner)
+		default:
+			member, now = now[0], now[1:]
+			l.owners[member] = append(l.owners[member], owner)
+		}
+		l.watch.wrote(l.byMember, member)
+		l.watch.wrote(l.byOwner, owner)
+	}
+}
+
+// Members returns the sorted UUIDs that an owner refers to.
+func (l *Links) Members(owner string) []string {
+	l.watch.read(l.byOwner, owner)
+	return l.members[owner]
+}
+
+// Owner returns the least UUID that refers to a member, or "".
+func (l *Links) Owner(member string) string {
+	l.watch.read(l.byMember, member)
+	if owners := l.owners[member]; len(owners) > 0 {
+		return slices.Min(owners)
+	}
+	return ""
+}
+
+// Sorted returns a sorted copy of a set, or nil if it is empty.
+func Sorted(set []string) []string {
+	if len(set) == 0 {
+		return nil
+	}
+	set = slices.Clone(set)
+	slices.Sort(set)
+	return slices.Compact(set)
+}

@@ -1,0 +1,132 @@
+package driver
+
+import (
+	"net/netip"
+	"slices"
+
+	"ovn-bgp-agent/pkg/internal/intent"
+)
+
+var (
+	globalUnicast = netip.MustParsePrefix("2000::/3")
+	documentation = netip.MustParsePrefix("2001:db8::/32")
+)
+
+// Scopes holds the address scopes of a port's subnets.
+type Scopes struct{ V4, V6 string }
+
+// Scopes reads them from a port's external_ids.
+func (p *Parser) Scopes(ids map[string]string) Scopes {
+	return Scopes{p.Key(ids, "neutron:subnet_pool_addr_scope4"), p.Key(ids, "neutron:subnet_pool_addr_scope6")}
+}
+
+// Of returns the scope for the family of ip.
+func (s Scopes) Of(ip netip.Addr) string {
+	if ip.Is4() {
+		return s.V4
+	}
+	return s.V6
+}
+
+// ScopeRefusal says why an address is outside the allowed scopes, or "".
+func ScopeRefusal(policy intent.Policy, scopes Scopes, ip netip.Addr) string {
+	switch scope := scopes.Of(ip); {
+	case len(policy.AddressScopes) == 0:
+	case scope == "":
+		return "the subnet has no address scope, and address_scopes is set"
+	case !slices.Contains(policy.AddressScopes, scope):
+		return "the subnet's address scope " + scope + " is not in address_scopes"
+	}
+	return ""
+}
+
+// NotProvider is why a port of this chassis is not exposed for its own sake.
+func NotProvider(policy intent.Policy) string {
+	const why = "its network is not a provider network of this chassis"
+	if policy.Tenants == intent.TenantsNone {
+		return why + ", and tenant networks are not exposed"
+	}
+	return why + ", and a tenant address is exposed only with its subnet, by the router's gateway chassis"
+}
+
+// Gateway is a router's port on a provider network, hosted by this chassis.
+type Gateway struct {
+	Network intent.NetworkID
+	CIDRs   []netip.Prefix
+}
+
+// NextHop picks the first address of the family of ip among a router's gateways.
+func NextHop(gateways []Gateway, ip netip.Addr) (netip.Prefix, intent.NetworkID, bool) {
+	for _, gateway := range gateways {
+		for _, cidr := range gateway.CIDRs {
+			if cidr.Addr().Is4() == ip.Is4() {
+				return cidr, gateway.Network, true
+			}
+		}
+	}
+	return netip.Prefix{}, "", false
+}
+
+// Interface is the attachment of a tenant network to a router.
+type Interface struct {
+	*Row
+	// Segment identifies the tenant network: a switch or a datapath.
+	Segment string
+	CIDRs   []netip.Prefix
+	Scopes  Scopes
+	// SNAT holds what the router translates, if that must keep a subnet hidden.
+	SNAT []netip.Prefix
+}
+
+// Attach exposes those subnets of an interface that pass the tenant filters.
+func (b *Builder) Attach(policy intent.Policy, gateways []Gateway, iface Interface) {
+	for _, cidr := range iface.CIDRs {
+		why := iface.refusal(policy, cidr.Addr())
+		via, network, ok := NextHop(gateways, cidr.Addr())
+		if why == "" && !ok {
+			why = "the router's gateway has no address of this family"
+		}
+		if why != "" {
+			b.Miss(cidr.Masked(), iface.Origin(why))
+			continue
+		}
+		b.Subnet(iface.Segment, intent.Subnet{
+			Prefix: cidr.Masked(), Gateway: via, Network: network, Announce: policy.AdvertiseSubnets,
+			Origin: iface.Origin("the gateway of its router is on this chassis"),
+		})
+	}
+}
+
+func (i Interface) refusal(policy intent.Policy, ip netip.Addr) string {
+	switch {
+	case policy.Tenants == intent.TenantsGUA && (!globalUnicast.Contains(ip) || documentation.Contains(ip)):
+		return "only global IPv6 tenant networks are exposed"
+	case slices.ContainsFunc(i.SNAT, func(p netip.Prefix) bool { return p.Contains(ip) }):
+		return "the router applies SNAT to the subnet"
+	}
+	return ScopeRefusal(policy, i.Scopes, ip)
+}
+
+// Segments lists, in order, the tenant networks that have an exposed subnet.
+func (b *Builder) Segments() []string {
+	segments := make([]string, 0, len(b.segments))
+	for segment := range b.segments {
+		segments = append(segments, segment)
+	}
+	return Sorted(segments)
+}
+
+// Tenant announces an address of a tenant network, if it lies in an exposed
+// subnet of that network. Every subnet must have been attached by then.
+func (b *Builder) Tenant(segment string, ip netip.Addr, kind intent.Kind, row *Row) {
+	for _, subnet := range b.segments[segment] {
+		if subnet.Prefix.Contains(ip) {
+			b.Expose(intent.Address{
+				IP: ip, Kind: kind, Network: subnet.Network, Behind: subnet.Prefix,
+				Origin: row.Origin("its subnet is behind a gateway on this chassis"),
+			})
+			return
+		}
+	}
+	b.Miss(Host(ip), row.Origin("it lies in no exposed subnet of its network"))
+}

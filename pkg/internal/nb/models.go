@@ -1,0 +1,100 @@
+package nb
+
+import "ovn-bgp-agent/pkg/internal/ovsdb"
+
+const (
+	tableGlobal       = "NB_Global"
+	tableSwitch       = "Logical_Switch"
+	tablePort         = "Logical_Switch_Port"
+	tableRouter       = "Logical_Router"
+	tableRouterPort   = "Logical_Router_Port"
+	tableNAT          = "NAT"
+	tableLoadBalancer = "Load_Balancer"
+)
+
+func database() ovsdb.Database {
+	return ovsdb.Database{Name: "OVN_Northbound", Tables: []ovsdb.Table{
+		{Name: tableGlobal, Model: &globalRow{}},
+		{Name: tableSwitch, Model: &switchRow{}},
+		{Name: tablePort, Model: &portRow{}},
+		{Name: tableRouter, Model: &routerRow{}},
+		{Name: tableRouterPort, Model: &routerPortRow{}, Optional: map[string]string{
+			"status": "router gateways, centralised floating IPs, tenant networks, load balancers and port forwarding",
+		}},
+		// Without gateway_port, a NAT row is found through its router.
+		{Name: tableNAT, Model: &natRow{}, Optional: map[string]string{"gateway_port": ""}},
+		{Name: tableLoadBalancer, Model: &balancerRow{}, Without: "load balancers and port forwarding"},
+	}}
+}
+
+type globalRow struct {
+	UUID        string            `ovsdb:"_uuid"`
+	ExternalIDs map[string]string `ovsdb:"external_ids"`
+}
+
+type switchRow struct {
+	UUID  string   `ovsdb:"_uuid"`
+	Name  string   `ovsdb:"name"`
+	Ports []string `ovsdb:"ports"`
+}
+
+func (r *switchRow) CloneModel() ovsdb.Model        { return ovsdb.Clone(r) }
+func (r *switchRow) CloneModelInto(dst ovsdb.Model) { ovsdb.CloneInto(r, dst) }
+
+type portRow struct {
+	UUID        string            `ovsdb:"_uuid"`
+	Name        string            `ovsdb:"name"`
+	Type        string            `ovsdb:"type"`
+	Addresses   []string          `ovsdb:"addresses"`
+	Up          *bool             `ovsdb:"up"`
+	Tag         *int              `ovsdb:"tag"`
+	TagRequest  *int              `ovsdb:"tag_request"`
+	Options     map[string]string `ovsdb:"options"`
+	ExternalIDs map[string]string `ovsdb:"external_ids"`
+}
+
+func (r *portRow) CloneModel() ovsdb.Model        { return ovsdb.Clone(r) }
+func (r *portRow) CloneModelInto(dst ovsdb.Model) { ovsdb.CloneInto(r, dst) }
+
+type routerRow struct {
+	UUID  string   `ovsdb:"_uuid"`
+	Name  string   `ovsdb:"name"`
+	Ports []string `ovsdb:"ports"`
+	NAT   []string `ovsdb:"nat"`
+}
+
+func (r *routerRow) CloneModel() ovsdb.Model        { return ovsdb.Clone(r) }
+func (r *routerRow) CloneModelInto(dst ovsdb.Model) { ovsdb.CloneInto(r, dst) }
+
+type routerPortRow struct {
+	UUID        string            `ovsdb:"_uuid"`
+	Name        string            `ovsdb:"name"`
+	MAC         string            `ovsdb:"mac"`
+	Networks    []string          `ovsdb:"networks"`
+	Status      map[string]string `ovsdb:"status"`
+	ExternalIDs map[string]string `ovsdb:"external_ids"`
+}
+
+func (r *routerPortRow) CloneModel() ovsdb.Model        { return ovsdb.Clone(r) }
+func (r *routerPortRow) CloneModelInto(dst ovsdb.Model) { ovsdb.CloneInto(r, dst) }
+
+type natRow struct {
+	UUID        string            `ovsdb:"_uuid"`
+	Type        string            `ovsdb:"type"`
+	ExternalIP  string            `ovsdb:"external_ip"`
+	ExternalMAC *string           `ovsdb:"external_mac"`
+	LogicalIP   string            `ovsdb:"logical_ip"`
+	LogicalPort *string           `ovsdb:"logical_port"`
+	GatewayPort *string           `ovsdb:"gateway_port"`
+	ExternalIDs map[string]string `ovsdb:"external_ids"`
+}
+
+func (r *natRow) CloneModel() ovsdb.Model        { return ovsdb.Clone(r) }
+func (r *natRow) CloneModelInto(dst ovsdb.Model) { ovsdb.CloneInto(r, dst) }
+
+type balancerRow struct {
+	UUID        string            `ovsdb:"_uuid"`
+	Name        string            `ovsdb:"name"`
+	VIPs        map[string]string `ovsdb:"vips"`
+	ExternalIDs map[string]string `ovsdb:"external_ids"`
+}

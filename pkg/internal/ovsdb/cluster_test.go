@@ -1,0 +1,38 @@
+package ovsdb
+
+import (
+	"testing"
+	"time"
+
+	"github.com/ovn-kubernetes/libovsdb/ovsdb/serverdb"
+)
+
+func TestAdmitsOnlyMembersThatAreCurrent(t *testing.T) {
+	member := func(cluster string, index int, leader bool) serverdb.Database {
+		return serverdb.Database{Model: serverdb.DatabaseModelClustered, Connected: true, Cid: &cluster, Index: &index, Leader: leader}
+	}
+	var h history
+	start := time.Now()
+	for _, step := range []struct {
+		name string
+		at   time.Duration
+		db   serverdb.Database
+		want bool
+	}{
+		{"a follower", 0, member("a", 10, false), true},
+		{"one at the same index", 0, member("a", 10, false), true},
+		{"a member without its cluster", 0, serverdb.Database{Model: serverdb.DatabaseModelClustered}, false},
+		{"a relay without its source", 0, serverdb.Database{Model: serverdb.DatabaseModelRelay}, false},
+		{"a standalone server", 0, serverdb.Database{Model: serverdb.DatabaseModelStandalone, Connected: true}, true},
+		{"a lagging follower", 0, member("a", 9, false), false},
+		{"a lagging follower, much later", time.Hour, member("a", 9, false), false},
+		{"a lagging leader", time.Hour, member("a", 5, true), false},
+		{"a leader that stays behind", time.Hour + rollbackAfter, member("a", 5, true), true},
+		{"a follower of the restored cluster", 2 * time.Hour, member("a", 6, false), true},
+		{"a new cluster", 2 * time.Hour, member("b", 1, false), true},
+	} {
+		if err := h.admit(&step.db, start.Add(step.at)); (err == nil) != step.want {
+			t.Errorf("%s: error = %v, want admitted = %v", step.name, err, step.want)
+		}
+	}
+}

@@ -1,0 +1,218 @@
+//go:build lab
+
+package ovsdb
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
+
+	"ovn-bgp-agent/test/lab"
+)
+
+func TestMain(m *testing.M) { lab.Main(m) }
+
+type testSwitch struct {
+	UUID  string   `ovsdb:"_uuid"`
+	Name  string   `ovsdb:"name"`
+	Ports []string `ovsdb:"ports"`
+}
+
+type testPort struct {
+	UUID      string            `ovsdb:"_uuid"`
+	Name      string            `ovsdb:"name"`
+	Type      string            `ovsdb:"type"`
+	Addresses []string          `ovsdb:"addresses"`
+	Up        *bool             `ovsdb:"up"`
+	Tag       *int              `ovsdb:"tag"`
+	Options   map[string]string `ovsdb:"options"`
+}
+
+func (r *testPort) CloneModel() Model        { return Clone(r) }
+func (r *testPort) CloneModelInto(dst Model) { CloneInto(r, dst) }
+
+type testDHCP struct {
+	UUID string `ovsdb:"_uuid"`
+	CIDR string `ovsdb:"cidr"`
+}
+
+func (r *testDHCP) CloneModel() Model        { return Clone(r) }
+func (r *testDHCP) CloneModelInto(dst Model) { CloneInto(r, dst) }
+
+// content is three tables of the Northbound schema, by UUID.
+type content struct {
+	Switches map[string]testSwitch
+	Ports    map[string]testPort
+	DHCP     map[string]testDHCP
+}
+
+func newContent() content {
+	return content{map[string]testSwitch{}, map[string]testPort{}, map[string]testDHCP{}}
+}
+
+func (c content) Add(change Change) {
+	switch r := change.Row.(type) {
+	case *testSwitch:
+		put(c.Switches, r.UUID, *r, change.Deleted)
+	case *testPort:
+		put(c.Ports, r.UUID, *r, change.Deleted)
+	case *testDHCP:
+		put(c.DHCP, r.UUID, *r, change.Deleted)
+	}
+}
+
+func put[R any](table map[string]R, id string, row R, deleted bool) {
+	table[id] = row
+	if deleted {
+		delete(table, id)
+	}
+}
+
+// mirror is a Store that copies rows.
+type mirror struct {
+	portsWhere []Match
+	// inspect sees every state that a pass could see.
+	inspect func(content)
+
+	mu   sync.Mutex
+	rows content
+}
+
+func (m *mirror) Database() Database {
+	return Database{Name: "OVN_Northbound", Tables: []Table{
+		{Name: "Logical_Switch", Model: &testSwitch{}},
+		{Name: "Logical_Switch_Port", Model: &testPort{}, Where: m.portsWhere, Optional: map[string]string{"tag": "VLANs"}},
+		{Name: "DHCP_Options", Model: &testDHCP{}, Without: "DHCP"},
+	}}
+}
+
+type mirrorLoader struct {
+	content
+	m *mirror
+}
+
+func (m *mirror) Load() Loader { return mirrorLoader{newContent(), m} }
+
+func (l mirrorLoader) Commit() {
+	l.m.mu.Lock()
+	l.m.rows = l.content
+	l.m.mu.Unlock()
+	l.m.Apply(nil)
+}
+
+func (m *mirror) Apply(batch []Change) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, change := range batch {
+		m.rows.Add(change)
+	}
+	if m.inspect != nil {
+		m.inspect(m.rows)
+	}
+}
+
+func (m *mirror) content() content {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return content{maps.Clone(m.rows.Switches), maps.Clone(m.rows.Ports), maps.Clone(m.rows.DHCP)}
+}
+
+func (m *mirror) switchNames() string {
+	var names []string
+	for _, s := range m.content().Switches {
+		names = append(names, s.Name)
+	}
+	slices.Sort(names)
+	return strings.Join(names, " ")
+}
+
+// follower is a running Conn.
+type follower struct {
+	*Conn
+	*mirror
+	lab  *lab.Lab
+	stop func()
+}
+
+func start(t *testing.T, l *lab.Lab, m *mirror, opts Options) *follower {
+	t.Helper()
+	conn, err := New(m, opts)
+	if err != nil {
+		t.Fatal(err)
+	}
+	ctx, cancel := context.WithCancel(t.Context())
+	var wg sync.WaitGroup
+	wg.Go(func() { conn.Run(ctx) })
+	stop := func() { cancel(); wg.Wait() }
+	t.Cleanup(stop)
+	return &follower{conn, m, l, stop}
+}
+
+func (f *follower) waitSwitches(want string) {
+	f.lab.Eventually("switches "+want, func() error {
+		if status, got := f.Status(), f.switchNames(); !status.Connected || got != want {
+			return fmt.Errorf("switches = %q, status = %+v", got, status)
+		}
+		return nil
+	})
+}
+
+func (f *follower) waitError(want string) {
+	f.lab.Eventually("the error "+want, func() error {
+		if status := f.Status(); status.Connected || !strings.Contains(status.Error, want) {
+			return fmt.Errorf("status = %+v", status)
+		}
+		return nil
+	})
+}
+
+func diffContent(want, got content) error {
+	if diff := cmp.Diff(want, got, cmpopts.EquateEmpty(), cmpopts.SortSlices(strings.Compare)); diff != "" {
+		return fmt.Errorf("(-want +got):\n%s", diff)
+	}
+	return nil
+}
+
+// schemaWithout writes the Northbound schema less some "table" or "table.column".
+func schemaWithout(t *testing.T, l *lab.Lab, parts ...string) string {
+	t.Helper()
+	data, err := os.ReadFile(lab.SchemaNB)
+	if err != nil {
+		t.Fatal(err)
+	}
+	var schema struct {
+		Name    string                    `json:"name"`
+		Version string                    `json:"version"`
+		Tables  map[string]map[string]any `json:"tables"`
+	}
+	if err := json.Unmarshal(data, &schema); err != nil {
+		t.Fatal(err)
+	}
+	schema.Version = "1.0.0"
+	for _, part := range parts {
+		table, column, ok := strings.Cut(part, ".")
+		if columns, _ := schema.Tables[table]["columns"].(map[string]any); ok {
+			delete(columns, column)
+		} else {
+			delete(schema.Tables, table)
+		}
+	}
+	if data, err = json.Marshal(schema); err != nil {
+		t.Fatal(err)
+	}
+	path := filepath.Join(l.Dir(), "old.ovsschema")
+	if err := os.WriteFile(path, data, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
