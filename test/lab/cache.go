@@ -34,12 +34,16 @@ func cached(kind string, args ...string) (string, error) {
 	if _, err := os.Stat(path); err == nil {
 		return path, nil
 	}
-	cmd := asRoot(nil, append([]string{"sh", "-c", cacheScript, "cache.sh", kind, path}, args...))
-	cmd.Stdout, cmd.Stderr = os.Stderr, os.Stderr
-	if err := cmd.Run(); err != nil {
+	if err := runCacheScript(append([]string{kind, path}, args...)...); err != nil {
 		return "", fmt.Errorf("build %s: %w", path, err)
 	}
 	return path, nil
+}
+
+func runCacheScript(args ...string) error {
+	cmd := asRoot(nil, append([]string{"sh", "-c", cacheScript, "cache.sh"}, args...))
+	cmd.Stdout, cmd.Stderr = os.Stderr, os.Stderr
+	return cmd.Run()
 }
 
 func rootFS() (string, error) {

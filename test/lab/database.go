@@ -62,13 +62,17 @@ func (l *Lab) Database(spec DatabaseSpec) *Database {
 // Database starts an empty database on the host.
 func (h *Host) Database(spec DatabaseSpec) *Database {
 	h.t.Helper()
+	return h.database(spec)
+}
+
+func (h *Host) database(spec DatabaseSpec, args ...string) *Database {
+	h.t.Helper()
 	db := &Database{Name: h.schemaName(spec.Schema), host: h}
-	var tlsArgs []string
 	if spec.Transport == SSL {
 		ca := h.lab.NewCA()
 		db.TLS = ca.Issue("client")
 		server := ca.Issue("ovsdb-server")
-		tlsArgs = []string{"--private-key=" + server.Key, "--certificate=" + server.Cert, "--ca-cert=" + server.CA}
+		args = append(args, "--private-key="+server.Key, "--certificate="+server.Cert, "--ca-cert="+server.CA)
 	}
 	var firstRaft string
 	for i := range max(spec.Members, 1) {
@@ -83,7 +87,7 @@ func (h *Host) Database(spec DatabaseSpec) *Database {
 		default:
 			h.Run("ovsdb-tool", "join-cluster", s.File, db.Name, raft, firstRaft)
 		}
-		s.start(h, cmp.Or(spec.Transport, Unix), tlsArgs)
+		s.start(h, cmp.Or(spec.Transport, Unix), args)
 		db.Servers = append(db.Servers, s)
 	}
 	if spec.Members > 0 {
@@ -94,9 +98,9 @@ func (h *Host) Database(spec DatabaseSpec) *Database {
 	return db
 }
 
-func (s *DatabaseServer) start(h *Host, transport Transport, tlsArgs []string) {
+func (s *DatabaseServer) start(h *Host, transport Transport, args []string) {
 	h.t.Helper()
-	argv := append([]string{"ovsdb-server", s.File, "--unixctl=" + s.Control, "--remote=p" + s.Socket, "-vsyslog:off"}, tlsArgs...)
+	argv := append([]string{"ovsdb-server", s.File, "--unixctl=" + s.Control, "--remote=p" + s.Socket, "-vsyslog:off"}, args...)
 	s.Remote = s.Socket
 	listeners := map[string]string{"unix": strings.TrimPrefix(s.Socket, "unix:")}
 	if transport != Unix {
@@ -106,6 +110,7 @@ func (s *DatabaseServer) start(h *Host, transport Transport, tlsArgs []string) {
 		listeners["tcp"] = fmt.Sprintf("127.0.0.1:%d", port)
 	}
 	s.Process = h.newProcess("ovsdb-server", argv)
+	s.quiet = true
 	s.ready = func() {
 		for network, address := range listeners {
 			s.await(address, func() error {

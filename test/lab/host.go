@@ -209,12 +209,18 @@ func (h *Host) Path(path string) string {
 	return path
 }
 
+func (h *Host) mkdir(dirs ...string) {
+	h.t.Helper()
+	for _, dir := range dirs {
+		h.must(os.MkdirAll(h.Path(dir), 0o755))
+	}
+}
+
 // WriteFile writes a file on the host, and makes its directory.
 func (h *Host) WriteFile(path, content string) {
 	h.t.Helper()
-	path = h.Path(path)
-	h.must(os.MkdirAll(filepath.Dir(path), 0o755))
-	h.must(os.WriteFile(path, []byte(content), 0o644))
+	h.mkdir(filepath.Dir(path))
+	h.must(os.WriteFile(h.Path(path), []byte(content), 0o644))
 }
 
 // ReadFile reads a file as the host sees it, those of /proc/sys and /sys included.

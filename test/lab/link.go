@@ -48,6 +48,12 @@ func (h *Host) SetUp(dev string) {
 	h.withLink(dev, "set up", netlink.LinkSetUp)
 }
 
+// SetMTU sets a device's MTU.
+func (h *Host) SetMTU(dev string, mtu int) {
+	h.t.Helper()
+	h.withLink(dev, "set the MTU of", func(link netlink.Link) error { return netlink.LinkSetMTU(link, mtu) })
+}
+
 // MAC returns a device's Ethernet address.
 func (h *Host) MAC(dev string) (mac net.HardwareAddr) {
 	h.t.Helper()

@@ -20,6 +20,7 @@ type Process struct {
 	argv     []string
 	log      string
 	logLines int    // How much of the log a failed test shows.
+	quiet    bool   // A failed test shows the log only if the process has ended.
 	ready    func() // If set, waits after each start until the process serves.
 
 	cmd  *exec.Cmd
@@ -36,7 +37,7 @@ func (h *Host) Start(argv ...string) *Process {
 }
 
 func (h *Host) newProcess(name string, argv []string) *Process {
-	p := &Process{host: h, name: name, argv: argv, log: h.lab.path(name + ".log"), logLines: 12}
+	p := &Process{host: h, name: name, argv: argv, log: h.lab.path(name + ".log"), logLines: 6}
 	h.lab.mu.Lock()
 	defer h.lab.mu.Unlock()
 	h.lab.processes = append(h.lab.processes, p)
@@ -46,6 +47,12 @@ func (h *Host) newProcess(name string, argv []string) *Process {
 // daemon starts a server, and waits until it accepts on a unix socket.
 func (h *Host) daemon(socket string, argv ...string) *Process {
 	h.t.Helper()
+	p := h.newDaemon(socket, argv)
+	p.Start()
+	return p
+}
+
+func (h *Host) newDaemon(socket string, argv []string) *Process {
 	p := h.newProcess(argv[0], argv)
 	p.ready = func() {
 		p.await("its socket", func() error {
@@ -56,7 +63,6 @@ func (h *Host) daemon(socket string, argv ...string) *Process {
 			return conn.Close()
 		})
 	}
-	p.Start()
 	return p
 }
 
@@ -200,7 +206,7 @@ func (p *Process) WaitLog(text string) {
 
 func (p *Process) showLog() {
 	log := strings.TrimSpace(p.Log())
-	if log == "" {
+	if log == "" || (p.quiet && p.Running()) {
 		return
 	}
 	lines := strings.Split(log, "\n")

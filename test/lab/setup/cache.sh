@@ -1,6 +1,7 @@
 # Builds one item of the lab's cache. Runs as root.
 #
 #   cache.sh KIND DESTINATION [ARGUMENT...]
+#   cache.sh package NAME            installs a package on the machine instead
 #
 # The item appears under its name only when complete, and one build runs at a
 # time, so runs that start together wait for each other and then share it.
@@ -48,6 +49,51 @@ build_root() {
 	rm -f "$new/etc/resolv.conf"
 	mkdir -p "$new/etc/iproute2" "$new/etc/ovn-bgp-agent"
 }
+
+# disk ROOT: the same tree as the guest's disk.
+build_disk() {
+	say "building the guest's disk"
+	command -v mkfs.ext4 >/dev/null || install_packages e2fsprogs
+	mkfs.ext4 -q -O ^has_journal -d "$1" "$new" 3G
+}
+
+# kernel SOURCE INIT ROOT: a kernel, its modules, and an initramfs that runs
+# the script INIT. SOURCE is a Debian release, or "root" for the root's kernel.
+build_kernel() {
+	source=$1 init=$2 root=$3
+	say "preparing the guest's kernel"
+	{ command -v depmod && command -v xz; } >/dev/null || install_packages kmod xz-utils
+	mkdir -p "$new/lib" "$new/initramfs/modules"
+	if [ "$source" = root ]; then
+		cp "$root"/boot/vmlinuz-* "$new/vmlinuz"
+		cp -al "$root/usr/lib/modules" "$new/lib"
+	else
+		bootstrap --variant=extract --include=linux-image-amd64 "$source" "$new/extracted"
+		mv "$new"/extracted/boot/vmlinuz-* "$new/vmlinuz"
+		mv "$new/extracted/lib/modules" "$new/lib"
+		rm -rf --one-file-system "$new/extracted"
+	fi
+	version=$(ls "$new/lib/modules")
+	depmod -b "$new" "$version"
+
+	# Numbered, so that the script loads them in the order of their dependencies.
+	n=100
+	for module in $(modprobe -C /dev/null -d "$new" -S "$version" --show-depends -a virtio_pci virtio_blk crc32c_generic ext4 9pnet_virtio 9p |
+		awk '$1 == "insmod" && !seen[$2]++ { print $2 }'); do
+		n=$((n + 1))
+		xz -dcf "$module" >"$new/initramfs/modules/$n.ko"
+	done
+	cp "$root/usr/bin/busybox" "$new/initramfs"
+	printf %s "$init" >"$new/initramfs/init"
+	chmod +x "$new/initramfs/init"
+	(cd "$new/initramfs" && find . | ./busybox cpio -o -H newc >../initrd)
+	rm -r "$new/initramfs"
+}
+
+if [ "$kind" = package ]; then
+	install_packages "$dest"
+	exit
+fi
 
 mkdir -p "$(dirname "$dest")"
 exec 9>>"$(dirname "$dest")/build.lock"

@@ -1,0 +1,131 @@
+package lab
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+)
+
+// The agent's drivers for underlay clouds.
+const (
+	DriverNB = "nb_ovn_bgp_driver"
+	DriverSB = "ovn_bgp_driver"
+)
+
+// AgentConfig is where the lab writes a node's agent configuration.
+const AgentConfig = "/etc/ovn-bgp-agent/bgp-agent.conf"
+
+// AgentSpec describes how the agent runs. It speaks BGP through FRR on a node
+// that has FRR, and through the embedded speaker on any other.
+type AgentSpec struct {
+	Driver string   // DriverNB if empty.
+	Config string   // More configuration. It starts in the section DEFAULT.
+	Flags  []string // Such as --dataplane=ovs.
+	NoWait bool     // Do not wait, after each start, until the agent is ready.
+}
+
+// An Agent is ovn-bgp-agent running on a node.
+type Agent struct {
+	*Process
+	node *Node
+}
+
+// WriteAgentConfig writes the node's [AgentConfig]. Starting an agent does that too.
+func (n *Node) WriteAgentConfig(spec AgentSpec) {
+	n.t.Helper()
+	var b strings.Builder
+	fmt.Fprintf(&b, "[DEFAULT]\ndriver = %s\novsdb_connection = unix:%s\nbgp_AS = %d\n", cmp.Or(spec.Driver, DriverNB), ovsSocket, NodeAS)
+	if n.FRR == nil {
+		fmt.Fprintf(&b, "bgp_speaker = gobgp\nbgp_router_id = %v\n", n.IPv4)
+	}
+	fmt.Fprintln(&b, spec.Config)
+	if n.FRR == nil {
+		fmt.Fprintf(&b, "[peer:leaf4]\naddress = %v\nremote_as = %d\n", n.LeafIPv4, LeafAS)
+		fmt.Fprintf(&b, "[peer:leaf6]\naddress = %v\nremote_as = %d\n", n.LeafIPv6, LeafAS)
+	}
+	n.WriteFile(AgentConfig, b.String())
+}
+
+// StartAgent starts the agent, which [WithAgent] must have put in the lab.
+func (n *Node) StartAgent(spec AgentSpec) *Agent {
+	n.t.Helper()
+	n.WriteAgentConfig(spec)
+	a := &Agent{Process: n.newProcess("ovn-bgp-agent", agentCommand(spec.Flags)), node: n}
+	a.logLines = 80
+	if !spec.NoWait {
+		a.ready = a.WaitReady
+	}
+	a.Start()
+	return a
+}
+
+func agentCommand(flags []string) []string {
+	return append([]string{"ovn-bgp-agent", "--config-file", AgentConfig}, flags...)
+}
+
+// RestartWith stops the agent, and starts it with other flags.
+func (a *Agent) RestartWith(flags ...string) {
+	a.node.t.Helper()
+	a.argv = agentCommand(flags)
+	a.Restart()
+}
+
+// Ctl runs one of the agent's subcommands on its node.
+func (a *Agent) Ctl(args ...string) string {
+	a.node.t.Helper()
+	return a.node.Run(append([]string{"ovn-bgp-agent"}, args...)...)
+}
+
+// Status decodes the output of "status --json" into v.
+func (a *Agent) Status(v any) {
+	a.node.t.Helper()
+	a.node.must(a.TryStatus(v))
+}
+
+// TryStatus is [Agent.Status] for an agent that may not answer.
+func (a *Agent) TryStatus(v any) error {
+	// An agent that is not ready still answers, whatever the exit status.
+	out, err := a.node.Try("ovn-bgp-agent", "status", "--json")
+	if out == "" {
+		return cmp.Or(err, errors.New("status printed nothing"))
+	}
+	return json.Unmarshal([]byte(out), v)
+}
+
+// WaitReady waits until the agent says that it is ready.
+func (a *Agent) WaitReady() {
+	a.node.t.Helper()
+	a.await("readiness", func() error {
+		if _, err := os.Stat(a.node.Path("/run/ovn-bgp-agent/agent.sock")); err != nil {
+			return err
+		}
+		var raw json.RawMessage
+		if err := a.TryStatus(&raw); err != nil {
+			return err
+		}
+		var status struct{ Ready bool }
+		if err := json.Unmarshal(raw, &status); err != nil || !status.Ready {
+			return fmt.Errorf("the status is %s", raw)
+		}
+		return nil
+	})
+}
+
+// StartOriginal starts OpenStack's Python agent, with the same configuration
+// file that [Node.StartAgent] writes. The node must have FRR. That agent has
+// no status, so wait for what it should do.
+func (n *Node) StartOriginal(spec AgentSpec) *Process {
+	n.t.Helper()
+	n.WriteAgentConfig(spec)
+	n.Sh("[ -e /etc/iproute2/rt_tables ] || cp /usr/share/iproute2/rt_tables /etc/iproute2")
+	// Debian's package has the modules but no command.
+	p := n.newProcess("the original agent", append([]string{
+		"python3", "-c", "from ovn_bgp_agent.cmd.agent import start; start()", "--config-file", AgentConfig,
+	}, spec.Flags...))
+	p.logLines = 40
+	p.Start()
+	return p
+}

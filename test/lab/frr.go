@@ -1,0 +1,125 @@
+package lab
+
+import (
+	"bufio"
+	_ "embed"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"strings"
+	"text/template"
+	"time"
+)
+
+// The AS numbers of every node and of the leaf.
+const (
+	NodeAS = 64999
+	LeafAS = 65000
+)
+
+var (
+	//go:embed setup/node-frr.conf
+	nodeFRRConfig string
+	//go:embed setup/leaf-frr.conf
+	leafFRRConfig string
+)
+
+func render(config string, data any) string {
+	funcs := template.FuncMap{"nodeAS": func() int { return NodeAS }, "leafAS": func() int { return LeafAS }}
+	var out strings.Builder
+	if err := template.Must(template.New("").Funcs(funcs).Parse(config)).Execute(&out, data); err != nil {
+		panic(err)
+	}
+	return out.String()
+}
+
+// FRR is the routing suite of one host.
+type FRR struct {
+	Mgmtd, Zebra, BGPd *Process
+
+	host *Host
+}
+
+// StartFRR starts FRR on the host with the given frr.conf.
+func (h *Host) StartFRR(config string) *FRR {
+	h.t.Helper()
+	h.WriteFile("/etc/frr/frr.conf", config)
+	h.WriteFile("/etc/frr/vtysh.conf", "service integrated-vtysh-config\n")
+	// The daemons write here after they have stopped being root.
+	for _, dir := range []string{"/run/frr", "/var/lib/frr", "/var/tmp"} {
+		h.mkdir(dir)
+		h.must(os.Chmod(h.Path(dir), 0o777))
+	}
+	f := &FRR{host: h}
+	daemon := func(name string, args ...string) *Process {
+		return h.newDaemon("/run/frr/"+name+".vty", append([]string{name, "--log=stdout", "--limit-fds=1024", "--vty_port=0"}, args...))
+	}
+	f.Mgmtd, f.Zebra, f.BGPd = daemon("mgmtd"), daemon("zebra", "--retain"), daemon("bgpd")
+	f.Mgmtd.quiet, f.Zebra.quiet = true, true
+	f.Start()
+	return f
+}
+
+// Start starts the daemons that are not running, and loads frr.conf. As after
+// any restart of FRR, what was configured but not saved is gone from them.
+func (f *FRR) Start() {
+	f.host.t.Helper()
+	// In this order, or each waits for a timer before it tries the one before again.
+	for _, p := range []*Process{f.Mgmtd, f.Zebra, f.BGPd} {
+		if !p.Running() {
+			p.Start()
+		}
+	}
+	f.host.Run("vtysh", "--boot")
+}
+
+// Stop stops the daemons.
+func (f *FRR) Stop() {
+	f.host.t.Helper()
+	for _, p := range []*Process{f.BGPd, f.Zebra, f.Mgmtd} {
+		p.Stop()
+	}
+}
+
+// Vtysh runs commands in one session of vtysh.
+func (f *FRR) Vtysh(commands ...string) string {
+	f.host.t.Helper()
+	argv := []string{"vtysh"}
+	for _, c := range commands {
+		argv = append(argv, "-c", c)
+	}
+	return f.host.Run(argv...)
+}
+
+// askBGPd runs a command over bgpd's own socket, since vtysh takes too long
+// to start for polling. A reply ends with three zero bytes and a status.
+func (f *FRR) askBGPd(command string) ([]byte, error) {
+	conn, err := net.Dial("unix", f.host.Path("/run/frr/bgpd.vty"))
+	if err != nil {
+		return nil, err
+	}
+	defer conn.Close()
+	if err := conn.SetDeadline(time.Now().Add(patience())); err != nil {
+		return nil, err
+	}
+	r := bufio.NewReader(conn)
+	var reply []byte
+	for _, line := range []string{"enable", command} {
+		if _, err := conn.Write([]byte(line + "\x00")); err != nil {
+			return nil, err
+		}
+		if reply, err = r.ReadBytes(0); err != nil {
+			return nil, err
+		}
+		reply = reply[:len(reply)-1]
+		var rest [3]byte
+		if _, err := io.ReadFull(r, rest[:]); err != nil {
+			return nil, err
+		}
+		if rest[2] != 0 {
+			return nil, fmt.Errorf("bgpd: %s: %s", line, reply)
+		}
+	}
+	return reply, nil
+}

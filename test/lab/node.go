@@ -1,0 +1,213 @@
+package lab
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net/netip"
+	"strings"
+	"sync"
+
+	"github.com/vishvananda/netlink"
+	"golang.org/x/sys/unix"
+)
+
+// Uplink is the device that joins a node to the leaf.
+const Uplink = "eth0"
+
+const (
+	tunnelNIC = "eth1"
+	ovsSocket = "/run/openvswitch/db.sock"
+)
+
+// NodeSpec describes a chassis.
+type NodeSpec struct {
+	Name     string // The host name; node1, node2 and so on if empty.
+	Mappings string // The value of ovn-bridge-mappings; "public:br-ex" if empty.
+	// FRR runs FRR as deployers configure it, peering with the leaf. Where the
+	// kernel has no VRF, a bridge and a veth stand in for bgp-vrf and bgp-nic:
+	// addresses are then announced, but the node swallows their traffic.
+	FRR bool
+	// LearnDefaults leaves the default routes to BGP. Otherwise they are static.
+	LearnDefaults bool
+}
+
+// A Node is a chassis. Its OVS uses the kernel's datapath if there is one,
+// and the userspace datapath otherwise.
+type Node struct {
+	*Host
+	SystemID           string
+	IPv4, IPv6         netip.Addr // On the uplink.
+	LeafIPv4, LeafIPv6 netip.Addr // At the uplink's other end.
+	LeafDevice         string     // The uplink's other end.
+
+	OVSDB      *Database // Also at unix:/run/openvswitch/db.sock and tcp:127.0.0.1:6640.
+	VSwitchd   *Process
+	Controller *Process // Nil unless the cloud has AllDaemons.
+	FRR        *FRR     // Nil unless asked for.
+
+	cloud *Cloud
+	spec  NodeSpec
+	index int
+}
+
+// KernelDatapath reports whether the kernel has the OVS module.
+func KernelDatapath() bool { return kernelDatapath() }
+
+var kernelDatapath = sync.OnceValue(func() bool {
+	_, err := netlink.GenlFamilyGet("ovs_datapath")
+	return err == nil
+})
+
+func datapathType() string {
+	if KernelDatapath() {
+		return "system"
+	}
+	return "netdev"
+}
+
+func (c *Cloud) addNode(index int, spec NodeSpec) *Node {
+	spec.Name = cmp.Or(spec.Name, fmt.Sprintf("node%d", index))
+	spec.Mappings = cmp.Or(spec.Mappings, "public:br-ex")
+	leaf4 := netip.AddrFrom4([4]byte{198, 18, byte(index), 1})
+	leaf6 := netip.MustParseAddr(fmt.Sprintf("2001:db8:ff00:%d::1", index))
+	n := &Node{
+		Host: c.lab.Host(spec.Name), SystemID: fmt.Sprintf("chassis-%d", index),
+		IPv4: leaf4.Next(), IPv6: leaf6.Next(), LeafIPv4: leaf4, LeafIPv6: leaf6,
+		LeafDevice: fmt.Sprintf("swp%d", index),
+		cloud:      c, spec: spec, index: index,
+	}
+	n.EnableForwarding()
+	Link(n.Host, Uplink, c.Leaf.Host, n.LeafDevice)
+	n.AddAddress(Uplink, n.IPv4.String()+"/24", n.IPv6.String()+"/64")
+	c.Leaf.AddAddress(n.LeafDevice, leaf4.String()+"/24", leaf6.String()+"/64")
+	if !spec.LearnDefaults {
+		n.AddDefaultRoute(Uplink, leaf4.String(), leaf6.String())
+	}
+	return n
+}
+
+func (n *Node) tunnelIP() string { return fmt.Sprintf("198.18.0.%d", n.index) }
+
+// bridges maps the node's physical networks to their bridges.
+func (n *Node) bridges() map[string]string {
+	bridges := make(map[string]string)
+	for mapping := range strings.SplitSeq(n.spec.Mappings, ",") {
+		if physnet, bridge, ok := strings.Cut(strings.TrimSpace(mapping), ":"); ok {
+			bridges[physnet] = bridge
+		}
+	}
+	return bridges
+}
+
+func (n *Node) startOVS() {
+	n.mkdir("/run/openvswitch", "/run/ovn")
+	n.OVSDB = n.database(DatabaseSpec{Schema: SchemaOVS}, "--remote=punix:"+ovsSocket, "--remote=ptcp:6640:127.0.0.1")
+
+	// The userspace datapath sends tunnel packets only through a bridge of its own.
+	tunnelDevice := tunnelNIC
+	var cmds commands
+	cmds.add("init")
+	cmds.add("set", "Open_vSwitch", ".",
+		externalID("system-id", n.SystemID), externalID("hostname", n.Name),
+		externalID("ovn-remote", n.cloud.SB.Remote()), externalID("ovn-nb-remote", n.cloud.NB.Remote()),
+		externalID("ovn-encap-type", "geneve"), externalID("ovn-encap-ip", n.tunnelIP()),
+		externalID("ovn-bridge-mappings", n.spec.Mappings), externalID("ovn-bridge-datapath-type", datapathType()),
+		"other_config:n-handler-threads=1", "other_config:n-revalidator-threads=1")
+	addBridge(&cmds, "br-int", "fail_mode=secure", "other_config:disable-in-band=true")
+	for _, bridge := range n.bridges() {
+		addBridge(&cmds, bridge)
+	}
+	if n.cloud.hasTunnels() && !KernelDatapath() {
+		tunnelDevice = "br-tunnels"
+		addBridge(&cmds, tunnelDevice)
+		cmds.add("add-port", tunnelDevice, tunnelNIC)
+		// Otherwise the kernel too answers for the tunnel address, with a MAC
+		// at which OVS does not take tunnel packets.
+		n.Sysctl("net.ipv4.conf."+tunnelNIC+".arp_ignore", "8")
+	}
+	n.OVSDB.Ctl(cmds...)
+
+	n.VSwitchd = n.daemon("/run/openvswitch/br-int.mgmt", "ovs-vswitchd", "--pidfile", "-vsyslog:off")
+	n.VSCtl("init") // Returns once ovs-vswitchd has made every bridge.
+	for _, bridge := range n.bridges() {
+		n.SetUp(bridge)
+	}
+	if n.cloud.hasTunnels() {
+		n.SetUp(tunnelDevice)
+		n.AddAddress(tunnelDevice, n.tunnelIP()+"/24")
+	}
+	if n.cloud.spec.Daemons == AllDaemons {
+		n.Controller = n.newProcess("ovn-controller", []string{"ovn-controller", "--pidfile", "-vsyslog:off"})
+		n.Controller.Start()
+	}
+}
+
+// register returns once the southbound database, if in use, knows the chassis.
+func (n *Node) register() {
+	switch c := n.cloud; c.spec.Daemons {
+	case AllDaemons:
+		c.SBCtl("wait-until", "Chassis", n.SystemID)
+	case NorthdOnly:
+		c.SBCtl("chassis-add", n.SystemID, "geneve", n.tunnelIP(), "--", "set", "Chassis", n.SystemID, fmt.Sprintf("hostname=%q", n.Name))
+		c.SBCtl("--id=@chassis", "get", "Chassis", n.SystemID, "--", "create", "Chassis_Private", "name="+n.SystemID, "chassis=@chassis")
+	}
+}
+
+func addBridge(cmds *commands, name string, settings ...string) {
+	cmds.add("--may-exist", "add-br", name)
+	cmds.add(append([]string{"set", "Bridge", name, "datapath_type=" + datapathType()}, settings...)...)
+}
+
+// AddBridge adds an OVS bridge on the node's datapath. It does not map it.
+func (n *Node) AddBridge(name string) {
+	n.t.Helper()
+	var cmds commands
+	addBridge(&cmds, name)
+	n.VSCtl(cmds...)
+	n.SetUp(name)
+}
+
+// AddPatchPorts joins a provider bridge to br-int as ovn-controller would for
+// a localnet port.
+func (n *Node) AddPatchPorts(bridge, localnet string) {
+	n.t.Helper()
+	outer, inner := "patch-"+localnet+"-to-br-int", "patch-br-int-to-"+localnet
+	var cmds commands
+	for _, end := range []struct{ bridge, name, peer string }{{bridge, outer, inner}, {"br-int", inner, outer}} {
+		cmds.add("--may-exist", "add-port", end.bridge, end.name)
+		cmds.add("set", "Interface", end.name, "type=patch", "options:peer="+end.peer)
+		cmds.add("set", "Port", end.name, externalID("ovn-localnet-port", localnet))
+	}
+	n.VSCtl(cmds...)
+}
+
+// VSCtl runs ovs-vsctl, which waits for ovs-vswitchd to apply a change.
+func (n *Node) VSCtl(args ...string) string {
+	n.t.Helper()
+	return n.Run(append([]string{"ovs-vsctl"}, args...)...)
+}
+
+// OFCtl runs ovs-ofctl.
+func (n *Node) OFCtl(args ...string) string {
+	n.t.Helper()
+	return n.Run(append([]string{"ovs-ofctl"}, args...)...)
+}
+
+func (n *Node) startFRR() {
+	n.addVRFStandIns()
+	n.FRR = n.StartFRR(render(nodeFRRConfig, n))
+}
+
+func (n *Node) addVRFStandIns() {
+	n.must(n.try(func() error {
+		probe := &netlink.Vrf{LinkAttrs: netlink.LinkAttrs{Name: "probe"}, Table: 1}
+		if err := netlink.LinkAdd(probe); err == nil {
+			return netlink.LinkDel(probe)
+		} else if !errors.Is(err, unix.EOPNOTSUPP) {
+			return fmt.Errorf("probe for VRF: %w", err)
+		}
+		Link(n.Host, "bgp-nic", n.Host, "bgp-nic-peer")
+		return netlink.LinkAdd(&netlink.Bridge{LinkAttrs: netlink.LinkAttrs{Name: "bgp-vrf"}})
+	}))
+}

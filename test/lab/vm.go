@@ -1,0 +1,144 @@
+package lab
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/vishvananda/netlink"
+)
+
+// A VM is a host with one device, eth0, on a network of the cloud. Its logical
+// switch port has the VM's name. It serves echo; see [Host.ServeEcho].
+type VM struct {
+	*Host
+	Port
+	Node *Node  // Where it runs.
+	Tap  string // The other end of eth0, on the node.
+
+	cloud *Cloud
+}
+
+// VM boots a VM on a node, and returns when its port is up.
+func (n *Network) VM(name string, node *Node) *VM {
+	c := n.cloud
+	c.t.Helper()
+	vm := &VM{Host: c.lab.Host(name), Port: n.allocate(), Node: node, Tap: fmt.Sprint("tap", next()), cloud: c}
+	vm.addDevice()
+	vm.ServeEcho()
+
+	addresses := vm.HardwareAddr.String() + " " + strings.Join(addrStrings(vm.Addrs()), " ")
+	var cmds commands
+	vm.add(&cmds, name, "compute:nova", "server-"+name, placement(node)...)
+	cmds.add("lsp-set-addresses", name, addresses)
+	cmds.add("lsp-set-port-security", name, addresses)
+	c.NBCtl(cmds...)
+	vm.Plug()
+	return vm
+}
+
+func (vm *VM) addDevice() {
+	Link(vm.Host, "eth0", vm.Node.Host, vm.Tap)
+	vm.withLink("eth0", "set the MAC of", func(link netlink.Link) error {
+		// The link-local address follows the MAC only when the device comes up.
+		if err := netlink.LinkSetDown(link); err != nil {
+			return err
+		}
+		return netlink.LinkSetHardwareAddr(link, vm.HardwareAddr)
+	})
+	vm.SetUp("eth0")
+	if !KernelDatapath() {
+		vm.DisableOffload("eth0")
+	}
+	vm.AddAddress("eth0", vm.cidrs()...)
+	vm.AddDefaultRoute("eth0", addrStrings(vm.Network.Gateways())...)
+}
+
+// placement is how Neutron says that a port is on the first node, and is
+// migrating to the second if there is one.
+func placement(nodes ...*Node) []string {
+	var names []string
+	for _, n := range nodes {
+		names = append(names, n.Name)
+	}
+	return []string{
+		fmt.Sprintf("options:requested-chassis=%q", strings.Join(names, ",")),
+		externalID("neutron:host_id", names[0]),
+	}
+}
+
+func (vm *VM) set(settings ...string) {
+	vm.t.Helper()
+	vm.cloud.NBCtl(append([]string{"set", "Logical_Switch_Port", vm.Name}, settings...)...)
+}
+
+// Plug joins the VM to br-int, and waits until its port is up.
+func (vm *VM) Plug() {
+	vm.t.Helper()
+	vm.attach()
+	vm.waitUp()
+}
+
+func (vm *VM) attach() {
+	// The userspace datapath only copies frames, so the node's own stack sees
+	// them too. It must not answer them, nor route them past OVS.
+	vm.Node.Sysctl("net.ipv6.conf."+vm.Tap+".disable_ipv6", "1")
+	vm.Node.Sysctl("net.ipv4.conf."+vm.Tap+".arp_ignore", "8")
+	vm.Node.Sysctl("net.ipv4.conf."+vm.Tap+".forwarding", "0")
+	vm.Node.VSCtl("add-port", "br-int", vm.Tap, "--", "set", "Interface", vm.Tap, externalID("iface-id", vm.Name))
+}
+
+func (vm *VM) waitUp() {
+	switch c := vm.cloud; c.spec.Daemons {
+	case AllDaemons:
+		c.NBCtl("wait-until", "Logical_Switch_Port", vm.Name, "up=true")
+	case NorthdOnly:
+		c.bind(vm.Name, vm.Node)
+	case NoDaemons:
+		vm.set("up=true")
+	}
+}
+
+// Unplug takes the VM off br-int, as a shutdown does, and waits until its
+// port is down.
+func (vm *VM) Unplug() {
+	vm.t.Helper()
+	c := vm.cloud
+	vm.Node.VSCtl("del-port", vm.Tap)
+	switch c.spec.Daemons {
+	case NorthdOnly:
+		c.SBCtl("set", "Port_Binding", vm.Name, "chassis=[]", "up=false")
+	case NoDaemons:
+		vm.set("up=false")
+	}
+	c.NBCtl("wait-until", "Logical_Switch_Port", vm.Name, "up=false")
+}
+
+// Delete removes the VM's port from the cloud.
+func (vm *VM) Delete() {
+	vm.t.Helper()
+	vm.Node.VSCtl("--if-exists", "del-port", vm.Tap)
+	vm.cloud.NBCtl("lsp-del", vm.Name)
+}
+
+// BeginMigration does what Neutron does before a live migration: it requests
+// both chassis. The VM stays where it is until [VM.Migrate].
+func (vm *VM) BeginMigration(to *Node) {
+	vm.t.Helper()
+	vm.set(placement(vm.Node, to)...)
+	vm.cloud.Sync()
+}
+
+// Migrate moves the running VM, with its connections, to another node.
+func (vm *VM) Migrate(to *Node) {
+	vm.t.Helper()
+	vm.BeginMigration(to)
+	from := vm.Node
+	from.withLink(vm.Tap, "move", func(link netlink.Link) error { return netlink.LinkSetNsFd(link, to.NetNS()) })
+	vm.Node = to
+	to.SetUp(vm.Tap)
+	vm.attach()
+	vm.set(placement(to)...)
+	vm.cloud.Sync()
+	from.VSCtl("del-port", vm.Tap)
+	vm.waitUp()
+}
