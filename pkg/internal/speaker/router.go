@@ -1,0 +1,216 @@
+package speaker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/netip"
+	"strings"
+
+	api "github.com/osrg/gobgp/v3/api"
+	"github.com/osrg/gobgp/v3/pkg/apiutil"
+	"github.com/osrg/gobgp/v3/pkg/packet/bgp"
+	"github.com/osrg/gobgp/v3/pkg/server"
+
+	"ovn-bgp-agent/pkg/config"
+)
+
+var families = perFamily[*api.Family]{
+	v4: &api.Family{Afi: api.Family_AFI_IP, Safi: api.Family_SAFI_UNICAST},
+	v6: &api.Family{Afi: api.Family_AFI_IP6, Safi: api.Family_SAFI_UNICAST},
+}
+
+// router is a GoBGP server with a single peer. In a shared server, the first
+// peer to finish a graceful restart ends it for all, and the others then flush
+// our routes. A table for each peer also gives each its own next hops.
+type router struct {
+	server    *server.BgpServer
+	log       *routerLog
+	stopWatch context.CancelFunc
+	local     identity
+	peer      config.Peer
+
+	dialling, wasUp bool
+}
+
+// peerState is what GoBGP knows of the session.
+type peerState struct {
+	name        string
+	established bool
+	// synced is set once the routes have been released to the peer.
+	synced          bool
+	gracefulRestart bool
+	accepts         perFamily[bool]
+	lastFault       string
+}
+
+// startRouter calls wake whenever the session changes state.
+func startRouter(local identity, peer config.Peer, log *slog.Logger, wake func()) (*router, error) {
+	ctx, cancel := context.WithCancel(context.Background())
+	r := &router{log: &routerLog{log: log.With("peer", peer.Name)}, stopWatch: cancel, local: local, peer: peer}
+	r.server = server.NewBgpServer(server.LoggerOption(r.log))
+	// Serve has no way to return: a stopped router leaves one parked goroutine.
+	go r.server.Serve()
+
+	err := r.server.StartBgp(ctx, &api.StartBgpRequest{Global: &api.Global{
+		Asn: local.as, RouterId: local.routerID.String(), ListenPort: -1,
+	}})
+	if err == nil {
+		// A received route must not displace ours as the best for its prefix.
+		err = r.server.SetPolicyAssignment(ctx, &api.SetPolicyAssignmentRequest{Assignment: &api.PolicyAssignment{
+			Direction: api.PolicyDirection_IMPORT, DefaultAction: api.RouteAction_REJECT,
+		}})
+	}
+	if err == nil {
+		err = r.server.WatchEvent(ctx, &api.WatchEventRequest{Peer: &api.WatchEventRequest_Peer{}},
+			func(*api.WatchEventResponse) { wake() })
+	}
+	if err != nil {
+		cancel()
+		return nil, fmt.Errorf("start GoBGP: %w", err)
+	}
+	return r, nil
+}
+
+func (r *router) stop() error {
+	ctx := context.Background()
+	defer r.stopWatch()
+	var err error
+	if r.dialling {
+		err = r.hangUp(ctx)
+	}
+	// The parked goroutine would hold on to the table.
+	return errors.Join(err,
+		r.server.DeletePath(ctx, &api.DeletePathRequest{}),
+		r.server.StopBgp(ctx, &api.StopBgpRequest{}))
+}
+
+func (r *router) hangUp(ctx context.Context) error {
+	r.dialling, r.wasUp = false, false
+	return r.server.DeletePeer(ctx, &api.DeletePeerRequest{Address: r.peer.Address.Addr().String()})
+}
+
+// keepDialling adds the peer to the server, and adds it anew after a session is
+// lost. Left alone, GoBGP would idle for five seconds and then come back without
+// the forwarding bit, on which the peer flushes the routes that it has kept.
+func (r *router) keepDialling(ctx context.Context) (peerState, error) {
+	st, err := r.state(ctx)
+	if err != nil {
+		return st, err
+	}
+	if r.wasUp && !st.established {
+		if err := r.hangUp(ctx); err != nil {
+			return st, fmt.Errorf("reset session: %w", err)
+		}
+	}
+	r.wasUp = st.established
+	if !r.dialling {
+		if err := r.server.AddPeer(ctx, &api.AddPeerRequest{Peer: r.neighbour()}); err != nil {
+			return st, fmt.Errorf("add peer: %w", err)
+		}
+		r.dialling = true
+	}
+	return st, nil
+}
+
+func (r *router) neighbour() *api.Peer {
+	graceful := r.local.restartTime > 0
+	p := &api.Peer{
+		Conf:      &api.PeerConf{NeighborAddress: r.peer.Address.Addr().String(), PeerAsn: r.peer.RemoteAS},
+		Transport: &api.Transport{RemotePort: uint32(r.peer.Address.Port())},
+		Timers:    &api.Timers{Config: &api.TimersConfig{ConnectRetry: 1, HoldTime: 90, KeepaliveInterval: 30}},
+		GracefulRestart: &api.GracefulRestart{
+			Enabled:     graceful,
+			RestartTime: uint32(r.local.restartTime.Seconds()),
+			// Only this sets the forwarding bit, which is always true of us:
+			// the kernel forwards whether or not the agent runs.
+			LocalRestarting: graceful,
+			// Our routes do not depend on the peer's, so wait as little as GoBGP allows.
+			DeferralTime: 1,
+		},
+	}
+	if r.peer.LocalAddress.IsValid() {
+		p.Transport.LocalAddress = r.peer.LocalAddress.String()
+	}
+	for _, family := range []*api.Family{families.v4, families.v6} {
+		p.AfiSafis = append(p.AfiSafis, &api.AfiSafi{
+			Config:            &api.AfiSafiConfig{Family: family, Enabled: true},
+			MpGracefulRestart: &api.MpGracefulRestart{Config: &api.MpGracefulRestartConfig{Enabled: graceful}},
+		})
+	}
+	return p
+}
+
+func (r *router) state(ctx context.Context) (peerState, error) {
+	var peer *api.Peer
+	if err := r.server.ListPeer(ctx, &api.ListPeerRequest{}, func(p *api.Peer) { peer = p }); err != nil {
+		return peerState{}, fmt.Errorf("read session state: %w", err)
+	}
+	if peer == nil {
+		return peerState{}, nil
+	}
+	st := peerState{
+		name:        strings.ToLower(peer.GetState().GetSessionState().String()),
+		established: peer.GetState().GetSessionState() == api.PeerState_ESTABLISHED,
+	}
+	st.lastFault = r.log.fault(st.established)
+	if !st.established {
+		return st, nil
+	}
+	st.synced = !peer.GetGracefulRestart().GetLocalRestarting()
+	// A capability that cannot be decoded is none of the two that matter here.
+	multiprotocol := false
+	for _, packed := range peer.GetState().GetRemoteCap() {
+		switch capability, _ := packed.UnmarshalNew(); c := capability.(type) {
+		case *api.GracefulRestartCapability:
+			st.gracefulRestart = r.local.restartTime > 0
+		case *api.MultiProtocolCapability:
+			multiprotocol = true
+			family := apiutil.ToRouteFamily(c.GetFamily())
+			st.accepts.v4 = st.accepts.v4 || family == bgp.RF_IPv4_UC
+			st.accepts.v6 = st.accepts.v6 || family == bgp.RF_IPv6_UC
+		}
+	}
+	st.accepts.v4 = st.accepts.v4 || !multiprotocol
+	return st, nil
+}
+
+func (r *router) add(ctx context.Context, prefix netip.Prefix, hop netip.Addr) error {
+	path, err := newPath(prefix, hop)
+	if err == nil {
+		_, err = r.server.AddPath(ctx, &api.AddPathRequest{Path: path})
+	}
+	return err
+}
+
+func (r *router) remove(ctx context.Context, prefix netip.Prefix, hop netip.Addr) error {
+	path, err := newPath(prefix, hop)
+	if err == nil {
+		err = r.server.DeletePath(ctx, &api.DeletePathRequest{Path: path})
+	}
+	return err
+}
+
+// newPath has the origin that FRR gives a redistributed route, so that peers
+// rank the two speakers alike in that respect.
+func newPath(prefix netip.Prefix, hop netip.Addr) (*api.Path, error) {
+	length, addr := uint8(prefix.Bits()), prefix.Addr().String()
+	var nlri bgp.AddrPrefixInterface
+	var reach bgp.PathAttributeInterface
+	if prefix.Addr().Is4() {
+		nlri = bgp.NewIPAddrPrefix(length, addr)
+		reach = bgp.NewPathAttributeNextHop(hop.String())
+	} else {
+		nlri = bgp.NewIPv6AddrPrefix(length, addr)
+		reach = bgp.NewPathAttributeMpReachNLRI(hop.String(), []bgp.AddrPrefixInterface{nlri})
+	}
+	path := &api.Path{Family: *families.of(prefix.Addr())}
+	var err error
+	if path.Nlri, err = apiutil.MarshalNLRI(nlri); err != nil {
+		return nil, err
+	}
+	origin := bgp.NewPathAttributeOrigin(bgp.BGP_ORIGIN_ATTR_TYPE_INCOMPLETE)
+	path.Pattrs, err = apiutil.MarshalPathAttributes([]bgp.PathAttributeInterface{origin, reach})
+	return path, err
+}

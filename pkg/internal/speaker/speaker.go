@@ -1,0 +1,303 @@
+// Package speaker announces prefixes to BGP peers with an embedded GoBGP. It
+// only dials out, and it ignores what the peers announce.
+//
+// With graceful restart, the peers keep the routes while the agent is stopped
+// or dead, up to the restart time. They drop those that the next run's first
+// Announce lacks.
+package speaker
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/netip"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"ovn-bgp-agent/pkg/config"
+)
+
+// Options configures a Speaker.
+type Options struct {
+	AS uint32
+	// RouterID, if unset, is this host's address towards its first IPv4 peer.
+	RouterID netip.Addr
+	Peers    []config.Peer
+	// RestartTime is how long peers keep our routes without a session. Zero
+	// turns graceful restart off.
+	RestartTime time.Duration
+	Log         *slog.Logger
+	// Changed, if set, is called whenever Peers has a new answer. It must not
+	// block, and may call no method but Peers.
+	Changed func()
+}
+
+// Route is one announcement.
+type Route struct {
+	Prefix netip.Prefix
+	// NextHop is of the prefix's family, or unset for this host.
+	NextHop netip.Addr
+}
+
+// PeerStatus describes one session.
+type PeerStatus struct {
+	Name    string
+	Address netip.Addr
+	// State is the BGP state in lower case, such as "active".
+	State       string
+	Established bool
+	// GracefulRestart is set if both ends have agreed on it.
+	GracefulRestart bool
+	// Advertised counts the routes sent over the present session.
+	Advertised int
+	// Problem says why the session is down, or why routes are held back from it.
+	Problem string
+}
+
+// ErrClosed is returned by a Speaker that has been closed.
+var ErrClosed = errors.New("the BGP speaker is closed")
+
+// Speaker keeps the sessions up. Its methods are safe for concurrent use.
+type Speaker struct {
+	log     *slog.Logger
+	changed func()
+	wake    chan struct{}
+	cancel  context.CancelFunc
+	done    chan struct{}
+	status  atomic.Pointer[[]PeerStatus]
+
+	mu       sync.Mutex
+	closed   bool
+	local    identity
+	derived  netip.Addr // The router ID, once found, when none is configured.
+	sessions []*session
+	// want is nil until the first Announce.
+	want routes
+}
+
+// identity is what this end says of itself in an OPEN message.
+type identity struct {
+	as          uint32
+	routerID    netip.Addr
+	restartTime time.Duration
+}
+
+// routes maps each prefix to its next hop.
+type routes map[netip.Prefix]netip.Addr
+
+// New returns a speaker that stays silent until the first Announce: a session
+// that came up sooner would tell the peers that this host has no routes.
+func New(opts Options) (*Speaker, error) {
+	s := &Speaker{
+		log:     cmp.Or(opts.Log, slog.New(slog.DiscardHandler)),
+		changed: opts.Changed,
+		wake:    make(chan struct{}, 1),
+		done:    make(chan struct{}),
+	}
+	if err := s.Reconfigure(opts); err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	s.cancel = cancel
+	go s.supervise(ctx)
+	return s, nil
+}
+
+// Announce makes the given routes the whole set, and sends only the difference.
+// A bad route is reported and costs only itself. A peer that is down is no
+// error: it gets the set when it is back.
+func (s *Speaker) Announce(ctx context.Context, list []Route) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	var errs []error
+	want := make(routes, len(list))
+	for _, r := range list {
+		if !r.Prefix.IsValid() || r.NextHop.IsValid() && r.NextHop.Is4() != r.Prefix.Addr().Is4() {
+			errs = append(errs, fmt.Errorf("announce %s via %s: not a prefix with a next hop of its family", r.Prefix, r.NextHop))
+			continue
+		}
+		want[r.Prefix.Masked()] = r.NextHop
+	}
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.closed {
+		return ErrClosed
+	}
+	if s.want == nil {
+		s.locate()
+		s.poke()
+	}
+	s.want = want
+	return errors.Join(append(errs, s.converge(ctx))...)
+}
+
+// Peers returns the state of each session, in the configured order. It never
+// waits for another method.
+func (s *Speaker) Peers() []PeerStatus { return slices.Clone(*s.status.Load()) }
+
+// Reconfigure applies new settings; Log and Changed stay as they were. Sessions
+// whose settings are the same go on undisturbed, and a removed peer is told to
+// drop our routes. After an error nothing has changed.
+func (s *Speaker) Reconfigure(opts Options) error {
+	if err := opts.check(); err != nil {
+		return err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.closed {
+		return ErrClosed
+	}
+	local := identity{opts.AS, opts.RouterID, opts.RestartTime}
+	old := s.sessions
+	s.sessions = nil
+	for _, peer := range opts.Peers {
+		i := slices.IndexFunc(old, func(c *session) bool { return local.as == s.local.as && sameNeighbour(c.peer, peer) })
+		if i < 0 {
+			s.sessions = append(s.sessions, &session{peer: peer})
+			continue
+		}
+		kept := old[i]
+		old = slices.Delete(old, i, i+1)
+		if local != s.local {
+			s.warnOf(kept.suspend())
+		}
+		kept.peer = peer
+		s.sessions = append(s.sessions, kept)
+	}
+	for _, gone := range old {
+		s.warnOf(gone.end())
+	}
+	s.local = local
+	s.publish()
+	s.poke()
+	return nil
+}
+
+func sameNeighbour(a, b config.Peer) bool {
+	a.Name = b.Name
+	return a == b
+}
+
+func (o Options) check() error {
+	const maxRestartTime = 4095 * time.Second
+	switch {
+	case o.AS == 0:
+		return errors.New("the BGP speaker needs an AS number")
+	case o.RestartTime < 0 || o.RestartTime > maxRestartTime:
+		return fmt.Errorf("graceful restart time %v is not between 0 and %v", o.RestartTime, maxRestartTime)
+	case o.RouterID.IsValid() && !o.RouterID.Is4():
+		return fmt.Errorf("router ID %s is not an IPv4 address", o.RouterID)
+	case !o.RouterID.IsValid() && !slices.ContainsFunc(o.Peers, overIPv4):
+		return errors.New("the BGP speaker needs a router ID when no peer has an IPv4 address")
+	}
+	seen := map[netip.AddrPort]bool{}
+	for _, p := range o.Peers {
+		if !p.Address.IsValid() || p.Address.Port() == 0 || p.RemoteAS == 0 || seen[p.Address] {
+			return fmt.Errorf("peer %s needs an address and port of its own, and an AS number", p.Name)
+		}
+		seen[p.Address] = true
+	}
+	return nil
+}
+
+func overIPv4(p config.Peer) bool { return p.Address.Addr().Is4() }
+
+// Close ends the sessions as a crash would, without a word, so that the peers
+// keep the routes. It may be called again.
+func (s *Speaker) Close() error {
+	s.cancel()
+	<-s.done
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.closed = true
+	var errs []error
+	for _, c := range s.sessions {
+		errs = append(errs, c.suspend())
+	}
+	s.publish()
+	return errors.Join(errs...)
+}
+
+func (s *Speaker) poke() {
+	select {
+	case s.wake <- struct{}{}:
+	default:
+	}
+}
+
+func (s *Speaker) warnOf(err error) {
+	if err != nil {
+		s.log.Warn("BGP speaker fault", "error", err)
+	}
+}
+
+// supervise follows the sessions and the host's addresses.
+func (s *Speaker) supervise(ctx context.Context) {
+	const unsettled, settled = 500 * time.Millisecond, 5 * time.Second
+	defer close(s.done)
+	var tick <-chan time.Time
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-s.wake:
+		case <-tick:
+		}
+		s.mu.Lock()
+		if s.want != nil {
+			s.locate()
+			_ = s.converge(ctx) // A failure shows in the peer's status, and is retried.
+			pause := settled
+			if slices.ContainsFunc(s.sessions, func(c *session) bool { return !c.seen.synced }) {
+				pause = unsettled
+			}
+			tick = time.After(pause)
+		}
+		s.mu.Unlock()
+	}
+}
+
+// locate finds this host's addresses towards each peer. Where it cannot, the
+// last answer stands.
+func (s *Speaker) locate() {
+	for _, c := range s.sessions {
+		self, err := findSelf(c.peer)
+		if c.unlocated = err; err != nil {
+			continue
+		}
+		c.self = self
+		if !s.derived.IsValid() && overIPv4(c.peer) {
+			s.derived = self.v4
+		}
+	}
+}
+
+func (s *Speaker) converge(ctx context.Context) error {
+	local := s.local
+	local.routerID = cmp.Or(local.routerID, s.derived)
+	var errs []error
+	for _, c := range s.sessions {
+		if c.failure = c.converge(ctx, local, s.want, s.log, s.poke); c.failure != nil {
+			errs = append(errs, fmt.Errorf("peer %s: %w", c.peer.Name, c.failure))
+		}
+	}
+	s.publish()
+	return errors.Join(errs...)
+}
+
+func (s *Speaker) publish() {
+	now := make([]PeerStatus, len(s.sessions))
+	for i, c := range s.sessions {
+		now[i] = c.status(s.want != nil && !s.closed)
+		c.logChange(s.log, now[i])
+	}
+	if before := s.status.Swap(&now); before != nil && !slices.Equal(*before, now) && s.changed != nil {
+		s.changed()
+	}
+}
