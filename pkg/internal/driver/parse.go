@@ -53,7 +53,8 @@ func (p *Parser) text(what, s string, limit int) string {
 	return s
 }
 
-func (p *Parser) within(what string, n, limit int) bool {
+// Within checks the number of items in a list.
+func (p *Parser) Within(what string, n, limit int) bool {
 	if n > limit {
 		p.Failf(what, "more items than the limit of %d", limit)
 	}
@@ -69,7 +70,7 @@ func (p *Parser) Key(column map[string]string, key string) string { return p.Nam
 // fields splits a list at spaces and commas.
 func (p *Parser) fields(what, s string, maxText, maxItems int) []string {
 	fields := strings.Fields(strings.ReplaceAll(p.text(what, s, maxText), ",", " "))
-	if !p.within(what, len(fields), maxItems) {
+	if !p.Within(what, len(fields), maxItems) {
 		return nil
 	}
 	return fields
@@ -132,7 +133,7 @@ func (p *Parser) CIDRs(what, s string) []netip.Prefix {
 
 // CIDRSet reads a column that is a set of CIDR, in the database's order.
 func (p *Parser) CIDRSet(what string, set []string) []netip.Prefix {
-	if !p.within(what, len(set), MaxItems) {
+	if !p.Within(what, len(set), MaxItems) {
 		return nil
 	}
 	return p.cidrs(what, Sorted(set))
@@ -160,7 +161,7 @@ type Endpoint struct {
 // entries of the form "MAC IP...", and OVN's keywords. A port whose addresses
 // are "unknown" gets those of cidrs.
 func (p *Parser) Endpoints(what string, entries []string, cidrs []netip.Prefix) []Endpoint {
-	if !p.within(what, len(entries), MaxItems) {
+	if !p.Within(what, len(entries), MaxItems) {
 		return nil
 	}
 	var all []Endpoint
@@ -173,7 +174,7 @@ func (p *Parser) Endpoints(what string, entries []string, cidrs []netip.Prefix) 
 		for _, cidr := range p.cidrs(what, fields[1:]) {
 			all = append(all, Endpoint{CIDR: cidr, MAC: mac})
 		}
-		if !p.within(what, len(all), MaxItems) {
+		if !p.Within(what, len(all), MaxItems) {
 			return nil
 		}
 	}

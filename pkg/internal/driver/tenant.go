@@ -55,6 +55,9 @@ type Gateway struct {
 	CIDRs   []netip.Prefix
 }
 
+// NoNextHop is why a subnet is not exposed when NextHop finds nothing.
+const NoNextHop = "the router's gateway has no address of this family"
+
 // NextHop picks the first address of the family of ip among a router's gateways.
 func NextHop(gateways []Gateway, ip netip.Addr) (netip.Prefix, intent.NetworkID, bool) {
 	for _, gateway := range gateways {
@@ -84,7 +87,7 @@ func (b *Builder) Attach(policy intent.Policy, gateways []Gateway, iface Interfa
 		why := iface.refusal(policy, cidr.Addr())
 		via, network, ok := NextHop(gateways, cidr.Addr())
 		if why == "" && !ok {
-			why = "the router's gateway has no address of this family"
+			why = NoNextHop
 		}
 		if why != "" {
 			b.Miss(cidr.Masked(), iface.Origin(why))

@@ -1,0 +1,82 @@
+package sb
+
+import "ovn-bgp-agent/pkg/internal/ovsdb"
+
+const (
+	databaseName      = "OVN_Southbound"
+	tableBinding      = "Port_Binding"
+	tableChassis      = "Chassis"
+	tableDatapath     = "Datapath_Binding"
+	tableLoadBalancer = "Load_Balancer"
+	tableGroup        = "Logical_DP_Group"
+)
+
+func database() ovsdb.Database {
+	const providerLBs = "load balancers on provider networks"
+	return ovsdb.Database{Name: databaseName, Tables: []ovsdb.Table{
+		{Name: tableBinding, Model: &bindingRow{}},
+		{Name: tableChassis, Model: &chassisRow{}},
+		{Name: tableDatapath, Model: &datapathRow{}},
+		// Each release has some of these columns, and any one of them will do.
+		{Name: tableLoadBalancer, Model: &balancerRow{}, Without: providerLBs, Optional: map[string]string{
+			"datapaths": "", "datapath_group": "", "ls_datapath_group": "", "lr_datapath_group": "",
+		}},
+		{Name: tableGroup, Model: &groupRow{}, Without: providerLBs},
+	}}
+}
+
+// stretchedDatabase leaves out the ports of VMs, which are most of a cloud.
+func stretchedDatabase() ovsdb.Database {
+	return ovsdb.Database{Name: databaseName, Tables: []ovsdb.Table{
+		{Name: tableBinding, Model: &bindingRow{}, Where: []ovsdb.Match{
+			{Column: "type", Value: "patch"}, {Column: "type", Value: "chassisredirect"},
+		}},
+		{Name: tableDatapath, Model: &datapathRow{}},
+	}}
+}
+
+type bindingRow struct {
+	UUID         string            `ovsdb:"_uuid"`
+	LogicalPort  string            `ovsdb:"logical_port"`
+	Type         string            `ovsdb:"type"`
+	Datapath     string            `ovsdb:"datapath"`
+	Chassis      *string           `ovsdb:"chassis"`
+	Up           *bool             `ovsdb:"up"`
+	Tag          *int              `ovsdb:"tag"`
+	MAC          []string          `ovsdb:"mac"`
+	NATAddresses []string          `ovsdb:"nat_addresses"`
+	Options      map[string]string `ovsdb:"options"`
+	ExternalIDs  map[string]string `ovsdb:"external_ids"`
+}
+
+func (r *bindingRow) CloneModel() ovsdb.Model        { return ovsdb.Clone(r) }
+func (r *bindingRow) CloneModelInto(dst ovsdb.Model) { ovsdb.CloneInto(r, dst) }
+
+type chassisRow struct {
+	UUID     string `ovsdb:"_uuid"`
+	Name     string `ovsdb:"name"`
+	Hostname string `ovsdb:"hostname"`
+}
+
+// datapathRow has a column only because a monitor needs one.
+type datapathRow struct {
+	UUID      string `ovsdb:"_uuid"`
+	TunnelKey int    `ovsdb:"tunnel_key"`
+}
+
+type balancerRow struct {
+	UUID        string   `ovsdb:"_uuid"`
+	Name        string   `ovsdb:"name"`
+	Datapaths   []string `ovsdb:"datapaths"`
+	Group       *string  `ovsdb:"datapath_group"`
+	SwitchGroup *string  `ovsdb:"ls_datapath_group"`
+	RouterGroup *string  `ovsdb:"lr_datapath_group"`
+}
+
+type groupRow struct {
+	UUID      string   `ovsdb:"_uuid"`
+	Datapaths []string `ovsdb:"datapaths"`
+}
+
+func (r *groupRow) CloneModel() ovsdb.Model        { return ovsdb.Clone(r) }
+func (r *groupRow) CloneModelInto(dst ovsdb.Model) { ovsdb.CloneInto(r, dst) }
