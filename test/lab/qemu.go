@@ -1,0 +1,170 @@
+package lab
+
+import (
+	"context"
+	_ "embed"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+var (
+	//go:embed setup/guest-init.sh
+	guestInitScript string
+	//go:embed setup/guest-serve.sh
+	guestServeScript string
+)
+
+const qemuCommand = "qemu-system-x86_64"
+
+// The options that turn things off spare the emulator work that no test needs.
+const kernelOptions = "console=ttyS0 quiet panic=-1 mitigations=off nokaslr init_on_alloc=0 audit=0 " +
+	"cryptomgr.notests tsc=reliable no_timer_check"
+
+// A guest is a running virtual machine that takes jobs from its spool.
+type guest struct {
+	spool spool
+	lock  *os.File
+	kill  func() // Returns when QEMU has ended.
+}
+
+// bootGuest returns once the guest takes jobs. It sees the directory shared
+// under the same name.
+func bootGuest(kernel Kernel, shared string) (*guest, error) {
+	disk, boot, err := guestFiles(kernel)
+	if err != nil {
+		return nil, err
+	}
+	g := &guest{kill: func() {}}
+	if g.lock, err = lockGuest(); err != nil {
+		return nil, err
+	}
+	start := time.Now()
+	if err := g.boot(disk, boot, shared); err != nil {
+		g.close()
+		return nil, fmt.Errorf("boot Linux %s: %w", kernel, err)
+	}
+	fmt.Fprintf(os.Stderr, "lab: booted Linux %s in %.0f s\n", kernel, time.Since(start).Seconds())
+	return g, nil
+}
+
+func guestFiles(kernel Kernel) (disk, boot string, err error) {
+	if runtime.GOARCH != "amd64" {
+		return "", "", errors.New("the guest is x86-64 only; set LAB_KERNEL=host if this kernel has OVS, VRF and VLAN")
+	}
+	if _, err := exec.LookPath(qemuCommand); err != nil {
+		if err := runCacheScript("package", "qemu-system-x86"); err != nil {
+			return "", "", fmt.Errorf("install QEMU: %w", err)
+		}
+	}
+	root, err := rootFS()
+	if err != nil {
+		return "", "", err
+	}
+	if disk, err = cached("disk", root); err != nil {
+		return "", "", err
+	}
+	source := "root"
+	if kernel == Linux61 {
+		source = "bookworm"
+	}
+	boot, err = cached("kernel", source, guestInitScript, root)
+	return disk, boot, err
+}
+
+// lockGuest makes guests take turns, since each wants every core it can get.
+func lockGuest() (*os.File, error) {
+	lock, err := os.Open(cacheDir())
+	if err != nil {
+		return nil, err
+	}
+	if unix.Flock(int(lock.Fd()), unix.LOCK_EX|unix.LOCK_NB) != nil {
+		fmt.Fprintln(os.Stderr, "lab: waiting for another run's guest to end")
+		if err := unix.Flock(int(lock.Fd()), unix.LOCK_EX); err != nil {
+			lock.Close()
+			return nil, fmt.Errorf("lock %s: %w", lock.Name(), err)
+		}
+	}
+	return lock, nil
+}
+
+func (g *guest) boot(disk, boot, shared string) error {
+	dir, err := os.MkdirTemp("", "lab-guest-")
+	if err != nil {
+		return err
+	}
+	g.spool = spool(dir)
+	if err := errors.Join(
+		os.WriteFile(g.spool.file("serve.sh"), []byte(guestServeScript), 0o644),
+		os.WriteFile(g.spool.file("shared"), []byte(shared), 0o644),
+	); err != nil {
+		return err
+	}
+	args := []string{
+		"-nodefaults", "-display", "none", "-nic", "none", "-serial", "stdio", "-no-reboot",
+		"-m", "3072", "-smp", strconv.Itoa(min(runtime.NumCPU(), 4)), "-device", "virtio-rng-pci",
+		"-kernel", filepath.Join(boot, "vmlinuz"), "-initrd", filepath.Join(boot, "initrd"), "-append", kernelOptions,
+		"-drive", "if=virtio,format=raw,snapshot=on,file=" + qemuEscape(disk),
+	}
+	for tag, path := range map[string]string{"spool": dir, "shared": shared, "modules": filepath.Join(boot, "lib/modules")} {
+		args = append(args, "-virtfs", "local,security_model=none,multidevs=remap,mount_tag="+tag+",path="+qemuEscape(path))
+	}
+	// Nested virtualisation can offer a /dev/kvm that does not work, so only a
+	// boot tells.
+	if unix.Access("/dev/kvm", unix.R_OK|unix.W_OK) == nil {
+		if g.try(30*time.Second, append(args, "-accel", "kvm", "-cpu", "host")) == nil {
+			return nil
+		}
+		fmt.Fprintln(os.Stderr, "lab: the guest does not boot with KVM; emulating instead")
+	}
+	return g.try(5*time.Minute, append(args, "-accel", "tcg,thread=multi", "-cpu", "qemu64"))
+}
+
+func qemuEscape(path string) string { return strings.ReplaceAll(path, ",", ",,") }
+
+// try starts QEMU, and leaves it running only if the guest gets ready in time.
+func (g *guest) try(limit time.Duration, args []string) error {
+	os.Remove(g.spool.file("ended"))
+	console, err := os.Create(g.spool.file("console"))
+	if err != nil {
+		return err
+	}
+	defer console.Close()
+	ctx, cancel := context.WithCancel(context.Background())
+	qemu := exec.CommandContext(ctx, qemuCommand, args...)
+	qemu.Stdout, qemu.Stderr = console, console
+	qemu.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	if err := qemu.Start(); err != nil {
+		cancel()
+		return err
+	}
+	ended := make(chan struct{})
+	go func() {
+		defer close(ended)
+		// Other processes that use the guest learn of its end from this file.
+		_ = os.WriteFile(g.spool.file("ended"), fmt.Append(nil, qemu.Wait()), 0o644)
+	}()
+	g.kill = func() {
+		cancel()
+		<-ended
+	}
+	watchdog := time.AfterFunc(limit, cancel)
+	defer watchdog.Stop()
+	_, err = g.spool.await(g.spool.file("ready"), func() {})
+	return err
+}
+
+func (g *guest) close() {
+	g.kill()
+	os.RemoveAll(string(g.spool))
+	g.lock.Close()
+}
