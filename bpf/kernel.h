@@ -1,0 +1,115 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/*
+ * The part of the kernel's stable BPF interface that the programs use; see
+ * include/uapi/linux/bpf.h. System headers would make the compiled object
+ * depend on the build machine.
+ */
+#pragma once
+
+typedef unsigned char __u8;
+typedef unsigned short __u16, __be16;
+typedef unsigned int __u32, __be32;
+typedef unsigned long long __u64;
+typedef _Bool bool;
+
+#define false 0
+#define NULL ((void *)0)
+#define offsetof __builtin_offsetof
+#define __always_inline inline __attribute__((always_inline))
+#define rarely(x) __builtin_expect(!!(x), 0)
+
+#if __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__
+#define bpf_htons(x) __builtin_bswap16(x)
+#define bpf_htonl(x) __builtin_bswap32(x)
+#else
+#define bpf_htons(x) ((__u16)(x))
+#define bpf_htonl(x) ((__u32)(x))
+#endif
+#define bpf_ntohs bpf_htons
+#define bpf_ntohl bpf_htonl
+
+/* How a map is described in BTF. */
+#define SEC(name) __attribute__((section(name), used))
+#define __uint(name, value) int(*name)[value]
+#define __type(name, type) typeof(type) *name
+
+#define BPF_MAP_TYPE_HASH 1
+#define BPF_MAP_TYPE_ARRAY 2
+#define BPF_MAP_TYPE_PERCPU_ARRAY 6
+#define BPF_MAP_TYPE_LPM_TRIE 11
+#define BPF_F_NO_PREALLOC 1
+
+#define TC_ACT_UNSPEC (-1)
+#define TC_ACT_REDIRECT 7
+#define PACKET_HOST 0
+#define PACKET_OTHERHOST 3
+#define AF_INET 2
+#define AF_INET6 10
+
+struct __sk_buff {
+	__u32 len;
+	__u32 pkt_type;
+	__u32 unused1[2];
+	__u32 protocol;
+	__u32 vlan_present;
+	__u32 vlan_tci;
+	__u32 vlan_proto;
+	__u32 priority;
+	__u32 unused2;
+	__u32 ifindex;
+	__u32 unused3[8];
+	__u32 data;
+	__u32 data_end;
+	__u32 unused4[23];
+	__u32 gso_size;
+};
+_Static_assert(offsetof(struct __sk_buff, data) == 76, "kernel ABI");
+_Static_assert(offsetof(struct __sk_buff, gso_size) == 176, "kernel ABI");
+
+#define BPF_FIB_LOOKUP_DIRECT (1U << 0)
+/* Since Linux 6.5, and in the stable 6.1 series. Older kernels refuse the look-up. */
+#define BPF_FIB_LOOKUP_TBID (1U << 3)
+
+#define BPF_FIB_LKUP_RET_SUCCESS 0
+#define BPF_FIB_LKUP_RET_FWD_DISABLED 5
+#define BPF_FIB_LKUP_RET_NO_NEIGH 7
+#define BPF_FIB_LKUP_RET_FRAG_NEEDED 8
+
+struct bpf_fib_lookup {
+	__u8 family;
+	__u8 l4_protocol;
+	__be16 sport;
+	__be16 dport;
+	__u16 tot_len;
+	__u32 ifindex;
+	union {
+		__u8 tos;
+		__be32 flowinfo;
+	};
+	__be32 src[4];
+	__be32 dst[4];
+	__u32 tbid;
+	__u8 smac[6];
+	__u8 dmac[6];
+} __attribute__((aligned(8)));
+_Static_assert(sizeof(struct bpf_fib_lookup) == 64, "kernel ABI");
+
+struct bpf_redir_neigh {
+	__u32 family;
+	__be32 addr[4];
+};
+
+static void *(*const bpf_map_lookup_elem)(void *map, const void *key) = (void *)1;
+static long (*const bpf_skb_store_bytes)(struct __sk_buff *skb, __u32 offset, const void *from, __u32 size,
+					 __u64 flags) = (void *)9;
+static long (*const bpf_skb_vlan_pop)(struct __sk_buff *skb) = (void *)19;
+static long (*const bpf_redirect)(__u32 ifindex, __u64 flags) = (void *)23;
+static long (*const bpf_skb_load_bytes)(struct __sk_buff *skb, __u32 offset, void *to, __u32 size) = (void *)26;
+static long (*const bpf_skb_change_type)(struct __sk_buff *skb, __u32 type) = (void *)32;
+static long (*const bpf_skb_pull_data)(struct __sk_buff *skb, __u32 size) = (void *)39;
+static long (*const bpf_csum_update)(struct __sk_buff *skb, __u32 sum) = (void *)40;
+static long (*const bpf_fib_lookup)(struct __sk_buff *skb, struct bpf_fib_lookup *fib, int size,
+				    __u32 flags) = (void *)69;
+static long (*const bpf_redirect_neigh)(__u32 ifindex, struct bpf_redir_neigh *hop, int size,
+					__u64 flags) = (void *)152;
+static __u64 (*const bpf_ktime_get_coarse_ns)(void) = (void *)160;
