@@ -22,7 +22,7 @@ type Config struct {
 	// ReconcileInterval and FRRReconcileInterval are positive.
 	ReconcileInterval    time.Duration
 	FRRReconcileInterval time.Duration
-	// WithdrawHoldTime is how long wiring outlives a withdrawn announcement.
+	// WithdrawHoldTime is how long an address stays announced after it has left.
 	WithdrawHoldTime time.Duration
 	StatusSocket     string
 	// RootHelper is the command prefix that gains root, split into words.

@@ -41,3 +41,16 @@ func (l *loader) checkMode(c *Config) {
 		}
 	}
 }
+
+// checkSNATFilter deals with the drivers that cannot see SNAT rules, which only
+// the northbound database has.
+func (l *loader) checkSNATFilter(c *Config) {
+	k := global("require_snat_disabled_for_tenant_networks")
+	switch {
+	case !c.Tenants.RequireNoSNAT || l.bad[global("driver")]:
+	case c.Driver == DriverStretchedL2:
+		l.refuse(k, "%s cannot see SNAT, and would announce the subnets that this option hides; filter them with address_scopes", c.Driver)
+	case c.Driver == DriverSB:
+		l.warn(l.lookup(k).where, "%s has no effect with driver %s", k, c.Driver)
+	}
+}

@@ -21,6 +21,8 @@ type option struct {
 	key      key
 	fallback string
 	set      func(*draft, string) error
+	// inert is set if the value goes nowhere.
+	inert bool
 	// alias is another name for the option, in [DEFAULT].
 	alias string
 	// flagWins lets the option's flag beat even the files that follow it.
@@ -40,7 +42,9 @@ func field[T any](k key, fallback string, parse func(string) (T, error), at func
 
 // checked declares an option whose value is only checked.
 func checked[T any](k key, fallback string, parse func(string) (T, error)) option {
-	return field(k, fallback, parse, func(*draft) *T { return new(T) })
+	opt := field(k, fallback, parse, func(*draft) *T { return new(T) })
+	opt.inert = true
+	return opt
 }
 
 func (o option) when(needed func(*draft) bool) option { o.needed = needed; return o }
@@ -94,7 +98,7 @@ var options = []option{
 	field(global("advertisement_method_tenant_networks"), "host", parseAdvertiseSubnets,
 		func(d *draft) *bool { return &d.Tenants.AdvertiseSubnets }),
 	field(global("require_snat_disabled_for_tenant_networks"), "false", oslo.Bool,
-		func(d *draft) *bool { return &d.Tenants.RequireNoSNAT }).when(usesNB),
+		func(d *draft) *bool { return &d.Tenants.RequireNoSNAT }),
 	field(global("address_scopes"), "", parseScopes,
 		func(d *draft) *[]string { return &d.Tenants.AddressScopes }),
 

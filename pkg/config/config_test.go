@@ -1,0 +1,329 @@
+package config
+
+import (
+	"io"
+	"log/syslog"
+	"net/netip"
+	"os"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
+	"github.com/spf13/pflag"
+	"golang.org/x/tools/txtar"
+
+	"ovn-bgp-agent/dataplane/state"
+)
+
+var sameSettings = cmp.Options{
+	cmpopts.EquateComparable(netip.Addr{}, netip.AddrPort{}),
+	cmpopts.IgnoreFields(Config{}, "Files"),
+}
+
+func defaults() Config {
+	tls := Database{
+		PrivateKey:  "/etc/pki/tls/private/ovn_bgp_agent.key",
+		Certificate: "/etc/pki/tls/certs/ovn_bgp_agent.crt",
+		CACert:      "/etc/ipa/ca.crt",
+	}
+	return Config{
+		Driver:               DriverSB,
+		Method:               MethodUnderlay,
+		ReconcileInterval:    300 * time.Second,
+		FRRReconcileInterval: 15 * time.Second,
+		StatusSocket:         "/run/ovn-bgp-agent/agent.sock",
+		RootHelper:           []string{"sudo"},
+		OVSDB:                "unix:/usr/local/var/run/openvswitch/db.sock",
+		OVN:                  OVN{NB: tls, SB: tls, Timeout: 180 * time.Second},
+		BGP:                  BGP{Speaker: SpeakerFRR, AS: 64999, NIC: "bgp-nic", VRF: "bgp-vrf", VRFTable: 10, GracefulRestartTime: 120 * time.Second},
+		Dataplane:            Dataplane{Mode: state.ModeAuto, RuleScope: state.ScopeAddress, Lease: time.Minute},
+		Logging:              Logging{Facility: syslog.LOG_USER},
+	}
+}
+
+func loadText(text string) (Config, []Warning, error) {
+	l := newLoader()
+	l.addFile("f", []byte(text))
+	return l.finish()
+}
+
+// unpack makes an archive's files the working directory.
+func unpack(t *testing.T, archive *txtar.Archive) {
+	t.Helper()
+	files, err := txtar.FS(archive)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Chdir(t.TempDir())
+	if err := os.CopyFS(".", files); err != nil {
+		t.Fatal(err)
+	}
+}
+
+func parseArgs(line string) (*Sources, error) {
+	var s Sources
+	fs := pflag.NewFlagSet("agent", pflag.ContinueOnError)
+	fs.SetOutput(io.Discard)
+	s.AddFlags(fs)
+	return &s, fs.Parse(strings.Fields(line))
+}
+
+func loadArgs(t *testing.T, line string) (Config, []Warning, error) {
+	t.Helper()
+	s, err := parseArgs(line)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return s.load([]string{"home", "etc"})
+}
+
+func expectSettings(t *testing.T, got Config, err error, change func(*Config)) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+	want := defaults()
+	if change != nil {
+		change(&want)
+	}
+	if diff := cmp.Diff(want, got, sameSettings); diff != "" {
+		t.Errorf("settings (-want +got):\n%s", diff)
+	}
+}
+
+// expectLines checks that there is a line for each pattern, in which "…" stands
+// for anything.
+func expectLines(t *testing.T, got, patterns []string) {
+	t.Helper()
+	ok := len(got) == len(patterns)
+	for i := 0; ok && i < len(got); i++ {
+		rest := got[i]
+		for part := range strings.SplitSeq(patterns[i], "…") {
+			if _, rest, ok = strings.Cut(rest, part); !ok {
+				break
+			}
+		}
+	}
+	if !ok {
+		t.Errorf("got:\n\t%s\nwant:\n\t%s", strings.Join(got, "\n\t"), strings.Join(patterns, "\n\t"))
+	}
+}
+
+func warningLines(warnings []Warning) (lines []string) {
+	for _, w := range warnings {
+		lines = append(lines, w.String())
+	}
+	return lines
+}
+
+func errorLines(err error) []string {
+	if err == nil {
+		return nil
+	}
+	return strings.Split(err.Error(), "\n")
+}
+
+const (
+	gobgp = "bgp_speaker = gobgp\n"
+	leaf  = "[peer:a]\naddress = 192.0.2.1\nremote_as = 65000\n"
+)
+
+// Each file below starts with a [DEFAULT] line.
+var valueCases = []struct {
+	name, file string
+	change     func(*Config)
+	warnings   []string
+}{
+	{name: "defaults"},
+	{
+		name: "our own options",
+		file: "dataplane = ovs\nrule_scope = bridge\nfastpath_uplinks = eth0,\n  eth1,\nfastpath_bypass_firewall = on\nfastpath_lease = 5\n" +
+			"withdraw_hold_time = 3\nstatus_socket = /run/a.sock\nbgp_graceful_restart_time = 0\n[ovn]\novn_verify_hostname = yes",
+		change: func(c *Config) {
+			c.Dataplane = Dataplane{state.ModeOVS, state.ScopeBridge, []state.Device{"eth0", "eth1"}, true, 5 * time.Second}
+			c.WithdrawHoldTime, c.StatusSocket, c.BGP.GracefulRestartTime, c.OVN.VerifyHostname = 3*time.Second, "/run/a.sock", 0, true
+		},
+	},
+	{
+		name: "tenants",
+		file: "expose_ipv6_gua_tenant_networks = 1\nadvertisement_method_tenant_networks = subnet\nrequire_snat_disabled_for_tenant_networks = True\naddress_scopes = x\naddress_scopes = a, b",
+		change: func(c *Config) {
+			c.Tenants = Tenants{ExposeGUA: true, AdvertiseSubnets: true, RequireNoSNAT: true, AddressScopes: []string{"a", "b"}}
+		},
+		warnings: []string{"f:4: …no effect with driver ovn_bgp_driver"},
+	},
+	{
+		name: "FRR",
+		file: "bgp_AS = 1.10\nbgp_nic = lo1\nbgp_vrf = red\nbgp_vrf_table_id = 1_000\nfrr_reconcile_interval = 2\nbgp_driver = frr",
+		change: func(c *Config) {
+			c.BGP.AS, c.BGP.NIC, c.BGP.VRF, c.BGP.VRFTable, c.FRRReconcileInterval = 65546, "lo1", "red", 1000, 2*time.Second
+		},
+	},
+	{
+		name: "logging",
+		file: "logdir = /var/log\nlogfile = b.log\nuse_stderr = 1\nuse_json = 1\nuse_journal = 1\nuse_syslog = 1\nsyslog_log_facility = local3",
+		change: func(c *Config) {
+			c.Logging = Logging{File: "/var/log/b.log", Stderr: true, JSON: true, Journal: true, Syslog: true, Facility: syslog.LOG_LOCAL3}
+		},
+	},
+	{name: "log_dir alone", file: "log_dir = /l", change: func(c *Config) { c.Logging.File = "/l/ovn-bgp-agent.log" }},
+	{name: "absolute log_file", file: "log_dir = /l\nlog_file = /m/a", change: func(c *Config) { c.Logging.File = "/m/a" }},
+	{
+		name: "cluster over several lines",
+		file: "[OVN]\novn_sb_connection = ssl:[2001:db8::1]:6642,\n  tcp:2001:db8::2:6642, tcp:db-0.ovn",
+		change: func(c *Config) {
+			c.OVN.SB.Remote = "ssl:[2001:db8::1]:6642,tcp:2001:db8::2:6642,tcp:db-0.ovn"
+		},
+	},
+	{
+		name:   "section beats its alias",
+		file:   "[ovn]\novn_sb_ca_cert = a\n[DEFAULT]\novn_sb_ca_cert = b\novn_sb_certificate =",
+		change: func(c *Config) { c.OVN.SB.CACert, c.OVN.SB.Certificate = "a", "" },
+	},
+	{
+		name: "references",
+		file: "bgp_nic = ${bgp_vrf}0\nlog_file = ${ovn.ovn_nb_ca_cert}$bgp_router_id-$$\n[ovn]\novn_sb_ca_cert = $ovn_nb_ca_cert\novn_nb_ca_cert = /$bgp_nic",
+		change: func(c *Config) {
+			c.BGP.NIC, c.Logging.File, c.OVN.SB.CACert, c.OVN.NB.CACert = "bgp-vrf0", "/bgp-vrf0-$", "/bgp-vrf0", "/bgp-vrf0"
+		},
+	},
+	{
+		name:   "an interval of nines does not overflow",
+		file:   "reconcile_interval = 999999999999",
+		change: func(c *Config) { c.ReconcileInterval = (1<<31 - 1) * time.Second },
+	},
+	{
+		name: "peers",
+		file: gobgp + "[peer:Leaf2]\naddress = 2001:db8::1\nremote_as = internal\nport = 1790\n" + leaf + "[peer:leaf2]\nlocal_address = 2001:db8::2",
+		change: func(c *Config) {
+			c.BGP.Speaker = SpeakerGoBGP
+			c.BGP.Peers = []Peer{
+				{Name: "a", Address: netip.MustParseAddrPort("192.0.2.1:179"), RemoteAS: 65000},
+				{"leaf2", netip.MustParseAddrPort("[2001:db8::1]:1790"), 64999, netip.MustParseAddr("2001:db8::2")},
+			}
+		},
+	},
+	{name: "peers without the embedded speaker", file: leaf, warnings: []string{"f:2: [peer:a] is ignored…bgp_speaker = gobgp"}},
+	{
+		name: "near misses",
+		file: "bgp_as = 1\nbgp-nic = x\nexpose_tenant_network = true\nroot_helper = x\ndisable_ipv6 = 1\n[default]\ndebug = 1\n[peer a]\nx = 1\n[ovn]\ndebug = 1",
+		warnings: []string{
+			"f:2: …bgp_as…did you mean bgp_AS?", "f:3: …did you mean bgp_nic?", "f:4: …did you mean expose_tenant_networks?",
+			"f:5: …belongs in [agent]", `f:6: unknown option "disable_ipv6" in [DEFAULT] is ignored`,
+			"f:7: …did you mean [DEFAULT]?", "f:9: …did you mean [peer:NAME]?", "f:12: …belongs in [DEFAULT]",
+		},
+	},
+	{
+		name: "library settings are quiet",
+		file: "logging_default_format_string = %(x)s $y\nlog_rotation_type = size\nmax_logfile_count = 3\n[privsep_vtysh]\nuser = x\n[oslo_concurrency]\nlock_path = $state_path",
+	},
+	{
+		name:     "bad values of unused options",
+		file:     "evpn_local_ip = None\n[ovn]\novn_nb_connection = x\n[local_ovn_cluster]\npeer_ips = []",
+		warnings: []string{"f:4: …does not use", "f:2: [DEFAULT] evpn_local_ip…does not use", "f:6: …does not use"},
+	},
+	{
+		name:     "intervals that are not positive",
+		file:     "reconcile_interval = 0\novsdb_connection_timeout =",
+		warnings: []string{"f:2: …using 300", "f:3: …using 180"},
+	},
+}
+
+func TestValues(t *testing.T) {
+	for _, tt := range valueCases {
+		t.Run(tt.name, func(t *testing.T) {
+			got, warnings, err := loadText("[DEFAULT]\n" + tt.file)
+			expectSettings(t, got, err, tt.change)
+			expectLines(t, warningLines(warnings), tt.warnings)
+		})
+	}
+}
+
+var faultCases = map[string][]string{
+	"driver = NB_OVN_BGP_DRIVER\nexposing_method = vrf":   {"f:2: [DEFAULT] driver: …is not ovn_bgp_driver, nb_ovn_bgp_driver"},
+	"driver = ovn_evpn_driver":                            {"f:2: [DEFAULT] driver: ovn_evpn_driver is not supported"},
+	"driver = nb_ovn_bgp_driver\nexposing_method = vrf":   {"f:3: [DEFAULT] exposing_method: vrf is not supported"},
+	"driver = nb_ovn_bgp_driver\nexposing_method = ovn":   {"f:3: [DEFAULT] exposing_method: ovn is not supported"},
+	"driver = nb_ovn_bgp_driver\nexposing_method = l2vni": {"f:3: …no driver implements l2vni"},
+	"exposing_method = dynamic":                           {"f:2: …no driver implements dynamic"},
+	"exposing_method = vrf":                               {"f:2: …vrf does not work with driver ovn_bgp_driver (default)"},
+	"bgp_driver = frr_k8s":                                {"f:2: [DEFAULT] bgp_driver: …frr_k8s…not supported"},
+
+	"driver = ovn_stretched_l2_bgp_driver\nrequire_snat_disabled_for_tenant_networks = true": {"f:3: …cannot see SNAT"},
+
+	"debug =\nbgp_AS = 0\nnonsense\nbgp_router_id = ::1": {"f:4: expected key = value", "f:3: [DEFAULT] bgp_AS", "f:5: [DEFAULT] bgp_router_id", "f:2: [DEFAULT] debug"},
+	"debug = true # for now":                             {"f:2: …a comment needs a line of its own"},
+	"log_file = /a.log ; old":                            {"f:2: …a comment needs a line of its own"},
+	"log_file = /a.log\n  debug = true":                  {"f:2: …an indented line continues"},
+	"bgp_AS = 4294967296":                                {"f:2: …not an AS number"},
+	"bgp_AS = 64999\n router bgp 1":                      {"f:2: …not an AS number"},
+	"bgp_vrf_table_id = 254":                             {"f:2: …kernel's own"},
+	"bgp_vrf_table_id =":                                 {"f:2: …empty"},
+	"bgp_nic = a-name-that-is-too-long":                  {"f:2: …1 to 15 characters"},
+	"bgp_nic = bgp-vrf":                                  {"f:2: …also the name of bgp_vrf"},
+	"reconcile_interval = 5m":                            {"f:2: …not a whole number"},
+	"fastpath_lease = 0":                                 {"f:2: …not between 1 and"},
+	"fastpath_uplinks = eth0 eth1":                       {"f:2: [DEFAULT] fastpath_uplinks"},
+	"bgp_graceful_restart_time = 4096":                   {"f:2: …not between 0 and 4095"},
+	"status_socket = agent.sock":                         {"f:2: …absolute path"},
+	"address_scopes = ['a', 'b']":                        {"f:2: …no brackets or quotes"},
+	"ovsdb_connection =":                                 {"f:2: …empty"},
+	"ovsdb_connection = /run/db.sock":                    {"f:2: …is not unix:PATH"},
+	"ovn_sb_connection = tcp:192.0.2.1:66420":            {"f:2: [ovn] ovn_sb_connection: port of"},
+	"use_syslog = true\nsyslog_log_facility = loud":      {"f:3: …not a syslog facility"},
+	"[agent]\nroot_helper = sudo 'x":                     {"f:3: [agent] root_helper: …not a command line"},
+	"log_dir = $HOME":                                    {"f:2: [DEFAULT] log_dir: $HOME: no option has that name"},
+	"log_dir = $log_file\nlog_file = $log_dir":           {"f:3: …refers to itself", "f:2: …refers to itself"},
+
+	gobgp:                                   {"f:2: …needs a [peer:NAME] section"},
+	gobgp + "[peer:a]":                      {"f:3: [peer:a] address is missing", "f:3: [peer:a] remote_as is missing"},
+	gobgp + leaf + "bfd = 1\npassword = x":  {"f:6: [peer:a] bfd: …does not support", "f:7: [peer:a] password: …does not support"},
+	gobgp + leaf + "remote-as = 1":          {"f:6: …did you mean remote_as?"},
+	gobgp + leaf + "address = fe80::1%eth0": {"f:6: …unnumbered"},
+	gobgp + leaf + "address = 0.0.0.0":      {"f:6: …not the address of one host"},
+	gobgp + leaf + "address = 2001:db8::1":  {"f:2: …needs bgp_router_id"},
+	gobgp + leaf + "local_address = ::1":    {"f:6: …same family"},
+	gobgp + leaf + "port = 0":               {"f:6: [peer:a] port"},
+
+	gobgp + leaf + strings.Replace(leaf, ":a", ":b", 1): {"f:7: [peer:b] address: [peer:a] has the same"},
+	gobgp + strings.Replace(leaf, ":a", ":", 1):         {"f:3: …a peer's name"},
+}
+
+func TestFaults(t *testing.T) {
+	for file, want := range faultCases {
+		t.Run(file, func(t *testing.T) {
+			_, _, err := loadText("[DEFAULT]\n" + file)
+			expectLines(t, errorLines(err), want)
+		})
+	}
+}
+
+// FuzzLoad checks that any file gives either faults with their place, or a value
+// that keeps the promises of Config.
+func FuzzLoad(f *testing.F) {
+	for _, tt := range valueCases {
+		f.Add(tt.file)
+	}
+	for file := range faultCases {
+		f.Add(file)
+	}
+	f.Fuzz(func(t *testing.T, file string) {
+		c, warnings, err := loadText("[DEFAULT]\n" + file)
+		for _, line := range append(errorLines(err), warningLines(warnings)...) {
+			if !strings.HasPrefix(line, "f:") && !strings.HasPrefix(line, "default: ") {
+				t.Errorf("no place in %q", line)
+			}
+		}
+		if err != nil {
+			return
+		}
+		_, nicErr := state.ParseDevice(string(c.BGP.NIC))
+		if min(c.ReconcileInterval, c.FRRReconcileInterval, c.OVN.Timeout, c.Dataplane.Lease) <= 0 ||
+			nicErr != nil || c.BGP.AS == 0 || c.Method != MethodUnderlay || strings.ContainsAny(string(c.OVSDB), " \n") ||
+			(c.BGP.Speaker == SpeakerGoBGP) != (len(c.BGP.Peers) > 0) {
+			t.Errorf("accepted %+v", c)
+		}
+	})
+}
