@@ -76,7 +76,10 @@ func TestOriginalAgentUnderstandsTheRows(t *testing.T) {
 			t.Parallel()
 			c := lab.New(t).Cloud(lab.CloudSpec{Daemons: daemons, Nodes: []lab.NodeSpec{{FRR: true}}})
 			node := c.Nodes[0]
-			external, tenant := c.ProviderNetwork(public), c.TenantNetwork(private)
+			// No IPv6 here: on a stand-in bgp-nic the gateway's address is the
+			// node's own, and the kernel refuses an IPv6 route through that.
+			tenant := c.TenantNetwork(lab.NetworkSpec{Name: "private", Subnets: []string{"198.51.100.0/24"}})
+			external := c.ProviderNetwork(public)
 			router := c.Router(lab.RouterSpec{Name: "router", External: external, Gateways: c.Nodes}, tenant)
 			direct, member := external.VM("direct", node), tenant.VM("member", node)
 			fip, lb := router.FloatingIP(member), router.LoadBalancer("lb", external, member)

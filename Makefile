@@ -1,0 +1,62 @@
+PREFIX  ?= /usr/local
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo unknown)
+
+# The lab calls sudo by itself, so Go and its caches stay the user's.
+SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
+export CGO_ENABLED := 0
+
+AGENT    := bin/ovn-bgp-agent
+IN_LAB   := LAB_AGENT=$(CURDIR)/$(AGENT)
+ONE_BOOT := $(IN_LAB) go run ./test/lab/oneboot
+
+# The linter's many dependencies stay out of go.mod.
+LINT_VERSION := v2.15.0
+TOOLS        ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/ovn-bgp-agent
+LINT         := $(TOOLS)/golangci-lint-$(LINT_VERSION)/golangci-lint
+
+.PHONY: build install generate lint test-unit test test-full bench demo clean
+
+build:
+	go build -ldflags '-s -w -X main.version=$(VERSION)' -o $(AGENT) ./cmd/ovn-bgp-agent
+
+# "sudo make install" often has no Go, so it uses the binary that is there.
+install: | $(AGENT)
+	install -D -m 755 $(AGENT) $(DESTDIR)$(PREFIX)/bin/ovn-bgp-agent
+
+$(AGENT):
+	$(MAKE) build
+
+# The BPF objects are committed, and another clang would give other bytes.
+generate:
+	@command -v clang-14 >/dev/null && command -v llvm-strip-14 >/dev/null || { \
+		$(SUDO) apt-get -qq update; \
+		$(SUDO) env DEBIAN_FRONTEND=noninteractive apt-get -q install -y --no-install-recommends clang-14 llvm-14; }
+	go generate ./...
+
+lint: $(LINT)
+	go vet -tags lab,full ./...
+	$(LINT) run --allow-serial-runners ./...
+
+$(LINT):
+	GOBIN=$(@D) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
+
+test-unit:
+	go test ./...
+
+test: build
+	$(ONE_BOOT) go test -tags lab -timeout 20m ./...
+
+test-full: build
+	$(ONE_BOOT) go test -tags lab,full -timeout 60m ./...
+	LAB_KERNEL=6.1 $(ONE_BOOT) go test -tags lab,full -timeout 60m -run '^TestGuest' ./...
+
+bench: build
+	go build -o bin/bench ./bench
+	$(IN_LAB) bin/bench $(ARGS)
+
+demo: build
+	@go build -o bin/demo ./test/demo
+	@$(IN_LAB) bin/demo $(ARGS)
+
+clean:
+	rm -rf bin dist
