@@ -57,10 +57,7 @@ func startRouter(local identity, peer config.Peer, log *slog.Logger, wake func()
 		Asn: local.as, RouterId: local.routerID.String(), ListenPort: -1,
 	}})
 	if err == nil {
-		// A received route must not displace ours as the best for its prefix.
-		err = r.server.SetPolicyAssignment(ctx, &api.SetPolicyAssignmentRequest{Assignment: &api.PolicyAssignment{
-			Direction: api.PolicyDirection_IMPORT, DefaultAction: api.RouteAction_REJECT,
-		}})
+		err = r.ignoreReceivedRoutes(ctx)
 	}
 	if err == nil {
 		err = r.server.WatchEvent(ctx, &api.WatchEventRequest{Peer: &api.WatchEventRequest_Peer{}},
@@ -71,6 +68,23 @@ func startRouter(local identity, peer config.Peer, log *slog.Logger, wake func()
 		return nil, fmt.Errorf("start GoBGP: %w", err)
 	}
 	return r, nil
+}
+
+// ignoreReceivedRoutes keeps a peer's route from displacing ours as the best for
+// its prefix. Our own routes pass through the import policy too.
+func (r *router) ignoreReceivedRoutes(ctx context.Context) error {
+	policy := &api.Policy{Name: "only-ours", Statements: []*api.Statement{{
+		Name:       "ours",
+		Conditions: &api.Conditions{RouteType: api.Conditions_ROUTE_TYPE_LOCAL},
+		Actions:    &api.Actions{RouteAction: api.RouteAction_ACCEPT},
+	}}}
+	if err := r.server.AddPolicy(ctx, &api.AddPolicyRequest{Policy: policy}); err != nil {
+		return err
+	}
+	return r.server.SetPolicyAssignment(ctx, &api.SetPolicyAssignmentRequest{Assignment: &api.PolicyAssignment{
+		Name: "global", Direction: api.PolicyDirection_IMPORT,
+		Policies: []*api.Policy{policy}, DefaultAction: api.RouteAction_REJECT,
+	}})
 }
 
 func (r *router) stop() error {

@@ -23,6 +23,8 @@ type session struct {
 	loaded routes
 	// offered counts what is loaded, and heldBack what has no next hop.
 	offered, heldBack perFamily[int]
+	// current spares the supervisor a walk over routes that have not changed.
+	current bool
 
 	seen    peerState
 	failure error
@@ -50,9 +52,13 @@ func (c *session) converge(ctx context.Context, local identity, want routes, log
 		if err != nil {
 			return err
 		}
-		c.router, c.loaded = r, routes{}
+		c.router, c.loaded, c.current = r, routes{}, false
 	}
-	loadErr := c.load(ctx, want)
+	var loadErr error
+	if !c.current {
+		loadErr = c.load(ctx, want)
+		c.current = loadErr == nil
+	}
 	if err := ctx.Err(); err != nil {
 		return err
 	}

@@ -134,6 +134,9 @@ func (s *Speaker) Announce(ctx context.Context, list []Route) error {
 		s.poke()
 	}
 	s.want = want
+	for _, c := range s.sessions {
+		c.current = false
+	}
 	return errors.Join(append(errs, s.converge(ctx))...)
 }
 
@@ -271,7 +274,7 @@ func (s *Speaker) locate() {
 		if c.unlocated = err; err != nil {
 			continue
 		}
-		c.self = self
+		c.self, c.current = self, c.current && self == c.self
 		if !s.derived.IsValid() && overIPv4(c.peer) {
 			s.derived = self.v4
 		}
