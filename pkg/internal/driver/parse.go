@@ -68,17 +68,24 @@ func (p *Parser) Name(what, s string) string { return p.text(what, s, MaxName) }
 func (p *Parser) Key(column map[string]string, key string) string { return p.Name(key, column[key]) }
 
 // fields splits a list at spaces and commas.
-func (p *Parser) fields(what, s string, maxText, maxItems int) []string {
-	fields := strings.Fields(strings.ReplaceAll(p.text(what, s, maxText), ",", " "))
-	if !p.Within(what, len(fields), maxItems) {
+func (p *Parser) fields(what, s string, maxText int) []string {
+	return strings.Fields(strings.ReplaceAll(p.text(what, s, maxText), ",", " "))
+}
+
+func (p *Parser) limit(what string, items []string, limit int) []string {
+	if !p.Within(what, len(items), limit) {
 		return nil
 	}
-	return fields
+	return items
+}
+
+func (p *Parser) list(what, s string) []string {
+	return p.limit(what, p.fields(what, s, MaxText), MaxItems)
 }
 
 // Names reads a list as a sorted set.
 func (p *Parser) Names(what, s string) []string {
-	return Sorted(slices.DeleteFunc(p.fields(what, s, MaxText, MaxItems), func(name string) bool {
+	return Sorted(slices.DeleteFunc(p.list(what, s), func(name string) bool {
 		return p.Name(what, name) == ""
 	}))
 }
@@ -128,15 +135,12 @@ func (p *Parser) CIDR(what, s string) netip.Prefix {
 
 // CIDRs reads a list of CIDR.
 func (p *Parser) CIDRs(what, s string) []netip.Prefix {
-	return p.cidrs(what, p.fields(what, s, MaxText, MaxItems))
+	return p.cidrs(what, p.list(what, s))
 }
 
 // CIDRSet reads a column that is a set of CIDR, in the database's order.
 func (p *Parser) CIDRSet(what string, set []string) []netip.Prefix {
-	if !p.Within(what, len(set), MaxItems) {
-		return nil
-	}
-	return p.cidrs(what, Sorted(set))
+	return p.cidrs(what, Sorted(p.limit(what, set, MaxItems)))
 }
 
 func (p *Parser) cidrs(what string, items []string) []netip.Prefix {
@@ -161,17 +165,15 @@ type Endpoint struct {
 // entries of the form "MAC IP...", and OVN's keywords. A port whose addresses
 // are "unknown" gets those of cidrs.
 func (p *Parser) Endpoints(what string, entries []string, cidrs []netip.Prefix) []Endpoint {
-	if !p.Within(what, len(entries), MaxItems) {
-		return nil
-	}
+	entries = p.limit(what, entries, MaxItems)
 	var all []Endpoint
 	for _, entry := range Sorted(entries) {
-		fields := p.fields(what, entry, MaxText, MaxItems+1)
+		fields := p.fields(what, entry, MaxText)
 		if len(fields) == 0 || slices.Contains(fields, "dynamic") || entry == "unknown" || entry == "router" {
 			continue
 		}
 		mac := p.MAC(what, fields[0])
-		for _, cidr := range p.cidrs(what, fields[1:]) {
+		for _, cidr := range p.cidrs(what, p.limit(what, fields[1:], MaxItems)) {
 			all = append(all, Endpoint{CIDR: cidr, MAC: mac})
 		}
 		if !p.Within(what, len(all), MaxItems) {
@@ -208,9 +210,9 @@ func (p *Parser) NATEntry(entry string) (port string, ips []netip.Prefix) {
 	addresses, condition, _ := strings.Cut(entry, `is_chassis_resident("`)
 	port, _, _ = strings.Cut(condition, `")`)
 	port = strings.Clone(p.Name(what, port)) // It must not keep a refused entry in memory.
-	if fields := p.fields(what, addresses, MaxNATText, MaxNATItems+1); len(fields) > 0 {
+	if fields := p.fields(what, addresses, MaxNATText); len(fields) > 0 {
 		p.MAC(what, fields[0])
-		ips = p.cidrs(what, fields[1:])
+		ips = p.cidrs(what, p.limit(what, fields[1:], MaxNATItems))
 	}
 	return port, ips
 }

@@ -13,6 +13,7 @@ import (
 
 	"go.uber.org/goleak"
 
+	"ovn-bgp-agent/pkg/internal/ovsdb/schematest"
 	"ovn-bgp-agent/test/lab"
 )
 
@@ -174,7 +175,7 @@ func TestRefusesAClusterThatWentBackInTime(t *testing.T) {
 
 func TestAdaptsToAnOldSchemaAndToItsUpgrade(t *testing.T) {
 	l := lab.New(t)
-	db := l.Database(lab.DatabaseSpec{Schema: schemaWithout(t, l, "Logical_Switch_Port.tag",
+	db := l.Database(lab.DatabaseSpec{Schema: schematest.Without(t, lab.SchemaNB, "Logical_Switch_Port.tag",
 		"DHCP_Options", "Logical_Switch_Port.dhcpv4_options", "Logical_Switch_Port.dhcpv6_options")})
 	db.Transact(`{"op":"insert","table":"Logical_Switch_Port","uuid-name":"p","row":{"name":"p"}}`,
 		`{"op":"insert","table":"Logical_Switch","row":{"name":"a","ports":["named-uuid","p"]}}`)
@@ -202,7 +203,7 @@ func TestNamesWhatIsWrongWithTheDatabase(t *testing.T) {
 	l := lab.New(t)
 	for schema, want := range map[string]string{
 		lab.SchemaSB: "has no database OVN_Northbound",
-		schemaWithout(t, l, "Logical_Switch_Port.up"): "no usable column Logical_Switch_Port.up",
+		schematest.Without(t, lab.SchemaNB, "Logical_Switch_Port.up"): "no usable column Logical_Switch_Port.up",
 	} {
 		db := l.Database(lab.DatabaseSpec{Schema: schema})
 		f := start(t, l, &mirror{}, Options{Remote: db.Remote()})

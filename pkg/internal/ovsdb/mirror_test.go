@@ -4,11 +4,8 @@ package ovsdb
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"maps"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -181,38 +178,4 @@ func diffContent(want, got content) error {
 		return fmt.Errorf("(-want +got):\n%s", diff)
 	}
 	return nil
-}
-
-// schemaWithout writes the Northbound schema less some "table" or "table.column".
-func schemaWithout(t *testing.T, l *lab.Lab, parts ...string) string {
-	t.Helper()
-	data, err := os.ReadFile(lab.SchemaNB)
-	if err != nil {
-		t.Fatal(err)
-	}
-	var schema struct {
-		Name    string                    `json:"name"`
-		Version string                    `json:"version"`
-		Tables  map[string]map[string]any `json:"tables"`
-	}
-	if err := json.Unmarshal(data, &schema); err != nil {
-		t.Fatal(err)
-	}
-	schema.Version = "1.0.0"
-	for _, part := range parts {
-		table, column, ok := strings.Cut(part, ".")
-		if columns, _ := schema.Tables[table]["columns"].(map[string]any); ok {
-			delete(columns, column)
-		} else {
-			delete(schema.Tables, table)
-		}
-	}
-	if data, err = json.Marshal(schema); err != nil {
-		t.Fatal(err)
-	}
-	path := filepath.Join(l.Dir(), "old.ovsschema")
-	if err := os.WriteFile(path, data, 0o600); err != nil {
-		t.Fatal(err)
-	}
-	return path
 }

@@ -1,0 +1,137 @@
+// Package drivertest holds what the tests of the drivers share.
+package drivertest
+
+import (
+	"fmt"
+	"net/netip"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"ovn-bgp-agent/pkg/internal/driver"
+	"ovn-bgp-agent/pkg/internal/intent"
+	"ovn-bgp-agent/pkg/internal/ovsdb"
+)
+
+// Here is the chassis under test.
+var Here = intent.Chassis{ID: "id-a", Hostname: "a.example.org", Mappings: []intent.Mapping{
+	{Physnet: "public", Bridge: "br-ex", Position: 1},
+	{Physnet: "storage", Bridge: "br-storage", Position: 2},
+}}
+
+// Rows is the content of a database. A later row replaces one with the same UUID.
+type Rows []ovsdb.Model
+
+// With returns a longer copy.
+func (r Rows) With(more ...ovsdb.Model) Rows { return slices.Concat(r, more) }
+
+// Without returns a copy that lacks the rows with these UUIDs.
+func (r Rows) Without(ids ...string) Rows {
+	return slices.DeleteFunc(slices.Clone(r), func(row ovsdb.Model) bool { return slices.Contains(ids, idOf(row)) })
+}
+
+func idOf(row ovsdb.Model) string { return reflect.ValueOf(row).Elem().FieldByName("UUID").String() }
+
+// Edit returns a changed copy of a row.
+func Edit[R any](row *R, edits ...func(*R)) *R {
+	row = ovsdb.Clone(row)
+	for _, edit := range edits {
+		edit(row)
+	}
+	return row
+}
+
+// Load gives a driver a complete view, and takes the signal that follows.
+func Load(d driver.Driver, rows Rows) driver.Driver {
+	loader := d.Load()
+	for _, row := range rows {
+		loader.Add(ovsdb.Change{Row: row})
+	}
+	loader.Commit()
+	<-d.Changed()
+	return d
+}
+
+// Apply gives a driver one transaction, and reports whether it signalled.
+func Apply(d driver.Driver, changes ...ovsdb.Change) bool {
+	d.Apply(changes)
+	select {
+	case <-d.Changed():
+		return true
+	default:
+		return false
+	}
+}
+
+// Lines describes the addresses, subnets and faults of an Intent.
+func Lines(in intent.Intent) []string {
+	var lines []string
+	for _, a := range in.Addresses {
+		line := fmt.Sprint(a.IP, " ", a.Kind, " ", a.Network)
+		if !a.MAC.IsZero() {
+			line += fmt.Sprint(" ", a.MAC)
+		}
+		if len(a.Proxies) > 0 {
+			line += fmt.Sprint(" proxy ", a.Proxies)
+		}
+		if a.Behind.IsValid() {
+			line += fmt.Sprint(" behind ", a.Behind)
+		}
+		lines = append(lines, line)
+	}
+	for _, s := range in.Subnets {
+		line := strings.TrimSpace(fmt.Sprint(s.Prefix, " via ", s.Gateway, " ", s.Network))
+		if s.Announce {
+			line += " announced"
+		}
+		lines = append(lines, line)
+	}
+	for _, f := range in.Faults {
+		lines = append(lines, "fault "+f.Origin.Row+": "+f.Origin.Why)
+	}
+	return lines
+}
+
+// Case is a database and what Here should expose of it.
+type Case struct {
+	Name   string
+	Rows   Rows
+	Policy intent.Policy
+	// Want is in the form of Lines, in any order.
+	Want []string
+	// Explain holds, by IP, a text that one of its explanations must contain.
+	Explain map[string]string
+}
+
+// Run checks each case on a new driver.
+func Run(t *testing.T, newDriver func() driver.Driver, cases []Case) {
+	t.Helper()
+	for _, c := range cases {
+		t.Run(c.Name, func(t *testing.T) {
+			d := Load(newDriver(), c.Rows)
+			in, err := d.Intent(Here, c.Policy)
+			if err != nil {
+				t.Fatal(err)
+			}
+			if diff := Diff(c.Want, in); diff != "" {
+				t.Error(diff)
+			}
+			for ip, want := range c.Explain {
+				if got := fmt.Sprint(d.Explain(netip.MustParseAddr(ip), Here, c.Policy)); !strings.Contains(got, want) {
+					t.Errorf("Explain(%s) = %s, want %q in it", ip, got, want)
+				}
+			}
+		})
+	}
+}
+
+// Diff compares the Lines of an Intent, in any order. It is empty if they match.
+func Diff(want []string, in intent.Intent) string {
+	if diff := cmp.Diff(slices.Sorted(slices.Values(want)), slices.Sorted(slices.Values(Lines(in)))); diff != "" {
+		return "Intent (-want +got):\n" + diff
+	}
+	return ""
+}

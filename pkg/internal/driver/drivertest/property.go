@@ -1,0 +1,103 @@
+package drivertest
+
+import (
+	"flag"
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+
+	"pgregory.net/rapid"
+
+	"ovn-bgp-agent/pkg/internal/driver"
+	"ovn-bgp-agent/pkg/internal/intent"
+	"ovn-bgp-agent/pkg/internal/ovsdb"
+)
+
+// CheckUpdates mixes the rows of the cases into random transactions. It plays an
+// agent that asks for an Intent only when signalled, and requires that this
+// Intent is always the one of a cold start. -rapid.seed picks another seed.
+func CheckUpdates(t *testing.T, newDriver func() driver.Driver, cases []Case) {
+	t.Helper()
+	if seed := flag.Lookup("rapid.seed").Value; seed.String() == "0" {
+		if err := seed.Set("1"); err != nil {
+			t.Fatal(err)
+		}
+	}
+	variants := map[string]Rows{}
+	for _, c := range cases {
+		for _, row := range c.Rows {
+			if id := idOf(row); !slices.Contains(variants[id], row) {
+				variants[id] = append(variants[id], row)
+			}
+		}
+	}
+	ids := slices.Sorted(maps.Keys(variants))
+	pick := func(t *rapid.T) Case { return cases[rapid.IntRange(0, 1<<20).Draw(t, "case")%len(cases)] }
+
+	rapid.Check(t, func(t *rapid.T) {
+		c := pick(t)
+		db := map[string]ovsdb.Model{}
+		for _, row := range slices.Concat(pick(t).Rows, pick(t).Rows, c.Rows) {
+			db[idOf(row)] = row
+		}
+		coldStart := func() driver.Driver {
+			var rows Rows
+			for _, id := range rapid.Permutation(slices.Sorted(maps.Keys(db))).Draw(t, "order") {
+				rows = append(rows, db[id])
+			}
+			return Load(newDriver(), rows)
+		}
+		live := coldStart()
+		have, haveErr := live.Intent(Here, c.Policy)
+		for range 40 {
+			var batch []ovsdb.Change
+			for _, id := range rapid.SliceOfN(rapid.SampledFrom(ids), 1, 3).Draw(t, "rows") {
+				if old, ok := db[id]; ok && rapid.IntRange(0, 5).Draw(t, "delete") == 5 {
+					delete(db, id)
+					batch = append(batch, ovsdb.Change{Row: old, Deleted: true})
+					continue
+				}
+				db[id] = variants[id][rapid.IntRange(0, len(variants[id])-1).Draw(t, "variant")]
+				batch = append(batch, ovsdb.Change{Row: db[id]})
+			}
+			woke := Apply(live, batch...)
+			if woke {
+				have, haveErr = live.Intent(Here, c.Policy)
+			}
+			want, wantErr := coldStart().Intent(Here, c.Policy)
+			if !reflect.DeepEqual(have, want) || !reflect.DeepEqual(haveErr, wantErr) {
+				t.Fatalf("signalled: %v\nhave %+v, %v\nwant %+v, %v", woke, have, haveErr, want, wantErr)
+			}
+		}
+		checkContract(t, live, c.Policy, have)
+	})
+}
+
+// checkContract tests what package intent promises of every Intent.
+func checkContract(t *rapid.T, d driver.Driver, policy intent.Policy, in intent.Intent) {
+	for i, a := range in.Addresses {
+		if i > 0 && !in.Addresses[i-1].IP.Less(a.IP) {
+			t.Errorf("%s is repeated or out of order", a.IP)
+		}
+		if !slices.ContainsFunc(in.Networks, func(n intent.Network) bool { return n.ID == a.Network }) {
+			t.Errorf("%s is on the unknown network %q", a.IP, a.Network)
+		}
+		carries := func(s intent.Subnet) bool { return s.Prefix == a.Behind && s.Prefix.Contains(a.IP) }
+		if a.Behind.IsValid() && !slices.ContainsFunc(in.Subnets, carries) {
+			t.Errorf("no subnet carries %s behind %s", a.IP, a.Behind)
+		}
+		if why := d.Explain(a.IP, Here, policy); len(why) == 0 || !strings.HasPrefix(why[0].Why, "exposed") {
+			t.Errorf("%s is exposed, but explained as %v", a.IP, why)
+		}
+	}
+	for i, s := range in.Subnets {
+		if i > 0 && in.Subnets[i-1].Prefix.Compare(s.Prefix) >= 0 {
+			t.Errorf("%s is repeated or out of order", s.Prefix)
+		}
+		if s.Prefix != s.Prefix.Masked() || s.Prefix.Addr().Is4() != s.Gateway.Addr().Is4() {
+			t.Errorf("subnet %s via %s is malformed", s.Prefix, s.Gateway)
+		}
+	}
+}

@@ -1,0 +1,87 @@
+package sb
+
+import (
+	"errors"
+	"slices"
+	"testing"
+
+	"ovn-bgp-agent/pkg/internal/driver"
+	"ovn-bgp-agent/pkg/internal/driver/drivertest"
+	"ovn-bgp-agent/pkg/internal/intent"
+	"ovn-bgp-agent/pkg/internal/ovsdb"
+)
+
+func TestPorts(t *testing.T)                    { drivertest.Run(t, New, portCases) }
+func TestFloatingIPs(t *testing.T)              { drivertest.Run(t, New, floatingIPCases) }
+func TestRoutersAndTenants(t *testing.T)        { drivertest.Run(t, New, routerCases) }
+func TestLoadBalancers(t *testing.T)            { drivertest.Run(t, New, balancerCases) }
+func TestBadRowCostsOnlyItself(t *testing.T)    { drivertest.Run(t, New, faultCases) }
+func TestAbsurdRowIsRefusedByName(t *testing.T) { drivertest.Run(t, New, absurdCases) }
+func TestStretched(t *testing.T)                { drivertest.Run(t, NewStretched, stretchedCases) }
+
+func TestAnyUpdatesEndInTheColdStartIntent(t *testing.T) {
+	drivertest.CheckUpdates(t, New, slices.Concat(portCases, floatingIPCases, routerCases, balancerCases, faultCases))
+}
+
+func TestAnyUpdatesEndInTheColdStartIntentWhenStretched(t *testing.T) {
+	drivertest.CheckUpdates(t, NewStretched, stretchedCases)
+}
+
+func TestNoIntentWithoutADatapath(t *testing.T) {
+	for _, d := range []driver.Driver{New(), NewStretched()} {
+		if _, err := d.Intent(drivertest.Here, hosts); !errors.Is(err, intent.ErrNotLoaded) {
+			t.Errorf("before a load: error = %v", err)
+		}
+		if _, err := drivertest.Load(d, cloud.Without("ext")).Intent(drivertest.Here, hosts); !errors.Is(err, intent.ErrEmpty) {
+			t.Errorf("after an empty load: error = %v", err)
+		}
+	}
+}
+
+func TestUpdatesForOthersDoNotWake(t *testing.T) {
+	remote := drivertest.Edit(providerVM, on("there"))
+	for _, tt := range []struct {
+		name      string
+		newDriver func() driver.Driver
+		row       ovsdb.Model
+		wakes     bool
+	}{
+		{"a port of another node", New, remote, false},
+		{"a port of another node going down", New, drivertest.Edit(remoteTenantVM, down), false},
+		{"another chassis", New, &chassisRow{UUID: "new", Name: "id-c"}, false},
+		{"a new datapath", New, &datapathRow{UUID: "new"}, false},
+		{"a group of no load balancer", New, &groupRow{UUID: "new", Datapaths: []string{"r", "ext"}}, false},
+		{"a port of ours", New, providerVM, true},
+		{"a failover", New, remoteGateway, true},
+		{"a failover, when stretched", NewStretched, remoteGateway, false},
+		{"a floating IP, when stretched", NewStretched, vmFIP, false},
+		{"a gateway's address, when stretched", NewStretched, ipv4Gateway, true},
+	} {
+		d := drivertest.Load(tt.newDriver(), tenantCloud)
+		if _, err := d.Intent(drivertest.Here, intent.Policy{}); err != nil {
+			t.Fatal(err)
+		}
+		if got := drivertest.Apply(d, ovsdb.Change{Row: tt.row}); got != tt.wakes {
+			t.Errorf("%s: signalled = %v, want %v", tt.name, got, tt.wakes)
+		}
+	}
+}
+
+func FuzzBadBindingSparesItsNeighbour(f *testing.F) {
+	f.Add("x", "", vmMAC+" 192.0.2.10", "")
+	f.Add("lrp-x", "patch", vmMAC+" 198.18.0.1/24", vmFIP.NATAddresses[0])
+	f.Add("cr-lrp-", "chassisredirect", "unknown", `is_chassis_resident("`)
+	f.Fuzz(func(t *testing.T, name, kind, entry, natEntry string) {
+		bad := drivertest.Edit(patchPort("bad", "r", "if", entry), ofType(kind), func(r *bindingRow) {
+			r.LogicalPort, r.NATAddresses = name, []string{natEntry}
+		})
+		rows := routed.With(providerVM, bad, drivertest.Edit(bad, on("here"), func(r *bindingRow) { r.UUID = "bound" }))
+		in, err := drivertest.Load(New(), rows).Intent(drivertest.Here, hosts)
+		if err != nil || !slices.ContainsFunc(in.Addresses, func(a intent.Address) bool { return a.IP.String() == "192.0.2.10" }) {
+			t.Errorf("Intent = %q, %v", drivertest.Lines(in), err)
+		}
+		if _, err := drivertest.Load(NewStretched(), rows).Intent(drivertest.Here, hosts); err != nil {
+			t.Error(err)
+		}
+	})
+}
