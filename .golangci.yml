@@ -12,3 +12,6 @@ linters:
 
 formatters:
   enable: [gofumpt]
+  settings:
+    gofumpt:
+      module-path: ovn-bgp-agent

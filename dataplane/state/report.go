@@ -54,6 +54,8 @@ type Change struct {
 type Fault struct {
 	Object string `json:"object"`
 	Cause  string `json:"cause"`
+	// Minor is set when traffic does not depend on the object.
+	Minor bool `json:"minor,omitzero"`
 }
 
 // Result tells how a pass went.

@@ -153,7 +153,7 @@ func (k *Kernel) Write(step Step) error {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	err := k.write(step)
-	if _, file := step.Object.(tableName); err != nil && !file {
+	if err != nil && !step.Minor() {
 		k.stale = true
 	}
 	return err

@@ -21,6 +21,12 @@ type Step struct {
 	Refused error
 }
 
+// Minor reports whether traffic flows the same if the step fails.
+func (s Step) Minor() bool {
+	_, name := s.Object.(tableName)
+	return name
+}
+
 // Prefix returns the destination that a step concerns, if it has one.
 func (s Step) Prefix() netip.Prefix {
 	switch o := s.Object.(type) {

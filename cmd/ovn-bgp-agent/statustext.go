@@ -1,0 +1,123 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+	"text/tabwriter"
+
+	"ovn-bgp-agent/pkg/status"
+)
+
+// shortList is how many healthy prefixes are shown unless all are asked for.
+const shortList = 20
+
+// table aligns tab-separated cells. A line without tabs ends a block.
+type table struct{ *tabwriter.Writer }
+
+func newTable(w io.Writer) table { return table{tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)} }
+
+func (t table) row(format string, args ...any) { fmt.Fprintf(t, format+"\n", args...) }
+
+// withNote adds a note to a word, if there is one.
+func withNote(word, note string) string {
+	if note == "" {
+		return word
+	}
+	return word + ": " + note
+}
+
+func printStatus(w io.Writer, s status.Status, all bool) error {
+	t := newTable(w)
+	if s.Ready {
+		t.row("State\tready")
+	} else {
+		t.row("State\tNOT READY")
+	}
+	for _, reason := range s.NotReady {
+		t.row("\t- %s", reason)
+	}
+	t.row("Agent\t%s, %s, %s", s.Version, s.Driver, s.Method)
+	if s.Chassis != "" {
+		t.row("Chassis\t%s on %s", s.Chassis, s.Hostname)
+	}
+	for _, db := range s.Databases {
+		if db.Connected {
+			t.row("%s\tconnected to %s, schema %s", db.Name, db.Remote, db.Schema)
+		} else {
+			t.row("%s\t%s", db.Name, withNote("not connected", db.Error))
+		}
+		for _, feature := range db.Disabled {
+			t.row("\t- disabled: %s", feature)
+		}
+	}
+	t.row("Speaker\t%s", withNote(s.Speaker.Kind, s.Speaker.Error))
+	for _, p := range s.Speaker.Peers {
+		t.row("\t- %s", withNote(fmt.Sprintf("%s %s, %d sent", p.Name, p.State, p.Sent), p.Problem))
+	}
+	printDataplane(t, s.Dataplane)
+	printExposed(t, s.Exposed, all)
+	if len(s.Faults) > 0 {
+		t.row("\nFAULT\tCAUSE")
+	}
+	for _, f := range s.Faults {
+		t.row("%s\t%s", f.Object, f.Cause)
+	}
+	return t.Flush()
+}
+
+func printDataplane(t table, d status.Dataplane) {
+	t.row("Dataplane\t%s", withNote(string(d.Mode), d.Reason))
+	for _, blocker := range d.Blockers {
+		if !strings.Contains(d.Reason, blocker) {
+			t.row("\t- %s", blocker)
+		}
+	}
+	for _, h := range d.Hooks {
+		attached := "attached"
+		if !h.Attached {
+			attached = "not attached"
+		}
+		t.row("\t- %s %s %s", h.Role, h.Device, withNote(attached, h.Reason))
+	}
+	if len(d.Forwarded) > 0 {
+		t.row("Forwarded\t%s", counters(d.Forwarded))
+		t.row("To the kernel\t%s", counters(d.Passed))
+	}
+	if d.Advice != "" {
+		t.row("Advice\t%s", d.Advice)
+	}
+}
+
+func counters(counts map[string]uint64) string {
+	var parts []string
+	for _, name := range slices.Sorted(maps.Keys(counts)) {
+		if counts[name] > 0 {
+			parts = append(parts, fmt.Sprintf("%s %d", name, counts[name]))
+		}
+	}
+	return cmp.Or(strings.Join(parts, ", "), "none")
+}
+
+func printExposed(t table, exposed []status.Exposed, all bool) {
+	if len(exposed) == 0 {
+		t.row("\nNothing is exposed.")
+		return
+	}
+	t.row("\nPREFIX\tKIND\tDEVICE\tROW\tSTAGE")
+	healthy := 0
+	for _, e := range exposed {
+		if e.Stage == status.Announced {
+			if healthy++; healthy > shortList && !all {
+				continue
+			}
+		}
+		t.row("%s\t%s\t%s\t%s\t%s", e.Prefix, e.Kind, cmp.Or(e.Device, "-"), e.Row, withNote(string(e.Stage), e.Reason))
+	}
+	if healthy > shortList && !all {
+		t.row("%d more are announced; --all lists them.", healthy-shortList)
+	}
+}

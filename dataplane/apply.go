@@ -1,0 +1,208 @@
+package dataplane
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"net/netip"
+	"slices"
+
+	"ovn-bgp-agent/dataplane/internal/frr"
+	"ovn-bgp-agent/dataplane/internal/kernel"
+	"ovn-bgp-agent/dataplane/internal/ovs"
+	"ovn-bgp-agent/dataplane/state"
+)
+
+// Apply makes the host equal to want, and writes only what differs. A failed
+// write costs only its own object and what depends on it, and is listed in the
+// result. An error means that the host could not be read, and nothing was removed.
+//
+// A caller with a speaker of its own withdraws before the call, and afterwards
+// announces all but what the result holds back.
+func (d *Dataplane) Apply(ctx context.Context, want *state.State) (state.Result, error) {
+	p := &pass{Dataplane: d, want: want, paths: newPaths(), stuck: map[netip.Prefix]bool{}}
+	p.result.Held = map[netip.Prefix]string{}
+	p.reannounceMissed()
+	plan, err := d.kernel.Plan(want)
+	if err != nil {
+		return p.result, err
+	}
+	if len(plan.Links) > 0 {
+		p.wire(plan.Links)
+		// The kernel adds and flushes other objects as links change.
+		if plan, err = d.kernel.Plan(want); err != nil {
+			return p.result, err
+		}
+	}
+	p.withdraw(plan.Withdraw)
+	p.wire(plan.Wire)
+	p.syncFlows(ctx)
+	p.announce(plan.Announce)
+	p.syncFastPath()
+	if unwired := p.unwire(plan.Unwire); p.clearFlows(ctx, plan.Former) && unwired {
+		p.unwire(plan.Release)
+	}
+	d.frr.Set(frr.Want{
+		Config:    want.FRR,
+		Interval:  d.frrInterval,
+		Trace:     d.kernel.IsVRF(want.FRR.Leak.VRF),
+		Announced: slices.SortedFunc(maps.Keys(d.announced), netip.Prefix.Compare),
+	})
+	return p.result, nil
+}
+
+// pass is one run of Apply.
+type pass struct {
+	*Dataplane
+	want   *state.State
+	result state.Result
+	paths  *paths
+	// stuck holds the prefixes that could not be withdrawn, and so stay wired.
+	stuck map[netip.Prefix]bool
+}
+
+func (p *pass) fail(f state.Fault) { p.result.Faults = append(p.result.Faults, f) }
+
+func (p *pass) write(step kernel.Step) error {
+	if err := p.kernel.Write(step); err != nil {
+		p.fail(state.Fault{Object: step.Object.String(), Cause: fmt.Sprintf("%s: %v", step.Op, err), Minor: step.Minor()})
+		return err
+	}
+	p.result.Changes = append(p.result.Changes, state.Change{Op: step.Op, Object: step.Object.String()})
+	return nil
+}
+
+// reannounceMissed takes away what zebra has failed to notice, as it can while
+// a device joins a VRF, so that this pass adds it anew.
+func (p *pass) reannounceMissed() {
+	missed := p.frr.Missed()
+	if len(missed) == 0 {
+		return
+	}
+	for _, a := range p.want.Announcements {
+		if step, exists := p.kernel.Withdrawal(a); exists && missed[a.Prefix] {
+			p.log.Warn("FRR has not picked up an announcement; adding it again", "prefix", a.Prefix)
+			_ = p.write(step) // It is recorded as a fault.
+		}
+	}
+}
+
+func (p *pass) withdraw(steps []kernel.Step) {
+	for _, step := range steps {
+		if p.write(step) != nil {
+			p.stuck[step.Prefix()] = true
+		}
+	}
+}
+
+func (p *pass) wire(steps []kernel.Step) {
+	for _, step := range steps {
+		p.paths.note(step, p.write(step))
+	}
+}
+
+// unwire reports whether every removal went through.
+func (p *pass) unwire(steps []kernel.Step) bool {
+	all := true
+	for _, step := range steps {
+		if prefix := step.Prefix(); prefix.IsValid() && p.stuck[prefix] || p.write(step) != nil {
+			all = false
+		}
+	}
+	return all
+}
+
+func (p *pass) syncFlows(ctx context.Context) {
+	var names []state.Device
+	for _, b := range p.want.Bridges {
+		names = append(names, b.Name)
+		flows := slices.DeleteFunc(slices.Clone(p.want.Flows), func(f state.Flow) bool { return f.Bridge != b.Name })
+		changes, err := p.ovs.Sync(ctx, b.Name, flows, !p.want.Partial)
+		p.noteFlows(b.Name, changes, err)
+	}
+	p.ovs.Keep(names)
+}
+
+func (p *pass) clearFlows(ctx context.Context, bridges []state.Device) bool {
+	cleared := true
+	for _, name := range bridges {
+		changes, err := ovs.Clear(ctx, name)
+		p.noteFlows(name, changes, err)
+		cleared = cleared && err == nil
+	}
+	return cleared
+}
+
+func (p *pass) noteFlows(bridge state.Device, changes []state.Change, err error) {
+	p.result.Changes = append(p.result.Changes, changes...)
+	if err != nil {
+		p.fail(state.Fault{Object: "flows of " + string(bridge), Cause: err.Error()})
+		p.paths.flows[bridge] = err
+	}
+}
+
+// announce makes the announcements whose path is whole, and withdraws the rest.
+func (p *pass) announce(missing []kernel.Step) {
+	if p.want.Partial {
+		return
+	}
+	absent := make(map[netip.Prefix]bool, len(missing))
+	for _, step := range missing {
+		absent[step.Prefix()] = step.Op == state.Add
+	}
+	announced := make(map[netip.Prefix]bool, len(p.want.Announcements))
+	for _, a := range p.want.Announcements {
+		err := p.paths.broken(a.Path.Route)
+		// A switch that cannot be asked most likely still has its flows. That is
+		// enough to keep an announcement, but not to make one.
+		if flowErr := p.paths.flows[a.Path.Bridge]; err == nil && flowErr != nil && !p.wasAnnounced(a, absent[a.Prefix]) {
+			err = fmt.Errorf("flows of %s: %w", a.Path.Bridge, flowErr)
+		}
+		if err == nil {
+			announced[a.Prefix] = true
+			continue
+		}
+		p.result.Held[a.Prefix] = err.Error()
+		if step, exists := p.kernel.Withdrawal(a); exists {
+			_ = p.write(step) // It is recorded as a fault.
+		}
+	}
+	for _, step := range missing {
+		if prefix := step.Prefix(); announced[prefix] {
+			if err := p.write(step); err != nil {
+				p.result.Held[prefix] = fmt.Sprintf("%s: %v", step.Object, err)
+				delete(announced, prefix)
+			}
+		}
+	}
+	p.announced = announced
+}
+
+// wasAnnounced goes by the kernel where it can. Of a predecessor's embedded
+// speaker, the only trace is the route that it had wired.
+func (p *pass) wasAnnounced(a state.Announcement, absent bool) bool {
+	switch {
+	case a.By != state.BySpeaker:
+		return !absent
+	case p.announced != nil:
+		return p.announced[a.Prefix]
+	}
+	return !p.paths.added[a.Path.Route]
+}
+
+// syncFastPath mirrors the classic path, less what could not be wired.
+func (p *pass) syncFastPath() {
+	want := p.want.FastPath
+	if len(p.result.Faults) > 0 {
+		tables := map[state.Device]state.Table{}
+		for _, b := range want.Bridges {
+			tables[b.Name] = b.Table
+		}
+		want.Entries = slices.DeleteFunc(slices.Clone(want.Entries), func(e state.FastEntry) bool {
+			return p.paths.broken(state.Route{Table: tables[e.Bridge], To: e.Prefix, Via: e.Via, Device: e.Device}) != nil
+		})
+	}
+	if err := p.fast.sync(want, p.want.Partial); err != nil {
+		p.fail(state.Fault{Object: "fast path", Cause: err.Error(), Minor: true})
+	}
+}

@@ -1,0 +1,98 @@
+package dataplane
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"reflect"
+	"sync"
+
+	"ovn-bgp-agent/dataplane/internal/fastpath"
+	"ovn-bgp-agent/dataplane/state"
+)
+
+// fastPath loads, replaces or detaches the eBPF programs as the mode asks.
+type fastPath struct {
+	log      *slog.Logger
+	changed  func()
+	settings state.Settings
+	// detached is set once no program of ours is known to be attached.
+	detached bool
+
+	mu      sync.Mutex
+	running *fastpath.FastPath
+	stop    func()
+	// reason says why nothing is running.
+	reason string
+}
+
+func (f *fastPath) configure(s state.Settings) error {
+	s.FRRInterval = 0
+	if reflect.DeepEqual(s, f.settings) {
+		return nil
+	}
+	var loaded *fastpath.FastPath
+	reason := "the dataplane is set to ovs"
+	if s.Mode != state.ModeOVS {
+		var err error
+		loaded, err = fastpath.Load(fastpath.Options{
+			Uplinks: s.Uplinks, BypassFirewall: s.BypassFirewall, Lease: s.Lease, Log: f.log, Changed: f.changed,
+		})
+		if err != nil && s.Mode == state.ModeEBPF {
+			return fmt.Errorf("the dataplane is set to ebpf, but the fast path does not load: %w", err)
+		}
+		if err != nil {
+			reason = "the fast path does not load: " + err.Error()
+			f.log.Warn("using the classic path", "reason", reason)
+		}
+	}
+	f.unload()
+	f.settings, f.detached = s, false
+
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.running, f.reason = loaded, reason
+	if loaded != nil {
+		ctx, cancel := context.WithCancel(context.Background())
+		var wg sync.WaitGroup
+		wg.Go(func() { loaded.Run(ctx) })
+		f.stop = func() { cancel(); wg.Wait() }
+	}
+	return nil
+}
+
+// unload leaves the programs attached, for a successor to replace.
+func (f *fastPath) unload() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.running == nil {
+		return
+	}
+	f.stop()
+	if err := f.running.Close(); err != nil {
+		f.log.Warn("cannot close the fast path", "error", err)
+	}
+	f.running = nil
+}
+
+// sync leaves a predecessor's programs at work while want is partial.
+func (f *fastPath) sync(want state.FastPath, partial bool) error {
+	switch {
+	case f.running != nil && !partial:
+		return f.running.Sync(want)
+	case f.running == nil && !f.detached:
+		err := fastpath.Detach()
+		f.detached = err == nil
+		return err
+	}
+	return nil
+}
+
+func (f *fastPath) status() state.FastPathStatus {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.running == nil {
+		return state.FastPathStatus{Reason: f.reason}
+	}
+	return f.running.Status()
+}

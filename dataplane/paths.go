@@ -1,0 +1,68 @@
+package dataplane
+
+import (
+	"cmp"
+	"fmt"
+	"net/netip"
+
+	"ovn-bgp-agent/dataplane/internal/kernel"
+	"ovn-bgp-agent/dataplane/state"
+)
+
+// paths tracks which failed writes of a pass cut the way to which destination.
+type paths struct {
+	devices map[state.Device]error
+	// destinations is keyed by a steered prefix and its table. A prefix that
+	// covers a whole family stands for the table's one rule.
+	destinations map[state.Rule]error
+	neighbours   map[netip.Addr]error
+	flows        map[state.Device]error
+	// added holds the routes that did not exist before the pass.
+	added map[state.Route]bool
+}
+
+func newPaths() *paths {
+	return &paths{
+		devices:      map[state.Device]error{},
+		destinations: map[state.Rule]error{},
+		neighbours:   map[netip.Addr]error{},
+		flows:        map[state.Device]error{},
+		added:        map[state.Route]bool{},
+	}
+}
+
+// note takes the outcome of a write.
+func (p *paths) note(step kernel.Step, err error) {
+	if r, ok := step.Object.(state.Route); ok && step.Op == state.Add {
+		p.added[r] = true
+	}
+	if err == nil {
+		return
+	}
+	err = fmt.Errorf("%s: %w", step.Object, err)
+	switch o := step.Object.(type) {
+	case state.Link:
+		p.devices[o.Name] = err
+	case state.Route:
+		if o.To.Bits() > 0 { // No steered destination uses the default route.
+			p.destinations[state.Rule{To: o.To, Table: o.Table}] = err
+		}
+	case state.Rule:
+		p.destinations[o] = err
+	case state.Neighbour:
+		p.neighbours[o.IP] = err
+	}
+}
+
+// broken returns why traffic cannot follow r, or nil.
+func (p *paths) broken(r state.Route) error {
+	if !r.To.IsValid() {
+		return nil
+	}
+	nextHop := cmp.Or(r.Via, r.To.Addr())
+	return cmp.Or(
+		p.devices[r.Device],
+		p.destinations[state.Rule{To: r.To, Table: r.Table}],
+		p.destinations[state.Rule{To: state.FamilyOf(nextHop).Default(), Table: r.Table}],
+		p.neighbours[nextHop])
+}

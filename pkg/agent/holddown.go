@@ -1,0 +1,98 @@
+package agent
+
+import (
+	"maps"
+	"net/netip"
+	"slices"
+	"time"
+
+	"ovn-bgp-agent/dataplane/state"
+	"ovn-bgp-agent/pkg/internal/intent"
+	"ovn-bgp-agent/pkg/internal/wiring"
+)
+
+// linger is how long wiring outlives a held announcement, for the packets that
+// are on their way while the fabric converges.
+const linger = 2 * time.Second
+
+// holdDown keeps what has left this chassis exposed for a while, so that its new
+// chassis announces it before this one withdraws.
+type holdDown struct {
+	addresses tracked[intent.Address]
+	subnets   tracked[intent.Subnet]
+	// next is when the result of extend changes by itself, if ever.
+	next time.Time
+}
+
+type tracked[T any] map[netip.Prefix]departure[T]
+
+type departure[T any] struct {
+	item T
+	// left is zero while the item is wanted.
+	left time.Time
+}
+
+// extend adds the recently departed to an Intent. The quiet ones are to stay
+// wired, but no longer announced.
+func (h *holdDown) extend(in intent.Intent, hold time.Duration, now time.Time) (_ intent.Intent, quiet map[netip.Prefix]bool) {
+	if hold == 0 {
+		*h = holdDown{}
+		return in, nil
+	}
+	h.next, quiet = time.Time{}, map[netip.Prefix]bool{}
+	stays := func(p netip.Prefix, network intent.NetworkID, left time.Time) bool {
+		exists := network == "" || slices.ContainsFunc(in.Networks, func(n intent.Network) bool { return n.ID == network })
+		end := left.Add(hold)
+		if !now.Before(end) {
+			end, quiet[p] = end.Add(linger), true
+		}
+		if !exists || !now.Before(end) {
+			return false
+		}
+		if h.next.IsZero() || end.Before(h.next) {
+			h.next = end
+		}
+		return true
+	}
+	in.Addresses = h.addresses.extend(in.Addresses, now, stays, func(a intent.Address) (netip.Prefix, intent.NetworkID) {
+		return state.HostPrefix(a.IP), a.Network
+	})
+	in.Subnets = h.subnets.extend(in.Subnets, now, stays, func(s intent.Subnet) (netip.Prefix, intent.NetworkID) {
+		return s.Prefix, s.Network
+	})
+	return in, quiet
+}
+
+func (t *tracked[T]) extend(
+	wanted []T, now time.Time,
+	stays func(netip.Prefix, intent.NetworkID, time.Time) bool,
+	identify func(T) (netip.Prefix, intent.NetworkID),
+) []T {
+	gone, next := *t, make(tracked[T], len(wanted))
+	for _, item := range wanted {
+		p, _ := identify(item)
+		next[p] = departure[T]{item: item}
+		delete(gone, p)
+	}
+	wanted = slices.Clip(wanted)
+	for _, p := range slices.SortedFunc(maps.Keys(gone), netip.Prefix.Compare) {
+		d := gone[p]
+		if d.left.IsZero() {
+			d.left = now
+		}
+		if _, network := identify(d.item); stays(p, network, d.left) {
+			next[p], wanted = d, append(wanted, d.item)
+		}
+	}
+	*t = next
+	return wanted
+}
+
+// silence leaves prefixes wired but takes away their announcements.
+func silence(w *wiring.Wired, quiet map[netip.Prefix]bool) {
+	if len(quiet) == 0 {
+		return
+	}
+	w.State.Announcements = slices.DeleteFunc(w.State.Announcements, func(a state.Announcement) bool { return quiet[a.Prefix] })
+	w.Exposed = slices.DeleteFunc(w.Exposed, func(e wiring.Exposed) bool { return quiet[e.Prefix] })
+}

@@ -1,0 +1,189 @@
+package agent
+
+import (
+	"cmp"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"ovn-bgp-agent/dataplane/state"
+	"ovn-bgp-agent/pkg/status"
+)
+
+// manyRules is where the classic path has become slow enough to say so.
+const manyRules = 500
+
+// status joins the last pass with what has happened since. It is safe for any
+// goroutine.
+func (a *Agent) status() status.Status {
+	return a.observe(a.last.Load()).status()
+}
+
+func (a *Agent) readiness(out *outcome) []string {
+	r := a.observe(out)
+	return r.notReady(r.exposed())
+}
+
+// report is everything that a status is made from.
+type report struct {
+	*outcome
+	version   string
+	databases []status.Database
+	health    state.Health
+	speaker   status.Speaker
+	// unsent says why a prefix that was announced has reached no peer, or "".
+	unsent func(netip.Prefix) string
+}
+
+func (a *Agent) observe(out *outcome) report {
+	r := report{
+		outcome:   out,
+		version:   a.version,
+		databases: []status.Database{a.local.status(), a.ovn.status()},
+		health:    a.host.Health(),
+		speaker:   status.Speaker{Kind: string(out.cfg.BGP.Speaker)},
+	}
+	if a.speaker == nil {
+		r.observeFRR()
+		return r
+	}
+	unsent := "no BGP session is established"
+	for _, p := range a.speaker.Peers() {
+		r.speaker.Peers = append(r.speaker.Peers, status.Peer{Name: p.Name, State: p.State, Sent: p.Advertised, Problem: p.Problem})
+		if p.Established {
+			unsent = ""
+		}
+	}
+	r.unsent = func(netip.Prefix) string { return unsent }
+	return r
+}
+
+var unsentByFRR = map[state.Advertised]string{
+	state.NotInRIB: "it is in the kernel, but not in FRR's RIB",
+	state.NoPeer:   "FRR has no established session for its family",
+	state.Filtered: "it is in FRR's RIB, but no peer is sent it; check the export filter",
+}
+
+func (r *report) observeFRR() {
+	frr := r.health.FRR
+	if r.speaker.Error = frr.Error; !frr.Checked {
+		r.speaker.Error = "it has not been checked yet"
+	}
+	for _, p := range frr.Peers {
+		r.speaker.Peers = append(r.speaker.Peers, status.Peer{Name: p.Name, State: strings.ToLower(p.State), Sent: p.Sent})
+	}
+	r.unsent = func(p netip.Prefix) string { return unsentByFRR[frr.Advertised[p]] }
+}
+
+func (r report) status() status.Status {
+	exposed := r.exposed()
+	slices.SortFunc(exposed, func(a, b status.Exposed) int { return a.Prefix.Compare(b.Prefix) })
+	notReady := r.notReady(exposed)
+	return status.Status{
+		Ready:     len(notReady) == 0,
+		Converged: len(r.notConverged(exposed)) == 0,
+		NotReady:  notReady,
+		Version:   r.version,
+		Driver:    string(r.cfg.Driver),
+		Method:    string(r.cfg.Method),
+		Chassis:   r.chassis.ID,
+		Hostname:  r.chassis.Hostname,
+		Databases: r.databases,
+		Speaker:   r.speaker,
+		Dataplane: r.dataplane(),
+		Exposed:   exposed,
+		Faults:    r.faults,
+		Passes:    r.passes,
+		Writes:    r.writes + r.health.FRR.Writes,
+	}
+}
+
+func (r report) exposed() []status.Exposed {
+	list := make([]status.Exposed, len(r.outcome.exposed))
+	for i, e := range r.outcome.exposed {
+		stage, reason := status.Announced, ""
+		if reason = cmp.Or(e.Held, r.held[e.Prefix]); reason != "" {
+			stage = status.Held
+		} else if reason = r.unsent(e.Prefix); reason != "" {
+			stage = status.NotAdvertised
+		}
+		list[i] = status.Exposed{
+			Prefix: e.Prefix, Kind: string(e.Kind), Device: e.Device,
+			Table: e.Origin.Table, Row: e.Origin.Row, Stage: stage, Reason: reason,
+		}
+	}
+	return list
+}
+
+func (r report) dataplane() status.Dataplane {
+	d := status.Dataplane{
+		Configured:     r.cfg.Dataplane.Mode,
+		Mode:           state.ModeOVS,
+		RuleScope:      r.cfg.Dataplane.RuleScope,
+		FastPathStatus: r.health.FastPath,
+	}
+	if d.Active {
+		d.Mode = state.ModeEBPF
+	}
+	if !hasFastPath(r.cfg) {
+		d.Reason = "this driver and method have no fast path"
+	}
+	if r.rules > manyRules && d.RuleScope == state.ScopeAddress {
+		d.Advice = fmt.Sprintf("the classic path, which is also the fallback, walks %d rules for each packet; rule_scope = bridge avoids that", r.rules)
+	}
+	return d
+}
+
+func (r report) notConverged(exposed []status.Exposed) []string {
+	var reasons []string
+	if r.incomplete != "" {
+		reasons = append(reasons, r.incomplete)
+	}
+	failing := slices.DeleteFunc(slices.Clone(r.faults), func(f state.Fault) bool { return f.Minor })
+	if len(failing) > 0 {
+		reasons = append(reasons, andMore(failing[0].Object+": "+failing[0].Cause, len(failing)))
+	}
+	return append(reasons, atStage(exposed, status.Held)...)
+}
+
+func (r report) notReady(exposed []status.Exposed) []string {
+	var reasons []string
+	for _, db := range r.databases {
+		if !db.Connected && db.Remote != "" {
+			reasons = append(reasons, fmt.Sprintf("%s is not connected: %s", db.Name, cmp.Or(db.Error, "connecting")))
+		}
+	}
+	reasons = append(reasons, r.notConverged(exposed)...)
+	if r.speaker.Error != "" {
+		reasons = append(reasons, "FRR: "+r.speaker.Error)
+	}
+	if fast := r.health.FastPath; r.cfg.Dataplane.Mode == state.ModeEBPF && !fast.Active {
+		reasons = append(reasons, "the dataplane is set to ebpf, but the fast path is down: "+fast.Reason)
+	}
+	return append(reasons, atStage(exposed, status.NotAdvertised)...)
+}
+
+// atStage sums up the prefixes at a stage in at most one line.
+func atStage(exposed []status.Exposed, stage status.Stage) []string {
+	var first status.Exposed
+	count := 0
+	for _, e := range exposed {
+		if e.Stage == stage {
+			if count++; count == 1 {
+				first = e
+			}
+		}
+	}
+	if count == 0 {
+		return nil
+	}
+	return []string{andMore(fmt.Sprintf("%s is %s: %s", first.Prefix, strings.ReplaceAll(string(stage), "-", " "), first.Reason), count)}
+}
+
+func andMore(first string, count int) string {
+	if count == 1 {
+		return first
+	}
+	return fmt.Sprintf("%s (and %d more)", first, count-1)
+}

@@ -1,0 +1,59 @@
+package status
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"strings"
+	"syscall"
+)
+
+// ErrNotRunning says that no agent listens on the socket.
+var ErrNotRunning = errors.New("no agent is running")
+
+// Client asks the agent that listens on a unix socket.
+type Client struct {
+	Socket string
+}
+
+// Status returns the agent's state.
+func (c Client) Status(ctx context.Context) (Status, error) {
+	var s Status
+	err := c.call(ctx, http.MethodGet, "/v1/status", &s)
+	return s, err
+}
+
+func (c Client) call(ctx context.Context, method, path string, reply any) error {
+	request, err := http.NewRequestWithContext(ctx, method, "http://agent"+path, nil)
+	if err != nil {
+		return err
+	}
+	transport := http.Transport{
+		DisableKeepAlives: true,
+		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
+			return new(net.Dialer).DialContext(ctx, "unix", c.Socket)
+		},
+	}
+	response, err := transport.RoundTrip(request)
+	switch {
+	case errors.Is(err, syscall.ENOENT), errors.Is(err, syscall.ECONNREFUSED):
+		return fmt.Errorf("%w: nothing listens on %s", ErrNotRunning, c.Socket)
+	case errors.Is(err, syscall.EACCES):
+		return fmt.Errorf("only root, the agent's user and its group may open %s", c.Socket)
+	case err != nil:
+		return fmt.Errorf("ask the agent at %s: %w", c.Socket, err)
+	}
+	defer response.Body.Close()
+	if response.StatusCode != http.StatusOK {
+		text, _ := io.ReadAll(io.LimitReader(response.Body, 4096))
+		return fmt.Errorf("the agent refused: %s", strings.TrimSpace(string(text)))
+	}
+	if err := json.NewDecoder(response.Body).Decode(reply); err != nil {
+		return fmt.Errorf("read the answer of the agent at %s: %w", c.Socket, err)
+	}
+	return nil
+}

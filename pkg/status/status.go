@@ -1,0 +1,108 @@
+// Package status holds what a running agent says of itself, and the client that
+// asks for it. The JSON names are stable.
+package status
+
+import (
+	"net/netip"
+	"time"
+
+	"ovn-bgp-agent/dataplane/state"
+)
+
+// Status is the state of an agent at one moment.
+type Status struct {
+	// Ready is set when the agent is converged and connected, its speaker is
+	// alive, and a peer has been sent everything that it announces.
+	Ready bool `json:"ready"`
+	// Converged is set when all that the databases ask for has been wired and
+	// handed to the speaker.
+	Converged bool `json:"converged"`
+	// NotReady gives each reason why Ready is unset.
+	NotReady []string `json:"not_ready,omitempty"`
+
+	Version   string     `json:"version"`
+	Driver    string     `json:"driver"`
+	Method    string     `json:"method"`
+	Chassis   string     `json:"chassis"`
+	Hostname  string     `json:"hostname"`
+	Databases []Database `json:"databases"`
+	Speaker   Speaker    `json:"speaker"`
+	Dataplane Dataplane  `json:"dataplane"`
+	Exposed   []Exposed  `json:"exposed"`
+	// Faults lists the objects that are failing and the rows that are unusable.
+	Faults []state.Fault `json:"faults,omitempty"`
+
+	// Passes counts the comparisons of the host with the databases, and Writes
+	// the changes that they made to the kernel, OVS and FRR.
+	Passes uint64 `json:"passes"`
+	Writes uint64 `json:"writes"`
+}
+
+// Database is a connection to an OVSDB server.
+type Database struct {
+	Name      string    `json:"name"`
+	Remote    string    `json:"remote"`
+	Connected bool      `json:"connected"`
+	Since     time.Time `json:"since,omitzero"`
+	Error     string    `json:"error,omitempty"`
+	Schema    string    `json:"schema,omitempty"`
+	// Disabled names each feature that the schema is too old for.
+	Disabled []string `json:"disabled,omitempty"`
+}
+
+// Speaker is the program that speaks BGP.
+type Speaker struct {
+	// Kind is "frr" or "gobgp".
+	Kind  string `json:"kind"`
+	Error string `json:"error,omitempty"`
+	Peers []Peer `json:"peers,omitempty"`
+}
+
+// Peer is a BGP neighbour.
+type Peer struct {
+	Name string `json:"name"`
+	// State is the BGP state in lower case, such as "established".
+	State string `json:"state"`
+	// Sent counts the agent's prefixes that the peer was sent.
+	Sent    int    `json:"sent"`
+	Problem string `json:"problem,omitempty"`
+}
+
+// Dataplane says how packets are forwarded.
+type Dataplane struct {
+	// Configured is the mode that was asked for.
+	Configured state.Mode `json:"configured"`
+	// Mode is the one in effect, "ebpf" or "ovs"; Reason says why.
+	Mode      state.Mode      `json:"mode"`
+	RuleScope state.RuleScope `json:"rule_scope"`
+	// Advice recommends a change of settings.
+	Advice string `json:"advice,omitempty"`
+	state.FastPathStatus
+}
+
+// Stage is how far an exposed prefix has come.
+type Stage string
+
+// The stages of an exposed prefix.
+const (
+	// Held is not announced, because its path is not wired.
+	Held Stage = "held"
+	// Announced has been handed to the speaker.
+	Announced Stage = "announced"
+	// NotAdvertised has been handed to the speaker, which sent it to no peer.
+	NotAdvertised Stage = "not-advertised"
+)
+
+// Exposed is a prefix that this node should announce.
+type Exposed struct {
+	Prefix netip.Prefix `json:"prefix"`
+	Kind   string       `json:"kind"`
+	// Device is where its traffic is sent, if it passes through this node.
+	Device state.Device `json:"device,omitzero"`
+	// Table and Row name the database row that asks for it.
+	Table string `json:"table"`
+	Row   string `json:"row"`
+	Stage Stage  `json:"stage"`
+	// Reason says why it is held or not advertised.
+	Reason string `json:"reason,omitempty"`
+}
