@@ -57,9 +57,6 @@ func policy(t config.Tenants) intent.Policy {
 	return p
 }
 
-// hasFastPath reports whether the configured mode sends traffic through the kernel.
-func hasFastPath(cfg config.Config) bool { return cfg.Driver != config.DriverStretchedL2 }
-
 func hostSettings(cfg config.Config) state.Settings {
 	s := state.Settings{
 		Mode:           cfg.Dataplane.Mode,
@@ -68,7 +65,7 @@ func hostSettings(cfg config.Config) state.Settings {
 		Lease:          cfg.Dataplane.Lease,
 		FRRInterval:    cfg.FRRReconcileInterval,
 	}
-	if !hasFastPath(cfg) {
+	if !cfg.HasFastPath() {
 		s.Mode = state.ModeOVS
 	}
 	return s

@@ -126,7 +126,7 @@ func (r report) dataplane() status.Dataplane {
 	if d.Active {
 		d.Mode = state.ModeEBPF
 	}
-	if !hasFastPath(r.cfg) {
+	if !r.cfg.HasFastPath() {
 		d.Reason = "this driver and method have no fast path"
 	}
 	if r.rules > manyRules && d.RuleScope == state.ScopeAddress {

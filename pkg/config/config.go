@@ -25,6 +25,8 @@ type Config struct {
 	// WithdrawHoldTime is how long an address stays announced after it has left.
 	WithdrawHoldTime time.Duration
 	StatusSocket     string
+	// MetricsAddress is unset when metrics and health are not served.
+	MetricsAddress netip.AddrPort
 	// RootHelper is the command prefix that gains root, split into words.
 	RootHelper []string
 	// OVSDB is the local Open vSwitch database.
@@ -34,10 +36,40 @@ type Config struct {
 	Tenants   Tenants
 	BGP       BGP
 	Dataplane Dataplane
+	EVPN      EVPN
+	LocalOVN  LocalOVN
 	Logging   Logging
 
 	// Files lists the files that were read, in order.
 	Files []string
+}
+
+// HasFastPath reports whether the driver and method are ones whose traffic the
+// fast path can carry.
+func (c Config) HasFastPath() bool {
+	return c.Method == MethodUnderlay && (c.Driver == DriverNB || c.Driver == DriverSB)
+}
+
+// EVPN is for MethodVRF and DriverEVPN.
+type EVPN struct {
+	// LocalIP is the tunnel endpoint. If it is unset, that is the first address
+	// of NIC or, without that, the first host address of the loopback device.
+	LocalIP netip.Addr
+	NIC     state.Device
+	Port    uint16
+	// DeleteVRF removes a VRF with its last network.
+	DeleteVRF bool
+}
+
+// LocalOVN is for MethodOVN.
+type LocalOVN struct {
+	NB   Remote
+	NICs []state.Device
+	// Peers are the next hops. There is at least one.
+	Peers []netip.Addr
+	// Pools cover the provider networks. They are as written, host bits included.
+	Pools     []netip.Prefix
+	ChassisID string
 }
 
 // Driver says which database decides what is exposed, and how it is read.
@@ -48,8 +80,7 @@ const (
 	DriverNB          Driver = "nb_ovn_bgp_driver"
 	DriverSB          Driver = "ovn_bgp_driver"
 	DriverStretchedL2 Driver = "ovn_stretched_l2_bgp_driver"
-
-	driverEVPN Driver = "ovn_evpn_driver"
+	DriverEVPN        Driver = "ovn_evpn_driver"
 )
 
 // Method says how exposed addresses are wired to the fabric.
@@ -58,9 +89,9 @@ type Method string
 // The exposing methods.
 const (
 	MethodUnderlay Method = "underlay"
+	MethodVRF      Method = "vrf"
+	MethodOVN      Method = "ovn"
 
-	methodVRF     Method = "vrf"
-	methodOVN     Method = "ovn"
 	methodL2VNI   Method = "l2vni"
 	methodDynamic Method = "dynamic"
 )

@@ -38,6 +38,8 @@ func defaults() Config {
 		OVSDB:                "unix:/usr/local/var/run/openvswitch/db.sock",
 		OVN:                  OVN{NB: tls, SB: tls, Timeout: 180 * time.Second},
 		BGP:                  BGP{Speaker: SpeakerFRR, AS: 64999, NIC: "bgp-nic", VRF: "bgp-vrf", VRFTable: 10, GracefulRestartTime: 120 * time.Second},
+		EVPN:                 EVPN{Port: 4789, DeleteVRF: true},
+		LocalOVN:             LocalOVN{NB: "unix:/var/run/ovn/ovnnb_db.sock", Pools: []netip.Prefix{netip.MustParsePrefix("192.168.0.0/16")}, ChassisID: "bgp"},
 		Dataplane:            Dataplane{Mode: state.ModeAuto, RuleScope: state.ScopeAddress, Lease: time.Minute},
 		Logging:              Logging{Facility: syslog.LOG_USER},
 	}
@@ -242,14 +244,16 @@ func TestValues(t *testing.T) {
 }
 
 var faultCases = map[string][]string{
-	"driver = NB_OVN_BGP_DRIVER\nexposing_method = vrf":   {"f:2: [DEFAULT] driver: …is not ovn_bgp_driver, nb_ovn_bgp_driver"},
-	"driver = ovn_evpn_driver":                            {"f:2: [DEFAULT] driver: ovn_evpn_driver is not supported"},
-	"driver = nb_ovn_bgp_driver\nexposing_method = vrf":   {"f:3: [DEFAULT] exposing_method: vrf is not supported"},
-	"driver = nb_ovn_bgp_driver\nexposing_method = ovn":   {"f:3: [DEFAULT] exposing_method: ovn is not supported"},
-	"driver = nb_ovn_bgp_driver\nexposing_method = l2vni": {"f:3: …no driver implements l2vni"},
-	"exposing_method = dynamic":                           {"f:2: …no driver implements dynamic"},
-	"exposing_method = vrf":                               {"f:2: …vrf does not work with driver ovn_bgp_driver (default)"},
-	"bgp_driver = frr_k8s":                                {"f:2: [DEFAULT] bgp_driver: …frr_k8s…not supported"},
+	"driver = NB_OVN_BGP_DRIVER\nexposing_method = vrf":                                                                 {"f:2: [DEFAULT] driver: …is not ovn_bgp_driver, nb_ovn_bgp_driver"},
+	"driver = ovn_evpn_driver\ndataplane = ebpf":                                                                        {"f:3: …driver ovn_evpn_driver has no fast path"},
+	"driver = nb_ovn_bgp_driver\nexposing_method = ovn":                                                                 {"f:3: …needs [local_ovn_cluster] external_nics", "f:3: …needs [local_ovn_cluster] peer_ips"},
+	"driver = nb_ovn_bgp_driver\nexposing_method = ovn\n[local_ovn_cluster]\nexternal_nics = a\npeer_ips = 2001:db8::1": {"f:6: …carries only IPv4"},
+	"driver = ovn_evpn_driver\nbgp_speaker = gobgp\n[peer:a]\naddress = 192.0.2.1\nremote_as = 1":                       {"f:3: …has no EVPN…use frr"},
+	"metrics_address = localhost":                                                                                       {"f:2: …not an address and a port"},
+	"driver = nb_ovn_bgp_driver\nexposing_method = l2vni":                                                               {"f:3: …no driver implements l2vni"},
+	"exposing_method = dynamic":                                                                                         {"f:2: …no driver implements dynamic"},
+	"exposing_method = vrf":                                                                                             {"f:2: …vrf does not work with driver ovn_bgp_driver (default)"},
+	"bgp_driver = frr_k8s":                                                                                              {"f:2: [DEFAULT] bgp_driver: …frr_k8s…not supported"},
 
 	"driver = ovn_stretched_l2_bgp_driver\nrequire_snat_disabled_for_tenant_networks = true": {"f:3: …cannot see SNAT"},
 

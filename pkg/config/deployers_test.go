@@ -13,7 +13,7 @@ import (
 // line is the deployer's command line.
 func TestDeployers(t *testing.T) {
 	for _, tt := range []struct {
-		name, method     string
+		name             string
 		change           func(*Config)
 		warnings, faults []string
 	}{
@@ -42,8 +42,8 @@ func TestDeployers(t *testing.T) {
 			warnings: []string{"shared/ovn-bgp-agent.ini:3: unknown section [frr_k8s]"},
 			faults:   []string{"etc/ovn-bgp-agent.conf:2: [DEFAULT] bgp_driver: …frr_k8s"},
 		},
-		{name: "kolla", faults: []string{"etc/ovn-bgp-agent/bgp-agent.conf:5: [DEFAULT] exposing_method: vrf is not supported"}},
-		{name: "kolla", method: "underlay", change: func(c *Config) {
+		{name: "kolla", change: func(c *Config) {
+			c.Method, c.EVPN.LocalIP = MethodVRF, netip.MustParseAddr("192.0.2.21")
 			c.Driver, c.OVSDB = DriverNB, "unix:/var/run/openvswitch/db.sock"
 			c.BGP.RouterID, c.BGP.ClearVRFRoutes = netip.MustParseAddr("192.0.2.21"), true
 			c.Logging.File, c.Logging.WatchFile = "/var/log/kolla/openvswitch/ovn-bgp-agent.log", true
@@ -55,9 +55,6 @@ func TestDeployers(t *testing.T) {
 				t.Fatal(err)
 			}
 			unpack(t, archive)
-			if tt.method != "" {
-				t.Setenv("OS_DEFAULT__EXPOSING_METHOD", tt.method)
-			}
 			got, warnings, err := loadArgs(t, string(archive.Comment))
 			expectLines(t, warningLines(warnings), tt.warnings)
 			expectLines(t, errorLines(err), tt.faults)

@@ -81,7 +81,7 @@ func TestManualExamples(t *testing.T) {
 			t.Errorf("%s\ngives %v, %v", example[1], warnings, err)
 		}
 	}
-	_, warnings, err := loadText("[DEFAULT]\nbgp_as = 1\ndebug = true # for now\nexposing_method = vrf\ndriver = nb_ovn_bgp_driver")
+	_, warnings, err := loadText("[DEFAULT]\nbgp_as = 1\ndebug = true # for now\nexposing_method = l2vni\ndriver = nb_ovn_bgp_driver")
 	for _, line := range append(errorLines(err), warningLines(warnings)...) {
 		if !strings.Contains(manual, "\nagent.con"+line+"\n") {
 			t.Errorf("the manual does not show the message %q", line)

@@ -1,23 +1,18 @@
 package config
 
-import "slices"
+import (
+	"net/netip"
+	"slices"
+
+	"ovn-bgp-agent/dataplane/state"
+)
 
 // methodsOf lists the exposing methods that make sense with each driver. The
 // EVPN driver has no entry because it ignores the option.
 var methodsOf = map[Driver][]Method{
-	DriverNB:          {MethodUnderlay, methodVRF, methodOVN},
+	DriverNB:          {MethodUnderlay, MethodVRF, MethodOVN},
 	DriverSB:          {MethodUnderlay},
 	DriverStretchedL2: {MethodUnderlay},
-}
-
-// unbuilt lists the valid choices that this agent cannot run.
-var unbuilt = []struct {
-	option key
-	value  string
-}{
-	{global("driver"), string(driverEVPN)},
-	{global("exposing_method"), string(methodVRF)},
-	{global("exposing_method"), string(methodOVN)},
 }
 
 // checkMode refuses a driver and method that would start and then do nothing.
@@ -34,11 +29,43 @@ func (l *loader) checkMode(c *Config) {
 				c.Method, c.Driver, l.lookup(driver).where, oneOf(methods))
 		}
 	}
-	chosen := map[key]string{driver: string(c.Driver), method: string(c.Method)}
-	for _, u := range unbuilt {
-		if chosen[u.option] == u.value {
-			l.refuse(u.option, "%s is not supported by this version", u.value)
+	if !l.bad[method] {
+		l.checkModeSettings(c)
+	}
+}
+
+// checkModeSettings refuses what the chosen mode cannot honour.
+func (l *loader) checkModeSettings(c *Config) {
+	mode := "exposing_method " + string(c.Method)
+	if c.Driver != DriverNB {
+		mode = "driver " + string(c.Driver)
+	}
+	if c.Dataplane.Mode == state.ModeEBPF && !c.HasFastPath() {
+		l.refuse(global("dataplane"), "%s has no fast path; use auto or ovs", mode)
+	}
+	if c.BGP.Speaker == SpeakerGoBGP && (c.Driver == DriverEVPN || c.Method == MethodVRF) {
+		l.refuse(global("bgp_speaker"), "the embedded speaker has no EVPN, which %s needs; use frr", mode)
+	}
+	if c.Driver != DriverNB || c.Method != MethodOVN {
+		return
+	}
+	for _, required := range []struct {
+		option key
+		count  int
+	}{
+		{localOVN("external_nics"), len(c.LocalOVN.NICs)},
+		{localOVN("peer_ips"), len(c.LocalOVN.Peers)},
+	} {
+		if required.count == 0 && !l.bad[required.option] {
+			l.fail(l.lookup(global("exposing_method")).where, "%s needs %s", mode, required.option)
 		}
+	}
+	const onlyIPv4 = "%s is IPv6, and %s carries only IPv4"
+	if i := slices.IndexFunc(c.LocalOVN.Peers, netip.Addr.Is6); i >= 0 {
+		l.refuse(localOVN("peer_ips"), onlyIPv4, c.LocalOVN.Peers[i], mode)
+	}
+	if i := slices.IndexFunc(c.LocalOVN.Pools, func(p netip.Prefix) bool { return p.Addr().Is6() }); i >= 0 {
+		l.refuse(localOVN("provider_networks_pool_prefixes"), onlyIPv4, c.LocalOVN.Pools[i], mode)
 	}
 }
 
@@ -50,7 +77,7 @@ func (l *loader) checkSNATFilter(c *Config) {
 	case !c.Tenants.RequireNoSNAT || l.bad[global("driver")]:
 	case c.Driver == DriverStretchedL2:
 		l.refuse(k, "%s cannot see SNAT, and would announce the subnets that this option hides; filter them with address_scopes", c.Driver)
-	case c.Driver == DriverSB:
+	case c.Driver != DriverNB:
 		l.warn(l.lookup(k).where, "%s has no effect with driver %s", k, c.Driver)
 	}
 }

@@ -2,7 +2,6 @@ package config
 
 import (
 	"log/syslog"
-	"math"
 	"net/netip"
 	"time"
 
@@ -55,8 +54,8 @@ func usesNB(d *draft) bool       { return d.Driver == DriverNB }
 func usesSB(d *draft) bool       { return d.Driver != DriverNB }
 func usesFRR(d *draft) bool      { return d.BGP.Speaker == SpeakerFRR }
 func usesSyslog(d *draft) bool   { return d.Logging.Syslog || d.Logging.Journal }
-func usesEVPN(d *draft) bool     { return d.Driver == driverEVPN || d.Method == methodVRF }
-func usesLocalOVN(d *draft) bool { return d.Method == methodOVN }
+func usesEVPN(d *draft) bool     { return d.Driver == DriverEVPN || d.Method == MethodVRF }
+func usesLocalOVN(d *draft) bool { return d.Method == MethodOVN }
 
 // ovnField declares an option of [ovn] that older files have in [DEFAULT].
 func ovnField[T any](name, fallback string, parse func(string) (T, error), at func(*draft) *T) option {
@@ -76,9 +75,9 @@ const (
 )
 
 var options = []option{
-	field(global("driver"), string(DriverSB), choice(DriverSB, DriverNB, DriverStretchedL2, driverEVPN),
+	field(global("driver"), string(DriverSB), choice(DriverSB, DriverNB, DriverStretchedL2, DriverEVPN),
 		func(d *draft) *Driver { return &d.Driver }),
-	field(global("exposing_method"), string(MethodUnderlay), choice(MethodUnderlay, methodVRF, methodOVN, methodL2VNI, methodDynamic),
+	field(global("exposing_method"), string(MethodUnderlay), choice(MethodUnderlay, MethodVRF, MethodOVN, methodL2VNI, methodDynamic),
 		func(d *draft) *Method { return &d.Method }),
 	field(global("reconcile_interval"), "300", parseInterval,
 		func(d *draft) *time.Duration { return &d.ReconcileInterval }),
@@ -88,6 +87,8 @@ var options = []option{
 		func(d *draft) *time.Duration { return &d.WithdrawHoldTime }),
 	field(global("status_socket"), DefaultStatusSocket, parseSocketPath,
 		func(d *draft) *string { return &d.StatusSocket }),
+	field(global("metrics_address"), "", optional(parseListenAddress),
+		func(d *draft) *netip.AddrPort { return &d.MetricsAddress }),
 	field(key{"agent", "root_helper"}, "sudo", parseCommand,
 		func(d *draft) *[]string { return &d.RootHelper }),
 
@@ -173,16 +174,25 @@ var options = []option{
 	field(global("syslog_log_facility"), "LOG_USER", parseFacility,
 		func(d *draft) *syslog.Priority { return &d.Logging.Facility }).when(usesSyslog),
 
-	checked(global("delete_vrf_on_disconnect"), "true", oslo.Bool).when(usesEVPN),
-	checked(global("evpn_local_ip"), "", optional(parseAddr)).when(usesEVPN),
-	checked(global("evpn_nic"), "", optional(state.ParseDevice)).when(usesEVPN),
-	checked(global("evpn_udp_dstport"), "4789", integer(0, math.MaxUint16)).when(usesEVPN),
+	field(global("delete_vrf_on_disconnect"), "true", oslo.Bool,
+		func(d *draft) *bool { return &d.EVPN.DeleteVRF }).when(usesEVPN),
+	field(global("evpn_local_ip"), "", optional(parseAddr),
+		func(d *draft) *netip.Addr { return &d.EVPN.LocalIP }).when(usesEVPN),
+	field(global("evpn_nic"), "", optional(state.ParseDevice),
+		func(d *draft) *state.Device { return &d.EVPN.NIC }).when(usesEVPN),
+	field(global("evpn_udp_dstport"), "4789", parsePort,
+		func(d *draft) *uint16 { return &d.EVPN.Port }).when(usesEVPN),
 
-	checked(localOVN("ovn_nb_connection"), "unix:/var/run/ovn/ovnnb_db.sock", parseRemote).when(usesLocalOVN),
-	checked(localOVN("external_nics"), "", listOf(state.ParseDevice)).when(usesLocalOVN),
-	checked(localOVN("peer_ips"), "", listOf(parseAddr)).when(usesLocalOVN),
-	checked(localOVN("provider_networks_pool_prefixes"), "192.168.0.0/16", listOf(parsePrefix)).when(usesLocalOVN),
-	checked(localOVN("bgp_chassis_id"), "bgp", parseLine).when(usesLocalOVN),
+	field(localOVN("ovn_nb_connection"), "unix:/var/run/ovn/ovnnb_db.sock", parseRemote,
+		func(d *draft) *Remote { return &d.LocalOVN.NB }).when(usesLocalOVN),
+	field(localOVN("external_nics"), "", listOf(state.ParseDevice),
+		func(d *draft) *[]state.Device { return &d.LocalOVN.NICs }).when(usesLocalOVN),
+	field(localOVN("peer_ips"), "", listOf(parseAddr),
+		func(d *draft) *[]netip.Addr { return &d.LocalOVN.Peers }).when(usesLocalOVN),
+	field(localOVN("provider_networks_pool_prefixes"), "192.168.0.0/16", listOf(parsePrefix),
+		func(d *draft) *[]netip.Prefix { return &d.LocalOVN.Pools }).when(usesLocalOVN),
+	field(localOVN("bgp_chassis_id"), "bgp", parseLine,
+		func(d *draft) *string { return &d.LocalOVN.ChassisID }).when(usesLocalOVN),
 }
 
 var optionByKey = func() map[key]option {

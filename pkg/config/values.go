@@ -235,3 +235,16 @@ func parseFacility(s string) (syslog.Priority, error) {
 	}
 	return facility, nil
 }
+
+// parseListenAddress takes ":PORT" for every address of the host.
+func parseListenAddress(text string) (netip.AddrPort, error) {
+	full := text
+	if strings.HasPrefix(text, ":") {
+		full = "[::]" + text
+	}
+	at, err := netip.ParseAddrPort(full)
+	if err != nil || at.Port() == 0 {
+		return netip.AddrPort{}, fmt.Errorf("%.60q is not an address and a port, such as 127.0.0.1:9476, [::1]:9476 or :9476", text)
+	}
+	return at, nil
+}
