@@ -18,7 +18,7 @@ import (
 )
 
 var sameSettings = cmp.Options{
-	cmpopts.EquateComparable(netip.Addr{}, netip.AddrPort{}),
+	cmpopts.EquateComparable(netip.Prefix{}, netip.Addr{}, netip.AddrPort{}),
 	cmpopts.IgnoreFields(Config{}, "Files"),
 }
 
