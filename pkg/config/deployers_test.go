@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"golang.org/x/tools/txtar"
+
+	"ovn-bgp-agent/dataplane/state"
 )
 
 // Each archive in testdata is laid out as that deployer does it, and its first
@@ -24,6 +26,9 @@ func TestDeployers(t *testing.T) {
 				"ssl:ovsdbserver-nb-0.openstack.svc:6641,ssl:ovsdbserver-nb-1.openstack.svc:6641",
 				"/etc/pki/tls/private/ovndb.key", "/etc/pki/tls/certs/ovndb.crt", "/etc/pki/tls/certs/ovndbca.crt",
 			}
+			c.LocalOVN.NB, c.LocalOVN.NICs = "unix:/run/ovn/ovnnb_db.sock", []state.Device{"eth1", "eth2"}
+			c.LocalOVN.Peers = []netip.Addr{netip.MustParseAddr("198.51.100.1"), netip.MustParseAddr("198.51.100.5")}
+			c.LocalOVN.Pools = []netip.Prefix{netip.MustParsePrefix("203.0.113.0/24")}
 		}},
 		{name: "tripleo", change: func(c *Config) {
 			c.OVSDB, c.Tenants.ExposeAll, c.Logging = "tcp:127.0.0.1:6640", true, Logging{Debug: true, Facility: syslog.LOG_SYSLOG}
@@ -33,6 +38,7 @@ func TestDeployers(t *testing.T) {
 			c.Driver, c.OVSDB, c.BGP.AS = DriverNB, "tcp:127.0.0.1:6640", 4200000001
 			c.RootHelper = []string{"sudo", "/openstack/venvs/neutron/bin/ovn-bgp-agent-rootwrap", "/etc/neutron/rootwrap.conf"}
 			c.OVN.NB.Remote, c.OVN.NB.CACert = "ssl:192.0.2.11:6641,ssl:192.0.2.12:6641,ssl:192.0.2.13:6641", "/etc/neutron/neutron_ovn-ca.pem"
+			c.LocalOVN.NB, c.LocalOVN.Pools = "tcp:127.0.0.1:6641", nil
 		}},
 		{name: "helm", change: func(c *Config) {
 			c.OVSDB, c.Logging.Debug, c.ReconcileInterval, c.RootHelper = "unix:/run/openvswitch/db.sock", true, 120*time.Second, []string{"env"}
