@@ -1,0 +1,55 @@
+// Bench measures the agent in a lab of its own namespaces. It needs no
+// checkout, and leaves the machine's network alone.
+package main
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"strings"
+
+	"ovn-bgp-agent/bench/internal/dataplane"
+)
+
+// A benchmark parses its own arguments, and enters the lab by itself.
+type benchmark struct {
+	name, summary string
+	main          func(args []string) error
+}
+
+// The first is the default.
+var benchmarks = []benchmark{
+	{"dataplane", "the cost of forwarding a packet, classic against eBPF", dataplane.Main},
+}
+
+func main() {
+	name, args := benchmarks[0].name, os.Args[1:]
+	if len(args) > 0 && !strings.HasPrefix(args[0], "-") {
+		name, args = args[0], args[1:]
+	}
+	if name == "help" {
+		usage(os.Stdout)
+		return
+	}
+	for _, b := range benchmarks {
+		if b.name != name {
+			continue
+		}
+		if err := b.main(args); err != nil {
+			fmt.Fprintln(os.Stderr, "bench:", err)
+			os.Exit(1)
+		}
+		return
+	}
+	fmt.Fprintf(os.Stderr, "bench: there is no benchmark %q\n\n", name)
+	usage(os.Stderr)
+	os.Exit(2)
+}
+
+func usage(w io.Writer) {
+	fmt.Fprintf(w, "Usage: bench [BENCHMARK] [FLAGS]\n\n")
+	for _, b := range benchmarks {
+		fmt.Fprintf(w, "  %-14s%s\n", b.name, b.summary)
+	}
+	fmt.Fprintf(w, "\nThe default is %s. \"bench BENCHMARK --help\" lists the flags.\n", benchmarks[0].name)
+}
