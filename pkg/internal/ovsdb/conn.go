@@ -28,7 +28,8 @@ type Options struct {
 	TLS    TLS
 	// Timeout limits the first download of each connection. The default is 180 s.
 	Timeout time.Duration
-	// Silence is how long a server may leave probes unanswered. The default is 60 s.
+	// Silence is how long a server may leave probes unanswered. The default is
+	// 60 s, or Timeout if that is less.
 	Silence time.Duration
 	// Logger may be nil.
 	Logger *slog.Logger
@@ -80,7 +81,7 @@ func New(store Store, opts Options) (*Conn, error) {
 		opts.Timeout = defaultTimeout
 	}
 	if opts.Silence <= 0 {
-		opts.Silence = defaultSilence
+		opts.Silence = min(defaultSilence, opts.Timeout)
 	}
 	opts.Logger = cmp.Or(opts.Logger, slog.New(slog.DiscardHandler)).With("database", db.Name)
 	return &Conn{

@@ -1,7 +1,7 @@
 // Package ovsdb keeps a Store equal to some tables of an OVSDB server.
 //
 // A Store sees only whole transactions, and keeps its last complete view while
-// the server is away. Nothing is ever written to the server.
+// the server is away. A Conn never writes to the server.
 package ovsdb
 
 import (
