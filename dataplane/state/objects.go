@@ -139,19 +139,3 @@ func (r Rule) String() string {
 	}
 	return fmt.Sprintf("rule to %s lookup %d", r.To, r.Table)
 }
-
-// OFPort is an OpenFlow port number.
-type OFPort uint16
-
-// Flow gives the IP packets that leave OVN through a patch port a new
-// destination MAC, so that the host routes them.
-type Flow struct {
-	Bridge Device `json:"bridge"`
-	Family Family `json:"family"`
-	InPort OFPort `json:"in_port"`
-	SetDst MAC    `json:"set_dst"`
-}
-
-func (f Flow) String() string {
-	return fmt.Sprintf("flow %s in_port=%d to %s on %s", f.Family, f.InPort, f.SetDst, f.Bridge)
-}

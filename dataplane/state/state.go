@@ -21,6 +21,7 @@ type State struct {
 	Rules         []Rule         `json:"rules,omitempty"`
 	Proxies       []Proxy        `json:"proxies,omitempty"`
 	Flows         []Flow         `json:"flows,omitempty"`
+	OVS           OVS            `json:"ovs,omitzero"`
 	Announcements []Announcement `json:"announcements,omitempty"`
 	FastPath      FastPath       `json:"fast_path,omitzero"`
 	FRR           FRR            `json:"frr,omitzero"`
@@ -30,6 +31,8 @@ type State struct {
 type Claims struct {
 	// Underlay claims the wiring of every provider bridge, mapped or not.
 	Underlay bool `json:"underlay,omitzero"`
+	// OVS claims the agent's flows, ports and pins on every OVS bridge.
+	OVS bool `json:"ovs,omitzero"`
 	// Announcer is bgp_nic, and Table the table of its VRF. Plain routes
 	// through it are claimed.
 	Announcer Device `json:"announcer,omitzero"`
@@ -86,6 +89,9 @@ type Path struct {
 	Bridge Device `json:"bridge,omitzero"`
 	// Route must exist, with its device, its rule and its neighbour.
 	Route Route `json:"route,omitzero"`
+	// Unconfirmed is set when wiring outside the State could not be checked.
+	// That is enough to keep an announcement, but not to make one.
+	Unconfirmed bool `json:"unconfirmed,omitzero"`
 }
 
 // FRR is what the agent needs in FRR's running configuration. The zero value

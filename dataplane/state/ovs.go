@@ -1,0 +1,90 @@
+package state
+
+import (
+	"fmt"
+	"net/netip"
+)
+
+// OFPort is an OpenFlow port number.
+type OFPort uint16
+
+// FlowKind is the job of a flow. It decides the cookie, the priority, and which
+// fields of the Flow count besides Bridge, Family and InPort.
+type FlowKind uint8
+
+// The kinds of flow.
+const (
+	// FlowToHost gives what leaves OVN through a patch port the destination
+	// SetDst, so that the host routes it.
+	FlowToHost FlowKind = iota
+	// FlowToVRF takes what a router, SrcMAC, sends from the tenant subnet
+	// Prefix, gives it SetDst and sends it to Output. It honours StripVLAN.
+	FlowToVRF
+	// FlowToRouter is FlowToHost for the router of the node-local OVN.
+	FlowToRouter
+	// FlowPool gives what an uplink receives for Prefix the destination SetDst,
+	// and sends it to Output.
+	FlowPool
+	// FlowBFD sends the BFD packets that come from Prefix to Output.
+	FlowBFD
+	// FlowARP copies ARP replies to Output.
+	FlowARP
+)
+
+// Flow is an OpenFlow flow in the first table of a bridge.
+type Flow struct {
+	Bridge Device   `json:"bridge"`
+	Kind   FlowKind `json:"kind,omitzero"`
+	Family Family   `json:"family"`
+	InPort OFPort   `json:"in_port"`
+	SrcMAC MAC      `json:"src_mac,omitzero"`
+	// Prefix has no host bits.
+	Prefix    netip.Prefix `json:"prefix,omitzero"`
+	SetDst    MAC          `json:"set_dst,omitzero"`
+	StripVLAN bool         `json:"strip_vlan,omitzero"`
+	Output    OFPort       `json:"output,omitzero"`
+}
+
+func (f Flow) String() string {
+	what := fmt.Sprintf("%s in_port=%d to %s", f.Family, f.InPort, f.SetDst)
+	switch f.Kind {
+	case FlowToVRF:
+		what = fmt.Sprintf("from %s via %s in_port=%d to port %d", f.Prefix, f.SrcMAC, f.InPort, f.Output)
+	case FlowPool:
+		what = fmt.Sprintf("for %s in_port=%d to port %d", f.Prefix, f.InPort, f.Output)
+	case FlowBFD:
+		what = fmt.Sprintf("bfd from %s in_port=%d to port %d", f.Prefix, f.InPort, f.Output)
+	case FlowARP:
+		what = fmt.Sprintf("arp in_port=%d to port %d", f.InPort, f.Output)
+	}
+	return fmt.Sprintf("flow %s on %s", what, f.Bridge)
+}
+
+// OVS is what the agent needs of Open vSwitch besides flows.
+type OVS struct {
+	// Create lists the bridges to make if they are missing. They are never removed.
+	Create []Device `json:"create,omitempty"`
+	Ports  []Port   `json:"ports,omitempty"`
+	Pins   []Pin    `json:"pins,omitempty"`
+}
+
+// Port is a port of an OVS bridge.
+type Port struct {
+	Bridge Device `json:"bridge"`
+	Name   Device `json:"name"`
+	// Tag makes it an access port.
+	Tag VLAN `json:"tag,omitzero"`
+	// Internal has OVS create the device, before any Link is written. Otherwise
+	// the port is added after the Links, one of which is its device.
+	Internal bool `json:"internal,omitzero"`
+}
+
+func (p Port) String() string { return fmt.Sprintf("port %s on %s", p.Name, p.Bridge) }
+
+// Pin is a static forwarding entry that keeps a MAC on the bridge's own port.
+type Pin struct {
+	Bridge Device `json:"bridge"`
+	MAC    MAC    `json:"mac"`
+}
+
+func (p Pin) String() string { return fmt.Sprintf("static MAC %s on %s", p.MAC, p.Bridge) }
