@@ -23,6 +23,10 @@ func (d *Dataplane) Apply(ctx context.Context, want *state.State) (state.Result,
 	p := &pass{Dataplane: d, want: want, paths: newPaths(), stuck: map[netip.Prefix]bool{}}
 	p.result.Held = map[netip.Prefix]string{}
 	p.reannounceMissed()
+	ports := p.planPorts(ctx)
+	if p.writePorts(ctx, ports.Create); len(ports.Create) > 0 {
+		d.kernel.Forget()
+	}
 	plan, err := d.kernel.Plan(want)
 	if err != nil {
 		return p.result, err
@@ -35,11 +39,14 @@ func (d *Dataplane) Apply(ctx context.Context, want *state.State) (state.Result,
 		}
 	}
 	p.withdraw(plan.Withdraw)
+	p.writePorts(ctx, ports.Attach)
 	p.wire(plan.Wire)
 	p.syncFlows(ctx)
 	p.announce(plan.Announce)
 	p.syncFastPath()
-	if unwired := p.unwire(plan.Unwire); p.clearFlows(ctx, plan.Former) && unwired {
+	unwired := p.unwire(plan.Unwire)
+	cleared := p.clearFlows(ctx, plan.Former)
+	if p.writePorts(ctx, ports.Remove) && cleared && unwired {
 		p.unwire(plan.Release)
 	}
 	d.frr.Set(frr.Want{
@@ -57,6 +64,8 @@ type pass struct {
 	want   *state.State
 	result state.Result
 	paths  *paths
+	// layout is nil unless the State claims OVS and its database has answered.
+	layout *ovs.Layout
 	// stuck holds the prefixes that could not be withdrawn, and so stay wired.
 	stuck map[netip.Prefix]bool
 }
@@ -112,35 +121,6 @@ func (p *pass) unwire(steps []kernel.Step) bool {
 	return all
 }
 
-func (p *pass) syncFlows(ctx context.Context) {
-	var names []state.Device
-	for _, b := range p.want.Bridges {
-		names = append(names, b.Name)
-		flows := slices.DeleteFunc(slices.Clone(p.want.Flows), func(f state.Flow) bool { return f.Bridge != b.Name })
-		changes, err := p.ovs.Sync(ctx, b.Name, flows, !p.want.Partial)
-		p.noteFlows(b.Name, changes, err)
-	}
-	p.ovs.Keep(names)
-}
-
-func (p *pass) clearFlows(ctx context.Context, bridges []state.Device) bool {
-	cleared := true
-	for _, name := range bridges {
-		changes, err := ovs.Clear(ctx, name)
-		p.noteFlows(name, changes, err)
-		cleared = cleared && err == nil
-	}
-	return cleared
-}
-
-func (p *pass) noteFlows(bridge state.Device, changes []state.Change, err error) {
-	p.result.Changes = append(p.result.Changes, changes...)
-	if err != nil {
-		p.fail(state.Fault{Object: "flows of " + string(bridge), Cause: err.Error()})
-		p.paths.flows[bridge] = err
-	}
-}
-
 // announce makes the announcements whose path is whole, and withdraws the rest.
 func (p *pass) announce(missing []kernel.Step) {
 	if p.want.Partial {
@@ -155,8 +135,8 @@ func (p *pass) announce(missing []kernel.Step) {
 		err := p.paths.broken(a.Path.Route)
 		// A switch that cannot be asked most likely still has its flows. That is
 		// enough to keep an announcement, but not to make one.
-		if flowErr := p.paths.flows[a.Path.Bridge]; err == nil && flowErr != nil && !p.wasAnnounced(a, absent[a.Prefix]) {
-			err = fmt.Errorf("flows of %s: %w", a.Path.Bridge, flowErr)
+		if doubt := p.paths.doubt(a.Path); err == nil && doubt != nil && !p.wasAnnounced(a, absent[a.Prefix]) {
+			err = doubt
 		}
 		if err == nil {
 			announced[a.Prefix] = true

@@ -2,6 +2,7 @@ package dataplane
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"net/netip"
 
@@ -65,4 +66,17 @@ func (p *paths) broken(r state.Route) error {
 		p.destinations[state.Rule{To: r.To, Table: r.Table}],
 		p.destinations[state.Rule{To: state.FamilyOf(nextHop).Default(), Table: r.Table}],
 		p.neighbours[nextHop])
+}
+
+var errUnconfirmed = errors.New("its wiring could not be checked")
+
+// doubt returns why a path may not be whole, or nil.
+func (p *paths) doubt(path state.Path) error {
+	if err := p.flows[path.Bridge]; err != nil {
+		return fmt.Errorf("flows of %s: %w", path.Bridge, err)
+	}
+	if path.Unconfirmed {
+		return errUnconfirmed
+	}
+	return nil
 }

@@ -1,9 +1,11 @@
-// Package ovs owns the agent's OpenFlow flows on the provider bridges. They
-// outlive the process, but not ovs-vswitchd.
+// Package ovs owns the agent's ports, OpenFlow flows and static forwarding
+// entries in Open vSwitch. All outlive the process, but only the ports outlive
+// ovs-vswitchd.
 package ovs
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -21,6 +23,8 @@ import (
 type Switch struct {
 	drifted func()
 	bridges map[state.Device]*bridge
+	// cleared holds the bridges that Clear has left with nothing of ours.
+	cleared map[state.Device]bool
 }
 
 type bridge struct {
@@ -38,7 +42,7 @@ type bridge struct {
 
 // New returns a Switch that calls drifted when a bridge's flows have changed.
 func New(drifted func()) *Switch {
-	return &Switch{drifted: drifted, bridges: map[state.Device]*bridge{}}
+	return &Switch{drifted: drifted, bridges: map[state.Device]*bridge{}, cleared: map[state.Device]bool{}}
 }
 
 // Close stops watching and changes nothing.
@@ -56,6 +60,7 @@ func (s *Switch) Keep(names []state.Device) {
 
 // Reread has every bridge read again, in the background.
 func (s *Switch) Reread() {
+	clear(s.cleared)
 	for _, b := range s.bridges {
 		b.markChanged()
 	}
@@ -119,52 +124,88 @@ func (b *bridge) store(flows table, err error, writes int) bool {
 	return news
 }
 
-// Sync makes the agent's flows on a bridge equal to want; without prune it
-// only adds. Repeating it changes nothing.
-func (s *Switch) Sync(ctx context.Context, name state.Device, want []state.Flow, prune bool) ([]state.Change, error) {
-	b := s.watch(ctx, name)
+// Want is what one bridge should have of the agent's.
+type Want struct {
+	Bridge state.Device
+	Flows  []state.Flow
+	Pins   []state.Pin
+	// Prune also removes what is not wanted.
+	Prune bool
+}
+
+// Sync makes a bridge equal to want, and watches it from then on. It returns
+// what it has changed, even with an error. Repeating it changes nothing.
+func (s *Switch) Sync(ctx context.Context, want Want) ([]state.Change, error) {
+	delete(s.cleared, want.Bridge)
+	b := s.watch(ctx, want.Bridge)
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.err != nil {
 		return nil, fmt.Errorf("read: %w", b.err)
 	}
-	edits, taken := b.flows.diff(want, prune)
-	if len(edits) > 0 {
-		b.writes++
-		if err := write(ctx, name, edits); err != nil {
-			return nil, fmt.Errorf("write: %w", err)
-		}
-		b.flows.apply(edits)
-	}
-	if len(taken) > 0 {
-		return changes(edits), fmt.Errorf("a flow with another cookie has the match %s", matchOf(taken[0]))
-	}
-	return changes(edits), nil
+	return b.flows.sync(ctx, want, func() { b.writes++ })
 }
 
-// Clear removes the agent's flows from a bridge that may no longer exist.
-func Clear(ctx context.Context, name state.Device) ([]state.Change, error) {
-	flows, err := dump(ctx, name)
-	if err != nil {
-		if isNoBridge(err) {
-			return nil, nil
+// sync calls writing before it changes any flow.
+func (t table) sync(ctx context.Context, want Want, writing func()) ([]state.Change, error) {
+	var done []state.Change
+	pins, pinErr := t.diffPins(ctx, want)
+	for _, e := range pins {
+		if pinErr = e.write(ctx); pinErr != nil {
+			break
 		}
-		return nil, fmt.Errorf("read: %w", err)
+		done = append(done, e.change())
 	}
-	edits, _ := flows.diff(nil, true)
-	if len(edits) == 0 {
+	if pinErr != nil {
+		// The flows are the record of the entries that are still to go.
+		want.Prune, pinErr = false, fmt.Errorf("static MACs: %w", pinErr)
+	}
+	edits, refused := t.diff(want.Flows, want.Prune)
+	if len(edits) > 0 {
+		writing()
+		if err := write(ctx, want.Bridge, edits); err != nil {
+			return done, fmt.Errorf("write: %w", err)
+		}
+		t.apply(edits)
+	}
+	return append(done, changes(edits)...), errors.Join(pinErr, refused)
+}
+
+// Clear removes the agent's flows and pins from a bridge that may no longer exist.
+// After a success it does nothing until the next Sync of the bridge, or Reread.
+func (s *Switch) Clear(ctx context.Context, name state.Device) ([]state.Change, error) {
+	if s.cleared[name] {
 		return nil, nil
 	}
-	if err := write(ctx, name, edits); err != nil {
-		return nil, fmt.Errorf("write: %w", err)
+	flows, err := dumpIfExists(ctx, name)
+	if err != nil {
+		return nil, err
 	}
-	return changes(edits), nil
+	done, err := flows.sync(ctx, Want{Bridge: name, Prune: true}, func() {})
+	s.cleared[name] = err == nil
+	return done, err
 }
 
-func changes(edits []edit) []state.Change {
-	var out []state.Change
-	for _, e := range edits {
-		out = append(out, state.Change{Op: e.op, Object: e.flow.String()})
+// Plan returns what Sync or Clear would change, and the error that they would
+// return for a flow that cannot be had. A missing bridge counts as empty.
+func Plan(ctx context.Context, want Want) ([]state.Change, error) {
+	flows, err := dumpIfExists(ctx, want.Bridge)
+	if err != nil {
+		return nil, err
 	}
-	return out
+	var planned []state.Change
+	pins, pinErr := flows.diffPins(ctx, want)
+	for _, e := range pins {
+		planned = append(planned, e.change())
+	}
+	edits, refused := flows.diff(want.Flows, want.Prune)
+	return append(planned, changes(edits)...), errors.Join(pinErr, refused)
+}
+
+func dumpIfExists(ctx context.Context, name state.Device) (table, error) {
+	flows, err := dump(ctx, name)
+	if err != nil && !isNoBridge(err) {
+		return nil, fmt.Errorf("read: %w", err)
+	}
+	return flows, nil
 }

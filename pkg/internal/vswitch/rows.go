@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"ovn-bgp-agent/dataplane/state"
 	"ovn-bgp-agent/pkg/internal/ovsdb"
 )
 
@@ -24,6 +25,7 @@ type bridgeRow struct {
 type portRow struct {
 	UUID       string   `ovsdb:"_uuid"`
 	Interfaces []string `ovsdb:"interfaces"`
+	Tag        *int     `ovsdb:"tag"`
 }
 
 type interfaceRow struct {
@@ -92,7 +94,7 @@ func (r *rows) portsOf(bridge bridgeRow) []Port {
 	for _, portID := range bridge.Ports {
 		for _, id := range r.ports[portID].Interfaces {
 			row := r.interfaces[id]
-			port := Port{Name: row.Name, Type: row.Type, Peer: row.Options["peer"]}
+			port := Port{Name: row.Name, Type: row.Type, Peer: row.Options["peer"], Tag: state.VLAN(ovsdb.Value(r.ports[portID].Tag))}
 			if n := ovsdb.Value(row.OFPort); n > 0 && n <= math.MaxUint16 {
 				port.OFPort = uint16(n)
 			}

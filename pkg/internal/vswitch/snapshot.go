@@ -41,6 +41,8 @@ type Port struct {
 	Type string
 	// Peer is the other end of a patch port.
 	Peer string
+	// Tag is set for an access port.
+	Tag state.VLAN
 	// OFPort is zero while the interface has no OpenFlow port, or has failed.
 	OFPort uint16
 }

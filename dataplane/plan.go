@@ -1,0 +1,81 @@
+package dataplane
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"ovn-bgp-agent/dataplane/internal/kernel"
+	"ovn-bgp-agent/dataplane/internal/ovs"
+	"ovn-bgp-agent/dataplane/state"
+)
+
+// Plan returns the writes to the kernel, rt_tables and Open vSwitch that Apply
+// would make if all of them succeeded, in their order. It writes nothing.
+//
+// The error names what could not be read and what Apply would refuse to write.
+// The changes then cover the rest.
+func (d *Dataplane) Plan(ctx context.Context, want *state.State) ([]state.Change, error) {
+	plan, err := d.kernel.Plan(want)
+	if err != nil {
+		return nil, err
+	}
+	var r dryRun
+	layout, ports, err := readPorts(ctx, want)
+	r.note("ports of Open vSwitch", err)
+
+	r.ports(ports.Create)
+	r.kernel(plan.Links)
+	r.kernel(plan.Withdraw)
+	r.ports(ports.Attach)
+	r.kernel(plan.Wire)
+	for _, b := range want.Bridges {
+		r.flows(ctx, bridgeWant(want, b.Name))
+	}
+	if !want.Partial {
+		r.kernel(plan.Announce)
+	}
+	r.kernel(plan.Unwire)
+	for _, name := range bridgesToClear(want, layout, plan.Former) {
+		r.flows(ctx, ovs.Want{Bridge: name, Prune: true})
+	}
+	r.ports(ports.Remove)
+	r.kernel(plan.Release)
+	return r.changes, errors.Join(r.errs...)
+}
+
+// dryRun collects the result of Plan.
+type dryRun struct {
+	changes []state.Change
+	errs    []error
+}
+
+func (r *dryRun) note(object string, err error) {
+	if err != nil {
+		r.errs = append(r.errs, fmt.Errorf("%s: %w", object, err))
+	}
+}
+
+func (r *dryRun) add(change state.Change, refused error) {
+	if r.note(change.Object, refused); refused == nil {
+		r.changes = append(r.changes, change)
+	}
+}
+
+func (r *dryRun) kernel(steps []kernel.Step) {
+	for _, step := range steps {
+		r.add(state.Change{Op: step.Op, Object: step.Object.String()}, step.Refused)
+	}
+}
+
+func (r *dryRun) ports(steps []ovs.Step) {
+	for _, step := range steps {
+		r.add(step.Change, step.Refused)
+	}
+}
+
+func (r *dryRun) flows(ctx context.Context, want ovs.Want) {
+	changes, err := ovs.Plan(ctx, want)
+	r.changes = append(r.changes, changes...)
+	r.note("flows of "+string(want.Bridge), err)
+}
