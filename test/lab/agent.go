@@ -11,8 +11,9 @@ import (
 
 // The agent's drivers for underlay clouds.
 const (
-	DriverNB = "nb_ovn_bgp_driver"
-	DriverSB = "ovn_bgp_driver"
+	DriverNB        = "nb_ovn_bgp_driver"
+	DriverSB        = "ovn_bgp_driver"
+	DriverStretched = "ovn_stretched_l2_bgp_driver"
 )
 
 // AgentConfig is where the lab writes a node's agent configuration.

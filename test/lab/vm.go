@@ -49,6 +49,9 @@ func (vm *VM) addDevice() {
 	if !KernelDatapath() {
 		vm.DisableOffload("eth0")
 	}
+	// Moving the veth drops its carrier, which a migrating VM never sees.
+	vm.Sysctl("net.ipv4.conf.eth0.arp_evict_nocarrier", "0")
+	vm.Sysctl("net.ipv6.conf.eth0.ndisc_evict_nocarrier", "0")
 	vm.AddAddress("eth0", vm.cidrs()...)
 	vm.AddDefaultRoute("eth0", addrStrings(vm.Network.Gateways())...)
 }
