@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 )
 
@@ -25,6 +26,7 @@ type AgentSpec struct {
 	Driver string   // DriverNB if empty.
 	Config string   // More configuration. It starts in the section DEFAULT.
 	Flags  []string // Such as --dataplane=ovs.
+	Env    []string // More of our agent's environment, such as PATH=/some/tools.
 	NoWait bool     // Do not wait, after each start, until the agent is ready.
 }
 
@@ -32,6 +34,7 @@ type AgentSpec struct {
 type Agent struct {
 	*Process
 	node *Node
+	env  []string
 }
 
 // WriteAgentConfig writes the node's [AgentConfig]. Starting an agent does that too.
@@ -54,7 +57,7 @@ func (n *Node) WriteAgentConfig(spec AgentSpec) {
 func (n *Node) StartAgent(spec AgentSpec) *Agent {
 	n.t.Helper()
 	n.WriteAgentConfig(spec)
-	a := &Agent{Process: n.newProcess("ovn-bgp-agent", agentCommand(spec.Flags)), node: n}
+	a := &Agent{Process: n.newProcess("ovn-bgp-agent", agentCommand(spec.Env, spec.Flags)), node: n, env: spec.Env}
 	a.logLines = 80
 	if !spec.NoWait {
 		a.ready = a.WaitReady
@@ -63,14 +66,18 @@ func (n *Node) StartAgent(spec AgentSpec) *Agent {
 	return a
 }
 
-func agentCommand(flags []string) []string {
-	return append([]string{"ovn-bgp-agent", "--config-file", AgentConfig}, flags...)
+func agentCommand(env, flags []string) []string {
+	argv := append([]string{"ovn-bgp-agent", "--config-file", AgentConfig}, flags...)
+	if len(env) == 0 {
+		return argv
+	}
+	return slices.Concat([]string{"env"}, env, argv)
 }
 
 // RestartWith stops the agent, and starts it with other flags.
 func (a *Agent) RestartWith(flags ...string) {
 	a.node.t.Helper()
-	a.argv = agentCommand(flags)
+	a.argv = agentCommand(a.env, flags)
 	a.Restart()
 }
 
@@ -115,6 +122,17 @@ func (a *Agent) WaitReady() {
 	})
 }
 
+// originalMain stands in for the command that Debian's package lacks. It has
+// 3fff::/20 count as global, as Python did before that range was set aside for
+// documentation, so that tests have global addresses to use.
+const originalMain = `
+import ipaddress
+private = ipaddress.IPv6Address._constants._private_networks
+private[:] = [n for n in private if str(n) != "3fff::/20"]
+from ovn_bgp_agent.cmd.agent import start
+start()
+`
+
 // StartOriginal starts OpenStack's Python agent, with the same configuration
 // file that [Node.StartAgent] writes. The node must have FRR. That agent has
 // no status, so wait for what it should do.
@@ -122,10 +140,7 @@ func (n *Node) StartOriginal(spec AgentSpec) *Process {
 	n.t.Helper()
 	n.WriteAgentConfig(spec)
 	n.Sh("[ -e /etc/iproute2/rt_tables ] || cp /usr/share/iproute2/rt_tables /etc/iproute2")
-	// Debian's package has the modules but no command.
-	p := n.newProcess("the original agent", append([]string{
-		"python3", "-c", "from ovn_bgp_agent.cmd.agent import start; start()", "--config-file", AgentConfig,
-	}, spec.Flags...))
+	p := n.newProcess("the original agent", append([]string{"python3", "-c", originalMain, "--config-file", AgentConfig}, spec.Flags...))
 	p.logLines = 40
 	p.Start()
 	return p
