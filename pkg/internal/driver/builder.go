@@ -22,10 +22,18 @@ var precedence = []intent.Kind{
 type Builder struct {
 	networks []intent.Network
 	claims   []intent.Address
-	subnets  map[netip.Prefix]placedSubnet
+	subnets  map[scoped]placedSubnet
 	segments map[string][]intent.Subnet
 	misses   []intent.Miss
 	faults   []intent.Fault
+	// vpns holds the networks that are in a VPN as a whole.
+	vpns map[intent.NetworkID]intent.VPN
+}
+
+// scoped is a prefix in the address space of a VNI, or of none.
+type scoped struct {
+	vni    state.VNI
+	prefix netip.Prefix
 }
 
 type placedSubnet struct {
@@ -34,7 +42,7 @@ type placedSubnet struct {
 }
 
 func newBuilder() *Builder {
-	return &Builder{subnets: map[netip.Prefix]placedSubnet{}, segments: map[string][]intent.Subnet{}}
+	return &Builder{subnets: map[scoped]placedSubnet{}, segments: map[string][]intent.Subnet{}, vpns: map[intent.NetworkID]intent.VPN{}}
 }
 
 // Usable reports the fault of a row that has one.
@@ -70,14 +78,24 @@ func (b *Builder) Network(localnet *Row, m intent.Mapping, vlan state.VLAN) inte
 	return id
 }
 
+// EVPNNetwork is Network for one whose addresses and subnets are all in a VPN.
+func (b *Builder) EVPNNetwork(localnet *Row, m intent.Mapping, vlan state.VLAN, evpn *intent.EVPN) intent.NetworkID {
+	id := b.Network(localnet, m, vlan)
+	b.networks[len(b.networks)-1].EVPN, b.vpns[id] = evpn, intent.VPN{VNI: evpn.VNI}
+	return id
+}
+
 // Expose claims an address.
-func (b *Builder) Expose(a intent.Address) { b.claims = append(b.claims, a) }
+func (b *Builder) Expose(a intent.Address) {
+	a.VPN = cmp.Or(a.VPN, b.vpns[a.Network])
+	b.claims = append(b.claims, a)
+}
 
 // Gateway exposes the addresses of a router's gateway port.
 func (b *Builder) Gateway(row *Row, g Gateway, mac state.MAC) {
 	for _, cidr := range g.CIDRs {
 		b.Expose(intent.Address{
-			IP: cidr.Addr(), Kind: intent.KindGateway, Network: g.Network, MAC: mac,
+			IP: cidr.Addr(), Kind: intent.KindGateway, Network: g.Network, VPN: g.VPN, MAC: mac,
 			Proxies: Proxies(cidr.Addr(), g.CIDRs), Origin: row.Origin("the gateway is on this chassis"),
 		})
 	}
@@ -97,11 +115,13 @@ func Proxies(ip netip.Addr, cidrs []netip.Prefix) []netip.Addr {
 }
 
 // Subnet claims a prefix for a tenant network. The same prefix on another
-// network is a fault, since only one of the two can be reached.
+// network of its VPN is a fault, since only one of the two can be reached.
 func (b *Builder) Subnet(segment string, s intent.Subnet) {
-	switch first, taken := b.subnets[s.Prefix]; {
+	s.VPN = cmp.Or(s.VPN, b.vpns[s.Network])
+	key := scoped{s.VPN.VNI, s.Prefix}
+	switch first, taken := b.subnets[key]; {
 	case !taken:
-		b.subnets[s.Prefix] = placedSubnet{s, segment}
+		b.subnets[key] = placedSubnet{s, segment}
 		b.segments[segment] = append(b.segments[segment], s)
 	case first.segment != segment:
 		s.Origin.Why = fmt.Sprintf("%s is already exposed for another network, through %s", s.Prefix, first.Origin.Row)
@@ -118,26 +138,28 @@ func (b *Builder) winners() []intent.Address {
 		return slices.Index(precedence, a.Kind)
 	}
 	var winners []intent.Address
-	position := make(map[netip.Addr]int, len(b.claims))
+	position := make(map[scoped]int, len(b.claims))
 	for _, claim := range b.claims {
-		if i, ok := position[claim.IP]; !ok {
-			position[claim.IP] = len(winners)
+		key := scoped{claim.VPN.VNI, Host(claim.IP)}
+		if i, ok := position[key]; !ok {
+			position[key] = len(winners)
 			winners = append(winners, claim)
 		} else if rank(claim) < rank(winners[i]) {
 			winners[i] = claim
 		}
 	}
-	slices.SortFunc(winners, func(a, b intent.Address) int { return a.IP.Compare(b.IP) })
+	slices.SortFunc(winners, func(a, b intent.Address) int { return cmp.Or(a.IP.Compare(b.IP), cmp.Compare(a.VPN.VNI, b.VPN.VNI)) })
 	return winners
 }
 
 func (b *Builder) intent() intent.Intent {
 	in := intent.Intent{Networks: b.networks, Addresses: b.winners(), Faults: b.faults}
+	routed := make(map[netip.Prefix]bool, len(b.subnets))
 	for _, s := range b.subnets {
-		in.Subnets = append(in.Subnets, s.Subnet)
+		in.Subnets, routed[s.Prefix] = append(in.Subnets, s.Subnet), true
 	}
 	for _, miss := range b.misses {
-		_, exposed := b.subnets[miss.Prefix]
+		exposed := routed[miss.Prefix]
 		if !exposed && miss.Prefix.IsSingleIP() {
 			_, exposed = findAddress(in.Addresses, miss.Prefix.Addr())
 		}
@@ -146,7 +168,9 @@ func (b *Builder) intent() intent.Intent {
 		}
 	}
 	slices.SortStableFunc(in.Networks, func(a, b intent.Network) int { return cmp.Compare(a.ID, b.ID) })
-	slices.SortFunc(in.Subnets, func(a, b intent.Subnet) int { return a.Prefix.Compare(b.Prefix) })
+	slices.SortFunc(in.Subnets, func(a, b intent.Subnet) int {
+		return cmp.Or(a.Prefix.Compare(b.Prefix), cmp.Compare(a.VPN.VNI, b.VPN.VNI))
+	})
 	slices.SortFunc(in.Misses, func(a, b intent.Miss) int {
 		if c := a.Prefix.Compare(b.Prefix); c != 0 {
 			return c
@@ -166,6 +190,13 @@ func compareOrigins(a, b intent.Origin) int {
 	return cmp.Or(strings.Compare(a.Table, b.Table), strings.Compare(a.Row, b.Row), strings.Compare(a.Why, b.Why))
 }
 
+func inVPN(vpn intent.VPN) string {
+	if vpn.VNI == 0 {
+		return ""
+	}
+	return fmt.Sprintf(" in VNI %d", vpn.VNI)
+}
+
 // explain gives one verdict for each row that holds ip or a subnet around it,
 // the most telling first.
 func (b *Builder) explain(ip netip.Addr, holders []intent.Origin) []intent.Origin {
@@ -180,8 +211,10 @@ func (b *Builder) explain(ip netip.Addr, holders []intent.Origin) []intent.Origi
 		}
 	}
 	in := b.intent()
-	if i, ok := findAddress(in.Addresses, ip); ok {
-		say("exposed as "+string(in.Addresses[i].Kind), in.Addresses[i].Origin)
+	for _, a := range in.Addresses {
+		if a.IP == ip {
+			say("exposed as "+string(a.Kind)+inVPN(a.VPN), a.Origin)
+		}
 	}
 	for _, claim := range b.claims {
 		if claim.IP == ip {
@@ -190,7 +223,7 @@ func (b *Builder) explain(ip netip.Addr, holders []intent.Origin) []intent.Origi
 	}
 	for _, s := range in.Subnets {
 		if s.Prefix.Contains(ip) {
-			say("subnet "+s.Prefix.String()+" is exposed", s.Origin)
+			say("subnet "+s.Prefix.String()+" is exposed"+inVPN(s.VPN), s.Origin)
 		}
 	}
 	for _, miss := range slices.Backward(b.misses) { // Later steps know more.

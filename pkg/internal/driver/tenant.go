@@ -52,22 +52,24 @@ func NotProvider(policy intent.Policy) string {
 // Gateway is a router's port on a provider network, hosted by this chassis.
 type Gateway struct {
 	Network intent.NetworkID
-	CIDRs   []netip.Prefix
+	// VPN is set when the gateway, and not its network, names one.
+	VPN   intent.VPN
+	CIDRs []netip.Prefix
 }
 
 // NoNextHop is why a subnet is not exposed when NextHop finds nothing.
 const NoNextHop = "the router's gateway has no address of this family"
 
 // NextHop picks the first address of the family of ip among a router's gateways.
-func NextHop(gateways []Gateway, ip netip.Addr) (netip.Prefix, intent.NetworkID, bool) {
+func NextHop(gateways []Gateway, ip netip.Addr) (netip.Prefix, Gateway, bool) {
 	for _, gateway := range gateways {
 		for _, cidr := range gateway.CIDRs {
 			if cidr.Addr().Is4() == ip.Is4() {
-				return cidr, gateway.Network, true
+				return cidr, gateway, true
 			}
 		}
 	}
-	return netip.Prefix{}, "", false
+	return netip.Prefix{}, Gateway{}, false
 }
 
 // Interface is the attachment of a tenant network to a router.
@@ -85,7 +87,7 @@ type Interface struct {
 func (b *Builder) Attach(policy intent.Policy, gateways []Gateway, iface Interface) {
 	for _, cidr := range iface.CIDRs {
 		why := iface.refusal(policy, cidr.Addr())
-		via, network, ok := NextHop(gateways, cidr.Addr())
+		via, gateway, ok := NextHop(gateways, cidr.Addr())
 		if why == "" && !ok {
 			why = NoNextHop
 		}
@@ -94,7 +96,7 @@ func (b *Builder) Attach(policy intent.Policy, gateways []Gateway, iface Interfa
 			continue
 		}
 		b.Subnet(iface.Segment, intent.Subnet{
-			Prefix: cidr.Masked(), Gateway: via, Network: network, Announce: policy.AdvertiseSubnets,
+			Prefix: cidr.Masked(), Gateway: via, Network: gateway.Network, VPN: gateway.VPN, Announce: policy.AdvertiseSubnets,
 			Origin: iface.Origin("the gateway of its router is on this chassis"),
 		})
 	}
@@ -119,17 +121,20 @@ func (b *Builder) Segments() []string {
 	return Sorted(segments)
 }
 
-// Tenant announces an address of a tenant network, if it lies in an exposed
-// subnet of that network. Every subnet must have been attached by then.
+// Tenant announces an address of a tenant network, in each VPN in which it lies
+// in an exposed subnet of that network. Every subnet must have been attached by then.
 func (b *Builder) Tenant(segment string, ip netip.Addr, kind intent.Kind, row *Row) {
+	exposed := false
 	for _, subnet := range b.segments[segment] {
 		if subnet.Prefix.Contains(ip) {
 			b.Expose(intent.Address{
-				IP: ip, Kind: kind, Network: subnet.Network, Behind: subnet.Prefix,
+				IP: ip, Kind: kind, Network: subnet.Network, VPN: subnet.VPN, Behind: subnet.Prefix,
 				Origin: row.Origin("its subnet is behind a gateway on this chassis"),
 			})
-			return
+			exposed = true
 		}
 	}
-	b.Miss(Host(ip), row.Origin("it lies in no exposed subnet of its network"))
+	if !exposed {
+		b.Miss(Host(ip), row.Origin("it lies in no exposed subnet of its network"))
+	}
 }

@@ -60,9 +60,9 @@ type Intent struct {
 	// Networks holds every provider network of a mapped physical network,
 	// whether or not this chassis uses it.
 	Networks []Network
-	// Addresses holds each IP once, however many rows ask for it.
+	// Addresses holds each IP once in each VPN, however many rows ask for it.
 	Addresses []Address
-	// Subnets holds each prefix once.
+	// Subnets holds each prefix once in each VPN.
 	Subnets []Subnet
 	// Misses are the addresses and subnets that concern this chassis and are
 	// rightly not exposed.
@@ -79,6 +79,8 @@ type Network struct {
 	ID     NetworkID
 	Bridge state.Device
 	VLAN   state.VLAN
+	// EVPN is set when all that is on the network is exposed in one VPN.
+	EVPN   *EVPN
 	Origin Origin
 }
 
@@ -103,6 +105,7 @@ type Address struct {
 	Kind Kind
 	// Network is the provider network through which the address is reached.
 	Network NetworkID
+	VPN     VPN
 	// Behind is the member of Subnets that carries a tenant address, which is
 	// then only announced. It is unset for an address on the provider network.
 	Behind netip.Prefix
@@ -124,6 +127,7 @@ type Subnet struct {
 	// Network is the gateway's provider network. It is empty for a stretched
 	// L2 subnet, whose traffic does not pass through this chassis.
 	Network NetworkID
+	VPN     VPN
 	// Announce asks for the prefix itself to be advertised.
 	Announce bool
 	Origin   Origin

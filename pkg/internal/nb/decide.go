@@ -20,15 +20,21 @@ func (v *view) Decide(b *driver.Builder, chassis intent.Chassis, policy intent.P
 	for _, m := range chassis.Mappings {
 		p.providerNetworks(m)
 	}
-	for _, port := range v.portsByHost.All(chassis.Hostname) {
+	p.expose(chassis)
+}
+
+// expose decides on all that uses the provider networks, and returns the
+// routers whose gateways are among it.
+func (p *pass) expose(chassis intent.Chassis) []*router {
+	for _, port := range p.portsByHost.All(chassis.Hostname) {
 		p.localPort(port)
 	}
 	routers := p.localRouters(chassis.ID)
-	if policy.Tenants != intent.TenantsNone {
+	if p.policy.Tenants != intent.TenantsNone {
 		for _, r := range routers {
 			p.tenantSubnets(r)
 		}
-		if !policy.AdvertiseSubnets {
+		if !p.policy.AdvertiseSubnets {
 			p.tenantPorts()
 		}
 	}
@@ -39,6 +45,7 @@ func (v *view) Decide(b *driver.Builder, chassis intent.Chassis, policy intent.P
 	for _, r := range routers {
 		p.centralisedFIPs(r)
 	}
+	return routers
 }
 
 // providerNetworks gives a switch with several mapped segments the first one.

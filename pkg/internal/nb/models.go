@@ -33,9 +33,10 @@ type globalRow struct {
 }
 
 type switchRow struct {
-	UUID  string   `ovsdb:"_uuid"`
-	Name  string   `ovsdb:"name"`
-	Ports []string `ovsdb:"ports"`
+	UUID        string            `ovsdb:"_uuid"`
+	Name        string            `ovsdb:"name"`
+	Ports       []string          `ovsdb:"ports"`
+	ExternalIDs map[string]string `ovsdb:"external_ids"`
 }
 
 func (r *switchRow) CloneModel() ovsdb.Model        { return ovsdb.Clone(r) }
@@ -49,6 +50,8 @@ type portRow struct {
 	Up          *bool             `ovsdb:"up"`
 	Tag         *int              `ovsdb:"tag"`
 	TagRequest  *int              `ovsdb:"tag_request"`
+	DHCPv4      *string           `ovsdb:"dhcpv4_options"`
+	DHCPv6      *string           `ovsdb:"dhcpv6_options"`
 	Options     map[string]string `ovsdb:"options"`
 	ExternalIDs map[string]string `ovsdb:"external_ids"`
 }

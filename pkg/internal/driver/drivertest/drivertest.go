@@ -70,7 +70,7 @@ func Apply(d driver.Driver, changes ...ovsdb.Change) bool {
 func Lines(in intent.Intent) []string {
 	var lines []string
 	for _, a := range in.Addresses {
-		line := fmt.Sprint(a.IP, " ", a.Kind, " ", a.Network)
+		line := fmt.Sprint(a.IP, " ", a.Kind, " ", a.Network, inVPN(a.VPN))
 		if !a.MAC.IsZero() {
 			line += fmt.Sprint(" ", a.MAC)
 		}
@@ -83,7 +83,7 @@ func Lines(in intent.Intent) []string {
 		lines = append(lines, line)
 	}
 	for _, s := range in.Subnets {
-		line := strings.TrimSpace(fmt.Sprint(s.Prefix, " via ", s.Gateway, " ", s.Network))
+		line := strings.TrimSpace(fmt.Sprint(s.Prefix, " via ", s.Gateway, " ", s.Network, inVPN(s.VPN)))
 		if s.Announce {
 			line += " announced"
 		}
@@ -93,6 +93,13 @@ func Lines(in intent.Intent) []string {
 		lines = append(lines, "fault "+f.Origin.Row+": "+f.Origin.Why)
 	}
 	return lines
+}
+
+func inVPN(vpn intent.VPN) string {
+	if vpn == (intent.VPN{}) {
+		return ""
+	}
+	return fmt.Sprintf(" vpn %d/%d", vpn.VNI, vpn.AS)
 }
 
 // Case is a database and what Here should expose of it.

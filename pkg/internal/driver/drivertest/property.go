@@ -1,6 +1,7 @@
 package drivertest
 
 import (
+	"cmp"
 	"flag"
 	"maps"
 	"reflect"
@@ -78,13 +79,13 @@ func CheckUpdates(t *testing.T, newDriver func() driver.Driver, cases []Case) {
 // checkContract tests what package intent promises of every Intent.
 func checkContract(t *rapid.T, d driver.Driver, policy intent.Policy, in intent.Intent) {
 	for i, a := range in.Addresses {
-		if i > 0 && !in.Addresses[i-1].IP.Less(a.IP) {
+		if i > 0 && cmp.Or(in.Addresses[i-1].IP.Compare(a.IP), cmp.Compare(in.Addresses[i-1].VPN.VNI, a.VPN.VNI)) >= 0 {
 			t.Errorf("%s is repeated or out of order", a.IP)
 		}
 		if !slices.ContainsFunc(in.Networks, func(n intent.Network) bool { return n.ID == a.Network }) {
 			t.Errorf("%s is on the unknown network %q", a.IP, a.Network)
 		}
-		carries := func(s intent.Subnet) bool { return s.Prefix == a.Behind && s.Prefix.Contains(a.IP) }
+		carries := func(s intent.Subnet) bool { return s.Prefix == a.Behind && s.VPN == a.VPN && s.Prefix.Contains(a.IP) }
 		if a.Behind.IsValid() && !slices.ContainsFunc(in.Subnets, carries) {
 			t.Errorf("no subnet carries %s behind %s", a.IP, a.Behind)
 		}
@@ -93,7 +94,7 @@ func checkContract(t *rapid.T, d driver.Driver, policy intent.Policy, in intent.
 		}
 	}
 	for i, s := range in.Subnets {
-		if i > 0 && in.Subnets[i-1].Prefix.Compare(s.Prefix) >= 0 {
+		if i > 0 && cmp.Or(in.Subnets[i-1].Prefix.Compare(s.Prefix), cmp.Compare(in.Subnets[i-1].VPN.VNI, s.VPN.VNI)) >= 0 {
 			t.Errorf("%s is repeated or out of order", s.Prefix)
 		}
 		if s.Prefix != s.Prefix.Masked() || s.Prefix.Addr().Is4() != s.Gateway.Addr().Is4() {

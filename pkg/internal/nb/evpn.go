@@ -1,0 +1,188 @@
+package nb
+
+import (
+	"fmt"
+	"net/netip"
+	"reflect"
+	"strings"
+
+	"ovn-bgp-agent/dataplane/state"
+	"ovn-bgp-agent/pkg/internal/bgpvpn"
+	"ovn-bgp-agent/pkg/internal/driver"
+	"ovn-bgp-agent/pkg/internal/intent"
+	"ovn-bgp-agent/pkg/internal/ovsdb"
+)
+
+const tableDHCP = "DHCP_Options"
+
+// NewEVPN returns the driver for exposing_method vrf, with nothing loaded. To it,
+// a provider network is one whose switch names a VNI.
+func NewEVPN() driver.Driver {
+	db := database()
+	db.Tables = append(db.Tables, ovsdb.Table{Name: tableDHCP, Model: &dhcpRow{}})
+	return driver.New(db, newEVPNView)
+}
+
+type dhcpRow struct {
+	UUID    string            `ovsdb:"_uuid"`
+	CIDR    string            `ovsdb:"cidr"`
+	Options map[string]string `ovsdb:"options"`
+}
+
+type dhcpOptions struct {
+	driver.Row
+	subnet intent.DHCPSubnet
+}
+
+func parseDHCP(r *dhcpRow) *dhcpOptions {
+	var p driver.Parser
+	subnet := intent.DHCPSubnet{Prefix: p.Prefix("cidr", r.CIDR).Masked()}
+	// An option holds one value, or several in braces.
+	addresses := func(option string) (all []netip.Addr) {
+		what := "options:" + option
+		for item := range strings.SplitSeq(strings.Trim(r.Options[option], "{}"), ",") {
+			ip := p.Prefix(what, strings.Trim(item, " ")).Addr()
+			switch {
+			case !ip.IsValid():
+			case ip.Is4() != subnet.Prefix.Addr().Is4() || ip.Is4In6() || !ip.IsGlobalUnicast() && !ip.IsLinkLocalUnicast():
+				p.Failf(what, "%s is not a unicast address of the subnet's family", ip)
+			case p.Within(what, len(all)+1, driver.MaxItems):
+				all = append(all, ip)
+			}
+		}
+		return all
+	}
+	if routers := addresses("router"); len(routers) > 0 && routers[0].IsGlobalUnicast() {
+		subnet.Router = routers[0]
+	}
+	if ip := subnet.Prefix.Addr(); ip.Is6() {
+		subnet.DNS, subnet.Stateless = addresses("dns_server"), r.Options["dhcpv6_stateless"] == "true"
+		if !ip.IsGlobalUnicast() || ip.Is4In6() {
+			p.Failf("cidr", "%s cannot be advertised", subnet.Prefix)
+		}
+	}
+	return &dhcpOptions{Row: p.Row(tableDHCP, r.UUID, ""), subnet: subnet}
+}
+
+// annotation is what a switch says of its EVPN.
+type annotation struct {
+	driver.Row
+	vni     state.VNI
+	targets intent.Targets
+}
+
+func parseAnnotation(r *switchRow) *annotation {
+	a := &annotation{Row: *parseNamed(tableSwitch, r.UUID, r.Name)}
+	var err error
+	if a.vni, a.targets, err = bgpvpn.Switch(r.ExternalIDs); err != nil {
+		a.Fault = err.Error()
+	}
+	return a
+}
+
+type evpnView struct {
+	*view
+	annotations *driver.Table[*annotation]
+	dhcp        *driver.Table[*dhcpOptions]
+	// dhcpInUse holds the DHCP options of ports by the name of their switch.
+	dhcpInUse *driver.Tally
+}
+
+func newEVPNView(w *driver.Watch) driver.View {
+	return &evpnView{
+		view:        newView(w).(*view),
+		annotations: driver.NewTable[*annotation](w),
+		dhcp:        driver.NewTable[*dhcpOptions](w),
+		dhcpInUse:   driver.NewTally(w),
+	}
+}
+
+func (v *evpnView) Add(c ovsdb.Change) {
+	v.view.Add(c)
+	switch r := c.Row.(type) {
+	case *switchRow:
+		v.annotations.Put(parseAnnotation(r), c.Deleted)
+	case *dhcpRow:
+		v.dhcp.Put(parseDHCP(r), c.Deleted)
+	case *portRow:
+		var used []string
+		for _, id := range []*string{r.DHCPv4, r.DHCPv6} {
+			if id != nil && !c.Deleted {
+				used = append(used, *id)
+			}
+		}
+		v.dhcpInUse.Put(r.UUID, r.ExternalIDs["neutron:network_name"], used)
+	}
+}
+
+// evpnPass is a pass that knows what the networks so far have taken.
+type evpnPass struct {
+	pass
+	evpn     *evpnView
+	firstOf  map[state.VNI]*annotation
+	segments map[segment]string
+}
+
+// segment is what the provider bridges tell networks apart by.
+type segment struct {
+	bridge state.Device
+	vlan   state.VLAN
+}
+
+func (v *evpnView) Decide(b *driver.Builder, chassis intent.Chassis, policy intent.Policy) {
+	p := evpnPass{
+		pass: pass{view: v.view, out: b, policy: policy, providers: map[string]intent.NetworkID{}},
+		evpn: v, firstOf: map[state.VNI]*annotation{}, segments: map[segment]string{},
+	}
+	for _, m := range chassis.Mappings {
+		for _, localnet := range v.localnetsByPhysnet.All(string(m.Physnet)) {
+			p.network(m, localnet)
+		}
+	}
+	routers := p.expose(chassis)
+	if policy.Tenants != intent.TenantsNone && !policy.AdvertiseSubnets {
+		for _, r := range routers {
+			p.interfaceAddresses(r)
+		}
+	}
+}
+
+// network gives a switch with several mapped segments the first one.
+func (p *evpnPass) network(m intent.Mapping, localnet *port) {
+	sw := p.evpn.annotations.Get(p.portsOfSwitch.Owner(localnet.ID))
+	if sw == nil || !p.out.Usable(&sw.Row) || sw.vni == 0 || !p.out.Usable(&localnet.Row) || p.providers[sw.Name] != "" {
+		return
+	}
+	at := segment{m.Bridge, localnet.vlan}
+	if other, taken := p.segments[at]; taken {
+		p.out.Fault(sw.Origin(fmt.Sprintf("%s already has tag %d on %s", other, at.vlan, at.bridge)))
+		return
+	}
+	p.segments[at] = sw.Name
+
+	first := p.firstOf[sw.vni]
+	if first == nil {
+		first, p.firstOf[sw.vni] = sw, sw
+	} else if !reflect.DeepEqual(first.targets, sw.targets) {
+		p.out.Fault(sw.Origin(fmt.Sprintf("%s has another distinguisher or other route targets for VNI %d, and those are used", first.Name, sw.vni)))
+	}
+	evpn := &intent.EVPN{VNI: sw.vni, Targets: first.targets, UUID: localnet.ID}
+	for _, id := range p.evpn.dhcpInUse.Values(sw.Name) {
+		if options := p.evpn.dhcp.Get(id); options != nil && p.out.Usable(&options.Row) {
+			evpn.Subnets = append(evpn.Subnets, options.subnet)
+		}
+	}
+	p.providers[sw.Name] = p.out.EVPNNetwork(&localnet.Row, m, localnet.vlan, evpn)
+}
+
+// interfaceAddresses announces a router's own addresses in its tenant subnets.
+func (p *evpnPass) interfaceAddresses(r *router) {
+	for _, port := range p.interfacesByRouter.All(r.id) {
+		if port.Fault != "" || !port.up {
+			continue
+		}
+		for _, cidr := range port.cidrs {
+			p.out.Tenant(port.network, cidr.Addr(), intent.KindTenantPort, &port.Row)
+		}
+	}
+}

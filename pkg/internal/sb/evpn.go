@@ -1,0 +1,152 @@
+package sb
+
+import (
+	"fmt"
+	"slices"
+
+	"ovn-bgp-agent/dataplane/state"
+	"ovn-bgp-agent/pkg/internal/bgpvpn"
+	"ovn-bgp-agent/pkg/internal/driver"
+	"ovn-bgp-agent/pkg/internal/intent"
+	"ovn-bgp-agent/pkg/internal/ovsdb"
+)
+
+// NewEVPN returns ovn_evpn_driver, with nothing loaded. It exposes the tenant
+// addresses behind those gateways of a chassis that name a VNI, and reads
+// nothing of the Policy.
+func NewEVPN() driver.Driver {
+	db := database()
+	db.Tables = slices.DeleteFunc(db.Tables, func(t ovsdb.Table) bool { return t.Name == tableLoadBalancer || t.Name == tableGroup })
+	return driver.New(db, newEVPNView)
+}
+
+// annotation is what a router's port on a switch says of its EVPN.
+type annotation struct {
+	driver.Row
+	vpn intent.VPN
+}
+
+type evpnView struct {
+	*view
+	// annotations has the UUIDs of the bindings that have one.
+	annotations *driver.Table[*annotation]
+}
+
+func newEVPNView(w *driver.Watch) driver.View {
+	return &evpnView{view: newView(w).(*view), annotations: driver.NewTable[*annotation](w)}
+}
+
+func (v *evpnView) Add(c ovsdb.Change) {
+	v.view.Add(c)
+	if r, ok := c.Row.(*bindingRow); ok {
+		var p driver.Parser
+		vpn, err := bgpvpn.Port(r.ExternalIDs)
+		a := &annotation{Row: p.Row(tableBinding, r.UUID, r.LogicalPort), vpn: vpn}
+		if err != nil {
+			a.Fault = err.Error()
+		}
+		v.annotations.Put(a, c.Deleted || err == nil && vpn.VNI == 0)
+	}
+}
+
+// evpnPass is a pass that knows the first gateway of each VNI.
+type evpnPass struct {
+	pass
+	annotations *driver.Table[*annotation]
+	firstOf     map[state.VNI]*annotation
+}
+
+func (v *evpnView) Decide(b *driver.Builder, chassis intent.Chassis, _ intent.Policy) {
+	p := evpnPass{
+		pass:        pass{view: v.view, out: b, providers: map[string]intent.NetworkID{}},
+		annotations: v.annotations, firstOf: map[state.VNI]*annotation{},
+	}
+	for _, m := range chassis.Mappings {
+		p.providerNetworks(m)
+	}
+	self := v.chassisByName.First(chassis.ID)
+	if self == nil {
+		return
+	}
+	for _, port := range v.byChassis.All(self.ID) {
+		switch {
+		case port.kind != kindGateway:
+			b.MissAll(port.addresses(), port.Origin("this driver exposes only addresses in a tenant subnet of an EVPN, on its router's gateway chassis"))
+		case b.Usable(&port.Row):
+			if gateway, ok := p.annotatedGateway(port); ok {
+				p.annotatedSubnets(port.datapath, gateway)
+			}
+		}
+	}
+	p.boundPorts()
+}
+
+// annotationOf returns nil for a port that is missing or in no EVPN.
+func (p *evpnPass) annotationOf(port *binding) *annotation {
+	if port == nil {
+		return nil
+	}
+	if a := p.annotations.Get(port.ID); a != nil && p.out.Usable(&a.Row) {
+		return a
+	}
+	return nil
+}
+
+func (p *evpnPass) annotatedGateway(port *binding) (driver.Gateway, bool) {
+	outside := p.switchSide(port)
+	a := p.annotationOf(outside)
+	if a == nil {
+		p.out.MissAll(port.addresses(), port.Origin("the gateway's port on its switch has no usable VNI and AS"))
+		return driver.Gateway{}, false
+	}
+	network, provider := p.providers[outside.datapath]
+	if !provider || len(port.endpoints) == 0 {
+		p.out.MissAll(port.addresses(), port.Origin(notMapped))
+		return driver.Gateway{}, false
+	}
+	if first := p.firstOf[a.vpn.VNI]; first == nil {
+		p.firstOf[a.vpn.VNI] = a
+	} else if first.vpn != a.vpn {
+		p.out.Fault(a.Origin(fmt.Sprintf("VNI %d already has AS %d, from %s", a.vpn.VNI, first.vpn.AS, first.Name)))
+		return driver.Gateway{}, false
+	}
+	gateway := driver.Gateway{Network: network, VPN: a.vpn, CIDRs: port.addresses()}
+	p.out.Gateway(&port.Row, gateway, port.endpoints[0].MAC)
+	return gateway, true
+}
+
+func (p *evpnPass) annotatedSubnets(router string, gateway driver.Gateway) {
+	for _, l := range p.links(router) {
+		if !p.out.Usable(&l.router.Row) {
+			continue
+		}
+		why := "the router's port on its switch has no usable VNI and AS"
+		if a := p.annotationOf(l.peer); a != nil && a.vpn == gateway.VPN {
+			p.out.Attach(intent.Policy{Tenants: intent.TenantsAll}, []driver.Gateway{gateway},
+				driver.Interface{Row: &l.router.Row, Segment: l.peer.datapath, CIDRs: l.router.addresses()})
+			continue
+		} else if a != nil {
+			why = fmt.Sprintf("it has VNI %d and AS %d, but its router's gateway has VNI %d and AS %d",
+				a.vpn.VNI, a.vpn.AS, gateway.VPN.VNI, gateway.VPN.AS)
+		}
+		for _, cidr := range l.router.addresses() {
+			p.out.Miss(cidr.Masked(), l.router.Origin(why))
+		}
+	}
+}
+
+func (p *evpnPass) boundPorts() {
+	for _, datapath := range p.out.Segments() {
+		for _, port := range p.workloadsByDatapath.All(datapath) {
+			switch {
+			case !p.out.Usable(&port.Row):
+			case port.chassis == "":
+				p.out.MissAll(port.addresses(), port.Origin("the port is bound to no chassis"))
+			default:
+				for _, cidr := range port.addresses() {
+					p.out.Tenant(datapath, cidr.Addr(), intent.KindTenantPort, &port.Row)
+				}
+			}
+		}
+	}
+}
