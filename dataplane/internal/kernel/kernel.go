@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"maps"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/vishvananda/netlink"
@@ -22,6 +23,8 @@ type Kernel struct {
 	netlink *netlink.Handle
 	files   tableFiles
 	earlier memory
+
+	overruns atomic.Uint64
 
 	mu    sync.Mutex
 	have  *snapshot

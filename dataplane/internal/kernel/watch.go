@@ -5,6 +5,7 @@ import (
 	"errors"
 	"maps"
 	"net/netip"
+	"slices"
 	"sync"
 	"syscall"
 	"time"
@@ -20,11 +21,26 @@ const (
 	// receiveBuffer holds the echo of some thousand writes of our own. An
 	// overrun costs a new subscription and a read.
 	receiveBuffer = 8 << 20
-	// proxyPoll is the time between two looks at the proxy entries, for which
-	// the kernel sends no notification.
-	proxyPoll        = 500 * time.Millisecond
+	// pollInterval is the time between two looks at the proxy entries and at
+	// rt_tables, for which the kernel sends no notification.
+	pollInterval     = 500 * time.Millisecond
 	resubscribeDelay = 100 * time.Millisecond
 )
+
+// mayForceBuffer reports whether a buffer may exceed net.core.rmem_max, which by
+// default holds only a few hundred notifications. In a user namespace it may not.
+var mayForceBuffer = sync.OnceValue(func() bool {
+	fd, err := unix.Socket(unix.AF_NETLINK, unix.SOCK_RAW|unix.SOCK_CLOEXEC, unix.NETLINK_ROUTE)
+	if err != nil {
+		return false
+	}
+	defer unix.Close(fd)
+	return unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_RCVBUFFORCE, receiveBuffer) == nil
+})
+
+// Overruns counts the times that notifications were lost, and the kernel had to
+// be read again. It is safe for any goroutine.
+func (k *Kernel) Overruns() uint64 { return k.overruns.Load() }
 
 // Watch calls drifted whenever the kernel may differ from the snapshot, until
 // ctx ends. The echoes of our own writes agree with the snapshot and are ignored.
@@ -37,12 +53,13 @@ func (k *Kernel) Watch(ctx context.Context, drifted func()) {
 	wg.Go(func() { stream(ctx, w, subscribeNeighbours, w.neighbourDiffers) })
 	wg.Go(func() { stream(ctx, w, subscribeRaw, w.rawDiffers) })
 	defer wg.Wait()
-	for tick := time.Tick(proxyPoll); ; {
+	for tick := time.Tick(pollInterval); ; {
 		select {
 		case <-ctx.Done():
 			return
 		case <-tick:
 			w.check(w.proxiesDiffer)
+			w.check(w.tableNamesDiffer)
 		}
 	}
 }
@@ -73,6 +90,9 @@ func stream[T any](ctx context.Context, w watcher, subscribe func(chan<- T, <-ch
 			for event := range events {
 				w.check(func() bool { return differs(event) })
 			}
+			if ctx.Err() == nil {
+				w.overruns.Add(1)
+			}
 		}
 		cancel()
 		select {
@@ -83,19 +103,27 @@ func stream[T any](ctx context.Context, w watcher, subscribe func(chan<- T, <-ch
 }
 
 func subscribeLinks(ch chan<- netlink.LinkUpdate, done <-chan struct{}) error {
-	return netlink.LinkSubscribeWithOptions(ch, done, netlink.LinkSubscribeOptions{ReceiveBufferSize: receiveBuffer})
+	return netlink.LinkSubscribeWithOptions(ch, done, netlink.LinkSubscribeOptions{
+		ReceiveBufferSize: receiveBuffer, ReceiveBufferForceSize: mayForceBuffer(),
+	})
 }
 
 func subscribeAddresses(ch chan<- netlink.AddrUpdate, done <-chan struct{}) error {
-	return netlink.AddrSubscribeWithOptions(ch, done, netlink.AddrSubscribeOptions{ReceiveBufferSize: receiveBuffer})
+	return netlink.AddrSubscribeWithOptions(ch, done, netlink.AddrSubscribeOptions{
+		ReceiveBufferSize: receiveBuffer, ReceiveBufferForceSize: mayForceBuffer(),
+	})
 }
 
 func subscribeRoutes(ch chan<- netlink.RouteUpdate, done <-chan struct{}) error {
-	return netlink.RouteSubscribeWithOptions(ch, done, netlink.RouteSubscribeOptions{ReceiveBufferSize: receiveBuffer})
+	return netlink.RouteSubscribeWithOptions(ch, done, netlink.RouteSubscribeOptions{
+		ReceiveBufferSize: receiveBuffer, ReceiveBufferForceSize: mayForceBuffer(),
+	})
 }
 
 func subscribeNeighbours(ch chan<- netlink.NeighUpdate, done <-chan struct{}) error {
-	return netlink.NeighSubscribeWithOptions(ch, done, netlink.NeighSubscribeOptions{ReceiveBufferSize: receiveBuffer})
+	return netlink.NeighSubscribeWithOptions(ch, done, netlink.NeighSubscribeOptions{
+		ReceiveBufferSize: receiveBuffer, ReceiveBufferForceSize: mayForceBuffer(),
+	})
 }
 
 // subscribeRaw follows rules and sysctls, for which the library has no subscription.
@@ -105,7 +133,7 @@ func subscribeRaw(ch chan<- syscall.NetlinkMessage, done <-chan struct{}) error 
 	if err != nil {
 		return err
 	}
-	if err := socket.SetReceiveBufferSize(receiveBuffer, false); err != nil {
+	if err := socket.SetReceiveBufferSize(receiveBuffer, mayForceBuffer()); err != nil {
 		socket.Close()
 		return err
 	}
@@ -227,4 +255,8 @@ func (w watcher) proxiesDiffer() bool {
 	}
 	now, err := w.listProxies(w.have)
 	return err == nil && !maps.Equal(now, w.have.proxies)
+}
+
+func (w watcher) tableNamesDiffer() bool {
+	return !w.stale && !slices.Equal(w.files.read(), w.have.tables)
 }
