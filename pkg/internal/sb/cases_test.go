@@ -12,7 +12,7 @@ type why = map[string]string
 var bothVM = []string{vmLine4, vmLine6}
 
 var portCases = []Case{
-	{Name: "a provider port has no neighbour and no proxy", Rows: cloud.With(providerVM), Want: bothVM, Explain: why{"192.0.2.10": "exposed as port"}},
+	{Name: "a provider port has a proxy but no neighbour", Rows: cloud.With(providerVM), Want: bothVM, Explain: why{"192.0.2.10": "exposed as port"}},
 	{Name: "a port takes its own network", Rows: cloud.With(vm("vm", "vlan", "198.51.100.7/24")), Want: []string{"198.51.100.7 port tagged"}},
 	{Name: "an unmapped network is not exposed", Rows: cloud.With(vm("vm", "far", "203.0.113.7/24")), Explain: why{"203.0.113.7": "not a provider network"}},
 	{Name: "a network of several segments uses the mapped one", Rows: cloud.With(localnet("a-segment", "ext", "elsewhere", nil), providerVM), Want: bothVM},
@@ -25,7 +25,7 @@ var portCases = []Case{
 		Rows: cloud.Without("here").With(&chassisRow{UUID: "again", Name: "id-a"}, Edit(providerVM, on("again"))), Want: bothVM,
 	},
 	{
-		Name: "a virtual port has a proxy, and needs only its binding", Rows: cloud.With(Edit(providerVM, ofType("virtual"), down)),
+		Name: "a virtual port needs only its binding", Rows: cloud.With(Edit(providerVM, ofType("virtual"), down)),
 		Want: []string{"192.0.2.10 virtual-port flat", "2001:db8:100::10 virtual-port flat proxy [2001:db8:100::]"},
 	},
 	{Name: "a virtual port elsewhere is not exposed", Rows: cloud.With(Edit(providerVM, ofType("virtual"), on("there")))},

@@ -47,7 +47,7 @@ var (
 // What the rows above give.
 const (
 	vmLine4  = "192.0.2.10 port flat"
-	vmLine6  = "2001:db8:100::10 port flat"
+	vmLine6  = "2001:db8:100::10 port flat proxy [2001:db8:100::]"
 	fipLine  = "192.0.2.20 floating-ip flat"
 	gateway4 = "192.0.2.5 gateway flat " + gatewayMAC
 	gateway6 = "2001:db8:100::5 gateway flat " + gatewayMAC + " proxy [2001:db8:100::]"

@@ -82,10 +82,13 @@ func (p *pass) localPort(port *binding) {
 		for _, e := range port.endpoints {
 			a := intent.Address{
 				IP: e.CIDR.Addr(), Kind: intent.KindPort, Network: network,
-				Origin: port.Origin("the port is bound to this chassis"),
+				// The Python agent has these only for virtual ports, which leaves a VM
+				// that is alone on its node without an IPv6 gateway.
+				Proxies: driver.Proxies(e.CIDR.Addr(), port.cidrs),
+				Origin:  port.Origin("the port is bound to this chassis"),
 			}
 			if port.kind == kindVirtual {
-				a.Kind, a.Proxies = intent.KindVirtualPort, driver.Proxies(a.IP, port.cidrs)
+				a.Kind = intent.KindVirtualPort
 			}
 			p.out.Expose(a)
 		}
