@@ -111,6 +111,9 @@ type Address struct {
 	Behind netip.Prefix
 	// MAC pins the neighbour entry. It is unset when the kernel should resolve it.
 	MAC state.MAC
+	// GatewayMAC is that of the router which answers for a load balancer or a
+	// port forwarding on the provider network. Only the Northbound driver sets it.
+	GatewayMAC state.MAC
 	// Proxies are the IPv6 addresses for which the host answers neighbour
 	// solicitations on the provider network.
 	Proxies []netip.Addr

@@ -4,6 +4,7 @@ import (
 	"net/netip"
 	"slices"
 
+	"ovn-bgp-agent/dataplane/state"
 	"ovn-bgp-agent/pkg/internal/driver"
 	"ovn-bgp-agent/pkg/internal/intent"
 )
@@ -15,6 +16,14 @@ type router struct {
 	// ports and gateways describe the same local gateway ports.
 	ports    []*routerPort
 	gateways []driver.Gateway
+}
+
+// macOn returns the MAC of the router's gateway on a network, if it has one there.
+func (r *router) macOn(network intent.NetworkID) state.MAC {
+	if i := slices.IndexFunc(r.gateways, func(g driver.Gateway) bool { return g.Network == network }); i >= 0 {
+		return r.ports[i].mac
+	}
+	return state.MAC{}
 }
 
 // localRouters exposes the gateways of a chassis, and groups them by router.
@@ -119,7 +128,7 @@ func (p *pass) loadBalancers(r *router) {
 		case lb.forwarding:
 			p.portForwarding(r, lb)
 		default:
-			p.loadBalancer(lb)
+			p.loadBalancer(r, lb)
 		}
 	}
 }
@@ -131,14 +140,15 @@ func (p *pass) portForwarding(r *router, lb *balancer) {
 		onLink := slices.IndexFunc(r.gateways, func(g driver.Gateway) bool {
 			return slices.ContainsFunc(g.CIDRs, func(c netip.Prefix) bool { return c.Contains(ip) })
 		})
+		network := r.gateways[max(onLink, 0)].Network
 		p.out.Expose(intent.Address{
-			IP: ip, Kind: intent.KindPortForwarding, Network: r.gateways[max(onLink, 0)].Network,
+			IP: ip, Kind: intent.KindPortForwarding, Network: network, GatewayMAC: r.macOn(network),
 			Origin: lb.Origin("the gateway of its router is on this chassis"),
 		})
 	}
 }
 
-func (p *pass) loadBalancer(lb *balancer) {
+func (p *pass) loadBalancer(r *router, lb *balancer) {
 	port := p.portsByName.First(lb.port)
 	if port == nil {
 		p.out.Fault(lb.Origin(`neutron:vip_port_id: there is no port "` + lb.port + `"`))
@@ -148,7 +158,7 @@ func (p *pass) loadBalancer(lb *balancer) {
 		switch network, provider := p.providers[port.network]; {
 		case provider:
 			p.out.Expose(intent.Address{
-				IP: vip.Addr(), Kind: intent.KindLoadBalancer, Network: network,
+				IP: vip.Addr(), Kind: intent.KindLoadBalancer, Network: network, GatewayMAC: r.macOn(network),
 				Origin: lb.Origin("the gateway of its router is on this chassis"),
 			})
 		case p.policy.Tenants == intent.TenantsNone:
