@@ -9,7 +9,10 @@ import "net/netip"
 type State struct {
 	// Partial is set while the databases have not been read. What is missing
 	// is then added, but nothing is withdrawn or removed.
-	Partial bool   `json:"partial,omitzero"`
+	Partial bool `json:"partial,omitzero"`
+	// Drained is set while the node is out of service. Announcements are then
+	// withdrawn even while Partial is set.
+	Drained bool   `json:"drained,omitzero"`
 	Claims  Claims `json:"claims"`
 
 	Bridges       []Bridge       `json:"bridges,omitempty"`
@@ -33,6 +36,10 @@ type Claims struct {
 	Underlay bool `json:"underlay,omitzero"`
 	// OVS claims the agent's flows, ports and pins on every OVS bridge.
 	OVS bool `json:"ovs,omitzero"`
+	// EVPN claims the devices of every VNI that an agent has wired, with their
+	// routes and their lines in FRR. KeepVRFs exempts the VRFs and those lines.
+	EVPN     bool `json:"evpn,omitzero"`
+	KeepVRFs bool `json:"keep_vrfs,omitzero"`
 	// Announcer is bgp_nic, and Table the table of its VRF. Plain routes
 	// through it are claimed.
 	Announcer Device `json:"announcer,omitzero"`

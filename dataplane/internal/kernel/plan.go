@@ -80,8 +80,10 @@ func makePlan(have *snapshot, want *state.State, earlier memory) (Plan, *owner) 
 	p.addLinks()
 	p.addWiring()
 	p.addAnnouncements()
-	if !want.Partial {
+	if want.Drained || !want.Partial {
 		p.removeAnnouncements()
+	}
+	if !want.Partial {
 		p.removeWiring()
 		p.releaseDevices()
 	}
