@@ -28,6 +28,8 @@ type Observed struct {
 type ObservedDevice struct {
 	Kind LinkKind `json:"kind"`
 	MAC  MAC      `json:"mac,omitzero"`
+	// Addresses are in the kernel's order, without link-local IPv6 ones.
+	Addresses []netip.Prefix `json:"addresses,omitempty"`
 	// Table is set for a VRF.
 	Table Table `json:"table,omitzero"`
 	// NoIPv6 is set when the kernel refuses IPv6 on the device.
