@@ -1,7 +1,177 @@
-// Package dataplane measures what forwarding a packet costs.
+// Package dataplane measures what forwarding a packet costs. Each way to
+// forward, an arm, gets a node of its own in one lab, and the arms take short
+// turns on one core.
 package dataplane
 
-import "errors"
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"ovn-bgp-agent/bench/internal/dataplane/internal/result"
+	"ovn-bgp-agent/bench/internal/launch"
+	"ovn-bgp-agent/test/lab"
+)
+
+const (
+	jsonFile, chartFile = "dataplane.json", "dataplane.svg"
+
+	// These carry a plan into the lab and its result out, in the working directory.
+	planFile, rigFile = "plan.json", "rig.json"
+)
 
 // Main runs the benchmark.
-func Main([]string) error { return errors.New("this build has no dataplane benchmark") }
+func Main(args []string) error {
+	if lab.Inside() {
+		lab.Run(inside)
+	}
+	o, err := parseOptions(args, os.Stdout)
+	if errors.Is(err, pflag.ErrHelp) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+
+	var run result.Run
+	if o.from != "" {
+		if err := readJSON(o.from, &run); err != nil {
+			return err
+		}
+		if len(run.Rigs) == 0 {
+			return fmt.Errorf("%s holds no results of this benchmark", o.from)
+		}
+		return o.publish(run)
+	}
+	// A rig that fails does not take the results of an earlier one with it.
+	run, err = o.measure()
+	if len(run.Rigs) > 0 {
+		err = errors.Join(err, o.publish(run))
+	}
+	return err
+}
+
+func (o options) measure() (result.Run, error) {
+	run := result.Run{Date: time.Now().UTC().Truncate(time.Second)}
+	agent, err := launch.Agent(o.agent)
+	if err != nil {
+		return run, err
+	}
+	leave, err := enterScratch(o.out)
+	if err != nil {
+		return run, fmt.Errorf("--out: %w", err)
+	}
+	defer leave()
+	for _, p := range o.plans {
+		rig, err := enter(p, agent)
+		if err != nil {
+			return run, err
+		}
+		run.Rigs = append(run.Rigs, rig)
+	}
+	return run, nil
+}
+
+// enterScratch changes to a new directory under parent. The lab shares the
+// working directory, and the caller's own might hide a part of the lab's root.
+func enterScratch(parent string) (leave func(), err error) {
+	back, err := os.Getwd()
+	if err != nil {
+		return nil, err
+	}
+	if err := os.MkdirAll(parent, 0o755); err != nil {
+		return nil, err
+	}
+	dir, err := os.MkdirTemp(parent, ".lab-")
+	if err != nil {
+		return nil, err
+	}
+	if err := os.Chdir(dir); err != nil {
+		return nil, errors.Join(err, os.Remove(dir))
+	}
+	return func() {
+		if os.Chdir(back) == nil {
+			os.RemoveAll(dir)
+		}
+	}, nil
+}
+
+// enter runs this program again in the lab, where it calls [inside].
+func enter(p plan, agent string) (rig result.Rig, err error) {
+	name, kernel := "native", lab.HostKernel
+	if p.Guest {
+		name, kernel = "guest", lab.Linux612
+	}
+	fmt.Fprintf(os.Stderr, "The %s rig:\n", name)
+	if err := writeJSON(planFile, p); err != nil {
+		return rig, err
+	}
+	if err := lab.Exec([]string{"dataplane"}, lab.WithAgentBinary(agent), lab.WithKernel(kernel)); err != nil {
+		return rig, fmt.Errorf("the %s rig failed: %w", name, err)
+	}
+	return rig, errors.Join(readJSON(rigFile, &rig), os.Remove(rigFile))
+}
+
+func inside(t lab.T) {
+	var p plan
+	must(t, readJSON(planFile, &p))
+	must(t, writeJSON(rigFile, carryOut(t, p, os.Stderr)))
+}
+
+func (o options) publish(run result.Run) error {
+	tables := run.Text()
+	if o.markdown {
+		tables = run.Markdown()
+	}
+	fmt.Fprintln(os.Stderr)
+	fmt.Println(tables)
+
+	if err := os.MkdirAll(o.out, 0o755); err != nil {
+		return fmt.Errorf("--out: %w", err)
+	}
+	if o.from == "" {
+		path := filepath.Join(o.out, jsonFile)
+		if err := writeJSON(path, run); err != nil {
+			return err
+		}
+		fmt.Fprintln(os.Stderr, "Wrote", path)
+	}
+	if chart := run.Chart(); chart != "" {
+		path := filepath.Join(o.out, chartFile)
+		if err := os.WriteFile(path, []byte(chart), 0o644); err != nil {
+			return err
+		}
+		fmt.Fprintln(os.Stderr, "Wrote", path)
+	}
+	return nil
+}
+
+func readJSON(path string, v any) error {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return err
+	}
+	if err := json.Unmarshal(data, v); err != nil {
+		return fmt.Errorf("read %s: %w", path, err)
+	}
+	return nil
+}
+
+func writeJSON(path string, v any) error {
+	data, err := json.Marshal(v)
+	if err != nil {
+		return fmt.Errorf("write %s: %w", path, err)
+	}
+	return os.WriteFile(path, append(data, '\n'), 0o644)
+}
+
+func must(t lab.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatalf("%v", err)
+	}
+}

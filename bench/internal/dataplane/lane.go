@@ -1,0 +1,222 @@
+package dataplane
+
+import (
+	"fmt"
+	"net"
+	"net/netip"
+	"slices"
+	"strconv"
+	"strings"
+
+	"ovn-bgp-agent/bench/internal/dataplane/internal/filter"
+	"ovn-bgp-agent/bench/internal/dataplane/internal/result"
+	"ovn-bgp-agent/pkg/status"
+	"ovn-bgp-agent/test/lab"
+)
+
+const (
+	bridge = "br-ex"
+	vmNIC  = "eth0"
+	// flowCookie selects the flows that give frames the bridge's MAC.
+	flowCookie = "cookie=999/-1"
+	// addressesPerPort keeps the database small, and is within the agent's limit.
+	addressesPerPort = 250
+)
+
+// foreignMAC is a gateway's MAC that only the flows or the fast path make the host take.
+var foreignMAC = net.HardwareAddr{0x02, 0, 0x5e, 0, 0x53, 0x01}
+
+// agentConfig keeps timers out of the measurements, and the fast path running
+// while its agent is paused.
+const agentConfig = "reconcile_interval = 86400\nfastpath_lease = 86400\n"
+
+var armConfigs = map[result.Arm]string{
+	result.Classic: "dataplane = ovs\nrule_scope = address",
+	result.Bridge:  "dataplane = ovs\nrule_scope = bridge",
+	result.EBPF:    "dataplane = ebpf\nrule_scope = address",
+	result.NoFlows: "dataplane = ebpf\nrule_scope = address",
+}
+
+// A lane is one arm's path: a VM that has all the addresses, its node, and a
+// port of the leaf.
+type lane struct {
+	*rig
+	arm     result.Arm
+	node    *lab.Node
+	subnets map[result.Family]netip.Prefix
+
+	vm      *lab.VM
+	agent   *lab.Agent // The floor has none.
+	paused  bool
+	exposed map[result.Family][]netip.Addr
+	// ends holds where the traffic of each direction is sent from and counted.
+	ends map[result.Direction]*ends
+}
+
+type ends struct {
+	host           *lab.Host
+	device         string
+	srcMAC, dstMAC net.HardwareAddr
+	sink           *filter.Sink
+}
+
+func (l *lane) plug() {
+	v4, v6 := l.subnets[result.IPv4].String(), l.subnets[result.IPv6].String()
+	network := l.cloud.ProviderNetwork(lab.NetworkSpec{Name: string(l.arm), Subnets: []string{v4, v6}})
+	l.vm = network.VM("vm-"+string(l.arm), l.node)
+	l.exposed = map[result.Family][]netip.Addr{result.IPv4: {l.vm.IPv4}, result.IPv6: {l.vm.IPv6}}
+	l.vm.Sh("ip route add local %s dev lo; ip route add local %s dev lo", v4, v6)
+	l.cloud.Leaf.Sh("ip route add %s via %v; ip route add %s via %v", v4, l.node.IPv4, v6, l.node.IPv6)
+	if !l.wholePath {
+		l.bypassOVS()
+		return
+	}
+	l.cloud.NBCtl("lsp-set-port-security", l.vm.Name, fmt.Sprintf("%v %s %s", l.vm.HardwareAddr, v4, v6))
+	// The datapath's flows must outlast the other arms' turns.
+	l.node.VSCtl("set", "Open_vSwitch", ".", "other_config:max-idle=3600000", "other_config:max-revalidator=60000")
+}
+
+// bypassOVS makes the VM's veth the device that has the bridge's name, so the
+// agent wires that.
+func (l *lane) bypassOVS() {
+	l.node.VSCtl("del-port", l.vm.Tap)
+	l.node.Sh(`
+		ip link set %[1]s down; ip link set %[1]s name ovs-%[1]s
+		ip link set %[2]s down; ip link set %[2]s name %[1]s address %[3]v
+		sysctl -q net.ipv6.conf.%[1]s.disable_ipv6=0 net.ipv4.conf.%[1]s.arp_ignore=0 net.ipv4.conf.%[1]s.forwarding=1
+		ip link set %[1]s up`, bridge, l.vm.Tap, l.node.MAC(bridge))
+	l.vm.Run("ethtool", "-K", vmNIC, "tx", "on", "tso", "on")
+}
+
+func (l *lane) start(rpFilter int) {
+	leaf := l.cloud.Leaf.Host
+	gatewayMAC := l.node.MAC(bridge)
+	if l.wholePath {
+		gatewayMAC = foreignMAC
+	}
+	out := &ends{host: l.vm.Host, device: vmNIC, srcMAC: l.vm.HardwareAddr, dstMAC: gatewayMAC}
+	in := &ends{host: leaf, device: l.node.LeafDevice, srcMAC: leaf.MAC(l.node.LeafDevice), dstMAC: l.node.MAC(lab.Uplink)}
+	out.sink, in.sink = l.sinkAt(in), l.sinkAt(out)
+	l.ends = map[result.Direction]*ends{result.Outbound: out, result.Inbound: in}
+	// The floor answers no neighbour discovery. The node's own entries stay dynamic.
+	out.pin(l.vm.Network.Gateways()...)
+	in.pin(l.node.IPv4, l.node.IPv6)
+	l.node.Sysctl("net.ipv4.conf.all.rp_filter", strconv.Itoa(rpFilter))
+
+	if l.arm == result.Floor {
+		l.node.Do(func() {
+			must(l.t, filter.Redirect(bridge, lab.Uplink, in.srcMAC))
+			must(l.t, filter.Redirect(lab.Uplink, bridge, out.srcMAC))
+		})
+		return
+	}
+	l.agent = l.node.StartAgent(lab.AgentSpec{Config: agentConfig + armConfigs[l.arm], NoWait: true})
+}
+
+func (l *lane) sinkAt(e *ends) (sink *filter.Sink) {
+	e.host.Do(func() {
+		var err error
+		sink, err = filter.NewSink(e.device)
+		must(l.t, err)
+	})
+	l.t.Cleanup(sink.Close)
+	return sink
+}
+
+func (e *ends) pin(gateways ...netip.Addr) {
+	for _, gateway := range gateways {
+		e.host.Run("ip", "neighbour", "replace", gateway.String(), "lladdr", e.dstMAC.String(), "dev", e.device)
+	}
+}
+
+func (l *lane) expose(size int) {
+	var entries []string
+	for len(l.exposed[result.IPv4]) < size {
+		entry := l.vm.HardwareAddr.String()
+		for _, family := range result.Families {
+			addrs := l.exposed[family]
+			next := addrs[len(addrs)-1].Next()
+			l.exposed[family] = append(addrs, next)
+			entry += " " + next.String()
+		}
+		entries = append(entries, strconv.Quote(entry))
+	}
+	if l.agent == nil {
+		return
+	}
+	if l.paused {
+		l.agent.Resume()
+	}
+	l.addPorts(size, entries)
+	l.awaitAgent(size)
+	if l.arm == result.NoFlows {
+		l.agent.Pause()
+		l.paused = true
+		l.node.OFCtl("del-flows", bridge, flowCookie)
+		l.node.Run("ovs-appctl", "revalidator/purge")
+	}
+}
+
+// addPorts writes ports that are up on the lane's node, with the VM's MAC.
+func (l *lane) addPorts(size int, entries []string) {
+	var args []string
+	for part := range slices.Chunk(entries, addressesPerPort) {
+		name := fmt.Sprintf("%s-%d-%d", l.arm, size, len(args))
+		args = append(args, "--", "lsp-add", l.vm.Network.Switch, name,
+			"--", "set", "Logical_Switch_Port", name, "up=true", "addresses="+strings.Join(part, ","),
+			"options:requested-chassis="+l.node.Name, fmt.Sprintf(`external_ids:"neutron:network_name"=%q`, l.vm.Network.Switch))
+	}
+	if len(args) > 0 {
+		l.cloud.NBCtl(args...)
+	}
+}
+
+// awaitAgent waits for as long as the agent takes to write more rules: the
+// kernel needs longer for each than for the one before.
+func (l *lane) awaitAgent(size int) {
+	const step = 1000
+	for rules := step; rules < size && l.arm != result.Bridge; rules += step {
+		l.lab.Until(fmt.Sprintf("%d rules on the %s node", rules, l.arm), func() bool { return l.rules() >= rules })
+	}
+	l.lab.Eventually(fmt.Sprintf("the %s agent to expose %d addresses of each family", l.arm, size), func() error {
+		var s status.Status
+		if err := l.agent.TryStatus(&s); err != nil {
+			return err
+		}
+		if !s.Ready || len(s.Exposed) != size*len(result.Families) {
+			return fmt.Errorf("it has %d in all; not ready: %q; dataplane: %s", len(s.Exposed), s.NotReady, s.Dataplane.Reason)
+		}
+		return nil
+	})
+}
+
+// rules counts the node's policy rules of the family that has fewer.
+func (l *lane) rules() int {
+	return min(strings.Count(l.node.Run("ip", "-4", "rule"), "\n"), strings.Count(l.node.Run("ip", "-6", "rule"), "\n"))
+}
+
+// usesKernel reports whether the arm is meant to be routed by the kernel.
+func (l *lane) usesKernel() bool { return l.arm == result.Classic || l.arm == result.Bridge }
+
+// routed counts the packets that the node's kernel has forwarded.
+func (l *lane) routed() int {
+	f := l.node.Forwarded()
+	return int(f.IPv4 + f.IPv6)
+}
+
+// checkPath fails unless that many frames took the path that the arm stands for.
+func (l *lane) checkPath(routed, delivered int) {
+	const strays = 100 // One in so many may differ, as when a neighbour is resolved.
+	switch {
+	case l.usesKernel() && routed < delivered-delivered/strays:
+		l.t.Fatalf("%s: the kernel forwarded only %d of %d frames", l.arm, routed, delivered)
+	case !l.usesKernel() && routed > delivered/strays:
+		l.t.Fatalf("%s: %d of %d frames fell back to the kernel", l.arm, routed, delivered)
+	}
+	if !l.wholePath || l.arm == result.Floor {
+		return
+	}
+	if flows := l.node.OFCtl("--no-stats", "dump-flows", bridge, flowCookie); (flows == "") != (l.arm == result.NoFlows) {
+		l.t.Fatalf("%s: the cookie-999 flows are %q", l.arm, flows)
+	}
+}
