@@ -89,7 +89,13 @@ func (d *Dataplane) Reread() {
 }
 
 // Observe tells a wiring what it needs to know. It writes nothing.
-func (d *Dataplane) Observe(q state.Query) (state.Observed, error) { return d.kernel.Observe(q) }
+func (d *Dataplane) Observe(q state.Query) (state.Observed, error) {
+	seen, err := d.kernel.Observe(q)
+	if err == nil {
+		_, seen.Drained, err = readDrainMark()
+	}
+	return seen, err
+}
 
 // Health reports on the parts that work between passes.
 func (d *Dataplane) Health() state.Health {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"ovn-bgp-agent/pkg/agent"
 	"ovn-bgp-agent/pkg/config"
 )
 
@@ -69,11 +70,17 @@ configuration. SIGTERM stops the agent and leaves routes and wiring in place.`,
 		RunE:          func(cmd *cobra.Command, _ []string) error { return run(cmd.Context(), &sources) },
 	}
 	sources.AddFlags(root.Flags())
-	root.AddCommand(newStatusCommand(), &cobra.Command{
+	root.AddCommand(newStatusCommand(), newDrainCommand(), newUndrainCommand(), newManCommand(), &cobra.Command{
 		Use:   "version",
 		Short: "Print the version",
 		Args:  cobra.NoArgs,
 		Run:   func(cmd *cobra.Command, _ []string) { fmt.Fprintln(cmd.OutOrStdout(), "ovn-bgp-agent", version) },
+	}, &cobra.Command{
+		Use:    agent.HelperCommand,
+		Short:  "Do the privileged work of an agent that runs without capabilities",
+		Hidden: true,
+		Args:   cobra.NoArgs,
+		RunE:   func(*cobra.Command, []string) error { return agent.ServeHelper(version) },
 	})
 	return root
 }

@@ -1,25 +1,23 @@
 package main
 
 import (
+	"cmp"
 	"context"
-	"encoding/json"
-	"errors"
+	"fmt"
 	"io"
-	"time"
+	"maps"
+	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
-	"ovn-bgp-agent/pkg/config"
 	"ovn-bgp-agent/pkg/status"
 )
 
-const askTimeout = 30 * time.Second
+// shortList is how many healthy prefixes are shown unless all are asked for.
+const shortList = 20
 
 func newStatusCommand() *cobra.Command {
-	var (
-		client      status.Client
-		asJSON, all bool
-	)
 	cmd := &cobra.Command{
 		Use:   "status",
 		Short: "Show whether the running agent is ready, and what it exposes",
@@ -27,36 +25,107 @@ func newStatusCommand() *cobra.Command {
 
 The exit status is 0 if it is ready, 1 if it is not, and 3 if none is running.`,
 		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			ctx, cancel := context.WithTimeout(cmd.Context(), askTimeout)
-			defer cancel()
-			s, err := client.Status(ctx)
-			if errors.Is(err, status.ErrNotRunning) {
-				complain(err)
-				return exitNotRunning
-			} else if err != nil {
-				return err
-			}
-			if asJSON {
-				err = printJSON(cmd.OutOrStdout(), s)
-			} else {
-				err = printStatus(cmd.OutOrStdout(), s, all)
-			}
-			if err == nil && !s.Ready {
-				return exitFailure
-			}
-			return err
-		},
 	}
-	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
-	cmd.Flags().BoolVar(&all, "all", false, "list every exposed prefix, however many there are")
-	cmd.Flags().StringVar(&client.Socket, "socket", config.DefaultStatusSocket, "the agent's status_socket")
-	return cmd
+	all := cmd.Flags().Bool("all", false, "list every exposed prefix, however many there are")
+	return question[status.Status]{
+		ask:  func(ctx context.Context, c status.Client, _ []string) (status.Status, error) { return c.Status(ctx) },
+		text: func(w io.Writer, s status.Status) error { return printStatus(w, s, *all) },
+		good: func(s status.Status) bool { return s.Ready },
+	}.attach(cmd)
 }
 
-func printJSON[T any](w io.Writer, value T) error {
-	encoder := json.NewEncoder(w)
-	encoder.SetIndent("", "  ")
-	encoder.SetEscapeHTML(false)
-	return encoder.Encode(value)
+func printStatus(w io.Writer, s status.Status, all bool) error {
+	t := newTable(w)
+	if s.Ready {
+		t.row("State\tready")
+	} else {
+		t.row("State\tNOT READY")
+	}
+	for _, reason := range s.NotReady {
+		t.row("\t- %s", reason)
+	}
+	t.row("Agent\t%s, %s, %s", s.Version, s.Driver, s.Method)
+	if s.Chassis != "" {
+		t.row("Chassis\t%s on %s", s.Chassis, s.Hostname)
+	}
+	for _, db := range s.Databases {
+		if db.Connected {
+			t.row("%s\tconnected to %s, schema %s", db.Name, db.Remote, db.Schema)
+		} else {
+			t.row("%s\t%s", db.Name, withNote("not connected", db.Error))
+		}
+		for _, feature := range db.Disabled {
+			t.row("\t- disabled: %s", feature)
+		}
+	}
+	t.row("Speaker\t%s", withNote(s.Speaker.Kind, s.Speaker.Error))
+	for _, p := range s.Speaker.Peers {
+		t.row("\t- %s", withNote(fmt.Sprintf("%s %s, %d sent", p.Name, p.State, p.Sent), p.Problem))
+	}
+	printDataplane(t, s.Dataplane)
+	t.row("Work\t%s, %s", count(int(s.Passes), "pass", "passes"), count(int(s.Writes), "write", "writes"))
+	t.row("Prefixes\t%s", stages(s.Exposed))
+	printExposed(t, s.Exposed, all)
+	t.faults(s.Faults)
+	return t.Flush()
+}
+
+func printDataplane(t table, d status.Dataplane) {
+	t.row("Dataplane\t%s", withNote(string(d.Mode), d.Reason))
+	for _, blocker := range d.Blockers {
+		if !strings.Contains(d.Reason, blocker) {
+			t.row("\t- %s", blocker)
+		}
+	}
+	for _, h := range d.Hooks {
+		attached := "attached"
+		if !h.Attached {
+			attached = "not attached"
+		}
+		t.row("\t- %s %s %s", h.Role, h.Device, withNote(attached, h.Reason))
+	}
+	if len(d.Forwarded) > 0 {
+		t.row("Forwarded\t%s", counters(d.Forwarded))
+		t.row("To the kernel\t%s", counters(d.Passed))
+	}
+	if d.Advice != "" {
+		t.row("Advice\t%s", d.Advice)
+	}
+}
+
+func counters(counts map[string]uint64) string {
+	var parts []string
+	for _, name := range slices.Sorted(maps.Keys(counts)) {
+		if counts[name] > 0 {
+			parts = append(parts, fmt.Sprintf("%s %d", name, counts[name]))
+		}
+	}
+	return cmp.Or(strings.Join(parts, ", "), "none")
+}
+
+func stages(exposed []status.Exposed) string {
+	counts := map[string]uint64{}
+	for _, e := range exposed {
+		counts[string(e.Stage)]++
+	}
+	return counters(counts)
+}
+
+func printExposed(t table, exposed []status.Exposed, all bool) {
+	if len(exposed) == 0 {
+		return
+	}
+	t.row("\nPREFIX\tKIND\tDEVICE\tROW\tSTAGE")
+	healthy := 0
+	for _, e := range exposed {
+		if e.Stage == status.Announced || e.Stage == status.Drained {
+			if healthy++; healthy > shortList && !all {
+				continue
+			}
+		}
+		t.row("%s\t%s\t%s\t%s\t%s", e.Prefix, e.Kind, cmp.Or(e.Device, "-"), e.Row, withNote(string(e.Stage), e.Reason))
+	}
+	if healthy > shortList && !all {
+		t.row("%d more are alike; --all lists them.", healthy-shortList)
+	}
 }

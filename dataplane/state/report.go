@@ -22,6 +22,8 @@ type Observed struct {
 	// Tables holds each bridge's table: the one in service, or else a free
 	// one. A bridge is missing when no number is free.
 	Tables map[Device]Table `json:"tables"`
+	// Drained is set while the node is marked as out of service.
+	Drained bool `json:"drained,omitzero"`
 }
 
 // ObservedDevice describes an existing device.

@@ -10,13 +10,18 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net"
 	"os"
+	"sync"
 	"sync/atomic"
 	"time"
 
-	"ovn-bgp-agent/dataplane"
+	"github.com/coreos/go-systemd/v22/daemon"
+
 	"ovn-bgp-agent/pkg/config"
 	"ovn-bgp-agent/pkg/internal/driver"
+	"ovn-bgp-agent/pkg/internal/metrics"
+	"ovn-bgp-agent/pkg/internal/privsep"
 	"ovn-bgp-agent/pkg/internal/speaker"
 	"ovn-bgp-agent/pkg/internal/vswitch"
 )
@@ -41,32 +46,38 @@ type Options struct {
 type Agent struct {
 	log     *slog.Logger
 	version string
-	reloads chan reload
+	monitor *metrics.Monitor
+	// calls carries work that must not run beside a pass.
+	calls chan func()
 	// poked asks for a pass after a connection or a session has changed.
 	poked chan struct{}
 	// last is what the status is made from. Only the loop stores it.
 	last atomic.Pointer[outcome]
+	// busySince is set during a pass.
+	busySince atomic.Pointer[time.Time]
 
 	// The rest belongs to the loop, once Run has set it up.
 	cfg        config.Config
-	host       *dataplane.Dataplane
+	host       privsep.Host
 	speaker    *speaker.Speaker // nil with FRR
 	vswitch    *vswitch.Store
 	driver     driver.Driver
 	local, ovn *connection
 	memory     memory
 	journal    journal
+	notified   string
 	passes     uint64
 	writes     uint64
 }
 
 // New returns an agent that has done nothing yet.
 func New(cfg config.Config, opts Options) *Agent {
-	a := &Agent{log: opts.Log, version: opts.Version, cfg: cfg, reloads: make(chan reload), poked: make(chan struct{}, 1)}
+	a := &Agent{log: opts.Log, version: opts.Version, cfg: cfg, calls: make(chan func()), poked: make(chan struct{}, 1)}
 	if a.log == nil {
 		a.log = slog.Default()
 	}
 	a.journal.log = a.log
+	a.monitor = metrics.New(a.status, a.alive)
 	return a
 }
 
@@ -79,27 +90,25 @@ func (a *Agent) poke() {
 
 // Run works until ctx ends, and may be called once. It fails only at the start,
 // before anything is written; later faults are retried and shown in the status.
+// The process loses the capabilities that the agent does not need.
 func (a *Agent) Run(ctx context.Context) error {
-	if err := checkPrivileges(); err != nil {
-		return err
-	}
-	hostname, err := os.Hostname()
-	if err != nil {
-		return fmt.Errorf("read the host name: %w", err)
-	}
-	a.vswitch, a.driver = vswitch.New(hostname), newDriver(a.cfg.Driver)
-	a.local = &connection{store: a.vswitch, log: a.log, changed: a.poke}
-	a.ovn = &connection{store: a.driver, log: a.log, changed: a.poke}
-
-	listener, err := listen(a.cfg.StatusSocket)
+	socket, err := listen(a.cfg.StatusSocket)
 	if errors.Is(err, errAlreadyRunning) {
 		return err
 	} else if err != nil {
 		a.log.Warn("the status command will not work", "error", err)
 	} else {
-		defer listener.Close()
+		defer socket.Close()
 	}
-	if a.host, err = dataplane.Open(a.log); err != nil {
+	var monitoring net.Listener
+	if at := a.cfg.MetricsAddress; at.IsValid() {
+		// Before the capabilities go, since the port may be a privileged one.
+		if monitoring, err = net.Listen("tcp", at.String()); err != nil {
+			return fmt.Errorf("metrics_address: %w", err)
+		}
+		defer monitoring.Close()
+	}
+	if err := a.openHost(); err != nil {
 		return err
 	}
 	defer a.host.Close()
@@ -112,21 +121,59 @@ func (a *Agent) Run(ctx context.Context) error {
 		}
 		defer a.speaker.Close()
 	}
-	defer a.ovn.close()
-	defer a.local.close()
-	if err := a.local.use(localOptions(a.cfg)); err != nil {
+	if err := a.openDatabases(); err != nil {
 		return err
 	}
+	defer a.closeDatabases()
 
 	a.log.Info("started", "version", a.version, "driver", a.cfg.Driver, "method", a.cfg.Method,
 		"speaker", a.cfg.BGP.Speaker, "dataplane", a.cfg.Dataplane.Mode)
 	a.last.Store(a.newOutcome("the first pass has not run yet"))
-	if listener != nil {
-		defer a.serve(listener)()
-	}
+	defer a.serve(socket, a.commands())()
+	defer a.serve(monitoring, a.monitor.Handler())()
+	var wg sync.WaitGroup
+	defer wg.Wait()
+	wg.Go(func() { a.feedWatchdog(ctx) })
+	// Units that wait for this one must not hang on a database that is away.
+	a.notify(daemon.SdNotifyReady)
 	a.loop(ctx)
+	a.notify(daemon.SdNotifyStopping)
 	a.log.Info("stopped; routes and wiring stay in place")
 	return nil
+}
+
+func (a *Agent) openHost() (err error) {
+	a.host, err = privsep.Open(privsep.Options{RootHelper: a.cfg.RootHelper, Version: a.version, Log: a.log})
+	return err
+}
+
+// openDatabases connects to the local database, which may say where OVN is.
+func (a *Agent) openDatabases() error {
+	hostname, err := os.Hostname()
+	if err != nil {
+		return fmt.Errorf("read the host name: %w", err)
+	}
+	a.vswitch, a.driver = vswitch.New(hostname), newDriver(a.cfg.Driver)
+	a.local = &connection{store: a.vswitch, log: a.log, changed: a.poke}
+	a.ovn = &connection{store: a.driver, log: a.log, changed: a.poke}
+	return a.local.use(localOptions(a.cfg))
+}
+
+func (a *Agent) closeDatabases() {
+	a.local.close()
+	a.ovn.close()
+}
+
+// inLoop runs work between two passes, and waits for it.
+func (a *Agent) inLoop(ctx context.Context, work func()) error {
+	done := make(chan struct{})
+	select {
+	case a.calls <- func() { defer close(done); work() }:
+		<-done
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 }
 
 func (a *Agent) loop(ctx context.Context) {
@@ -134,12 +181,17 @@ func (a *Agent) loop(ctx context.Context) {
 	defer periodic.Stop()
 	for retry := firstRetry; ; {
 		started := time.Now()
+		a.busySince.Store(&started)
 		out := a.pass(ctx)
 		if ctx.Err() != nil {
 			return
 		}
 		a.last.Store(out)
-		a.journal.record(out, a.readiness(out))
+		notReady := a.readiness(out)
+		a.journal.record(out, notReady)
+		a.notifyStatus(out, notReady)
+		a.monitor.ObservePass(time.Since(started))
+		a.busySince.Store(nil)
 		// However busy others keep the host, repairs take at most half a core.
 		settle := max(driftSettle, time.Since(started))
 
@@ -168,10 +220,20 @@ func (a *Agent) loop(ctx context.Context) {
 				retry = min(2*retry, lastRetry)
 			case <-periodic.C:
 				a.host.Reread()
-			case r := <-a.reloads:
-				r.done <- a.reload(r.cfg)
-				periodic.Reset(a.cfg.ReconcileInterval)
+			case work := <-a.calls:
+				interval := a.cfg.ReconcileInterval
+				if work(); a.cfg.ReconcileInterval != interval {
+					periodic.Reset(a.cfg.ReconcileInterval)
+				}
 			}
 		}
 	}
 }
+
+// HelperCommand is the subcommand under which a program that runs an Agent must
+// call ServeHelper. An agent without CAP_NET_ADMIN runs it through root_helper.
+const HelperCommand = privsep.HelperCommand
+
+// ServeHelper does the privileged work of the agent at the other end of the
+// standard input and output, which must be of the same version.
+func ServeHelper(version string) error { return privsep.Serve(version) }

@@ -48,6 +48,9 @@ func (j *journal) recordExposed(out *outcome) (logged bool) {
 		if reason == "" {
 			reason = out.held[e.Prefix]
 		}
+		if reason == "" && out.drained {
+			reason = "the node is drained"
+		}
 		now[e.Prefix] = reason == ""
 		was, known := j.announced[e.Prefix]
 		delete(j.announced, e.Prefix)

@@ -26,6 +26,8 @@ type memory struct {
 	// applied is set once a complete view has been applied.
 	applied  bool
 	departed holdDown
+	// wanted is what the last pass applied.
+	wanted *state.State
 	// spoken is what the embedded speaker announces.
 	spoken []speaker.Route
 }
@@ -36,6 +38,7 @@ type outcome struct {
 	chassis intent.Chassis
 	// incomplete says why the pass could not follow the databases.
 	incomplete string
+	drained    bool
 	exposed    []wiring.Exposed
 	held       map[netip.Prefix]string
 	faults     []state.Fault
@@ -49,7 +52,7 @@ type outcome struct {
 func (a *Agent) newOutcome(incomplete string) *outcome {
 	out := &outcome{cfg: a.cfg, chassis: a.memory.local.Chassis, incomplete: incomplete, passes: a.passes, writes: a.writes}
 	if last := a.last.Load(); last != nil {
-		out.exposed, out.held = last.exposed, last.held
+		out.drained, out.exposed, out.held = last.drained, last.exposed, last.held
 	}
 	return out
 }
@@ -80,16 +83,11 @@ func (a *Agent) pass(ctx context.Context) *outcome {
 	out.rowFaults(m.local.Skipped)
 	out.rowFaults(m.intent.Faults)
 
-	in, quiet := m.departed.extend(m.intent, a.cfg.WithdrawHoldTime, time.Now())
-	how := newWiring(a.cfg, !m.applied)
-	seen, err := a.host.Observe(how.Query(in, m.local))
+	wired, err := a.wire()
 	if err != nil {
 		out.fail("kernel", err)
 		return out
 	}
-	wired := how.Wire(in, m.local, seen)
-	wired.State.Partial = !m.hasIntent
-	silence(wired, quiet)
 	out.faults = append(out.faults, wired.Faults...)
 
 	a.withdrawSpoken(ctx, out, &wired.State)
@@ -103,11 +101,30 @@ func (a *Agent) pass(ctx context.Context) *outcome {
 		return out
 	}
 	out.exposed, out.held, out.rules = wired.Exposed, result.Held, len(wired.State.Rules)
-	if m.hasIntent {
-		m.applied = true
+	out.drained, m.wanted = wired.State.Drained, &wired.State
+	m.applied = m.applied || m.hasIntent
+	if m.hasIntent || out.drained {
 		a.speak(ctx, out, spoken(&wired.State, result.Held))
 	}
 	return out
+}
+
+// wire derives the state of the host from the memory. It writes nothing.
+func (a *Agent) wire() (*wiring.Wired, error) {
+	m := &a.memory
+	in, quiet := m.departed.extend(m.intent, a.cfg.WithdrawHoldTime, time.Now())
+	how := newWiring(a.cfg, !m.applied)
+	seen, err := a.host.Observe(how.Query(in, m.local))
+	if err != nil {
+		return nil, err
+	}
+	wired := how.Wire(in, m.local, seen)
+	wired.State.Partial = !m.hasIntent
+	silence(wired, quiet)
+	if seen.Drained {
+		wired.State.Drained, wired.State.Announcements = true, nil
+	}
+	return wired, nil
 }
 
 // readDatabases updates the memory, unless the view is incomplete.

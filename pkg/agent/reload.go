@@ -8,21 +8,13 @@ import (
 	"ovn-bgp-agent/pkg/config"
 )
 
-type reload struct {
-	cfg  config.Config
-	done chan<- error
-}
-
 // Reload hands new settings to a running agent. After an error, all of the old
 // ones still hold.
-func (a *Agent) Reload(ctx context.Context, cfg config.Config) error {
-	done := make(chan error, 1)
-	select {
-	case a.reloads <- reload{cfg, done}:
-		return <-done
-	case <-ctx.Done():
-		return ctx.Err()
+func (a *Agent) Reload(ctx context.Context, cfg config.Config) (err error) {
+	if gone := a.inLoop(ctx, func() { err = a.reload(cfg) }); gone != nil {
+		return gone
 	}
+	return err
 }
 
 // needsRestart names the first changed option that a running agent cannot follow.
@@ -37,6 +29,7 @@ func needsRestart(old, next config.Config) error {
 		{"bgp_nic", old.BGP.NIC == next.BGP.NIC},
 		{"bgp_vrf", old.BGP.VRF == next.BGP.VRF},
 		{"status_socket", old.StatusSocket == next.StatusSocket},
+		{"metrics_address", old.MetricsAddress == next.MetricsAddress},
 	} {
 		if !option.same {
 			return fmt.Errorf("changing %s needs a restart", option.name)

@@ -11,16 +11,26 @@ import (
 	"path/filepath"
 	"sync"
 	"time"
+
+	"ovn-bgp-agent/pkg/status"
 )
 
 var errAlreadyRunning = errors.New("another agent is running")
 
-// listen opens the status socket. Two agents would undo each other's work, so
-// it refuses a socket that answers.
+// refuseRunningAgent keeps two writers from undoing each other's work.
+func refuseRunningAgent(socket string) error {
+	conn, err := net.DialTimeout("unix", socket, time.Second)
+	if err != nil {
+		return nil
+	}
+	conn.Close()
+	return fmt.Errorf("%w: it answers on %s", errAlreadyRunning, socket)
+}
+
+// listen opens the status socket, for the agent's user and group.
 func listen(path string) (net.Listener, error) {
-	if conn, err := net.DialTimeout("unix", path, time.Second); err == nil {
-		conn.Close()
-		return nil, fmt.Errorf("%w: it answers on %s", errAlreadyRunning, path)
+	if err := refuseRunningAgent(path); err != nil {
+		return nil, err
 	}
 	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
 		return nil, err
@@ -41,20 +51,37 @@ func listen(path string) (net.Listener, error) {
 	return listener, nil
 }
 
-// serve answers status.Client until the returned function is called.
-func (a *Agent) serve(listener net.Listener) (stop func()) {
+// commands answers status.Client.
+func (a *Agent) commands() http.Handler {
 	mux := http.NewServeMux()
-	mux.HandleFunc("GET /v1/status", func(w http.ResponseWriter, _ *http.Request) {
-		w.Header().Set("Content-Type", "application/json")
-		if err := json.NewEncoder(w).Encode(a.status()); err != nil {
-			a.log.Debug("cannot send the status", "error", err)
+	mux.Handle("GET /v1/status", answer(func(*http.Request) (status.Status, error) { return a.status(), nil }))
+	mux.Handle("POST /v1/drain", answer(func(r *http.Request) (status.Status, error) { return a.setDrained(r.Context(), true) }))
+	mux.Handle("POST /v1/undrain", answer(func(r *http.Request) (status.Status, error) { return a.setDrained(r.Context(), false) }))
+	return mux
+}
+
+func answer[T any](reply func(*http.Request) (T, error)) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		value, err := reply(r)
+		if err != nil {
+			http.Error(w, err.Error(), http.StatusInternalServerError)
+			return
 		}
-	})
-	server := &http.Server{Handler: mux, ReadHeaderTimeout: 10 * time.Second}
+		w.Header().Set("Content-Type", "application/json")
+		_ = json.NewEncoder(w).Encode(value) // Only a client that has gone makes it fail.
+	}
+}
+
+// serve works until the returned function is called. The listener may be nil.
+func (a *Agent) serve(listener net.Listener, handler http.Handler) (stop func()) {
+	if listener == nil {
+		return func() {}
+	}
+	server := &http.Server{Handler: handler, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 5 * time.Minute}
 	var wg sync.WaitGroup
 	wg.Go(func() {
 		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
-			a.log.Error("the status socket has failed", "error", err)
+			a.log.Error("cannot answer any more", "address", listener.Addr(), "error", err)
 		}
 	})
 	return func() {

@@ -14,6 +14,8 @@ import (
 // manyRules is where the classic path has become slow enough to say so.
 const manyRules = 500
 
+const drainedReason = `the node is drained; "ovn-bgp-agent undrain" ends that`
+
 // status joins the last pass with what has happened since. It is safe for any
 // goroutine.
 func (a *Agent) status() status.Status {
@@ -83,6 +85,7 @@ func (r report) status() status.Status {
 	return status.Status{
 		Ready:     len(notReady) == 0,
 		Converged: len(r.notConverged(exposed)) == 0,
+		Drained:   r.drained,
 		NotReady:  notReady,
 		Version:   r.version,
 		Driver:    string(r.cfg.Driver),
@@ -105,6 +108,8 @@ func (r report) exposed() []status.Exposed {
 		stage, reason := status.Announced, ""
 		if reason = cmp.Or(e.Held, r.held[e.Prefix]); reason != "" {
 			stage = status.Held
+		} else if r.drained {
+			stage = status.Drained
 		} else if reason = r.unsent(e.Prefix); reason != "" {
 			stage = status.NotAdvertised
 		}
@@ -119,6 +124,7 @@ func (r report) exposed() []status.Exposed {
 func (r report) dataplane() status.Dataplane {
 	d := status.Dataplane{
 		Configured:     r.cfg.Dataplane.Mode,
+		Wanted:         hostSettings(r.cfg).Mode != state.ModeOVS,
 		Mode:           state.ModeOVS,
 		RuleScope:      r.cfg.Dataplane.RuleScope,
 		FastPathStatus: r.health.FastPath,
@@ -149,6 +155,9 @@ func (r report) notConverged(exposed []status.Exposed) []string {
 
 func (r report) notReady(exposed []status.Exposed) []string {
 	var reasons []string
+	if r.drained {
+		reasons = append(reasons, drainedReason)
+	}
 	for _, db := range r.databases {
 		if !db.Connected && db.Remote != "" {
 			reasons = append(reasons, fmt.Sprintf("%s is not connected: %s", db.Name, cmp.Or(db.Error, "connecting")))

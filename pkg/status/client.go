@@ -27,6 +27,18 @@ func (c Client) Status(ctx context.Context) (Status, error) {
 	return s, err
 }
 
+// SetDrained withdraws the node's announcements, or makes them again. It returns
+// the status once the agent has done so.
+func (c Client) SetDrained(ctx context.Context, drained bool) (Status, error) {
+	path := "/v1/undrain"
+	if drained {
+		path = "/v1/drain"
+	}
+	var s Status
+	err := c.call(ctx, http.MethodPost, path, &s)
+	return s, err
+}
+
 func (c Client) call(ctx context.Context, method, path string, reply any) error {
 	request, err := http.NewRequestWithContext(ctx, method, "http://agent"+path, nil)
 	if err != nil {

@@ -17,6 +17,8 @@ type Status struct {
 	// Converged is set when all that the databases ask for has been wired and
 	// handed to the speaker.
 	Converged bool `json:"converged"`
+	// Drained is set while an operator keeps the node out of service.
+	Drained bool `json:"drained"`
 	// NotReady gives each reason why Ready is unset.
 	NotReady []string `json:"not_ready,omitempty"`
 
@@ -58,6 +60,9 @@ type Speaker struct {
 	Peers []Peer `json:"peers,omitempty"`
 }
 
+// Established is the State of a Peer whose session is up.
+const Established = "established"
+
 // Peer is a BGP neighbour.
 type Peer struct {
 	Name string `json:"name"`
@@ -72,6 +77,8 @@ type Peer struct {
 type Dataplane struct {
 	// Configured is the mode that was asked for.
 	Configured state.Mode `json:"configured"`
+	// Wanted is set unless the settings or the driver rule the fast path out.
+	Wanted bool `json:"fast_path_wanted"`
 	// Mode is the one in effect, "ebpf" or "ovs"; Reason says why.
 	Mode      state.Mode      `json:"mode"`
 	RuleScope state.RuleScope `json:"rule_scope"`
@@ -87,6 +94,8 @@ type Stage string
 const (
 	// Held is not announced, because its path is not wired.
 	Held Stage = "held"
+	// Drained is wired, and not announced because the node is drained.
+	Drained Stage = "drained"
 	// Announced has been handed to the speaker.
 	Announced Stage = "announced"
 	// NotAdvertised has been handed to the speaker, which sent it to no peer.

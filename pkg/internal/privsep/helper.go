@@ -1,0 +1,137 @@
+package privsep
+
+import (
+	"context"
+	"errors"
+	"io"
+	"log/slog"
+	"net/rpc"
+	"net/rpc/jsonrpc"
+	"os"
+	"sync"
+
+	"ovn-bgp-agent/dataplane/state"
+)
+
+// systemPath replaces the caller's PATH, which must not choose what root runs.
+const systemPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+// Serve is the helper. It answers on the standard output what it reads from the
+// standard input, until that ends, and logs in JSON to the standard error.
+func Serve(version string) error {
+	os.Clearenv()
+	if err := errors.Join(os.Setenv("PATH", systemPath), os.Chdir("/")); err != nil {
+		return err
+	}
+	if able, err := canAdminNetwork(); err != nil {
+		return err
+	} else if !able {
+		return errors.New("the helper was started without CAP_NET_ADMIN")
+	}
+	host, err := openHere(slog.New(slog.NewJSONHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelDebug})))
+	if err != nil {
+		return err
+	}
+	defer host.Close()
+	return serve(host, version, duplex{os.Stdin, os.Stdout})
+}
+
+func serve(host Host, version string, agent io.ReadWriteCloser) error {
+	ctx, cancel := context.WithCancel(context.Background())
+	defer cancel()
+	server := rpc.NewServer()
+	if err := server.RegisterName(serviceName, &service{ctx: ctx, host: host, version: version}); err != nil {
+		return err
+	}
+	server.ServeCodec(checkedCodec{jsonrpc.NewServerCodec(agent), cancel})
+	return nil
+}
+
+// duplex joins the two pipes between the agent and its helper.
+type duplex struct {
+	io.ReadCloser
+	io.WriteCloser
+}
+
+func (d duplex) Close() error { return errors.Join(d.WriteCloser.Close(), d.ReadCloser.Close()) }
+
+// checkedCodec lets no request through unvalidated, and ends the work in
+// progress once the agent has gone.
+type checkedCodec struct {
+	rpc.ServerCodec
+	gone func()
+}
+
+func (c checkedCodec) ReadRequestHeader(r *rpc.Request) error {
+	err := c.ServerCodec.ReadRequestHeader(r)
+	if err != nil {
+		c.gone()
+	}
+	return err
+}
+
+func (c checkedCodec) ReadRequestBody(body any) error {
+	if err := c.ServerCodec.ReadRequestBody(body); err != nil {
+		return err
+	}
+	return validate(body)
+}
+
+const serviceName = "Host"
+
+// none is the argument or the reply of a request that has none.
+type none = struct{}
+
+// service holds every request that the helper takes, in the form of net/rpc.
+type service struct {
+	ctx     context.Context
+	version string
+	// mu keeps the host to one caller, as it demands.
+	mu   sync.Mutex
+	host Host
+}
+
+func (s *service) exclusively(work func() error) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return work()
+}
+
+func (s *service) Version(_ none, version *string) error {
+	*version = s.version
+	return nil
+}
+
+func (s *service) AwaitChange(_ none, _ *none) error {
+	select {
+	case <-s.host.Changed():
+		return nil
+	case <-s.ctx.Done():
+		return s.ctx.Err()
+	}
+}
+
+func (s *service) Health(_ none, health *state.Health) error {
+	*health = s.host.Health()
+	return nil
+}
+
+func (s *service) Configure(settings state.Settings, _ *none) error {
+	return s.exclusively(func() error { return s.host.Configure(settings) })
+}
+
+func (s *service) Reread(_ none, _ *none) error {
+	return s.exclusively(func() error { s.host.Reread(); return nil })
+}
+
+func (s *service) Observe(q state.Query, seen *state.Observed) error {
+	return s.exclusively(func() (err error) { *seen, err = s.host.Observe(q); return err })
+}
+
+func (s *service) Apply(want *state.State, result *state.Result) error {
+	return s.exclusively(func() (err error) { *result, err = s.host.Apply(s.ctx, want); return err })
+}
+
+func (s *service) SetDrained(drained bool, _ *none) error {
+	return s.exclusively(func() error { return s.host.SetDrained(drained) })
+}

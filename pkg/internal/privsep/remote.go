@@ -1,0 +1,156 @@
+package privsep
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"ovn-bgp-agent/dataplane/state"
+)
+
+const (
+	startTimeout = 30 * time.Second
+	// workTimeout is far above what the slowest pass takes.
+	workTimeout   = 4 * time.Minute
+	healthTimeout = 20 * time.Second
+	// restartDelay keeps a helper that dies at once from making the agent spin.
+	restartDelay = 100 * time.Millisecond
+)
+
+// remote is a Host in a helper. The helper holds nothing that it cannot read
+// back from the kernel, so the next request simply starts another if it dies.
+type remote struct {
+	Options
+	argv     []string
+	changed  chan struct{}
+	helper   atomic.Pointer[process]
+	watchers sync.WaitGroup
+	// settings are the last that a helper accepted, for its successor.
+	settings *state.Settings
+}
+
+func newRemote(opts Options, program string) *remote {
+	return &remote{
+		Options: opts,
+		argv:    slices.Concat(opts.RootHelper, []string{program, HelperCommand}),
+		changed: make(chan struct{}, 1),
+	}
+}
+
+// connect returns the running helper, or else a new one.
+func (r *remote) connect() (*process, error) {
+	old := r.helper.Load()
+	if old != nil && old.failure() == nil {
+		return old, nil
+	}
+	p, err := r.start()
+	if err != nil {
+		return nil, fmt.Errorf("root_helper cannot run %q: %w", strings.Join(r.argv, " "), err)
+	}
+	if old != nil {
+		r.Log.Warn("restarted the helper", "cause", old.failure())
+	}
+	r.helper.Store(p)
+	r.watchers.Go(func() { r.watch(p) })
+	return p, nil
+}
+
+func (r *remote) start() (*process, error) {
+	p, err := startProcess(r.argv, r.Log)
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), startTimeout)
+	defer cancel()
+	var version string
+	err = p.call(ctx, "Version", none{}, &version)
+	if err == nil && version != r.Version {
+		err = fmt.Errorf("the program is now version %s, and the agent is still %s; restart it", version, r.Version)
+	}
+	if err == nil && r.settings != nil {
+		err = p.call(ctx, "Configure", r.settings, &none{})
+	}
+	if err != nil {
+		p.stop()
+		return nil, err
+	}
+	return p, nil
+}
+
+// watch passes on the helper's notifications. Its end is one too.
+func (r *remote) watch(p *process) {
+	for alive := true; alive; {
+		if alive = p.call(context.Background(), "AwaitChange", none{}, &none{}) == nil; !alive {
+			time.Sleep(restartDelay)
+		}
+		select {
+		case r.changed <- struct{}{}:
+		default:
+		}
+	}
+}
+
+// ask sends one request, to a new helper if need be.
+func ask[Reply, Request any](ctx context.Context, r *remote, method string, request Request) (zero Reply, err error) {
+	p, err := r.connect()
+	if err != nil {
+		return zero, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, workTimeout)
+	defer cancel()
+	reply := new(Reply)
+	if err := p.call(ctx, method, request, reply); err != nil {
+		return zero, err
+	}
+	return *reply, nil
+}
+
+func (r *remote) Configure(s state.Settings) error {
+	_, err := ask[none](context.Background(), r, "Configure", s)
+	if err == nil {
+		r.settings = &s
+	}
+	return err
+}
+
+func (r *remote) Reread() {
+	_, _ = ask[none](context.Background(), r, "Reread", none{}) // A new helper reads everything anyway.
+}
+
+func (r *remote) Observe(q state.Query) (state.Observed, error) {
+	return ask[state.Observed](context.Background(), r, "Observe", q)
+}
+
+func (r *remote) Apply(ctx context.Context, want *state.State) (state.Result, error) {
+	return ask[state.Result](ctx, r, "Apply", want)
+}
+
+func (r *remote) SetDrained(drained bool) error {
+	_, err := ask[none](context.Background(), r, "SetDrained", drained)
+	return err
+}
+
+// Health starts no helper, since any goroutine may call it.
+func (r *remote) Health() state.Health {
+	ctx, cancel := context.WithTimeout(context.Background(), healthTimeout)
+	defer cancel()
+	health := new(state.Health)
+	if err := r.helper.Load().call(ctx, "Health", none{}, health); err != nil {
+		return state.Health{
+			FastPath: state.FastPathStatus{Reason: err.Error()},
+			FRR:      state.FRRStatus{Checked: true, Error: err.Error()},
+		}
+	}
+	return *health
+}
+
+func (r *remote) Changed() <-chan struct{} { return r.changed }
+
+func (r *remote) Close() {
+	r.helper.Load().stop()
+	r.watchers.Wait()
+}
