@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"net/netip"
 	"reflect"
 	"sync"
 
@@ -86,6 +87,16 @@ func (f *fastPath) sync(want state.FastPath, partial bool) error {
 		return err
 	}
 	return nil
+}
+
+// lookup returns nil if the maps hold nothing for addr, or none are loaded.
+func (f *fastPath) lookup(addr netip.Addr) (*state.FastMatch, error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.running == nil {
+		return nil, nil
+	}
+	return f.running.Lookup(addr)
 }
 
 func (f *fastPath) status() state.FastPathStatus {

@@ -71,6 +71,32 @@ func (p *Programs) SetTargets(want map[netip.Prefix]Target) error {
 	return p.targets.set(want)
 }
 
+// Target reads from the kernel's maps what the programs would find for an
+// address. The prefix is not valid if they would find nothing.
+func (p *Programs) Target(addr netip.Addr) (netip.Prefix, Target, error) {
+	// A trie does not tell which prefix matched, so ask for each that we wrote.
+	var found netip.Prefix
+	var value object.FastPathTarget
+	for bits := addr.BitLen(); bits >= 0; bits-- {
+		prefix := netip.PrefixFrom(addr, bits).Masked()
+		if _, written := p.targets.have[prefix]; !written {
+			continue
+		}
+		in := p.targets.mapFor(prefix)
+		err := in.Lookup(keyFor(in, prefix), &value)
+		if err == nil {
+			found = prefix
+			break
+		} else if !errors.Is(err, ebpf.ErrKeyNotExist) {
+			return found, Target{}, fmt.Errorf("read %s from its map: %w", prefix, err)
+		}
+	}
+	return found, Target{
+		Kind: TargetKind(value.Kind), MAC: value.Mac, VLAN: value.Vlan,
+		Bridge: int(value.Bridge), Device: int(value.Ifindex), Table: value.Table,
+	}, nil
+}
+
 // SetRoutes is [Programs.SetTargets] for the routes.
 func (p *Programs) SetRoutes(want map[netip.Prefix]Route) error {
 	if err := p.routes.set(want); err != nil {

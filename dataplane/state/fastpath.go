@@ -68,6 +68,16 @@ type FastEntry struct {
 	MAC MAC `json:"mac,omitzero"`
 }
 
+// FastMatch is what the programs' maps hold for an address.
+type FastMatch struct {
+	// FastEntry has the longest prefix that matches. The maps do not hold Via,
+	// and have no devices for a prefix that is not exposed.
+	FastEntry
+	// Passed is the reason under which the address's packets are left to the
+	// kernel: "host_address", "overlap" or "unmanaged". It is empty if they are forwarded.
+	Passed string `json:"passed,omitempty"`
+}
+
 // FastPathStatus tells whether the fast path forwards, and what it has done.
 type FastPathStatus struct {
 	// Active is set while the programs forward packets.

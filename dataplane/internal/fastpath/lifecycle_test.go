@@ -5,6 +5,7 @@ package fastpath
 import (
 	"fmt"
 	"net/netip"
+	"reflect"
 	"runtime"
 	"slices"
 	"strings"
@@ -238,6 +239,24 @@ func TestBridgeComesBack(t *testing.T) {
 		a := r.expect(packet{in: up0, src: client.v4, dst: otherVM.v4}, outcome{counter: "inbound", out: "br-two"})
 		return state.MAC(a.frame[6:]) == fresh
 	})
+}
+
+func TestLookupReadsTheMaps(t *testing.T) {
+	r := newRig(t).start(Options{})
+	for i, subnet := range tenantSubnets {
+		pinned, asked, own := pinnedVM.both()[i], askedVM.both()[i], nodeOwn.both()[i]
+		for addr, want := range map[netip.Addr]*state.FastMatch{
+			pinned:             {FastEntry: entry(pinned, brEx, brEx.peer)},
+			asked:              {FastEntry: entry(asked, brEx, state.MAC{})},
+			tenantVM.both()[i]: {FastEntry: state.FastEntry{Prefix: subnet, Bridge: "br-ex", Device: "br-ex", MAC: brEx.peer}},
+			own:                {FastEntry: state.FastEntry{Prefix: state.HostPrefix(own)}, Passed: "host_address"},
+			client.both()[i]:   nil,
+		} {
+			if got, err := r.fast.Lookup(addr); err != nil || !reflect.DeepEqual(got, want) {
+				t.Errorf("Lookup(%s) = %+v, %v, want %+v", addr, got, err, want)
+			}
+		}
+	}
 }
 
 func TestFullMaps(t *testing.T) {

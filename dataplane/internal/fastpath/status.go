@@ -2,12 +2,14 @@ package fastpath
 
 import (
 	"fmt"
+	"net/netip"
 	"reflect"
 	"slices"
 	"strings"
 	"time"
 
 	"ovn-bgp-agent/dataplane/state"
+	"ovn-bgp-agent/loader"
 )
 
 // report is the status as of the last refresh. Reading it never waits for one.
@@ -31,6 +33,27 @@ func (f *FastPath) Status() state.FastPathStatus {
 		status.Reason += fmt.Sprintf(" (%v)", err)
 	}
 	return status
+}
+
+var passedKinds = map[loader.TargetKind]string{
+	loader.Host: "host_address", loader.Overlap: "overlap", loader.Unmanaged: "unmanaged",
+}
+
+// Lookup reads back what the maps hold for an address, or returns nil if nothing.
+func (f *FastPath) Lookup(addr netip.Addr) (*state.FastMatch, error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	prefix, target, err := f.programs.Target(addr.Unmap())
+	if err != nil || !prefix.IsValid() {
+		return nil, err
+	}
+	return &state.FastMatch{
+		FastEntry: state.FastEntry{
+			Prefix: prefix, VLAN: state.VLAN(target.VLAN), MAC: target.MAC,
+			Bridge: f.mirror.links[target.Bridge].Name, Device: f.mirror.links[target.Device].Name,
+		},
+		Passed: passedKinds[target.Kind],
+	}, nil
 }
 
 func (f *FastPath) publish() {
