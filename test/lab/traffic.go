@@ -3,13 +3,16 @@ package lab
 import (
 	"bytes"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"io"
 	"net"
 	"net/netip"
-	"strconv"
-	"strings"
 	"time"
+
+	"golang.org/x/net/icmp"
+	"golang.org/x/net/ipv4"
+	"golang.org/x/net/ipv6"
 )
 
 // EchoPort is where [Host.ServeEcho] listens.
@@ -75,15 +78,35 @@ func (h *Host) WaitPing(addrs ...netip.Addr) {
 	}
 }
 
-// Ping sends count pings in quick succession. All must be answered.
+// Ping sends count pings, each when the one before has been answered. All must
+// be answered.
 func (h *Host) Ping(addr netip.Addr, count int) {
 	h.t.Helper()
-	// With an overall deadline, ping would send more to make up for a loss;
-	// without one it waits too briefly for the last reply. So check the numbers.
-	out := h.Run("ping", "-n", "-i0.02", "-c", strconv.Itoa(count), "-w", strconv.Itoa(int(Scale(10*time.Second).Seconds())+count/10), addr.String())
-	for seq := 1; seq < count; seq++ {
-		if !strings.Contains(out, fmt.Sprintf(" icmp_seq=%d ttl=", seq)) {
-			h.t.Fatalf("%s: ping %d of %d to %v was lost:\n%s", h.Name, seq, count, addr, out)
+	// ping(8) cannot tell a late reply from a lost one.
+	network, request, reply := "ip4:1", icmp.Type(ipv4.ICMPTypeEcho), icmp.Type(ipv4.ICMPTypeEchoReply)
+	if addr.Is6() {
+		network, request, reply = "ip6:58", ipv6.ICMPTypeEchoRequest, ipv6.ICMPTypeEchoReply
+	}
+	var conn *net.IPConn
+	h.must(h.try(func() (err error) {
+		conn, err = net.DialIP(network, nil, &net.IPAddr{IP: addr.AsSlice(), Zone: addr.Zone()})
+		return err
+	}))
+	defer conn.Close()
+	buf := make([]byte, 1500)
+	for seq := 1; seq <= count; seq++ {
+		data := []byte(rand.Text())
+		packet, err := (&icmp.Message{Type: request, Body: &icmp.Echo{ID: 1, Seq: seq, Data: data}}).Marshal(nil)
+		h.must(errors.Join(err, conn.SetDeadline(time.Now().Add(Scale(10*time.Second)))))
+		_, err = conn.Write(packet)
+		for answered := false; err == nil && !answered; {
+			var n int
+			n, _, err = conn.ReadFrom(buf)
+			got, bad := icmp.ParseMessage(reply.Protocol(), buf[:n])
+			answered = bad == nil && got.Type == reply && bytes.HasSuffix(buf[:n], data)
+		}
+		if err != nil {
+			h.t.Fatalf("%s: ping %d of %d to %v was lost: %v", h.Name, seq, count, addr, err)
 		}
 	}
 }
