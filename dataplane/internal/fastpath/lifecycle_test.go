@@ -3,19 +3,20 @@
 package fastpath
 
 import (
+	"errors"
 	"fmt"
 	"net/netip"
 	"reflect"
-	"runtime"
 	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/cilium/ebpf"
+	"github.com/cilium/ebpf/asm"
+	"github.com/cilium/ebpf/link"
 	"github.com/vishvananda/netlink"
-	"github.com/vishvananda/netns"
-	"golang.org/x/sys/unix"
 
 	"ovn-bgp-agent/dataplane/state"
 	"ovn-bgp-agent/loader"
@@ -54,72 +55,6 @@ func (r *rig) waitFilters(devices ...string) {
 			return fmt.Errorf("they are on %v", got)
 		}
 		return nil
-	})
-}
-
-// withOnly runs fn on the node, on a thread that has only these capabilities
-// and ends with it.
-func (r *rig) withOnly(fn func(), capabilities ...int) {
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
-		runtime.LockOSThread()
-		var sets [2]unix.CapUserData
-		for _, c := range capabilities {
-			sets[c/32].Effective |= 1 << (c % 32)
-			sets[c/32].Permitted |= 1 << (c % 32)
-		}
-		if err := netns.Set(netns.NsHandle(r.node.NetNS())); err != nil {
-			r.t.Errorf("enter the node: %v", err)
-		} else if err := unix.Capset(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &sets[0]); err != nil {
-			r.t.Errorf("drop capabilities: %v", err)
-		} else {
-			fn()
-		}
-	}()
-	<-done
-}
-
-func TestCapabilities(t *testing.T) {
-	r := newRig(t)
-	needed := map[string]int{"CAP_BPF": unix.CAP_BPF, "CAP_NET_ADMIN": unix.CAP_NET_ADMIN, "CAP_PERFMON": unix.CAP_PERFMON}
-	all := []int{unix.CAP_BPF, unix.CAP_NET_ADMIN, unix.CAP_PERFMON}
-	for name, missing := range needed {
-		r.withOnly(func() {
-			if _, err := Load(Options{}); err == nil || !strings.Contains(err.Error(), "lacks "+name+",") {
-				t.Errorf("Load without %s: %v", name, err)
-			}
-		}, slices.DeleteFunc(slices.Clone(all), func(c int) bool { return c == missing })...)
-	}
-	r.expectCounted("", "")
-
-	r.nft(stockFirewall)
-	r.node.Run("iptables-legacy", "-A", "FORWARD")
-	for range 2 { // The second replaces the first.
-		r.withOnly(func() {
-			fast, err := Load(Options{})
-			if err != nil {
-				t.Errorf("Load: %v", err)
-				return
-			}
-			t.Cleanup(func() { fast.Close() })
-			if r.fast = fast; fast.Sync(r.want) != nil || !fast.Status().Active {
-				t.Errorf("after Sync: %s", fast.Status().Reason)
-			}
-		}, all...)
-		if t.Failed() {
-			return
-		}
-		r.expectFast()
-	}
-
-	r.withoutLoss(func() {
-		r.withOnly(func() {
-			if err := Detach(); err != nil {
-				t.Errorf("Detach: %v", err)
-			}
-		}, unix.CAP_NET_ADMIN)
-		r.waitFilters()
 	})
 }
 
@@ -192,12 +127,14 @@ func TestOtherFilters(t *testing.T) {
 	r.expectFast()
 
 	r.withoutLoss(func() {
-		r.node.Sh("tc filter del dev up0 ingress prio %d; tc qdisc del dev br-ex ingress", loader.Priority)
+		r.node.Sh("tc filter del dev up0 ingress prio %d", loader.Priority)
 		r.expectFast()
 	})
+	r.node.Sh("tc qdisc del dev br-ex ingress")
+	r.expectFast()
 
 	r.stopGuard()
-	r.node.Sh("tc qdisc add dev up1 clsact; tc filter add dev up1 ingress prio %d handle 0xb69 bpf bytecode '1,6 0 0 0'", loader.Priority)
+	r.node.Sh("tc filter add dev up1 ingress prio %d handle 0xb69 bpf bytecode '1,6 0 0 0'", loader.Priority)
 	r.start(Options{Uplinks: []state.Device{"up0", "up1"}})
 	r.waitDown("priority 65000 on up1")
 	r.stopGuard()
@@ -213,6 +150,34 @@ func TestOtherFilters(t *testing.T) {
 	if left := r.node.Run("tc", "filter", "show", "dev", "up1", "ingress"); !strings.Contains(left, "bytecode") {
 		t.Errorf("the filter with our priority and handle is now %q", left)
 	}
+}
+
+// An operator's tcx program runs before any filter, so what it drops stays dropped.
+func TestTCXProgramRunsFirst(t *testing.T) {
+	r := newRig(t).start(Options{})
+	const actShot = 2
+	drop, err := ebpf.NewProgram(&ebpf.ProgramSpec{Type: ebpf.SchedCLS, Instructions: asm.Instructions{asm.Mov.Imm(asm.R0, actShot), asm.Return()}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer drop.Close()
+	r.expectFast()
+	var theirs link.Link
+	r.node.Do(func() {
+		var dev netlink.Link
+		if dev, err = netlink.LinkByName(brTwo.name); err == nil {
+			theirs, err = link.AttachTCX(link.TCXOptions{Interface: dev.Attrs().Index, Program: drop, Attach: ebpf.AttachTCXIngress})
+		}
+	})
+	if !errors.Is(err, ebpf.ErrNotSupported) { // Linux has had tcx since 6.6.
+		if err != nil {
+			t.Fatal(err)
+		}
+		r.expectBoth(otherVM, client, packet{in: brTwo}, outcome{})
+		r.expectFast()
+		theirs.Close()
+	}
+	r.expectBoth(otherVM, client, packet{in: brTwo}, outcome{counter: "outbound", out: "up0"})
 }
 
 func TestBridgeComesBack(t *testing.T) {

@@ -2,11 +2,7 @@ package firewall
 
 import (
 	"encoding/binary"
-	"errors"
 	"fmt"
-	"io/fs"
-	"os"
-	"strings"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -35,15 +31,20 @@ func targetAction(name string, info nlsock.Bytes) string {
 // xtables describes one family of the legacy interface; see
 // include/uapi/linux/netfilter_ipv4/ip_tables.h and its IPv6 twin.
 type xtables struct {
-	command, names string
-	domain, level  int
+	command string
+	// The kernel's names for the core module, a table's module less the table,
+	// and the function that runs a table.
+	core, tableModule, walker string
+
+	family uint8
+	level  int
 	// In an entry: where target_offset is, followed by next_offset, and where the matches start.
 	offsetsAt, matchesAt int
 }
 
 var legacyFamilies = [...]xtables{
-	{"iptables-legacy", "ip_tables_names", unix.AF_INET, unix.SOL_IP, 88, 112},
-	{"ip6tables-legacy", "ip6_tables_names", unix.AF_INET6, unix.SOL_IPV6, 140, 168},
+	{"iptables-legacy", "ip_tables", "iptable_", "ipt_do_table", unix.AF_INET, unix.SOL_IP, 88, 112},
+	{"ip6tables-legacy", "ip6_tables", "ip6table_", "ip6t_do_table", unix.AF_INET6, unix.SOL_IPV6, 140, 168},
 }
 
 const (
@@ -69,14 +70,11 @@ var hookNames = [...]string{unix.NF_INET_PRE_ROUTING: "PREROUTING", unix.NF_INET
 func Legacy() ([]Finding, error) {
 	var findings []Finding
 	for _, x := range legacyFamilies {
-		// Asking for a table that is not listed here would create it.
-		names, err := os.ReadFile("/proc/thread-self/net/" + x.names)
-		if errors.Is(err, fs.ErrNotExist) {
-			continue
-		} else if err != nil {
-			return nil, fmt.Errorf("list the tables of %s, which takes user or group root: %w", x.command, err)
+		names, err := x.tables()
+		if err != nil {
+			return nil, err
 		}
-		for name := range strings.FieldsSeq(string(names)) {
+		for _, name := range names {
 			info, entries, err := x.read(name)
 			if err != nil {
 				return nil, fmt.Errorf("read table %s of %s: %w", name, x.command, err)
@@ -97,7 +95,7 @@ func Legacy() ([]Finding, error) {
 }
 
 func (x xtables) read(table string) (info, entries nlsock.Bytes, err error) {
-	fd, err := unix.Socket(x.domain, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
+	fd, err := unix.Socket(int(x.family), unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return nil, nil, err
 	}
