@@ -92,9 +92,22 @@ func TestECMP(t *testing.T) {
 	r.start(Options{}).expectSpread()
 
 	// All fragments of a datagram must take one path, so the kernel gets them all.
-	const more = 0x2000
-	first := r.expect(packet{in: brEx, src: pinnedVM.v4, dst: client.v4, fragment: more}, outcome{counter: "fragment", out: "up*"})
+	first := r.expect(packet{in: brEx, src: pinnedVM.v4, dst: client.v4, fragment: moreFragments}, outcome{counter: "fragment", out: "up*"})
 	r.expect(packet{in: brEx, src: pinnedVM.v4, dst: client.v4, fragment: 100, port: 77}, outcome{counter: "fragment", out: first.device})
+
+	// By default the kernel hashes no ports, but IPv6's flow label.
+	r.node.Sysctl("net.ipv4.fib_multipath_hash_policy", "0")
+	r.node.Sysctl("net.ipv6.fib_multipath_hash_policy", "0")
+	for vm, want := range map[netip.Addr]int{pinnedVM.v4: 1, pinnedVM.v6: 2} {
+		used := map[string]int{}
+		for n := range uint16(32) {
+			p := packet{in: brEx, src: vm, dst: client.like(vm), port: 5000 + n, label: 1 + uint32(n)}
+			used[r.expect(p, outcome{counter: "outbound", out: "up*"}).device]++
+		}
+		if len(used) != want {
+			t.Errorf("under hash policy 0, 32 flows from %s used %v, want %d uplinks", vm, used, want)
+		}
+	}
 }
 
 func TestUnnumberedNexthopGroups(t *testing.T) {

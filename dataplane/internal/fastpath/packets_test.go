@@ -21,7 +21,11 @@ import (
 	"ovn-bgp-agent/test/lab"
 )
 
-const ethSize = 14
+const (
+	ethSize = 14
+
+	dontFragment, moreFragments = 0x4000, 0x2000
+)
 
 var be = binary.BigEndian
 
@@ -34,6 +38,7 @@ type packet struct {
 	ttl, tos uint8
 	protocol uint8
 	port     uint16
+	label    uint32 // IPv6's flow label.
 	size     int    // Of the IP packet.
 	fragment uint16 // IPv4's flags and offset.
 	options  []byte // IPv4's options, or an IPv6 extension header of type extension.
@@ -100,7 +105,7 @@ func (p packet) frame() []byte {
 	}
 	ip := slices.Concat(make([]byte, 8), p.src.AsSlice(), p.dst.AsSlice(), p.options)
 	data := p.transport(p.size - len(ip))
-	be.PutUint32(ip, 6<<28|uint32(p.tos)<<20)
+	be.PutUint32(ip, 6<<28|uint32(p.tos)<<20|p.label)
 	be.PutUint16(ip[4:], uint16(len(ip)+len(data)-40))
 	ip[6], ip[7] = p.protocol, p.ttl
 	if p.options != nil {
@@ -299,6 +304,8 @@ func (r *rig) expectFast() { r.t.Helper(); r.expectCounted("outbound", "inbound"
 // families, and checks that each packet arrives once.
 func (r *rig) withoutLoss(change func()) {
 	r.t.Helper()
+	// A device's queues stop for an instant when it gets its first qdisc.
+	r.node.Sh("for dev in up0 up1 br-ex; do tc qdisc add dev $dev clsact 2>/dev/null || tc qdisc show dev $dev ingress | grep -q .; done")
 	r.expectCounted("", "") // Resolves the neighbours.
 	// A port of its own, since expect empties the rig's.
 	watchers := []*port{openPort(r.t, r.leaf, up0.name), openPort(r.t, r.leaf, up1.name), openPort(r.t, r.vms, brEx.name)}

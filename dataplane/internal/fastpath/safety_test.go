@@ -19,8 +19,6 @@ import (
 	"ovn-bgp-agent/test/lab"
 )
 
-const dontFragment = 0x4000
-
 // The node answers for its own addresses, here with "port unreachable".
 func TestHostAddressesComeFirst(t *testing.T) {
 	r := newRig(t)
@@ -337,6 +335,10 @@ func TestMTU(t *testing.T) {
 	r.ip(r.node, "route add 198.18.0.0/24 via 203.0.113.1 mtu 1350\nroute add 2001:db8:c::/64 via 2001:db8:f0::1 mtu 1350")
 	limit(pinnedVM, client, brEx, "up0", "outbound", 1350)
 	r.expectBoth(pinnedVM, leaf0, packet{in: brEx, size: 1500}, outcome{counter: "outbound", out: "up0"})
+
+	// An operator's mtu on a route in a bridge's table.
+	r.ip(r.node, "route replace %s dev br-ex table 10 mtu 1290\nroute replace %s dev br-ex table 10 mtu 1290", pinnedVM.v4, pinnedVM.v6)
+	r.expectBoth(client, pinnedVM, packet{in: up0, size: 1291, fragment: dontFragment}, outcome{counter: "unmanaged", out: "up0", icmp: tooBig})
 }
 
 // A socket filter on the node's side of the wire tells the priority through the
@@ -448,7 +450,8 @@ func TestRuleScopes(t *testing.T) {
 	}
 	r.ip(r.node, foreignRoutes, "add")
 	r.waitDown("foreign route to 198.19.0.0/25 in table 10")
-	r.expectBoth(client, tenantVM, packet{in: up0}, outcome{counter: "standing_down", out: "up1"})
+	r.expectBoth(client, tenantVM, packet{in: up0}, outcome{out: "up1"})
+	r.expectCounted("standing_down", "standing_down")
 	r.ip(r.node, foreignRoutes, "del")
 	r.waitUp()
 	change(state.ScopeAddress, toAddress, toBridge)

@@ -1,0 +1,71 @@
+//go:build lab
+
+package loader
+
+import (
+	"bytes"
+	"errors"
+	"net/netip"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/cilium/ebpf"
+	"github.com/cilium/ebpf/asm"
+	"golang.org/x/sys/unix"
+
+	"ovn-bgp-agent/loader/internal/object"
+	"ovn-bgp-agent/test/lab"
+)
+
+func TestMain(m *testing.M) { lab.Main(m) }
+
+// withoutHelper returns the programs with each call of a helper replaced by a constant result.
+func withoutHelper(t *testing.T, helper asm.BuiltinFunc, result int32) *ebpf.CollectionSpec {
+	spec, err := object.LoadFastPath()
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, program := range spec.Programs {
+		for i, instruction := range program.Instructions {
+			if instruction.IsBuiltinCall() && instruction.Constant == int64(helper) {
+				program.Instructions[i] = asm.Mov.Imm(asm.R0, result).WithMetadata(instruction.Metadata)
+			}
+		}
+	}
+	return spec
+}
+
+func TestVerifierRefusalIsNamed(t *testing.T) {
+	_, err := load(withoutHelper(t, asm.FnMapLookupElem, 1), 8)
+	if err == nil || !strings.Contains(err.Error(), "verifier refused") || !strings.Contains(err.Error(), "invalid mem access") {
+		t.Errorf("got %v, want the refusal with the verifier's reason", err)
+	}
+}
+
+func TestFailedWriteLeavesThePacketToTheKernel(t *testing.T) {
+	p, err := load(withoutHelper(t, asm.FnSkbStoreBytes, -int32(unix.ENOMEM)), 8)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer p.Close()
+	const loopback, bridge = 1, 2 // A test run's packet comes in by the loopback device.
+	src, dst := netip.MustParseAddr("2001:db8::1"), netip.MustParseAddr("2001:db8:1::1")
+	if err := errors.Join(
+		p.SetDevices(map[int]Device{loopback: {Uplink: true, Forwards6: true}, bridge: {MTU6: 1500}}),
+		p.SetTargets(map[netip.Prefix]Target{netip.PrefixFrom(dst, 128): {Kind: Pinned, Bridge: bridge, Device: bridge}}),
+		p.Renew(time.Hour),
+	); err != nil {
+		t.Fatal(err)
+	}
+
+	frame := slices.Concat(make([]byte, 12), []byte{0x86, 0xdd, 0x60, 0, 0, 0, 0, 0, unix.IPPROTO_NONE, 64}, src.AsSlice(), dst.AsSlice())
+	action, out, err := p.program(UplinkHook).Test(frame)
+	if err != nil || int32(action) != -1 || !bytes.Equal(out, frame) {
+		t.Errorf("action %d, error %v, and the frame\n%x became\n%x", int32(action), err, frame, out)
+	}
+	if _, passed, err := p.Counters(); err != nil || passed["no_memory"] != 1 {
+		t.Errorf("passed %v, error %v", passed, err)
+	}
+}
