@@ -82,7 +82,7 @@ func (f *fastPath) sync(want state.FastPath, partial bool) error {
 	case f.running != nil && !partial:
 		return f.running.Sync(want)
 	case f.running == nil && !f.detached:
-		err := fastpath.Detach()
+		_, err := fastpath.Detach()
 		f.detached = err == nil
 		return err
 	}

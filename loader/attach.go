@@ -81,23 +81,24 @@ func (p *Programs) Attach(ifindex int, hook Hook) error {
 	return nil
 }
 
-// Detach removes our filter from a device, whichever process put it there. It
-// leaves the qdisc, which others may use. A missing filter or device is no error.
-func Detach(ifindex int) error {
+// Detach removes our filter from a device, whichever process put it there, and
+// reports whether there was one. It leaves the qdisc, which others may use. A
+// missing device is no error.
+func Detach(ifindex int) (removed bool, err error) {
 	filters, err := listFilters(ifindex)
 	if err != nil || !slices.ContainsFunc(filters, filter.ours) {
-		return err
+		return false, err
 	}
 	conn, err := tc.Open(&tc.Config{})
 	if err != nil {
-		return fmt.Errorf("open a tc socket: %w", err)
+		return false, fmt.Errorf("open a tc socket: %w", err)
 	}
 	defer conn.Close()
 	err = conn.Filter().Delete(ourFilter(ifindex))
 	if err != nil && !errors.Is(err, unix.ENOENT) && !errors.Is(err, unix.ENODEV) {
-		return fmt.Errorf("delete the ingress filter: %w", err)
+		return false, fmt.Errorf("delete the ingress filter: %w", err)
 	}
-	return nil
+	return err == nil, nil
 }
 
 // OtherFilters returns the priorities, in order, of the ingress filters on a

@@ -21,7 +21,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"ovn-bgp-agent/dataplane/internal/fastpath/internal/host"
 	"ovn-bgp-agent/dataplane/state"
 	"ovn-bgp-agent/loader"
 )
@@ -218,7 +217,7 @@ func (f *FastPath) placeFilters() {
 		}
 	}
 	for ifindex := range f.leftovers {
-		if err := loader.Detach(ifindex); err != nil {
+		if _, err := loader.Detach(ifindex); err != nil {
 			f.opts.Log.Warn("Cannot remove a fast-path filter", "device", f.mirror.links[ifindex].Name, "error", err)
 			continue
 		}
@@ -227,22 +226,20 @@ func (f *FastPath) placeFilters() {
 }
 
 // Detach removes every filter of ours from every device, and nothing else. It
-// needs only CAP_NET_ADMIN.
-func Detach() error {
+// returns, sorted, the devices that had one, and needs only CAP_NET_ADMIN.
+func Detach() (detached []state.Device, err error) {
 	var m mirror
 	m.read(partLinks, Options{}, nil)
 	errs := []error{m.failures[partLinks]}
 	for _, link := range m.links {
-		errs = append(errs, detach(link))
+		if removed, err := loader.Detach(link.Index); err != nil {
+			errs = append(errs, fmt.Errorf("detach the fast path from %s: %w", link.Name, err))
+		} else if removed {
+			detached = append(detached, link.Name)
+		}
 	}
-	return errors.Join(errs...)
-}
-
-func detach(link host.Link) error {
-	if err := loader.Detach(link.Index); err != nil {
-		return fmt.Errorf("detach the fast path from %s: %w", link.Name, err)
-	}
-	return nil
+	slices.Sort(detached)
+	return detached, errors.Join(errs...)
 }
 
 // Blockers names what would keep the fast path down, each with its remedy. It

@@ -139,7 +139,7 @@ func TestOtherFilters(t *testing.T) {
 	r.waitDown("priority 65000 on up1")
 	r.stopGuard()
 	r.node.Do(func() {
-		if err := Detach(); err != nil {
+		if _, err := Detach(); err != nil {
 			t.Fatal(err)
 		}
 	})

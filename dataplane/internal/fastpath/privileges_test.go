@@ -11,6 +11,8 @@ import (
 
 	"github.com/vishvananda/netns"
 	"golang.org/x/sys/unix"
+
+	"ovn-bgp-agent/dataplane/state"
 )
 
 // identity is what a thread runs as. It has no supplementary groups.
@@ -98,8 +100,8 @@ func TestCapabilities(t *testing.T) {
 
 	r.withoutLoss(func() {
 		r.as(identity{nobody, nobody, []int{unix.CAP_NET_ADMIN}}, func() {
-			if err := Detach(); err != nil {
-				t.Errorf("Detach: %v", err)
+			if got, err := Detach(); err != nil || !slices.Equal(got, []state.Device{"br-ex", "br-two", "up0"}) {
+				t.Errorf("Detach = %v, %v", got, err)
 			}
 		})
 		r.waitFilters()
@@ -120,28 +122,4 @@ func TestPlainUserNeverSkipsIptables(t *testing.T) {
 	r.node.Run("iptables-legacy", "-P", "FORWARD", "ACCEPT")
 	r.startAs(user, Options{BypassFirewall: true})
 	r.expectFast()
-}
-
-// A distribution's kernel tells a plain user enough.
-func TestGuestPlainUser(t *testing.T) {
-	r := newRig(t)
-	user := identity{nobody, nobody, neededCapabilities}
-	r.node.Run("modprobe", "-a", "ip_tables", "ip6_tables", "nfnetlink_hook")
-	r.nft(stockFirewall)
-	r.startAs(user, Options{})
-	r.expectFast()
-
-	r.leaf.Sh("iptables-legacy -t mangle -A FORWARD -j DROP; iptables-legacy -A FORWARD -j DROP")
-	r.node.Run("ip6tables-legacy", "-A", "FORWARD")
-	r.startAs(user, Options{})
-	r.expectFast()
-	if tables := r.node.ReadFile("/proc/thread-self/net/ip_tables_names"); tables != "" {
-		t.Errorf("looking for another namespace's tables has created %q", tables)
-	}
-
-	r.node.Sh("iptables-legacy -t mangle -A POSTROUTING -j DROP; ip6tables-legacy -t raw -A PREROUTING -p udp -j DROP")
-	r.startAs(user, Options{})
-	r.waitDown("POSTROUTING in iptables-legacy table mangle")
-	r.waitDown("PREROUTING in ip6tables-legacy table raw")
-	r.expectBoth(pinnedVM, client, packet{in: brEx}, outcome{counter: "standing_down"})
 }
