@@ -148,14 +148,25 @@ func (c *Conn) serve(ctx context.Context, r remote) (served time.Duration, err e
 	if err != nil {
 		return 0, err
 	}
-	changes, err := s.load(ctx, fitted, c.store)
+	var changes source
+	if c.db.streamed() {
+		changes, err = s.stream(ctx, fitted, c.store)
+	} else {
+		changes, err = s.load(ctx, fitted, c.store)
+	}
 	if err != nil {
 		return 0, err
 	}
 	start := time.Now()
 	c.connected(r, fitted)
-	err = follow(ctx, changes, c.store)
+	err = changes.follow(ctx, c.store)
 	return time.Since(start), err
+}
+
+// source is a monitor whose first download is over.
+type source interface {
+	// follow applies changes until the session fails.
+	follow(context.Context, Store) error
 }
 
 func (c *Conn) connected(r remote, f *fitted) {

@@ -19,13 +19,15 @@ import (
 
 func tlsOf(c lab.Credentials) TLS { return TLS{PrivateKey: c.Key, Certificate: c.Cert, CACert: c.CA} }
 
-func TestFollowsOverEachTransport(t *testing.T) {
+func TestFollowsOverEachTransport(t *testing.T) { eachDecoding(t, testFollowsOverEachTransport) }
+
+func testFollowsOverEachTransport(t *testing.T, d decoding) {
 	for _, transport := range []lab.Transport{lab.Unix, lab.TCP, lab.SSL} {
 		t.Run(string(transport), func(t *testing.T) {
 			l := lab.New(t)
 			db := l.Database(lab.DatabaseSpec{Schema: lab.SchemaNB, Transport: transport})
 			db.Ctl("ls-add", "a")
-			f := start(t, l, &mirror{}, Options{Remote: db.Remote(), TLS: tlsOf(db.TLS)})
+			f := start(t, l, &mirror{decoding: d}, Options{Remote: db.Remote(), TLS: tlsOf(db.TLS)})
 			f.waitSwitches("a")
 			db.Ctl("ls-add", "b", "--", "ls-del", "a")
 			f.waitSwitches("b")
@@ -76,11 +78,15 @@ func TestTLSFilesAreReadAtEachConnection(t *testing.T) {
 }
 
 func TestHoldsTheViewWhileAwayAndSeesDeletionsAfterwards(t *testing.T) {
+	eachDecoding(t, testHoldsTheViewWhileAwayAndSeesDeletionsAfterwards)
+}
+
+func testHoldsTheViewWhileAwayAndSeesDeletionsAfterwards(t *testing.T, d decoding) {
 	l := lab.New(t)
 	db := l.Database(lab.DatabaseSpec{Schema: lab.SchemaNB})
 	db.Ctl("ls-add", "kept", "--", "ls-add", "gone")
 	db.Stop()
-	f := start(t, l, &mirror{inspect: func(c content) {
+	f := start(t, l, &mirror{decoding: d, inspect: func(c content) {
 		if len(c.Switches) == 0 {
 			t.Error("the store saw an empty database")
 		}
@@ -100,11 +106,13 @@ func TestHoldsTheViewWhileAwayAndSeesDeletionsAfterwards(t *testing.T) {
 	f.waitSwitches("kept")
 }
 
-func TestNoticesAFrozenServer(t *testing.T) {
+func TestNoticesAFrozenServer(t *testing.T) { eachDecoding(t, testNoticesAFrozenServer) }
+
+func testNoticesAFrozenServer(t *testing.T, d decoding) {
 	l := lab.New(t)
 	db := l.Database(lab.DatabaseSpec{Schema: lab.SchemaNB, Transport: lab.TCP})
 	db.Ctl("ls-add", "a")
-	f := start(t, l, &mirror{}, Options{Remote: db.Remote(), Silence: time.Second})
+	f := start(t, l, &mirror{decoding: d}, Options{Remote: db.Remote(), Silence: time.Second})
 	f.waitSwitches("a")
 	db.Servers[0].Pause()
 	f.waitError("has not answered")
@@ -174,12 +182,16 @@ func TestRefusesAClusterThatWentBackInTime(t *testing.T) {
 }
 
 func TestAdaptsToAnOldSchemaAndToItsUpgrade(t *testing.T) {
+	eachDecoding(t, testAdaptsToAnOldSchemaAndToItsUpgrade)
+}
+
+func testAdaptsToAnOldSchemaAndToItsUpgrade(t *testing.T, d decoding) {
 	l := lab.New(t)
 	db := l.Database(lab.DatabaseSpec{Schema: schematest.Without(t, lab.SchemaNB, "Logical_Switch_Port.tag",
 		"DHCP_Options", "Logical_Switch_Port.dhcpv4_options", "Logical_Switch_Port.dhcpv6_options")})
 	db.Transact(`{"op":"insert","table":"Logical_Switch_Port","uuid-name":"p","row":{"name":"p"}}`,
 		`{"op":"insert","table":"Logical_Switch","row":{"name":"a","ports":["named-uuid","p"]}}`)
-	f := start(t, l, &mirror{}, Options{Remote: db.Remote()})
+	f := start(t, l, &mirror{decoding: d}, Options{Remote: db.Remote()})
 	f.waitSwitches("a")
 	want := []string{"VLANs (no column Logical_Switch_Port.tag)", "DHCP (no table DHCP_Options)"}
 	if got := f.Status().Disabled; !slices.Equal(got, want) {
@@ -214,11 +226,13 @@ func TestNamesWhatIsWrongWithTheDatabase(t *testing.T) {
 	}
 }
 
-func TestRowsEnterAndLeaveACondition(t *testing.T) {
+func TestRowsEnterAndLeaveACondition(t *testing.T) { eachDecoding(t, testRowsEnterAndLeaveACondition) }
+
+func testRowsEnterAndLeaveACondition(t *testing.T, d decoding) {
 	l := lab.New(t)
 	db := l.Database(lab.DatabaseSpec{Schema: lab.SchemaNB})
 	db.Ctl(strings.Fields("ls-add a -- lsp-add a p -- lsp-add a q -- lsp-add a r -- lsp-set-type p router")...)
-	f := start(t, l, &mirror{portsWhere: []Match{{"type", "router"}, {"type", "localnet"}}}, Options{Remote: db.Remote()})
+	f := start(t, l, &mirror{decoding: d, portsWhere: []Match{{"type", "router"}, {"type", "localnet"}}}, Options{Remote: db.Remote()})
 	only := func(name string) {
 		l.Until("only port "+name, func() bool {
 			ports := f.content().Ports

@@ -3,12 +3,10 @@ package ovsdb
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"maps"
 
 	"github.com/ovn-kubernetes/libovsdb/cache"
-	"github.com/ovn-kubernetes/libovsdb/model"
 	wire "github.com/ovn-kubernetes/libovsdb/ovsdb"
 )
 
@@ -44,23 +42,11 @@ func newFeed(c *cache.TableCache, fit *fitted) (*feed, error) {
 	if err := json.Unmarshal([]byte(markerSchema), &table); err != nil {
 		return nil, fmt.Errorf("define the marker table: %w", err)
 	}
-	schema := fit.schema
-	schema.Tables = map[string]wire.TableSchema{markerTable: table}
-	for name := range fit.models {
-		// Nobody searches the cache. Its indexes would cost time and memory, and
-		// need every indexed column of every schema in our models.
-		table := fit.schema.Tables[name]
-		table.Indexes = nil
-		schema.Tables[name] = table
-	}
-	models := maps.Clone(fit.models)
-	models[markerTable] = &marker{}
-	clientModel, err := model.NewClientDBModel(schema.Name, models)
+	schema, models := fit.schema, maps.Clone(fit.models)
+	schema.Tables = maps.Clone(schema.Tables)
+	schema.Tables[markerTable], models[markerTable] = table, &marker{}
+	full, err := databaseModel(schema, models)
 	if err != nil {
-		return nil, err
-	}
-	full, errs := model.NewDatabaseModel(schema, clientModel)
-	if err := errors.Join(errs...); err != nil {
 		return nil, err
 	}
 	c.Purge(full)
@@ -104,5 +90,22 @@ func (f *feed) next(ctx context.Context) ([]Change, error) {
 		return batch, context.Cause(ctx)
 	case <-ctx.Done():
 		return nil, context.Cause(ctx)
+	}
+}
+
+func (f *feed) follow(ctx context.Context, store Store) error {
+	for {
+		select {
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		case <-f.dirty:
+		}
+		batch, err := f.next(ctx)
+		if err != nil {
+			return err
+		}
+		if len(batch) > 0 {
+			store.Apply(batch)
+		}
 	}
 }

@@ -18,6 +18,10 @@ import (
 // Each transaction replaces a switch with all its ports, so a torn one leaves a
 // port without a switch or the reverse.
 func TestStoreSeesOnlyWholeTransactions(t *testing.T) {
+	eachDecoding(t, testStoreSeesOnlyWholeTransactions)
+}
+
+func testStoreSeesOnlyWholeTransactions(t *testing.T, d decoding) {
 	const ports, rounds = 400, 30
 	l := lab.New(t)
 	db := l.Database(lab.DatabaseSpec{Schema: lab.SchemaNB})
@@ -32,7 +36,7 @@ func TestStoreSeesOnlyWholeTransactions(t *testing.T) {
 			round, strings.Join(refs, ",")))...)
 	}
 	replace(0)
-	f := start(t, l, &mirror{inspect: func(c content) {
+	f := start(t, l, &mirror{decoding: d, inspect: func(c content) {
 		if len(c.Switches) != 1 || len(c.Ports) != ports {
 			t.Errorf("the store saw %d switches and %d ports", len(c.Switches), len(c.Ports))
 		}
@@ -48,10 +52,14 @@ func TestStoreSeesOnlyWholeTransactions(t *testing.T) {
 }
 
 func TestStoreEqualsTheServerAfterChurn(t *testing.T) {
+	eachDecoding(t, testStoreEqualsTheServerAfterChurn)
+}
+
+func testStoreEqualsTheServerAfterChurn(t *testing.T, d decoding) {
 	l := lab.New(t)
 	db := l.Database(lab.DatabaseSpec{Schema: lab.SchemaNB})
 	db.Ctl("ls-add", "s")
-	f := start(t, l, &mirror{}, Options{Remote: db.Remote()})
+	f := start(t, l, &mirror{decoding: d}, Options{Remote: db.Remote()})
 	f.waitSwitches("s")
 	r := rand.New(rand.NewPCG(1, 2))
 	pick := func(options ...string) string { return options[r.IntN(len(options))] }
@@ -67,15 +75,15 @@ func TestStoreEqualsTheServerAfterChurn(t *testing.T) {
 				}
 				args = append(args, "set", "Logical_Switch_Port", port,
 					"up="+pick("true", "false", "[]"), "tag="+pick("1", "2", "[]"), "type="+pick(`""`, "virtual"),
-					"addresses="+pick("[]", "a", "a,b", "b,c,d"), "options="+pick("{}", "a=1", `a=""`, "a=2,b=1", "b=1"))
+					"addresses="+pick("[]", "a", "a,b", "b,c,d"), "options="+pick("{}", "a=1", `a=""`, "a=2,b=1", "b=1", `b="é\"\\\n😀"`))
 			}
 			db.Ctl(args...)
 		}
 		if round%2 == 1 {
 			l.Local().Run("ovs-appctl", "-t", db.Servers[0].Control, pick("ovsdb-server/reconnect", "ovsdb-server/compact"))
 		}
-		// A first download involves none of the update logic.
-		fresh := start(t, l, &mirror{}, Options{Remote: db.Remote()})
+		// A first download involves none of the update logic, and this one none of our decoder.
+		fresh := start(t, l, &mirror{decoding: unstreamed}, Options{Remote: db.Remote()})
 		fresh.waitSwitches("s")
 		fresh.stop()
 		l.Eventually("equal copies", func() error { return diffContent(fresh.content(), f.content()) })
@@ -116,7 +124,7 @@ func TestMoreRowsThanTheEventQueueHolds(t *testing.T) {
 	// With the queue stalled, one large transaction must end the session.
 	changes.cache.AddEventHandler(&cache.EventHandlerFuncs{DeleteFunc: func(string, Model) { <-ctx.Done() }})
 	db.Transact(`{"op":"delete","table":"DHCP_Options","where":[]}`)
-	if err := follow(ctx, changes, store); !strings.Contains(err.Error(), "lost an update") {
+	if err := changes.follow(ctx, store); !strings.Contains(err.Error(), "lost an update") {
 		t.Errorf("the session ended with %q, want a lost update", err)
 	}
 	if got := len(store.content().DHCP); got != overflow {

@@ -14,13 +14,15 @@ type fitted struct {
 	schema   wire.DatabaseSchema
 	models   map[string]Model
 	monitors []client.TableMonitor
+	// tables holds the declaration of each monitored table.
+	tables map[string]Table
 	// declared holds the Store's type for each table that uses a stand-in.
 	declared map[string]reflect.Type
 	disabled []string
 }
 
 func fit(db Database, schema wire.DatabaseSchema) (*fitted, error) {
-	f := &fitted{schema: schema, models: map[string]Model{}, declared: map[string]reflect.Type{}}
+	f := &fitted{schema: schema, tables: map[string]Table{}, models: map[string]Model{}, declared: map[string]reflect.Type{}}
 	for _, table := range db.Tables {
 		var err error
 		switch have := schema.Table(table.Name); {
@@ -65,7 +67,7 @@ func (f *fitted) add(table Table, have *wire.TableSchema) error {
 		f.declared[table.Name] = declared
 	}
 	f.monitors = append(f.monitors, monitor)
-	f.models[table.Name] = table.Model
+	f.tables[table.Name], f.models[table.Name] = table, table.Model
 	if f.declared[table.Name] != nil {
 		f.models[table.Name] = reflect.New(reflect.StructOf(fields)).Interface()
 	}

@@ -25,6 +25,10 @@ const (
 
 var errClosed = errors.New("the server closed the connection")
 
+func silentError(d time.Duration) error { return fmt.Errorf("the server has not answered for %v", d) }
+
+func slowError(d time.Duration) error { return fmt.Errorf("the download took more than %v", d) }
+
 // session is one connection to one server, with the goroutines that serve it.
 // libovsdb's own reconnection loses deletions, so a client is never used twice.
 type session struct {
@@ -83,9 +87,11 @@ func (s *session) dial(ctx context.Context, db model.ClientDBModel) (*link, erro
 	return l, nil
 }
 
+func (s *session) probeInterval() time.Duration { return min(echoInterval, s.opts.Silence/4) }
+
 // probe returns when ctx ends, or with the reason why the server is gone.
 func (s *session) probe(ctx context.Context, c client.Client, echoes *sync.WaitGroup) error {
-	ticker := time.NewTicker(min(echoInterval, s.opts.Silence/4))
+	ticker := time.NewTicker(s.probeInterval())
 	defer ticker.Stop()
 	answers := make(chan error)
 	heard := time.Now()
@@ -104,7 +110,7 @@ func (s *session) probe(ctx context.Context, c client.Client, echoes *sync.WaitG
 			if !s.loaded.Load() {
 				heard = time.Now() // The download has its own deadline.
 			} else if time.Since(heard) > s.opts.Silence {
-				return fmt.Errorf("the server has not answered for %v", s.opts.Silence)
+				return silentError(s.opts.Silence)
 			}
 			echoes.Go(func() {
 				select {
@@ -118,7 +124,7 @@ func (s *session) probe(ctx context.Context, c client.Client, echoes *sync.WaitG
 
 // monitor downloads the tables and asks for their changes.
 func (l *link) monitor(ctx context.Context, timeout time.Duration, tables []client.TableMonitor) error {
-	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("the download took more than %v", timeout))
+	ctx, cancel := context.WithTimeoutCause(ctx, timeout, slowError(timeout))
 	defer cancel()
 	if _, err := l.client.Monitor(ctx, &client.Monitor{Method: wire.ConditionalMonitorRPC, Tables: tables}); err != nil {
 		if ctx.Err() != nil {
@@ -179,22 +185,4 @@ func (s *session) load(ctx context.Context, fit *fitted, store Store) (*feed, er
 	loader.Commit()
 	s.loaded.Store(true)
 	return f, nil
-}
-
-// follow applies changes until the session fails.
-func follow(ctx context.Context, f *feed, store Store) error {
-	for {
-		select {
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		case <-f.dirty:
-		}
-		batch, err := f.next(ctx)
-		if err != nil {
-			return err
-		}
-		if len(batch) > 0 {
-			store.Apply(batch)
-		}
-	}
 }

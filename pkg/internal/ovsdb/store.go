@@ -35,6 +35,20 @@ type Table struct {
 	// Without says what is disabled if the server lacks the table. A table that
 	// does not say so is required.
 	Without string
+	// Streamed is for a table that grows with the ports of a cloud. Its rows
+	// bypass libovsdb, whose decoding and cache cost several times as much. The
+	// strings of such a row share one allocation, so whoever keeps a string of
+	// a row that is large and changes often should clone it.
+	Streamed bool
+	// Keys lists, for a map column of a Streamed table, the only keys to keep.
+	// A change to any other key is not reported.
+	Keys map[string][]string
+	// LongValues replaces MaxValue for some columns of a Streamed table.
+	LongValues map[string]int
+}
+
+func (db Database) streamed() bool {
+	return slices.ContainsFunc(db.Tables, func(t Table) bool { return t.Streamed })
 }
 
 // Match selects the rows whose column has a value.
