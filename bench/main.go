@@ -8,6 +8,7 @@ import (
 	"os"
 	"strings"
 
+	"ovn-bgp-agent/bench/internal/controlplane"
 	"ovn-bgp-agent/bench/internal/dataplane"
 )
 
@@ -20,6 +21,7 @@ type benchmark struct {
 // The first is the default.
 var benchmarks = []benchmark{
 	{"dataplane", "the cost of forwarding a packet, classic against eBPF", dataplane.Main},
+	{"controlplane", "time and memory in a large cloud, beside the Python agent", controlplane.Main},
 }
 
 func main() {

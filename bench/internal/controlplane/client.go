@@ -1,0 +1,126 @@
+package controlplane
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"net"
+	"strings"
+	"time"
+
+	"ovn-bgp-agent/test/lab"
+)
+
+// serverPatience bounds every exchange with the server.
+const serverPatience = 5 * time.Minute
+
+type (
+	row       map[string]any
+	operation map[string]any
+)
+
+func insert(table, id string, r row) operation {
+	return operation{"op": "insert", "table": table, "uuid": uuid(table, id), "row": r}
+}
+
+// update names its row by UUID, since the server would search for anything else.
+func update(table, id string, r row) operation {
+	return operation{"op": "update", "table": table, "where": whereID(table, id), "row": r}
+}
+
+func whereID(table, id string) []any { return []any{[]any{"_uuid", "==", ref(table, id)}} }
+
+func ref(table, id string) []any { return []any{"uuid", uuid(table, id)} }
+
+func set(members ...any) []any { return []any{"set", append([]any{}, members...)} }
+
+func pairs(m map[string]string) []any {
+	list := [][2]string{}
+	for key, value := range m {
+		list = append(list, [2]string{key, value})
+	}
+	return []any{"map", list}
+}
+
+// client speaks just enough OVSDB to write rows at a known moment. A tool or a
+// library would add its own start-up and its own cache to each figure.
+type client struct {
+	t        lab.T
+	database string
+	conn     net.Conn
+	replies  *json.Decoder
+}
+
+func dial(t lab.T, db *lab.Database) *client {
+	conn, err := net.Dial("unix", strings.TrimPrefix(db.Servers[0].Socket, "unix:"))
+	if err != nil {
+		t.Fatalf("connect to %s: %v", db.Name, err)
+	}
+	t.Cleanup(func() { conn.Close() })
+	return &client{t: t, database: db.Name, conn: conn, replies: json.NewDecoder(conn)}
+}
+
+func (c *client) must(err error) {
+	if err != nil {
+		c.t.Fatalf("%s: %v", c.database, err)
+	}
+}
+
+// send returns when the request left.
+func (c *client) send(id, method string, params ...any) time.Time {
+	text, err := json.Marshal(map[string]any{"id": id, "method": method, "params": append([]any{}, params...)})
+	c.must(err)
+	c.must(c.conn.SetDeadline(time.Now().Add(serverPatience)))
+	sent := time.Now()
+	_, err = c.conn.Write(text)
+	c.must(err)
+	return sent
+}
+
+// transact commits, and returns when the request left.
+func (c *client) transact(ops ...operation) time.Time {
+	params := []any{c.database}
+	for _, op := range ops {
+		params = append(params, op)
+	}
+	sent := c.send("transaction", "transact", params...)
+	var reply struct {
+		Error  any
+		Result []struct{ Error, Details string }
+	}
+	c.must(c.replies.Decode(&reply))
+	if reply.Error != nil {
+		c.must(fmt.Errorf("%v", reply.Error))
+	}
+	for _, r := range reply.Result {
+		if r.Error != "" {
+			c.must(fmt.Errorf("%s: %s", r.Error, r.Details))
+		}
+	}
+	return sent
+}
+
+// download monitors some columns, discards the rows, and ends the connection.
+func (c *client) download(columns map[string]string) (took time.Duration, size int) {
+	defer c.conn.Close()
+	requests := map[string]any{}
+	for table, list := range columns {
+		requests[table] = []any{map[string]any{"columns": strings.Fields(list)}}
+	}
+	// The reply to an echo marks the end, without any parsing.
+	const last = "end of the rows"
+	start := c.send("rows", "monitor_cond", c.database, "rows", requests)
+	c.send(last, "echo")
+	const overlap = 100
+	buf := make([]byte, 1<<20)
+	for kept := 0; ; {
+		n, err := c.conn.Read(buf[kept:])
+		c.must(err)
+		size += n
+		tail := buf[max(0, kept+n-overlap) : kept+n]
+		if bytes.Contains(tail, []byte(last)) {
+			return time.Since(start), size
+		}
+		kept = copy(buf, tail)
+	}
+}

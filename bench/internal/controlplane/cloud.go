@@ -1,0 +1,256 @@
+package controlplane
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"net/netip"
+)
+
+// The shape of the cloud, whatever its size.
+const (
+	providerShare   = 5 // One port in so many is on the provider network.
+	portsPerNetwork = 100
+	portsPerFIP     = 10
+	// portsPerGateway is how many local ports the node has for each of its routers.
+	portsPerGateway = 100
+	failoverFIPs    = 500
+	otherHosts      = 49
+
+	minPorts = 1000
+	// maxPorts is what the benchmarking address range has room for.
+	maxPorts = 200_000
+)
+
+var (
+	providerSubnet = netip.MustParsePrefix("198.19.0.0/16")
+	// Tenant subnets repeat after tenantSubnets, as those of real tenants do.
+	firstTenantSubnet = netip.MustParsePrefix("198.18.32.0/25")
+)
+
+const tenantSubnets = 448
+
+// Size is how many VM ports a cloud has, and how many are on the node.
+type Size struct {
+	Ports int `json:"ports"`
+	Local int `json:"local"`
+}
+
+func (s Size) check() error {
+	switch {
+	case s.Ports < minPorts || s.Ports > maxPorts:
+		return fmt.Errorf("%d ports are not between %d and %d", s.Ports, minPorts, maxPorts)
+	case s.Local < 1 || s.Local > s.Ports/providerShare/2:
+		return fmt.Errorf("%d local ports are not between 1 and a tenth of the %d ports", s.Local, s.Ports)
+	}
+	return nil
+}
+
+func (s Size) tenth() Size { return Size{s.Ports / 10, s.Local / 10} }
+
+// host is a chassis. The zero value is none.
+type host int
+
+// thisNode has the names that the lab gives its first node.
+const thisNode host = 1
+
+func otherHost(n int) host { return thisNode + 1 + host(n%otherHosts) }
+
+func (h host) name() string     { return fmt.Sprint("node", int(h)) }
+func (h host) systemID() string { return fmt.Sprint("chassis-", int(h)) }
+
+// A cloud is what Neutron knows. northbound and southbound turn it into rows.
+// Floating IPs are centralised, so that they follow their gateway.
+type cloud struct {
+	provider *network
+	routers  []*router
+	// spare is a provider port that is not bound yet.
+	spare *port
+	// failover is a router of another node, with failoverFIPs floating IPs.
+	failover *router
+
+	serial int
+}
+
+type network struct {
+	id     string
+	subnet netip.Prefix
+	vms    []*port
+	// uplink is the router's interface on a tenant network.
+	uplink *port
+	last   netip.Addr
+}
+
+type port struct {
+	id, mac string
+	ip      netip.Addr
+	network *network
+	host    host
+	fip     netip.Addr
+}
+
+type router struct {
+	id       string
+	gateway  *port
+	networks []*network
+}
+
+func newCloud(size Size) *cloud {
+	c := &cloud{}
+	c.provider = c.newNetwork(providerSubnet)
+	for i := range size.Ports / providerShare {
+		vm := c.newPort(c.provider, otherHost(i))
+		if i < size.Local {
+			vm.host = thisNode
+		} else if c.spare == nil {
+			c.spare, vm.host = vm, 0
+		}
+		c.provider.vms = append(c.provider.vms, vm)
+	}
+	c.failover = c.newRouter(otherHost(0))
+	for i, left := 0, size.Ports-len(c.provider.vms); left > 0; i, left = i+1, left-portsPerNetwork {
+		r, perFIP := c.failover, 1
+		if n := i - failoverFIPs/portsPerNetwork; n >= 0 {
+			r, perFIP = c.newRouter(otherHost(n)), portsPerFIP
+			if n < size.Local/portsPerGateway {
+				r.gateway.host = thisNode
+			}
+		}
+		r.networks = append(r.networks, c.newTenantNetwork(i, min(left, portsPerNetwork), perFIP))
+	}
+	return c
+}
+
+func (c *cloud) newID() string {
+	c.serial++
+	return uuid("object", fmt.Sprint(c.serial))
+}
+
+func (c *cloud) newNetwork(subnet netip.Prefix) *network {
+	return &network{id: c.newID(), subnet: subnet, last: subnet.Addr()}
+}
+
+func (c *cloud) newTenantNetwork(index, vms, perFIP int) *network {
+	first := firstTenantSubnet.Addr().As4()
+	index %= tenantSubnets
+	first[2], first[3] = first[2]+byte(index/2), byte(index%2*128)
+	n := c.newNetwork(netip.PrefixFrom(netip.AddrFrom4(first), firstTenantSubnet.Bits()))
+	n.uplink = c.newPort(n, 0)
+	for i := range vms {
+		vm := c.newPort(n, otherHost(c.serial))
+		if i%perFIP == 0 {
+			vm.fip = c.provider.allocate()
+		}
+		n.vms = append(n.vms, vm)
+	}
+	return n
+}
+
+func (c *cloud) newRouter(on host) *router {
+	r := &router{id: c.newID(), gateway: c.newPort(c.provider, on)}
+	c.routers = append(c.routers, r)
+	return r
+}
+
+func (c *cloud) newPort(n *network, on host) *port {
+	id := c.newID()
+	mac := fmt.Sprintf("fa:16:3e:%02x:%02x:%02x", c.serial>>16, c.serial>>8&0xff, c.serial&0xff)
+	return &port{id: id, mac: mac, ip: n.allocate(), network: n, host: on}
+}
+
+func (n *network) allocate() netip.Addr {
+	n.last = n.last.Next()
+	return n.last
+}
+
+func (n *network) name() string     { return "neutron-" + n.id }
+func (n *network) localnet() string { return "provnet-" + n.id }
+func (r *router) name() string      { return "neutron-" + r.id }
+func (p *port) cidr() string        { return netip.PrefixFrom(p.ip, p.network.subnet.Bits()).String() }
+func (p *port) address() string     { return p.mac + " " + p.ip.String() }
+
+// exposed lists what the node announces at rest.
+func (c *cloud) exposed(tenants bool) []netip.Addr {
+	var all []netip.Addr
+	for _, vm := range c.provider.vms {
+		if vm.host == thisNode {
+			all = append(all, vm.ip)
+		}
+	}
+	for _, r := range c.routers {
+		if r.gateway.host == thisNode {
+			all = append(all, r.exposed(tenants)...)
+		}
+	}
+	return all
+}
+
+// exposed lists what the chassis of the router's gateway announces.
+func (r *router) exposed(tenants bool) []netip.Addr {
+	all := []netip.Addr{r.gateway.ip}
+	for _, n := range r.networks {
+		for _, vm := range n.vms {
+			if vm.fip.IsValid() {
+				all = append(all, vm.fip)
+			}
+			if tenants {
+				all = append(all, vm.ip)
+			}
+		}
+	}
+	return all
+}
+
+// elsewhere lists VMs that do not concern the node, whatever it exposes.
+func (c *cloud) elsewhere() []*port {
+	var vms []*port
+	for _, vm := range c.provider.vms {
+		if vm.host > thisNode {
+			vms = append(vms, vm)
+		}
+	}
+	return vms
+}
+
+// uuid looks random, and is the same for the same object in every run.
+func uuid(kind, id string) string {
+	sum := sha256.Sum256([]byte(kind + " " + id))
+	return fmt.Sprintf("%x-%x-%x-%x-%x", sum[:4], sum[4:6], sum[6:8], sum[8:10], sum[10:16])
+}
+
+// externalIDs are the keys that Neutron gives a port, and northd copies.
+func (p *port) externalIDs(owner, device string) map[string]string {
+	ids := map[string]string{
+		"neutron:cidrs":                   p.cidr(),
+		"neutron:device_id":               device,
+		"neutron:device_owner":            owner,
+		"neutron:mtu":                     "",
+		"neutron:network_name":            p.network.name(),
+		"neutron:port_capabilities":       "",
+		"neutron:port_name":               "",
+		"neutron:project_id":              uuid("project", p.network.id),
+		"neutron:revision_number":         "4",
+		"neutron:security_group_ids":      uuid("group", p.network.id),
+		"neutron:subnet_pool_addr_scope4": "",
+		"neutron:subnet_pool_addr_scope6": "",
+		"neutron:vnic_type":               "normal",
+	}
+	if p.fip.IsValid() {
+		ids["neutron:port_fip"] = p.fip.String()
+	}
+	return ids
+}
+
+func (p *port) vmExternalIDs(on host) map[string]string {
+	ids := p.externalIDs("compute:nova", uuid("server", p.id))
+	if on != 0 {
+		ids["neutron:host_id"] = on.name()
+	}
+	return ids
+}
+
+func vmOptions(on host) map[string]string {
+	if on == 0 {
+		return nil
+	}
+	return map[string]string{"requested-chassis": on.name()}
+}

@@ -1,0 +1,72 @@
+package controlplane
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+
+	"ovn-bgp-agent/bench/internal/report"
+)
+
+// Results are what the JSON file holds.
+type Results struct {
+	Machine    report.Machine `json:"machine"`
+	Size       Size           `json:"size"`
+	Runs       []*Run         `json:"runs"`
+	RepairCase Case           `json:"repair_case,omitempty"`
+	Repairs    []Repair       `json:"repairs,omitempty"`
+}
+
+// Figure is a measurement, or a lower bound where it was cut off.
+type Figure struct {
+	Value   float64 `json:"value"`
+	AtLeast bool    `json:"at_least,omitempty"`
+}
+
+// Run is one agent in one case. What was not measured is nil.
+type Run struct {
+	Agent     Agent `json:"agent"`
+	Case      Case  `json:"case"`
+	Size      Size  `json:"size"`
+	Announced int   `json:"announced"`
+
+	ServerBytes     int     `json:"server_bytes"`
+	ServerSend      *Figure `json:"server_send_seconds"`
+	ColdStart       *Figure `json:"cold_start_seconds"`
+	PortSamples     int     `json:"port_samples,omitempty"`
+	PortMedian      *Figure `json:"port_median_seconds,omitempty"`
+	PortP99         *Figure `json:"port_p99_seconds,omitempty"`
+	Failover        *Figure `json:"failover_seconds,omitempty"`
+	Memory          *Figure `json:"peak_memory_mib"`
+	ReconnectMemory *Figure `json:"peak_memory_after_reconnect_mib,omitempty"`
+	ChurnCPU        *Figure `json:"churn_cpu_percent,omitempty"`
+	ChurnWrites     *Figure `json:"churn_kernel_writes,omitempty"`
+	ChurnPasses     *Figure `json:"churn_passes,omitempty"`
+}
+
+// Repair is how long one kind of drift lasted.
+type Repair struct {
+	Drift string `json:"drift"`
+	Time  Figure `json:"seconds"`
+}
+
+func (r *Results) save(path string) error {
+	text, err := json.MarshalIndent(r, "", "  ")
+	if err == nil {
+		err = os.WriteFile(path, append(text, '\n'), 0o644) //nolint:gosec // Results are for everyone to read.
+	}
+	if err != nil {
+		return fmt.Errorf("save the results: %w", err)
+	}
+	return nil
+}
+
+// find returns an empty Run if there was none.
+func (r *Results) find(agent Agent, c Case, size Size) *Run {
+	for _, run := range r.Runs {
+		if run.Agent == agent && run.Case == c && run.Size == size {
+			return run
+		}
+	}
+	return &Run{}
+}

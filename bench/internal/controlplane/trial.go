@@ -1,0 +1,200 @@
+package controlplane
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+	"time"
+
+	"ovn-bgp-agent/bench/internal/stats"
+	"ovn-bgp-agent/pkg/status"
+	"ovn-bgp-agent/test/lab"
+)
+
+const (
+	// repeatBudget ends the repeats of a measurement early, for a slow agent.
+	repeatBudget = 20 * time.Second
+	failovers    = 5
+	// portPause lets one sample's aftermath, FRR's above all, end before the next.
+	portPause = 10 * time.Millisecond
+
+	churnRate = 100
+)
+
+// timersOff keeps periodic work out of the figures, and out of the repairs.
+const timersOff = "reconcile_interval = 999999\nfrr_reconcile_interval = 999999\n"
+
+// site is a database with a cloud in it. Every trial leaves it as it found it.
+type site struct {
+	lab    *lab.Lab
+	schema schema
+	cloud  *cloud
+	db     *lab.Database
+}
+
+// trial is one agent on a fresh node.
+type trial struct {
+	*site
+	t       lab.T
+	opts    options
+	run     *Run
+	writer  *client
+	node    *lab.Node
+	watcher *watcher
+	usage   *usage
+	// agent is nil for the original.
+	agent *lab.Agent
+}
+
+// scope is a lab.T whose cleanups run when its part of the program ends.
+type scope struct {
+	lab.T
+	cleanups []func()
+}
+
+func (s *scope) Cleanup(fn func()) { s.cleanups = append(s.cleanups, fn) }
+
+func within(t lab.T, fn func(lab.T)) {
+	s := &scope{T: t}
+	defer func() {
+		for _, cleanup := range slices.Backward(s.cleanups) {
+			cleanup()
+		}
+	}()
+	fn(s)
+}
+
+func (s *site) newTrial(t lab.T, opts options, run *Run) *trial {
+	c := lab.New(t).Cloud(lab.CloudSpec{Daemons: lab.NoDaemons, Nodes: []lab.NodeSpec{{FRR: true}}})
+	node := c.Nodes[0]
+	// Each agent reads only the remote of its own driver.
+	node.VSCtl("set", "Open_vSwitch", ".",
+		fmt.Sprintf("external_ids:ovn-remote=%q", s.db.Remote()), fmt.Sprintf("external_ids:ovn-nb-remote=%q", s.db.Remote()))
+	node.AddPatchPorts("br-ex", s.cloud.provider.localnet())
+	tr := &trial{site: s, t: t, opts: opts, run: run, writer: dial(t, s.db), node: node}
+	tr.watcher, tr.usage = watch(t, node), account(t, node)
+	return tr
+}
+
+// timed fails the benchmark if our own agent is cut off.
+func (tr *trial) timed(ips []netip.Addr, announced bool, cause func() time.Time) Figure {
+	if tr.run.Agent == original {
+		return tr.watcher.measure(ips, announced, tr.opts.cutoff, cause)
+	}
+	const patience = 2 * time.Minute
+	f := tr.watcher.measure(ips, announced, patience, cause)
+	if f.AtLeast {
+		tr.t.Fatalf("the agent did not finish")
+	}
+	return f
+}
+
+func (tr *trial) settle() { tr.usage.settle(tr.opts.cutoff) }
+
+func (tr *trial) commit(op operation) func() time.Time {
+	return func() time.Time { return tr.writer.transact(op) }
+}
+
+func (tr *trial) coldStart() Figure {
+	spec := lab.AgentSpec{
+		Driver: tr.schema.driver(), NoWait: true,
+		Config: fmt.Sprintf("%sexpose_tenant_networks = %v\n", timersOff, tr.run.Case.tenants()),
+	}
+	return tr.timed(tr.cloud.exposed(tr.run.Case.tenants()), true, func() time.Time {
+		start := time.Now()
+		if tr.run.Agent == original {
+			tr.node.StartOriginal(spec)
+		} else {
+			tr.agent = tr.node.StartAgent(spec)
+		}
+		return start
+	})
+}
+
+// repeat measures an action and undoes it, up to n times. It reports whether the
+// agent has kept up.
+func (tr *trial) repeat(n int, ips []netip.Addr, do, undo operation, pause func()) (samples []Figure, keptUp bool) {
+	tr.settle()
+	for end := time.Now().Add(repeatBudget); len(samples) < n && time.Now().Before(end); pause() {
+		f := tr.timed(ips, true, tr.commit(do))
+		samples = append(samples, f)
+		// An agent that used the whole budget at once would take as long to undo it.
+		if f.AtLeast || f.Value > repeatBudget.Seconds() {
+			tr.writer.transact(undo)
+			return samples, false
+		}
+		if tr.timed(ips, false, tr.commit(undo)).AtLeast {
+			return samples, false
+		}
+	}
+	return samples, true
+}
+
+func quantile(samples []Figure, q float64) *Figure {
+	var f Figure
+	var values []float64
+	for _, s := range samples {
+		values, f.AtLeast = append(values, s.Value), f.AtLeast || s.AtLeast
+	}
+	f.Value = stats.Quantile(values, q)
+	return &f
+}
+
+func (tr *trial) onePort() (keptUp bool) {
+	vm, pause := tr.cloud.spare, func() { time.Sleep(portPause) }
+	if tr.run.Agent == original {
+		pause = tr.settle // It overlooks a port that returns while it is being unwired.
+	}
+	samples, keptUp := tr.repeat(tr.opts.samples, []netip.Addr{vm.ip}, tr.schema.bind(vm, thisNode), tr.schema.bind(vm, 0), pause)
+	tr.run.PortSamples, tr.run.PortMedian, tr.run.PortP99 = len(samples), quantile(samples, 0.5), quantile(samples, 0.99)
+	return keptUp
+}
+
+func (tr *trial) failover() (keptUp bool) {
+	r := tr.cloud.failover
+	samples, keptUp := tr.repeat(failovers, r.exposed(tr.run.Case.tenants()),
+		tr.schema.moveGateway(r, thisNode), tr.schema.moveGateway(r, r.gateway.host), tr.settle)
+	tr.run.Failover = quantile(samples, 0.5)
+	return keptUp
+}
+
+// churn unplugs VMs of other nodes and plugs them in again, one transaction each.
+func (tr *trial) churn() (keptUp bool) {
+	tr.settle()
+	vms := tr.cloud.elsewhere()
+	updates := 2 * max(1, int(tr.opts.churn.Seconds()*churnRate/2))
+	passes, writes := tr.passes(), tr.watcher.kernelWrites()
+	cpu, start := tr.usage.cpu(), time.Now()
+	for i := range updates {
+		vm := vms[i/2%len(vms)]
+		tr.writer.transact(tr.schema.bind(vm, vm.host*host(i%2)))
+		time.Sleep(time.Until(start.Add(time.Duration(i+1) * time.Second / churnRate)))
+	}
+	// An agent that lags is charged for the rest as well.
+	tr.settle()
+	tr.run.ChurnCPU = &Figure{Value: 100 * (tr.usage.cpu() - cpu).Seconds() * churnRate / float64(updates)}
+	tr.run.ChurnWrites = &Figure{Value: float64(tr.watcher.kernelWrites() - writes)}
+	if tr.agent != nil {
+		tr.run.ChurnPasses = &Figure{Value: float64(tr.passes() - passes)}
+	}
+	return true
+}
+
+func (tr *trial) passes() uint64 {
+	var s status.Status
+	if tr.agent != nil {
+		tr.agent.Status(&s)
+	}
+	return s.Passes
+}
+
+// reconnect has the server drop its clients. The agent then holds its old view
+// while it downloads a new one, which is when it needs the most memory.
+func (tr *trial) reconnect() {
+	tr.lab.Local().Run("ovs-appctl", "-t", tr.db.Servers[0].Control, "ovsdb-server/reconnect")
+	tr.writer = dial(tr.t, tr.db)
+	vm := tr.cloud.spare
+	tr.timed([]netip.Addr{vm.ip}, true, tr.commit(tr.schema.bind(vm, thisNode)))
+	tr.timed([]netip.Addr{vm.ip}, false, tr.commit(tr.schema.bind(vm, 0)))
+	tr.run.ReconnectMemory = &Figure{Value: tr.usage.peakMemory()}
+}

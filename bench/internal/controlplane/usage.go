@@ -1,0 +1,123 @@
+package controlplane
+
+import (
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"ovn-bgp-agent/test/lab"
+)
+
+const (
+	sampleInterval = 100 * time.Millisecond
+	// clockTick is the unit of CPU time in /proc, on every architecture.
+	clockTick = 10 * time.Millisecond
+)
+
+// usage accounts for every process that appears on a node after a point in time.
+// A process tree would miss the original's privileged helpers, which detach.
+type usage struct {
+	namespace uint64
+	earlier   []int
+	stop      func()
+
+	mu   sync.Mutex
+	seen []int
+	peak float64
+}
+
+func account(t lab.T, node *lab.Node) *usage {
+	var namespace unix.Stat_t
+	if err := unix.Fstat(node.NetNS(), &namespace); err != nil {
+		t.Fatalf("identify the node's namespace: %v", err)
+	}
+	u := &usage{namespace: namespace.Ino}
+	u.earlier = u.processes()
+	done := make(chan struct{})
+	var wg sync.WaitGroup
+	wg.Go(func() {
+		for tick := time.Tick(sampleInterval); ; {
+			select {
+			case <-done:
+				return
+			case <-tick:
+				u.peakMemory()
+			}
+		}
+	})
+	u.stop = sync.OnceFunc(func() { close(done); wg.Wait() })
+	t.Cleanup(u.stop)
+	return u
+}
+
+func (u *usage) processes() []int {
+	var pids []int
+	entries, _ := os.ReadDir("/proc") // The lab has mounted it.
+	for _, e := range entries {
+		pid, err := strconv.Atoi(e.Name())
+		if err != nil || slices.Contains(u.earlier, pid) {
+			continue
+		}
+		var namespace unix.Stat_t
+		if unix.Stat("/proc/"+e.Name()+"/ns/net", &namespace) == nil && namespace.Ino == u.namespace {
+			pids = append(pids, pid)
+		}
+	}
+	return pids
+}
+
+// procFile is empty for a process that has ended.
+func procFile(pid int, name string) string {
+	data, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/" + name)
+	return string(data)
+}
+
+// peakMemory returns the highest sum so far of the processes' peaks, in MiB. A
+// process counts from its second sample, since one that has only just been
+// forked shows its parent's memory.
+func (u *usage) peakMemory() float64 {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	pids, sum := u.processes(), 0.0
+	for _, pid := range pids {
+		if _, rest, found := strings.Cut(procFile(pid, "status"), "VmHWM:"); found && slices.Contains(u.seen, pid) {
+			kib, _ := strconv.ParseFloat(strings.Fields(rest)[0], 64)
+			sum += kib / 1024
+		}
+	}
+	u.seen, u.peak = pids, max(u.peak, sum)
+	return u.peak
+}
+
+// cpu returns the time that the processes have used, with their ended children.
+func (u *usage) cpu() time.Duration {
+	var ticks int
+	for _, pid := range u.processes() {
+		stat := procFile(pid, "stat")
+		// These are utime, stime, cutime and cstime, counted from after the name.
+		if fields := strings.Fields(stat[strings.LastIndexByte(stat, ')')+1:]); len(fields) > 14 {
+			for _, field := range fields[11:15] {
+				n, _ := strconv.Atoi(field)
+				ticks += n
+			}
+		}
+	}
+	return time.Duration(ticks) * clockTick
+}
+
+// settle waits until the processes are all but idle, or for the limit.
+func (u *usage) settle(limit time.Duration) {
+	const window = 300 * time.Millisecond
+	for end := time.Now().Add(limit); time.Now().Before(end); {
+		before := u.cpu()
+		time.Sleep(window)
+		if u.cpu()-before <= clockTick {
+			return
+		}
+	}
+}
