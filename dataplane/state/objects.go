@@ -40,16 +40,21 @@ type LinkKind string
 
 // The kinds of device that the agent creates.
 const (
-	KindVRF   LinkKind = "vrf"
-	KindDummy LinkKind = "dummy"
-	KindVLAN  LinkKind = "vlan"
+	KindVRF    LinkKind = "vrf"
+	KindDummy  LinkKind = "dummy"
+	KindVLAN   LinkKind = "vlan"
+	KindBridge LinkKind = "bridge"
+	KindVXLAN  LinkKind = "vxlan"
+	KindVeth   LinkKind = "veth"
+	// KindOVS comes and goes with an internal Port.
+	KindOVS LinkKind = "openvswitch"
 )
 
 // Link is a device that should exist and be up.
 type Link struct {
 	Name Device   `json:"name"`
 	Kind LinkKind `json:"kind"`
-	// Master is the VRF that it belongs to.
+	// Master is the VRF or the bridge that it belongs to, and comes earlier in a State.
 	Master Device `json:"master,omitzero"`
 	// Table is a VRF's routing table.
 	Table Table `json:"table,omitzero"`
@@ -58,6 +63,19 @@ type Link struct {
 	VLAN   VLAN   `json:"vlan,omitzero"`
 	// AnyKind accepts an existing device of that name as it is.
 	AnyKind bool `json:"any_kind,omitzero"`
+
+	// VNI is set on every device of an EVPN. The other fields are for those.
+	VNI VNI `json:"vni,omitzero"`
+	// Local and Port are a VXLAN device's endpoint. Without Local, the device
+	// is kept as it is, but not created.
+	Local netip.Addr `json:"local,omitzero"`
+	Port  uint16     `json:"port,omitzero"`
+	// Suppress keeps a bridge port from learning, and from flooding ARP and NDP.
+	Suppress bool `json:"suppress,omitzero"`
+	// Peer is the other end of a veth.
+	Peer Device `json:"peer,omitzero"`
+	// MAC is unset when the kernel should choose it, and a link-local address.
+	MAC MAC `json:"mac,omitzero"`
 }
 
 func (l Link) String() string { return "link " + string(l.Name) }
@@ -69,7 +87,12 @@ type Switch string
 const (
 	ProxyARP Switch = "proxy_arp"
 	ProxyNDP Switch = "proxy_ndp"
+	Forward4 Switch = "ipv4_forwarding"
+	Forward6 Switch = "ipv6_forwarding"
 )
+
+// AllDevices stands for the whole host in a Sysctl.
+const AllDevices Device = "all"
 
 // Sysctl is a Switch that should be on.
 type Sysctl struct {
@@ -93,11 +116,17 @@ type Route struct {
 	To    netip.Prefix `json:"to"`
 	// Via is unset for a destination on the link.
 	Via    netip.Addr `json:"via,omitzero"`
-	Device Device     `json:"device"`
+	Device Device     `json:"device,omitzero"`
+	// Unreachable makes it a VRF's route of last resort, without a device, so
+	// that a miss does not go on to the main table.
+	Unreachable bool `json:"unreachable,omitzero"`
 }
 
 func (r Route) String() string {
 	s := "route " + r.To.String()
+	if r.Unreachable {
+		s += " unreachable"
+	}
 	if r.Via.IsValid() {
 		s += " via " + r.Via.String()
 	}

@@ -79,7 +79,9 @@ type Announcement struct {
 	// Device and Table place the address or the route that carries it.
 	Device Device `json:"device,omitzero"`
 	Table  Table  `json:"table,omitzero"`
-	Path   Path   `json:"path,omitzero"`
+	// VNI is set when it is announced in an EVPN.
+	VNI  VNI  `json:"vni,omitzero"`
+	Path Path `json:"path,omitzero"`
 }
 
 // Address returns the address that carries an announcement made ByAddress.
@@ -102,12 +104,15 @@ type Path struct {
 }
 
 // FRR is what the agent needs in FRR's running configuration. The zero value
-// leaves FRR alone.
+// leaves FRR alone, but for what Claims.EVPN removes.
 type FRR struct {
+	// AS is that of the default instance. It is zero if any will do.
 	AS uint32 `json:"as"`
 	// RouterID is unset when that of FRR's default instance should be used.
-	RouterID netip.Addr `json:"router_id,omitzero"`
-	Leak     Leak       `json:"leak,omitzero"`
+	RouterID netip.Addr     `json:"router_id,omitzero"`
+	Leak     Leak           `json:"leak,omitzero"`
+	VNIs     []L3VNI        `json:"vnis,omitempty"`
+	Adverts  []RouterAdvert `json:"adverts,omitempty"`
 }
 
 // Leak imports what a VRF holds into the default BGP instance.

@@ -103,7 +103,7 @@ func (k *Kernel) Observe(q state.Query) (state.Observed, error) {
 	}
 	for _, name := range names {
 		if l, ok := k.have.links[name]; ok {
-			seen.Devices[name] = state.ObservedDevice{Kind: l.Kind, MAC: l.mac, Table: l.Table, NoIPv6: l.noIPv6}
+			seen.Devices[name] = state.ObservedDevice{Kind: l.Kind, MAC: l.mac, Table: l.Table, NoIPv6: l.noIPv6, Addresses: k.have.firstAddresses[name]}
 		}
 	}
 	return seen, nil
@@ -116,6 +116,12 @@ func (k *Kernel) Plan(want *state.State) (Plan, error) {
 	defer k.mu.Unlock()
 	for _, l := range want.Links {
 		follow(k, k.watched, l.Name)
+		if l.Peer != "" {
+			follow(k, k.watched, l.Peer)
+		}
+		if l.VNI != 0 {
+			follow(k, k.watchedTables, l.VNI.Table())
+		}
 	}
 	follow(k, k.watchedTables, want.Claims.Table)
 	for {

@@ -26,6 +26,8 @@ type owner struct {
 	helpers map[state.Address]bool
 	// steered holds the addresses that have, or should have, a route of ours.
 	steered set[neighbourKey]
+	// overlay holds the devices of VNIs.
+	overlay set[state.Device]
 	earlier memory
 }
 
@@ -46,7 +48,11 @@ func newOwner(have *snapshot, want *state.State, earlier memory) *owner {
 		tables:  map[state.Table]state.Device{},
 		helpers: map[state.Address]bool{},
 		steered: set[neighbourKey]{},
+		overlay: set[state.Device]{},
 		earlier: earlier,
+	}
+	if want.Claims.EVPN {
+		o.findOverlay()
 	}
 	if !want.Claims.Underlay {
 		return o
@@ -90,7 +96,7 @@ func (o *owner) findHelpers() {
 func (o *owner) findDevices(want *state.State) {
 	wired := set[state.Device]{}
 	for a := range o.helpers {
-		if o.have.addresses[a] {
+		if o.have.addresses[a] && !o.overlay[a.Device] {
 			wired[a.Device] = true
 		}
 	}
@@ -169,6 +175,9 @@ func (o *owner) ownsSteering(r route) bool {
 
 // ownsAnnouncing reports whether r is a route that we give FRR to announce.
 func (o *owner) ownsAnnouncing(r route) bool {
+	if o.ownsOverlayRoute(r) {
+		return true
+	}
 	if o.claims.Announcer == "" || r.Table != o.claims.Table {
 		return false
 	}
@@ -179,7 +188,7 @@ func (o *owner) ownsAnnouncing(r route) bool {
 }
 
 func (o *owner) ownsAnnounced(a state.Address) bool {
-	return o.claims.HostAddresses && a.Device == o.claims.Announcer && a.Prefix.IsSingleIP()
+	return o.claims.HostAddresses && a.Device == o.claims.Announcer && a.Prefix.IsSingleIP() || o.ownsOverlayAnnounced(a)
 }
 
 // neutronOUI begins the MAC of every port in a cloud with default settings.
@@ -188,13 +197,13 @@ var neutronOUI = [3]byte{0xfa, 0x16, 0x3e}
 // ownsNeighbour also takes entries for Neutron ports that have lost their
 // route, which the Python agent leaves behind.
 func (o *owner) ownsNeighbour(key neighbourKey, mac state.MAC) bool {
-	return o.devices[key.device] != "" && (o.steered[key] || [3]byte(mac[:3]) == neutronOUI)
+	return o.isAccess(key.device) || o.devices[key.device] != "" && (o.steered[key] || [3]byte(mac[:3]) == neutronOUI)
 }
 
 // ownsProxy goes by the agent proxying only the addresses of networks.
 func (o *owner) ownsProxy(p state.Proxy) bool {
 	network, _ := p.IP.Prefix(64)
-	return o.devices[p.Device] != "" && (network.Addr() == p.IP || o.earlier.proxies[p])
+	return o.isAccess(p.Device) || o.devices[p.Device] != "" && (network.Addr() == p.IP || o.earlier.proxies[p])
 }
 
 // isUsedByOthers reports whether deleting a device of ours would take an

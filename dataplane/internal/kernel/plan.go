@@ -19,6 +19,11 @@ type Step struct {
 	Object fmt.Stringer
 	// Refused is set when the write is needed but would harm what is not ours.
 	Refused error
+
+	// vni is set when the write must land in that VNI's VRF.
+	vni state.VNI
+	// unmarked leaves a device that we use in the hands of its maker.
+	unmarked bool
 }
 
 // Minor reports whether traffic flows the same if the step fails.
@@ -58,6 +63,9 @@ type Plan struct {
 	// Release removes what marks a device as wired. It runs last, so that an
 	// interrupted clean-up is found and finished later.
 	Release []Step
+	// VRFs lists, in order, the VNIs that have their VRF after all this. It is
+	// filled only under Claims.EVPN.
+	VRFs []state.VNI
 }
 
 // planner compares a snapshot with a State. It does no I/O.
@@ -68,6 +76,8 @@ type planner struct {
 	// The wanted objects, with those that carry announcements.
 	addresses set[state.Address]
 	routes    set[routeKey]
+	// refused holds the devices of VNIs that cannot be had.
+	refused set[state.Device]
 }
 
 func makePlan(have *snapshot, want *state.State, earlier memory) (Plan, *owner) {
@@ -76,6 +86,7 @@ func makePlan(have *snapshot, want *state.State, earlier memory) (Plan, *owner) 
 		want:      want,
 		addresses: make(set[state.Address], len(want.Announcements)),
 		routes:    make(set[routeKey], len(want.Routes)),
+		refused:   set[state.Device]{},
 	}
 	p.addLinks()
 	p.addWiring()
@@ -87,6 +98,14 @@ func makePlan(have *snapshot, want *state.State, earlier memory) (Plan, *owner) 
 		p.removeWiring()
 		p.releaseDevices()
 	}
+	if want.Claims.EVPN {
+		p.plan.Wire, p.plan.Announce = p.confine(p.plan.Wire), p.confine(p.plan.Announce)
+		p.removeSinks()
+		if !want.Partial {
+			p.releaseOverlay()
+		}
+		p.listVRFs()
+	}
 	return p.plan, p.owner
 }
 
@@ -97,6 +116,10 @@ func (p *planner) addLinks() {
 		}
 	}
 	for _, l := range p.want.Links {
+		if l.VNI != 0 {
+			p.addOverlayLink(l)
+			continue
+		}
 		step := Step{Op: state.Update, Object: l}
 		switch got, ok := p.have.links[l.Name]; {
 		case !ok:
@@ -131,7 +154,7 @@ func (p *planner) addWiring() {
 			add(state.Add, s)
 		}
 	}
-	p.plan.Wire = append(p.plan.Wire, p.addRoutes(p.want.Routes, p.ownsSteering)...)
+	p.plan.Wire = append(p.plan.Wire, p.addRoutes(p.want.Routes, func(r route) bool { return p.ownsSteering(r) || p.ownsOverlayRoute(r) })...)
 	for _, n := range p.want.Neighbours {
 		if mac, ok := p.have.neighbours[neighbourKey{n.Device, n.IP}]; !ok {
 			add(state.Add, n)
@@ -168,7 +191,7 @@ func (p *planner) addRoutes(routes []state.Route, ours func(route) bool) []Step 
 		switch got, ok := p.have.routes[keyOf(r)]; {
 		case !ok:
 			step.Op = state.Add
-		case got == plainRoute(r):
+		case got == plainRoute(r) || got.Unreachable:
 			continue
 		case !ours(got):
 			step.Refused = fmt.Errorf("%s of protocol %d is in its place and is not the agent's", got, got.protocol)

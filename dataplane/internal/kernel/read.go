@@ -37,7 +37,7 @@ func (k *Kernel) read() (*snapshot, error) {
 	s := newSnapshot()
 	// Links come first: the other objects name theirs by index.
 	for _, part := range []func(*snapshot) error{
-		k.readLinks, k.readAddresses, k.readRoutes, k.readRules, k.readNeighbours,
+		k.readLinks, k.readBridgePorts, k.readAddresses, k.readRoutes, k.readRules, k.readNeighbours,
 	} {
 		if err := part(s); err != nil {
 			return nil, err
@@ -64,15 +64,23 @@ func (k *Kernel) readLinks(s *snapshot) error {
 		got := s.linkFrom(l)
 		if k.watched[got.Name] {
 			got.noIPv6 = ipv6Disabled(got.Name)
-			for _, sw := range switches {
-				if ctl := (state.Sysctl{Device: got.Name, Switch: sw}); sysctlIsOn(ctl) {
-					s.sysctls[ctl] = true
-				}
+			s.readSysctls(got.Name, state.ProxyARP, state.ProxyNDP)
+			if got.overlay {
+				s.readSysctls(got.Name, state.Forward4, state.Forward6)
 			}
 		}
 		s.links[got.Name] = got
 	}
+	s.readSysctls(state.AllDevices, state.Forward4, state.Forward6)
 	return nil
+}
+
+func (s *snapshot) readSysctls(device state.Device, switches ...state.Switch) {
+	for _, sw := range switches {
+		if ctl := (state.Sysctl{Device: device, Switch: sw}); sysctlIsOn(ctl) {
+			s.sysctls[ctl] = true
+		}
+	}
 }
 
 func (s *snapshot) linkFrom(l netlink.Link) link {
@@ -83,25 +91,38 @@ func (s *snapshot) linkFrom(l netlink.Link) link {
 			Kind:   state.LinkKind(l.Type()),
 			Master: s.names[attrs.MasterIndex],
 		},
-		index:  attrs.Index,
-		up:     attrs.Flags&net.FlagUp != 0,
-		mac:    macFrom(attrs.HardwareAddr),
-		marked: attrs.Alias == alias,
+		index:   attrs.Index,
+		up:      attrs.Flags&net.FlagUp != 0,
+		mac:     macFrom(attrs.HardwareAddr),
+		marked:  attrs.Alias == alias,
+		overlay: attrs.Alias == overlayAlias,
 	}
 	switch l := l.(type) {
 	case *netlink.Vrf:
 		got.Table = state.Table(l.Table)
 	case *netlink.Vlan:
 		got.Parent, got.VLAN = s.names[attrs.ParentIndex], state.VLAN(l.VlanId)
+	case *netlink.Vxlan:
+		got.VNI, got.Local, got.Port = state.VNI(l.VxlanId), addrFrom(l.SrcAddr), uint16(l.Port)
+	case *netlink.Veth:
+		if attrs.NetNsID < 0 {
+			got.Peer = s.names[attrs.ParentIndex]
+		}
 	}
 	return got
 }
+
+// maxObserved keeps the thousands of addresses of an announcer out of an answer.
+const maxObserved = 16
 
 func (k *Kernel) readAddresses(s *snapshot) error {
 	addrs, err := dump("addresses", func() ([]netlink.Addr, error) { return k.netlink.AddrList(nil, netlink.FAMILY_ALL) })
 	for _, a := range addrs {
 		if got, ok := s.addressFrom(a.LinkIndex, a.IPNet); ok {
 			s.addresses[got] = true
+			if first := s.firstAddresses[got.Device]; len(first) < maxObserved {
+				s.firstAddresses[got.Device] = append(first, got.Prefix)
+			}
 		}
 	}
 	return err
@@ -109,7 +130,7 @@ func (k *Kernel) readAddresses(s *snapshot) error {
 
 func (s *snapshot) addressFrom(index int, n *net.IPNet) (state.Address, bool) {
 	p := prefixFrom(n)
-	automatic := p.Addr().Is6() && p.Addr().IsLinkLocalUnicast()
+	automatic := p.Addr().Is6() && p.Addr().IsLinkLocalUnicast() && p != s.links[s.names[index]].mac.LinkLocal()
 	return state.Address{Device: s.names[index], Prefix: p}, p.IsValid() && !automatic
 }
 
@@ -140,7 +161,8 @@ func (k *Kernel) readRoutes(s *snapshot) error {
 
 func (s *snapshot) routeFrom(r netlink.Route) (route, bool) {
 	to := prefixFrom(r.Dst)
-	if !to.IsValid() || r.Table == unix.RT_TABLE_MAIN || r.Table == unix.RT_TABLE_LOCAL || r.Protocol == unix.RTPROT_KERNEL {
+	if !to.IsValid() || r.Table == unix.RT_TABLE_MAIN || r.Table == unix.RT_TABLE_LOCAL ||
+		r.Protocol == unix.RTPROT_KERNEL && !s.isSink(r, to) {
 		return route{}, false
 	}
 	got := route{
@@ -148,6 +170,9 @@ func (s *snapshot) routeFrom(r netlink.Route) (route, bool) {
 		metric:   r.Priority,
 		protocol: int(r.Protocol),
 		kind:     r.Type,
+	}
+	if got.kind == unix.RTN_UNREACHABLE && to.Bits() == 0 && got.metric == unreachableMetric {
+		got.Unreachable, got.Device = true, ""
 	}
 	got.plain = got.protocol == unix.RTPROT_BOOT && got.kind == unix.RTN_UNICAST && got.key() == keyOf(got.Route) &&
 		got.Device != "" && r.Src == nil && r.Tos == 0 && r.MTU == 0 && r.Via == nil && r.Encap == nil

@@ -41,6 +41,11 @@ type snapshot struct {
 	// kernel would pick an earlier, foreign rule with more selectors.
 	shadowed set[state.Rule]
 	tables   tableNames
+	// suppressing holds the bridge ports that are as state.Link.Suppress asks.
+	suppressing set[state.Device]
+	// firstAddresses holds some addresses of each device, in the kernel's order,
+	// as of the last read.
+	firstAddresses map[state.Device][]netip.Prefix
 }
 
 func newSnapshot() *snapshot {
@@ -55,16 +60,20 @@ func newSnapshot() *snapshot {
 		rules:        map[state.Rule]int{},
 		foreignRules: set[state.Rule]{},
 		shadowed:     set[state.Rule]{},
+
+		suppressing:    set[state.Device]{},
+		firstAddresses: map[state.Device][]netip.Prefix{},
 	}
 }
 
 type link struct {
 	state.Link
-	index  int
-	up     bool
-	mac    state.MAC
-	marked bool
-	noIPv6 bool
+	index int
+	up    bool
+	mac   state.MAC
+	// marked and overlay tell which alias it has.
+	marked, overlay bool
+	noIPv6          bool
 }
 
 // routeKey is what the kernel tells two routes apart by.
@@ -79,7 +88,9 @@ const ipv6Metric = 1024
 
 func keyOf(r state.Route) routeKey {
 	key := routeKey{table: r.Table, to: r.To}
-	if r.To.Addr().Is6() {
+	if r.Unreachable {
+		key.metric = unreachableMetric
+	} else if r.To.Addr().Is6() {
 		key.metric = ipv6Metric
 	}
 	return key
@@ -95,6 +106,9 @@ type route struct {
 }
 
 func plainRoute(r state.Route) route {
+	if r.Unreachable {
+		return route{Route: r, metric: unreachableMetric, protocol: unreachableProtocol, kind: unix.RTN_UNREACHABLE}
+	}
 	return route{Route: r, metric: keyOf(r).metric, protocol: unix.RTPROT_BOOT, kind: unix.RTN_UNICAST, plain: true}
 }
 

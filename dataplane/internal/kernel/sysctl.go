@@ -9,8 +9,6 @@ import (
 	"ovn-bgp-agent/dataplane/state"
 )
 
-var switches = []state.Switch{state.ProxyARP, state.ProxyNDP}
-
 // sysctlPath takes the device name as it is: only sysctl(8) swaps its dots.
 func sysctlPath(s state.Sysctl) (string, error) {
 	switch s.Switch {
@@ -18,6 +16,10 @@ func sysctlPath(s state.Sysctl) (string, error) {
 		return confPath(state.IPv4, s.Device, "proxy_arp"), nil
 	case state.ProxyNDP:
 		return confPath(state.IPv6, s.Device, "proxy_ndp"), nil
+	case state.Forward4:
+		return confPath(state.IPv4, s.Device, "forwarding"), nil
+	case state.Forward6:
+		return confPath(state.IPv6, s.Device, "forwarding"), nil
 	}
 	return "", fmt.Errorf("unknown sysctl %q", s.Switch)
 }

@@ -163,6 +163,9 @@ func (w watcher) linkDiffers(u netlink.LinkUpdate) bool {
 	if !w.watched[got.Name] && !w.watchesIndex(got.index) {
 		return false
 	}
+	if u.Family == unix.AF_BRIDGE { // It tells only of the device as a bridge's port.
+		return w.have.suppressing[got.Name] && (u.Header.Type == unix.RTM_DELLINK || !isSuppressing(u.Link))
+	}
 	known := w.have.links[got.Name]
 	got.noIPv6 = known.noIPv6
 	return u.Header.Type == unix.RTM_DELLINK || got != known
@@ -185,10 +188,13 @@ func (w watcher) routeDiffers(u netlink.RouteUpdate) bool {
 		return false
 	}
 	known, exists := w.have.routes[r.key()]
+	if r.protocol == unix.RTPROT_BGP && (!exists || known.protocol == unix.RTPROT_BGP) {
+		return false
+	}
 	if u.Type == unix.RTM_DELROUTE {
 		return exists
 	}
-	return known != r && (exists || r.protocol != unix.RTPROT_BGP)
+	return known != r
 }
 
 func (w watcher) neighbourDiffers(u netlink.NeighUpdate) bool {

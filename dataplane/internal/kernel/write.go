@@ -14,10 +14,16 @@ import (
 
 // write makes one change and records it in the snapshot.
 func (k *Kernel) write(step Step) error {
+	if err := k.have.checkConfined(step); err != nil {
+		return err
+	}
 	switch o := step.Object.(type) {
 	case state.Link:
 		// The kernel adds and flushes other objects as a link changes.
 		k.stale = true
+		if o.VNI != 0 && step.Op != state.Remove {
+			return k.writeOverlayLink(step, o)
+		}
 		return k.writeLink(step.Op, o)
 	case tableName:
 		err := k.files.add(o)
@@ -114,7 +120,10 @@ func (k *Kernel) createLink(l state.Link) error {
 		attrs.ParentIndex = parent.Attrs().Index
 		device = &netlink.Vlan{LinkAttrs: attrs, VlanId: int(l.VLAN)}
 	default:
-		return fmt.Errorf("unknown kind of device %q", l.Kind)
+		var err error
+		if device, err = overlayDevice(attrs, l); err != nil {
+			return err
+		}
 	}
 	if err := k.netlink.LinkAdd(device); errors.Is(err, unix.EOPNOTSUPP) {
 		return fmt.Errorf("this kernel has no %s devices: %w", l.Kind, err)
@@ -123,6 +132,9 @@ func (k *Kernel) createLink(l state.Link) error {
 	}
 	k.have.links[l.Name] = link{Link: state.Link{Name: l.Name}, index: device.Attrs().Index}
 	// The kernel ignores an alias in the request that creates the device.
+	if l.VNI != 0 {
+		return k.netlink.LinkSetAlias(device, overlayAlias)
+	}
 	return k.netlink.LinkSetAlias(device, alias)
 }
 
@@ -140,7 +152,10 @@ func (k *Kernel) writeAddress(op state.Op, a state.Address) error {
 	if a.Prefix.Addr().Is6() {
 		addr.Flags = unix.IFA_F_NODAD // Every chassis has the same helper addresses.
 	}
-	return k.netlink.AddrReplace(device, addr)
+	if err := k.netlink.AddrReplace(device, addr); err != nil {
+		return err
+	}
+	return k.unsink(a)
 }
 
 func (s *snapshot) hasOtherIPv4(a state.Address) bool {
@@ -177,7 +192,7 @@ func (k *Kernel) writeRoute(op state.Op, r route) error {
 		}
 		return err
 	}
-	if r.To.Addr().Is4() && !r.Via.IsValid() {
+	if r.To.Addr().Is4() && !r.Via.IsValid() && !r.Unreachable {
 		msg.Scope = netlink.SCOPE_LINK
 	}
 	put := k.netlink.RouteAdd
