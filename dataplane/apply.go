@@ -54,6 +54,8 @@ func (d *Dataplane) Apply(ctx context.Context, want *state.State) (state.Result,
 		Interval:  d.frrInterval,
 		Trace:     d.kernel.IsVRF(want.FRR.Leak.VRF),
 		Announced: slices.SortedFunc(maps.Keys(d.announced), netip.Prefix.Compare),
+		EVPN:      frr.EVPNOf(want, plan.VRFs),
+		Tunnelled: p.tunnelled,
 	})
 	return p.result, nil
 }
@@ -68,6 +70,8 @@ type pass struct {
 	layout *ovs.Layout
 	// stuck holds the prefixes that could not be withdrawn, and so stay wired.
 	stuck map[netip.Prefix]bool
+	// tunnelled holds what the pass has announced in VNIs.
+	tunnelled []frr.Scoped
 }
 
 func (p *pass) fail(f state.Fault) { p.result.Faults = append(p.result.Faults, f) }
@@ -89,7 +93,7 @@ func (p *pass) reannounceMissed() {
 		return
 	}
 	for _, a := range p.want.Announcements {
-		if step, exists := p.kernel.Withdrawal(a); exists && missed[a.Prefix] {
+		if step, exists := p.kernel.Withdrawal(a); exists && missed[scope(a)] {
 			p.log.Warn("FRR has not picked up an announcement; adding it again", "prefix", a.Prefix)
 			_ = p.write(step) // It is recorded as a fault.
 		}
@@ -121,25 +125,27 @@ func (p *pass) unwire(steps []kernel.Step) bool {
 	return all
 }
 
+func scope(a state.Announcement) frr.Scoped { return frr.Scoped{VNI: a.VNI, Prefix: a.Prefix} }
+
 // announce makes the announcements whose path is whole, and withdraws the rest.
 func (p *pass) announce(missing []kernel.Step) {
 	if p.want.Partial {
 		return
 	}
-	absent := make(map[netip.Prefix]bool, len(missing))
+	absent := make(map[frr.Scoped]bool, len(missing))
 	for _, step := range missing {
-		absent[step.Prefix()] = step.Op == state.Add
+		absent[frr.Scoped{VNI: step.VNI, Prefix: step.Prefix()}] = step.Op == state.Add
 	}
-	announced := make(map[netip.Prefix]bool, len(p.want.Announcements))
+	announced := make(map[frr.Scoped]bool, len(p.want.Announcements))
 	for _, a := range p.want.Announcements {
 		err := p.paths.broken(a.Path.Route)
 		// A switch that cannot be asked most likely still has its flows. That is
 		// enough to keep an announcement, but not to make one.
-		if doubt := p.paths.doubt(a.Path); err == nil && doubt != nil && !p.wasAnnounced(a, absent[a.Prefix]) {
+		if doubt := p.paths.doubt(a.Path); err == nil && doubt != nil && !p.wasAnnounced(a, absent[scope(a)]) {
 			err = doubt
 		}
 		if err == nil {
-			announced[a.Prefix] = true
+			announced[scope(a)] = true
 			continue
 		}
 		p.result.Held[a.Prefix] = err.Error()
@@ -148,14 +154,23 @@ func (p *pass) announce(missing []kernel.Step) {
 		}
 	}
 	for _, step := range missing {
-		if prefix := step.Prefix(); announced[prefix] {
+		if s := (frr.Scoped{VNI: step.VNI, Prefix: step.Prefix()}); announced[s] {
 			if err := p.write(step); err != nil {
-				p.result.Held[prefix] = fmt.Sprintf("%s: %v", step.Object, err)
-				delete(announced, prefix)
+				p.result.Held[s.Prefix] = fmt.Sprintf("%s: %v", step.Object, err)
+				delete(announced, s)
 			}
 		}
 	}
-	p.announced = announced
+	p.announced = make(map[netip.Prefix]bool, len(announced))
+	for _, a := range p.want.Announcements {
+		switch {
+		case !announced[scope(a)]:
+		case a.VNI != 0:
+			p.tunnelled = append(p.tunnelled, scope(a))
+		default:
+			p.announced[a.Prefix] = true
+		}
+	}
 }
 
 // wasAnnounced goes by the kernel where it can. Of a predecessor's embedded

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"net/netip"
 
 	"ovn-bgp-agent/dataplane/internal/kernel"
 	"ovn-bgp-agent/dataplane/state"
@@ -16,8 +15,9 @@ type paths struct {
 	// destinations is keyed by a steered prefix and its table. A prefix that
 	// covers a whole family stands for the table's one rule.
 	destinations map[state.Rule]error
-	neighbours   map[netip.Addr]error
-	flows        map[state.Device]error
+	// neighbours is keyed without the MAC.
+	neighbours map[state.Neighbour]error
+	flows      map[state.Device]error
 	// added holds the routes that did not exist before the pass.
 	added map[state.Route]bool
 }
@@ -26,7 +26,7 @@ func newPaths() *paths {
 	return &paths{
 		devices:      map[state.Device]error{},
 		destinations: map[state.Rule]error{},
-		neighbours:   map[netip.Addr]error{},
+		neighbours:   map[state.Neighbour]error{},
 		flows:        map[state.Device]error{},
 		added:        map[state.Route]bool{},
 	}
@@ -51,7 +51,7 @@ func (p *paths) note(step kernel.Step, err error) {
 	case state.Rule:
 		p.destinations[o] = err
 	case state.Neighbour:
-		p.neighbours[o.IP] = err
+		p.neighbours[state.Neighbour{Device: o.Device, IP: o.IP}] = err
 	}
 }
 
@@ -65,7 +65,7 @@ func (p *paths) broken(r state.Route) error {
 		p.devices[r.Device],
 		p.destinations[state.Rule{To: r.To, Table: r.Table}],
 		p.destinations[state.Rule{To: state.FamilyOf(nextHop).Default(), Table: r.Table}],
-		p.neighbours[nextHop])
+		p.neighbours[state.Neighbour{Device: r.Device, IP: nextHop}])
 }
 
 var errUnconfirmed = errors.New("its wiring could not be checked")

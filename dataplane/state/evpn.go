@@ -25,6 +25,8 @@ func ParseVNI(s string) (VNI, error) {
 	}
 }
 
+func (v VNI) String() string { return strconv.FormatUint(uint64(v), 10) }
+
 func (v VNI) device(kind string) Device { return Device(fmt.Sprintf("%s-%d", kind, v)) }
 
 // Table returns the routing table of the VNI's VRF.

@@ -87,12 +87,19 @@ func (c config) checkAS(as uint32) error {
 	if c[line{node: instance(as, "")}] {
 		return nil
 	}
-	for l := range c {
-		if other, ok := strings.CutPrefix(l.node, "router bgp "); ok && !strings.Contains(other, " ") {
-			return fmt.Errorf("bgp_AS is %d but FRR runs AS %s; make them equal", as, other)
-		}
+	if other, found := c.defaultAS(); found {
+		return fmt.Errorf("bgp_AS is %d but FRR runs AS %d; make them equal", as, other)
 	}
 	return errNoInstance
+}
+
+func (c config) defaultAS() (uint32, bool) {
+	for l := range c {
+		if rest, ok := strings.CutPrefix(l.node, "router bgp "); ok && !strings.Contains(rest, " ") {
+			return parseAS(rest)
+		}
+	}
+	return 0, false
 }
 
 var unicast = []string{"address-family ipv4 unicast", "address-family ipv6 unicast"}
@@ -139,6 +146,10 @@ func (c config) missing(want []line) []line {
 func fragment(lines []line) string {
 	var b strings.Builder
 	for i, l := range lines {
+		if l.command == "" { // It enters no node, as "no vrf NAME".
+			b.WriteString(l.node + "\n")
+			continue
+		}
 		opens := i == 0 || lines[i-1].node != l.node
 		closes := i == len(lines)-1 || lines[i+1].node != l.node
 		if opens {

@@ -34,6 +34,13 @@ type Want struct {
 	// Trace asks for Announced to be followed to the peers. It is sorted.
 	Trace     bool
 	Announced []netip.Prefix
+	// Tunnelled holds what is announced in the VNIs of EVPN. It is always followed.
+	EVPN      EVPN
+	Tunnelled []Scoped
+}
+
+func (w Want) sameLines(other Want) bool {
+	return reflect.DeepEqual(w.Config, other.Config) && reflect.DeepEqual(w.EVPN, other.EVPN)
 }
 
 // Keeper works in a goroutine of its own, so that a vtysh that hangs holds up
@@ -48,7 +55,7 @@ type Keeper struct {
 	want   Want
 	status state.FRRStatus
 	// absent holds since when each prefix has been missing from the RIB.
-	absent map[netip.Prefix]time.Time
+	absent map[Scoped]time.Time
 }
 
 // New returns a Keeper that calls changed when its status has changed or it has
@@ -69,10 +76,11 @@ func (k *Keeper) Set(want Want) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	switch {
-	case !reflect.DeepEqual(want.Config, k.want.Config):
+	case !want.sameLines(k.want):
 		k.status.Checked = false
 		wake(k.now)
-	case want.Interval != k.want.Interval || want.Trace != k.want.Trace || !slices.Equal(want.Announced, k.want.Announced):
+	case want.Interval != k.want.Interval || want.Trace != k.want.Trace ||
+		!slices.Equal(want.Announced, k.want.Announced) || !slices.Equal(want.Tunnelled, k.want.Tunnelled):
 		wake(k.soon)
 	}
 	k.want = want
@@ -87,10 +95,10 @@ func (k *Keeper) Status() state.FRRStatus {
 
 // Missed returns the prefixes that FRR should have picked up long ago. Each is
 // returned once, until it has been absent for as long again.
-func (k *Keeper) Missed() map[netip.Prefix]bool {
+func (k *Keeper) Missed() map[Scoped]bool {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	missed := map[netip.Prefix]bool{}
+	missed := map[Scoped]bool{}
 	for p, since := range k.absent {
 		if time.Since(since) > patience {
 			missed[p] = true
@@ -123,7 +131,7 @@ func (k *Keeper) Run(ctx context.Context) {
 		k.mu.Lock()
 		want := k.want
 		k.mu.Unlock()
-		if next, settling = nil, false; want.Config.AS == 0 {
+		if next, settling = nil, false; want.Config.AS == 0 && !want.EVPN.claimed {
 			continue
 		}
 		watch()
@@ -140,13 +148,11 @@ func (k *Keeper) Run(ctx context.Context) {
 // check configures and asks FRR, and reports whether all is well.
 func (k *Keeper) check(ctx context.Context, want Want) bool {
 	status := state.FRRStatus{Checked: true, Writes: k.Status().Writes}
-	wrote, err := k.configure(ctx, want.Config)
-	if wrote {
-		status.Writes++
+	keep := k.keepLeak
+	if want.EVPN.claimed {
+		keep = k.keepEVPN
 	}
-	if err == nil && want.Trace {
-		status.Advertised, status.Peers, err = trace(ctx, want.Config.Leak.VRF, want.Announced)
-	}
+	stages, err := keep(ctx, want, &status)
 	if ctx.Err() != nil {
 		return false
 	}
@@ -156,8 +162,8 @@ func (k *Keeper) check(ctx context.Context, want Want) bool {
 	}
 
 	k.mu.Lock()
-	absent := map[netip.Prefix]time.Time{}
-	for p, stage := range status.Advertised {
+	absent := map[Scoped]time.Time{}
+	for p, stage := range stages {
 		well = well && stage == state.Sent
 		if stage == state.NotInRIB {
 			if absent[p] = k.absent[p]; absent[p].IsZero() {
@@ -166,7 +172,7 @@ func (k *Keeper) check(ctx context.Context, want Want) bool {
 			overdue = overdue || time.Since(absent[p]) > patience
 		}
 	}
-	status.Checked = reflect.DeepEqual(want.Config, k.want.Config)
+	status.Checked = want.sameLines(k.want)
 	news := !reflect.DeepEqual(status, k.status)
 	k.status, k.absent = status, absent
 	k.mu.Unlock()
@@ -175,6 +181,44 @@ func (k *Keeper) check(ctx context.Context, want Want) bool {
 		k.changed()
 	}
 	return well
+}
+
+func (k *Keeper) keepLeak(ctx context.Context, want Want, status *state.FRRStatus) (map[Scoped]state.Advertised, error) {
+	wrote, err := k.configure(ctx, want.Config)
+	if wrote {
+		status.Writes++
+	}
+	if err == nil && want.Trace {
+		status.Advertised, status.Peers, err = trace(ctx, want.Config.Leak.VRF, want.Announced)
+	}
+	stages := make(map[Scoped]state.Advertised, len(status.Advertised))
+	for p, stage := range status.Advertised {
+		stages[Scoped{Prefix: p}] = stage
+	}
+	return stages, err
+}
+
+// keepEVPN gives a prefix that is in several VNIs the stage of the least advanced.
+func (k *Keeper) keepEVPN(ctx context.Context, want Want, status *state.FRRStatus) (stages map[Scoped]state.Advertised, err error) {
+	sent, err := want.EVPN.Sync(ctx)
+	if len(sent) > 0 {
+		status.Writes++
+	}
+	if err != nil {
+		return nil, err
+	}
+	if len(sent) > 0 {
+		k.log.Info("configured FRR", "lines", len(sent))
+	}
+	stages, status.Peers, err = traceEVPN(ctx, want.Tunnelled)
+	status.Advertised = make(map[netip.Prefix]state.Advertised, len(stages))
+	order := []state.Advertised{state.NotInRIB, state.NoPeer, state.Filtered, state.Sent}
+	for s, stage := range stages {
+		if other, ok := status.Advertised[s.Prefix]; !ok || slices.Index(order, stage) < slices.Index(order, other) {
+			status.Advertised[s.Prefix] = stage
+		}
+	}
+	return stages, err
 }
 
 // configure adds what is missing and reads it back, because vtysh can lose a

@@ -176,7 +176,7 @@ func (p *planner) confine(steps []Step) []Step {
 	}
 	steps = slices.DeleteFunc(steps, func(s Step) bool { return p.refused[s.device()] })
 	for i := range steps {
-		steps[i].vni = vrfs[steps[i].device()]
+		steps[i].VNI = vrfs[steps[i].device()]
 	}
 	return steps
 }
@@ -202,8 +202,8 @@ func (s Step) device() state.Device {
 }
 
 func (s *snapshot) checkConfined(step Step) error {
-	vrf, device := step.vni.VRF(), step.device()
-	if step.vni != 0 && (s.links[vrf].Table != step.vni.Table() || device != vrf && s.links[device].Master != vrf) {
+	vrf, device := step.VNI.VRF(), step.device()
+	if step.VNI != 0 && (s.links[vrf].Table != step.VNI.Table() || device != vrf && s.links[device].Master != vrf) {
 		return fmt.Errorf("%s is not in place", device)
 	}
 	return nil

@@ -19,9 +19,9 @@ type Step struct {
 	Object fmt.Stringer
 	// Refused is set when the write is needed but would harm what is not ours.
 	Refused error
+	// VNI is set when the write must land in that VNI's VRF.
+	VNI state.VNI
 
-	// vni is set when the write must land in that VNI's VRF.
-	vni state.VNI
 	// unmarked leaves a device that we use in the hands of its maker.
 	unmarked bool
 }

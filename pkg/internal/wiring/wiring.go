@@ -30,6 +30,8 @@ type Wired struct {
 // Exposed is a prefix that should be announced.
 type Exposed struct {
 	Prefix netip.Prefix
+	// VNI is set when it is announced in an EVPN.
+	VNI    state.VNI
 	Kind   intent.Kind
 	Origin intent.Origin
 	// Device is where its traffic is sent, if it passes through this host.
