@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"ovn-bgp-agent/bench/internal/dataplane/internal/filter"
 	"ovn-bgp-agent/bench/internal/dataplane/internal/result"
@@ -129,7 +130,29 @@ func (e *ends) pin(gateways ...netip.Addr) {
 	}
 }
 
+// expose grows the lane in steps, since the kernel needs longer for each rule
+// than for the one before and a single wait would run out.
 func (l *lane) expose(size int) {
+	const step = 1000
+	if l.paused {
+		l.agent.Resume()
+	}
+	for next := len(l.exposed[result.IPv4]); ; {
+		next = min(next+step, size)
+		l.grow(next)
+		if next == size {
+			break
+		}
+	}
+	if l.arm == result.NoFlows {
+		l.agent.Pause()
+		l.paused = true
+		l.node.OFCtl("del-flows", bridge, flowCookie)
+		l.node.Run("ovs-appctl", "revalidator/purge")
+	}
+}
+
+func (l *lane) grow(size int) {
 	var entries []string
 	for len(l.exposed[result.IPv4]) < size {
 		entry := l.vm.HardwareAddr.String()
@@ -141,19 +164,9 @@ func (l *lane) expose(size int) {
 		}
 		entries = append(entries, strconv.Quote(entry))
 	}
-	if l.agent == nil {
-		return
-	}
-	if l.paused {
-		l.agent.Resume()
-	}
-	l.addPorts(size, entries)
-	l.awaitAgent(size)
-	if l.arm == result.NoFlows {
-		l.agent.Pause()
-		l.paused = true
-		l.node.OFCtl("del-flows", bridge, flowCookie)
-		l.node.Run("ovs-appctl", "revalidator/purge")
+	if l.agent != nil {
+		l.addPorts(size, entries)
+		l.awaitAgent(size)
 	}
 }
 
@@ -171,28 +184,19 @@ func (l *lane) addPorts(size int, entries []string) {
 	}
 }
 
-// awaitAgent waits for as long as the agent takes to write more rules: the
-// kernel needs longer for each than for the one before.
 func (l *lane) awaitAgent(size int) {
-	const step = 1000
-	for rules := step; rules < size && l.arm != result.Bridge; rules += step {
-		l.lab.Until(fmt.Sprintf("%d rules on the %s node", rules, l.arm), func() bool { return l.rules() >= rules })
-	}
 	l.lab.Eventually(fmt.Sprintf("the %s agent to expose %d addresses of each family", l.arm, size), func() error {
 		var s status.Status
+		asked := time.Now()
 		if err := l.agent.TryStatus(&s); err != nil {
 			return err
 		}
 		if !s.Ready || len(s.Exposed) != size*len(result.Families) {
+			time.Sleep(2 * time.Since(asked)) // A long status takes its time from the agent's work.
 			return fmt.Errorf("it has %d in all; not ready: %q; dataplane: %s", len(s.Exposed), s.NotReady, s.Dataplane.Reason)
 		}
 		return nil
 	})
-}
-
-// rules counts the node's policy rules of the family that has fewer.
-func (l *lane) rules() int {
-	return min(strings.Count(l.node.Run("ip", "-4", "rule"), "\n"), strings.Count(l.node.Run("ip", "-6", "rule"), "\n"))
 }
 
 // usesKernel reports whether the arm is meant to be routed by the kernel.
