@@ -42,8 +42,8 @@ func Main(args []string) error {
 		if err := readJSON(o.from, &run); err != nil {
 			return err
 		}
-		if len(run.Rigs) == 0 {
-			return fmt.Errorf("%s holds no results of this benchmark", o.from)
+		if err := run.Check(); err != nil {
+			return fmt.Errorf("%s is not a result of this benchmark: %w", o.from, err)
 		}
 		return o.publish(run)
 	}

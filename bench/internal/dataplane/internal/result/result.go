@@ -4,6 +4,7 @@ package result
 
 import (
 	"slices"
+	"strings"
 	"time"
 
 	"ovn-bgp-agent/bench/internal/report"
@@ -126,6 +127,11 @@ type Case struct {
 	Family    Family `json:"family"`
 	// Direction is empty where the traffic takes both.
 	Direction Direction `json:"direction,omitempty"`
+}
+
+// Traffic names the family and the direction.
+func (c Case) Traffic() string {
+	return strings.TrimSpace(c.Family.Label() + " " + string(c.Direction))
 }
 
 // A Cell is one comparison. Its series were interleaved round by round.

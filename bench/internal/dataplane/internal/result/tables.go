@@ -87,7 +87,7 @@ func grid[K labelled, V any](title string, keys []K, cells []Cell[K, V], figure 
 		t.Header = append(t.Header, key.Label())
 	}
 	for _, cell := range sorted(cells) {
-		row := []string{strings.TrimSpace(cell.Family.Label() + " " + string(cell.Direction)), report.Count(cell.Addresses)}
+		row := []string{cell.Traffic(), report.Count(cell.Addresses)}
 		for _, key := range keys {
 			text := ""
 			if series := cell.Series[key]; series != nil {
