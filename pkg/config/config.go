@@ -156,15 +156,6 @@ type BGP struct {
 	Peers []Peer
 }
 
-// Peer is a neighbour of the embedded speaker.
-type Peer struct {
-	Name     string
-	Address  netip.AddrPort
-	RemoteAS uint32
-	// LocalAddress is unset when the kernel should choose.
-	LocalAddress netip.Addr
-}
-
 // Dataplane says how packets are forwarded.
 type Dataplane struct {
 	Mode      state.Mode

@@ -132,6 +132,8 @@ const (
 	leaf  = "[peer:a]\naddress = 192.0.2.1\nremote_as = 65000\n"
 )
 
+var onlyDefaults = []PrefixRange{{Prefix: state.IPv4.Default()}, {Prefix: state.IPv6.Default()}}
+
 // Each file below starts with a [DEFAULT] line.
 var valueCases = []struct {
 	name, file string
@@ -202,8 +204,29 @@ var valueCases = []struct {
 		change: func(c *Config) {
 			c.BGP.Speaker = SpeakerGoBGP
 			c.BGP.Peers = []Peer{
-				{Name: "a", Address: netip.MustParseAddrPort("192.0.2.1:179"), RemoteAS: 65000},
-				{"leaf2", netip.MustParseAddrPort("[2001:db8::1]:1790"), 64999, netip.MustParseAddr("2001:db8::2")},
+				{Name: "a", Address: netip.MustParseAddrPort("192.0.2.1:179"), RemoteAS: 65000, HoldTime: 90 * time.Second, Import: onlyDefaults},
+				{
+					Name: "leaf2", Address: netip.MustParseAddrPort("[2001:db8::1]:1790"), RemoteAS: 64999,
+					LocalAddress: netip.MustParseAddr("2001:db8::2"), HoldTime: 90 * time.Second, Import: onlyDefaults,
+				},
+			}
+		},
+	},
+	{
+		name: "unnumbered peers with every option",
+		file: gobgp + "bgp_router_id = 192.0.2.9\n[peer:a]\ninterface = eth0\nremote_as = 1\npassword = '$a #b'\nttl_security = yes\n" +
+			"hold_time = 9\nkeepalive_time = 2\ncommunities = 1:2, no-export\nlarge_communities = 4200000000:0:7\n" +
+			"import_prefixes = ::/0, 198.51.100.0/24+\n[peer:b]\ninterface = eth1\naddress = fe80::1\nremote_as = 1\nimport_prefixes = none",
+		change: func(c *Config) {
+			c.BGP.Speaker, c.BGP.RouterID = SpeakerGoBGP, netip.MustParseAddr("192.0.2.9")
+			c.BGP.Peers = []Peer{
+				{
+					Name: "a", Address: netip.AddrPortFrom(netip.Addr{}, 179), Interface: "eth0", RemoteAS: 1, Password: "$a #b", TTLSecurity: true,
+					HoldTime: 9 * time.Second, KeepaliveTime: 2 * time.Second,
+					Communities: []Community{0x10002, 0xffffff01}, LargeCommunities: []LargeCommunity{{4200000000, 0, 7}},
+					Import: []PrefixRange{onlyDefaults[1], {netip.MustParsePrefix("198.51.100.0/24"), true}},
+				},
+				{Name: "b", Address: netip.MustParseAddrPort("[fe80::1]:179"), Interface: "eth1", RemoteAS: 1, HoldTime: 90 * time.Second},
 			}
 		},
 	},
@@ -281,18 +304,28 @@ var faultCases = map[string][]string{
 	"log_dir = $HOME":                                    {"f:2: [DEFAULT] log_dir: $HOME: no option has that name"},
 	"log_dir = $log_file\nlog_file = $log_dir":           {"f:3: …refers to itself", "f:2: …refers to itself"},
 
-	gobgp:                                   {"f:2: …needs a [peer:NAME] section"},
-	gobgp + "[peer:a]":                      {"f:3: [peer:a] address is missing", "f:3: [peer:a] remote_as is missing"},
-	gobgp + leaf + "bfd = 1\npassword = x":  {"f:6: [peer:a] bfd: …does not support", "f:7: [peer:a] password: …does not support"},
-	gobgp + leaf + "remote-as = 1":          {"f:6: …did you mean remote_as?"},
-	gobgp + leaf + "address = fe80::1%eth0": {"f:6: …unnumbered"},
-	gobgp + leaf + "address = 0.0.0.0":      {"f:6: …not the address of one host"},
-	gobgp + leaf + "address = 2001:db8::1":  {"f:2: …needs bgp_router_id"},
-	gobgp + leaf + "local_address = ::1":    {"f:6: …same family"},
-	gobgp + leaf + "port = 0":               {"f:6: [peer:a] port"},
+	gobgp:                                           {"f:2: …needs a [peer:NAME] section"},
+	gobgp + "[peer:a]":                              {"f:3: [peer:a] needs address or interface", "f:3: [peer:a] remote_as is missing"},
+	gobgp + leaf + "bfd = 1\nl2vpn_evpn = 1":        {"f:6: [peer:a] bfd: …has no BFD; use bgp_speaker = frr", "f:7: …has no EVPN; use bgp_speaker = frr"},
+	gobgp + leaf + "weight = 1":                     {"f:6: [peer:a] weight: …does not support…bgp_speaker = frr"},
+	gobgp + leaf + "interface = eth0":               {"f:4: …not link-local"},
+	gobgp + leaf + "address = fe80::1":              {"f:6: …needs interface"},
+	gobgp + leaf + "hold_time = 2":                  {"f:6: [peer:a] hold_time: …between 3 and 65535"},
+	gobgp + leaf + "keepalive_time = 90":            {"f:6: …less than hold_time, which is 90"},
+	gobgp + leaf + "communities = 1:65536":          {"f:6: …not a community"},
+	gobgp + leaf + "large_communities = 1:2":        {"f:6: …not a large community"},
+	gobgp + leaf + "import_prefixes = 192.0.2.1/24": {"f:6: …did you mean 192.0.2.0/24?"},
+	gobgp + leaf + "remote-as = 1":                  {"f:6: …did you mean remote_as?"},
+	gobgp + leaf + "address = fe80::1%eth0":         {"f:6: …has a zone"},
+	gobgp + leaf + "address = 0.0.0.0":              {"f:6: …not the address of one host"},
+	gobgp + leaf + "address = 2001:db8::1":          {"f:2: …needs bgp_router_id"},
+	gobgp + leaf + "local_address = ::1":            {"f:6: …same family"},
+	gobgp + leaf + "port = 0":                       {"f:6: [peer:a] port"},
 
-	gobgp + leaf + strings.Replace(leaf, ":a", ":b", 1): {"f:7: [peer:b] address: [peer:a] has the same"},
-	gobgp + strings.Replace(leaf, ":a", ":", 1):         {"f:3: …a peer's name"},
+	gobgp + leaf + strings.Replace(leaf, ":a", ":b", 1):                                             {"f:7: [peer:b] address: [peer:a] has the same"},
+	gobgp + leaf + "[peer:b]\ninterface = e\nremote_as = 1\n[peer:c]\ninterface = e\nremote_as = 1": {"f:10: [peer:c] interface: [peer:b] has the same"},
+	gobgp + leaf + "[peer:b]\ninterface = e\nremote_as = 1\nlocal_address = ::1":                    {"f:9: …link-local address of e"},
+	gobgp + strings.Replace(leaf, ":a", ":", 1):                                                     {"f:3: …a peer's name"},
 }
 
 func TestFaults(t *testing.T) {

@@ -54,7 +54,7 @@ func TestManualListsEveryOptionAndFlag(t *testing.T) {
 	}
 	want := effectiveDefaults()
 	for _, name := range peerKeys {
-		want[key{"peer:NAME", name}] = map[string]string{"port": "179"}[name]
+		want[key{"peer:NAME", name}] = peerDefaults[name]
 	}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Errorf("options and defaults (-code +manual):\n%s", diff)
@@ -76,7 +76,8 @@ func TestManualListsEveryOptionAndFlag(t *testing.T) {
 
 func TestManualExamples(t *testing.T) {
 	manual := readText(t, manualPath)
-	for _, example := range regexp.MustCompile("(?s)```ini\n(.*?)```").FindAllStringSubmatch(manual, -1) {
+	pages := manual + readText(t, "../../docs/speaker.md")
+	for _, example := range regexp.MustCompile("(?s)```ini\n(.*?)```").FindAllStringSubmatch(pages, -1) {
 		if _, warnings, err := loadText(example[1]); err != nil || warnings != nil {
 			t.Errorf("%s\ngives %v, %v", example[1], warnings, err)
 		}
@@ -114,6 +115,8 @@ func TestSampleShowsEveryDefault(t *testing.T) {
 	if !slices.Equal(shownForPeer, peerKeys) {
 		t.Errorf("the sample's peer has %v, want %v", shownForPeer, peerKeys)
 	}
+	// A peer has either an interface or addresses.
+	uncommented = strings.Replace(uncommented, "\ninterface =", "\n#", 1)
 	if _, warnings, err := loadText(uncommented + "[DEFAULT]\n" + gobgp); err != nil || warnings != nil {
 		t.Errorf("with every line in use: %v, %v", warnings, err)
 	}

@@ -51,11 +51,11 @@ func newLoader() *loader {
 func place(path string, line int) string { return fmt.Sprintf("%s:%d", path, line) }
 
 func (l *loader) warn(where, format string, args ...any) {
-	l.warnings = append(l.warnings, Warning{where, fmt.Sprintf(format, args...)})
+	l.warnings = append(l.warnings, Warning{where, hidePasswords(fmt.Sprintf(format, args...))})
 }
 
 func (l *loader) fail(where, format string, args ...any) {
-	l.errs = append(l.errs, fmt.Errorf("%s: %w", where, fmt.Errorf(format, args...)))
+	l.errs = append(l.errs, errors.New(where+": "+hidePasswords(fmt.Errorf(format, args...).Error())))
 }
 
 // refuse reports an option's value, once.

@@ -1,25 +1,52 @@
 package config
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
+	"math"
 	"net/netip"
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
+	"ovn-bgp-agent/dataplane/state"
 	"ovn-bgp-agent/pkg/config/internal/oslo"
 )
 
-const (
-	peerPrefix = "peer:"
-	bgpPort    = 179
-)
+const peerPrefix = "peer:"
 
 var (
-	peerKeys = []string{"address", "remote_as", "port", "local_address"}
-	peerName = regexp.MustCompile(`^[a-z0-9][-a-z0-9_.]{0,62}$`)
+	peerKeys = []string{
+		"address", "interface", "remote_as", "port", "local_address", "password", "ttl_security",
+		"hold_time", "keepalive_time", "communities", "large_communities", "import_prefixes",
+	}
+	peerDefaults = map[string]string{"port": "179", "ttl_security": "false", "hold_time": "90", "import_prefixes": "0.0.0.0/0, ::/0"}
+	peerName     = regexp.MustCompile(`^[a-z0-9][-a-z0-9_.]{0,62}$`)
 )
+
+// Peer is a neighbour of the embedded speaker.
+type Peer struct {
+	Name string
+	// Address has only a port if the peer is to be found on Interface.
+	Address netip.AddrPort
+	// Interface is set for an unnumbered peer, whose address is link-local.
+	Interface state.Device
+	RemoteAS  uint32
+	// LocalAddress is unset when the kernel should choose.
+	LocalAddress netip.Addr
+	// Password is the TCP MD5 key, or empty.
+	Password    Secret
+	TTLSecurity bool
+	// KeepaliveTime is less than HoldTime, or zero for a third of it.
+	HoldTime, KeepaliveTime time.Duration
+	// Communities and LargeCommunities go on every route sent to the peer.
+	Communities      []Community
+	LargeCommunities []LargeCommunity
+	// Import says which of the peer's routes are installed.
+	Import []PrefixRange
+}
 
 type peerSection struct {
 	path string
@@ -42,7 +69,7 @@ func (l *loader) checkSpeaker(bgp *BGP) {
 		return
 	}
 	if len(l.peerSections) == 0 {
-		l.refuse(speaker, "gobgp needs a [peer:NAME] section with address and remote_as")
+		l.refuse(speaker, "gobgp needs a [peer:NAME] section with remote_as, and address or interface")
 		return
 	}
 	before := len(l.errs)
@@ -62,13 +89,16 @@ func (l *loader) peers(ownAS uint32) []Peer {
 		l.refuseUnknownPeerKeys(s)
 	}
 	var peers []Peer
-	owner := map[netip.AddrPort]string{}
 	for _, section := range slices.Sorted(maps.Keys(headers)) {
 		p := l.peer(section, headers[section], ownAS)
-		if other, taken := owner[p.Address]; taken && p.Address.IsValid() {
-			l.refuse(key{section, "address"}, "[%s] has the same address and port", other)
+		for _, other := range peers {
+			switch {
+			case p.Interface != "" && p.Interface == other.Interface:
+				l.refuse(key{section, "interface"}, "[%s%s] has the same interface", peerPrefix, other.Name)
+			case p.Interface == "" && p.Address.IsValid() && p.Address == other.Address:
+				l.refuse(key{section, "address"}, "[%s%s] has the same address and port", peerPrefix, other.Name)
+			}
 		}
-		owner[p.Address] = section
 		peers = append(peers, p)
 	}
 	return peers
@@ -81,54 +111,99 @@ func (l *loader) refuseUnknownPeerKeys(s peerSection) {
 		if slices.Contains(peerKeys, e.Key) {
 			continue
 		}
-		advice := "use " + oneOf(peerKeys) + ", or bgp_speaker = frr"
-		if near, ok := nearest(e.Key, peerKeys); ok {
-			advice = "did you mean " + near + "?"
+		// Without an equals sign, the rest of a key may be part of a password.
+		name := strings.Fields(e.Key)[0]
+		why := "the embedded speaker does not support this option; use " + oneOf(peerKeys) + ", or bgp_speaker = frr"
+		if feature := frrOnly.FindString(name); feature != "" {
+			why = "the embedded speaker has no " + strings.ToUpper(feature) + "; use bgp_speaker = frr"
+		} else if near, ok := nearest(name, peerKeys); ok {
+			why = "unknown option; did you mean " + near + "?"
 		}
-		l.fail(place(s.path, e.Line), "%s: the embedded speaker does not support this option; %s", key{s.Name, e.Key}, advice)
+		l.fail(place(s.path, e.Line), "%s: %s", key{s.Name, name}, why)
 	}
 }
+
+var frrOnly = regexp.MustCompile(`(?i)bfd|evpn`)
 
 func (l *loader) peer(section, header string, ownAS uint32) Peer {
 	p := Peer{Name: strings.TrimPrefix(section, peerPrefix)}
 	if !peerName.MatchString(p.Name) {
 		l.fail(header, "[%s]: a peer's name is up to 63 letters, digits and the signs - _ .", section)
 	}
-	read := func(name string, required bool, set func(string) error) {
-		k := key{section, name}
-		if l.lookup(k).text == "" {
-			if required {
-				l.fail(header, "%s is missing", k)
-			}
-		} else if err := l.apply(k, set); err != nil {
-			l.refuse(k, "%w", err)
-		}
+	given := func(name string) bool { return l.lookup(key{section, name}).text != "" }
+	if !given("address") && !given("interface") {
+		l.fail(header, "[%s] needs address or interface", section)
 	}
-	var addr netip.Addr
-	port := uint16(bgpPort)
-	read("address", true, func(s string) (err error) {
-		addr, err = parseSessionAddr(s)
-		return err
-	})
-	read("port", false, func(s string) (err error) {
-		port, err = parsePort(s)
-		return err
-	})
-	read("remote_as", true, func(s string) (err error) {
-		if p.RemoteAS = ownAS; s != "internal" {
-			p.RemoteAS, err = parseAS(s)
+	if !given("remote_as") {
+		l.fail(header, "%s is missing", key{section, "remote_as"})
+	}
+	before := len(l.errs)
+	p.Address = netip.AddrPortFrom(peerOption(l, section, "address", parseSessionAddr), peerOption(l, section, "port", parsePort))
+	p.Interface = peerOption(l, section, "interface", state.ParseDevice)
+	p.RemoteAS = peerOption(l, section, "remote_as", func(s string) (uint32, error) {
+		if s == "internal" {
+			return ownAS, nil
 		}
-		return err
+		return parseAS(s)
 	})
-	read("local_address", false, func(s string) (err error) {
-		p.LocalAddress, err = parseSessionAddr(s)
-		if err == nil && addr.IsValid() && addr.Is4() != p.LocalAddress.Is4() {
-			return fmt.Errorf("%s is not of the same family as the peer's address %s", p.LocalAddress, addr)
-		}
-		return err
-	})
-	p.Address = netip.AddrPortFrom(addr, port)
+	p.LocalAddress = peerOption(l, section, "local_address", parseSessionAddr)
+	p.TTLSecurity = peerOption(l, section, "ttl_security", oslo.Bool)
+	p.HoldTime = peerOption(l, section, "hold_time", seconds(3, math.MaxUint16))
+	p.KeepaliveTime = peerOption(l, section, "keepalive_time", seconds(1, math.MaxUint16))
+	p.Communities = peerOption(l, section, "communities", listOf(parseCommunity))
+	p.LargeCommunities = peerOption(l, section, "large_communities", listOf(parseLargeCommunity))
+	p.Import = peerOption(l, section, "import_prefixes", parseImport)
+	// A password is taken as written: an error about a reference would quote it.
+	var err error
+	if p.Password, err = parsePassword(l.lookup(key{section, "password"}).text); err != nil {
+		l.refuse(key{section, "password"}, "%w", err)
+	}
+	if len(l.errs) == before {
+		l.checkPeer(section, p)
+	}
 	return p
+}
+
+// peerOption gives the zero value for an option that is bad, or that is empty
+// and has no default.
+func peerOption[T any](l *loader, section, name string, parse func(string) (T, error)) (value T) {
+	k := key{section, name}
+	err := l.apply(k, func(text string) (err error) {
+		value, err = optional(parse)(cmp.Or(text, peerDefaults[name]))
+		return err
+	})
+	if err != nil {
+		l.refuse(k, "%w", err)
+	}
+	return value
+}
+
+// checkPeer refuses options that are each good and do not go together.
+func (l *loader) checkPeer(section string, p Peer) {
+	addr := p.Address.Addr()
+	linkLocal := addr.Is6() && addr.IsLinkLocalUnicast()
+	switch {
+	case p.Interface == "" && linkLocal:
+		l.refuse(key{section, "address"}, "%s is link-local, so it needs interface", addr)
+	case p.Interface != "" && addr.IsValid() && !linkLocal:
+		l.refuse(key{section, "address"}, "%s is not link-local; leave out either address or interface", addr)
+	case !p.LocalAddress.IsValid():
+	case p.Interface != "":
+		l.refuse(key{section, "local_address"}, "an unnumbered session uses the link-local address of %s", p.Interface)
+	case addr.IsValid() && addr.Is4() != p.LocalAddress.Is4():
+		l.refuse(key{section, "local_address"}, "%s is not of the same family as the peer's address %s", p.LocalAddress, addr)
+	}
+	if p.KeepaliveTime >= p.HoldTime {
+		l.refuse(key{section, "keepalive_time"}, "it must be less than hold_time, which is %.0f", p.HoldTime.Seconds())
+	}
+	// An UPDATE message has 4096 bytes, and must have room for its prefixes.
+	const most = 100
+	if len(p.Communities) > most {
+		l.refuse(key{section, "communities"}, "there are more than %d", most)
+	}
+	if len(p.LargeCommunities) > most {
+		l.refuse(key{section, "large_communities"}, "there are more than %d", most)
+	}
 }
 
 func parseSessionAddr(s string) (netip.Addr, error) {
@@ -136,8 +211,8 @@ func parseSessionAddr(s string) (netip.Addr, error) {
 	switch {
 	case err != nil:
 		return netip.Addr{}, err
-	case addr.Zone() != "" || addr.Is6() && addr.IsLinkLocalUnicast():
-		return netip.Addr{}, fmt.Errorf("%.60q is link-local, and the embedded speaker has no unnumbered peers; use bgp_speaker = frr", s)
+	case addr.Zone() != "":
+		return netip.Addr{}, fmt.Errorf("%.60q has a zone; name the device with interface", s)
 	case addr.IsUnspecified() || addr.IsMulticast():
 		return netip.Addr{}, fmt.Errorf("%s is not the address of one host", addr)
 	}

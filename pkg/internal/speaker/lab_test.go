@@ -27,7 +27,9 @@ func TestRestartWithdrawsNothing(t *testing.T) {
 	f.announce(a4, a6, b4, b6)
 	each((*leaf).waitFresh, a4, a6, b4, b6)
 	f.waitStatus("leaf2", "four routes in the status", func(p PeerStatus) bool {
-		return p == PeerStatus{"leaf2", leaves[1].peer.Address.Addr(), "established", true, true, 4, ""}
+		return p == PeerStatus{
+			Name: "leaf2", Address: leaves[1].peer.Address.Addr(), State: "established", Established: true, GracefulRestart: true, Advertised: 4,
+		}
 	})
 
 	t.Log("Close, with the process still there")

@@ -1,12 +1,14 @@
 package speaker
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"log/slog"
 	"net/netip"
 	"strings"
+	"time"
 
 	api "github.com/osrg/gobgp/v3/api"
 	"github.com/osrg/gobgp/v3/pkg/apiutil"
@@ -15,11 +17,6 @@ import (
 
 	"ovn-bgp-agent/pkg/config"
 )
-
-var families = perFamily[*api.Family]{
-	v4: &api.Family{Afi: api.Family_AFI_IP, Safi: api.Family_SAFI_UNICAST},
-	v6: &api.Family{Afi: api.Family_AFI_IP6, Safi: api.Family_SAFI_UNICAST},
-}
 
 // router is a GoBGP server with a single peer. In a shared server, the first
 // peer to finish a graceful restart ends it for all, and the others then flush
@@ -30,8 +27,11 @@ type router struct {
 	stopWatch context.CancelFunc
 	local     identity
 	peer      config.Peer
+	inbox     inbox
 
 	dialling, wasUp bool
+	// helping is set if the loss of the session means that the peer restarts.
+	helping bool
 }
 
 // peerState is what GoBGP knows of the session.
@@ -42,13 +42,21 @@ type peerState struct {
 	synced          bool
 	gracefulRestart bool
 	accepts         perFamily[bool]
-	lastFault       string
+	extendedNextHop bool
+	// restartTime is how long the peer asks us to keep its routes without a session.
+	restartTime perFamily[time.Duration]
+	// lost is set once, when the session has gone, and notified with it if that
+	// was no restart.
+	lost, notified bool
+	lastFault      string
 }
 
-// startRouter calls wake whenever the session changes state.
+// startRouter calls wake whenever the session changes state, or has news of
+// routes. The peer has an address, even if it is unnumbered.
 func startRouter(local identity, peer config.Peer, log *slog.Logger, wake func()) (*router, error) {
 	ctx, cancel := context.WithCancel(context.Background())
 	r := &router{log: &routerLog{log: log.With("peer", peer.Name)}, stopWatch: cancel, local: local, peer: peer}
+	r.inbox.filter(peer.Import)
 	r.server = server.NewBgpServer(server.LoggerOption(r.log))
 	// Serve has no way to return: a stopped router leaves one parked goroutine.
 	go r.server.Serve()
@@ -63,6 +71,9 @@ func startRouter(local identity, peer config.Peer, log *slog.Logger, wake func()
 		err = r.server.WatchEvent(ctx, &api.WatchEventRequest{Peer: &api.WatchEventRequest_Peer{}},
 			func(*api.WatchEventResponse) { wake() })
 	}
+	if err == nil {
+		err = r.watchReceived(ctx, wake)
+	}
 	if err != nil {
 		cancel()
 		return nil, fmt.Errorf("start GoBGP: %w", err)
@@ -71,7 +82,8 @@ func startRouter(local identity, peer config.Peer, log *slog.Logger, wake func()
 }
 
 // ignoreReceivedRoutes keeps a peer's route from displacing ours as the best for
-// its prefix. Our own routes pass through the import policy too.
+// its prefix; learned routes are read from before the policy. Our own routes
+// pass through it too.
 func (r *router) ignoreReceivedRoutes(ctx context.Context) error {
 	policy := &api.Policy{Name: "only-ours", Statements: []*api.Statement{{
 		Name:       "ours",
@@ -102,6 +114,7 @@ func (r *router) stop() error {
 
 func (r *router) hangUp(ctx context.Context) error {
 	r.dialling, r.wasUp = false, false
+	r.inbox.reset()
 	return r.server.DeletePeer(ctx, &api.DeletePeerRequest{Address: r.peer.Address.Addr().String()})
 }
 
@@ -113,12 +126,16 @@ func (r *router) keepDialling(ctx context.Context) (peerState, error) {
 	if err != nil {
 		return st, err
 	}
-	if r.wasUp && !st.established {
+	if st.lost = r.wasUp && !st.established; st.lost {
+		st.notified = r.log.takeNotified()
+		r.helping = r.helping && !st.notified
 		if err := r.hangUp(ctx); err != nil {
 			return st, fmt.Errorf("reset session: %w", err)
 		}
 	}
-	r.wasUp = st.established
+	if r.wasUp = st.established; r.wasUp {
+		r.helping = st.restartTime != perFamily[time.Duration]{}
+	}
 	if !r.dialling {
 		if err := r.server.AddPeer(ctx, &api.AddPeerRequest{Peer: r.neighbour()}); err != nil {
 			return st, fmt.Errorf("add peer: %w", err)
@@ -131,15 +148,24 @@ func (r *router) keepDialling(ctx context.Context) (peerState, error) {
 func (r *router) neighbour() *api.Peer {
 	graceful := r.local.restartTime > 0
 	p := &api.Peer{
-		Conf:      &api.PeerConf{NeighborAddress: r.peer.Address.Addr().String(), PeerAsn: r.peer.RemoteAS},
-		Transport: &api.Transport{RemotePort: uint32(r.peer.Address.Port())},
-		Timers:    &api.Timers{Config: &api.TimersConfig{ConnectRetry: 1, HoldTime: 90, KeepaliveInterval: 30}},
+		Conf: &api.PeerConf{NeighborAddress: r.peer.Address.Addr().String(), PeerAsn: r.peer.RemoteAS, AuthPassword: string(r.peer.Password)},
+		// Binding stands in for a zone in the address, with which GoBGP would
+		// set the MD5 key for the wrong peer.
+		Transport:   &api.Transport{RemotePort: uint32(r.peer.Address.Port()), BindInterface: string(r.peer.Interface)},
+		TtlSecurity: &api.TtlSecurity{Enabled: r.peer.TTLSecurity, TtlMin: 255},
+		Timers: &api.Timers{Config: &api.TimersConfig{
+			ConnectRetry:      1,
+			HoldTime:          uint64(r.peer.HoldTime.Seconds()),
+			KeepaliveInterval: uint64(cmp.Or(r.peer.KeepaliveTime, r.peer.HoldTime/3).Seconds()),
+		}},
 		GracefulRestart: &api.GracefulRestart{
 			Enabled:     graceful,
 			RestartTime: uint32(r.local.restartTime.Seconds()),
 			// Only this sets the forwarding bit, which is always true of us:
-			// the kernel forwards whether or not the agent runs.
-			LocalRestarting: graceful,
+			// the kernel forwards whether or not the agent runs. But it also sets
+			// the restart bit, on which a restarting peer does not wait for our
+			// routes before it clears its forwarding table.
+			LocalRestarting: graceful && !r.helping,
 			// Our routes do not depend on the peer's, so wait as little as GoBGP allows.
 			DeferralTime: 1,
 		},
@@ -173,25 +199,34 @@ func (r *router) state(ctx context.Context) (peerState, error) {
 		return st, nil
 	}
 	st.synced = !peer.GetGracefulRestart().GetLocalRestarting()
-	// A capability that cannot be decoded is none of the two that matter here.
+	// A capability that cannot be decoded is none of those that matter here.
 	multiprotocol := false
 	for _, packed := range peer.GetState().GetRemoteCap() {
 		switch capability, _ := packed.UnmarshalNew(); c := capability.(type) {
 		case *api.GracefulRestartCapability:
 			st.gracefulRestart = r.local.restartTime > 0
+			for _, tuple := range c.GetTuples() {
+				if restartTime := st.restartTime.ofFamily(tuple.GetFamily()); restartTime != nil && st.gracefulRestart {
+					*restartTime = time.Duration(c.GetTime()) * time.Second
+				}
+			}
+		case *api.ExtendedNexthopCapability:
+			for _, tuple := range c.GetTuples() {
+				st.extendedNextHop = st.extendedNextHop || apiutil.ToRouteFamily(tuple.GetNlriFamily()) == bgp.RF_IPv4_UC
+			}
 		case *api.MultiProtocolCapability:
 			multiprotocol = true
-			family := apiutil.ToRouteFamily(c.GetFamily())
-			st.accepts.v4 = st.accepts.v4 || family == bgp.RF_IPv4_UC
-			st.accepts.v6 = st.accepts.v6 || family == bgp.RF_IPv6_UC
+			if accepts := st.accepts.ofFamily(c.GetFamily()); accepts != nil {
+				*accepts = true
+			}
 		}
 	}
 	st.accepts.v4 = st.accepts.v4 || !multiprotocol
 	return st, nil
 }
 
-func (r *router) add(ctx context.Context, prefix netip.Prefix, hop netip.Addr) error {
-	path, err := newPath(prefix, hop)
+func (r *router) add(ctx context.Context, prefix netip.Prefix, hop netip.Addr, tags []bgp.PathAttributeInterface) error {
+	path, err := newPath(prefix, hop, tags...)
 	if err == nil {
 		_, err = r.server.AddPath(ctx, &api.AddPathRequest{Path: path})
 	}
@@ -208,15 +243,14 @@ func (r *router) remove(ctx context.Context, prefix netip.Prefix, hop netip.Addr
 
 // newPath has the origin that FRR gives a redistributed route, so that peers
 // rank the two speakers alike in that respect.
-func newPath(prefix netip.Prefix, hop netip.Addr) (*api.Path, error) {
+func newPath(prefix netip.Prefix, hop netip.Addr, tags ...bgp.PathAttributeInterface) (*api.Path, error) {
 	length, addr := uint8(prefix.Bits()), prefix.Addr().String()
-	var nlri bgp.AddrPrefixInterface
-	var reach bgp.PathAttributeInterface
+	var nlri bgp.AddrPrefixInterface = bgp.NewIPv6AddrPrefix(length, addr)
 	if prefix.Addr().Is4() {
 		nlri = bgp.NewIPAddrPrefix(length, addr)
-		reach = bgp.NewPathAttributeNextHop(hop.String())
-	} else {
-		nlri = bgp.NewIPv6AddrPrefix(length, addr)
+	}
+	var reach bgp.PathAttributeInterface = bgp.NewPathAttributeNextHop(hop.String())
+	if hop.Is6() {
 		reach = bgp.NewPathAttributeMpReachNLRI(hop.String(), []bgp.AddrPrefixInterface{nlri})
 	}
 	path := &api.Path{Family: *families.of(prefix.Addr())}
@@ -225,6 +259,25 @@ func newPath(prefix netip.Prefix, hop netip.Addr) (*api.Path, error) {
 		return nil, err
 	}
 	origin := bgp.NewPathAttributeOrigin(bgp.BGP_ORIGIN_ATTR_TYPE_INCOMPLETE)
-	path.Pattrs, err = apiutil.MarshalPathAttributes([]bgp.PathAttributeInterface{origin, reach})
+	path.Pattrs, err = apiutil.MarshalPathAttributes(append([]bgp.PathAttributeInterface{origin, reach}, tags...))
 	return path, err
+}
+
+// tagsFor gives the attributes that carry a peer's communities.
+func tagsFor(peer config.Peer) (tags []bgp.PathAttributeInterface) {
+	var plain []uint32
+	for _, c := range peer.Communities {
+		plain = append(plain, uint32(c))
+	}
+	if plain != nil {
+		tags = append(tags, bgp.NewPathAttributeCommunities(plain))
+	}
+	var large []*bgp.LargeCommunity
+	for _, c := range peer.LargeCommunities {
+		large = append(large, bgp.NewLargeCommunity(c[0], c[1], c[2]))
+	}
+	if large != nil {
+		tags = append(tags, bgp.NewPathAttributeLargeCommunities(large))
+	}
+	return tags
 }

@@ -22,6 +22,8 @@ type routerLog struct {
 	mu        sync.Mutex
 	up        bool
 	lastFault string
+	// notified is set once a notification has gone either way.
+	notified bool
 }
 
 // fault returns the latest reason for a failure since the session was last up.
@@ -32,6 +34,14 @@ func (l *routerLog) fault(established bool) string {
 		l.lastFault = ""
 	}
 	return l.lastFault
+}
+
+// takeNotified reports whether there has been a notification since the last call.
+func (l *routerLog) takeNotified() (notified bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	notified, l.notified = l.notified, false
+	return notified
 }
 
 func (l *routerLog) note(msg string, fields gobgplog.Fields) {
@@ -49,6 +59,7 @@ func (l *routerLog) note(msg string, fields gobgplog.Fields) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.lastFault = fault
+	l.notified = l.notified || l.up && msg != "failed to connect"
 }
 
 func describeNotification(fields gobgplog.Fields) string {

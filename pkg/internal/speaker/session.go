@@ -7,6 +7,9 @@ import (
 	"fmt"
 	"log/slog"
 	"net/netip"
+	"slices"
+	"strings"
+	"time"
 
 	"ovn-bgp-agent/pkg/config"
 )
@@ -15,8 +18,16 @@ import (
 type session struct {
 	peer config.Peer
 
-	self      ownAddresses
-	unlocated error // Why self could not be refreshed.
+	// found is the address at which an unnumbered peer was heard.
+	found netip.Addr
+
+	place
+	unlocated error // Why the place could not be refreshed.
+	// noExtendedNextHop is what the last session told of the peer. Until there
+	// has been one, hope is better: routes that came after the end-of-RIB would
+	// be withdrawn at each restart.
+	noExtendedNextHop bool
+	noRouterID        bool
 
 	// router is nil while there is no attempt at a session.
 	router *router
@@ -25,30 +36,42 @@ type session struct {
 	offered, heldBack perFamily[int]
 	// current spares the supervisor a walk over routes that have not changed.
 	current bool
+	// retag is set while what is loaded may have the old communities.
+	retag bool
+
+	learned learned
 
 	seen    peerState
+	upSince time.Time
 	failure error
 	logged  PeerStatus
 }
 
-// perFamily holds one value for IPv4 and one for IPv6.
-type perFamily[T any] struct{ v4, v6 T }
+// address has only a port while an unnumbered peer has not been heard.
+func (c *session) address() netip.AddrPort {
+	return netip.AddrPortFrom(cmp.Or(c.peer.Address.Addr(), c.found), c.peer.Address.Port())
+}
 
-func (f *perFamily[T]) of(addr netip.Addr) *T {
-	if addr.Is4() {
-		return &f.v4
+// adopt takes over the settings that need no new session.
+func (c *session) adopt(peer config.Peer) {
+	if !slices.Equal(c.peer.Communities, peer.Communities) || !slices.Equal(c.peer.LargeCommunities, peer.LargeCommunities) {
+		c.retag, c.current = true, false
 	}
-	return &f.v6
+	if c.peer = peer; c.router != nil {
+		c.router.inbox.filter(peer.Import)
+	}
 }
 
 // converge brings the router and its routes in line. Routes are loaded before
 // the peer is dialled, since GoBGP ends the initial update with what it has.
 func (c *session) converge(ctx context.Context, local identity, want routes, log *slog.Logger, wake func()) error {
 	if c.router == nil {
-		if c.self == (ownAddresses{}) || !local.routerID.IsValid() {
+		if c.noRouterID = !local.routerID.IsValid(); c.noRouterID || c.self == (ownAddresses{}) || !c.address().IsValid() {
 			return nil
 		}
-		r, err := startRouter(local, c.peer, log, wake)
+		peer := c.peer
+		peer.Address = c.address()
+		r, err := startRouter(local, peer, log, wake)
 		if err != nil {
 			return err
 		}
@@ -57,18 +80,61 @@ func (c *session) converge(ctx context.Context, local identity, want routes, log
 	var loadErr error
 	if !c.current {
 		loadErr = c.load(ctx, want)
-		c.current = loadErr == nil
+		c.current, c.retag = loadErr == nil, c.retag && loadErr != nil
 	}
 	if err := ctx.Err(); err != nil {
 		return err
 	}
+	was := c.seen
 	var err error
 	c.seen, err = c.router.keepDialling(ctx)
+	switch now := time.Now(); {
+	case c.seen.lost && c.seen.notified:
+		c.learned.interrupt(now, perFamily[time.Duration]{})
+	case c.seen.lost:
+		c.learned.interrupt(now, was.restartTime)
+	case c.seen.established:
+		if !was.established {
+			c.upSince = now
+		}
+		if c.noExtendedNextHop == c.seen.extendedNextHop {
+			c.noExtendedNextHop, c.current = !c.seen.extendedNextHop, false
+			wake()
+		}
+		err = c.listen(ctx, now)
+	}
 	return errors.Join(loadErr, err)
+}
+
+// listen takes in what the peer has sent.
+func (c *session) listen(ctx context.Context, now time.Time) error {
+	// Without graceful restart, a peer need not say when it has sent everything.
+	const quietAfter = 5 * time.Second
+	news, ended := c.router.inbox.take()
+	if news {
+		paths, err := c.router.received(ctx, c.peer.Import, c.place)
+		if err != nil {
+			c.router.inbox.filter(c.peer.Import)
+			return fmt.Errorf("read its routes: %w", err)
+		}
+		// GoBGP empties the table when the session goes, which is no withdrawal.
+		if st, err := c.router.state(ctx); err != nil || !st.established {
+			return err
+		}
+		c.learned.fresh = paths
+	}
+	quiet := !c.seen.gracefulRestart && now.Sub(c.upSince) > quietAfter
+	for _, family := range eachFamily {
+		if quiet || *ended.of(family) || !*c.seen.accepts.of(family) {
+			c.learned.complete(family)
+		}
+	}
+	return nil
 }
 
 func (c *session) load(ctx context.Context, want routes) error {
 	var errs []error
+	tags := tagsFor(c.peer)
 	c.offered, c.heldBack = perFamily[int]{}, perFamily[int]{}
 	for prefix, asked := range want {
 		if err := ctx.Err(); err != nil {
@@ -79,8 +145,8 @@ func (c *session) load(ctx context.Context, want routes) error {
 			*c.heldBack.of(prefix.Addr())++
 			continue
 		}
-		if c.loaded[prefix] != hop {
-			if err := c.router.add(ctx, prefix, hop); err != nil {
+		if c.loaded[prefix] != hop || c.retag {
+			if err := c.router.add(ctx, prefix, hop, tags); err != nil {
 				errs = append(errs, fmt.Errorf("announce %s: %w", prefix, err))
 				continue
 			}
@@ -102,30 +168,35 @@ func (c *session) load(ctx context.Context, want routes) error {
 	return errors.Join(errs...)
 }
 
-// nextHop is unset if this host has no address of the prefix's family to offer.
+// nextHop is unset if this host has no address that the peer would take.
 func (c *session) nextHop(prefix netip.Prefix, asked netip.Addr) netip.Addr {
+	is4, unnumbered := prefix.Addr().Is4(), c.peer.Interface != ""
 	switch {
 	case asked.IsValid():
 		return asked
-	case prefix.Addr().Is4() != overIPv4(c.peer):
+	case is4 && !overIPv4(c.peer) && !c.noExtendedNextHop && (unnumbered || !c.self.v4.IsValid()):
+		return c.self.v6
+	case is4 != overIPv4(c.peer) || unnumbered:
 		return *c.self.of(prefix.Addr())
 	// GoBGP replaces the unspecified address with that of the connection.
-	case prefix.Addr().Is4():
+	case is4:
 		return netip.IPv4Unspecified()
 	default:
 		return netip.IPv6Unspecified()
 	}
 }
 
-// suspend stops the session in a way that makes the peer keep the routes.
-func (c *session) suspend() error {
+// suspend stops the session in a way that makes the peer keep our routes. We
+// keep the peer's for the given time.
+func (c *session) suspend(keep time.Duration) error {
 	if c.router == nil {
 		return nil
 	}
-	if err := cutConnection(c.peer.Address); err != nil {
+	if err := cutConnection(c.router.peer.Address, c.index); err != nil {
 		// Stopping now would send a Cease. The process's exit will not.
 		return fmt.Errorf("disconnect from peer %s: %w", c.peer.Name, err)
 	}
+	c.learned.interrupt(time.Now(), perFamily[time.Duration]{keep, keep})
 	return c.end()
 }
 
@@ -145,7 +216,9 @@ func (c *session) end() error {
 func (c *session) status(wanted bool) PeerStatus {
 	st := PeerStatus{
 		Name:            c.peer.Name,
-		Address:         c.peer.Address.Addr(),
+		Address:         c.address().Addr(),
+		Interface:       c.peer.Interface,
+		Learned:         len(c.learned.all()),
 		State:           cmp.Or(c.seen.name, "idle"),
 		Established:     c.seen.established,
 		GracefulRestart: c.seen.gracefulRestart,
@@ -162,18 +235,28 @@ func (c *session) status(wanted bool) PeerStatus {
 	return st
 }
 
+// sent reports whether the present session has carried the prefix.
+func (c *session) sent(prefix netip.Prefix) bool {
+	_, loaded := c.loaded[prefix]
+	return loaded && c.seen.synced && *c.seen.accepts.of(prefix.Addr())
+}
+
 func (c *session) problem() string {
 	switch {
 	case c.failure != nil:
 		return c.failure.Error()
 	case !c.seen.established && c.unlocated != nil:
 		return c.unlocated.Error()
-	case c.router == nil && c.self != ownAddresses{}:
+	case !c.address().IsValid():
+		return fmt.Sprintf("no router advertisement has come from the peer on %s", c.peer.Interface)
+	case c.noRouterID:
 		return "no router ID: set bgp_router_id, or wait for a route to an IPv4 peer"
+	case !c.seen.established && strings.HasSuffix(c.seen.lastFault, "i/o timeout"):
+		return c.seen.lastFault + "; the peer is unreachable, or differs in password or TTL security"
 	case !c.seen.established:
 		return c.seen.lastFault
 	case c.seen.accepts.v4 && c.heldBack.v4 > 0:
-		return fmt.Sprintf("IPv4 routes are held back: the device of %s has no IPv4 address to be their next hop", c.self.v6)
+		return fmt.Sprintf("IPv4 routes are held back: the device of %s has no IPv4 address to be their next hop, and the peer takes no IPv6 one", c.self.v6)
 	case c.seen.accepts.v6 && c.heldBack.v6 > 0:
 		return fmt.Sprintf("IPv6 routes are held back: the device of %s has no global IPv6 address to be their next hop", c.self.v4)
 	}
@@ -183,6 +266,9 @@ func (c *session) problem() string {
 // logChange stays quiet while a peer keeps failing in the same way.
 func (c *session) logChange(log *slog.Logger, now PeerStatus) {
 	peer := []any{"peer", now.Name, "address", now.Address}
+	if now.Interface != "" {
+		peer = []any{"peer", now.Name, "interface", now.Interface}
+	}
 	switch {
 	case now.Established && !c.logged.Established:
 		log.Info("BGP session is up", append(peer, "graceful_restart", now.GracefulRestart)...)

@@ -1,9 +1,10 @@
-// Package speaker announces prefixes to BGP peers with an embedded GoBGP. It
-// only dials out, and it ignores what the peers announce.
+// Package speaker announces prefixes to BGP peers with an embedded GoBGP, and
+// chooses among the routes that they offer. It only dials out, and needs no
+// privilege: what does, it asks for in a [state.Fabric].
 //
 // With graceful restart, the peers keep the routes while the agent is stopped
 // or dead, up to the restart time. They drop those that the next run's first
-// Announce lacks.
+// Announce lacks. Likewise, learned routes stay until their peer has had its say.
 package speaker
 
 import (
@@ -18,6 +19,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"ovn-bgp-agent/dataplane/state"
 	"ovn-bgp-agent/pkg/config"
 )
 
@@ -31,8 +33,8 @@ type Options struct {
 	// turns graceful restart off.
 	RestartTime time.Duration
 	Log         *slog.Logger
-	// Changed, if set, is called whenever Peers has a new answer. It must not
-	// block, and may call no method but Peers.
+	// Changed, if set, is called whenever Peers or Fabric has a new answer. It
+	// must not block, and may call no method but Peers.
 	Changed func()
 }
 
@@ -45,8 +47,10 @@ type Route struct {
 
 // PeerStatus describes one session.
 type PeerStatus struct {
-	Name    string
-	Address netip.Addr
+	Name string
+	// Address is unset until an unnumbered peer has been heard on Interface.
+	Address   netip.Addr
+	Interface state.Device
 	// State is the BGP state in lower case, such as "active".
 	State       string
 	Established bool
@@ -54,6 +58,8 @@ type PeerStatus struct {
 	GracefulRestart bool
 	// Advertised counts the routes sent over the present session.
 	Advertised int
+	// Learned counts the routes taken from the peer.
+	Learned int
 	// Problem says why the session is down, or why routes are held back from it.
 	Problem string
 }
@@ -77,6 +83,11 @@ type Speaker struct {
 	sessions []*session
 	// want is nil until the first Announce.
 	want routes
+	// inherited is what remains in use of the last run's learned routes. It is
+	// not known until Observe has set observed.
+	inherited []state.LearnedRoute
+	observed  bool
+	chosen    []state.LearnedRoute
 }
 
 // identity is what this end says of itself in an OPEN message.
@@ -85,6 +96,10 @@ type identity struct {
 	routerID    netip.Addr
 	restartTime time.Duration
 }
+
+// patience is how long learned routes wait for a peer after an interruption of
+// our own making. Even without graceful restart they may be the way to OVN.
+func (id identity) patience() time.Duration { return cmp.Or(id.restartTime, 2*time.Minute) }
 
 // routes maps each prefix to its next hop.
 type routes map[netip.Prefix]netip.Addr
@@ -132,6 +147,10 @@ func (s *Speaker) Announce(ctx context.Context, list []Route) error {
 	if s.want == nil {
 		s.locate()
 		s.poke()
+		patience := s.local.patience()
+		for _, c := range s.sessions {
+			c.learned.interrupt(time.Now(), perFamily[time.Duration]{patience, patience})
+		}
 	}
 	s.want = want
 	for _, c := range s.sessions {
@@ -143,6 +162,18 @@ func (s *Speaker) Announce(ctx context.Context, list []Route) error {
 // Peers returns the state of each session, in the configured order. It never
 // waits for another method.
 func (s *Speaker) Peers() []PeerStatus { return slices.Clone(*s.status.Load()) }
+
+// SentTo names the peers whose present session has carried the prefix.
+func (s *Speaker) SentTo(prefix netip.Prefix) (peers []string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, c := range s.sessions {
+		if c.sent(prefix) {
+			peers = append(peers, c.peer.Name)
+		}
+	}
+	return peers
+}
 
 // Reconfigure applies new settings; Log and Changed stay as they were. Sessions
 // whose settings are the same go on undisturbed, and a removed peer is told to
@@ -167,10 +198,10 @@ func (s *Speaker) Reconfigure(opts Options) error {
 		}
 		kept := old[i]
 		old = slices.Delete(old, i, i+1)
-		if local != s.local {
-			s.warnOf(kept.suspend())
+		if local != s.local || !sameSession(kept.peer, peer) {
+			s.warnOf(kept.suspend(local.patience()))
 		}
-		kept.peer = peer
+		kept.adopt(peer)
 		s.sessions = append(s.sessions, kept)
 	}
 	for _, gone := range old {
@@ -182,9 +213,13 @@ func (s *Speaker) Reconfigure(opts Options) error {
 	return nil
 }
 
+// sameNeighbour reports whether the peer would take two sessions for the same.
 func sameNeighbour(a, b config.Peer) bool {
-	a.Name = b.Name
-	return a == b
+	return a.Address == b.Address && a.Interface == b.Interface && a.RemoteAS == b.RemoteAS && a.LocalAddress == b.LocalAddress
+}
+
+func sameSession(a, b config.Peer) bool {
+	return a.Password == b.Password && a.TTLSecurity == b.TTLSecurity && a.HoldTime == b.HoldTime && a.KeepaliveTime == b.KeepaliveTime
 }
 
 func (o Options) check() error {
@@ -199,12 +234,11 @@ func (o Options) check() error {
 	case !o.RouterID.IsValid() && !slices.ContainsFunc(o.Peers, overIPv4):
 		return errors.New("the BGP speaker needs a router ID when no peer has an IPv4 address")
 	}
-	seen := map[netip.AddrPort]bool{}
-	for _, p := range o.Peers {
-		if !p.Address.IsValid() || p.Address.Port() == 0 || p.RemoteAS == 0 || seen[p.Address] {
-			return fmt.Errorf("peer %s needs an address and port of its own, and an AS number", p.Name)
+	for i, p := range o.Peers {
+		taken := slices.ContainsFunc(o.Peers[:i], func(q config.Peer) bool { return p.Address == q.Address && p.Interface == q.Interface })
+		if !p.Address.IsValid() && p.Interface == "" || p.Address.Port() == 0 || p.RemoteAS == 0 || taken {
+			return fmt.Errorf("peer %s needs an interface or an address and port of its own, and an AS number", p.Name)
 		}
-		seen[p.Address] = true
 	}
 	return nil
 }
@@ -221,7 +255,7 @@ func (s *Speaker) Close() error {
 	s.closed = true
 	var errs []error
 	for _, c := range s.sessions {
-		errs = append(errs, c.suspend())
+		errs = append(errs, c.suspend(s.local.patience()))
 	}
 	s.publish()
 	return errors.Join(errs...)
@@ -257,7 +291,7 @@ func (s *Speaker) supervise(ctx context.Context) {
 			s.locate()
 			_ = s.converge(ctx) // A failure shows in the peer's status, and is retried.
 			pause := settled
-			if slices.ContainsFunc(s.sessions, func(c *session) bool { return !c.seen.synced }) {
+			if slices.ContainsFunc(s.sessions, func(c *session) bool { return !c.seen.synced || c.learned.awaited != perFamily[time.Time]{} }) {
 				pause = unsettled
 			}
 			tick = time.After(pause)
@@ -270,13 +304,16 @@ func (s *Speaker) supervise(ctx context.Context) {
 // last answer stands.
 func (s *Speaker) locate() {
 	for _, c := range s.sessions {
-		self, err := findSelf(c.peer)
+		at, err := findPlace(c.peer)
 		if c.unlocated = err; err != nil {
 			continue
 		}
-		c.self, c.current = self, c.current && self == c.self
+		if at != c.place && c.router != nil {
+			c.router.inbox.filter(c.peer.Import) // Their next hops depend on the place.
+		}
+		c.place, c.current = at, c.current && at == c.place
 		if !s.derived.IsValid() && overIPv4(c.peer) {
-			s.derived = self.v4
+			s.derived = at.self.v4
 		}
 	}
 }
@@ -289,6 +326,7 @@ func (s *Speaker) converge(ctx context.Context) error {
 		if c.failure = c.converge(ctx, local, s.want, s.log, s.poke); c.failure != nil {
 			errs = append(errs, fmt.Errorf("peer %s: %w", c.peer.Name, c.failure))
 		}
+		c.learned.expire(time.Now())
 	}
 	s.publish()
 	return errors.Join(errs...)
@@ -300,7 +338,8 @@ func (s *Speaker) publish() {
 		now[i] = c.status(s.want != nil && !s.closed)
 		c.logChange(s.log, now[i])
 	}
-	if before := s.status.Swap(&now); before != nil && !slices.Equal(*before, now) && s.changed != nil {
+	rerouted := s.choose()
+	if before := s.status.Swap(&now); before != nil && (rerouted || !slices.Equal(*before, now)) && s.changed != nil {
 		s.changed()
 	}
 }

@@ -15,7 +15,7 @@ import (
 )
 
 func testPeer(name, address string, as uint32) config.Peer {
-	return config.Peer{Name: name, Address: netip.AddrPortFrom(netip.MustParseAddr(address), 179), RemoteAS: as}
+	return config.Peer{Name: name, Address: netip.AddrPortFrom(netip.MustParseAddr(address), 179), RemoteAS: as, HoldTime: 90 * time.Second}
 }
 
 func TestBadOptions(t *testing.T) {

@@ -1,0 +1,86 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"net/netip"
+	"strconv"
+	"strings"
+)
+
+// Community is a BGP community (RFC 1997).
+type Community uint32
+
+// GracefulShutdown marks a route whose sender is about to go (RFC 8326).
+const GracefulShutdown Community = 0xffff0000
+
+var wellKnownCommunities = map[string]Community{
+	"graceful-shutdown":   GracefulShutdown,
+	"blackhole":           0xffff029a,
+	"no-export":           0xffffff01,
+	"no-advertise":        0xffffff02,
+	"no-export-subconfed": 0xffffff03,
+	"no-peer":             0xffffff04,
+}
+
+// LargeCommunity is a BGP large community (RFC 8092).
+type LargeCommunity [3]uint32
+
+func parseCommunity(s string) (Community, error) {
+	if c, ok := wellKnownCommunities[s]; ok {
+		return c, nil
+	}
+	n, err := colonSeparated(s, 2, 16)
+	if err != nil {
+		return 0, fmt.Errorf("%.60q is not a community such as 64999:100 or no-export", s)
+	}
+	return Community(n[0]<<16 | n[1]), nil
+}
+
+func parseLargeCommunity(s string) (LargeCommunity, error) {
+	n, err := colonSeparated(s, 3, 32)
+	if err != nil {
+		return LargeCommunity{}, fmt.Errorf("%.60q is not a large community such as 64999:1:100", s)
+	}
+	return LargeCommunity(n), nil
+}
+
+func colonSeparated(s string, count, bits int) ([]uint32, error) {
+	var numbers []uint32
+	for part := range strings.SplitSeq(s, ":") {
+		n, err := strconv.ParseUint(part, 10, bits)
+		if err != nil {
+			return nil, err
+		}
+		numbers = append(numbers, uint32(n))
+	}
+	if len(numbers) != count {
+		return nil, errors.New("wrong number of parts")
+	}
+	return numbers, nil
+}
+
+// PrefixRange is a prefix and, with OrLonger, all the prefixes within it.
+type PrefixRange struct {
+	Prefix   netip.Prefix
+	OrLonger bool
+}
+
+// Contains reports whether p is in the range.
+func (r PrefixRange) Contains(p netip.Prefix) bool {
+	return p == r.Prefix || r.OrLonger && p.Bits() > r.Prefix.Bits() && r.Prefix.Contains(p.Addr())
+}
+
+func parseImport(s string) ([]PrefixRange, error) {
+	if s == "none" {
+		return nil, nil
+	}
+	return listOf(func(item string) (PrefixRange, error) {
+		text, orLonger := strings.CutSuffix(item, "+")
+		prefix, err := parsePrefix(text)
+		if err == nil && prefix != prefix.Masked() {
+			err = fmt.Errorf("%s has host bits; did you mean %s?", prefix, prefix.Masked())
+		}
+		return PrefixRange{prefix, orLonger}, err
+	})(s)
+}
