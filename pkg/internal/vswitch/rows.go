@@ -77,7 +77,15 @@ func (r *rows) snapshot(hostname string) Snapshot {
 	s := Snapshot{SBRemote: ids["ovn-remote"], NBRemote: ids["ovn-nb-remote"]}
 	s.Chassis.ID = ids["system-id"]
 	s.Chassis.Hostname = cmp.Or(ids["hostname"], hostname)
-	s.Chassis.Mappings, s.Skipped = parseMappings(ids["ovn-bridge-mappings"])
+	s.Chassis.Mappings, s.Skipped = parseMappings(ids[mappingsKey])
+	for key, list := range ids {
+		if chassis, ok := strings.CutPrefix(key, mappingsKey+"-"); ok {
+			if s.OtherMappings == nil {
+				s.OtherMappings = map[string]string{}
+			}
+			s.OtherMappings[chassis] = list
+		}
+	}
 	for _, row := range r.bridges {
 		s.Bridges = append(s.Bridges, Bridge{
 			Name:      row.Name,

@@ -10,11 +10,16 @@ import (
 	"ovn-bgp-agent/pkg/internal/intent"
 )
 
+const mappingsKey = "ovn-bridge-mappings"
+
 // Snapshot is what the agent needs of the local database.
 type Snapshot struct {
 	Chassis intent.Chassis
 	// Skipped holds the entries of ovn-bridge-mappings that cannot be used.
 	Skipped []intent.Fault
+	// OtherMappings holds, as written, the mappings of each further chassis that
+	// shares this switch.
+	OtherMappings map[string]string
 	// SBRemote is external_ids:ovn-remote.
 	SBRemote string
 	// NBRemote is external_ids:ovn-nb-remote.
@@ -58,6 +63,15 @@ func (s Snapshot) Bridge(name state.Device) (Bridge, bool) {
 	return s.Bridges[i], true
 }
 
+// MappingsOf reads the mappings of a further chassis.
+func (s Snapshot) MappingsOf(chassis string) (mappings []intent.Mapping, skipped []intent.Fault) {
+	mappings, skipped = parseMappings(s.OtherMappings[chassis])
+	for i := range skipped {
+		skipped[i].Origin.Row += "-" + chassis
+	}
+	return mappings, skipped
+}
+
 // parseMappings reads a list of physnet:bridge.
 func parseMappings(list string) (mappings []intent.Mapping, skipped []intent.Fault) {
 	for i, entry := range strings.Split(list, ",") {
@@ -71,7 +85,7 @@ func parseMappings(list string) (mappings []intent.Mapping, skipped []intent.Fau
 		if err != nil {
 			skipped = append(skipped, intent.Fault{Origin: intent.Origin{
 				Table: "Open_vSwitch",
-				Row:   "external_ids:ovn-bridge-mappings",
+				Row:   "external_ids:" + mappingsKey,
 				Why:   fmt.Sprintf("entry %d, %.60q, is skipped: %v", i+1, entry, err),
 			}})
 			continue
