@@ -80,7 +80,8 @@ func (t table) apply(edits []edit) {
 		if e.op == state.Remove {
 			delete(t, matchOf(e.flow))
 		} else {
-			t[matchOf(e.flow)] = entry{flow: e.flow, actions: actionsOf(e.flow), ours: true}
+			// As the next dump will give it, without the fields that do not count.
+			t[matchOf(e.flow)], _ = parseEntry(e.flow.Bridge, strings.TrimPrefix(e.command(), "add"))
 		}
 	}
 }
