@@ -131,24 +131,31 @@ func (b *Builder) Subnet(segment string, s intent.Subnet) {
 
 // winners returns the claim that counts for each IP, in order.
 func (b *Builder) winners() []intent.Address {
-	rank := func(a intent.Address) int {
+	rank := func(a *intent.Address) int {
 		if a.Behind.IsValid() {
 			return len(precedence)
 		}
 		return slices.Index(precedence, a.Kind)
 	}
-	var winners []intent.Address
-	position := make(map[scoped]int, len(b.claims))
-	for _, claim := range b.claims {
-		key := scoped{claim.VPN.VNI, Host(claim.IP)}
-		if i, ok := position[key]; !ok {
-			position[key] = len(winners)
-			winners = append(winners, claim)
-		} else if rank(claim) < rank(winners[i]) {
-			winners[i] = claim
-		}
+	// Claims are large, so their positions are sorted in their place.
+	order := make([]int, len(b.claims))
+	for i := range order {
+		order[i] = i
 	}
-	slices.SortFunc(winners, func(a, b intent.Address) int { return cmp.Or(a.IP.Compare(b.IP), cmp.Compare(a.VPN.VNI, b.VPN.VNI)) })
+	slices.SortFunc(order, func(i, j int) int {
+		x, y := &b.claims[i], &b.claims[j]
+		if c := x.IP.Compare(y.IP); c != 0 {
+			return c
+		}
+		return cmp.Or(cmp.Compare(x.VPN.VNI, y.VPN.VNI), cmp.Compare(rank(x), rank(y)), cmp.Compare(i, j))
+	})
+	order = slices.CompactFunc(order, func(i, j int) bool {
+		return b.claims[i].IP == b.claims[j].IP && b.claims[i].VPN.VNI == b.claims[j].VPN.VNI
+	})
+	winners := slices.Grow([]intent.Address(nil), len(order))
+	for _, i := range order {
+		winners = append(winners, b.claims[i])
+	}
 	return winners
 }
 

@@ -53,6 +53,8 @@ type store struct {
 	mu    sync.Mutex
 	view  View
 	watch *Watch
+	// claims is the Builder's largest buffer, kept for the next one.
+	claims []intent.Address
 }
 
 func (s *store) Database() ovsdb.Database { return s.db }
@@ -107,7 +109,10 @@ func (s *store) Intent(chassis intent.Chassis, policy intent.Policy) (intent.Int
 		return intent.Intent{}, intent.ErrEmpty
 	}
 	b := newBuilder()
+	b.claims = s.claims[:0]
 	s.view.Decide(b, chassis, policy)
+	s.claims = b.claims
+	defer clear(s.claims)
 	return b.intent(), nil
 }
 

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"ovn-bgp-agent/dataplane/state"
+	"ovn-bgp-agent/pkg/internal/ovsdb"
 )
 
 // The limits past which a row is refused. They are far above real use.
@@ -15,7 +16,7 @@ const (
 	// MaxName is the length in bytes of a name, an ID or one address.
 	MaxName = 255
 	// MaxText is the length in bytes of a value that holds a list.
-	MaxText = 64 << 10
+	MaxText = ovsdb.MaxValue
 	// MaxItems is the number of addresses or names in one column or key.
 	MaxItems = 1024
 	// MaxNATText and MaxNATItems apply to an entry of nat_addresses, which holds
@@ -46,8 +47,8 @@ func (p *Parser) Row(table, id, name string) Row {
 }
 
 func (p *Parser) text(what, s string, limit int) string {
-	if len(s) > limit {
-		p.Failf(what, "%d bytes are more than the limit of %d", len(s), limit)
+	if n := ovsdb.Length(s); n > limit {
+		p.Failf(what, "%d bytes are more than the limit of %d", n, limit)
 		return ""
 	}
 	return s

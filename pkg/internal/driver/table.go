@@ -17,9 +17,10 @@ import (
 type Watch struct {
 	indexes   int
 	recording bool
-	// seen is nil until an Intent is derived. Until then every update counts.
-	seen  map[lookup]struct{}
-	stale bool
+	// derived is unset until an Intent is derived. Until then every update counts.
+	derived bool
+	seen    map[lookup]struct{}
+	stale   bool
 }
 
 type lookup struct {
@@ -36,11 +37,14 @@ func (w *Watch) record() (stop func()) {
 	if w.seen == nil {
 		w.seen = map[lookup]struct{}{}
 	}
-	w.recording = true
+	w.derived, w.recording = true, true
 	return func() { w.recording = false }
 }
 
-func (w *Watch) reset() { w.seen, w.stale = nil, false }
+func (w *Watch) reset() {
+	clear(w.seen)
+	w.derived, w.stale = false, false
+}
 
 func (w *Watch) read(index int, key string) {
 	if w.recording {
@@ -49,7 +53,7 @@ func (w *Watch) read(index int, key string) {
 }
 
 func (w *Watch) wrote(index int, key string) {
-	if _, seen := w.seen[lookup{index, key}]; seen || w.seen == nil {
+	if _, seen := w.seen[lookup{index, key}]; seen || !w.derived {
 		w.stale = true
 	}
 }
@@ -170,20 +174,14 @@ func (x *Index[R]) add(r R) {
 
 func (x *Index[R]) remove(r R) {
 	for _, key := range x.keys(r) {
-		removeFrom(x.rows, key, r)
+		list := x.rows[key]
+		if i := slices.Index(list, r); i >= 0 {
+			list = slices.Delete(list, i, i+1)
+		}
+		if x.rows[key] = list; len(list) == 0 {
+			delete(x.rows, key)
+		}
 		x.watch.wrote(x.id, key)
-	}
-}
-
-func removeFrom[T comparable](lists map[string][]T, key string, item T) {
-	list := lists[key]
-	if i := slices.Index(list, item); i >= 0 {
-		list = slices.Delete(list, i, i+1)
-	}
-	if len(list) == 0 {
-		delete(lists, key)
-	} else {
-		lists[key] = list
 	}
 }
 
@@ -215,14 +213,17 @@ func (x *Index[R]) First(key string) (first R) {
 type Links struct {
 	watch             *Watch
 	byOwner, byMember int
-	members, owners   map[string][]string
+	members           map[string][]string
+	// owners holds only members that Owner was asked for. They are a few among
+	// all the ports of a cloud.
+	owners map[string]string
 }
 
 // NewLinks returns an empty Links.
 func NewLinks(w *Watch) *Links {
 	return &Links{
 		watch: w, byOwner: w.newIndex(), byMember: w.newIndex(),
-		members: map[string][]string{}, owners: map[string][]string{},
+		members: map[string][]string{}, owners: map[string]string{},
 	}
 }
 
@@ -243,11 +244,10 @@ func (l *Links) Put(owner string, members []string, deleted bool) {
 			continue
 		case len(now) == 0 || len(old) > 0 && old[0] < now[0]:
 			member, old = old[0], old[1:]
-			removeFrom(l.owners, member, owner)
 		default:
 			member, now = now[0], now[1:]
-			l.owners[member] = append(l.owners[member], owner)
 		}
+		delete(l.owners, member)
 		l.watch.wrote(l.byMember, member)
 		l.watch.wrote(l.byOwner, owner)
 	}
@@ -262,10 +262,19 @@ func (l *Links) Members(owner string) []string {
 // Owner returns the least UUID that refers to a member, or "".
 func (l *Links) Owner(member string) string {
 	l.watch.read(l.byMember, member)
-	if owners := l.owners[member]; len(owners) > 0 {
-		return slices.Min(owners)
+	least, known := l.owners[member]
+	if known {
+		return least
 	}
-	return ""
+	for owner, members := range l.members {
+		if _, found := slices.BinarySearch(members, member); found && (least == "" || owner < least) {
+			least = owner
+		}
+	}
+	if least != "" {
+		l.owners[member] = least
+	}
+	return least
 }
 
 // Sorted returns a sorted copy of a set, or nil if it is empty.

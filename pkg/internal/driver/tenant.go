@@ -15,9 +15,14 @@ var (
 // Scopes holds the address scopes of a port's subnets.
 type Scopes struct{ V4, V6 string }
 
+const scopeKey4, scopeKey6 = "neutron:subnet_pool_addr_scope4", "neutron:subnet_pool_addr_scope6"
+
+// ScopeKeys lists the keys that Parser.Scopes reads.
+func ScopeKeys() []string { return []string{scopeKey4, scopeKey6} }
+
 // Scopes reads them from a port's external_ids.
 func (p *Parser) Scopes(ids map[string]string) Scopes {
-	return Scopes{p.Key(ids, "neutron:subnet_pool_addr_scope4"), p.Key(ids, "neutron:subnet_pool_addr_scope6")}
+	return Scopes{p.Key(ids, scopeKey4), p.Key(ids, scopeKey6)}
 }
 
 // Of returns the scope for the family of ip.

@@ -19,6 +19,9 @@ const tableDHCP = "DHCP_Options"
 // a provider network is one whose switch names a VNI.
 func NewEVPN() driver.Driver {
 	db := database()
+	for i := range db.Tables {
+		db.Tables[i].Omit = nil
+	}
 	db.Tables = append(db.Tables, ovsdb.Table{Name: tableDHCP, Model: &dhcpRow{}})
 	return driver.New(db, newEVPNView)
 }

@@ -1,6 +1,9 @@
 package nb
 
-import "ovn-bgp-agent/pkg/internal/ovsdb"
+import (
+	"ovn-bgp-agent/pkg/internal/driver"
+	"ovn-bgp-agent/pkg/internal/ovsdb"
+)
 
 const (
 	tableGlobal       = "NB_Global"
@@ -12,17 +15,26 @@ const (
 	tableLoadBalancer = "Load_Balancer"
 )
 
+// database omits the columns that only the EVPN driver reads.
 func database() ovsdb.Database {
 	return ovsdb.Database{Name: "OVN_Northbound", Tables: []ovsdb.Table{
 		{Name: tableGlobal, Model: &globalRow{}},
-		{Name: tableSwitch, Model: &switchRow{}},
-		{Name: tablePort, Model: &portRow{}},
+		{Name: tableSwitch, Model: &switchRow{}, Streamed: true, Omit: []string{"external_ids"}},
+		{Name: tablePort, Model: &portRow{}, Streamed: true, Omit: []string{"dhcpv4_options", "dhcpv6_options"}, Keys: map[string][]string{
+			"options": {"requested-chassis", "network_name"},
+			"external_ids": append([]string{
+				"neutron:network_name", "neutron:cidrs", "neutron:host_id", "neutron:parent_hostname",
+				"neutron:device_owner", "neutron:device_id",
+			}, driver.ScopeKeys()...),
+		}},
 		{Name: tableRouter, Model: &routerRow{}},
 		{Name: tableRouterPort, Model: &routerPortRow{}, Optional: map[string]string{
 			"status": "router gateways, centralised floating IPs, tenant networks, load balancers and port forwarding",
 		}},
 		// Without gateway_port, a NAT row is found through its router.
-		{Name: tableNAT, Model: &natRow{}, Optional: map[string]string{"gateway_port": ""}},
+		{Name: tableNAT, Model: &natRow{}, Optional: map[string]string{"gateway_port": ""}, Streamed: true, Keys: map[string][]string{
+			"external_ids": {"neutron:fip_network_id"},
+		}},
 		{Name: tableLoadBalancer, Model: &balancerRow{}, Without: "load balancers and port forwarding"},
 	}}
 }
@@ -39,9 +51,6 @@ type switchRow struct {
 	ExternalIDs map[string]string `ovsdb:"external_ids"`
 }
 
-func (r *switchRow) CloneModel() ovsdb.Model        { return ovsdb.Clone(r) }
-func (r *switchRow) CloneModelInto(dst ovsdb.Model) { ovsdb.CloneInto(r, dst) }
-
 type portRow struct {
 	UUID        string            `ovsdb:"_uuid"`
 	Name        string            `ovsdb:"name"`
@@ -55,9 +64,6 @@ type portRow struct {
 	Options     map[string]string `ovsdb:"options"`
 	ExternalIDs map[string]string `ovsdb:"external_ids"`
 }
-
-func (r *portRow) CloneModel() ovsdb.Model        { return ovsdb.Clone(r) }
-func (r *portRow) CloneModelInto(dst ovsdb.Model) { ovsdb.CloneInto(r, dst) }
 
 type routerRow struct {
 	UUID  string   `ovsdb:"_uuid"`
@@ -91,9 +97,6 @@ type natRow struct {
 	GatewayPort *string           `ovsdb:"gateway_port"`
 	ExternalIDs map[string]string `ovsdb:"external_ids"`
 }
-
-func (r *natRow) CloneModel() ovsdb.Model        { return ovsdb.Clone(r) }
-func (r *natRow) CloneModelInto(dst ovsdb.Model) { ovsdb.CloneInto(r, dst) }
 
 type balancerRow struct {
 	UUID        string            `ovsdb:"_uuid"`

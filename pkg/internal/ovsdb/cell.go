@@ -11,31 +11,16 @@ import (
 // A map has keys and values in turn. A packed row is the same list of its cells.
 type cell string
 
-const lengthSize = 4
-
-// openItem starts an item whose length closeItem fills in.
-func openItem(dst []byte) (_ []byte, start int) {
-	return append(dst, 0, 0, 0, 0), len(dst) + lengthSize
-}
-
-func closeItem(dst []byte, start int) []byte {
-	binary.LittleEndian.PutUint32(dst[start-lengthSize:], uint32(len(dst)-start)) //nolint:gosec // No server holds a row of 4 GiB.
-	return dst
-}
-
 func appendItem[T ~string | ~[]byte](dst []byte, item T) []byte {
-	dst, start := openItem(dst)
-	return closeItem(append(dst, item...), start)
+	return append(binary.AppendUvarint(dst, uint64(len(item))), item...)
 }
 
 // cut splits off the first item. An empty cell yields "", which is how OVSDB
 // leaves out a default value.
 func (c cell) cut() (first string, rest cell) {
-	if c == "" {
-		return "", ""
-	}
-	end := lengthSize + int(binary.LittleEndian.Uint32([]byte(c[:lengthSize])))
-	return string(c[lengthSize:end]), c[end:]
+	length, start := binary.Uvarint([]byte(c[:min(len(c), binary.MaxVarintLen64)]))
+	end := start + int(length) //nolint:gosec // It was a length.
+	return string(c[start:end]), c[end:]
 }
 
 func (c cell) first() string {
@@ -58,14 +43,18 @@ func (c cell) list() []string {
 	return items
 }
 
-func (c cell) pairs() map[string]string {
+// pairs reads a map. Given a list of keys, the cell has each key's position in
+// its place, as one byte.
+func (c cell) pairs(keys []string) map[string]string {
 	if c == "" {
 		return nil
 	}
 	pairs := map[string]string{}
 	for c != "" {
 		var key string
-		key, c = c.cut()
+		if key, c = c.cut(); keys != nil {
+			key = keys[key[0]]
+		}
 		pairs[key], c = c.cut()
 	}
 	return pairs
@@ -74,22 +63,18 @@ func (c cell) pairs() map[string]string {
 // toggle applies the difference of a set: a member that is named leaves, and
 // any other value joins.
 func (c cell) toggle(diff cell) []byte {
-	named := diff.list()
+	members, named := c.list(), diff.list()
+	slices.Sort(members)
 	slices.Sort(named)
-	left := make([]bool, len(named))
 	out := make([]byte, 0, len(c)+len(diff))
-	for c != "" {
-		var member string
-		member, c = c.cut()
-		if i, found := slices.BinarySearch(named, member); found {
-			left[i] = true
-		} else {
-			out = appendItem(out, member)
-		}
-	}
-	for i, member := range named {
-		if !left[i] {
-			out = appendItem(out, member)
+	for len(members) > 0 || len(named) > 0 {
+		switch {
+		case len(named) == 0 || len(members) > 0 && members[0] < named[0]:
+			out, members = appendItem(out, members[0]), members[1:]
+		case len(members) == 0 || named[0] < members[0]:
+			out, named = appendItem(out, named[0]), named[1:]
+		default:
+			members, named = members[1:], named[1:]
 		}
 	}
 	return out
@@ -97,11 +82,11 @@ func (c cell) toggle(diff cell) []byte {
 
 // merge applies the difference of a map: a pair that is there leaves, and any
 // other is set.
-func (c cell) merge(diff cell) []byte {
+func (c cell) merge(diff cell, dropEmpty bool) []byte {
 	pairs := map[string]string{}
-	maps.Copy(pairs, c.pairs())
-	for key, value := range diff.pairs() {
-		if old, ok := pairs[key]; ok && old == value {
+	maps.Copy(pairs, c.pairs(nil))
+	for key, value := range diff.pairs(nil) {
+		if old, ok := pairs[key]; ok && old == value || dropEmpty && value == "" {
 			delete(pairs, key)
 		} else {
 			pairs[key] = value
@@ -116,7 +101,7 @@ func (c cell) merge(diff cell) []byte {
 
 // assign sets a field of a model, given its address, and reports whether its
 // type is one that a Streamed table may have.
-func (c cell) assign(field any) bool {
+func (c cell) assign(field any, keys []string) bool {
 	switch field := field.(type) {
 	case *string:
 		*field = c.first()
@@ -133,7 +118,7 @@ func (c cell) assign(field any) bool {
 	case *[]string:
 		*field = c.list()
 	case *map[string]string:
-		*field = c.pairs()
+		*field = c.pairs(keys)
 	default:
 		return false
 	}
@@ -143,6 +128,6 @@ func (c cell) assign(field any) bool {
 func assignOptional[T any](c cell, field **T) {
 	if c != "" {
 		*field = new(T)
-		c.assign(*field)
+		c.assign(*field, nil)
 	}
 }

@@ -3,6 +3,7 @@ package ovsdb
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"reflect"
 	"slices"
 
@@ -42,7 +43,7 @@ func newPackedTable(table Table, columns []string, schema *wire.TableSchema) (*p
 		if !slices.Contains(columns, name) {
 			continue
 		}
-		if !cell("").assign(reflect.New(field.Type).Interface()) {
+		if !cell("").assign(reflect.New(field.Type).Interface(), nil) || len(table.Keys[name]) > math.MaxUint8 {
 			return nil, fmt.Errorf("cannot stream %s.%s, a %v", table.Name, name, field.Type)
 		}
 		column := schema.Column(name)
@@ -68,7 +69,7 @@ func (t *packedTable) update(s *scanner, id string) (_ Change, changed bool) {
 		delete(t.rows, id)
 		return Change{Row: t.unpack(id, old), Deleted: true}, true
 	}
-	t.readRow(s)
+	t.readRow(s, known)
 	s.expect('}')
 	t.pack(old, known)
 	if s.err != nil || known && string(t.buf) == string(old) {
@@ -79,13 +80,13 @@ func (t *packedTable) update(s *scanner, id string) (_ Change, changed bool) {
 	return Change{Row: t.unpack(id, row)}, true
 }
 
-func (t *packedTable) readRow(s *scanner) {
+func (t *packedTable) readRow(s *scanner, modify bool) {
 	for i := range t.columns {
 		t.columns[i].sent, t.columns[i].present = t.columns[i].sent[:0], false
 	}
 	for s.expect('{'); s.more('}'); {
 		if c := t.column(s.name()); c != nil {
-			c.read(s)
+			c.read(s, modify)
 		} else {
 			s.failf("a column that was not asked for")
 		}
@@ -109,12 +110,12 @@ func (t *packedTable) pack(old cell, modify bool) {
 		var was string
 		was, old = old.cut()
 		switch {
-		case !c.present:
+		case !c.present, modify && c.isMap && len(c.sent) == 0:
 			t.buf = appendItem(t.buf, was)
 		case modify && c.isSet:
 			t.buf = appendItem(t.buf, cell(was).toggle(cell(c.sent)))
 		case modify && c.isMap:
-			t.buf = appendItem(t.buf, cell(was).merge(cell(c.sent)))
+			t.buf = appendItem(t.buf, cell(was).merge(cell(c.sent), c.keys != nil))
 		default:
 			t.buf = appendItem(t.buf, c.sent)
 		}
@@ -127,72 +128,62 @@ func (t *packedTable) unpack(id string, row cell) Model {
 	for i := range t.columns {
 		var value string
 		value, row = row.cut()
-		cell(value).assign(model.Elem().Field(t.columns[i].field).Addr().Interface())
+		cell(value).assign(model.Elem().Field(t.columns[i].field).Addr().Interface(), t.columns[i].keys)
 	}
 	return model.Interface()
 }
 
 // read takes a value in the notation of RFC 7047, section 5.1.
-func (c *packedColumn) read(s *scanner) {
+func (c *packedColumn) read(s *scanner, modify bool) {
 	c.present = true
 	if s.peek() != '[' {
-		c.readAtom(s)
+		c.sent = appendItem(c.sent, s.atom(c.limit))
 		return
 	}
 	s.expect('[')
 	switch string(s.name()) {
 	case "set":
 		for s.expect('['); s.more(']'); {
-			c.readAtom(s)
+			c.sent = appendItem(c.sent, s.atom(c.limit))
 		}
 	case "map":
-		for s.expect('['); s.more(']'); {
-			c.readPair(s)
+		for s.expect('['); s.more(']'); s.expect(']') {
+			s.expect('[')
+			c.readPair(s, modify)
 		}
 	default: // A UUID.
-		c.readPlain(s)
+		c.sent = appendItem(c.sent, s.name())
 	}
 	s.expect(']')
 }
 
-func (c *packedColumn) readPair(s *scanner) {
-	start := len(c.sent)
-	s.expect('[')
-	c.readAtom(s)
-	wanted := c.keeps(c.sent[start+lengthSize:])
-	c.readAtom(s)
-	s.expect(']')
-	if !wanted {
-		c.sent = c.sent[:start]
-	}
-}
-
-func (c *packedColumn) keeps(key []byte) bool {
-	for _, k := range c.keys {
-		if k == string(key) {
-			return true
-		}
-	}
-	return c.keys == nil
-}
-
-func (c *packedColumn) readAtom(s *scanner) {
-	if s.peek() != '[' {
-		c.readPlain(s)
+func (c *packedColumn) readPair(s *scanner, modify bool) {
+	key := s.atom(c.limit)
+	if c.keys == nil {
+		c.sent = appendItem(c.sent, key)
+		c.sent = appendItem(c.sent, s.atom(c.limit))
 		return
 	}
-	s.expect('[')
-	s.name()
-	c.readPlain(s)
-	s.expect(']')
+	position := slices.IndexFunc(c.keys, func(k string) bool { return k == string(key) })
+	// In a difference, an empty value may be what replaces another.
+	if value := s.atom(c.limit); position >= 0 && (modify || len(value) > 0) {
+		c.sent = appendItem(appendItem(c.sent, []byte{byte(position)}), value)
+	}
 }
 
-func (c *packedColumn) readPlain(s *scanner) {
-	dst, start := openItem(c.sent)
-	if s.peek() == '"' {
-		dst = s.text(dst, c.limit)
-	} else {
-		dst = s.literal(dst)
+// atom reads the text of a string, number, boolean or UUID. It is valid until
+// the next read.
+func (s *scanner) atom(limit int) []byte {
+	switch s.peek() {
+	case '"':
+		s.scratch = s.text(s.scratch[:0], limit)
+	case '[':
+		s.expect('[')
+		s.name()
+		s.name()
+		s.expect(']')
+	default:
+		s.scratch = s.literal(s.scratch[:0])
 	}
-	c.sent = closeItem(dst, start)
+	return s.scratch
 }

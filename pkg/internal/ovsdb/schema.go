@@ -3,6 +3,7 @@ package ovsdb
 import (
 	"fmt"
 	"reflect"
+	"slices"
 
 	"github.com/ovn-kubernetes/libovsdb/client"
 	wire "github.com/ovn-kubernetes/libovsdb/ovsdb"
@@ -49,7 +50,7 @@ func (f *fitted) add(table Table, have *wire.TableSchema) error {
 	fields := reflect.VisibleFields(declared.Elem())
 	for i, field := range fields {
 		name := field.Tag.Get("ovsdb")
-		if name == "_uuid" {
+		if name == "_uuid" || slices.Contains(table.Omit, name) {
 			continue
 		}
 		if column := have.Column(name); column != nil && wire.NativeType(column) == field.Type {

@@ -41,8 +41,10 @@ type Table struct {
 	// a row that is large and changes often should clone it.
 	Streamed bool
 	// Keys lists, for a map column of a Streamed table, the only keys to keep.
-	// A change to any other key is not reported.
+	// A change to any other key is not reported, and an empty value is no value.
 	Keys map[string][]string
+	// Omit lists columns of a Streamed table's Model that are not needed after all.
+	Omit []string
 	// LongValues replaces MaxValue for some columns of a Streamed table.
 	LongValues map[string]int
 }

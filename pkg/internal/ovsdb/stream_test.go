@@ -34,6 +34,11 @@ func TestUnwantedKeysAreNeitherKeptNorReported(t *testing.T) {
 	if got := applied.Load() - before; got != 1 {
 		t.Errorf("the store was given %d transactions, want 1", got)
 	}
+	for _, option := range []string{"wanted=", "wanted=3", "other=3", "wanted=", "other=4", "wanted=4"} {
+		db.Ctl("lsp-set-options", "p", option)
+		_, want, _ := strings.Cut(option, "wanted=")
+		f.waitPort(option, func(p testPort) bool { return p.Options["wanted"] == want && len(p.Options) == len(want) })
+	}
 }
 
 // A server names the member of a set to remove by its value, so long values that

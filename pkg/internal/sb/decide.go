@@ -118,8 +118,8 @@ func (p *pass) gateway(port *binding) (uplink string, ok bool) {
 // floatingIPs exposes the NAT addresses that follow a port: a VM's if they are
 // distributed, or else a gateway's.
 func (p *pass) floatingIPs(resident *binding) {
-	for _, port := range p.patchesByResident.All(resident.Name) {
-		entry := port.patch.nat[resident.Name]
+	for _, port := range p.translationsByResident.All(resident.Name) {
+		entry := port.natEntry
 		if entry.fault != "" {
 			p.out.Fault(port.Origin(entry.fault + ", in the entry for " + resident.Name))
 		}

@@ -15,7 +15,7 @@ import (
 // addresses behind those gateways of a chassis that name a VNI, and reads
 // nothing of the Policy.
 func NewEVPN() driver.Driver {
-	db := database()
+	db := database("neutron_bgpvpn:vni", "neutron_bgpvpn:as")
 	db.Tables = slices.DeleteFunc(db.Tables, func(t ovsdb.Table) bool { return t.Name == tableLoadBalancer || t.Name == tableGroup })
 	return driver.New(db, newEVPNView)
 }

@@ -7,7 +7,6 @@ import (
 
 	"ovn-bgp-agent/pkg/internal/driver"
 	"ovn-bgp-agent/pkg/internal/intent"
-	"ovn-bgp-agent/pkg/internal/ovsdb"
 )
 
 func (v *view) Holders(ip netip.Addr) []intent.Origin {
@@ -24,7 +23,7 @@ func (v *view) Holders(ip netip.Addr) []intent.Origin {
 
 // residentOf finds the port that a NAT address follows.
 func (b *binding) residentOf(ip netip.Addr) (string, bool) {
-	nat := ovsdb.Value(b.patch).nat
+	nat := b.nat()
 	if len(nat) == 0 {
 		return "", false
 	}

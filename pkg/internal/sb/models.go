@@ -1,6 +1,11 @@
 package sb
 
-import "ovn-bgp-agent/pkg/internal/ovsdb"
+import (
+	"slices"
+
+	"ovn-bgp-agent/pkg/internal/driver"
+	"ovn-bgp-agent/pkg/internal/ovsdb"
+)
 
 const (
 	databaseName      = "OVN_Southbound"
@@ -11,10 +16,22 @@ const (
 	tableGroup        = "Logical_DP_Group"
 )
 
-func database() ovsdb.Database {
+// bindingTable keeps the external_ids that every driver reads, and some more.
+func bindingTable(moreKeys ...string) ovsdb.Table {
+	return ovsdb.Table{
+		Name: tableBinding, Model: &bindingRow{}, Streamed: true,
+		Keys: map[string][]string{
+			"options":      {"peer", "network_name", "chassis-redirect-port"},
+			"external_ids": slices.Concat([]string{"neutron:cidrs", "neutron:port_name"}, driver.ScopeKeys(), moreKeys),
+		},
+		LongValues: map[string]int{"nat_addresses": driver.MaxNATText},
+	}
+}
+
+func database(moreKeys ...string) ovsdb.Database {
 	const providerLBs = "load balancers on provider networks"
 	return ovsdb.Database{Name: databaseName, Tables: []ovsdb.Table{
-		{Name: tableBinding, Model: &bindingRow{}},
+		bindingTable(moreKeys...),
 		{Name: tableChassis, Model: &chassisRow{}},
 		{Name: tableDatapath, Model: &datapathRow{}},
 		// Each release has some of these columns, and any one of them will do.
@@ -27,12 +44,9 @@ func database() ovsdb.Database {
 
 // stretchedDatabase leaves out the ports of VMs, which are most of a cloud.
 func stretchedDatabase() ovsdb.Database {
-	return ovsdb.Database{Name: databaseName, Tables: []ovsdb.Table{
-		{Name: tableBinding, Model: &bindingRow{}, Where: []ovsdb.Match{
-			{Column: "type", Value: "patch"}, {Column: "type", Value: "chassisredirect"},
-		}},
-		{Name: tableDatapath, Model: &datapathRow{}},
-	}}
+	bindings := bindingTable()
+	bindings.Where = []ovsdb.Match{{Column: "type", Value: "patch"}, {Column: "type", Value: "chassisredirect"}}
+	return ovsdb.Database{Name: databaseName, Tables: []ovsdb.Table{bindings, {Name: tableDatapath, Model: &datapathRow{}}}}
 }
 
 type bindingRow struct {
@@ -48,9 +62,6 @@ type bindingRow struct {
 	Options      map[string]string `ovsdb:"options"`
 	ExternalIDs  map[string]string `ovsdb:"external_ids"`
 }
-
-func (r *bindingRow) CloneModel() ovsdb.Model        { return ovsdb.Clone(r) }
-func (r *bindingRow) CloneModelInto(dst ovsdb.Model) { ovsdb.CloneInto(r, dst) }
 
 type chassisRow struct {
 	UUID     string `ovsdb:"_uuid"`

@@ -66,6 +66,24 @@ type natEntry struct {
 	fault string
 }
 
+// translation is an entry of nat_addresses with what it needs of its row. It is
+// stored apart, so that a floating IP concerns only the chassis of its own port.
+type translation struct {
+	driver.Row
+	natEntry
+	resident, datapath string
+}
+
+func (b *binding) nat() map[string]natEntry { return ovsdb.Value(b.patch).nat }
+
+// translation shares no string with the row, which is large and changes often.
+func (b *binding) translation(resident string) *translation {
+	return &translation{
+		Row:      driver.Row{Table: b.Table, ID: b.ID + " " + resident, Name: strings.Clone(b.Name), Fault: b.Fault},
+		natEntry: b.nat()[resident], resident: resident, datapath: strings.Clone(b.datapath),
+	}
+}
+
 // active ignores the up column of anything but a VM: being bound says as much.
 func (b *binding) active() bool { return b.up || b.kind != kindVM }
 

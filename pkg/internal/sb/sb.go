@@ -3,7 +3,6 @@
 package sb
 
 import (
-	"maps"
 	"slices"
 	"strings"
 
@@ -73,25 +72,27 @@ func scopesOf(b *binding) driver.Scopes {
 
 type view struct {
 	topology
-	chassis   *driver.Table[*chassis]
-	balancers *driver.Table[*balancer]
-	groups    *driver.Table[*group]
+	chassis      *driver.Table[*chassis]
+	balancers    *driver.Table[*balancer]
+	groups       *driver.Table[*group]
+	translations *driver.Table[*translation]
 
-	chassisByName       *driver.Index[*chassis]
-	balancersByName     *driver.Index[*balancer]
-	byChassis           *driver.Index[*binding]
-	workloadsByDatapath *driver.Index[*binding]
-	vipsByDatapath      *driver.Index[*binding]
-	localnetsByPhysnet  *driver.Index[*binding]
-	patchesByResident   *driver.Index[*binding]
+	chassisByName          *driver.Index[*chassis]
+	balancersByName        *driver.Index[*balancer]
+	byChassis              *driver.Index[*binding]
+	workloadsByDatapath    *driver.Index[*binding]
+	vipsByDatapath         *driver.Index[*binding]
+	localnetsByPhysnet     *driver.Index[*binding]
+	translationsByResident *driver.Index[*translation]
 }
 
 func newView(w *driver.Watch) driver.View {
 	v := &view{
-		topology:  newTopology(w),
-		chassis:   driver.NewTable[*chassis](w),
-		balancers: driver.NewTable[*balancer](w),
-		groups:    driver.NewTable[*group](w),
+		topology:     newTopology(w),
+		chassis:      driver.NewTable[*chassis](w),
+		balancers:    driver.NewTable[*balancer](w),
+		groups:       driver.NewTable[*group](w),
+		translations: driver.NewTable[*translation](w),
 	}
 	v.chassisByName = v.chassis.Index(func(c *chassis) string { return c.Name })
 	v.balancersByName = v.balancers.Index(func(b *balancer) string { return b.Name })
@@ -104,19 +105,14 @@ func newView(w *driver.Watch) driver.View {
 		return b.datapath
 	})
 	v.localnetsByPhysnet = v.bindings.Index(func(b *binding) string { return b.physnet })
-	v.patchesByResident = v.bindings.MultiIndex(func(b *binding) []string {
-		if b.patch == nil {
-			return nil
-		}
-		return slices.Collect(maps.Keys(b.patch.nat))
-	})
+	v.translationsByResident = v.translations.Index(func(t *translation) string { return t.resident })
 	return v
 }
 
 func (v *view) Add(c ovsdb.Change) {
 	switch r := c.Row.(type) {
 	case *bindingRow:
-		v.bindings.Put(parseBinding(r), c.Deleted)
+		v.putBinding(parseBinding(r), c.Deleted)
 	case *datapathRow:
 		v.datapaths.Put(parseDatapath(r), c.Deleted)
 	case *chassisRow:
@@ -126,4 +122,18 @@ func (v *view) Add(c ovsdb.Change) {
 	case *groupRow:
 		v.groups.Put(parseGroup(r), c.Deleted)
 	}
+}
+
+func (v *view) putBinding(b *binding, deleted bool) {
+	if old := v.bindings.Get(b.ID); old != nil {
+		for resident := range old.nat() {
+			if _, stays := b.nat()[resident]; deleted || !stays {
+				v.translations.Put(old.translation(resident), true)
+			}
+		}
+	}
+	for resident := range b.nat() {
+		v.translations.Put(b.translation(resident), deleted)
+	}
+	v.bindings.Put(b, deleted)
 }

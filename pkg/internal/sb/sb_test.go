@@ -67,6 +67,20 @@ func TestUpdatesForOthersDoNotWake(t *testing.T) {
 	}
 }
 
+// One row lists all the floating IPs of a router, whatever their chassis.
+func TestFloatingIPOfAnotherNodeDoesNotWake(t *testing.T) {
+	d := drivertest.Load(New(), elsewhere.With(tenantVM, nat("tenant-vm", "192.0.2.20")))
+	if _, err := d.Intent(drivertest.Here, hosts); err != nil {
+		t.Fatal(err)
+	}
+	if drivertest.Apply(d, ovsdb.Change{Row: nat("tenant-vm", "192.0.2.20", "another", "192.0.2.21")}) {
+		t.Error("another port's floating IP signalled")
+	}
+	if !drivertest.Apply(d, ovsdb.Change{Row: nat("another", "192.0.2.21")}) {
+		t.Error("the loss of a local floating IP did not signal")
+	}
+}
+
 func FuzzBadBindingSparesItsNeighbour(f *testing.F) {
 	f.Add("x", "", vmMAC+" 192.0.2.10", "")
 	f.Add("lrp-x", "patch", vmMAC+" 198.18.0.1/24", vmFIP.NATAddresses[0])

@@ -3,6 +3,7 @@ package drivertest
 
 import (
 	"fmt"
+	"maps"
 	"net/netip"
 	"reflect"
 	"slices"
@@ -44,11 +45,34 @@ func Edit[R any](row *R, edits ...func(*R)) *R {
 	return row
 }
 
+// asReceived drops the columns and keys that a driver has not asked for, as a Conn does.
+func asReceived(d driver.Driver, row ovsdb.Model) ovsdb.Model {
+	for _, table := range d.Database().Tables {
+		if !table.Streamed || reflect.TypeOf(table.Model) != reflect.TypeOf(row) {
+			continue
+		}
+		received := reflect.New(reflect.TypeOf(row).Elem())
+		received.Elem().Set(reflect.ValueOf(row).Elem())
+		for field, value := range received.Elem().Fields() {
+			column := field.Tag.Get("ovsdb")
+			if slices.Contains(table.Omit, column) {
+				value.SetZero()
+			} else if keys, narrowed := table.Keys[column]; narrowed {
+				pairs := maps.Clone(value.Interface().(map[string]string))
+				maps.DeleteFunc(pairs, func(key, _ string) bool { return !slices.Contains(keys, key) })
+				value.Set(reflect.ValueOf(pairs))
+			}
+		}
+		return received.Interface()
+	}
+	return row
+}
+
 // Load gives a driver a complete view, and takes the signal that follows.
 func Load(d driver.Driver, rows Rows) driver.Driver {
 	loader := d.Load()
 	for _, row := range rows {
-		loader.Add(ovsdb.Change{Row: row})
+		loader.Add(ovsdb.Change{Row: asReceived(d, row)})
 	}
 	loader.Commit()
 	<-d.Changed()
@@ -57,6 +81,10 @@ func Load(d driver.Driver, rows Rows) driver.Driver {
 
 // Apply gives a driver one transaction, and reports whether it signalled.
 func Apply(d driver.Driver, changes ...ovsdb.Change) bool {
+	changes = slices.Clone(changes)
+	for i := range changes {
+		changes[i].Row = asReceived(d, changes[i].Row)
+	}
 	d.Apply(changes)
 	select {
 	case <-d.Changed():
