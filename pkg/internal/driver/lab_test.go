@@ -216,7 +216,7 @@ func TestLocalSnapshotFollowsPortsButNotStatistics(t *testing.T) {
 		bridge, _ := s.Bridge("br-ex")
 		got := fmt.Sprint(s.Chassis, len(s.Skipped), " ", s.SBRemote, " ", s.NBRemote, " ", bridge)
 		want := fmt.Sprintf("{id host [{public br-ex 1}]} 1 unix:/sb unix:/nb "+
-			"{br-ex [OpenFlow10 OpenFlow13] [{br-ex internal  0} {eth0   0} {eth1   0} {patch patch back %d}]}", ofport)
+			"{br-ex [OpenFlow10 OpenFlow13] [{br-ex internal  0 0} {eth0   0 0} {eth1   0 0} {patch patch back 0 %d}]}", ofport)
 		if err != nil || got != want {
 			t.Errorf("snapshot = %s, %v\nwant %s", got, err, want)
 		}
