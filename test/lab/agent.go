@@ -27,6 +27,7 @@ type AgentSpec struct {
 	Config string   // More configuration. It starts in the section DEFAULT.
 	Flags  []string // Such as --dataplane=ovs.
 	Env    []string // More of our agent's environment, such as PATH=/some/tools.
+	Under  []string // A command that runs our agent, such as setpriv with its flags.
 	NoWait bool     // Do not wait, after each start, until the agent is ready.
 }
 
@@ -34,7 +35,7 @@ type AgentSpec struct {
 type Agent struct {
 	*Process
 	node *Node
-	env  []string
+	spec AgentSpec
 }
 
 // WriteAgentConfig writes the node's [AgentConfig]. Starting an agent does that too.
@@ -57,7 +58,7 @@ func (n *Node) WriteAgentConfig(spec AgentSpec) {
 func (n *Node) StartAgent(spec AgentSpec) *Agent {
 	n.t.Helper()
 	n.WriteAgentConfig(spec)
-	a := &Agent{Process: n.newProcess("ovn-bgp-agent", agentCommand(spec.Env, spec.Flags)), node: n, env: spec.Env}
+	a := &Agent{Process: n.newProcess("ovn-bgp-agent", spec.command(spec.Flags)), node: n, spec: spec}
 	a.logLines = 80
 	if !spec.NoWait {
 		a.ready = a.WaitReady
@@ -66,18 +67,18 @@ func (n *Node) StartAgent(spec AgentSpec) *Agent {
 	return a
 }
 
-func agentCommand(env, flags []string) []string {
-	argv := append([]string{"ovn-bgp-agent", "--config-file", AgentConfig}, flags...)
-	if len(env) == 0 {
+func (s AgentSpec) command(flags []string) []string {
+	argv := slices.Concat(s.Under, []string{"ovn-bgp-agent", "--config-file", AgentConfig}, flags)
+	if len(s.Env) == 0 {
 		return argv
 	}
-	return slices.Concat([]string{"env"}, env, argv)
+	return slices.Concat([]string{"env"}, s.Env, argv)
 }
 
 // RestartWith stops the agent, and starts it with other flags.
 func (a *Agent) RestartWith(flags ...string) {
 	a.node.t.Helper()
-	a.argv = agentCommand(a.env, flags)
+	a.argv = a.spec.command(flags)
 	a.Restart()
 }
 
