@@ -99,5 +99,5 @@ func (d *Dataplane) Observe(q state.Query) (state.Observed, error) {
 
 // Health reports on the parts that work between passes.
 func (d *Dataplane) Health() state.Health {
-	return state.Health{FastPath: d.fast.status(), FRR: d.frr.Status()}
+	return state.Health{FastPath: d.fast.status(), FRR: d.frr.Status(), NetlinkOverruns: d.kernel.Overruns()}
 }

@@ -2,23 +2,20 @@ package dataplane
 
 import (
 	"context"
-	"errors"
-	"fmt"
 
+	"ovn-bgp-agent/dataplane/internal/frr"
 	"ovn-bgp-agent/dataplane/internal/kernel"
 	"ovn-bgp-agent/dataplane/internal/ovs"
 	"ovn-bgp-agent/dataplane/state"
 )
 
-// Plan returns the writes to the kernel, rt_tables and Open vSwitch that Apply
-// would make if all of them succeeded, in their order. It writes nothing.
-//
-// The error names what could not be read and what Apply would refuse to write.
-// The changes then cover the rest.
-func (d *Dataplane) Plan(ctx context.Context, want *state.State) ([]state.Change, error) {
+// Plan returns the writes to the kernel, rt_tables, Open vSwitch and FRR that
+// Apply would make if all of them succeeded, in their order. It writes nothing.
+// The faults are what could not be read, and what Apply would refuse to write.
+func (d *Dataplane) Plan(ctx context.Context, want *state.State) (state.Result, error) {
 	plan, err := d.kernel.Plan(want)
 	if err != nil {
-		return nil, err
+		return state.Result{}, err
 	}
 	var r dryRun
 	layout, ports, err := readPorts(ctx, want)
@@ -41,24 +38,24 @@ func (d *Dataplane) Plan(ctx context.Context, want *state.State) ([]state.Change
 	}
 	r.ports(ports.Remove)
 	r.kernel(plan.Release)
-	return r.changes, errors.Join(r.errs...)
+	lines, err := frr.Plan(ctx, want.FRR)
+	r.Changes = append(r.Changes, lines...)
+	r.note("FRR", err)
+	return r.Result, nil
 }
 
 // dryRun collects the result of Plan.
-type dryRun struct {
-	changes []state.Change
-	errs    []error
-}
+type dryRun struct{ state.Result }
 
 func (r *dryRun) note(object string, err error) {
 	if err != nil {
-		r.errs = append(r.errs, fmt.Errorf("%s: %w", object, err))
+		r.Faults = append(r.Faults, state.Fault{Object: object, Cause: err.Error()})
 	}
 }
 
 func (r *dryRun) add(change state.Change, refused error) {
 	if r.note(change.Object, refused); refused == nil {
-		r.changes = append(r.changes, change)
+		r.Changes = append(r.Changes, change)
 	}
 }
 
@@ -76,6 +73,6 @@ func (r *dryRun) ports(steps []ovs.Step) {
 
 func (r *dryRun) flows(ctx context.Context, want ovs.Want) {
 	changes, err := ovs.Plan(ctx, want)
-	r.changes = append(r.changes, changes...)
+	r.Changes = append(r.Changes, changes...)
 	r.note("flows of "+string(want.Bridge), err)
 }

@@ -16,7 +16,7 @@ const askTimeout = 2 * time.Minute
 
 // question is a subcommand that asks the running agent.
 type question[T any] struct {
-	ask  func(ctx context.Context, client status.Client, args []string) (T, error)
+	ask  func(ctx context.Context, client status.Client) (T, error)
 	text func(io.Writer, T) error
 	// good decides the exit status. Without it, any answer is a success.
 	good func(T) bool
@@ -26,10 +26,10 @@ func (q question[T]) attach(cmd *cobra.Command) *cobra.Command {
 	var client status.Client
 	cmd.Flags().StringVar(&client.Socket, "socket", config.DefaultStatusSocket, "`path` of the agent's status_socket")
 	show := addOutput(cmd, q.text, q.good)
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		ctx, cancel := context.WithTimeout(cmd.Context(), askTimeout)
 		defer cancel()
-		answer, err := q.ask(ctx, client, args)
+		answer, err := q.ask(ctx, client)
 		if errors.Is(err, status.ErrNotRunning) {
 			complain(err)
 			return exitNotRunning

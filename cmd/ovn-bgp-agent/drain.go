@@ -38,7 +38,7 @@ The exit status is 0 once that is done, 1 if a write failed, and 3 if no agent i
 
 func drainQuestion(drained bool) question[status.Status] {
 	return question[status.Status]{
-		ask: func(ctx context.Context, c status.Client, _ []string) (status.Status, error) {
+		ask: func(ctx context.Context, c status.Client) (status.Status, error) {
 			return c.SetDrained(ctx, drained)
 		},
 		text: printDrain,

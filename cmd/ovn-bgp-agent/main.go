@@ -70,7 +70,10 @@ configuration. SIGTERM stops the agent and leaves routes and wiring in place.`,
 		RunE:          func(cmd *cobra.Command, _ []string) error { return run(cmd.Context(), &sources) },
 	}
 	sources.AddFlags(root.Flags())
-	root.AddCommand(newStatusCommand(), newDrainCommand(), newUndrainCommand(), newManCommand(), &cobra.Command{
+	cobra.EnableCommandSorting = false
+	root.AddCommand(newStatusCommand(), newExplainCommand(), newPlanCommand(), newCheckCommand())
+	root.AddCommand(newDrainCommand(), newUndrainCommand(), newCleanupCommand(), newManCommand())
+	root.AddCommand(&cobra.Command{
 		Use:   "version",
 		Short: "Print the version",
 		Args:  cobra.NoArgs,

@@ -43,6 +43,15 @@ func newTable(w io.Writer) table { return table{tabwriter.NewWriter(w, 0, 0, 2, 
 
 func (t table) row(format string, args ...any) { fmt.Fprintf(t, format+"\n", args...) }
 
+func (t table) changes(changes []state.Change) {
+	if len(changes) > 0 {
+		t.row("\nCHANGE\tOBJECT")
+	}
+	for _, c := range changes {
+		t.row("%s\t%s", c.Op, c.Object)
+	}
+}
+
 func (t table) faults(faults []state.Fault) {
 	if len(faults) > 0 {
 		t.row("\nFAULT\tCAUSE")

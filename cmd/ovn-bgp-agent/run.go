@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"os"
 	"os/signal"
@@ -24,9 +23,7 @@ func run(ctx context.Context, sources *config.Sources) error {
 
 	cfg, warnings, err := sources.Load()
 	if err != nil {
-		for _, w := range warnings {
-			fmt.Fprintln(os.Stderr, "ovn-bgp-agent: warning:", w)
-		}
+		printWarnings(warnings)
 		return err
 	}
 	logs, err := logging.New(cfg.Logging)

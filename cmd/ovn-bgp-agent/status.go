@@ -28,7 +28,7 @@ The exit status is 0 if it is ready, 1 if it is not, and 3 if none is running.`,
 	}
 	all := cmd.Flags().Bool("all", false, "list every exposed prefix, however many there are")
 	return question[status.Status]{
-		ask:  func(ctx context.Context, c status.Client, _ []string) (status.Status, error) { return c.Status(ctx) },
+		ask:  func(ctx context.Context, c status.Client) (status.Status, error) { return c.Status(ctx) },
 		text: func(w io.Writer, s status.Status) error { return printStatus(w, s, *all) },
 		good: func(s status.Status) bool { return s.Ready },
 	}.attach(cmd)

@@ -85,6 +85,8 @@ type Settings struct {
 type Health struct {
 	FastPath FastPathStatus `json:"fast_path"`
 	FRR      FRRStatus      `json:"frr"`
+	// NetlinkOverruns counts the times that the kernel dropped notifications.
+	NetlinkOverruns uint64 `json:"netlink_overruns"`
 }
 
 // FRRStatus is what the last look at FRR found.

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"net"
 	"net/http"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"sync"
@@ -57,6 +58,13 @@ func (a *Agent) commands() http.Handler {
 	mux.Handle("GET /v1/status", answer(func(*http.Request) (status.Status, error) { return a.status(), nil }))
 	mux.Handle("POST /v1/drain", answer(func(r *http.Request) (status.Status, error) { return a.setDrained(r.Context(), true) }))
 	mux.Handle("POST /v1/undrain", answer(func(r *http.Request) (status.Status, error) { return a.setDrained(r.Context(), false) }))
+	mux.Handle("GET /v1/explain/{ip}", answer(func(r *http.Request) (x status.Explanation, err error) {
+		ip, err := netip.ParseAddr(r.PathValue("ip"))
+		if err == nil {
+			err = a.inLoop(r.Context(), func() { x = a.explain(r.Context(), ip.Unmap().WithZone("")) })
+		}
+		return x, err
+	}))
 	return mux
 }
 

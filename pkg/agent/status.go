@@ -99,6 +99,8 @@ func (r report) status() status.Status {
 		Faults:    r.faults,
 		Passes:    r.passes,
 		Writes:    r.writes + r.health.FRR.Writes,
+
+		NetlinkOverruns: r.health.NetlinkOverruns,
 	}
 }
 
@@ -135,10 +137,15 @@ func (r report) dataplane() status.Dataplane {
 	if !r.cfg.HasFastPath() {
 		d.Reason = "this driver and method have no fast path"
 	}
-	if r.rules > manyRules && d.RuleScope == state.ScopeAddress {
-		d.Advice = fmt.Sprintf("the classic path, which is also the fallback, walks %d rules for each packet; rule_scope = bridge avoids that", r.rules)
-	}
+	d.Advice = ruleAdvice(r.rules, d.RuleScope)
 	return d
+}
+
+func ruleAdvice(rules int, scope state.RuleScope) string {
+	if rules <= manyRules || scope != state.ScopeAddress {
+		return ""
+	}
+	return fmt.Sprintf("the classic path, which is also the fallback, walks %d rules for each packet; rule_scope = bridge avoids that", rules)
 }
 
 func (r report) notConverged(exposed []status.Exposed) []string {

@@ -8,6 +8,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/netip"
 	"strings"
 	"syscall"
 )
@@ -25,6 +26,13 @@ func (c Client) Status(ctx context.Context) (Status, error) {
 	var s Status
 	err := c.call(ctx, http.MethodGet, "/v1/status", &s)
 	return s, err
+}
+
+// Explain says why an address is or is not announced.
+func (c Client) Explain(ctx context.Context, ip netip.Addr) (Explanation, error) {
+	var x Explanation
+	err := c.call(ctx, http.MethodGet, "/v1/explain/"+ip.Unmap().WithZone("").String(), &x)
+	return x, err
 }
 
 // SetDrained withdraws the node's announcements, or makes them again. It returns

@@ -38,6 +38,9 @@ type Status struct {
 	// the changes that they made to the kernel, OVS and FRR.
 	Passes uint64 `json:"passes"`
 	Writes uint64 `json:"writes"`
+	// NetlinkOverruns counts the times that the kernel dropped notifications,
+	// and had to be read again.
+	NetlinkOverruns uint64 `json:"netlink_overruns"`
 }
 
 // Database is a connection to an OVSDB server.

@@ -107,6 +107,9 @@ var metrics = []metric{
 	define("writes_total", "", "Changes made to the kernel, OVS and FRR.", func(s *status.Status, e emit) {
 		e(float64(s.Writes))
 	}),
+	define("netlink_overruns_total", "", "Times that notifications were lost, and the kernel was read again.", func(s *status.Status, e emit) {
+		e(float64(s.NetlinkOverruns))
+	}),
 }
 
 // collector derives all samples of a scrape from one status.

@@ -132,6 +132,26 @@ func (s *service) Apply(want *state.State, result *state.Result) error {
 	return s.exclusively(func() (err error) { *result, err = s.host.Apply(s.ctx, want); return err })
 }
 
+func (s *service) Plan(want *state.State, result *state.Result) error {
+	return s.exclusively(func() (err error) { *result, err = s.host.Plan(s.ctx, want); return err })
+}
+
+func (s *service) Check(trial state.Trial, findings *[]state.Finding) error {
+	return s.exclusively(func() (err error) { *findings, err = s.host.Check(s.ctx, trial); return err })
+}
+
+func (s *service) Trace(q state.TraceQuery, trace *state.Trace) error {
+	return s.exclusively(func() (err error) { *trace, err = s.host.Trace(s.ctx, q); return err })
+}
+
+func (s *service) Retire(base *state.State, result *state.Result) error {
+	return s.exclusively(func() (err error) { *result, err = s.host.Retire(s.ctx, base); return err })
+}
+
+func (s *service) PrepareRollback(_ none, result *state.Result) error {
+	return s.exclusively(func() (err error) { *result, err = s.host.PrepareRollback(); return err })
+}
+
 func (s *service) SetDrained(drained bool, _ *none) error {
 	return s.exclusively(func() error { return s.host.SetDrained(drained) })
 }

@@ -22,7 +22,12 @@ type Host interface {
 	Reread()
 	Observe(state.Query) (state.Observed, error)
 	Apply(context.Context, *state.State) (state.Result, error)
+	Plan(context.Context, *state.State) (state.Result, error)
+	Check(context.Context, state.Trial) ([]state.Finding, error)
+	Trace(context.Context, state.TraceQuery) (state.Trace, error)
 	SetDrained(bool) error
+	Retire(context.Context, *state.State) (state.Result, error)
+	PrepareRollback() (state.Result, error)
 	Health() state.Health
 	Changed() <-chan struct{}
 	Close()

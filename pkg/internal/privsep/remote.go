@@ -129,6 +129,26 @@ func (r *remote) Apply(ctx context.Context, want *state.State) (state.Result, er
 	return ask[state.Result](ctx, r, "Apply", want)
 }
 
+func (r *remote) Plan(ctx context.Context, want *state.State) (state.Result, error) {
+	return ask[state.Result](ctx, r, "Plan", want)
+}
+
+func (r *remote) Check(ctx context.Context, trial state.Trial) ([]state.Finding, error) {
+	return ask[[]state.Finding](ctx, r, "Check", trial)
+}
+
+func (r *remote) Trace(ctx context.Context, q state.TraceQuery) (state.Trace, error) {
+	return ask[state.Trace](ctx, r, "Trace", q)
+}
+
+func (r *remote) Retire(ctx context.Context, base *state.State) (state.Result, error) {
+	return ask[state.Result](ctx, r, "Retire", base)
+}
+
+func (r *remote) PrepareRollback() (state.Result, error) {
+	return ask[state.Result](context.Background(), r, "PrepareRollback", none{})
+}
+
 func (r *remote) SetDrained(drained bool) error {
 	_, err := ask[none](context.Background(), r, "SetDrained", drained)
 	return err

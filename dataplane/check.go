@@ -1,0 +1,149 @@
+package dataplane
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"strings"
+
+	"ovn-bgp-agent/dataplane/internal/fastpath"
+	"ovn-bgp-agent/dataplane/internal/frr"
+	"ovn-bgp-agent/dataplane/internal/kernel"
+	"ovn-bgp-agent/dataplane/internal/ovs"
+	"ovn-bgp-agent/dataplane/state"
+)
+
+// Check says what would keep the host from carrying out a State. It changes
+// nothing, and needs no Configure.
+func (d *Dataplane) Check(ctx context.Context, t state.Trial) ([]state.Finding, error) {
+	c := checker{Dataplane: d, want: &t.State}
+	if err := c.devices(); err != nil {
+		return nil, err
+	}
+	c.forwarding()
+	c.flows(ctx)
+	c.bgpd(ctx)
+	c.fastPath(t.Settings)
+	return c.findings, nil
+}
+
+type checker struct {
+	*Dataplane
+	want     *state.State
+	findings []state.Finding
+}
+
+func (c *checker) add(subject string, level state.Level, detail, remedy string) {
+	c.findings = append(c.findings, state.Finding{Subject: subject, Level: level, Detail: detail, Remedy: remedy})
+}
+
+// devices probes the kinds of device that a run would have to create.
+func (c *checker) devices() error {
+	plan, err := c.kernel.Plan(c.want)
+	if err != nil {
+		return err
+	}
+	probed, well := map[state.LinkKind]bool{}, true
+	for _, step := range plan.Links {
+		l, isLink := step.Object.(state.Link)
+		if !isLink || step.Op != state.Add || probed[l.Kind] {
+			continue
+		}
+		if probed[l.Kind] = true; !c.kernel.Supports(l.Kind) {
+			well = false
+			remedy := "install the kernel's extra modules"
+			if l.Name == c.want.FRR.Leak.VRF || l.Name == c.want.Claims.Announcer {
+				remedy += ", or set bgp_speaker = gobgp, which needs no such device"
+			}
+			c.add("kernel", state.Failure, fmt.Sprintf("it has no %s devices, and %s must be one", l.Kind, l.Name), remedy)
+		}
+	}
+	if well {
+		c.add("kernel", state.OK, "it has every kind of device that is needed", "")
+	}
+	return nil
+}
+
+func (c *checker) forwarding() {
+	if !c.want.Claims.Underlay && len(c.want.Routes) == 0 {
+		return
+	}
+	used := map[state.Family]bool{state.IPv4: true}
+	for _, a := range c.want.Announcements {
+		used[state.FamilyOf(a.Prefix.Addr())] = true
+	}
+	for _, f := range []state.Family{state.IPv4, state.IPv6} {
+		name := fmt.Sprintf("net.%s.conf.all.forwarding", f)
+		remedy := fmt.Sprintf("run sysctl -w %s=1, and keep it in /etc/sysctl.d", name)
+		switch on, err := kernel.Forwards(f); {
+		case on:
+			c.add("forwarding", state.OK, name+" is on", "")
+		case errors.Is(err, fs.ErrNotExist) && !used[f]:
+		case err != nil:
+			c.add("forwarding", state.Failure, err.Error(), remedy)
+		case used[f]:
+			c.add("forwarding", state.Failure, name+" is off, so no VM is reachable", remedy)
+		default:
+			c.add("forwarding", state.Warning, name+" is off, and will be needed for the first such address", remedy)
+		}
+	}
+}
+
+func (c *checker) flows(ctx context.Context) {
+	for _, b := range c.want.Bridges {
+		subject := "bridge " + string(b.Name)
+		if _, err := ovs.Plan(ctx, bridgeWant(c.want, b.Name)); err != nil {
+			c.add(subject, state.Failure, err.Error(), "install ovs-ofctl, start ovs-vswitchd, and give the agent /run/openvswitch")
+		} else {
+			c.add(subject, state.OK, "ovs-ofctl reads its flows", "")
+		}
+	}
+}
+
+func (c *checker) bgpd(ctx context.Context) {
+	if c.want.FRR.AS == 0 {
+		return
+	}
+	if _, err := frr.Plan(ctx, c.want.FRR); err != nil {
+		c.add("FRR", state.Failure, err.Error(),
+			fmt.Sprintf("run bgpd with \"router bgp %d\", as bgp_AS says, and give the agent vtysh and /run/frr", c.want.FRR.AS))
+		return
+	}
+	c.add("FRR", state.OK, fmt.Sprintf("bgpd answers, and runs AS %d", c.want.FRR.AS), "")
+}
+
+func (c *checker) fastPath(s state.Settings) {
+	if s.Mode == state.ModeOVS {
+		c.add(state.SubjectFastPath, state.OK, "it is not used with these settings", "")
+		return
+	}
+	level := state.Warning
+	if s.Mode == state.ModeEBPF {
+		level = state.Failure
+	}
+	opts := fastpath.Options{Uplinks: s.Uplinks, BypassFirewall: s.BypassFirewall, Log: c.log, Changed: func() {}}
+	loaded, err := fastpath.Load(opts)
+	if err == nil {
+		err = loaded.Close()
+	}
+	var blockers []string
+	if err == nil {
+		blockers, err = fastpath.Blockers(opts, c.want.FastPath)
+	}
+	if err != nil {
+		c.add(state.SubjectFastPath, level, "it does not load: "+err.Error(),
+			"use Linux 6.1 or later and grant CAP_BPF and CAP_PERFMON, or set dataplane = ovs")
+		return
+	}
+	for _, blocker := range blockers {
+		detail, remedy, found := strings.Cut(blocker, "; ")
+		if !found {
+			remedy = "mend that, or set dataplane = ovs"
+		}
+		c.add(state.SubjectFastPath, level, "it would stand down: "+detail, remedy)
+	}
+	if len(blockers) == 0 {
+		c.add(state.SubjectFastPath, state.OK, "it loads, and nothing on the host keeps it down", "")
+	}
+}
