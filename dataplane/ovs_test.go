@@ -53,17 +53,17 @@ func (r switchRig) converge(want *state.State) []state.Change {
 	defer d.Close()
 	before := r.listing()
 	planned, planErr := d.Plan(r.t.Context(), want)
-	if diff := cmp.Diff(before, r.listing()); diff != "" || planErr != nil {
-		r.t.Fatalf("Plan: error %v, and it changed:\n%s", planErr, diff)
+	if diff := cmp.Diff(before, r.listing()); diff != "" || planErr != nil || len(planned.Faults) > 0 {
+		r.t.Fatalf("Plan: error %v, faults %v, and it changed:\n%s", planErr, planned.Faults, diff)
 	}
 	result, err := d.Apply(r.t.Context(), want)
 	if err != nil || len(result.Faults) > 0 {
 		r.t.Fatalf("Apply: %v, %v", result.Faults, err)
 	}
-	if diff := cmp.Diff(planned, result.Changes); diff != "" {
+	if diff := cmp.Diff(planned.Changes, result.Changes); diff != "" {
 		r.t.Errorf("-planned +applied:\n%s", diff)
 	}
-	if left, err := d.Plan(r.t.Context(), want); len(left) > 0 || err != nil {
+	if left, err := d.Plan(r.t.Context(), want); len(left.Changes)+len(left.Faults) > 0 || err != nil {
 		r.t.Errorf("left to do: %v, %v\n%s", left, err, r.listing())
 	}
 	return result.Changes
