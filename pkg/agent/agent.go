@@ -153,7 +153,7 @@ func (a *Agent) openDatabases() error {
 	if err != nil {
 		return fmt.Errorf("read the host name: %w", err)
 	}
-	a.vswitch, a.driver = vswitch.New(hostname), newDriver(a.cfg.Driver)
+	a.vswitch, a.driver = vswitch.New(hostname), newDriver(a.cfg)
 	a.local = &connection{store: a.vswitch, log: a.log, changed: a.poke}
 	a.ovn = &connection{store: a.driver, log: a.log, changed: a.poke}
 	return a.local.use(localOptions(a.cfg))

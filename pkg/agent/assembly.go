@@ -18,9 +18,14 @@ import (
 
 // This file turns the configuration into the agent's parts and their settings.
 
-func newDriver(name config.Driver) driver.Driver {
-	switch name {
+func newDriver(cfg config.Config) driver.Driver {
+	switch cfg.Driver {
+	case config.DriverEVPN:
+		return sb.NewEVPN()
 	case config.DriverNB:
+		if cfg.Method == config.MethodVRF {
+			return nb.NewEVPN()
+		}
 		return nb.New()
 	case config.DriverStretchedL2:
 		return sb.NewStretched()
@@ -40,7 +45,13 @@ func newWiring(cfg config.Config, first bool) wiring.Wiring {
 		RouterID:   cfg.BGP.RouterID,
 		ClearTable: cfg.BGP.ClearVRFRoutes && first,
 	}
-	if cfg.Driver == config.DriverStretchedL2 {
+	tunnels := wiring.Tunnels{LocalIP: cfg.EVPN.LocalIP, NIC: cfg.EVPN.NIC, Port: cfg.EVPN.Port, RouterID: cfg.BGP.RouterID}
+	switch {
+	case cfg.Driver == config.DriverEVPN:
+		return wiring.EVPNRouters{Tunnels: tunnels}
+	case cfg.Method == config.MethodVRF:
+		return wiring.EVPNNetworks{Tunnels: tunnels, AS: cfg.BGP.AS, KeepVRFs: !cfg.EVPN.DeleteVRF}
+	case cfg.Driver == config.DriverStretchedL2:
 		return wiring.AnnounceOnly{Announcer: announcer, Connected: cfg.Tenants.AdvertiseSubnets}
 	}
 	return wiring.Underlay{Announcer: announcer, Scope: cfg.Dataplane.RuleScope, Subnets: cfg.Tenants.AdvertiseSubnets}

@@ -60,6 +60,10 @@ var rules = index(
 		}
 		return nil
 	}),
+	ruleFor(func(v state.VNI) error {
+		_, err := state.ParseVNI(v.String())
+		return err
+	}),
 	ruleFor(func(d time.Duration) error {
 		if d < 0 {
 			return fmt.Errorf("%s is negative", d)
@@ -70,8 +74,8 @@ var rules = index(
 	oneOf(state.ModeAuto, state.ModeEBPF, state.ModeOVS),
 	oneOf(state.ScopeAddress, state.ScopeBridge),
 	oneOf(state.ByAddress, state.ByRoute, state.BySpeaker),
-	oneOf(state.KindVRF, state.KindDummy, state.KindVLAN),
-	oneOf(state.ProxyARP, state.ProxyNDP),
+	oneOf(state.KindVRF, state.KindDummy, state.KindVLAN, state.KindBridge, state.KindVXLAN, state.KindVeth, state.KindOVS),
+	oneOf(state.ProxyARP, state.ProxyNDP, state.Forward4, state.Forward6),
 )
 
 func index(list ...rule) map[reflect.Type]rule {
