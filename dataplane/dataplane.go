@@ -11,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"ovn-bgp-agent/dataplane/internal/fabric"
 	"ovn-bgp-agent/dataplane/internal/frr"
 	"ovn-bgp-agent/dataplane/internal/kernel"
 	"ovn-bgp-agent/dataplane/internal/ovs"
@@ -28,6 +29,7 @@ type Dataplane struct {
 	ovs    *ovs.Switch
 	frr    *frr.Keeper
 	fast   *fastPath
+	fabric *fabric.Fabric
 
 	frrInterval time.Duration
 	// announced holds what the last complete pass announced; nil before it.
@@ -44,6 +46,7 @@ func Open(log *slog.Logger) (*Dataplane, error) {
 	d.ovs = ovs.New(d.markChanged)
 	d.frr = frr.New(log.With("module", "frr"), d.markChanged)
 	d.fast = &fastPath{log: log.With("module", "fastpath"), changed: d.markChanged}
+	d.fabric = fabric.New(d.markChanged)
 
 	ctx, cancel := context.WithCancel(context.Background())
 	var wg sync.WaitGroup
@@ -58,6 +61,7 @@ func Open(log *slog.Logger) (*Dataplane, error) {
 func (d *Dataplane) Close() {
 	d.stop()
 	d.fast.unload()
+	d.fabric.Close()
 	d.ovs.Close()
 	d.kernel.Close()
 }
@@ -86,6 +90,7 @@ func (d *Dataplane) Configure(s state.Settings) error {
 func (d *Dataplane) Reread() {
 	d.kernel.Forget()
 	d.ovs.Reread()
+	d.fabric.Forget()
 }
 
 // Observe tells a wiring what it needs to know. It writes nothing.

@@ -23,6 +23,9 @@ func (d *Dataplane) Retire(ctx context.Context, base *state.State) (state.Result
 	if len(wiring.Faults) > 0 {
 		return p.result, nil // The names and devices are how another try finds the rest.
 	}
+	learned, err := d.Fabric(state.Fabric{})
+	p.record("learned routes")(learned.Changes, err)
+	p.result.Faults = append(p.result.Faults, learned.Faults...)
 	p.record("FRR")(frr.Retire(ctx, base.FRR))
 	for _, l := range slices.Backward(base.Links) {
 		switch step, exists, err := d.kernel.PlanRemoval(l.Name); {

@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"ovn-bgp-agent/dataplane/state"
-	"ovn-bgp-agent/pkg/internal/speaker"
 	"ovn-bgp-agent/pkg/status"
 )
 
@@ -55,9 +54,9 @@ func (a *Agent) explain(ctx context.Context, ip netip.Addr) status.Explanation {
 
 func (a *Agent) spokenTo(prefix netip.Prefix) []state.PeerTrace {
 	var peers []state.PeerTrace
-	spoken := slices.ContainsFunc(a.memory.spoken, func(r speaker.Route) bool { return r.Prefix == prefix })
+	sent := a.speaker.SentTo(prefix)
 	for _, p := range a.speaker.Peers() {
-		peers = append(peers, state.PeerTrace{Name: p.Name, State: p.State, Sent: spoken && p.Established})
+		peers = append(peers, state.PeerTrace{Name: p.Name, State: p.State, Sent: slices.Contains(sent, p.Name)})
 	}
 	return peers
 }

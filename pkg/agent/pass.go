@@ -79,6 +79,7 @@ func (a *Agent) pass(ctx context.Context) *outcome {
 		incomplete = err.Error()
 	}
 	out := a.newOutcome(incomplete)
+	defer a.learn(out)
 	m := &a.memory
 	out.rowFaults(m.local.Skipped)
 	out.rowFaults(m.intent.Faults)

@@ -23,7 +23,7 @@ const (
 	agentPath   = "/usr/local/bin/ovn-bgp-agent"
 	sudoersLine = "nobody ALL = (root) NOPASSWD: " + agentPath + " helper"
 	// keptCapabilities is all that the privileged side may hold.
-	keptCapabilities uint64 = 1<<unix.CAP_NET_ADMIN | 1<<unix.CAP_BPF | 1<<unix.CAP_PERFMON | 1<<unix.CAP_DAC_OVERRIDE
+	keptCapabilities uint64 = 1<<unix.CAP_NET_ADMIN | 1<<unix.CAP_BPF | 1<<unix.CAP_PERFMON | 1<<unix.CAP_DAC_OVERRIDE | 1<<unix.CAP_NET_RAW
 )
 
 var asNobody = []string{"setpriv", "--reuid=nobody", "--regid=nogroup", "--clear-groups"}
@@ -76,7 +76,7 @@ func TestAgentKeepsOnlyTheCapabilitiesThatItNeeds(t *testing.T) {
 	}
 	s.agent.Stop()
 
-	const granted = "+net_admin,+bpf,+perfmon,+dac_override,+sys_ptrace"
+	const granted = "+net_admin,+bpf,+perfmon,+dac_override,+net_raw,+sys_ptrace"
 	s.admitNobody()
 	s.start(lab.AgentSpec{
 		Config: "fastpath_bypass_firewall = true\n", // On some kernels, only root can tell that there is no firewall.

@@ -48,8 +48,12 @@ func (n *Node) WriteAgentConfig(spec AgentSpec) {
 	}
 	fmt.Fprintln(&b, spec.Config)
 	if n.FRR == nil {
-		fmt.Fprintf(&b, "[peer:leaf4]\naddress = %v\nremote_as = %d\n", n.LeafIPv4, LeafAS)
-		fmt.Fprintf(&b, "[peer:leaf6]\naddress = %v\nremote_as = %d\n", n.LeafIPv6, LeafAS)
+		imports := "import_prefixes = none\n"
+		if n.spec.LearnDefaults {
+			imports = ""
+		}
+		fmt.Fprintf(&b, "[peer:leaf4]\naddress = %v\nremote_as = %d\n%s", n.LeafIPv4, LeafAS, imports)
+		fmt.Fprintf(&b, "[peer:leaf6]\naddress = %v\nremote_as = %d\n%s", n.LeafIPv6, LeafAS, imports)
 	}
 	n.WriteFile(AgentConfig, b.String())
 }

@@ -152,6 +152,10 @@ func (s *service) PrepareRollback(_ none, result *state.Result) error {
 	return s.exclusively(func() (err error) { *result, err = s.host.PrepareRollback(); return err })
 }
 
+func (s *service) Fabric(want state.Fabric, result *state.FabricResult) error {
+	return s.exclusively(func() (err error) { *result, err = s.host.Fabric(want); return err })
+}
+
 func (s *service) SetDrained(drained bool, _ *none) error {
 	return s.exclusively(func() error { return s.host.SetDrained(drained) })
 }

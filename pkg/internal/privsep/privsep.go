@@ -25,6 +25,7 @@ type Host interface {
 	Plan(context.Context, *state.State) (state.Result, error)
 	Check(context.Context, state.Trial) ([]state.Finding, error)
 	Trace(context.Context, state.TraceQuery) (state.Trace, error)
+	Fabric(state.Fabric) (state.FabricResult, error)
 	SetDrained(bool) error
 	Retire(context.Context, *state.State) (state.Result, error)
 	PrepareRollback() (state.Result, error)

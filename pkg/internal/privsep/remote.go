@@ -149,6 +149,10 @@ func (r *remote) PrepareRollback() (state.Result, error) {
 	return ask[state.Result](context.Background(), r, "PrepareRollback", none{})
 }
 
+func (r *remote) Fabric(want state.Fabric) (state.FabricResult, error) {
+	return ask[state.FabricResult](context.Background(), r, "Fabric", want)
+}
+
 func (r *remote) SetDrained(drained bool) error {
 	_, err := ask[none](context.Background(), r, "SetDrained", drained)
 	return err

@@ -1,0 +1,325 @@
+//go:build lab
+
+package e2e
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+
+	"ovn-bgp-agent/dataplane/state"
+	"ovn-bgp-agent/pkg/status"
+	"ovn-bgp-agent/test/lab"
+)
+
+const (
+	birdUplink   = "eth2"
+	leafPassword = "open$esame"
+	// Both leaves offer this besides the default routes.
+	leafExtra = "198.51.100.128/25"
+)
+
+// twoLeaves is a node with no FRR and no static route, between the cloud's FRR
+// leaf and one that runs BIRD. One session is numbered and the other is not.
+//
+//	client ── FRR ─── eth0 ┐
+//	           │           node ── VM
+//	far ───── BIRD ── eth2 ┘
+type twoLeaves struct {
+	*site
+	leavesSpec
+	birdHost, far *lab.Host
+	bird, speaker *lab.Process
+}
+
+type leavesSpec struct {
+	nodeAS         int
+	unnumberedBIRD bool
+}
+
+func newTwoLeaves(t *testing.T, spec leavesSpec) *twoLeaves {
+	t.Parallel()
+	f := &twoLeaves{site: newSite(t, lab.CloudSpec{Nodes: []lab.NodeSpec{{LearnDefaults: true}}}), leavesSpec: spec}
+	f.birdHost, f.far = f.Host("bird"), f.Host("far")
+	f.birdHost.EnableForwarding()
+	lab.Link(f.node.Host, birdUplink, f.birdHost, "node")
+	lab.Link(f.Leaf.Host, "bird", f.birdHost, "frr")
+	lab.Link(f.far, "eth0", f.birdHost, "far")
+	f.Leaf.AddAddress("bird", "198.19.1.1/24", "2001:db8:f1::1/64")
+	f.birdHost.AddAddress("frr", "198.19.1.2/24", "2001:db8:f1::2/64")
+	f.birdHost.AddAddress("far", "198.19.2.1/24", "2001:db8:f2::1/64")
+	f.far.AddAddress("eth0", "198.19.2.2/24", "2001:db8:f2::2/64")
+	f.far.AddDefaultRoute("eth0", "198.19.2.1", "2001:db8:f2::1")
+	// The leaves reach each other's client, but the VM only by BGP.
+	f.Leaf.Sh("ip route add 198.19.2.0/24 via 198.19.1.2; ip route add 2001:db8:f2::/64 via 2001:db8:f1::2")
+	f.birdHost.Sh("ip route add %s via 198.19.1.1; ip route add %s via 2001:db8:f1::1", lab.ClientIPv4, lab.ClientIPv6)
+	if spec.unnumberedBIRD {
+		f.node.AddAddress(birdUplink, "fe80::2/64")
+	} else {
+		f.node.AddAddress(birdUplink, "198.19.3.2/24", "2001:db8:f3::2/64")
+		f.birdHost.AddAddress("node", "198.19.3.1/24", "2001:db8:f3::1/64")
+		f.node.Run("ip", "address", "flush", "dev", lab.Uplink, "scope", "global")
+		f.Leaf.Run("ip", "address", "flush", "dev", f.node.LeafDevice, "scope", "global")
+	}
+	f.configureFRR()
+	f.writeBIRDConfig("all")
+	// With -R, BIRD keeps the kernel's routes whenever it is started again.
+	f.bird = f.birdHost.Start("bird", "-f", "-R", "-c", "/run/bird.conf", "-s", "/run/bird.ctl")
+	f.writeConfig("")
+	f.speaker = f.node.Start("ovn-bgp-agent", "--config-file", lab.AgentConfig)
+	return f
+}
+
+func (f *twoLeaves) configureFRR() {
+	neighbour, kind := f.node.LeafDevice, "interface "
+	if f.unnumberedBIRD {
+		neighbour, kind = f.node.IPv6.String(), ""
+	}
+	f.Leaf.WriteFile("/run/leaf.conf", fmt.Sprintf(`no router bgp
+router bgp %[1]d
+ bgp router-id 203.0.113.1
+ no bgp ebgp-requires-policy
+ no bgp network import-check
+ coalesce-time 0
+ neighbor %[2]s %[3]sremote-as %[4]d
+ neighbor %[2]s password %[5]s
+ neighbor %[2]s ttl-security hops 1
+ address-family ipv4 unicast
+  network %[6]s
+  neighbor %[2]s default-originate
+ exit-address-family
+ address-family ipv6 unicast
+  neighbor %[2]s activate
+  neighbor %[2]s default-originate
+`, lab.LeafAS, neighbour, kind, f.nodeAS, leafPassword, leafExtra))
+	f.Leaf.Run("vtysh", "-f", "/run/leaf.conf")
+}
+
+// writeBIRDConfig takes what BIRD exports: "all" or "none".
+func (f *twoLeaves) writeBIRDConfig(export string) {
+	neighbour, extended, radv := "198.19.3.2", "off", ""
+	if f.unnumberedBIRD {
+		neighbour, extended, radv = "fe80::2%node", "on", `protocol radv { interface "node" { default lifetime 0; }; }`
+		// The agent has only the address that BIRD expects.
+		f.node.Sh("ip -6 -o address show dev %[1]s | while read -r _ _ _ a _; do [ $a = fe80::2/64 ] || ip address del $a dev %[1]s; done", birdUplink)
+	}
+	f.birdHost.WriteFile("/run/bird.conf", fmt.Sprintf(`log stderr all;
+router id 198.19.1.2;
+protocol device {}
+protocol kernel { persist; graceful restart; ipv4 { export where source = RTS_BGP; }; }
+protocol kernel { persist; graceful restart; ipv6 { export where source = RTS_BGP; }; }
+protocol static { ipv4; route 0.0.0.0/0 unreachable; route %[1]s unreachable; }
+protocol static { ipv6; route ::/0 unreachable; }
+%[2]s
+protocol bgp node {
+	local as %[3]d;
+	neighbor %[4]s as %[5]d;
+	direct; passive; graceful restart;
+	error wait time 1, 1;
+	authentication md5; password "%[6]s";
+	ipv4 { import all; export %[7]s; next hop self; extended next hop %[8]s; };
+	ipv6 { import all; export %[7]s; next hop self; };
+}
+`, leafExtra, radv, lab.LeafAS, neighbour, f.nodeAS, leafPassword, export, extended))
+}
+
+func (f *twoLeaves) birdc(command string) (string, error) {
+	return f.birdHost.Try("birdc", "-s", "/run/bird.ctl", command)
+}
+
+// writeConfig takes more options for the session with BIRD.
+func (f *twoLeaves) writeConfig(more string) {
+	frr, bird := "interface = "+lab.Uplink, "address = 198.19.3.1"
+	if f.unnumberedBIRD {
+		frr, bird = "address = "+f.node.LeafIPv6.String(), "interface = "+birdUplink
+	}
+	common := fmt.Sprintf("remote_as = %d\npassword = %s\ncommunities = 64999:100, no-export\nlarge_communities = 64999:1:2\n", lab.LeafAS, leafPassword)
+	f.node.WriteFile(lab.AgentConfig, fmt.Sprintf(`[DEFAULT]
+debug = true
+driver = nb_ovn_bgp_driver
+ovsdb_connection = unix:/run/openvswitch/db.sock
+bgp_speaker = gobgp
+bgp_AS = %d
+bgp_router_id = 198.19.0.1
+%s
+[peer:frr]
+ttl_security = true
+%s
+%s
+[peer:bird]
+%s
+%[4]s
+%[6]s
+`, f.nodeAS, noTimers, frr, common, bird, more))
+}
+
+func (f *twoLeaves) reload(more string) {
+	f.writeConfig(more)
+	f.speaker.Signal(syscall.SIGHUP)
+}
+
+func (f *twoLeaves) waitPeer(name, what string, ok func(status.Peer) bool) {
+	f.t.Helper()
+	f.Eventually(name+" "+what, func() error {
+		// An agent that is not ready still answers, whatever the exit status.
+		out, err := f.node.Try("ovn-bgp-agent", "status", "--json")
+		var st status.Status
+		if json.Unmarshal([]byte(out), &st) != nil {
+			return fmt.Errorf("no status: %w", err)
+		}
+		if !slices.ContainsFunc(st.Speaker.Peers, func(p status.Peer) bool { return p.Name == name && ok(p) }) {
+			return fmt.Errorf("the peers are %+v", st.Speaker.Peers)
+		}
+		return nil
+	})
+}
+
+func (f *twoLeaves) addrs() []netip.Addr { return []netip.Addr{f.vm.IPv4, f.vm.IPv6} }
+
+// waitFRR waits until FRR has the VM's routes from a live session.
+func (f *twoLeaves) waitFRR() {
+	f.t.Helper()
+	f.waitPeer("frr", "to be sent both routes", func(p status.Peer) bool { return p.Sent == 2 })
+	f.Eventually("FRR to hold fresh routes", func() error {
+		routes := f.Leaf.Routes()
+		for _, addr := range f.addrs() {
+			if paths := routes[netip.PrefixFrom(addr, addr.BitLen())]; len(paths) != 1 || paths[0].Stale {
+				return fmt.Errorf("it holds %v", routes)
+			}
+		}
+		return nil
+	})
+}
+
+// waitBIRD waits until BIRD has the VM's routes from a live session, with all
+// the words in their attributes.
+func (f *twoLeaves) waitBIRD(words ...string) {
+	f.t.Helper()
+	f.waitPeer("bird", "to be sent both routes", func(p status.Peer) bool { return p.Sent == 2 })
+	f.Eventually("BIRD to hold fresh routes", func() error {
+		session, err := f.birdc("show protocols all node")
+		if err != nil || !strings.Contains(session, "Established") || strings.Contains(session, "restart active") {
+			return errors.Join(err, errors.New(session))
+		}
+		for _, addr := range f.addrs() {
+			route, err := f.birdc(fmt.Sprintf("show route all %s/%d protocol node", addr, addr.BitLen()))
+			if err != nil || !containsAll(route, append(words, "unicast")) {
+				return errors.Join(err, errors.New(route))
+			}
+		}
+		return nil
+	})
+}
+
+// learned lists the node's learned routes, each with the devices of its hops.
+func (f *twoLeaves) learned() (lines []string) {
+	for _, family := range []string{"-4", "-6"} {
+		var routes []struct {
+			Dst, Dev string
+			Nexthops []struct{ Dev string }
+		}
+		if err := json.Unmarshal([]byte(f.node.Run("ip", "-json", family, "route", "show", "proto", fmt.Sprint(state.LearnedProtocol))), &routes); err != nil {
+			f.t.Fatal(err)
+		}
+		for _, r := range routes {
+			devices := strings.Fields(r.Dev)
+			for _, hop := range r.Nexthops {
+				devices = append(devices, hop.Dev)
+			}
+			slices.Sort(devices)
+			lines = append(lines, r.Dst+" "+strings.Join(devices, " "))
+		}
+	}
+	return lines
+}
+
+func (f *twoLeaves) waitLearned(want ...string) {
+	f.t.Helper()
+	f.Eventually(fmt.Sprintf("the learned routes %q", want), func() error {
+		if got := f.learned(); !slices.Equal(got, want) {
+			return fmt.Errorf("they are %q", got)
+		}
+		return nil
+	})
+}
+
+func (f *twoLeaves) waitDefaults(devices ...string) {
+	f.t.Helper()
+	route := "default " + strings.Join(devices, " ")
+	f.waitLearned(route, route)
+}
+
+func (f *twoLeaves) waitConverged() {
+	f.t.Helper()
+	f.waitFRR()
+	f.waitBIRD()
+	f.waitDefaults(lab.Uplink, birdUplink)
+}
+
+// lossless fails the test if action loses a packet through either leaf, has a
+// leaf drop a route, or touches a learned route.
+func (f *twoLeaves) lossless(action func()) {
+	f.t.Helper()
+	onNode, onBIRD := f.node.Start("ip", "monitor", "route"), f.birdHost.Start("ip", "monitor", "route")
+	onFRR := f.Leaf.Watch()
+	var streams []*lab.Stream
+	for _, client := range []*lab.Host{f.Client, f.far} {
+		client.WaitPing(f.addrs()...)
+		for _, addr := range f.addrs() {
+			streams = append(streams, client.Stream(addr))
+		}
+	}
+	action()
+	f.waitConverged()
+	for _, stream := range streams {
+		stream.ExpectNoLoss()
+	}
+	onFRR.ExpectNone()
+	onNode.Stop()
+	onBIRD.Stop()
+	if log := onNode.Log(); strings.Contains(log, fmt.Sprint("proto ", state.LearnedProtocol)) {
+		f.t.Errorf("the learned routes changed:\n%s", log)
+	}
+	if log := onBIRD.Log(); strings.Contains(log, "Deleted") {
+		f.t.Errorf("BIRD dropped a route:\n%s", log)
+	}
+}
+
+func (f *twoLeaves) checkAttributes() {
+	f.t.Helper()
+	f.waitBIRD("(64999,100)", "(65535,65281)", "(64999, 1, 2)")
+	for family, addr := range map[string]netip.Addr{"ipv4": f.vm.IPv4, "ipv6": f.vm.IPv6} {
+		route := f.Leaf.FRR.Vtysh(fmt.Sprintf("show bgp %s unicast %s", family, addr))
+		if !containsAll(route, []string{"Community: 64999:100 no-export", "Large Community: 64999:1:2"}) {
+			f.t.Errorf("FRR lacks the communities:\n%s", route)
+		}
+	}
+}
+
+// crash kills the agent. BIRD answers its successor only after FRR has, and
+// its next hop must last until then.
+func (f *twoLeaves) crash() {
+	f.t.Helper()
+	f.speaker.Kill()
+	f.bird.Pause()
+	f.speaker.Start()
+	f.waitFRR()
+	f.bird.Resume()
+}
+
+func TestSpeakerBetweenTwoLeaves(t *testing.T) {
+	f := newTwoLeaves(t, leavesSpec{nodeAS: lab.NodeAS})
+	f.waitConverged()
+	f.checkAttributes()
+	f.lossless(f.crash)
+
+	f.node.Run("ip", "route", "del", "default")
+	f.node.Run("ip", "-6", "route", "replace", "default", "via", "fe80::99", "dev", birdUplink,
+		"proto", fmt.Sprint(state.LearnedProtocol), "metric", fmt.Sprint(state.LearnedMetric))
+	f.waitDefaults(lab.Uplink, birdUplink)
+}
