@@ -31,6 +31,8 @@ type CloudSpec struct {
 	Daemons Daemons
 	// CentralFIPs has gateway chassis handle the floating IPs.
 	CentralFIPs bool
+	// Members makes each of the two databases a cluster of that size.
+	Members int
 }
 
 // A Cloud is an OVN deployment under one leaf router:
@@ -77,8 +79,8 @@ func (l *Lab) Cloud(spec CloudSpec) *Cloud {
 	}
 
 	Parallel(
-		func() { c.NB = l.Database(DatabaseSpec{Schema: SchemaNB}) },
-		func() { c.SB = l.Database(DatabaseSpec{Schema: SchemaSB}) },
+		func() { c.NB = l.Database(DatabaseSpec{Schema: SchemaNB, Members: spec.Members}) },
+		func() { c.SB = l.Database(DatabaseSpec{Schema: SchemaSB, Members: spec.Members}) },
 	)
 	steps := []func(){c.startCentral, c.Leaf.start}
 	for _, n := range c.Nodes {
