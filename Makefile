@@ -3,6 +3,7 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo unkn
 
 # The lab calls sudo by itself, so Go and its caches stay the user's.
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
+apt-install = { $(SUDO) apt-get -qq update; $(SUDO) env DEBIAN_FRONTEND=noninteractive apt-get -q install -y --no-install-recommends $(1); }
 export CGO_ENABLED := 0
 
 AGENT    := bin/ovn-bgp-agent
@@ -14,7 +15,7 @@ LINT_VERSION := v2.15.0
 TOOLS        ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/ovn-bgp-agent
 LINT         := $(TOOLS)/golangci-lint-$(LINT_VERSION)/golangci-lint
 
-.PHONY: build install generate lint test-unit test test-full bench demo clean
+.PHONY: build install generate lint test-unit test test-full soak soak-race bench packages demo clean
 
 build:
 	go build -ldflags '-s -w -X main.version=$(VERSION)' -o $(AGENT) ./cmd/ovn-bgp-agent
@@ -28,9 +29,7 @@ $(AGENT):
 
 # The BPF objects are committed, and another clang would give other bytes.
 generate:
-	@command -v clang-14 >/dev/null && command -v llvm-strip-14 >/dev/null || { \
-		$(SUDO) apt-get -qq update; \
-		$(SUDO) env DEBIAN_FRONTEND=noninteractive apt-get -q install -y --no-install-recommends clang-14 llvm-14; }
+	@command -v clang-14 >/dev/null && command -v llvm-strip-14 >/dev/null || $(call apt-install,clang-14 llvm-14)
 	go generate ./...
 
 lint: $(LINT)
@@ -49,6 +48,22 @@ test: build
 test-full: build
 	$(ONE_BOOT) go test -tags lab,full -timeout 60m ./...
 	LAB_KERNEL=6.1 $(ONE_BOOT) go test -tags lab,full -timeout 60m -run '^TestGuest' ./...
+
+DURATION ?= 10m
+SEED     ?= 0
+SOAK     := go test -tags lab,full -count=1 -timeout 0 -v -run '^TestSoak$$' ./test/e2e -args -soak=$(DURATION) -seed=$(SEED)
+
+soak: build
+	$(IN_LAB) $(SOAK)
+
+# The race detector needs cgo.
+soak-race:
+	@command -v gcc >/dev/null || $(call apt-install,gcc libc6-dev)
+	CGO_ENABLED=1 go build -race -o $(AGENT)-race ./cmd/ovn-bgp-agent
+	$(IN_LAB)-race $(SOAK)
+
+packages:
+	VERSION=$(VERSION) deploy/package.sh
 
 bench: build
 	go build -o bin/bench ./bench
