@@ -18,8 +18,6 @@ import (
 const (
 	bridge = "br-ex"
 	vmNIC  = "eth0"
-	// flowCookie selects the flows that give frames the bridge's MAC.
-	flowCookie = "cookie=999/-1"
 	// addressesPerPort keeps the database small, and is within the agent's limit.
 	addressesPerPort = 250
 )
@@ -52,6 +50,8 @@ type lane struct {
 	exposed map[result.Family][]netip.Addr
 	// ends holds where the traffic of each direction is sent from and counted.
 	ends map[result.Direction]*ends
+	// before is the tally at the start of the current measurement.
+	before tally
 }
 
 type ends struct {
@@ -197,30 +197,4 @@ func (l *lane) awaitAgent(size int) {
 		}
 		return nil
 	})
-}
-
-// usesKernel reports whether the arm is meant to be routed by the kernel.
-func (l *lane) usesKernel() bool { return l.arm == result.Classic || l.arm == result.Bridge }
-
-// routed counts the packets that the node's kernel has forwarded.
-func (l *lane) routed() int {
-	f := l.node.Forwarded()
-	return int(f.IPv4 + f.IPv6)
-}
-
-// checkPath fails unless that many frames took the path that the arm stands for.
-func (l *lane) checkPath(routed, delivered int) {
-	const strays = 100 // One in so many may differ, as when a neighbour is resolved.
-	switch {
-	case l.usesKernel() && routed < delivered-delivered/strays:
-		l.t.Fatalf("%s: the kernel forwarded only %d of %d frames", l.arm, routed, delivered)
-	case !l.usesKernel() && routed > delivered/strays:
-		l.t.Fatalf("%s: %d of %d frames fell back to the kernel", l.arm, routed, delivered)
-	}
-	if !l.wholePath || l.arm == result.Floor {
-		return
-	}
-	if flows := l.node.OFCtl("--no-stats", "dump-flows", bridge, flowCookie); (flows == "") != (l.arm == result.NoFlows) {
-		l.t.Fatalf("%s: the cookie-999 flows are %q", l.arm, flows)
-	}
 }

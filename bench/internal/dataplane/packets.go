@@ -15,11 +15,9 @@ import (
 func (s *session) packets(c result.Case) result.Cell[result.Arm, result.Packets] {
 	cell := result.Cell[result.Arm, result.Packets]{Case: c, Series: map[result.Arm]*result.Packets{}}
 	var contenders []contender
-	routed, delivered := map[result.Arm]int{}, map[result.Arm]int{}
 	for _, l := range s.lanes {
 		f := l.flood(c.Direction, c.Family)
 		defer f.Close()
-		routed[l.arm], delivered[l.arm] = l.routed(), l.delivered(c.Direction)
 		series := new(result.Packets)
 		cell.Series[l.arm] = series
 		contenders = append(contenders, contender{
@@ -28,8 +26,9 @@ func (s *session) packets(c result.Case) result.Cell[result.Arm, result.Packets]
 			turn: func(core *traffic.Core, d time.Duration) error { return f.measure(series, core, d) },
 		})
 	}
+	s.each(func(l *lane) { l.before = l.tally() })
 	s.interleave(contenders)
-	s.each(func(l *lane) { l.checkPath(l.routed()-routed[l.arm], l.delivered(c.Direction)-delivered[l.arm]) })
+	s.each(func(l *lane) { must(s.t, l.tally().since(l.before).check(l.arm, cell.Series[l.arm].Delivered)) })
 	return cell
 }
 
@@ -71,16 +70,19 @@ type flood struct {
 	sink *filter.Sink
 }
 
-// flood returns once a frame of every address has arrived. By then neighbours
-// are resolved and OVS has its datapath flows.
+// flood returns once the frames of all addresses arrive as they are sent. By
+// then neighbours are resolved and OVS has its datapath flows.
 func (l *lane) flood(direction result.Direction, family result.Family) flood {
 	f := flood{l.generator(direction, family, l.exposed[family]...), l.ends[direction].sink}
 	l.lab.Eventually(fmt.Sprintf("%s to deliver every %s frame %s", l.arm, family.Label(), direction), func() error {
-		before := l.delivered(direction)
-		sent, err := f.SendAll()
-		must(l.t, err)
-		if got := l.delivered(direction) - before; got != sent {
-			return fmt.Errorf("%d of %d arrived", got, sent)
+		// Once could be chance, with late frames of an earlier attempt.
+		for range 2 {
+			before := l.delivered(direction)
+			sent, err := f.SendAll()
+			must(l.t, err)
+			if got := l.delivered(direction) - before; got != sent {
+				return fmt.Errorf("%d of %d arrived", got, sent)
+			}
 		}
 		return nil
 	})

@@ -47,6 +47,7 @@ func carryOut(t lab.T, p plan, log io.Writer) result.Rig {
 				s.measure(&out, m, result.Case{Addresses: size, Family: family})
 			}
 		}
+		s.each((*lane).checkFlows)
 	}
 	return out
 }
