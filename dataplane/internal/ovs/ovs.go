@@ -12,6 +12,7 @@ import (
 	"sync"
 	"time"
 
+	"ovn-bgp-agent/dataplane/internal/command"
 	"ovn-bgp-agent/dataplane/state"
 )
 
@@ -143,7 +144,13 @@ func (s *Switch) Sync(ctx context.Context, want Want) ([]state.Change, error) {
 	if b.err != nil {
 		return nil, fmt.Errorf("read: %w", b.err)
 	}
-	return b.flows.sync(ctx, want, func() { b.writes++ })
+	done, err := b.flows.sync(ctx, want, func() { b.writes++ })
+	if errors.Is(err, command.ErrTimeout) {
+		// The write may yet take effect, and the next would hold up its pass too.
+		b.err = fmt.Errorf("awaited after a failed %w", err)
+		b.markChanged()
+	}
+	return done, err
 }
 
 // sync calls writing before it changes any flow.
