@@ -29,6 +29,9 @@ type AgentSpec struct {
 	Env    []string // More of our agent's environment, such as PATH=/some/tools.
 	Under  []string // A command that runs our agent, such as setpriv with its flags.
 	NoWait bool     // Do not wait, after each start, until the agent is ready.
+	// ForkHelpers has the Python agent fork its privileged helpers, which starts
+	// it much sooner than running each through sudo, as deployers do.
+	ForkHelpers bool
 }
 
 // An Agent is ovn-bgp-agent running on a node.
@@ -135,7 +138,16 @@ import ipaddress
 private = ipaddress.IPv6Address._constants._private_networks
 private[:] = [n for n in private if str(n) != "3fff::/20"]
 from ovn_bgp_agent.cmd.agent import start
-start()
+`
+
+const originalForking = `
+from oslo_privsep.priv_context import Method
+from ovn_bgp_agent import config, privileged
+from ovn_bgp_agent.privileged import linux_net, ovs_vsctl, vtysh
+def fork():
+    for helper in privileged.default, privileged.ovs_vsctl_cmd, privileged.vtysh_cmd:
+        helper.start(Method.FORK)
+config.setup_privsep = fork
 `
 
 // StartOriginal starts OpenStack's Python agent, with the same configuration
@@ -145,7 +157,11 @@ func (n *Node) StartOriginal(spec AgentSpec) *Process {
 	n.t.Helper()
 	n.WriteAgentConfig(spec)
 	n.Sh("[ -e /etc/iproute2/rt_tables ] || cp /usr/share/iproute2/rt_tables /etc/iproute2")
-	p := n.newProcess("the original agent", append([]string{"python3", "-c", originalMain, "--config-file", AgentConfig}, spec.Flags...))
+	script := originalMain
+	if spec.ForkHelpers {
+		script += originalForking
+	}
+	p := n.newProcess("the original agent", append([]string{"python3", "-c", script + "start()", "--config-file", AgentConfig}, spec.Flags...))
 	p.logLines = 40
 	p.Start()
 	return p
