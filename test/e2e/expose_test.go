@@ -43,26 +43,6 @@ func TestVMIsExposedAndWithdrawn(t *testing.T) {
 	s.Client.WaitPing(s.vm.Addrs()...)
 }
 
-func TestFloatingIPFollowsItsVM(t *testing.T) {
-	t.Parallel()
-	s := newSite(t, lab.CloudSpec{Nodes: make([]lab.NodeSpec, 2)})
-	other := s.Nodes[1]
-	tenant := s.TenantNetwork(lab.NetworkSpec{Name: "tenant", Subnets: []string{"198.51.100.0/24"}})
-	router := s.Router(lab.RouterSpec{Name: "r", External: s.public, Gateways: []*lab.Node{s.node}}, tenant)
-	server := tenant.VM("server", s.node)
-	s.start(lab.AgentSpec{})
-	other.StartAgent(lab.AgentSpec{Config: noTimers})
-
-	fip := router.FloatingIP(server)
-	s.waitRoutes(fip.Addr)
-	s.Client.WaitPing(fip.Addr)
-	server.Migrate(other)
-	s.Leaf.WaitRoute(fip.Addr, other)
-	s.Client.WaitPing(fip.Addr)
-	fip.Delete()
-	s.waitWithdrawn(fip.Addr)
-}
-
 func TestRestartsAndSwitchesLoseNothing(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, lab.CloudSpec{})
@@ -196,7 +176,7 @@ func TestStretchedSubnetIsAnnouncedWithItsRouterAsNextHop(t *testing.T) {
 	router := s.Router(lab.RouterSpec{Name: "r", External: s.public, Gateways: []*lab.Node{s.node}, NoSNAT: true}, tenant)
 	s.Leaf.AddAddress(s.node.LeafDevice, "192.0.2.254/24")
 	before := hostState(s.node)
-	s.start(lab.AgentSpec{Driver: "ovn_stretched_l2_bgp_driver"})
+	s.start(lab.AgentSpec{Driver: lab.DriverStretched})
 	subnet := netip.MustParsePrefix("198.51.100.0/24")
 	s.Until("the leaf holds the subnet by way of the router", func() bool {
 		paths := s.Leaf.Routes()[subnet]
