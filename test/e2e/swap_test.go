@@ -1,0 +1,61 @@
+//go:build lab && full
+
+package e2e
+
+import (
+	"testing"
+
+	"ovn-bgp-agent/test/lab"
+)
+
+// forwardDespiteStandIns does for traffic what the missing VRF would: it keeps
+// the node from taking the announced addresses for its own.
+func (s *site) forwardDespiteStandIns() {
+	s.node.Sysctl("net.ipv4.conf.all.accept_local", "1")
+	s.node.Sh(`
+		for family in -4 -6; do
+			ip $family rule add priority 32001 lookup local
+			ip $family rule del priority 0
+		done`)
+}
+
+// addQdiscs adds what the fast path attaches to, which can cost a packet.
+func (s *site) addQdiscs(devices ...string) {
+	for _, device := range devices {
+		s.node.Run("tc", "qdisc", "replace", "dev", device, "clsact")
+	}
+}
+
+func TestSwapWithTheOriginalLosesNothing(t *testing.T) {
+	t.Parallel()
+	for _, driver := range []string{lab.DriverNB, lab.DriverSB} {
+		t.Run(driver, func(t *testing.T) {
+			t.Parallel()
+			s := newSite(t, lab.CloudSpec{Nodes: []lab.NodeSpec{{FRR: true}}})
+			s.forwardDespiteStandIns()
+			s.addQdiscs(lab.Uplink, "br-ex")
+			tenant := s.TenantNetwork(lab.NetworkSpec{Name: "tenant", Subnets: []string{"198.51.100.0/24"}})
+			router := s.Router(lab.RouterSpec{Name: "r", External: s.public, Gateways: []*lab.Node{s.node}, NoSNAT: true}, tenant)
+			server, fip := tenant.VM("server", s.node), router.FloatingIP(tenant.VM("floating", s.node))
+			s.Sync()
+
+			spec := lab.AgentSpec{Driver: driver, Config: tenantHosts, ForkHelpers: true}
+			o := s.startOriginal(spec)
+			o.waitSync()
+			s.undisturbed(append(s.vm.Addrs(), server.IPv4, fip.Addr), func() {
+				o.stop()
+				s.start(spec)
+				s.agent.Stop()
+				o = s.startOriginal(spec)
+				o.waitSync()
+				o.waitIdle()
+			})
+
+			// It is in charge again, of what ours has wired too.
+			late := s.public.VM("late", s.node)
+			s.reachAt(s.node, late.IPv4)
+			s.vm.Unplug()
+			s.waitWithdrawn(s.vm.Addrs()...)
+		})
+	}
+}
