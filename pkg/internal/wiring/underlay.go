@@ -3,6 +3,7 @@ package wiring
 import (
 	"fmt"
 	"net/netip"
+	"slices"
 
 	"ovn-bgp-agent/dataplane/state"
 	"ovn-bgp-agent/pkg/internal/intent"
@@ -34,13 +35,14 @@ func (u Underlay) Wire(in intent.Intent, local vswitch.Snapshot, seen state.Obse
 	w := &Wired{Exposed: make([]Exposed, 0, len(in.Addresses))}
 	w.State.Claims = state.Claims{Underlay: true, HostAddresses: true}
 	w.State.FastPath.Scope = u.Scope
+	direct := w.reserve(in)
 	u.wire(w, seen, state.Leak{Connected: true, Kernel: u.Subnets})
 	s := steering{
 		Wired:    w,
 		scope:    u.Scope,
 		networks: wireProviders(w, in.Networks, local, seen, u.Scope),
-		pinned:   make(map[netip.Addr]state.MAC, len(in.Addresses)),
-		steered:  make(map[netip.Prefix]steered, len(in.Addresses)),
+		pinned:   make(map[netip.Addr]state.MAC, direct),
+		steered:  make(map[netip.Prefix]steered, direct),
 		proxies:  distinct[state.Proxy]{},
 	}
 	for _, a := range in.Addresses {
@@ -56,24 +58,41 @@ func (u Underlay) Wire(in intent.Intent, local vswitch.Snapshot, seen state.Obse
 		e.Device, e.Held = way.path.Route.Device, way.held
 		u.announce(w, e, state.Announcement{By: by, Path: way.path})
 	}
-	hosts := make(map[netip.Prefix]bool, len(in.Addresses))
 	for _, a := range in.Addresses {
 		host := state.HostPrefix(a.IP)
 		way := s.steered[host]
 		if a.Behind.IsValid() {
 			way = s.way(a.Behind)
 		}
-		hosts[host] = true
 		announce(Exposed{Prefix: host, Kind: a.Kind, Origin: a.Origin}, state.ByAddress, way)
 	}
 	for _, subnet := range in.Subnets {
 		// The route has no gateway: the kernel refuses an IPv6 one that is also
 		// an address of the device, and traffic never follows this route.
-		if subnet.Announce && !hosts[subnet.Prefix] {
+		isHost := subnet.Prefix.IsSingleIP() && slices.ContainsFunc(in.Addresses, func(a intent.Address) bool { return a.IP == subnet.Prefix.Addr() })
+		if subnet.Announce && !isHost {
 			announce(Exposed{Prefix: subnet.Prefix, Kind: intent.KindTenantSubnet, Origin: subnet.Origin}, state.ByRoute, s.way(subnet.Prefix))
 		}
 	}
 	return w
+}
+
+// reserve makes room for an Intent's objects, which would otherwise be most of
+// the garbage of a pass. It returns the number of prefixes to steer.
+func (w *Wired) reserve(in intent.Intent) (direct int) {
+	direct = len(in.Subnets)
+	for i := range in.Addresses {
+		if !in.Addresses[i].Behind.IsValid() {
+			direct++
+		}
+	}
+	if s := &w.State; direct > 0 {
+		const base = 8 // For the bridges' own routes.
+		s.Routes, s.Rules = slices.Grow(s.Routes, direct+base), slices.Grow(s.Rules, direct)
+		s.Neighbours, s.FastPath.Entries = slices.Grow(s.Neighbours, direct), slices.Grow(s.FastPath.Entries, direct)
+		s.Announcements = slices.Grow(s.Announcements, len(in.Addresses)+len(in.Subnets))
+	}
+	return direct
 }
 
 // steering builds the objects that bring traffic to a provider network.
