@@ -47,7 +47,7 @@ func newOwner(have *snapshot, want *state.State, earlier memory) *owner {
 		devices: map[state.Device]state.Device{},
 		tables:  map[state.Table]state.Device{},
 		helpers: map[state.Address]bool{},
-		steered: set[neighbourKey]{},
+		steered: make(set[neighbourKey], len(want.Routes)),
 		overlay: set[state.Device]{},
 		earlier: earlier,
 	}
