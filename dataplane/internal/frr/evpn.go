@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
-	"strings"
+	"time"
 
 	"ovn-bgp-agent/dataplane/state"
 )
@@ -32,7 +32,10 @@ func EVPNOf(want *state.State, vrfs []state.VNI) EVPN {
 	return EVPN{claimed: true, prune: !want.Partial, config: want.FRR, vrfs: vrfs}
 }
 
-var errNoAdvertiseAll = errors.New(`FRR's default instance lacks "advertise-all-vni" in "address-family l2vpn evpn"`)
+var (
+	errNoAdvertiseAll = errors.New(`FRR's default instance lacks "advertise-all-vni" in "address-family l2vpn evpn"`)
+	errSilent         = errors.New("vtysh gave no reason; see that zebra and mgmtd run")
+)
 
 // read fetches the configuration of all daemons, and checks the operator's part.
 func (e EVPN) read(ctx context.Context) (config, error) {
@@ -76,7 +79,7 @@ func (e EVPN) Plan(ctx context.Context) ([]state.Change, error) {
 	for _, j := range e.jobs(running, routerID) {
 		lines = append(lines, slices.Concat(j...)...)
 	}
-	return describe(lines), err
+	return changes(lines), cmp.Or(err, e.checkBase(running))
 }
 
 // Sync makes the running configuration equal to e, and returns what it sent. It
@@ -86,31 +89,36 @@ func (e EVPN) Sync(ctx context.Context) ([]state.Change, error) {
 	if !e.claimed {
 		return nil, nil
 	}
-	// No job has nearly this many steps.
-	const maxRounds = 12
+	// No job has nearly as many steps as maxRounds. A refused step is repeated,
+	// since one daemon may not have heard from another, or from the kernel, yet.
+	const maxRounds, maxRepeats, pause = 16, 2, 100 * time.Millisecond
 	var sent, last []line
 	var refusal error
-	for round := 0; ; round++ {
+	for round, repeats := 0, 0; ; round++ {
 		running, err := e.read(ctx)
 		if err != nil {
-			return describe(sent), err
+			return changes(sent), err
 		}
 		routerID, err := e.routerID(ctx, running)
 		if err != nil {
-			return describe(sent), err
+			return changes(sent), err
 		}
 		var next []line
 		for _, j := range e.jobs(running, routerID) {
 			next = append(next, j.next()...)
 		}
 		if len(next) == 0 {
-			return describe(sent), e.checkBase(running)
+			return changes(sent), e.checkBase(running)
 		}
-		if slices.Equal(next, last) || round == maxRounds {
-			return describe(sent), errors.Join(fmt.Errorf("FRR did not take the line %q", next[0]), refusal)
+		if !slices.Equal(next, last) {
+			sent, last, repeats = append(sent, next...), next, 0
+		} else if repeats++; repeats <= maxRepeats {
+			time.Sleep(pause)
+		}
+		if repeats > maxRepeats || round == maxRounds {
+			return changes(sent), fmt.Errorf("FRR did not take the line %q: %w", next[0], cmp.Or(refusal, errSilent))
 		}
 		refusal = configure(ctx, next)
-		sent, last = append(sent, next...), next
 	}
 }
 
@@ -119,17 +127,4 @@ func (e EVPN) checkBase(running config) error {
 		return errNoAdvertiseAll
 	}
 	return nil
-}
-
-// describe shows a negated command or node as its removal.
-func describe(lines []line) []state.Change {
-	list := make([]state.Change, len(lines))
-	for i, l := range lines {
-		plain := line{strings.TrimPrefix(l.node, "no "), l.family, strings.TrimPrefix(l.command, "no ")}
-		list[i] = state.Change{Op: state.Add, Object: "FRR: " + plain.String()}
-		if plain != l {
-			list[i].Op = state.Remove
-		}
-	}
-	return list
 }

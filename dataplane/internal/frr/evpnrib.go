@@ -69,6 +69,18 @@ func traceEVPN(ctx context.Context, announced []Scoped) (map[Scoped]state.Advert
 	return stages, peers, nil
 }
 
+// leastAdvanced gives a prefix that is in several VNIs one stage.
+func leastAdvanced(stages map[Scoped]state.Advertised) map[netip.Prefix]state.Advertised {
+	order := []state.Advertised{state.NotInRIB, state.NoPeer, state.Filtered, state.Sent}
+	merged := make(map[netip.Prefix]state.Advertised, len(stages))
+	for s, stage := range stages {
+		if other, ok := merged[s.Prefix]; !ok || slices.Index(order, stage) < slices.Index(order, other) {
+			merged[s.Prefix] = stage
+		}
+	}
+	return merged
+}
+
 // typeFives finds the routes that stand for the prefixes. It fails if a VNI is
 // not up, since FRR then announces nothing in it.
 func typeFives(ctx context.Context, announced []Scoped) (map[typeFive]Scoped, error) {

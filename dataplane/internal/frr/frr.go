@@ -198,7 +198,6 @@ func (k *Keeper) keepLeak(ctx context.Context, want Want, status *state.FRRStatu
 	return stages, err
 }
 
-// keepEVPN gives a prefix that is in several VNIs the stage of the least advanced.
 func (k *Keeper) keepEVPN(ctx context.Context, want Want, status *state.FRRStatus) (stages map[Scoped]state.Advertised, err error) {
 	sent, err := want.EVPN.Sync(ctx)
 	if len(sent) > 0 {
@@ -211,13 +210,7 @@ func (k *Keeper) keepEVPN(ctx context.Context, want Want, status *state.FRRStatu
 		k.log.Info("configured FRR", "lines", len(sent))
 	}
 	stages, status.Peers, err = traceEVPN(ctx, want.Tunnelled)
-	status.Advertised = make(map[netip.Prefix]state.Advertised, len(stages))
-	order := []state.Advertised{state.NotInRIB, state.NoPeer, state.Filtered, state.Sent}
-	for s, stage := range stages {
-		if other, ok := status.Advertised[s.Prefix]; !ok || slices.Index(order, stage) < slices.Index(order, other) {
-			status.Advertised[s.Prefix] = stage
-		}
-	}
+	status.Advertised = leastAdvanced(stages)
 	return stages, err
 }
 

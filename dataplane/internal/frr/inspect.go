@@ -3,6 +3,7 @@ package frr
 import (
 	"context"
 	"net/netip"
+	"slices"
 	"strings"
 
 	"ovn-bgp-agent/dataplane/state"
@@ -13,10 +14,17 @@ func (k *Keeper) Follow(ctx context.Context, prefix netip.Prefix) (state.Adverti
 	k.mu.Lock()
 	want := k.want
 	k.mu.Unlock()
-	if !want.Trace {
-		return "", nil, nil
+	var stages map[netip.Prefix]state.Advertised
+	var peers []state.FRRPeer
+	var err error
+	switch {
+	case want.EVPN.claimed:
+		var scoped map[Scoped]state.Advertised
+		scoped, peers, err = traceEVPN(ctx, slices.DeleteFunc(slices.Clone(want.Tunnelled), func(s Scoped) bool { return s.Prefix != prefix }))
+		stages = leastAdvanced(scoped)
+	case want.Trace:
+		stages, peers, err = trace(ctx, want.Config.Leak.VRF, []netip.Prefix{prefix})
 	}
-	stages, peers, err := trace(ctx, want.Config.Leak.VRF, []netip.Prefix{prefix})
 	traces := make([]state.PeerTrace, len(peers))
 	for i, p := range peers {
 		traces[i] = state.PeerTrace{Name: p.Name, State: strings.ToLower(p.State), Sent: p.Sent > 0}
@@ -24,9 +32,9 @@ func (k *Keeper) Follow(ctx context.Context, prefix netip.Prefix) (state.Adverti
 	return stages[prefix], traces, err
 }
 
-// Plan returns the lines that a Keeper would send, and sends none.
+// Plan returns the lines of a leak that a Keeper would send, and sends none.
 func Plan(ctx context.Context, want state.FRR) ([]state.Change, error) {
-	if want.AS == 0 {
+	if want.Leak.VRF == "" {
 		return nil, nil
 	}
 	running, err := runningConfig(ctx)
@@ -45,14 +53,15 @@ func Plan(ctx context.Context, want state.FRR) ([]state.Change, error) {
 	return changes(running.missing(render(want, routerID))), nil
 }
 
+// changes shows a negated command or node as its removal.
 func changes(lines []line) []state.Change {
 	list := make([]state.Change, len(lines))
 	for i, l := range lines {
-		op := state.Add
-		if command, negated := strings.CutPrefix(l.command, "no "); negated {
-			op, l.command = state.Remove, command
+		plain := line{strings.TrimPrefix(l.node, "no "), l.family, strings.TrimPrefix(l.command, "no ")}
+		list[i] = state.Change{Op: state.Add, Object: "FRR: " + plain.String()}
+		if plain != l {
+			list[i].Op = state.Remove
 		}
-		list[i] = state.Change{Op: op, Object: "FRR: " + l.String()}
 	}
 	return list
 }

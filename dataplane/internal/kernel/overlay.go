@@ -251,7 +251,7 @@ func (p *planner) releaseOverlay() {
 	// A route without a device would outlive its VRF.
 	defaults := p.removeRoutes(func(r route) bool {
 		_, inService := p.have.links[state.VNI(r.Table).VRF()]
-		return r.Unreachable && (tables[r.Table] || r.protocol == unreachableProtocol && !(inService && p.claims.KeepVRFs))
+		return r.Unreachable && (tables[r.Table] || r.protocol == unreachableProtocol && (!inService || !p.claims.KeepVRFs))
 	})
 	p.plan.Release = slices.Concat(p.plan.Release, removals(devices, nil), defaults, removals(vrfs, nil))
 }
