@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"slices"
 	"strings"
 
 	"ovn-bgp-agent/dataplane/internal/fastpath"
@@ -47,7 +48,7 @@ func (c *checker) devices() error {
 	probed, well := map[state.LinkKind]bool{}, true
 	for _, step := range plan.Links {
 		l, isLink := step.Object.(state.Link)
-		if !isLink || step.Op != state.Add || probed[l.Kind] {
+		if !isLink || step.Op != state.Add || l.Kind == state.KindOVS || probed[l.Kind] {
 			continue
 		}
 		if probed[l.Kind] = true; !c.kernel.Supports(l.Kind) {
@@ -66,7 +67,8 @@ func (c *checker) devices() error {
 }
 
 func (c *checker) forwarding() {
-	if !c.want.Claims.Underlay && len(c.want.Routes) == 0 {
+	turnsItOn := slices.Contains(c.want.Sysctls, state.Sysctl{Device: state.AllDevices, Switch: state.Forward4})
+	if turnsItOn || !c.want.Claims.Underlay && len(c.want.Routes) == 0 {
 		return
 	}
 	used := map[state.Family]bool{state.IPv4: true}
@@ -102,6 +104,14 @@ func (c *checker) flows(ctx context.Context) {
 }
 
 func (c *checker) bgpd(ctx context.Context) {
+	if c.want.Claims.EVPN {
+		if _, err := frr.EVPNOf(c.want, nil).Plan(ctx); err != nil {
+			c.add("FRR", state.Failure, err.Error(), "run zebra and bgpd with EVPN peers and advertise-all-vni, and give the agent vtysh and /run/frr")
+		} else {
+			c.add("FRR", state.OK, "bgpd answers", "")
+		}
+		return
+	}
 	if c.want.FRR.AS == 0 {
 		return
 	}

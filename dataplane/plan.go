@@ -41,6 +41,9 @@ func (d *Dataplane) Plan(ctx context.Context, want *state.State) (state.Result, 
 	lines, err := frr.Plan(ctx, want.FRR)
 	r.Changes = append(r.Changes, lines...)
 	r.note("FRR", err)
+	lines, err = frr.EVPNOf(want, plan.VRFs).Plan(ctx)
+	r.Changes = append(r.Changes, lines...)
+	r.note("FRR", err)
 	return r.Result, nil
 }
 

@@ -11,10 +11,14 @@ import (
 
 // Retire removes all that a mode has put on the host. It takes the State that
 // the mode wants when there is nothing to expose, and needs no Configure.
+// Only Close may follow.
 func (d *Dataplane) Retire(ctx context.Context, base *state.State) (state.Result, error) {
 	p := &pass{Dataplane: d}
+	d.stop() // Nothing else is to write to FRR meanwhile.
 	p.detachFastPath()
-	wiring, err := d.Apply(ctx, &state.State{Claims: base.Claims})
+	nothing := &state.State{Claims: base.Claims}
+	nothing.Claims.KeepVRFs = false
+	wiring, err := d.Apply(ctx, nothing)
 	if err != nil {
 		return p.result, err
 	}
@@ -27,6 +31,11 @@ func (d *Dataplane) Retire(ctx context.Context, base *state.State) (state.Result
 	p.record("learned routes")(learned.Changes, err)
 	p.result.Faults = append(p.result.Faults, learned.Faults...)
 	p.record("FRR")(frr.Retire(ctx, base.FRR))
+	rest, err := d.kernel.Plan(nothing)
+	if err != nil {
+		return p.result, err
+	}
+	p.record("FRR")(frr.EVPNOf(nothing, rest.VRFs).Sync(ctx))
 	for _, l := range slices.Backward(base.Links) {
 		switch step, exists, err := d.kernel.PlanRemoval(l.Name); {
 		case err != nil:
