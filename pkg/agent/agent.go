@@ -63,6 +63,7 @@ type Agent struct {
 	vswitch    *vswitch.Store
 	driver     driver.Driver
 	local, ovn *connection
+	router     *localRouter
 	memory     memory
 	journal    journal
 	notified   string
@@ -156,12 +157,14 @@ func (a *Agent) openDatabases() error {
 	a.vswitch, a.driver = vswitch.New(hostname), newDriver(a.cfg)
 	a.local = &connection{store: a.vswitch, log: a.log, changed: a.poke}
 	a.ovn = &connection{store: a.driver, log: a.log, changed: a.poke}
+	a.router = a.newLocalRouter()
 	return a.local.use(localOptions(a.cfg))
 }
 
 func (a *Agent) closeDatabases() {
 	a.local.close()
 	a.ovn.close()
+	a.router.close()
 }
 
 // inLoop runs work between two passes, and waits for it.

@@ -54,6 +54,9 @@ func newWiring(cfg config.Config, first bool) wiring.Wiring {
 	case cfg.Driver == config.DriverStretchedL2:
 		return wiring.AnnounceOnly{Announcer: announcer, Connected: cfg.Tenants.AdvertiseSubnets}
 	}
+	if usesLocalOVN(cfg) {
+		return localOVNWiring(cfg, announcer)
+	}
 	return wiring.Underlay{Announcer: announcer, Scope: cfg.Dataplane.RuleScope, Subnets: cfg.Tenants.AdvertiseSubnets}
 }
 

@@ -31,6 +31,7 @@ func (a *Agent) Check(ctx context.Context) []state.Finding {
 	var host []state.Finding
 	if err == nil {
 		c.wiring(a, wired)
+		c = append(c, a.checkRouter(ctx)...)
 		host, err = a.host.Check(ctx, state.Trial{Settings: hostSettings(a.cfg), State: wired.State})
 	}
 	if err != nil {

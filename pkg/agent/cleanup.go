@@ -19,7 +19,11 @@ func (a *Agent) Cleanup(ctx context.Context) (state.Result, error) {
 		if err != nil {
 			return state.Result{}, err
 		}
-		return a.host.Retire(ctx, &how.Wire(intent.Intent{}, vswitch.Snapshot{}, seen).State)
+		result, err := a.host.Retire(ctx, &how.Wire(intent.Intent{}, vswitch.Snapshot{}, seen).State)
+		if err == nil {
+			a.removeRouter(ctx, &result)
+		}
+		return result, err
 	})
 }
 

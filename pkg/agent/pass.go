@@ -92,15 +92,17 @@ func (a *Agent) pass(ctx context.Context) *outcome {
 	out.faults = append(out.faults, wired.Faults...)
 
 	a.withdrawSpoken(ctx, out, &wired.State)
+	a.wireRouter(ctx, out, &wired.State)
 	result, err := a.host.Apply(ctx, &wired.State)
 	a.writes += uint64(len(result.Changes))
-	out.writes, out.changes = a.writes, result.Changes
+	out.writes, out.changes = a.writes, append(out.changes, result.Changes...)
 	out.faults = append(out.faults, result.Faults...)
 	out.failed = out.failed || len(result.Faults) > 0
 	if err != nil {
 		out.fail("kernel", err)
 		return out
 	}
+	a.unwireRouter(ctx, out, &wired.State)
 	out.exposed, out.held, out.rules = wired.Exposed, result.Held, len(wired.State.Rules)
 	out.drained, m.wanted = wired.State.Drained, &wired.State
 	m.applied = m.applied || m.hasIntent
@@ -120,6 +122,7 @@ func (a *Agent) wire() (*wiring.Wired, error) {
 		return nil, err
 	}
 	wired := how.Wire(in, m.local, seen)
+	a.router.derive(how, in, m.local, seen)
 	wired.State.Partial = !m.hasIntent
 	silence(wired, quiet)
 	if seen.Drained {

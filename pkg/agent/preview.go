@@ -37,6 +37,7 @@ func (a *Agent) Plan(ctx context.Context) (status.Plan, error) {
 	if err != nil {
 		return status.Plan{}, err
 	}
+	a.planRouter(ctx, &result)
 	findings, err := a.host.Check(ctx, state.Trial{Settings: hostSettings(a.cfg), State: wired.State})
 	if err != nil {
 		return status.Plan{}, err

@@ -42,7 +42,7 @@ func (a *Agent) observe(out *outcome) report {
 	r := report{
 		outcome:   out,
 		version:   a.version,
-		databases: []status.Database{a.local.status(), a.ovn.status()},
+		databases: append([]status.Database{a.local.status(), a.ovn.status()}, a.router.databases()...),
 		health:    a.host.Health(),
 		speaker:   status.Speaker{Kind: string(out.cfg.BGP.Speaker)},
 	}
