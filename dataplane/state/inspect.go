@@ -41,9 +41,9 @@ type TraceQuery struct {
 // Trace answers a TraceQuery.
 type Trace struct {
 	// FastPath is what the maps hold for the address, if anything.
-	FastPath *FastMatch `json:"fast_path,omitempty"`
-	Stage     Advertised  `json:"stage,omitempty"`
-	Peers     []PeerTrace `json:"peers,omitempty"`
+	FastPath *FastMatch  `json:"fast_path,omitempty"`
+	Stage    Advertised  `json:"stage,omitempty"`
+	Peers    []PeerTrace `json:"peers,omitempty"`
 	// FRRError says why FRR could not be asked.
 	FRRError string `json:"frr_error,omitempty"`
 }

@@ -28,9 +28,10 @@ func (a *Agent) explain(ctx context.Context, ip netip.Addr) status.Explanation {
 		return x.Explanation
 	}
 	x.Prefix = exposed.Prefix
-	if exposed.Stage == status.Held {
+	switch exposed.Stage {
+	case status.Held:
 		x.Cause = exposed.Reason
-	} else if exposed.Stage == status.Drained {
+	case status.Drained:
 		x.Cause = drainedReason
 	}
 

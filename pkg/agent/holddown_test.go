@@ -21,8 +21,11 @@ func TestHoldDown(t *testing.T) {
 	}
 	for name, steps := range map[string][]step{
 		"it is announced, then only wired, then gone": {
-			{0, here, true, true}, {time.Second, gone, true, true}, {hold, gone, true, true},
-			{time.Second + hold, gone, true, false}, {time.Second + hold + linger, gone, false, false},
+			{0, here, true, true},
+			{time.Second, gone, true, true},
+			{hold, gone, true, true},
+			{time.Second + hold, gone, true, false},
+			{time.Second + hold + linger, gone, false, false},
 		},
 		"a return starts the time anew": {
 			{0, here, true, true}, {0, gone, true, true}, {hold, here, true, true}, {hold + linger, gone, true, true},

@@ -20,12 +20,11 @@ var errAlreadyRunning = errors.New("another agent is running")
 
 // refuseRunningAgent keeps two writers from undoing each other's work.
 func refuseRunningAgent(socket string) error {
-	conn, err := net.DialTimeout("unix", socket, time.Second)
-	if err != nil {
-		return nil
+	if conn, err := net.DialTimeout("unix", socket, time.Second); err == nil {
+		conn.Close()
+		return fmt.Errorf("%w: it answers on %s", errAlreadyRunning, socket)
 	}
-	conn.Close()
-	return fmt.Errorf("%w: it answers on %s", errAlreadyRunning, socket)
+	return nil
 }
 
 // listen opens the status socket, for the agent's user and group.

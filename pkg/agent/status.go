@@ -107,8 +107,8 @@ func (r report) status() status.Status {
 func (r report) exposed() []status.Exposed {
 	list := make([]status.Exposed, len(r.outcome.exposed))
 	for i, e := range r.outcome.exposed {
-		stage, reason := status.Announced, ""
-		if reason = cmp.Or(e.Held, r.held[e.Prefix]); reason != "" {
+		stage, reason := status.Announced, cmp.Or(e.Held, r.held[e.Prefix])
+		if reason != "" {
 			stage = status.Held
 		} else if r.drained {
 			stage = status.Drained
