@@ -123,7 +123,11 @@ func printExposed(t table, exposed []status.Exposed, all bool) {
 				continue
 			}
 		}
-		t.row("%s\t%s\t%s\t%s\t%s", e.Prefix, e.Kind, cmp.Or(e.Device, "-"), e.Row, withNote(string(e.Stage), e.Reason))
+		prefix := e.Prefix.String()
+		if e.VNI != 0 {
+			prefix += fmt.Sprintf(" in VNI %d", e.VNI)
+		}
+		t.row("%s\t%s\t%s\t%s\t%s", prefix, e.Kind, cmp.Or(e.Device, "-"), e.Row, withNote(string(e.Stage), e.Reason))
 	}
 	if healthy > shortList && !all {
 		t.row("%d more are alike; --all lists them.", healthy-shortList)

@@ -18,7 +18,10 @@ func (a *Agent) explain(ctx context.Context, ip netip.Addr) status.Explanation {
 	x := explainer{Explanation: status.Explanation{IP: ip, Steps: []status.Step{}}}
 	exposed, found := longestMatch(s.Exposed, ip, func(e status.Exposed) netip.Prefix { return e.Prefix })
 	for _, o := range a.driver.Explain(ip, a.memory.local.Chassis, policy(a.cfg.Tenants)) {
-		x.step(status.LayerOVN, o.Table+" "+o.Row, found && o.Table == exposed.Table && o.Row == exposed.Row, o.Why)
+		used := slices.ContainsFunc(s.Exposed, func(e status.Exposed) bool {
+			return e.Prefix.Contains(ip) && e.Table == o.Table && e.Row == o.Row
+		})
+		x.step(status.LayerOVN, o.Table+" "+o.Row, used, o.Why)
 	}
 	if !found {
 		if x.Cause = a.last.Load().incomplete; x.Cause == "" && len(x.Steps) > 0 {

@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"log/slog"
 	"net/netip"
 
@@ -11,10 +12,23 @@ import (
 // node, and one with a lasting fault, are both silent.
 type journal struct {
 	log        *slog.Logger
-	announced  map[netip.Prefix]bool // false while held
+	announced  map[exposure]bool // false while held
 	faults     map[state.Fault]bool
 	incomplete string
 	ready      bool
+}
+
+// exposure tells apart the same prefix in two EVPNs.
+type exposure struct {
+	prefix netip.Prefix
+	vni    state.VNI
+}
+
+func (e exposure) on(log *slog.Logger) *slog.Logger {
+	if e.vni != 0 {
+		return log.With("prefix", e.prefix, "vni", e.vni)
+	}
+	return log.With("prefix", e.prefix)
 }
 
 func (j *journal) record(out *outcome, notReady []string) {
@@ -42,31 +56,28 @@ func (j *journal) record(out *outcome, notReady []string) {
 
 // recordExposed reports whether it logged anything.
 func (j *journal) recordExposed(out *outcome) (logged bool) {
-	now := make(map[netip.Prefix]bool, len(out.exposed))
+	now := make(map[exposure]bool, len(out.exposed))
 	for _, e := range out.exposed {
-		reason := e.Held
-		if reason == "" {
-			reason = out.held[e.Prefix]
-		}
+		key, reason := exposure{e.Prefix, e.VNI}, cmp.Or(e.Held, out.held[e.Prefix])
 		if reason == "" && out.drained {
 			reason = "the node is drained"
 		}
-		now[e.Prefix] = reason == ""
-		was, known := j.announced[e.Prefix]
-		delete(j.announced, e.Prefix)
+		now[key] = reason == ""
+		was, known := j.announced[key]
+		delete(j.announced, key)
 		switch {
-		case known && was == now[e.Prefix]:
+		case known && was == now[key]:
 			continue
 		case reason == "":
-			j.log.Info("exposed", "prefix", e.Prefix, "kind", e.Kind, "row", e.Origin.Row)
+			key.on(j.log).Info("exposed", "kind", e.Kind, "row", e.Origin.Row)
 		default:
-			j.log.Info("held back", "prefix", e.Prefix, "kind", e.Kind, "row", e.Origin.Row, "reason", reason)
+			key.on(j.log).Info("held back", "kind", e.Kind, "row", e.Origin.Row, "reason", reason)
 		}
 		logged = true
 	}
-	for p, was := range j.announced {
+	for key, was := range j.announced {
 		if was {
-			j.log.Info("withdrew", "prefix", p)
+			key.on(j.log).Info("withdrew")
 			logged = true
 		}
 	}

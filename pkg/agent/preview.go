@@ -46,10 +46,9 @@ func (a *Agent) Plan(ctx context.Context) (status.Plan, error) {
 	out.rowFaults(a.memory.local.Skipped)
 	out.rowFaults(a.memory.intent.Faults)
 	exposed := report{outcome: out, unsent: func(netip.Prefix) string { return "" }}.exposed()
-	slices.SortFunc(exposed, func(a, b status.Exposed) int { return a.Prefix.Compare(b.Prefix) })
 	return status.Plan{
 		Changes:  append([]state.Change{}, result.Changes...),
-		Exposed:  exposed,
+		Exposed:  sortExposed(exposed),
 		FastPath: fastPathOutlook(findings),
 		Faults:   out.faults,
 	}, nil

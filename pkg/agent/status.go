@@ -79,8 +79,7 @@ func (r *report) observeFRR() {
 }
 
 func (r report) status() status.Status {
-	exposed := r.exposed()
-	slices.SortFunc(exposed, func(a, b status.Exposed) int { return a.Prefix.Compare(b.Prefix) })
+	exposed := sortExposed(r.exposed())
 	notReady := r.notReady(exposed)
 	return status.Status{
 		Ready:     len(notReady) == 0,
@@ -116,10 +115,15 @@ func (r report) exposed() []status.Exposed {
 			stage = status.NotAdvertised
 		}
 		list[i] = status.Exposed{
-			Prefix: e.Prefix, Kind: string(e.Kind), Device: e.Device,
+			Prefix: e.Prefix, VNI: e.VNI, Kind: string(e.Kind), Device: e.Device,
 			Table: e.Origin.Table, Row: e.Origin.Row, Stage: stage, Reason: reason,
 		}
 	}
+	return list
+}
+
+func sortExposed(list []status.Exposed) []status.Exposed {
+	slices.SortFunc(list, func(a, b status.Exposed) int { return cmp.Or(cmp.Compare(a.VNI, b.VNI), a.Prefix.Compare(b.Prefix)) })
 	return list
 }
 

@@ -108,7 +108,9 @@ const (
 // Exposed is a prefix that this node should announce.
 type Exposed struct {
 	Prefix netip.Prefix `json:"prefix"`
-	Kind   string       `json:"kind"`
+	// VNI is set in the EVPN modes, where several may hold the same prefix.
+	VNI  state.VNI `json:"vni,omitzero"`
+	Kind string    `json:"kind"`
 	// Device is where its traffic is sent, if it passes through this node.
 	Device state.Device `json:"device,omitzero"`
 	// Table and Row name the database row that asks for it.
