@@ -3,6 +3,7 @@
 package localovn
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"net/netip"
@@ -10,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 
@@ -152,6 +154,22 @@ func TestWritesOnlyToTheLeader(t *testing.T) {
 		return err
 	})
 	r.expect("Logical_Router", "name", "bgp-router")
+}
+
+func TestAHungServerEndsWithTheContext(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, lab.New(t), lab.DatabaseSpec{Schema: lab.SchemaNB})
+	w := NewWriter(nil)
+	r.Servers[0].Pause()
+	ctx, cancel := context.WithTimeout(t.Context(), 200*time.Millisecond)
+	defer cancel()
+	if _, err := w.Sync(ctx, r.at, cluster(), Everything); err == nil {
+		t.Error("a paused server took a write")
+	}
+	r.Servers[0].Resume()
+	if changes, err := w.Sync(t.Context(), r.at, cluster(), Everything); len(changes) == 0 || err != nil {
+		t.Errorf("the next try gives %v, %v", changes, err)
+	}
 }
 
 func TestOldSchemaLeavesDeadPeersOutOfThePolicy(t *testing.T) {

@@ -92,6 +92,9 @@ func (l LocalOVN) build(in intent.Intent, local vswitch.Snapshot, seen state.Obs
 	r := &localRouter{LocalOVN: l, Wired: &Wired{}, cluster: Cluster{Chassis: l.Chassis, Pools: l.Pools}}
 	r.State.Claims = state.Claims{OVS: true, HostAddresses: true}
 	l.wire(r.Wired, seen, state.Leak{Connected: true})
+	if local.Chassis.ID == "" {
+		return r // Open vSwitch has not been read, so nothing can be said to be missing.
+	}
 
 	key := "external_ids:ovn-bridge-mappings-" + l.Chassis
 	mappings, skipped := local.MappingsOf(l.Chassis)

@@ -31,7 +31,7 @@ func newLocalOVNNode() *localOVNNode {
 			Addresses: []intent.Address{{IP: addr("192.0.2.10"), Network: "provnet-a", MAC: state.MAC{2, 0, 0, 0, 0, 10}}},
 		},
 		local: vswitch.Snapshot{
-			Chassis:       intent.Chassis{Mappings: []intent.Mapping{{Physnet: "public", Bridge: "br-osp"}}},
+			Chassis:       intent.Chassis{ID: "node", Mappings: []intent.Mapping{{Physnet: "public", Bridge: "br-osp"}}},
 			OtherMappings: map[string]string{"bgp": "inner:br-osp,up1:br-up1,up2:br-up2"},
 			Bridges: []vswitch.Bridge{{Name: "br-osp", Ports: []vswitch.Port{
 				{Name: "patch-inner-localnet-to-br-bgp", OFPort: 1}, {Name: "patch-provnet-a-to-br-int", OFPort: 2},
@@ -88,6 +88,7 @@ func TestLocalOVNAnnouncesOnlyWhatItCarries(t *testing.T) {
 		"no address":       {func(n *localOVNNode) { delete(n.seen.Devices, "br-up1") }, true, "no IPv4 address", true},
 		"uplink in a pool": {func(n *localOVNNode) { n.Pools = append(n.Pools, netip.MustParsePrefix("198.18.0.0/16")) }, false, "overlaps", true},
 		"stray peer":       {func(n *localOVNNode) { n.Peers[0] = netip.MustParseAddr("198.18.9.1") }, true, "peer 198.18.9.1", true},
+		"nothing read":     {func(n *localOVNNode) { n.local = vswitch.Snapshot{} }, false, "", false},
 		"no mappings":      {remap(""), false, "names no bridge", true},
 		"bad mapping":      {remap("inner:br-osp,up1:br-up1,up2:br-up2,junk"), true, "entry 4", false},
 		"missing bridge":   {remap("inner:br-osp,up1:br-up1,up2:br-none"), true, "has not created it", true},
