@@ -1,0 +1,200 @@
+//go:build lab
+
+package e2e
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+	"testing"
+
+	"ovn-bgp-agent/pkg/status"
+	"ovn-bgp-agent/test/lab"
+)
+
+var localOVNClient = netip.MustParseAddr(lab.ClientIPv4)
+
+// localOVNRun is a site with a VM on the provider network, and one behind a
+// router and a floating IP. Its methods are the steps of the tests.
+type localOVNRun struct {
+	*localOVNSite
+	router   *lab.Router
+	tenantVM *lab.VM
+	fip      *lab.FloatingIP
+}
+
+func startLocalOVNRun(t *testing.T) *localOVNRun {
+	r := &localOVNRun{localOVNSite: newLocalOVNSite(t)}
+	t.Cleanup(func() {
+		if t.Failed() {
+			r.describe()
+		}
+	})
+	tenant := r.TenantNetwork(lab.NetworkSpec{Name: "tenant", Subnets: []string{"198.19.0.0/24"}})
+	r.router = r.Router(lab.RouterSpec{Name: "router", External: r.public, Gateways: r.Nodes}, tenant)
+	r.tenantVM = tenant.VM("tenant-vm", r.node)
+	r.fip = r.router.FloatingIP(r.tenantVM)
+
+	r.node.AddBridge("br-foo")
+	r.node.Sh(`ovs-ofctl add-flow br-foo cookie=7,priority=1000,ip,in_port=9,actions=drop
+		ovs-ofctl add-flow br-up1 cookie=7,priority=5,udp,tp_dst=9,actions=drop
+		ovs-appctl fdb/add br-up1 br-up1 0 02:00:00:00:00:99
+		ip link add vxlan-foo type vxlan id 7 dstport 4790
+		ip link add vrf-foo type vrf table 77 || ip link add vrf-foo type bridge`)
+	r.localNB.Ctl("lr-add", "lr-foo", "--", "ls-add", "ls-foo", "--", "lrp-add", "lr-foo", "lrp-foo", "02:00:00:00:00:98", "198.18.50.1/24",
+		"--", "static-mac-binding-add", "lrp-foo", "198.18.50.2", "02:00:00:00:00:97")
+
+	r.node.WriteAgentConfig(r.agentSpec())
+	r.expectCommand(0, withConfig("check"), "ok local OVN_Northbound")
+	r.expectCommand(0, withConfig("plan"), "add Logical_Router bgp-router", "add Static_MAC_Binding bgp-router-openstack "+r.fip.Addr.String())
+	r.start(r.agentSpec())
+	r.waitPaths(2, r.vm.IPv4, r.fip.Addr, r.router.Gateway.IPv4)
+	r.waitSessions("up", "up")
+	r.agent.WaitReady()
+	return r
+}
+
+func (r *localOVNRun) carriesTraffic() {
+	r.t.Helper()
+	r.Client.WaitPing(r.vm.IPv4, r.fip.Addr)
+	for _, vm := range []*lab.VM{r.vm, r.tenantVM} {
+		vm.WaitPing(localOVNClient)
+		vm.Transfer(localOVNClient, 50_000)
+	}
+	r.Client.Transfer(r.vm.IPv4, 50_000)
+	r.Client.Transfer(r.fip.Addr, 50_000)
+}
+
+func (r *localOVNRun) usesBothPeers() {
+	const size = 50_000
+	for peer := range r.peers {
+		r.Until(fmt.Sprint("a connection through peer ", peer+1), func() bool {
+			before := r.received(peer)
+			r.vm.Transfer(localOVNClient, size)
+			return r.received(peer)-before >= size
+		})
+	}
+}
+
+func (r *localOVNRun) reportsItsLimits() {
+	var got status.Status
+	r.agent.Status(&got)
+	if text := fmt.Sprint(got.Faults); !strings.Contains(text, "carries only IPv4") || !strings.Contains(got.Dataplane.Reason, "no fast path") {
+		r.t.Errorf("the faults are %s, and the dataplane's reason is %q", text, got.Dataplane.Reason)
+	}
+	r.waitPaths(0, r.vm.IPv6)
+}
+
+func (r *localOVNRun) takesCommands() {
+	r.expectCommand(0, withConfig("plan"), "would make 0 changes")
+	if lab.InGuest() { // FRR is asked about an address only in a real VRF.
+		r.expectExplanation(r.fip.Addr, 0, "40:44:00:00:00:06")
+	}
+	r.expectCommand(0, []string{"drain"})
+	r.waitPaths(0, r.vm.IPv4, r.fip.Addr)
+	r.waitBindings(r.vm.IPv4, r.fip.Addr, r.router.Gateway.IPv4)
+	r.expectCommand(0, []string{"undrain"})
+	r.waitPaths(2, r.vm.IPv4, r.fip.Addr)
+}
+
+func (r *localOVNRun) restartsWithoutLoss() {
+	rows := r.localColumn("Static_MAC_Binding", "_uuid")
+	routes, stream := r.Leaf.Watch(), r.Client.Stream(r.fip.Addr)
+	r.agent.Restart()
+	r.agent.WaitReady()
+	stream.ExpectNoLoss()
+	routes.ExpectNone()
+	var got status.Status
+	if r.agent.Status(&got); got.Writes > 0 || !slices.Equal(rows, r.localColumn("Static_MAC_Binding", "_uuid")) {
+		r.t.Errorf("the restart made %d writes, or replaced a binding", got.Writes)
+	}
+}
+
+// survivesAPeer leaves the node's link up, so that only BFD can tell.
+func (r *localOVNRun) survivesAPeer() {
+	r.peers[0].Sh("ip link set leaf down; ip address flush dev node")
+	r.waitSessions("down", "up")
+	r.waitPaths(1, r.vm.IPv4, r.fip.Addr)
+	r.carriesTraffic()
+	for range 12 { // Each connection is hashed anew.
+		r.vm.Transfer(localOVNClient, 100)
+	}
+}
+
+func (r *localOVNRun) waitBindings(addrs ...netip.Addr) {
+	r.t.Helper()
+	want := []string{"198.18.50.2"} // The operator's.
+	for _, addr := range addrs {
+		want = append(want, addr.String())
+	}
+	slices.Sort(want)
+	r.Eventually(fmt.Sprint("the bindings to be ", want), func() error {
+		if got := r.localColumn("Static_MAC_Binding", "ip"); !slices.Equal(got, want) {
+			return fmt.Errorf("they are %v", got)
+		}
+		return nil
+	})
+}
+
+// catchesUp stops the agent while a peer dies, a floating IP goes, and the dead
+// peer's bridge is unmapped.
+func (r *localOVNRun) catchesUp() {
+	r.agent.Stop()
+	r.survivesAPeer()
+	r.fip.Delete()
+	r.node.VSCtl("set", "Open_vSwitch", ".", "external_ids:ovn-bridge-mappings-bgp=inner:br-osp,up2:br-up2")
+	r.start(r.agentSpec("198.18.32.1,", ""))
+	r.waitPaths(0, r.fip.Addr)
+	r.waitBindings(r.vm.IPv4, r.router.Gateway.IPv4)
+	r.agent.WaitReady()
+	r.expectBare("br-up1")
+	if got := fmt.Sprint(r.localColumn("Logical_Switch", "name"), r.localColumn("BFD", "dst_ip")); got != "[inner ls-foo up2] [198.18.33.1]" {
+		r.t.Errorf("the switches and the BFD peers are %s", got)
+	}
+	r.tenantVM.WaitPing(localOVNClient) // Now through the gateway's SNAT.
+
+	r.vm.Delete()
+	r.waitPaths(0, r.vm.IPv4)
+	r.waitBindings(r.router.Gateway.IPv4)
+}
+
+func (r *localOVNRun) expectBare(bridges ...string) {
+	r.t.Helper()
+	for _, bridge := range bridges {
+		got := r.node.Sh("ovs-ofctl dump-flows %[1]s; ovs-appctl fdb/show %[1]s | sed -n /static/p", bridge)
+		if strings.Contains(got, "cookie=0x3e7") || strings.Contains(got, r.node.MAC(bridge).String()) {
+			r.t.Errorf("%s still has:\n%s", bridge, got)
+		}
+	}
+}
+
+func (r *localOVNRun) cleansUp() {
+	r.agent.Stop()
+	r.expectCommand(0, withConfig("cleanup"), "remove Logical_Router bgp-router")
+	r.waitPaths(0, r.router.Gateway.IPv4)
+	r.waitBindings()
+	r.expectBare("br-osp", "br-up1", "br-up2")
+	got := fmt.Sprint(r.localColumn("Logical_Router", "name"), r.localColumn("Logical_Switch", "name"), r.localColumn("BFD", "dst_ip"))
+	if got != "[lr-foo] [ls-foo] []" {
+		r.t.Errorf("the routers, switches and BFD peers are %s", got)
+	}
+	r.node.Sh(`ovs-ofctl dump-flows br-foo | grep cookie=0x7; ovs-ofctl dump-flows br-up1 | grep cookie=0x7
+		ovs-appctl fdb/show br-up1 | grep 02:00:00:00:00:99; ip link show vrf-foo; ip link show vxlan-foo`)
+}
+
+func testLocalOVN(t *testing.T) {
+	r := startLocalOVNRun(t)
+	r.carriesTraffic()
+	r.usesBothPeers()
+	r.reportsItsLimits()
+	r.restartsWithoutLoss()
+	r.takesCommands()
+	r.catchesUp()
+	r.cleansUp()
+}
+
+func TestLocalOVN(t *testing.T) {
+	t.Parallel()
+	testLocalOVN(t)
+}
