@@ -61,7 +61,7 @@ func newLocalOVNSite(t *testing.T) *localOVNSite {
 
 func (s *localOVNSite) addPeer(i int) {
 	name, nic, bridge := fmt.Sprint("peer", i+1), fmt.Sprint("nic", i+1), fmt.Sprint("br-up", i+1)
-	peer := s.Lab.Host(name)
+	peer := s.Host(name)
 	s.peers[i] = peer
 	peer.EnableForwarding()
 	lab.Link(peer, "node", s.node.Host, nic)
