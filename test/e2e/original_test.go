@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 	"golang.org/x/tools/txtar"
@@ -33,11 +34,18 @@ func (s *site) startOriginal(spec lab.AgentSpec) original {
 	s.t.Helper()
 	spec.Config = noTimers + "debug = true\n" + spec.Config
 	o := original{s.node.StartOriginal(spec), s}
-	// One wait for all of its start would be too short on a busy machine.
-	for _, step := range []string{"privsep daemon running", "Service 'BGPAgent' starting", "Loaded chassis", "Service 'BGPAgent' started"} {
-		o.WaitLog(step)
-	}
+	o.wait("its start", func() bool { return strings.Contains(o.Log(), "Service 'BGPAgent' started") })
 	return o
+}
+
+// wait has more patience than the lab, which Python needs on a busy machine.
+func (o original) wait(what string, cond func() bool) {
+	o.site.t.Helper()
+	for deadline := time.Now().Add(lab.Scale(3 * time.Minute)); !cond(); time.Sleep(lab.Scale(50 * time.Millisecond)) {
+		if !o.Running() || time.Now().After(deadline) {
+			o.site.t.Fatalf("%v: gave up waiting for %s", o, what)
+		}
+	}
 }
 
 // stop does not ask politely, since the original heeds SIGTERM only when one of
@@ -49,8 +57,7 @@ func (o original) syncs() int { return len(syncEnded.FindAllString(o.Log(), -1))
 // waitSync waits until its first full sync has ended.
 func (o original) waitSync() {
 	o.site.t.Helper()
-	o.WaitLog("Running reconciliation loop to ensure routes")
-	o.site.Until("a sync of the original agent", func() bool { return o.syncs() > 0 })
+	o.wait("a sync", func() bool { return o.syncs() > 0 })
 }
 
 var lockWanted, lockReleased = regexp.MustCompile(`Acquiring lock "(nb)?bgp"`), regexp.MustCompile(`Lock "(nb)?bgp" "released"`)
@@ -59,7 +66,7 @@ var lockWanted, lockReleased = regexp.MustCompile(`Acquiring lock "(nb)?bgp"`), 
 func (o original) waitIdle() {
 	o.site.t.Helper()
 	var last string
-	o.site.Until("the original agent to finish its work", func() bool {
+	o.wait("the end of its work", func() bool {
 		log := o.Log()
 		same := log == last
 		last = log
@@ -69,11 +76,11 @@ func (o original) waitIdle() {
 
 // startConverged starts our agent and waits until it has done all its writes.
 // It need not be ready, since FRR may filter a prefix or lack a VRF to find it in.
-func (s *site) startConverged(spec lab.AgentSpec) status.Status {
+func (s *site) startConverged(spec lab.AgentSpec) {
 	s.t.Helper()
 	spec.NoWait = true
 	s.start(spec)
-	return s.waitStatus("convergence", func(st status.Status) bool { return st.Converged && st.Speaker.Error == "" })
+	s.waitStatus("convergence", func(st status.Status) bool { return st.Converged && st.Speaker.Error == "" })
 }
 
 var announcingLine = regexp.MustCompile(`^(?:address (\S+) dev bgp-nic|route (\S+/\d+) .*dev bgp-nic .*)$`)

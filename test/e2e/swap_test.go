@@ -46,6 +46,7 @@ func TestSwapWithTheOriginalLosesNothing(t *testing.T) {
 				o.stop()
 				s.start(spec)
 				s.agent.Stop()
+				s.agent.Ctl("cleanup", "--for-rollback", "--config-file", lab.AgentConfig)
 				o = s.startOriginal(spec)
 				o.waitSync()
 				o.waitIdle()

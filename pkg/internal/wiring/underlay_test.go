@@ -139,8 +139,10 @@ func TestUnderlayWiring(t *testing.T) {
 			h.addPort("198.18.0.7", "tagged").Behind = h.in.Subnets[0].Prefix
 		}, "198.18.0.7", "announce 198.18.0.7/32 by address"},
 		{"a subnet is announced by a route", func(h *underlayHost) { h.addSubnet("198.18.0.0/24", true) }, "announce", "announce 198.18.0.0/24 by route"},
-		{"a subnet may not be everything", func(h *underlayHost) { h.addSubnet("0.0.0.0/0", true) }, "held",
-			"held 0.0.0.0/0: a default route would capture all the traffic of the host"},
+		{
+			"a subnet may not be everything", func(h *underlayHost) { h.addSubnet("0.0.0.0/0", true) }, "held",
+			"held 0.0.0.0/0: a default route would capture all the traffic of the host",
+		},
 		{"the embedded speaker needs no VRF", func(h *underlayHost) { h.Embedded = true }, "bgp-", ""},
 		{"rules by bridge do not grow with addresses", func(h *underlayHost) {
 			h.Scope = state.ScopeBridge
