@@ -123,3 +123,27 @@ func TestPlainUserNeverSkipsIptables(t *testing.T) {
 	r.startAs(user, Options{BypassFirewall: true})
 	r.expectFast()
 }
+
+// A distribution's kernel tells a plain user enough.
+func TestGuestPlainUser(t *testing.T) {
+	r := newRig(t)
+	user := identity{nobody, nobody, neededCapabilities}
+	r.node.Run("modprobe", "-a", "ip_tables", "ip6_tables", "nfnetlink_hook")
+	r.nft(stockFirewall)
+	r.startAs(user, Options{})
+	r.expectFast()
+
+	r.leaf.Sh("iptables-legacy -t mangle -A FORWARD -j DROP; iptables-legacy -A FORWARD -j DROP")
+	r.node.Run("ip6tables-legacy", "-A", "FORWARD")
+	r.startAs(user, Options{})
+	r.expectFast()
+	if tables := r.node.ReadFile("/proc/thread-self/net/ip_tables_names"); tables != "" {
+		t.Errorf("looking for another namespace's tables has created %q", tables)
+	}
+
+	r.node.Sh("iptables-legacy -t mangle -A POSTROUTING -j DROP; ip6tables-legacy -t raw -A PREROUTING -p udp -j DROP")
+	r.startAs(user, Options{})
+	r.waitDown("POSTROUTING in iptables-legacy table mangle")
+	r.waitDown("PREROUTING in ip6tables-legacy table raw")
+	r.expectBoth(pinnedVM, client, packet{in: brEx}, outcome{counter: "standing_down"})
+}
