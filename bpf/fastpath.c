@@ -27,15 +27,12 @@ static __always_inline enum verdict route_from_provider(const struct transit *t,
 							const struct settings *settings)
 {
 	enum verdict verdict = inspect(t->skb, family, t->pkt, t->in);
-	const struct target *found;
 	struct target to;
 
 	if (verdict)
 		return verdict;
-	found = find_target(family, &t->pkt->dst);
-	if (!found)
+	if (!find_target(family, &t->pkt->dst, &to))
 		return to_uplink(t, family, settings) ?: FORWARDED_OUTBOUND;
-	to = *found;
 	return check_exposed(&to) ?: to_provider(t, family, &to) ?: FORWARDED_LOCAL;
 }
 
@@ -43,7 +40,6 @@ static __always_inline enum verdict from_bridge(struct __sk_buff *skb, enum fami
 {
 	const struct settings *settings;
 	const struct device *bridge;
-	const struct target *found;
 	enum verdict verdict;
 	struct target source;
 	struct packet pkt;
@@ -53,10 +49,8 @@ static __always_inline enum verdict from_bridge(struct __sk_buff *skb, enum fami
 	verdict = read_addresses(skb, family, &pkt);
 	if (verdict)
 		return verdict;
-	found = find_target(family, &pkt.src);
-	if (!found)
+	if (!find_target(family, &pkt.src, &source))
 		return PASSED_NOT_EXPOSED;
-	source = *found;
 	if (!arrived_at(skb, &source))
 		return source.kind == TARGET_HOST ? PASSED_LOCAL_SOURCE : PASSED_NOT_EXPOSED;
 
@@ -90,8 +84,9 @@ static __always_inline enum verdict from_bridge(struct __sk_buff *skb, enum fami
 static __always_inline enum verdict check_outside_source(const struct transit *t, enum family family)
 {
 	const struct route *route;
+	struct target source;
 
-	if (rarely(find_target(family, &t->pkt->src)))
+	if (rarely(find_target(family, &t->pkt->src, &source)))
 		return PASSED_LOCAL_SOURCE;
 	if (family == V6 || !(t->in->flags & (DEVICE_RP_STRICT | DEVICE_RP_LOOSE)))
 		return CONTINUE;
@@ -105,7 +100,6 @@ static __always_inline enum verdict check_outside_source(const struct transit *t
 static __always_inline enum verdict from_uplink(struct __sk_buff *skb, enum family family)
 {
 	const struct settings *settings;
-	const struct target *found;
 	enum verdict verdict;
 	struct target to;
 	struct packet pkt;
@@ -118,10 +112,8 @@ static __always_inline enum verdict from_uplink(struct __sk_buff *skb, enum fami
 	verdict = read_addresses(skb, family, &pkt);
 	if (verdict)
 		return verdict;
-	found = find_target(family, &pkt.dst);
-	if (!found)
+	if (!find_target(family, &pkt.dst, &to))
 		return PASSED_NOT_EXPOSED;
-	to = *found;
 	verdict = check_exposed(&to);
 	if (verdict)
 		return verdict;

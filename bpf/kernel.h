@@ -13,9 +13,11 @@ typedef unsigned long long __u64;
 typedef _Bool bool;
 
 #define false 0
+#define true 1
 #define NULL ((void *)0)
 #define offsetof __builtin_offsetof
 #define __always_inline inline __attribute__((always_inline))
+#define barrier() asm volatile("" ::: "memory")
 #define rarely(x) __builtin_expect(!!(x), 0)
 
 #if __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__

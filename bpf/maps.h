@@ -31,7 +31,7 @@ struct target {
 	__u16 vlan;
 	enum target_kind kind;
 	__u8 pad[3];
-};
+} __attribute__((aligned(8)));
 
 /* What the FIB helper does not tell of a prefix in the main table. */
 struct route {
@@ -84,6 +84,31 @@ ADDRESS_MAP(routes4, BPF_MAP_TYPE_LPM_TRIE, 4 + 4, struct route);
 ADDRESS_MAP(routes6, BPF_MAP_TYPE_LPM_TRIE, 4 + 16, struct route);
 
 /*
+ * Looking in the two hash maps would be half of the programs' work, so this
+ * array answers for them. Each address has one slot, which holds it or nothing.
+ * While the version is odd the slot is being written, or is shared by several
+ * addresses, and the hash map decides.
+ */
+struct slot {
+	__u8 version;
+	__u8 pad[7];
+	__be32 addr[4];
+	struct target target; /* Of no kind if the slot is empty. */
+};
+
+enum slot_layout {
+	SLOT_BITS = 15, /* For each family. */
+	SLOT_FACTOR = 0x61c88647,
+};
+
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(max_entries, 2 << SLOT_BITS);
+	__type(key, __u32);
+	__type(value, struct slot);
+} slots SEC(".maps");
+
+/*
  * A packet needs two or three devices, and the verifier inlines an array's
  * look-up, so this is an array and not a hash. A device sits in one of
  * DEVICE_PROBES slots, DEVICE_STRIDE apart, starting at its ifindex.
@@ -108,21 +133,64 @@ struct {
 	__type(value, struct settings);
 } settings SEC(".maps");
 
-/* Puts the layout's constants in the BTF, for the loader. */
+/* Puts the layouts' constants in the BTF, for the loader. */
 const enum device_layout *device_layout_type __attribute__((unused));
+const enum slot_layout *slot_layout_type __attribute__((unused));
 
-/*
- * The kernel may reuse a deleted element at once, so callers copy the result
- * before they do anything slow.
- */
-static __always_inline const struct target *find_target(enum family family, const struct prefix *key)
+/* The addresses of a subnet get adjacent slots, and so do not collide. */
+static __always_inline __u32 slot_of(enum family family, const __be32 *addr)
 {
-	const struct target *target;
+	__u32 sum = bpf_ntohl(addr[0]);
 
-	target = bpf_map_lookup_elem(family == V4 ? (void *)&addresses4 : &addresses6, key->addr);
-	if (target)
-		return target;
-	return bpf_map_lookup_elem(family == V4 ? (void *)&subnets4 : &subnets6, key);
+	if (family == V6) {
+		sum = sum * SLOT_FACTOR + bpf_ntohl(addr[1]);
+		sum = sum * SLOT_FACTOR + bpf_ntohl(addr[2]);
+		sum = sum * SLOT_FACTOR + bpf_ntohl(addr[3]);
+	}
+	sum += (sum >> SLOT_BITS) * SLOT_FACTOR >> (32 - SLOT_BITS);
+	return sum % (1 << SLOT_BITS) + (family == V6 ? 1 << SLOT_BITS : 0);
+}
+
+static __always_inline bool same_address(enum family family, const __be32 *a, const __be32 *b)
+{
+	if (family == V4)
+		return a[0] == b[0];
+	return !((a[0] ^ b[0]) | (a[1] ^ b[1]) | (a[2] ^ b[2]) | (a[3] ^ b[3]));
+}
+
+/* The kernel may reuse a deleted element at once, so it is copied without delay. */
+static __always_inline bool copy_target(void *map, const void *key, struct target *to)
+{
+	const struct target *found = bpf_map_lookup_elem(map, key);
+
+	if (!found)
+		return false;
+	*to = *found;
+	return true;
+}
+
+static __always_inline bool find_address(enum family family, const __be32 *addr, struct target *to)
+{
+	__u32 index = slot_of(family, addr);
+	const struct slot *slot = bpf_map_lookup_elem(&slots, &index);
+
+	*to = (struct target){};
+	if (slot) {
+		__u8 version = slot->version;
+
+		barrier();
+		if (same_address(family, slot->addr, addr))
+			*to = slot->target;
+		barrier();
+		if (!rarely(version & 1 || version != slot->version))
+			return to->kind;
+	}
+	return copy_target(family == V4 ? (void *)&addresses4 : &addresses6, addr, to);
+}
+
+static __always_inline bool find_target(enum family family, const struct prefix *key, struct target *to)
+{
+	return find_address(family, key->addr, to) || copy_target(family == V4 ? (void *)&subnets4 : &subnets6, key, to);
 }
 
 static __always_inline const struct route *find_route(enum family family, const struct prefix *key)

@@ -68,6 +68,7 @@ func load(spec *ebpf.CollectionSpec, capacity int) (*Programs, error) {
 	}
 	maps := &p.objects.FastPathMaps
 	p.targets = newPrefixMaps(Target.encode, maps.Addresses4, maps.Addresses6, maps.Subnets4, maps.Subnets6)
+	p.targets.changed = addressSlots{maps.Slots, map[uint32]*addressSlot{}}.follow
 	p.routes = newPrefixMaps(Route.encode, maps.Routes4, maps.Routes6, maps.Routes4, maps.Routes6)
 	return p, nil
 }

@@ -42,8 +42,10 @@ type Target struct {
 	Table  uint32 // Where the next hop is looked up, if Resolved.
 }
 
-func (t Target) encode() any {
-	return &object.FastPathTarget{
+func (t Target) encode() any { return new(t.value()) }
+
+func (t Target) value() object.FastPathTarget {
+	return object.FastPathTarget{
 		Kind: object.FastPathTargetKind(t.Kind), Mac: t.MAC, Vlan: t.VLAN,
 		Bridge: uint32(t.Bridge), Ifindex: uint32(t.Device), Table: t.Table,
 	}
@@ -118,10 +120,12 @@ type prefixMaps[V comparable] struct {
 
 	encode func(V) any
 	have   map[netip.Prefix]V
+	// changed is told of each write, and with nil of each removal.
+	changed func(netip.Prefix, *V) error
 }
 
 func newPrefixMaps[V comparable](encode func(V) any, addresses4, addresses6, subnets4, subnets6 *ebpf.Map) prefixMaps[V] {
-	return prefixMaps[V]{addresses4, addresses6, subnets4, subnets6, encode, map[netip.Prefix]V{}}
+	return prefixMaps[V]{addresses4, addresses6, subnets4, subnets6, encode, map[netip.Prefix]V{}, func(netip.Prefix, *V) error { return nil }}
 }
 
 func (m *prefixMaps[V]) mapFor(prefix netip.Prefix) *ebpf.Map {
@@ -196,6 +200,10 @@ func (m *prefixMaps[V]) write(prefixes []netip.Prefix, values map[netip.Prefix]V
 		if err := in.Put(keyFor(in, prefix), m.encode(values[prefix])); err != nil {
 			return fmt.Errorf("write %s to its map: %w", prefix, err)
 		}
+		if err := m.changed(prefix, new(values[prefix])); err != nil {
+			m.have[prefix] = *new(V) // So that it is written again, or removed.
+			return err
+		}
 		m.have[prefix] = values[prefix]
 	}
 	return nil
@@ -206,6 +214,10 @@ func (m *prefixMaps[V]) remove(prefixes []netip.Prefix) error {
 		in := m.mapFor(prefix)
 		if err := in.Delete(keyFor(in, prefix)); err != nil && !errors.Is(err, ebpf.ErrKeyNotExist) {
 			return fmt.Errorf("delete %s from its map: %w", prefix, err)
+		}
+		if err := m.changed(prefix, nil); err != nil {
+			m.have[prefix] = *new(V)
+			return err
 		}
 		delete(m.have, prefix)
 	}

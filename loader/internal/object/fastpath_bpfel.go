@@ -58,6 +58,21 @@ type FastPathSettings struct {
 	LeastRouteMtu uint32
 }
 
+type FastPathSlot struct {
+	_       structs.HostLayout
+	Version uint8
+	Pad     [7]uint8
+	Addr    [4]uint32
+	Target  FastPathTarget
+}
+
+type FastPathSlotLayout uint32
+
+const (
+	FastPathSlotLayoutSLOT_BITS   FastPathSlotLayout = 15
+	FastPathSlotLayoutSLOT_FACTOR FastPathSlotLayout = 1640531527
+)
+
 type FastPathTarget struct {
 	_       structs.HostLayout
 	Ifindex uint32
@@ -131,11 +146,13 @@ const (
 	FastPathMapRoutes4          = "routes4"
 	FastPathMapRoutes6          = "routes6"
 	FastPathMapSettings         = "settings"
+	FastPathMapSlots            = "slots"
 	FastPathMapSubnets4         = "subnets4"
 	FastPathMapSubnets6         = "subnets6"
 	FastPathProgOvnBgpBridge    = "ovn_bgp_bridge"
 	FastPathProgOvnBgpUplink    = "ovn_bgp_uplink"
 	FastPathVarDeviceLayoutType = "device_layout_type"
+	FastPathVarSlotLayoutType   = "slot_layout_type"
 )
 
 // LoadFastPath returns the embedded CollectionSpec for FastPath.
@@ -195,6 +212,7 @@ type FastPathMapSpecs struct {
 	Routes4    *ebpf.MapSpec `ebpf:"routes4"`
 	Routes6    *ebpf.MapSpec `ebpf:"routes6"`
 	Settings   *ebpf.MapSpec `ebpf:"settings"`
+	Slots      *ebpf.MapSpec `ebpf:"slots"`
 	Subnets4   *ebpf.MapSpec `ebpf:"subnets4"`
 	Subnets6   *ebpf.MapSpec `ebpf:"subnets6"`
 }
@@ -204,6 +222,7 @@ type FastPathMapSpecs struct {
 // It can be passed ebpf.CollectionSpec.Assign.
 type FastPathVariableSpecs struct {
 	DeviceLayoutType *ebpf.VariableSpec `ebpf:"device_layout_type"`
+	SlotLayoutType   *ebpf.VariableSpec `ebpf:"slot_layout_type"`
 }
 
 // FastPathObjects contains all objects after they have been loaded into the kernel.
@@ -233,6 +252,7 @@ type FastPathMaps struct {
 	Routes4    *ebpf.Map `ebpf:"routes4"`
 	Routes6    *ebpf.Map `ebpf:"routes6"`
 	Settings   *ebpf.Map `ebpf:"settings"`
+	Slots      *ebpf.Map `ebpf:"slots"`
 	Subnets4   *ebpf.Map `ebpf:"subnets4"`
 	Subnets6   *ebpf.Map `ebpf:"subnets6"`
 }
@@ -246,6 +266,7 @@ func (m *FastPathMaps) Close() error {
 		m.Routes4,
 		m.Routes6,
 		m.Settings,
+		m.Slots,
 		m.Subnets4,
 		m.Subnets6,
 	)
@@ -256,6 +277,7 @@ func (m *FastPathMaps) Close() error {
 // It can be passed to LoadFastPathObjects or ebpf.CollectionSpec.LoadAndAssign.
 type FastPathVariables struct {
 	DeviceLayoutType *ebpf.Variable `ebpf:"device_layout_type"`
+	SlotLayoutType   *ebpf.Variable `ebpf:"slot_layout_type"`
 }
 
 // FastPathPrograms contains all programs after they have been loaded into the kernel.
