@@ -55,7 +55,8 @@ static __always_inline enum verdict from_bridge(struct __sk_buff *skb, enum fami
 		return source.kind == TARGET_HOST ? PASSED_LOCAL_SOURCE : PASSED_NOT_EXPOSED;
 
 	settings = find_settings();
-	verdict = settings ? check_lease(settings) : PASSED_STANDING_DOWN;
+	t.now = bpf_ktime_get_coarse_ns();
+	verdict = settings ? check_lease(settings, t.now) : PASSED_STANDING_DOWN;
 	if (verdict)
 		return verdict;
 	bridge = find_device(skb->ifindex);
@@ -119,7 +120,8 @@ static __always_inline enum verdict from_uplink(struct __sk_buff *skb, enum fami
 		return verdict;
 
 	settings = find_settings();
-	verdict = settings ? check_lease(settings) : PASSED_STANDING_DOWN;
+	t.now = bpf_ktime_get_coarse_ns();
+	verdict = settings ? check_lease(settings, t.now) : PASSED_STANDING_DOWN;
 	if (verdict)
 		return verdict;
 	t.in = find_device(skb->ifindex);

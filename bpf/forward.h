@@ -17,6 +17,7 @@ struct transit {
 	struct __sk_buff *skb;
 	struct packet *pkt;
 	const struct device *in; /* The VLAN device, for a tagged frame. */
+	__u64 now; /* By the coarse clock. */
 };
 
 /* The kernel's rt_tos2priority(), as a table of four nibbles. */
@@ -57,49 +58,80 @@ static __always_inline void finish(const struct transit *t, enum family family)
 		skb->priority = tos_priority(t->pkt->head.v4.tos);
 }
 
-static __always_inline enum verdict send_pinned(const struct transit *t, enum family family, const struct target *to)
+/* Writes both MACs and the lowered TTL at once. */
+static __always_inline enum verdict rewrite(const struct transit *t, enum family family, const __u8 *dst, const __u8 *src)
 {
-	const struct device *out = find_device(to->ifindex);
 	struct {
 		__u8 dst[ETH_ALEN], src[ETH_ALEN];
 		__be16 type;
 		__u16 ip[6];
 	} frame;
-	__u32 size;
+	__u32 size = lower_ttl(family, t->pkt);
 
-	if (rarely(!out))
-		return PASSED_UNKNOWN_DEVICE;
-	if (rarely(t->pkt->wire_size > (family == V4 ? out->mtu4 : out->mtu6)))
-		return PASSED_TOO_BIG;
-
-	size = lower_ttl(family, t->pkt);
-	__builtin_memcpy(frame.dst, to->mac, ETH_ALEN);
-	__builtin_memcpy(frame.src, out->mac, ETH_ALEN);
+	__builtin_memcpy(frame.dst, __builtin_assume_aligned(dst, 2), ETH_ALEN);
+	__builtin_memcpy(frame.src, __builtin_assume_aligned(src, 2), ETH_ALEN);
 	frame.type = bpf_htons(family == V4 ? ETH_P_IP : ETH_P_IPV6);
 	__builtin_memcpy(frame.ip, &t->pkt->head, size);
 	if (rarely(bpf_skb_store_bytes(t->skb, 0, &frame, ETH_HLEN + size, 0)))
 		return PASSED_NO_MEMORY;
 	finish(t, family);
-	bpf_redirect(to->ifindex, 0);
 	return CONTINUE;
 }
 
+static __always_inline enum verdict send_pinned(const struct transit *t, enum family family, const struct target *to)
+{
+	const struct device *out = find_device(to->ifindex);
+	enum verdict verdict;
+
+	if (rarely(!out))
+		return PASSED_UNKNOWN_DEVICE;
+	if (rarely(t->pkt->wire_size > (family == V4 ? out->mtu4 : out->mtu6)))
+		return PASSED_TOO_BIG;
+	verdict = rewrite(t, family, to->mac, out->mac);
+	if (!verdict)
+		bpf_redirect(to->ifindex, 0);
+	return verdict;
+}
+
+/* Whether this CPU has already sent to the next hop in this tick of the coarse clock. */
+static __always_inline bool used_just_now(const struct transit *t, const struct bpf_fib_lookup *fib)
+{
+	const __u32 is6 = fib->family == AF_INET6;
+	const __be32 addr[4] = { fib->dst[0], fib->dst[1] * is6, fib->dst[2] * is6, fib->dst[3] * is6 };
+	__u32 index = (bpf_ntohl(addr[0] ^ addr[3]) + fib->ifindex * 61) % RECENT_HOPS;
+	struct recent_hop *hop = bpf_map_lookup_elem(&recent_hops, &index);
+
+	if (!hop)
+		return false;
+	if (hop->at == t->now && hop->ifindex == fib->ifindex && same_address(V6, hop->addr, addr))
+		return true;
+	hop->at = t->now;
+	hop->ifindex = fib->ifindex;
+	__builtin_memcpy(hop->addr, addr, sizeof(addr));
+	return false;
+}
+
 /*
- * Sends through the neighbour layer, which keeps the entry's timers running: a
- * next hop that silently changes its MAC is probed and found again.
+ * The first packet of each tick goes through the neighbour layer, which keeps
+ * the entry's timers running: a next hop that silently changes its MAC is
+ * probed and found again. The FIB helper has left the next hop's address in
+ * dst, which for IPv4 may be IPv6.
  */
 static __always_inline enum verdict send_resolved(const struct transit *t, enum family family,
 						  const struct bpf_fib_lookup *fib)
 {
-	/* The helper has left the next hop here, which for IPv4 may be IPv6. */
-	struct bpf_redir_neigh hop = { .family = fib->family };
-	__u32 size = lower_ttl(family, t->pkt);
+	enum verdict verdict = rewrite(t, family, fib->dmac, fib->smac);
 
-	__builtin_memcpy(hop.addr, fib->dst, sizeof(hop.addr));
-	if (rarely(bpf_skb_store_bytes(t->skb, ETH_HLEN, &t->pkt->head, size, 0)))
-		return PASSED_NO_MEMORY;
-	finish(t, family);
-	bpf_redirect_neigh(fib->ifindex, &hop, sizeof(hop), 0);
+	if (verdict)
+		return verdict;
+	if (rarely(!used_just_now(t, fib))) {
+		struct bpf_redir_neigh hop = { .family = fib->family };
+
+		__builtin_memcpy(hop.addr, fib->dst, sizeof(hop.addr));
+		bpf_redirect_neigh(fib->ifindex, &hop, sizeof(hop), 0);
+	} else {
+		bpf_redirect(fib->ifindex, 0);
+	}
 	return CONTINUE;
 }
 

@@ -133,6 +133,23 @@ struct {
 	__type(value, struct settings);
 } settings SEC(".maps");
 
+/* A next hop that the kernel resolves. The programs keep these for themselves. */
+struct recent_hop {
+	__u64 at;
+	__be32 addr[4];
+	__u32 ifindex;
+	__u32 pad;
+};
+
+#define RECENT_HOPS 256
+
+struct {
+	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+	__uint(max_entries, RECENT_HOPS);
+	__type(key, __u32);
+	__type(value, struct recent_hop);
+} recent_hops SEC(".maps");
+
 /* Puts the layouts' constants in the BTF, for the loader. */
 const enum device_layout *device_layout_type __attribute__((unused));
 const enum slot_layout *slot_layout_type __attribute__((unused));
@@ -218,11 +235,11 @@ static __always_inline const struct settings *find_settings(void)
 	return bpf_map_lookup_elem(&settings, &key);
 }
 
-static __always_inline enum verdict check_lease(const struct settings *settings)
+static __always_inline enum verdict check_lease(const struct settings *settings, __u64 now)
 {
 	if (rarely(!settings->running))
 		return PASSED_STANDING_DOWN;
-	if (rarely(bpf_ktime_get_coarse_ns() >= settings->lease_end))
+	if (rarely(now >= settings->lease_end))
 		return PASSED_LEASE_EXPIRED;
 	return CONTINUE;
 }

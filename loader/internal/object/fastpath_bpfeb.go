@@ -44,6 +44,14 @@ const (
 	FastPathDeviceLayoutDEVICE_SLOTS  FastPathDeviceLayout = 4096
 )
 
+type FastPathRecentHop struct {
+	_       structs.HostLayout
+	At      uint64
+	Addr    [4]uint32
+	Ifindex uint32
+	Pad     uint32
+}
+
 type FastPathRoute struct {
 	_       structs.HostLayout
 	Uplinks uint32
@@ -143,6 +151,7 @@ const (
 	FastPathMapAddresses6       = "addresses6"
 	FastPathMapCounters         = "counters"
 	FastPathMapDevices          = "devices"
+	FastPathMapRecentHops       = "recent_hops"
 	FastPathMapRoutes4          = "routes4"
 	FastPathMapRoutes6          = "routes6"
 	FastPathMapSettings         = "settings"
@@ -209,6 +218,7 @@ type FastPathMapSpecs struct {
 	Addresses6 *ebpf.MapSpec `ebpf:"addresses6"`
 	Counters   *ebpf.MapSpec `ebpf:"counters"`
 	Devices    *ebpf.MapSpec `ebpf:"devices"`
+	RecentHops *ebpf.MapSpec `ebpf:"recent_hops"`
 	Routes4    *ebpf.MapSpec `ebpf:"routes4"`
 	Routes6    *ebpf.MapSpec `ebpf:"routes6"`
 	Settings   *ebpf.MapSpec `ebpf:"settings"`
@@ -249,6 +259,7 @@ type FastPathMaps struct {
 	Addresses6 *ebpf.Map `ebpf:"addresses6"`
 	Counters   *ebpf.Map `ebpf:"counters"`
 	Devices    *ebpf.Map `ebpf:"devices"`
+	RecentHops *ebpf.Map `ebpf:"recent_hops"`
 	Routes4    *ebpf.Map `ebpf:"routes4"`
 	Routes6    *ebpf.Map `ebpf:"routes6"`
 	Settings   *ebpf.Map `ebpf:"settings"`
@@ -263,6 +274,7 @@ func (m *FastPathMaps) Close() error {
 		m.Addresses6,
 		m.Counters,
 		m.Devices,
+		m.RecentHops,
 		m.Routes4,
 		m.Routes6,
 		m.Settings,
