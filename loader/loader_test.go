@@ -6,7 +6,6 @@ import (
 	"bytes"
 	"errors"
 	"net/netip"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -51,7 +50,7 @@ func TestFailedWriteLeavesThePacketToTheKernel(t *testing.T) {
 	}
 	defer p.Close()
 	const loopback, bridge = 1, 2 // A test run's packet comes in by the loopback device.
-	src, dst := netip.MustParseAddr("2001:db8::1"), netip.MustParseAddr("2001:db8:1::1")
+	dst := netip.MustParseAddr("2001:db8:1::1")
 	if err := errors.Join(
 		p.SetDevices(map[int]Device{loopback: {Uplink: true, Forwards6: true}, bridge: {MTU6: 1500}}),
 		p.SetTargets(map[netip.Prefix]Target{netip.PrefixFrom(dst, 128): {Kind: Pinned, Bridge: bridge, Device: bridge}}),
@@ -60,7 +59,7 @@ func TestFailedWriteLeavesThePacketToTheKernel(t *testing.T) {
 		t.Fatal(err)
 	}
 
-	frame := slices.Concat(make([]byte, 12), []byte{0x86, 0xdd, 0x60, 0, 0, 0, 0, 0, unix.IPPROTO_NONE, 64}, src.AsSlice(), dst.AsSlice())
+	frame := frameTo(dst)
 	action, out, err := p.program(UplinkHook).Test(frame)
 	if err != nil || int32(action) != -1 || !bytes.Equal(out, frame) {
 		t.Errorf("action %d, error %v, and the frame\n%x became\n%x", int32(action), err, frame, out)

@@ -8,7 +8,6 @@ import (
 	"strconv"
 	"strings"
 	"testing"
-	"time"
 
 	"ovn-bgp-agent/dataplane/state"
 	"ovn-bgp-agent/test/lab"
@@ -26,25 +25,20 @@ func TestGuestForwarding(t *testing.T) {
 	router := s.Router(lab.RouterSpec{Name: "r", External: s.public, Gateways: s.Nodes}, tenant)
 	taggedVM, server := tagged.VM("tagged-vm", s.node), tenant.VM("server", s.node)
 	addrs := slices.Concat(s.vm.Addrs(), taggedVM.Addrs(), []netip.Addr{router.FloatingIP(server).Addr})
-	t.Log("cloud", time.Now())
 
 	// Adding a device's first qdisc stops its queues for an instant.
 	s.node.Sh("tc qdisc add dev br-ex clsact; tc qdisc add dev %s clsact", lab.Uplink)
 	s.start(lab.AgentSpec{Config: "dataplane = ovs\nfastpath_lease = 3600\n"})
 	s.waitRoutes(addrs...)
 	s.Client.WaitPing(addrs...)
-	t.Log("up", time.Now())
 	if routed := s.kernelRouted(addrs); routed.IPv4 == 0 || routed.IPv6 == 0 {
 		t.Errorf("in mode ovs the kernel forwarded %+v, want packets of each family", routed)
 	}
-	t.Log("classic", time.Now())
 
 	s.switchUnderTraffic(addrs, state.ModeEBPF)
-	t.Log("switched", time.Now())
 	if routed := s.kernelRouted(addrs); routed != (lab.Forwarded{}) {
 		t.Errorf("in mode ebpf the kernel forwarded %+v; the programs passed %v", routed, s.waitMode(state.ModeEBPF).Dataplane.Passed)
 	}
-	t.Log("fast", time.Now())
 
 	s.withoutRewriteFlows(func() {
 		// A real gateway's MAC, which a VM may have cached, is not the bridge's.
@@ -65,7 +59,6 @@ func TestGuestForwarding(t *testing.T) {
 			}
 		})
 	})
-	t.Log("foreign", time.Now())
 
 	// The gateway's MAC is still foreign, so from here on the flows do the work.
 	s.switchUnderTraffic(addrs, state.ModeOVS)

@@ -19,6 +19,7 @@ import (
 )
 
 func TestForwardsEveryKindOfEntry(t *testing.T) {
+	t.Parallel()
 	r := newRig(t).start(Options{})
 	all := func() {
 		for _, vm := range []pair{pinnedVM, askedVM, gateway, tenantVM} {
@@ -49,6 +50,7 @@ func TestForwardsEveryKindOfEntry(t *testing.T) {
 }
 
 func TestForeignMAC(t *testing.T) {
+	t.Parallel()
 	r := newRig(t).start(Options{})
 	foreign := state.MAC{2, 9, 9, 9, 9, 9}
 	r.expectBoth(pinnedVM, client, packet{in: brEx, dstMAC: foreign}, outcome{counter: "outbound", out: "up0"})
@@ -86,6 +88,7 @@ func (r *rig) expectSpread() {
 }
 
 func TestECMP(t *testing.T) {
+	t.Parallel()
 	r := newRig(t)
 	r.useECMP()
 	r.node.Sysctl("net.ipv4.conf.all.rp_filter", "1")
@@ -111,6 +114,7 @@ func TestECMP(t *testing.T) {
 }
 
 func TestUnnumberedNexthopGroups(t *testing.T) {
+	t.Parallel()
 	for _, compat := range []string{"1", "0"} {
 		t.Run("nexthop_compat_mode="+compat, func(t *testing.T) {
 			r := newRig(t)
@@ -135,6 +139,7 @@ func TestUnnumberedNexthopGroups(t *testing.T) {
 }
 
 func TestUplinksFollowRoutes(t *testing.T) {
+	t.Parallel()
 	r := newRig(t).start(Options{})
 	r.expectFast()
 	r.waitFilters("br-ex", "br-two", "up0")
@@ -146,6 +151,7 @@ func TestUplinksFollowRoutes(t *testing.T) {
 }
 
 func TestNamedUplinks(t *testing.T) {
+	t.Parallel()
 	r := newRig(t).start(Options{Uplinks: []state.Device{"up1", "br-two", "later"}})
 	r.waitFilters("br-ex", "br-two", "up1")
 	r.expectBoth(pinnedVM, client, packet{in: brEx}, outcome{counter: "not_uplink", out: "up0"})
@@ -204,6 +210,7 @@ func (r *rig) transferBothWays() {
 }
 
 func TestGSO(t *testing.T) {
+	t.Parallel()
 	r := newRig(t).start(Options{})
 	r.expectFast()
 	before, packets := r.node.Forwarded(), r.count("outbound")+r.count("inbound")
@@ -236,6 +243,7 @@ func TestGSO(t *testing.T) {
 // Segments that fit the first link and not the second must draw the kernel's
 // error, or the sender never learns the path's MTU and the transfer hangs.
 func TestGSOOverMTU(t *testing.T) {
+	t.Parallel()
 	for _, narrow := range []string{"up0", "br-ex"} {
 		t.Run(narrow, func(t *testing.T) {
 			r := newRig(t)
@@ -258,6 +266,7 @@ func TestGSOOverMTU(t *testing.T) {
 }
 
 func TestGuestVLANNetwork(t *testing.T) {
+	t.Parallel()
 	r := newRig(t)
 	r.addVLAN()
 	r.node.Sysctl("net.ipv4.conf.all.rp_filter", "1")
@@ -280,6 +289,7 @@ func TestGuestVLANNetwork(t *testing.T) {
 }
 
 func TestGuestVLANAndBondUplinks(t *testing.T) {
+	t.Parallel()
 	r := newRig(t)
 	const stack = `
 		link add up0.7 link up0 up type vlan id 7
@@ -315,6 +325,7 @@ func TestGuestVLANAndBondUplinks(t *testing.T) {
 
 // The VRF brings a policy rule, and FRR leaks its addresses into the main table.
 func TestGuestVRFLeaks(t *testing.T) {
+	t.Parallel()
 	r := newRig(t)
 	r.node.Sysctl("net.ipv4.conf.all.rp_filter", "1")
 	r.start(Options{})
@@ -323,7 +334,7 @@ func TestGuestVRFLeaks(t *testing.T) {
 	for _, addr := range append(pinnedVM.both(), gone.both()...) {
 		batch += fmt.Sprintf("addr add %s dev bgp-nic\nroute add %[1]s dev bgp-vrf proto bgp metric 20\n", addr)
 	}
-	r.ip(r.node, "%sroute add 198.18.9.0/24 via 192.0.2.99 dev bgp-nic onlink", batch)
+	r.ip(r.node, "%sroute add 198.18.9.0/24 via 192.0.2.98 dev bgp-nic onlink", batch)
 	r.expectBoth(pinnedVM, gone, packet{in: brEx}, outcome{counter: "no_neighbour"})
 	r.expect(packet{in: up0, src: gone.v4, dst: pinnedVM.v4}, outcome{counter: "rp_filter"})
 	r.expectFast()

@@ -27,6 +27,7 @@ var (
 
 // Two equal nodes, of which one has the fast path, get the same frames.
 func TestEquivalence(t *testing.T) {
+	t.Parallel()
 	frames := *framesFlag
 	if frames == 0 {
 		frames = map[bool]int{false: 20_000, true: 1_500}[lab.InGuest()]

@@ -59,6 +59,7 @@ func (r *rig) waitFilters(devices ...string) {
 }
 
 func TestRestartReplacesInPlace(t *testing.T) {
+	t.Parallel()
 	r := newRig(t).start(Options{Uplinks: []state.Device{"up0", "up1"}})
 	r.expectFast()
 	before := r.node.Forwarded()
@@ -85,6 +86,7 @@ func TestRestartReplacesInPlace(t *testing.T) {
 }
 
 func TestLease(t *testing.T) {
+	t.Parallel()
 	lease := lab.Scale(200 * time.Millisecond)
 	r := newRig(t).start(Options{Lease: lease})
 	r.withoutLoss(func() {
@@ -105,6 +107,7 @@ func TestLease(t *testing.T) {
 }
 
 func TestOtherFilters(t *testing.T) {
+	t.Parallel()
 	r := newRig(t)
 	r.node.Sh(`tc qdisc add dev up0 clsact
 		tc filter add dev up0 ingress prio 9 protocol ip u32 match ip sport 1234 0xffff action mirred egress redirect dev lo
@@ -154,6 +157,7 @@ func TestOtherFilters(t *testing.T) {
 
 // An operator's tcx program runs before any filter, so what it drops stays dropped.
 func TestTCXProgramRunsFirst(t *testing.T) {
+	t.Parallel()
 	r := newRig(t).start(Options{})
 	const actShot = 2
 	drop, err := ebpf.NewProgram(&ebpf.ProgramSpec{Type: ebpf.SchedCLS, Instructions: asm.Instructions{asm.Mov.Imm(asm.R0, actShot), asm.Return()}})
@@ -181,6 +185,7 @@ func TestTCXProgramRunsFirst(t *testing.T) {
 }
 
 func TestBridgeComesBack(t *testing.T) {
+	t.Parallel()
 	var changes atomic.Int32
 	r := newRig(t).start(Options{Changed: func() { changes.Add(1) }})
 	r.ip(r.node, "link del br-two")
@@ -207,6 +212,7 @@ func TestBridgeComesBack(t *testing.T) {
 }
 
 func TestLookupReadsTheMaps(t *testing.T) {
+	t.Parallel()
 	r := newRig(t).start(Options{})
 	for i, subnet := range tenantSubnets {
 		pinned, asked, own := pinnedVM.both()[i], askedVM.both()[i], nodeOwn.both()[i]
@@ -225,6 +231,7 @@ func TestLookupReadsTheMaps(t *testing.T) {
 }
 
 func TestFullMaps(t *testing.T) {
+	t.Parallel()
 	const capacity = 32
 	r := newRig(t)
 	r.node.Sysctl("net.ipv4.conf.all.rp_filter", "1")
@@ -256,6 +263,7 @@ func TestFullMaps(t *testing.T) {
 // While the guard is held up, a burst overruns its socket, and the event that
 // matters is among those lost.
 func TestEventOverrun(t *testing.T) {
+	t.Parallel()
 	r := newRig(t).start(Options{})
 	r.expectFast()
 	r.Until("the guard has read the host", func() bool {
@@ -290,6 +298,7 @@ func TestEventOverrun(t *testing.T) {
 
 // In a pass the classic objects come before their entries, and go after them.
 func TestBurstOfAddresses(t *testing.T) {
+	t.Parallel()
 	r := newRig(t).start(Options{})
 	var entries []state.FastEntry
 	for addr := netip.MustParseAddr("198.19.64.0"); len(entries) < 500; addr = addr.Next() {

@@ -80,6 +80,7 @@ func (r *rig) startAs(id identity, opts Options) {
 }
 
 func TestCapabilities(t *testing.T) {
+	t.Parallel()
 	r := newRig(t)
 	for name, missing := range map[string]int{"CAP_BPF": unix.CAP_BPF, "CAP_NET_ADMIN": unix.CAP_NET_ADMIN, "CAP_PERFMON": unix.CAP_PERFMON} {
 		rest := slices.DeleteFunc(slices.Clone(neededCapabilities), func(c int) bool { return c == missing })
@@ -111,6 +112,7 @@ func TestCapabilities(t *testing.T) {
 // Whether or not this kernel lets a plain user find the legacy tables, their
 // rules must not be skipped unasked.
 func TestPlainUserNeverSkipsIptables(t *testing.T) {
+	t.Parallel()
 	r := newRig(t)
 	user := identity{nobody, nobody, neededCapabilities}
 	r.node.Run("iptables-legacy", "-P", "FORWARD", "DROP")
@@ -126,6 +128,7 @@ func TestPlainUserNeverSkipsIptables(t *testing.T) {
 
 // A distribution's kernel tells a plain user enough.
 func TestGuestPlainUser(t *testing.T) {
+	t.Parallel()
 	r := newRig(t)
 	user := identity{nobody, nobody, neededCapabilities}
 	r.node.Run("modprobe", "-a", "ip_tables", "ip6_tables", "nfnetlink_hook")

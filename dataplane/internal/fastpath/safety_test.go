@@ -21,6 +21,7 @@ import (
 
 // The node answers for its own addresses, here with "port unreachable".
 func TestHostAddressesComeFirst(t *testing.T) {
+	t.Parallel()
 	r := newRig(t)
 	r.node.Sysctl("net.ipv4.icmp_ratemask", "0")
 	r.node.Sysctl("net.ipv6.icmp.ratelimit", "0")
@@ -45,6 +46,7 @@ func TestHostAddressesComeFirst(t *testing.T) {
 }
 
 func TestForeignRule(t *testing.T) {
+	t.Parallel()
 	r := newRig(t).start(Options{})
 	r.ip(r.node, `
 		route add default via 203.0.113.5 table 1490
@@ -101,6 +103,7 @@ table netdev elsewhere {
 }`
 
 func TestStockFirewallStaysFast(t *testing.T) {
+	t.Parallel()
 	r := newRig(t)
 	r.node.Sysctl("net.ipv4.conf.all.rp_filter", "1")
 	r.nft(stockFirewall)
@@ -127,6 +130,7 @@ COMMIT
 }
 
 func TestNftables(t *testing.T) {
+	t.Parallel()
 	r := newRig(t).start(Options{})
 	for _, c := range []struct{ named, family, chain string }{
 		{"drop policy of chain c", "inet", "type filter hook forward priority 0; policy drop;"},
@@ -151,6 +155,7 @@ func TestNftables(t *testing.T) {
 
 // Both directions of a translated flow must meet connection tracking.
 func TestNAT(t *testing.T) {
+	t.Parallel()
 	r := newRig(t).start(Options{})
 	r.expectFast()
 	r.withoutLoss(func() {
@@ -171,6 +176,7 @@ func TestNAT(t *testing.T) {
 }
 
 func TestIptables(t *testing.T) {
+	t.Parallel()
 	r := newRig(t).start(Options{})
 	for _, c := range []struct {
 		vm                 netip.Addr
@@ -194,6 +200,7 @@ func TestIptables(t *testing.T) {
 }
 
 func TestIPsec(t *testing.T) {
+	t.Parallel()
 	r := newRig(t).start(Options{})
 	r.ip(r.node, "xfrm policy add src 203.0.113.2 dst 198.18.7.7 proto udp dport 6081 dir out tmpl proto esp mode transport")
 	if blockers := r.blockers(Options{}); blockers != nil {
@@ -214,6 +221,7 @@ func TestIPsec(t *testing.T) {
 }
 
 func TestRPFilter(t *testing.T) {
+	t.Parallel()
 	r := newRig(t)
 	r.ip(r.node, "route add 198.18.1.0/24 via 203.0.113.5\nroute add blackhole 198.18.2.0/24")
 	r.start(Options{})
@@ -243,6 +251,7 @@ func TestRPFilter(t *testing.T) {
 }
 
 func TestForwardingSysctls(t *testing.T) {
+	t.Parallel()
 	r := newRig(t).start(Options{})
 	r.expectFast()
 	off := outcome{counter: "forwarding_off"}
@@ -262,6 +271,7 @@ func TestForwardingSysctls(t *testing.T) {
 
 // Only fast-path traffic uses the neighbours here, so it must drive the probes.
 func TestSilentMACChange(t *testing.T) {
+	t.Parallel()
 	r := newRig(t)
 	for _, family := range []string{"ipv4", "ipv6"} {
 		for _, dev := range []string{"up0", "br-ex"} {
@@ -303,6 +313,7 @@ func TestSilentMACChange(t *testing.T) {
 }
 
 func TestOnlyKnownDevices(t *testing.T) {
+	t.Parallel()
 	r := newRig(t)
 	// A route through a provider bridge does not make it an uplink.
 	r.ip(r.node, `
@@ -316,6 +327,7 @@ func TestOnlyKnownDevices(t *testing.T) {
 }
 
 func TestMTU(t *testing.T) {
+	t.Parallel()
 	r := newRig(t)
 	r.node.Sysctl("net.ipv4.icmp_ratemask", "0")
 	r.start(Options{})
@@ -344,6 +356,7 @@ func TestMTU(t *testing.T) {
 // A socket filter on the node's side of the wire tells the priority through the
 // length that it lets the socket capture.
 func TestPriorityFromTOS(t *testing.T) {
+	t.Parallel()
 	r := newRig(t).start(Options{})
 	const priorityAt, base = 32, 20
 	teller, err := ebpf.NewProgram(&ebpf.ProgramSpec{Type: ebpf.SocketFilter, Instructions: asm.Instructions{
@@ -382,6 +395,7 @@ func TestPriorityFromTOS(t *testing.T) {
 // carries the sum of its bytes, as one from a real NIC does. If that sum missed
 // the lowered hop limit, the VM would accept a checksum that is off by as much.
 func TestChecksumComplete(t *testing.T) {
+	t.Parallel()
 	r := newRig(t)
 	tunnel := newWire("tunnel", 6)
 	r.ip(r.node, `
@@ -408,6 +422,7 @@ func TestChecksumComplete(t *testing.T) {
 }
 
 func TestOverlapAcrossBridges(t *testing.T) {
+	t.Parallel()
 	r := newRig(t)
 	inside := addrs("198.19.0.77", "2001:db8:7::77")
 	r.expose(entry(inside.v4, brTwo, brTwo.peer), entry(inside.v6, brTwo, brTwo.peer))
@@ -418,6 +433,7 @@ func TestOverlapAcrossBridges(t *testing.T) {
 }
 
 func TestRuleScopes(t *testing.T) {
+	t.Parallel()
 	r := newRig(t).start(Options{})
 	foreignRoutes := "route %s 198.19.0.0/25 via 203.0.113.5 dev up1 table 10\nroute %[1]s 2001:db8:7::/120 via 2001:db8:f1::1 dev up1 table 10"
 	r.ip(r.node, foreignRoutes, "add")

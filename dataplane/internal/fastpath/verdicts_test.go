@@ -121,6 +121,7 @@ func mendChecksum(ip []byte) {
 }
 
 func TestEveryVerdict(t *testing.T) {
+	t.Parallel()
 	r := newRig(t)
 	contested, stray := addrs("198.19.0.77", "2001:db8:7::77"), addrs("192.0.2.66", "2001:db8:1::66")
 	unrouted, silent := addrs("198.18.2.1", "2001:db8:b::1"), addrs("198.18.3.1", "2001:db8:f0::99")
