@@ -187,7 +187,8 @@ func (w twin) answer(in wire, frame []byte) (sent []string) {
 // the random id of the node's own packets. It ignores what timers send.
 func (w twin) describe(a arrival) string {
 	const firstMLDOrND, lastMLDOrND, redirect = 130, 143, 137
-	ip, own := a.ip(), false
+	var own bool
+	ip := a.ip()
 	switch {
 	case a.is4():
 		a.frame = a.frame[:min(len(a.frame), ethSize+int(be.Uint16(ip[2:])))]

@@ -119,7 +119,7 @@ func TestOtherFilters(t *testing.T) {
 	// One without a priority is put before ours.
 	r.node.Sh("tc filter add dev br-two ingress %s", dropAll)
 	r.expectBoth(otherVM, client, packet{in: brTwo}, outcome{})
-	if blockers := r.blockers(Options{}); blockers != nil {
+	if blockers := r.blockers(); blockers != nil {
 		t.Errorf("earlier filters are blockers: %q", blockers)
 	}
 

@@ -281,11 +281,11 @@ func (r *rig) waitDown(text string) {
 	})
 }
 
-func (r *rig) blockers(opts Options) (blockers []string) {
+func (r *rig) blockers() (blockers []string) {
 	r.t.Helper()
 	r.node.Do(func() {
 		var err error
-		if blockers, err = Blockers(opts, r.want); err != nil {
+		if blockers, err = Blockers(Options{}, r.want); err != nil {
 			r.t.Fatalf("Blockers: %v", err)
 		}
 	})

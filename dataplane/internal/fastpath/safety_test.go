@@ -53,7 +53,7 @@ func TestForeignRule(t *testing.T) {
 		route add default via 2001:db8:f1::1 table 1490
 		rule add iif lo lookup 1490 priority 50 to 198.18.200.0/24
 		rule add lookup 1490 priority 40000`)
-	if blockers := r.blockers(Options{}); blockers != nil {
+	if blockers := r.blockers(); blockers != nil {
 		t.Errorf("rules that no forwarded packet meets are blockers: %q", blockers)
 	}
 	r.expectFast()
@@ -168,7 +168,7 @@ func TestNAT(t *testing.T) {
 		t.Errorf("the packet left from %v and the reply went to %v", out.ip()[12:16], back.ip()[16:20])
 	}
 
-	if blockers := r.blockers(Options{}); len(blockers) != 1 || !strings.Contains(blockers[0], "fastpath_bypass_firewall") {
+	if blockers := r.blockers(); len(blockers) != 1 || !strings.Contains(blockers[0], "fastpath_bypass_firewall") {
 		t.Errorf("Blockers = %q, want one with its remedy", blockers)
 	}
 	r.stopGuard()
@@ -203,7 +203,7 @@ func TestIPsec(t *testing.T) {
 	t.Parallel()
 	r := newRig(t).start(Options{})
 	r.ip(r.node, "xfrm policy add src 203.0.113.2 dst 198.18.7.7 proto udp dport 6081 dir out tmpl proto esp mode transport")
-	if blockers := r.blockers(Options{}); blockers != nil {
+	if blockers := r.blockers(); blockers != nil {
 		t.Errorf("a policy for the host's own tunnels is a blocker: %q", blockers)
 	}
 	p := packet{in: brEx, src: pinnedVM.v4, dst: client.v4}
