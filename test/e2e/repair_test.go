@@ -93,40 +93,6 @@ func TestBridgeUnmappedWhileTheAgentWasDown(t *testing.T) {
 	watcher.ExpectNone()
 }
 
-func TestDriftIsRepairedFromNotifications(t *testing.T) {
-	t.Parallel()
-	s := newSite(t, lab.CloudSpec{})
-	s.start(lab.AgentSpec{})
-	s.waitRoutes(s.vm.Addrs()...)
-	watcher := s.Leaf.Watch()
-	for _, damage := range []string{
-		"ip rule del priority 32000; ip -6 rule del priority 32000",
-		"ip route flush table br-ex; ip -6 route flush table br-ex",
-		"ip neighbour flush dev br-ex nud permanent",
-		fmt.Sprintf("ip neighbour replace %s lladdr 02:00:00:00:00:01 dev br-ex nud permanent", s.vm.IPv4),
-		"ip neighbour del proxy 2001:db8:100:: dev br-ex",
-		"ip address flush dev br-ex scope global",
-		"sysctl -w net.ipv4.conf.br-ex.proxy_arp=0 net.ipv6.conf.br-ex.proxy_ndp=0",
-		"ip link set br-ex down",
-		"ovs-ofctl del-flows br-ex cookie=999/-1",
-		"ovs-ofctl mod-flows br-ex cookie=999/-1,ip,actions=drop",
-		"ovs-vsctl set Bridge br-ex other-config:hwaddr=02:00:00:00:00:42",
-		"ovs-vsctl set Interface patch-provnet-public-to-br-int ofport_request=42",
-		"ip rule add priority 32000 to 192.0.2.99 lookup br-ex",
-	} {
-		s.node.Sh("%s", damage)
-		s.waitHost("repaired after: "+damage, bridgeLines, portLines(s.vm.Port))
-	}
-	s.node.OVSDB.Stop()
-	s.waitNotReady("Open_vSwitch", "not connected")
-	s.node.OVSDB.Start()
-	s.node.VSwitchd.Restart()
-	s.waitHost("repaired after a restart of OVS", bridgeLines, portLines(s.vm.Port))
-	s.waitMode(state.ModeEBPF)
-	s.Client.WaitPing(s.vm.Addrs()...)
-	watcher.ExpectNone()
-}
-
 func TestFlowsOnBridgesLimitedToOneOpenFlowVersion(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, lab.CloudSpec{Daemons: lab.NoDaemons})

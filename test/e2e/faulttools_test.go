@@ -1,0 +1,89 @@
+//go:build lab && full
+
+package e2e
+
+import (
+	"os"
+	"strings"
+	"testing"
+
+	"ovn-bgp-agent/dataplane/state"
+	"ovn-bgp-agent/pkg/status"
+	"ovn-bgp-agent/test/lab"
+)
+
+// toolFault is a way for a tool to break, and what the status then says.
+type toolFault struct{ name, script, words string }
+
+var toolFaults = []toolFault{
+	{"missing", "", "executable file not found"},
+	{"failing", "echo out of order >&2; exit 1", "out of order"},
+	{"hanging", "sleep 300", "did not finish within"},
+}
+
+func (b toolbox) damage(tool string, fault toolFault) {
+	b.t.Helper()
+	if fault.script == "" {
+		b.must(os.Remove(b.path(tool)))
+	} else {
+		b.replace(tool, fault.script)
+	}
+}
+
+func TestBrokenOvsOfctl(t *testing.T) {
+	t.Parallel()
+	s := newFaultSite(t, lab.CloudSpec{})
+	s.begin(state.ModeOVS, lab.AgentSpec{})
+	for _, fault := range toolFaults {
+		s.endures("ovs-ofctl is "+fault.name, func() {
+			s.tools.damage("ovs-ofctl", fault)
+			s.node.OFCtl("add-flow", "br-ex", "cookie=999,priority=900,ip,in_port=99,actions=NORMAL")
+			s.waitFault("flows of br-ex", fault.words)
+
+			// Work that needs no flow goes on: a withdrawal, and a repair.
+			s.toggleSpare()
+			s.waitWithdrawn(s.spare.Addrs()...)
+			s.node.Sh("ip route add 192.0.2.99 dev br-ex table br-ex")
+			s.waitHost("the repair", s.healthy[false], lines("flow br-ex cookie=0x3e7, priority=900,ip,in_port=99 actions=NORMAL"))
+
+			s.toggleSpare()
+			s.waitNotReady(s.spare.IPv4.String(), "is held", "flows of br-ex")
+			s.tools.restore("ovs-ofctl")
+		})
+	}
+	s.endures("ovs-ofctl hangs when there are flows to write", func() {
+		calls := s.tools.path("calls")
+		s.tools.replace("ovs-ofctl", `echo "$*" >>`+calls+"; sleep 300")
+		s.node.Sh(`ovs-vsctl add-port br-ex patch-provnet-new -- set Interface patch-provnet-new type=patch options:peer=new \
+			-- add-port br-int new -- set Interface new type=patch options:peer=patch-provnet-new`)
+		s.waitFault("flows of br-ex", "did not finish within")
+		s.toggleSpare()
+		s.waitWithdrawn(s.spare.Addrs()...)
+		s.waitStatus("the end of that pass", func(st status.Status) bool { return len(st.Exposed) == len(s.steady) })
+		if writes := strings.Count(s.node.ReadFile(calls), "add-flows"); writes != 1 {
+			t.Errorf("%d passes waited for a write, want only the first", writes)
+		}
+		s.tools.restore("ovs-ofctl")
+		s.node.Sh("ovs-vsctl del-port patch-provnet-new -- del-port new")
+	})
+	s.endures("ovs-ofctl is missing at the start", func() {
+		s.tools.damage("ovs-ofctl", toolFaults[0])
+		s.restartUnready(lab.AgentSpec{})
+		s.waitFault("flows of br-ex", toolFaults[0].words)
+		s.tools.restore("ovs-ofctl")
+	})
+}
+
+// breakVtysh shows that announcements come and go without vtysh.
+func (s *faultSite) breakVtysh() {
+	s.t.Helper()
+	for _, fault := range toolFaults {
+		s.tools.damage("vtysh", fault)
+		s.toggleSpare()
+		s.waitSpare()
+		s.waitNotReady("FRR", fault.words)
+	}
+	s.toggleSpare()
+	s.waitSpare()
+	s.tools.restore("vtysh")
+}
