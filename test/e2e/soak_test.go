@@ -1,0 +1,224 @@
+//go:build lab && full
+
+package e2e
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"net"
+	"net/http"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+
+	"ovn-bgp-agent/pkg/status"
+	"ovn-bgp-agent/test/lab"
+)
+
+var soakTime = flag.Duration("soak", 10*time.Second, "how long TestSoak goes on")
+
+const soakMetrics = "127.0.0.1:9469"
+
+// soakNodes are the nodes of the soak. The first two agents run from start to
+// end, so that a leak shows. The last is the one that gets killed.
+var soakNodes = []struct {
+	node  lab.NodeSpec
+	agent lab.AgentSpec
+}{
+	{lab.NodeSpec{}, lab.AgentSpec{Driver: lab.DriverNB}},
+	{lab.NodeSpec{FRR: true}, lab.AgentSpec{Driver: lab.DriverSB}},
+	{lab.NodeSpec{}, lab.AgentSpec{Driver: lab.DriverNB, Config: "rule_scope = bridge\n"}},
+}
+
+func soakCloud(l *lab.Lab, daemons lab.Daemons) *lab.Cloud {
+	spec := lab.CloudSpec{Daemons: daemons}
+	for _, n := range soakNodes {
+		spec.Nodes = append(spec.Nodes, n.node)
+	}
+	return l.Cloud(spec)
+}
+
+// startSoakAgents starts them without timers: no periodic check may cover up
+// for a change that an agent has missed.
+func startSoakAgents(c *lab.Cloud) []*lab.Agent {
+	agents := make([]*lab.Agent, len(c.Nodes))
+	var starts []func()
+	for i, n := range c.Nodes {
+		spec := soakNodes[i].agent
+		spec.Config += noTimers + "expose_tenant_networks = true\nmetrics_address = " + soakMetrics + "\n"
+		starts = append(starts, func() { agents[i] = n.StartAgent(spec) })
+	}
+	lab.Parallel(starts...)
+	return agents
+}
+
+// soak is a cloud under random churn and faults.
+type soak struct {
+	*lab.Lab
+	*lab.Cloud
+	t         *testing.T
+	random    *rand.Rand
+	agents    []*lab.Agent
+	operators []operatorObjects
+	soakWorkload
+	// history names the steps since the last comparison.
+	history []string
+}
+
+// TestSoak is the body of "make soak".
+func TestSoak(t *testing.T) {
+	s := &soak{Lab: lab.New(t), t: t, random: seededRandom(t)}
+	s.Cloud = soakCloud(s.Lab, lab.NorthdOnly)
+	s.populate()
+	for _, n := range s.Nodes {
+		s.operators = append(s.operators, addOperator(n))
+	}
+	s.agents = startSoakAgents(s.Cloud)
+	for _, vm := range s.anchors {
+		s.Leaf.WaitRoute(vm.IPv4, vm.Node)
+		s.Leaf.WaitRoute(vm.IPv6, vm.Node)
+	}
+	watcher := s.Leaf.Watch()
+	t.Cleanup(func() {
+		if t.Failed() {
+			t.Logf("the last steps: %s", strings.Join(s.history, "; "))
+		}
+	})
+
+	// A round has a fixed number of steps, so that a seed gives the same rounds
+	// on any machine. There are at least two, for the first sets the levels.
+	var first []soakLevels
+	end := time.Now().Add(*soakTime)
+	for round, steps := 1, 0; !t.Failed() && (round <= 2 || time.Now().Before(end)); round++ {
+		s.history = nil
+		for range 20 << min(round-1, 4) {
+			s.step()
+			steps++
+		}
+		t.Run(fmt.Sprint("cold start ", round), s.compareWithColdStart)
+		for i, agent := range s.agents {
+			s.operators[i].expectIntact(t)
+			if _, race, found := strings.Cut(agent.Log(), "WARNING: DATA RACE"); found {
+				t.Errorf("%v has a data race:%.8000s", agent, race)
+			}
+		}
+		for _, vm := range s.anchors {
+			expectKept(t, watcher, vm.Addrs())
+		}
+		levels := s.waitLevel(first)
+		if first == nil {
+			first = levels
+		}
+		t.Logf("round %d, %d steps: %+v", round, steps, levels)
+	}
+}
+
+// compareWithColdStart builds a twin of each node, under a leaf of their own,
+// and starts new agents there on the databases of the soak.
+func (s *soak) compareWithColdStart(t *testing.T) {
+	s.Sync()
+	l := lab.New(t)
+	twins := soakCloud(l, lab.NoDaemons)
+	for _, n := range twins.Nodes {
+		n.VSCtl("set", "Open_vSwitch", ".", "external_ids:ovn-nb-remote="+s.NB.Remote(), "external_ids:ovn-remote="+s.SB.Remote())
+		n.AddPatchPorts("br-ex", "provnet-"+s.public.Name)
+		addOperator(n)
+	}
+	cold := startSoakAgents(twins)
+	l.Eventually("the soaked agents to equal new ones", func() error {
+		want, err := soakResultOf(twins, cold)
+		if err != nil {
+			return err
+		}
+		got, err := soakResultOf(s.Cloud, s.agents)
+		if diff := cmp.Diff(want, got); err == nil && diff != "" {
+			return fmt.Errorf("they differ (-cold +soaked):\n%s", diff)
+		}
+		return err
+	})
+}
+
+// soakResultOf lists what each agent says, what is on its node, and what the leaf holds.
+func soakResultOf(c *lab.Cloud, agents []*lab.Agent) (result []string, _ error) {
+	for i, n := range c.Nodes {
+		var st status.Status
+		if err := agents[i].TryStatus(&st); err != nil {
+			return nil, err
+		}
+		if !st.Ready || slices.ContainsFunc(st.Faults, isTrouble) {
+			return nil, fmt.Errorf("%v is not ready because of %q, or has the faults %v", agents[i], st.NotReady, st.Faults)
+		}
+		result = append(result, fmt.Sprintf("%s: dataplane %s", n.Name, st.Dataplane.Mode))
+		for _, e := range st.Exposed {
+			result = append(result, fmt.Sprintf("%s: exposed %+v", n.Name, e))
+		}
+		for _, line := range hostState(n) {
+			result = append(result, n.Name+": "+line)
+		}
+	}
+	for prefix, paths := range c.Leaf.Routes() {
+		for _, p := range paths {
+			result = append(result, fmt.Sprintf("leaf: %v %+v", prefix, p))
+		}
+	}
+	slices.Sort(result)
+	return result, nil
+}
+
+// soakLevels is what an agent holds when it is at rest.
+type soakLevels struct {
+	footprint
+	Goroutines int
+}
+
+// waitLevel waits until the long-lived agents hold no more than at first.
+func (s *soak) waitLevel(first []soakLevels) []soakLevels {
+	// The slack is for requests and tools that are under way, and for a heap
+	// that has yet to grow to the collector's target.
+	const slack, slackMiB = 3, 24
+	levels := make([]soakLevels, len(s.agents)-1)
+	for i := range levels {
+		s.Eventually(fmt.Sprintf("%v to be level", s.agents[i]), func() error {
+			metrics, err := scrapeMetrics(s.Nodes[i])
+			now := soakLevels{footprintOf(s.agents[i]), int(numberAfter(metrics, "go_goroutines"))}
+			if levels[i] = now; err != nil || now.Goroutines == 0 {
+				return errors.Join(errors.New("it does not tell its goroutines"), err)
+			}
+			if first == nil {
+				return nil
+			}
+			if was := first[i]; now.Goroutines > was.Goroutines+slack || now.Descriptors > was.Descriptors+slack ||
+				now.Processes > was.Processes || now.ResidentMiB > was.ResidentMiB*3/2+slackMiB {
+				return fmt.Errorf("it holds %+v, and at first %+v", now, was)
+			}
+			return nil
+		})
+	}
+	return levels
+}
+
+func scrapeMetrics(n *lab.Node) (string, error) {
+	var conn net.Conn
+	var err error
+	n.Do(func() { conn, err = net.Dial("tcp", soakMetrics) })
+	if err != nil {
+		return "", err
+	}
+	defer conn.Close()
+	dial := func(context.Context, string, string) (net.Conn, error) { return conn, nil }
+	client := http.Client{Transport: &http.Transport{DialContext: dial}, Timeout: time.Minute}
+	reply, err := client.Get("http://" + soakMetrics + "/metrics")
+	if err != nil {
+		return "", err
+	}
+	defer reply.Body.Close()
+	text, err := io.ReadAll(reply.Body)
+	return string(text), err
+}
