@@ -40,6 +40,8 @@ type twoLeaves struct {
 type leavesSpec struct {
 	nodeAS         int
 	unnumberedBIRD bool
+	// unprivileged runs the agent without capabilities, beside its helper.
+	unprivileged bool
 }
 
 func newTwoLeaves(t *testing.T, spec leavesSpec) *twoLeaves {
@@ -71,7 +73,13 @@ func newTwoLeaves(t *testing.T, spec leavesSpec) *twoLeaves {
 	// With -R, BIRD keeps the kernel's routes whenever it is started again.
 	f.bird = f.birdHost.Start("bird", "-f", "-R", "-c", "/run/bird.conf", "-s", "/run/bird.ctl")
 	f.writeConfig("")
-	f.speaker = f.node.Start("ovn-bgp-agent", "--config-file", lab.AgentConfig)
+	argv := withConfig("ovn-bgp-agent")
+	if spec.unprivileged {
+		f.admitNobody()
+		f.node.Sh(`mount -t tmpfs -o mode=755 lab /etc/sudoers.d; echo '%s' >/etc/sudoers.d/agent`, sudoersLine)
+		argv = slices.Concat(asNobody, argv)
+	}
+	f.speaker = f.node.Start(argv...)
 	return f
 }
 

@@ -13,8 +13,8 @@ import (
 func TestSpeakerThroughEveryEvent(t *testing.T) {
 	t.Parallel()
 	for name, spec := range map[string]leavesSpec{
-		"eBGP with unnumbered FRR":  {nodeAS: lab.NodeAS},
-		"iBGP with unnumbered BIRD": {nodeAS: lab.LeafAS, unnumberedBIRD: true},
+		"eBGP with unnumbered FRR":               {nodeAS: lab.NodeAS},
+		"iBGP with unnumbered BIRD and a helper": {nodeAS: lab.LeafAS, unnumberedBIRD: true, unprivileged: true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := newTwoLeaves(t, spec)
@@ -75,9 +75,11 @@ func (f *twoLeaves) changeByReload() {
 	f.t.Log("other communities and imports, in the same session")
 	const sessionUp = "BGP session is up"
 	sessions := strings.Count(f.speaker.Log(), sessionUp)
-	f.reload("hold_time = 60\nkeepalive_time = 7\ncommunities = 64999:7\nimport_prefixes = ::/0, 198.51.100.0/24+")
+	f.reload("hold_time = 60\nkeepalive_time = 7\ncommunities = 64999:7\nimport_prefixes = ::/0+, 198.51.100.0/24+")
 	f.waitBIRD("(64999,7)")
 	f.waitLearned("default "+lab.Uplink, leafExtra+" "+birdUplink, "default "+lab.Uplink+" "+birdUplink)
+	f.reload("hold_time = 60\nkeepalive_time = 7\nimport_prefixes = 0.0.0.0/0+")
+	f.waitLearned("default "+lab.Uplink+" "+birdUplink, leafExtra+" "+birdUplink, "default "+lab.Uplink)
 	if now := strings.Count(f.speaker.Log(), sessionUp); now != sessions {
 		f.t.Errorf("%d new sessions", now-sessions)
 	}
@@ -103,13 +105,20 @@ func (f *twoLeaves) loseBIRD() {
 		session, _ := f.birdc("show protocols all node")
 		return strings.Contains(session, "/3\n")
 	})
+	f.waitBIRD()
 	f.bird.Pause()
 	f.waitDefaults(lab.Uplink)
 	f.Client.WaitPing(f.addrs()...)
 }
 
 func (f *twoLeaves) leaveToFRR() {
-	f.t.Log("an agent with FRR removes the learned routes")
+	f.t.Log("a cleanup removes the learned routes, and so does an agent with FRR")
+	f.speaker.Stop()
+	f.waitDefaults(lab.Uplink)
+	f.node.Run(withConfig("ovn-bgp-agent", "cleanup")...)
+	f.waitLearned()
+	f.speaker.Start()
+	f.waitDefaults(lab.Uplink)
 	f.speaker.Stop()
 	f.writeConfig("[DEFAULT]\nbgp_speaker = frr")
 	f.speaker.Start()

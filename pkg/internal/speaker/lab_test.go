@@ -28,7 +28,8 @@ func TestRestartWithdrawsNothing(t *testing.T) {
 	each((*leaf).waitFresh, a4, a6, b4, b6)
 	f.waitStatus("leaf2", "four routes in the status", func(p PeerStatus) bool {
 		return p == PeerStatus{
-			Name: "leaf2", Address: leaves[1].peer.Address.Addr(), State: "established", Established: true, GracefulRestart: true, Advertised: 4,
+			Name: "leaf2", Address: leaves[1].peer.Address.Addr(), State: "established", Established: true, GracefulRestart: true,
+			Advertised: 4, CarriesIPv4: true, CarriesIPv6: true,
 		}
 	})
 

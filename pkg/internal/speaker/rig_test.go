@@ -44,6 +44,7 @@ type orders struct {
 	Peers       []config.Peer
 	RestartTime time.Duration
 	Routes      []Route
+	RouterID    netip.Addr
 }
 
 // runChild follows the orders file at start and on SIGHUP, and closes the
@@ -81,7 +82,7 @@ func obey(s *Speaker, changed func()) (*Speaker, error) {
 	if err := errors.Join(err, json.Unmarshal(data, &o)); err != nil {
 		return nil, err
 	}
-	opts := Options{AS: nodeAS, Peers: o.Peers, RestartTime: o.RestartTime, Log: slog.Default(), Changed: changed}
+	opts := Options{AS: nodeAS, RouterID: o.RouterID, Peers: o.Peers, RestartTime: o.RestartTime, Log: slog.Default(), Changed: changed}
 	if s == nil {
 		s, err = New(opts)
 	} else {

@@ -85,8 +85,11 @@ func (l *routerLog) pass(level slog.Level, msg string, fields gobgplog.Fields) {
 
 // Debug is a line for each message sent, which is too much even for a debug log.
 func (l *routerLog) Debug(msg string, fields gobgplog.Fields) { l.note(msg, fields) }
-func (l *routerLog) Info(msg string, fields gobgplog.Fields)  { l.pass(slog.LevelDebug, msg, fields) }
-func (l *routerLog) Warn(msg string, fields gobgplog.Fields)  { l.pass(slog.LevelDebug, msg, fields) }
+
+func (l *routerLog) Info(msg string, fields gobgplog.Fields) { l.pass(slog.LevelDebug, msg, fields) }
+
+func (l *routerLog) Warn(msg string, fields gobgplog.Fields) { l.pass(slog.LevelDebug, msg, fields) }
+
 func (l *routerLog) Error(msg string, fields gobgplog.Fields) { l.pass(slog.LevelError, msg, fields) }
 func (l *routerLog) Fatal(msg string, fields gobgplog.Fields) { l.Panic(msg, fields) }
 

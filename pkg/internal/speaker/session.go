@@ -225,9 +225,11 @@ func (c *session) status(wanted bool) PeerStatus {
 	}
 	if c.seen.synced && c.seen.accepts.v4 {
 		st.Advertised += c.offered.v4
+		st.CarriesIPv4 = c.heldBack.v4 == 0
 	}
 	if c.seen.synced && c.seen.accepts.v6 {
 		st.Advertised += c.offered.v6
+		st.CarriesIPv6 = c.heldBack.v6 == 0
 	}
 	if wanted {
 		st.Problem = c.problem()

@@ -58,6 +58,9 @@ type PeerStatus struct {
 	GracefulRestart bool
 	// Advertised counts the routes sent over the present session.
 	Advertised int
+	// CarriesIPv4 and CarriesIPv6 are set once the session has been sent all the
+	// routes of that family.
+	CarriesIPv4, CarriesIPv6 bool
 	// Learned counts the routes taken from the peer.
 	Learned int
 	// Problem says why the session is down, or why routes are held back from it.
