@@ -50,14 +50,20 @@ func (a *Agent) observe(out *outcome) report {
 		r.observeFRR()
 		return r
 	}
-	unsent := "no BGP session is established"
+	var established, ipv4, ipv6 bool
 	for _, p := range a.speaker.Peers() {
 		r.speaker.Peers = append(r.speaker.Peers, status.Peer{Name: p.Name, State: p.State, Sent: p.Advertised, Problem: p.Problem})
-		if p.Established {
-			unsent = ""
-		}
+		established, ipv4, ipv6 = established || p.Established, ipv4 || p.CarriesIPv4, ipv6 || p.CarriesIPv6
 	}
-	r.unsent = func(netip.Prefix) string { return unsent }
+	r.unsent = func(p netip.Prefix) string {
+		switch {
+		case p.Addr().Is4() && ipv4, p.Addr().Is6() && ipv6:
+			return ""
+		case established:
+			return "no BGP session carries its family"
+		}
+		return "no BGP session is established"
+	}
 	return r
 }
 
