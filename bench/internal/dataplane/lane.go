@@ -186,6 +186,9 @@ func (l *lane) addPorts(size int, entries []string) {
 
 func (l *lane) awaitAgent(size int) {
 	l.lab.Eventually(fmt.Sprintf("the %s agent to expose %d addresses of each family", l.arm, size), func() error {
+		if !l.agent.Running() {
+			l.t.Fatalf("the %s agent has ended; its log follows", l.arm)
+		}
 		var s status.Status
 		asked := time.Now()
 		if err := l.agent.TryStatus(&s); err != nil {
