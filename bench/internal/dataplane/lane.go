@@ -130,20 +130,16 @@ func (e *ends) pin(gateways ...netip.Addr) {
 	}
 }
 
-// expose grows the lane in steps, since the kernel needs longer for each rule
-// than for the one before and a single wait would run out.
 func (l *lane) expose(size int) {
-	const step = 1000
+	entries := l.grow(size)
+	if l.agent == nil {
+		return
+	}
 	if l.paused {
 		l.agent.Resume()
 	}
-	for next := len(l.exposed[result.IPv4]); ; {
-		next = min(next+step, size)
-		l.grow(next)
-		if next == size {
-			break
-		}
-	}
+	l.addPorts(size, entries)
+	l.awaitAgent(size)
 	if l.arm == result.NoFlows {
 		l.agent.Pause()
 		l.paused = true
@@ -152,8 +148,8 @@ func (l *lane) expose(size int) {
 	}
 }
 
-func (l *lane) grow(size int) {
-	var entries []string
+// grow gives the VM more addresses, and returns them as entries of a port's addresses.
+func (l *lane) grow(size int) (entries []string) {
 	for len(l.exposed[result.IPv4]) < size {
 		entry := l.vm.HardwareAddr.String()
 		for _, family := range result.Families {
@@ -164,10 +160,7 @@ func (l *lane) grow(size int) {
 		}
 		entries = append(entries, strconv.Quote(entry))
 	}
-	if l.agent != nil {
-		l.addPorts(size, entries)
-		l.awaitAgent(size)
-	}
+	return entries
 }
 
 // addPorts writes ports that are up on the lane's node, with the VM's MAC.
@@ -184,20 +177,33 @@ func (l *lane) addPorts(size int, entries []string) {
 	}
 }
 
+// awaitAgent is more patient than the lab. The kernel compares each new rule
+// with all the others, under a lock that the nodes share.
 func (l *lane) awaitAgent(size int) {
-	l.lab.Eventually(fmt.Sprintf("the %s agent to expose %d addresses of each family", l.arm, size), func() error {
-		if !l.agent.Running() {
+	patience := lab.Scale(time.Minute + time.Duration(size)*60*time.Millisecond)
+	for start := time.Now(); ; {
+		err := l.exposes(size)
+		switch waited := time.Since(start); {
+		case err == nil:
+			return
+		case !l.agent.Running():
 			l.t.Fatalf("the %s agent has ended; its log follows", l.arm)
+		case waited > patience:
+			l.t.Fatalf("waited %v for the %s agent to expose %d addresses of each family: %v", patience, l.arm, size, err)
+		default:
+			// A long status takes its time from the agent's work.
+			time.Sleep(min(lab.Scale(100*time.Millisecond)+waited/5, 5*time.Second))
 		}
-		var s status.Status
-		asked := time.Now()
-		if err := l.agent.TryStatus(&s); err != nil {
-			return err
-		}
-		if !s.Ready || len(s.Exposed) != size*len(result.Families) {
-			time.Sleep(2 * time.Since(asked)) // A long status takes its time from the agent's work.
-			return fmt.Errorf("it has %d in all; not ready: %q; dataplane: %s", len(s.Exposed), s.NotReady, s.Dataplane.Reason)
-		}
-		return nil
-	})
+	}
+}
+
+func (l *lane) exposes(size int) error {
+	var s status.Status
+	if err := l.agent.TryStatus(&s); err != nil {
+		return err
+	}
+	if !s.Ready || len(s.Exposed) != size*len(result.Families) {
+		return fmt.Errorf("it has %d in all; not ready: %q", len(s.Exposed), s.NotReady)
+	}
+	return nil
 }
