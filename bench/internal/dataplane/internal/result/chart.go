@@ -175,9 +175,14 @@ func (a axis) at(v float64) float64 {
 
 // ticks returns the round values on the axis, more finely on a short one.
 func (a axis) ticks() (values []float64) {
-	steps := []float64{1, 2, 5}
-	if a.high/a.low > 100 {
+	var steps []float64
+	switch span := a.high / a.low; {
+	case span > 100:
 		steps = []float64{1, 3}
+	case span > 10:
+		steps = []float64{1, 2, 5}
+	default:
+		steps = []float64{1, 1.5, 2, 3, 5, 7}
 	}
 	for decade := 1.0; decade <= a.high; decade *= 10 {
 		for _, step := range steps {
