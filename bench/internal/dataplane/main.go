@@ -8,7 +8,9 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/signal"
 	"path/filepath"
+	"syscall"
 	"time"
 
 	"github.com/spf13/pflag"
@@ -90,13 +92,25 @@ func enterScratch(parent string) (leave func(), err error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := os.Chdir(dir); err != nil {
-		return nil, errors.Join(err, os.Remove(dir))
+	if dir, err = filepath.Abs(dir); err == nil {
+		err = os.Chdir(dir)
 	}
-	return func() {
-		if os.Chdir(back) == nil {
+	if err != nil {
+		return nil, err
+	}
+	interrupted := make(chan os.Signal, 1)
+	signal.Notify(interrupted, syscall.SIGINT, syscall.SIGTERM)
+	go func() {
+		if sig, ok := <-interrupted; ok {
 			os.RemoveAll(dir)
+			os.Exit(128 + int(sig.(syscall.Signal))) // The lab ends with us.
 		}
+	}()
+	return func() {
+		signal.Stop(interrupted)
+		close(interrupted)
+		_ = os.Chdir(back) // If that is gone, writing the results says so.
+		os.RemoveAll(dir)
 	}, nil
 }
 

@@ -52,7 +52,7 @@ type plan struct {
 }
 
 var (
-	nativeDefaults = plan{Sizes: []int{10, 100, 1000, 10000}, Rounds: 41, Slice: 20 * time.Millisecond}
+	nativeDefaults = plan{Sizes: []int{10, 100, 1000, 10000}, Rounds: 35, Slice: 20 * time.Millisecond}
 	guestDefaults  = plan{Guest: true, Sizes: []int{1, 10, 100, 1000}, Rounds: 15, Slice: 40 * time.Millisecond}
 )
 

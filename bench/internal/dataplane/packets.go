@@ -70,15 +70,19 @@ type flood struct {
 	sink *filter.Sink
 }
 
-// flood returns once the frames of all addresses arrive as they are sent. By
-// then neighbours are resolved and OVS has its datapath flows.
+// flood returns once frames arrive as they are sent. By then neighbours are
+// resolved, and OVS has the datapath flows of every address.
 func (l *lane) flood(direction result.Direction, family result.Family) flood {
 	f := flood{l.generator(direction, family, l.exposed[family]...), l.ends[direction].sink}
+	send := func() (int, error) { return f.SendFor(0) }
+	if l.wholePath {
+		send = f.SendAll
+	}
 	l.lab.Eventually(fmt.Sprintf("%s to deliver every %s frame %s", l.arm, family.Label(), direction), func() error {
 		// Once could be chance, with late frames of an earlier attempt.
 		for range 2 {
 			before := l.delivered(direction)
-			sent, err := f.SendAll()
+			sent, err := send()
 			must(l.t, err)
 			if got := l.delivered(direction) - before; got != sent {
 				return fmt.Errorf("%d of %d arrived", got, sent)
