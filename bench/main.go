@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"strings"
 
 	"ovn-bgp-agent/bench/internal/controlplane"
@@ -49,9 +50,10 @@ func main() {
 }
 
 func usage(w io.Writer) {
-	fmt.Fprintf(w, "Usage: bench [BENCHMARK] [FLAGS]\n\n")
+	program := filepath.Base(os.Args[0]) // The packages give it a longer name.
+	fmt.Fprintf(w, "Usage: %s [BENCHMARK] [FLAGS]\n\n", program)
 	for _, b := range benchmarks {
 		fmt.Fprintf(w, "  %-14s%s\n", b.name, b.summary)
 	}
-	fmt.Fprintf(w, "\nThe default is %s. \"bench BENCHMARK --help\" lists the flags.\n", benchmarks[0].name)
+	fmt.Fprintf(w, "\nThe default is %s. \"%s BENCHMARK --help\" lists the flags.\n", benchmarks[0].name, program)
 }

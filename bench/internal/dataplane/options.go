@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -69,7 +71,8 @@ func parseOptions(args []string, usage io.Writer) (options, error) {
 	flags := pflag.NewFlagSet("dataplane", pflag.ContinueOnError)
 	flags.SortFlags = false
 	flags.Usage = func() {
-		fmt.Fprintf(usage, "Usage: bench [dataplane] [FLAGS]\n\nMeasures what forwarding a packet costs, classic against eBPF.\n\n%s", flags.FlagUsages())
+		fmt.Fprintf(usage, "Usage: %s [dataplane] [FLAGS]\n\nMeasures what forwarding a packet costs, classic against eBPF.\n"+
+			"The argument \"help\" lists the other benchmarks.\n\n%s", filepath.Base(os.Args[0]), flags.FlagUsages())
 	}
 	native := flags.Bool("native", true, "measure on this machine's kernel")
 	guest := flags.Bool("guest", false, "also measure in a QEMU guest, whose kernel has the OVS module")
