@@ -146,6 +146,8 @@ type Index[R Record] struct {
 	id    int
 	keys  func(R) []string
 	rows  map[string][]R
+	// sorted holds the keys that have been asked for, whose rows are kept in order.
+	sorted map[string]bool
 }
 
 // Index adds an index to an empty table. It leaves out rows whose key is empty.
@@ -160,14 +162,19 @@ func (t *Table[R]) Index(key func(R) string) *Index[R] {
 
 // MultiIndex is Index for rows that have any number of distinct keys.
 func (t *Table[R]) MultiIndex(keys func(R) []string) *Index[R] {
-	index := &Index[R]{watch: t.watch, id: t.watch.newIndex(), keys: keys, rows: map[string][]R{}}
+	index := &Index[R]{watch: t.watch, id: t.watch.newIndex(), keys: keys, rows: map[string][]R{}, sorted: map[string]bool{}}
 	t.indexes = append(t.indexes, index)
 	return index
 }
 
 func (x *Index[R]) add(r R) {
 	for _, key := range x.keys(r) {
-		x.rows[key] = append(x.rows[key], r)
+		list := x.rows[key]
+		at := len(list)
+		if x.sorted[key] {
+			at, _ = slices.BinarySearchFunc(list, r, byName)
+		}
+		x.rows[key] = slices.Insert(list, at, r)
 		x.watch.wrote(x.id, key)
 	}
 }
@@ -180,6 +187,7 @@ func (x *Index[R]) remove(r R) {
 		}
 		if x.rows[key] = list; len(list) == 0 {
 			delete(x.rows, key)
+			delete(x.sorted, key)
 		}
 		x.watch.wrote(x.id, key)
 	}
@@ -190,13 +198,15 @@ func (x *Index[R]) remove(r R) {
 func (x *Index[R]) All(key string) []R {
 	x.watch.read(x.id, key)
 	rows := x.rows[key]
-	slices.SortFunc(rows, func(a, b R) int {
-		if c := strings.Compare(a.row().Name, b.row().Name); c != 0 {
-			return c
-		}
-		return strings.Compare(a.row().ID, b.row().ID)
-	})
+	if len(rows) > 1 && !x.sorted[key] {
+		slices.SortFunc(rows, byName)
+		x.sorted[key] = true
+	}
 	return rows
+}
+
+func byName[R Record](a, b R) int {
+	return cmp.Or(strings.Compare(a.row().Name, b.row().Name), strings.Compare(a.row().ID, b.row().ID))
 }
 
 // First returns the first row of All, or nil.

@@ -37,7 +37,7 @@ func databaseModel(schema wire.DatabaseSchema, models map[string]Model) (model.D
 }
 
 func (t *modelledTable) update(s *scanner, id string) (_ Change, changed bool) {
-	text := s.raw(nil)
+	text := s.raw()
 	if s.err != nil {
 		return Change{}, false
 	}

@@ -169,8 +169,8 @@ func (s *scanner) literal(dst []byte) []byte {
 	return dst
 }
 
-// raw appends any value as JSON, with strings clipped to MaxValue.
-func (s *scanner) raw(dst []byte) []byte { return s.nested(dst, maxDepth) }
+// raw returns any value as JSON, with strings clipped to MaxValue.
+func (s *scanner) raw() []byte { return s.nested(nil, maxDepth) }
 
 func (s *scanner) nested(dst []byte, depth int) []byte {
 	switch open := s.peek(); {

@@ -23,7 +23,7 @@ func FuzzScanner(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, text []byte) {
 		s := newScanner(iotest.OneByteReader(io.MultiReader(bytes.NewReader(text), strings.NewReader(" "))))
-		copied := s.raw(nil)
+		copied := s.raw()
 		var want, got any
 		beyondUs := len(text) > maxLiteral || bytes.Contains(bytes.ToLower(text), []byte(`\ud`))
 		if json.Unmarshal(text, &want) != nil || !utf8.Valid(text) || beyondUs && s.err != nil {

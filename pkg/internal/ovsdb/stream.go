@@ -97,7 +97,7 @@ func (st *stream) download(fit *fitted, store Store) error {
 	// this connection sees holds for as long as it lasts.
 	var schema struct{ Version string }
 	if err := st.call("get_schema", []any{fit.schema.Name}, func() {
-		if err := json.Unmarshal(st.in.raw(nil), &schema); err != nil {
+		if err := json.Unmarshal(st.in.raw(), &schema); err != nil {
 			st.in.fail(err)
 		}
 	}); err != nil {
@@ -210,17 +210,17 @@ func (st *stream) receive(result, update func()) error {
 				if in.peek() == '{' {
 					update()
 				} else {
-					in.raw(nil)
+					in.raw()
 				}
 			}
 		case key == "method":
 			method = in.text(nil, 0)
 		case key == "id":
-			id = in.raw(nil)
+			id = in.raw()
 		case key == "error" && in.peek() != 'n':
-			failure = in.raw(nil)
+			failure = in.raw()
 		default:
-			in.raw(nil)
+			in.raw()
 		}
 	}
 	switch {
