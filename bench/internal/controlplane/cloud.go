@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"net/netip"
+	"slices"
 )
 
 // The shape of the cloud, whatever its size.
@@ -176,12 +177,14 @@ func (c *cloud) exposed(tenants bool) []netip.Addr {
 			all = append(all, vm.ip)
 		}
 	}
-	for _, r := range c.routers {
-		if r.gateway.host == thisNode {
-			all = append(all, r.exposed(tenants)...)
-		}
+	for _, r := range c.localRouters() {
+		all = append(all, r.exposed(tenants)...)
 	}
 	return all
+}
+
+func (c *cloud) localRouters() []*router {
+	return slices.DeleteFunc(slices.Clone(c.routers), func(r *router) bool { return r.gateway.host != thisNode })
 }
 
 // exposed lists what the chassis of the router's gateway announces.

@@ -99,7 +99,7 @@ func (s *site) measure(t lab.T, opts options, run *Run, results *Results) {
 	if run.Agent == original {
 		opts.starts = 1
 	}
-	var starts, sends []Figure
+	var starts, cpus, sends []Figure
 	for i := range opts.starts {
 		within(t, func(t lab.T) {
 			tr := s.newTrial(t, opts, run)
@@ -109,12 +109,13 @@ func (s *site) measure(t lab.T, opts options, run *Run, results *Results) {
 
 			start := tr.coldStart()
 			starts = append(starts, start)
+			cpus = append(cpus, Figure{Value: tr.usage.cpu().Seconds(), AtLeast: start.AtLeast})
 			if i == opts.starts-1 {
 				tr.measureRest(!start.AtLeast, results)
 			}
 		})
 	}
-	run.ColdStart, run.ServerSend = quantile(starts, 0.5), quantile(sends, 0.5)
+	run.ColdStart, run.StartCPU, run.ServerSend = quantile(starts, 0.5), quantile(cpus, 0.5), quantile(sends, 0.5)
 }
 
 // measureRest leaves out what an agent that has fallen behind would distort.
@@ -129,11 +130,14 @@ func (tr *trial) measureRest(started bool, results *Results) {
 	step(measurePort, tr.onePort)
 	if full {
 		step(measureChurn, tr.churn)
+		step(measureFailover, tr.failover)
 	}
-	step(measureFailover, tr.failover)
 	tr.run.Memory = &Figure{Value: tr.usage.peakMemory(), AtLeast: !started}
 	if tr.run.Agent != ours || !full {
 		return
+	}
+	if tr.opts.measures(measureGrowth) && tr.opts.measures(measurePort) {
+		tr.lightNode()
 	}
 	if tr.opts.measures(measureReconnect) {
 		tr.reconnect()

@@ -33,9 +33,11 @@ type Run struct {
 	ServerBytes     int     `json:"server_bytes"`
 	ServerSend      *Figure `json:"server_send_seconds"`
 	ColdStart       *Figure `json:"cold_start_seconds"`
+	StartCPU        *Figure `json:"cold_start_cpu_seconds"`
 	PortSamples     int     `json:"port_samples,omitempty"`
 	PortMedian      *Figure `json:"port_median_seconds,omitempty"`
 	PortP99         *Figure `json:"port_p99_seconds,omitempty"`
+	LightPortMedian *Figure `json:"port_median_with_a_tenth_local_seconds,omitempty"`
 	Failover        *Figure `json:"failover_seconds,omitempty"`
 	Memory          *Figure `json:"peak_memory_mib"`
 	ReconnectMemory *Figure `json:"peak_memory_after_reconnect_mib,omitempty"`

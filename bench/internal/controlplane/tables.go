@@ -112,6 +112,7 @@ func (r *Results) comparison(c Case) report.Table {
 	speedUp("Cold start", us.ColdStart, them.ColdStart, startSpeedUp)
 	overhead, spread := ratio(us.ColdStart, us.ServerSend), ratio(us.PortP99, us.PortMedian)
 	add("The server alone (start ÷ this)", seconds, us.ServerSend, nil, overhead, startOverhead.judge(overhead))
+	add("Cold start, CPU time", seconds, us.StartCPU, them.StartCPU, ratio(them.StartCPU, us.StartCPU), target{}.judge(nil))
 	speedUp("One port, median", us.PortMedian, them.PortMedian, portSpeedUp)
 	add("One port, p99 (÷ median)", seconds, us.PortP99, them.PortP99, spread, portSpread.judge(spread))
 	speedUp(fmt.Sprintf("Failover, %d floating IPs", failoverFIPs), us.Failover, them.Failover, failoverSpeedUp)
@@ -141,6 +142,7 @@ func (r *Results) growth() report.Table {
 		add("Cold start", seconds, small.ColdStart, large.ColdStart, growthLimit)
 		add("Peak memory", mebibytes, small.Memory, large.Memory, growthLimit)
 		add("One port, median", seconds, small.PortMedian, large.PortMedian, levelLimit)
+		add("The same, "+report.Count(tenth.Local)+" local in both", seconds, small.PortMedian, large.LightPortMedian, levelLimit)
 	}
 	return t
 }

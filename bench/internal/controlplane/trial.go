@@ -91,8 +91,8 @@ func (tr *trial) timed(ips []netip.Addr, announced bool, cause func() time.Time)
 
 func (tr *trial) settle() { tr.usage.settle(tr.opts.cutoff) }
 
-func (tr *trial) commit(op operation) func() time.Time {
-	return func() time.Time { return tr.writer.transact(op) }
+func (tr *trial) commit(ops ...operation) func() time.Time {
+	return func() time.Time { return tr.writer.transact(ops...) }
 }
 
 func (tr *trial) coldStart() Figure {
@@ -123,6 +123,7 @@ func (tr *trial) repeat(n int, ips []netip.Addr, do, undo operation, pause func(
 			tr.writer.transact(undo)
 			return samples, false
 		}
+		pause()
 		if tr.timed(ips, false, tr.commit(undo)).AtLeast {
 			return samples, false
 		}
@@ -140,14 +141,38 @@ func quantile(samples []Figure, q float64) *Figure {
 	return &f
 }
 
-func (tr *trial) onePort() (keptUp bool) {
+func (tr *trial) samplePort() (samples []Figure, keptUp bool) {
 	vm, pause := tr.cloud.spare, func() { time.Sleep(portPause) }
 	if tr.run.Agent == original {
-		pause = tr.settle // It overlooks a port that returns while it is being unwired.
+		pause = tr.settle // It overlooks a change to a port on which it is still at work.
 	}
-	samples, keptUp := tr.repeat(tr.opts.samples, []netip.Addr{vm.ip}, tr.schema.bind(vm, thisNode), tr.schema.bind(vm, 0), pause)
+	return tr.repeat(tr.opts.samples, []netip.Addr{vm.ip}, tr.schema.bind(vm, thisNode), tr.schema.bind(vm, 0), pause)
+}
+
+func (tr *trial) onePort() (keptUp bool) {
+	samples, keptUp := tr.samplePort()
 	tr.run.PortSamples, tr.run.PortMedian, tr.run.PortP99 = len(samples), quantile(samples, 0.5), quantile(samples, 0.99)
 	return keptUp
+}
+
+// lightNode leaves the node as much to do as in a cloud of a tenth of the size.
+// That tells the cost of a larger cloud from that of a fuller node.
+func (tr *trial) lightNode() {
+	light := tr.run.Size.tenth()
+	var ips []netip.Addr
+	var away, back []operation
+	for _, vm := range tr.cloud.provider.vms[light.Local:tr.run.Size.Local] {
+		ips = append(ips, vm.ip)
+		away, back = append(away, tr.schema.bind(vm, otherHost(0))), append(back, tr.schema.bind(vm, thisNode))
+	}
+	for _, r := range tr.cloud.localRouters()[light.Local/portsPerGateway:] {
+		ips = append(ips, r.exposed(tr.run.Case.tenants())...)
+		away, back = append(away, tr.schema.moveGateway(r, otherHost(0))), append(back, tr.schema.moveGateway(r, thisNode))
+	}
+	tr.timed(ips, false, tr.commit(away...))
+	samples, _ := tr.samplePort()
+	tr.run.LightPortMedian = quantile(samples, 0.5)
+	tr.timed(ips, true, tr.commit(back...))
 }
 
 func (tr *trial) failover() (keptUp bool) {

@@ -98,9 +98,8 @@ func (u *usage) peakMemory() float64 {
 func (u *usage) cpu() time.Duration {
 	var ticks int
 	for _, pid := range u.processes() {
-		stat := procFile(pid, "stat")
-		// These are utime, stime, cutime and cstime, counted from after the name.
-		if fields := strings.Fields(stat[strings.LastIndexByte(stat, ')')+1:]); len(fields) > 14 {
+		// These are utime, stime, cutime and cstime.
+		if fields := statFields(pid, "stat"); len(fields) > 14 {
 			for _, field := range fields[11:15] {
 				n, _ := strconv.Atoi(field)
 				ticks += n
@@ -110,13 +109,32 @@ func (u *usage) cpu() time.Duration {
 	return time.Duration(ticks) * clockTick
 }
 
+// statFields returns what follows the name, starting with the state.
+func statFields(pid int, file string) []string {
+	stat := procFile(pid, file)
+	return strings.Fields(stat[strings.LastIndexByte(stat, ')')+1:])
+}
+
+// runnable finds a thread that a busy machine keeps from using any time.
+func (u *usage) runnable() bool {
+	for _, pid := range u.processes() {
+		threads, _ := os.ReadDir("/proc/" + strconv.Itoa(pid) + "/task") // It may have ended.
+		for _, thread := range threads {
+			if fields := statFields(pid, "task/"+thread.Name()+"/stat"); len(fields) > 0 && fields[0] == "R" {
+				return true
+			}
+		}
+	}
+	return false
+}
+
 // settle waits until the processes are all but idle, or for the limit.
 func (u *usage) settle(limit time.Duration) {
 	const window = 300 * time.Millisecond
 	for end := time.Now().Add(limit); time.Now().Before(end); {
 		before := u.cpu()
 		time.Sleep(window)
-		if u.cpu()-before <= clockTick {
+		if u.cpu()-before <= clockTick && !u.runnable() {
 			return
 		}
 	}

@@ -1,0 +1,89 @@
+package controlplane
+
+import (
+	"fmt"
+	"net/netip"
+	"strings"
+	"testing"
+)
+
+func TestCloudHasItsSize(t *testing.T) {
+	for _, size := range []Size{{minPorts, 20}, {5000, 100}, {12_345, 1000}, {maxPorts, maxPorts / 10}} {
+		if err := size.check(); err != nil {
+			t.Fatal(err)
+		}
+		c := newCloud(size)
+		networks := []*network{c.provider}
+		for _, r := range c.routers {
+			networks = append(networks, r.networks...)
+		}
+		var got Size
+		for _, n := range networks {
+			if !n.subnet.Contains(n.last) || !netip.MustParsePrefix("198.18.0.0/15").Contains(n.last) {
+				t.Errorf("%v: %s has run out of room at %s", size, n.subnet, n.last)
+			}
+			for _, vm := range n.vms {
+				if got.Ports++; vm.host == thisNode {
+					got.Local++
+				}
+			}
+		}
+		if fips := len(c.failover.exposed(false)) - 1; got != size || fips != failoverFIPs {
+			t.Errorf("%v: got %v, and %d floating IPs that fail over", size, got, fips)
+		}
+		seen := map[netip.Addr]bool{c.spare.ip: true}
+		for _, ip := range append(c.exposed(true), c.failover.exposed(true)...) {
+			if seen[ip] {
+				t.Fatalf("%v: %s is announced twice", size, ip)
+			}
+			seen[ip] = true
+		}
+	}
+}
+
+func TestFlagsNarrowThePlan(t *testing.T) {
+	for args, want := range map[string]string{
+		"--cases nb,sb --original-cases nb --measure port": "ours nb 50000; original nb 50000; ours sb 50000; ",
+		"--cases sb+tenants --agents ours --ports 20000":   "ours sb+tenants 2000; ours sb+tenants 20000; ",
+		"--cases nb --agents original":                     "original nb 50000; ",
+		"--cases north":                                    `"north" is not one of nb,nb+tenants,sb,sb+tenants`,
+		"--ports 5000":                                     "leave it out with --measure",
+		"--local 6000":                                     "a tenth of the 50000 ports",
+		"--agents original --original-cases=":              "nothing to run",
+		"--cutoff 0":                                       "must be positive",
+		"--out /elsewhere":                                 "not below the working directory",
+	} {
+		var got string
+		if opts, err := parseOptions(strings.Fields(args)); err != nil {
+			got = err.Error()
+		} else {
+			for _, run := range opts.plan() {
+				got += fmt.Sprintf("%s %s %d; ", run.Agent, run.Case, run.Size.Ports)
+			}
+		}
+		if strings.HasSuffix(want, "; ") && got != want || !strings.Contains(got, want) {
+			t.Errorf("%s: got %q, want %q", args, got, want)
+		}
+	}
+}
+
+func TestALowerBoundSettlesOnlyOneWay(t *testing.T) {
+	for _, tt := range []struct {
+		goal   target
+		figure Figure
+		want   string
+	}{
+		{startSpeedUp, Figure{50, false}, "≥ 50× met"},
+		{startSpeedUp, Figure{49, false}, "≥ 50× missed"},
+		{startSpeedUp, Figure{60, true}, "≥ 50× met"},
+		{startSpeedUp, Figure{40, true}, "≥ 50× open"},
+		{repairLimit, Figure{0.5, false}, "≤ 1 s met"},
+		{repairLimit, Figure{0.5, true}, "≤ 1 s open"},
+		{repairLimit, Figure{20, true}, "≤ 1 s missed"},
+		{nothing, Figure{1, false}, "≤ 0 missed"},
+	} {
+		if got := strings.Join(tt.goal.judge(&tt.figure), " "); got != tt.want {
+			t.Errorf("%+v: got %q, want %q", tt.figure, got, tt.want)
+		}
+	}
+}
