@@ -42,11 +42,17 @@ func TestLocalOVNUnderChange(t *testing.T) {
 	}
 
 	t.Log("a bridge's new MAC is followed")
+	// ovn-controller goes on announcing a young port with its first MAC.
+	r.peers[1].Sysctl("net.ipv4.conf.node.drop_gratuitous_arp", "1")
 	old := r.node.MAC("br-up2").String()
 	r.node.VSCtl("set", "Bridge", "br-up2", `other_config:hwaddr="02:00:00:00:02:02"`)
 	r.localNB.Ctl("wait-until", "Logical_Router_Port", "bgp-router-up2", `mac="02:00:00:00:02:02"`)
 	r.Until("the old MAC to be unpinned", func() bool { return !strings.Contains(r.node.Sh("ovs-appctl fdb/show br-up2 | grep static"), old) })
-	r.peers[1].Sh("ip neighbour flush dev node")
+	r.localNB.Ctl("--wait=hv", "sync")
+	r.Eventually("the peer to learn the new MAC", func() error {
+		r.peers[1].Sh("ip neighbour flush dev node")
+		return r.peers[1].TryPing(netip.MustParseAddr("198.18.33.2"))
+	})
 	r.waitSettled()
 
 	t.Log("without the local database, what is announced stays and a new address waits")
