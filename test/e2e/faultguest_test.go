@@ -33,3 +33,30 @@ func TestGuestFaultsWithFRR(t *testing.T) {
 		s.agent.Start()
 	})
 }
+
+func TestGuestDriftOfLinksAndFRR(t *testing.T) {
+	s := newFaultSite(t, guestFRRCloud)
+	tagged := s.ProviderNetwork(lab.NetworkSpec{Name: "tagged", Subnets: []string{"198.51.100.0/24"}, VLAN: 100})
+	s.steady = append(s.steady, tagged.VM("tagged", s.node).IPv4)
+	s.beginBriefly(state.ModeEBPF)
+	for _, script := range []string{
+		"for link in br-ex.100 bgp-nic bgp-vrf; do ip link set $link down; done",
+		"ip link del br-ex.100; ip link del bgp-nic",
+		"ip link set bgp-nic nomaster",
+		"ip link del bgp-vrf",
+	} {
+		t.Log(script)
+		s.toggleSpare()
+		s.waitSpare()
+		devices := deviceState(s.node)
+		s.node.Sh("%s", script)
+		s.Until("the links and their addresses", func() bool { return len(minus(devices, deviceState(s.node))) == 0 })
+		// A new announcement shows that the way through FRR is whole again.
+		s.toggleSpare()
+		s.waitSpare()
+		s.waitRoutes(s.steady...)
+		s.Client.WaitPing(s.steady...)
+	}
+	s.restartFRR(s.node.FRR.Stop)
+	s.Client.WaitPing(s.steady...)
+}
