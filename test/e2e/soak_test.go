@@ -92,22 +92,23 @@ func TestSoak(t *testing.T) {
 		}
 	})
 
-	// A round has a fixed number of steps, so that a seed gives the same rounds
-	// on any machine. There are at least two, for the first sets the levels.
+	// Rounds are counted in steps, so that a seed gives the same ones on any
+	// machine. There are at least two, since the first only sets the levels.
 	var first []soakLevels
 	end := time.Now().Add(*soakTime)
 	for round, steps := 1, 0; !t.Failed() && (round <= 2 || time.Now().Before(end)); round++ {
 		s.history = nil
 		for range 20 << min(round-1, 4) {
+			if round > 2 && time.Now().After(end) {
+				break
+			}
 			s.step()
 			steps++
 		}
 		t.Run(fmt.Sprint("cold start ", round), s.compareWithColdStart)
-		for i, agent := range s.agents {
-			s.operators[i].expectIntact(t)
-			if _, race, found := strings.Cut(agent.Log(), "WARNING: DATA RACE"); found {
-				t.Errorf("%v has a data race:%.8000s", agent, race)
-			}
+		expectNoRace(t, s.agents)
+		for _, operator := range s.operators {
+			operator.expectIntact(t)
 		}
 		for _, vm := range s.anchors {
 			expectKept(t, watcher, vm.Addrs())
@@ -143,6 +144,17 @@ func (s *soak) compareWithColdStart(t *testing.T) {
 		}
 		return err
 	})
+	expectNoRace(t, cold)
+}
+
+// expectNoRace means something if the agent was built with the race detector.
+func expectNoRace(t *testing.T, agents []*lab.Agent) {
+	t.Helper()
+	for _, agent := range agents {
+		if _, race, found := strings.Cut(agent.Log(), "WARNING: DATA RACE"); found {
+			t.Errorf("%v has a data race:%.8000s", agent, race)
+		}
+	}
 }
 
 // soakResultOf lists what each agent says, what is on its node, and what the leaf holds.
