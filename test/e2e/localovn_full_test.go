@@ -11,6 +11,8 @@ import (
 	"ovn-bgp-agent/pkg/status"
 )
 
+func TestGuestLocalOVN(t *testing.T) { testLocalOVN(t) }
+
 func TestLocalOVNUnderChange(t *testing.T) {
 	t.Parallel()
 	r := startLocalOVNRun(t)
