@@ -89,9 +89,15 @@ func (p *planner) addOverlayLink(l state.Link) {
 	} else {
 		p.overlay[l.Name] = true
 		marked := got.overlay || l.Kind == state.KindVRF && p.claims.KeepVRFs
-		if exists && marked && p.isFinished(got, l) {
+		if exists && marked && p.isFinished(got, l) && !p.replaced[l.Master] {
 			return
 		}
+		// The kernel drops the routes through a bridge that has been down or out
+		// of its VRF. If it is back soon, zebra sees no change and restores none,
+		// unless the device is a new one.
+		displaced := l.Kind == state.KindBridge && got.overlay && (!got.up || got.Master != l.Master)
+		step.replace = exists && (displaced || !got.isA(l))
+		p.replaced[l.Name] = step.replace
 		step.unmarked = marked && !got.overlay
 	}
 	p.plan.Links = append(p.plan.Links, step)

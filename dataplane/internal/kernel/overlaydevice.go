@@ -102,9 +102,15 @@ func overlayDevice(attrs netlink.LinkAttrs, l state.Link) (netlink.Link, error) 
 // writeOverlayLink creates, replaces, adopts or mends a device of a VNI.
 func (k *Kernel) writeOverlayLink(step Step, l state.Link) error {
 	op := step.Op
-	if got := k.have.links[l.Name]; op == state.Update && !got.isA(l) {
+	if step.replace {
 		if err := k.writeLink(state.Remove, l); err != nil {
 			return err
+		}
+		for name, slave := range k.have.links {
+			if slave.Master == l.Name {
+				slave.Master = ""
+				k.have.links[name] = slave
+			}
 		}
 		op = state.Add
 	}

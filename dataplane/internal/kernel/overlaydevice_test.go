@@ -63,6 +63,8 @@ func TestOverlayDevicesAreWrittenOnceAndMended(t *testing.T) {
 	converge(want, "id 1001 local 192.0.2.1")
 	host.Sh("bridge link set dev vxlan-1001 learning on; ip link set outer down; ip link set inner address 02:00:00:00:00:01")
 	converge(want, whole...)
+	host.Run("ip", "link", "set", "br-1001", "down")
+	converge(want, "master br-1001", "neigh_suppress on")
 	want.Links[1].Local = netip.MustParseAddr("192.0.2.2")
 	converge(want, "id 1001 local 192.0.2.2", "neigh_suppress on")
 	converge(&state.State{Claims: want.Claims}, "no 1001", "no inner", "no outer")

@@ -24,6 +24,8 @@ type Step struct {
 
 	// unmarked leaves a device that we use in the hands of its maker.
 	unmarked bool
+	// replace deletes a device and makes it anew.
+	replace bool
 }
 
 // Minor reports whether traffic flows the same if the step fails.
@@ -76,8 +78,9 @@ type planner struct {
 	// The wanted objects, with those that carry announcements.
 	addresses set[state.Address]
 	routes    set[routeKey]
-	// refused holds the devices of VNIs that cannot be had.
-	refused set[state.Device]
+	// refused holds the devices of VNIs that cannot be had, and replaced those
+	// that are made anew.
+	refused, replaced set[state.Device]
 }
 
 func makePlan(have *snapshot, want *state.State, earlier memory) (Plan, *owner) {
@@ -87,6 +90,7 @@ func makePlan(have *snapshot, want *state.State, earlier memory) (Plan, *owner) 
 		addresses: make(set[state.Address], len(want.Announcements)),
 		routes:    make(set[routeKey], len(want.Routes)),
 		refused:   set[state.Device]{},
+		replaced:  set[state.Device]{},
 	}
 	p.addLinks()
 	p.addWiring()
