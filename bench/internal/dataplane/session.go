@@ -103,8 +103,14 @@ func (s *session) interleave(contenders []contender) {
 
 // pinned runs fn on a thread of its own, on the plan's CPU.
 func (s *session) pinned(fn func(*traffic.Core)) {
+	clock := traffic.TaskClock
+	if lab.InGuest() {
+		// A perf event makes the kernel patch its scheduler's code, which can
+		// crash it under emulation. Debian's kernels do not need perf's clock.
+		clock = traffic.ThreadClock
+	}
 	lab.Parallel(func() {
-		core, err := traffic.Pin(s.plan.CPU)
+		core, err := traffic.Pin(s.plan.CPU, clock)
 		must(s.t, err)
 		defer core.Close()
 		fn(core)
