@@ -3,6 +3,8 @@ package controlplane
 import (
 	"fmt"
 	"net/netip"
+	"path/filepath"
+	"reflect"
 	"strings"
 	"testing"
 )
@@ -85,5 +87,24 @@ func TestALowerBoundSettlesOnlyOneWay(t *testing.T) {
 		if got := strings.Join(tt.goal.judge(&tt.figure), " "); got != tt.want {
 			t.Errorf("%+v: got %q, want %q", tt.figure, got, tt.want)
 		}
+	}
+}
+
+func TestSavedResultsGiveTheSameTables(t *testing.T) {
+	size, path := Size{5000, 100}, filepath.Join(t.TempDir(), resultsFile)
+	saved := &Results{Size: size, Runs: []*Run{
+		{Agent: ours, Case: "nb", Size: size, ColdStart: &Figure{Value: 2}},
+		{Agent: original, Case: "nb", Size: size, ColdStart: &Figure{Value: 600, AtLeast: true}},
+	}}
+	if err := saved.save(path); err != nil {
+		t.Fatal(err)
+	}
+	loaded, err := load(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	want := [][]string{{"Cold start", "2.00 s", "> 600 s", "> 300×", "≥ 50×", "met"}}
+	if got := loaded.tables(); len(got) != 1 || !reflect.DeepEqual(got[0].Rows, want) {
+		t.Errorf("tables = %v, want the rows %q", got, want)
 	}
 }

@@ -28,6 +28,13 @@ func Main(args []string) error {
 	} else if err != nil {
 		return err
 	}
+	if opts.from != "" {
+		results, err := load(opts.from)
+		if err == nil {
+			results.print(opts.markdown)
+		}
+		return err
+	}
 	if !lab.Inside() {
 		if opts.agent, err = launch.Agent(opts.agent); err != nil {
 			return err
@@ -43,14 +50,7 @@ func Main(args []string) error {
 				t.Fatalf("%v", err)
 			}
 		})
-		fmt.Printf("\n%s\n", results.Machine)
-		for _, table := range results.tables() {
-			if opts.markdown {
-				fmt.Print("\n", table.Markdown())
-			} else {
-				fmt.Print("\n", table.Text())
-			}
-		}
+		results.print(opts.markdown)
 		fmt.Printf("\nThe figures are also in %s.\n", path)
 	}, lab.WithAgentBinary(opts.agent), lab.WithKernel(lab.HostKernel))
 	return nil

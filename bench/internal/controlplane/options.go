@@ -50,8 +50,8 @@ type options struct {
 	cutoff, churn        time.Duration
 	starts, samples      int
 
-	agent, out string
-	markdown   bool
+	agent, out, from string
+	markdown         bool
 }
 
 // choice is a flag that narrows a list.
@@ -101,6 +101,7 @@ func parseOptions(args []string) (options, error) {
 	flags.StringVar(&o.agent, "agent", "", launch.AgentUsage)
 	flags.StringVar(&o.out, "out", "bench-results", "the directory for "+resultsFile+", below the working directory")
 	flags.BoolVar(&o.markdown, "markdown", false, "print the tables as Markdown")
+	flags.StringVar(&o.from, "from", "", "measure nothing, and print the tables of this JSON file")
 	if err := flags.Parse(args); err != nil {
 		return o, err
 	}

@@ -2,8 +2,10 @@ package controlplane
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
+	"slices"
 
 	"ovn-bgp-agent/bench/internal/report"
 )
@@ -61,6 +63,32 @@ func (r *Results) save(path string) error {
 		return fmt.Errorf("save the results: %w", err)
 	}
 	return nil
+}
+
+func load(path string) (*Results, error) {
+	var r Results
+	text, err := os.ReadFile(path)
+	if err == nil {
+		err = json.Unmarshal(text, &r)
+	}
+	if err == nil && (len(r.Runs) == 0 || slices.Contains(r.Runs, nil)) {
+		err = errors.New("it holds no runs of this benchmark")
+	}
+	if err != nil {
+		return nil, fmt.Errorf("read the results in %s: %w", path, err)
+	}
+	return &r, nil
+}
+
+func (r *Results) print(markdown bool) {
+	fmt.Printf("\n%s\n", r.Machine)
+	for _, table := range r.tables() {
+		if markdown {
+			fmt.Print("\n", table.Markdown())
+		} else {
+			fmt.Print("\n", table.Text())
+		}
+	}
 }
 
 // find returns an empty Run if there was none.
