@@ -3,13 +3,9 @@
 package e2e
 
 import (
-	"context"
-	"errors"
 	"flag"
 	"fmt"
-	"io"
 	"math/rand/v2"
-	"net"
 	"net/http"
 	"slices"
 	"strings"
@@ -23,8 +19,6 @@ import (
 )
 
 var soakTime = flag.Duration("soak", 10*time.Second, "how long TestSoak goes on")
-
-const soakMetrics = "127.0.0.1:9469"
 
 // soakNodes are the nodes of the soak. The first two agents run from start to
 // end, so that a leak shows. The last is the one that gets killed.
@@ -52,7 +46,7 @@ func startSoakAgents(c *lab.Cloud) []*lab.Agent {
 	var starts []func()
 	for i, n := range c.Nodes {
 		spec := soakNodes[i].agent
-		spec.Config += noTimers + "expose_tenant_networks = true\nmetrics_address = " + soakMetrics + "\n"
+		spec.Config += noTimers + "expose_tenant_networks = true\nmetrics_address = " + monitoringAddress + "\n"
 		starts = append(starts, func() { agents[i] = n.StartAgent(spec) })
 	}
 	lab.Parallel(starts...)
@@ -198,11 +192,9 @@ func (s *soak) waitLevel(first []soakLevels) []soakLevels {
 	levels := make([]soakLevels, len(s.agents)-1)
 	for i := range levels {
 		s.Eventually(fmt.Sprintf("%v to be level", s.agents[i]), func() error {
-			metrics, err := scrapeMetrics(s.Nodes[i])
+			metrics := (&site{Lab: s.Lab, t: s.t, node: s.Nodes[i]}).expectPage("/metrics", http.StatusOK, "\ngo_goroutines ")
 			now := soakLevels{footprintOf(s.agents[i]), int(numberAfter(metrics, "go_goroutines"))}
-			if levels[i] = now; err != nil || now.Goroutines == 0 {
-				return errors.Join(errors.New("it does not tell its goroutines"), err)
-			}
+			levels[i] = now
 			if first == nil {
 				return nil
 			}
@@ -214,23 +206,4 @@ func (s *soak) waitLevel(first []soakLevels) []soakLevels {
 		})
 	}
 	return levels
-}
-
-func scrapeMetrics(n *lab.Node) (string, error) {
-	var conn net.Conn
-	var err error
-	n.Do(func() { conn, err = net.Dial("tcp", soakMetrics) })
-	if err != nil {
-		return "", err
-	}
-	defer conn.Close()
-	dial := func(context.Context, string, string) (net.Conn, error) { return conn, nil }
-	client := http.Client{Transport: &http.Transport{DialContext: dial}, Timeout: time.Minute}
-	reply, err := client.Get("http://" + soakMetrics + "/metrics")
-	if err != nil {
-		return "", err
-	}
-	defer reply.Body.Close()
-	text, err := io.ReadAll(reply.Body)
-	return string(text), err
 }
