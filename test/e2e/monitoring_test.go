@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -26,10 +27,11 @@ const (
 // expectPage waits until a page has the status code and all of the words.
 func (s *site) expectPage(path string, code int, words ...string) (body string) {
 	s.t.Helper()
-	client := http.Client{Transport: &http.Transport{DisableKeepAlives: true, Dial: func(network, address string) (conn net.Conn, err error) {
+	dial := func(_ context.Context, network, address string) (conn net.Conn, err error) {
 		s.node.Do(func() { conn, err = net.Dial(network, address) })
 		return conn, err
-	}}}
+	}
+	client := http.Client{Transport: &http.Transport{DisableKeepAlives: true, DialContext: dial}}
 	s.Eventually(fmt.Sprintf("%s gives %d and %q", path, code, words), func() error {
 		response, err := client.Get("http://" + monitoringAddress + path)
 		if err != nil {
