@@ -136,7 +136,7 @@ func (f *FastPath) refresh(parts part, renew bool) {
 	replan := changed || parts&(partPlan|partPlanSoon) != 0 || f.writeErr != nil
 	recheck := parts&partFilters != 0
 	if replan {
-		next := makePlan(f.opts, f.want, &f.mirror, f.plan.devices, f.capacity)
+		next := makePlan(f.opts, f.want, &f.mirror, f.plan, f.capacity)
 		recheck = recheck || !slices.Equal(next.hooks, f.plan.hooks) || !slices.Equal(next.vlans, f.plan.vlans)
 		f.plan = next
 	}
@@ -250,6 +250,6 @@ func Blockers(opts Options, want state.FastPath) ([]string, error) {
 	if len(m.failures) > 0 {
 		return nil, errors.Join(slices.Collect(maps.Values(m.failures))...)
 	}
-	p := makePlan(opts, want, &m, nil, mapCapacity)
+	p := makePlan(opts, want, &m, plan{}, mapCapacity)
 	return append(p.blockers, filterBlockers(p)...), nil
 }

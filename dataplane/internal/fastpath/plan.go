@@ -42,10 +42,11 @@ type planner struct {
 	bridgeOf map[state.Table]int
 }
 
-// makePlan takes the devices of the plan before, so that an uplink keeps its bit.
-func makePlan(opts Options, want state.FastPath, m *mirror, before map[int]loader.Device, capacity int) plan {
+// makePlan takes the plan before, so that an uplink keeps its bit, and uses up
+// its targets, whose map is large.
+func makePlan(opts Options, want state.FastPath, m *mirror, before plan, capacity int) plan {
 	p := planner{
-		plan: plan{devices: map[int]loader.Device{}},
+		plan: plan{devices: map[int]loader.Device{}, targets: before.targets},
 		opts: opts, want: want, host: m,
 		byName:   make(map[state.Device]host.Link, len(m.links)),
 		bridgeOf: map[state.Table]int{},
@@ -54,7 +55,7 @@ func makePlan(opts Options, want state.FastPath, m *mirror, before map[int]loade
 		p.byName[link.Name] = link
 	}
 	p.planBridges()
-	p.planUplinks(before)
+	p.planUplinks(before.devices)
 	p.planTargets()
 	p.planRoutes()
 	p.findBlockers(capacity)

@@ -14,7 +14,10 @@ import (
 // planTargets flattens the local table, our rules and the bridges' tables into
 // one longest-prefix table that gives the kernel's answer, or defers to it.
 func (p *planner) planTargets() {
-	p.targets = make(map[netip.Prefix]loader.Target, len(p.want.Entries))
+	if p.targets == nil {
+		p.targets = map[netip.Prefix]loader.Target{}
+	}
+	clear(p.targets)
 	p.addEntries()
 	p.addStrays()
 	p.markOverlaps()
@@ -157,23 +160,25 @@ func (p *planner) markOverlaps() {
 // addHostAddresses lets the local table win over anything inside its prefixes,
 // as it does in the kernel.
 func (p *planner) addHostAddresses() {
-	own := map[netip.Prefix]loader.Target{}
-	for _, route := range p.host.local {
-		if !neverForwarded(route.To) {
-			own[route.To] = loader.Target{Kind: loader.Host}
+	var lengths []int
+	own := func(prefix netip.Prefix) {
+		if neverForwarded(prefix) {
+			return
 		}
+		p.targets[prefix] = loader.Target{Kind: loader.Host}
+		if !prefix.IsSingleIP() && !slices.Contains(lengths, prefix.Bits()) {
+			lengths = append(lengths, prefix.Bits())
+		}
+	}
+	for _, route := range p.host.local {
+		own(route.To)
 	}
 	// Such a route in the main table makes its addresses invalid as a source.
 	for _, route := range p.host.main {
-		if slices.Contains([]uint8{unix.RTN_LOCAL, unix.RTN_BROADCAST, unix.RTN_ANYCAST, unix.RTN_MULTICAST}, route.Type) &&
-			!neverForwarded(route.To) {
-			own[route.To] = loader.Target{Kind: loader.Host}
+		if slices.Contains([]uint8{unix.RTN_LOCAL, unix.RTN_BROADCAST, unix.RTN_ANYCAST, unix.RTN_MULTICAST}, route.Type) {
+			own(route.To)
 		}
 	}
-	for prefix, target := range own {
-		p.targets[prefix] = target
-	}
-	lengths := subnetLengths(own)
 	if len(lengths) == 0 {
 		return
 	}
