@@ -18,41 +18,42 @@ import (
 // node. It uses the operator's tools, not the agent's code, and leaves out what
 // the kernel, OVS and FRR make by themselves. Tables appear by name.
 func hostState(n *lab.Node) []string {
-	var lines []string
-	add := func(kind, text string, keep func(string) bool) {
-		for line := range strings.Lines(text) {
-			if line = strings.Join(strings.Fields(line), " "); line != "" && keep(line) {
-				lines = append(lines, kind+" "+line)
-			}
-		}
-	}
-	without := func(pattern string) func(string) bool {
-		re := regexp.MustCompile(pattern)
-		return func(line string) bool { return !re.MatchString(line) }
-	}
-	for _, family := range []string{"-4", "-6"} {
-		add("rule", n.Run("ip", family, "rule"), without(`^(0|32766|32767):|l3mdev`))
-		routes := strings.NewReplacer(" pref medium", "", " linkdown", "").Replace(n.Run("ip", family, "route", "show", "table", "all"))
-		add("route", routes, func(line string) bool {
-			return strings.Contains(line, " table ") && without(`table local|proto (kernel|bgp)`)(line)
-		})
-	}
-	add("neighbour", n.Run("ip", "neighbour", "show", "nud", "permanent"), without(`^$`))
-	add("proxy", n.Run("ip", "neighbour", "show", "proxy"), without(`^$`))
-	add("sysctl", n.Sh(`cd /proc/sys/net; grep -l 1 ipv4/conf/*/proxy_arp ipv6/conf/*/proxy_ndp || true`), without(`^$`))
-	lines = append(lines, deviceState(n)...)
+	lines := kernelState(n)
 	for _, bridge := range strings.Fields(n.VSCtl("list-br")) {
 		if bridge != "br-int" {
 			flows := n.OFCtl("-O", "OpenFlow10,OpenFlow13", "--names", "--no-stats", "dump-flows", bridge)
 			flows = regexp.MustCompile(`set_field:([0-9a-f:]+)->eth_dst`).ReplaceAllString(flows, "mod_dl_dst:$1")
 			flows = strings.NewReplacer(n.MAC(bridge).String(), "BRIDGE", "reset_counts ", "", `"`, "").Replace(flows)
-			add("flow "+bridge, flows, without(`^priority=0 actions=NORMAL$`))
+			lines = append(lines, labelled("flow "+bridge, flows, `^priority=0 actions=NORMAL$`)...)
 		}
 	}
 	if n.FRR != nil {
 		lines = append(lines, frrState(n)...)
 	}
 	slices.Sort(lines)
+	return lines
+}
+
+// kernelState is the kernel's part of hostState, unsorted.
+func kernelState(n *lab.Node) []string {
+	routes := strings.NewReplacer(" pref medium", "", " linkdown", "").Replace(n.Run("ip", "route", "show", "table", "all"))
+	return slices.Concat(
+		labelled("rule", n.Sh("ip -4 rule; ip -6 rule"), `^(0|32766|32767):|l3mdev`),
+		slices.DeleteFunc(labelled("route", routes, `table local|proto (kernel|bgp)`), func(line string) bool { return !strings.Contains(line, " table ") }),
+		labelled("neighbour", n.Run("ip", "neighbour", "show", "nud", "permanent"), `^$`),
+		labelled("proxy", n.Run("ip", "neighbour", "show", "proxy"), `^$`),
+		labelled("sysctl", n.Sh(`cd /proc/sys/net; grep -l 1 ipv4/conf/*/proxy_arp ipv6/conf/*/proxy_ndp || true`), `^$`),
+		deviceState(n))
+}
+
+// labelled puts kind before each line of a tool's output that does not match skip.
+func labelled(kind, output, skip string) (lines []string) {
+	re := regexp.MustCompile(skip)
+	for line := range strings.Lines(output) {
+		if line = strings.Join(strings.Fields(line), " "); line != "" && !re.MatchString(line) {
+			lines = append(lines, kind+" "+line)
+		}
+	}
 	return lines
 }
 
