@@ -109,3 +109,34 @@ func TestManyRulesBringAdvice(t *testing.T) {
 	s.reload("rule_scope = bridge\n")
 	s.waitStatus("no advice", func(st status.Status) bool { return st.Ready && len(st.Exposed) > 500 && st.Dataplane.Advice == "" })
 }
+
+func TestGuestFastPathAcrossSwitchRestarts(t *testing.T) {
+	s := newSite(t, lab.CloudSpec{})
+	s.start(lab.AgentSpec{Config: "fastpath_lease = 3600\n"})
+	ifindex := func() string { return strings.Fields(s.node.Run("ip", "-o", "link", "show", "br-ex"))[0] }
+	fast := func() {
+		t.Helper()
+		s.waitRoutes(s.vm.Addrs()...)
+		s.Client.WaitPing(s.vm.Addrs()...)
+		s.staysFast("the VM", func() { eachAtOnce(s.vm.Addrs(), func(addr netip.Addr) { s.Client.Ping(addr, 3) }) })
+	}
+	fast()
+
+	// With the agent paused, only a filter that has survived can do the work.
+	first := ifindex()
+	s.agent.Pause()
+	s.node.VSwitchd.Restart()
+	s.node.VSCtl("init")
+	s.Client.WaitPing(s.vm.Addrs()...)
+	s.staysFast("the VM", func() { s.Client.Ping(s.vm.IPv4, 3) })
+	s.agent.Resume()
+
+	s.node.Run("ovs-appctl", "exit", "--cleanup")
+	s.node.VSwitchd.Wait()
+	s.node.VSwitchd.Start()
+	s.node.VSCtl("init")
+	if ifindex() == first {
+		t.Fatal("the bridge has kept its ifindex")
+	}
+	fast()
+}
