@@ -60,7 +60,11 @@ func printStatus(w io.Writer, s status.Status, all bool) error {
 	}
 	t.row("Speaker\t%s", withNote(s.Speaker.Kind, s.Speaker.Error))
 	for _, p := range s.Speaker.Peers {
-		t.row("\t- %s", withNote(fmt.Sprintf("%s %s, %d sent", p.Name, p.State, p.Sent), p.Problem))
+		peer := fmt.Sprintf("%s %s, %d sent", p.Name, p.State, p.Sent)
+		if p.Learned > 0 {
+			peer += fmt.Sprintf(", %d learned", p.Learned)
+		}
+		t.row("\t- %s", withNote(peer, p.Problem))
 	}
 	printDataplane(t, s.Dataplane)
 	t.row("Work\t%s, %s", count(int(s.Passes), "pass", "passes"), count(int(s.Writes), "write", "writes"))

@@ -52,7 +52,7 @@ func (a *Agent) observe(out *outcome) report {
 	}
 	var established, ipv4, ipv6 bool
 	for _, p := range a.speaker.Peers() {
-		r.speaker.Peers = append(r.speaker.Peers, status.Peer{Name: p.Name, State: p.State, Sent: p.Advertised, Problem: p.Problem})
+		r.speaker.Peers = append(r.speaker.Peers, status.Peer{Name: p.Name, State: p.State, Sent: p.Advertised, Learned: p.Learned, Problem: p.Problem})
 		established, ipv4, ipv6 = established || p.Established, ipv4 || p.CarriesIPv4, ipv6 || p.CarriesIPv6
 	}
 	r.unsent = func(p netip.Prefix) string {

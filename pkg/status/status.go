@@ -72,7 +72,9 @@ type Peer struct {
 	// State is the BGP state in lower case, such as "established".
 	State string `json:"state"`
 	// Sent counts the agent's prefixes that the peer was sent.
-	Sent    int    `json:"sent"`
+	Sent int `json:"sent"`
+	// Learned counts the routes that the embedded speaker has taken from the peer.
+	Learned int    `json:"learned,omitzero"`
 	Problem string `json:"problem,omitempty"`
 }
 
