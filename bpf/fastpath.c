@@ -23,8 +23,7 @@ static __always_inline bool arrived_at(struct __sk_buff *skb, const struct targe
  * Routes a packet from a provider network. Its source is exposed on the device
  * it came in by, which satisfies rp_filter in any mode.
  */
-static __always_inline enum verdict route_from_provider(const struct transit *t, enum family family,
-							const struct settings *settings)
+static __always_inline enum verdict route_from_provider(const struct transit *t, enum family family)
 {
 	enum verdict verdict = inspect(t->skb, family, t->pkt, t->in);
 	struct target to;
@@ -32,13 +31,12 @@ static __always_inline enum verdict route_from_provider(const struct transit *t,
 	if (verdict)
 		return verdict;
 	if (!find_target(family, &t->pkt->dst, &to))
-		return to_uplink(t, family, settings) ?: FORWARDED_OUTBOUND;
+		return to_uplink(t, family) ?: FORWARDED_OUTBOUND;
 	return check_exposed(&to) ?: to_provider(t, family, &to) ?: FORWARDED_LOCAL;
 }
 
 static __always_inline enum verdict from_bridge(struct __sk_buff *skb, enum family family)
 {
-	const struct settings *settings;
 	const struct device *bridge;
 	enum verdict verdict;
 	struct target source;
@@ -46,7 +44,7 @@ static __always_inline enum verdict from_bridge(struct __sk_buff *skb, enum fami
 	struct transit t = { .skb = skb, .pkt = &pkt };
 	bool foreign;
 
-	verdict = read_addresses(skb, family, &pkt);
+	verdict = read_addresses(skb, family, &pkt) ?: begin(&t);
 	if (verdict)
 		return verdict;
 	if (!find_target(family, &pkt.src, &source))
@@ -54,9 +52,8 @@ static __always_inline enum verdict from_bridge(struct __sk_buff *skb, enum fami
 	if (!arrived_at(skb, &source))
 		return source.kind == TARGET_HOST ? PASSED_LOCAL_SOURCE : PASSED_NOT_EXPOSED;
 
-	settings = find_settings();
 	t.now = bpf_ktime_get_coarse_ns();
-	verdict = settings ? check_lease(settings, t.now) : PASSED_STANDING_DOWN;
+	verdict = check_lease(t.settings, t.now);
 	if (verdict)
 		return verdict;
 	bridge = find_device(skb->ifindex);
@@ -74,7 +71,7 @@ static __always_inline enum verdict from_bridge(struct __sk_buff *skb, enum fami
 	if (rarely(!t.in))
 		verdict = PASSED_UNKNOWN_DEVICE;
 	else
-		verdict = check_exposed(&source) ?: route_from_provider(&t, family, settings);
+		verdict = check_exposed(&source) ?: route_from_provider(&t, family);
 
 	/* The job of the OVS flows: the kernel routes only what is addressed to it. */
 	if (foreign && !is_forwarded(verdict) && !bpf_skb_store_bytes(skb, 0, bridge->mac, ETH_ALEN, 0))
@@ -100,7 +97,6 @@ static __always_inline enum verdict check_outside_source(const struct transit *t
 
 static __always_inline enum verdict from_uplink(struct __sk_buff *skb, enum family family)
 {
-	const struct settings *settings;
 	enum verdict verdict;
 	struct target to;
 	struct packet pkt;
@@ -110,7 +106,7 @@ static __always_inline enum verdict from_uplink(struct __sk_buff *skb, enum fami
 		return PASSED_TAGGED;
 	if (skb->pkt_type != PACKET_HOST)
 		return skb->pkt_type == PACKET_OTHERHOST ? PASSED_FOREIGN_MAC : PASSED_MULTICAST;
-	verdict = read_addresses(skb, family, &pkt);
+	verdict = read_addresses(skb, family, &pkt) ?: begin(&t);
 	if (verdict)
 		return verdict;
 	if (!find_target(family, &pkt.dst, &to))
@@ -119,9 +115,8 @@ static __always_inline enum verdict from_uplink(struct __sk_buff *skb, enum fami
 	if (verdict)
 		return verdict;
 
-	settings = find_settings();
 	t.now = bpf_ktime_get_coarse_ns();
-	verdict = settings ? check_lease(settings, t.now) : PASSED_STANDING_DOWN;
+	verdict = check_lease(t.settings, t.now);
 	if (verdict)
 		return verdict;
 	t.in = find_device(skb->ifindex);

@@ -17,8 +17,21 @@ struct transit {
 	struct __sk_buff *skb;
 	struct packet *pkt;
 	const struct device *in; /* The VLAN device, for a tagged frame. */
+	const struct settings *settings;
+	__u64 writes; /* As the settings had it before the first look-up. */
 	__u64 now; /* By the coarse clock. */
 };
+
+/* Must precede every look-up that a decision to forward rests on. */
+static __always_inline enum verdict begin(struct transit *t)
+{
+	t->settings = find_settings();
+	if (!t->settings)
+		return PASSED_STANDING_DOWN;
+	t->writes = t->settings->writes;
+	barrier();
+	return CONTINUE;
+}
 
 /* The kernel's rt_tos2priority(), as a table of four nibbles. */
 static __always_inline __u32 tos_priority(__u8 tos)
@@ -72,6 +85,9 @@ static __always_inline enum verdict rewrite(const struct transit *t, enum family
 	__builtin_memcpy(frame.src, __builtin_assume_aligned(src, 2), ETH_ALEN);
 	frame.type = bpf_htons(family == V4 ? ETH_P_IP : ETH_P_IPV6);
 	__builtin_memcpy(frame.ip, &t->pkt->head, size);
+	barrier();
+	if (rarely(t->settings->writes != t->writes))
+		return PASSED_MAPS_CHANGED;
 	if (rarely(bpf_skb_store_bytes(t->skb, 0, &frame, ETH_HLEN + size, 0)))
 		return PASSED_NO_MEMORY;
 	finish(t, family);
@@ -211,15 +227,14 @@ static __always_inline enum verdict to_provider(const struct transit *t, enum fa
 	return send_resolved(t, family, &fib);
 }
 
-static __always_inline enum verdict to_uplink(const struct transit *t, enum family family,
-					      const struct settings *settings)
+static __always_inline enum verdict to_uplink(const struct transit *t, enum family family)
 {
 	struct bpf_fib_lookup fib = {};
 	const struct device *out;
 	enum verdict verdict;
 
 	/* The helper honours a route's mtu only when it is locked; forwarding always does. */
-	if (rarely(t->pkt->wire_size > settings->least_route_mtu)) {
+	if (rarely(t->pkt->wire_size > t->settings->least_route_mtu)) {
 		const struct route *route = find_route(family, &t->pkt->dst);
 
 		if (route && route->mtu && t->pkt->wire_size > route->mtu)

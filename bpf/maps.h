@@ -61,6 +61,13 @@ struct device {
 };
 
 struct settings {
+	/*
+	 * The kernel reuses a freed element of a hash map or a trie at once, even
+	 * while a program reads it. So the agent counts each write before making
+	 * it, and a packet is forwarded only if the count stood still from before
+	 * its first look-up until after its last.
+	 */
+	__u64 writes;
 	__u64 lease_end; /* CLOCK_MONOTONIC, in nanoseconds. */
 	__u32 running;
 	__u32 least_route_mtu; /* No shorter packet can exceed a route's mtu. */
@@ -175,7 +182,6 @@ static __always_inline bool same_address(enum family family, const __be32 *a, co
 	return !((a[0] ^ b[0]) | (a[1] ^ b[1]) | (a[2] ^ b[2]) | (a[3] ^ b[3]));
 }
 
-/* The kernel may reuse a deleted element at once, so it is copied without delay. */
 static __always_inline bool copy_target(void *map, const void *key, struct target *to)
 {
 	const struct target *found = bpf_map_lookup_elem(map, key);

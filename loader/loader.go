@@ -67,9 +67,9 @@ func load(spec *ebpf.CollectionSpec, capacity int) (*Programs, error) {
 		p.ids[hook], _ = info.ID()
 	}
 	maps := &p.objects.FastPathMaps
-	p.targets = newPrefixMaps(Target.encode, maps.Addresses4, maps.Addresses6, maps.Subnets4, maps.Subnets6)
+	p.targets = newPrefixMaps(Target.encode, p.countWrite, maps.Addresses4, maps.Addresses6, maps.Subnets4, maps.Subnets6)
 	p.targets.changed = addressSlots{maps.Slots, map[uint32]*addressSlot{}}.follow
-	p.routes = newPrefixMaps(Route.encode, maps.Routes4, maps.Routes6, maps.Routes4, maps.Routes6)
+	p.routes = newPrefixMaps(Route.encode, p.countWrite, maps.Routes4, maps.Routes6, maps.Routes4, maps.Routes6)
 	return p, nil
 }
 
@@ -128,6 +128,11 @@ func (p *Programs) Renew(lease time.Duration) error {
 // StandDown leaves every packet to the kernel until the next [Programs.Renew].
 func (p *Programs) StandDown() error {
 	p.settings.Running = 0
+	return p.writeSettings()
+}
+
+func (p *Programs) countWrite() error {
+	p.settings.Writes++
 	return p.writeSettings()
 }
 

@@ -120,12 +120,18 @@ type prefixMaps[V comparable] struct {
 
 	encode func(V) any
 	have   map[netip.Prefix]V
+	// countWrite precedes each write; see struct settings in bpf/maps.h.
+	countWrite func() error
 	// changed is told of each write, and with nil of each removal.
 	changed func(netip.Prefix, *V) error
 }
 
-func newPrefixMaps[V comparable](encode func(V) any, addresses4, addresses6, subnets4, subnets6 *ebpf.Map) prefixMaps[V] {
-	return prefixMaps[V]{addresses4, addresses6, subnets4, subnets6, encode, map[netip.Prefix]V{}, func(netip.Prefix, *V) error { return nil }}
+func newPrefixMaps[V comparable](encode func(V) any, countWrite func() error, addresses4, addresses6, subnets4, subnets6 *ebpf.Map) prefixMaps[V] {
+	return prefixMaps[V]{
+		addresses4: addresses4, addresses6: addresses6, subnets4: subnets4, subnets6: subnets6,
+		encode: encode, have: map[netip.Prefix]V{},
+		countWrite: countWrite, changed: func(netip.Prefix, *V) error { return nil },
+	}
 }
 
 func (m *prefixMaps[V]) mapFor(prefix netip.Prefix) *ebpf.Map {
@@ -196,6 +202,9 @@ func (m *prefixMaps[V]) checkRoom(want map[netip.Prefix]V) error {
 
 func (m *prefixMaps[V]) write(prefixes []netip.Prefix, values map[netip.Prefix]V) error {
 	for _, prefix := range prefixes {
+		if err := m.countWrite(); err != nil {
+			return err
+		}
 		in := m.mapFor(prefix)
 		if err := in.Put(keyFor(in, prefix), m.encode(values[prefix])); err != nil {
 			return fmt.Errorf("write %s to its map: %w", prefix, err)
@@ -211,6 +220,9 @@ func (m *prefixMaps[V]) write(prefixes []netip.Prefix, values map[netip.Prefix]V
 
 func (m *prefixMaps[V]) remove(prefixes []netip.Prefix) error {
 	for _, prefix := range prefixes {
+		if err := m.countWrite(); err != nil {
+			return err
+		}
 		in := m.mapFor(prefix)
 		if err := in.Delete(keyFor(in, prefix)); err != nil && !errors.Is(err, ebpf.ErrKeyNotExist) {
 			return fmt.Errorf("delete %s from its map: %w", prefix, err)

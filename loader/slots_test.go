@@ -9,6 +9,7 @@ import (
 	"slices"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/cilium/ebpf"
 	"golang.org/x/sys/unix"
@@ -73,12 +74,14 @@ func TestProgramsFindWhatWasSet(t *testing.T) {
 	}
 }
 
-// While rivals come and go, the programs never take one address for another.
+// While a rival comes and goes, and takes over the memory of replaced elements,
+// no packet is forwarded as if it were the rival's.
 func TestSlotsChangeUnderTraffic(t *testing.T) {
 	p := loadForTest(t)
 	addrs := rivals("2001:db8::", 3)
 	first, second, absent := netip.PrefixFrom(addrs[0], 128), netip.PrefixFrom(addrs[1], 128), addrs[2]
-	if err := p.SetTargets(map[netip.Prefix]Target{first: {Kind: Host}}); err != nil {
+	rival := Target{Kind: Pinned, Bridge: bridge, Device: bridge}
+	if err := errors.Join(p.SetTargets(map[netip.Prefix]Target{first: {Kind: Host}}), p.SetDevices(testDevices), p.Renew(time.Hour)); err != nil {
 		t.Fatal(err)
 	}
 	var sender sync.WaitGroup
@@ -101,7 +104,7 @@ func TestSlotsChangeUnderTraffic(t *testing.T) {
 	})
 	for range 5000 {
 		if err := errors.Join(
-			p.SetTargets(map[netip.Prefix]Target{first: {Kind: Host}, second: {Kind: Overlap}}),
+			p.SetTargets(map[netip.Prefix]Target{first: {Kind: Host}, second: rival}),
 			p.SetTargets(map[netip.Prefix]Target{first: {Kind: Host, Table: 1}}),
 		); err != nil {
 			t.Error(err)
@@ -110,9 +113,9 @@ func TestSlotsChangeUnderTraffic(t *testing.T) {
 	}
 	close(stop)
 	sender.Wait()
-	// A run that a signal interrupts starts again, so the counts are lower bounds.
-	_, passed, err := p.Counters()
-	if err != nil || passed["host_address"] < sent || passed["not_exposed"] < sent || passed["overlap"] != 0 {
-		t.Errorf("of %d packets each to a host address and an unknown one, passed %v, error %v", sent, passed, err)
+	forwarded, passed, err := p.Counters()
+	t.Logf("%d packets met a change", passed["maps_changed"])
+	if err != nil || forwarded["inbound"] != 0 || passed["not_exposed"] < sent {
+		t.Errorf("of %d packets each to a host address and an unknown one, forwarded %v, passed %v, error %v", sent, forwarded, passed, err)
 	}
 }

@@ -138,7 +138,7 @@ func TestEveryVerdict(t *testing.T) {
 	r.node.WaitPing(leaf1.both()...)
 	r.stopGuard() // From here on the test writes to the maps.
 
-	tried := map[string]bool{"no_memory": true} // That takes a changed program; see package loader.
+	tried := map[string]bool{"no_memory": true, "maps_changed": true} // These take a changed program; see package loader.
 	check := func(counter string, in wire, src, dst pair, tr trial) {
 		t.Helper()
 		tried[counter], tr.in = true, in

@@ -61,6 +61,7 @@ type FastPathRoute struct {
 
 type FastPathSettings struct {
 	_             structs.HostLayout
+	Writes        uint64
 	LeaseEnd      uint64
 	Running       uint32
 	LeastRouteMtu uint32
@@ -140,7 +141,8 @@ const (
 	FastPathVerdictPASSED_NO_NEIGHBOUR        FastPathVerdict = 32
 	FastPathVerdictPASSED_NOT_UPLINK          FastPathVerdict = 33
 	FastPathVerdictPASSED_NO_MEMORY           FastPathVerdict = 34
-	FastPathVerdictVERDICTS                   FastPathVerdict = 35
+	FastPathVerdictPASSED_MAPS_CHANGED        FastPathVerdict = 35
+	FastPathVerdictVERDICTS                   FastPathVerdict = 36
 )
 
 // Names of all BPF objects in the ELF.
