@@ -95,8 +95,24 @@ func TestECMP(t *testing.T) {
 	r.start(Options{}).expectSpread()
 
 	// All fragments of a datagram must take one path, so the kernel gets them all.
-	first := r.expect(packet{in: brEx, src: pinnedVM.v4, dst: client.v4, fragment: moreFragments}, outcome{counter: "fragment", out: "up*"})
-	r.expect(packet{in: brEx, src: pinnedVM.v4, dst: client.v4, fragment: 100, port: 77}, outcome{counter: "fragment", out: first.device})
+	// It may reassemble them, as where the OVS module turns connection tracking on.
+	payload, before := []byte("fragment"), r.count("fragment")
+	for i, fragment := range []uint16{moreFragments, 2} {
+		p := packet{in: brEx, src: pinnedVM.v4, dst: client.v4, fragment: fragment, port: 77 + uint16(i), payload: payload}
+		r.ports[brEx.name].send(p.frame())
+	}
+	var devices []string
+	r.Until("both fragments arrive", func() bool {
+		for _, a := range r.drain() {
+			for range bytes.Count(a.frame, payload) {
+				devices = append(devices, a.device)
+			}
+		}
+		return len(devices) >= 2
+	})
+	if passed := r.count("fragment") - before; devices[0] != devices[1] || passed != 2 {
+		t.Errorf("the fragments left by %v, and %d went to the kernel", devices, passed)
+	}
 
 	// By default the kernel hashes no ports, but IPv6's flow label.
 	r.node.Sysctl("net.ipv4.fib_multipath_hash_policy", "0")

@@ -126,12 +126,19 @@ func TestPlainUserNeverSkipsIptables(t *testing.T) {
 	r.expectFast()
 }
 
-// A distribution's kernel tells a plain user enough.
+// A kernel that lists its netfilter hooks tells a plain user enough.
 func TestGuestPlainUser(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
 	user := identity{nobody, nobody, neededCapabilities}
-	r.node.Run("modprobe", "-a", "ip_tables", "ip6_tables", "nfnetlink_hook")
+	r.node.Run("modprobe", "-a", "ip_tables", "ip6_tables")
+	if _, err := r.node.Try("modprobe", "nfnetlink_hook"); err != nil { // Debian's Linux 6.1 lacks it.
+		r.leaf.Run("iptables-legacy", "-A", "FORWARD")
+		r.startAs(user, Options{})
+		r.waitDown("supplementary group root")
+		r.expectCounted("standing_down", "standing_down")
+		return
+	}
 	r.nft(stockFirewall)
 	r.startAs(user, Options{})
 	r.expectFast()
