@@ -26,9 +26,11 @@ var soakNodes = []struct {
 	node  lab.NodeSpec
 	agent lab.AgentSpec
 }{
-	{lab.NodeSpec{}, lab.AgentSpec{Driver: lab.DriverNB}},
-	{lab.NodeSpec{FRR: true}, lab.AgentSpec{Driver: lab.DriverSB}},
-	{lab.NodeSpec{}, lab.AgentSpec{Driver: lab.DriverNB, Config: "rule_scope = bridge\n"}},
+	{lab.NodeSpec{}, lab.AgentSpec{Driver: lab.DriverSB, Config: "expose_tenant_networks = true\n"}},
+	// Without a real VRF an announced gateway is the node's own address, and the
+	// kernel refuses an IPv6 route through it. So this node has no tenants.
+	{lab.NodeSpec{FRR: true}, lab.AgentSpec{Driver: lab.DriverNB}},
+	{lab.NodeSpec{}, lab.AgentSpec{Driver: lab.DriverNB, Config: "expose_tenant_networks = true\nrule_scope = bridge\n"}},
 }
 
 func soakCloud(l *lab.Lab, daemons lab.Daemons) *lab.Cloud {
@@ -46,7 +48,7 @@ func startSoakAgents(c *lab.Cloud) []*lab.Agent {
 	var starts []func()
 	for i, n := range c.Nodes {
 		spec := soakNodes[i].agent
-		spec.Config += noTimers + "expose_tenant_networks = true\nmetrics_address = " + monitoringAddress + "\n"
+		spec.Config += noTimers + "metrics_address = " + monitoringAddress + "\n"
 		starts = append(starts, func() { agents[i] = n.StartAgent(spec) })
 	}
 	lab.Parallel(starts...)
