@@ -45,9 +45,13 @@ test-unit:
 test: build
 	$(ONE_BOOT) go test -tags lab -timeout 20m ./...
 
+# These run on each kernel.
+FAST_PATH := ./loader ./dataplane/internal/fastpath
+
 test-full: build
-	$(ONE_BOOT) go test -tags lab,full -timeout 60m ./...
-	LAB_KERNEL=6.1 $(ONE_BOOT) go test -tags lab,full -timeout 60m -run '^TestGuest' ./...
+	$(ONE_BOOT) go test -tags lab,full -p 3 -timeout 90m ./...
+	LAB_KERNEL=6.12 $(ONE_BOOT) go test -tags lab,full -timeout 30m $(FAST_PATH)
+	LAB_KERNEL=6.1 $(ONE_BOOT) go test -tags lab,full -timeout 30m $(FAST_PATH)
 
 DURATION ?= 10m
 SEED     ?= 0
