@@ -47,6 +47,7 @@ func (d *Dataplane) Apply(ctx context.Context, want *state.State) (state.Result,
 	unwired := p.unwire(plan.Unwire)
 	cleared := p.clearFlows(ctx, plan.Former)
 	if p.writePorts(ctx, ports.Remove) && cleared && unwired {
+		p.stopAdverts(ctx, plan.Release)
 		p.unwire(plan.Release)
 	}
 	d.frr.Set(frr.Want{
@@ -111,6 +112,20 @@ func (p *pass) withdraw(steps []kernel.Step) {
 func (p *pass) wire(steps []kernel.Step) {
 	for _, step := range steps {
 		p.paths.note(step, p.write(step))
+	}
+}
+
+// stopAdverts lets the deletions go ahead if FRR cannot be asked: it is most
+// likely not running.
+func (p *pass) stopAdverts(ctx context.Context, release []kernel.Step) {
+	var veths []state.Device
+	for _, step := range release {
+		if l, ok := step.Object.(state.Link); ok && step.Op == state.Remove && l.Kind == state.KindVeth {
+			veths = append(veths, l.Name, l.Peer)
+		}
+	}
+	if err := p.frr.StopAdverts(ctx, veths); err != nil {
+		p.log.Warn("cannot stop FRR's router advertisements before deleting their devices", "error", err)
 	}
 }
 

@@ -130,6 +130,9 @@ func TestGuestProviderNetworkComesAndGoes(t *testing.T) {
 		f.annotate("Logical_Switch", red.network.Switch, "type", "l3", "vni", "1001")
 		f.exchange(f.red, red.vm)
 		f.agent.WaitReady()
+		if !f.node.FRR.Zebra.Running() {
+			t.Error("zebra has crashed, as it does when a device goes while it sends router advertisements")
+		}
 	})
 	f.step("plan, check, explain, drain and cleanup work", func() { f.expectCommands(f.red, red.vm) })
 }

@@ -169,7 +169,7 @@ func (o outline) addVNI(v state.L3VNI, routerID netip.Addr) job {
 
 // advertise derives the flags from the prefixes, as Neutron's own routers do.
 func (o outline) advertise(a state.RouterAdvert) []line {
-	const managed, other, unsuppress = "ipv6 nd managed-config-flag", "ipv6 nd other-config-flag", "no ipv6 nd suppress-ra"
+	const managed, other = "ipv6 nd managed-config-flag", "ipv6 nd other-config-flag"
 	node := interfaceNode(a.Device)
 	want := []line{{node, "", mark}}
 	add := func(command string) {
@@ -192,9 +192,9 @@ func (o outline) advertise(a state.RouterAdvert) []line {
 	}
 	undo := o.surplus(node, want, managed, other, "ipv6 nd prefix ", "ipv6 nd rdnss ")
 	if len(a.Prefixes) > 0 {
-		add(unsuppress)
-	} else if o.config[line{node, "", unsuppress}] {
-		undo = append(undo, line{node, "", "ipv6 nd suppress-ra"})
+		add(advertsOn)
+	} else if o.config[line{node, "", advertsOn}] {
+		undo = append(undo, line{node, "", advertsOff})
 	}
 	return append(undo, o.absent(want...)...)
 }

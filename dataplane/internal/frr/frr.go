@@ -51,6 +51,9 @@ type Keeper struct {
 	// now and soon wake the goroutine.
 	now, soon chan struct{}
 
+	// checking is held from the reading of want to the end of its check.
+	checking sync.Mutex
+
 	mu     sync.Mutex
 	want   Want
 	status state.FRRStatus
@@ -128,14 +131,18 @@ func (k *Keeper) Run(ctx context.Context) {
 			retry = firstRetry
 		case <-next:
 		}
+		k.checking.Lock()
 		k.mu.Lock()
 		want := k.want
 		k.mu.Unlock()
 		if next, settling = nil, false; want.Config.AS == 0 && !want.EVPN.claimed {
+			k.checking.Unlock()
 			continue
 		}
 		watch()
-		if k.check(ctx, want) {
+		well := k.check(ctx, want)
+		k.checking.Unlock()
+		if well {
 			next, retry = time.After(want.Interval), firstRetry
 		} else {
 			// Not only a restart of bgpd, which is watched, can mend things.
