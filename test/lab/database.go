@@ -102,17 +102,17 @@ func (s *DatabaseServer) start(h *Host, transport Transport, args []string) {
 	h.t.Helper()
 	argv := append([]string{"ovsdb-server", s.File, "--unixctl=" + s.Control, "--remote=p" + s.Socket, "-vsyslog:off"}, args...)
 	s.Remote = s.Socket
-	listeners := map[string]string{"unix": strings.TrimPrefix(s.Socket, "unix:")}
+	listeners := map[string]string{strings.TrimPrefix(s.Socket, "unix:"): "unix", s.Control: "unix"}
 	if transport != Unix {
 		port := freePort()
 		s.Remote = fmt.Sprintf("%s:127.0.0.1:%d", transport, port)
 		argv = append(argv, fmt.Sprintf("--remote=p%s:%d:127.0.0.1", transport, port))
-		listeners["tcp"] = fmt.Sprintf("127.0.0.1:%d", port)
+		listeners[fmt.Sprintf("127.0.0.1:%d", port)] = "tcp"
 	}
 	s.Process = h.newProcess("ovsdb-server", argv)
 	s.quiet = true
 	s.ready = func() {
-		for network, address := range listeners {
+		for address, network := range listeners {
 			s.await(address, func() error {
 				return h.try(func() error {
 					conn, err := net.Dial(network, address)
