@@ -85,6 +85,9 @@ func (c *session) converge(ctx context.Context, local identity, want routes, log
 	if err := ctx.Err(); err != nil {
 		return err
 	}
+	// Once its context has ended, GoBGP lists nothing and reports no error. A
+	// stop would then look like a lost session, or a withdrawal by the peer.
+	ctx = context.WithoutCancel(ctx)
 	was := c.seen
 	var err error
 	c.seen, err = c.router.keepDialling(ctx)
