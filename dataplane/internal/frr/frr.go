@@ -221,30 +221,36 @@ func (k *Keeper) keepEVPN(ctx context.Context, want Want, status *state.FRRStatu
 	return stages, err
 }
 
-// configure adds what is missing and reads it back, because vtysh can lose a
-// line without saying so.
-func (k *Keeper) configure(ctx context.Context, want state.FRR) (wrote bool, err error) {
+// missingLeak returns the lines of a leak that the running configuration lacks.
+func missingLeak(ctx context.Context, want state.FRR) ([]line, error) {
 	running, err := runningConfig(ctx)
 	if err != nil {
-		return false, err
+		return nil, err
 	}
 	if err := running.checkAS(want.AS); err != nil {
-		return false, err
+		return nil, err
 	}
 	routerID := want.RouterID
 	if !routerID.IsValid() {
 		if routerID, err = defaultRouterID(ctx); err != nil {
-			return false, err
+			return nil, err
 		}
 	}
-	lines := running.missing(render(want, routerID))
-	if len(lines) == 0 {
-		return false, nil
+	return running.missing(render(want, routerID)), nil
+}
+
+// configure adds what is missing and reads it back, because vtysh can lose a
+// line without saying so.
+func (k *Keeper) configure(ctx context.Context, want state.FRR) (wrote bool, err error) {
+	lines, err := missingLeak(ctx, want)
+	if err != nil || len(lines) == 0 {
+		return false, err
 	}
 	if err := configure(ctx, lines); err != nil {
 		return true, fmt.Errorf("configure FRR: %w", err)
 	}
-	if running, err = runningConfig(ctx); err != nil {
+	running, err := runningConfig(ctx)
+	if err != nil {
 		return true, err
 	}
 	if lost := running.missing(lines); len(lost) > 0 {

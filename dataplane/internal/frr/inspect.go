@@ -37,20 +37,11 @@ func Plan(ctx context.Context, want state.FRR) ([]state.Change, error) {
 	if want.Leak.VRF == "" {
 		return nil, nil
 	}
-	running, err := runningConfig(ctx)
+	lines, err := missingLeak(ctx, want)
 	if err != nil {
 		return nil, err
 	}
-	if err := running.checkAS(want.AS); err != nil {
-		return nil, err
-	}
-	routerID := want.RouterID
-	if !routerID.IsValid() {
-		if routerID, err = defaultRouterID(ctx); err != nil {
-			return nil, err
-		}
-	}
-	return changes(running.missing(render(want, routerID))), nil
+	return changes(lines), nil
 }
 
 // changes shows a negated command or node as its removal.
