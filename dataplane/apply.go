@@ -20,6 +20,8 @@ import (
 // A caller with a speaker of its own withdraws before the call, and afterwards
 // announces all but what the result holds back.
 func (d *Dataplane) Apply(ctx context.Context, want *state.State) (state.Result, error) {
+	d.settled = false
+	d.drifted.Store(false)
 	p := &pass{Dataplane: d, want: want, paths: newPaths(), stuck: map[netip.Prefix]bool{}}
 	p.result.Held = map[netip.Prefix]string{}
 	p.reannounceMissed()
@@ -58,10 +60,12 @@ func (d *Dataplane) Apply(ctx context.Context, want *state.State) (state.Result,
 		EVPN:      frr.EVPNOf(want, plan.VRFs),
 		Tunnelled: p.tunnelled,
 	})
+	d.settled = want.Claims.Underlay && !want.Claims.EVPN && !want.Partial && !want.Drained && len(p.result.Held) == 0 &&
+		!slices.ContainsFunc(p.result.Faults, func(f state.Fault) bool { return !f.Minor })
 	return p.result, nil
 }
 
-// pass is one run of Apply.
+// pass is one run of Apply or Amend.
 type pass struct {
 	*Dataplane
 	want   *state.State

@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"net/netip"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"ovn-bgp-agent/dataplane/internal/fabric"
@@ -34,6 +35,10 @@ type Dataplane struct {
 	frrInterval time.Duration
 	// announced holds what the last complete pass announced; nil before it.
 	announced map[netip.Prefix]bool
+	// settled is set while all that was asked for is in place, unless the host
+	// has drifted since the last Apply began.
+	settled bool
+	drifted atomic.Bool
 }
 
 // Open starts watching the host. It writes nothing.
@@ -43,14 +48,14 @@ func Open(log *slog.Logger) (*Dataplane, error) {
 		return nil, err
 	}
 	d := &Dataplane{log: log, changed: make(chan struct{}, 1), kernel: k}
-	d.ovs = ovs.New(d.markChanged)
+	d.ovs = ovs.New(d.markDrifted)
 	d.frr = frr.New(log.With("module", "frr"), d.markChanged)
 	d.fast = &fastPath{log: log.With("module", "fastpath"), changed: d.markChanged}
-	d.fabric = fabric.New(d.markChanged)
+	d.fabric = fabric.New(d.markDrifted)
 
 	ctx, cancel := context.WithCancel(context.Background())
 	var wg sync.WaitGroup
-	wg.Go(func() { k.Watch(ctx, d.markChanged) })
+	wg.Go(func() { k.Watch(ctx, d.markDrifted) })
 	wg.Go(func() { d.frr.Run(ctx) })
 	d.stop = func() { cancel(); wg.Wait() }
 	return d, nil
@@ -69,6 +74,11 @@ func (d *Dataplane) Close() {
 // Changed signals that the host may have drifted, or that Health has changed.
 func (d *Dataplane) Changed() <-chan struct{} { return d.changed }
 
+func (d *Dataplane) markDrifted() {
+	d.drifted.Store(true)
+	d.markChanged()
+}
+
 func (d *Dataplane) markChanged() {
 	select {
 	case d.changed <- struct{}{}:
@@ -79,6 +89,7 @@ func (d *Dataplane) markChanged() {
 // Configure must precede the first Apply, and may be repeated. It fails, and
 // keeps the earlier settings, if they insist on a fast path that does not load.
 func (d *Dataplane) Configure(s state.Settings) error {
+	d.settled = false
 	if err := d.fast.configure(s); err != nil {
 		return err
 	}

@@ -1,8 +1,9 @@
 // Package agent runs the loop that keeps a node equal to what OVN asks of it.
 //
 // Start-up, a change in a database, drift on the host and the periodic check all
-// run the same pass, in one goroutine; events only ask for one. Stopping changes
-// nothing on the host.
+// run the same pass, in one goroutine; events only ask for one. While all is well,
+// the pass for a few changed ports is narrowed to their addresses. Stopping
+// changes nothing on the host.
 package agent
 
 import (
@@ -24,14 +25,6 @@ import (
 	"ovn-bgp-agent/pkg/internal/privsep"
 	"ovn-bgp-agent/pkg/internal/speaker"
 	"ovn-bgp-agent/pkg/internal/vswitch"
-)
-
-const (
-	// driftSettle lets a burst of changes by someone else end before the repair.
-	driftSettle = 20 * time.Millisecond
-	// A failed pass is repeated after firstRetry, doubling up to lastRetry.
-	firstRetry = 250 * time.Millisecond
-	lastRetry  = 30 * time.Second
 )
 
 // Options are what an Agent needs besides its configuration.
@@ -165,72 +158,6 @@ func (a *Agent) closeDatabases() {
 	a.local.close()
 	a.ovn.close()
 	a.router.close()
-}
-
-// inLoop runs work between two passes, and waits for it.
-func (a *Agent) inLoop(ctx context.Context, work func()) error {
-	done := make(chan struct{})
-	select {
-	case a.calls <- func() { defer close(done); work() }:
-		<-done
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}
-
-func (a *Agent) loop(ctx context.Context) {
-	periodic := time.NewTicker(a.cfg.ReconcileInterval)
-	defer periodic.Stop()
-	for retry := firstRetry; ; {
-		started := time.Now()
-		a.busySince.Store(&started)
-		out := a.pass(ctx)
-		if ctx.Err() != nil {
-			return
-		}
-		a.last.Store(out)
-		notReady := a.readiness(out)
-		a.journal.record(out, notReady)
-		a.notifyStatus(out, notReady)
-		a.monitor.ObservePass(time.Since(started))
-		a.busySince.Store(nil)
-		// However busy others keep the host, repairs take at most half a core.
-		settle := max(driftSettle, time.Since(started))
-
-		var again, expiry, drift <-chan time.Time
-		if out.failed {
-			again = time.After(retry)
-		} else {
-			retry = firstRetry
-		}
-		if next := a.memory.departed.next; !next.IsZero() {
-			expiry = time.After(time.Until(next))
-		}
-		for hostChanged, due := a.host.Changed(), false; !due; {
-			due = true
-			select {
-			case <-ctx.Done():
-				return
-			case <-hostChanged:
-				hostChanged, drift, due = nil, time.After(settle), false
-			case <-drift:
-			case <-a.vswitch.Changed():
-			case <-a.driver.Changed():
-			case <-a.poked:
-			case <-expiry:
-			case <-again:
-				retry = min(2*retry, lastRetry)
-			case <-periodic.C:
-				a.host.Reread()
-			case work := <-a.calls:
-				interval := a.cfg.ReconcileInterval
-				if work(); a.cfg.ReconcileInterval != interval {
-					periodic.Reset(a.cfg.ReconcileInterval)
-				}
-			}
-		}
-	}
 }
 
 // HelperCommand is the subcommand under which a program that runs an Agent must

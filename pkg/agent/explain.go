@@ -38,11 +38,15 @@ func (a *Agent) explain(ctx context.Context, ip netip.Addr) status.Explanation {
 		x.Cause = drainedReason
 	}
 
-	pending, err := a.host.Plan(ctx, a.memory.wanted)
+	var pending state.Result
+	wired, err := a.wire()
+	if err == nil {
+		pending, err = a.host.Plan(ctx, &wired.State)
+	}
 	if err != nil {
 		x.step(status.LayerKernel, "wiring", false, "it cannot be read: "+err.Error())
 	} else {
-		x.wiring(a.memory.wanted, pending.Changes, slices.Concat(s.Faults, pending.Faults))
+		x.wiring(&wired.State, pending.Changes, slices.Concat(s.Faults, pending.Faults))
 	}
 	trace, err := a.host.Trace(ctx, state.TraceQuery{IP: ip, Prefix: exposed.Prefix, FRR: a.speaker == nil})
 	if err != nil {

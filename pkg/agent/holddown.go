@@ -63,6 +63,22 @@ func (h *holdDown) extend(in intent.Intent, hold time.Duration, now time.Time) (
 	return in, quiet
 }
 
+// admit takes note of arrivals. It fails if the change needs extend.
+func (h *holdDown) admit(change intent.Amendment, hold time.Duration) bool {
+	if hold == 0 {
+		return true
+	}
+	for _, a := range change.New {
+		p := state.HostPrefix(a.IP)
+		if _, known := h.addresses[p]; known {
+			return false
+		}
+		h.addresses[p] = departure[intent.Address]{item: a}
+	}
+	// What lingers may share an object with an arrival.
+	return len(change.Old) == 0 && h.next.IsZero()
+}
+
 func (t *tracked[T]) extend(
 	wanted []T, now time.Time,
 	stays func(netip.Prefix, intent.NetworkID, time.Time) bool,

@@ -32,9 +32,7 @@ func (e exposure) on(log *slog.Logger) *slog.Logger {
 }
 
 func (j *journal) record(out *outcome, notReady []string) {
-	for _, c := range out.changes {
-		j.log.Debug("wrote", "op", c.Op, "object", c.Object)
-	}
+	j.recordWrites(out.changes)
 	if !j.recordExposed(out) && len(out.changes) > 0 {
 		first := out.changes[0]
 		j.log.Info("updated the host", "writes", len(out.changes), "first", string(first.Op)+" "+first.Object)
@@ -47,26 +45,32 @@ func (j *journal) record(out *outcome, notReady []string) {
 
 	switch ready := len(notReady) == 0; {
 	case ready && !j.ready:
-		j.log.Info("ready", "exposed", len(out.exposed))
+		j.log.Info("ready", "exposed", out.exposed.count())
 	case !ready && j.ready:
 		j.log.Warn("not ready", "reason", notReady[0])
 	}
 	j.ready = len(notReady) == 0
 }
 
+func (j *journal) recordWrites(changes []state.Change) {
+	for _, c := range changes {
+		j.log.Debug("wrote", "op", c.Op, "object", c.Object)
+	}
+}
+
 // recordExposed reports whether it logged anything.
 func (j *journal) recordExposed(out *outcome) (logged bool) {
-	now := make(map[exposure]bool, len(out.exposed))
-	for _, e := range out.exposed {
+	before, exposed := j.takeScope(out)
+	for e := range exposed.all {
 		key, reason := exposure{e.Prefix, e.VNI}, cmp.Or(e.Held, out.held[e.Prefix])
 		if reason == "" && out.drained {
 			reason = "the node is drained"
 		}
-		now[key] = reason == ""
-		was, known := j.announced[key]
-		delete(j.announced, key)
+		j.announced[key] = reason == ""
+		was, known := before[key]
+		delete(before, key)
 		switch {
-		case known && was == now[key]:
+		case known && was == (reason == ""):
 			continue
 		case reason == "":
 			key.on(j.log).Info("exposed", "kind", e.Kind, "row", e.Origin.Row)
@@ -75,14 +79,29 @@ func (j *journal) recordExposed(out *outcome) (logged bool) {
 		}
 		logged = true
 	}
-	for key, was := range j.announced {
+	for key, was := range before {
 		if was {
 			key.on(j.log).Info("withdrew")
 			logged = true
 		}
 	}
-	j.announced = now
 	return logged
+}
+
+// takeScope takes out of the record what a pass has looked at, and returns that
+// with what the pass has made of it.
+func (j *journal) takeScope(out *outcome) (before map[exposure]bool, now *exposedList) {
+	if out.amendment == nil {
+		before, j.announced = j.announced, make(map[exposure]bool, out.exposed.count())
+		return before, out.exposed
+	}
+	before = map[exposure]bool{}
+	for _, e := range out.amendment.OldExposed {
+		key := exposure{e.Prefix, e.VNI}
+		before[key] = j.announced[key]
+		delete(j.announced, key)
+	}
+	return before, &exposedList{list: out.amendment.NewExposed}
 }
 
 func (j *journal) recordFaults(faults []state.Fault) {

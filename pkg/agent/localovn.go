@@ -106,8 +106,7 @@ func (a *Agent) unwireRouter(ctx context.Context, out *outcome, want *state.Stat
 
 func (a *Agent) syncRouter(ctx context.Context, out *outcome, scope localovn.Scope) bool {
 	changes, err := a.router.writer.Sync(ctx, localNB(a.cfg), a.router.want, scope)
-	a.writes += uint64(len(changes))
-	out.writes, out.changes = a.writes, append(out.changes, changes...)
+	a.wrote(out, changes)
 	if err != nil {
 		out.fail(localNBName, err)
 	}

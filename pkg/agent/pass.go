@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
-	"slices"
 	"time"
 
 	"ovn-bgp-agent/dataplane/state"
@@ -26,8 +25,9 @@ type memory struct {
 	// applied is set once a complete view has been applied.
 	applied  bool
 	departed holdDown
-	// wanted is what the last pass applied.
-	wanted *state.State
+	// seen is what the last whole pass observed. It may be amended if amendable is set.
+	seen      state.Observed
+	amendable bool
 	// spoken is what the embedded speaker announces.
 	spoken []speaker.Route
 }
@@ -39,22 +39,30 @@ type outcome struct {
 	// incomplete says why the pass could not follow the databases.
 	incomplete string
 	drained    bool
-	exposed    []wiring.Exposed
+	exposed    *exposedList
 	held       map[netip.Prefix]string
 	faults     []state.Fault
 	changes    []state.Change
 	rules      int
+	// amendment is set if the pass looked at nothing else.
+	amendment *wiring.Amendment
 	// failed asks for a retry.
 	failed         bool
 	passes, writes uint64
 }
 
 func (a *Agent) newOutcome(incomplete string) *outcome {
-	out := &outcome{cfg: a.cfg, chassis: a.memory.local.Chassis, incomplete: incomplete, passes: a.passes, writes: a.writes}
+	out := &outcome{cfg: a.cfg, chassis: a.memory.local.Chassis, incomplete: incomplete, exposed: new(exposedList), passes: a.passes, writes: a.writes}
 	if last := a.last.Load(); last != nil {
 		out.drained, out.exposed, out.held = last.drained, last.exposed, last.held
 	}
 	return out
+}
+
+// wrote counts the changes of a pass.
+func (a *Agent) wrote(out *outcome, changes []state.Change) {
+	a.writes += uint64(len(changes))
+	out.writes, out.changes = a.writes, append(out.changes, changes...)
 }
 
 func (out *outcome) fail(object string, err error) {
@@ -81,6 +89,7 @@ func (a *Agent) pass(ctx context.Context) *outcome {
 	out := a.newOutcome(incomplete)
 	defer a.learn(out)
 	m := &a.memory
+	m.amendable = false
 	out.rowFaults(m.local.Skipped)
 	out.rowFaults(m.intent.Faults)
 
@@ -91,11 +100,13 @@ func (a *Agent) pass(ctx context.Context) *outcome {
 	}
 	out.faults = append(out.faults, wired.Faults...)
 
-	a.withdrawSpoken(ctx, out, &wired.State)
+	if a.speaker != nil {
+		wanted := prefixSet(wired.State.Announcements)
+		a.withdrawSpoken(ctx, out, func(p netip.Prefix) bool { return !wanted[p] })
+	}
 	a.wireRouter(ctx, out, &wired.State)
 	result, err := a.host.Apply(ctx, &wired.State)
-	a.writes += uint64(len(result.Changes))
-	out.writes, out.changes = a.writes, append(out.changes, result.Changes...)
+	a.wrote(out, result.Changes)
 	out.faults = append(out.faults, result.Faults...)
 	out.failed = out.failed || len(result.Faults) > 0
 	if err != nil {
@@ -103,11 +114,11 @@ func (a *Agent) pass(ctx context.Context) *outcome {
 		return out
 	}
 	a.unwireRouter(ctx, out, &wired.State)
-	out.exposed, out.held, out.rules = wired.Exposed, result.Held, len(wired.State.Rules)
-	out.drained, m.wanted = wired.State.Drained, &wired.State
-	m.applied = m.applied || m.hasIntent
+	out.exposed, out.held, out.rules = &exposedList{list: wired.Exposed}, result.Held, len(wired.State.Rules)
+	out.drained = wired.State.Drained
+	m.applied, m.amendable = m.applied || m.hasIntent, incomplete == "" && !out.drained
 	if m.hasIntent || out.drained {
-		a.speak(ctx, out, spoken(&wired.State, result.Held))
+		a.speak(ctx, out, spoken(wired.State.Announcements, func(p netip.Prefix) bool { return result.Held[p] != "" }))
 	}
 	return out
 }
@@ -121,6 +132,7 @@ func (a *Agent) wire() (*wiring.Wired, error) {
 	if err != nil {
 		return nil, err
 	}
+	m.seen = seen
 	wired := how.Wire(in, m.local, seen)
 	a.router.derive(how, in, m.local, seen)
 	wired.State.Partial = !m.hasIntent
@@ -151,40 +163,4 @@ func (a *Agent) readDatabases() error {
 		return fmt.Errorf("%s: %w", a.driver.Database().Name, err)
 	}
 	return remoteErr
-}
-
-// spoken lists the routes for the embedded speaker.
-func spoken(want *state.State, held map[netip.Prefix]string) []speaker.Route {
-	var routes []speaker.Route
-	for _, ann := range want.Announcements {
-		if ann.By == state.BySpeaker && held[ann.Prefix] == "" {
-			routes = append(routes, speaker.Route{Prefix: ann.Prefix, NextHop: ann.NextHop})
-		}
-	}
-	return routes
-}
-
-// withdrawSpoken takes back the routes whose wiring is about to go.
-func (a *Agent) withdrawSpoken(ctx context.Context, out *outcome, want *state.State) {
-	if len(a.memory.spoken) == 0 {
-		return
-	}
-	wanted := make(map[netip.Prefix]bool, len(want.Announcements))
-	for _, ann := range want.Announcements {
-		wanted[ann.Prefix] = true
-	}
-	kept := slices.DeleteFunc(slices.Clone(a.memory.spoken), func(r speaker.Route) bool { return !wanted[r.Prefix] })
-	if len(kept) < len(a.memory.spoken) {
-		a.speak(ctx, out, kept)
-	}
-}
-
-func (a *Agent) speak(ctx context.Context, out *outcome, routes []speaker.Route) {
-	if a.speaker == nil {
-		return
-	}
-	a.memory.spoken = routes
-	if err := a.speaker.Announce(ctx, routes); err != nil {
-		out.fail("BGP speaker", err)
-	}
 }

@@ -42,13 +42,13 @@ func (a *Agent) Plan(ctx context.Context) (status.Plan, error) {
 	if err != nil {
 		return status.Plan{}, err
 	}
-	out := &outcome{exposed: wired.Exposed, held: result.Held, drained: wired.State.Drained, faults: slices.Concat(wired.Faults, result.Faults)}
+	out := &outcome{exposed: &exposedList{list: wired.Exposed}, held: result.Held, drained: wired.State.Drained, faults: slices.Concat(wired.Faults, result.Faults)}
 	out.rowFaults(a.memory.local.Skipped)
 	out.rowFaults(a.memory.intent.Faults)
 	exposed := report{outcome: out, unsent: func(netip.Prefix) string { return "" }}.exposed()
 	return status.Plan{
 		Changes:  append([]state.Change{}, result.Changes...),
-		Exposed:  sortExposed(exposed),
+		Exposed:  exposed,
 		FastPath: fastPathOutlook(findings),
 		Faults:   out.faults,
 	}, nil

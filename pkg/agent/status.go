@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"ovn-bgp-agent/dataplane/state"
+	"ovn-bgp-agent/pkg/internal/wiring"
 	"ovn-bgp-agent/pkg/status"
 )
 
@@ -23,8 +24,7 @@ func (a *Agent) status() status.Status {
 }
 
 func (a *Agent) readiness(out *outcome) []string {
-	r := a.observe(out)
-	return r.notReady(r.exposed())
+	return a.observe(out).notReady()
 }
 
 // report is everything that a status is made from.
@@ -85,11 +85,10 @@ func (r *report) observeFRR() {
 }
 
 func (r report) status() status.Status {
-	exposed := sortExposed(r.exposed())
-	notReady := r.notReady(exposed)
+	notReady := r.notReady()
 	return status.Status{
 		Ready:     len(notReady) == 0,
-		Converged: len(r.notConverged(exposed)) == 0,
+		Converged: len(r.notConverged()) == 0,
 		Drained:   r.drained,
 		NotReady:  notReady,
 		Version:   r.version,
@@ -100,7 +99,7 @@ func (r report) status() status.Status {
 		Databases: r.databases,
 		Speaker:   r.speaker,
 		Dataplane: r.dataplane(),
-		Exposed:   exposed,
+		Exposed:   r.exposed(),
 		Faults:    r.faults,
 		Passes:    r.passes,
 		Writes:    r.writes + r.health.FRR.Writes,
@@ -109,26 +108,29 @@ func (r report) status() status.Status {
 	}
 }
 
-func (r report) exposed() []status.Exposed {
-	list := make([]status.Exposed, len(r.outcome.exposed))
-	for i, e := range r.outcome.exposed {
-		stage, reason := status.Announced, cmp.Or(e.Held, r.held[e.Prefix])
-		if reason != "" {
-			stage = status.Held
-		} else if r.drained {
-			stage = status.Drained
-		} else if reason = r.unsent(e.Prefix); reason != "" {
-			stage = status.NotAdvertised
-		}
-		list[i] = status.Exposed{
-			Prefix: e.Prefix, VNI: e.VNI, Kind: string(e.Kind), Device: e.Device,
-			Table: e.Origin.Table, Row: e.Origin.Row, Stage: stage, Reason: reason,
-		}
+func (r report) stage(e *wiring.Exposed) (_ status.Stage, reason string) {
+	if reason = cmp.Or(e.Held, r.held[e.Prefix]); reason != "" {
+		return status.Held, reason
 	}
-	return list
+	if r.drained {
+		return status.Drained, ""
+	}
+	if reason = r.unsent(e.Prefix); reason != "" {
+		return status.NotAdvertised, reason
+	}
+	return status.Announced, ""
 }
 
-func sortExposed(list []status.Exposed) []status.Exposed {
+// exposed is sorted.
+func (r report) exposed() []status.Exposed {
+	list := make([]status.Exposed, 0, r.outcome.exposed.count())
+	for e := range r.outcome.exposed.all {
+		stage, reason := r.stage(e)
+		list = append(list, status.Exposed{
+			Prefix: e.Prefix, VNI: e.VNI, Kind: string(e.Kind), Device: e.Device,
+			Table: e.Origin.Table, Row: e.Origin.Row, Stage: stage, Reason: reason,
+		})
+	}
 	slices.SortFunc(list, func(a, b status.Exposed) int { return cmp.Or(cmp.Compare(a.VNI, b.VNI), a.Prefix.Compare(b.Prefix)) })
 	return list
 }
@@ -158,7 +160,7 @@ func ruleAdvice(rules int, scope state.RuleScope) string {
 	return fmt.Sprintf("the classic path, which is also the fallback, walks %d rules for each packet; rule_scope = bridge avoids that", rules)
 }
 
-func (r report) notConverged(exposed []status.Exposed) []string {
+func (r report) notConverged() []string {
 	var reasons []string
 	if r.incomplete != "" {
 		reasons = append(reasons, r.incomplete)
@@ -167,10 +169,10 @@ func (r report) notConverged(exposed []status.Exposed) []string {
 	if len(failing) > 0 {
 		reasons = append(reasons, andMore(failing[0].Object+": "+failing[0].Cause, len(failing)))
 	}
-	return append(reasons, atStage(exposed, status.Held)...)
+	return append(reasons, r.atStage(status.Held)...)
 }
 
-func (r report) notReady(exposed []status.Exposed) []string {
+func (r report) notReady() []string {
 	var reasons []string
 	if r.drained {
 		reasons = append(reasons, drainedReason)
@@ -180,31 +182,32 @@ func (r report) notReady(exposed []status.Exposed) []string {
 			reasons = append(reasons, fmt.Sprintf("%s is not connected: %s", db.Name, cmp.Or(db.Error, "connecting")))
 		}
 	}
-	reasons = append(reasons, r.notConverged(exposed)...)
+	reasons = append(reasons, r.notConverged()...)
 	if r.speaker.Error != "" {
 		reasons = append(reasons, "FRR: "+r.speaker.Error)
 	}
 	if fast := r.health.FastPath; r.cfg.Dataplane.Mode == state.ModeEBPF && !fast.Active {
 		reasons = append(reasons, "the dataplane is set to ebpf, but the fast path is down: "+fast.Reason)
 	}
-	return append(reasons, atStage(exposed, status.NotAdvertised)...)
+	return append(reasons, r.atStage(status.NotAdvertised)...)
 }
 
 // atStage sums up the prefixes at a stage in at most one line.
-func atStage(exposed []status.Exposed, stage status.Stage) []string {
-	var first status.Exposed
+func (r report) atStage(want status.Stage) []string {
+	var first netip.Prefix
+	var why string
 	count := 0
-	for _, e := range exposed {
-		if e.Stage == stage {
-			if count++; count == 1 {
-				first = e
+	for e := range r.outcome.exposed.all {
+		if stage, reason := r.stage(e); stage == want {
+			if count++; count == 1 || e.Prefix.Compare(first) < 0 {
+				first, why = e.Prefix, reason
 			}
 		}
 	}
 	if count == 0 {
 		return nil
 	}
-	return []string{andMore(fmt.Sprintf("%s is %s: %s", first.Prefix, strings.ReplaceAll(string(stage), "-", " "), first.Reason), count)}
+	return []string{andMore(fmt.Sprintf("%s is %s: %s", first, strings.ReplaceAll(string(want), "-", " "), why), count)}
 }
 
 func andMore(first string, count int) string {

@@ -29,7 +29,7 @@ func (a *Agent) notify(message string) {
 
 // notifyStatus gives "systemctl status" its line.
 func (a *Agent) notifyStatus(out *outcome, notReady []string) {
-	line := fmt.Sprintf("STATUS=ready, %d exposed", len(out.exposed))
+	line := fmt.Sprintf("STATUS=ready, %d exposed", out.exposed.count())
 	if len(notReady) > 0 {
 		line = fmt.Sprintf("STATUS=not ready: %.200q", notReady[0])
 	}

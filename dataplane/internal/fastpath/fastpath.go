@@ -118,6 +118,18 @@ func (f *FastPath) Sync(want state.FastPath) error {
 	return f.writeErr
 }
 
+// Amend is Sync for a change of a few entries, and must follow one.
+func (f *FastPath) Amend(old, now []state.FastEntry) error {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if !slices.Equal(old, now) {
+		kept := slices.DeleteFunc(f.want.Entries, func(e state.FastEntry) bool { return slices.Contains(old, e) })
+		f.want.Entries = append(kept, now...)
+		f.refresh(partPlan, f.guarded)
+	}
+	return f.writeErr
+}
+
 func clone(want state.FastPath) state.FastPath {
 	want.Entries, want.Bridges = slices.Clone(want.Entries), slices.Clone(want.Bridges)
 	for i := range want.Bridges {

@@ -74,7 +74,7 @@ func wake(ch chan<- struct{}) {
 	}
 }
 
-// Set replaces the work and returns at once.
+// Set replaces the work, keeps its slices, and returns at once.
 func (k *Keeper) Set(want Want) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
@@ -89,11 +89,42 @@ func (k *Keeper) Set(want Want) {
 	k.want = want
 }
 
+// Amend is Set for a change of a few announced prefixes.
+func (k *Keeper) Amend(old, now []netip.Prefix) {
+	if slices.Equal(old, now) {
+		return
+	}
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.want.Announced = slices.DeleteFunc(k.want.Announced, func(p netip.Prefix) bool { return slices.Contains(old, p) })
+	for _, p := range now {
+		at, _ := slices.BinarySearchFunc(k.want.Announced, p, netip.Prefix.Compare)
+		k.want.Announced = slices.Insert(k.want.Announced, at, p)
+	}
+	wake(k.soon)
+}
+
 // Status returns what the last check found. The caller must not modify it.
 func (k *Keeper) Status() state.FRRStatus {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	return k.status
+}
+
+// Overdue reports whether Missed would return anything.
+func (k *Keeper) Overdue() bool {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	return k.overdue()
+}
+
+func (k *Keeper) overdue() bool {
+	for _, since := range k.absent {
+		if time.Since(since) > patience {
+			return true
+		}
+	}
+	return false
 }
 
 // Missed returns the prefixes that FRR should have picked up long ago. Each is
@@ -134,6 +165,7 @@ func (k *Keeper) Run(ctx context.Context) {
 		k.checking.Lock()
 		k.mu.Lock()
 		want := k.want
+		want.Announced = slices.Clone(want.Announced) // Amend changes it in place.
 		k.mu.Unlock()
 		if next, settling = nil, false; want.Config.AS == 0 && !want.EVPN.claimed {
 			k.checking.Unlock()
@@ -163,7 +195,7 @@ func (k *Keeper) check(ctx context.Context, want Want) bool {
 	if ctx.Err() != nil {
 		return false
 	}
-	well, overdue := err == nil, false
+	well := err == nil
 	if err != nil {
 		status.Error = err.Error()
 	}
@@ -176,12 +208,12 @@ func (k *Keeper) check(ctx context.Context, want Want) bool {
 			if absent[p] = k.absent[p]; absent[p].IsZero() {
 				absent[p] = time.Now()
 			}
-			overdue = overdue || time.Since(absent[p]) > patience
 		}
 	}
 	status.Checked = want.sameLines(k.want)
 	news := !reflect.DeepEqual(status, k.status)
 	k.status, k.absent = status, absent
+	overdue := k.overdue()
 	k.mu.Unlock()
 
 	if news || overdue {

@@ -60,14 +60,7 @@ func newOwner(have *snapshot, want *state.State, earlier memory) *owner {
 	o.findHelpers()
 	o.findDevices(want)
 	o.findTables(want)
-	for _, r := range want.Routes {
-		o.noteSteered(r)
-	}
-	for _, r := range have.routes {
-		if o.ownsSteering(r) {
-			o.noteSteered(r.Route)
-		}
-	}
+	o.findSteered(want)
 	return o
 }
 
@@ -151,6 +144,17 @@ func (o *owner) findTables(want *state.State) {
 		o.tables[b.Table] = b.Name
 	}
 	delete(o.tables, 0)
+}
+
+func (o *owner) findSteered(want *state.State) {
+	for _, r := range want.Routes {
+		o.noteSteered(r)
+	}
+	for _, r := range o.have.routes {
+		if o.ownsSteering(r) {
+			o.noteSteered(r.Route)
+		}
+	}
 }
 
 func (o *owner) noteSteered(r state.Route) {

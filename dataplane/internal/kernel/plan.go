@@ -83,15 +83,19 @@ type planner struct {
 	refused, replaced set[state.Device]
 }
 
-func makePlan(have *snapshot, want *state.State, earlier memory) (Plan, *owner) {
-	p := planner{
-		owner:     newOwner(have, want, earlier),
+func newPlanner(o *owner, want *state.State) *planner {
+	return &planner{
+		owner:     o,
 		want:      want,
 		addresses: make(set[state.Address], len(want.Announcements)),
 		routes:    make(set[routeKey], len(want.Routes)),
 		refused:   set[state.Device]{},
 		replaced:  set[state.Device]{},
 	}
+}
+
+func makePlan(have *snapshot, want *state.State, earlier memory) (Plan, *owner) {
+	p := newPlanner(newOwner(have, want, earlier), want)
 	p.addLinks()
 	p.addWiring()
 	p.addAnnouncements()

@@ -24,7 +24,7 @@ type Builder struct {
 	claims   []intent.Address
 	subnets  map[scoped]placedSubnet
 	segments map[string][]intent.Subnet
-	misses   []intent.Miss
+	misses   []miss
 	faults   []intent.Fault
 	// vpns holds the networks that are in a VPN as a whole.
 	vpns map[intent.NetworkID]intent.VPN
@@ -34,6 +34,12 @@ type Builder struct {
 type scoped struct {
 	vni    state.VNI
 	prefix netip.Prefix
+}
+
+// miss is an address or subnet that is not exposed; its origin says why not.
+type miss struct {
+	prefix netip.Prefix
+	origin intent.Origin
 }
 
 type placedSubnet struct {
@@ -58,7 +64,7 @@ func (b *Builder) Fault(o intent.Origin) { b.faults = append(b.faults, intent.Fa
 
 // Miss records why something is rightly not exposed.
 func (b *Builder) Miss(p netip.Prefix, o intent.Origin) {
-	b.misses = append(b.misses, intent.Miss{Prefix: p, Origin: o})
+	b.misses = append(b.misses, miss{p, o})
 }
 
 // MissAll is Miss for the address of each CIDR.
@@ -161,36 +167,16 @@ func (b *Builder) winners() []intent.Address {
 
 func (b *Builder) intent() intent.Intent {
 	in := intent.Intent{Networks: b.networks, Addresses: b.winners(), Faults: b.faults}
-	routed := make(map[netip.Prefix]bool, len(b.subnets))
 	for _, s := range b.subnets {
-		in.Subnets, routed[s.Prefix] = append(in.Subnets, s.Subnet), true
-	}
-	for _, miss := range b.misses {
-		exposed := routed[miss.Prefix]
-		if !exposed && miss.Prefix.IsSingleIP() {
-			_, exposed = findAddress(in.Addresses, miss.Prefix.Addr())
-		}
-		if !exposed {
-			in.Misses = append(in.Misses, miss)
-		}
+		in.Subnets = append(in.Subnets, s.Subnet)
 	}
 	slices.SortStableFunc(in.Networks, func(a, b intent.Network) int { return cmp.Compare(a.ID, b.ID) })
 	slices.SortFunc(in.Subnets, func(a, b intent.Subnet) int {
 		return cmp.Or(a.Prefix.Compare(b.Prefix), cmp.Compare(a.VPN.VNI, b.VPN.VNI))
 	})
-	slices.SortFunc(in.Misses, func(a, b intent.Miss) int {
-		if c := a.Prefix.Compare(b.Prefix); c != 0 {
-			return c
-		}
-		return compareOrigins(a.Origin, b.Origin)
-	})
 	slices.SortFunc(in.Faults, func(a, b intent.Fault) int { return compareOrigins(a.Origin, b.Origin) })
-	in.Misses, in.Faults = slices.Compact(in.Misses), slices.Compact(in.Faults)
+	in.Faults = slices.Compact(in.Faults)
 	return in
-}
-
-func findAddress(sorted []intent.Address, ip netip.Addr) (int, bool) {
-	return slices.BinarySearchFunc(sorted, ip, func(a intent.Address, ip netip.Addr) int { return a.IP.Compare(ip) })
 }
 
 func compareOrigins(a, b intent.Origin) int {
@@ -234,10 +220,10 @@ func (b *Builder) explain(ip netip.Addr, holders []intent.Origin) []intent.Origi
 		}
 	}
 	for _, miss := range slices.Backward(b.misses) { // Later steps know more.
-		if miss.Prefix == Host(ip) {
-			say("not exposed", miss.Origin)
-		} else if miss.Prefix.Contains(ip) {
-			say("subnet "+miss.Prefix.String()+" is not exposed", miss.Origin)
+		if miss.prefix == Host(ip) {
+			say("not exposed", miss.origin)
+		} else if miss.prefix.Contains(ip) {
+			say("subnet "+miss.prefix.String()+" is not exposed", miss.origin)
 		}
 	}
 	slices.SortFunc(holders, compareOrigins)

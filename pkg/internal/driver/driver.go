@@ -16,11 +16,15 @@ import (
 type Driver interface {
 	ovsdb.Store
 	// Changed receives after a load, and after an update that may change the
-	// result of an earlier call to Intent. Signals are merged.
+	// latest Intent. Signals are merged.
 	Changed() <-chan struct{}
 	// Intent depends on nothing but its arguments and the last complete view. It
 	// fails with intent.ErrNotLoaded or intent.ErrEmpty.
 	Intent(intent.Chassis, intent.Policy) (intent.Intent, error)
+	// Amendment brings the latest Intent up to date, at a cost that depends only
+	// on what has changed. It fails unless the changes are those of a few
+	// addresses that no two rows claim; Intent must then be called.
+	Amendment() (intent.Amendment, bool)
 	// Explain lists the rows that hold an address, each with the reason why it
 	// is or is not exposed here. It reads the whole view.
 	Explain(netip.Addr, intent.Chassis, intent.Policy) []intent.Origin
@@ -85,13 +89,12 @@ func (s *store) Apply(batch []ovsdb.Change) {
 	for _, change := range batch {
 		s.view.Add(change)
 	}
-	if s.watch.stale {
+	if s.watch.outdated() {
 		s.wake()
 	}
 }
 
 func (s *store) wake() {
-	s.watch.reset()
 	select {
 	case s.changed <- struct{}{}:
 	default:
@@ -104,16 +107,25 @@ func (s *store) Intent(chassis intent.Chassis, policy intent.Policy) (intent.Int
 	if s.view == nil {
 		return intent.Intent{}, intent.ErrNotLoaded
 	}
-	defer s.watch.record()()
+	b := newBuilder()
+	clear(s.claims)
+	b.claims = s.claims[:0]
+	defer s.watch.record(b)()
 	if s.view.Empty() {
 		return intent.Intent{}, intent.ErrEmpty
 	}
-	b := newBuilder()
-	b.claims = s.claims[:0]
 	s.view.Decide(b, chassis, policy)
 	s.claims = b.claims
-	defer clear(s.claims)
 	return b.intent(), nil
+}
+
+func (s *store) Amendment() (intent.Amendment, bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.view == nil {
+		return intent.Amendment{}, false
+	}
+	return s.watch.amend()
 }
 
 func (s *store) Explain(ip netip.Addr, chassis intent.Chassis, policy intent.Policy) []intent.Origin {

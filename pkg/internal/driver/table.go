@@ -11,53 +11,6 @@ import (
 	"ovn-bgp-agent/pkg/internal/intent"
 )
 
-// Watch remembers the look-ups that Intents were derived from, those that found
-// nothing included. An update that touches none of them cannot change an Intent,
-// so no driver needs rules of its own about which updates matter.
-type Watch struct {
-	indexes   int
-	recording bool
-	// derived is unset until an Intent is derived. Until then every update counts.
-	derived bool
-	seen    map[lookup]struct{}
-	stale   bool
-}
-
-type lookup struct {
-	index int
-	key   string
-}
-
-func (w *Watch) newIndex() int {
-	w.indexes++
-	return w.indexes
-}
-
-func (w *Watch) record() (stop func()) {
-	if w.seen == nil {
-		w.seen = map[lookup]struct{}{}
-	}
-	w.derived, w.recording = true, true
-	return func() { w.recording = false }
-}
-
-func (w *Watch) reset() {
-	clear(w.seen)
-	w.derived, w.stale = false, false
-}
-
-func (w *Watch) read(index int, key string) {
-	if w.recording {
-		w.seen[lookup{index, key}] = struct{}{}
-	}
-}
-
-func (w *Watch) wrote(index int, key string) {
-	if _, seen := w.seen[lookup{index, key}]; seen || !w.derived {
-		w.stale = true
-	}
-}
-
 // Row is what every parsed row embeds.
 type Row struct {
 	Table string
@@ -144,6 +97,7 @@ func (t *Table[R]) Scan() iter.Seq[R] { return maps.Values(t.rows) }
 type Index[R Record] struct {
 	watch *Watch
 	id    int
+	table *Table[R]
 	keys  func(R) []string
 	rows  map[string][]R
 	// sorted holds the keys that have been asked for, whose rows are kept in order.
@@ -162,7 +116,7 @@ func (t *Table[R]) Index(key func(R) string) *Index[R] {
 
 // MultiIndex is Index for rows that have any number of distinct keys.
 func (t *Table[R]) MultiIndex(keys func(R) []string) *Index[R] {
-	index := &Index[R]{watch: t.watch, id: t.watch.newIndex(), keys: keys, rows: map[string][]R{}, sorted: map[string]bool{}}
+	index := &Index[R]{watch: t.watch, id: t.watch.newIndex(), table: t, keys: keys, rows: map[string][]R{}, sorted: map[string]bool{}}
 	t.indexes = append(t.indexes, index)
 	return index
 }
@@ -175,7 +129,7 @@ func (x *Index[R]) add(r R) {
 			at, _ = slices.BinarySearchFunc(list, r, byName)
 		}
 		x.rows[key] = slices.Insert(list, at, r)
-		x.watch.wrote(x.id, key)
+		x.watch.moved(x.id, key, r.row().ID)
 	}
 }
 
@@ -189,7 +143,7 @@ func (x *Index[R]) remove(r R) {
 			delete(x.rows, key)
 			delete(x.sorted, key)
 		}
-		x.watch.wrote(x.id, key)
+		x.watch.moved(x.id, key, r.row().ID)
 	}
 }
 
@@ -197,6 +151,26 @@ func (x *Index[R]) remove(r R) {
 // order in which they arrived. The slice is the index's own.
 func (x *Index[R]) All(key string) []R {
 	x.watch.read(x.id, key)
+	return x.inOrder(key)
+}
+
+// Each decides on the rows of All one by one, so that an update of one row can
+// be answered by deciding on that row alone. So decide may be called again
+// later. It may expose addresses and report misses and faults, and must change
+// nothing else.
+func (x *Index[R]) Each(key string, decide func(R)) {
+	rows := x.inOrder(key)
+	l := x.watch.loop(x.id, key, len(rows), func(id string) {
+		if r, exists := x.table.rows[id]; exists && slices.Contains(x.keys(r), key) {
+			decide(r)
+		}
+	})
+	for _, r := range rows {
+		x.watch.decidePart(l, r.row().ID, func() { decide(r) })
+	}
+}
+
+func (x *Index[R]) inOrder(key string) []R {
 	rows := x.rows[key]
 	if len(rows) > 1 && !x.sorted[key] {
 		slices.SortFunc(rows, byName)

@@ -64,9 +64,6 @@ type Intent struct {
 	Addresses []Address
 	// Subnets holds each prefix once in each VPN.
 	Subnets []Subnet
-	// Misses are the addresses and subnets that concern this chassis and are
-	// rightly not exposed.
-	Misses []Miss
 	// Faults are the rows that concern this chassis and could not be used.
 	Faults []Fault
 }
@@ -142,12 +139,6 @@ type Origin struct {
 	// Row is the row's name or, if it has none, its UUID.
 	Row string
 	Why string
-}
-
-// Miss is an address or subnet that is not exposed; its Origin says why not.
-type Miss struct {
-	Prefix netip.Prefix
-	Origin Origin
 }
 
 // Fault is a row that cannot be used; its Origin names the value at fault.

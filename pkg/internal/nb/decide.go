@@ -26,9 +26,7 @@ func (v *view) Decide(b *driver.Builder, chassis intent.Chassis, policy intent.P
 // expose decides on all that uses the provider networks, and returns the
 // routers whose gateways are among it.
 func (p *pass) expose(chassis intent.Chassis) []*router {
-	for _, port := range p.portsByHost.All(chassis.Hostname) {
-		p.localPort(port)
-	}
+	p.portsByHost.Each(chassis.Hostname, p.localPort)
 	routers := p.localRouters(chassis.ID)
 	if p.policy.Tenants != intent.TenantsNone {
 		for _, r := range routers {

@@ -41,8 +41,8 @@ func TestLosingAMappingWithdrawsItsAddresses(t *testing.T) {
 	chassis := drivertest.Here
 	chassis.Mappings = chassis.Mappings[1:]
 	in, err := drivertest.Load(New(), routed.With(providerVM)).Intent(chassis, hosts)
-	if err != nil || len(in.Networks) != 1 || len(in.Addresses)+len(in.Subnets) != 0 || len(in.Misses) != 4 {
-		t.Errorf("Intent = %+v, %v, want one network and four misses", in, err)
+	if err != nil || len(in.Networks) != 1 || len(in.Addresses)+len(in.Subnets) != 0 {
+		t.Errorf("Intent = %+v, %v, want one network and nothing on it", in, err)
 	}
 }
 

@@ -105,7 +105,7 @@ func (p *pass) tenantSubnets(r *router) {
 
 func (p *pass) tenantPorts() {
 	for _, network := range p.out.Segments() {
-		for _, port := range p.workloadsByNetwork.All(network) {
+		p.workloadsByNetwork.Each(network, func(port *port) {
 			switch {
 			case !p.out.Usable(&port.Row):
 			case !port.active():
@@ -115,7 +115,7 @@ func (p *pass) tenantPorts() {
 					p.out.Tenant(network, e.CIDR.Addr(), intent.KindTenantPort, &port.Row)
 				}
 			}
-		}
+		})
 	}
 }
 

@@ -132,6 +132,10 @@ func (s *service) Apply(want *state.State, result *state.Result) error {
 	return s.exclusively(func() (err error) { *result, err = s.host.Apply(s.ctx, want); return err })
 }
 
+func (s *service) Amend(change state.Amendment, result *state.Amended) error {
+	return s.exclusively(func() error { *result = s.host.Amend(change); return nil })
+}
+
 func (s *service) Plan(want *state.State, result *state.Result) error {
 	return s.exclusively(func() (err error) { *result, err = s.host.Plan(s.ctx, want); return err })
 }

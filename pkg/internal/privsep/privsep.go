@@ -22,6 +22,7 @@ type Host interface {
 	Reread()
 	Observe(state.Query) (state.Observed, error)
 	Apply(context.Context, *state.State) (state.Result, error)
+	Amend(state.Amendment) state.Amended
 	Plan(context.Context, *state.State) (state.Result, error)
 	Check(context.Context, state.Trial) ([]state.Finding, error)
 	Trace(context.Context, state.TraceQuery) (state.Trace, error)

@@ -129,6 +129,11 @@ func (r *remote) Apply(ctx context.Context, want *state.State) (state.Result, er
 	return ask[state.Result](ctx, r, "Apply", want)
 }
 
+func (r *remote) Amend(change state.Amendment) state.Amended {
+	result, _ := ask[state.Amended](context.Background(), r, "Amend", change) // The Apply that follows meets the error too.
+	return result
+}
+
 func (r *remote) Plan(ctx context.Context, want *state.State) (state.Result, error) {
 	return ask[state.Result](ctx, r, "Plan", want)
 }

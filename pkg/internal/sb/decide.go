@@ -34,14 +34,18 @@ func (v *view) Decide(b *driver.Builder, chassis intent.Chassis, policy intent.P
 	if self == nil {
 		return
 	}
+	v.workloadsByChassis.Each(self.ID, func(port *binding) {
+		if b.Usable(&port.Row) {
+			p.localPort(port)
+			p.floatingIPs(port)
+		}
+	})
 	var routers, uplinks []string
-	for _, port := range v.byChassis.All(self.ID) {
-		if !slices.Contains([]bindingKind{kindVM, kindVirtual, kindGateway}, port.kind) || !b.Usable(&port.Row) {
+	for _, port := range v.gatewaysByChassis.All(self.ID) {
+		if !b.Usable(&port.Row) {
 			continue
 		}
-		if port.kind != kindGateway {
-			p.localPort(port)
-		} else if uplink, ok := p.gateway(port); ok {
+		if uplink, ok := p.gateway(port); ok {
 			if len(p.gateways[port.datapath]) == 1 {
 				routers = append(routers, port.datapath)
 			}
@@ -154,7 +158,7 @@ func (p *pass) tenantSubnets(router string) {
 
 func (p *pass) tenantPorts() {
 	for _, datapath := range p.out.Segments() {
-		for _, port := range p.workloadsByDatapath.All(datapath) {
+		p.workloadsByDatapath.Each(datapath, func(port *binding) {
 			kind := intent.KindTenantPort
 			if port.kind == kindVIP {
 				kind = intent.KindLoadBalancer
@@ -168,7 +172,7 @@ func (p *pass) tenantPorts() {
 					p.out.Tenant(datapath, cidr.Addr(), kind, &port.Row)
 				}
 			}
-		}
+		})
 	}
 }
 

@@ -68,14 +68,15 @@ func (v *evpnView) Decide(b *driver.Builder, chassis intent.Chassis, _ intent.Po
 	if self == nil {
 		return
 	}
-	for _, port := range v.byChassis.All(self.ID) {
-		switch {
-		case port.kind != kindGateway:
-			b.MissAll(port.addresses(), port.Origin("this driver exposes only addresses in a tenant subnet of an EVPN, on its router's gateway chassis"))
-		case b.Usable(&port.Row):
-			if gateway, ok := p.annotatedGateway(port); ok {
-				p.annotatedSubnets(port.datapath, gateway)
-			}
+	for _, port := range v.workloadsByChassis.All(self.ID) {
+		b.MissAll(port.addresses(), port.Origin("this driver exposes only addresses in a tenant subnet of an EVPN, on its router's gateway chassis"))
+	}
+	for _, port := range v.gatewaysByChassis.All(self.ID) {
+		if !b.Usable(&port.Row) {
+			continue
+		}
+		if gateway, ok := p.annotatedGateway(port); ok {
+			p.annotatedSubnets(port.datapath, gateway)
 		}
 	}
 	p.boundPorts()

@@ -30,11 +30,19 @@ func newTopology(w *driver.Watch) topology {
 }
 
 func (t topology) byDatapath(kinds ...bindingKind) *driver.Index[*binding] {
+	return t.index(kinds, func(b *binding) string { return b.datapath })
+}
+
+func (t topology) byChassis(kinds ...bindingKind) *driver.Index[*binding] {
+	return t.index(kinds, func(b *binding) string { return b.chassis })
+}
+
+func (t topology) index(kinds []bindingKind, key func(*binding) string) *driver.Index[*binding] {
 	return t.bindings.Index(func(b *binding) string {
 		if !slices.Contains(kinds, b.kind) {
 			return ""
 		}
-		return b.datapath
+		return key(b)
 	})
 }
 
@@ -79,7 +87,8 @@ type view struct {
 
 	chassisByName          *driver.Index[*chassis]
 	balancersByName        *driver.Index[*balancer]
-	byChassis              *driver.Index[*binding]
+	workloadsByChassis     *driver.Index[*binding]
+	gatewaysByChassis      *driver.Index[*binding]
 	workloadsByDatapath    *driver.Index[*binding]
 	vipsByDatapath         *driver.Index[*binding]
 	localnetsByPhysnet     *driver.Index[*binding]
@@ -96,7 +105,8 @@ func newView(w *driver.Watch) driver.View {
 	}
 	v.chassisByName = v.chassis.Index(func(c *chassis) string { return c.Name })
 	v.balancersByName = v.balancers.Index(func(b *balancer) string { return b.Name })
-	v.byChassis = v.bindings.Index(func(b *binding) string { return b.chassis })
+	v.workloadsByChassis = v.byChassis(kindVM, kindVirtual)
+	v.gatewaysByChassis = v.byChassis(kindGateway)
 	v.workloadsByDatapath = v.byDatapath(kindVM, kindVirtual, kindVIP)
 	v.vipsByDatapath = v.bindings.Index(func(b *binding) string {
 		if b.balancer == "" {

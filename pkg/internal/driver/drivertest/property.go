@@ -17,8 +17,9 @@ import (
 )
 
 // CheckUpdates mixes the rows of the cases into random transactions. It plays an
-// agent that asks for an Intent only when signalled, and requires that this
-// Intent is always the one of a cold start. -rapid.seed picks another seed.
+// agent that amends its Intent, or else asks for a new one, some time after a
+// signal, and requires that this Intent is then the one of a cold start.
+// -rapid.seed picks another seed.
 func CheckUpdates(t *testing.T, newDriver func() driver.Driver, cases []Case) {
 	t.Helper()
 	if seed := flag.Lookup("rapid.seed").Value; seed.String() == "0" {
@@ -52,7 +53,8 @@ func CheckUpdates(t *testing.T, newDriver func() driver.Driver, cases []Case) {
 		}
 		live := coldStart()
 		have, haveErr := live.Intent(Here, c.Policy)
-		for range 40 {
+		woke := false
+		for left := 40; left > 0; left-- {
 			var batch []ovsdb.Change
 			for _, id := range rapid.SliceOfN(rapid.SampledFrom(ids), 1, 3).Draw(t, "rows") {
 				if old, ok := db[id]; ok && rapid.IntRange(0, 5).Draw(t, "delete") == 5 {
@@ -63,14 +65,25 @@ func CheckUpdates(t *testing.T, newDriver func() driver.Driver, cases []Case) {
 				db[id] = variants[id][rapid.IntRange(0, len(variants[id])-1).Draw(t, "variant")]
 				batch = append(batch, ovsdb.Change{Row: db[id]})
 			}
-			woke := Apply(live, batch...)
+			woke = Apply(live, batch...) || woke
+			if left > 1 && rapid.IntRange(0, 4).Draw(t, "busy") == 4 {
+				continue
+			}
 			if woke {
-				have, haveErr = live.Intent(Here, c.Policy)
+				if change, ok := live.Amendment(); ok {
+					have.Amend(change)
+				} else {
+					have, haveErr = live.Intent(Here, c.Policy)
+				}
 			}
 			want, wantErr := coldStart().Intent(Here, c.Policy)
+			if len(have.Addresses) == 0 {
+				have.Addresses = nil
+			}
 			if !reflect.DeepEqual(have, want) || !reflect.DeepEqual(haveErr, wantErr) {
 				t.Fatalf("signalled: %v\nhave %+v, %v\nwant %+v, %v", woke, have, haveErr, want, wantErr)
 			}
+			woke = false
 		}
 		checkContract(t, live, c.Policy, have)
 	})
