@@ -96,7 +96,7 @@ func parseOptions(args []string) (options, error) {
 		measurePort, measureChurn, measureFailover, measureReconnect, measureGrowth, measureDrift)
 	flags.DurationVar(&o.cutoff, "cutoff", 10*time.Minute, "when to stop waiting for the original, and report a lower bound")
 	flags.IntVar(&o.starts, "starts", 3, "cold starts of our agent, of which the median counts")
-	flags.IntVar(&o.samples, "samples", 200, "times that one port is plugged in")
+	flags.IntVar(&o.samples, "samples", 1000, "times that one port is plugged in, at most")
 	flags.DurationVar(&o.churn, "churn", 10*time.Second, "how long other nodes' ports are updated")
 	flags.StringVar(&o.agent, "agent", "", launch.AgentUsage)
 	flags.StringVar(&o.out, "out", "bench-results", "the directory for "+resultsFile+", below the working directory")

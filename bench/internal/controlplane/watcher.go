@@ -3,7 +3,9 @@ package controlplane
 import (
 	"errors"
 	"net/netip"
+	"runtime"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -36,34 +38,55 @@ type watcher struct {
 
 func watch(t lab.T, node *lab.Node) *watcher {
 	w := &watcher{t: t, announced: map[netip.Addr]bool{}}
-	var socket *nl.NetlinkSocket
+	var socket int
 	node.Do(func() {
 		link, err := netlink.LinkByName(announcer)
 		if err == nil {
 			w.index = uint32(link.Attrs().Index) //nolint:gosec // An index is positive.
-			socket, err = nl.Subscribe(unix.NETLINK_ROUTE,
-				unix.RTNLGRP_IPV4_IFADDR, unix.RTNLGRP_IPV4_ROUTE, unix.RTNLGRP_IPV4_RULE, unix.RTNLGRP_NEIGH)
-		}
-		if err == nil {
-			err = socket.SetReceiveBufferSize(watchBuffer, true)
+			socket, err = subscribe()
 		}
 		if err != nil {
 			t.Fatalf("watch %s: %v", announcer, err)
 		}
 	})
-	t.Cleanup(socket.Close)
-	go w.read(socket)
+	var closing atomic.Bool
+	var wg sync.WaitGroup
+	wg.Go(func() { w.read(socket, &closing) })
+	t.Cleanup(func() { closing.Store(true); wg.Wait(); unix.Close(socket) })
 	return w
 }
 
-// read ends when the socket is closed.
-func (w *watcher) read(socket *nl.NetlinkSocket) {
-	for {
-		messages, _, err := socket.Receive()
-		if errors.Is(err, unix.EAGAIN) {
+// subscribe returns a blocking socket, whose reads time out.
+func subscribe() (int, error) {
+	socket, err := unix.Socket(unix.AF_NETLINK, unix.SOCK_RAW|unix.SOCK_CLOEXEC, unix.NETLINK_ROUTE)
+	if err != nil {
+		return 0, err
+	}
+	const groups = unix.RTMGRP_IPV4_IFADDR | unix.RTMGRP_IPV4_ROUTE | unix.RTMGRP_IPV4_RULE | unix.RTMGRP_NEIGH
+	return socket, errors.Join(
+		unix.SetsockoptInt(socket, unix.SOL_SOCKET, unix.SO_RCVBUFFORCE, watchBuffer),
+		unix.SetsockoptTimeval(socket, unix.SOL_SOCKET, unix.SO_RCVTIMEO, &unix.Timeval{Usec: 100_000}),
+		unix.Bind(socket, &unix.SockaddrNetlink{Family: unix.AF_NETLINK, Groups: groups}))
+}
+
+// read has a thread with real-time priority. Notifications carry no time, and
+// an ordinary thread may wait for a whole time slice behind FRR, which the same
+// notification wakes.
+func (w *watcher) read(socket int, closing *atomic.Bool) {
+	runtime.LockOSThread() // The thread ends with the goroutine.
+	if err := unix.SchedSetAttr(0, &unix.SchedAttr{Policy: unix.SCHED_FIFO, Priority: 1}, 0); err != nil {
+		w.t.Logf("       the clock has no real-time priority, so times may be too long: %v", err)
+	}
+	for buffer := make([]byte, 64<<10); !closing.Load(); {
+		n, err := unix.Read(socket, buffer)
+		now := time.Now()
+		if errors.Is(err, unix.EAGAIN) || errors.Is(err, unix.EINTR) {
 			continue
 		}
-		now := time.Now()
+		var messages []syscall.NetlinkMessage
+		if err == nil {
+			messages, err = syscall.ParseNetlinkMessage(buffer[:n])
+		}
 		w.mu.Lock()
 		for _, m := range messages {
 			w.note(m, now)
