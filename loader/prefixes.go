@@ -73,6 +73,24 @@ func (p *Programs) SetTargets(want map[netip.Prefix]Target) error {
 	return p.targets.set(want)
 }
 
+// SetTarget is [Programs.SetTargets] for one address, and leaves the rest.
+func (p *Programs) SetTarget(addr netip.Addr, target Target) error {
+	prefix := netip.PrefixFrom(addr, addr.BitLen())
+	if old, written := p.targets.have[prefix]; written && old == target {
+		return nil
+	}
+	return p.targets.write([]netip.Prefix{prefix}, map[netip.Prefix]Target{prefix: target})
+}
+
+// RemoveTarget undoes [Programs.SetTarget].
+func (p *Programs) RemoveTarget(addr netip.Addr) error {
+	prefix := netip.PrefixFrom(addr, addr.BitLen())
+	if _, written := p.targets.have[prefix]; !written {
+		return nil
+	}
+	return p.targets.remove([]netip.Prefix{prefix})
+}
+
 // Target reads from the kernel's maps what the programs would find for an
 // address. The prefix is not valid if they would find nothing.
 func (p *Programs) Target(addr netip.Addr) (netip.Prefix, Target, error) {

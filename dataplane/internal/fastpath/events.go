@@ -2,6 +2,7 @@ package fastpath
 
 import (
 	"errors"
+	"net/netip"
 	"slices"
 	"sync"
 	"time"
@@ -15,8 +16,8 @@ import (
 )
 
 // watcher reads the kernel's events. They only mark parts as stale, except that
-// the agent's own rules and routes, which come by the thousand, are applied to
-// the mirror one by one and so cause no dump.
+// the rules and routes of single addresses, which come by the thousand, are
+// applied to the mirror one by one and so cause no dump.
 type watcher struct {
 	sockets []*nlsock.Socket
 	readers sync.WaitGroup
@@ -156,15 +157,15 @@ func (f *FastPath) noteRule(m nlsock.Message) part {
 	}
 	if m.Type == unix.RTM_NEWRULE {
 		f.mirror.rules[rule] = struct{}{}
-		return partPlanSoon
+		return f.touch(rule.To)
 	}
 	delete(f.mirror.rules, rule)
 	// The kernel resumes a dump of rules by position and does not flag it, so a
 	// deletion during one can hide another rule.
 	if time.Since(f.mirror.rulesReadAt) < eventLag {
-		return partRulesSoon
+		return partRulesSoon | f.touch(rule.To)
 	}
-	return partPlanSoon
+	return f.touch(rule.To)
 }
 
 func (f *FastPath) noteRoute(m nlsock.Message) part {
@@ -173,10 +174,23 @@ func (f *FastPath) noteRoute(m nlsock.Message) part {
 	case !ok, route.To.Addr().Is6() && neverForwarded(route.To):
 		return 0
 	case route.Table == unix.RT_TABLE_LOCAL:
-		// Routes that used an address as their source go with it, silently.
-		return partLocal | partMain
+		stale := partLocal
+		if applyHostRoute(&f.mirror.local, route, m.Type) {
+			stale, f.touched[route.To] = partTouched, true
+			// Whether an uplink has an address decides how its rp_filter works.
+			if slices.ContainsFunc(route.Hops, func(h host.Hop) bool { return f.plan.devices[h.Device].Uplink }) {
+				stale = partPlan
+			}
+		}
+		if m.Type == unix.RTM_DELROUTE {
+			stale |= partMain // Routes that used the address as their source have gone, silently.
+		}
+		return stale
 	case route.Table == unix.RT_TABLE_MAIN:
-		return partMain
+		// The links are read with the table, so a gateway's may not be known yet.
+		if slices.ContainsFunc(route.Hops, func(h host.Hop) bool { return h.Gateway }) || !applyHostRoute(&f.mirror.main, route, m.Type) {
+			return partMain
+		}
 	case !f.isBridgeTable(route.Table):
 		return 0
 	case !route.Plain || m.Flags&unix.NLM_F_REPLACE != 0 || f.mirror.tables == nil:
@@ -186,7 +200,33 @@ func (f *FastPath) noteRoute(m nlsock.Message) part {
 	default:
 		delete(f.mirror.tables, newTableRoute(route))
 	}
-	return partPlanSoon
+	return f.touch(route.To)
+}
+
+// touch returns the work that follows from a change to a rule or a route.
+func (f *FastPath) touch(to netip.Prefix) part {
+	if !to.IsSingleIP() {
+		return partPlanSoon
+	}
+	f.touched[to] = true
+	return partTouchedSoon
+}
+
+// applyHostRoute takes the arrival or the end of the first route to an address.
+// Only a dump shows where another one ranks.
+func applyHostRoute(routes *[]host.Route, route host.Route, event uint16) bool {
+	if !route.To.IsSingleIP() || route.Unresolved() {
+		return false
+	}
+	switch at := slices.IndexFunc(*routes, func(r host.Route) bool { return r.To == route.To }); {
+	case event == unix.RTM_NEWROUTE && at < 0:
+		*routes = append(*routes, route)
+	case event == unix.RTM_DELROUTE && at >= 0 && deepEqual((*routes)[at], route):
+		*routes = slices.Delete(*routes, at, at+1)
+	default:
+		return false
+	}
+	return true
 }
 
 func (f *FastPath) isBridgeTable(table state.Table) bool {

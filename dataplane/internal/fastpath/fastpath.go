@@ -61,6 +61,7 @@ type FastPath struct {
 	mirror   mirror
 	stale    part
 	plan     plan
+	touched  addresses
 	writeErr error // Why the maps do not hold the plan.
 	skipped  []string
 	// attached has the outcome for each device that should carry a program.
@@ -81,7 +82,7 @@ func load(opts Options, capacity int) (*FastPath, error) {
 	}
 	opts.Lease = cmp.Or(opts.Lease, defaultLease)
 	opts.Log = cmp.Or(opts.Log, slog.New(slog.DiscardHandler))
-	f := &FastPath{opts: opts, capacity: capacity, programs: programs, stale: allParts}
+	f := &FastPath{opts: opts, capacity: capacity, programs: programs, stale: allParts, touched: addresses{}}
 	f.report.Store(&report{FastPathStatus: state.FastPathStatus{Reason: "waiting for the first pass"}})
 	return f, nil
 }
@@ -122,11 +123,19 @@ func (f *FastPath) Sync(want state.FastPath) error {
 func (f *FastPath) Amend(old, now []state.FastEntry) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if !slices.Equal(old, now) {
-		kept := slices.DeleteFunc(f.want.Entries, func(e state.FastEntry) bool { return slices.Contains(old, e) })
-		f.want.Entries = append(kept, now...)
-		f.refresh(partPlan, f.guarded)
+	if slices.Equal(old, now) {
+		return f.writeErr
 	}
+	kept := slices.DeleteFunc(f.want.Entries, func(e state.FastEntry) bool { return slices.Contains(old, e) })
+	changed, parts := slices.Concat(old, now), partTouched
+	if !keepsDevices(changed, kept) {
+		parts = partPlan
+	}
+	for _, e := range changed {
+		f.touched[e.Prefix] = true
+	}
+	f.want.Entries = append(kept, now...)
+	f.refresh(parts, f.guarded)
 	return f.writeErr
 }
 
@@ -146,8 +155,13 @@ func (f *FastPath) refresh(parts part, renew bool) {
 	f.stale = f.stale&^parts | again
 
 	replan := changed || parts&(partPlan|partPlanSoon) != 0 || f.writeErr != nil
+	if !replan && parts&(partTouched|partTouchedSoon) != 0 {
+		replan = !f.retarget()
+	}
 	recheck := parts&partFilters != 0
 	if replan {
+		f.stale &^= partPlan | partPlanSoon
+		f.forgetTouched()
 		next := makePlan(f.opts, f.want, &f.mirror, f.plan, f.capacity)
 		recheck = recheck || !slices.Equal(next.hooks, f.plan.hooks) || !slices.Equal(next.vlans, f.plan.vlans)
 		f.plan = next
@@ -174,6 +188,36 @@ func (f *FastPath) refresh(parts part, renew bool) {
 		f.placeFilters()
 	}
 	f.publish()
+}
+
+// retarget reports whether it has brought the plan and the maps up to date.
+func (f *FastPath) retarget() bool {
+	if f.stale&(partPlan|partPlanSoon) != 0 { // The mirror is ahead of the plan in more.
+		return false
+	}
+	targets, ok := retarget(f.want, &f.mirror, &f.plan, f.touched, f.capacity)
+	if !ok {
+		return false
+	}
+	for prefix := range f.touched {
+		var err error
+		if target, wanted := targets[prefix]; wanted {
+			f.plan.targets[prefix], err = target, f.programs.SetTarget(prefix.Addr(), target)
+		} else {
+			delete(f.plan.targets, prefix)
+			err = f.programs.RemoveTarget(prefix.Addr())
+		}
+		if err != nil {
+			return false
+		}
+	}
+	f.forgetTouched()
+	return true
+}
+
+func (f *FastPath) forgetTouched() {
+	f.stale &^= partTouched | partTouchedSoon
+	clear(f.touched)
 }
 
 func (f *FastPath) blockers() []string {

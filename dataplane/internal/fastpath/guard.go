@@ -12,6 +12,9 @@ const (
 	// auditEvery is how often everything is read, in case an event was misjudged.
 	auditEvery = time.Minute
 	retryAfter = 100 * time.Millisecond
+	// gather keeps bulk work out of the way of the pass whose writes cause it,
+	// and which most likely ends by doing it.
+	gather = 5 * time.Millisecond
 )
 
 // After work that took some time, the guard rests this many times as long
@@ -27,6 +30,8 @@ const (
 type schedule struct {
 	urgent, bulk, poll, audit, renew time.Time
 	pollEvery                        time.Duration
+	// gathering is set while bulk work is known to be waiting.
+	gathering bool
 }
 
 // Run is the guard. It follows the host, stands the programs down and brings
@@ -92,6 +97,9 @@ func (f *FastPath) step(next *schedule) time.Time {
 	if due(next.audit) {
 		f.stale, next.audit = allParts, start.Add(auditEvery)
 	}
+	if f.stale&bulkParts != 0 && !next.gathering && due(next.bulk) {
+		next.bulk = start.Add(gather)
+	}
 	var parts part
 	if due(next.urgent) {
 		parts |= f.stale &^ bulkParts
@@ -134,7 +142,7 @@ func (f *FastPath) step(next *schedule) time.Time {
 	if f.stale&^bulkParts != 0 {
 		soonest = earlier(soonest, next.urgent)
 	}
-	if f.stale&bulkParts != 0 {
+	if next.gathering = f.stale&bulkParts != 0; next.gathering {
 		soonest = earlier(soonest, next.bulk)
 	}
 	return soonest

@@ -32,14 +32,16 @@ const (
 	// the pace of bulkParts.
 	partFilters
 	partPlan
+	partTouched // The plan for the addresses in FastPath.touched.
 	partRulesSoon
+	partTouchedSoon
 	partPlanSoon
 
 	allParts = partPlanSoon<<1 - 1
 	// polledParts can change without an event.
 	polledParts = partLinks | partSysctls | partLegacy
 	// bulkParts change thousands of times in a burst, and can wait a little.
-	bulkParts = partMain | partTables | partRulesSoon | partPlanSoon
+	bulkParts = partMain | partTables | partRulesSoon | partTouchedSoon | partPlanSoon
 )
 
 // mirror is our copy of the host's state.
@@ -53,6 +55,7 @@ type mirror struct {
 	nftables    []firewall.Finding
 	legacy      []firewall.Finding
 
+	// rulesReadAt leaves out the dumps that have only confirmed an earlier one.
 	rulesReadAt time.Time
 
 	// complete has the parts whose last read succeeded, or was only interrupted
@@ -82,7 +85,8 @@ func (m *mirror) read(parts part, opts Options, bridges []state.FastBridge) (cha
 	if opts.BypassFirewall {
 		parts &^= partNftables | partLegacy
 	}
-	if parts&partRulesSoon != 0 {
+	confirming := parts&(partRules|partRulesSoon) == partRulesSoon
+	if confirming {
 		parts |= partRules
 	}
 	if m.failures == nil {
@@ -95,6 +99,9 @@ func (m *mirror) read(parts part, opts Options, bridges []state.FastBridge) (cha
 		differs, err := m.readPart(p, bridges)
 		for try := 0; try < 3 && errors.Is(err, nlsock.ErrInterrupted); try++ {
 			differs, err = m.readPart(p, bridges)
+		}
+		if p == partRules && (differs || err != nil || !confirming) {
+			m.rulesReadAt = time.Now()
 		}
 		switch {
 		case err == nil:
@@ -123,7 +130,6 @@ func (m *mirror) readPart(p part, bridges []state.FastBridge) (changed bool, err
 	case partSysctls:
 		return update(&m.sysctls, host.ReadSysctls, deepEqual)
 	case partRules:
-		defer func() { m.rulesReadAt = time.Now() }()
 		return update(&m.rules, host.Rules, maps.Equal)
 	case partLocal:
 		return update(&m.local, routes(unix.RT_TABLE_LOCAL), deepEqual)

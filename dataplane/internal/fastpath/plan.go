@@ -42,11 +42,9 @@ type planner struct {
 	bridgeOf map[state.Table]int
 }
 
-// makePlan takes the plan before, so that an uplink keeps its bit, and uses up
-// its targets, whose map is large.
-func makePlan(opts Options, want state.FastPath, m *mirror, before plan, capacity int) plan {
-	p := planner{
-		plan: plan{devices: map[int]loader.Device{}, targets: before.targets},
+func newPlanner(opts Options, want state.FastPath, m *mirror, targets map[netip.Prefix]loader.Target) *planner {
+	p := &planner{
+		plan: plan{devices: map[int]loader.Device{}, targets: targets},
 		opts: opts, want: want, host: m,
 		byName:   make(map[state.Device]host.Link, len(m.links)),
 		bridgeOf: map[state.Table]int{},
@@ -54,6 +52,13 @@ func makePlan(opts Options, want state.FastPath, m *mirror, before plan, capacit
 	for _, link := range m.links {
 		p.byName[link.Name] = link
 	}
+	return p
+}
+
+// makePlan takes the plan before, so that an uplink keeps its bit, and uses up
+// its targets, whose map is large.
+func makePlan(opts Options, want state.FastPath, m *mirror, before plan, capacity int) plan {
+	p := newPlanner(opts, want, m, before.targets)
 	p.planBridges()
 	p.planUplinks(before.devices)
 	p.planTargets()

@@ -83,7 +83,7 @@ func (k *Keeper) Set(want Want) {
 		k.status.Checked = false
 		wake(k.now)
 	case want.Interval != k.want.Interval || want.Trace != k.want.Trace ||
-		!slices.Equal(want.Announced, k.want.Announced) || !slices.Equal(want.Tunnelled, k.want.Tunnelled):
+		want.Trace && !slices.Equal(want.Announced, k.want.Announced) || !slices.Equal(want.Tunnelled, k.want.Tunnelled):
 		wake(k.soon)
 	}
 	k.want = want
@@ -101,7 +101,9 @@ func (k *Keeper) Amend(old, now []netip.Prefix) {
 		at, _ := slices.BinarySearchFunc(k.want.Announced, p, netip.Prefix.Compare)
 		k.want.Announced = slices.Insert(k.want.Announced, at, p)
 	}
-	wake(k.soon)
+	if k.want.Trace {
+		wake(k.soon)
+	}
 }
 
 // Status returns what the last check found. The caller must not modify it.

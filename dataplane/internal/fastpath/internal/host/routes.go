@@ -29,6 +29,10 @@ type Route struct {
 	nexthopID uint32
 }
 
+// Unresolved reports whether the hops are in a nexthop object, where only
+// [Routes] looks for them.
+func (r Route) Unresolved() bool { return r.nexthopID != 0 && r.Hops == nil }
+
 // Hop is one next hop of a route.
 type Hop struct {
 	Device  int
@@ -122,8 +126,7 @@ func parseHops(data nlsock.Bytes) (hops []Hop) {
 // resolveNexthops fills in the hops that the kernel leaves out of a route with
 // a nexthop object when net.ipv4.nexthop_compat_mode is off.
 func resolveNexthops(routes []Route) error {
-	unresolved := func(r Route) bool { return r.nexthopID != 0 && r.Hops == nil }
-	if !slices.ContainsFunc(routes, unresolved) {
+	if !slices.ContainsFunc(routes, Route.Unresolved) {
 		return nil
 	}
 	const nhmsgSize, groupMemberSize = 8, 8
@@ -143,7 +146,7 @@ func resolveNexthops(routes []Route) error {
 		return fmt.Errorf("list the nexthop objects: %w", err)
 	}
 	for i, route := range routes {
-		if unresolved(route) {
+		if route.Unresolved() {
 			for _, id := range members[route.nexthopID] {
 				routes[i].Hops = append(routes[i].Hops, hops[id])
 			}

@@ -13,6 +13,7 @@ import (
 	"fmt"
 	"iter"
 	"os"
+	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -36,8 +37,14 @@ type Message struct {
 // Socket is a netlink socket in the namespace of the thread that opened it.
 type Socket struct {
 	file   *os.File
-	buffer []byte
+	buffer *buffer
 }
+
+// buffer holds any datagram.
+type buffer [64 << 10]byte
+
+// buffers spares the collector, since each dump has a socket of its own.
+var buffers = sync.Pool{New: func() any { return new(buffer) }}
 
 func open(protocol int, configure func(fd int) error) (*Socket, error) {
 	fd, err := unix.Socket(unix.AF_NETLINK, unix.SOCK_RAW|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, protocol)
@@ -48,7 +55,7 @@ func open(protocol int, configure func(fd int) error) (*Socket, error) {
 		unix.Close(fd)
 		return nil, fmt.Errorf("set up a netlink socket: %w", err)
 	}
-	return &Socket{os.NewFile(uintptr(fd), "netlink"), make([]byte, 64<<10)}, nil
+	return &Socket{os.NewFile(uintptr(fd), "netlink"), buffers.Get().(*buffer)}, nil
 }
 
 // Subscribe opens a socket that receives the events of the groups.
@@ -73,7 +80,7 @@ func (s *Socket) Close() error { return s.file.Close() }
 // Receive waits for one datagram and passes on its messages. unix.ENOBUFS says
 // that events were lost; the socket stays usable.
 func (s *Socket) Receive(each func(Message)) error {
-	n, err := s.file.Read(s.buffer)
+	n, err := s.file.Read(s.buffer[:])
 	if err != nil {
 		return err
 	}
@@ -96,7 +103,7 @@ func (s *Socket) Discard() error {
 	}
 	return raw.Control(func(fd uintptr) {
 		for {
-			if _, err := unix.Read(int(fd), s.buffer); err != nil && !errors.Is(err, unix.ENOBUFS) {
+			if _, err := unix.Read(int(fd), s.buffer[:]); err != nil && !errors.Is(err, unix.ENOBUFS) {
 				return
 			}
 		}
@@ -120,6 +127,7 @@ func exchange(protocol int, kind, flags uint16, request []byte, each func(Bytes)
 	if err != nil {
 		return err
 	}
+	defer buffers.Put(s.buffer)
 	defer s.Close()
 	if err := s.file.SetDeadline(time.Now().Add(replyTimeout)); err != nil {
 		return err
