@@ -63,20 +63,18 @@ func (h *holdDown) extend(in intent.Intent, hold time.Duration, now time.Time) (
 	return in, quiet
 }
 
-// admit takes note of arrivals. It fails if the change needs extend.
+// admit takes note of arrivals. It fails if anything has left, which is for extend.
 func (h *holdDown) admit(change intent.Amendment, hold time.Duration) bool {
 	if hold == 0 {
 		return true
 	}
-	for _, a := range change.New {
-		p := state.HostPrefix(a.IP)
-		if _, known := h.addresses[p]; known {
-			return false
-		}
-		h.addresses[p] = departure[intent.Address]{item: a}
+	if len(change.Old) > 0 || !h.next.IsZero() {
+		return false
 	}
-	// What lingers may share an object with an arrival.
-	return len(change.Old) == 0 && h.next.IsZero()
+	for _, a := range change.New {
+		h.addresses[state.HostPrefix(a.IP)] = departure[intent.Address]{item: a}
+	}
+	return true
 }
 
 func (t *tracked[T]) extend(

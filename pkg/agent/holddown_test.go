@@ -48,3 +48,19 @@ func TestHoldDown(t *testing.T) {
 		})
 	}
 }
+
+func TestHoldDownHoldsWhatCameByAmendment(t *testing.T) {
+	const hold = time.Second
+	vm := []intent.Address{{IP: netip.MustParseAddr("192.0.2.10")}}
+	var h holdDown
+	h.extend(intent.Intent{}, hold, time.Unix(1e9, 0))
+	if !h.admit(intent.Amendment{New: vm}, hold) || h.admit(intent.Amendment{Old: vm}, hold) {
+		t.Fatal("an arrival must be admitted, and a departure must not")
+	}
+	if in, _ := h.extend(intent.Intent{}, hold, time.Unix(1e9, 0)); len(in.Addresses) != 1 {
+		t.Error("the address left at once")
+	}
+	if h.admit(intent.Amendment{New: vm}, hold) {
+		t.Error("an address that is still held was admitted as new")
+	}
+}

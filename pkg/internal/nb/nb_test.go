@@ -93,6 +93,23 @@ func TestUpdatesForOthersDoNotWake(t *testing.T) {
 	}
 }
 
+func TestOnePortIsAnAmendment(t *testing.T) {
+	twin := vm("twin", "ext", "192.0.2.10/24")
+	drivertest.RunSteps(t, drivertest.Load(New(), routed), hosts, []drivertest.Step{
+		{Name: "a provider port comes", Row: providerVM, New: bothVM},
+		{Name: "it begins to migrate", Row: drivertest.Edit(providerVM, requested(here+","+there)), Old: bothVM, New: bothVM},
+		{Name: "it has left", Row: drivertest.Edit(providerVM, requested(there)), Old: bothVM},
+		{Name: "a tenant port comes elsewhere", Row: remoteTenantVM, New: []string{tenant4, tenant6}},
+		{Name: "it moves here", Row: tenantVM},
+		{Name: "the provider port is back", Row: providerVM, New: bothVM},
+		{Name: "another claims its address", Row: twin, Whole: true},
+		{Name: "and gives it up", Row: drivertest.Edit(twin, down), Whole: true},
+		{Name: "a row goes bad", Row: drivertest.Edit(providerVM, addresses("nonsense")), Whole: true},
+		{Name: "a gateway leaves", Row: remoteGateway, Whole: true},
+		{Name: "a local port gets a floating IP", Row: distributedFIP, New: []string{fipLine}},
+	})
+}
+
 func TestVirtualPortArrivesWithItsFloatingIPAtTheLastStep(t *testing.T) {
 	port := drivertest.Edit(tenantVM, ofType("virtual"), key("host_id", there))
 	d := drivertest.Load(New(), elsewhere.With(port, distributedFIP))

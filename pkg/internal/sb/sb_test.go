@@ -67,6 +67,19 @@ func TestUpdatesForOthersDoNotWake(t *testing.T) {
 	}
 }
 
+func TestOnePortIsAnAmendment(t *testing.T) {
+	both := []string{vmLine4, vmLine6}
+	drivertest.RunSteps(t, drivertest.Load(New(), routed), hosts, []drivertest.Step{
+		{Name: "a provider port comes", Row: providerVM, New: both},
+		{Name: "it leaves", Row: drivertest.Edit(providerVM, on("there")), Old: both},
+		{Name: "a tenant port comes elsewhere", Row: remoteTenantVM, New: []string{tenant4, tenant6}},
+		{Name: "it moves here", Row: tenantVM},
+		{Name: "a port claims the gateway's address", Row: vm("twin", "ext", "192.0.2.5/24"), Whole: true},
+		{Name: "the gateway leaves", Row: remoteGateway, Whole: true},
+		{Name: "a local port gets a floating IP", Row: nat("tenant-vm", "192.0.2.20"), New: []string{fipLine}},
+	})
+}
+
 // One row lists all the floating IPs of a router, whatever their chassis.
 func TestFloatingIPOfAnotherNodeDoesNotWake(t *testing.T) {
 	d := drivertest.Load(New(), elsewhere.With(tenantVM, nat("tenant-vm", "192.0.2.20")))

@@ -170,3 +170,35 @@ func Diff(want []string, in intent.Intent) string {
 	}
 	return ""
 }
+
+// Step is a change of one row, and how the driver must answer it.
+type Step struct {
+	Name string
+	Row  ovsdb.Model
+	// Whole is set if no amendment is possible. Old and New are in the form of Lines.
+	Whole    bool
+	Old, New []string
+}
+
+// RunSteps checks which changes a loaded driver takes as amendments.
+func RunSteps(t *testing.T, d driver.Driver, policy intent.Policy, steps []Step) {
+	t.Helper()
+	derive := func() {
+		if _, err := d.Intent(Here, policy); err != nil {
+			t.Fatal(err)
+		}
+	}
+	derive()
+	for _, step := range steps {
+		Apply(d, ovsdb.Change{Row: step.Row})
+		change, ok := d.Amendment()
+		if ok == step.Whole {
+			t.Errorf("%s: amended = %v", step.Name, ok)
+		}
+		if !ok {
+			derive()
+		} else if diff := Diff(step.Old, intent.Intent{Addresses: change.Old}) + Diff(step.New, intent.Intent{Addresses: change.New}); diff != "" {
+			t.Errorf("%s: %s", step.Name, diff)
+		}
+	}
+}

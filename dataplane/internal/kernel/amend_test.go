@@ -1,0 +1,123 @@
+package kernel
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"net/netip"
+	"slices"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"golang.org/x/sys/unix"
+
+	"ovn-bgp-agent/dataplane/state"
+)
+
+const bridgeTable state.Table = 200
+
+// expose adds the objects of an address. A MAC of zero gives no neighbour.
+func expose(e *state.Exposure, ip netip.Addr, mac byte) {
+	to := state.HostPrefix(ip)
+	e.Routes = append(e.Routes, state.Route{Table: bridgeTable, To: to, Device: "br-ex"})
+	e.Rules = append(e.Rules, state.Rule{To: to, Table: bridgeTable})
+	e.Announcements = append(e.Announcements, state.Announcement{Prefix: to, By: state.ByAddress, Device: "bgp-nic"})
+	if mac != 0 {
+		e.Neighbours = append(e.Neighbours, state.Neighbour{Device: "br-ex", IP: ip, MAC: state.MAC{0: 2, 5: mac}})
+	}
+}
+
+func stateOf(a, b state.Exposure) *state.State {
+	return &state.State{
+		Claims:  state.Claims{Underlay: true, HostAddresses: true, Announcer: "bgp-nic", Table: 10},
+		Bridges: []state.Bridge{{Name: "br-ex", Table: bridgeTable}},
+		Routes:  slices.Concat(a.Routes, b.Routes), Neighbours: slices.Concat(a.Neighbours, b.Neighbours),
+		Rules: slices.Concat(a.Rules, b.Rules), Announcements: slices.Concat(a.Announcements, b.Announcements),
+	}
+}
+
+// converged is a kernel that holds a State.
+func converged(want *state.State) *snapshot {
+	have := newSnapshot()
+	have.links["br-ex"] = link{Link: state.Link{Name: "br-ex"}, up: true}
+	have.tables = tableNames{{table: bridgeTable, name: "br-ex", marked: true}}
+	for _, r := range want.Routes {
+		have.routes[keyOf(r)] = plainRoute(r)
+	}
+	for _, n := range want.Neighbours {
+		have.neighbours[neighbourKey{n.Device, n.IP}] = n.MAC
+	}
+	for _, r := range want.Rules {
+		have.rules[r]++
+	}
+	for _, a := range want.Announcements {
+		have.addresses[a.Address()] = true
+	}
+	return have
+}
+
+func describe(p Plan) (lines []string) {
+	for phase, steps := range [][]Step{p.Withdraw, p.Links, p.Wire, p.Announce, p.Unwire, p.Release} {
+		for _, s := range steps {
+			lines = append(lines, fmt.Sprint(phase, " ", s.Op, " ", s.Object, " ", s.Refused))
+		}
+	}
+	return lines
+}
+
+func TestAmendmentPlansWhatPlanWould(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 1))
+	for round := range 500 {
+		var steady state.Exposure
+		var change state.Amendment
+		var arrivals []netip.Addr
+		for _, text := range []string{"192.0.2.10", "192.0.2.11", "192.0.2.12", "2001:db8::a", "2001:db8::b"} {
+			ip, mac := netip.MustParseAddr(text), byte(random.IntN(3))
+			switch random.IntN(4) {
+			case 0:
+				expose(&steady, ip, mac)
+			case 1:
+				expose(&change.Old, ip, mac)
+			case 2:
+				expose(&change.New, ip, mac)
+				arrivals = append(arrivals, ip)
+			case 3:
+				expose(&change.Old, ip, mac)
+				expose(&change.New, ip, byte(random.IntN(3)))
+			}
+		}
+		before := stateOf(steady, change.Old)
+		have := converged(before)
+		// An operator's objects stand in the way of some.
+		for _, ip := range arrivals {
+			if r := plainRoute(state.Route{Table: bridgeTable, To: state.HostPrefix(ip), Device: "eth0"}); random.IntN(3) == 0 {
+				r.protocol, r.plain = unix.RTPROT_STATIC, false
+				have.routes[r.key()] = r
+			}
+		}
+		for _, r := range change.Old.Rules {
+			have.shadowed[r] = random.IntN(3) == 0
+		}
+		idle, owner := makePlan(have, before, memory{})
+		if steps := describe(idle); len(steps) > 0 {
+			t.Fatalf("round %d does not start converged: %q", round, steps)
+		}
+		whole, _ := makePlan(have, stateOf(steady, change.New), memory{})
+		if diff := cmp.Diff(describe(whole), describe(makeAmendment(owner, change))); diff != "" {
+			t.Fatalf("round %d (-whole +amendment):\n%s", round, diff)
+		}
+	}
+}
+
+func TestAmendmentRemovesOnlyWhatIsOurs(t *testing.T) {
+	to := netip.MustParsePrefix("192.0.2.10/32")
+	theirs := state.Exposure{
+		Routes:        []state.Route{{Table: 77, To: to, Device: "eth0"}},
+		Neighbours:    []state.Neighbour{{Device: "eth0", IP: to.Addr(), MAC: state.MAC{0xfa, 0x16, 0x3e, 0, 0, 1}}},
+		Rules:         []state.Rule{{To: to, Table: 77}},
+		Announcements: []state.Announcement{{Prefix: to, By: state.ByAddress, Device: "eth0"}},
+	}
+	_, owner := makePlan(converged(stateOf(theirs, state.Exposure{})), stateOf(state.Exposure{}, state.Exposure{}), memory{})
+	if steps := describe(makeAmendment(owner, state.Amendment{Old: theirs})); len(steps) > 0 {
+		t.Errorf("steps = %q, want none", steps)
+	}
+}
