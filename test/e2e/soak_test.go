@@ -155,9 +155,7 @@ func expectNoRace(t *testing.T, agents []*lab.Agent) {
 
 // soakResultOf lists what each agent says, what is on its node, and what the leaf holds.
 func soakResultOf(c *lab.Cloud, agents []*lab.Agent) (result []string, _ error) {
-	standIn := map[string]bool{}
 	for i, n := range c.Nodes {
-		standIn[n.Name] = n.FRR != nil && n.Run("ip", "link", "show", "type", "vrf") == ""
 		var st status.Status
 		if err := agents[i].TryStatus(&st); err != nil {
 			return nil, err
@@ -175,11 +173,7 @@ func soakResultOf(c *lab.Cloud, agents []*lab.Agent) (result []string, _ error) 
 	}
 	for prefix, paths := range c.Leaf.Routes() {
 		for _, p := range paths {
-			// FRR can miss an address. The agent finds and mends that only in a
-			// real VRF, so without one its node is judged by what is on bgp-nic.
-			if !standIn[p.Node] {
-				result = append(result, fmt.Sprintf("leaf: %v %+v", prefix, p))
-			}
+			result = append(result, fmt.Sprintf("leaf: %v %+v", prefix, p))
 		}
 	}
 	slices.Sort(result)

@@ -136,6 +136,11 @@ func (s *soak) fault() string {
 	case 4:
 		node = s.Nodes[slices.IndexFunc(s.Nodes, func(n *lab.Node) bool { return n.FRR != nil })]
 		node.FRR.BGPd.Kill()
+		// When a client goes, zebra drops the routes that it has queued, a new
+		// address's among them. The agent can find and mend that only in a real VRF.
+		if node.Run("ip", "link", "show", "type", "vrf") == "" {
+			node.FRR.Stop()
+		}
 		node.FRR.Start()
 		return "kill the bgpd of " + node.Name
 	case 5:
