@@ -118,7 +118,9 @@ func TestUnprivilegedAgentWorksThroughItsHelper(t *testing.T) {
 	expectCapabilities(t, s.agent.PID(), "CapPrm", 0)
 	expectCapabilities(t, helper, "CapPrm", keptCapabilities)
 	expectCapabilities(t, helper, "CapBnd", keptCapabilities)
-	s.expectExplanation(s.vm.IPv4, 0, "fast-path yes entry", "kernel yes route")
+	later := s.public.VM("later", s.node)
+	s.waitRoutes(later.Addrs()...)
+	s.expectExplanation(later.IPv4, 0, "fast-path yes entry", "kernel yes route")
 
 	s.undisturbed(s.vm.Addrs(), func() {
 		if err := syscall.Kill(helper, syscall.SIGKILL); err != nil {

@@ -51,6 +51,7 @@ func TestHelperRefusesWhatIsNotOfItsTypes(t *testing.T) {
 		{"Apply", `{"links":[{"name":"x","kind":"tun"}]}`, `"tun" is not one of`},
 		{"Apply", `{"links":[{"name":"x","kind":"vlan","vlan":5000}]}`, "5000 is not a VLAN"},
 		{"Apply", `{"rules":[{"to":"everywhere"}]}`, "everywhere"},
+		{"Amend", `{"new":{"routes":[{"table":254,"to":"192.0.2.1/32"}]}}`, "New: Routes: item 1: Table"},
 		{"Observe", `{"devices":["a/b"]}`, "Devices: item 1"},
 		{"Configure", `{"mode":"xdp"}`, `"xdp" is not one of`},
 		{"Configure", `{"mode":"auto","lease":-1}`, "is negative"},
