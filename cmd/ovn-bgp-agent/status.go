@@ -8,6 +8,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -53,6 +54,9 @@ func printStatus(w io.Writer, s status.Status, all bool) error {
 			t.row("%s\tconnected to %s, schema %s", db.Name, db.Remote, db.Schema)
 		} else {
 			t.row("%s\t%s", db.Name, withNote("not connected", db.Error))
+		}
+		if !db.SilentSince.IsZero() {
+			t.row("\t- the server has not answered for %s", time.Since(db.SilentSince).Truncate(time.Second))
 		}
 		for _, feature := range db.Disabled {
 			t.row("\t- disabled: %s", feature)

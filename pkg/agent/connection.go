@@ -64,7 +64,7 @@ func (c *connection) status() status.Database {
 	if conn := c.conn.Load(); conn != nil {
 		s := conn.Status()
 		db.Remote, db.Connected, db.Since, db.Error = s.Remote, s.Connected, s.Since, s.Error
-		db.Schema, db.Disabled = s.Schema, s.Disabled
+		db.Schema, db.Disabled, db.SilentSince = s.Schema, s.Disabled, s.SilentSince
 	}
 	return db
 }

@@ -53,6 +53,8 @@ type Database struct {
 	Schema    string    `json:"schema,omitempty"`
 	// Disabled names each feature that the schema is too old for.
 	Disabled []string `json:"disabled,omitempty"`
+	// SilentSince is set while a connected server leaves probes unanswered.
+	SilentSince time.Time `json:"silent_since,omitzero"`
 }
 
 // Speaker is the program that speaks BGP.

@@ -80,6 +80,19 @@ func TestOutagesOfTheDatabase(t *testing.T) {
 			s.waitNotReady(db.Name, "not been read")
 			comeBackChanged()
 		})
+		s.restartUnready(lab.AgentSpec{Driver: db.driver})
+		s.waitCalm()
+		s.endures("frozen, for less than the agent's patience", func() {
+			server.Pause()
+			s.waitDatabase(db, "a silent server", func(d status.Database) bool { return !d.SilentSince.IsZero() })
+			if out := s.agent.Ctl("status"); !strings.Contains(out, "has not answered") {
+				s.t.Errorf("the status is silent about it:\n%s", out)
+			}
+			server.Resume()
+			s.waitDatabase(db, "an answer", func(d status.Database) bool { return d.SilentSince.IsZero() })
+		})
+		s.restartUnready(spec)
+		s.waitCalm()
 		s.endures("frozen", func() {
 			server.Pause()
 			s.waitNotReady(db.Name, "not connected")

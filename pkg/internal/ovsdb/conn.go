@@ -43,6 +43,9 @@ type Status struct {
 	Connected bool
 	// Since is when Connected last changed.
 	Since time.Time
+	// SilentSince is set while the server in use leaves probes unanswered.
+	// OnStatus is not called for it.
+	SilentSince time.Time
 	// Remote is the server in use, or the whole list while there is none.
 	Remote string
 	// Error says why there is no connection. It is empty until an attempt fails.
@@ -65,6 +68,8 @@ type Conn struct {
 
 	mu     sync.Mutex
 	status Status
+	// session is the latest that was connected.
+	session *session
 }
 
 // New checks the remote's syntax and connects to nothing yet. A Store may pass
@@ -95,7 +100,11 @@ func New(store Store, opts Options) (*Conn, error) {
 func (c *Conn) Status() Status {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.status
+	status := c.status
+	if status.Connected {
+		status.SilentSince = c.session.silentSince()
+	}
+	return status
 }
 
 // Run connects, and reconnects after any failure, until ctx ends.
@@ -158,7 +167,7 @@ func (c *Conn) serve(ctx context.Context, r remote) (served time.Duration, err e
 		return 0, err
 	}
 	start := time.Now()
-	c.connected(r, fitted)
+	c.connected(s, fitted)
 	err = changes.follow(ctx, c.store)
 	return time.Since(start), err
 }
@@ -169,7 +178,12 @@ type source interface {
 	follow(context.Context, Store) error
 }
 
-func (c *Conn) connected(r remote, f *fitted) {
+func (c *Conn) connected(s *session, f *fitted) {
+	s.hear()
+	c.mu.Lock()
+	c.session = s
+	c.mu.Unlock()
+	r := s.remote
 	c.opts.Logger.Info("connected to the database", "remote", r.String(), "schema", f.schema.Version)
 	for _, feature := range f.disabled {
 		c.opts.Logger.Warn("the database schema disables a feature", "feature", feature)
@@ -195,7 +209,7 @@ func (c *Conn) disconnected(failures []string) {
 	if status.Connected {
 		status.Since = time.Now()
 	}
-	status.Connected, status.Remote, status.Error = false, c.opts.Remote, reason
+	status.Connected, status.SilentSince, status.Remote, status.Error = false, time.Time{}, c.opts.Remote, reason
 	c.setStatus(status)
 }
 

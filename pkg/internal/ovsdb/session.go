@@ -39,6 +39,18 @@ type session struct {
 	wg   sync.WaitGroup
 	// loaded is set once the first download is over.
 	loaded atomic.Bool
+	// heard is when the server last sent anything.
+	heard atomic.Pointer[time.Time]
+}
+
+func (s *session) hear() { s.heard.Store(new(time.Now())) }
+
+// silentSince is zero until a probe is overdue.
+func (s *session) silentSince() time.Time {
+	if heard := s.heard.Load(); heard != nil && time.Since(*heard) > 2*s.probeInterval() {
+		return *heard
+	}
+	return time.Time{}
 }
 
 // link is a connected libovsdb client.
@@ -106,6 +118,7 @@ func (s *session) probe(ctx context.Context, c client.Client, echoes *sync.WaitG
 				return errClosed
 			}
 			heard = time.Now()
+			s.hear()
 		case <-ticker.C:
 			if !s.loaded.Load() {
 				heard = time.Now() // The download has its own deadline.

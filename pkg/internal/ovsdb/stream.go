@@ -26,6 +26,7 @@ type stream struct {
 	in     *scanner
 	tables map[string]decoder
 	opts   Options
+	hear func()
 	// loaded is set once the first download is over.
 	loaded bool
 }
@@ -46,7 +47,7 @@ func (s *session) stream(ctx context.Context, fit *fitted, store Store) (*stream
 	if err != nil {
 		return nil, err
 	}
-	st := &stream{conn: conn, tables: tables, opts: s.opts}
+	st := &stream{conn: conn, tables: tables, opts: s.opts, hear: s.hear}
 	st.in = newScanner(st)
 	s.wg.Go(func() {
 		<-ctx.Done()
@@ -180,6 +181,9 @@ func (st *stream) Read(p []byte) (int, error) {
 		}
 	}
 	n, err := st.conn.Read(p)
+	if n > 0 {
+		st.hear()
+	}
 	return n, st.explain(err)
 }
 
