@@ -75,9 +75,9 @@ func newTwoLeaves(t *testing.T, spec leavesSpec) *twoLeaves {
 	f.writeConfig("")
 	argv := withConfig("ovn-bgp-agent")
 	if spec.unprivileged {
-		f.admitNobody()
-		f.node.Sh(`mount -t tmpfs -o mode=755 lab /etc/sudoers.d; echo '%s' >/etc/sudoers.d/agent`, sudoersLine)
-		argv = slices.Concat(asNobody, argv)
+		f.node.AdmitNobody(f.NB)
+		f.node.AllowHelper()
+		argv = slices.Concat(lab.AsNobody(), argv)
 	}
 	f.speaker = f.node.Start(argv...)
 	return f

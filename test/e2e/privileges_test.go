@@ -19,20 +19,8 @@ import (
 	"ovn-bgp-agent/test/lab"
 )
 
-const (
-	agentPath   = "/usr/local/bin/ovn-bgp-agent"
-	sudoersLine = "nobody ALL = (root) NOPASSWD: " + agentPath + " helper"
-	// keptCapabilities is all that the privileged side may hold.
-	keptCapabilities uint64 = 1<<unix.CAP_NET_ADMIN | 1<<unix.CAP_BPF | 1<<unix.CAP_PERFMON | 1<<unix.CAP_DAC_OVERRIDE | 1<<unix.CAP_NET_RAW
-)
-
-var asNobody = []string{"setpriv", "--reuid=nobody", "--regid=nogroup", "--clear-groups"}
-
-// admitNobody gives that user what a deployer gives the agent's.
-func (s *site) admitNobody() {
-	s.node.Sh(`install -d -o nobody /run/ovn-bgp-agent; chmod a+rw /run/openvswitch/db.sock %s`,
-		strings.TrimPrefix(s.NB.Remote(), "unix:"))
-}
+// keptCapabilities is all that the privileged side may hold.
+const keptCapabilities uint64 = 1<<unix.CAP_NET_ADMIN | 1<<unix.CAP_BPF | 1<<unix.CAP_PERFMON | 1<<unix.CAP_DAC_OVERRIDE | 1<<unix.CAP_NET_RAW
 
 // expectCapabilities checks one of the sets of every thread of a process.
 func expectCapabilities(t *testing.T, pid int, set string, want uint64) {
@@ -71,16 +59,16 @@ func TestAgentKeepsOnlyTheCapabilitiesThatItNeeds(t *testing.T) {
 	for _, set := range []string{"CapEff", "CapPrm", "CapBnd"} {
 		expectCapabilities(t, s.agent.PID(), set, keptCapabilities)
 	}
-	if _, err := s.node.Try(append(slices.Clone(asNobody), "ovn-bgp-agent", "status")...); err == nil || !strings.Contains(err.Error(), "only root, the agent's user") {
+	if _, err := s.node.Try(append(lab.AsNobody(), "ovn-bgp-agent", "status")...); err == nil || !strings.Contains(err.Error(), "only root, the agent's user") {
 		t.Errorf("status as another user: got %v, want a refusal", err)
 	}
 	s.agent.Stop()
 
 	const granted = "+net_admin,+bpf,+perfmon,+dac_override,+net_raw,+sys_ptrace"
-	s.admitNobody()
+	s.node.AdmitNobody(s.NB)
 	s.start(lab.AgentSpec{
 		Config: "fastpath_bypass_firewall = true\n", // On some kernels, only root can tell that there is no firewall.
-		Under:  append(slices.Clone(asNobody), "--inh-caps="+granted, "--ambient-caps="+granted),
+		Under:  append(lab.AsNobody(), "--inh-caps="+granted, "--ambient-caps="+granted),
 	})
 	s.waitMode(state.ModeEBPF)
 	s.waitRoutes(s.public.VM("later", s.node).Addrs()...)
@@ -92,10 +80,7 @@ func TestAgentKeepsOnlyTheCapabilitiesThatItNeeds(t *testing.T) {
 func TestUnprivilegedAgentWorksThroughItsHelper(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, lab.CloudSpec{})
-	s.admitNobody()
-	// Mounts are the node's own, where the files of /etc are not.
-	s.node.Sh(`mount -t tmpfs -o mode=755 lab /etc/sudoers.d
-		cp /etc/hosts /run/hosts; echo 127.0.0.1 %s >>/run/hosts; mount --bind /run/hosts /etc/hosts`, s.node.Name)
+	s.node.AdmitNobody(s.NB)
 	before := hostState(s.node)
 	for helper, cause := range map[string]string{
 		"sudo": "password is required",
@@ -104,15 +89,15 @@ func TestUnprivilegedAgentWorksThroughItsHelper(t *testing.T) {
 		"/bin/absent": "no such file",
 	} {
 		s.node.WriteAgentConfig(lab.AgentSpec{Config: "[agent]\nroot_helper = " + helper + "\n"})
-		_, err := s.node.Try(slices.Concat(asNobody, withConfig("ovn-bgp-agent"))...)
-		if want := []string{"exit status 1", cause, "AmbientCapabilities=CAP_NET_ADMIN", sudoersLine}; err == nil || !containsAll(err.Error(), want) {
+		_, err := s.node.Try(slices.Concat(lab.AsNobody(), withConfig("ovn-bgp-agent"))...)
+		if want := []string{"exit status 1", cause, "AmbientCapabilities=CAP_NET_ADMIN", lab.SudoersLine}; err == nil || !containsAll(err.Error(), want) {
 			t.Errorf("root_helper = %s: got %v, want an error with %q", helper, err, want)
 		}
 	}
 	s.waitHost("nothing has changed", before)
 
-	s.node.Sh(`echo '%s' >/etc/sudoers.d/agent`, sudoersLine)
-	s.start(lab.AgentSpec{Under: asNobody})
+	s.node.AllowHelper()
+	s.start(lab.AgentSpec{Under: lab.AsNobody()})
 	s.waitMode(state.ModeEBPF)
 	helper := lastDescendant(s.agent.PID())
 	expectCapabilities(t, s.agent.PID(), "CapPrm", 0)

@@ -15,7 +15,7 @@ func TestMain(m *testing.M) { lab.Main(m, lab.WithAgent()) }
 func TestSmallRun(t *testing.T) {
 	for name, args := range map[string]string{
 		"ours":     "--agents ours --cases nb+tenants,sb --local 100 --measure port,churn,failover,reconnect,drift",
-		"growth":   "--agents ours --cases sb+tenants --ports 10000 --local 200 --measure port,growth",
+		"growth":   "--agents ours --cases sb+tenants --ports 10000 --local 200 --measure port,growth --helper",
 		"original": "--agents original --cases nb,sb --local 5 --measure port --cutoff 4m",
 		"cut off":  "--agents original --cases nb --measure port --cutoff 10ms",
 	} {

@@ -49,6 +49,7 @@ type options struct {
 	measure              []measurement
 	cutoff, churn        time.Duration
 	starts, samples      int
+	helper               bool
 
 	agent, out, from string
 	markdown         bool
@@ -98,6 +99,7 @@ func parseOptions(args []string) (options, error) {
 	flags.IntVar(&o.starts, "starts", 3, "cold starts of our agent, of which the median counts")
 	flags.IntVar(&o.samples, "samples", 1000, "times that one port is plugged in, at most")
 	flags.DurationVar(&o.churn, "churn", 10*time.Second, "how long other nodes' ports are updated")
+	flags.BoolVar(&o.helper, "helper", false, "run our agent without privileges, beside its root helper")
 	flags.StringVar(&o.agent, "agent", "", launch.AgentUsage)
 	flags.StringVar(&o.out, "out", "bench-results", "the directory for "+resultsFile+", below the working directory")
 	flags.BoolVar(&o.markdown, "markdown", false, "print the tables as Markdown")

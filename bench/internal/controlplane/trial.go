@@ -100,6 +100,11 @@ func (tr *trial) coldStart() Figure {
 		Driver: tr.schema.driver(), NoWait: true,
 		Config: fmt.Sprintf("%sexpose_tenant_networks = %v\n", timersOff, tr.run.Case.tenants()),
 	}
+	if tr.opts.helper && tr.run.Agent == ours {
+		tr.node.AdmitNobody(tr.db)
+		tr.node.AllowHelper()
+		spec.Under = lab.AsNobody()
+	}
 	return tr.timed(tr.cloud.exposed(tr.run.Case.tenants()), true, func() time.Time {
 		start := time.Now()
 		if tr.run.Agent == original {
