@@ -10,9 +10,9 @@ import (
 
 // Amend is Apply for a State that differs from the last one in a few addresses,
 // and looks only at those. It does only what is plain: the last Apply must have
-// gone through, the host must not have drifted since, and every write must
-// succeed. Otherwise it stops where it is safe to, and leaves the rest and the
-// reporting of faults to Apply.
+// gone through, the host must not have drifted since the Observe before it, and
+// every write must succeed. Otherwise it stops where it is safe to, and leaves
+// the rest and the reporting of faults to Apply.
 //
 // An empty amendment tells whether a signal of Changed was only about Health.
 func (d *Dataplane) Amend(change state.Amendment) state.Amended {

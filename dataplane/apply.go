@@ -21,7 +21,6 @@ import (
 // announces all but what the result holds back.
 func (d *Dataplane) Apply(ctx context.Context, want *state.State) (state.Result, error) {
 	d.settled = false
-	d.drifted.Store(false)
 	p := &pass{Dataplane: d, want: want, paths: newPaths(), stuck: map[netip.Prefix]bool{}}
 	p.result.Held = map[netip.Prefix]string{}
 	p.reannounceMissed()

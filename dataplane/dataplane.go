@@ -36,7 +36,7 @@ type Dataplane struct {
 	// announced holds what the last complete pass announced; nil before it.
 	announced map[netip.Prefix]bool
 	// settled is set while all that was asked for is in place, unless the host
-	// has drifted since the last Apply began.
+	// has drifted since the last Observe.
 	settled bool
 	drifted atomic.Bool
 }
@@ -106,6 +106,9 @@ func (d *Dataplane) Reread() {
 
 // Observe tells a wiring what it needs to know. It writes nothing.
 func (d *Dataplane) Observe(q state.Query) (state.Observed, error) {
+	// Drift from now on may outdate the State that is made of the answer.
+	d.settled = false
+	d.drifted.Store(false)
 	seen, err := d.kernel.Observe(q)
 	if err == nil {
 		_, seen.Drained, err = readDrainMark()

@@ -175,7 +175,7 @@ func (f *FastPath) noteRoute(m nlsock.Message) part {
 		return 0
 	case route.Table == unix.RT_TABLE_LOCAL:
 		stale := partLocal
-		if applyHostRoute(&f.mirror.local, route, m.Type) {
+		if f.applyHostRoute(&f.mirror.local, route, m.Type) {
 			stale, f.touched[route.To] = partTouched, true
 			// Whether an uplink has an address decides how its rp_filter works.
 			if slices.ContainsFunc(route.Hops, func(h host.Hop) bool { return f.plan.devices[h.Device].Uplink }) {
@@ -188,7 +188,7 @@ func (f *FastPath) noteRoute(m nlsock.Message) part {
 		return stale
 	case route.Table == unix.RT_TABLE_MAIN:
 		// The links are read with the table, so a gateway's may not be known yet.
-		if slices.ContainsFunc(route.Hops, func(h host.Hop) bool { return h.Gateway }) || !applyHostRoute(&f.mirror.main, route, m.Type) {
+		if slices.ContainsFunc(route.Hops, func(h host.Hop) bool { return h.Gateway }) || !f.applyHostRoute(&f.mirror.main, route, m.Type) {
 			return partMain
 		}
 	case !f.isBridgeTable(route.Table):
@@ -213,9 +213,9 @@ func (f *FastPath) touch(to netip.Prefix) part {
 }
 
 // applyHostRoute takes the arrival or the end of the first route to an address.
-// Only a dump shows where another one ranks.
-func applyHostRoute(routes *[]host.Route, route host.Route, event uint16) bool {
-	if !route.To.IsSingleIP() || route.Unresolved() {
+// Only a dump shows where another one ranks, and for a burst a dump is cheaper.
+func (f *FastPath) applyHostRoute(routes *[]host.Route, route host.Route, event uint16) bool {
+	if !route.To.IsSingleIP() || route.Unresolved() || len(f.touched) > maxTouched {
 		return false
 	}
 	switch at := slices.IndexFunc(*routes, func(r host.Route) bool { return r.To == route.To }); {

@@ -190,36 +190,6 @@ func (f *FastPath) refresh(parts part, renew bool) {
 	f.publish()
 }
 
-// retarget reports whether it has brought the plan and the maps up to date.
-func (f *FastPath) retarget() bool {
-	if f.stale&(partPlan|partPlanSoon) != 0 { // The mirror is ahead of the plan in more.
-		return false
-	}
-	targets, ok := retarget(f.want, &f.mirror, &f.plan, f.touched, f.capacity)
-	if !ok {
-		return false
-	}
-	for prefix := range f.touched {
-		var err error
-		if target, wanted := targets[prefix]; wanted {
-			f.plan.targets[prefix], err = target, f.programs.SetTarget(prefix.Addr(), target)
-		} else {
-			delete(f.plan.targets, prefix)
-			err = f.programs.RemoveTarget(prefix.Addr())
-		}
-		if err != nil {
-			return false
-		}
-	}
-	f.forgetTouched()
-	return true
-}
-
-func (f *FastPath) forgetTouched() {
-	f.stale &^= partTouched | partTouchedSoon
-	clear(f.touched)
-}
-
 func (f *FastPath) blockers() []string {
 	blockers := slices.Concat(f.plan.blockers, f.skipped)
 	if f.deaf != nil {

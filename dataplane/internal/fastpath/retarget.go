@@ -17,13 +17,43 @@ const maxTouched = 64
 // addresses is a set of /32 and /128 prefixes.
 type addresses map[netip.Prefix]bool
 
-// retarget returns the targets that makePlan would give the touched addresses,
+// retarget reports whether it has brought the plan and the maps up to date.
+func (f *FastPath) retarget() bool {
+	if f.stale&(partPlan|partPlanSoon) != 0 { // The mirror is ahead of the plan in more.
+		return false
+	}
+	targets, ok := planTouched(f.want, &f.mirror, &f.plan, f.touched, f.capacity)
+	if !ok {
+		return false
+	}
+	for prefix := range f.touched {
+		var err error
+		if target, wanted := targets[prefix]; wanted {
+			f.plan.targets[prefix], err = target, f.programs.SetTarget(prefix.Addr(), target)
+		} else {
+			delete(f.plan.targets, prefix)
+			err = f.programs.RemoveTarget(prefix.Addr())
+		}
+		if err != nil {
+			return false
+		}
+	}
+	f.forgetTouched()
+	return true
+}
+
+func (f *FastPath) forgetTouched() {
+	f.stale &^= partTouched | partTouchedSoon
+	clear(f.touched)
+}
+
+// planTouched returns the targets that makePlan would give the touched addresses,
 // of which an entry, a rule or a route has changed since the plan before. It
 // fails if anything else of that plan may change too.
 //
 // The target of an address depends only on its own objects and on those of
 // subnets, so the planner runs on an excerpt that has no others.
-func retarget(want state.FastPath, m *mirror, before *plan, touched addresses, capacity int) (map[netip.Prefix]loader.Target, bool) {
+func planTouched(want state.FastPath, m *mirror, before *plan, touched addresses, capacity int) (map[netip.Prefix]loader.Target, bool) {
 	if len(touched) > maxTouched || len(before.blockers)+len(m.ipsec) > 0 || len(before.targets)+len(touched) > capacity {
 		return nil, false
 	}

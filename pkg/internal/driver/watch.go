@@ -9,8 +9,10 @@ import (
 )
 
 const (
-	// maxDirty is the most rows in an amendment. With more, it saves little.
-	maxDirty = 64
+	// maxDirty is the most rows in an amendment, and maxChanged the most
+	// addresses. With more, it saves little.
+	maxDirty   = 64
+	maxChanged = 256
 	// maxAmended bounds what is remembered of rows that have come and gone.
 	maxAmended = 4096
 )
@@ -169,7 +171,7 @@ func (w *Watch) amend() (change intent.Amendment, ok bool) {
 		}
 	}
 	w.recording, w.dirty = false, nil
-	if ok = ok && w.recount(change); !ok {
+	if ok = ok && len(change.Old)+len(change.New) <= maxChanged && w.recount(change); !ok {
 		w.builder = nil
 	}
 	return change, ok

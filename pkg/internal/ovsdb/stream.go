@@ -26,7 +26,7 @@ type stream struct {
 	in     *scanner
 	tables map[string]decoder
 	opts   Options
-	hear func()
+	hear   func()
 	// loaded is set once the first download is over.
 	loaded bool
 }

@@ -33,8 +33,9 @@ type Options struct {
 	// turns graceful restart off.
 	RestartTime time.Duration
 	Log         *slog.Logger
-	// Changed, if set, is called whenever Peers or Fabric has a new answer. It
-	// must not block, and may call no method but Peers.
+	// Changed, if set, is called whenever Peers or Fabric has a new answer, the
+	// count of advertised routes aside. It must not block, and may call no method
+	// but Peers.
 	Changed func()
 }
 
@@ -342,7 +343,12 @@ func (s *Speaker) publish() {
 		c.logChange(s.log, now[i])
 	}
 	rerouted := s.choose()
-	if before := s.status.Swap(&now); before != nil && (rerouted || !slices.Equal(*before, now)) && s.changed != nil {
+	if before := s.status.Swap(&now); before != nil && (rerouted || !slices.EqualFunc(*before, now, sameButCount)) && s.changed != nil {
 		s.changed()
 	}
+}
+
+func sameButCount(a, b PeerStatus) bool {
+	a.Advertised = b.Advertised
+	return a == b
 }
