@@ -126,7 +126,21 @@ func (g *guest) boot(disk, boot, shared string) error {
 		}
 		fmt.Fprintln(os.Stderr, "lab: the guest does not boot with KVM; emulating instead")
 	}
-	return g.try(5*time.Minute, append(args, "-accel", "tcg,thread=multi", "-cpu", "qemu64"))
+	return g.emulate(args)
+}
+
+// emulate boots again after one kind of crash: an emulated CPU can run into the
+// breakpoint that another has used to patch the kernel, and has since removed.
+func (g *guest) emulate(args []string) error {
+	const attempts = 3
+	for attempt := 1; ; attempt++ {
+		err := g.try(5*time.Minute, append(args, "-accel", "tcg,thread=multi", "-cpu", "qemu64"))
+		console, _ := os.ReadFile(g.spool.file("console")) // Without it, err stands.
+		if err == nil || attempt == attempts || !strings.Contains(string(console), "int3: ") {
+			return err
+		}
+		fmt.Fprintln(os.Stderr, "lab: the emulated guest crashed while patching its kernel; booting again")
+	}
 }
 
 func qemuEscape(path string) string { return strings.ReplaceAll(path, ",", ",,") }
