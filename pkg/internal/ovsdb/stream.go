@@ -9,6 +9,7 @@ import (
 	"io"
 	"net"
 	"os"
+	"sync"
 	"syscall"
 	"time"
 
@@ -112,12 +113,36 @@ func (st *stream) download(fit *fitted, store Store) error {
 		requests[m.Table] = []wire.MonitorRequest{{Columns: m.Fields, Where: m.Conditions}}
 	}
 	loader := store.Load()
-	if err := st.call(wire.ConditionalMonitorRPC, []any{fit.schema.Name, "rows", requests}, func() { st.readTables(loader.Add) }); err != nil {
+	if err := st.call(wire.ConditionalMonitorRPC, []any{fit.schema.Name, "rows", requests}, func() { st.readInto(loader) }); err != nil {
 		return err
 	}
 	loader.Commit()
 	st.loaded = true
 	return nil
+}
+
+// readInto decodes on one core while the loader works on another.
+func (st *stream) readInto(loader Loader) {
+	const batchSize = 256
+	batches := make(chan []Change, 2)
+	var wg sync.WaitGroup
+	wg.Go(func() {
+		for batch := range batches {
+			for _, change := range batch {
+				loader.Add(change)
+			}
+		}
+	})
+	batch := make([]Change, 0, batchSize)
+	st.readTables(func(change Change) {
+		if batch = append(batch, change); len(batch) == batchSize {
+			batches <- batch
+			batch = make([]Change, 0, batchSize)
+		}
+	})
+	batches <- batch
+	close(batches)
+	wg.Wait()
 }
 
 // call sends a request, and has result read the object that answers it.
