@@ -35,7 +35,7 @@ func (a *Agent) loop(ctx context.Context) {
 			return
 		}
 		// However busy others keep the host, repairs take at most half a core.
-		settle := max(driftSettle, time.Since(started))
+		rested := time.Now().Add(time.Since(started))
 
 		var again, expiry, drift <-chan time.Time
 		if out.failed {
@@ -52,7 +52,7 @@ func (a *Agent) loop(ctx context.Context) {
 			case <-ctx.Done():
 				return
 			case <-hostChanged:
-				hostChanged, drift, due = nil, time.After(settle), false
+				hostChanged, drift, due = nil, time.After(max(driftSettle, time.Until(rested))), false
 			case <-drift:
 				hostChanged, due = a.host.Changed(), a.run(ctx, a.amend) == nil
 			case <-a.driver.Changed():
