@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 
@@ -40,9 +41,16 @@ func TestEveryMappedLocalnetPortIsANetwork(t *testing.T) {
 func TestLosingAMappingWithdrawsItsAddresses(t *testing.T) {
 	chassis := drivertest.Here
 	chassis.Mappings = chassis.Mappings[1:]
-	in, err := drivertest.Load(New(), routed.With(providerVM)).Intent(chassis, hosts)
+	d := drivertest.Load(New(), routed.With(providerVM))
+	in, err := d.Intent(chassis, hosts)
 	if err != nil || len(in.Networks) != 1 || len(in.Addresses)+len(in.Subnets) != 0 {
 		t.Errorf("Intent = %+v, %v, want one network and nothing on it", in, err)
+	}
+	for _, line := range []string{vmLine4, vmLine6, gateway4, gateway6} {
+		ip := netip.MustParseAddr(strings.Fields(line)[0])
+		if why := fmt.Sprint(d.Explain(ip, chassis, hosts)); !strings.Contains(why, "not a provider network of this chassis") {
+			t.Errorf("Explain(%v) = %s, want the missing mapping", ip, why)
+		}
 	}
 }
 
