@@ -1,0 +1,16 @@
+// Package retry holds the agent's one policy for repeating what has failed.
+package retry
+
+import (
+	"time"
+
+	"github.com/cenkalti/backoff/v4"
+)
+
+// Doubling returns delays that double from first to last, and never end. Each
+// is off by up to a quarter, so that the nodes of a cloud do not retry in step.
+func Doubling(first, last time.Duration) backoff.BackOff {
+	return backoff.NewExponentialBackOff(
+		backoff.WithInitialInterval(first), backoff.WithMaxInterval(last), backoff.WithMultiplier(2),
+		backoff.WithRandomizationFactor(0.25), backoff.WithMaxElapsedTime(0))
+}
