@@ -29,7 +29,7 @@ static __always_inline enum verdict begin(struct transit *t)
 	if (!t->settings)
 		return PASSED_STANDING_DOWN;
 	t->writes = t->settings->writes;
-	barrier();
+	load_fence();
 	return CONTINUE;
 }
 
@@ -85,7 +85,7 @@ static __always_inline enum verdict rewrite(const struct transit *t, enum family
 	__builtin_memcpy(frame.src, __builtin_assume_aligned(src, 2), ETH_ALEN);
 	frame.type = bpf_htons(family == V4 ? ETH_P_IP : ETH_P_IPV6);
 	__builtin_memcpy(frame.ip, &t->pkt->head, size);
-	barrier();
+	load_fence();
 	if (rarely(t->settings->writes != t->writes))
 		return PASSED_MAPS_CHANGED;
 	if (rarely(bpf_skb_store_bytes(t->skb, 0, &frame, ETH_HLEN + size, 0)))

@@ -51,7 +51,8 @@ typedef _Bool bool;
 struct __sk_buff {
 	__u32 len;
 	__u32 pkt_type;
-	__u32 unused1[2];
+	__u32 mark;
+	__u32 unused1;
 	__u32 protocol;
 	__u32 vlan_present;
 	__u32 vlan_tci;
@@ -59,7 +60,8 @@ struct __sk_buff {
 	__u32 priority;
 	__u32 unused2;
 	__u32 ifindex;
-	__u32 unused3[8];
+	__u32 tc_index;
+	__u32 unused3[7];
 	__u32 data;
 	__u32 data_end;
 	__u32 unused4[23];
@@ -67,6 +69,18 @@ struct __sk_buff {
 };
 _Static_assert(offsetof(struct __sk_buff, data) == 76, "kernel ABI");
 _Static_assert(offsetof(struct __sk_buff, gso_size) == 176, "kernel ABI");
+
+static __always_inline void read_bounds(struct __sk_buff *skb, void **data, void **end)
+{
+	/* The verifier refuses the 32-bit moves that clang may make of these. */
+	asm volatile("%0 = *(u32 *)(%2 + %3)\n\t%1 = *(u32 *)(%2 + %4)"
+		     : "=&r"(*data), "=r"(*end)
+		     : "r"(skb), "i"(offsetof(struct __sk_buff, data)), "i"(offsetof(struct __sk_buff, data_end)));
+}
+
+#define BPF_F_PSEUDO_HDR (1U << 4)
+#define BPF_F_MARK_MANGLED_0 (1U << 5)
+#define BPF_CSUM_LEVEL_QUERY 0
 
 #define BPF_FIB_LOOKUP_DIRECT (1U << 0)
 /* Since Linux 6.5, and in the stable 6.1 series. Older kernels refuse the look-up. */
@@ -102,8 +116,12 @@ struct bpf_redir_neigh {
 };
 
 static void *(*const bpf_map_lookup_elem)(void *map, const void *key) = (void *)1;
+static __u32 (*const bpf_get_smp_processor_id)(void) = (void *)8;
 static long (*const bpf_skb_store_bytes)(struct __sk_buff *skb, __u32 offset, const void *from, __u32 size,
 					 __u64 flags) = (void *)9;
+static long (*const bpf_l4_csum_replace)(struct __sk_buff *skb, __u32 offset, __u64 from, __u64 to,
+					 __u64 flags) = (void *)11;
+static long (*const bpf_skb_vlan_push)(struct __sk_buff *skb, __be16 protocol, __u16 tci) = (void *)18;
 static long (*const bpf_skb_vlan_pop)(struct __sk_buff *skb) = (void *)19;
 static long (*const bpf_redirect)(__u32 ifindex, __u64 flags) = (void *)23;
 static long (*const bpf_skb_load_bytes)(struct __sk_buff *skb, __u32 offset, void *to, __u32 size) = (void *)26;
@@ -112,6 +130,7 @@ static long (*const bpf_skb_pull_data)(struct __sk_buff *skb, __u32 size) = (voi
 static long (*const bpf_csum_update)(struct __sk_buff *skb, __u32 sum) = (void *)40;
 static long (*const bpf_fib_lookup)(struct __sk_buff *skb, struct bpf_fib_lookup *fib, int size,
 				    __u32 flags) = (void *)69;
+static long (*const bpf_csum_level)(struct __sk_buff *skb, __u64 level) = (void *)135;
 static long (*const bpf_redirect_neigh)(__u32 ifindex, struct bpf_redir_neigh *hop, int size,
 					__u64 flags) = (void *)152;
 static __u64 (*const bpf_ktime_get_coarse_ns)(void) = (void *)160;

@@ -2,6 +2,7 @@
 /* What the agent tells the programs, and how they look it up. */
 #pragma once
 
+#include "fence.h"
 #include "verdict.h"
 
 /* A key of the prefix maps. The IPv4 maps read only the first word of addr. */
@@ -201,10 +202,10 @@ static __always_inline bool find_address(enum family family, const __be32 *addr,
 	if (slot) {
 		__u8 version = slot->version;
 
-		barrier();
+		load_fence();
 		if (same_address(family, slot->addr, addr))
 			*to = slot->target;
-		barrier();
+		load_fence();
 		if (!rarely(version & 1 || version != slot->version))
 			return to->kind;
 	}

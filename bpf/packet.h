@@ -32,10 +32,7 @@ static __always_inline void *ip_header(struct __sk_buff *skb, __u32 size)
 {
 	void *data, *end;
 
-	/* The verifier refuses the 32-bit moves that clang may make of these. */
-	asm volatile("%0 = *(u32 *)(%2 + %3)\n\t%1 = *(u32 *)(%2 + %4)"
-		     : "=&r"(data), "=r"(end)
-		     : "r"(skb), "i"(offsetof(struct __sk_buff, data)), "i"(offsetof(struct __sk_buff, data_end)));
+	read_bounds(skb, &data, &end);
 	return data + ETH_HLEN + size <= end ? data + ETH_HLEN : NULL;
 }
 

@@ -17,6 +17,7 @@ import (
 	"github.com/cilium/ebpf"
 	"golang.org/x/sys/unix"
 
+	"ovn-bgp-agent/internal/memorder"
 	"ovn-bgp-agent/loader/internal/object"
 )
 
@@ -53,6 +54,9 @@ func load(spec *ebpf.CollectionSpec, capacity int) (*Programs, error) {
 		if m.Type == ebpf.Hash || m.Type == ebpf.LPMTrie {
 			m.MaxEntries = uint32(capacity)
 		}
+	}
+	if err := spec.Variables["reorders_loads"].Set(memorder.ReordersLoads); err != nil {
+		return nil, err
 	}
 	p := &Programs{ids: map[Hook]ebpf.ProgramID{}, slots: map[int]deviceSlot{}}
 	if err := spec.LoadAndAssign(&p.objects, nil); err != nil {
@@ -132,6 +136,7 @@ func (p *Programs) StandDown() error {
 }
 
 func (p *Programs) countWrite() error {
+	defer memorder.Fence()
 	p.settings.Writes++
 	return p.writeSettings()
 }

@@ -84,7 +84,7 @@ func expectPassed(t *testing.T, spec *ebpf.CollectionSpec, reason string) {
 	dst := netip.MustParseAddr("2001:db8:1::1")
 	if err := errors.Join(
 		p.SetDevices(testDevices),
-		p.SetTargets(map[netip.Prefix]Target{netip.PrefixFrom(dst, 128): {Kind: Pinned, Bridge: bridge, Device: bridge}}),
+		p.SetTargets(map[netip.Prefix]Target{netip.PrefixFrom(dst, 128): {Kind: Permanent, Bridge: bridge, Device: bridge}}),
 		p.Renew(time.Hour),
 	); err != nil {
 		t.Fatal(err)

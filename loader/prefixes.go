@@ -19,8 +19,10 @@ type TargetKind uint8
 
 // Packets for the first two kinds are forwarded, the rest go to the kernel.
 const (
-	// Pinned is exposed here, behind a next hop with a fixed MAC.
-	Pinned = TargetKind(object.FastPathTargetKindTARGET_PINNED)
+	// Permanent is exposed here, behind a next hop with a permanent neighbour entry.
+	Permanent = TargetKind(object.FastPathTargetKindTARGET_PINNED)
+	// Deprecated: Pinned is the earlier name of Permanent.
+	Pinned = Permanent
 	// Resolved is exposed here, behind a next hop that the kernel resolves.
 	Resolved = TargetKind(object.FastPathTargetKindTARGET_RESOLVED)
 	// Host belongs to the host itself.
@@ -35,7 +37,7 @@ const (
 // longest prefix wins.
 type Target struct {
 	Kind   TargetKind
-	MAC    [6]byte // Of the next hop, if Pinned.
+	MAC    [6]byte // Of the next hop, if Permanent.
 	VLAN   uint16
 	Bridge int    // An ifindex.
 	Device int    // The ifindex of the bridge, or of its VLAN device.

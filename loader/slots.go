@@ -8,6 +8,7 @@ import (
 
 	"github.com/cilium/ebpf"
 
+	"ovn-bgp-agent/internal/memorder"
 	"ovn-bgp-agent/loader/internal/object"
 )
 
@@ -81,6 +82,7 @@ func (s addressSlots) follow(prefix netip.Prefix, target *Target) error {
 		if err := s.array.Put(index, &step); err != nil {
 			return fmt.Errorf("write the slot of %s: %w", prefix.Addr(), err)
 		}
+		memorder.Fence()
 		slot.written = step
 	}
 	return nil

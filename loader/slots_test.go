@@ -80,7 +80,7 @@ func TestSlotsChangeUnderTraffic(t *testing.T) {
 	p := loadForTest(t)
 	addrs := rivals("2001:db8::", 3)
 	first, second, absent := netip.PrefixFrom(addrs[0], 128), netip.PrefixFrom(addrs[1], 128), addrs[2]
-	rival := Target{Kind: Pinned, Bridge: bridge, Device: bridge}
+	rival := Target{Kind: Permanent, Bridge: bridge, Device: bridge}
 	if err := errors.Join(p.SetTargets(map[netip.Prefix]Target{first: {Kind: Host}}), p.SetDevices(testDevices), p.Renew(time.Hour)); err != nil {
 		t.Fatal(err)
 	}

@@ -163,6 +163,7 @@ const (
 	FastPathProgOvnBgpBridge    = "ovn_bgp_bridge"
 	FastPathProgOvnBgpUplink    = "ovn_bgp_uplink"
 	FastPathVarDeviceLayoutType = "device_layout_type"
+	FastPathVarReordersLoads    = "reorders_loads"
 	FastPathVarSlotLayoutType   = "slot_layout_type"
 )
 
@@ -234,6 +235,7 @@ type FastPathMapSpecs struct {
 // It can be passed ebpf.CollectionSpec.Assign.
 type FastPathVariableSpecs struct {
 	DeviceLayoutType *ebpf.VariableSpec `ebpf:"device_layout_type"`
+	ReordersLoads    *ebpf.VariableSpec `ebpf:"reorders_loads"`
 	SlotLayoutType   *ebpf.VariableSpec `ebpf:"slot_layout_type"`
 }
 
@@ -291,6 +293,7 @@ func (m *FastPathMaps) Close() error {
 // It can be passed to LoadFastPathObjects or ebpf.CollectionSpec.LoadAndAssign.
 type FastPathVariables struct {
 	DeviceLayoutType *ebpf.Variable `ebpf:"device_layout_type"`
+	ReordersLoads    *ebpf.Variable `ebpf:"reorders_loads"`
 	SlotLayoutType   *ebpf.Variable `ebpf:"slot_layout_type"`
 }
 
