@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 )
@@ -29,6 +30,8 @@ type AgentSpec struct {
 	Env    []string // More of our agent's environment, such as PATH=/some/tools.
 	Under  []string // A command that runs our agent, such as setpriv with its flags.
 	NoWait bool     // Do not wait, after each start, until the agent is ready.
+	// Released runs the last release in place of this tree; see [WithReleasedAgent].
+	Released bool
 	// ForkHelpers has the Python agent fork its privileged helpers, which starts
 	// it much sooner than running each through sudo, as deployers do.
 	ForkHelpers bool
@@ -75,7 +78,12 @@ func (n *Node) StartAgent(spec AgentSpec) *Agent {
 }
 
 func (s AgentSpec) command(flags []string) []string {
-	argv := slices.Concat(s.Under, []string{"ovn-bgp-agent", "--config-file", AgentConfig}, flags)
+	program := "ovn-bgp-agent"
+	if s.Released {
+		workdir, _ := os.Getwd() // The launcher has entered it.
+		program = filepath.Join(moduleRoot(workdir), "bin", "released", program)
+	}
+	argv := slices.Concat(s.Under, []string{program, "--config-file", AgentConfig}, flags)
 	if len(s.Env) == 0 {
 		return argv
 	}
@@ -109,6 +117,22 @@ func (a *Agent) TryStatus(v any) error {
 		return cmp.Or(err, errors.New("status printed nothing"))
 	}
 	return json.Unmarshal([]byte(out), v)
+}
+
+// WaitAmended repeats some changes until the agent has followed them by writes
+// that needed no whole pass. The echo of an earlier change can cause one.
+func (a *Agent) WaitAmended(changes func()) {
+	a.node.t.Helper()
+	a.await("changes that are only amended", func() error {
+		var before, after struct{ Passes, Amendments, Writes uint64 }
+		a.Status(&before)
+		changes()
+		a.Status(&after)
+		if after.Writes == before.Writes || after.Passes-before.Passes != after.Amendments-before.Amendments {
+			return fmt.Errorf("the counts went from %+v to %+v", before, after)
+		}
+		return nil
+	})
 }
 
 // WaitReady waits until the agent says that it is ready.

@@ -17,6 +17,8 @@ var (
 	packageList string
 	//go:embed setup/cache.sh
 	cacheScript string
+	//go:embed setup/neutron-schema.sh
+	neutronSchemaScript string
 )
 
 func cacheDir() string {
@@ -47,7 +49,7 @@ func runCacheScript(args ...string) error {
 }
 
 func rootFS() (string, error) {
-	return cached("root", strings.Join(strings.Fields(packageList), ","))
+	return cached("root", strings.Join(strings.Fields(packageList), ","), neutronSchemaScript)
 }
 
 // asRoot prepares a command with extra environment variables, through sudo

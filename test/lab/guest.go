@@ -35,7 +35,7 @@ func ShareGuest(argv []string) int {
 	cmd := exec.Command(argv[0], argv[1:]...)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
 	if kernel := cmp.Or(l.kernel, Linux612); kernel != HostKernel {
-		g, err := bootGuest(kernel, l.shared)
+		g, err := l.bootGuest(kernel)
 		if err != nil {
 			return exitStatus(err)
 		}
@@ -46,10 +46,10 @@ func ShareGuest(argv []string) int {
 }
 
 func (l *launcher) runInGuest(kernel Kernel, args []string) error {
-	if dir := os.Getenv(spoolVar(kernel)); dir != "" {
+	if dir := os.Getenv(spoolVar(kernel)); dir != "" && !l.counting {
 		return spool(dir).run(l, args)
 	}
-	g, err := bootGuest(kernel, l.shared)
+	g, err := l.bootGuest(kernel)
 	if err != nil {
 		return err
 	}

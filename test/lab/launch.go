@@ -49,18 +49,29 @@ func WithAgentBinary(path string) Option {
 	return func(l *launcher) { l.wantAgent, l.agent = true, path }
 }
 
+// WithReleasedAgent builds the last release too, for [AgentSpec.Released].
+func WithReleasedAgent() Option { return func(l *launcher) { l.wantReleased = true } }
+
 // WithKernel chooses the kernel, whatever LAB_KERNEL says.
 func WithKernel(k Kernel) Option { return func(l *launcher) { l.kernel = k } }
 
+// WithCounting boots a guest of one emulated CPU, in which each instruction takes
+// one nanosecond. CPU time there is a count, however busy the machine is.
+func WithCounting() Option {
+	return func(l *launcher) { l.kernel, l.counting = Linux612, true }
+}
+
 // launcher starts the running program again, inside the lab.
 type launcher struct {
-	kernel    Kernel
-	wantAgent bool
-	agent     string
-	program   string
-	workdir   string
-	shared    string // The tree that the lab sees: the module, else the working directory.
-	temp      string
+	kernel       Kernel
+	counting     bool
+	wantAgent    bool
+	wantReleased bool
+	agent        string
+	program      string
+	workdir      string
+	shared       string // The tree that the lab sees: the module, else the working directory.
+	temp         string
 }
 
 func newLauncher(opts []Option) (*launcher, error) {
@@ -81,6 +92,11 @@ func newLauncher(opts []Option) (*launcher, error) {
 		return nil, err
 	}
 	l.shared = moduleRoot(l.workdir)
+	if l.wantReleased {
+		if out, err := exec.Command("make", "-C", l.shared, "released").CombinedOutput(); err != nil {
+			return nil, fmt.Errorf("build the released agent: %w\n%s", err, out)
+		}
+	}
 	if err := l.findAgent(); err != nil {
 		l.close()
 		return nil, err

@@ -23,6 +23,7 @@ const (
 // NodeSpec describes a chassis.
 type NodeSpec struct {
 	Name     string // The host name; node1, node2 and so on if empty.
+	SystemID string // The chassis's name; chassis-1, chassis-2 and so on if empty.
 	Mappings string // The value of ovn-bridge-mappings; "public:br-ex" if empty.
 	// FRR runs FRR as deployers configure it, peering with the leaf. Where the
 	// kernel has no VRF, a bridge and a veth stand in for bgp-vrf and bgp-nic:
@@ -72,7 +73,7 @@ func (c *Cloud) addNode(index int, spec NodeSpec) *Node {
 	leaf4 := netip.AddrFrom4([4]byte{198, 18, byte(index), 1})
 	leaf6 := netip.MustParseAddr(fmt.Sprintf("2001:db8:ff00:%d::1", index))
 	n := &Node{
-		Host: c.lab.Host(spec.Name), SystemID: fmt.Sprintf("chassis-%d", index),
+		Host: c.lab.Host(spec.Name), SystemID: cmp.Or(spec.SystemID, fmt.Sprintf("chassis-%d", index)),
 		IPv4: leaf4.Next(), IPv6: leaf6.Next(), LeafIPv4: leaf4, LeafIPv6: leaf6,
 		LeafDevice: fmt.Sprintf("swp%d", index),
 		cloud:      c, spec: spec, index: index,
@@ -88,6 +89,9 @@ func (c *Cloud) addNode(index int, spec NodeSpec) *Node {
 }
 
 func (n *Node) tunnelIP() string { return fmt.Sprintf("198.18.0.%d", n.index) }
+
+// Bridge returns the node's bridge for a physical network, or "".
+func (n *Node) Bridge(physnet string) string { return n.bridges()[physnet] }
 
 // bridges maps the node's physical networks to their bridges.
 func (n *Node) bridges() map[string]string {
@@ -178,6 +182,23 @@ func (n *Node) AddPatchPorts(bridge, localnet string) {
 		cmds.add("--may-exist", "add-port", end.bridge, end.name)
 		cmds.add("set", "Interface", end.name, "type=patch", "options:peer="+end.peer)
 		cmds.add("set", "Port", end.name, externalID("ovn-localnet-port", localnet))
+	}
+	n.VSCtl(cmds...)
+}
+
+// AddTap makes one end of a veth a port of a bridge, as a VM's tap device would
+// be. The settings are for its Interface row.
+func (n *Node) AddTap(bridge, tap string, settings ...string) {
+	n.t.Helper()
+	// The userspace datapath only copies frames, so the node's own stack sees
+	// them too. It must not answer them, nor route them past OVS.
+	n.Sysctl("net.ipv6.conf."+tap+".disable_ipv6", "1")
+	n.Sysctl("net.ipv4.conf."+tap+".arp_ignore", "8")
+	n.Sysctl("net.ipv4.conf."+tap+".forwarding", "0")
+	var cmds commands
+	cmds.add("add-port", bridge, tap)
+	for _, setting := range settings {
+		cmds.add("set", "Interface", tap, setting)
 	}
 	n.VSCtl(cmds...)
 }

@@ -27,8 +27,9 @@ var (
 const qemuCommand = "qemu-system-x86_64"
 
 // The options that turn things off spare the emulator work that no test needs.
+// Conntrack gets the table of a large host.
 const kernelOptions = "console=ttyS0 quiet panic=-1 mitigations=off nokaslr init_on_alloc=0 audit=0 " +
-	"cryptomgr.notests tsc=reliable no_timer_check"
+	"cryptomgr.notests tsc=reliable no_timer_check nf_conntrack.hashsize=262144"
 
 // A guest is a running virtual machine that takes jobs from its spool.
 type guest struct {
@@ -37,9 +38,9 @@ type guest struct {
 	kill  func() // Returns when QEMU has ended.
 }
 
-// bootGuest returns once the guest takes jobs. It sees the directory shared
+// bootGuest returns once the guest takes jobs. It sees the shared directory
 // under the same name.
-func bootGuest(kernel Kernel, shared string) (*guest, error) {
+func (l *launcher) bootGuest(kernel Kernel) (*guest, error) {
 	disk, boot, err := guestFiles(kernel)
 	if err != nil {
 		return nil, err
@@ -49,7 +50,7 @@ func bootGuest(kernel Kernel, shared string) (*guest, error) {
 		return nil, err
 	}
 	start := time.Now()
-	if err := g.boot(disk, boot, shared); err != nil {
+	if err := g.boot(disk, boot, l.shared, l.counting); err != nil {
 		g.close()
 		return nil, fmt.Errorf("boot Linux %s: %w", kernel, err)
 	}
@@ -97,7 +98,7 @@ func lockGuest() (*os.File, error) {
 	return lock, nil
 }
 
-func (g *guest) boot(disk, boot, shared string) error {
+func (g *guest) boot(disk, boot, shared string, counting bool) error {
 	dir, err := os.MkdirTemp("", "lab-guest-")
 	if err != nil {
 		return err
@@ -111,13 +112,17 @@ func (g *guest) boot(disk, boot, shared string) error {
 	}
 	args := []string{
 		"-nodefaults", "-display", "none", "-nic", "none", "-serial", "stdio", "-no-reboot",
-		"-m", "3072", "-smp", strconv.Itoa(min(runtime.NumCPU(), 4)), "-device", "virtio-rng-pci",
+		"-m", "3072", "-device", "virtio-rng-pci",
 		"-kernel", filepath.Join(boot, "vmlinuz"), "-initrd", filepath.Join(boot, "initrd"), "-append", kernelOptions,
 		"-drive", "if=virtio,format=raw,snapshot=on,file=" + qemuEscape(disk),
 	}
 	for tag, path := range map[string]string{"spool": dir, "shared": shared, "modules": filepath.Join(boot, "lib/modules")} {
 		args = append(args, "-virtfs", "local,security_model=none,multidevs=remap,mount_tag="+tag+",path="+qemuEscape(path))
 	}
+	if counting {
+		return g.try(10*time.Minute, append(args, "-accel", "tcg", "-icount", "shift=0", "-smp", "1", "-cpu", "qemu64"))
+	}
+	args = append(args, "-smp", strconv.Itoa(min(runtime.NumCPU(), 4)))
 	// Nested virtualisation can offer a /dev/kvm that does not work, so only a
 	// boot tells.
 	if unix.Access("/dev/kvm", unix.R_OK|unix.W_OK) == nil {

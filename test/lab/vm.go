@@ -20,10 +20,23 @@ type VM struct {
 
 // VM boots a VM on a node, and returns when its port is up.
 func (n *Network) VM(name string, node *Node) *VM {
+	n.cloud.t.Helper()
+	return n.boot(name, node, Link)
+}
+
+// TapVM is [Network.VM] with a real tap device in place of a veth. It needs the
+// OVS module, and cannot migrate.
+func (n *Network) TapVM(name string, node *Node) *VM {
+	n.cloud.t.Helper()
+	return n.boot(name, node, linkByTaps)
+}
+
+func (n *Network) boot(name string, node *Node, link func(*Host, string, *Host, string)) *VM {
 	c := n.cloud
 	c.t.Helper()
 	vm := &VM{Host: c.lab.Host(name), Port: n.allocate(), Node: node, Tap: fmt.Sprint("tap", next()), cloud: c}
-	vm.addDevice()
+	link(vm.Host, "eth0", node.Host, vm.Tap)
+	vm.setUpDevice()
 	vm.ServeEcho()
 
 	addresses := vm.HardwareAddr.String() + " " + strings.Join(addrStrings(vm.Addrs()), " ")
@@ -36,8 +49,7 @@ func (n *Network) VM(name string, node *Node) *VM {
 	return vm
 }
 
-func (vm *VM) addDevice() {
-	Link(vm.Host, "eth0", vm.Node.Host, vm.Tap)
+func (vm *VM) setUpDevice() {
 	vm.withLink("eth0", "set the MAC of", func(link netlink.Link) error {
 		// The link-local address follows the MAC only when the device comes up.
 		if err := netlink.LinkSetDown(link); err != nil {
@@ -81,14 +93,7 @@ func (vm *VM) Plug() {
 	vm.waitUp()
 }
 
-func (vm *VM) attach() {
-	// The userspace datapath only copies frames, so the node's own stack sees
-	// them too. It must not answer them, nor route them past OVS.
-	vm.Node.Sysctl("net.ipv6.conf."+vm.Tap+".disable_ipv6", "1")
-	vm.Node.Sysctl("net.ipv4.conf."+vm.Tap+".arp_ignore", "8")
-	vm.Node.Sysctl("net.ipv4.conf."+vm.Tap+".forwarding", "0")
-	vm.Node.VSCtl("add-port", "br-int", vm.Tap, "--", "set", "Interface", vm.Tap, externalID("iface-id", vm.Name))
-}
+func (vm *VM) attach() { vm.Node.AddTap("br-int", vm.Tap, externalID("iface-id", vm.Name)) }
 
 func (vm *VM) waitUp() {
 	switch c := vm.cloud; c.spec.Daemons {

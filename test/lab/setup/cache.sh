@@ -33,9 +33,10 @@ bootstrap() {
 	mmdebstrap --keyring=$keyring "$@" "$mirror"
 }
 
-# root PACKAGE,...: the Debian 13 file system in which everything runs.
+# root PACKAGE,... SCRIPT: the Debian 13 file system in which everything runs.
+# The script runs in it last, without a network.
 build_root() {
-	say "building the Debian 13 root file system in $dest (once, about 3 minutes)"
+	say "building the Debian 13 root file system in $dest (once, about 5 minutes)"
 	# The guest boots from an initramfs of ours, so Debian's is not built.
 	bootstrap --variant=apt --include="$1" \
 		--dpkgopt=force-unsafe-io \
@@ -45,6 +46,8 @@ build_root() {
 		--essential-hook='chroot "$1" dpkg-divert --quiet --local --rename --add /usr/sbin/update-initramfs' \
 		--essential-hook='ln -s /bin/true "$1/usr/sbin/update-initramfs"' \
 		trixie "$new"
+	unshare --net --mount --pid --fork sh -ec \
+		'mount --rbind /dev "$1/dev"; mount -t proc proc "$1/proc"; chroot "$1" sh -c "$2"' - "$new" "$2"
 	# With a resolver that cannot be reached, each sudo waits 20 s.
 	rm -f "$new/etc/resolv.conf"
 	mkdir -p "$new/etc/iproute2" "$new/etc/ovn-bgp-agent"
@@ -54,7 +57,7 @@ build_root() {
 build_disk() {
 	say "building the guest's disk"
 	command -v mkfs.ext4 >/dev/null || install_packages e2fsprogs
-	mkfs.ext4 -q -O ^has_journal -d "$1" "$new" 3G
+	mkfs.ext4 -q -O ^has_journal -d "$1" "$new" 4G
 }
 
 # kernel SOURCE INIT ROOT: a kernel, its modules, and an initramfs that runs

@@ -17,7 +17,12 @@ if [ "$shared" != / ]; then
 	mount -t 9p -o trans=virtio,msize=512000 shared "$shared"
 fi
 # OVS asks for its module by a name that does not load it.
-/usr/sbin/modprobe -a openvswitch veth
+/usr/sbin/modprobe -a openvswitch veth tun
+# The kernel patches itself when the first socket asks for timestamps, as ping's
+# does, and when the last is closed. Another emulated CPU can crash on that, so
+# one such socket stays open.
+ip link set lo up
+[ "$(nproc)" = 1 ] || ping -q -i 1000 127.0.0.1 >/dev/null &
 : >/spool/ready
 
 while :; do

@@ -1,0 +1,99 @@
+package neutron
+
+import (
+	"fmt"
+	"net/http"
+	"net/netip"
+
+	"ovn-bgp-agent/test/lab"
+)
+
+// A Router joins networks to an external one, without SNAT.
+type Router struct {
+	Resource
+	Gateway *Port
+}
+
+// Router creates a router with a gateway, and an interface on each of the networks.
+func (c *Cloud) Router(name string, external *Network, networks ...*Network) *Router {
+	c.t.Helper()
+	// On a routed network, Neutron gives an address only from a subnet that is named.
+	var subnets []Attrs
+	for i, subnet := range external.Subnets {
+		if i == 0 || subnet.CIDR.Addr().Is6() {
+			subnets = append(subnets, Attrs{"subnet_id": subnet.ID})
+		}
+	}
+	id := create[struct{ ID string }](c, "routers", "router", Attrs{
+		"name": name, "external_gateway_info": Attrs{"network_id": external.ID, "enable_snat": false, "external_fixed_ips": subnets},
+	}).ID
+	gateway := list[portBody](c, "ports?device_id="+id, "ports")[0]
+	r := &Router{
+		Resource: c.resource("routers", "router", id),
+		Gateway:  &Port{Resource: c.resource("ports", "port", gateway.ID), MAC: gateway.MAC, Addrs: gateway.addrs(), Network: external},
+	}
+	for _, n := range networks {
+		r.Attach(n)
+	}
+	return r
+}
+
+// Attach adds an interface for each subnet of a network, and returns their ports.
+func (r *Router) Attach(n *Network) (interfaces []Resource) {
+	r.cloud.t.Helper()
+	for _, subnet := range n.Subnets {
+		var reply struct {
+			Port string `json:"port_id"`
+		}
+		r.cloud.call(http.MethodPut, r.path+"/add_router_interface", Attrs{"subnet_id": subnet.ID}, &reply)
+		interfaces = append(interfaces, r.cloud.resource("ports", "port", reply.Port))
+	}
+	return interfaces
+}
+
+// SyncRouterPort does for a router's port what neutron-ovn-db-sync-util does when
+// it makes the row. An update through the API reaches only the router's side.
+func (c *Cloud) SyncRouterPort(port Resource) {
+	c.t.Helper()
+	var reply struct {
+		Port struct {
+			Owner   string `json:"device_owner"`
+			Enabled bool   `json:"admin_state_up"`
+		}
+	}
+	c.call(http.MethodGet, port.path, nil, &reply)
+	c.NBCtl("set", "Logical_Switch_Port", port.ID,
+		fmt.Sprint("enabled=", reply.Port.Enabled), fmt.Sprintf(`external_ids:"neutron:device_owner"=%q`, reply.Port.Owner))
+}
+
+// A FloatingIP is an address of an external network that leads to a port.
+type FloatingIP struct {
+	Resource
+	Addr netip.Addr
+}
+
+// FloatingIP allocates a floating IP on the network. The port may be nil.
+func (n *Network) FloatingIP(port *Port, more ...Attrs) *FloatingIP {
+	n.cloud.t.Helper()
+	attrs := Attrs{"floating_network_id": n.ID}.with(more...)
+	if port != nil {
+		attrs["port_id"] = port.ID
+	}
+	body := create[struct {
+		ID   string
+		Addr netip.Addr `json:"floating_ip_address"`
+	}](n.cloud, "floatingips", "floatingip", attrs)
+	return &FloatingIP{Resource: n.cloud.resource("floatingips", "floatingip", body.ID), Addr: body.Addr}
+}
+
+// Forward adds a port forwarding to the UDP echo port of a VM.
+func (f *FloatingIP) Forward(to *Port) Resource {
+	f.cloud.t.Helper()
+	var reply map[string]struct{ ID string }
+	path := f.path + "/port_forwardings"
+	f.cloud.call(http.MethodPost, path, Attrs{"port_forwarding": Attrs{
+		"protocol": "udp", "external_port": lab.EchoPort, "internal_port": lab.EchoPort,
+		"internal_port_id": to.ID, "internal_ip_address": to.Addrs[0],
+	}}, &reply)
+	return f.cloud.resource(path, "port_forwarding", reply["port_forwarding"].ID)
+}
