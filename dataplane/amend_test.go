@@ -15,6 +15,7 @@ import (
 func TestAmendNeedsAHostThatHasNotDrifted(t *testing.T) {
 	l := lab.New(t)
 	host := l.Local()
+	host.EnableForwarding()
 	host.Sh("ip link add nic up type veth peer name nic-peer")
 	t.Cleanup(func() { host.Sh("ip link del nic") })
 	d, err := Open(slog.New(slog.DiscardHandler))

@@ -2,15 +2,12 @@ package dataplane
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"io/fs"
 	"slices"
 	"strings"
 
 	"ovn-bgp-agent/dataplane/internal/fastpath"
 	"ovn-bgp-agent/dataplane/internal/frr"
-	"ovn-bgp-agent/dataplane/internal/kernel"
 	"ovn-bgp-agent/dataplane/internal/ovs"
 	"ovn-bgp-agent/dataplane/state"
 )
@@ -18,13 +15,17 @@ import (
 // Check says what would keep the host from carrying out a State. It changes
 // nothing, and needs no Configure.
 func (d *Dataplane) Check(ctx context.Context, t state.Trial) ([]state.Finding, error) {
+	d.settled = nil // As in Plan.
 	c := checker{Dataplane: d, want: &t.State}
-	if err := c.devices(); err != nil {
-		return nil, err
+	if !t.FastPathOnly {
+		if err := c.devices(); err != nil {
+			return nil, err
+		}
+		c.forwarding()
+		c.flows(ctx)
+		c.bgpd(ctx)
+		c.flowCache(t.Settings)
 	}
-	c.forwarding()
-	c.flows(ctx)
-	c.bgpd(ctx)
 	c.fastPath(t.Settings)
 	return c.findings, nil
 }
@@ -67,27 +68,18 @@ func (c *checker) devices() error {
 }
 
 func (c *checker) forwarding() {
-	turnsItOn := slices.Contains(c.want.Sysctls, state.Sysctl{Device: state.AllDevices, Switch: state.Forward4})
-	if turnsItOn || !c.want.Claims.Underlay && len(c.want.Routes) == 0 {
-		return
-	}
-	used := map[state.Family]bool{state.IPv4: true}
+	var announced []state.VPNPrefix
 	for _, a := range c.want.Announcements {
-		used[state.FamilyOf(a.Prefix.Addr())] = true
+		announced = append(announced, a.VPNPrefix())
 	}
-	for _, f := range []state.Family{state.IPv4, state.IPv6} {
-		name := fmt.Sprintf("net.%s.conf.all.forwarding", f)
-		remedy := fmt.Sprintf("run sysctl -w %s=1, and keep it in /etc/sysctl.d", name)
-		switch on, err := kernel.Forwards(f); {
-		case on:
-			c.add("forwarding", state.OK, name+" is on", "")
-		case errors.Is(err, fs.ErrNotExist) && !used[f]:
-		case err != nil:
-			c.add("forwarding", state.Failure, err.Error(), remedy)
-		case used[f]:
-			c.add("forwarding", state.Failure, name+" is off, so no VM is reachable", remedy)
+	for _, s := range readForwarding(c.reader, c.want, slices.Values(announced)) {
+		switch {
+		case s.on:
+			c.add("forwarding", state.OK, s.name+" is on", "")
+		case s.needed || s.err != nil:
+			c.add("forwarding", state.Failure, s.problem(), s.remedy())
 		default:
-			c.add("forwarding", state.Warning, name+" is off, and will be needed for the first such address", remedy)
+			c.add("forwarding", state.Warning, s.name+" is off, and will be needed for the first such address", s.remedy())
 		}
 	}
 }
@@ -95,7 +87,7 @@ func (c *checker) forwarding() {
 func (c *checker) flows(ctx context.Context) {
 	for _, b := range c.want.Bridges {
 		subject := "bridge " + string(b.Name)
-		if _, err := ovs.Plan(ctx, bridgeWant(c.want, b.Name)); err != nil {
+		if _, err := ovs.Plan(ctx, flowsOf(c.want, b.Name, !c.want.Partial)); err != nil {
 			c.add(subject, state.Failure, err.Error(), "install ovs-ofctl, start ovs-vswitchd, and give the agent /run/openvswitch")
 		} else {
 			c.add(subject, state.OK, "ovs-ofctl reads its flows", "")
@@ -104,23 +96,18 @@ func (c *checker) flows(ctx context.Context) {
 }
 
 func (c *checker) bgpd(ctx context.Context) {
+	well := fmt.Sprintf("bgpd answers, and runs AS %d", c.want.FRR.AS)
+	remedy := fmt.Sprintf(`run bgpd with "router bgp %d", as bgp_AS says`, c.want.FRR.AS)
 	if c.want.Claims.EVPN {
-		if _, err := frr.EVPNOf(c.want, nil).Plan(ctx); err != nil {
-			c.add("FRR", state.Failure, err.Error(), "run zebra and bgpd with EVPN peers and advertise-all-vni, and give the agent vtysh and /run/frr")
-		} else {
-			c.add("FRR", state.OK, "bgpd answers", "")
-		}
+		well, remedy = "bgpd answers", "run zebra and bgpd with EVPN peers and advertise-all-vni"
+	} else if c.want.FRR.AS == 0 {
 		return
 	}
-	if c.want.FRR.AS == 0 {
-		return
+	if _, err := frr.Plan(ctx, frr.Want{Config: c.want.FRR, EVPN: frr.EVPNOf(c.want, nil)}); err != nil {
+		c.add("FRR", state.Failure, err.Error(), remedy+", and give the agent vtysh and /run/frr")
+	} else {
+		c.add("FRR", state.OK, well, "")
 	}
-	if _, err := frr.Plan(ctx, c.want.FRR); err != nil {
-		c.add("FRR", state.Failure, err.Error(),
-			fmt.Sprintf("run bgpd with \"router bgp %d\", as bgp_AS says, and give the agent vtysh and /run/frr", c.want.FRR.AS))
-		return
-	}
-	c.add("FRR", state.OK, fmt.Sprintf("bgpd answers, and runs AS %d", c.want.FRR.AS), "")
 }
 
 func (c *checker) fastPath(s state.Settings) {

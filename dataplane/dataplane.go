@@ -7,37 +7,45 @@ package dataplane
 import (
 	"context"
 	"log/slog"
-	"net/netip"
-	"sync"
 	"sync/atomic"
 	"time"
 
-	"ovn-bgp-agent/dataplane/internal/fabric"
 	"ovn-bgp-agent/dataplane/internal/frr"
 	"ovn-bgp-agent/dataplane/internal/kernel"
 	"ovn-bgp-agent/dataplane/internal/ovs"
+	"ovn-bgp-agent/dataplane/internal/peering"
 	"ovn-bgp-agent/dataplane/state"
+	"ovn-bgp-agent/internal/task"
+	"ovn-bgp-agent/internal/wake"
 )
 
-// Dataplane is the host of the calling process. Health and Changed are safe for
-// any goroutine; the other methods are for one.
+// Dataplane is the host of the calling process. Health, Trace and Changed are
+// safe for any goroutine; the other methods are for one.
 type Dataplane struct {
 	log     *slog.Logger
-	changed chan struct{}
+	changed wake.Signal
 	stop    func()
 
-	kernel *kernel.Kernel
-	ovs    *ovs.Switch
-	frr    *frr.Keeper
-	fast   *fastPath
-	fabric *fabric.Fabric
+	kernel  *kernel.Kernel
+	ovs     *ovs.Switch
+	frr     *frr.Keeper
+	fast    *fastPath
+	cache   *flowCache
+	peering *peering.Host
+
+	reader   reader
+	writer   writer
+	delegate func(state.Turn) bool
 
 	frrInterval time.Duration
+	// drained is the mark as last read. An amendment does not read it.
+	drained bool
 	// announced holds what the last complete pass announced; nil before it.
-	announced map[netip.Prefix]bool
-	// settled is set while all that was asked for is in place, unless the host
-	// has drifted since the last Observe.
-	settled bool
+	announced map[state.VPNPrefix]bool
+	// settled is the last State without its Exposure, while all of it is known to
+	// be in place. Only then can it be amended.
+	settled *state.State
+	// drifted is set if the host has changed since the last Observe.
 	drifted atomic.Bool
 }
 
@@ -47,17 +55,14 @@ func Open(log *slog.Logger) (*Dataplane, error) {
 	if err != nil {
 		return nil, err
 	}
-	d := &Dataplane{log: log, changed: make(chan struct{}, 1), kernel: k}
+	d := &Dataplane{log: log, changed: wake.New(), kernel: k, reader: hostReader{k}}
+	d.writer, d.delegate = hostWriter{d}, func(state.Turn) bool { return true }
 	d.ovs = ovs.New(d.markDrifted)
-	d.frr = frr.New(log.With("module", "frr"), d.markChanged)
-	d.fast = &fastPath{log: log.With("module", "fastpath"), changed: d.markChanged}
-	d.fabric = fabric.New(d.markDrifted)
-
-	ctx, cancel := context.WithCancel(context.Background())
-	var wg sync.WaitGroup
-	wg.Go(func() { k.Watch(ctx, d.markDrifted) })
-	wg.Go(func() { d.frr.Run(ctx) })
-	d.stop = func() { cancel(); wg.Wait() }
+	d.frr = frr.New(log.With("module", "frr"), d.changed.Send)
+	d.fast = &fastPath{log: log.With("module", "fastpath"), changed: d.changed.Send}
+	d.cache = &flowCache{log: log.With("module", "flowcache"), changed: d.changed.Send, drifted: d.markDrifted}
+	d.peering = peering.New(d.markDrifted)
+	d.stop = task.Start(d.frr.Run, func(ctx context.Context) { k.Watch(ctx, d.markDrifted) })
 	return d, nil
 }
 
@@ -65,9 +70,10 @@ func Open(log *slog.Logger) (*Dataplane, error) {
 // forwarding until its lease ends.
 func (d *Dataplane) Close() {
 	d.stop()
+	d.cache.replace(nil, "")
 	d.fast.unload()
-	d.fabric.Close()
-	d.ovs.Close()
+	d.peering.Close()
+	d.ovs.Keep(nil)
 	d.kernel.Close()
 }
 
@@ -76,20 +82,13 @@ func (d *Dataplane) Changed() <-chan struct{} { return d.changed }
 
 func (d *Dataplane) markDrifted() {
 	d.drifted.Store(true)
-	d.markChanged()
-}
-
-func (d *Dataplane) markChanged() {
-	select {
-	case d.changed <- struct{}{}:
-	default:
-	}
+	d.changed.Send()
 }
 
 // Configure must precede the first Apply, and may be repeated. It fails, and
 // keeps the earlier settings, if they insist on a fast path that does not load.
 func (d *Dataplane) Configure(s state.Settings) error {
-	d.settled = false
+	d.settled = nil
 	if err := d.fast.configure(s); err != nil {
 		return err
 	}
@@ -99,24 +98,33 @@ func (d *Dataplane) Configure(s state.Settings) error {
 
 // Reread distrusts what notifications have told of the host so far.
 func (d *Dataplane) Reread() {
+	d.settled = nil
 	d.kernel.Forget()
 	d.ovs.Reread()
-	d.fabric.Forget()
+	d.peering.Forget()
 }
 
 // Observe tells a wiring what it needs to know. It writes nothing.
 func (d *Dataplane) Observe(q state.Query) (state.Observed, error) {
 	// Drift from now on may outdate the State that is made of the answer.
-	d.settled = false
-	d.drifted.Store(false)
+	if d.drifted.Swap(false) {
+		d.settled = nil
+	}
 	seen, err := d.kernel.Observe(q)
-	if err == nil {
-		_, seen.Drained, err = readDrainMark()
+	if err == nil && d.settled == nil {
+		_, d.drained, err = readDrainMark()
+	}
+	seen.Routers, seen.Drained = d.peering.Routers(), d.drained
+	if q.Peers {
+		seen.Underlay.Peers = d.frr.Neighbours()
+	}
+	if err == nil && q.Learned {
+		seen.Learned, err = peering.Learned()
 	}
 	return seen, err
 }
 
 // Health reports on the parts that work between passes.
 func (d *Dataplane) Health() state.Health {
-	return state.Health{FastPath: d.fast.status(), FRR: d.frr.Status(), NetlinkOverruns: d.kernel.Overruns()}
+	return state.Health{FastPath: d.fast.status(), FlowCache: d.cache.status(), FRR: d.frr.Status(), NetlinkOverruns: d.kernel.Overruns()}
 }

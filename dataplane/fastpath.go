@@ -1,7 +1,6 @@
 package dataplane
 
 import (
-	"context"
 	"fmt"
 	"log/slog"
 	"net/netip"
@@ -10,6 +9,7 @@ import (
 
 	"ovn-bgp-agent/dataplane/internal/fastpath"
 	"ovn-bgp-agent/dataplane/state"
+	"ovn-bgp-agent/internal/task"
 )
 
 // fastPath loads, replaces or detaches the eBPF programs as the mode asks.
@@ -54,10 +54,7 @@ func (f *fastPath) configure(s state.Settings) error {
 	defer f.mu.Unlock()
 	f.running, f.reason = loaded, reason
 	if loaded != nil {
-		ctx, cancel := context.WithCancel(context.Background())
-		var wg sync.WaitGroup
-		wg.Go(func() { loaded.Run(ctx) })
-		f.stop = func() { cancel(); wg.Wait() }
+		f.stop = task.Start(loaded.Run)
 	}
 	return nil
 }

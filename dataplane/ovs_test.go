@@ -27,6 +27,7 @@ type switchRig struct {
 func newSwitchRig(t *testing.T) switchRig {
 	l := lab.New(t)
 	r := switchRig{l.Local(), t}
+	r.EnableForwarding()
 	r.Sh("mkdir -p /run/openvswitch; ovsdb-tool create %s/conf.db %s", l.Dir(), lab.SchemaOVS)
 	r.Start("ovsdb-server", "-vsyslog:off", "--remote=punix:/run/openvswitch/db.sock", l.Dir()+"/conf.db")
 	r.Sh("ovs-vsctl --retry --no-wait init")
@@ -103,7 +104,7 @@ func TestSwitchFollowsTheStateAndSparesTheOperator(t *testing.T) {
 		OVS: state.OVS{
 			Create: []state.Device{"br-a"},
 			Ports:  []state.Port{{Bridge: "br-a", Name: "ovs-end", Tag: 5}, {Bridge: "br-a", Name: "vlan-100", Tag: 100, Internal: true}},
-			Pins:   []state.Pin{{Bridge: "br-a", MAC: state.MAC{2, 0, 0, 0, 0, 1}}},
+			Pins:   []state.StaticMAC{{Bridge: "br-a", MAC: state.MAC{2, 0, 0, 0, 0, 1}}},
 		},
 	}
 	if got := r.converge(want); len(got) != len(want.Flows)+3 {

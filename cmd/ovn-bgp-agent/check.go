@@ -75,7 +75,11 @@ func printCheck(w io.Writer, r checkReport) error {
 	levels := map[state.Level]int{}
 	for _, f := range r.Findings {
 		levels[f.Level]++
-		t.row("%s\t%s\t%s", labels[f.Level], f.Subject, strings.ReplaceAll(f.Detail, "\n", "\n\t\t"))
+		lines := strings.Split(f.Detail, "\n")
+		t.row("%s\t%s\t%s", labels[f.Level], f.Subject, lines[0])
+		for _, line := range lines[1:] {
+			t.row("\t\t%s", line)
+		}
 		if f.Remedy != "" {
 			t.row("\t\tRemedy: %s", f.Remedy)
 		}

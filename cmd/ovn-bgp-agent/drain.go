@@ -20,7 +20,8 @@ func newDrainCommand() *cobra.Command {
 Packets that still arrive are forwarded. FRR's own settings stay as they are. The
 node stays drained until "undrain" or a reboot; a restart of the agent does not end it.
 
-The exit status is 0 once that is done, 1 if a write failed, and 3 if no agent is running.`,
+The exit status is 0 once that is done, 1 if a withdrawal failed, and 3 if no agent
+is running. Other faults are listed, and do not count.`,
 		Args: cobra.NoArgs,
 	})
 }
@@ -31,7 +32,8 @@ func newUndrainCommand() *cobra.Command {
 		Short: "Announce this node's addresses again",
 		Long: `Announce this node's addresses again.
 
-The exit status is 0 once that is done, 1 if a write failed, and 3 if no agent is running.`,
+The exit status is 0 once that is done, 1 if an announcement failed, and 3 if no
+agent is running. Other faults are listed, and do not count.`,
 		Args: cobra.NoArgs,
 	})
 }
@@ -42,7 +44,9 @@ func drainQuestion(drained bool) question[status.Status] {
 			return c.SetDrained(ctx, drained)
 		},
 		text: printDrain,
-		good: func(s status.Status) bool { return len(majorFaults(s.Faults)) == 0 },
+		good: func(s status.Status) bool {
+			return !slices.ContainsFunc(s.Faults, func(f state.Fault) bool { return f.Announcement })
+		},
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"ovn-bgp-agent/internal/printable"
 	"ovn-bgp-agent/pkg/agent"
 	"ovn-bgp-agent/pkg/config"
 )
@@ -50,7 +51,7 @@ func main() {
 
 func complain(err error) {
 	for line := range strings.SplitSeq(err.Error(), "\n") {
-		fmt.Fprintln(os.Stderr, "ovn-bgp-agent:", line)
+		fmt.Fprintln(os.Stderr, "ovn-bgp-agent:", printable.Escape(line))
 	}
 }
 

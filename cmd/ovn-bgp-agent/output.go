@@ -1,14 +1,20 @@
 package main
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"io"
+	"strconv"
+	"strings"
 	"text/tabwriter"
+	"unicode/utf16"
 
 	"github.com/spf13/cobra"
 
 	"ovn-bgp-agent/dataplane/state"
+	"ovn-bgp-agent/internal/printable"
+	"ovn-bgp-agent/pkg/status"
 )
 
 // addOutput gives a command the flag --json. The returned function prints a
@@ -29,11 +35,43 @@ func addOutput[T any](cmd *cobra.Command, text func(io.Writer, T) error, good fu
 	}
 }
 
+// printJSON also escapes what JSON may leave as it is and a terminal acts on, such
+// as the C1 controls.
 func printJSON[T any](w io.Writer, value T) error {
-	encoder := json.NewEncoder(w)
+	var plain, escaped strings.Builder
+	encoder := json.NewEncoder(&plain)
 	encoder.SetIndent("", "  ")
 	encoder.SetEscapeHTML(false)
-	return encoder.Encode(value)
+	if err := encoder.Encode(value); err != nil {
+		return err
+	}
+	for _, r := range plain.String() {
+		if r == '\n' || !printable.Not(r) {
+			escaped.WriteRune(r)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			fmt.Fprintf(&escaped, `\u%04x`, unit)
+		}
+	}
+	_, err := io.WriteString(w, escaped.String())
+	return err
+}
+
+// marshalJSON is for a MarshalJSON method, whose result printJSON indents anew.
+func marshalJSON[T any](value T) ([]byte, error) {
+	var text bytes.Buffer
+	err := printJSON(&text, value)
+	return text.Bytes(), err
+}
+
+// describe quotes the name, which is a tenant's text and may hold anything.
+func describe(r status.Resource) string {
+	text := strings.TrimSpace(r.Kind + " " + strings.Trim(strconv.Quote(r.ID), `"`))
+	if r.Name != "" {
+		text += " " + strconv.Quote(r.Name)
+	}
+	return text
 }
 
 // table aligns tab-separated cells. A line without tabs ends a block.
@@ -41,7 +79,16 @@ type table struct{ *tabwriter.Writer }
 
 func newTable(w io.Writer) table { return table{tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)} }
 
-func (t table) row(format string, args ...any) { fmt.Fprintf(t, format+"\n", args...) }
+// row escapes its arguments, which may hold a tenant's text. Only the format can
+// start a cell or a line.
+func (t table) row(format string, args ...any) {
+	for i, arg := range args {
+		if text := fmt.Sprint(arg); strings.ContainsFunc(text, printable.Not) {
+			args[i] = printable.Escape(text)
+		}
+	}
+	fmt.Fprintf(t, format+"\n", args...)
+}
 
 func (t table) changes(changes []state.Change) {
 	if len(changes) > 0 {
@@ -49,6 +96,19 @@ func (t table) changes(changes []state.Change) {
 	}
 	for _, c := range changes {
 		t.row("%s\t%s", c.Op, c.Object)
+	}
+}
+
+func (t table) refused(refused []status.Refused, all bool) {
+	if len(refused) > 0 {
+		t.row("\nREFUSED\tKIND\tROW\tREASON")
+	}
+	for i, r := range refused {
+		if i == shortList && !all {
+			t.row("%d more are refused; --all lists them.", len(refused)-i)
+			return
+		}
+		t.row("%s\t%s\t%s\t%s", state.VPNPrefix{VNI: r.VNI, Prefix: r.Prefix}, r.Kind, r.Row, r.Detail)
 	}
 }
 

@@ -45,6 +45,7 @@ func printPlan(w io.Writer, p status.Plan, all bool) error {
 	t.row("\nFast path: %s.", p.FastPath)
 	t.row("Prefixes afterwards: %s.", stages(p.Exposed))
 	printExposed(t, p.Exposed, all)
+	t.refused(p.Refused, all)
 	t.faults(p.Faults)
 	return t.Flush()
 }

@@ -22,6 +22,8 @@ func run(ctx context.Context, sources *config.Sources) error {
 	defer stop()
 	hangups := make(chan os.Signal, 1)
 	signal.Notify(hangups, syscall.SIGHUP)
+	// A reader of the log that has gone would otherwise end the process.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 
 	cfg, warnings, err := sources.Load()
 	if err != nil {
@@ -36,7 +38,7 @@ func run(ctx context.Context, sources *config.Sources) error {
 	log := logs.Logger()
 	logWarnings(log, warnings)
 
-	a := agent.New(cfg, agent.Options{Log: log, Version: version})
+	a := agent.New(cfg, agent.Options{Log: log, Version: version, LogQueue: logs})
 	var wg sync.WaitGroup
 	defer wg.Wait()
 	defer stop()

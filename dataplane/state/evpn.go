@@ -1,6 +1,7 @@
 package state
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"net/netip"
@@ -44,19 +45,53 @@ func (v VNI) VXLAN() Device { return v.device("vxlan") }
 // Dummy returns the name of the device whose addresses are announced in the VNI.
 func (v VNI) Dummy() Device { return v.device("lo") }
 
-// RouteTag is a route distinguisher or a route target: a number that is
-// assigned by the holder of an AS or of an IPv4 address.
-type RouteTag struct {
+// VPNPrefix is a prefix in the address space of a VNI, or with VNI zero in that
+// of the host. Tenants in different VNIs may use the same prefix.
+type VPNPrefix struct {
+	VNI    VNI
+	Prefix netip.Prefix
+}
+
+const vniSeparator = " in VNI "
+
+func (p VPNPrefix) String() string {
+	if p.VNI == 0 {
+		return p.Prefix.String()
+	}
+	return p.Prefix.String() + vniSeparator + p.VNI.String()
+}
+
+// Compare orders by VNI and then by prefix.
+func (p VPNPrefix) Compare(o VPNPrefix) int {
+	return cmp.Or(cmp.Compare(p.VNI, o.VNI), p.Prefix.Compare(o.Prefix))
+}
+
+// MarshalText implements encoding.TextMarshaler.
+func (p VPNPrefix) MarshalText() ([]byte, error) { return []byte(p.String()), nil }
+
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (p *VPNPrefix) UnmarshalText(text []byte) (err error) {
+	prefix, vni, inVNI := strings.Cut(string(text), vniSeparator)
+	*p = VPNPrefix{}
+	if p.Prefix, err = netip.ParsePrefix(prefix); err == nil && inVNI {
+		p.VNI, err = ParseVNI(vni)
+	}
+	return err
+}
+
+// RouteTarget is a number that is assigned by the holder of an AS or of an IPv4
+// address. A route distinguisher has the same form, and uses this type too.
+type RouteTarget struct {
 	AS     uint32     `json:"as,omitzero"`
 	IP     netip.Addr `json:"ip,omitzero"`
 	Number uint32     `json:"number"`
 }
 
-// ParseRouteTag reads AS:NUMBER or IPV4:NUMBER.
-func ParseRouteTag(s string) (RouteTag, error) {
+// ParseRouteTarget reads AS:NUMBER or IPV4:NUMBER.
+func ParseRouteTarget(s string) (RouteTarget, error) {
 	holder, number, _ := strings.Cut(s, ":")
 	n, err := strconv.ParseUint(number, 10, 32)
-	t := RouteTag{Number: uint32(n)}
+	t := RouteTarget{Number: uint32(n)}
 	if as, notAS := strconv.ParseUint(holder, 10, 32); notAS == nil {
 		t.AS = uint32(as)
 	} else {
@@ -64,22 +99,22 @@ func ParseRouteTag(s string) (RouteTag, error) {
 	}
 	switch {
 	case err != nil || t.AS == 0 && !t.IP.Is4():
-		return RouteTag{}, fmt.Errorf("%.40q is neither AS:NUMBER nor IPV4:NUMBER", s)
+		return RouteTarget{}, fmt.Errorf("%.40q is neither AS:NUMBER nor IPV4:NUMBER", s)
 	case !t.IsValid():
-		return RouteTag{}, fmt.Errorf("%.40q does not fit: after an address or a 4-byte AS, the number ends at %d", s, math.MaxUint16)
+		return RouteTarget{}, fmt.Errorf("%.40q does not fit: after an address or a 4-byte AS, the number ends at %d", s, math.MaxUint16)
 	}
 	return t, nil
 }
 
-// IsValid reports whether the tag is set and fits its six bytes.
-func (t RouteTag) IsValid() bool {
+// IsValid reports whether it is set and fits its six bytes.
+func (t RouteTarget) IsValid() bool {
 	if t.IP.IsValid() {
 		return t.IP.Is4() && t.AS == 0 && t.Number <= math.MaxUint16
 	}
 	return t.AS != 0 && min(t.AS, t.Number) <= math.MaxUint16
 }
 
-func (t RouteTag) String() string {
+func (t RouteTarget) String() string {
 	if t.IP.Is4() {
 		return fmt.Sprintf("%s:%d", t.IP, t.Number)
 	}
@@ -93,9 +128,9 @@ type L3VNI struct {
 	// Kernel redistributes the VRF's routes as well as its addresses.
 	Kernel bool `json:"kernel,omitzero"`
 	// FRR derives the distinguisher and the targets that are unset.
-	RD     RouteTag   `json:"rd,omitzero"`
-	Import []RouteTag `json:"import,omitempty"`
-	Export []RouteTag `json:"export,omitempty"`
+	RD     RouteTarget   `json:"rd,omitzero"`
+	Import []RouteTarget `json:"import,omitempty"`
+	Export []RouteTarget `json:"export,omitempty"`
 }
 
 // RouterAdvert has FRR send IPv6 router advertisements on a device. Without

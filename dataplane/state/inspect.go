@@ -6,6 +6,8 @@ import "net/netip"
 type Trial struct {
 	Settings Settings `json:"settings"`
 	State    State    `json:"state"`
+	// FastPathOnly leaves out the checks of other subjects.
+	FastPathOnly bool `json:"fast_path_only,omitzero"`
 }
 
 // Level says how much a Finding matters.
@@ -36,6 +38,8 @@ type TraceQuery struct {
 	// Prefix is the announcement that covers it. FRR asks to follow it to the peers.
 	Prefix netip.Prefix `json:"prefix"`
 	FRR    bool         `json:"frr,omitzero"`
+	// VNI is that of the announcement. Zero follows the prefix in every VNI.
+	VNI VNI `json:"vni,omitzero"`
 }
 
 // Trace answers a TraceQuery.
@@ -44,6 +48,8 @@ type Trace struct {
 	FastPath *FastMatch  `json:"fast_path,omitempty"`
 	Stage    Advertised  `json:"stage,omitempty"`
 	Peers    []PeerTrace `json:"peers,omitempty"`
+	// Taps has the device of each logical port, while the flow cache is active.
+	Taps map[string]Device `json:"taps,omitempty"`
 	// FRRError says why FRR could not be asked.
 	FRRError string `json:"frr_error,omitempty"`
 }

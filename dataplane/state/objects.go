@@ -58,9 +58,11 @@ type Link struct {
 	Master Device `json:"master,omitzero"`
 	// Table is a VRF's routing table.
 	Table Table `json:"table,omitzero"`
-	// Parent and VLAN define a VLAN device.
+	// Parent and VLAN define a VLAN device, which follows its parent's MTU and MAC.
+	// QinQ makes its tag an 802.1ad one.
 	Parent Device `json:"parent,omitzero"`
 	VLAN   VLAN   `json:"vlan,omitzero"`
+	QinQ   bool   `json:"qinq,omitzero"`
 	// AnyKind accepts an existing device of that name as it is.
 	AnyKind bool `json:"any_kind,omitzero"`
 
@@ -76,28 +78,30 @@ type Link struct {
 	Peer Device `json:"peer,omitzero"`
 	// MAC is unset when the kernel should choose it, and a link-local address.
 	MAC MAC `json:"mac,omitzero"`
+	// MTU also holds for the Peer. Zero leaves it as it is.
+	MTU int `json:"mtu,omitzero"`
 }
 
 func (l Link) String() string { return "link " + string(l.Name) }
 
-// Switch is a per-device sysctl that is either off or on.
-type Switch string
+// SysctlName names a per-device sysctl that is either off or on.
+type SysctlName string
 
 // The sysctls that the agent sets.
 const (
-	ProxyARP Switch = "proxy_arp"
-	ProxyNDP Switch = "proxy_ndp"
-	Forward4 Switch = "ipv4_forwarding"
-	Forward6 Switch = "ipv6_forwarding"
+	ProxyARP SysctlName = "proxy_arp"
+	ProxyNDP SysctlName = "proxy_ndp"
+	Forward4 SysctlName = "ipv4_forwarding"
+	Forward6 SysctlName = "ipv6_forwarding"
 )
 
 // AllDevices stands for the whole host in a Sysctl.
 const AllDevices Device = "all"
 
-// Sysctl is a Switch that should be on.
+// Sysctl is a setting of a device that should be on.
 type Sysctl struct {
-	Device Device `json:"device"`
-	Switch Switch `json:"switch"`
+	Device Device     `json:"device"`
+	Switch SysctlName `json:"switch"`
 }
 
 func (s Sysctl) String() string { return fmt.Sprintf("sysctl %s on %s", s.Switch, s.Device) }

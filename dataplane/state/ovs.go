@@ -63,9 +63,9 @@ func (f Flow) String() string {
 // OVS is what the agent needs of Open vSwitch besides flows.
 type OVS struct {
 	// Create lists the bridges to make if they are missing. They are never removed.
-	Create []Device `json:"create,omitempty"`
-	Ports  []Port   `json:"ports,omitempty"`
-	Pins   []Pin    `json:"pins,omitempty"`
+	Create []Device    `json:"create,omitempty"`
+	Ports  []Port      `json:"ports,omitempty"`
+	Pins   []StaticMAC `json:"pins,omitempty"`
 }
 
 // Port is a port of an OVS bridge.
@@ -77,14 +77,16 @@ type Port struct {
 	// Internal has OVS create the device, before any Link is written. Otherwise
 	// the port is added after the Links, one of which is its device.
 	Internal bool `json:"internal,omitzero"`
+	// MTU is the mtu_request of an internal port, whose MTU is for OVS to set.
+	MTU int `json:"mtu,omitzero"`
 }
 
 func (p Port) String() string { return fmt.Sprintf("port %s on %s", p.Name, p.Bridge) }
 
-// Pin is a static forwarding entry that keeps a MAC on the bridge's own port.
-type Pin struct {
+// StaticMAC is a static forwarding entry that keeps a MAC on the bridge's own port.
+type StaticMAC struct {
 	Bridge Device `json:"bridge"`
 	MAC    MAC    `json:"mac"`
 }
 
-func (p Pin) String() string { return fmt.Sprintf("static MAC %s on %s", p.MAC, p.Bridge) }
+func (p StaticMAC) String() string { return fmt.Sprintf("static MAC %s on %s", p.MAC, p.Bridge) }

@@ -13,6 +13,13 @@ type Query struct {
 	Devices []Device `json:"devices,omitempty"`
 	// Reserved is a table that no bridge may be given.
 	Reserved Table `json:"reserved,omitzero"`
+	// Learned asks for the learned routes that are in the kernel.
+	Learned bool `json:"learned,omitzero"`
+	// Announcer is bgp_nic, whose addresses are not the host's own.
+	Announcer Device `json:"announcer,omitzero"`
+	// Peers asks for FRR's neighbours, and Inherited for that field of the answer.
+	Peers     bool `json:"peers,omitzero"`
+	Inherited bool `json:"inherited,omitzero"`
 }
 
 // Observed answers a Query.
@@ -23,7 +30,13 @@ type Observed struct {
 	// one. A bridge is missing when no number is free.
 	Tables map[Device]Table `json:"tables"`
 	// Drained is set while the node is marked as out of service.
-	Drained bool `json:"drained,omitzero"`
+	Drained bool           `json:"drained,omitzero"`
+	Learned []LearnedRoute `json:"learned,omitempty"`
+	// Routers has the link-local address last heard on each unnumbered device.
+	Routers map[Device]netip.Addr `json:"routers,omitempty"`
+	// Underlay is shared, and must not be modified.
+	Underlay  Underlay  `json:"underlay,omitzero"`
+	Inherited Inherited `json:"inherited,omitzero"`
 }
 
 // ObservedDevice describes an existing device.
@@ -60,6 +73,8 @@ type Fault struct {
 	Cause  string `json:"cause"`
 	// Minor is set when traffic does not depend on the object.
 	Minor bool `json:"minor,omitzero"`
+	// Announcement is set when a prefix could not be announced or withdrawn.
+	Announcement bool `json:"announcement,omitzero"`
 }
 
 // Result tells how a pass went.
@@ -68,6 +83,16 @@ type Result struct {
 	Faults  []Fault  `json:"faults,omitempty"`
 	// Held maps each announcement that was not made to the reason.
 	Held map[netip.Prefix]string `json:"held,omitempty"`
+	// HeldInVNI repeats those of EVPN, and tells the VNIs apart.
+	HeldInVNI map[VPNPrefix]string `json:"held_in_vni,omitempty"`
+}
+
+// WhyHeld is empty unless the announcement of p was held back.
+func (r *Result) WhyHeld(p VPNPrefix) string {
+	if p.VNI != 0 {
+		return r.HeldInVNI[p]
+	}
+	return r.Held[p.Prefix]
 }
 
 // Settings tell a dataplane how to work, as opposed to what to write.
@@ -85,8 +110,14 @@ type Settings struct {
 type Health struct {
 	FastPath FastPathStatus `json:"fast_path"`
 	FRR      FRRStatus      `json:"frr"`
+	// FlowCache is nil unless the State asks for it.
+	FlowCache *FlowCacheStatus `json:"flow_cache,omitempty"`
 	// NetlinkOverruns counts the times that the kernel dropped notifications.
 	NetlinkOverruns uint64 `json:"netlink_overruns"`
+	// HelperRestarts counts the root helpers that were replaced, and HelperFailure
+	// says why the last one was. A dataplane in the agent's own process has none.
+	HelperRestarts uint64 `json:"helper_restarts,omitzero"`
+	HelperFailure  string `json:"helper_failure,omitempty"`
 }
 
 // FRRStatus is what the last look at FRR found.
@@ -96,10 +127,21 @@ type FRRStatus struct {
 	// Error says why FRR does not hold the wanted configuration.
 	Error string    `json:"error,omitempty"`
 	Peers []FRRPeer `json:"peers,omitempty"`
-	// Advertised holds the announcements that FRR was asked about.
+	// Advertised holds the announcements that FRR was asked about. A prefix that
+	// is in several VNIs has the least of their stages.
 	Advertised map[netip.Prefix]Advertised `json:"advertised,omitempty"`
+	// AdvertisedInVNI repeats those of EVPN, and tells the VNIs apart.
+	AdvertisedInVNI map[VPNPrefix]Advertised `json:"advertised_in_vni,omitempty"`
 	// Writes counts the fragments that were sent.
 	Writes uint64 `json:"writes"`
+}
+
+// Stage is empty until FRR has been asked about p.
+func (s *FRRStatus) Stage(p VPNPrefix) Advertised {
+	if p.VNI != 0 {
+		return s.AdvertisedInVNI[p]
+	}
+	return s.Advertised[p.Prefix]
 }
 
 // FRRPeer is a neighbour of FRR's default instance.

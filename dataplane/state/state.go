@@ -14,6 +14,9 @@ type State struct {
 	// withdrawn even while Partial is set.
 	Drained bool   `json:"drained,omitzero"`
 	Claims  Claims `json:"claims"`
+	// Protected is for a partial State. Whatever of the agent's covers one of these
+	// addresses is removed all the same, since it may be what keeps the databases away.
+	Protected []netip.Addr `json:"protected,omitempty"`
 
 	Bridges       []Bridge       `json:"bridges,omitempty"`
 	Links         []Link         `json:"links,omitempty"`
@@ -28,18 +31,28 @@ type State struct {
 	Announcements []Announcement `json:"announcements,omitempty"`
 	FastPath      FastPath       `json:"fast_path,omitzero"`
 	FRR           FRR            `json:"frr,omitzero"`
+	Peering       Peering        `json:"peering,omitzero"`
+	// FlowCache runs the flow cache, and sets the conntrack sysctls that it needs.
+	FlowCache bool `json:"flow_cache,omitzero"`
+	// Moved holds the addresses whose MAC has just changed. What the kernel has
+	// learned of each is replaced, and goes on ageing.
+	Moved []Neighbour `json:"moved,omitempty"`
+	// LocalOVN needs no privilege. The caller writes it when it is given a Turn.
+	LocalOVN LocalOVN `json:"-"`
 }
 
 // Claims says where objects of the agent's shapes are the agent's to remove.
 type Claims struct {
 	// Underlay claims the wiring of every provider bridge, mapped or not.
 	Underlay bool `json:"underlay,omitzero"`
-	// OVS claims the agent's flows, ports and pins on every OVS bridge.
+	// OVS claims the agent's flows, ports and static MACs on every OVS bridge.
 	OVS bool `json:"ovs,omitzero"`
 	// EVPN claims the devices of every VNI that an agent has wired, with their
 	// routes and their lines in FRR. KeepVRFs exempts the VRFs and those lines.
 	EVPN     bool `json:"evpn,omitzero"`
 	KeepVRFs bool `json:"keep_vrfs,omitzero"`
+	// Peering claims the learned routes.
+	Peering bool `json:"peering,omitzero"`
 	// Announcer is bgp_nic, and Table the table of its VRF. Plain routes
 	// through it are claimed.
 	Announcer Device `json:"announcer,omitzero"`
@@ -83,6 +96,9 @@ type Announcement struct {
 	VNI  VNI  `json:"vni,omitzero"`
 	Path Path `json:"path,omitzero"`
 }
+
+// VPNPrefix returns what tells the announcement from all others.
+func (a Announcement) VPNPrefix() VPNPrefix { return VPNPrefix{VNI: a.VNI, Prefix: a.Prefix} }
 
 // Address returns the address that carries an announcement made ByAddress.
 func (a Announcement) Address() Address { return Address{Device: a.Device, Prefix: a.Prefix} }

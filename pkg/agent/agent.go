@@ -1,30 +1,33 @@
 // Package agent runs the loop that keeps a node equal to what OVN asks of it.
 //
 // Start-up, a change in a database, drift on the host and the periodic check all
-// run the same pass, in one goroutine; events only ask for one. While all is well,
-// the pass for a few changed ports is narrowed to their addresses. Stopping
+// run the same pass, in one goroutine; events only ask for one. Stopping
 // changes nothing on the host.
 package agent
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"log/slog"
 	"net"
-	"os"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/coreos/go-systemd/v22/daemon"
 
+	"ovn-bgp-agent/dataplane/state"
 	"ovn-bgp-agent/pkg/config"
-	"ovn-bgp-agent/pkg/internal/driver"
 	"ovn-bgp-agent/pkg/internal/metrics"
+	"ovn-bgp-agent/pkg/internal/mode"
 	"ovn-bgp-agent/pkg/internal/privsep"
-	"ovn-bgp-agent/pkg/internal/speaker"
-	"ovn-bgp-agent/pkg/internal/vswitch"
+	"ovn-bgp-agent/pkg/internal/reconcile"
+	"ovn-bgp-agent/pkg/internal/report"
+	"ovn-bgp-agent/pkg/internal/server"
+	"ovn-bgp-agent/pkg/internal/standalone"
+	"ovn-bgp-agent/pkg/internal/view"
+	"ovn-bgp-agent/pkg/status"
 )
 
 // Options are what an Agent needs besides its configuration.
@@ -33,61 +36,41 @@ type Options struct {
 	Log *slog.Logger
 	// Version is shown in the status.
 	Version string
+	// LogQueue, if set, gives the status the count of lines that Log has lost.
+	LogQueue interface{ Dropped() uint64 }
 }
 
 // Agent serves one node.
 type Agent struct {
-	log     *slog.Logger
-	version string
-	monitor *metrics.Monitor
-	// calls carries work that must not run beside a pass.
-	calls chan func()
-	// poked asks for a pass after a connection or a session has changed.
-	poked chan struct{}
-	// last is what the status is made from. Only the loop stores it.
-	last atomic.Pointer[outcome]
-	// busySince is set during a pass.
-	busySince atomic.Pointer[time.Time]
-
-	// The rest belongs to the loop, once Run has set it up.
-	cfg        config.Config
-	host       privsep.Host
-	speaker    *speaker.Speaker // nil with FRR
-	vswitch    *vswitch.Store
-	driver     driver.Driver
-	local, ovn *connection
-	router     *localRouter
-	memory     memory
-	journal    journal
-	notified   string
-	passes     uint64
-	writes     uint64
+	log             *slog.Logger
+	version         string
+	droppedLogLines func() uint64
+	// cfg is the configuration at the start. The loop has the present one.
+	cfg  config.Config
+	loop *loop
 }
 
 // New returns an agent that has done nothing yet.
 func New(cfg config.Config, opts Options) *Agent {
-	a := &Agent{log: opts.Log, version: opts.Version, cfg: cfg, calls: make(chan func()), poked: make(chan struct{}, 1)}
-	if a.log == nil {
-		a.log = slog.Default()
+	log := cmp.Or(opts.Log, slog.Default())
+	a := &Agent{log: log, version: opts.Version, cfg: cfg, loop: newLoop(cfg)}
+	if opts.LogQueue != nil {
+		a.droppedLogLines = opts.LogQueue.Dropped
 	}
-	a.journal.log = a.log
-	a.monitor = metrics.New(a.status, a.alive)
 	return a
-}
-
-func (a *Agent) poke() {
-	select {
-	case a.poked <- struct{}{}:
-	default:
-	}
 }
 
 // Run works until ctx ends, and may be called once. It fails only at the start,
 // before anything is written; later faults are retried and shown in the status.
 // The process loses the capabilities that the agent does not need.
 func (a *Agent) Run(ctx context.Context) error {
-	socket, err := listen(a.cfg.StatusSocket)
-	if errors.Is(err, errAlreadyRunning) {
+	unlock, err := server.Lock(fmt.Sprintf("version %s with status_socket %s", a.version, a.cfg.StatusSocket))
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	socket, err := server.Listen(a.cfg.StatusSocket)
+	if errors.Is(err, server.ErrAlreadyRunning) {
 		return err
 	} else if err != nil {
 		a.log.Warn("the status command will not work", "error", err)
@@ -102,63 +85,80 @@ func (a *Agent) Run(ctx context.Context) error {
 		}
 		defer monitoring.Close()
 	}
-	if err := a.openHost(); err != nil {
+	l := a.loop
+	if l.host, err = a.openHost(); err != nil {
 		return err
 	}
-	defer a.host.Close()
-	if err := a.host.Configure(hostSettings(a.cfg)); err != nil {
+	defer l.host.Close()
+	if err := l.host.Configure(mode.HostSettings(a.cfg)); err != nil {
 		return err
 	}
-	if a.cfg.BGP.Speaker == config.SpeakerGoBGP {
-		if a.speaker, err = speaker.New(a.speakerOptions(a.cfg)); err != nil {
-			return err
-		}
-		defer a.speaker.Close()
-	}
-	if err := a.openDatabases(); err != nil {
+	if l.speaker, err = mode.Speaker(a.cfg, a.log, l.news.Send); err != nil {
 		return err
 	}
-	defer a.closeDatabases()
+	defer l.speaker.Close()
+	sources, err := view.Open(a.cfg, a.log, l.news.Send)
+	if err != nil {
+		return err
+	}
+	defer sources.Close()
+	l.sources, l.reconciler = sources, reconcile.New(a.cfg, l.host, l.speaker, a.log, l.news.Send)
+	defer l.reconciler.Close()
 
+	node := report.Node{
+		Version: a.version, DroppedLogLines: a.droppedLogLines,
+		Sources: sources, Driver: sources.Driver, Host: l.host, Speaker: l.speaker, Router: l.reconciler.Router,
+	}
+	monitor := metrics.New(func() status.Status { return node.Status(l.Last()) }, l.alive)
 	a.log.Info("started", "version", a.version, "driver", a.cfg.Driver, "method", a.cfg.Method,
 		"speaker", a.cfg.BGP.Speaker, "dataplane", a.cfg.Dataplane.Mode)
-	a.last.Store(a.newOutcome("the first pass has not run yet"))
-	defer a.serve(socket, a.commands())()
-	defer a.serve(monitoring, a.monitor.Handler())()
-	var wg sync.WaitGroup
-	defer wg.Wait()
-	wg.Go(func() { a.feedWatchdog(ctx) })
-	// Units that wait for this one must not hang on a database that is away.
-	a.notify(daemon.SdNotifyReady)
-	a.loop(ctx)
-	a.notify(daemon.SdNotifyStopping)
+	defer server.Serve(socket, server.Commands(node, l), a.log)()
+	defer server.Serve(monitoring, monitor.Handler(), a.log)()
+	a.serve(ctx, node, monitor)
 	a.log.Info("stopped; routes and wiring stay in place")
 	return nil
 }
 
-func (a *Agent) openHost() (err error) {
-	a.host, err = privsep.Open(privsep.Options{RootHelper: a.cfg.RootHelper, Version: a.version, Log: a.log})
-	return err
+// serve runs the loop, and tells the log, the monitor and systemd of each pass.
+func (a *Agent) serve(ctx context.Context, node report.Node, monitor *metrics.Monitor) {
+	journal, unit := report.Journal{Log: a.log}, systemd{log: a.log}
+	var wg sync.WaitGroup
+	defer wg.Wait()
+	wg.Go(func() { unit.feedWatchdog(ctx, a.loop.alive) })
+	// Units that wait for this one must not hang on a database that is away.
+	unit.notify(daemon.SdNotifyReady)
+	a.loop.run(ctx, func(out *reconcile.Outcome, started time.Time) {
+		notReady := node.NotReady(out)
+		journal.Record(out, notReady)
+		unit.notifyStatus(len(out.Wired.Exposed), notReady)
+		monitor.ObservePass(time.Since(started))
+	})
+	unit.notify(daemon.SdNotifyStopping)
 }
 
-// openDatabases connects to the local database, which may say where OVN is.
-func (a *Agent) openDatabases() error {
-	hostname, err := os.Hostname()
-	if err != nil {
-		return fmt.Errorf("read the host name: %w", err)
-	}
-	a.vswitch, a.driver = vswitch.New(hostname), newDriver(a.cfg)
-	a.local = &connection{store: a.vswitch, log: a.log, changed: a.poke}
-	a.ovn = &connection{store: a.driver, log: a.log, changed: a.poke}
-	a.router = a.newLocalRouter()
-	return a.local.use(localOptions(a.cfg))
+func (a *Agent) openHost() (privsep.Host, error) {
+	return privsep.Open(privsep.Options{RootHelper: a.cfg.RootHelper, Version: a.version, Log: a.log})
 }
 
-func (a *Agent) closeDatabases() {
-	a.local.close()
-	a.ovn.close()
-	a.router.close()
+func (a *Agent) command() standalone.Command {
+	return standalone.Command{Config: a.cfg, Log: a.log, OpenHost: a.openHost}
 }
+
+// Check says what on this node would keep the agent from working, and changes
+// nothing. It takes the place of Run, and is safe beside any running agent.
+func (a *Agent) Check(ctx context.Context) []state.Finding { return a.command().Check(ctx) }
+
+// Plan returns what Run would do, and writes nothing. It takes the place of Run,
+// and is safe beside any running agent. It waits for the databases until ctx ends.
+func (a *Agent) Plan(ctx context.Context) (status.Plan, error) { return a.command().Plan(ctx) }
+
+// Cleanup removes everything that an agent with this configuration has put on
+// the node. It takes the place of Run, and needs no central database.
+func (a *Agent) Cleanup(ctx context.Context) (state.Result, error) { return a.command().Cleanup(ctx) }
+
+// PrepareRollback leaves the node as the Python agent expects it: without the
+// fast path, and with a rule for each address. It takes the place of Run.
+func (a *Agent) PrepareRollback() (state.Result, error) { return a.command().PrepareRollback() }
 
 // HelperCommand is the subcommand under which a program that runs an Agent must
 // call ServeHelper. An agent without CAP_NET_ADMIN runs it through root_helper.

@@ -2,7 +2,19 @@ package agent
 
 import (
 	"context"
+	"errors"
+	"fmt"
+	"sync/atomic"
 	"time"
+
+	"ovn-bgp-agent/internal/retry"
+	"ovn-bgp-agent/internal/wake"
+	"ovn-bgp-agent/pkg/config"
+	"ovn-bgp-agent/pkg/internal/privsep"
+	"ovn-bgp-agent/pkg/internal/reconcile"
+	"ovn-bgp-agent/pkg/internal/speaker"
+	"ovn-bgp-agent/pkg/internal/view"
+	"ovn-bgp-agent/pkg/internal/wiring"
 )
 
 const (
@@ -11,86 +23,124 @@ const (
 	// A failed pass is repeated after firstRetry, doubling up to lastRetry.
 	firstRetry = 250 * time.Millisecond
 	lastRetry  = 30 * time.Second
+	// stuckAfter is longer than any timeout within a pass.
+	stuckAfter = 5 * time.Minute
 )
 
-// inLoop runs work between two passes, and waits for it.
-func (a *Agent) inLoop(ctx context.Context, work func()) error {
-	done := make(chan struct{})
+// sources is view.Sources, as far as the loop needs it.
+type sources interface {
+	Read(config.Config) view.View
+	Changed() (local, ovn <-chan struct{})
+	Reconfigure(config.Config) error
+}
+
+// loop decides when a pass runs, and publishes its outcome.
+type loop struct {
+	// calls carries work that must not run beside a pass.
+	calls chan func()
+	// news asks for a pass after a connection or a session has changed.
+	news wake.Signal
+	last atomic.Pointer[reconcile.Outcome]
+	// busySince is set during a pass.
+	busySince atomic.Pointer[time.Time]
+
+	// The rest belongs to the goroutine of run.
+	cfg        config.Config
+	host       privsep.Host
+	speaker    speaker.Speaker
+	sources    sources
+	reconciler *reconcile.Reconciler
+}
+
+func newLoop(cfg config.Config) *loop {
+	l := &loop{cfg: cfg, calls: make(chan func()), news: wake.New()}
+	l.last.Store(&reconcile.Outcome{Config: cfg, Wired: &wiring.Wired{}, View: view.View{Incomplete: errors.New("the first pass has not run yet")}})
+	return l
+}
+
+// Last implements server.Loop.
+func (l *loop) Last() *reconcile.Outcome { return l.last.Load() }
+
+// SetDrained implements server.Loop.
+func (l *loop) SetDrained(ctx context.Context, drained bool) error {
+	if err := l.betweenPasses(ctx, func() error { return l.host.SetDrained(drained) }); err != nil {
+		return err
+	}
+	return l.betweenPasses(ctx, func() error { return nil }) // A pass follows each call.
+}
+
+// betweenPasses has the loop's goroutine do some work, and waits for it.
+func (l *loop) betweenPasses(ctx context.Context, work func() error) error {
+	done := make(chan error, 1)
 	select {
-	case a.calls <- func() { defer close(done); work() }:
-		<-done
-		return nil
+	case l.calls <- func() { done <- work() }:
+		return <-done
 	case <-ctx.Done():
 		return ctx.Err()
 	}
 }
 
-func (a *Agent) loop(ctx context.Context) {
-	periodic := time.NewTicker(a.cfg.ReconcileInterval)
+// alive fails only if a restart would help. A database or a peer that is away
+// is no reason for one.
+func (l *loop) alive() error {
+	if since := l.busySince.Load(); since != nil && time.Since(*since) > stuckAfter {
+		return fmt.Errorf("a pass has been running since %s", since.Format(time.RFC3339))
+	}
+	return nil
+}
+
+// run works until ctx ends, and calls published after each pass.
+func (l *loop) run(ctx context.Context, published func(out *reconcile.Outcome, started time.Time)) {
+	periodic := time.NewTicker(l.cfg.ReconcileInterval)
 	defer periodic.Stop()
-	for retry := firstRetry; ; {
+	localChanged, ovnChanged := l.sources.Changed()
+	delays := retry.Doubling(firstRetry, lastRetry)
+	var again <-chan time.Time
+	for ctx.Err() == nil {
 		started := time.Now()
-		out := a.run(ctx, a.pass)
-		if out == nil {
-			return
+		l.busySince.Store(&started)
+		out := l.reconciler.Pass(ctx, l.cfg, l.sources.Read(l.cfg))
+		if ctx.Err() != nil {
+			return // What failed in this pass was cut short, and is no fault.
 		}
+		l.last.Store(out)
+		published(out, started)
+		l.busySince.Store(nil)
 		// However busy others keep the host, repairs take at most half a core.
 		rested := time.Now().Add(time.Since(started))
 
-		var again, expiry, drift <-chan time.Time
-		if out.failed {
-			again = time.After(retry)
-		} else {
-			retry = firstRetry
+		if !out.Retry {
+			again = nil
+			delays.Reset()
+		} else if again == nil {
+			again = time.After(delays.NextBackOff())
 		}
-		if next := a.memory.departed.next; !next.IsZero() {
-			expiry = time.After(time.Until(next))
+		var expiry, drift <-chan time.Time
+		if !out.Expiry.IsZero() {
+			expiry = time.After(time.Until(out.Expiry))
 		}
-		for hostChanged, due := a.host.Changed(), false; !due; {
+		for hostChanged, due := l.host.Changed(), false; !due; {
 			due = true
 			select {
 			case <-ctx.Done():
-				return
 			case <-hostChanged:
 				hostChanged, drift, due = nil, time.After(max(driftSettle, time.Until(rested))), false
 			case <-drift:
-				hostChanged, due = a.host.Changed(), a.run(ctx, a.amend) == nil
-			case <-a.driver.Changed():
-				due = a.run(ctx, a.amend) == nil
-			case <-a.vswitch.Changed():
-			case <-a.poked:
+			case <-ovnChanged:
+			case <-localChanged:
+			case <-l.news:
 			case <-expiry:
 			case <-again:
-				retry = min(2*retry, lastRetry)
+				again = nil
+				l.reconciler.Forget()
 			case <-periodic.C:
-				a.host.Reread()
-			case work := <-a.calls:
-				interval := a.cfg.ReconcileInterval
-				if work(); a.cfg.ReconcileInterval != interval {
-					periodic.Reset(a.cfg.ReconcileInterval)
+				l.host.Reread()
+			case work := <-l.calls:
+				interval := l.cfg.ReconcileInterval
+				if work(); l.cfg.ReconcileInterval != interval {
+					periodic.Reset(l.cfg.ReconcileInterval)
 				}
 			}
 		}
 	}
-}
-
-// run publishes the outcome of a pass. There is none if the pass has given way
-// to a whole one, or ctx has ended.
-func (a *Agent) run(ctx context.Context, pass func(context.Context) *outcome) *outcome {
-	if ctx.Err() != nil {
-		return nil
-	}
-	started := time.Now()
-	a.busySince.Store(&started)
-	defer a.busySince.Store(nil)
-	out := pass(ctx)
-	if out == nil || ctx.Err() != nil {
-		return nil
-	}
-	a.last.Store(out)
-	notReady := a.readiness(out)
-	a.journal.record(out, notReady)
-	a.notifyStatus(out, notReady)
-	a.monitor.ObservePass(time.Since(started))
-	return out
 }

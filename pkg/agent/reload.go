@@ -6,15 +6,13 @@ import (
 	"fmt"
 
 	"ovn-bgp-agent/pkg/config"
+	"ovn-bgp-agent/pkg/internal/mode"
 )
 
 // Reload hands new settings to a running agent. After an error, all of the old
 // ones still hold.
-func (a *Agent) Reload(ctx context.Context, cfg config.Config) (err error) {
-	if gone := a.inLoop(ctx, func() { err = a.reload(cfg) }); gone != nil {
-		return gone
-	}
-	return err
+func (a *Agent) Reload(ctx context.Context, cfg config.Config) error {
+	return a.loop.betweenPasses(ctx, func() error { return a.loop.reload(cfg) })
 }
 
 // needsRestart names the first changed option that a running agent cannot follow.
@@ -38,27 +36,24 @@ func needsRestart(old, next config.Config) error {
 	return nil
 }
 
-func (a *Agent) reload(cfg config.Config) error {
-	if err := needsRestart(a.cfg, cfg); err != nil {
+func (l *loop) reload(cfg config.Config) error {
+	if err := needsRestart(l.cfg, cfg); err != nil {
 		return err
 	}
-	if err := a.configure(cfg); err != nil {
-		return errors.Join(err, a.configure(a.cfg))
+	if err := l.configure(cfg); err != nil {
+		return errors.Join(err, l.configure(l.cfg))
 	}
-	a.cfg = cfg
+	l.cfg = cfg
 	return nil
 }
 
 // configure leaves the speaker for last, since undoing its change resets sessions.
-func (a *Agent) configure(cfg config.Config) error {
-	if err := a.host.Configure(hostSettings(cfg)); err != nil {
+func (l *loop) configure(cfg config.Config) error {
+	if err := l.host.Configure(mode.HostSettings(cfg)); err != nil {
 		return err
 	}
-	if err := a.local.use(localOptions(cfg)); err != nil {
+	if err := l.sources.Reconfigure(cfg); err != nil {
 		return err
 	}
-	if a.speaker != nil {
-		return a.speaker.Reconfigure(a.speakerOptions(cfg))
-	}
-	return nil
+	return l.speaker.Reconfigure(mode.SpeakerOptions(cfg))
 }

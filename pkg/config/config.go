@@ -34,6 +34,7 @@ type Config struct {
 
 	OVN       OVN
 	Tenants   Tenants
+	Admission Admission
 	BGP       BGP
 	Dataplane Dataplane
 	EVPN      EVPN
@@ -164,6 +165,7 @@ type Dataplane struct {
 	Uplinks        []state.Device
 	BypassFirewall bool
 	Lease          time.Duration
+	FlowCache      bool
 }
 
 // Logging says what is logged, and where. Without File, Stderr or Journal, the

@@ -143,10 +143,10 @@ var valueCases = []struct {
 	{name: "defaults"},
 	{
 		name: "our own options",
-		file: "dataplane = ovs\nrule_scope = bridge\nfastpath_uplinks = eth0,\n  eth1,\nfastpath_bypass_firewall = on\nfastpath_lease = 5\n" +
+		file: "dataplane = ovs\nrule_scope = bridge\nfastpath_uplinks = eth0,\n  eth1,\nfastpath_bypass_firewall = on\nfastpath_lease = 5\nfastpath_flow_cache = yes\n" +
 			"withdraw_hold_time = 3\nstatus_socket = /run/a.sock\nbgp_graceful_restart_time = 0\n[ovn]\novn_verify_hostname = yes",
 		change: func(c *Config) {
-			c.Dataplane = Dataplane{state.ModeOVS, state.ScopeBridge, []state.Device{"eth0", "eth1"}, true, 5 * time.Second}
+			c.Dataplane = Dataplane{state.ModeOVS, state.ScopeBridge, []state.Device{"eth0", "eth1"}, true, 5 * time.Second, true}
 			c.WithdrawHoldTime, c.StatusSocket, c.BGP.GracefulRestartTime, c.OVN.VerifyHostname = 3*time.Second, "/run/a.sock", 0, true
 		},
 	},
@@ -157,6 +157,22 @@ var valueCases = []struct {
 			c.Tenants = Tenants{ExposeGUA: true, AdvertiseSubnets: true, RequireNoSNAT: true, AddressScopes: []string{"a", "b"}}
 		},
 		warnings: []string{"f:4: …no effect with driver ovn_bgp_driver"},
+	},
+	{
+		name: "admission",
+		file: "allow_prefixes = 192.0.2.0/24+,\n  2001:db8::/32\nallow_networks = neutron-0B8F3C52-6F0E-4D1A-9D35-7C1E2A4B9F60\n" +
+			"deny_projects = 0b8f3c526f0e4d1a9d357c1e2a4b9f60, demo\ndeny_physnets = storage\nmax_prefixes = 900\nmax_prefixes_per_project = 50",
+		change: func(c *Config) {
+			c.Admission = Admission{
+				Allow: Lists{
+					Prefixes: []PrefixRange{{netip.MustParsePrefix("192.0.2.0/24"), true}, {Prefix: netip.MustParsePrefix("2001:db8::/32")}},
+					Networks: []string{"0b8f3c52-6f0e-4d1a-9d35-7c1e2a4b9f60"},
+				},
+				Deny:        Lists{Projects: []string{"0b8f3c526f0e4d1a9d357c1e2a4b9f60", "demo"}, Physnets: []state.Physnet{"storage"}},
+				MaxPrefixes: 900, MaxPerProject: 50,
+			}
+		},
+		warnings: []string{`f:5: …"demo" does not look like the ID of a project`},
 	},
 	{
 		name: "FRR",
@@ -280,29 +296,34 @@ var faultCases = map[string][]string{
 
 	"driver = ovn_stretched_l2_bgp_driver\nrequire_snat_disabled_for_tenant_networks = true": {"f:3: …cannot see SNAT"},
 
-	"debug =\nbgp_AS = 0\nnonsense\nbgp_router_id = ::1": {"f:4: expected key = value", "f:3: [DEFAULT] bgp_AS", "f:5: [DEFAULT] bgp_router_id", "f:2: [DEFAULT] debug"},
-	"debug = true # for now":                             {"f:2: …a comment needs a line of its own"},
-	"log_file = /a.log ; old":                            {"f:2: …a comment needs a line of its own"},
-	"log_file = /a.log\n  debug = true":                  {"f:2: …an indented line continues"},
-	"bgp_AS = 4294967296":                                {"f:2: …not an AS number"},
-	"bgp_AS = 64999\n router bgp 1":                      {"f:2: …not an AS number"},
-	"bgp_vrf_table_id = 254":                             {"f:2: …kernel's own"},
-	"bgp_vrf_table_id =":                                 {"f:2: …empty"},
-	"bgp_nic = a-name-that-is-too-long":                  {"f:2: …1 to 15 characters"},
-	"bgp_nic = bgp-vrf":                                  {"f:2: …also the name of bgp_vrf"},
-	"reconcile_interval = 5m":                            {"f:2: …not a whole number"},
-	"fastpath_lease = 0":                                 {"f:2: …not between 1 and"},
-	"fastpath_uplinks = eth0 eth1":                       {"f:2: [DEFAULT] fastpath_uplinks"},
-	"bgp_graceful_restart_time = 4096":                   {"f:2: …not between 0 and 4095"},
-	"status_socket = agent.sock":                         {"f:2: …absolute path"},
-	"address_scopes = ['a', 'b']":                        {"f:2: …no brackets or quotes"},
-	"ovsdb_connection =":                                 {"f:2: …empty"},
-	"ovsdb_connection = /run/db.sock":                    {"f:2: …is not unix:PATH"},
-	"ovn_sb_connection = tcp:192.0.2.1:66420":            {"f:2: [ovn] ovn_sb_connection: port of"},
-	"use_syslog = true\nsyslog_log_facility = loud":      {"f:3: …not a syslog facility"},
-	"[agent]\nroot_helper = sudo 'x":                     {"f:3: [agent] root_helper: …not a command line"},
-	"log_dir = $HOME":                                    {"f:2: [DEFAULT] log_dir: $HOME: no option has that name"},
-	"log_dir = $log_file\nlog_file = $log_dir":           {"f:3: …refers to itself", "f:2: …refers to itself"},
+	"debug =\nbgp_AS = 0\nnonsense\nbgp_router_id = ::1":       {"f:4: expected key = value", "f:3: [DEFAULT] bgp_AS", "f:5: [DEFAULT] bgp_router_id", "f:2: [DEFAULT] debug"},
+	"deny_networks = public":                                   {"f:2: …not the ID of a network"},
+	"allow_projects = ['a', 'b']":                              {"f:2: …no brackets or quotes"},
+	"deny_prefixes = 192.0.2.1/24":                             {"f:2: …did you mean 192.0.2.0/24?"},
+	"max_prefixes = -1":                                        {"f:2: …not between 0 and"},
+	"driver = ovn_stretched_l2_bgp_driver\nallow_physnets = a": {"f:3: …use allow_networks"},
+	"debug = true # for now":                                   {"f:2: …a comment needs a line of its own"},
+	"log_file = /a.log ; old":                                  {"f:2: …a comment needs a line of its own"},
+	"log_file = /a.log\n  debug = true":                        {"f:2: …an indented line continues"},
+	"bgp_AS = 4294967296":                                      {"f:2: …not an AS number"},
+	"bgp_AS = 64999\n router bgp 1":                            {"f:2: …not an AS number"},
+	"bgp_vrf_table_id = 254":                                   {"f:2: …kernel's own"},
+	"bgp_vrf_table_id =":                                       {"f:2: …empty"},
+	"bgp_nic = a-name-that-is-too-long":                        {"f:2: …1 to 15 characters"},
+	"bgp_nic = bgp-vrf":                                        {"f:2: …also the name of bgp_vrf"},
+	"reconcile_interval = 5m":                                  {"f:2: …not a whole number"},
+	"fastpath_lease = 0":                                       {"f:2: …not between 1 and"},
+	"fastpath_uplinks = eth0 eth1":                             {"f:2: [DEFAULT] fastpath_uplinks"},
+	"bgp_graceful_restart_time = 4096":                         {"f:2: …not between 0 and 4095"},
+	"status_socket = agent.sock":                               {"f:2: …absolute path"},
+	"address_scopes = ['a', 'b']":                              {"f:2: …no brackets or quotes"},
+	"ovsdb_connection =":                                       {"f:2: …empty"},
+	"ovsdb_connection = /run/db.sock":                          {"f:2: …is not unix:PATH"},
+	"ovn_sb_connection = tcp:192.0.2.1:66420":                  {"f:2: [ovn] ovn_sb_connection: port of"},
+	"use_syslog = true\nsyslog_log_facility = loud":            {"f:3: …not a syslog facility"},
+	"[agent]\nroot_helper = sudo 'x":                           {"f:3: [agent] root_helper: …not a command line"},
+	"log_dir = $HOME":                                          {"f:2: [DEFAULT] log_dir: $HOME: no option has that name"},
+	"log_dir = $log_file\nlog_file = $log_dir":                 {"f:3: …refers to itself", "f:2: …refers to itself"},
 
 	gobgp:                                           {"f:2: …needs a [peer:NAME] section"},
 	gobgp + "[peer:a]":                              {"f:3: [peer:a] needs address or interface", "f:3: [peer:a] remote_as is missing"},

@@ -187,6 +187,7 @@ func (l *loader) finish() (Config, []Warning, error) {
 	d.Logging.File = logPath(d.logDir, d.logFile)
 	l.checkMode(&d.Config)
 	l.checkSNATFilter(&d.Config)
+	l.checkAdmission(&d.Config)
 	l.checkSpeaker(&d.BGP)
 
 	if len(l.errs) > 0 {

@@ -74,7 +74,7 @@ const (
 	secondsPerDay  = 24 * 60 * 60
 )
 
-var options = []option{
+var options = append([]option{
 	field(global("driver"), string(DriverSB), choice(DriverSB, DriverNB, DriverStretchedL2, DriverEVPN),
 		func(d *draft) *Driver { return &d.Driver }),
 	field(global("exposing_method"), string(MethodUnderlay), choice(MethodUnderlay, MethodVRF, MethodOVN, methodL2VNI, methodDynamic),
@@ -150,6 +150,8 @@ var options = []option{
 		func(d *draft) *state.RuleScope { return &d.Dataplane.RuleScope }),
 	field(global("fastpath_uplinks"), "", listOf(state.ParseDevice),
 		func(d *draft) *[]state.Device { return &d.Dataplane.Uplinks }),
+	field(global("fastpath_flow_cache"), "false", oslo.Bool,
+		func(d *draft) *bool { return &d.Dataplane.FlowCache }),
 	field(global("fastpath_bypass_firewall"), "false", oslo.Bool,
 		func(d *draft) *bool { return &d.Dataplane.BypassFirewall }),
 	field(global("fastpath_lease"), "60", seconds(1, secondsPerDay),
@@ -193,7 +195,7 @@ var options = []option{
 		func(d *draft) *[]netip.Prefix { return &d.LocalOVN.Pools }).when(usesLocalOVN),
 	field(localOVN("bgp_chassis_id"), "bgp", parseLine,
 		func(d *draft) *string { return &d.LocalOVN.ChassisID }).when(usesLocalOVN),
-}
+}, admissionOptions()...)
 
 var optionByKey = func() map[key]option {
 	m := make(map[key]option, len(options))

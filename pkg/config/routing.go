@@ -71,16 +71,25 @@ func (r PrefixRange) Contains(p netip.Prefix) bool {
 	return p == r.Prefix || r.OrLonger && p.Bits() > r.Prefix.Bits() && r.Prefix.Contains(p.Addr())
 }
 
+func (r PrefixRange) String() string {
+	if r.OrLonger {
+		return r.Prefix.String() + "+"
+	}
+	return r.Prefix.String()
+}
+
 func parseImport(s string) ([]PrefixRange, error) {
 	if s == "none" {
 		return nil, nil
 	}
-	return listOf(func(item string) (PrefixRange, error) {
-		text, orLonger := strings.CutSuffix(item, "+")
-		prefix, err := parsePrefix(text)
-		if err == nil && prefix != prefix.Masked() {
-			err = fmt.Errorf("%s has host bits; did you mean %s?", prefix, prefix.Masked())
-		}
-		return PrefixRange{prefix, orLonger}, err
-	})(s)
+	return listOf(parsePrefixRange)(s)
+}
+
+func parsePrefixRange(s string) (PrefixRange, error) {
+	text, orLonger := strings.CutSuffix(s, "+")
+	prefix, err := parsePrefix(text)
+	if err == nil && prefix != prefix.Masked() {
+		err = fmt.Errorf("%s has host bits; did you mean %s?", prefix, prefix.Masked())
+	}
+	return PrefixRange{prefix, orLonger}, err
 }

@@ -6,7 +6,6 @@ import (
 	"log/syslog"
 	"math"
 	"net/netip"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -17,6 +16,7 @@ import (
 
 	"ovn-bgp-agent/dataplane/state"
 	"ovn-bgp-agent/pkg/config/internal/oslo"
+	"ovn-bgp-agent/pkg/internal/remote"
 )
 
 func oneOf[T ~string](choices []T) string {
@@ -139,23 +139,16 @@ func parseRouterID(s string) (netip.Addr, error) {
 	return id, nil
 }
 
-var remoteSyntax = regexp.MustCompile(`^(?:unix:\S+|cid:[-\w]+|(?:tcp|ssl):(?:\[[-\w:.%]+\]|[-\w.]+|[[:xdigit:]:.]+)(?::([0-9]+))?)$`)
-
 func parseRemote(s string) (Remote, error) {
 	members := slices.DeleteFunc(oslo.List(s), func(m string) bool { return m == "" })
 	if len(members) == 0 {
 		return "", oslo.ErrNoValue
 	}
-	for _, m := range members {
-		match := remoteSyntax.FindStringSubmatch(m)
-		if match == nil {
-			return "", fmt.Errorf("%.80q is not unix:PATH, tcp:HOST:PORT or ssl:HOST:PORT", m)
-		}
-		if _, err := optional(parsePort)(match[1]); err != nil {
-			return "", fmt.Errorf("port of %.80q: %w", m, err)
-		}
+	list := strings.Join(members, ",")
+	if _, err := remote.Parse(list); err != nil {
+		return "", err
 	}
-	return Remote(strings.Join(members, ",")), nil
+	return Remote(list), nil
 }
 
 func parsePort(s string) (uint16, error) {

@@ -9,6 +9,7 @@ import (
 	"net"
 	"net/http"
 	"net/netip"
+	"net/url"
 	"strings"
 	"syscall"
 )
@@ -32,6 +33,14 @@ func (c Client) Status(ctx context.Context) (Status, error) {
 func (c Client) Explain(ctx context.Context, ip netip.Addr) (Explanation, error) {
 	var x Explanation
 	err := c.call(ctx, http.MethodGet, "/v1/explain/"+ip.Unmap().WithZone("").String(), &x)
+	return x, err
+}
+
+// ExplainResource is Explain for the ID of a Neutron port, floating IP or router,
+// or of an Octavia load balancer.
+func (c Client) ExplainResource(ctx context.Context, id string) (ResourceExplanation, error) {
+	var x ResourceExplanation
+	err := c.call(ctx, http.MethodGet, "/v1/resources/"+url.PathEscape(id), &x)
 	return x, err
 }
 

@@ -11,10 +11,29 @@ type Explanation struct {
 	IP netip.Addr `json:"ip"`
 	// Prefix is the exposed prefix that covers it, if there is one.
 	Prefix netip.Prefix `json:"prefix,omitzero"`
+	// VNI is set if that prefix is in an EVPN. If the address is exposed in several,
+	// this is the lowest, and OtherVNIs explains it in each of the others.
+	VNI       state.VNI     `json:"vni,omitzero"`
+	OtherVNIs []Explanation `json:"other_vnis,omitempty"`
 	// Announced is set if a peer was sent that prefix. Otherwise Cause says why not.
 	Announced bool   `json:"announced"`
 	Cause     string `json:"cause,omitempty"`
 	Steps     []Step `json:"steps"`
+}
+
+// InEachVNI returns x and its OtherVNIs as one list.
+func (x Explanation) InEachVNI() []Explanation {
+	others := x.OtherVNIs
+	x.OtherVNIs = nil
+	return append([]Explanation{x}, others...)
+}
+
+// ResourceExplanation explains each address of a Neutron resource.
+type ResourceExplanation struct {
+	Resource
+	Addresses []Explanation `json:"addresses"`
+	// Cause says why there is no address.
+	Cause string `json:"cause,omitempty"`
 }
 
 // Layer is a stretch of the way from the database to the peers.
@@ -22,11 +41,13 @@ type Layer string
 
 // The layers, in order.
 const (
-	LayerOVN      Layer = "ovn"
-	LayerKernel   Layer = "kernel"
-	LayerOVS      Layer = "ovs"
-	LayerFastPath Layer = "fast-path"
-	LayerBGP      Layer = "bgp"
+	LayerOVN       Layer = "ovn"
+	LayerAdmission Layer = "admission"
+	LayerKernel    Layer = "kernel"
+	LayerOVS       Layer = "ovs"
+	LayerFastPath  Layer = "fast-path"
+	LayerFlowCache Layer = "flow-cache"
+	LayerBGP       Layer = "bgp"
 )
 
 // Step is one thing that an address depends on.
@@ -35,6 +56,8 @@ type Step struct {
 	Object string `json:"object"`
 	OK     bool   `json:"ok"`
 	Detail string `json:"detail,omitempty"`
+	// Neutron is set if the object is a row that says what it stands for.
+	Neutron Resource `json:"neutron,omitzero"`
 }
 
 // Plan is what a run of the agent would do.
@@ -42,6 +65,7 @@ type Plan struct {
 	Changes []state.Change `json:"changes"`
 	// Exposed is what would be announced, or held back, afterwards.
 	Exposed []Exposed `json:"exposed"`
+	Refused []Refused `json:"refused,omitempty"`
 	// FastPath says in a sentence whether the fast path would be used.
 	FastPath string        `json:"fast_path"`
 	Faults   []state.Fault `json:"faults,omitempty"`

@@ -28,9 +28,13 @@ type Status struct {
 	Chassis   string     `json:"chassis"`
 	Hostname  string     `json:"hostname"`
 	Databases []Database `json:"databases"`
-	Speaker   Speaker    `json:"speaker"`
-	Dataplane Dataplane  `json:"dataplane"`
-	Exposed   []Exposed  `json:"exposed"`
+	// Bindings is set with the Northbound driver.
+	Bindings  *Bindings `json:"bindings,omitempty"`
+	Speaker   Speaker   `json:"speaker"`
+	Dataplane Dataplane `json:"dataplane"`
+	Exposed   []Exposed `json:"exposed"`
+	// Refused lists what rows ask for and is not admitted. It never affects Ready.
+	Refused []Refused `json:"refused,omitempty"`
 	// Faults lists the objects that are failing and the rows that are unusable.
 	Faults []state.Fault `json:"faults,omitempty"`
 
@@ -38,9 +42,17 @@ type Status struct {
 	// the changes that they made to the kernel, OVS and FRR.
 	Passes uint64 `json:"passes"`
 	Writes uint64 `json:"writes"`
+	// Amendments counts the passes that had to look only at what had changed.
+	Amendments uint64 `json:"amendments"`
 	// NetlinkOverruns counts the times that the kernel dropped notifications,
 	// and had to be read again.
 	NetlinkOverruns uint64 `json:"netlink_overruns"`
+	// DroppedLogLines counts the lines that the log's reader did not take in time.
+	DroppedLogLines uint64 `json:"dropped_log_lines"`
+	// HelperRestarts counts the root helpers that were replaced, and HelperFailure
+	// says why the last one was.
+	HelperRestarts uint64 `json:"helper_restarts"`
+	HelperFailure  string `json:"helper_failure,omitempty"`
 }
 
 // Database is a connection to an OVSDB server.
@@ -55,6 +67,25 @@ type Database struct {
 	Disabled []string `json:"disabled,omitempty"`
 	// SilentSince is set while a connected server leaves probes unanswered.
 	SilentSince time.Time `json:"silent_since,omitzero"`
+}
+
+// Bindings says whether the Northbound driver knows what the Southbound database
+// has bound to this chassis. The agent can be ready without that.
+type Bindings struct {
+	// Used stays set while a lost connection's last view is kept.
+	Used bool `json:"used"`
+	// Reason says why the driver decides from the Northbound database alone.
+	Reason   string   `json:"reason,omitempty"`
+	Database Database `json:"database"`
+}
+
+// Resource is what a row stands for in Neutron's or Octavia's API.
+type Resource struct {
+	// Kind is "port", "floating-ip", "router" or "load-balancer".
+	Kind string `json:"kind,omitempty"`
+	ID   string `json:"id"`
+	// Name is a tenant's free text.
+	Name string `json:"name,omitempty"`
 }
 
 // Speaker is the program that speaks BGP.
@@ -92,6 +123,8 @@ type Dataplane struct {
 	// Advice recommends a change of settings.
 	Advice string `json:"advice,omitempty"`
 	state.FastPathStatus
+	// FlowCache is nil unless the settings ask for it.
+	FlowCache *state.FlowCacheStatus `json:"flow_cache,omitempty"`
 }
 
 // Stage is how far an exposed prefix has come.
@@ -120,7 +153,25 @@ type Exposed struct {
 	// Table and Row name the database row that asks for it.
 	Table string `json:"table"`
 	Row   string `json:"row"`
-	Stage Stage  `json:"stage"`
+	// Neutron is set if the row says what it stands for.
+	Neutron Resource `json:"neutron,omitzero"`
+	Stage   Stage    `json:"stage"`
 	// Reason says why it is held or not advertised.
 	Reason string `json:"reason,omitempty"`
+}
+
+// Refused is a prefix that a row asks for, and that the agent neither wires nor
+// announces. The addresses in a refused subnet are not listed one by one.
+type Refused struct {
+	Prefix  netip.Prefix `json:"prefix"`
+	VNI     state.VNI    `json:"vni,omitzero"`
+	Kind    string       `json:"kind"`
+	Table   string       `json:"table"`
+	Row     string       `json:"row"`
+	Neutron Resource     `json:"neutron,omitzero"`
+	Project string       `json:"project,omitempty"`
+	// Reason is "own-path", "reserved", "too-short", "provider-subnet", "denied",
+	// "not-allowed" or "limit". Detail says it in a sentence.
+	Reason string `json:"reason"`
+	Detail string `json:"detail"`
 }

@@ -22,7 +22,7 @@ func TestForwardsEveryKindOfEntry(t *testing.T) {
 	t.Parallel()
 	r := newRig(t).start(Options{})
 	all := func() {
-		for _, vm := range []pair{pinnedVM, askedVM, gateway, tenantVM} {
+		for _, vm := range []pair{knownVM, askedVM, gateway, tenantVM} {
 			r.expectBoth(vm, client, packet{in: brEx}, outcome{counter: "outbound", out: "up0"})
 			r.expectBoth(client, vm, packet{in: up0}, outcome{counter: "inbound", out: "br-ex"})
 			r.expectBoth(vm, otherVM, packet{in: brEx}, outcome{counter: "local", out: "br-two"})
@@ -30,7 +30,7 @@ func TestForwardsEveryKindOfEntry(t *testing.T) {
 		}
 		r.expectBoth(otherVM, client, packet{in: brTwo}, outcome{counter: "outbound", out: "up0"})
 		r.expectBoth(client, otherVM, packet{in: up0}, outcome{counter: "inbound", out: "br-two"})
-		r.expectBoth(pinnedVM, leaf0, packet{in: brEx}, outcome{counter: "outbound", out: "up0"})
+		r.expectBoth(knownVM, leaf0, packet{in: brEx}, outcome{counter: "outbound", out: "up0"})
 	}
 	all()
 	before := r.node.Forwarded()
@@ -53,22 +53,22 @@ func TestForeignMAC(t *testing.T) {
 	t.Parallel()
 	r := newRig(t).start(Options{})
 	foreign := state.MAC{2, 9, 9, 9, 9, 9}
-	r.expectBoth(pinnedVM, client, packet{in: brEx, dstMAC: foreign}, outcome{counter: "outbound", out: "up0"})
+	r.expectBoth(knownVM, client, packet{in: brEx, dstMAC: foreign}, outcome{counter: "outbound", out: "up0"})
 	// What is passed on must reach the kernel as its own.
-	r.expectBoth(pinnedVM, client, packet{in: brEx, dstMAC: foreign, ttl: 1},
+	r.expectBoth(knownVM, client, packet{in: brEx, dstMAC: foreign, ttl: 1},
 		outcome{counter: "ttl_expired", out: "br-ex", icmp: timeExceeded})
 	// br-two has other ports.
 	r.expectBoth(otherVM, client, packet{in: brTwo, dstMAC: foreign}, outcome{counter: "foreign_mac"})
 	r.expectBoth(otherVM, client, packet{in: brEx, dstMAC: foreign}, outcome{counter: "not_exposed"})
-	r.expectBoth(client, pinnedVM, packet{in: up0, dstMAC: foreign}, outcome{counter: "foreign_mac"})
-	r.expectBoth(client, pinnedVM, packet{in: up0, vlan: 7}, outcome{counter: "tagged"})
+	r.expectBoth(client, knownVM, packet{in: up0, dstMAC: foreign}, outcome{counter: "foreign_mac"})
+	r.expectBoth(client, knownVM, packet{in: up0, vlan: 7}, outcome{counter: "tagged"})
 }
 
 // expectSpread checks that flows that differ only in a port use both uplinks,
 // each always the same one.
 func (r *rig) expectSpread() {
 	r.t.Helper()
-	for _, vm := range pinnedVM.both() {
+	for _, vm := range knownVM.both() {
 		used := map[string]int{}
 		for port := range uint16(32) {
 			p := packet{in: brEx, src: vm, dst: client.like(vm), port: 5000 + port}
@@ -98,8 +98,8 @@ func TestECMP(t *testing.T) {
 	// It may reassemble them, as where the OVS module turns connection tracking on.
 	payload, before := []byte("fragment"), r.count("fragment")
 	for i, fragment := range []uint16{moreFragments, 2} {
-		p := packet{in: brEx, src: pinnedVM.v4, dst: client.v4, fragment: fragment, port: 77 + uint16(i), payload: payload}
-		r.ports[brEx.name].send(p.frame())
+		p := packet{in: brEx, src: knownVM.v4, dst: client.v4, fragment: fragment, port: 77 + uint16(i), payload: payload}
+		r.ports[brEx.name].Send(p.frame())
 	}
 	var devices []string
 	r.Until("both fragments arrive", func() bool {
@@ -117,7 +117,7 @@ func TestECMP(t *testing.T) {
 	// By default the kernel hashes no ports, but IPv6's flow label.
 	r.node.Sysctl("net.ipv4.fib_multipath_hash_policy", "0")
 	r.node.Sysctl("net.ipv6.fib_multipath_hash_policy", "0")
-	for vm, want := range map[netip.Addr]int{pinnedVM.v4: 1, pinnedVM.v6: 2} {
+	for vm, want := range map[netip.Addr]int{knownVM.v4: 1, knownVM.v6: 2} {
 		used := map[string]int{}
 		for n := range uint16(32) {
 			p := packet{in: brEx, src: vm, dst: client.like(vm), port: 5000 + n, label: 1 + uint32(n)}
@@ -148,7 +148,7 @@ func TestUnnumberedNexthopGroups(t *testing.T) {
 			r.start(Options{}).expectSpread()
 
 			r.ip(r.node, "nexthop replace id 3 group 1")
-			r.expect(packet{in: up1, src: client.v4, dst: pinnedVM.v4}, outcome{})
+			r.expect(packet{in: up1, src: client.v4, dst: knownVM.v4}, outcome{})
 			r.expectFast()
 		})
 	}
@@ -162,16 +162,16 @@ func TestUplinksFollowRoutes(t *testing.T) {
 
 	r.ip(r.node, "route replace default via 203.0.113.5\nroute replace default via 2001:db8:f1::1")
 	r.waitFilters("br-ex", "br-two", "up1")
-	r.expectBoth(pinnedVM, client, packet{in: brEx}, outcome{counter: "outbound", out: "up1"})
-	r.expectBoth(client, pinnedVM, packet{in: up1}, outcome{counter: "inbound", out: "br-ex"})
+	r.expectBoth(knownVM, client, packet{in: brEx}, outcome{counter: "outbound", out: "up1"})
+	r.expectBoth(client, knownVM, packet{in: up1}, outcome{counter: "inbound", out: "br-ex"})
 }
 
 func TestNamedUplinks(t *testing.T) {
 	t.Parallel()
 	r := newRig(t).start(Options{Uplinks: []state.Device{"up1", "br-two", "later"}})
 	r.waitFilters("br-ex", "br-two", "up1")
-	r.expectBoth(pinnedVM, client, packet{in: brEx}, outcome{counter: "not_uplink", out: "up0"})
-	r.expectBoth(client, pinnedVM, packet{in: up1}, outcome{counter: "inbound", out: "br-ex"})
+	r.expectBoth(knownVM, client, packet{in: brEx}, outcome{counter: "not_uplink", out: "up0"})
+	r.expectBoth(client, knownVM, packet{in: up1}, outcome{counter: "inbound", out: "br-ex"})
 	for _, h := range r.fast.Status().Hooks {
 		if refused := h.Role == state.RoleUplink && h.Device != "up1"; h.Attached == refused || (h.Reason != "") != refused {
 			t.Errorf("status has the hook %+v", h)
@@ -219,7 +219,7 @@ func (r *rig) transfer(from *lab.Host, src netip.Addr, to *lab.Host, dst netip.A
 
 func (r *rig) transferBothWays() {
 	r.t.Helper()
-	for _, vm := range pinnedVM.both() {
+	for _, vm := range knownVM.both() {
 		r.transfer(r.vms, vm, r.leaf, client.like(vm))
 		r.transfer(r.leaf, client.like(vm), r.vms, vm)
 	}
@@ -238,7 +238,7 @@ func TestGSO(t *testing.T) {
 		t.Errorf("four megabytes took %d packets, so they were not GSO packets", n)
 	}
 
-	for _, vm := range pinnedVM.both() {
+	for _, vm := range knownVM.both() {
 		passed := r.count("other_gso")
 		r.leaf.Do(func() {
 			conn, err := net.DialUDP("udp", nil, net.UDPAddrFromAddrPort(netip.AddrPortFrom(vm, 9)))
@@ -265,7 +265,7 @@ func TestGSOOverMTU(t *testing.T) {
 			r := newRig(t)
 			r.ip(r.node, "link set %s mtu 1400", narrow)
 			r.start(Options{}).expectFast()
-			for _, vm := range pinnedVM.both() {
+			for _, vm := range knownVM.both() {
 				passed := r.count("too_big")
 				sender, src, receiver, dst := r.vms, vm, r.leaf, client.like(vm)
 				if narrow == "br-ex" {
@@ -290,8 +290,8 @@ func TestGuestVLANNetwork(t *testing.T) {
 	tagged := packet{in: brEx, vlan: 100}
 	r.expectBoth(taggedVM, client, tagged, outcome{counter: "outbound", out: "up0"})
 	r.expectBoth(client, taggedVM, packet{in: up0}, outcome{counter: "inbound", out: "br-ex", vlan: 100})
-	r.expectBoth(taggedVM, pinnedVM, tagged, outcome{counter: "local", out: "br-ex"})
-	r.expectBoth(pinnedVM, taggedVM, packet{in: brEx}, outcome{counter: "local", out: "br-ex", vlan: 100})
+	r.expectBoth(taggedVM, knownVM, tagged, outcome{counter: "local", out: "br-ex"})
+	r.expectBoth(knownVM, taggedVM, packet{in: brEx}, outcome{counter: "local", out: "br-ex", vlan: 100})
 	r.expectBoth(taggedVM, client, packet{in: brEx, vlan: 101}, outcome{counter: "not_exposed"})
 	r.expectBoth(taggedVM, client, packet{in: brEx, vlan: 100, ttl: 1, dstMAC: state.MAC{2, 9}},
 		outcome{counter: "ttl_expired", out: "br-ex", vlan: 100, icmp: timeExceeded})
@@ -320,7 +320,7 @@ func TestGuestVLANAndBondUplinks(t *testing.T) {
 		addr add 2001:db8:f1::%[3]d/64 dev bond0`
 	r.ip(r.node, stack, up1.nodeMAC, 10, 6)
 	r.ip(r.leaf, stack, up1.peer, 9, 5)
-	r.ports[up1.name] = openPort(t, r.leaf, up1.name)
+	r.ports[up1.name] = openPort(r.leaf, up1.name)
 	r.start(Options{})
 
 	for _, uplink := range []struct {
@@ -334,8 +334,8 @@ func TestGuestVLANAndBondUplinks(t *testing.T) {
 	} {
 		r.ip(r.node, "route replace default via %s\nroute replace default via %s", uplink.via.v4, uplink.via.v6)
 		r.waitFilters(uplink.name, "br-ex", "br-two")
-		r.expectBoth(pinnedVM, client, packet{in: brEx}, outcome{counter: "outbound", out: uplink.in.name, vlan: uplink.vlan})
-		r.expectBoth(client, pinnedVM, packet{in: uplink.in, vlan: uplink.vlan}, outcome{counter: "inbound", out: "br-ex"})
+		r.expectBoth(knownVM, client, packet{in: brEx}, outcome{counter: "outbound", out: uplink.in.name, vlan: uplink.vlan})
+		r.expectBoth(client, knownVM, packet{in: uplink.in, vlan: uplink.vlan}, outcome{counter: "inbound", out: "br-ex"})
 	}
 }
 
@@ -347,12 +347,12 @@ func TestGuestVRFLeaks(t *testing.T) {
 	r.start(Options{})
 	gone := addrs("192.0.2.99", "2001:db8:1::99")
 	batch := "link add bgp-vrf up type vrf table 99\nlink add bgp-nic master bgp-vrf up type dummy\n"
-	for _, addr := range append(pinnedVM.both(), gone.both()...) {
+	for _, addr := range append(knownVM.both(), gone.both()...) {
 		batch += fmt.Sprintf("addr add %s dev bgp-nic\nroute add %[1]s dev bgp-vrf proto bgp metric 20\n", addr)
 	}
 	r.ip(r.node, "%sroute add 198.18.9.0/24 via 192.0.2.98 dev bgp-nic onlink", batch)
-	r.expectBoth(pinnedVM, gone, packet{in: brEx}, outcome{counter: "no_neighbour"})
-	r.expect(packet{in: up0, src: gone.v4, dst: pinnedVM.v4}, outcome{counter: "rp_filter"})
+	r.expectBoth(knownVM, gone, packet{in: brEx}, outcome{counter: "no_neighbour"})
+	r.expect(packet{in: up0, src: gone.v4, dst: knownVM.v4}, outcome{counter: "rp_filter"})
 	r.expectFast()
 	r.waitFilters("br-ex", "br-two", "up0")
 }

@@ -162,8 +162,8 @@ var barrier = packet{in: up0, src: client.v6, dst: otherVM.v6, payload: []byte("
 
 // answer sends a frame, and describes all that the node sends because of it.
 func (w twin) answer(in wire, frame []byte) (sent []string) {
-	w.ports[in.name].send(frame)
-	w.ports[up0.name].send(barrier.frame())
+	w.ports[in.name].Send(frame)
+	w.ports[up0.name].Send(barrier.frame())
 	deadline := time.Now().Add(lab.Scale(20 * time.Second))
 	// One more round after the barrier, for the ports that were read before its own.
 	for passed, last := false, false; !last; {
@@ -236,10 +236,10 @@ func (g generator) flow() packet {
 		vlan uint16
 		at   pair
 	}
-	inside := []place{{brEx, 0, pinnedVM}, {brEx, 0, askedVM}, {brEx, 0, gateway}, {brEx, 0, tenantVM}, {brTwo, 0, otherVM}, {brTwo, 0, otherVM}, {brEx, 100, taggedVM}}
+	inside := []place{{brEx, 0, knownVM}, {brEx, 0, askedVM}, {brEx, 0, gateway}, {brEx, 0, tenantVM}, {brTwo, 0, otherVM}, {brTwo, 0, otherVM}, {brEx, 100, taggedVM}}
 	outside := []place{{up0, 0, client}, {up1, 0, client}, {up0, 0, leaf0}, {up1, 0, elsewhere}, {up0, 0, narrow}}
 	odd := []pair{
-		nodeOwn, prohibited, unexposed, elsewhere, pinnedVM, otherVM,
+		nodeOwn, prohibited, unexposed, elsewhere, knownVM, otherVM,
 		addrs("203.0.113.2", "2001:db8:f0::2"), addrs("203.0.113.3", "2001:db8:f0::"), addrs("198.19.0.255", "2001:db8:7::"),
 		addrs("0.0.0.0", "::"), addrs("127.0.0.1", "::1"), addrs("0.1.2.3", "::ffff:192.0.2.1"), addrs("240.0.0.1", "fec0::1"),
 		addrs("169.254.7.7", "fe80::7"), addrs("233.252.0.1", "ff0e::db8:0:1"), addrs("255.255.255.255", "ff02::1"),

@@ -2,7 +2,6 @@ package fastpath
 
 import (
 	"errors"
-	"net/netip"
 	"slices"
 	"sync"
 	"time"
@@ -11,8 +10,9 @@ import (
 
 	"ovn-bgp-agent/dataplane/internal/fastpath/internal/firewall"
 	"ovn-bgp-agent/dataplane/internal/fastpath/internal/host"
-	"ovn-bgp-agent/dataplane/internal/fastpath/internal/nlsock"
+	"ovn-bgp-agent/dataplane/internal/nlsock"
 	"ovn-bgp-agent/dataplane/state"
+	"ovn-bgp-agent/internal/wake"
 )
 
 // watcher reads the kernel's events. They only mark parts as stale, except that
@@ -55,8 +55,8 @@ func (f *FastPath) eventSources() []eventSource {
 	}})
 }
 
-// watch subscribes to every source, and signals wake when there is work.
-func (f *FastPath) watch(wake chan<- struct{}) (*watcher, error) {
+// watch subscribes to every source, and sends work when there is work.
+func (f *FastPath) watch(work wake.Signal) (*watcher, error) {
 	sources := f.eventSources()
 	w := &watcher{failed: make(chan error, len(sources))}
 	for _, source := range sources {
@@ -68,7 +68,7 @@ func (f *FastPath) watch(wake chan<- struct{}) (*watcher, error) {
 			return nil, err
 		}
 		w.sockets = append(w.sockets, socket)
-		w.readers.Go(func() { w.failed <- f.follow(socket, source, wake) })
+		w.readers.Go(func() { w.failed <- f.follow(socket, source, work) })
 	}
 	return w, nil
 }
@@ -80,16 +80,13 @@ func (w *watcher) stop() {
 	w.readers.Wait()
 }
 
-func (f *FastPath) follow(socket *nlsock.Socket, source eventSource, wake chan<- struct{}) error {
+func (f *FastPath) follow(socket *nlsock.Socket, source eventSource, work wake.Signal) error {
 	mark := func(stale func() part) {
 		f.mu.Lock()
 		defer f.mu.Unlock()
 		if fresh := stale() &^ f.stale; fresh != 0 {
 			f.stale |= fresh
-			select {
-			case wake <- struct{}{}:
-			default:
-			}
+			work.Send()
 		}
 	}
 	for {
@@ -157,15 +154,15 @@ func (f *FastPath) noteRule(m nlsock.Message) part {
 	}
 	if m.Type == unix.RTM_NEWRULE {
 		f.mirror.rules[rule] = struct{}{}
-		return f.touch(rule.To)
+		return partPlanSoon
 	}
 	delete(f.mirror.rules, rule)
 	// The kernel resumes a dump of rules by position and does not flag it, so a
 	// deletion during one can hide another rule.
 	if time.Since(f.mirror.rulesReadAt) < eventLag {
-		return partRulesSoon | f.touch(rule.To)
+		return partRulesSoon | partPlanSoon
 	}
-	return f.touch(rule.To)
+	return partPlanSoon
 }
 
 func (f *FastPath) noteRoute(m nlsock.Message) part {
@@ -176,11 +173,7 @@ func (f *FastPath) noteRoute(m nlsock.Message) part {
 	case route.Table == unix.RT_TABLE_LOCAL:
 		stale := partLocal
 		if f.applyHostRoute(&f.mirror.local, route, m.Type) {
-			stale, f.touched[route.To] = partTouched, true
-			// Whether an uplink has an address decides how its rp_filter works.
-			if slices.ContainsFunc(route.Hops, func(h host.Hop) bool { return f.plan.devices[h.Device].Uplink }) {
-				stale = partPlan
-			}
+			stale = partPlan
 		}
 		if m.Type == unix.RTM_DELROUTE {
 			stale |= partMain // Routes that used the address as their source have gone, silently.
@@ -200,22 +193,14 @@ func (f *FastPath) noteRoute(m nlsock.Message) part {
 	default:
 		delete(f.mirror.tables, newTableRoute(route))
 	}
-	return f.touch(route.To)
-}
-
-// touch returns the work that follows from a change to a rule or a route.
-func (f *FastPath) touch(to netip.Prefix) part {
-	if !to.IsSingleIP() {
-		return partPlanSoon
-	}
-	f.touched[to] = true
-	return partTouchedSoon
+	return partPlanSoon
 }
 
 // applyHostRoute takes the arrival or the end of the first route to an address.
 // Only a dump shows where another one ranks, and for a burst a dump is cheaper.
 func (f *FastPath) applyHostRoute(routes *[]host.Route, route host.Route, event uint16) bool {
-	if !route.To.IsSingleIP() || route.Unresolved() || len(f.touched) > maxTouched {
+	const burst = 64
+	if f.applied++; !route.To.IsSingleIP() || route.Unresolved() || f.applied > burst {
 		return false
 	}
 	switch at := slices.IndexFunc(*routes, func(r host.Route) bool { return r.To == route.To }); {

@@ -57,11 +57,12 @@ type FastPath struct {
 	want     state.FastPath
 	synced   bool // want is set.
 	guarded  bool // Run is following the host's events.
-	deaf     error
+	watchErr error
 	mirror   mirror
 	stale    part
 	plan     plan
-	touched  addresses
+	// applied counts the host routes that events have put in the mirror since the plan.
+	applied  int
 	writeErr error // Why the maps do not hold the plan.
 	skipped  []string
 	// attached has the outcome for each device that should carry a program.
@@ -82,7 +83,7 @@ func load(opts Options, capacity int) (*FastPath, error) {
 	}
 	opts.Lease = cmp.Or(opts.Lease, defaultLease)
 	opts.Log = cmp.Or(opts.Log, slog.New(slog.DiscardHandler))
-	f := &FastPath{opts: opts, capacity: capacity, programs: programs, stale: allParts, touched: addresses{}}
+	f := &FastPath{opts: opts, capacity: capacity, programs: programs, stale: allParts}
 	f.report.Store(&report{FastPathStatus: state.FastPathStatus{Reason: "waiting for the first pass"}})
 	return f, nil
 }
@@ -103,7 +104,11 @@ func (f *FastPath) Sync(want state.FastPath) error {
 		return f.writeErr
 	}
 	f.want = clone(want)
+	return f.apply(sameBridges)
+}
 
+// apply brings the maps in line with a new f.want.
+func (f *FastPath) apply(sameBridges bool) error {
 	// The pass may be ahead of the events that tell of its devices.
 	parts := partPlan
 	switch {
@@ -119,24 +124,15 @@ func (f *FastPath) Sync(want state.FastPath) error {
 	return f.writeErr
 }
 
-// Amend is Sync for a change of a few entries, and must follow one.
+// Amend is Sync for a change of some entries, and must follow one.
 func (f *FastPath) Amend(old, now []state.FastEntry) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if slices.Equal(old, now) {
+	if len(old)+len(now) == 0 {
 		return f.writeErr
 	}
-	kept := slices.DeleteFunc(f.want.Entries, func(e state.FastEntry) bool { return slices.Contains(old, e) })
-	changed, parts := slices.Concat(old, now), partTouched
-	if !keepsDevices(changed, kept) {
-		parts = partPlan
-	}
-	for _, e := range changed {
-		f.touched[e.Prefix] = true
-	}
-	f.want.Entries = append(kept, now...)
-	f.refresh(parts, f.guarded)
-	return f.writeErr
+	f.want.Entries = append(slices.DeleteFunc(f.want.Entries, func(e state.FastEntry) bool { return slices.Contains(old, e) }), now...)
+	return f.apply(true)
 }
 
 func clone(want state.FastPath) state.FastPath {
@@ -155,13 +151,10 @@ func (f *FastPath) refresh(parts part, renew bool) {
 	f.stale = f.stale&^parts | again
 
 	replan := changed || parts&(partPlan|partPlanSoon) != 0 || f.writeErr != nil
-	if !replan && parts&(partTouched|partTouchedSoon) != 0 {
-		replan = !f.retarget()
-	}
 	recheck := parts&partFilters != 0
 	if replan {
 		f.stale &^= partPlan | partPlanSoon
-		f.forgetTouched()
+		f.applied = 0
 		next := makePlan(f.opts, f.want, &f.mirror, f.plan, f.capacity)
 		recheck = recheck || !slices.Equal(next.hooks, f.plan.hooks) || !slices.Equal(next.vlans, f.plan.vlans)
 		f.plan = next
@@ -192,8 +185,8 @@ func (f *FastPath) refresh(parts part, renew bool) {
 
 func (f *FastPath) blockers() []string {
 	blockers := slices.Concat(f.plan.blockers, f.skipped)
-	if f.deaf != nil {
-		blockers = append(blockers, fmt.Sprintf("the host's changes cannot be followed: %v", f.deaf))
+	if f.watchErr != nil {
+		blockers = append(blockers, fmt.Sprintf("the host's changes cannot be followed: %v", f.watchErr))
 	}
 	if f.writeErr != nil {
 		blockers = append(blockers, fmt.Sprintf("the maps cannot be written: %v", f.writeErr))

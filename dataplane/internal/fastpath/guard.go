@@ -3,6 +3,9 @@ package fastpath
 import (
 	"context"
 	"time"
+
+	"ovn-bgp-agent/internal/task"
+	"ovn-bgp-agent/internal/wake"
 )
 
 const (
@@ -38,35 +41,32 @@ type schedule struct {
 // them back, keeps them attached, and renews the lease. When ctx ends it
 // leaves them forwarding for the rest of the lease.
 func (f *FastPath) Run(ctx context.Context) {
-	wake := make(chan struct{}, 1)
+	work := wake.New()
 	for ctx.Err() == nil {
-		w, err := f.watch(wake)
+		w, err := f.watch(work)
 		if err == nil {
 			f.setGuarded(true, nil)
-			err = f.guard(ctx, w, wake)
+			err = f.guard(ctx, w, work)
 			w.stop()
 		}
 		f.setGuarded(false, err)
 		if err != nil {
-			select {
-			case <-ctx.Done():
-			case <-time.After(pollEvery):
-			}
+			task.Sleep(ctx, pollEvery)
 		}
 	}
 }
 
-func (f *FastPath) setGuarded(guarded bool, deaf error) {
+func (f *FastPath) setGuarded(guarded bool, watchErr error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.guarded, f.deaf, f.stale = guarded, deaf, allParts
-	if deaf != nil && f.synced {
+	f.guarded, f.watchErr, f.stale = guarded, watchErr, allParts
+	if watchErr != nil && f.synced {
 		f.refresh(0, false)
 	}
 }
 
 // guard returns nil when ctx ends, or the error that made it miss events.
-func (f *FastPath) guard(ctx context.Context, w *watcher, wake <-chan struct{}) error {
+func (f *FastPath) guard(ctx context.Context, w *watcher, work wake.Signal) error {
 	next := schedule{audit: time.Now().Add(auditEvery), pollEvery: pollEvery}
 	timer := time.NewTimer(0)
 	defer timer.Stop()
@@ -76,7 +76,7 @@ func (f *FastPath) guard(ctx context.Context, w *watcher, wake <-chan struct{}) 
 			return nil
 		case err := <-w.failed:
 			return err
-		case <-wake:
+		case <-work:
 		case <-timer.C:
 		}
 		timer.Reset(time.Until(f.step(&next)))

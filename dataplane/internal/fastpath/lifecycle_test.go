@@ -114,7 +114,7 @@ func TestOtherFilters(t *testing.T) {
 		tc qdisc add dev br-ex ingress`)
 	theirs := r.node.Run("tc", "filter", "show", "dev", "up0", "ingress", "prio", "9")
 	r.start(Options{}).expectFast()
-	r.expect(packet{in: up0, src: client.v4, dst: pinnedVM.v4, port: 1234}, outcome{})
+	r.expect(packet{in: up0, src: client.v4, dst: knownVM.v4, port: 1234}, outcome{})
 
 	// One without a priority is put before ours.
 	r.node.Sh("tc filter add dev br-two ingress %s", dropAll)
@@ -125,7 +125,7 @@ func TestOtherFilters(t *testing.T) {
 
 	r.node.Sh("tc filter add dev up0 ingress prio 65500 %s", dropAll)
 	r.waitDown("priority 65500 on up0")
-	r.expectBoth(client, pinnedVM, packet{in: up0}, outcome{counter: "standing_down"})
+	r.expectBoth(client, knownVM, packet{in: up0}, outcome{counter: "standing_down"})
 	r.node.Sh("tc filter del dev up0 ingress prio 65500")
 	r.expectFast()
 
@@ -215,7 +215,7 @@ func TestLookupReadsTheMaps(t *testing.T) {
 	t.Parallel()
 	r := newRig(t).start(Options{})
 	for i, subnet := range tenantSubnets {
-		pinned, asked, own := pinnedVM.both()[i], askedVM.both()[i], nodeOwn.both()[i]
+		pinned, asked, own := knownVM.both()[i], askedVM.both()[i], nodeOwn.both()[i]
 		for addr, want := range map[netip.Addr]*state.FastMatch{
 			pinned:             {FastEntry: entry(pinned, brEx, brEx.peer)},
 			asked:              {FastEntry: entry(asked, brEx, state.MAC{})},
@@ -304,7 +304,7 @@ func TestBurstOfAddresses(t *testing.T) {
 	for addr := netip.MustParseAddr("198.19.64.0"); len(entries) < 500; addr = addr.Next() {
 		entries = append(entries, entry(addr, brTwo, brTwo.peer))
 	}
-	last := packet{in: brEx, src: pinnedVM.v4, dst: entries[len(entries)-1].Prefix.Addr()}
+	last := packet{in: brEx, src: knownVM.v4, dst: entries[len(entries)-1].Prefix.Addr()}
 	r.withoutLoss(func() {
 		r.expose(entries...)
 		r.expect(last, outcome{counter: "unmanaged", out: "br-two"})

@@ -11,7 +11,7 @@ import (
 
 	"ovn-bgp-agent/dataplane/internal/fastpath/internal/firewall"
 	"ovn-bgp-agent/dataplane/internal/fastpath/internal/host"
-	"ovn-bgp-agent/dataplane/internal/fastpath/internal/nlsock"
+	"ovn-bgp-agent/dataplane/internal/nlsock"
 	"ovn-bgp-agent/dataplane/state"
 )
 
@@ -32,16 +32,14 @@ const (
 	// the pace of bulkParts.
 	partFilters
 	partPlan
-	partTouched // The plan for the addresses in FastPath.touched.
 	partRulesSoon
-	partTouchedSoon
 	partPlanSoon
 
 	allParts = partPlanSoon<<1 - 1
 	// polledParts can change without an event.
 	polledParts = partLinks | partSysctls | partLegacy
 	// bulkParts change thousands of times in a burst, and can wait a little.
-	bulkParts = partMain | partTables | partRulesSoon | partTouchedSoon | partPlanSoon
+	bulkParts = partMain | partTables | partRulesSoon | partPlanSoon
 )
 
 // mirror is our copy of the host's state.

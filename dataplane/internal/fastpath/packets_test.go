@@ -6,9 +6,7 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/binary"
-	"errors"
 	"fmt"
-	"net"
 	"net/netip"
 	"slices"
 	"testing"
@@ -136,54 +134,25 @@ func (a arrival) icmp() []byte {
 	return nil
 }
 
-// port is a packet socket on a device.
+// port is the peer's end of a wire.
 type port struct {
-	t    *testing.T
+	*lab.Wire
 	name string
-	fd   int
 }
 
-func openPort(t *testing.T, h *lab.Host, name string) *port {
-	p := &port{t: t, name: name}
-	h.Do(func() {
-		dev, err := net.InterfaceByName(name)
-		if err == nil {
-			p.fd, err = unix.Socket(unix.AF_PACKET, unix.SOCK_RAW|unix.SOCK_CLOEXEC, 0)
-		}
-		if err != nil {
-			t.Fatalf("open a packet socket on %s: %v", name, err)
-		}
-		t.Cleanup(func() { unix.Close(p.fd) })
-		all := binary.NativeEndian.Uint16([]byte{0, unix.ETH_P_ALL})
-		if err := errors.Join(
-			unix.SetsockoptInt(p.fd, unix.SOL_PACKET, unix.PACKET_AUXDATA, 1),
-			unix.SetsockoptInt(p.fd, unix.SOL_PACKET, unix.PACKET_IGNORE_OUTGOING, 1),
-			unix.SetsockoptInt(p.fd, unix.SOL_SOCKET, unix.SO_RCVBUFFORCE, 32<<20),
-			unix.Bind(p.fd, &unix.SockaddrLinklayer{Ifindex: dev.Index, Protocol: all}),
-		); err != nil {
-			t.Fatalf("bind a packet socket to %s: %v", name, err)
-		}
-	})
-	return p
-}
-
-func (p *port) send(frame []byte) {
-	if _, err := unix.Write(p.fd, frame); err != nil {
-		p.t.Errorf("send %d bytes on %s: %v", len(frame), p.name, err)
-	}
-}
+func openPort(h *lab.Host, name string) *port { return &port{h.Wire(name), name} }
 
 // drain returns the frames that have arrived.
 func (p *port) drain() (arrivals []arrival) {
-	buffer, control := make([]byte, 2048), make([]byte, 64)
-	for {
-		n, _, _, _, err := unix.Recvmsg(p.fd, buffer, control, unix.MSG_DONTWAIT)
-		if err != nil {
-			return arrivals
+	for _, frame := range p.Take() {
+		a := arrival{device: p.name, frame: frame}
+		if be.Uint16(frame[12:]) == unix.ETH_P_8021Q {
+			a.vlan = be.Uint16(frame[14:])
+			a.frame = slices.Delete(frame, 12, 16)
 		}
-		const tciAt = unix.SizeofCmsghdr + 16 // In struct tpacket_auxdata.
-		arrivals = append(arrivals, arrival{p.name, binary.NativeEndian.Uint16(control[tciAt:]), bytes.Clone(buffer[:n])})
+		arrivals = append(arrivals, a)
 	}
+	return arrivals
 }
 
 func setMAC(t *testing.T, h *lab.Host, name string, mac state.MAC) {
@@ -247,7 +216,7 @@ func (r *rig) try(p packet, want outcome) (arrival, error) {
 		before = r.count(want.counter)
 	}
 	r.drain()
-	r.ports[p.in.name].send(p.frame())
+	r.ports[p.in.name].Send(p.frame())
 
 	var seen []string
 	for deadline := time.Now().Add(lab.Scale(20 * time.Millisecond)); time.Now().Before(deadline); time.Sleep(time.Millisecond) {
@@ -294,8 +263,8 @@ func (r *rig) expectBoth(src, dst pair, p packet, want outcome) {
 // expectCounted checks that a VM and the client reach each other, with these counters rising.
 func (r *rig) expectCounted(outbound, inbound string) {
 	r.t.Helper()
-	r.expectBoth(pinnedVM, client, packet{in: brEx}, outcome{counter: outbound, out: "up*"})
-	r.expectBoth(client, pinnedVM, packet{in: up0}, outcome{counter: inbound, out: "br-ex"})
+	r.expectBoth(knownVM, client, packet{in: brEx}, outcome{counter: outbound, out: "up*"})
+	r.expectBoth(client, knownVM, packet{in: up0}, outcome{counter: inbound, out: "br-ex"})
 }
 
 func (r *rig) expectFast() { r.t.Helper(); r.expectCounted("outbound", "inbound") }
@@ -308,13 +277,13 @@ func (r *rig) withoutLoss(change func()) {
 	r.node.Sh("for dev in up0 up1 br-ex; do tc qdisc add dev $dev clsact 2>/dev/null || tc qdisc show dev $dev ingress | grep -q .; done")
 	r.expectCounted("", "") // Resolves the neighbours.
 	// A port of its own, since expect empties the rig's.
-	watchers := []*port{openPort(r.t, r.leaf, up0.name), openPort(r.t, r.leaf, up1.name), openPort(r.t, r.vms, brEx.name)}
+	watchers := []*port{openPort(r.leaf, up0.name), openPort(r.leaf, up1.name), openPort(r.vms, brEx.name)}
 	stop, sent := make(chan struct{}), make(chan int)
 	go func() {
 		for n := 0; ; time.Sleep(lab.Scale(500 * time.Microsecond)) {
-			for _, vm := range pinnedVM.both() {
-				r.ports[brEx.name].send(packet{in: brEx, src: vm, dst: client.like(vm), payload: []byte("steady")}.frame())
-				r.ports[up0.name].send(packet{in: up0, src: client.like(vm), dst: vm, payload: []byte("steady")}.frame())
+			for _, vm := range knownVM.both() {
+				r.ports[brEx.name].Send(packet{in: brEx, src: vm, dst: client.like(vm), payload: []byte("steady")}.frame())
+				r.ports[up0.name].Send(packet{in: up0, src: client.like(vm), dst: vm, payload: []byte("steady")}.frame())
 				n += 2
 			}
 			select {

@@ -119,7 +119,7 @@ func TestPlainUserNeverSkipsIptables(t *testing.T) {
 	r.startAs(user, Options{})
 	r.waitDown("iptables-legacy")
 	r.waitDown("fastpath_bypass_firewall")
-	r.expect(packet{in: brEx, src: pinnedVM.v4, dst: client.v4}, outcome{counter: "standing_down"})
+	r.expect(packet{in: brEx, src: knownVM.v4, dst: client.v4}, outcome{counter: "standing_down"})
 
 	r.node.Run("iptables-legacy", "-P", "FORWARD", "ACCEPT")
 	r.startAs(user, Options{BypassFirewall: true})
@@ -155,5 +155,5 @@ func TestGuestPlainUser(t *testing.T) {
 	r.startAs(user, Options{})
 	r.waitDown("POSTROUTING in iptables-legacy table mangle")
 	r.waitDown("PREROUTING in ip6tables-legacy table raw")
-	r.expectBoth(pinnedVM, client, packet{in: brEx}, outcome{counter: "standing_down"})
+	r.expectBoth(knownVM, client, packet{in: brEx}, outcome{counter: "standing_down"})
 }

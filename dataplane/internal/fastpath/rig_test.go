@@ -35,7 +35,7 @@ func (p pair) like(other netip.Addr) netip.Addr {
 var (
 	client   = addrs("198.18.0.9", "2001:db8:c::9")     // Behind the leaf.
 	nodeOwn  = addrs("198.19.0.200", "2001:db8:7::200") // On the node, inside the tenant subnet.
-	pinnedVM = addrs("192.0.2.10", "2001:db8:1::10")    // On br-ex, with a permanent neighbour.
+	knownVM  = addrs("192.0.2.10", "2001:db8:1::10")    // On br-ex, with a permanent neighbour.
 	askedVM  = addrs("192.0.2.11", "2001:db8:1::11")    // On br-ex, resolved by the kernel.
 	gateway  = addrs("192.0.2.12", "2001:db8:1::12")    // On br-ex, in front of the tenant subnet.
 	tenantVM = addrs("198.19.0.5", "2001:db8:7::5")
@@ -96,7 +96,7 @@ func newRig(t *testing.T) *rig {
 		route add default via 203.0.113.2
 		route add default via 2001:db8:f0::2`)
 	var peers strings.Builder
-	for dev, all := range map[string][]pair{"br-ex": {pinnedVM, askedVM, gateway, tenantVM}, "br-two": {otherVM}} {
+	for dev, all := range map[string][]pair{"br-ex": {knownVM, askedVM, gateway, tenantVM}, "br-two": {otherVM}} {
 		for _, p := range all {
 			fmt.Fprintf(&peers, "addr add %s dev %s\naddr add %s dev %[2]s\n", p.v4, dev, p.v6)
 		}
@@ -131,7 +131,7 @@ func newRig(t *testing.T) *rig {
 	var entries []state.FastEntry
 	for i, subnet := range tenantSubnets {
 		entries = append(entries,
-			entry(pinnedVM.both()[i], brEx, brEx.peer), entry(askedVM.both()[i], brEx, state.MAC{}),
+			entry(knownVM.both()[i], brEx, brEx.peer), entry(askedVM.both()[i], brEx, state.MAC{}),
 			entry(gateway.both()[i], brEx, brEx.peer), entry(otherVM.both()[i], brTwo, brTwo.peer),
 			state.FastEntry{Prefix: subnet, Bridge: "br-ex", Device: "br-ex", Via: gateway.both()[i], MAC: brEx.peer})
 	}
@@ -147,7 +147,7 @@ func (r *rig) connect(w wire) {
 	lab.Link(r.node, w.name, peer, w.name)
 	setMAC(r.t, r.node, w.name, w.nodeMAC)
 	setMAC(r.t, peer, w.name, w.peer)
-	r.ports[w.name] = openPort(r.t, peer, w.name)
+	r.ports[w.name] = openPort(peer, w.name)
 }
 
 func entry(addr netip.Addr, w wire, mac state.MAC) state.FastEntry {

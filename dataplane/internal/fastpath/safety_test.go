@@ -32,7 +32,7 @@ func TestHostAddressesComeFirst(t *testing.T) {
 		r.expectBoth(otherVM, own, packet{in: brTwo}, outcome{counter: "host_address", out: "br-two", icmp: unreachable})
 	}
 	answers(nodeOwn)
-	r.expect(packet{in: up0, src: nodeOwn.v4, dst: pinnedVM.v4}, outcome{counter: "local_source"})
+	r.expect(packet{in: up0, src: nodeOwn.v4, dst: knownVM.v4}, outcome{counter: "local_source"})
 	r.expect(packet{in: brEx, src: nodeOwn.v4, dst: client.v4}, outcome{counter: "local_source"})
 
 	r.ip(r.node, "addr add %s dev lo\naddr add %s dev lo", tenantVM.v4, tenantVM.v6)
@@ -42,7 +42,7 @@ func TestHostAddressesComeFirst(t *testing.T) {
 
 	// A local prefix wins even over a longer one that is exposed.
 	r.ip(r.node, "route add local 192.0.2.0/24 dev lo\nroute add local 2001:db8:1::/64 dev lo")
-	answers(pinnedVM)
+	answers(knownVM)
 }
 
 func TestForeignRule(t *testing.T) {
@@ -58,7 +58,7 @@ func TestForeignRule(t *testing.T) {
 	}
 	r.expectFast()
 	r.withoutLoss(func() {
-		for _, vm := range pinnedVM.both() {
+		for _, vm := range knownVM.both() {
 			family := map[bool]string{true: "-6"}[vm.Is6()]
 			p := packet{in: brEx, src: vm, dst: client.like(vm)}
 			for _, selector := range []string{"from " + vm.String(), "ipproto udp dport 9 to " + p.dst.String(), "to " + p.dst.String()} {
@@ -73,7 +73,7 @@ func TestForeignRule(t *testing.T) {
 
 	r.ip(r.node, "rule del priority 32766")
 	r.waitDown("IPv4 policy rule for the main table")
-	r.expect(packet{in: brEx, src: pinnedVM.v4, dst: client.v4}, outcome{counter: "standing_down", out: "up1"})
+	r.expect(packet{in: brEx, src: knownVM.v4, dst: client.v4}, outcome{counter: "standing_down", out: "up1"})
 }
 
 // stockFirewall has the shape of an EDPM compute node's.
@@ -141,14 +141,14 @@ func TestNftables(t *testing.T) {
 	} {
 		r.nft(fmt.Sprintf("table %s t {\nchain deep { udp dport 9 drop; }\nchain c { %s }\n}", c.family, c.chain))
 		r.waitDown(c.named)
-		r.expectBoth(pinnedVM, client, packet{in: brEx}, outcome{counter: "standing_down"})
+		r.expectBoth(knownVM, client, packet{in: brEx}, outcome{counter: "standing_down"})
 		r.nft("flush ruleset")
 		r.expectFast()
 	}
 
 	r.nft("table ip t { chain c { type filter hook forward priority 0; ip dscp set 8; }; }")
 	r.waitDown("payload set")
-	if a := r.expect(packet{in: up0, src: client.v4, dst: pinnedVM.v4}, outcome{out: "br-ex"}); a.ip()[1] != 8<<2 {
+	if a := r.expect(packet{in: up0, src: client.v4, dst: knownVM.v4}, outcome{out: "br-ex"}); a.ip()[1] != 8<<2 {
 		t.Errorf("the TOS is %#x, so the rule did not act", a.ip()[1])
 	}
 }
@@ -163,8 +163,8 @@ func TestNAT(t *testing.T) {
 		r.waitDown("(nat)")
 	})
 	out := r.expect(packet{in: brEx, src: askedVM.v4, dst: client.v4, port: 9}, outcome{counter: "standing_down", out: "up0"})
-	back := r.expect(packet{in: up0, src: client.v4, dst: pinnedVM.v4, port: 9}, outcome{counter: "standing_down", out: "br-ex"})
-	if !bytes.Equal(out.ip()[12:16], pinnedVM.v4.AsSlice()) || !bytes.Equal(back.ip()[16:20], askedVM.v4.AsSlice()) {
+	back := r.expect(packet{in: up0, src: client.v4, dst: knownVM.v4, port: 9}, outcome{counter: "standing_down", out: "br-ex"})
+	if !bytes.Equal(out.ip()[12:16], knownVM.v4.AsSlice()) || !bytes.Equal(back.ip()[16:20], askedVM.v4.AsSlice()) {
 		t.Errorf("the packet left from %v and the reply went to %v", out.ip()[12:16], back.ip()[16:20])
 	}
 
@@ -182,13 +182,13 @@ func TestIptables(t *testing.T) {
 		vm                 netip.Addr
 		named, apply, undo string
 	}{
-		{pinnedVM.v4, "DROP policy of chain FORWARD in iptables-legacy", "iptables-legacy -P FORWARD DROP", "iptables-legacy -P FORWARD ACCEPT"},
+		{knownVM.v4, "DROP policy of chain FORWARD in iptables-legacy", "iptables-legacy -P FORWARD DROP", "iptables-legacy -P FORWARD ACCEPT"},
 		{
-			pinnedVM.v6, "(DROP) of chain PREROUTING in ip6tables-legacy table raw",
+			knownVM.v6, "(DROP) of chain PREROUTING in ip6tables-legacy table raw",
 			"ip6tables-legacy -t raw -N deep; ip6tables-legacy -t raw -A deep -p udp -j DROP; ip6tables-legacy -t raw -A PREROUTING -j deep",
 			"ip6tables-legacy -t raw -F deep",
 		},
-		{pinnedVM.v4, "nftables table ip filter", "iptables-nft -A FORWARD -p udp -j DROP", "iptables-nft -F"},
+		{knownVM.v4, "nftables table ip filter", "iptables-nft -A FORWARD -p udp -j DROP", "iptables-nft -F"},
 	} {
 		p := packet{in: brEx, src: c.vm, dst: client.like(c.vm)}
 		r.node.Sh("%s", c.apply)
@@ -206,7 +206,7 @@ func TestIPsec(t *testing.T) {
 	if blockers := r.blockers(); blockers != nil {
 		t.Errorf("a policy for the host's own tunnels is a blocker: %q", blockers)
 	}
-	p := packet{in: brEx, src: pinnedVM.v4, dst: client.v4}
+	p := packet{in: brEx, src: knownVM.v4, dst: client.v4}
 	for _, c := range []struct{ named, apply, undo string }{
 		{"from 192.0.2.0/24 to 0.0.0.0/0 (dir fwd)", "add src 192.0.2.0/24 dir fwd action block", "flush"},
 		{"(dir out)", "add dst 198.18.0.0/24 dir out tmpl src 203.0.113.2 dst 203.0.113.1 proto esp mode tunnel", "flush"},
@@ -226,7 +226,7 @@ func TestRPFilter(t *testing.T) {
 	r.ip(r.node, "route add 198.18.1.0/24 via 203.0.113.5\nroute add blackhole 198.18.2.0/24")
 	r.start(Options{})
 	from := func(in wire, src string) packet {
-		return packet{in: in, src: netip.MustParseAddr(src), dst: pinnedVM.v4}
+		return packet{in: in, src: netip.MustParseAddr(src), dst: knownVM.v4}
 	}
 	taken, refused := outcome{counter: "inbound", out: "br-ex"}, outcome{counter: "rp_filter"}
 	r.expect(from(up0, "198.18.1.1"), taken)
@@ -256,15 +256,15 @@ func TestForwardingSysctls(t *testing.T) {
 	r.expectFast()
 	off := outcome{counter: "forwarding_off"}
 	r.node.Sysctl("net.ipv4.conf.up0.forwarding", "0")
-	r.expect(packet{in: up0, src: client.v4, dst: pinnedVM.v4}, off)
-	r.expect(packet{in: brEx, src: pinnedVM.v4, dst: client.v4}, outcome{counter: "outbound", out: "up0"})
+	r.expect(packet{in: up0, src: client.v4, dst: knownVM.v4}, off)
+	r.expect(packet{in: brEx, src: knownVM.v4, dst: client.v4}, outcome{counter: "outbound", out: "up0"})
 
 	r.node.Sysctl("net.ipv4.conf.all.forwarding", "0")
 	r.node.Sysctl("net.ipv6.conf.all.forwarding", "0")
 	// For IPv6, a device's own setting does not override "all".
 	r.node.Sysctl("net.ipv6.conf.br-ex.forwarding", "1")
-	r.expectBoth(pinnedVM, client, packet{in: brEx}, off)
-	r.expectBoth(client, pinnedVM, packet{in: up0}, off)
+	r.expectBoth(knownVM, client, packet{in: brEx}, off)
+	r.expectBoth(client, knownVM, packet{in: up0}, off)
 	r.node.EnableForwarding()
 	r.expectFast()
 }
@@ -287,7 +287,7 @@ func TestSilentMACChange(t *testing.T) {
 		in, out  wire
 		peer     *lab.Host
 		counter  string
-	}{{pinnedVM, client, brEx, up0, r.leaf, "outbound"}, {client, askedVM, up0, brEx, r.vms, "inbound"}} {
+	}{{knownVM, client, brEx, up0, r.leaf, "outbound"}, {client, askedVM, up0, brEx, r.vms, "inbound"}} {
 		want := outcome{counter: c.counter, out: c.out.name}
 		r.expectBoth(c.src, c.dst, packet{in: c.in}, want)
 		setMAC(t, c.peer, c.out.name, moved)
@@ -306,7 +306,7 @@ func TestSilentMACChange(t *testing.T) {
 		p, want := packet{in: up0, src: client.like(addr), dst: addr}, outcome{out: "up0", icmp: unreachable}
 		mark := r.mark(&p)
 		r.Until("the sender hears that "+addr.String()+" is unreachable", func() bool {
-			r.ports[up0.name].send(p.frame())
+			r.ports[up0.name].Send(p.frame())
 			return slices.ContainsFunc(r.drain(), func(a arrival) bool { return want.matches(a) && bytes.Contains(a.frame, mark) })
 		})
 	}
@@ -321,9 +321,9 @@ func TestOnlyKnownDevices(t *testing.T) {
 		route add 2001:db8:5::/64 via 2001:db8:2::10 dev br-two onlink`)
 	r.start(Options{})
 	behind := addrs("198.18.5.1", "2001:db8:5::1")
-	r.expectBoth(pinnedVM, behind, packet{in: brEx}, outcome{counter: "not_uplink", out: "br-two"})
+	r.expectBoth(knownVM, behind, packet{in: brEx}, outcome{counter: "not_uplink", out: "br-two"})
 	r.expectBoth(otherVM, behind, packet{in: brTwo}, outcome{counter: "same_device", out: "br-two"})
-	r.expectBoth(askedVM, pinnedVM, packet{in: brEx}, outcome{counter: "same_device", out: "br-ex"})
+	r.expectBoth(askedVM, knownVM, packet{in: brEx}, outcome{counter: "same_device", out: "br-ex"})
 }
 
 func TestMTU(t *testing.T) {
@@ -345,12 +345,12 @@ func TestMTU(t *testing.T) {
 	r.expect(packet{in: up0, src: client.v6, dst: otherVM.v6, size: 1301}, outcome{counter: "too_big", out: "up0", icmp: tooBig})
 
 	r.ip(r.node, "route add 198.18.0.0/24 via 203.0.113.1 mtu 1350\nroute add 2001:db8:c::/64 via 2001:db8:f0::1 mtu 1350")
-	limit(pinnedVM, client, brEx, "up0", "outbound", 1350)
-	r.expectBoth(pinnedVM, leaf0, packet{in: brEx, size: 1500}, outcome{counter: "outbound", out: "up0"})
+	limit(knownVM, client, brEx, "up0", "outbound", 1350)
+	r.expectBoth(knownVM, leaf0, packet{in: brEx, size: 1500}, outcome{counter: "outbound", out: "up0"})
 
 	// An operator's mtu on a route in a bridge's table.
-	r.ip(r.node, "route replace %s dev br-ex table 10 mtu 1290\nroute replace %s dev br-ex table 10 mtu 1290", pinnedVM.v4, pinnedVM.v6)
-	r.expectBoth(client, pinnedVM, packet{in: up0, size: 1291, fragment: dontFragment}, outcome{counter: "unmanaged", out: "up0", icmp: tooBig})
+	r.ip(r.node, "route replace %s dev br-ex table 10 mtu 1290\nroute replace %s dev br-ex table 10 mtu 1290", knownVM.v4, knownVM.v6)
+	r.expectBoth(client, knownVM, packet{in: up0, size: 1291, fragment: dontFragment}, outcome{counter: "unmanaged", out: "up0", icmp: tooBig})
 }
 
 // A socket filter on the node's side of the wire tells the priority through the
@@ -366,9 +366,9 @@ func TestPriorityFromTOS(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer teller.Close()
-	tap := openPort(t, r.node, "br-two")
-	if unix.SetsockoptInt(tap.fd, unix.SOL_PACKET, unix.PACKET_IGNORE_OUTGOING, 0) != nil ||
-		unix.SetsockoptInt(tap.fd, unix.SOL_SOCKET, unix.SO_ATTACH_BPF, teller.FD()) != nil {
+	tap := openPort(r.node, "br-two")
+	if unix.SetsockoptInt(tap.FD(), unix.SOL_PACKET, unix.PACKET_IGNORE_OUTGOING, 0) != nil ||
+		unix.SetsockoptInt(tap.FD(), unix.SOL_SOCKET, unix.SO_ATTACH_BPF, teller.FD()) != nil {
 		t.Fatal("cannot set up the tap")
 	}
 	priorities := func(counter string) (all []int) {
@@ -405,10 +405,10 @@ func TestChecksumComplete(t *testing.T) {
 	r.start(Options{})
 	const udpSumAt = ethSize + 40 + 6
 	for _, offBy := range []int{-1, 1, 0} {
-		inner := packet{in: tunnel, src: netip.MustParseAddr("2001:db8:d::1"), dst: pinnedVM.v6, payload: fmt.Append(nil, "off by ", offBy)}.frame()
+		inner := packet{in: tunnel, src: netip.MustParseAddr("2001:db8:d::1"), dst: knownVM.v6, payload: fmt.Append(nil, "off by ", offBy)}.frame()
 		be.PutUint16(inner[udpSumAt:], uint16(int(be.Uint16(inner[udpSumAt:]))+offBy))
 		vxlan := append([]byte{8, 0, 0, 0, 0, 0, 1, 0}, inner...)
-		r.ports[up0.name].send(packet{in: up0, src: leaf0.v4, dst: netip.MustParseAddr("203.0.113.2"), payload: vxlan}.frame())
+		r.ports[up0.name].Send(packet{in: up0, src: leaf0.v4, dst: netip.MustParseAddr("203.0.113.2"), payload: vxlan}.frame())
 	}
 	if err := r.sink.SetDeadline(time.Now().Add(lab.Scale(5 * time.Second))); err != nil {
 		t.Fatal(err)

@@ -39,7 +39,7 @@ func (p *planner) addEntries() {
 		}
 		// A subnet without a gateway has a next hop for each address.
 		if target.Kind == loader.Resolved && !entry.MAC.IsZero() && (entry.Prefix.IsSingleIP() || entry.Via.IsValid()) {
-			target.Kind, target.MAC = loader.Pinned, entry.MAC
+			target.Kind, target.MAC = loader.Permanent, entry.MAC
 		}
 		if entry.Prefix.Bits() == 0 {
 			target.Kind = loader.Unmanaged // The two rule scopes disagree on a /0.

@@ -155,64 +155,64 @@ func TestEveryVerdict(t *testing.T) {
 		check(counter, up0, client, vm, tr)
 	}
 
-	check("outbound", brEx, pinnedVM, client, trial{})
-	check("outbound", brEx, pinnedVM, client, trial{packet: packet{protocol: unix.IPPROTO_TCP, size: 3000}, gsoSize: 1400})
-	check("inbound", up0, client, pinnedVM, trial{})
-	check("local", brEx, pinnedVM, otherVM, trial{})
+	check("outbound", brEx, knownVM, client, trial{})
+	check("outbound", brEx, knownVM, client, trial{packet: packet{protocol: unix.IPPROTO_TCP, size: 3000}, gsoSize: 1400})
+	check("inbound", up0, client, knownVM, trial{})
+	check("local", brEx, knownVM, otherVM, trial{})
 
-	bothWays("not_ip", pinnedVM, trial{damage: func(f []byte) []byte { be.PutUint16(f[12:], unix.ETH_P_ARP); return f }})
+	bothWays("not_ip", knownVM, trial{damage: func(f []byte) []byte { be.PutUint16(f[12:], unix.ETH_P_ARP); return f }})
 	bothWays("not_exposed", silent, trial{})
-	check("not_exposed", brEx, pinnedVM, client, trial{tag: 7})
+	check("not_exposed", brEx, knownVM, client, trial{tag: 7})
 	check("not_exposed", brEx, otherVM, client, trial{})
-	check("tagged", up0, client, pinnedVM, trial{tag: 7})
+	check("tagged", up0, client, knownVM, trial{tag: 7})
 	check("host_address", up0, client, nodeOwn, trial{})
-	check("host_address", brEx, pinnedVM, nodeOwn, trial{})
-	check("local_source", up0, nodeOwn, pinnedVM, trial{})
+	check("host_address", brEx, knownVM, nodeOwn, trial{})
+	check("local_source", up0, nodeOwn, knownVM, trial{})
 	check("local_source", brEx, nodeOwn, client, trial{})
-	check("foreign_mac", up0, client, pinnedVM, trial{packet: packet{dstMAC: state.MAC{2, 9}}})
+	check("foreign_mac", up0, client, knownVM, trial{packet: packet{dstMAC: state.MAC{2, 9}}})
 	check("foreign_mac", brTwo, otherVM, client, trial{packet: packet{dstMAC: state.MAC{2, 9}}})
 
-	bothWays("bad_header", pinnedVM, trial{damage: setIP(0, 0x55)})
-	bothWays("bad_header", only4(pinnedVM), trial{damage: setIP(0, 0x44)})
-	bothWays("bad_length", pinnedVM, trial{damage: func(f []byte) []byte { return f[:len(f)-1] }})
-	bothWays("bad_length", pinnedVM, trial{damage: func(f []byte) []byte { return append(f, make([]byte, 30)...) }})
-	bothWays("bad_length", only4(pinnedVM), trial{damage: setIP(3, 19)})
-	bothWays("bad_checksum", only4(pinnedVM), trial{damage: func(f []byte) []byte { f[ethSize+10]++; return f }})
-	bothWays("ip_options", only4(pinnedVM), trial{packet: packet{options: []byte{1, 1, 1, 0}}})
+	bothWays("bad_header", knownVM, trial{damage: setIP(0, 0x55)})
+	bothWays("bad_header", only4(knownVM), trial{damage: setIP(0, 0x44)})
+	bothWays("bad_length", knownVM, trial{damage: func(f []byte) []byte { return f[:len(f)-1] }})
+	bothWays("bad_length", knownVM, trial{damage: func(f []byte) []byte { return append(f, make([]byte, 30)...) }})
+	bothWays("bad_length", only4(knownVM), trial{damage: setIP(3, 19)})
+	bothWays("bad_checksum", only4(knownVM), trial{damage: func(f []byte) []byte { f[ethSize+10]++; return f }})
+	bothWays("ip_options", only4(knownVM), trial{packet: packet{options: []byte{1, 1, 1, 0}}})
 	for _, extension := range []uint8{unix.IPPROTO_HOPOPTS, unix.IPPROTO_ROUTING, unix.IPPROTO_DSTOPTS} {
-		bothWays("extension_header", only6(pinnedVM), trial{packet: packet{options: make([]byte, 8), extension: extension}})
+		bothWays("extension_header", only6(knownVM), trial{packet: packet{options: make([]byte, 8), extension: extension}})
 	}
-	bothWays("fragment", only4(pinnedVM), trial{packet: packet{fragment: moreFragments}})
-	bothWays("fragment", only4(pinnedVM), trial{packet: packet{fragment: 1}})
-	bothWays("fragment", only6(pinnedVM), trial{packet: packet{options: make([]byte, 8), extension: unix.IPPROTO_FRAGMENT}})
-	bothWays("ttl_expired", pinnedVM, trial{packet: packet{ttl: 1}})
-	bothWays("neighbour_discovery", only6(pinnedVM), trial{packet: packet{protocol: unix.IPPROTO_ICMPV6, port: 135 << 8}})
-	bothWays("other_gso", pinnedVM, trial{packet: packet{size: 3000}, gsoSize: 1000})
-	bothWays("too_big", pinnedVM, trial{packet: packet{size: 1501}})
-	bothWays("too_big", pinnedVM, trial{packet: packet{protocol: unix.IPPROTO_TCP, size: 3000}, gsoSize: 1461})
-	check("too_big", brEx, pinnedVM, otherVM, trial{packet: packet{size: 1401}})
-	bothWays("multicast", pinnedVM, trial{packet: packet{dstMAC: state.MAC{1, 0, 0x5e, 0, 0, 1}}})
+	bothWays("fragment", only4(knownVM), trial{packet: packet{fragment: moreFragments}})
+	bothWays("fragment", only4(knownVM), trial{packet: packet{fragment: 1}})
+	bothWays("fragment", only6(knownVM), trial{packet: packet{options: make([]byte, 8), extension: unix.IPPROTO_FRAGMENT}})
+	bothWays("ttl_expired", knownVM, trial{packet: packet{ttl: 1}})
+	bothWays("neighbour_discovery", only6(knownVM), trial{packet: packet{protocol: unix.IPPROTO_ICMPV6, port: 135 << 8}})
+	bothWays("other_gso", knownVM, trial{packet: packet{size: 3000}, gsoSize: 1000})
+	bothWays("too_big", knownVM, trial{packet: packet{size: 1501}})
+	bothWays("too_big", knownVM, trial{packet: packet{protocol: unix.IPPROTO_TCP, size: 3000}, gsoSize: 1461})
+	check("too_big", brEx, knownVM, otherVM, trial{packet: packet{size: 1401}})
+	bothWays("multicast", knownVM, trial{packet: packet{dstMAC: state.MAC{1, 0, 0x5e, 0, 0, 1}}})
 	for counter, odd := range map[string][]pair{
 		"multicast":  {addrs("233.252.0.1", "ff0e::db8:0:1"), {v4: netip.MustParseAddr("255.255.255.255")}},
 		"link_local": {addrs("169.254.7.7", "fe80::7")},
 		"martian":    {addrs("127.0.0.2", "::2"), addrs("0.0.0.0", "::"), addrs("0.1.2.3", "::ffff:192.0.2.1")},
 	} {
 		for _, addr := range odd {
-			check(counter, brEx, pinnedVM, addr, trial{})
-			check(counter, up0, addr, pinnedVM, trial{})
+			check(counter, brEx, knownVM, addr, trial{})
+			check(counter, up0, addr, knownVM, trial{})
 		}
 	}
 
-	check("rp_filter", up0, only4(leaf1), pinnedVM, trial{})
+	check("rp_filter", up0, only4(leaf1), knownVM, trial{})
 	check("overlap", up0, client, contested, trial{})
-	check("overlap", brEx, pinnedVM, contested, trial{})
+	check("overlap", brEx, knownVM, contested, trial{})
 	check("unmanaged", up0, client, stray, trial{})
-	check("unmanaged", brEx, pinnedVM, stray, trial{})
-	check("same_device", brEx, askedVM, pinnedVM, trial{})
-	check("no_route", brEx, pinnedVM, unrouted, trial{})
-	check("no_neighbour", brEx, pinnedVM, silent, trial{})
+	check("unmanaged", brEx, knownVM, stray, trial{})
+	check("same_device", brEx, askedVM, knownVM, trial{})
+	check("no_route", brEx, knownVM, unrouted, trial{})
+	check("no_neighbour", brEx, knownVM, silent, trial{})
 	check("no_neighbour", up0, client, askedVM, trial{})
-	check("not_uplink", brEx, pinnedVM, leaf1, trial{})
+	check("not_uplink", brEx, knownVM, leaf1, trial{})
 
 	programs, devices := r.fast.programs, r.fast.plan.devices
 	for ifindex, device := range devices {
@@ -231,7 +231,7 @@ func TestEveryVerdict(t *testing.T) {
 		if err := step.write(); err != nil {
 			t.Fatal(err)
 		}
-		bothWays(step.counter, pinnedVM, trial{})
+		bothWays(step.counter, knownVM, trial{})
 	}
 
 	for counter := range r.fast.Status().Passed {

@@ -65,8 +65,8 @@ func (e EVPN) routerID(ctx context.Context, running config) (netip.Addr, error) 
 	return defaultRouterID(ctx)
 }
 
-// Plan returns the lines that Sync would send, and sends none.
-func (e EVPN) Plan(ctx context.Context) ([]state.Change, error) {
+// plan returns the lines that sync would send.
+func (e EVPN) plan(ctx context.Context) ([]state.Change, error) {
 	if !e.claimed {
 		return nil, nil
 	}
@@ -82,10 +82,10 @@ func (e EVPN) Plan(ctx context.Context) ([]state.Change, error) {
 	return changes(lines), cmp.Or(err, e.checkBase(running))
 }
 
-// Sync makes the running configuration equal to e, and returns what it sent. It
+// sync makes the running configuration equal to e, and returns what it sent. It
 // reads everything back, because vtysh can lose a line without saying so. A
 // line that FRR refuses holds up only its own VNI.
-func (e EVPN) Sync(ctx context.Context) ([]state.Change, error) {
+func (e EVPN) sync(ctx context.Context) ([]state.Change, error) {
 	if !e.claimed {
 		return nil, nil
 	}

@@ -34,9 +34,9 @@ router bgp 64999 vrf vrf-77
 exit
 `
 
-func targets(numbers ...uint32) (tags []state.RouteTag) {
+func targets(numbers ...uint32) (tags []state.RouteTarget) {
 	for _, n := range numbers {
-		tags = append(tags, state.RouteTag{AS: 64999, Number: n})
+		tags = append(tags, state.RouteTarget{AS: 64999, Number: n})
 	}
 	return tags
 }
@@ -62,7 +62,7 @@ func TestEVPNLinesFollowTheState(t *testing.T) {
 	}{
 		{
 			name: "a new VNI",
-			want: vni(state.L3VNI{AS: 64999, Kernel: true, RD: state.RouteTag{IP: netip.MustParseAddr("192.0.2.1"), Number: 5}, Import: targets(1), Export: targets(1, 2)},
+			want: vni(state.L3VNI{AS: 64999, Kernel: true, RD: state.RouteTarget{IP: netip.MustParseAddr("192.0.2.1"), Number: 5}, Import: targets(1), Export: targets(1, 2)},
 				state.RouterAdvert{Prefixes: []state.OnLinkPrefix{{Prefix: subnet}}, DNS: []netip.Addr{server}}),
 			has: []string{
 				"vni 1001", "redistribute kernel", "rd 192.0.2.1:5", "import 64999:1", "export 64999:2",
@@ -104,7 +104,7 @@ func TestEVPNLinesFollowTheState(t *testing.T) {
 		e := EVPNOf(&step.want, vrfs)
 		// The daemons tell each other of a change after vtysh has returned.
 		l.Eventually(step.name, func() (err error) {
-			host.Do(func() { _, err = e.Sync(context.Background()) })
+			host.Do(func() { _, err = e.sync(context.Background()) })
 			return err
 		})
 		running := daemons.Vtysh("show running-config")
@@ -129,7 +129,7 @@ func TestEVPNLinesFollowTheState(t *testing.T) {
 	expectError := func(text string) {
 		t.Helper()
 		host.Do(func() {
-			if _, err := EVPNOf(&want, nil).Sync(context.Background()); err == nil || !strings.Contains(err.Error(), text) {
+			if _, err := EVPNOf(&want, nil).sync(context.Background()); err == nil || !strings.Contains(err.Error(), text) {
 				t.Errorf("error = %v, want %q in it", err, text)
 			}
 		})

@@ -11,17 +11,11 @@ import (
 	"ovn-bgp-agent/dataplane/state"
 )
 
-// Scoped is a prefix in the address space of a VNI, or of none.
-type Scoped struct {
-	VNI    state.VNI
-	Prefix netip.Prefix
-}
-
 // typeFive is a route as FRR prints it, with its distinguisher.
 type typeFive struct{ rd, route string }
 
 // traceEVPN is trace for the prefixes of VNIs.
-func traceEVPN(ctx context.Context, announced []Scoped) (map[Scoped]state.Advertised, []state.FRRPeer, error) {
+func traceEVPN(ctx context.Context, announced []state.VPNPrefix) (map[state.VPNPrefix]state.Advertised, []state.FRRPeer, error) {
 	sum, err := show[familySummary](ctx, "show bgp l2vpn evpn summary json")
 	if err != nil {
 		return nil, nil, err
@@ -30,7 +24,7 @@ func traceEVPN(ctx context.Context, announced []Scoped) (map[Scoped]state.Advert
 	if err != nil {
 		return nil, nil, err
 	}
-	stages, unsent := make(map[Scoped]state.Advertised, len(announced)), state.NoPeer
+	stages, unsent := make(map[state.VPNPrefix]state.Advertised, len(announced)), state.NoPeer
 	var peers []state.FRRPeer
 	for _, name := range slices.Sorted(maps.Keys(sum.Peers)) {
 		peer := state.FRRPeer{Name: name, State: sum.Peers[name].State}
@@ -70,7 +64,7 @@ func traceEVPN(ctx context.Context, announced []Scoped) (map[Scoped]state.Advert
 }
 
 // leastAdvanced gives a prefix that is in several VNIs one stage.
-func leastAdvanced(stages map[Scoped]state.Advertised) map[netip.Prefix]state.Advertised {
+func leastAdvanced(stages map[state.VPNPrefix]state.Advertised) map[netip.Prefix]state.Advertised {
 	order := []state.Advertised{state.NotInRIB, state.NoPeer, state.Filtered, state.Sent}
 	merged := make(map[netip.Prefix]state.Advertised, len(stages))
 	for s, stage := range stages {
@@ -83,7 +77,7 @@ func leastAdvanced(stages map[Scoped]state.Advertised) map[netip.Prefix]state.Ad
 
 // typeFives finds the routes that stand for the prefixes. It fails if a VNI is
 // not up, since FRR then announces nothing in it.
-func typeFives(ctx context.Context, announced []Scoped) (map[typeFive]Scoped, error) {
+func typeFives(ctx context.Context, announced []state.VPNPrefix) (map[typeFive]state.VPNPrefix, error) {
 	if len(announced) == 0 {
 		return nil, nil
 	}
@@ -91,7 +85,7 @@ func typeFives(ctx context.Context, announced []Scoped) (map[typeFive]Scoped, er
 	if err != nil {
 		return nil, err
 	}
-	routes := make(map[typeFive]Scoped, len(announced))
+	routes := make(map[typeFive]state.VPNPrefix, len(announced))
 	rds := map[state.VNI]string{}
 	for _, s := range announced {
 		if rds[s.VNI] == "" {

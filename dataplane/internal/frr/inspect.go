@@ -2,7 +2,7 @@ package frr
 
 import (
 	"context"
-	"net/netip"
+	"maps"
 	"slices"
 	"strings"
 
@@ -10,38 +10,32 @@ import (
 )
 
 // Follow asks FRR now how far one announcement has come, and which peers have it.
-func (k *Keeper) Follow(ctx context.Context, prefix netip.Prefix) (state.Advertised, []state.PeerTrace, error) {
+// Without a VNI, it follows the prefix in all of them.
+func (k *Keeper) Follow(ctx context.Context, p state.VPNPrefix) (state.Advertised, []state.PeerTrace, error) {
 	k.mu.Lock()
 	want := k.want
 	k.mu.Unlock()
-	var stages map[netip.Prefix]state.Advertised
-	var peers []state.FRRPeer
-	var err error
-	switch {
-	case want.EVPN.claimed:
-		var scoped map[Scoped]state.Advertised
-		scoped, peers, err = traceEVPN(ctx, slices.DeleteFunc(slices.Clone(want.Tunnelled), func(s Scoped) bool { return s.Prefix != prefix }))
-		stages = leastAdvanced(scoped)
-	case want.Trace:
-		stages, peers, err = trace(ctx, want.Config.Leak.VRF, []netip.Prefix{prefix})
+	announced := []state.VPNPrefix{p}
+	if want.EVPN.claimed {
+		announced = slices.DeleteFunc(slices.Collect(maps.Keys(want.Announced)), func(other state.VPNPrefix) bool {
+			return other.Prefix != p.Prefix || p.VNI != 0 && other.VNI != p.VNI
+		})
 	}
+	stages, peers, err := want.follow(ctx, announced)
 	traces := make([]state.PeerTrace, len(peers))
-	for i, p := range peers {
-		traces[i] = state.PeerTrace{Name: p.Name, State: strings.ToLower(p.State), Sent: p.Sent > 0}
+	for i, peer := range peers {
+		traces[i] = state.PeerTrace{Name: peer.Name, State: strings.ToLower(peer.State), Sent: peer.Sent > 0}
 	}
-	return stages[prefix], traces, err
+	return leastAdvanced(stages)[p.Prefix], traces, err
 }
 
-// Plan returns the lines of a leak that a Keeper would send, and sends none.
-func Plan(ctx context.Context, want state.FRR) ([]state.Change, error) {
-	if want.Leak.VRF == "" {
-		return nil, nil
+// Plan returns the lines that a Keeper would send, and sends none.
+func Plan(ctx context.Context, want Want) ([]state.Change, error) {
+	if want.Config.Leak.VRF == "" {
+		return want.EVPN.plan(ctx)
 	}
-	lines, err := missingLeak(ctx, want)
-	if err != nil {
-		return nil, err
-	}
-	return changes(lines), nil
+	_, lines, err := missingLeak(ctx, want.Config)
+	return changes(lines), err
 }
 
 // changes shows a negated command or node as its removal.

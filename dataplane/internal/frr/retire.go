@@ -10,11 +10,12 @@ import (
 	"ovn-bgp-agent/dataplane/state"
 )
 
-// Retire takes the lines of a leak out of the running configuration. The VRF's
-// instance goes too, unless the operator has lines in it.
-func Retire(ctx context.Context, was state.FRR) ([]state.Change, error) {
+// Retire takes the agent's lines out of the running configuration: those of a
+// leak, or else those of the VNIs whose VRF is gone. The instance of a leak's
+// VRF goes too, unless the operator has lines in it.
+func Retire(ctx context.Context, was state.FRR, left EVPN) ([]state.Change, error) {
 	if was.Leak.VRF == "" {
-		return nil, nil
+		return left.sync(ctx)
 	}
 	running, err := runningConfig(ctx)
 	if err != nil {

@@ -52,15 +52,15 @@ func defaultRouterID(ctx context.Context) (netip.Addr, error) {
 
 // trace finds out how far each announced prefix has come, from the VRF's RIB to
 // the peers.
-func trace(ctx context.Context, vrf state.Device, announced []netip.Prefix) (map[netip.Prefix]state.Advertised, []state.FRRPeer, error) {
+func trace(ctx context.Context, vrf state.Device, announced []state.VPNPrefix) (map[state.VPNPrefix]state.Advertised, []state.FRRPeer, error) {
 	sum, err := show[summary](ctx, "show bgp summary json")
 	if err != nil {
 		return nil, nil, err
 	}
-	stages := make(map[netip.Prefix]state.Advertised, len(announced))
+	stages := make(map[state.VPNPrefix]state.Advertised, len(announced))
 	peers := map[string]state.FRRPeer{}
 	for family, neighbours := range map[state.Family]familySummary{state.IPv4: sum.IPv4, state.IPv6: sum.IPv6} {
-		ours := slices.DeleteFunc(slices.Clone(announced), func(p netip.Prefix) bool { return state.FamilyOf(p.Addr()) != family })
+		ours := slices.DeleteFunc(slices.Clone(announced), func(p state.VPNPrefix) bool { return state.FamilyOf(p.Prefix.Addr()) != family })
 		unsent := state.NoPeer
 		for name, neighbour := range neighbours.Peers {
 			peer := state.FRRPeer{Name: name, State: neighbour.State, Sent: peers[name].Sent}
@@ -77,7 +77,7 @@ func trace(ctx context.Context, vrf state.Device, announced []netip.Prefix) (map
 			}
 			peers[name] = peer
 		}
-		ours = slices.DeleteFunc(ours, func(p netip.Prefix) bool { return stages[p] == state.Sent })
+		ours = slices.DeleteFunc(ours, func(p state.VPNPrefix) bool { return stages[p] == state.Sent })
 		if len(ours) == 0 {
 			continue
 		}
@@ -88,7 +88,7 @@ func trace(ctx context.Context, vrf state.Device, announced []netip.Prefix) (map
 			return nil, nil, err
 		}
 		for _, p := range ours {
-			if stages[p] = unsent; rib.Routes[p] == nil {
+			if stages[p] = unsent; rib.Routes[p.Prefix] == nil {
 				stages[p] = state.NotInRIB
 			}
 		}
@@ -101,9 +101,9 @@ func trace(ctx context.Context, vrf state.Device, announced []netip.Prefix) (map
 }
 
 // sentTo returns those of ours that passed a peer's export filter.
-func sentTo(ctx context.Context, peer string, family state.Family, ours []netip.Prefix) ([]netip.Prefix, error) {
+func sentTo(ctx context.Context, peer string, family state.Family, ours []state.VPNPrefix) ([]state.VPNPrefix, error) {
 	reply, err := show[struct {
 		Routes prefixes `json:"advertisedRoutes"`
 	}](ctx, fmt.Sprintf("show bgp %s unicast neighbors %s advertised-routes json", family, peer))
-	return slices.DeleteFunc(slices.Clone(ours), func(p netip.Prefix) bool { return reply.Routes[p] == nil }), err
+	return slices.DeleteFunc(slices.Clone(ours), func(p state.VPNPrefix) bool { return reply.Routes[p.Prefix] == nil }), err
 }

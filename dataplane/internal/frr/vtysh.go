@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"ovn-bgp-agent/dataplane/internal/command"
+	"ovn-bgp-agent/internal/task"
 )
 
 const (
@@ -74,10 +75,8 @@ func watchDaemon(ctx context.Context, changed func()) {
 			conn.Close()
 			changed()
 		}
-		select {
-		case <-ctx.Done():
+		if !task.Sleep(ctx, redial) {
 			return
-		case <-time.After(redial):
 		}
 	}
 }

@@ -6,31 +6,31 @@ import (
 	"ovn-bgp-agent/dataplane/state"
 )
 
-// PlanAmendment is Plan for the objects of an amendment alone. It fails if the
-// kernel has to be read, or has been since the latest Plan.
-func (k *Kernel) PlanAmendment(change state.Amendment) (Plan, bool) {
+// PlanAmendment is Plan for the objects of an amendment alone. Links are those
+// of the State. It fails if the kernel has to be read, or has been since the
+// latest Plan.
+func (k *Kernel) PlanAmendment(links []state.Link, change state.Amendment) (Plan, bool) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	if k.stale || k.owner == nil || k.owner.have != k.have {
 		return Plan{}, false
 	}
-	return makeAmendment(k.owner, change), true
+	return makeAmendment(k.owner, links, change), true
 }
 
 // makeAmendment runs the planner on the part of the snapshot that is concerned.
-func makeAmendment(whole *owner, change state.Amendment) Plan {
-	want := &state.State{
-		Routes: change.New.Routes, Neighbours: change.New.Neighbours,
-		Rules: change.New.Rules, Announcements: change.New.Announcements,
-	}
+func makeAmendment(whole *owner, links []state.Link, change state.Amendment) Plan {
+	want := state.State{Links: links}.With(change.New)
 	o := *whole
 	o.have, o.steered = whole.have.excerpt(change), set[neighbourKey]{}
 	o.findSteered(want)
+	// A neighbour can go while its route, which proves it ours, stays.
+	for _, n := range change.Old.Neighbours {
+		o.steered[neighbourKey{n.Device, n.IP}] = true
+	}
 	p := newPlanner(&o, want)
-	p.addWiring()
-	p.addAnnouncements()
-	p.removeAnnouncements()
-	p.removeWiring()
+	p.planAddresses()
+	p.listVRFs()
 	return p.plan
 }
 
@@ -45,7 +45,14 @@ func (s *snapshot) excerpt(change state.Amendment) *snapshot {
 		carry(part.neighbours, s.neighbours, neighbourKey{n.Device, n.IP})
 	}
 	for _, r := range slices.Concat(change.Old.Rules, change.New.Rules) {
-		carry(part.rules, s.rules, r)
+		if carry(part.rules, s.rules, r); r.To.IsSingleIP() {
+			continue
+		}
+		for other := range s.rules { // The Python agent's rule for a subnet has host bits.
+			if masked(other) == r {
+				carry(part.rules, s.rules, other)
+			}
+		}
 	}
 	for _, a := range slices.Concat(change.Old.Announcements, change.New.Announcements) {
 		switch a.By {

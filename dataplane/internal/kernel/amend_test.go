@@ -101,10 +101,22 @@ func TestAmendmentPlansWhatPlanWould(t *testing.T) {
 		if steps := describe(idle); len(steps) > 0 {
 			t.Fatalf("round %d does not start converged: %q", round, steps)
 		}
-		whole, _ := makePlan(have, stateOf(steady, change.New), memory{})
-		if diff := cmp.Diff(describe(whole), describe(makeAmendment(owner, change))); diff != "" {
+		after := stateOf(steady, change.New)
+		whole, _ := makePlan(have, after, memory{})
+		least, _ := state.Diff(before, after)
+		if diff := cmp.Diff(describe(whole), describe(makeAmendment(owner, nil, least))); diff != "" {
 			t.Fatalf("round %d (-whole +amendment):\n%s", round, diff)
 		}
+	}
+}
+
+func TestAmendmentRemovesASubnetsRuleThatHasHostBits(t *testing.T) {
+	subnet := state.Exposure{Rules: []state.Rule{{To: netip.MustParsePrefix("198.18.0.0/24"), Table: bridgeTable}}}
+	have, inherited := converged(stateOf(state.Exposure{}, state.Exposure{})), state.Rule{To: netip.MustParsePrefix("198.18.0.1/24"), Table: bridgeTable}
+	have.rules[inherited] = 1
+	_, owner := makePlan(have, stateOf(subnet, state.Exposure{}), memory{})
+	if steps := makeAmendment(owner, nil, state.Amendment{Old: subnet}).Unwire; len(steps) != 1 || steps[0].Object != inherited {
+		t.Errorf("steps = %v, want the removal of %v", steps, inherited)
 	}
 }
 
@@ -117,7 +129,7 @@ func TestAmendmentRemovesOnlyWhatIsOurs(t *testing.T) {
 		Announcements: []state.Announcement{{Prefix: to, By: state.ByAddress, Device: "eth0"}},
 	}
 	_, owner := makePlan(converged(stateOf(theirs, state.Exposure{})), stateOf(state.Exposure{}, state.Exposure{}), memory{})
-	if steps := describe(makeAmendment(owner, state.Amendment{Old: theirs})); len(steps) > 0 {
+	if steps := describe(makeAmendment(owner, nil, state.Amendment{Old: theirs})); len(steps) > 0 {
 		t.Errorf("steps = %q, want none", steps)
 	}
 }

@@ -100,8 +100,12 @@ func (k *Kernel) Observe(q state.Query) (state.Observed, error) {
 		return state.Observed{}, err
 	}
 	seen := state.Observed{
-		Devices: map[state.Device]state.ObservedDevice{},
-		Tables:  k.have.assignTables(q.Bridges, q.Reserved),
+		Devices:  map[state.Device]state.ObservedDevice{},
+		Tables:   k.have.assignTables(q.Bridges, q.Reserved),
+		Underlay: k.have.underlay(q.Announcer),
+	}
+	if q.Inherited {
+		seen.Inherited = k.have.inherited(q.Announcer)
 	}
 	for _, name := range names {
 		if l, ok := k.have.links[name]; ok {

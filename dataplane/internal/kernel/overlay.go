@@ -105,8 +105,8 @@ func (p *planner) addOverlayLink(l state.Link) {
 
 func (p *planner) isFinished(got link, l state.Link) bool {
 	return got.isA(l) && got.up && got.Master == l.Master &&
-		(l.MAC.IsZero() || got.mac == l.MAC) &&
-		(l.Peer == "" || p.have.links[l.Peer].up) &&
+		got.fits(l) &&
+		(l.Peer == "" || p.have.links[l.Peer].up && p.have.links[l.Peer].fits(state.Link{MTU: l.MTU})) &&
 		(!l.Suppress || p.have.suppressing[l.Name])
 }
 
@@ -215,16 +215,16 @@ func (s *snapshot) checkConfined(step Step) error {
 	return nil
 }
 
-// removeSinks takes the routes that the kernel adds with an announced address.
+// removeConnectedRoutes takes the routes that the kernel adds with an announced address.
 // They would keep its packets on this host.
-func (p *planner) removeSinks() {
-	sinks := set[route]{}
+func (p *planner) removeConnectedRoutes() {
+	connected := set[route]{}
 	for _, r := range p.have.routes {
 		if r.protocol == unix.RTPROT_KERNEL && p.addresses[state.Address{Device: r.Device, Prefix: r.To}] {
-			sinks[r] = true
+			connected[r] = true
 		}
 	}
-	p.plan.Wire = append(p.plan.Wire, removals(sinks, nil)...)
+	p.plan.Wire = append(p.plan.Wire, removals(connected, nil)...)
 }
 
 // releaseOverlay deletes the devices that are not wanted. A VRF goes last, and
@@ -265,6 +265,9 @@ func (p *planner) releaseOverlay() {
 // listVRFs finds the VRFs that exist once the plan is carried out, and have the
 // name and the table of a VNI.
 func (p *planner) listVRFs() {
+	if !p.claims.EVPN {
+		return
+	}
 	vnis := set[state.VNI]{}
 	for name, l := range p.have.links {
 		if vni := state.VNI(l.Table); name == vni.VRF() {

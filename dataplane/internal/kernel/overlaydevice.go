@@ -9,6 +9,7 @@ import (
 	"github.com/vishvananda/netlink/nl"
 	"golang.org/x/sys/unix"
 
+	"ovn-bgp-agent/dataplane/internal/rtnl"
 	"ovn-bgp-agent/dataplane/state"
 )
 
@@ -34,7 +35,7 @@ func (k *Kernel) readBridgePorts(s *snapshot) error {
 	if !needed {
 		return nil
 	}
-	messages, err := dump("bridge ports", func() ([][]byte, error) {
+	messages, err := rtnl.Dump("bridge ports", func() ([][]byte, error) {
 		request := nl.NewNetlinkRequest(unix.RTM_GETLINK, unix.NLM_F_DUMP)
 		request.AddData(nl.NewIfInfomsg(unix.AF_BRIDGE))
 		return request.Execute(unix.NETLINK_ROUTE, unix.RTM_NEWLINK)
@@ -56,31 +57,31 @@ func isSuppressing(port netlink.Link) bool {
 	return flags != nil && flags.NeighSuppress && !flags.Learning
 }
 
-// isSink reports whether r is a route that the kernel added with an address of
+// isConnected reports whether r is a route that the kernel added with an address of
 // a VNI's dummy device.
-func (s *snapshot) isSink(r netlink.Route, to netip.Prefix) bool {
+func (s *snapshot) isConnected(r netlink.Route, to netip.Prefix) bool {
 	device := s.links[s.names[r.LinkIndex]]
 	return device.overlay && device.Kind == state.KindDummy && to.IsSingleIP() && to.Addr().IsGlobalUnicast()
 }
 
-// unsink removes those routes as soon as it can. The local route of an IPv6
+// removeConnected removes those routes as soon as it can. The local route of an IPv6
 // address may come later, and is then found as drift.
-func (k *Kernel) unsink(a state.Address) error {
+func (k *Kernel) removeConnected(a state.Address) error {
 	device := k.have.links[a.Device]
 	if !device.overlay || device.Kind != state.KindDummy {
 		return nil
 	}
-	sink := state.Route{Table: k.have.links[device.Master].Table, To: a.Prefix, Device: a.Device}
-	if sink.Table == 0 {
+	connected := state.Route{Table: k.have.links[device.Master].Table, To: a.Prefix, Device: a.Device}
+	if connected.Table == 0 {
 		return nil
 	}
 	if a.Prefix.Addr().Is6() {
-		err := k.writeRoute(state.Remove, route{Route: sink, protocol: unix.RTPROT_KERNEL, kind: unix.RTN_UNICAST, metric: prefixRouteMetric})
+		err := k.writeRoute(state.Remove, route{Route: connected, protocol: unix.RTPROT_KERNEL, kind: unix.RTN_UNICAST, metric: prefixRouteMetric})
 		if err != nil {
 			return err
 		}
 	}
-	return k.writeRoute(state.Remove, route{Route: sink, protocol: unix.RTPROT_KERNEL, kind: unix.RTN_LOCAL})
+	return k.writeRoute(state.Remove, route{Route: connected, protocol: unix.RTPROT_KERNEL, kind: unix.RTN_LOCAL})
 }
 
 func overlayDevice(attrs netlink.LinkAttrs, l state.Link) (netlink.Link, error) {
@@ -99,22 +100,9 @@ func overlayDevice(attrs netlink.LinkAttrs, l state.Link) (netlink.Link, error) 
 	return nil, fmt.Errorf("unknown kind of device %q", l.Kind)
 }
 
-// writeOverlayLink creates, replaces, adopts or mends a device of a VNI.
+// writeOverlayLink creates, adopts or mends a device of a VNI.
 func (k *Kernel) writeOverlayLink(step Step, l state.Link) error {
-	op := step.Op
-	if step.replace {
-		if err := k.writeLink(state.Remove, l); err != nil {
-			return err
-		}
-		for name, slave := range k.have.links {
-			if slave.Master == l.Name {
-				slave.Master = ""
-				k.have.links[name] = slave
-			}
-		}
-		op = state.Add
-	}
-	if op == state.Add {
+	if step.Op == state.Add {
 		if err := k.createLink(l); err != nil {
 			return err
 		}
@@ -123,12 +111,12 @@ func (k *Kernel) writeOverlayLink(step Step, l state.Link) error {
 	if err != nil {
 		return err
 	}
-	if op == state.Update && !step.unmarked {
+	if step.Op == state.Update && !step.unmarked {
 		if err := k.netlink.LinkSetAlias(device, overlayAlias); err != nil {
 			return err
 		}
 	}
-	if err := k.setAnycastMAC(device, l); err != nil {
+	if err := k.stopLinkLocal(device, l); err != nil {
 		return err
 	}
 	if err := k.writeLink(state.Update, l); err != nil {
@@ -138,18 +126,20 @@ func (k *Kernel) writeOverlayLink(step Step, l state.Link) error {
 		return errors.Join(k.netlink.LinkSetLearning(device, false), k.netlink.LinkSetBrNeighSuppress(device, true))
 	}
 	if l.Peer != "" {
-		return k.netlink.LinkSetUp(&netlink.Device{LinkAttrs: netlink.LinkAttrs{Name: string(l.Peer)}})
+		peer := &netlink.Device{LinkAttrs: netlink.LinkAttrs{Name: string(l.Peer)}}
+		return errors.Join(k.fitLink(peer, state.Link{MTU: l.MTU}), k.netlink.LinkSetUp(peer))
 	}
 	return nil
 }
 
-// setAnycastMAC leaves the link-local address to the State.
-func (k *Kernel) setAnycastMAC(device netlink.Link, l state.Link) error {
+// stopLinkLocal leaves the link-local address of a device that is about to get an
+// anycast MAC to the State.
+func (k *Kernel) stopLinkLocal(device netlink.Link, l state.Link) error {
 	if l.MAC.IsZero() || k.have.links[l.Name].mac == l.MAC {
 		return nil
 	}
 	if err := k.netlink.LinkSetIP6AddrGenMode(device, noLinkLocal); err != nil && !errors.Is(err, unix.EAFNOSUPPORT) {
 		return fmt.Errorf("turn off the automatic link-local address: %w", err)
 	}
-	return k.netlink.LinkSetHardwareAddr(device, l.MAC[:])
+	return nil
 }

@@ -21,9 +21,9 @@ type owner struct {
 	devices map[state.Device]state.Device
 	// tables maps the present and former tables of bridges to the bridge.
 	tables map[state.Table]state.Device
-	// helpers holds the helper addresses: true if in the present layout, false
+	// arpAndNDP holds the ARP and NDP addresses: true if in the present layout, false
 	// if in that of releases up to 4.0.0 of the Python agent.
-	helpers map[state.Address]bool
+	arpAndNDP map[state.Address]bool
 	// steered holds the addresses that have, or should have, a route of ours.
 	steered set[neighbourKey]
 	// overlay holds the devices of VNIs.
@@ -41,15 +41,15 @@ type memory struct {
 
 func newOwner(have *snapshot, want *state.State, earlier memory) *owner {
 	o := &owner{
-		have:    have,
-		claims:  want.Claims,
-		bridges: map[state.Device]bool{},
-		devices: map[state.Device]state.Device{},
-		tables:  map[state.Table]state.Device{},
-		helpers: map[state.Address]bool{},
-		steered: make(set[neighbourKey], len(want.Routes)),
-		overlay: set[state.Device]{},
-		earlier: earlier,
+		have:      have,
+		claims:    want.Claims,
+		bridges:   map[state.Device]bool{},
+		devices:   map[state.Device]state.Device{},
+		tables:    map[state.Table]state.Device{},
+		arpAndNDP: map[state.Address]bool{},
+		steered:   make(set[neighbourKey], len(want.Routes)),
+		overlay:   set[state.Device]{},
+		earlier:   earlier,
 	}
 	if want.Claims.EVPN {
 		o.findOverlay()
@@ -57,38 +57,38 @@ func newOwner(have *snapshot, want *state.State, earlier memory) *owner {
 	if !want.Claims.Underlay {
 		return o
 	}
-	o.findHelpers()
+	o.findARPAndNDP()
 	o.findDevices(want)
 	o.findTables(want)
 	o.findSteered(want)
 	return o
 }
 
-// findHelpers takes a link-local IPv4 address for ours only beside its IPv6
+// findARPAndNDP takes a link-local IPv4 address for ours only beside its IPv6
 // twin, because operators use that range too.
-func (o *owner) findHelpers() {
+func (o *owner) findARPAndNDP() {
 	for a := range o.have.addresses {
-		if !a.Prefix.IsSingleIP() || !state.HelperRange6.Contains(a.Prefix.Addr()) {
+		if !a.Prefix.IsSingleIP() || !state.NDPRange.Contains(a.Prefix.Addr()) {
 			continue
 		}
 		v6 := a.Prefix.Addr().As16()
 		present := v6[12] != 0 || v6[13] != 0
-		v4 := state.HelperRange4.Addr().As4()
+		v4 := state.ARPRange.Addr().As4()
 		v4[2], v4[3] = v6[14], v6[15]
 		if present {
 			v4[2] = v6[13]
 		}
-		o.helpers[a] = present
-		o.helpers[state.Address{Device: a.Device, Prefix: state.HostPrefix(netip.AddrFrom4(v4))}] = present
+		o.arpAndNDP[a] = present
+		o.arpAndNDP[state.Address{Device: a.Device, Prefix: state.HostPrefix(netip.AddrFrom4(v4))}] = present
 	}
 	for a := range o.earlier.addresses {
-		o.helpers[a] = true
+		o.arpAndNDP[a] = true
 	}
 }
 
 func (o *owner) findDevices(want *state.State) {
 	wired := set[state.Device]{}
-	for a := range o.helpers {
+	for a := range o.arpAndNDP {
 		if o.have.addresses[a] && !o.overlay[a.Device] {
 			wired[a.Device] = true
 		}
@@ -214,7 +214,7 @@ func (o *owner) ownsProxy(p state.Proxy) bool {
 // operator's address or child device with it.
 func (o *owner) isUsedByOthers(device state.Device) bool {
 	for a := range o.have.addresses {
-		if _, helper := o.helpers[a]; a.Device == device && !helper {
+		if _, ours := o.arpAndNDP[a]; a.Device == device && !ours {
 			return true
 		}
 	}

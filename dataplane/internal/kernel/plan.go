@@ -51,11 +51,22 @@ func (s Step) Prefix() netip.Prefix {
 	return netip.Prefix{}
 }
 
+// Gateway returns the next hop of the route that a step concerns, if it has one.
+func (s Step) Gateway() netip.Addr {
+	switch o := s.Object.(type) {
+	case state.Route:
+		return o.Via
+	case route:
+		return o.Via
+	}
+	return netip.Addr{}
+}
+
 // Plan holds the writes that make the kernel equal to a State. Its fields are
 // in the order in which they must run.
 type Plan struct {
-	Withdraw []Step
 	Links    []Step
+	Withdraw []Step
 	Wire     []Step
 	// Announce holds the missing addresses and routes that carry announcements.
 	Announce []Step
@@ -97,24 +108,33 @@ func newPlanner(o *owner, want *state.State) *planner {
 func makePlan(have *snapshot, want *state.State, earlier memory) (Plan, *owner) {
 	p := newPlanner(newOwner(have, want, earlier), want)
 	p.addLinks()
-	p.addWiring()
-	p.addAnnouncements()
-	if want.Drained || !want.Partial {
-		p.removeAnnouncements()
-	}
+	p.planAddresses()
 	if !want.Partial {
-		p.removeWiring()
 		p.releaseDevices()
 	}
 	if want.Claims.EVPN {
-		p.plan.Wire, p.plan.Announce = p.confine(p.plan.Wire), p.confine(p.plan.Announce)
-		p.removeSinks()
+		p.removeConnectedRoutes()
 		if !want.Partial {
 			p.releaseOverlay()
 		}
-		p.listVRFs()
 	}
+	p.listVRFs()
 	return p.plan, p.owner
+}
+
+// planAddresses plans all that is on the devices, but not the devices themselves.
+func (p *planner) planAddresses() {
+	p.addWiring()
+	p.addAnnouncements()
+	if p.want.Drained || !p.want.Partial {
+		p.removeAnnouncements()
+	}
+	if !p.want.Partial {
+		p.removeWiring()
+	} else if len(p.want.Protected) > 0 {
+		p.evict()
+	}
+	p.plan.Wire, p.plan.Announce = p.confine(p.plan.Wire), p.confine(p.plan.Announce)
 }
 
 func (p *planner) addLinks() {
@@ -128,17 +148,32 @@ func (p *planner) addLinks() {
 			p.addOverlayLink(l)
 			continue
 		}
+		got, ok := p.have.links[l.Name]
+		// A VLAN device that an operator has made and uses keeps its settings.
+		ownVLAN := ok && l.Kind == state.KindVLAN && got.Kind == l.Kind && (got.marked || !p.isUsedByOthers(l.Name))
+		if parent := p.have.links[l.Parent]; ownVLAN {
+			l.MTU, l.MAC = parent.MTU, parent.mac
+		}
 		step := Step{Op: state.Update, Object: l}
-		switch got, ok := p.have.links[l.Name]; {
+		switch {
 		case !ok:
 			step.Op = state.Add
 		case !l.AnyKind && (got.Kind != l.Kind || got.Parent != l.Parent || got.VLAN != l.VLAN):
 			step.Refused = fmt.Errorf("the name is taken by a device that is not VLAN %d of %s", l.VLAN, l.Parent)
-		case got.up && (l.Master == "" || got.Master == l.Master):
+		case got.QinQ != l.QinQ && !ownVLAN:
+			step.Refused = errors.New("the name is taken by a VLAN device with another tag protocol")
+		case got.QinQ != l.QinQ:
+			step.replace = true
+		case got.up && (l.Master == "" || got.Master == l.Master) && got.fits(l):
 			continue
 		}
 		p.plan.Links = append(p.plan.Links, step)
 	}
+}
+
+// fits reports whether a device has the MTU and the MAC of l, where l names them.
+func (got link) fits(l state.Link) bool {
+	return (l.MTU == 0 || got.MTU == l.MTU) && (l.MAC.IsZero() || got.mac == l.MAC)
 }
 
 // addWiring orders the writes so that a rule only ever leads to a finished path.
@@ -168,6 +203,11 @@ func (p *planner) addWiring() {
 			add(state.Add, n)
 		} else if mac != n.MAC {
 			add(state.Update, n)
+		}
+	}
+	for _, n := range p.want.Moved {
+		if _, permanent := p.have.neighbours[neighbourKey{n.Device, n.IP}]; !permanent {
+			add(state.Update, dynamicNeighbour{n})
 		}
 	}
 	present := make(set[state.Rule], len(p.have.rules))
@@ -312,14 +352,14 @@ func (p *planner) releaseDevices() {
 			p.plan.Release = append(p.plan.Release, Step{Op: state.Remove, Object: got.Link})
 			continue
 		}
-		if p.have.hasHelperAddress(device) {
+		if p.have.hasARPOrNDPAddress(device) {
 			p.plan.Release = append(p.plan.Release,
 				removals(p.have.sysctls, func(s state.Sysctl) bool { return s.Device == device })...)
 		}
 	}
-	// Sorting puts each IPv4 helper before the IPv6 twin that proves it ours.
-	p.plan.Release = append(p.plan.Release, removals(p.helpers, func(a state.Address) bool {
-		stale := p.helpers[a] || !wanted[a.Device]
+	// Sorting puts each ARP address before the IPv6 twin that proves it ours.
+	p.plan.Release = append(p.plan.Release, removals(p.arpAndNDP, func(a state.Address) bool {
+		stale := p.arpAndNDP[a] || !wanted[a.Device]
 		return stale && p.have.addresses[a] && !p.addresses[a] && p.devices[a.Device] != "" && !deleted[a.Device]
 	})...)
 }

@@ -3,7 +3,6 @@ package kernel
 import (
 	"errors"
 	"net"
-	"os"
 
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
@@ -18,10 +17,4 @@ func (k *Kernel) Supports(kind state.LinkKind) bool {
 	attrs := netlink.NewLinkAttrs()
 	attrs.Name, attrs.HardwareAddr = "/", net.HardwareAddr{0}
 	return !errors.Is(k.netlink.LinkAdd(&netlink.GenericLink{LinkAttrs: attrs, LinkType: string(kind)}), unix.EOPNOTSUPP)
-}
-
-// Forwards reports whether the host routes a family.
-func Forwards(f state.Family) (bool, error) {
-	value, err := os.ReadFile(confPath(f, "all", "forwarding"))
-	return err == nil && !isZero(value), err
 }

@@ -1,36 +1,18 @@
 package kernel
 
 import (
-	"errors"
-	"fmt"
 	"net"
 	"net/netip"
-	"time"
 
 	"github.com/vishvananda/netlink"
 	"go4.org/netipx"
 	"golang.org/x/sys/unix"
 
+	"ovn-bgp-agent/dataplane/internal/rtnl"
 	"ovn-bgp-agent/dataplane/state"
 )
 
 var families = map[state.Family]int{state.IPv4: netlink.FAMILY_V4, state.IPv6: netlink.FAMILY_V6}
-
-// dump repeats a listing that changes in the kernel interrupted. A partial
-// listing is never returned.
-func dump[T any](what string, list func() ([]T, error)) ([]T, error) {
-	const attempts = 6
-	for attempt := 1; ; attempt++ {
-		items, err := list()
-		if err == nil {
-			return items, nil
-		}
-		if !errors.Is(err, netlink.ErrDumpInterrupted) || attempt == attempts {
-			return nil, fmt.Errorf("list %s: %w", what, err)
-		}
-		time.Sleep(time.Millisecond << attempt)
-	}
-}
 
 // read takes a whole snapshot, or none.
 func (k *Kernel) read() (*snapshot, error) {
@@ -53,7 +35,7 @@ func (k *Kernel) read() (*snapshot, error) {
 }
 
 func (k *Kernel) readLinks(s *snapshot) error {
-	links, err := dump("links", k.netlink.LinkList)
+	links, err := rtnl.Dump("links", k.netlink.LinkList)
 	if err != nil {
 		return err
 	}
@@ -75,7 +57,7 @@ func (k *Kernel) readLinks(s *snapshot) error {
 	return nil
 }
 
-func (s *snapshot) readSysctls(device state.Device, switches ...state.Switch) {
+func (s *snapshot) readSysctls(device state.Device, switches ...state.SysctlName) {
 	for _, sw := range switches {
 		if ctl := (state.Sysctl{Device: device, Switch: sw}); sysctlIsOn(ctl) {
 			s.sysctls[ctl] = true
@@ -90,6 +72,7 @@ func (s *snapshot) linkFrom(l netlink.Link) link {
 			Name:   state.Device(attrs.Name),
 			Kind:   state.LinkKind(l.Type()),
 			Master: s.names[attrs.MasterIndex],
+			MTU:    attrs.MTU,
 		},
 		index:   attrs.Index,
 		up:      attrs.Flags&net.FlagUp != 0,
@@ -102,6 +85,7 @@ func (s *snapshot) linkFrom(l netlink.Link) link {
 		got.Table = state.Table(l.Table)
 	case *netlink.Vlan:
 		got.Parent, got.VLAN = s.names[attrs.ParentIndex], state.VLAN(l.VlanId)
+		got.QinQ = l.VlanProtocol == netlink.VLAN_PROTOCOL_8021AD
 	case *netlink.Vxlan:
 		got.VNI, got.Local, got.Port = state.VNI(l.VxlanId), addrFrom(l.SrcAddr), uint16(l.Port)
 	case *netlink.Veth:
@@ -116,7 +100,7 @@ func (s *snapshot) linkFrom(l netlink.Link) link {
 const maxObserved = 16
 
 func (k *Kernel) readAddresses(s *snapshot) error {
-	addrs, err := dump("addresses", func() ([]netlink.Addr, error) { return k.netlink.AddrList(nil, netlink.FAMILY_ALL) })
+	addrs, err := rtnl.Dump("addresses", func() ([]netlink.Addr, error) { return k.netlink.AddrList(nil, netlink.FAMILY_ALL) })
 	for _, a := range addrs {
 		if got, ok := s.addressFrom(a.LinkIndex, a.IPNet); ok {
 			s.addresses[got] = true
@@ -136,11 +120,14 @@ func (s *snapshot) addressFrom(index int, n *net.IPNet) (state.Address, bool) {
 
 func (k *Kernel) readRoutes(s *snapshot) error {
 	for _, family := range families {
-		routes, err := dump("routes", func() (routes []route, err error) {
+		routes, err := rtnl.Dump("routes", func() (routes []route, err error) {
 			// The main table may be huge, so it is dropped as it streams by.
 			err = k.netlink.RouteListFilteredIter(family, &netlink.Route{}, netlink.RT_FILTER_TABLE, func(r netlink.Route) bool {
 				if got, ok := s.routeFrom(r); ok {
 					routes = append(routes, got)
+				}
+				for _, g := range s.gatewaysOf(r) {
+					s.gateways[g] = true
 				}
 				return true
 			})
@@ -162,7 +149,7 @@ func (k *Kernel) readRoutes(s *snapshot) error {
 func (s *snapshot) routeFrom(r netlink.Route) (route, bool) {
 	to := prefixFrom(r.Dst)
 	if !to.IsValid() || r.Table == unix.RT_TABLE_MAIN || r.Table == unix.RT_TABLE_LOCAL ||
-		r.Protocol == unix.RTPROT_KERNEL && !s.isSink(r, to) {
+		r.Protocol == unix.RTPROT_KERNEL && !s.isConnected(r, to) {
 		return route{}, false
 	}
 	got := route{
@@ -181,7 +168,7 @@ func (s *snapshot) routeFrom(r netlink.Route) (route, bool) {
 
 func (k *Kernel) readRules(s *snapshot) error {
 	for family, af := range families {
-		rules, err := dump("rules", func() ([]netlink.Rule, error) { return k.netlink.RuleList(af) })
+		rules, err := rtnl.Dump("rules", func() ([]netlink.Rule, error) { return k.netlink.RuleList(af) })
 		if err != nil {
 			return err
 		}
@@ -222,7 +209,7 @@ func isPlainRule(r netlink.Rule) bool {
 
 func (k *Kernel) readNeighbours(s *snapshot) error {
 	for _, family := range families {
-		entries, err := dump("neighbours", func() ([]netlink.Neigh, error) { return k.netlink.NeighList(0, family) })
+		entries, err := rtnl.Dump("neighbours", func() ([]netlink.Neigh, error) { return k.netlink.NeighList(0, family) })
 		if err != nil {
 			return err
 		}
@@ -236,7 +223,7 @@ func (k *Kernel) readNeighbours(s *snapshot) error {
 }
 
 func (k *Kernel) listProxies(s *snapshot) (set[state.Proxy], error) {
-	entries, err := dump("proxy neighbours", func() ([]netlink.Neigh, error) {
+	entries, err := rtnl.Dump("proxy neighbours", func() ([]netlink.Neigh, error) {
 		return k.netlink.NeighProxyList(0, netlink.FAMILY_V6)
 	})
 	proxies := set[state.Proxy]{}

@@ -3,9 +3,12 @@ package kernel
 import (
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -42,12 +45,7 @@ func (n tableName) String() string { return fmt.Sprintf("rt_tables entry %d %s",
 type tableNames []tableName
 
 func (names tableNames) has(table state.Table, name state.Device) bool {
-	for _, n := range names {
-		if n.table == table && n.name == name {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(names, func(n tableName) bool { return n.table == table && n.name == name })
 }
 
 // parseTableNames skips what it cannot read, as the file is not only ours.
@@ -94,24 +92,49 @@ func (f tableFiles) read() tableNames {
 	return names
 }
 
-// add appends in place, since containers may have the single file mounted. A
-// new file starts as a copy of the system's, which it hides from iproute2.
+// tornEntry is what a full disk can leave of an entry: the mark, and then a line
+// without its end. iproute2 reads no further than such a line.
+var tornEntry = regexp.MustCompile(`(?m)^` + tableMark + `\n\d* ?\z`)
+
+// add leaves the file whole or unchanged. It appends in place, since containers
+// may have the single file mounted. A new file starts as a copy of the system's,
+// which it hides from iproute2.
 func (f tableFiles) add(n tableName) error {
 	text, exists := f.content()
+	if torn := tornEntry.FindIndex(text); torn != nil && exists {
+		text = text[:torn[0]]
+		if err := os.Truncate(f.path, int64(len(text))); err != nil {
+			return err
+		}
+	}
 	entry := fmt.Sprintf("%s\n%d %s\n", tableMark, n.table, n.name)
 	if len(text) > 0 && text[len(text)-1] != '\n' {
 		entry = "\n" + entry
 	}
 	if !exists {
-		entry = string(text) + entry
-		if err := os.MkdirAll(filepath.Dir(f.path), 0o755); err != nil {
-			return err
-		}
+		return createWhole(f.path, append(text, entry...))
 	}
-	file, err := os.OpenFile(f.path, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o644)
+	file, err := os.OpenFile(f.path, os.O_WRONLY|os.O_APPEND, 0)
 	if err != nil {
 		return err
 	}
-	_, err = file.WriteString(entry)
+	end, err := file.Seek(0, io.SeekEnd)
+	if err == nil {
+		if _, err = file.WriteString(entry); err != nil {
+			err = errors.Join(err, file.Truncate(end))
+		}
+	}
 	return errors.Join(err, file.Close())
+}
+
+func createWhole(path string, text []byte) error {
+	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+		return err
+	}
+	draft := path + "." + alias
+	defer os.Remove(draft)
+	if err := os.WriteFile(draft, text, 0o644); err != nil {
+		return err
+	}
+	return os.Rename(draft, path)
 }

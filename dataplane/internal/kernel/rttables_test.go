@@ -68,3 +68,16 @@ func FuzzAddTableName(f *testing.F) {
 		}
 	})
 }
+
+func TestATornEntryIsReplaced(t *testing.T) {
+	for _, torn := range []string{"", "25", "252 "} {
+		files := tableFiles{path: filepath.Join(t.TempDir(), "rt_tables")}
+		writeTableFile(t, files.path, "7 mine\n"+tableMark+"\n"+torn)
+		if err := files.add(tableName{table: 252, name: "br-ex"}); err != nil {
+			t.Fatal(err)
+		}
+		if got, _ := files.content(); string(got) != "7 mine\n"+tableMark+"\n252 br-ex\n" {
+			t.Errorf("after %q, the file holds %q", torn, got)
+		}
+	}
+}

@@ -46,6 +46,10 @@ type snapshot struct {
 	// firstAddresses holds some addresses of each device, in the kernel's order,
 	// as of the last read.
 	firstAddresses map[state.Device][]netip.Prefix
+	// gateways is all that is kept of the main table.
+	gateways set[state.Gateway]
+	// underlays holds the results of underlay.
+	underlays map[state.Device]state.Underlay
 }
 
 func newSnapshot() *snapshot {
@@ -63,6 +67,8 @@ func newSnapshot() *snapshot {
 
 		suppressing:    set[state.Device]{},
 		firstAddresses: map[state.Device][]netip.Prefix{},
+		gateways:       set[state.Gateway]{},
+		underlays:      map[state.Device]state.Underlay{},
 	}
 }
 
@@ -118,3 +124,8 @@ type neighbourKey struct {
 	device state.Device
 	ip     netip.Addr
 }
+
+// dynamicNeighbour is an entry that the kernel verifies when it next uses it.
+type dynamicNeighbour struct{ state.Neighbour }
+
+func (n dynamicNeighbour) String() string { return "dynamic " + n.Neighbour.String() }

@@ -69,7 +69,7 @@ func (s *snapshot) unnamedTables(bridge state.Device) []state.Table {
 			tables = append(tables, t)
 		}
 	}
-	if len(tables) == 0 || !s.hasHelperAddress(bridge) {
+	if len(tables) == 0 || !s.hasARPOrNDPAddress(bridge) {
 		return nil
 	}
 	rules := map[state.Table]int{}
@@ -80,10 +80,9 @@ func (s *snapshot) unnamedTables(bridge state.Device) []state.Table {
 	return tables
 }
 
-func (s *snapshot) hasHelperAddress(device state.Device) bool {
+func (s *snapshot) hasARPOrNDPAddress(device state.Device) bool {
 	for a := range s.addresses {
-		ip := a.Prefix.Addr()
-		if a.Device == device && a.Prefix.IsSingleIP() && (state.HelperRange4.Contains(ip) || state.HelperRange6.Contains(ip)) {
+		if a.Device == device && isARPOrNDPAddress(a.Prefix) {
 			return true
 		}
 	}

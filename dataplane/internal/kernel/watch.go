@@ -2,18 +2,17 @@ package kernel
 
 import (
 	"context"
-	"errors"
 	"maps"
 	"net/netip"
 	"slices"
 	"sync"
-	"syscall"
 	"time"
 
 	"github.com/vishvananda/netlink"
-	"github.com/vishvananda/netlink/nl"
 	"golang.org/x/sys/unix"
 
+	"ovn-bgp-agent/dataplane/internal/nlsock"
+	"ovn-bgp-agent/dataplane/internal/rtnl"
 	"ovn-bgp-agent/dataplane/state"
 )
 
@@ -23,8 +22,7 @@ const (
 	receiveBuffer = 8 << 20
 	// pollInterval is the time between two looks at the proxy entries and at
 	// rt_tables, for which the kernel sends no notification.
-	pollInterval     = 500 * time.Millisecond
-	resubscribeDelay = 100 * time.Millisecond
+	pollInterval = 500 * time.Millisecond
 )
 
 // mayForceBuffer reports whether a buffer may exceed net.core.rmem_max, which by
@@ -79,27 +77,14 @@ func (w watcher) check(differs func() bool) {
 	}
 }
 
-// stream follows one kind of notification. The library closes the channel on
-// any error, an overrun included, and what happened meanwhile is unknown.
+// stream follows one kind of notification.
 func stream[T any](ctx context.Context, w watcher, subscribe func(chan<- T, <-chan struct{}) error, differs func(T) bool) {
-	for ctx.Err() == nil {
-		events := make(chan T, 64)
-		subscription, cancel := context.WithCancel(ctx)
-		if subscribe(events, subscription.Done()) == nil {
-			w.check(func() bool { return true })
-			for event := range events {
-				w.check(func() bool { return differs(event) })
-			}
-			if ctx.Err() == nil {
-				w.overruns.Add(1)
-			}
+	rtnl.Follow(ctx, subscribe, func(lost bool) {
+		if lost {
+			w.overruns.Add(1)
 		}
-		cancel()
-		select {
-		case <-ctx.Done():
-		case <-time.After(resubscribeDelay):
-		}
-	}
+		w.check(func() bool { return true })
+	}, func(event T) { w.check(func() bool { return differs(event) }) })
 }
 
 func subscribeLinks(ch chan<- netlink.LinkUpdate, done <-chan struct{}) error {
@@ -127,14 +112,10 @@ func subscribeNeighbours(ch chan<- netlink.NeighUpdate, done <-chan struct{}) er
 }
 
 // subscribeRaw follows rules and sysctls, for which the library has no subscription.
-func subscribeRaw(ch chan<- syscall.NetlinkMessage, done <-chan struct{}) error {
-	socket, err := nl.Subscribe(unix.NETLINK_ROUTE,
+func subscribeRaw(ch chan<- nlsock.Message, done <-chan struct{}) error {
+	socket, err := nlsock.Subscribe(unix.NETLINK_ROUTE,
 		unix.RTNLGRP_IPV4_RULE, unix.RTNLGRP_IPV6_RULE, unix.RTNLGRP_IPV4_NETCONF, unix.RTNLGRP_IPV6_NETCONF)
 	if err != nil {
-		return err
-	}
-	if err := socket.SetReceiveBufferSize(receiveBuffer, mayForceBuffer()); err != nil {
-		socket.Close()
 		return err
 	}
 	go func() {
@@ -143,14 +124,7 @@ func subscribeRaw(ch chan<- syscall.NetlinkMessage, done <-chan struct{}) error 
 	}()
 	go func() {
 		defer close(ch)
-		for {
-			messages, _, err := socket.Receive()
-			if err != nil && !errors.Is(err, unix.EAGAIN) {
-				return
-			}
-			for _, m := range messages {
-				ch <- m
-			}
+		for socket.Receive(func(m nlsock.Message) { ch <- m }) == nil {
 		}
 	}()
 	return nil
@@ -161,7 +135,9 @@ func (w watcher) watchesIndex(index int) bool { return w.watched[w.have.names[in
 func (w watcher) linkDiffers(u netlink.LinkUpdate) bool {
 	got := w.have.linkFrom(u.Link)
 	if !w.watched[got.Name] && !w.watchesIndex(got.index) {
-		return false
+		// The addresses of a device are the host's own only while it is in no VRF.
+		name := w.have.names[got.index]
+		return u.Family != unix.AF_BRIDGE && len(w.have.firstAddresses[name]) > 0 && got.Master != w.have.links[name].Master
 	}
 	if u.Family == unix.AF_BRIDGE { // It tells only of the device as a bridge's port.
 		return w.have.suppressing[got.Name] && (u.Header.Type == unix.RTM_DELLINK || !isSuppressing(u.Link))
@@ -172,17 +148,28 @@ func (w watcher) linkDiffers(u netlink.LinkUpdate) bool {
 }
 
 func (w watcher) addressDiffers(u netlink.AddrUpdate) bool {
-	if !w.watchesIndex(u.LinkIndex) {
-		return false
-	}
 	a, ok := w.have.addressFrom(u.LinkIndex, &u.LinkAddress)
 	if !ok { // A link-local address comes with IPv6 being enabled.
-		return u.NewAddr == w.have.links[a.Device].noIPv6
+		return w.watchesIndex(u.LinkIndex) && u.NewAddr == w.have.links[a.Device].noIPv6
 	}
 	return w.have.addresses[a] != u.NewAddr
 }
 
+// gatewaysDiffer ignores the end of a route from BGP. Those are many, and share a
+// few gateways.
+func (w watcher) gatewaysDiffer(u netlink.RouteUpdate) bool {
+	return slices.ContainsFunc(w.have.gatewaysOf(u.Route), func(g state.Gateway) bool {
+		if u.Type == unix.RTM_DELROUTE {
+			return w.have.gateways[g] && (g.Default || u.Protocol != unix.RTPROT_BGP && u.Protocol != state.LearnedProtocol)
+		}
+		return !w.have.gateways[g]
+	})
+}
+
 func (w watcher) routeDiffers(u netlink.RouteUpdate) bool {
+	if u.Table == unix.RT_TABLE_MAIN {
+		return w.gatewaysDiffer(u)
+	}
 	r, ok := w.have.routeFrom(u.Route)
 	if !ok || !w.watchedTables[r.Table] {
 		return false
@@ -208,42 +195,31 @@ func (w watcher) neighbourDiffers(u netlink.NeighUpdate) bool {
 	return exists
 }
 
-func (w watcher) rawDiffers(m syscall.NetlinkMessage) bool {
-	if m.Header.Type != unix.RTM_NEWRULE && m.Header.Type != unix.RTM_DELRULE {
-		return m.Header.Type == unix.RTM_NEWNETCONF && w.sysctlsDiffer()
+func (w watcher) rawDiffers(m nlsock.Message) bool {
+	if m.Type != unix.RTM_NEWRULE && m.Type != unix.RTM_DELRULE {
+		return m.Type == unix.RTM_NEWNETCONF && (w.forwardingChanged(m.Data) || w.sysctlsDiffer())
 	}
-	r, priority, err := parseRule(m.Data)
-	if err != nil {
-		return true
-	}
-	if priority != state.RulePriority || !w.watchedTables[r.Table] {
-		return false
-	}
-	return w.have.rules[r] > 0 != (m.Header.Type == unix.RTM_NEWRULE)
-}
-
-// parseRule reads a rule notification, whose header is laid out as a route's.
-func parseRule(data []byte) (r state.Rule, priority uint32, err error) {
-	if len(data) < unix.SizeofRtMsg {
-		return r, 0, unix.EBADMSG
-	}
-	header := nl.DeserializeRtMsg(data)
-	attrs, err := nl.ParseRouteAttr(data[unix.SizeofRtMsg:])
-	r.To = state.IPv6.Default()
-	if header.Family == unix.AF_INET {
+	// The header of a rule is laid out as a route's, and starts with these two.
+	family, length, attrs := m.Data.Uint8At(0), int(m.Data.Uint8At(1)), m.Data.From(unix.SizeofRtMsg)
+	r := state.Rule{To: state.IPv6.Default(), Table: state.Table(attrs.Attr(unix.FRA_TABLE).Uint32())}
+	if length > 0 {
+		r.To = netip.PrefixFrom(addrFrom([]byte(attrs.Attr(unix.FRA_DST))), length)
+	} else if family == unix.AF_INET {
 		r.To = state.IPv4.Default()
 	}
-	for _, a := range attrs {
-		switch a.Attr.Type {
-		case unix.FRA_DST:
-			r.To = netip.PrefixFrom(addrFrom(a.Value), int(header.Dst_len))
-		case unix.FRA_TABLE:
-			r.Table = state.Table(nl.NativeEndian().Uint32(a.Value))
-		case unix.FRA_PRIORITY:
-			priority = nl.NativeEndian().Uint32(a.Value)
-		}
+	if attrs.Attr(unix.FRA_PRIORITY).Uint32() != state.RulePriority || !w.watchedTables[r.Table] {
+		return false
 	}
-	return r, priority, err
+	return w.have.rules[r] > 0 != (m.Type == unix.RTM_NEWRULE)
+}
+
+// forwardingChanged reads a notification of linux/netconf.h, which names only the
+// settings that have changed.
+func (w watcher) forwardingChanged(netconf nlsock.Bytes) bool {
+	const headerSize, attrIndex, attrForwarding, allDevices = 4, 1, 2, -1
+	attrs := netconf.From(headerSize)
+	index := int(int32(attrs.Attr(attrIndex).Uint32())) //nolint:gosec // The kernel's type is signed.
+	return attrs.Attr(attrForwarding) != nil && (index == allDevices || w.watchesIndex(index))
 }
 
 func (w watcher) sysctlsDiffer() bool {

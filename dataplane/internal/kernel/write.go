@@ -21,6 +21,14 @@ func (k *Kernel) write(step Step) error {
 	case state.Link:
 		// The kernel adds and flushes other objects as a link changes.
 		k.stale = true
+		if step.replace {
+			if err := k.removeForReplacement(o); err != nil {
+				return err
+			}
+			if step.Op = state.Add; o.VNI == 0 {
+				o.MAC = state.MAC{} // A VLAN device inherits its parent's, and then follows it by itself.
+			}
+		}
 		if o.VNI != 0 && step.Op != state.Remove {
 			return k.writeOverlayLink(step, o)
 		}
@@ -41,6 +49,8 @@ func (k *Kernel) write(step Step) error {
 		return k.writeRoute(step.Op, o)
 	case state.Neighbour:
 		return k.writeNeighbour(step.Op, o)
+	case dynamicNeighbour:
+		return k.writeDynamicNeighbour(o)
 	case state.Rule:
 		return k.writeRule(step.Op, o)
 	}
@@ -90,6 +100,9 @@ func (k *Kernel) writeLink(op state.Op, l state.Link) error {
 	if op == state.Remove {
 		return unlessGone(k.netlink.LinkDel(device))
 	}
+	if err := k.fitLink(device, l); err != nil {
+		return err
+	}
 	// Enslave first: zebra can miss an address that is added meanwhile.
 	if l.Master != "" && k.have.links[l.Name].Master != l.Master {
 		master, err := k.device(l.Master)
@@ -101,6 +114,31 @@ func (k *Kernel) writeLink(op state.Op, l state.Link) error {
 		}
 	}
 	return k.netlink.LinkSetUp(device)
+}
+
+// removeForReplacement notes that the device's slaves are free afterwards.
+func (k *Kernel) removeForReplacement(l state.Link) error {
+	for name, slave := range k.have.links {
+		if slave.Master == l.Name {
+			slave.Master = ""
+			k.have.links[name] = slave
+		}
+	}
+	return k.writeLink(state.Remove, l)
+}
+
+// fitLink sets the MTU and the MAC.
+func (k *Kernel) fitLink(device netlink.Link, l state.Link) error {
+	got := k.have.links[l.Name]
+	if l.MTU != 0 && got.MTU != l.MTU {
+		if err := k.netlink.LinkSetMTU(device, l.MTU); err != nil {
+			return fmt.Errorf("set the MTU to %d: %w", l.MTU, err)
+		}
+	}
+	if l.MAC.IsZero() || got.mac == l.MAC {
+		return nil
+	}
+	return k.netlink.LinkSetHardwareAddr(device, l.MAC[:])
 }
 
 func (k *Kernel) createLink(l state.Link) error {
@@ -118,7 +156,10 @@ func (k *Kernel) createLink(l state.Link) error {
 			return err
 		}
 		attrs.ParentIndex = parent.Attrs().Index
-		device = &netlink.Vlan{LinkAttrs: attrs, VlanId: int(l.VLAN)}
+		vlan := &netlink.Vlan{LinkAttrs: attrs, VlanId: int(l.VLAN)}
+		if device = vlan; l.QinQ {
+			vlan.VlanProtocol = netlink.VLAN_PROTOCOL_8021AD
+		}
 	default:
 		var err error
 		if device, err = overlayDevice(attrs, l); err != nil {
@@ -150,12 +191,12 @@ func (k *Kernel) writeAddress(op state.Op, a state.Address) error {
 		return unlessGone(k.netlink.AddrDel(device, addr))
 	}
 	if a.Prefix.Addr().Is6() {
-		addr.Flags = unix.IFA_F_NODAD // Every chassis has the same helper addresses.
+		addr.Flags = unix.IFA_F_NODAD // Every chassis has the same ARP and NDP addresses.
 	}
 	if err := k.netlink.AddrReplace(device, addr); err != nil {
 		return err
 	}
-	return k.unsink(a)
+	return k.removeConnected(a)
 }
 
 func (s *snapshot) hasOtherIPv4(a state.Address) bool {
@@ -236,6 +277,15 @@ func (k *Kernel) writeNeighbour(op state.Op, n state.Neighbour) error {
 		k.have.neighbours[key] = n.MAC
 	}
 	return err
+}
+
+func (k *Kernel) writeDynamicNeighbour(n dynamicNeighbour) error {
+	msg, err := k.neighbour(n.Device, n.IP)
+	if err != nil {
+		return err
+	}
+	msg.State, msg.HardwareAddr = netlink.NUD_STALE, n.MAC[:]
+	return k.netlink.NeighSet(msg)
 }
 
 func (k *Kernel) writeProxy(op state.Op, p state.Proxy) error {

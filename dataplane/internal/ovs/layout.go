@@ -1,16 +1,18 @@
 package ovs
 
 import (
+	"cmp"
 	"context"
-	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 
-	"github.com/ovn-kubernetes/libovsdb/ovsdb"
+	"github.com/go-logr/logr"
+	"github.com/ovn-kubernetes/libovsdb/client"
+	"github.com/ovn-kubernetes/libovsdb/model"
 
 	"ovn-bgp-agent/dataplane/internal/command"
 	"ovn-bgp-agent/dataplane/state"
@@ -18,6 +20,8 @@ import (
 
 // Layout is the bridges and ports of the switch at one moment.
 type Layout struct {
+	// Taps has the device of each logical port that is plugged in.
+	Taps    map[string]state.Device
 	bridges map[state.Device]bool
 	ports   map[state.Device]port
 }
@@ -29,107 +33,106 @@ type port struct {
 	exotic bool
 }
 
-// vsctl prefers the socket where deployers mount it, as target does.
-func vsctl(ctx context.Context, args ...string) (string, error) {
+type bridgeRow struct {
+	UUID  string   `ovsdb:"_uuid"`
+	Name  string   `ovsdb:"name"`
+	Ports []string `ovsdb:"ports"`
+}
+
+type portRow struct {
+	UUID        string            `ovsdb:"_uuid"`
+	Name        string            `ovsdb:"name"`
+	Tag         *int              `ovsdb:"tag"`
+	ExternalIDs map[string]string `ovsdb:"external_ids"`
+}
+
+type interfaceRow struct {
+	UUID        string            `ovsdb:"_uuid"`
+	Name        string            `ovsdb:"name"`
+	Type        string            `ovsdb:"type"`
+	MTU         *int              `ovsdb:"mtu_request"`
+	ExternalIDs map[string]string `ovsdb:"external_ids"`
+}
+
+// database prefers the socket where deployers mount it to where a build of Open
+// vSwitch from source has it.
+func database() string {
 	socket := filepath.Join(runDir, "db.sock")
-	if _, err := os.Stat(socket); err == nil {
-		args = append([]string{"--db=unix:" + socket}, args...)
+	other := filepath.Join(cmp.Or(os.Getenv("OVS_RUNDIR"), "/usr/local/var/run/openvswitch"), "db.sock")
+	if !exists(socket) && exists(other) {
+		socket = other
 	}
-	return command.Run(ctx, timeout, "", "ovs-vsctl", args...)
+	return "unix:" + socket
+}
+
+// vsctl writes to the database, and waits until ovs-vswitchd has acted on it.
+func vsctl(ctx context.Context, args ...string) (string, error) {
+	return command.Run(ctx, timeout, "", "ovs-vsctl", append([]string{"--db=" + database()}, args...)...)
 }
 
 // ReadLayout asks the switch's database.
 func ReadLayout(ctx context.Context) (*Layout, error) {
-	out, err := vsctl(ctx, "--format=json",
-		"--", "--columns=name,ports", "list", "Bridge",
-		"--", "--columns=_uuid,name,tag,external_ids", "list", "Port",
-		"--", "--columns=name,type", "list", "Interface")
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	tables, err := model.NewClientDBModel("Open_vSwitch", map[string]model.Model{"Bridge": &bridgeRow{}, "Port": &portRow{}, "Interface": &interfaceRow{}})
 	if err != nil {
 		return nil, err
 	}
-	l, err := parseLayout(out)
+	db, err := client.NewOVSDBClient(tables, client.WithEndpoint(database()), client.WithLogger(new(logr.Discard())))
 	if err != nil {
-		return nil, fmt.Errorf("read the output of ovs-vsctl: %w", err)
+		return nil, err
 	}
-	return l, nil
+	defer db.Close()
+	if err := db.Connect(ctx); err != nil {
+		return nil, err
+	}
+	b, p, i := &bridgeRow{}, &portRow{}, &interfaceRow{}
+	if _, err := db.Monitor(ctx, db.NewMonitor(
+		client.WithTable(b, &b.Name, &b.Ports),
+		client.WithTable(p, &p.Name, &p.Tag, &p.ExternalIDs),
+		client.WithTable(i, &i.Name, &i.Type, &i.MTU, &i.ExternalIDs),
+	)); err != nil {
+		return nil, fmt.Errorf("read %s: %w", database(), err)
+	}
+	var bridges []bridgeRow
+	var ports []portRow
+	var interfaces []interfaceRow
+	if err := errors.Join(db.List(ctx, &bridges), db.List(ctx, &ports), db.List(ctx, &interfaces)); err != nil {
+		return nil, err
+	}
+	return newLayout(bridges, ports, interfaces), nil
 }
 
-func parseLayout(text string) (*Layout, error) {
-	var bridges, ports, interfaces []ovsdb.Row
-	listings := json.NewDecoder(strings.NewReader(text))
-	for _, rows := range []*[]ovsdb.Row{&bridges, &ports, &interfaces} {
-		var err error
-		if *rows, err = decodeListing(listings); err != nil {
-			return nil, err
-		}
-	}
-	l := &Layout{bridges: map[state.Device]bool{}, ports: map[state.Device]port{}}
-	bridgeOf := map[ovsdb.UUID]state.Device{}
+func newLayout(bridges []bridgeRow, ports []portRow, interfaces []interfaceRow) *Layout {
+	l := &Layout{Taps: map[string]state.Device{}, bridges: map[state.Device]bool{}, ports: map[state.Device]port{}}
+	bridgeOf, interfaceOf := map[string]state.Device{}, map[string]interfaceRow{}
 	for _, row := range bridges {
-		name := state.Device(cell[string](row, "name"))
-		l.bridges[name] = true
-		for _, member := range append(cell[ovsdb.OvsSet](row, "ports").GoSet, row["ports"]) {
-			if id, ok := member.(ovsdb.UUID); ok {
-				bridgeOf[id] = name
-			}
+		l.bridges[state.Device(row.Name)] = true
+		for _, id := range row.Ports {
+			bridgeOf[id] = state.Device(row.Name)
 		}
 	}
-	types := map[string]string{}
 	for _, row := range interfaces {
-		types[cell[string](row, "name")] = cell[string](row, "type")
+		interfaceOf[row.Name] = row
+		if id := row.ExternalIDs["iface-id"]; id != "" {
+			l.Taps[id] = state.Device(row.Name)
+		}
 	}
 	for _, row := range ports {
-		name := cell[string](row, "name")
-		kind, single := types[name]
-		l.ports[state.Device(name)] = port{
+		device, single := interfaceOf[row.Name]
+		l.ports[state.Device(row.Name)] = port{
 			Port: state.Port{
-				Bridge: bridgeOf[cell[ovsdb.UUID](row, "_uuid")], Name: state.Device(name),
-				Tag: state.VLAN(cell[float64](row, "tag")), Internal: kind == "internal",
+				Bridge: bridgeOf[row.UUID], Name: state.Device(row.Name), Internal: device.Type == "internal",
+				Tag: state.VLAN(*cmp.Or(row.Tag, new(0))), MTU: *cmp.Or(device.MTU, new(0)),
 			},
-			marked: cell[ovsdb.OvsMap](row, "external_ids").GoMap[markKey] == markValue,
-			exotic: !single || !slices.Contains([]string{"", "system", "internal"}, kind),
+			marked: row.ExternalIDs[markKey] == markValue,
+			exotic: !single || !slices.Contains([]string{"", "system", "internal"}, device.Type),
 		}
 	}
-	return l, nil
+	return l
 }
 
-// decodeListing turns one table, whose cells are in OVSDB's notation, into rows.
-func decodeListing(listings *json.Decoder) ([]ovsdb.Row, error) {
-	var listing struct {
-		Headings []string
-		Data     [][]json.RawMessage
-	}
-	if err := listings.Decode(&listing); err != nil {
-		return nil, err
-	}
-	rows := make([]ovsdb.Row, len(listing.Data))
-	for i, cells := range listing.Data {
-		if len(cells) != len(listing.Headings) {
-			return nil, fmt.Errorf("a row has %d cells for the columns %q", len(cells), listing.Headings)
-		}
-		named := map[string]json.RawMessage{}
-		for j, heading := range listing.Headings {
-			named[heading] = cells[j]
-		}
-		object, err := json.Marshal(named)
-		if err == nil {
-			err = json.Unmarshal(object, &rows[i])
-		}
-		if err != nil {
-			return nil, err
-		}
-	}
-	return rows, nil
-}
-
-// cell is zero for an empty optional column. A set of one member is that member.
-func cell[T any](row ovsdb.Row, column string) T {
-	value, _ := row[column].(T)
-	return value
-}
-
-// Bridges lists the bridges with names that the agent could have used.
-func (l *Layout) Bridges() []state.Device {
+func (l *Layout) usableBridges() []state.Device {
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(l.bridges)), func(name state.Device) bool {
 		_, err := state.ParseDevice(string(name))
 		return err != nil

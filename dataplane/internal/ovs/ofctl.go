@@ -12,6 +12,8 @@ import (
 
 	"ovn-bgp-agent/dataplane/internal/command"
 	"ovn-bgp-agent/dataplane/state"
+	"ovn-bgp-agent/internal/retry"
+	"ovn-bgp-agent/internal/task"
 )
 
 const (
@@ -28,10 +30,15 @@ const (
 // built to look.
 func target(bridge state.Device) string {
 	socket := filepath.Join(runDir, string(bridge)+".mgmt")
-	if _, err := os.Stat(socket); err == nil {
+	if exists(socket) {
 		return "unix:" + socket
 	}
 	return string(bridge)
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
 }
 
 func dump(ctx context.Context, bridge state.Device) (table, error) {
@@ -67,7 +74,7 @@ func monitor(ctx context.Context, bridge state.Device, changed func()) {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	const firstDelay, lastDelay = 100 * time.Millisecond, time.Second
-	for delay := firstDelay; ; delay = min(2*delay, lastDelay) {
+	for delays := retry.Doubling(firstDelay, lastDelay); ; {
 		started := time.Now()
 		// The initial listing is the sign that no later change will be missed.
 		cmd := exec.CommandContext(ctx, program,
@@ -81,12 +88,10 @@ func monitor(ctx context.Context, bridge state.Device, changed func()) {
 		}
 		changed()
 		if time.Since(started) > lastDelay {
-			delay = firstDelay
+			delays.Reset()
 		}
-		select {
-		case <-ctx.Done():
+		if !task.Sleep(ctx, delays.NextBackOff()) {
 			return
-		case <-time.After(delay):
 		}
 	}
 }

@@ -14,6 +14,8 @@ import (
 
 	"ovn-bgp-agent/dataplane/internal/command"
 	"ovn-bgp-agent/dataplane/state"
+	"ovn-bgp-agent/internal/task"
+	"ovn-bgp-agent/internal/wake"
 )
 
 // Switch is the local Open vSwitch. Its methods are for one goroutine.
@@ -31,7 +33,7 @@ type Switch struct {
 type bridge struct {
 	name   state.Device
 	stop   func()
-	reread chan struct{}
+	reread wake.Signal
 
 	mu    sync.Mutex
 	flows table
@@ -45,9 +47,6 @@ type bridge struct {
 func New(drifted func()) *Switch {
 	return &Switch{drifted: drifted, bridges: map[state.Device]*bridge{}, cleared: map[state.Device]bool{}}
 }
-
-// Close stops watching and changes nothing.
-func (s *Switch) Close() { s.Keep(nil) }
 
 // Keep stops watching every bridge but the named ones.
 func (s *Switch) Keep(names []state.Device) {
@@ -63,14 +62,7 @@ func (s *Switch) Keep(names []state.Device) {
 func (s *Switch) Reread() {
 	clear(s.cleared)
 	for _, b := range s.bridges {
-		b.markChanged()
-	}
-}
-
-func (b *bridge) markChanged() {
-	select {
-	case b.reread <- struct{}{}:
-	default:
+		b.reread.Send()
 	}
 }
 
@@ -78,13 +70,11 @@ func (s *Switch) watch(ctx context.Context, name state.Device) *bridge {
 	if b, ok := s.bridges[name]; ok {
 		return b
 	}
-	b := &bridge{name: name, reread: make(chan struct{}, 1)}
+	b := &bridge{name: name, reread: wake.New()}
 	b.flows, b.err = dump(ctx, name)
-	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
-	var wg sync.WaitGroup
-	wg.Go(func() { monitor(ctx, name, b.markChanged) })
-	wg.Go(func() { b.follow(ctx, s.drifted) })
-	b.stop = func() { cancel(); wg.Wait() }
+	b.stop = task.Start(
+		func(ctx context.Context) { monitor(ctx, name, b.reread.Send) },
+		func(ctx context.Context) { b.follow(ctx, s.drifted) })
 	s.bridges[name] = b
 	return b
 }
@@ -117,7 +107,7 @@ func (b *bridge) store(flows table, err error, writes int) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.writes != writes {
-		b.markChanged()
+		b.reread.Send()
 		return false
 	}
 	news := (err == nil) != (b.err == nil) || !maps.Equal(flows, b.flows)
@@ -127,9 +117,9 @@ func (b *bridge) store(flows table, err error, writes int) bool {
 
 // Want is what one bridge should have of the agent's.
 type Want struct {
-	Bridge state.Device
-	Flows  []state.Flow
-	Pins   []state.Pin
+	Bridge     state.Device
+	Flows      []state.Flow
+	StaticMACs []state.StaticMAC
 	// Prune also removes what is not wanted.
 	Prune bool
 }
@@ -148,7 +138,7 @@ func (s *Switch) Sync(ctx context.Context, want Want) ([]state.Change, error) {
 	if errors.Is(err, command.ErrTimeout) {
 		// The write may yet take effect, and the next would hold up its pass too.
 		b.err = fmt.Errorf("awaited after a failed %w", err)
-		b.markChanged()
+		b.reread.Send()
 	}
 	return done, err
 }
@@ -156,16 +146,16 @@ func (s *Switch) Sync(ctx context.Context, want Want) ([]state.Change, error) {
 // sync calls writing before it changes any flow.
 func (t table) sync(ctx context.Context, want Want, writing func()) ([]state.Change, error) {
 	var done []state.Change
-	pins, pinErr := t.diffPins(ctx, want)
-	for _, e := range pins {
-		if pinErr = e.write(ctx); pinErr != nil {
+	macs, macErr := t.diffStaticMACs(ctx, want)
+	for _, e := range macs {
+		if macErr = e.write(ctx); macErr != nil {
 			break
 		}
 		done = append(done, e.change())
 	}
-	if pinErr != nil {
+	if macErr != nil {
 		// The flows are the record of the entries that are still to go.
-		want.Prune, pinErr = false, fmt.Errorf("static MACs: %w", pinErr)
+		want.Prune, macErr = false, fmt.Errorf("static MACs: %w", macErr)
 	}
 	edits, refused := t.diff(want.Flows, want.Prune)
 	if len(edits) > 0 {
@@ -175,10 +165,10 @@ func (t table) sync(ctx context.Context, want Want, writing func()) ([]state.Cha
 		}
 		t.apply(edits)
 	}
-	return append(done, changes(edits)...), errors.Join(pinErr, refused)
+	return append(done, changes(edits)...), errors.Join(macErr, refused)
 }
 
-// Clear removes the agent's flows and pins from a bridge that may no longer exist.
+// Clear removes the agent's flows and static MACs from a bridge that may no longer exist.
 // After a success it does nothing until the next Sync of the bridge, or Reread.
 func (s *Switch) Clear(ctx context.Context, name state.Device) ([]state.Change, error) {
 	if s.cleared[name] {
@@ -201,12 +191,12 @@ func Plan(ctx context.Context, want Want) ([]state.Change, error) {
 		return nil, err
 	}
 	var planned []state.Change
-	pins, pinErr := flows.diffPins(ctx, want)
-	for _, e := range pins {
+	macs, macErr := flows.diffStaticMACs(ctx, want)
+	for _, e := range macs {
 		planned = append(planned, e.change())
 	}
 	edits, refused := flows.diff(want.Flows, want.Prune)
-	return append(planned, changes(edits)...), errors.Join(pinErr, refused)
+	return append(planned, changes(edits)...), errors.Join(macErr, refused)
 }
 
 func dumpIfExists(ctx context.Context, name state.Device) (table, error) {

@@ -159,12 +159,3 @@ func TestPortPlan(t *testing.T) {
 		t.Errorf("without prune, it removes %v", removals)
 	}
 }
-
-func TestABrokenListingIsNotAnEmptyLayout(t *testing.T) {
-	const empty = `{"data":[],"headings":["name"]}`
-	for _, text := range []string{"", empty + empty, empty + empty + `{"data":[["a","b"]],"headings":["name"]}`} {
-		if l, err := parseLayout(text); err == nil {
-			t.Errorf("%q gives %v", text, l)
-		}
-	}
-}

@@ -48,11 +48,13 @@ type PortPlan struct {
 	// Attach adds the ports whose devices the agent makes.
 	Attach []Step
 	Remove []Step
+	// Bridges lists all that exist with a name that the agent could have used.
+	Bridges []state.Device
 }
 
 // Plan does no I/O. Without prune it removes nothing.
 func (l *Layout) Plan(want state.OVS, prune bool) PortPlan {
-	var plan PortPlan
+	plan := PortPlan{Bridges: l.usableBridges()}
 	for _, name := range want.Create {
 		if !l.bridges[name] {
 			plan.Create = append(plan.Create, Step{
@@ -84,11 +86,11 @@ var errForeignPort = errors.New("the name is taken by a port that is not the age
 
 func (l *Layout) put(p state.Port) (_ Step, needed bool) {
 	got, exists := l.ports[p.Name]
-	same := got.Port == p && !got.exotic
+	same := got.Bridge == p.Bridge && got.Tag == p.Tag && got.Internal == p.Internal && !got.exotic
 	switch {
 	case !exists:
 		return portStep(state.Add, p, addPort(p), setPort(p)), true
-	case same && got.marked:
+	case same && got.marked && (p.MTU == 0 || got.MTU == p.MTU):
 		return Step{}, false
 	case !same && !got.ours():
 		step := portStep(state.Add, p)
@@ -117,7 +119,11 @@ func setPort(p state.Port) []string {
 	if p.Tag != 0 {
 		tag = fmt.Sprint("tag=", p.Tag)
 	}
-	return []string{"--", "set", "Port", string(p.Name), tag, "external_ids:" + markKey + "=" + markValue}
+	args := []string{"--", "set", "Port", string(p.Name), tag, "external_ids:" + markKey + "=" + markValue}
+	if p.MTU != 0 {
+		args = append(args, "--", "set", "Interface", string(p.Name), fmt.Sprint("mtu_request=", p.MTU))
+	}
+	return args
 }
 
 func removePort(name state.Device) []string {

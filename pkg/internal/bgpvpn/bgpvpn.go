@@ -107,13 +107,13 @@ func (r *reader) as() uint32 {
 
 // tags reads a Python list such as ['64999:1', '64999:2'], or the same without
 // its brackets or quotes.
-func (r *reader) tags(key string) []state.RouteTag {
-	var tags []state.RouteTag
+func (r *reader) tags(key string) []state.RouteTarget {
+	var tags []state.RouteTarget
 	for item := range strings.SplitSeq(unwrap(r.ids[key], "[]", "()"), ",") {
 		if trim(item) == "" {
 			continue
 		}
-		tag, err := state.ParseRouteTag(unwrap(item, `''`, `""`))
+		tag, err := state.ParseRouteTarget(unwrap(item, `''`, `""`))
 		if len(tags) == maxTags {
 			err = fmt.Errorf("more items than the limit of %d", maxTags)
 		}
@@ -138,9 +138,9 @@ func unwrap(s string, pairs ...string) string {
 	return s
 }
 
-func union(a, b []state.RouteTag) []state.RouteTag {
+func union(a, b []state.RouteTarget) []state.RouteTarget {
 	all := slices.Concat(a, b)
-	slices.SortFunc(all, func(a, b state.RouteTag) int {
+	slices.SortFunc(all, func(a, b state.RouteTarget) int {
 		return cmp.Or(a.IP.Compare(b.IP), cmp.Compare(a.AS, b.AS), cmp.Compare(a.Number, b.Number))
 	})
 	return slices.Compact(all)

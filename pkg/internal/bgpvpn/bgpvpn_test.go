@@ -91,11 +91,11 @@ func FuzzAnnotationsGiveOnlyWhatFRRCanTake(f *testing.F) {
 			}
 		}
 		tags := slices.Concat(targets.Import, targets.Export)
-		if targets.RD != (state.RouteTag{}) {
+		if targets.RD != (state.RouteTarget{}) {
 			tags = append(tags, targets.RD)
 		}
 		for _, tag := range tags {
-			if again, err := state.ParseRouteTag(tag.String()); err != nil || again != tag || !printed.MatchString(tag.String()) {
+			if again, err := state.ParseRouteTarget(tag.String()); err != nil || again != tag || !printed.MatchString(tag.String()) {
 				t.Errorf("%#v is printed as %q, which reads as %#v, %v", tag, tag, again, err)
 			}
 		}

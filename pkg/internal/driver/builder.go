@@ -20,20 +20,18 @@ var precedence = []intent.Kind{
 // Builder collects a View's decisions. Among equal claims the first one wins,
 // so they must come in an order that depends only on the database.
 type Builder struct {
-	networks []intent.Network
-	claims   []intent.Address
-	subnets  map[scoped]placedSubnet
-	segments map[string][]intent.Subnet
-	misses   []miss
-	faults   []intent.Fault
+	networks  []intent.Network
+	claims    []intent.Address
+	subnets   map[state.VPNPrefix]placedSubnet
+	segments  map[string][]placedSubnet
+	rivals    intent.Rivals
+	providers []intent.ProviderSubnet
+	faults    []intent.Fault
+	// misses are kept only while explaining.
+	misses     []miss
+	explaining bool
 	// vpns holds the networks that are in a VPN as a whole.
 	vpns map[intent.NetworkID]intent.VPN
-}
-
-// scoped is a prefix in the address space of a VNI, or of none.
-type scoped struct {
-	vni    state.VNI
-	prefix netip.Prefix
 }
 
 // miss is an address or subnet that is not exposed; its origin says why not.
@@ -45,10 +43,12 @@ type miss struct {
 type placedSubnet struct {
 	intent.Subnet
 	segment string
+	// rival is set if another network has the prefix.
+	rival bool
 }
 
 func newBuilder() *Builder {
-	return &Builder{subnets: map[scoped]placedSubnet{}, segments: map[string][]intent.Subnet{}, vpns: map[intent.NetworkID]intent.VPN{}}
+	return &Builder{subnets: map[state.VPNPrefix]placedSubnet{}, segments: map[string][]placedSubnet{}, vpns: map[intent.NetworkID]intent.VPN{}}
 }
 
 // Usable reports the fault of a row that has one.
@@ -64,7 +64,9 @@ func (b *Builder) Fault(o intent.Origin) { b.faults = append(b.faults, intent.Fa
 
 // Miss records why something is rightly not exposed.
 func (b *Builder) Miss(p netip.Prefix, o intent.Origin) {
-	b.misses = append(b.misses, miss{p, o})
+	if b.explaining {
+		b.misses = append(b.misses, miss{p, o})
+	}
 }
 
 // MissAll is Miss for the address of each CIDR.
@@ -75,18 +77,18 @@ func (b *Builder) MissAll(cidrs []netip.Prefix, o intent.Origin) {
 }
 
 // Network adds the provider network of a localnet port.
-func (b *Builder) Network(localnet *Row, m intent.Mapping, vlan state.VLAN) intent.NetworkID {
-	id := intent.NetworkID(localnet.Name)
+func (b *Builder) Network(row *Row, localnet *Localnet, m intent.Mapping, neutron intent.NeutronNetwork) intent.NetworkID {
+	id := intent.NetworkID(row.Name)
 	b.networks = append(b.networks, intent.Network{
-		ID: id, Bridge: m.Bridge, VLAN: vlan,
-		Origin: localnet.Origin("physical network " + string(m.Physnet) + " is mapped on this chassis"),
+		ID: id, Neutron: neutron, Physnet: m.Physnet, Bridge: m.Bridge, VLAN: localnet.VLAN, QinQ: localnet.QinQ,
+		Origin: row.Origin("physical network " + string(m.Physnet) + " is mapped on this chassis"),
 	})
 	return id
 }
 
 // EVPNNetwork is Network for one whose addresses and subnets are all in a VPN.
-func (b *Builder) EVPNNetwork(localnet *Row, m intent.Mapping, vlan state.VLAN, evpn *intent.EVPN) intent.NetworkID {
-	id := b.Network(localnet, m, vlan)
+func (b *Builder) EVPNNetwork(row *Row, localnet *Localnet, m intent.Mapping, neutron intent.NeutronNetwork, evpn *intent.EVPN) intent.NetworkID {
+	id := b.Network(row, localnet, m, neutron)
 	b.networks[len(b.networks)-1].EVPN, b.vpns[id] = evpn, intent.VPN{VNI: evpn.VNI}
 	return id
 }
@@ -95,16 +97,6 @@ func (b *Builder) EVPNNetwork(localnet *Row, m intent.Mapping, vlan state.VLAN, 
 func (b *Builder) Expose(a intent.Address) {
 	a.VPN = cmp.Or(a.VPN, b.vpns[a.Network])
 	b.claims = append(b.claims, a)
-}
-
-// Gateway exposes the addresses of a router's gateway port.
-func (b *Builder) Gateway(row *Row, g Gateway, mac state.MAC) {
-	for _, cidr := range g.CIDRs {
-		b.Expose(intent.Address{
-			IP: cidr.Addr(), Kind: intent.KindGateway, Network: g.Network, VPN: g.VPN, MAC: mac,
-			Proxies: Proxies(cidr.Addr(), g.CIDRs), Origin: row.Origin("the gateway is on this chassis"),
-		})
-	}
 }
 
 // Proxies returns the neighbour proxies that go with an IPv6 address of a port:
@@ -124,19 +116,21 @@ func Proxies(ip netip.Addr, cidrs []netip.Prefix) []netip.Addr {
 // network of its VPN is a fault, since only one of the two can be reached.
 func (b *Builder) Subnet(segment string, s intent.Subnet) {
 	s.VPN = cmp.Or(s.VPN, b.vpns[s.Network])
-	key := scoped{s.VPN.VNI, s.Prefix}
+	key := state.VPNPrefix{VNI: s.VPN.VNI, Prefix: s.Prefix}
 	switch first, taken := b.subnets[key]; {
 	case !taken:
-		b.subnets[key] = placedSubnet{s, segment}
-		b.segments[segment] = append(b.segments[segment], s)
+		b.subnets[key] = placedSubnet{Subnet: s, segment: segment}
+		b.segments[segment] = append(b.segments[segment], b.subnets[key])
 	case first.segment != segment:
+		b.segments[segment] = append(b.segments[segment], placedSubnet{Subnet: s, segment: segment, rival: true})
+		b.rivals.Subnets = append(b.rivals.Subnets, s)
 		s.Origin.Why = fmt.Sprintf("%s is already exposed for another network, through %s", s.Prefix, first.Origin.Row)
 		b.Fault(s.Origin)
 	}
 }
 
-// winners returns the claim that counts for each IP, in order.
-func (b *Builder) winners() []intent.Address {
+// winners returns the claim that counts for each IP, in order, and the others.
+func (b *Builder) winners() (winners, rivals []intent.Address) {
 	rank := func(a *intent.Address) int {
 		if a.Behind.IsValid() {
 			return len(precedence)
@@ -155,18 +149,22 @@ func (b *Builder) winners() []intent.Address {
 		}
 		return cmp.Or(cmp.Compare(x.VPN.VNI, y.VPN.VNI), cmp.Compare(rank(x), rank(y)), cmp.Compare(i, j))
 	})
-	order = slices.CompactFunc(order, func(i, j int) bool {
-		return b.claims[i].IP == b.claims[j].IP && b.claims[i].VPN.VNI == b.claims[j].VPN.VNI
-	})
-	winners := slices.Grow([]intent.Address(nil), len(order))
+	winners = slices.Grow(winners, len(order))
+	var last *intent.Address
 	for _, i := range order {
-		winners = append(winners, b.claims[i])
+		if claim := &b.claims[i]; last == nil || last.IP != claim.IP || last.VPN.VNI != claim.VPN.VNI {
+			last, winners = claim, append(winners, *claim)
+		} else if claim.Network != last.Network || claim.Neutron != last.Neutron {
+			rivals = append(rivals, *claim)
+		}
 	}
-	return winners
+	return winners, rivals
 }
 
 func (b *Builder) intent() intent.Intent {
-	in := intent.Intent{Networks: b.networks, Addresses: b.winners(), Faults: b.faults}
+	in := intent.Intent{Networks: b.networks, ProviderSubnets: b.providerSubnets(), Faults: b.faults}
+	in.Addresses, in.Rivals.Addresses = b.winners()
+	in.Rivals.Addresses, in.Rivals.Subnets = append(in.Rivals.Addresses, b.rivals.Addresses...), b.rivals.Subnets
 	for _, s := range b.subnets {
 		in.Subnets = append(in.Subnets, s.Subnet)
 	}

@@ -5,8 +5,9 @@ package driver
 
 import (
 	"net/netip"
-	"sync"
+	"slices"
 
+	"ovn-bgp-agent/internal/wake"
 	"ovn-bgp-agent/pkg/internal/intent"
 	"ovn-bgp-agent/pkg/internal/ovsdb"
 )
@@ -21,13 +22,12 @@ type Driver interface {
 	// Intent depends on nothing but its arguments and the last complete view. It
 	// fails with intent.ErrNotLoaded or intent.ErrEmpty.
 	Intent(intent.Chassis, intent.Policy) (intent.Intent, error)
-	// Amendment brings the latest Intent up to date, at a cost that depends only
-	// on what has changed. It fails unless the changes are those of a few
-	// addresses that no two rows claim; Intent must then be called.
-	Amendment() (intent.Amendment, bool)
 	// Explain lists the rows that hold an address, each with the reason why it
 	// is or is not exposed here. It reads the whole view.
 	Explain(netip.Addr, intent.Chassis, intent.Policy) []intent.Origin
+	// Find returns the addresses of a Neutron resource, in order. It reads the whole
+	// view. The resource is zero if no row has that ID.
+	Find(id string) (intent.Resource, []netip.Addr)
 }
 
 // View is the part of a driver that knows its database. Decide must read rows
@@ -41,101 +41,80 @@ type View interface {
 	Decide(*Builder, intent.Chassis, intent.Policy)
 	// Holders lists every row that holds an address. The reasons are for those
 	// rows on which Decide is silent, because they belong elsewhere.
-	Holders(netip.Addr) []intent.Origin
+	Holders(netip.Addr, intent.Chassis) []intent.Origin
+	// Find calls found for each row that stands for a Neutron resource or belongs
+	// to it, with the row's addresses.
+	Find(id string, found func(intent.Resource, []netip.Prefix))
 }
 
 // New makes a Driver of a kind of View.
 func New(db ovsdb.Database, newView func(*Watch) View) Driver {
-	return &store{db: db, newView: newView, changed: make(chan struct{}, 1)}
+	s := &store{db: db, changed: wake.New()}
+	s.New = func() watched {
+		w := newWatch()
+		return watched{newView(w), w}
+	}
+	s.Replica.Changed = func(v watched) {
+		if !v.watch.current {
+			s.changed.Send()
+		}
+	}
+	return s
 }
 
 type store struct {
+	ovsdb.Replica[watched]
 	db      ovsdb.Database
-	newView func(*Watch) View
-	changed chan struct{}
-
-	mu    sync.Mutex
-	view  View
-	watch *Watch
+	changed wake.Signal
 	// claims is the Builder's largest buffer, kept for the next one.
 	claims []intent.Address
+}
+
+type watched struct {
+	View
+	watch *Watch
 }
 
 func (s *store) Database() ovsdb.Database { return s.db }
 
 func (s *store) Changed() <-chan struct{} { return s.changed }
 
-func (s *store) Load() ovsdb.Loader {
-	watch := new(Watch)
-	return loader{View: s.newView(watch), watch: watch, store: s}
+func (s *store) Intent(chassis intent.Chassis, policy intent.Policy) (in intent.Intent, err error) {
+	err = intent.ErrNotLoaded
+	s.Read(func(v watched) {
+		defer v.watch.record()()
+		if err = intent.ErrEmpty; v.Empty() {
+			return
+		}
+		b := newBuilder()
+		clear(s.claims)
+		b.claims = s.claims[:0]
+		v.Decide(b, chassis, policy)
+		s.claims, in, err = b.claims, b.intent(), nil
+	})
+	return in, err
 }
 
-type loader struct {
-	View
-	watch *Watch
-	store *store
-}
-
-func (l loader) Commit() {
-	l.store.mu.Lock()
-	defer l.store.mu.Unlock()
-	l.store.view, l.store.watch = l.View, l.watch
-	l.store.wake()
-}
-
-func (s *store) Apply(batch []ovsdb.Change) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for _, change := range batch {
-		s.view.Add(change)
-	}
-	if s.watch.outdated() {
-		s.wake()
-	}
-}
-
-func (s *store) wake() {
-	select {
-	case s.changed <- struct{}{}:
-	default:
-	}
-}
-
-func (s *store) Intent(chassis intent.Chassis, policy intent.Policy) (intent.Intent, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.view == nil {
-		return intent.Intent{}, intent.ErrNotLoaded
-	}
-	b := newBuilder()
-	clear(s.claims)
-	b.claims = s.claims[:0]
-	defer s.watch.record(b)()
-	if s.view.Empty() {
-		return intent.Intent{}, intent.ErrEmpty
-	}
-	s.view.Decide(b, chassis, policy)
-	s.claims = b.claims
-	return b.intent(), nil
-}
-
-func (s *store) Amendment() (intent.Amendment, bool) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.view == nil {
-		return intent.Amendment{}, false
-	}
-	return s.watch.amend()
-}
-
-func (s *store) Explain(ip netip.Addr, chassis intent.Chassis, policy intent.Policy) []intent.Origin {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.view == nil {
-		return nil
-	}
+func (s *store) Explain(ip netip.Addr, chassis intent.Chassis, policy intent.Policy) (verdicts []intent.Origin) {
 	ip = ip.Unmap().WithZone("")
-	b := newBuilder()
-	s.view.Decide(b, chassis, policy)
-	return b.explain(ip, s.view.Holders(ip))
+	s.Read(func(v watched) {
+		b := newBuilder()
+		b.explaining = true
+		v.Decide(b, chassis, policy)
+		verdicts = b.explain(ip, v.Holders(ip, chassis))
+	})
+	return verdicts
+}
+
+func (s *store) Find(id string) (resource intent.Resource, addresses []netip.Addr) {
+	s.Read(func(v watched) {
+		v.Find(id, func(r intent.Resource, cidrs []netip.Prefix) {
+			resource = r
+			for _, cidr := range cidrs {
+				addresses = append(addresses, cidr.Addr())
+			}
+		})
+	})
+	slices.SortFunc(addresses, netip.Addr.Compare)
+	return resource, slices.Compact(addresses)
 }

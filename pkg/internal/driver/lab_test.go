@@ -160,7 +160,9 @@ func TestNorthboundWithoutGatewayColumns(t *testing.T) {
 		`{"op":"insert","table":"Logical_Switch","row":{"name":"neutron-net","ports":["named-uuid","v"]}}`,
 		`{"op":"insert","table":"NAT","uuid-name":"f","row":{"type":"dnat_and_snat","external_ip":"192.0.2.20","logical_port":"vm",
 			"external_mac":"fa:16:3e:00:00:03","external_ids":["map",[["neutron:fip_network_id","ext"]]]}}`,
-		`{"op":"insert","table":"Logical_Router_Port","uuid-name":"g","row":{"name":"lrp-gw","mac":"fa:16:3e:00:00:02","networks":"192.0.2.5/24"}}`,
+		`{"op":"insert","table":"Gateway_Chassis","uuid-name":"c","row":{"name":"c","chassis_name":"id-b"}}`,
+		`{"op":"insert","table":"Logical_Router_Port","uuid-name":"g","row":{"name":"lrp-gw","mac":"fa:16:3e:00:00:02","networks":"192.0.2.5/24",
+			"gateway_chassis":["named-uuid","c"],"external_ids":["map",[["neutron:network_name","neutron-ext"]]]}}`,
 		`{"op":"insert","table":"Logical_Router","row":{"name":"neutron-r","nat":["named-uuid","f"],"ports":["named-uuid","g"]}}`)
 	w := watcher{driver: d, chassis: drivertest.Here}
 	l.Eventually("the floating IP", func() error { return w.differs([]string{"192.0.2.20 floating-ip"}) })
@@ -173,7 +175,7 @@ func TestSouthboundWithoutDatapathGroupColumns(t *testing.T) {
 	ops := []string{
 		`{"op":"insert","table":"Encap","uuid-name":"e","row":{"type":"geneve","ip":"192.0.2.1"}}`,
 		`{"op":"insert","table":"Chassis","uuid-name":"c","row":{"name":"id-a","encaps":["named-uuid","e"]}}`,
-		`{"op":"insert","table":"Load_Balancer","row":{"name":"lb","datapaths":["named-uuid","net"]}}`,
+		`{"op":"insert","table":"Load_Balancer","row":{"name":"lb","vips":["map",[["192.0.2.50:80","198.19.0.5:80"]]],"datapaths":["named-uuid","net"]}}`,
 	}
 	for i, name := range []string{"ext", "net", "r"} {
 		ops = append(ops, fmt.Sprintf(`{"op":"insert","table":"Datapath_Binding","uuid-name":%q,"row":{"tunnel_key":%d}}`, name, i+1))
@@ -205,7 +207,7 @@ func TestLocalSnapshotFollowsPortsButNotStatistics(t *testing.T) {
 	ctl := func(command string) { db.Ctl(strings.Fields(command)...) }
 	ctl("init")
 	ctl(`set Open_vSwitch . external_ids:system-id=id external_ids:ovn-remote="unix:/sb" external_ids:ovn-nb-remote="unix:/nb"
-		external_ids:ovn-bridge-mappings="public:br-ex,junk" -- add-br br-int -- add-br br-ex -- set Bridge br-ex protocols=OpenFlow13,OpenFlow10
+		external_ids:ovn-bridge-mappings="public:br-ex,junk" -- add-br br-int -- add-br br-ex
 		-- add-bond br-ex bond0 eth0 eth1 -- add-port br-ex patch -- set Interface patch type=patch options:peer=back -- set Interface eth0 ofport=-1`)
 	store := vswitch.New("host")
 	follow(t, l, store, db)
@@ -215,8 +217,8 @@ func TestLocalSnapshotFollowsPortsButNotStatistics(t *testing.T) {
 		s, err := store.Snapshot()
 		bridge, _ := s.Bridge("br-ex")
 		got := fmt.Sprint(s.Chassis, len(s.Skipped), " ", s.SBRemote, " ", s.NBRemote, " ", bridge)
-		want := fmt.Sprintf("{id host [{public br-ex 1}]} 1 unix:/sb unix:/nb "+
-			"{br-ex [OpenFlow10 OpenFlow13] [{br-ex internal  0 0} {eth0   0 0} {eth1   0 0} {patch patch back 0 %d}]}", ofport)
+		want := fmt.Sprintf("{id host [{public br-ex 1}] <nil>} 1 unix:/sb unix:/nb "+
+			"{br-ex [{br-ex internal 0 0} {eth0  0 0} {eth1  0 0} {patch patch 0 %d}] 1500}", ofport)
 		if err != nil || got != want {
 			t.Errorf("snapshot = %s, %v\nwant %s", got, err, want)
 		}

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"ovn-bgp-agent/dataplane/state"
+	"ovn-bgp-agent/pkg/internal/intent"
 	"ovn-bgp-agent/pkg/internal/ovsdb"
 )
 
@@ -44,6 +45,13 @@ func (p *Parser) Fault() string { return p.fault }
 func (p *Parser) Row(table, id, name string) Row {
 	name = p.Name("name", name)
 	return Row{Table: table, ID: id, Name: cmp.Or(name, id), Fault: p.fault}
+}
+
+// NeutronRow is Row for one that stands for a resource.
+func (p *Parser) NeutronRow(table, id, name string, resource intent.Resource) Row {
+	row := p.Row(table, id, name)
+	row.Neutron = resource
+	return row
 }
 
 func (p *Parser) text(what, s string, limit int) string {
@@ -206,16 +214,34 @@ func (p *Parser) VIPs(vips map[string]string) []netip.Prefix {
 
 // NATEntry reads `MAC IP... is_chassis_resident("PORT")`, an entry of
 // nat_addresses. The port is empty if the entry names none.
-func (p *Parser) NATEntry(entry string) (port string, ips []netip.Prefix) {
+func (p *Parser) NATEntry(entry string) (port string, ips []Endpoint) {
 	const what = "nat_addresses"
 	addresses, condition, _ := strings.Cut(entry, `is_chassis_resident("`)
 	port, _, _ = strings.Cut(condition, `")`)
 	port = strings.Clone(p.Name(what, port)) // It must not keep a refused entry in memory.
 	if fields := p.fields(what, addresses, MaxNATText); len(fields) > 0 {
-		p.MAC(what, fields[0])
-		ips = p.cidrs(what, p.limit(what, fields[1:], MaxNATItems))
+		mac := p.MAC(what, fields[0])
+		for _, cidr := range p.cidrs(what, p.limit(what, fields[1:], MaxNATItems)) {
+			ips = append(ips, Endpoint{CIDR: cidr, MAC: mac})
+		}
 	}
 	return port, ips
+}
+
+// Localnet is what a localnet port says of its physical network.
+type Localnet struct {
+	Physnet string
+	VLAN    state.VLAN
+	QinQ    bool
+}
+
+// LocalnetOptions lists the options that Parser.Localnet reads.
+func LocalnetOptions() []string { return []string{"network_name", "ethtype"} }
+
+// Localnet takes both of the spellings of 802.1ad that OVN does.
+func (p *Parser) Localnet(options map[string]string, tag int) *Localnet {
+	qinq := strings.EqualFold(options["ethtype"], "802.1ad") || strings.EqualFold(options["ethtype"], "802.11ad")
+	return &Localnet{Physnet: p.Key(options, "network_name"), VLAN: p.VLAN(tag), QinQ: qinq && tag != 0}
 }
 
 // VLAN reads the tag of a localnet port.

@@ -49,7 +49,7 @@ func FuzzVIPs(f *testing.F) {
 func FuzzNATEntry(f *testing.F) {
 	fuzz(f, "nat_addresses", func(p *Parser, s string) []netip.Prefix {
 		_, ips := p.NATEntry(s)
-		return ips
+		return CIDRsOf(ips)
 	})
 }
 

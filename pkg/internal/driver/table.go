@@ -19,14 +19,23 @@ type Row struct {
 	Name string
 	// Fault says why the row cannot be used, if so. What could be parsed is kept,
 	// to find the chassis that the row concerns.
-	Fault string
+	Fault   string
+	Neutron intent.Resource
+	Project intent.Project
 }
 
 func (r *Row) row() *Row { return r }
 
 // Origin names the row, with a reason.
 func (r *Row) Origin(why string) intent.Origin {
-	return intent.Origin{Table: r.Table, Row: r.Name, Why: why}
+	return intent.Origin{Table: r.Table, Row: r.Name, Why: why, Neutron: r.Neutron, Project: r.Project}
+}
+
+// OriginFor is Origin for a row that names no project, and belongs to another's.
+func (r *Row) OriginFor(project intent.Project, why string) intent.Origin {
+	o := r.Origin(why)
+	o.Project = project
+	return o
 }
 
 // Holder is the Origin for View.Holders: a row's fault outweighs other reasons.
@@ -45,11 +54,13 @@ type Table[R Record] struct {
 	empty   int
 	rows    map[string]R
 	indexes []*Index[R]
+	// count tells the Census, if there is one, of a row that comes or goes.
+	count func(r R, by int)
 }
 
 // NewTable returns an empty Table.
 func NewTable[R Record](w *Watch) *Table[R] {
-	return &Table[R]{watch: w, byID: w.newIndex(), empty: w.newIndex(), rows: map[string]R{}}
+	return &Table[R]{watch: w, byID: w.newIndex(), empty: w.newIndex(), rows: map[string]R{}, count: func(R, int) {}}
 }
 
 // Put stores a row, which must not be modified afterwards, or deletes it.
@@ -60,7 +71,11 @@ func (t *Table[R]) Put(r R, deleted bool) {
 		return
 	}
 	wasEmpty := len(t.rows) == 0
+	if !deleted {
+		t.count(r, 1) // First, so that a subnet's only port can change unnoticed.
+	}
 	if had {
+		t.count(old, -1)
 		delete(t.rows, id)
 		for _, index := range t.indexes {
 			index.remove(old)
@@ -97,7 +112,6 @@ func (t *Table[R]) Scan() iter.Seq[R] { return maps.Values(t.rows) }
 type Index[R Record] struct {
 	watch *Watch
 	id    int
-	table *Table[R]
 	keys  func(R) []string
 	rows  map[string][]R
 	// sorted holds the keys that have been asked for, whose rows are kept in order.
@@ -116,7 +130,7 @@ func (t *Table[R]) Index(key func(R) string) *Index[R] {
 
 // MultiIndex is Index for rows that have any number of distinct keys.
 func (t *Table[R]) MultiIndex(keys func(R) []string) *Index[R] {
-	index := &Index[R]{watch: t.watch, id: t.watch.newIndex(), table: t, keys: keys, rows: map[string][]R{}, sorted: map[string]bool{}}
+	index := &Index[R]{watch: t.watch, id: t.watch.newIndex(), keys: keys, rows: map[string][]R{}, sorted: map[string]bool{}}
 	t.indexes = append(t.indexes, index)
 	return index
 }
@@ -129,7 +143,7 @@ func (x *Index[R]) add(r R) {
 			at, _ = slices.BinarySearchFunc(list, r, byName)
 		}
 		x.rows[key] = slices.Insert(list, at, r)
-		x.watch.moved(x.id, key, r.row().ID)
+		x.watch.wrote(x.id, key)
 	}
 }
 
@@ -143,7 +157,7 @@ func (x *Index[R]) remove(r R) {
 			delete(x.rows, key)
 			delete(x.sorted, key)
 		}
-		x.watch.moved(x.id, key, r.row().ID)
+		x.watch.wrote(x.id, key)
 	}
 }
 
@@ -151,26 +165,6 @@ func (x *Index[R]) remove(r R) {
 // order in which they arrived. The slice is the index's own.
 func (x *Index[R]) All(key string) []R {
 	x.watch.read(x.id, key)
-	return x.inOrder(key)
-}
-
-// Each decides on the rows of All one by one, so that an update of one row can
-// be answered by deciding on that row alone. So decide may be called again
-// later. It may expose addresses and report misses and faults, and must change
-// nothing else.
-func (x *Index[R]) Each(key string, decide func(R)) {
-	rows := x.inOrder(key)
-	l := x.watch.loop(x.id, key, len(rows), func(id string) {
-		if r, exists := x.table.rows[id]; exists && slices.Contains(x.keys(r), key) {
-			decide(r)
-		}
-	})
-	for _, r := range rows {
-		x.watch.decidePart(l, r.row().ID, func() { decide(r) })
-	}
-}
-
-func (x *Index[R]) inOrder(key string) []R {
 	rows := x.rows[key]
 	if len(rows) > 1 && !x.sorted[key] {
 		slices.SortFunc(rows, byName)
@@ -201,6 +195,8 @@ type Links struct {
 	// owners holds only members that Owner was asked for. They are a few among
 	// all the ports of a cloud.
 	owners map[string]string
+	// Moved, if set, is told of each member that joins or leaves an owner.
+	Moved func(owner, member string, joined bool)
 }
 
 // NewLinks returns an empty Links.
@@ -222,6 +218,7 @@ func (l *Links) Put(owner string, members []string, deleted bool) {
 	}
 	for len(old) > 0 || len(now) > 0 {
 		var member string
+		var joined bool
 		switch {
 		case len(old) > 0 && len(now) > 0 && old[0] == now[0]:
 			old, now = old[1:], now[1:]
@@ -229,11 +226,14 @@ func (l *Links) Put(owner string, members []string, deleted bool) {
 		case len(now) == 0 || len(old) > 0 && old[0] < now[0]:
 			member, old = old[0], old[1:]
 		default:
-			member, now = now[0], now[1:]
+			member, now, joined = now[0], now[1:], true
 		}
 		delete(l.owners, member)
 		l.watch.wrote(l.byMember, member)
 		l.watch.wrote(l.byOwner, owner)
+		if l.Moved != nil {
+			l.Moved(owner, member, joined)
+		}
 	}
 }
 

@@ -1,6 +1,7 @@
 package driver
 
 import (
+	"maps"
 	"net/netip"
 	"slices"
 
@@ -16,9 +17,6 @@ var (
 type Scopes struct{ V4, V6 string }
 
 const scopeKey4, scopeKey6 = "neutron:subnet_pool_addr_scope4", "neutron:subnet_pool_addr_scope6"
-
-// ScopeKeys lists the keys that Parser.Scopes reads.
-func ScopeKeys() []string { return []string{scopeKey4, scopeKey6} }
 
 // Scopes reads them from a port's external_ids.
 func (p *Parser) Scopes(ids map[string]string) Scopes {
@@ -54,14 +52,6 @@ func NotProvider(policy intent.Policy) string {
 	return why + ", and a tenant address is exposed only with its subnet, by the router's gateway chassis"
 }
 
-// Gateway is a router's port on a provider network, hosted by this chassis.
-type Gateway struct {
-	Network intent.NetworkID
-	// VPN is set when the gateway, and not its network, names one.
-	VPN   intent.VPN
-	CIDRs []netip.Prefix
-}
-
 // NoNextHop is why a subnet is not exposed when NextHop finds nothing.
 const NoNextHop = "the router's gateway has no address of this family"
 
@@ -82,10 +72,28 @@ type Interface struct {
 	*Row
 	// Segment identifies the tenant network: a switch or a datapath.
 	Segment string
-	CIDRs   []netip.Prefix
-	Scopes  Scopes
+	Neutron intent.NeutronNetwork
+	// Owner is the project of the interface's port on the switch.
+	Owner  intent.Project
+	CIDRs  []netip.Prefix
+	Scopes Scopes
+	// Disabled is set when the router or the switch drops the interface's packets.
+	Disabled bool
+	// Provider is set when the network is itself a provider network of this chassis.
+	Provider intent.NetworkID
 	// SNAT holds what the router translates, if that must keep a subnet hidden.
 	SNAT []netip.Prefix
+}
+
+// RouterProject goes by a router's interfaces, since Neutron gives neither its row
+// nor its gateway's port a project.
+func RouterProject(interfaces []Interface) (project intent.Project) {
+	for _, iface := range interfaces {
+		if project == "" || iface.Owner != "" && iface.Owner < project {
+			project = iface.Owner
+		}
+	}
+	return project
 }
 
 // Attach exposes those subnets of an interface that pass the tenant filters.
@@ -102,44 +110,47 @@ func (b *Builder) Attach(policy intent.Policy, gateways []Gateway, iface Interfa
 		}
 		b.Subnet(iface.Segment, intent.Subnet{
 			Prefix: cidr.Masked(), Gateway: via, Network: gateway.Network, VPN: gateway.VPN, Announce: policy.AdvertiseSubnets,
-			Origin: iface.Origin("the gateway of its router is on this chassis"),
+			Neutron: iface.Neutron, Origin: iface.OriginFor(iface.Owner, "the gateway of its router is on this chassis"),
 		})
 	}
 }
 
 func (i Interface) refusal(policy intent.Policy, ip netip.Addr) string {
 	switch {
+	case i.Disabled:
+		return "the router interface is disabled"
+	case i.Provider != "":
+		return "its network is a provider network, whose ports are announced by their own nodes"
 	case policy.Tenants == intent.TenantsGUA && (!globalUnicast.Contains(ip) || documentation.Contains(ip)):
 		return "only global IPv6 tenant networks are exposed"
-	case slices.ContainsFunc(i.SNAT, func(p netip.Prefix) bool { return p.Contains(ip) }):
+	case Covers(i.SNAT, ip):
 		return "the router applies SNAT to the subnet"
 	}
 	return ScopeRefusal(policy, i.Scopes, ip)
 }
 
 // Segments lists, in order, the tenant networks that have an exposed subnet.
-func (b *Builder) Segments() []string {
-	segments := make([]string, 0, len(b.segments))
-	for segment := range b.segments {
-		segments = append(segments, segment)
-	}
-	return Sorted(segments)
-}
+func (b *Builder) Segments() []string { return slices.Sorted(maps.Keys(b.segments)) }
 
 // Tenant announces an address of a tenant network, in each VPN in which it lies
 // in an exposed subnet of that network. Every subnet must have been attached by then.
-func (b *Builder) Tenant(segment string, ip netip.Addr, kind intent.Kind, row *Row) {
+func (b *Builder) Tenant(segment string, ip netip.Addr, kind intent.Kind, origin intent.Origin) {
 	exposed := false
+	origin.Why = "its subnet is behind a gateway on this chassis"
 	for _, subnet := range b.segments[segment] {
-		if subnet.Prefix.Contains(ip) {
-			b.Expose(intent.Address{
-				IP: ip, Kind: kind, Network: subnet.Network, VPN: subnet.VPN, Behind: subnet.Prefix,
-				Origin: row.Origin("its subnet is behind a gateway on this chassis"),
-			})
+		if !subnet.Prefix.Contains(ip) {
+			continue
+		}
+		a := intent.Address{IP: ip, Kind: kind, Network: subnet.Network, VPN: subnet.VPN, Behind: subnet.Prefix, Neutron: subnet.Neutron, Origin: origin}
+		if subnet.rival {
+			b.rivals.Addresses = append(b.rivals.Addresses, a)
+		} else {
+			b.Expose(a)
 			exposed = true
 		}
 	}
 	if !exposed {
-		b.Miss(Host(ip), row.Origin("it lies in no exposed subnet of its network"))
+		origin.Why = "it lies in no exposed subnet of its network"
+		b.Miss(Host(ip), origin)
 	}
 }

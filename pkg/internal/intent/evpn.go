@@ -16,8 +16,8 @@ type VPN struct {
 
 // Targets say how a VNI's routes are tagged. The slices are sorted.
 type Targets struct {
-	RD             state.RouteTag
-	Import, Export []state.RouteTag
+	RD             state.RouteTarget
+	Import, Export []state.RouteTarget
 }
 
 // EVPN describes a provider network that belongs to a VNI as a whole.
@@ -27,6 +27,8 @@ type EVPN struct {
 	Targets Targets
 	// UUID is that of the localnet port.
 	UUID string
+	// MTU is zero if the network does not give one.
+	MTU int
 	// Subnets are those on which some port uses DHCP.
 	Subnets []DHCPSubnet
 }

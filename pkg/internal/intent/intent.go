@@ -18,7 +18,7 @@ var (
 )
 
 // Physnet is the name of a physical network, as in ovn-bridge-mappings.
-type Physnet string
+type Physnet = state.Physnet
 
 // Mapping is one entry of ovn-bridge-mappings.
 type Mapping struct {
@@ -33,6 +33,20 @@ type Chassis struct {
 	ID       string // external_ids:system-id
 	Hostname string
 	Mappings []Mapping
+	// Bound is what the Southbound database has bound here. It is nil if that is not
+	// known, and only the Northbound driver reads it.
+	Bound *Bindings
+}
+
+// Bindings holds the ports of one chassis, sorted by name.
+type Bindings struct{ Ports []Binding }
+
+// Binding is a port that a chassis has claimed.
+type Binding struct {
+	Port string
+	Up   bool
+	// VirtualParent is the port that has a virtual port's address.
+	VirtualParent string
 }
 
 // TenantExposure says which tenant addresses may be exposed.
@@ -64,8 +78,28 @@ type Intent struct {
 	Addresses []Address
 	// Subnets holds each prefix once in each VPN.
 	Subnets []Subnet
+	// Rivals have lost to an address or a subnet of another network. One takes the
+	// winner's place if that is refused.
+	Rivals Rivals
+	// ProviderSubnets are those of the whole cloud that some port uses.
+	ProviderSubnets []ProviderSubnet
 	// Faults are the rows that concern this chassis and could not be used.
 	Faults []Fault
+}
+
+// Rivals holds further claims to addresses and subnets, the strongest first.
+type Rivals struct {
+	Addresses []Address
+	Subnets   []Subnet
+}
+
+// ProviderSubnet is a subnet of a network that has a localnet port.
+type ProviderSubnet struct {
+	Prefix  netip.Prefix
+	Network NeutronNetwork
+	// Flat is set if the network has no VLAN tag, and External if a router has its
+	// gateway on it.
+	Flat, External bool
 }
 
 // NetworkID names a provider network by its localnet port.
@@ -73,9 +107,13 @@ type NetworkID string
 
 // Network is a provider network that is mapped to a bridge here.
 type Network struct {
-	ID     NetworkID
-	Bridge state.Device
-	VLAN   state.VLAN
+	ID      NetworkID
+	Neutron NeutronNetwork
+	Physnet Physnet
+	Bridge  state.Device
+	VLAN    state.VLAN
+	// QinQ is set when the tag is an 802.1ad one.
+	QinQ bool
 	// EVPN is set when all that is on the network is exposed in one VPN.
 	EVPN   *EVPN
 	Origin Origin
@@ -106,14 +144,19 @@ type Address struct {
 	// Behind is the member of Subnets that carries a tenant address, which is
 	// then only announced. It is unset for an address on the provider network.
 	Behind netip.Prefix
-	// MAC pins the neighbour entry. It is unset when the kernel should resolve it.
+	// MAC makes the neighbour entry permanent. It is unset when the kernel should resolve it.
 	MAC state.MAC
-	// GatewayMAC is that of the router which answers for a load balancer or a
-	// port forwarding on the provider network. Only the Northbound driver sets it.
-	GatewayMAC state.MAC
+	// Responder is the MAC that answers for an address which has none of its own,
+	// where that is known: a router's, a floating IP's, or that of a virtual port's
+	// master.
+	Responder state.MAC
 	// Proxies are the IPv6 addresses for which the host answers neighbour
 	// solicitations on the provider network.
 	Proxies []netip.Addr
+	// Unannounced is set for a gateway that is only the way to its router's subnets.
+	Unannounced bool
+	// Neutron is set for a tenant address. Any other is in its provider network.
+	Neutron NeutronNetwork
 	Origin  Origin
 }
 
@@ -130,6 +173,7 @@ type Subnet struct {
 	VPN     VPN
 	// Announce asks for the prefix itself to be advertised.
 	Announce bool
+	Neutron  NeutronNetwork
 	Origin   Origin
 }
 
@@ -137,8 +181,11 @@ type Subnet struct {
 type Origin struct {
 	Table string
 	// Row is the row's name or, if it has none, its UUID.
-	Row string
-	Why string
+	Row     string
+	Why     string
+	Neutron Resource
+	// Project is empty if no row tells.
+	Project Project
 }
 
 // Fault is a row that cannot be used; its Origin names the value at fault.

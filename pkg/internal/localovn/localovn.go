@@ -12,15 +12,14 @@ import (
 
 	"ovn-bgp-agent/dataplane/state"
 	"ovn-bgp-agent/pkg/internal/ovsdb"
-	"ovn-bgp-agent/pkg/internal/wiring"
 )
 
 // timeout bounds connecting, reading and writing together.
 const timeout = 15 * time.Second
 
 // Plan returns the changes that would make the database hold want. It writes
-// nothing. The zero Cluster gives those of Remove.
-func Plan(ctx context.Context, at ovsdb.Options, want wiring.Cluster, scope Scope) ([]state.Change, error) {
+// nothing.
+func Plan(ctx context.Context, at ovsdb.Options, want state.LocalOVN, scope Scope) ([]state.Change, error) {
 	var changes []state.Change
 	err := withLeader(ctx, at, func(_ context.Context, _ *ovsdb.Leader, have *view) error {
 		changes = diff(have, rowsOf(want, have), scope).changes
@@ -29,14 +28,10 @@ func Plan(ctx context.Context, at ovsdb.Options, want wiring.Cluster, scope Scop
 	return changes, err
 }
 
-// Remove deletes all the agent's rows.
-func Remove(ctx context.Context, at ovsdb.Options) ([]state.Change, error) {
-	return NewWriter(func() {}).Sync(ctx, at, wiring.Cluster{}, Everything)
-}
-
 func withLeader(ctx context.Context, at ovsdb.Options, use func(context.Context, *ovsdb.Leader, *view) error) error {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
+	at.Timeout = timeout
 	leader, err := ovsdb.DialLeader(ctx, database, at)
 	if err != nil {
 		return fmt.Errorf("connect to the leader: %w", err)
@@ -49,7 +44,7 @@ func withLeader(ctx context.Context, at ovsdb.Options, use func(context.Context,
 	return use(ctx, leader, have)
 }
 
-// Writer keeps the database equal to a Cluster. It is also the ovsdb.Store of a
+// Writer keeps the database equal to a state.LocalOVN. It is also the ovsdb.Store of a
 // connection to that database, from which it learns when to read it again.
 // Sync and Sessions are for one goroutine.
 type Writer struct {
@@ -64,7 +59,7 @@ func NewWriter(changed func()) *Writer { return &Writer{changed: changed, have: 
 
 // Sync writes what differs, all of it or nothing. While neither want nor the
 // database changes, it does no I/O.
-func (w *Writer) Sync(ctx context.Context, at ovsdb.Options, want wiring.Cluster, scope Scope) ([]state.Change, error) {
+func (w *Writer) Sync(ctx context.Context, at ovsdb.Options, want state.LocalOVN, scope Scope) ([]state.Change, error) {
 	if w.current.Swap(true) && len(diff(w.have, rowsOf(want, w.have), scope).ops) == 0 {
 		return nil, nil
 	}
@@ -89,13 +84,13 @@ func (w *Writer) Sync(ctx context.Context, at ovsdb.Options, want wiring.Cluster
 }
 
 // Sessions returns the state of each peer of c, as Sync last saw it.
-func (w *Writer) Sessions(c wiring.Cluster) []Session { return w.have.sessionsOf(c) }
+func (w *Writer) Sessions(c state.LocalOVN) []Session { return w.have.sessionsOf(c) }
 
 // Database implements ovsdb.Store.
 func (*Writer) Database() ovsdb.Database {
 	db := ovsdb.Database{Name: database}
 	for _, t := range tables {
-		watched := ovsdb.Table{Name: t.name, Model: t.model}
+		watched := ovsdb.Table{Name: t.name, Columns: t.watched}
 		if t == policies {
 			watched.Optional = map[string]string{sessionsColumn: "avoiding a dead peer while the agent is stopped"}
 		}

@@ -18,21 +18,20 @@ import (
 	"ovn-bgp-agent/dataplane/state"
 	"ovn-bgp-agent/pkg/internal/intent"
 	"ovn-bgp-agent/pkg/internal/ovsdb"
-	"ovn-bgp-agent/pkg/internal/wiring"
 	"ovn-bgp-agent/test/lab"
 )
 
 func TestMain(m *testing.M) { lab.Main(m) }
 
-func cluster() wiring.Cluster {
-	c := wiring.Cluster{
+func cluster() state.LocalOVN {
+	c := state.LocalOVN{
 		Chassis: "bgp", Inner: "inner",
 		Pools:    []netip.Prefix{netip.MustParsePrefix("192.0.2.1/24"), netip.MustParsePrefix("198.51.100.0/24")},
-		Bindings: []wiring.Binding{{IP: netip.MustParseAddr("192.0.2.10"), MAC: state.MAC{2, 0, 0, 0, 0, 10}}},
+		Bindings: []state.MACBinding{{IP: netip.MustParseAddr("192.0.2.10"), MAC: state.MAC{2, 0, 0, 0, 0, 10}}},
 	}
 	for i := range byte(2) {
 		peer := netip.AddrFrom4([4]byte{198, 18, i, 1})
-		c.Uplinks = append(c.Uplinks, wiring.Uplink{
+		c.Uplinks = append(c.Uplinks, state.RouterUplink{
 			Network: intent.Physnet(fmt.Sprint("up", i)), MAC: state.MAC{2, 0, 0, 0, 1, i},
 			Address: netip.PrefixFrom(peer.Next(), 30), Peers: []netip.Addr{peer},
 		})
@@ -55,7 +54,7 @@ func newRig(t *testing.T, l *lab.Lab, spec lab.DatabaseSpec) rig {
 
 // sync uses a new Writer, as after a restart. Plan must foretell it, and then
 // find nothing more to do.
-func (r rig) sync(want wiring.Cluster, scope Scope) (text []string) {
+func (r rig) sync(want state.LocalOVN, scope Scope) (text []string) {
 	r.t.Helper()
 	planned, planErr := Plan(r.t.Context(), r.at, want, scope)
 	changes, err := NewWriter(nil).Sync(r.t.Context(), r.at, want, scope)
@@ -111,7 +110,7 @@ func TestRowsFollowTheCluster(t *testing.T) {
 		t.Errorf("the options are %s", got)
 	}
 
-	if got := r.sync(wiring.Cluster{}, AddOnly); len(got) > 0 {
+	if got := r.sync(state.LocalOVN{}, AddOnly); len(got) > 0 {
 		t.Errorf("AddOnly wrote %q", got)
 	}
 	want.Inner, want.Chassis, want.Uplinks, want.Bindings = "renamed", "other", want.Uplinks[1:], nil
@@ -122,7 +121,7 @@ func TestRowsFollowTheCluster(t *testing.T) {
 	r.expect("Static_MAC_Binding", "ip", "192.0.2.10")
 
 	r.Ctl("lsp-add", "up1", "lsp-foo")
-	if _, err := Remove(t.Context(), r.at); err != nil {
+	if _, err := NewWriter(func() {}).Sync(t.Context(), r.at, state.LocalOVN{}, Everything); err != nil {
 		t.Fatal(err)
 	}
 	r.expect("Logical_Router", "name", "lr-foo")
@@ -145,7 +144,7 @@ func TestWritesOnlyToTheLeader(t *testing.T) {
 	leader := r.Leader()
 	follower := r.at
 	follower.Remote = r.Servers[(slices.Index(r.Servers, leader)+1)%3].Remote
-	if _, err := NewWriter(nil).Sync(t.Context(), follower, cluster(), Everything); err == nil || !strings.Contains(err.Error(), "not leader") {
+	if _, err := NewWriter(nil).Sync(t.Context(), follower, cluster(), Everything); err == nil || !strings.Contains(err.Error(), "not the leader") {
 		t.Errorf("with only a follower, the error is %v", err)
 	}
 	leader.Stop()

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"ovn-bgp-agent/dataplane/state"
 	"ovn-bgp-agent/pkg/internal/intent"
 	"ovn-bgp-agent/pkg/internal/wiring"
 )
@@ -37,7 +38,7 @@ func (s *rowSet) add(t *table, parent *row, c columns) *row {
 }
 
 // rowsOf returns nothing for a cluster that has no inner network to route for.
-func rowsOf(c wiring.Cluster, have *view) rowSet {
+func rowsOf(c state.LocalOVN, have *view) rowSet {
 	if c.Inner == "" || len(c.Pools) == 0 {
 		return nil
 	}
@@ -120,7 +121,7 @@ type Session struct {
 // Up reports whether the router sends traffic to the peer.
 func (s Session) Up() bool { return s.Status == statusUp }
 
-func (v *view) sessionsOf(c wiring.Cluster) []Session {
+func (v *view) sessionsOf(c state.LocalOVN) []Session {
 	var list []Session
 	for _, u := range c.Uplinks {
 		for _, peer := range u.Peers {

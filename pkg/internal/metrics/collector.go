@@ -5,6 +5,8 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"ovn-bgp-agent/dataplane/state"
+	"ovn-bgp-agent/pkg/internal/intent"
 	"ovn-bgp-agent/pkg/status"
 )
 
@@ -36,6 +38,14 @@ func bit(b bool) float64 {
 func emitCounts[Label ~string](e emit, counts map[Label]uint64) {
 	for label, count := range counts {
 		e(float64(count), string(label))
+	}
+}
+
+func ofFlowCache(samples func(*state.FlowCacheStatus, emit)) func(*status.Status, emit) {
+	return func(s *status.Status, e emit) {
+		if s.Dataplane.FlowCache != nil {
+			samples(s.Dataplane.FlowCache, e)
+		}
 	}
 }
 
@@ -77,6 +87,16 @@ var metrics = []metric{
 		}
 		emitCounts(e, counts)
 	}),
+	define("refused_prefixes", "reason", "Prefixes that rows ask for and that are not admitted.", func(s *status.Status, e emit) {
+		counts := map[intent.Reason]uint64{}
+		for _, reason := range intent.Reasons() {
+			counts[reason] = 0
+		}
+		for _, r := range s.Refused {
+			counts[intent.Reason(r.Reason)]++
+		}
+		emitCounts(e, counts)
+	}),
 	define("faults", "severity", "Objects that are failing and rows that are unusable.", func(s *status.Status, e emit) {
 		minor := 0
 		for _, f := range s.Faults {
@@ -104,11 +124,34 @@ var metrics = []metric{
 	define("fastpath_passed_packets_total", "reason", "Packets that the fast path left to the kernel.", func(s *status.Status, e emit) {
 		emitCounts(e, s.Dataplane.Passed)
 	}),
+	define("flow_cache_active", "", "Whether the flow cache works. Absent where it is not wanted.", ofFlowCache(func(c *state.FlowCacheStatus, e emit) {
+		e(bit(c.Active))
+	})),
+	define("flow_cache_devices", "state", "Taps and uplinks, by whether their flows are cached.", ofFlowCache(func(c *state.FlowCacheStatus, e emit) {
+		var cached float64
+		for _, d := range c.Devices {
+			cached += bit(d.LeftOut == "")
+		}
+		e(cached, "cached")
+		e(float64(len(c.Devices))-cached, "left_out")
+	})),
+	define("flow_cache_packets_total", "result", "Packets that came in by a tap or an uplink.", ofFlowCache(func(c *state.FlowCacheStatus, e emit) {
+		emitCounts(e, c.Packets)
+	})),
+	define("flow_cache_no_room_total", "", "Times that a flow found its part of the table full.", ofFlowCache(func(c *state.FlowCacheStatus, e emit) {
+		e(float64(c.NoRoom))
+	})),
 	define("writes_total", "", "Changes made to the kernel, OVS and FRR.", func(s *status.Status, e emit) {
 		e(float64(s.Writes))
 	}),
 	define("netlink_overruns_total", "", "Times that notifications were lost, and the kernel was read again.", func(s *status.Status, e emit) {
 		e(float64(s.NetlinkOverruns))
+	}),
+	define("dropped_log_lines_total", "", "Lines that the reader of the log did not take in time.", func(s *status.Status, e emit) {
+		e(float64(s.DroppedLogLines))
+	}),
+	define("helper_restarts_total", "", "Root helpers that ended or froze, and were replaced.", func(s *status.Status, e emit) {
+		e(float64(s.HelperRestarts))
 	}),
 }
 

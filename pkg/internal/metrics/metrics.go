@@ -12,6 +12,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
+	"ovn-bgp-agent/internal/printable"
 	"ovn-bgp-agent/pkg/status"
 )
 
@@ -54,6 +55,9 @@ func (m *Monitor) Handler() http.Handler {
 	})
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
 		if s := m.status(); !s.Ready {
+			for i, reason := range s.NotReady {
+				s.NotReady[i] = printable.Escape(reason)
+			}
 			http.Error(w, strings.Join(s.NotReady, "\n"), http.StatusServiceUnavailable)
 			return
 		}

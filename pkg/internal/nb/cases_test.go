@@ -24,10 +24,26 @@ var portCases = []Case{
 	{Name: "host_id places a port without requested-chassis", Rows: cloud.With(Edit(providerVM, requested(""))), Want: bothVM},
 	{Name: "a short host name is another host", Rows: cloud.With(Edit(providerVM, requested("a")))},
 	{Name: "the source of a migration exposes", Rows: cloud.With(Edit(providerVM, requested(here+","+there))), Want: bothVM},
-	{Name: "the target of a migration exposes", Rows: cloud.With(Edit(providerVM, requested(there+","+here))), Want: bothVM},
+	{
+		Name: "the target of a migration exposes nothing", Explain: why{"192.0.2.10": "served on host " + there, "192.0.2.20": "is migrating"},
+		Rows: elsewhere.With(Edit(providerVM, requested(there+","+here)), Edit(tenantVM, requested(there+","+here)), distributedFIP),
+	},
+	{Name: "requested-chassis may be the chassis's name", Rows: cloud.With(Edit(providerVM, requested("id-a"), key("host_id", ""))), Want: bothVM},
+	{Name: "a disabled port is not exposed", Rows: cloud.With(Edit(providerVM, disabled)), Explain: why{"192.0.2.10": "the port is disabled"}},
+	{Name: "an empty enabled column means enabled", Rows: cloud.With(Edit(providerVM, func(r *portRow) { r.Enabled = nil })), Want: bothVM},
+	{Name: "a subport is where its parent is", Rows: cloud.With(tenantVM, Edit(providerVM, subportOf("tenant-vm"))), Want: bothVM},
+	{
+		Name: "a subport's own host does not count", Explain: why{"192.0.2.10": "its trunk's port tenant-vm is on host " + there},
+		Rows: cloud.With(remoteTenantVM, Edit(providerVM, subportOf("tenant-vm"), key("host_id", here))),
+	},
+	{Name: "a subport outlives its parent's being disabled", Rows: cloud.With(Edit(tenantVM, disabled), Edit(providerVM, subportOf("tenant-vm"))), Want: bothVM},
+	{
+		Name: "a subport stays with a migrating parent", Want: bothVM,
+		Rows: cloud.With(Edit(tenantVM, down, requested(here+","+there)), Edit(providerVM, subportOf("tenant-vm"), down)),
+	},
 	{
 		Name: "a migrating port keeps its addresses and floating IP while down",
-		Rows: elsewhere.With(Edit(providerVM, down, requested(here+","+there)), Edit(tenantVM, down, requested(there+","+here)), distributedFIP),
+		Rows: elsewhere.With(Edit(providerVM, down, requested(here+","+there)), Edit(tenantVM, down, requested(here+","+there)), distributedFIP),
 		Want: []string{vmLine4, vmLine6, fipLine},
 	},
 	{Name: "host_id places a virtual port", Rows: cloud.With(vip), Want: []string{vipLine}},
@@ -35,6 +51,17 @@ var portCases = []Case{
 	{Name: "parent_hostname beats host_id", Rows: cloud.With(Edit(vip, key("parent_hostname", there)))},
 	{Name: "a virtual port ignores requested-chassis", Rows: cloud.With(Edit(vip, requested(there))), Want: []string{vipLine}},
 	{Name: "a virtual port without a host is unbound", Rows: cloud.With(Edit(vip, requested(here), key("host_id", ""))), Explain: why{"192.0.2.30": "on no host"}},
+	{Name: "a disabled virtual port still leads to its master", Rows: cloud.With(Edit(vip, disabled)), Want: []string{vipLine}},
+	{Name: "a virtual port needs a parent here", Rows: cloud.With(Edit(vip, parents("vm")), Edit(providerVM, requested(there))), Explain: why{"192.0.2.30": "none of its parents"}},
+	{Name: "a virtual port goes with its disabled master", Rows: cloud.With(Edit(vip, parents("vm,tenant-vm")), Edit(providerVM, disabled), remoteTenantVM)},
+	{
+		Name: "a virtual port's second address must be an address pair", Want: append([]string{vipLine}, bothVM...),
+		Rows: cloud.With(dualVIP, Edit(providerVM, pairs("192.0.2.30"))), Explain: why{"2001:db8:100::30": "no allowed address pair"},
+	},
+	{
+		Name: "an address pair may be a prefix", Rows: cloud.With(dualVIP, Edit(providerVM, pairs("192.0.2.30 2001:db8:100::/120"))),
+		Want: append([]string{vipLine, "2001:db8:100::30 virtual-port flat proxy [2001:db8:100::]"}, bothVM...),
+	},
 	{Name: "a virtual port that is down is not exposed", Rows: cloud.With(Edit(vip, down))},
 	{
 		Name: "unknown addresses come from the CIDRs, without a neighbour", Rows: cloud.With(Edit(providerVM, addresses("unknown"))),
@@ -53,12 +80,42 @@ var portCases = []Case{
 	},
 }
 
-var remoteTenantVM = Edit(tenantVM, requested(there))
+var (
+	remoteTenantVM = Edit(tenantVM, requested(there), key("host_id", there))
+	dualVIP        = Edit(vip, parents("vm"), addresses(vmMAC+" 192.0.2.30 2001:db8:100::30"), key("cidrs", "192.0.2.30/24 2001:db8:100::30/64"))
+	pinned         = Edit(routerR, func(r *routerRow) { r.Options["chassis"] = "id-a" })
+	unscheduled    = Edit(gateway, func(r *routerPortRow) { r.GatewayChassis = nil })
+	pinnedCloud    = routed.With(pinned, Edit(unscheduled, func(r *routerPortRow) { r.Status = nil }), remoteTenantVM)
+	disabledRouter = Edit(routerR, func(r *routerRow) { r.Enabled = new(false) })
+)
+
+func withoutGatewayPort(r *natRow) { r.GatewayPort = nil }
+
+var bindingCases = []Case{
+	{Name: "a port that is not bound is not exposed", Rows: cloud.With(providerVM), Bound: bound(), Explain: why{"192.0.2.10": "OVN has not bound it here"}},
+	{Name: "the binding beats the host and a lagging up", Rows: cloud.With(Edit(providerVM, requested(there), down)), Bound: bound("vm"), Want: bothVM},
+	{Name: "a bound port must be up", Rows: cloud.With(providerVM), Bound: &intent.Bindings{Ports: []intent.Binding{{Port: "vm"}}}},
+	{Name: "a bound port must be enabled", Rows: cloud.With(Edit(providerVM, disabled)), Bound: bound("vm")},
+	{Name: "a binding without its row is nothing", Rows: cloud, Bound: bound("vm", "cr-lrp-gw")},
+	{
+		Name: "a virtual port's floating IP follows the binding, not a stale host_id", Bound: bound("tenant-vm"), Want: []string{fipLine},
+		Rows: elsewhere.With(Edit(tenantVM, ofType("virtual"), key("host_id", there)), distributedFIP),
+	},
+	{Name: "a stale host_id exposes nothing", Rows: elsewhere.With(Edit(tenantVM, ofType("virtual")), distributedFIP), Bound: bound()},
+	{
+		Name: "a virtual port goes with the master that OVN names", Bound: bound("vip at vm"),
+		Rows: cloud.With(Edit(vip, parents("vm,tenant-vm")), Edit(providerVM, disabled), tenantVM),
+	},
+	{Name: "a gateway needs no status", Rows: routed.With(Edit(gateway, func(r *routerPortRow) { r.Status = nil })), Bound: bound("cr-lrp-gw"), Want: withGateway()},
+	{Name: "a gateway's status does not count", Rows: routed, Bound: bound()},
+	{Name: "a pinned router waits for its binding", Rows: pinnedCloud, Bound: bound()},
+	{Name: "a pinned router is bound by its ports", Rows: pinnedCloud, Bound: bound("gw", "if", "lrp-gw"), Want: withGateway()},
+}
 
 var floatingIPCases = []Case{
 	{Name: "a distributed one follows its port", Rows: elsewhere.With(tenantVM, distributedFIP), Want: []string{fipLine}},
 	{
-		Name: "a distributed one is not at the gateway", Rows: routed.With(remoteTenantVM, distributedFIP, mode("True")),
+		Name: "a distributed one is not at the gateway", Rows: routed.With(remoteTenantVM, distributedFIP),
 		Want: withGateway(), Explain: why{"192.0.2.20": "follows port tenant-vm: the port is on host " + there},
 	},
 	{Name: "a distributed one needs its port up", Rows: elsewhere.With(Edit(tenantVM, down), distributedFIP), Explain: why{"192.0.2.20": "its port is down"}},
@@ -80,21 +137,39 @@ var floatingIPCases = []Case{
 		Rows:    elsewhere.With(tenantVM, Edit(distributedFIP, func(r *natRow) { r.ExternalIDs["neutron:fip_network_id"] = "far" })),
 		Explain: why{"192.0.2.20": "neutron-far is not a provider network"},
 	},
-	{Name: "a centralised one is at the gateway, even with its port down", Rows: routed.With(mode("False"), Edit(remoteTenantVM, down), centralFIP), Want: withGateway(natLine)},
-	{Name: "a centralised one is not with its port", Rows: elsewhere.With(mode("False"), tenantVM, centralFIP), Explain: why{"192.0.2.20": "no external_mac"}},
-	{Name: "a centralised one leaves with the gateway", Rows: elsewhere.With(mode("False"), remoteTenantVM, centralFIP), Explain: why{"192.0.2.20": "on chassis id-b"}},
+	{Name: "a centralised one stays while its port's binding moves", Rows: routed.With(Edit(remoteTenantVM, down), centralFIP), Want: withGateway(natLine)},
+	{Name: "a centralised one goes when its VM has stopped", Rows: routed.With(Edit(remoteTenantVM, stopped), centralFIP), Want: withGateway(), Explain: why{"192.0.2.20": "its port is down"}},
+	{Name: "a centralised one goes with its disabled port", Rows: routed.With(Edit(remoteTenantVM, disabled), centralFIP), Want: withGateway()},
+	{Name: "a centralised one reaches an SR-IOV port", Rows: routed.With(Edit(tenantVM, ofType("external"), stopped), centralFIP), Want: withGateway(natLine)},
+	{Name: "a centralised one reaches an unbound port on a VLAN", Rows: routed.With(Edit(remoteTenantVM, stopped, key("network_name", "neutron-vlan")), centralFIP), Want: withGateway(natLine)},
+	{Name: "a centralised one reaches whoever answers for an unplaced port", Rows: routed.With(Edit(tenantVM, stopped, requested(""), addresses("unknown")), centralFIP), Want: withGateway(natLine)},
+	{Name: "a centralised one needs the interface", Rows: routed.With(remoteTenantVM, centralFIP, Edit(tenantLink, disabled)), Want: withGateway()},
+	{Name: "a distributed one needs the interface", Rows: elsewhere.With(tenantVM, distributedFIP, Edit(tenantLink, disabled)), Explain: why{"192.0.2.20": "interface on its port's network is disabled"}},
+	{Name: "a distributed one needs its port enabled", Rows: elsewhere.With(Edit(tenantVM, disabled), distributedFIP)},
+	{Name: "a distributed one needs its router enabled", Rows: elsewhere.With(tenantVM, distributedFIP, disabledRouter), Explain: why{"192.0.2.20": "the router is disabled"}},
+	{Name: "a distributed one needs the gateway enabled", Rows: elsewhere.With(tenantVM, distributedFIP, Edit(gatewayOut, disabled))},
+	{Name: "a distributed one needs the gateway scheduled", Rows: routed.With(tenantVM, distributedFIP, unscheduled), Explain: why{"192.0.2.20": "scheduled on no chassis"}},
+	{Name: "a subport's is with its parent", Rows: elsewhere.With(providerVM, Edit(tenantVM, subportOf("vm")), distributedFIP), Want: []string{vmLine4, vmLine6, fipLine}},
+	{Name: "a pinned router's is centralised, MAC or not", Rows: pinnedCloud.With(tenantVM, Edit(distributedFIP, withoutGatewayPort)), Want: withGateway(natLine)},
+	{
+		Name: "a pinned router's is not with its port", Explain: why{"192.0.2.20": "pinned to chassis id-b"},
+		Rows: pinnedCloud.With(tenantVM, Edit(distributedFIP, withoutGatewayPort), Edit(pinned, func(r *routerRow) { r.Options["chassis"] = "id-b" })),
+	},
+	{
+		Name: "a pinned router's must have no gateway_port", Rows: pinnedCloud.With(distributedFIP),
+		Want: withGateway("fault fip: gateway_port: OVN ignores a NAT row that has one on a pinned router; clear it, or upgrade Neutron"),
+	},
+	{Name: "a centralised one is not with its port", Rows: elsewhere.With(tenantVM, centralFIP), Explain: why{"192.0.2.20": "no external_mac"}},
+	{Name: "a centralised one leaves with the gateway", Rows: elsewhere.With(remoteTenantVM, centralFIP), Explain: why{"192.0.2.20": "on chassis id-b"}},
 	{
 		Name: "without gateway_port it takes the router's gateway",
-		Rows: routed.With(mode("False"), remoteTenantVM, Edit(centralFIP, func(r *natRow) { r.GatewayPort = nil })), Want: withGateway(natLine),
+		Rows: routed.With(remoteTenantVM, Edit(centralFIP, withoutGatewayPort)), Want: withGateway(natLine),
 	},
 	{
 		Name: "gateway_port may name another gateway of the router",
 		Rows: routed.With(remoteTenantVM, Edit(centralFIP, func(r *natRow) { r.GatewayPort = new("lrp-gw2") })), Want: withGateway(),
 	},
-	{Name: "without a MAC it is centralised in either mode", Rows: routed.With(mode("True"), remoteTenantVM, centralFIP), Want: withGateway(natLine)},
 	{Name: "without a port it is centralised", Rows: routed.With(Edit(distributedFIP, func(r *natRow) { r.LogicalPort = nil })), Want: withGateway(natLine)},
-	{Name: "centralised mode takes effect before the MAC is cleared", Rows: routed.With(mode("False"), remoteTenantVM, distributedFIP), Want: withGateway(natLine)},
-	{Name: "its own MAC beats the gateway's", Rows: routed.With(mode("False"), tenantVM, distributedFIP), Want: withGateway(fipLine)},
 }
 
 var (
@@ -117,6 +192,21 @@ var routerCases = []Case{
 	{Name: "tenant exposure off gives the gateway and no tenant address", Rows: routed.With(tenantVM), Want: withGateway(), Explain: why{"3fff:1::5": "tenant networks are not exposed"}},
 	{Name: "a gateway elsewhere gives nothing", Rows: elsewhere.With(tenantVM), Policy: hosts, Explain: why{"192.0.2.5": "on chassis id-b"}},
 	{Name: "a gateway without status gives nothing", Rows: tenantCloud.With(Edit(gateway, func(r *routerPortRow) { r.Status = nil })), Policy: hosts},
+	{Name: "a gateway that has lost its chassis gives nothing", Rows: tenantCloud.With(unscheduled), Policy: hosts},
+	{Name: "an HA chassis group schedules it too", Rows: routed.With(Edit(unscheduled, func(r *routerPortRow) { r.HAChassisGroup = new("group") })), Want: withGateway()},
+	{Name: "a disabled router gives nothing", Rows: tenantCloud.With(disabledRouter, centralFIP), Policy: hosts, Explain: why{"192.0.2.5": "the router is disabled"}},
+	{Name: "a disabled gateway port gives nothing", Rows: tenantCloud.With(Edit(gatewayOut, disabled), centralFIP), Policy: hosts},
+	{Name: "a disabled router port gives nothing", Rows: tenantCloud.With(Edit(gateway, func(r *routerPortRow) { r.Enabled = new(false) })), Policy: hosts},
+	{Name: "a disabled interface hides its subnets", Rows: tenantCloud.With(Edit(tenantLink, disabled)), Policy: hosts, Want: withGateway(), Explain: why{"198.18.0.5": "interface is disabled"}},
+	{Name: "a pinned router is on its chassis", Rows: pinnedCloud, Policy: hosts, Want: allTenant},
+	{Name: "a router is not pinned by a host name", Rows: pinnedCloud.With(Edit(pinned, func(r *routerRow) { r.Options["chassis"] = here })), Policy: hosts},
+	{Name: "an interface of DVR counts", Rows: tenantCloud.With(Edit(tenantLink, key("device_owner", "network:router_interface_distributed"))), Policy: hosts, Want: allTenant},
+	{Name: "an interface of L3 HA counts", Rows: tenantCloud.With(Edit(tenantLink, key("device_owner", "network:ha_router_replicated_interface"))), Policy: hosts, Want: allTenant},
+	{Name: "a disabled tenant port is not announced", Rows: routed.With(Edit(remoteTenantVM, disabled)), Policy: hosts, Want: withGateway(subnet4, subnet6)},
+	{
+		Name: "a provider network behind the router is left to its ports' nodes", Policy: hosts, Want: withGateway(),
+		Rows: routed.With(Edit(tenantLink, key("network_name", "neutron-vlan")), Edit(remoteTenantVM, key("network_name", "neutron-vlan"))),
+	},
 	{Name: "a gateway without addresses gives nothing", Rows: tenantCloud.With(Edit(gateway, func(r *routerPortRow) { r.Networks = nil })), Policy: hosts},
 	{Name: "a gateway whose switch is gone gives nothing", Rows: tenantCloud.Without("ext"), Policy: hosts},
 	{Name: "hosts on any chassis are announced", Rows: tenantCloud, Policy: hosts, Want: allTenant, Explain: why{"198.18.0.5": "exposed as tenant-port"}},
@@ -164,9 +254,9 @@ var routerCases = []Case{
 }
 
 var (
-	providerLB    = routed.With(Edit(vipPort, key("network_name", "neutron-ext")), Edit(octavia, lbKey("neutron:vip", "192.0.2.50")))
+	providerLB    = routed.With(Edit(vipPort, key("network_name", "neutron-ext")), Edit(octavia, lbKey("neutron:vip", "192.0.2.50"), serving("192.0.2.50:80")))
 	providerLBVIP = "192.0.2.50 load-balancer flat"
-	lbWithFIP     = Edit(octavia, lbKey("neutron:vip_fip", "192.0.2.20"))
+	lbWithFIP     = Edit(octavia, lbKey("neutron:vip_fip", "192.0.2.20"), serving("192.0.2.20:80"))
 	lbFIP         = Edit(distributedFIP, func(r *natRow) { r.LogicalPort = new("lb-port") })
 )
 
@@ -175,19 +265,27 @@ var balancerCases = []Case{
 	{Name: "a provider VIP leaves with the gateway", Rows: providerLB.With(remoteGateway), Explain: why{"192.0.2.50": "gateway of router r"}},
 	{
 		Name: "lr_ref may list routers, and there may be more VIPs",
-		Rows: providerLB.With(Edit(octavia, lbKey("lr_ref", "neutron-q,neutron-r"), lbKey("neutron:vip", "192.0.2.50"), lbKey("neutron:additional_vips", "2001:db8:100::50,192.0.2.51"))),
-		Want: withGateway(providerLBVIP, "192.0.2.51 load-balancer flat", "2001:db8:100::50 load-balancer flat"),
+		Rows: providerLB.With(Edit(octavia, lbKey("lr_ref", "neutron-q,neutron-r"), lbKey("neutron:vip", "192.0.2.50"), lbKey("neutron:additional_vips", "2001:db8:100::50,192.0.2.51,192.0.2.52"),
+			serving("192.0.2.50:80", "192.0.2.51:80", "[2001:db8:100::50]:80"))),
+		Explain: why{"192.0.2.52": "no listener"},
+		Want:    withGateway(providerLBVIP, "192.0.2.51 load-balancer flat", "2001:db8:100::50 load-balancer flat"),
 	},
+	{
+		Name: "a provider VIP needs its router on that network", Rows: providerLB.With(Edit(vipPort, key("network_name", "neutron-vlan"))),
+		Want: withGateway(), Explain: why{"192.0.2.50": "no port on the VIP's network"},
+	},
+	{Name: "a floating IP of a VIP that nothing serves", Rows: routed.With(vipPort, octavia, Edit(lbFIP, func(r *natRow) { r.ExternalMAC = nil })), Want: withGateway()},
+	{Name: "outside the gateway's subnets, nothing answers ARP", Rows: routed.With(forwarding("tcp", "203.0.113.60:22")), Want: withGateway("203.0.113.60 port-forwarding flat " + gatewayMAC)},
 	{Name: "a tenant VIP is announced as a host", Rows: routed.With(vipPort, octavia), Policy: hosts, Want: withGateway(subnet4, subnet6, "198.18.0.50 load-balancer flat behind 198.18.0.0/24")},
 	{Name: "a tenant VIP needs tenant exposure", Rows: routed.With(vipPort, octavia), Want: withGateway()},
 	{Name: "a tenant VIP passes the filters", Rows: routed.With(vipPort, octavia), Policy: intent.Policy{Tenants: intent.TenantsGUA}, Want: withGateway(subnet6)},
 	{Name: "a tenant VIP is covered by its announced subnet", Rows: routed.With(vipPort, octavia), Policy: subnets, Want: withGateway(subnet4+" announced", subnet6+" announced")},
-	{Name: "a floating IP with a MAC is at the gateway", Rows: routed.With(vipPort, lbWithFIP, lbFIP), Want: withGateway(fipLine)},
+	{Name: "a floating IP with a MAC is at the gateway", Rows: routed.With(vipPort, lbWithFIP, lbFIP), Want: withGateway(natLine)},
 	{Name: "a floating IP without a MAC is at the gateway", Rows: routed.With(vipPort, lbWithFIP, Edit(lbFIP, func(r *natRow) { r.ExternalMAC = nil })), Want: withGateway(natLine)},
 	{Name: "empty vips withdraw the VIP and its floating IP", Rows: routed.With(vipPort, lbFIP, Edit(lbWithFIP, func(r *balancerRow) { r.VIPs = nil })), Policy: hosts, Want: withGateway(subnet4, subnet6)},
 	{
 		Name: "a missing VIP port withdraws the VIP and its floating IP", Rows: routed.With(lbWithFIP, lbFIP), Policy: hosts,
-		Want: withGateway(subnet4, subnet6, `fault lb: neutron:vip_port_id: there is no port "lb-port"`), Explain: why{"198.18.0.50": "there is no port"},
+		Want: withGateway(subnet4, subnet6, "fault fip: logical_port: there is no port lb-port", `fault lb: neutron:vip_port_id: there is no port "lb-port"`), Explain: why{"198.18.0.50": "there is no port"},
 	},
 	{
 		Name: "port forwardings share an address", Rows: routed.With(forwarding("tcp", "192.0.2.60:22", "192.0.2.60:80"), forwarding("udp", "192.0.2.60:53")),
@@ -236,5 +334,5 @@ var absurdCases = []Case{
 	beside(Edit(providerVM, key("cidrs", megabyte)), "neutron:cidrs: 1048576 bytes are more than the limit of 65536"),
 	beside(Edit(providerVM, requested(megabyte)), "requested-chassis: 1048576 bytes are more than the limit of 65536"),
 	beside(Edit(providerVM, func(r *portRow) { r.Name = megabyte }), "name: 1048576 bytes are more than the limit of 255"),
-	{Name: "a huge value that is not read does no harm", Rows: cloud.With(Edit(providerVM, key("port_name", megabyte))), Want: bothVM},
+	{Name: "a huge value that is only shown does no harm", Rows: cloud.With(Edit(providerVM, key("port_name", megabyte))), Want: bothVM},
 }

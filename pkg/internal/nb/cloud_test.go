@@ -7,7 +7,8 @@ import (
 	"ovn-bgp-agent/pkg/internal/intent"
 )
 
-// The rows of the tests. Names serve as UUIDs.
+// The rows of the tests have the columns and keys that Neutron writes, as far as
+// the driver reads them. Names serve as UUIDs.
 
 const (
 	here  = "a.example.org"
@@ -34,30 +35,37 @@ var (
 	providerVM = vm("vm", "ext", "192.0.2.10/24 2001:db8:100::10/64")
 	tenantVM   = vm("tenant-vm", "net", "198.18.0.5/24 3fff:1::5/64")
 	vip        = drivertest.Edit(vm("vip", "ext", "192.0.2.30/24"), func(r *portRow) {
-		r.Type, r.Options = "virtual", map[string]string{}
+		r.Type, r.Options = "virtual", map[string]string{"virtual-ip": "192.0.2.30"}
 	})
 	vipPort = drivertest.Edit(vm("lb-port", "net", "198.18.0.50/24"), down, requested(""), key("host_id", ""), addresses())
 
 	gateway = &routerPortRow{
 		UUID: "lrp-gw", Name: "lrp-gw", MAC: gatewayMAC, Networks: []string{"2001:db8:100::5/64", "192.0.2.5/24"},
-		Status:      map[string]string{"hosting-chassis": "id-a"},
-		ExternalIDs: map[string]string{"neutron:network_name": "neutron-ext", "neutron:router_name": "r"},
+		GatewayChassis: []string{"candidate"}, Status: map[string]string{"hosting-chassis": "id-a"},
+		ExternalIDs: map[string]string{"neutron:network_name": "neutron-ext", "neutron:router_name": "r", "neutron:is_ext_gw": "True"},
 	}
+	gatewayOut = &portRow{UUID: "gw", Name: "gw", Type: "router", Up: new(true), Addresses: []string{"router"}, ExternalIDs: map[string]string{
+		"neutron:cidrs": "192.0.2.5/24 2001:db8:100::5/64", "neutron:network_name": "neutron-ext",
+		"neutron:device_owner": "network:router_gateway", "neutron:device_id": "r",
+	}}
 	remoteGateway = drivertest.Edit(gateway, func(r *routerPortRow) { r.Status["hosting-chassis"] = "id-b" })
-	routerR       = &routerRow{UUID: "r", Name: "neutron-r", Ports: []string{"lrp-gw", "lrp-gw2"}, NAT: []string{"fip", "fip2", "snat"}}
-	tenantLink    = &portRow{UUID: "if", Name: "if", Type: "router", Up: new(true), Addresses: []string{"router"}, ExternalIDs: map[string]string{
+	routerR       = &routerRow{
+		UUID: "r", Name: "neutron-r", Ports: []string{"lrp-gw", "lrp-gw2"}, NAT: []string{"fip", "fip2", "snat"},
+		Enabled: new(true), Options: map[string]string{}, ExternalIDs: map[string]string{"neutron:router_name": "edge"},
+	}
+	tenantLink = &portRow{UUID: "if", Name: "if", Type: "router", Up: new(true), Addresses: []string{"router"}, ExternalIDs: map[string]string{
 		"neutron:cidrs": "198.18.0.1/24 3fff:1::1/64", "neutron:network_name": "neutron-net",
 		"neutron:device_owner": "network:router_interface", "neutron:device_id": "r",
 	}}
 
 	// routed adds a router whose gateway is here, and elsewhere one whose is not.
-	routed    = cloud.With(routerR, gateway, tenantLink)
+	routed    = cloud.With(routerR, gateway, gatewayOut, tenantLink)
 	elsewhere = routed.With(remoteGateway)
 
 	distributedFIP = &natRow{
 		UUID: "fip", Type: "dnat_and_snat", ExternalIP: "192.0.2.20", LogicalIP: "198.18.0.5",
 		LogicalPort: new("tenant-vm"), ExternalMAC: new(fipMAC), GatewayPort: new("lrp-gw"),
-		ExternalIDs: map[string]string{"neutron:fip_network_id": "ext"},
+		ExternalIDs: map[string]string{"neutron:fip_network_id": "ext", "neutron:fip_id": "floating", "neutron:fip_port_id": "tenant-vm"},
 	}
 	centralFIP = drivertest.Edit(distributedFIP, func(r *natRow) { r.ExternalMAC = nil })
 
@@ -71,7 +79,7 @@ var (
 const (
 	vmLine4  = "192.0.2.10 port flat " + vmMAC
 	vmLine6  = "2001:db8:100::10 port flat " + vmMAC + " proxy [2001:db8:100::]"
-	vipLine  = "192.0.2.30 virtual-port flat " + vmMAC
+	vipLine  = "192.0.2.30 virtual-port flat"
 	fipLine  = "192.0.2.20 floating-ip flat " + fipMAC
 	natLine  = "192.0.2.20 floating-ip flat " + gatewayMAC
 	gateway4 = "192.0.2.5 gateway flat " + gatewayMAC
@@ -104,14 +112,10 @@ func vm(name, network, cidrs string) *portRow {
 		entry += " " + ip
 	}
 	return &portRow{
-		UUID: name, Name: name, Up: new(true), Addresses: []string{entry},
+		UUID: name, Name: name, Up: new(true), Enabled: new(true), Addresses: []string{entry}, PortSecurity: []string{entry},
 		Options:     map[string]string{"requested-chassis": here},
-		ExternalIDs: map[string]string{"neutron:cidrs": cidrs, "neutron:network_name": "neutron-" + network, "neutron:host_id": here},
+		ExternalIDs: map[string]string{"neutron:cidrs": cidrs, "neutron:network_name": "neutron-" + network, "neutron:host_id": here, "neutron:port_name": "my " + name},
 	}
-}
-
-func mode(distributed string) *globalRow {
-	return &globalRow{UUID: "global", ExternalIDs: map[string]string{"neutron:fip-distributed": distributed}}
 }
 
 func snat(logicalIP string) *natRow {
@@ -131,6 +135,40 @@ func forwarding(protocol string, vips ...string) *balancerRow {
 
 func down(r *portRow) { r.Up = new(false) }
 
+func disabled(r *portRow) { r.Enabled = new(false) }
+
+// stopped is what Neutron makes of a port that stays down.
+func stopped(r *portRow) {
+	down(r)
+	delete(r.ExternalIDs, "neutron:host_id")
+}
+
+func subportOf(parent string) func(*portRow) {
+	return func(r *portRow) {
+		r.ParentName, r.Tag, r.Options = &parent, new(42), nil
+		delete(r.ExternalIDs, "neutron:host_id")
+	}
+}
+
+func parents(names string) func(*portRow) {
+	return func(r *portRow) { r.Options["virtual-parents"] = names }
+}
+
+// pairs adds allowed address pairs with the port's own MAC.
+func pairs(addresses string) func(*portRow) {
+	return func(r *portRow) { r.PortSecurity[0] += " " + addresses }
+}
+
+// bound is the Southbound view of these ports, all up.
+func bound(ports ...string) *intent.Bindings {
+	b := &intent.Bindings{}
+	for _, port := range ports {
+		name, parent, _ := strings.Cut(port, " at ")
+		b.Ports = append(b.Ports, intent.Binding{Port: name, Up: true, VirtualParent: parent})
+	}
+	return b
+}
+
 func requested(hosts string) func(*portRow) {
 	return func(r *portRow) { r.Options["requested-chassis"] = hosts }
 }
@@ -142,6 +180,15 @@ func key(name, value string) func(*portRow) {
 func addresses(entries ...string) func(*portRow) { return func(r *portRow) { r.Addresses = entries } }
 
 func ofType(name string) func(*portRow) { return func(r *portRow) { r.Type = name } }
+
+// serving gives each address a listener with a member.
+func serving(hostPorts ...string) func(*balancerRow) {
+	return func(r *balancerRow) {
+		for _, key := range hostPorts {
+			r.VIPs[key] = "198.18.0.5:80"
+		}
+	}
+}
 
 func lbKey(name, value string) func(*balancerRow) {
 	return func(r *balancerRow) { r.ExternalIDs[name] = value }

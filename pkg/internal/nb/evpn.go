@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/netip"
 	"reflect"
+	"strconv"
 	"strings"
 
 	"ovn-bgp-agent/dataplane/state"
@@ -27,18 +28,27 @@ func NewEVPN() driver.Driver {
 }
 
 type dhcpRow struct {
-	UUID    string            `ovsdb:"_uuid"`
-	CIDR    string            `ovsdb:"cidr"`
-	Options map[string]string `ovsdb:"options"`
+	UUID        string            `ovsdb:"_uuid"`
+	CIDR        string            `ovsdb:"cidr"`
+	Options     map[string]string `ovsdb:"options"`
+	ExternalIDs map[string]string `ovsdb:"external_ids"`
 }
 
 type dhcpOptions struct {
 	driver.Row
+	subnetID string
+	// ofPort is set for the row that Neutron makes for a port with extra options.
+	// Their values are the tenant's choice, so they are not even read.
+	ofPort bool
 	subnet intent.DHCPSubnet
 }
 
 func parseDHCP(r *dhcpRow) *dhcpOptions {
 	var p driver.Parser
+	subnetID := p.Key(r.ExternalIDs, "subnet_id")
+	if r.ExternalIDs["port_id"] != "" {
+		return &dhcpOptions{Row: p.Row(tableDHCP, r.UUID, ""), subnetID: subnetID, ofPort: true}
+	}
 	subnet := intent.DHCPSubnet{Prefix: p.Prefix("cidr", r.CIDR).Masked()}
 	// An option holds one value, or several in braces.
 	addresses := func(option string) (all []netip.Addr) {
@@ -55,7 +65,7 @@ func parseDHCP(r *dhcpRow) *dhcpOptions {
 		}
 		return all
 	}
-	if routers := addresses("router"); len(routers) > 0 && routers[0].IsGlobalUnicast() {
+	if routers := addresses("router"); len(routers) > 0 && routers[0].IsGlobalUnicast() && subnet.Prefix.Contains(routers[0]) {
 		subnet.Router = routers[0]
 	}
 	if ip := subnet.Prefix.Addr(); ip.Is6() {
@@ -64,7 +74,7 @@ func parseDHCP(r *dhcpRow) *dhcpOptions {
 			p.Failf("cidr", "%s cannot be advertised", subnet.Prefix)
 		}
 	}
-	return &dhcpOptions{Row: p.Row(tableDHCP, r.UUID, ""), subnet: subnet}
+	return &dhcpOptions{Row: p.Row(tableDHCP, r.UUID, ""), subnetID: subnetID, subnet: subnet}
 }
 
 // annotation is what a switch says of its EVPN.
@@ -72,10 +82,14 @@ type annotation struct {
 	driver.Row
 	vni     state.VNI
 	targets intent.Targets
+	mtu     int
 }
 
 func parseAnnotation(r *switchRow) *annotation {
-	a := &annotation{Row: *parseNamed(tableSwitch, r.UUID, r.Name)}
+	a := &annotation{Row: *parseSwitch(r)}
+	if mtu, err := strconv.ParseUint(r.ExternalIDs["neutron:mtu"], 10, 16); err == nil {
+		a.mtu = int(mtu)
+	}
 	var err error
 	if a.vni, a.targets, err = bgpvpn.Switch(r.ExternalIDs); err != nil {
 		a.Fault = err.Error()
@@ -87,17 +101,26 @@ type evpnView struct {
 	*view
 	annotations *driver.Table[*annotation]
 	dhcp        *driver.Table[*dhcpOptions]
+	// dhcpBySubnet holds the subnets' own rows.
+	dhcpBySubnet *driver.Index[*dhcpOptions]
 	// dhcpInUse holds the DHCP options of ports by the name of their switch.
 	dhcpInUse *driver.Tally
 }
 
 func newEVPNView(w *driver.Watch) driver.View {
-	return &evpnView{
+	v := &evpnView{
 		view:        newView(w).(*view),
 		annotations: driver.NewTable[*annotation](w),
 		dhcp:        driver.NewTable[*dhcpOptions](w),
 		dhcpInUse:   driver.NewTally(w),
 	}
+	v.dhcpBySubnet = v.dhcp.Index(func(o *dhcpOptions) string {
+		if o.ofPort {
+			return ""
+		}
+		return o.subnetID
+	})
+	return v
 }
 
 func (v *evpnView) Add(c ovsdb.Change) {
@@ -120,7 +143,7 @@ func (v *evpnView) Add(c ovsdb.Change) {
 
 // evpnPass is a pass that knows what the networks so far have taken.
 type evpnPass struct {
-	pass
+	*pass
 	evpn     *evpnView
 	firstOf  map[state.VNI]*annotation
 	segments map[segment]string
@@ -134,7 +157,7 @@ type segment struct {
 
 func (v *evpnView) Decide(b *driver.Builder, chassis intent.Chassis, policy intent.Policy) {
 	p := evpnPass{
-		pass: pass{view: v.view, out: b, policy: policy, providers: map[string]intent.NetworkID{}},
+		pass: v.newPass(b, chassis, policy),
 		evpn: v, firstOf: map[state.VNI]*annotation{}, segments: map[segment]string{},
 	}
 	for _, m := range chassis.Mappings {
@@ -142,7 +165,7 @@ func (v *evpnView) Decide(b *driver.Builder, chassis intent.Chassis, policy inte
 			p.network(m, localnet)
 		}
 	}
-	routers := p.expose(chassis)
+	routers := p.expose()
 	if policy.Tenants != intent.TenantsNone && !policy.AdvertiseSubnets {
 		for _, r := range routers {
 			p.interfaceAddresses(r)
@@ -153,10 +176,13 @@ func (v *evpnView) Decide(b *driver.Builder, chassis intent.Chassis, policy inte
 // network gives a switch with several mapped segments the first one.
 func (p *evpnPass) network(m intent.Mapping, localnet *port) {
 	sw := p.evpn.annotations.Get(p.portsOfSwitch.Owner(localnet.ID))
-	if sw == nil || !p.out.Usable(&sw.Row) || sw.vni == 0 || !p.out.Usable(&localnet.Row) || p.providers[sw.Name] != "" {
+	if sw == nil {
 		return
 	}
-	at := segment{m.Bridge, localnet.vlan}
+	if p.bridged[sw.Name] = true; !p.out.Usable(&sw.Row) || sw.vni == 0 || !p.out.Usable(&localnet.Row) || p.providers[sw.Name] != "" {
+		return
+	}
+	at := segment{m.Bridge, localnet.localnet.VLAN}
 	if other, taken := p.segments[at]; taken {
 		p.out.Fault(sw.Origin(fmt.Sprintf("%s already has tag %d on %s", other, at.vlan, at.bridge)))
 		return
@@ -169,23 +195,36 @@ func (p *evpnPass) network(m intent.Mapping, localnet *port) {
 	} else if !reflect.DeepEqual(first.targets, sw.targets) {
 		p.out.Fault(sw.Origin(fmt.Sprintf("%s has another distinguisher or other route targets for VNI %d, and those are used", first.Name, sw.vni)))
 	}
-	evpn := &intent.EVPN{VNI: sw.vni, Targets: first.targets, UUID: localnet.ID}
-	for _, id := range p.evpn.dhcpInUse.Values(sw.Name) {
-		if options := p.evpn.dhcp.Get(id); options != nil && p.out.Usable(&options.Row) {
-			evpn.Subnets = append(evpn.Subnets, options.subnet)
+	evpn := &intent.EVPN{VNI: sw.vni, Targets: first.targets, UUID: localnet.ID, MTU: sw.mtu, Subnets: p.dhcpSubnets(sw.Name)}
+	p.providers[sw.Name] = p.out.EVPNNetwork(&localnet.Row, localnet.localnet, m, intent.NetworkOfSwitch(sw.Name), evpn)
+}
+
+// dhcpSubnets reads the own row of each subnet on which some port uses DHCP.
+func (p *evpnPass) dhcpSubnets(network string) (subnets []intent.DHCPSubnet) {
+	var rows []string
+	for _, id := range p.evpn.dhcpInUse.Values(network) {
+		options := p.evpn.dhcp.Get(id)
+		if options != nil && options.ofPort {
+			options = p.evpn.dhcpBySubnet.First(options.subnetID)
+		}
+		if options != nil && p.out.Usable(&options.Row) {
+			rows = append(rows, options.ID)
 		}
 	}
-	p.providers[sw.Name] = p.out.EVPNNetwork(&localnet.Row, m, localnet.vlan, evpn)
+	for _, id := range driver.Sorted(rows) {
+		subnets = append(subnets, p.evpn.dhcp.Get(id).subnet)
+	}
+	return subnets
 }
 
 // interfaceAddresses announces a router's own addresses in its tenant subnets.
-func (p *evpnPass) interfaceAddresses(r *router) {
-	for _, port := range p.interfacesByRouter.All(r.id) {
-		if port.Fault != "" || !port.up {
+func (p *evpnPass) interfaceAddresses(r *localRouter) {
+	for _, iface := range p.interfacesOf(r.router) {
+		if iface.Fault != "" || iface.Disabled {
 			continue
 		}
-		for _, cidr := range port.cidrs {
-			p.out.Tenant(port.network, cidr.Addr(), intent.KindTenantPort, &port.Row)
+		for _, cidr := range iface.CIDRs {
+			p.out.Tenant(iface.Segment, cidr.Addr(), intent.KindTenantPort, iface.Origin(""))
 		}
 	}
 }

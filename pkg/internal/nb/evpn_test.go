@@ -38,6 +38,7 @@ var (
 
 	// twinRouter has the tenant prefix of routerR behind a gateway on the VLAN.
 	twinRouter = drivertest.Rows{
+		&routerRow{UUID: "twin-router", Name: "neutron-twin", Ports: []string{"lrp-twin"}},
 		drivertest.Edit(gateway, func(r *routerPortRow) {
 			r.UUID, r.Name, r.Networks = "lrp-twin", "lrp-twin", []string{"192.0.2.5/24"}
 			r.ExternalIDs = map[string]string{"neutron:network_name": "neutron-vlan", "neutron:router_name": "twin"}
@@ -45,7 +46,7 @@ var (
 		drivertest.Edit(tenantLink, key("device_id", "twin"), key("network_name", "neutron-net2"), func(r *portRow) { r.UUID, r.Name = "if2", "if2" }),
 	}
 
-	dhcp4  = &dhcpRow{UUID: "v4", CIDR: "192.0.2.0/24", Options: map[string]string{"router": "192.0.2.1", "dns_server": "{x}"}}
+	dhcp4  = &dhcpRow{UUID: "v4", CIDR: "192.0.2.0/24", Options: map[string]string{"router": "192.0.2.1", "dns_server": "{x}"}, ExternalIDs: map[string]string{"subnet_id": "four"}}
 	dhcp6  = &dhcpRow{UUID: "v6", CIDR: "2001:db8:100::/64", Options: map[string]string{"dns_server": "{2001:db8::53, 2001:db8::54}", "dhcpv6_stateless": "true"}}
 	leased = drivertest.Edit(vm("leased", "ext", "192.0.2.99/24"), requested(there), func(r *portRow) { r.DHCPv4, r.DHCPv6 = new("v4"), new("v6") })
 )
@@ -117,6 +118,30 @@ func TestEVPNNetworkHasTheDHCPOptionsThatAnyPortUses(t *testing.T) {
 		}
 		if got := fmt.Sprint(in.Networks[0].EVPN.Subnets); got != step.want || woke != step.wakes {
 			t.Errorf("step %d: subnets = %s, signalled = %v, want %s, %v", i+1, got, woke, step.want, step.wakes)
+		}
+	}
+}
+
+func TestOnlyASubnetsOwnDHCPOptionsCount(t *testing.T) {
+	ofPort := &dhcpRow{
+		UUID: "own", CIDR: "192.0.2.0/24", Options: map[string]string{"router": "192.0.2.77"},
+		ExternalIDs: map[string]string{"subnet_id": "four", "port_id": "leased"},
+	}
+	chooser := drivertest.Edit(leased, func(r *portRow) { r.UUID, r.Name, r.DHCPv4, r.DHCPv6 = "chooser", "chooser", new("own"), nil })
+	plain := drivertest.Edit(leased, func(r *portRow) { r.DHCPv6 = nil })
+	for name, tt := range map[string]struct {
+		rows drivertest.Rows
+		want string
+	}{
+		"a port's row leads to its subnet's":    {drivertest.Rows{dhcp4, ofPort, chooser}, "[{192.0.2.0/24 192.0.2.1 [] false}]"},
+		"the subnet's row counts once":          {drivertest.Rows{dhcp4, ofPort, chooser, plain}, "[{192.0.2.0/24 192.0.2.1 [] false}]"},
+		"a port's row alone counts for nothing": {drivertest.Rows{ofPort, chooser}, "[]"},
+		"a port's nonsense is no fault":         {drivertest.Rows{dhcp4, chooser, drivertest.Edit(ofPort, func(r *dhcpRow) { r.Options["router"] = "x" })}, "[{192.0.2.0/24 192.0.2.1 [] false}]"},
+		"a router outside the CIDR is dropped":  {drivertest.Rows{plain, drivertest.Edit(dhcp4, func(r *dhcpRow) { r.Options["router"] = "198.18.1.1" })}, "[{192.0.2.0/24 invalid IP [] false}]"},
+	} {
+		in, err := drivertest.Load(NewEVPN(), cloud.With(red).With(tt.rows...)).Intent(drivertest.Here, intent.Policy{})
+		if got := fmt.Sprint(in.Networks[0].EVPN.Subnets); err != nil || got != tt.want || len(in.Faults) > 0 {
+			t.Errorf("%s: subnets = %s, %v, %v, want %s", name, got, in.Faults, err, tt.want)
 		}
 	}
 }

@@ -6,7 +6,6 @@ import (
 )
 
 const (
-	tableGlobal       = "NB_Global"
 	tableSwitch       = "Logical_Switch"
 	tablePort         = "Logical_Switch_Port"
 	tableRouter       = "Logical_Router"
@@ -18,30 +17,25 @@ const (
 // database omits the columns that only the EVPN driver reads.
 func database() ovsdb.Database {
 	return ovsdb.Database{Name: "OVN_Northbound", Tables: []ovsdb.Table{
-		{Name: tableGlobal, Model: &globalRow{}},
-		{Name: tableSwitch, Model: &switchRow{}, Streamed: true, Omit: []string{"external_ids"}},
-		{Name: tablePort, Model: &portRow{}, Streamed: true, Omit: []string{"dhcpv4_options", "dhcpv6_options"}, Keys: map[string][]string{
-			"options": {"requested-chassis", "network_name"},
-			"external_ids": append([]string{
-				"neutron:network_name", "neutron:cidrs", "neutron:host_id", "neutron:parent_hostname",
-				"neutron:device_owner", "neutron:device_id",
-			}, driver.ScopeKeys()...),
+		{Name: tableSwitch, Model: &switchRow{}, Omit: []string{"external_ids"}},
+		{Name: tablePort, Model: &portRow{}, Omit: []string{"dhcpv4_options", "dhcpv6_options"}, Keys: map[string][]string{
+			"options":      append(driver.PortOptions(), driver.LocalnetOptions()...),
+			"external_ids": append(driver.PortKeys(), "neutron:network_name", "neutron:device_id"),
 		}},
-		{Name: tableRouter, Model: &routerRow{}},
-		{Name: tableRouterPort, Model: &routerPortRow{}, Optional: map[string]string{
-			"status": "router gateways, centralised floating IPs, tenant networks, load balancers and port forwarding",
+		{Name: tableRouter, Model: &routerRow{}, Keys: map[string][]string{
+			"options": {"chassis"}, "external_ids": {"neutron:router_name"},
+		}},
+		{Name: tableRouterPort, Model: &routerPortRow{}, Keys: map[string][]string{
+			"external_ids": {"neutron:is_ext_gw", "neutron:network_name"},
+		}, Optional: map[string]string{
+			"status": "router gateways and all that follows them, unless the Southbound bindings can be read",
 		}},
 		// Without gateway_port, a NAT row is found through its router.
-		{Name: tableNAT, Model: &natRow{}, Optional: map[string]string{"gateway_port": ""}, Streamed: true, Keys: map[string][]string{
-			"external_ids": {"neutron:fip_network_id"},
+		{Name: tableNAT, Model: &natRow{}, Optional: map[string]string{"gateway_port": ""}, Keys: map[string][]string{
+			"external_ids": {"neutron:fip_network_id", "neutron:fip_id", "neutron:fip_port_id"},
 		}},
 		{Name: tableLoadBalancer, Model: &balancerRow{}, Without: "load balancers and port forwarding"},
 	}}
-}
-
-type globalRow struct {
-	UUID        string            `ovsdb:"_uuid"`
-	ExternalIDs map[string]string `ovsdb:"external_ids"`
 }
 
 type switchRow struct {
@@ -52,40 +46,43 @@ type switchRow struct {
 }
 
 type portRow struct {
+	UUID         string            `ovsdb:"_uuid"`
+	Name         string            `ovsdb:"name"`
+	Type         string            `ovsdb:"type"`
+	Addresses    []string          `ovsdb:"addresses"`
+	PortSecurity []string          `ovsdb:"port_security"`
+	ParentName   *string           `ovsdb:"parent_name"`
+	Enabled      *bool             `ovsdb:"enabled"`
+	Up           *bool             `ovsdb:"up"`
+	Tag          *int              `ovsdb:"tag"`
+	TagRequest   *int              `ovsdb:"tag_request"`
+	DHCPv4       *string           `ovsdb:"dhcpv4_options"`
+	DHCPv6       *string           `ovsdb:"dhcpv6_options"`
+	Options      map[string]string `ovsdb:"options"`
+	ExternalIDs  map[string]string `ovsdb:"external_ids"`
+}
+
+type routerRow struct {
 	UUID        string            `ovsdb:"_uuid"`
 	Name        string            `ovsdb:"name"`
-	Type        string            `ovsdb:"type"`
-	Addresses   []string          `ovsdb:"addresses"`
-	Up          *bool             `ovsdb:"up"`
-	Tag         *int              `ovsdb:"tag"`
-	TagRequest  *int              `ovsdb:"tag_request"`
-	DHCPv4      *string           `ovsdb:"dhcpv4_options"`
-	DHCPv6      *string           `ovsdb:"dhcpv6_options"`
+	Ports       []string          `ovsdb:"ports"`
+	NAT         []string          `ovsdb:"nat"`
+	Enabled     *bool             `ovsdb:"enabled"`
 	Options     map[string]string `ovsdb:"options"`
 	ExternalIDs map[string]string `ovsdb:"external_ids"`
 }
 
-type routerRow struct {
-	UUID  string   `ovsdb:"_uuid"`
-	Name  string   `ovsdb:"name"`
-	Ports []string `ovsdb:"ports"`
-	NAT   []string `ovsdb:"nat"`
-}
-
-func (r *routerRow) CloneModel() ovsdb.Model        { return ovsdb.Clone(r) }
-func (r *routerRow) CloneModelInto(dst ovsdb.Model) { ovsdb.CloneInto(r, dst) }
-
 type routerPortRow struct {
-	UUID        string            `ovsdb:"_uuid"`
-	Name        string            `ovsdb:"name"`
-	MAC         string            `ovsdb:"mac"`
-	Networks    []string          `ovsdb:"networks"`
-	Status      map[string]string `ovsdb:"status"`
-	ExternalIDs map[string]string `ovsdb:"external_ids"`
+	UUID           string            `ovsdb:"_uuid"`
+	Name           string            `ovsdb:"name"`
+	MAC            string            `ovsdb:"mac"`
+	Networks       []string          `ovsdb:"networks"`
+	Enabled        *bool             `ovsdb:"enabled"`
+	GatewayChassis []string          `ovsdb:"gateway_chassis"`
+	HAChassisGroup *string           `ovsdb:"ha_chassis_group"`
+	Status         map[string]string `ovsdb:"status"`
+	ExternalIDs    map[string]string `ovsdb:"external_ids"`
 }
-
-func (r *routerPortRow) CloneModel() ovsdb.Model        { return ovsdb.Clone(r) }
-func (r *routerPortRow) CloneModelInto(dst ovsdb.Model) { ovsdb.CloneInto(r, dst) }
 
 type natRow struct {
 	UUID        string            `ovsdb:"_uuid"`

@@ -11,22 +11,26 @@ import (
 func New() driver.Driver { return driver.New(database(), newView) }
 
 type view struct {
-	globals     *driver.Table[*global]
 	switches    *driver.Table[*driver.Row]
 	ports       *driver.Table[*port]
-	routers     *driver.Table[*driver.Row]
+	routers     *driver.Table[*router]
 	routerPorts *driver.Table[*routerPort]
-	nats        *driver.Table[*nat]
+	nats        *natTable
 	balancers   *driver.Table[*balancer]
 
-	portsOfSwitch, portsOfRouter, natsOfRouter *driver.Links
+	portsOfSwitch, portsOfRouter *driver.Links
 
-	globalsByTable     *driver.Index[*global]
 	portsByName        *driver.Index[*port]
 	portsByHost        *driver.Index[*port]
+	portsByParent      *driver.Index[*port]
 	workloadsByNetwork *driver.Index[*port]
 	localnetsByPhysnet *driver.Index[*port]
+	// localnets has them all, under the key tablePort.
+	localnets          *driver.Index[*port]
+	subnets            *driver.Census
 	interfacesByRouter *driver.Index[*port]
+	routersByChassis   *driver.Index[*router]
+	routerPortsByName  *driver.Index[*routerPort]
 	gatewaysByChassis  *driver.Index[*routerPort]
 	fipsByPort         *driver.Index[*nat]
 	balancersByRouter  *driver.Index[*balancer]
@@ -34,28 +38,35 @@ type view struct {
 
 func newView(w *driver.Watch) driver.View {
 	v := &view{
-		globals:       driver.NewTable[*global](w),
 		switches:      driver.NewTable[*driver.Row](w),
 		ports:         driver.NewTable[*port](w),
-		routers:       driver.NewTable[*driver.Row](w),
+		routers:       driver.NewTable[*router](w),
 		routerPorts:   driver.NewTable[*routerPort](w),
-		nats:          driver.NewTable[*nat](w),
+		nats:          newNATTable(w),
 		balancers:     driver.NewTable[*balancer](w),
 		portsOfSwitch: driver.NewLinks(w),
 		portsOfRouter: driver.NewLinks(w),
-		natsOfRouter:  driver.NewLinks(w),
 	}
-	v.globalsByTable = v.globals.Index(func(g *global) string { return g.Table })
 	v.portsByName = v.ports.Index(func(p *port) string { return p.Name })
-	v.portsByHost = v.ports.MultiIndex(func(p *port) []string { return p.hosts })
+	v.portsByHost = v.ports.Index((*port).host)
+	v.portsByParent = v.ports.Index(func(p *port) string { return p.Parent })
 	v.workloadsByNetwork = v.ports.Index(func(p *port) string {
-		if !p.workload() {
+		if !p.Workload {
 			return ""
 		}
 		return p.network
 	})
-	v.localnetsByPhysnet = v.ports.Index(func(p *port) string { return p.physnet })
+	v.localnetsByPhysnet = v.ports.Index(func(p *port) string { return ovsdb.Value(p.localnet).Physnet })
+	v.localnets = v.ports.Index(func(p *port) string {
+		if p.localnet == nil {
+			return ""
+		}
+		return tablePort
+	})
+	v.subnets = v.ports.Census(func(p *port) (string, *driver.Port) { return p.network, &p.Port })
 	v.interfacesByRouter = v.ports.Index(func(p *port) string { return ovsdb.Value(p.attachment).router })
+	v.routersByChassis = v.routers.Index(func(r *router) string { return r.pinned })
+	v.routerPortsByName = v.routerPorts.Index(func(p *routerPort) string { return p.Name })
 	v.gatewaysByChassis = v.routerPorts.Index(func(p *routerPort) string { return p.chassis })
 	v.fipsByPort = v.nats.Index(func(n *nat) string { return n.port })
 	v.balancersByRouter = v.balancers.MultiIndex(func(b *balancer) []string { return b.routers })
@@ -64,24 +75,35 @@ func newView(w *driver.Watch) driver.View {
 
 func (v *view) Add(c ovsdb.Change) {
 	switch r := c.Row.(type) {
-	case *globalRow:
-		v.globals.Put(parseGlobal(r), c.Deleted)
 	case *switchRow:
-		v.switches.Put(parseNamed(tableSwitch, r.UUID, r.Name), c.Deleted)
+		v.switches.Put(parseSwitch(r), c.Deleted)
 		v.portsOfSwitch.Put(r.UUID, r.Ports, c.Deleted)
 	case *portRow:
 		v.ports.Put(parsePort(r), c.Deleted)
 	case *routerRow:
-		v.routers.Put(parseNamed(tableRouter, r.UUID, r.Name), c.Deleted)
+		v.routers.Put(parseRouter(r), c.Deleted)
 		v.portsOfRouter.Put(r.UUID, r.Ports, c.Deleted)
-		v.natsOfRouter.Put(r.UUID, r.NAT, c.Deleted)
+		v.nats.ofRouter.Put(r.UUID, r.NAT, c.Deleted)
 	case *routerPortRow:
 		v.routerPorts.Put(parseRouterPort(r), c.Deleted)
 	case *natRow:
-		v.nats.Put(parseNAT(r), c.Deleted)
+		v.nats.put(parseNAT(r), c.Deleted)
 	case *balancerRow:
 		v.balancers.Put(parseBalancer(r), c.Deleted)
 	}
 }
 
 func (v *view) Empty() bool { return v.switches.Empty() }
+
+// workloads lets the rules that both drivers share find their way between ports.
+func (v *view) workloads() driver.Ports {
+	return driver.Ports{
+		Named: func(name string) *driver.Port {
+			if p := v.portsByName.First(name); p != nil {
+				return &p.Port
+			}
+			return nil
+		},
+		Disabled: func(p *driver.Port) bool { return p.Disabled },
+	}
+}

@@ -14,15 +14,16 @@ import (
 	"ovn-bgp-agent/pkg/internal/ovsdb"
 )
 
-func TestPorts(t *testing.T)                    { drivertest.Run(t, New, portCases) }
-func TestFloatingIPs(t *testing.T)              { drivertest.Run(t, New, floatingIPCases) }
-func TestRoutersAndTenants(t *testing.T)        { drivertest.Run(t, New, routerCases) }
-func TestLoadBalancers(t *testing.T)            { drivertest.Run(t, New, balancerCases) }
-func TestBadRowCostsOnlyItself(t *testing.T)    { drivertest.Run(t, New, faultCases) }
-func TestAbsurdRowIsRefusedByName(t *testing.T) { drivertest.Run(t, New, absurdCases) }
+func TestPorts(t *testing.T)                       { drivertest.Run(t, New, portCases) }
+func TestFloatingIPs(t *testing.T)                 { drivertest.Run(t, New, floatingIPCases) }
+func TestRoutersAndTenants(t *testing.T)           { drivertest.Run(t, New, routerCases) }
+func TestLoadBalancers(t *testing.T)               { drivertest.Run(t, New, balancerCases) }
+func TestSouthboundBindingsComeFirst(t *testing.T) { drivertest.Run(t, New, bindingCases) }
+func TestBadRowCostsOnlyItself(t *testing.T)       { drivertest.Run(t, New, faultCases) }
+func TestAbsurdRowIsRefusedByName(t *testing.T)    { drivertest.Run(t, New, absurdCases) }
 
 func TestAnyUpdatesEndInTheColdStartIntent(t *testing.T) {
-	drivertest.CheckUpdates(t, New, slices.Concat(portCases, floatingIPCases, routerCases, balancerCases, faultCases))
+	drivertest.CheckUpdates(t, New, slices.Concat(portCases, floatingIPCases, routerCases, balancerCases, bindingCases, faultCases))
 }
 
 func TestEveryMappedLocalnetPortIsANetwork(t *testing.T) {
@@ -35,6 +36,16 @@ func TestEveryMappedLocalnetPortIsANetwork(t *testing.T) {
 	}
 	if want := []string{"flat br-ex 0", "new br-ex 300", "second br-ex 200", "tagged br-storage 100"}; err != nil || !slices.Equal(got, want) {
 		t.Errorf("networks = %q, %v, want %q", got, err, want)
+	}
+}
+
+func TestServiceTag(t *testing.T) {
+	for ethtype, want := range map[string]bool{"": false, "802.11q": false, "802.1ad": true, "802.11AD": true} {
+		row := drivertest.Edit(localnet("tagged", "storage", 100), func(r *portRow) { r.Options["ethtype"] = ethtype })
+		in, err := drivertest.Load(New(), cloud.With(row)).Intent(drivertest.Here, intent.Policy{})
+		if err != nil || in.Networks[1].QinQ != want {
+			t.Errorf("ethtype %q: networks = %+v, %v", ethtype, in.Networks, err)
+		}
 	}
 }
 
@@ -64,7 +75,7 @@ func TestNoIntentWithoutACompleteView(t *testing.T) {
 	}
 	d.Load().Add(ovsdb.Change{Row: network("ext")})
 	check(intent.ErrNotLoaded)
-	drivertest.Load(d, drivertest.Rows{mode("True")})
+	drivertest.Load(d, drivertest.Rows{routerR})
 	check(intent.ErrEmpty)
 	if !drivertest.Apply(d, ovsdb.Change{Row: network("net")}) {
 		t.Error("the first switch gave no signal")
@@ -75,22 +86,22 @@ func TestNoIntentWithoutACompleteView(t *testing.T) {
 
 func TestUpdatesForOthersDoNotWake(t *testing.T) {
 	remote := drivertest.Edit(vm("other", "ext", "192.0.2.99/24"), requested(there))
-	d := drivertest.Load(New(), routed.With(providerVM, remoteTenantVM, &globalRow{UUID: "global"}))
+	d := drivertest.Load(New(), routed.With(providerVM, remoteTenantVM))
 	for _, step := range []struct {
 		name   string
 		change ovsdb.Change
 		wakes  bool
 	}{
-		{"a liveness stamp", ovsdb.Change{Row: &globalRow{UUID: "global", ExternalIDs: map[string]string{"neutron:liveness_check_at": "now"}}}, false},
 		{"a new port of another node", ovsdb.Change{Row: remote}, false},
 		{"its place in our provider switch", ovsdb.Change{Row: network("ext", "other", "flat")}, false},
 		{"its going down", ovsdb.Change{Row: drivertest.Edit(remote, down)}, false},
 		{"its deletion", ovsdb.Change{Row: remote, Deleted: true}, false},
 		{"a tenant port that is not exposed", ovsdb.Change{Row: drivertest.Edit(remoteTenantVM, down)}, false},
-		{"another router's gateway", ovsdb.Change{Row: drivertest.Edit(remoteGateway, func(r *routerPortRow) { r.UUID = "lrp-x" })}, false},
+		{"another node's distributed floating IP", ovsdb.Change{Row: drivertest.Edit(distributedFIP, func(r *natRow) { r.UUID = "elsewhere" })}, false},
+		{"another router's gateway", ovsdb.Change{Row: drivertest.Edit(remoteGateway, func(r *routerPortRow) { r.UUID, r.Name = "lrp-x", "lrp-x" })}, false},
 		{"a revision of our own port", ovsdb.Change{Row: drivertest.Edit(providerVM, key("revision_number", "9"))}, false},
 		{"a port that moves here", ovsdb.Change{Row: drivertest.Edit(remote, requested(here))}, true},
-		{"the floating IP mode", ovsdb.Change{Row: mode("False")}, true},
+		{"our router being disabled", ovsdb.Change{Row: disabledRouter}, true},
 	} {
 		if _, err := d.Intent(drivertest.Here, intent.Policy{}); err != nil {
 			t.Fatal(err)
@@ -101,20 +112,52 @@ func TestUpdatesForOthersDoNotWake(t *testing.T) {
 	}
 }
 
-func TestOnePortIsAnAmendment(t *testing.T) {
-	twin := vm("twin", "ext", "192.0.2.10/24")
-	drivertest.RunSteps(t, drivertest.Load(New(), routed), hosts, []drivertest.Step{
-		{Name: "a provider port comes", Row: providerVM, New: bothVM},
-		{Name: "it begins to migrate", Row: drivertest.Edit(providerVM, requested(here+","+there)), Old: bothVM, New: bothVM},
-		{Name: "it has left", Row: drivertest.Edit(providerVM, requested(there)), Old: bothVM},
-		{Name: "a tenant port comes elsewhere", Row: remoteTenantVM, New: []string{tenant4, tenant6}},
-		{Name: "it moves here", Row: tenantVM},
-		{Name: "the provider port is back", Row: providerVM, New: bothVM},
-		{Name: "another claims its address", Row: twin, Whole: true},
-		{Name: "and gives it up", Row: drivertest.Edit(twin, down), Whole: true},
-		{Name: "a row goes bad", Row: drivertest.Edit(providerVM, addresses("nonsense")), Whole: true},
-		{Name: "a gateway leaves", Row: remoteGateway, Whole: true},
-		{Name: "a local port gets a floating IP", Row: distributedFIP, New: []string{fipLine}},
+func TestDistributedFloatingIPElsewhereDoesNotWakeItsGateway(t *testing.T) {
+	without := drivertest.Edit(routerR, func(r *routerRow) { r.NAT = nil })
+	d := drivertest.Load(New(), routed.With(without, remoteTenantVM))
+	for _, step := range []struct {
+		name    string
+		changes []ovsdb.Change
+		wakes   bool
+	}{
+		{"it comes after its router", []ovsdb.Change{{Row: routerR}, {Row: distributedFIP}}, false},
+		{"it goes", []ovsdb.Change{{Row: without}, {Row: distributedFIP, Deleted: true}}, false},
+		{"it comes before its router", []ovsdb.Change{{Row: distributedFIP}, {Row: routerR}}, false},
+		{"it is centralised", []ovsdb.Change{{Row: centralFIP}}, true},
+	} {
+		if _, err := d.Intent(drivertest.Here, intent.Policy{Tenants: intent.TenantsAll, RequireNoSNAT: true}); err != nil {
+			t.Fatal(err)
+		}
+		if got := drivertest.Apply(d, step.changes...); got != step.wakes {
+			t.Errorf("%s: signalled = %v, want %v", step.name, got, step.wakes)
+		}
+	}
+}
+
+func TestVirtualPortIsAnsweredByItsMaster(t *testing.T) {
+	const pairMAC = "00:00:5e:00:01:01"
+	first, second := drivertest.Edit(providerVM, pairs("192.0.2.30")), vm("second", "ext", "192.0.2.11/24")
+	second.PortSecurity = append(second.PortSecurity, pairMAC+" 192.0.2.30")
+	d := drivertest.Load(New(), cloud.With(first, second, drivertest.Edit(vip, parents("vm,second"), addresses(fipMAC+" 192.0.2.30"))))
+	for want, bindings := range map[string]*intent.Bindings{vmMAC: bound("vip at vm"), pairMAC: bound("vip at second"), "00:00:00:00:00:00": nil} {
+		chassis := drivertest.Here
+		chassis.Bound = bindings
+		in, err := d.Intent(chassis, intent.Policy{})
+		i := slices.IndexFunc(in.Addresses, func(a intent.Address) bool { return a.Kind == intent.KindVirtualPort })
+		if err != nil || i < 0 || in.Addresses[i].Responder.String() != want || !in.Addresses[i].MAC.IsZero() {
+			t.Errorf("with %v: %+v, %v, want the responder %s and no permanent entry", bindings, in.Addresses, err, want)
+		}
+	}
+}
+
+func TestFind(t *testing.T) {
+	drivertest.CheckFind(t, drivertest.Load(New(), routed.With(tenantVM, distributedFIP, vipPort, lbWithFIP, forwarding("tcp", "192.0.2.60:22"))), map[string]string{
+		"tenant-vm": "{port tenant-vm my tenant-vm} [192.0.2.20 198.18.0.5 3fff:1::5]",
+		"floating":  "{floating-ip floating } [192.0.2.20]",
+		"r":         "{router r edge} [192.0.2.5 2001:db8:100::5]",
+		"lb":        "{load-balancer lb } [192.0.2.20 198.18.0.50]",
+		"x-tcp":     "{floating-ip x-tcp } [192.0.2.60]",
+		"unknown":   "{  } []",
 	})
 }
 

@@ -1,181 +1,168 @@
 package nb
 
 import (
+	"cmp"
 	"net/netip"
-	"slices"
+	"strings"
 
-	"ovn-bgp-agent/dataplane/state"
 	"ovn-bgp-agent/pkg/internal/driver"
 	"ovn-bgp-agent/pkg/internal/intent"
+	"ovn-bgp-agent/pkg/internal/ovsdb"
 )
 
-// router is a router with a gateway that this chassis exposes.
-type router struct {
-	// uuid is of the Logical_Router, and id is Neutron's.
-	uuid, id string
+// localRouter is a router with a gateway that this chassis exposes.
+type localRouter struct {
+	*router
 	// ports and gateways describe the same local gateway ports.
 	ports    []*routerPort
 	gateways []driver.Gateway
 }
 
-// macOn returns the MAC of the router's gateway on a network, if it has one there.
-func (r *router) macOn(network intent.NetworkID) state.MAC {
-	if i := slices.IndexFunc(r.gateways, func(g driver.Gateway) bool { return g.Network == network }); i >= 0 {
-		return r.ports[i].mac
-	}
-	return state.MAC{}
+func (v *view) routerOf(port *routerPort) *router {
+	return v.routers.Get(v.portsOfRouter.Owner(port.ID))
 }
 
-// localRouters exposes the gateways of a chassis, and groups them by router.
-func (p *pass) localRouters(chassis string) []*router {
-	var routers []*router
-	known := map[[2]string]*router{}
-	for _, port := range p.gatewaysByChassis.All(chassis) {
-		if !p.out.Usable(&port.Row) || len(port.cidrs) == 0 {
-			continue
+func (v *view) portsOf(r *router) (ports []*routerPort) {
+	for _, id := range v.portsOfRouter.Members(r.ID) {
+		if port := v.routerPorts.Get(id); port != nil {
+			ports = append(ports, port)
 		}
-		network, ok := p.providers[port.network]
-		if !ok {
-			p.out.MissAll(port.cidrs, port.Origin(notMapped(port.network)))
-			continue
-		}
-		gateway := driver.Gateway{Network: network, CIDRs: port.cidrs}
-		p.out.Gateway(&port.Row, gateway, port.mac)
+	}
+	return ports
+}
 
-		uuid, id := p.portsOfRouter.Owner(port.ID), port.router
-		if owner := p.routers.Get(uuid); id == "" && owner != nil {
-			id = routerID(owner.Name)
+// gatewayRefusal says why no chassis serves a gateway, or "". Neutron disables a
+// router's port on the switch's side.
+func (p *pass) gatewayRefusal(r *router, port *routerPort) string {
+	switch {
+	case r.disabled:
+		return "the router is disabled"
+	case port.disabled || ovsdb.Value(p.judge.Named(strings.TrimPrefix(port.Name, routerPortPrefix))).Disabled:
+		return "the router's gateway port is disabled"
+	case !port.scheduled && r.pinned == "":
+		return "the router's gateway is scheduled on no chassis"
+	}
+	return ""
+}
+
+// localRouters exposes the gateways of this chassis, and groups them by router.
+func (p *pass) localRouters(ports []*routerPort) []*localRouter {
+	var routers []*localRouter
+	known := map[*router]*localRouter{}
+	for _, port := range ports {
+		owner := p.routerOf(port)
+		if owner == nil || !p.out.Usable(&owner.Row) || !p.out.Usable(&port.Row) || len(port.cidrs) == 0 {
+			continue
 		}
-		r := known[[2]string{uuid, id}]
+		why := p.gatewayRefusal(owner, port)
+		network, mapped := p.providers[port.network]
+		if why == "" && !mapped {
+			why = notMapped(port.network)
+		}
+		if why != "" {
+			p.out.MissAll(port.cidrs, port.Origin(why))
+			continue
+		}
+		gateway := driver.Gateway{Network: network, MAC: port.mac, CIDRs: port.cidrs, Project: driver.RouterProject(p.interfacesOf(owner))}
+		p.out.Gateway(&port.Row, owner.Neutron, gateway)
+
+		r := known[owner]
 		if r == nil {
-			r = &router{uuid: uuid, id: id}
-			known[[2]string{uuid, id}] = r
-			routers = append(routers, r)
+			r = &localRouter{router: owner}
+			known[owner], routers = r, append(routers, r)
 		}
 		r.ports, r.gateways = append(r.ports, port), append(r.gateways, gateway)
 	}
 	return routers
 }
 
-func (p *pass) centralisedFIPs(r *router) {
-	settings := p.globalsByTable.First(tableGlobal)
-	centralised := settings != nil && settings.centralised
-	for _, id := range p.natsOfRouter.Members(r.uuid) {
-		fip := p.nats.Get(id)
-		if fip == nil || !fip.floating || fip.distributed() && !centralised || !p.out.Usable(&fip.Row) {
+// interfacesOf lists a router's links to its other networks.
+func (p *pass) interfacesOf(r *router) []driver.Interface {
+	interfaces, known := p.interfaces[r]
+	if known || r == nil {
+		return interfaces
+	}
+	for _, port := range p.interfacesByRouter.All(routerID(r.Name)) {
+		if !port.Up && port.Fault == "" {
+			for _, cidr := range port.CIDRs {
+				p.out.Miss(cidr.Masked(), port.Origin("the router interface is down"))
+			}
 			continue
 		}
-		i := slices.IndexFunc(r.ports, func(port *routerPort) bool {
-			return fip.gateway == port.ID || fip.gateway == "" && fip.network == port.network
+		inside := p.routerPortsByName.First(routerPortPrefix + port.Name)
+		interfaces = append(interfaces, driver.Interface{
+			Row: &port.Row, Segment: port.network, Neutron: intent.NetworkOfSwitch(port.network), Owner: port.Project,
+			CIDRs: port.CIDRs, Scopes: port.attachment.scopes,
+			Disabled: port.Disabled || inside != nil && inside.disabled, Provider: p.providers[port.network],
 		})
-		switch {
-		case i < 0:
-			p.out.Miss(driver.Host(fip.ip), fip.Origin("the gateway for its network is not exposed on this chassis"))
-		case fip.port != "" && p.portsByName.First(fip.port) == nil:
-			p.out.Fault(fip.Origin("logical_port: there is no port " + fip.port))
-		default:
-			p.floatingIP(fip, r.ports[i].mac, "it is centralised, and its gateway is on this chassis")
-		}
 	}
+	p.interfaces[r] = interfaces
+	return interfaces
 }
 
-func (p *pass) tenantSubnets(r *router) {
+func (p *pass) tenantSubnets(r *localRouter) {
 	var snat []netip.Prefix
 	if p.policy.RequireNoSNAT {
-		for _, id := range p.natsOfRouter.Members(r.uuid) {
-			if rule := p.nats.Get(id); rule != nil && rule.snat && p.out.Usable(&rule.Row) {
+		for _, rule := range p.nats.byRouter.All(r.ID) {
+			if rule.snat && p.out.Usable(&rule.Row) {
 				snat = append(snat, rule.translated)
 			}
 		}
 	}
-	for _, port := range p.interfacesByRouter.All(r.id) {
-		switch {
-		case !p.out.Usable(&port.Row):
-		case !port.up:
-			for _, cidr := range port.cidrs {
-				p.out.Miss(cidr.Masked(), port.Origin("the router interface is down"))
-			}
-		default:
-			p.out.Attach(p.policy, r.gateways, driver.Interface{
-				Row: &port.Row, Segment: port.network, CIDRs: port.cidrs, Scopes: port.attachment.scopes, SNAT: snat,
-			})
+	for _, iface := range p.interfacesOf(r.router) {
+		if iface.SNAT = snat; p.out.Usable(iface.Row) {
+			p.out.Attach(p.policy, r.gateways, iface)
 		}
 	}
 }
 
 func (p *pass) tenantPorts() {
 	for _, network := range p.out.Segments() {
-		p.workloadsByNetwork.Each(network, func(port *port) {
-			switch {
-			case !p.out.Usable(&port.Row):
-			case !port.active():
-				p.out.MissAll(driver.CIDRsOf(port.endpoints), port.Origin("the port is down"))
-			default:
-				for _, e := range port.endpoints {
-					p.out.Tenant(network, e.CIDR.Addr(), intent.KindTenantPort, &port.Row)
-				}
-			}
-		})
-	}
-}
-
-func (p *pass) loadBalancers(r *router) {
-	for _, lb := range p.balancersByRouter.All(r.id) {
-		switch {
-		case !p.out.Usable(&lb.Row):
-		case lb.idle:
-			p.out.MissAll(slices.Concat(lb.vips, lb.fips), lb.Origin("its vips column is empty"))
-		case lb.forwarding:
-			p.portForwarding(r, lb)
-		default:
-			p.loadBalancer(r, lb)
+		for _, port := range p.workloadsByNetwork.All(network) {
+			p.judge.ExposeTenant(p.out, network, &port.Port)
 		}
 	}
 }
 
-func (p *pass) portForwarding(r *router, lb *balancer) {
-	for _, vip := range lb.vips {
-		ip := vip.Addr()
-		// Of several gateways, take the one on the floating IP's own subnet.
-		onLink := slices.IndexFunc(r.gateways, func(g driver.Gateway) bool {
-			return slices.ContainsFunc(g.CIDRs, func(c netip.Prefix) bool { return c.Contains(ip) })
-		})
-		network := r.gateways[max(onLink, 0)].Network
-		p.out.Expose(intent.Address{
-			IP: ip, Kind: intent.KindPortForwarding, Network: network, GatewayMAC: r.macOn(network),
-			Origin: lb.Origin("the gateway of its router is on this chassis"),
-		})
+// loadBalancers exposes a router's VIPs, and returns every address that it balances.
+func (p *pass) loadBalancers(r *localRouter) (served []netip.Prefix) {
+	for _, lb := range p.balancersByRouter.All(routerID(r.Name)) {
+		if !p.out.Usable(&lb.Row) {
+			continue
+		}
+		served = append(served, lb.Served...)
+		if lb.Forwarding {
+			p.out.Forwardings(&lb.Balancer, r.gateways)
+		} else if port := p.portsByName.First(lb.port); port != nil {
+			for _, vip := range lb.vips {
+				p.vip(r, lb, vip.Addr(), port)
+			}
+		} else if len(lb.Served) > 0 {
+			p.out.Fault(lb.Origin(`neutron:vip_port_id: there is no port "` + lb.port + `"`))
+		}
 	}
+	return served
 }
 
-func (p *pass) loadBalancer(r *router, lb *balancer) {
-	port := p.portsByName.First(lb.port)
-	if port == nil {
-		p.out.Fault(lb.Origin(`neutron:vip_port_id: there is no port "` + lb.port + `"`))
+func (p *pass) vip(r *localRouter, lb *balancer, ip netip.Addr, port *port) {
+	var why string
+	switch provider := p.providers[port.network]; {
+	case !driver.Holds(lb.Served, ip):
+		why = "no listener with a member serves it, or the load balancer is disabled"
+	case provider != "":
+		if way, attached := driver.WayTo(provider, r.gateways, p.interfacesOf(r.router)); attached {
+			way.Project = cmp.Or(port.Project, way.Project)
+			p.out.VIP(&lb.Balancer, ip, way)
+			return
+		}
+		why = "its router has no port on the VIP's network"
+	case p.policy.Tenants == intent.TenantsNone:
+		why = driver.NotProvider(p.policy)
+	case p.policy.AdvertiseSubnets:
+		why = "tenant networks are announced by subnet"
+	default:
+		p.out.Tenant(port.network, ip, intent.KindLoadBalancer, lb.OriginFor(port.Project, ""))
 		return
 	}
-	for _, vip := range lb.vips {
-		switch network, provider := p.providers[port.network]; {
-		case provider:
-			p.out.Expose(intent.Address{
-				IP: vip.Addr(), Kind: intent.KindLoadBalancer, Network: network, GatewayMAC: r.macOn(network),
-				Origin: lb.Origin("the gateway of its router is on this chassis"),
-			})
-		case p.policy.Tenants == intent.TenantsNone:
-			p.out.Miss(driver.Host(vip.Addr()), lb.Origin(driver.NotProvider(p.policy)))
-		case p.policy.AdvertiseSubnets:
-			p.out.Miss(driver.Host(vip.Addr()), lb.Origin("tenant networks are announced by subnet"))
-		default:
-			p.out.Tenant(port.network, vip.Addr(), intent.KindLoadBalancer, &lb.Row)
-		}
-	}
-	// A VIP's port is bound nowhere, so even a distributed floating IP of it is
-	// the gateway's to expose.
-	for _, name := range append([]string{lb.port}, lb.morePorts...) {
-		for _, fip := range p.fipsByPort.All(name) {
-			if p.out.Usable(&fip.Row) && fip.distributed() && driver.Holds(lb.fips, fip.ip) {
-				p.floatingIP(fip, fip.mac, "the gateway of its load balancer's router is on this chassis")
-			}
-		}
-	}
+	p.out.Miss(driver.Host(ip), lb.Origin(why))
 }

@@ -3,10 +3,12 @@ package nb
 import (
 	"cmp"
 	"net/netip"
+	"slices"
 	"strings"
 
 	"ovn-bgp-agent/dataplane/state"
 	"ovn-bgp-agent/pkg/internal/driver"
+	"ovn-bgp-agent/pkg/internal/intent"
 	"ovn-bgp-agent/pkg/internal/ovsdb"
 )
 
@@ -17,50 +19,31 @@ const neutronPrefix = "neutron-"
 // the prefix.
 func routerID(name string) string { return strings.TrimPrefix(name, neutronPrefix) }
 
-type global struct {
-	driver.Row
-	centralised bool
-}
-
-func parseGlobal(r *globalRow) *global {
-	return &global{
-		Row:         driver.Row{Table: tableGlobal, ID: r.UUID, Name: r.UUID},
-		centralised: strings.EqualFold(r.ExternalIDs["neutron:fip-distributed"], "false"),
-	}
-}
-
-// parseNamed reads a switch or a router.
-func parseNamed(table, id, name string) *driver.Row {
+// parseSwitch reads only the name.
+func parseSwitch(r *switchRow) *driver.Row {
 	var p driver.Parser
-	return new(p.Row(table, id, name))
+	return new(p.Row(tableSwitch, r.UUID, r.Name))
 }
 
-type portKind uint8
+// isDisabled reads an enabled column, whose default is true.
+func isDisabled(enabled *bool) bool { return enabled != nil && !*enabled }
 
-const (
-	portOther portKind = iota
-	portVM
-	portVirtual
-	portLocalnet
-	portInterface
-)
+// interfaceOwners are the device owners that Neutron counts as a router's
+// interface. A cloud that was converted from ML2/OVS still has the last three.
+var interfaceOwners = []string{
+	"network:router_interface", "network:router_interface_distributed",
+	"network:ha_router_replicated_interface", "network:router_ha_interface",
+}
 
 // port is a Logical_Switch_Port.
 type port struct {
-	driver.Row
-	kind portKind
-	up   bool
+	driver.Port
 	// bare is set when the addresses column is empty.
 	bare bool
-	vlan state.VLAN
 	// network is the name of the port's switch.
 	network string
-	// hosts is where the port is placed: two hosts during a live migration.
-	hosts     []string
-	endpoints []driver.Endpoint
-	cidrs     []netip.Prefix
-	// physnet is set for a localnet port, and attachment for a router interface.
-	physnet    string
+	// localnet is set for a localnet port, and attachment for a router interface.
+	localnet   *driver.Localnet
 	attachment *attachment
 }
 
@@ -69,53 +52,67 @@ type attachment struct {
 	scopes driver.Scopes
 }
 
-// active ignores the moment of a live migration at which OVN marks the port down.
-func (p *port) active() bool { return p.up || len(p.hosts) > 1 }
-
-func (p *port) workload() bool { return p.kind == portVM || p.kind == portVirtual }
+// host is where the Northbound database places the port, by the name of the
+// chassis or of its host. A subport has no place of its own.
+func (p *port) host() string {
+	if p.Parent != "" {
+		return ""
+	}
+	return cmp.Or(p.Requested, p.Host)
+}
 
 func parsePort(r *portRow) *port {
 	var p driver.Parser
 	ids := r.ExternalIDs
-	out := &port{up: ovsdb.Value(r.Up), bare: len(r.Addresses) == 0, network: p.Key(ids, "neutron:network_name")}
-	var host string
-	switch r.Type {
-	case "":
-		out.kind = portVM
-		out.hosts = p.Names("requested-chassis", r.Options["requested-chassis"])
-		host = p.Key(ids, "neutron:host_id")
-	case "virtual":
-		out.kind = portVirtual
-		host = cmp.Or(p.Key(ids, "neutron:parent_hostname"), p.Key(ids, "neutron:host_id"))
-	case "localnet":
-		out.kind, out.up = portLocalnet, false
-		out.physnet = p.Key(r.Options, "network_name")
+	out := &port{bare: len(r.Addresses) == 0, network: p.Key(ids, "neutron:network_name")}
+	if r.Type == "localnet" {
 		// Until northd has copied the request, the network must not look flat.
-		out.vlan = p.VLAN(cmp.Or(ovsdb.Value(r.Tag), ovsdb.Value(r.TagRequest)))
-	case "router":
-		if ids["neutron:device_owner"] == "network:router_interface" {
-			out.kind = portInterface
-			out.attachment = &attachment{router: routerID(p.Key(ids, "neutron:device_id")), scopes: p.Scopes(ids)}
-		}
+		out.localnet = p.Localnet(r.Options, cmp.Or(ovsdb.Value(r.Tag), ovsdb.Value(r.TagRequest)))
+	} else {
+		out.Port = p.Port("addresses", driver.PortColumns{
+			Type: r.Type, Parent: ovsdb.Value(r.ParentName), Addresses: r.Addresses, PortSecurity: r.PortSecurity,
+			Options: r.Options, ExternalIDs: ids,
+		})
+		out.Up = ovsdb.Value(r.Up)
 	}
-	if len(out.hosts) == 0 && host != "" {
-		out.hosts = []string{host}
+	if r.Type == "router" && slices.Contains(interfaceOwners, ids["neutron:device_owner"]) {
+		out.attachment = &attachment{router: routerID(p.Key(ids, "neutron:device_id")), scopes: p.Scopes(ids)}
 	}
-	if out.kind != portLocalnet {
-		out.cidrs = p.CIDRs("neutron:cidrs", ids["neutron:cidrs"])
-		out.endpoints = p.Endpoints("addresses", r.Addresses, out.cidrs)
-	}
-	out.Row = p.Row(tablePort, r.UUID, r.Name)
+	out.Row, out.Disabled = p.PortRow(tablePort, r.UUID, r.Name, ids), isDisabled(r.Enabled)
 	return out
 }
+
+// router is a Logical_Router.
+type router struct {
+	driver.Row
+	disabled bool
+	// pinned is the chassis that runs the whole router, if it is not distributed.
+	pinned string
+}
+
+func parseRouter(r *routerRow) *router {
+	var p driver.Parser
+	out := &router{disabled: isDisabled(r.Enabled), pinned: p.Key(r.Options, "chassis")}
+	out.Row = p.NeutronRow(tableRouter, r.UUID, r.Name, driver.Resource(intent.ResourceRouter, routerID(r.Name), r.ExternalIDs["neutron:router_name"]))
+	return out
+}
+
+// routerPortPrefix turns the name of a router's port on a switch into that of
+// its Logical_Router_Port.
+const routerPortPrefix = "lrp-"
 
 // routerPort is a Logical_Router_Port.
 type routerPort struct {
 	driver.Row
-	// chassis hosts the port, if it is a gateway.
+	disabled bool
+	// external is set for what Neutron calls a gateway.
+	external bool
+	// scheduled is set for a distributed gateway port, which has a list of chassis.
+	scheduled bool
+	// chassis is the one of them that is active. ovn-northd does not clear it when
+	// the list goes, or the router is disabled.
 	chassis string
 	network string
-	router  string
 	mac     state.MAC
 	cidrs   []netip.Prefix
 }
@@ -123,11 +120,13 @@ type routerPort struct {
 func parseRouterPort(r *routerPortRow) *routerPort {
 	var p driver.Parser
 	out := &routerPort{
-		chassis: p.Key(r.Status, "hosting-chassis"),
-		network: p.Key(r.ExternalIDs, "neutron:network_name"),
-		router:  routerID(p.Key(r.ExternalIDs, "neutron:router_name")),
-		mac:     p.MAC("mac", r.MAC),
-		cidrs:   p.CIDRSet("networks", r.Networks),
+		disabled:  isDisabled(r.Enabled),
+		external:  r.ExternalIDs["neutron:is_ext_gw"] == "True",
+		scheduled: len(r.GatewayChassis) > 0 || r.HAChassisGroup != nil,
+		chassis:   p.Key(r.Status, "hosting-chassis"),
+		network:   p.Key(r.ExternalIDs, "neutron:network_name"),
+		mac:       p.MAC("mac", r.MAC),
+		cidrs:     p.CIDRSet("networks", r.Networks),
 	}
 	out.Row = p.Row(tableRouterPort, r.UUID, r.Name)
 	return out
@@ -136,20 +135,30 @@ func parseRouterPort(r *routerPortRow) *routerPort {
 // nat is a floating IP or an SNAT rule.
 type nat struct {
 	driver.Row
+	// routers holds the UUIDs of those that list the row. Neutron gives it one.
+	routers        []string
 	floating, snat bool
 	// translated is the inner side of an SNAT rule.
 	translated netip.Prefix
 
 	ip      netip.Addr
 	mac     state.MAC
-	port    string
 	network string
+	// port is the logical_port. Neutron clears it for a load balancer's member, so
+	// target is the port that the address leads to in any case.
+	port, target string
 	// gateway is the UUID of a router port, where Neutron and the schema give one.
 	gateway string
 }
 
-// distributed reports that OVN handles the floating IP where its port is.
+// distributed reports that a distributed router translates the floating IP where
+// its port is. OVN goes by the row alone, whatever Neutron's option says.
 func (n *nat) distributed() bool { return n.port != "" && !n.mac.IsZero() }
+
+// uses reports whether the floating IP is reached through a port of its router.
+func (n *nat) uses(port *routerPort) bool {
+	return n.gateway == port.ID || n.gateway == "" && n.network == port.network
+}
 
 func parseNAT(r *natRow) *nat {
 	var p driver.Parser
@@ -163,6 +172,7 @@ func parseNAT(r *natRow) *nat {
 		}
 		out.mac = p.MAC("external_mac", ovsdb.Value(r.ExternalMAC))
 		out.port = p.Name("logical_port", ovsdb.Value(r.LogicalPort))
+		out.target = cmp.Or(out.port, p.Key(r.ExternalIDs, "neutron:fip_port_id"))
 		out.gateway = ovsdb.Value(r.GatewayPort)
 		if id := p.Key(r.ExternalIDs, "neutron:fip_network_id"); id != "" {
 			out.network = neutronPrefix + id
@@ -170,45 +180,35 @@ func parseNAT(r *natRow) *nat {
 			p.Failf("neutron:fip_network_id", "the key is missing")
 		}
 	}
-	out.Row = p.Row(tableNAT, r.UUID, "")
+	out.Row = p.NeutronRow(tableNAT, r.UUID, "", driver.Resource(intent.ResourceFloatingIP, r.ExternalIDs["neutron:fip_id"], ""))
 	return out
 }
 
-// balancer is a Load_Balancer: one of Octavia, or a port forwarding.
+// balancer is a Load_Balancer.
 type balancer struct {
-	driver.Row
-	forwarding bool
-	// idle is set while vips is empty.
-	idle    bool
+	driver.Balancer
 	routers []string
-	vips    []netip.Prefix
-	fips    []netip.Prefix
-	// port holds the first VIP, and morePorts the additional ones.
-	port      string
-	morePorts []string
+	// vips are Octavia's, whether or not they are served, and port holds the first.
+	vips []netip.Prefix
+	port string
 }
 
 func parseBalancer(r *balancerRow) *balancer {
 	var p driver.Parser
 	ids := r.ExternalIDs
-	out := &balancer{forwarding: strings.HasPrefix(r.Name, "pf-floatingip-"), idle: len(r.VIPs) == 0}
-	cidrs := func(key, more string) []netip.Prefix {
-		return append(p.CIDRs(key, ids[key]), p.CIDRs(more, ids[more])...)
-	}
-	routersKey := "lr_ref"
-	if out.forwarding {
-		routersKey = "neutron:router_name"
-		out.vips = p.VIPs(r.VIPs)
-	} else {
-		out.vips = cidrs("neutron:vip", "neutron:additional_vips")
-		out.fips = cidrs("neutron:vip_fip", "neutron:additional_vip_fips")
-		out.port = p.Key(ids, "neutron:vip_port_id")
-		out.morePorts = p.Names("neutron:additional_vip_port_ids", ids["neutron:additional_vip_port_ids"])
+	common, resource := p.Balancer(r.Name, r.VIPs)
+	out := &balancer{Balancer: common}
+	routersKey := "neutron:router_name"
+	if !out.Forwarding {
+		routersKey, out.port = "lr_ref", p.Key(ids, "neutron:vip_port_id")
+		for _, key := range []string{"neutron:vip", "neutron:additional_vips"} {
+			out.vips = append(out.vips, p.CIDRs(key, ids[key])...)
+		}
 	}
 	for _, name := range p.Names(routersKey, ids[routersKey]) {
 		out.routers = append(out.routers, routerID(name))
 	}
 	out.routers = driver.Sorted(out.routers)
-	out.Row = p.Row(tableLoadBalancer, r.UUID, r.Name)
+	out.Row = p.NeutronRow(tableLoadBalancer, r.UUID, r.Name, resource)
 	return out
 }

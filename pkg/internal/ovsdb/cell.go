@@ -100,7 +100,7 @@ func (c cell) merge(diff cell, dropEmpty bool) []byte {
 }
 
 // assign sets a field of a model, given its address, and reports whether its
-// type is one that a Streamed table may have.
+// type is one that a Model may have.
 func (c cell) assign(field any, keys []string) bool {
 	switch field := field.(type) {
 	case *string:

@@ -8,9 +8,9 @@ import (
 	"strings"
 )
 
-// MaxValue is the length in bytes past which a string is not kept, in a Database
-// that has a Streamed table. The row then holds a short stand-in with the start
-// and the end of the string, which Length sees through.
+// MaxValue is the length in bytes past which a string is not kept. The row then
+// holds a short stand-in with the start and the end of the string, which Length
+// sees through.
 const MaxValue = 64 << 10
 
 const (

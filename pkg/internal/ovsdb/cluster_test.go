@@ -3,27 +3,25 @@ package ovsdb
 import (
 	"testing"
 	"time"
-
-	"github.com/ovn-kubernetes/libovsdb/ovsdb/serverdb"
 )
 
 func TestAdmitsOnlyMembersThatAreCurrent(t *testing.T) {
-	member := func(cluster string, index int, leader bool) serverdb.Database {
-		return serverdb.Database{Model: serverdb.DatabaseModelClustered, Connected: true, Cid: &cluster, Index: &index, Leader: leader}
+	member := func(cluster string, index int, leader bool) serverRow {
+		return serverRow{Model: "clustered", Connected: true, Cid: &cluster, Index: &index, Leader: leader}
 	}
 	var h history
 	start := time.Now()
 	for _, step := range []struct {
 		name string
 		at   time.Duration
-		db   serverdb.Database
+		db   serverRow
 		want bool
 	}{
 		{"a follower", 0, member("a", 10, false), true},
 		{"one at the same index", 0, member("a", 10, false), true},
-		{"a member without its cluster", 0, serverdb.Database{Model: serverdb.DatabaseModelClustered}, false},
-		{"a relay without its source", 0, serverdb.Database{Model: serverdb.DatabaseModelRelay}, false},
-		{"a standalone server", 0, serverdb.Database{Model: serverdb.DatabaseModelStandalone, Connected: true}, true},
+		{"a member without its cluster", 0, serverRow{Model: "clustered"}, false},
+		{"a relay without its source", 0, serverRow{Model: "relay"}, false},
+		{"a standalone server", 0, serverRow{Model: "standalone", Connected: true}, true},
 		{"a lagging follower", 0, member("a", 9, false), false},
 		{"a lagging follower, much later", time.Hour, member("a", 9, false), false},
 		{"a lagging leader", time.Hour, member("a", 5, true), false},

@@ -3,6 +3,7 @@ package ovsdb
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"math/rand/v2"
@@ -10,6 +11,10 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"ovn-bgp-agent/internal/retry"
+	"ovn-bgp-agent/internal/task"
+	"ovn-bgp-agent/pkg/internal/remote"
 )
 
 const (
@@ -50,6 +55,8 @@ type Status struct {
 	Remote string
 	// Error says why there is no connection. It is empty until an attempt fails.
 	Error string
+	// Unreachable is set once every server of the list has failed.
+	Unreachable bool
 	// Schema is the schema version of the last complete view.
 	Schema string
 	// Disabled names each feature that this schema is too old for.
@@ -63,8 +70,10 @@ type Conn struct {
 	store   Store
 	db      Database
 	opts    Options
-	members []remote
+	members []remote.Server
 	history history
+	// moves counts the silent members that were left of late.
+	moves int
 
 	mu     sync.Mutex
 	status Status
@@ -75,12 +84,12 @@ type Conn struct {
 // New checks the remote's syntax and connects to nothing yet. A Store may pass
 // to a new Conn once the Run of its previous one has returned.
 func New(store Store, opts Options) (*Conn, error) {
-	list, err := parseRemotes(opts.Remote)
+	list, err := remote.Parse(opts.Remote)
 	if err != nil {
 		return nil, err
 	}
 	// Nodes share one list, and should not all load the same member.
-	rand.Shuffle(len(list.members), func(i, j int) { list.members[i], list.members[j] = list.members[j], list.members[i] })
+	rand.Shuffle(len(list.Members), func(i, j int) { list.Members[i], list.Members[j] = list.Members[j], list.Members[i] })
 	db := store.Database()
 	if opts.Timeout <= 0 {
 		opts.Timeout = defaultTimeout
@@ -90,8 +99,8 @@ func New(store Store, opts Options) (*Conn, error) {
 	}
 	opts.Logger = cmp.Or(opts.Logger, slog.New(slog.DiscardHandler)).With("database", db.Name)
 	return &Conn{
-		store: store, db: db, opts: opts, members: list.members,
-		history: history{only: list.cluster},
+		store: store, db: db, opts: opts, members: list.Members,
+		history: history{only: list.Cluster},
 		status:  Status{Since: time.Now(), Remote: opts.Remote},
 	}, nil
 }
@@ -110,13 +119,13 @@ func (c *Conn) Status() Status {
 // Run connects, and reconnects after any failure, until ctx ends.
 func (c *Conn) Run(ctx context.Context) {
 	first := firstLocalRetry
-	if slices.ContainsFunc(c.members, func(r remote) bool { return r.scheme != "unix" }) {
+	if slices.ContainsFunc(c.members, func(r remote.Server) bool { return r.Scheme != "unix" }) {
 		first = firstRetry
 	}
-	delay := first
+	delays := retry.Doubling(first, lastRetry)
 	failures := make([]string, len(c.members))
 	for next, tried := 0, 0; ; next = (next + 1) % len(c.members) {
-		served, err := c.serve(ctx, c.members[next])
+		served, err := c.serve(ctx, next)
 		if ctx.Err() != nil {
 			return
 		}
@@ -125,72 +134,65 @@ func (c *Conn) Run(ctx context.Context) {
 		}
 		failures[next] = fmt.Sprintf("%s: %v", c.members[next], err)
 		c.disconnected(failures)
+		if served > calmAfter {
+			c.moves = 0
+		}
+		if overtaken, ok := errors.AsType[overtakenError](err); ok {
+			next, c.moves = overtaken.by-1, c.moves+1
+		}
 		// A server that drops us right after each download keeps its back-off.
 		if served > lastRetry || served > 0 && first == firstLocalRetry {
-			delay, tried = first, 0
+			delays.Reset()
+			tried = 0
 		}
 		if tried++; tried < len(c.members) {
 			continue
 		}
-		select {
-		case <-ctx.Done():
+		if !task.Sleep(ctx, delays.NextBackOff()) {
 			return
-		case <-time.After(delay):
 		}
-		delay, tried = min(2*delay, lastRetry), 0
+		tried = 0
 	}
 }
 
 // serve runs one session. It returns how long the Store followed the server.
-func (c *Conn) serve(ctx context.Context, r remote) (served time.Duration, err error) {
-	ctx, fail := context.WithCancelCause(ctx)
-	s := &session{remote: r, opts: c.opts, fail: fail}
-	defer func() {
-		fail(err)
-		err = context.Cause(ctx) // The first failure explains those that followed.
-		s.wg.Wait()
-	}()
-	if err := s.vet(ctx, c.db.Name, &c.history); err != nil {
-		return 0, err
-	}
-	fitted, err := s.fit(ctx, c.db)
+func (c *Conn) serve(ctx context.Context, member int) (served time.Duration, err error) {
+	r := c.members[member]
+	ctx, end := context.WithCancelCause(ctx)
+	defer end(nil)
+	conn, err := dial(ctx, r, c.opts)
 	if err != nil {
 		return 0, err
 	}
-	var changes source
-	if c.db.streamed() {
-		changes, err = s.stream(ctx, fitted, c.store)
-	} else {
-		changes, err = s.load(ctx, fitted, c.store)
-	}
+	defer conn.Close()
+	defer context.AfterFunc(ctx, func() { conn.Close() })()
+	s := newSession(conn, c.opts, &c.history)
+	f, err := s.load(c.db, c.store)
 	if err != nil {
 		return 0, err
 	}
+	defer task.Start(s.probe)()
+	defer conn.Close() // First, since a probe may be stuck in a write.
 	start := time.Now()
-	c.connected(s, fitted)
-	err = changes.follow(ctx, c.store)
-	return time.Since(start), err
+	c.connected(r, s, f)
+	if len(c.members) > 1 {
+		defer task.Start(func(ctx context.Context) { end(c.scout(ctx, s, member)) })()
+	}
+	err = s.follow(c.store)
+	return time.Since(start), cmp.Or(context.Cause(ctx), err)
 }
 
-// source is a monitor whose first download is over.
-type source interface {
-	// follow applies changes until the session fails.
-	follow(context.Context, Store) error
-}
-
-func (c *Conn) connected(s *session, f *fitted) {
-	s.hear()
+func (c *Conn) connected(r remote.Server, s *session, f *fitted) {
 	c.mu.Lock()
 	c.session = s
 	c.mu.Unlock()
-	r := s.remote
-	c.opts.Logger.Info("connected to the database", "remote", r.String(), "schema", f.schema.Version)
+	c.opts.Logger.Info("connected to the database", "remote", r.String(), "schema", f.version)
 	for _, feature := range f.disabled {
 		c.opts.Logger.Warn("the database schema disables a feature", "feature", feature)
 	}
 	c.setStatus(Status{
 		Connected: true, Since: time.Now(), Remote: r.String(),
-		Schema: f.schema.Version, Disabled: f.disabled, Loads: c.Status().Loads + 1,
+		Schema: f.version, Disabled: f.disabled, Loads: c.Status().Loads + 1,
 	})
 }
 
@@ -210,6 +212,7 @@ func (c *Conn) disconnected(failures []string) {
 		status.Since = time.Now()
 	}
 	status.Connected, status.SilentSince, status.Remote, status.Error = false, time.Time{}, c.opts.Remote, reason
+	status.Unreachable = !slices.Contains(failures, "")
 	c.setStatus(status)
 }
 

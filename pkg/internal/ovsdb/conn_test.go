@@ -19,15 +19,14 @@ import (
 
 func tlsOf(c lab.Credentials) TLS { return TLS{PrivateKey: c.Key, Certificate: c.Cert, CACert: c.CA} }
 
-func TestFollowsOverEachTransport(t *testing.T) { eachDecoding(t, testFollowsOverEachTransport) }
-
-func testFollowsOverEachTransport(t *testing.T, d decoding) {
+func TestFollowsOverEachTransport(t *testing.T) {
+	t.Parallel()
 	for _, transport := range []lab.Transport{lab.Unix, lab.TCP, lab.SSL} {
 		t.Run(string(transport), func(t *testing.T) {
 			l := lab.New(t)
 			db := l.Database(lab.DatabaseSpec{Schema: lab.SchemaNB, Transport: transport})
 			db.Ctl("ls-add", "a")
-			f := start(t, l, &mirror{decoding: d}, Options{Remote: db.Remote(), TLS: tlsOf(db.TLS)})
+			f := start(t, l, &mirror{}, Options{Remote: db.Remote(), TLS: tlsOf(db.TLS)})
 			f.waitSwitches("a")
 			db.Ctl("ls-add", "b", "--", "ls-del", "a")
 			f.waitSwitches("b")
@@ -78,15 +77,12 @@ func TestTLSFilesAreReadAtEachConnection(t *testing.T) {
 }
 
 func TestHoldsTheViewWhileAwayAndSeesDeletionsAfterwards(t *testing.T) {
-	eachDecoding(t, testHoldsTheViewWhileAwayAndSeesDeletionsAfterwards)
-}
-
-func testHoldsTheViewWhileAwayAndSeesDeletionsAfterwards(t *testing.T, d decoding) {
+	t.Parallel()
 	l := lab.New(t)
 	db := l.Database(lab.DatabaseSpec{Schema: lab.SchemaNB})
 	db.Ctl("ls-add", "kept", "--", "ls-add", "gone")
 	db.Stop()
-	f := start(t, l, &mirror{decoding: d, inspect: func(c content) {
+	f := start(t, l, &mirror{inspect: func(c content) {
 		if len(c.Switches) == 0 {
 			t.Error("the store saw an empty database")
 		}
@@ -106,13 +102,12 @@ func testHoldsTheViewWhileAwayAndSeesDeletionsAfterwards(t *testing.T, d decodin
 	f.waitSwitches("kept")
 }
 
-func TestNoticesAFrozenServer(t *testing.T) { eachDecoding(t, testNoticesAFrozenServer) }
-
-func testNoticesAFrozenServer(t *testing.T, d decoding) {
+func TestNoticesAFrozenServer(t *testing.T) {
+	t.Parallel()
 	l := lab.New(t)
 	db := l.Database(lab.DatabaseSpec{Schema: lab.SchemaNB, Transport: lab.TCP})
 	db.Ctl("ls-add", "a")
-	f := start(t, l, &mirror{decoding: d}, Options{Remote: db.Remote(), Silence: time.Second})
+	f := start(t, l, &mirror{}, Options{Remote: db.Remote(), Silence: time.Second})
 	f.waitSwitches("a")
 	db.Servers[0].Pause()
 	f.waitError("has not answered")
@@ -182,16 +177,13 @@ func TestRefusesAClusterThatWentBackInTime(t *testing.T) {
 }
 
 func TestAdaptsToAnOldSchemaAndToItsUpgrade(t *testing.T) {
-	eachDecoding(t, testAdaptsToAnOldSchemaAndToItsUpgrade)
-}
-
-func testAdaptsToAnOldSchemaAndToItsUpgrade(t *testing.T, d decoding) {
+	t.Parallel()
 	l := lab.New(t)
 	db := l.Database(lab.DatabaseSpec{Schema: schematest.Without(t, lab.SchemaNB, "Logical_Switch_Port.tag",
 		"DHCP_Options", "Logical_Switch_Port.dhcpv4_options", "Logical_Switch_Port.dhcpv6_options")})
 	db.Transact(`{"op":"insert","table":"Logical_Switch_Port","uuid-name":"p","row":{"name":"p"}}`,
 		`{"op":"insert","table":"Logical_Switch","row":{"name":"a","ports":["named-uuid","p"]}}`)
-	f := start(t, l, &mirror{decoding: d}, Options{Remote: db.Remote()})
+	f := start(t, l, &mirror{}, Options{Remote: db.Remote()})
 	f.waitSwitches("a")
 	want := []string{"VLANs (no column Logical_Switch_Port.tag)", "DHCP (no table DHCP_Options)"}
 	if got := f.Status().Disabled; !slices.Equal(got, want) {
@@ -226,13 +218,12 @@ func TestNamesWhatIsWrongWithTheDatabase(t *testing.T) {
 	}
 }
 
-func TestRowsEnterAndLeaveACondition(t *testing.T) { eachDecoding(t, testRowsEnterAndLeaveACondition) }
-
-func testRowsEnterAndLeaveACondition(t *testing.T, d decoding) {
+func TestRowsEnterAndLeaveACondition(t *testing.T) {
+	t.Parallel()
 	l := lab.New(t)
 	db := l.Database(lab.DatabaseSpec{Schema: lab.SchemaNB})
 	db.Ctl(strings.Fields("ls-add a -- lsp-add a p -- lsp-add a q -- lsp-add a r -- lsp-set-type p router")...)
-	f := start(t, l, &mirror{decoding: d, portsWhere: []Match{{"type", "router"}, {"type", "localnet"}}}, Options{Remote: db.Remote()})
+	f := start(t, l, &mirror{portsWhere: []Match{{"type", "router"}, {"type", "localnet"}}}, Options{Remote: db.Remote()})
 	only := func(name string) {
 		l.Until("only port "+name, func() bool {
 			ports := f.content().Ports
@@ -259,4 +250,30 @@ func TestLeavesNothingBehind(t *testing.T) {
 	}
 	f.stop()
 	goleak.VerifyNone(t, before)
+}
+
+func TestLeavesAFrozenMemberOnlyForOneThatIsAhead(t *testing.T) {
+	t.Parallel()
+	l := lab.New(t)
+	db := l.Database(lab.DatabaseSpec{Schema: lab.SchemaNB, Transport: lab.TCP, Members: 3})
+	db.Ctl("ls-add", "a")
+	leader := db.Leader()
+	followers := slices.DeleteFunc(slices.Clone(db.Servers), func(s *lab.DatabaseServer) bool { return s == leader })
+	f := start(t, l, &mirror{}, Options{Remote: followers[0].Remote + "," + followers[1].Remote, Silence: time.Hour})
+	f.waitSwitches("a")
+	frozen := followers[slices.IndexFunc(followers, func(s *lab.DatabaseServer) bool { return s.Remote == f.Status().Remote })]
+
+	frozen.Pause()
+	defer frozen.Resume()
+	l.Eventually("a silence longer than any patience", func() error {
+		if s := f.Status(); s.SilentSince.IsZero() || time.Since(s.SilentSince) < 2*minPatience+scoutTimeout {
+			return fmt.Errorf("status = %+v", s)
+		}
+		return nil
+	})
+	if s := f.Status(); s.Remote != frozen.Remote || s.Loads != 1 {
+		t.Errorf("the member was left, though no other had anything newer: %+v", s)
+	}
+	l.Local().Run("ovn-nbctl", "--db="+leader.Remote, "ls-add", "b")
+	f.waitSwitches("a b")
 }

@@ -2,31 +2,34 @@ package ovsdb
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"time"
 
-	"github.com/go-logr/logr"
-	"github.com/ovn-kubernetes/libovsdb/client"
-	"github.com/ovn-kubernetes/libovsdb/model"
 	wire "github.com/ovn-kubernetes/libovsdb/ovsdb"
+
+	"ovn-bgp-agent/pkg/internal/remote"
 )
 
 // Leader is a short-lived connection for transactions, to a standalone server or
 // to the leader of a cluster. Only the node-local OVN is ever written to.
-type Leader struct{ client client.Client }
+type Leader struct {
+	session *session
+	schema  wire.DatabaseSchema
+}
 
-// DialLeader uses Remote and TLS of the options. The caller closes the result.
+// DialLeader uses Remote, TLS and Timeout of the options. The caller closes the result.
 func DialLeader(ctx context.Context, database string, opts Options) (*Leader, error) {
-	list, err := parseRemotes(opts.Remote)
+	list, err := remote.Parse(opts.Remote)
 	if err != nil {
 		return nil, err
 	}
 	var failures []error
-	for i, member := range list.members {
+	for _, member := range list.Members {
 		// A member that hangs must leave time for the others.
-		attempt, cancel := shareOf(ctx, len(list.members)-i)
-		l, err := dialIfLeader(attempt, database, member, opts.TLS)
+		attempt, cancel := context.WithTimeout(ctx, opts.Timeout/time.Duration(len(list.Members)))
+		l, err := dialIfLeader(attempt, database, member, opts, list.Cluster)
 		if cancel(); err == nil {
 			return l, nil
 		}
@@ -35,51 +38,65 @@ func DialLeader(ctx context.Context, database string, opts Options) (*Leader, er
 	return nil, errors.Join(failures...)
 }
 
-func shareOf(ctx context.Context, shares int) (context.Context, context.CancelFunc) {
-	if deadline, ok := ctx.Deadline(); ok {
-		return context.WithTimeout(ctx, time.Until(deadline)/time.Duration(shares))
+func dialIfLeader(ctx context.Context, database string, r remote.Server, opts Options, cluster string) (*Leader, error) {
+	conn, err := dial(ctx, r, opts)
+	if err != nil {
+		return nil, err
 	}
-	return context.WithCancel(ctx)
+	l := &Leader{session: newSession(conn, opts, &history{only: cluster})}
+	err = l.within(ctx, func(s *session) (err error) {
+		if err := s.vet(database); err != nil {
+			return err
+		}
+		if server := s.server.Load(); server.Model == "clustered" && !server.Leader {
+			return errors.New("the server is not the leader")
+		}
+		l.schema, err = s.schema(database)
+		return err
+	})
+	if err != nil {
+		l.Close()
+		return nil, err
+	}
+	l.session.transacts = true
+	return l, nil
 }
 
-func dialIfLeader(ctx context.Context, database string, r remote, files TLS) (*Leader, error) {
-	empty, err := model.NewClientDBModel(database, nil)
-	if err != nil {
-		return nil, err
+// within ends the connection if ctx ends during some work.
+func (l *Leader) within(ctx context.Context, work func(*session) error) error {
+	l.session.allowance = maxReply
+	stop := context.AfterFunc(ctx, l.Close)
+	if err := work(l.session); stop() {
+		return err
 	}
-	opts := []client.Option{client.WithEndpoint(r.endpoint()), client.WithLeaderOnly(true), client.WithLogger(new(logr.Discard()))}
-	if r.scheme == "ssl" {
-		config, err := files.config(r)
-		if err != nil {
-			return nil, err
-		}
-		opts = append(opts, client.WithTLSConfig(config))
-	}
-	c, err := client.NewOVSDBClient(empty, opts...)
-	if err != nil {
-		return nil, err
-	}
-	if err := c.Connect(ctx); err != nil {
-		c.Close()
-		return nil, err
-	}
-	return &Leader{c}, nil
+	return ctx.Err()
 }
 
 // Close disconnects.
-func (l *Leader) Close() { l.client.Close() }
+func (l *Leader) Close() { l.session.conn.Close() }
 
 // Has reports whether the server's schema has a column.
 func (l *Leader) Has(table, column string) bool {
-	t := l.client.Schema().Table(table)
+	t := l.schema.Table(table)
 	return t != nil && t.Column(column) != nil
 }
 
 // Transact runs one transaction. It fails if any operation or the commit does.
 func (l *Leader) Transact(ctx context.Context, ops ...wire.Operation) ([]wire.OperationResult, error) {
-	results, err := l.client.Transact(ctx, ops...)
+	params := []any{l.schema.Name}
+	for _, op := range ops {
+		params = append(params, op)
+	}
+	var reply []byte
+	err := l.within(ctx, func(s *session) error {
+		return s.call("transact", params, func() { reply = s.in.raw() }, s.readServer)
+	})
 	if err != nil {
 		return nil, err
+	}
+	var results []wire.OperationResult
+	if err := json.Unmarshal(reply, &results); err != nil {
+		return nil, fmt.Errorf("malformed reply: %w", err)
 	}
 	for i, r := range results {
 		if r.Error == "" {

@@ -35,16 +35,10 @@ type testPort struct {
 	Options   map[string]string `ovsdb:"options"`
 }
 
-func (r *testPort) CloneModel() Model        { return Clone(r) }
-func (r *testPort) CloneModelInto(dst Model) { CloneInto(r, dst) }
-
 type testDHCP struct {
 	UUID string `ovsdb:"_uuid"`
 	CIDR string `ovsdb:"cidr"`
 }
-
-func (r *testDHCP) CloneModel() Model        { return Clone(r) }
-func (r *testDHCP) CloneModelInto(dst Model) { CloneInto(r, dst) }
 
 // content is three tables of the Northbound schema, by UUID.
 type content struct {
@@ -75,31 +69,10 @@ func put[R any](table map[string]R, id string, row R, deleted bool) {
 	}
 }
 
-// decoding says which table, if any, is Streamed.
-type decoding int
-
-const (
-	streamedPorts decoding = iota
-	streamedSwitches
-	unstreamed
-)
-
-func eachDecoding(t *testing.T, test func(*testing.T, decoding)) {
-	t.Parallel()
-	for d, name := range []string{"ports streamed", "switches streamed", "nothing streamed"} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			test(t, decoding(d))
-		})
-	}
-}
-
 // mirror is a Store that copies rows.
 type mirror struct {
 	portsWhere []Match
 	portKeys   map[string][]string
-	// decoding is streamedPorts unless set.
-	decoding decoding
 	// inspect sees every state that a pass could see.
 	inspect func(content)
 
@@ -109,10 +82,10 @@ type mirror struct {
 
 func (m *mirror) Database() Database {
 	return Database{Name: "OVN_Northbound", Tables: []Table{
-		{Name: "Logical_Switch", Model: &testSwitch{}, Streamed: m.decoding == streamedSwitches},
+		{Name: "Logical_Switch", Model: &testSwitch{}},
 		{
 			Name: "Logical_Switch_Port", Model: &testPort{}, Where: m.portsWhere, Optional: map[string]string{"tag": "VLANs"},
-			Streamed: m.decoding == streamedPorts, Keys: m.portKeys,
+			Keys: m.portKeys,
 		},
 		{Name: "DHCP_Options", Model: &testDHCP{}, Without: "DHCP"},
 	}}

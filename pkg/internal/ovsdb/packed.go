@@ -3,15 +3,14 @@ package ovsdb
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"math"
 	"reflect"
 	"slices"
-
-	wire "github.com/ovn-kubernetes/libovsdb/ovsdb"
 )
 
-// packedTable is the narrow decoder of a Streamed table. A server sends changes
-// as differences, so each row has to be kept; here that takes one string.
+// packedTable decodes the rows of one table. A server sends changes as
+// differences, so each row has to be kept; here that takes one string.
 type packedTable struct {
 	model   reflect.Type
 	uuid    int // The index of the model's field.
@@ -33,29 +32,28 @@ type packedColumn struct {
 	present bool
 }
 
-func newPackedTable(table Table, columns []string, schema *wire.TableSchema) (*packedTable, error) {
+func newPackedTable(table Table) (*packedTable, error) {
 	t := &packedTable{model: reflect.TypeOf(table.Model).Elem(), rows: map[string]cell{}}
 	for i, field := range reflect.VisibleFields(t.model) {
 		name := field.Tag.Get("ovsdb")
 		if name == "_uuid" {
 			t.uuid = i
 		}
-		if !slices.Contains(columns, name) {
+		if !slices.Contains(table.Columns, name) {
 			continue
 		}
 		if !cell("").assign(reflect.New(field.Type).Interface(), nil) || len(table.Keys[name]) > math.MaxUint8 {
-			return nil, fmt.Errorf("cannot stream %s.%s, a %v", table.Name, name, field.Type)
+			return nil, fmt.Errorf("cannot decode %s.%s, a %v", table.Name, name, field.Type)
 		}
-		column := schema.Column(name)
-		many := column.TypeObj != nil && column.TypeObj.Max() != 1
 		t.columns = append(t.columns, packedColumn{
 			name: name, field: i, keys: table.Keys[name], limit: cmp.Or(table.LongValues[name], MaxValue),
-			isSet: many && column.Type == wire.TypeSet, isMap: many && column.Type == wire.TypeMap,
+			isSet: field.Type.Kind() == reflect.Slice, isMap: field.Type.Kind() == reflect.Map,
 		})
 	}
 	return t, nil
 }
 
+// update reads a row-update2 of ovsdb-server(7). It fails through the scanner.
 func (t *packedTable) update(s *scanner, id string) (_ Change, changed bool) {
 	s.expect('{')
 	op := string(s.name())
@@ -79,6 +77,9 @@ func (t *packedTable) update(s *scanner, id string) (_ Change, changed bool) {
 	t.rows[id] = row
 	return Change{Row: t.unpack(id, row)}, true
 }
+
+// ids returns the UUIDs of the rows, in order.
+func (t *packedTable) ids() []string { return slices.Sorted(maps.Keys(t.rows)) }
 
 func (t *packedTable) readRow(s *scanner, modify bool) {
 	for i := range t.columns {
@@ -136,17 +137,19 @@ func (t *packedTable) unpack(id string, row cell) Model {
 // read takes a value in the notation of RFC 7047, section 5.1.
 func (c *packedColumn) read(s *scanner, modify bool) {
 	c.present = true
-	if s.peek() != '[' {
+	if s.peek() != '[' && !c.isMap {
 		c.sent = appendItem(c.sent, s.atom(c.limit))
 		return
 	}
 	s.expect('[')
-	switch string(s.name()) {
-	case "set":
+	switch kind := string(s.name()); {
+	case c.isMap != (kind == "map"):
+		s.failf("%.20q as the value of column %s", kind, c.name)
+	case kind == "set":
 		for s.expect('['); s.more(']'); {
 			c.sent = appendItem(c.sent, s.atom(c.limit))
 		}
-	case "map":
+	case kind == "map":
 		for s.expect('['); s.more(']'); s.expect(']') {
 			s.expect('[')
 			c.readPair(s, modify)

@@ -176,6 +176,8 @@ func (s *scanner) nested(dst []byte, depth int) []byte {
 	switch open := s.peek(); {
 	case depth == 0:
 		s.failf("nested too deeply")
+	case len(dst) > maxReply:
+		s.failf("a value of more than %d MiB", maxReply>>20)
 	case open == '"':
 		s.scratch = s.text(s.scratch[:0], MaxValue)
 		quoted, _ := json.Marshal(string(s.scratch)) // A string always encodes.

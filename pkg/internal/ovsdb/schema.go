@@ -5,27 +5,26 @@ import (
 	"reflect"
 	"slices"
 
-	"github.com/ovn-kubernetes/libovsdb/client"
 	wire "github.com/ovn-kubernetes/libovsdb/ovsdb"
 )
 
-// fitted is a Database cut down to what one server has. libovsdb refuses a
-// model that names anything else.
+// fitted is a Database cut down to what one server has.
 type fitted struct {
-	schema   wire.DatabaseSchema
-	models   map[string]Model
-	monitors []client.TableMonitor
-	// tables holds the declaration of each monitored table.
-	tables map[string]Table
-	// declared holds the Store's type for each table that uses a stand-in.
-	declared map[string]reflect.Type
+	version string
+	// tables holds those that the server has, each with a Model, and with the
+	// Columns to ask for.
+	tables   []Table
 	disabled []string
 }
 
-func fit(db Database, schema wire.DatabaseSchema) (*fitted, error) {
-	f := &fitted{schema: schema, tables: map[string]Table{}, models: map[string]Model{}, declared: map[string]reflect.Type{}}
+func fit(db Database, schema wire.DatabaseSchema) (f *fitted, err error) {
+	defer func() {
+		if cause := recover(); cause != nil { // libovsdb trusts a schema to be well-formed.
+			err = fmt.Errorf("malformed schema: %v", cause)
+		}
+	}()
+	f = &fitted{version: schema.Version}
 	for _, table := range db.Tables {
-		var err error
 		switch have := schema.Table(table.Name); {
 		case have != nil:
 			err = f.add(table, have)
@@ -35,51 +34,42 @@ func fit(db Database, schema wire.DatabaseSchema) (*fitted, error) {
 			err = fmt.Errorf("has no table %s", table.Name)
 		}
 		if err != nil {
-			return nil, fmt.Errorf("schema %s %s %w", schema.Name, schema.Version, err)
+			return nil, fmt.Errorf("schema %.40s %.40s %w", schema.Name, schema.Version, err)
 		}
 	}
 	return f, nil
 }
 
-func (f *fitted) add(table Table, have *wire.TableSchema) error {
-	monitor := client.TableMonitor{Table: table.Name}
-	for _, m := range table.Where {
-		monitor.Conditions = append(monitor.Conditions, wire.NewCondition(m.Column, wire.ConditionEqual, m.Value))
+// modelOf makes a Model for some columns.
+func modelOf(columns []string, have *wire.TableSchema) Model {
+	var fields []reflect.StructField
+	for i, name := range append([]string{"_uuid"}, columns...) {
+		field := reflect.StructField{Name: fmt.Sprint("F", i), Type: reflect.TypeFor[string](), Tag: reflect.StructTag(`ovsdb:"` + name + `"`)}
+		if column := have.Column(name); column != nil {
+			field.Type = wire.NativeType(column)
+		}
+		fields = append(fields, field)
 	}
-	declared := reflect.TypeOf(table.Model)
-	fields := reflect.VisibleFields(declared.Elem())
-	for i, field := range fields {
-		name := field.Tag.Get("ovsdb")
-		if name == "_uuid" || slices.Contains(table.Omit, name) {
-			continue
-		}
-		if column := have.Column(name); column != nil && wire.NativeType(column) == field.Type {
-			monitor.Fields = append(monitor.Fields, name)
-			continue
-		}
-		loss, optional := table.Optional[name]
-		if !optional {
-			return fmt.Errorf("has no usable column %s.%s", table.Name, name)
-		}
-		if loss != "" {
-			f.disabled = append(f.disabled, fmt.Sprintf("%s (no column %s.%s)", loss, table.Name, name))
-		}
-		fields[i].Tag = ""
-		f.declared[table.Name] = declared
-	}
-	f.monitors = append(f.monitors, monitor)
-	f.tables[table.Name], f.models[table.Name] = table, table.Model
-	if f.declared[table.Name] != nil {
-		f.models[table.Name] = reflect.New(reflect.StructOf(fields)).Interface()
-	}
-	return nil
+	return reflect.New(reflect.StructOf(fields)).Interface()
 }
 
-// restore gives a row the type that the Store declared. A stand-in differs from
-// it in tags alone, which a conversion ignores.
-func (f *fitted) restore(table string, row Model) Model {
-	if declared, ok := f.declared[table]; ok {
-		return reflect.ValueOf(row).Convert(declared).Interface()
+func (f *fitted) add(table Table, have *wire.TableSchema) error {
+	if table.Model == nil {
+		table.Model, table.Columns = modelOf(table.Columns, have), nil
 	}
-	return row
+	for field := range reflect.TypeOf(table.Model).Elem().Fields() {
+		name := field.Tag.Get("ovsdb")
+		loss, optional := table.Optional[name]
+		switch column := have.Column(name); {
+		case name == "_uuid" || slices.Contains(table.Omit, name):
+		case column != nil && wire.NativeType(column) == field.Type:
+			table.Columns = append(table.Columns, name)
+		case !optional:
+			return fmt.Errorf("has no usable column %s.%s", table.Name, name)
+		case loss != "":
+			f.disabled = append(f.disabled, fmt.Sprintf("%s (no column %s.%s)", loss, table.Name, name))
+		}
+	}
+	f.tables = append(f.tables, table)
+	return nil
 }

@@ -2,200 +2,229 @@ package ovsdb
 
 import (
 	"context"
+	"crypto/tls"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"math"
+	"net"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/go-logr/logr/funcr"
-	"github.com/ovn-kubernetes/libovsdb/cache"
-	"github.com/ovn-kubernetes/libovsdb/client"
-	"github.com/ovn-kubernetes/libovsdb/model"
 	wire "github.com/ovn-kubernetes/libovsdb/ovsdb"
+
+	"ovn-bgp-agent/pkg/internal/remote"
 )
 
 const (
-	// dialTimeout keeps an unreachable member from holding up the others.
+	// dialTimeout keeps an unreachable member from holding up the others. It
+	// covers all that comes before the download.
 	dialTimeout = 10 * time.Second
 	// echoInterval is below the 5 s after which a server probes an idle client.
-	// We could not answer while a large download is being decoded.
 	echoInterval = 4 * time.Second
+
+	// maxReply limits all that a server sends before the download, of which the most
+	// is a schema of some 40 KiB, and also the reply to a transaction.
+	maxReply = 8 << 20
+
+	monitorMethod = "monitor_cond"
+	monitorID     = "rows"
 )
 
-var errClosed = errors.New("the server closed the connection")
-
-func silentError(d time.Duration) error { return fmt.Errorf("the server has not answered for %v", d) }
-
-func slowError(d time.Duration) error { return fmt.Errorf("the download took more than %v", d) }
-
-// session is one connection to one server, with the goroutines that serve it.
-// libovsdb's own reconnection loses deletions, so a client is never used twice.
+// session is one connection to one server. It decodes rows as they arrive, where
+// libovsdb's client holds a whole message several times over. All tables are in
+// one monitor, because only one message shows where a transaction ends.
 type session struct {
-	remote remote
-	opts   Options
-	// fail ends the session's context with a cause.
-	fail context.CancelCauseFunc
-	wg   sync.WaitGroup
-	// loaded is set once the first download is over.
-	loaded atomic.Bool
+	opts    Options
+	history *history
+	conn    net.Conn
+	in      *scanner
+	tables  map[string]*packedTable
+	// references holds the conditions that follow other rows, by their own table.
+	references map[string]*reference
+	// limit is the time allowed for what is under way, until loaded is set.
+	limit  time.Duration
+	loaded bool
+	// allowance is how many more bytes the server may send.
+	allowance int64
+	// transacts is set if a result that is an array answers a call, and not a probe.
+	transacts bool
+	// server is what the server last said of its copy of the database.
+	server atomic.Pointer[serverRow]
 	// heard is when the server last sent anything.
 	heard atomic.Pointer[time.Time]
 }
 
-func (s *session) hear() { s.heard.Store(new(time.Now())) }
-
-// silentSince is zero until a probe is overdue.
-func (s *session) silentSince() time.Time {
-	if heard := s.heard.Load(); heard != nil && time.Since(*heard) > 2*s.probeInterval() {
-		return *heard
-	}
-	return time.Time{}
+// monitorRequest is a monitor-cond-request of ovsdb-server(7).
+type monitorRequest struct {
+	Columns []string `json:"columns,omitempty"`
+	Where   []any    `json:"where,omitempty"`
 }
 
-// link is a connected libovsdb client.
-type link struct {
-	client client.Client
-	cache  *cache.TableCache
-	// close disconnects without failing the session.
-	close context.CancelFunc
-}
-
-// dial connects to one database of the server, until ctx ends.
-func (s *session) dial(ctx context.Context, db model.ClientDBModel) (*link, error) {
-	// At this verbosity libovsdb logs only a dropped event and an update that it
-	// could not apply. It has no other way to say that its copy is wrong.
-	log := funcr.New(func(_, line string) { s.fail(fmt.Errorf("lost an update: %.300s", line)) }, funcr.Options{})
-	opts := []client.Option{client.WithEndpoint(s.remote.endpoint()), client.WithLogger(&log)}
-	if s.remote.scheme == "ssl" {
-		config, err := s.opts.TLS.config(s.remote)
-		if err != nil {
-			return nil, err
-		}
-		opts = append(opts, client.WithTLSConfig(config))
-	}
-	c, err := client.NewOVSDBClient(db, opts...)
-	if err != nil {
-		return nil, err
-	}
-	dialCtx, cancel := context.WithTimeout(ctx, min(dialTimeout, s.opts.Timeout))
+func dial(ctx context.Context, r remote.Server, opts Options) (net.Conn, error) {
+	ctx, cancel := context.WithTimeout(ctx, min(dialTimeout, opts.Timeout))
 	defer cancel()
-	if err := c.Connect(dialCtx); err != nil {
+	if r.Scheme != "ssl" {
+		return new(net.Dialer).DialContext(ctx, r.Scheme, r.Address)
+	}
+	config, err := opts.TLS.config(r)
+	if err != nil {
 		return nil, err
 	}
-	ctx, stop := context.WithCancel(ctx)
-	s.wg.Go(func() {
-		var echoes sync.WaitGroup
-		if err := s.probe(ctx, c, &echoes); err != nil {
-			s.fail(err)
-		}
-		echoes.Wait() // A call that races Close can panic.
-		c.Close()
-	})
-	l := &link{client: c, cache: c.Cache(), close: stop}
-	if l.cache == nil {
-		return nil, errClosed
-	}
-	return l, nil
+	return (&tls.Dialer{Config: config}).DialContext(ctx, "tcp", r.Address)
 }
 
-func (s *session) probeInterval() time.Duration { return min(echoInterval, s.opts.Silence/4) }
-
-// probe returns when ctx ends, or with the reason why the server is gone.
-func (s *session) probe(ctx context.Context, c client.Client, echoes *sync.WaitGroup) error {
-	ticker := time.NewTicker(s.probeInterval())
-	defer ticker.Stop()
-	answers := make(chan error)
-	heard := time.Now()
-	for {
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-c.DisconnectNotify(): // Prompt, but lost unless we wait here just then.
-			return errClosed
-		case err := <-answers:
-			if err != nil && ctx.Err() == nil {
-				return errClosed
-			}
-			heard = time.Now()
-			s.hear()
-		case <-ticker.C:
-			if !s.loaded.Load() {
-				heard = time.Now() // The download has its own deadline.
-			} else if time.Since(heard) > s.opts.Silence {
-				return silentError(s.opts.Silence)
-			}
-			echoes.Go(func() {
-				select {
-				case answers <- c.Echo(ctx):
-				case <-ctx.Done():
-				}
-			})
-		}
-	}
+func newSession(conn net.Conn, opts Options, h *history) *session {
+	s := &session{conn: conn, opts: opts, history: h, allowance: maxReply, tables: map[string]*packedTable{}, references: map[string]*reference{}}
+	s.in = newScanner(s)
+	return s
 }
 
-// monitor downloads the tables and asks for their changes.
-func (l *link) monitor(ctx context.Context, timeout time.Duration, tables []client.TableMonitor) error {
-	ctx, cancel := context.WithTimeoutCause(ctx, timeout, slowError(timeout))
-	defer cancel()
-	if _, err := l.client.Monitor(ctx, &client.Monitor{Method: wire.ConditionalMonitorRPC, Tables: tables}); err != nil {
-		if ctx.Err() != nil {
-			return context.Cause(ctx)
-		}
-		return fmt.Errorf("download: %w", err)
-	}
-	return nil
+func (s *session) allow(limit time.Duration) error {
+	s.limit = limit
+	return s.conn.SetDeadline(time.Now().Add(limit))
 }
 
-// fit reads the server's schema, through a client that asks for no table. The
-// copy in the _Server database will not do: it can outlive a conversion.
-func (s *session) fit(ctx context.Context, db Database) (*fitted, error) {
-	empty, err := model.NewClientDBModel(db.Name, nil)
+// load gives the store a complete view of a database.
+func (s *session) load(db Database, store Store) (*fitted, error) {
+	if err := s.allow(min(dialTimeout, s.opts.Timeout)); err != nil {
+		return nil, err
+	}
+	if err := s.vet(db.Name); err != nil {
+		return nil, err
+	}
+	schema, err := s.schema(db.Name)
 	if err != nil {
 		return nil, err
 	}
-	l, err := s.dial(ctx, empty)
+	f, err := fit(db, schema)
 	if err != nil {
 		return nil, err
 	}
-	defer l.close()
-	schema := l.client.Schema()
-	if schema.Name == "" {
-		return nil, errClosed
-	}
-	return fit(db, schema)
-}
-
-// load gives the store a complete view, and returns the source of its changes.
-func (s *session) load(ctx context.Context, fit *fitted, store Store) (*feed, error) {
-	db, err := model.NewClientDBModel(fit.schema.Name, fit.models)
+	requests, err := s.decode(f.tables...)
 	if err != nil {
 		return nil, err
 	}
-	l, err := s.dial(ctx, db)
-	if err != nil {
+	if err := s.allow(s.opts.Timeout); err != nil {
 		return nil, err
 	}
-	if have := l.client.Schema().Version; have != fit.schema.Version {
-		return nil, fmt.Errorf("the schema changed from %s to %q while connecting", fit.schema.Version, have)
-	}
-	f, err := newFeed(l.cache, fit)
-	if err != nil {
-		return nil, err
-	}
-	if err := l.monitor(ctx, s.opts.Timeout, fit.monitors); err != nil {
-		return nil, err
-	}
-	rows, err := f.next(ctx)
-	if err != nil {
-		return nil, err
-	}
+	s.allowance = math.MaxInt64
 	loader := store.Load()
-	for _, row := range rows {
-		loader.Add(row)
+	if err := s.call(monitorMethod, []any{db.Name, monitorID, requests}, func() { s.readInto(loader) }, s.readServer); err != nil {
+		return nil, fmt.Errorf("download: %w", err)
+	}
+	if err := s.settle(loader.Add); err != nil {
+		return nil, err
 	}
 	loader.Commit()
-	s.loaded.Store(true)
+	s.loaded = true
 	return f, nil
+}
+
+// schema holds for as long as the session does, since a server drops its clients
+// when it converts a database. The copy in _Server can outlive a conversion.
+func (s *session) schema(database string) (schema wire.DatabaseSchema, err error) {
+	defer func() {
+		if cause := recover(); cause != nil { // libovsdb trusts a schema to be well-formed.
+			err = fmt.Errorf("malformed schema: %v", cause)
+		}
+	}()
+	var text []byte
+	if err := s.call("get_schema", []any{database}, func() { text = s.in.raw() }, s.readServer); err != nil {
+		return schema, fmt.Errorf("read the schema: %w", err)
+	}
+	if err := json.Unmarshal(text, &schema); err != nil {
+		return schema, fmt.Errorf("malformed schema: %w", err)
+	}
+	return schema, nil
+}
+
+// decode prepares for the rows of some tables, and returns the requests for them.
+func (s *session) decode(tables ...Table) (requests map[string][]monitorRequest, err error) {
+	requests = map[string][]monitorRequest{}
+	for _, table := range tables {
+		request := monitorRequest{Columns: table.Columns}
+		if s.tables[table.Name], err = newPackedTable(table); err != nil {
+			return nil, err
+		}
+		for _, m := range table.Where {
+			request.Where = append(request.Where, []any{m.Column, "==", m.Value})
+		}
+		if table.RefersTo != nil {
+			s.references[table.Name] = &reference{Reference: *table.RefersTo}
+			request.Where = s.references[table.Name].where()
+		}
+		requests[table.Name] = []monitorRequest{request}
+	}
+	return requests, nil
+}
+
+// readInto decodes on one core while the loader works on another.
+func (s *session) readInto(loader Loader) {
+	const batchSize = 256
+	batches := make(chan []Change, 2)
+	var wg sync.WaitGroup
+	wg.Go(func() {
+		for batch := range batches {
+			for _, change := range batch {
+				loader.Add(change)
+			}
+		}
+	})
+	batch := make([]Change, 0, batchSize)
+	s.readTables(func(change Change) {
+		if batch = append(batch, change); len(batch) == batchSize {
+			batches <- batch
+			batch = make([]Change, 0, batchSize)
+		}
+	})
+	batches <- batch
+	close(batches)
+	wg.Wait()
+}
+
+// follow applies changes until the session fails.
+func (s *session) follow(store Store) error {
+	for {
+		var batch []Change
+		collect := func(c Change) { batch = append(batch, c) }
+		err := s.receive(func() { s.in.failf("a reply to nothing") }, func() { s.readTables(collect) })
+		if err == nil {
+			err = s.settle(collect)
+		}
+		if err != nil {
+			return err
+		}
+		if len(batch) > 0 {
+			store.Apply(batch)
+		}
+	}
+}
+
+// readTables reads the table-updates2 of ovsdb-server(7). Those of _Server are judged
+// here, and the others emitted.
+func (s *session) readTables(emit func(Change)) {
+	in := s.in
+	for in.expect('{'); in.more('}'); {
+		table := s.tables[string(in.name())]
+		if table == nil {
+			in.failf("a table that was not asked for")
+		}
+		for in.expect('{'); in.more('}'); {
+			change, changed := table.update(in, string(in.name()))
+			switch server, isServer := change.Row.(*serverRow); {
+			case !changed || in.err != nil:
+			case !isServer:
+				emit(change)
+			case change.Deleted:
+				in.fail(errors.New("the server has dropped the database"))
+			default:
+				if err := s.history.admit(server, time.Now()); err != nil {
+					in.fail(err)
+				}
+				s.server.Store(server)
+			}
+		}
+	}
 }

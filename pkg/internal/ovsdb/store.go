@@ -4,18 +4,11 @@
 // the server is away. A Conn never writes to the server.
 package ovsdb
 
-import (
-	"maps"
-	"reflect"
-	"slices"
-
-	"github.com/ovn-kubernetes/libovsdb/model"
-)
-
 // Model is a pointer to a struct that holds one row. Each field has an
 // `ovsdb:"column"` tag, and one of them is "_uuid". Only those columns are
-// requested from the server.
-type Model = model.Model
+// requested from the server. The strings of a row share one allocation, so whoever
+// keeps a string of a row that is large and changes often should clone it.
+type Model = any
 
 // Database says what a Store wants to know.
 type Database struct {
@@ -27,30 +20,27 @@ type Database struct {
 type Table struct {
 	Name  string
 	Model Model
+	// Columns takes the place of Model for a Store that needs to know only that
+	// one of them has changed.
+	Columns []string
 	// Where keeps the rows that meet any of its matches, or all if it is empty.
 	Where []Match
+	// RefersTo takes the place of Where. A Store never sees the one table changed
+	// and the other not yet.
+	RefersTo *Reference
 	// Optional holds the columns that a server may lack, each with what is then
 	// disabled, if anything. The fields of such columns stay zero.
 	Optional map[string]string
 	// Without says what is disabled if the server lacks the table. A table that
 	// does not say so is required.
 	Without string
-	// Streamed is for a table that grows with the ports of a cloud. Its rows
-	// bypass libovsdb, whose decoding and cache cost several times as much. The
-	// strings of such a row share one allocation, so whoever keeps a string of
-	// a row that is large and changes often should clone it.
-	Streamed bool
-	// Keys lists, for a map column of a Streamed table, the only keys to keep.
+	// Keys lists, for a map column, the only keys to keep.
 	// A change to any other key is not reported, and an empty value is no value.
 	Keys map[string][]string
-	// Omit lists columns of a Streamed table's Model that are not needed after all.
+	// Omit lists columns of the Model that are not needed after all.
 	Omit []string
-	// LongValues replaces MaxValue for some columns of a Streamed table.
+	// LongValues replaces MaxValue for some columns.
 	LongValues map[string]int
-}
-
-func (db Database) streamed() bool {
-	return slices.ContainsFunc(db.Tables, func(t Table) bool { return t.Streamed })
 }
 
 // Match selects the rows whose column has a value.
@@ -81,46 +71,10 @@ type Loader interface {
 	Commit()
 }
 
-// Clone makes a deep copy of a row. libovsdb copies every row that it caches,
-// through JSON unless the model has CloneModel and CloneModelInto, so the models
-// of large tables implement these with Clone.
-func Clone[T any](row *T) *T {
-	dup := *row
-	v := reflect.ValueOf(&dup).Elem()
-	for i := range v.NumField() {
-		switch field := v.Field(i).Addr().Interface().(type) {
-		case *[]string:
-			*field = slices.Clone(*field)
-		case *map[string]string:
-			*field = maps.Clone(*field)
-		case **string:
-			*field = clonePointer(*field)
-		case **int:
-			*field = clonePointer(*field)
-		case **bool:
-			*field = clonePointer(*field)
-		}
-	}
-	return &dup
-}
-
-// CloneInto is Clone into a row of the same type.
-func CloneInto[T any](row *T, dst Model) {
-	reflect.ValueOf(dst).Elem().Set(reflect.ValueOf(Clone(row)).Elem())
-}
-
-func clonePointer[T any](p *T) *T {
-	if p == nil {
-		return nil
-	}
-	return new(*p)
-}
-
 // Value returns the content of an optional column, or zero if it is empty.
-func Value[T any](optional *T) T {
-	if optional == nil {
-		var zero T
-		return zero
+func Value[T any](optional *T) (value T) {
+	if optional != nil {
+		value = *optional
 	}
-	return *optional
+	return value
 }

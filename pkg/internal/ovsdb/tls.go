@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"net"
 	"os"
+
+	"ovn-bgp-agent/pkg/internal/remote"
 )
 
 // TLS holds the settings of ssl: remotes. The files are PEM, and are read at
@@ -20,8 +22,8 @@ type TLS struct {
 	VerifyHostname bool
 }
 
-func (t TLS) config(r remote) (*tls.Config, error) {
-	host, _, err := net.SplitHostPort(r.address)
+func (t TLS) config(r remote.Server) (*tls.Config, error) {
+	host, _, err := net.SplitHostPort(r.Address)
 	if err != nil {
 		return nil, err
 	}

@@ -40,11 +40,13 @@ func serve(host Host, version string, agent io.ReadWriteCloser) error {
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
 	server := rpc.NewServer()
-	if err := server.RegisterName(serviceName, &service{ctx: ctx, host: host, version: version}); err != nil {
+	s := &service{ctx: ctx, host: host, version: version, progress: make(chan Progress), resumed: make(chan bool)}
+	host.SetDelegate(s.giveTurn)
+	if err := server.RegisterName(serviceName, s); err != nil {
 		return err
 	}
 	server.ServeCodec(checkedCodec{jsonrpc.NewServerCodec(agent), cancel})
-	return nil
+	return s.exclusively(func() error { return nil }) // A pass may still be on its way out.
 }
 
 // duplex joins the two pipes between the agent and its helper.
@@ -89,6 +91,9 @@ type service struct {
 	// mu keeps the host to one caller, as it demands.
 	mu   sync.Mutex
 	host Host
+	// A pass sends progress, and waits for resumed after each turn.
+	progress chan Progress
+	resumed  chan bool
 }
 
 func (s *service) exclusively(work func() error) error {
@@ -100,6 +105,12 @@ func (s *service) exclusively(work func() error) error {
 func (s *service) Version(_ none, version *string) error {
 	*version = s.version
 	return nil
+}
+
+// Succeed ends the helper with a process ID, if that is not 0, and returns its own.
+func (*service) Succeed(predecessor int, own *int) error {
+	*own = os.Getpid()
+	return endHelper(predecessor)
 }
 
 func (s *service) AwaitChange(_ none, _ *none) error {
@@ -128,36 +139,18 @@ func (s *service) Observe(q state.Query, seen *state.Observed) error {
 	return s.exclusively(func() (err error) { *seen, err = s.host.Observe(q); return err })
 }
 
-func (s *service) Apply(want *state.State, result *state.Result) error {
-	return s.exclusively(func() (err error) { *result, err = s.host.Apply(s.ctx, want); return err })
-}
-
-func (s *service) Amend(change state.Amendment, result *state.Amended) error {
-	return s.exclusively(func() error { *result = s.host.Amend(change); return nil })
-}
-
-func (s *service) Plan(want *state.State, result *state.Result) error {
-	return s.exclusively(func() (err error) { *result, err = s.host.Plan(s.ctx, want); return err })
-}
-
 func (s *service) Check(trial state.Trial, findings *[]state.Finding) error {
 	return s.exclusively(func() (err error) { *findings, err = s.host.Check(s.ctx, trial); return err })
 }
 
-func (s *service) Trace(q state.TraceQuery, trace *state.Trace) error {
-	return s.exclusively(func() (err error) { *trace, err = s.host.Trace(s.ctx, q); return err })
-}
-
-func (s *service) Retire(base *state.State, result *state.Result) error {
-	return s.exclusively(func() (err error) { *result, err = s.host.Retire(s.ctx, base); return err })
+// Trace may wait for FRR, so it runs beside the other requests.
+func (s *service) Trace(q state.TraceQuery, trace *state.Trace) (err error) {
+	*trace, err = s.host.Trace(s.ctx, q)
+	return err
 }
 
 func (s *service) PrepareRollback(_ none, result *state.Result) error {
 	return s.exclusively(func() (err error) { *result, err = s.host.PrepareRollback(); return err })
-}
-
-func (s *service) Fabric(want state.Fabric, result *state.FabricResult) error {
-	return s.exclusively(func() (err error) { *result, err = s.host.Fabric(want); return err })
 }
 
 func (s *service) SetDrained(drained bool, _ *none) error {

@@ -3,26 +3,98 @@ package privsep
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"net"
 	"net/rpc"
 	"net/rpc/jsonrpc"
 	"reflect"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
+	"testing/synctest"
 
 	"ovn-bgp-agent/dataplane/state"
 )
 
-// recordingHost takes Apply. Any other call that gets through panics.
+// recordingHost takes Apply, with two turns, and Trace. Any other call that gets
+// through panics.
 type recordingHost struct {
 	Host
-	applied []*state.State
+	delegate func(state.Turn) bool
+	applied  []*state.State
+	// answers holds what the turns returned.
+	answers []bool
+	// traced lets a Trace end.
+	traced chan struct{}
 }
+
+func (h *recordingHost) SetDelegate(delegate func(state.Turn) bool) { h.delegate = delegate }
 
 func (h *recordingHost) Apply(_ context.Context, want *state.State) (state.Result, error) {
 	h.applied = append(h.applied, want)
-	return state.Result{}, nil
+	for _, phase := range []state.Phase{state.PhaseWithdraw, state.PhaseAnnounce} {
+		h.answers = append(h.answers, h.delegate(state.Turn{Phase: phase}))
+	}
+	return state.Result{Changes: []state.Change{{Op: state.Add}}}, nil
+}
+
+func (h *recordingHost) Trace(context.Context, state.TraceQuery) (state.Trace, error) {
+	<-h.traced
+	return state.Trace{Stage: state.Sent}, nil
+}
+
+func remoteOf(client *rpc.Client, delegate func(state.Turn) bool) *remote {
+	r := &remote{delegate: delegate}
+	r.helper.Store(&process{client: client})
+	return r
+}
+
+func TestTheAgentTakesItsTurnsInAPassOfTheHelper(t *testing.T) {
+	host := new(recordingHost)
+	var phases []state.Phase
+	result, err := remoteOf(dialHelper(t, host), func(turn state.Turn) bool {
+		phases = append(phases, turn.Phase)
+		return turn.Phase == state.PhaseAnnounce
+	}).Apply(t.Context(), &state.State{})
+	if got := fmt.Sprint(phases, host.answers, len(result.Changes), err); got != "[withdraw announce] [false true] 1 <nil>" {
+		t.Errorf("the turns, their answers, the changes and the error are %s", got)
+	}
+}
+
+func TestATurnFailsOnceTheAgentHasGone(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		host := new(recordingHost)
+		client := dialHelper(t, host)
+		if err := client.Call(serviceName+".Apply", &state.State{}, new(Progress)); err != nil {
+			t.Fatal(err)
+		}
+		client.Close()
+		if synctest.Wait(); !slices.Equal(host.answers, []bool{false, false}) {
+			t.Errorf("the turns returned %v", host.answers)
+		}
+	})
+}
+
+func TestAnAbandonedTraceNeitherEndsNorBlocksTheHelper(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		host := &recordingHost{traced: make(chan struct{})}
+		r := remoteOf(dialHelper(t, host), func(state.Turn) bool { return true })
+		ctx, cancel := context.WithCancel(t.Context())
+		go func() {
+			if trace, err := r.Trace(ctx, state.TraceQuery{}); err != nil || trace.Stage != state.Sent {
+				t.Errorf("Trace = %+v, %v", trace, err)
+			}
+		}()
+		synctest.Wait()
+		cancel()
+		synctest.Wait()
+		if _, err := r.Apply(t.Context(), &state.State{}); err != nil {
+			t.Errorf("Apply: %v", err)
+		}
+		close(host.traced)
+		synctest.Wait()
+	})
 }
 
 func dialHelper(t *testing.T, host Host) *rpc.Client {
@@ -64,7 +136,7 @@ func TestHelperRefusesWhatIsNotOfItsTypes(t *testing.T) {
 	}
 
 	good := &state.State{Sysctls: []state.Sysctl{{Device: "br-ex.100", Switch: state.ProxyARP}}}
-	if err := client.Call(serviceName+".Apply", good, new(state.Result)); err != nil {
+	if _, err := remoteOf(client, func(state.Turn) bool { return true }).Apply(t.Context(), good); err != nil {
 		t.Fatal(err)
 	}
 	if !reflect.DeepEqual(host.applied, []*state.State{good}) {
@@ -89,7 +161,9 @@ func TestEveryRequestIsOfClosedTypes(t *testing.T) {
 			walk(path, typ.Elem())
 		case reflect.Struct:
 			for field := range typ.Fields() {
-				if !field.IsExported() {
+				if field.Tag.Get("json") == "-" {
+					continue
+				} else if !field.IsExported() {
 					t.Errorf("%s.%s does not cross the boundary", path, field.Name)
 				}
 				walk(path+"."+field.Name, field.Type)

@@ -19,6 +19,7 @@ const HelperCommand = "helper"
 // Host is the privilege boundary. Its methods are those of dataplane.Dataplane.
 type Host interface {
 	Configure(state.Settings) error
+	SetDelegate(func(state.Turn) bool)
 	Reread()
 	Observe(state.Query) (state.Observed, error)
 	Apply(context.Context, *state.State) (state.Result, error)
@@ -26,7 +27,6 @@ type Host interface {
 	Plan(context.Context, *state.State) (state.Result, error)
 	Check(context.Context, state.Trial) ([]state.Finding, error)
 	Trace(context.Context, state.TraceQuery) (state.Trace, error)
-	Fabric(state.Fabric) (state.FabricResult, error)
 	SetDrained(bool) error
 	Retire(context.Context, *state.State) (state.Result, error)
 	PrepareRollback() (state.Result, error)

@@ -32,6 +32,10 @@ type process struct {
 	cause error
 	// stopped is set once it has been given up, though it may be frozen still.
 	stopped atomic.Bool
+	// frozen is set if that was for missed heartbeats.
+	frozen atomic.Bool
+	// pid is the helper's own, where cmd may be sudo.
+	pid int
 }
 
 func startProcess(argv []string, log *slog.Logger) (*process, error) {
@@ -78,6 +82,9 @@ func (p *process) call(ctx context.Context, method string, request, reply any) e
 
 // failure is nil while the process is usable.
 func (p *process) failure() error {
+	if p.frozen.Load() {
+		return fmt.Errorf("the helper did not answer for %v", missedHeartbeats*heartbeat)
+	}
 	select {
 	case <-p.ended:
 		return fmt.Errorf("the helper ended: %w", p.cause)
@@ -93,6 +100,9 @@ func (p *process) failure() error {
 func (p *process) stop() {
 	p.stopped.Store(true)
 	_ = p.client.Close() // It fails only if it is closed already.
+	if p.frozen.Load() {
+		return // Its successor ends it.
+	}
 	select {
 	case <-p.ended:
 	case <-time.After(exitTimeout):

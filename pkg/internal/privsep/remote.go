@@ -1,6 +1,7 @@
 package privsep
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -10,6 +11,7 @@ import (
 	"time"
 
 	"ovn-bgp-agent/dataplane/state"
+	"ovn-bgp-agent/internal/wake"
 )
 
 const (
@@ -26,18 +28,26 @@ const (
 type remote struct {
 	Options
 	argv     []string
-	changed  chan struct{}
+	changed  wake.Signal
+	delegate func(state.Turn) bool
 	helper   atomic.Pointer[process]
 	watchers sync.WaitGroup
 	// settings are the last that a helper accepted, for its successor.
 	settings *state.Settings
+	// restarts is nil until a helper has been replaced.
+	restarts atomic.Pointer[restarts]
+}
+
+type restarts struct {
+	count     uint64
+	lastCause string
 }
 
 func newRemote(opts Options, program string) *remote {
 	return &remote{
 		Options: opts,
 		argv:    slices.Concat(opts.RootHelper, []string{program, HelperCommand}),
-		changed: make(chan struct{}, 1),
+		changed: wake.New(),
 	}
 }
 
@@ -47,19 +57,21 @@ func (r *remote) connect() (*process, error) {
 	if old != nil && old.failure() == nil {
 		return old, nil
 	}
-	p, err := r.start()
+	p, err := r.start(old)
 	if err != nil {
 		return nil, fmt.Errorf("root_helper cannot run %q: %w", strings.Join(r.argv, " "), err)
 	}
 	if old != nil {
 		r.Log.Warn("restarted the helper", "cause", old.failure())
+		r.restarts.Store(&restarts{cmp.Or(r.restarts.Load(), new(restarts)).count + 1, old.failure().Error()})
 	}
 	r.helper.Store(p)
 	r.watchers.Go(func() { r.watch(p) })
+	r.watchers.Go(p.watchHeartbeat)
 	return p, nil
 }
 
-func (r *remote) start() (*process, error) {
+func (r *remote) start(predecessor *process) (*process, error) {
 	p, err := startProcess(r.argv, r.Log)
 	if err != nil {
 		return nil, err
@@ -70,6 +82,9 @@ func (r *remote) start() (*process, error) {
 	err = p.call(ctx, "Version", none{}, &version)
 	if err == nil && version != r.Version {
 		err = fmt.Errorf("the program is now version %s, and the agent is still %s; restart it", version, r.Version)
+	}
+	if err == nil {
+		err = p.call(ctx, "Succeed", cmp.Or(predecessor, new(process)).pid, &p.pid)
 	}
 	if err == nil && r.settings != nil {
 		err = p.call(ctx, "Configure", r.settings, &none{})
@@ -87,19 +102,20 @@ func (r *remote) watch(p *process) {
 		if alive = p.call(context.Background(), "AwaitChange", none{}, &none{}) == nil; !alive {
 			time.Sleep(restartDelay)
 		}
-		select {
-		case r.changed <- struct{}{}:
-		default:
-		}
+		r.changed.Send()
 	}
 }
 
 // ask sends one request, to a new helper if need be.
-func ask[Reply, Request any](ctx context.Context, r *remote, method string, request Request) (zero Reply, err error) {
+func ask[Reply any](ctx context.Context, r *remote, method string, request any) (zero Reply, err error) {
 	p, err := r.connect()
 	if err != nil {
 		return zero, err
 	}
+	return askProcess[Reply](ctx, p, method, request)
+}
+
+func askProcess[Reply any](ctx context.Context, p *process, method string, request any) (zero Reply, err error) {
 	ctx, cancel := context.WithTimeout(ctx, workTimeout)
 	defer cancel()
 	reply := new(Reply)
@@ -125,37 +141,18 @@ func (r *remote) Observe(q state.Query) (state.Observed, error) {
 	return ask[state.Observed](context.Background(), r, "Observe", q)
 }
 
-func (r *remote) Apply(ctx context.Context, want *state.State) (state.Result, error) {
-	return ask[state.Result](ctx, r, "Apply", want)
-}
-
-func (r *remote) Amend(change state.Amendment) state.Amended {
-	result, _ := ask[state.Amended](context.Background(), r, "Amend", change) // The Apply that follows meets the error too.
-	return result
-}
-
-func (r *remote) Plan(ctx context.Context, want *state.State) (state.Result, error) {
-	return ask[state.Result](ctx, r, "Plan", want)
-}
-
 func (r *remote) Check(ctx context.Context, trial state.Trial) ([]state.Finding, error) {
 	return ask[[]state.Finding](ctx, r, "Check", trial)
 }
 
+// Trace starts no helper, since any goroutine may call it. It outlasts a caller
+// who gives up, because to give up on a request is to end the helper.
 func (r *remote) Trace(ctx context.Context, q state.TraceQuery) (state.Trace, error) {
-	return ask[state.Trace](ctx, r, "Trace", q)
-}
-
-func (r *remote) Retire(ctx context.Context, base *state.State) (state.Result, error) {
-	return ask[state.Result](ctx, r, "Retire", base)
+	return askProcess[state.Trace](context.WithoutCancel(ctx), r.helper.Load(), "Trace", q)
 }
 
 func (r *remote) PrepareRollback() (state.Result, error) {
 	return ask[state.Result](context.Background(), r, "PrepareRollback", none{})
-}
-
-func (r *remote) Fabric(want state.Fabric) (state.FabricResult, error) {
-	return ask[state.FabricResult](context.Background(), r, "Fabric", want)
 }
 
 func (r *remote) SetDrained(drained bool) error {
@@ -169,10 +166,13 @@ func (r *remote) Health() state.Health {
 	defer cancel()
 	health := new(state.Health)
 	if err := r.helper.Load().call(ctx, "Health", none{}, health); err != nil {
-		return state.Health{
+		health = &state.Health{
 			FastPath: state.FastPathStatus{Reason: err.Error()},
 			FRR:      state.FRRStatus{Checked: true, Error: err.Error()},
 		}
+	}
+	if past := r.restarts.Load(); past != nil {
+		health.HelperRestarts, health.HelperFailure = past.count, past.lastCause
 	}
 	return *health
 }

@@ -11,12 +11,27 @@ type why = map[string]string
 
 var bothVM = []string{vmLine4, vmLine6}
 
+// vip has a second address, which is no address pair of its master.
+var (
+	vip = Edit(vm("vip", "ext", "192.0.2.30/24 2001:db8:100::30/64"), ofType("virtual"), func(r *bindingRow) {
+		r.VirtualParent, r.Options = new("vm"), map[string]string{"virtual-ip": "192.0.2.30", "virtual-parents": "other,vm"}
+	})
+	master = Edit(providerVM, func(r *bindingRow) { r.PortSecurity[0] += " 192.0.2.30" })
+)
+
+const vipLine = "192.0.2.30 virtual-port flat"
+
 var portCases = []Case{
 	{Name: "a provider port has a proxy but no neighbour", Rows: cloud.With(providerVM), Want: bothVM, Explain: why{"192.0.2.10": "exposed as port"}},
 	{Name: "a port takes its own network", Rows: cloud.With(vm("vm", "vlan", "198.51.100.7/24")), Want: []string{"198.51.100.7 port tagged"}},
 	{Name: "an unmapped network is not exposed", Rows: cloud.With(vm("vm", "far", "203.0.113.7/24")), Explain: why{"203.0.113.7": "not a provider network"}},
 	{Name: "a network of several segments uses the mapped one", Rows: cloud.With(localnet("a-segment", "ext", "elsewhere", nil), providerVM), Want: bothVM},
 	{Name: "a bound port that is down is not exposed", Rows: cloud.With(Edit(providerVM, down)), Explain: why{"192.0.2.10": "the port is down"}},
+	{Name: "a disabled port is not exposed", Rows: cloud.With(providerVM, disabled("vm")), Explain: why{"192.0.2.10": "the port is disabled"}},
+	{Name: "a flow that drops only some packets disables nothing", Rows: cloud.With(providerVM, &flowRow{UUID: "f", Match: `inport == "vm" && nd_ra`}), Want: bothVM},
+	{Name: "the source of a migration keeps the port while it is down", Rows: cloud.With(Edit(providerVM, down, requested("a.example.org,b.example.org"))), Want: bothVM},
+	{Name: "a disabled virtual port still leads to its master", Rows: cloud.With(vip, master, disabled("vip")), Want: []string{vipLine, vmLine4, vmLine6}},
+	{Name: "a virtual port goes with its disabled master", Rows: cloud.With(vip, master, disabled("vm")), Explain: why{"192.0.2.30": "disabled"}},
 	{Name: "a port elsewhere is not exposed", Rows: cloud.With(Edit(providerVM, on("there"))), Explain: why{"192.0.2.10": "chassis id-b on host b.example.org"}},
 	{Name: "an unbound port is not exposed", Rows: cloud.With(Edit(providerVM, unbound)), Explain: why{"192.0.2.10": "bound to no chassis"}},
 	{Name: "an unregistered chassis holds nothing", Rows: cloud.Without("here").With(providerVM)},
@@ -34,7 +49,13 @@ var portCases = []Case{
 	{Name: "an external port is not exposed", Rows: cloud.With(Edit(providerVM, ofType("external")))},
 }
 
-var vmFIP = nat("tenant-vm", "192.0.2.20")
+var (
+	vmFIP      = nat("tenant-vm", "192.0.2.20")
+	centralFIP = nat("cr-lrp-gw", "192.0.2.20")
+	fipOwner   = Edit(remoteTenantVM, key("port_fip", "192.0.2.20"))
+	pinned     = cloud.With(routerR, Edit(gatewayInside, pin, key("is_ext_gw", "True")), Edit(linkInside, pin, key("is_ext_gw", "False")), Edit(linkOut, pin),
+		Edit(gatewayOut, pin, func(r *bindingRow) { r.NATAddresses = []string{gatewayMAC + " 192.0.2.20", gatewayMAC + " 192.0.2.5"} }))
+)
 
 var floatingIPCases = []Case{
 	{Name: "a distributed one follows its port", Rows: elsewhere.With(tenantVM, vmFIP), Want: []string{fipLine}},
@@ -50,6 +71,21 @@ var floatingIPCases = []Case{
 	{
 		Name: "a gateway brings all the centralised ones", Rows: routed.With(nat("cr-lrp-gw", "192.0.2.20 192.0.2.21", "cr-lrp-gw", "192.0.2.5")),
 		Want: withGateway(fipLine, "192.0.2.21 floating-ip flat"),
+	},
+	{Name: "a distributed one needs its port enabled", Rows: elsewhere.With(tenantVM, vmFIP, disabled("tenant-vm"))},
+	{Name: "a distributed one needs the gateway enabled", Rows: elsewhere.With(tenantVM, vmFIP, disabled("gw")), Explain: why{"192.0.2.20": "gateway port is disabled"}},
+	{Name: "a distributed one needs the interface", Rows: elsewhere.With(tenantVM, vmFIP, disabled("if"))},
+	{Name: "a centralised one stays while its port's binding moves", Rows: routed.With(centralFIP, Edit(fipOwner, unbound, down)), Want: withGateway(fipLine)},
+	{Name: "a centralised one goes when its VM has stopped", Rows: routed.With(centralFIP, Edit(fipOwner, stopped)), Want: withGateway(), Explain: why{"192.0.2.20": "tenant-vm is down"}},
+	{Name: "a centralised one goes with its disabled port", Rows: routed.With(centralFIP, fipOwner, disabled("tenant-vm")), Want: withGateway()},
+	{Name: "a centralised one needs the interface", Rows: routed.With(centralFIP, fipOwner, disabled("if")), Want: withGateway()},
+	{Name: "a pinned router's follow its gateway", Rows: pinned.With(fipOwner), Want: withGateway(fipLine)},
+	{Name: "a pinned router's leave with it", Rows: pinned.With(tenantVM, Edit(gatewayInside, pin, on("there"), key("is_ext_gw", "True")))},
+	{
+		Name: "an interface that resides with the gateway is no floating IP", Want: withGateway(),
+		Rows: routed.With(Edit(linkOut, func(r *bindingRow) {
+			r.Datapath, r.NATAddresses = "vlan", []string{vmMAC + ` 198.18.0.1 is_chassis_resident("cr-lrp-gw")`}
+		})),
 	},
 	{Name: "a gateway takes them all away", Rows: elsewhere.With(tenantVM, nat("cr-lrp-gw", "192.0.2.20 192.0.2.21"))},
 }
@@ -73,7 +109,15 @@ var routerCases = []Case{
 	},
 	{Name: "a tenant VM must be bound", Rows: routed.With(Edit(tenantVM, unbound)), Policy: hosts, Want: onlySubnets},
 	{Name: "a tenant VM must be up", Rows: routed.With(Edit(remoteTenantVM, down)), Policy: hosts, Want: onlySubnets},
-	{Name: "a tenant virtual port need not be bound", Rows: routed.With(Edit(tenantVM, ofType("virtual"), unbound, down)), Policy: hosts, Want: allTenant},
+	{Name: "a tenant VM must be enabled", Rows: tenantCloud.With(disabled("tenant-vm")), Policy: hosts, Want: onlySubnets},
+	{Name: "a tenant virtual port must be bound", Rows: routed.With(Edit(tenantVM, ofType("virtual"), unbound, down)), Policy: hosts, Want: onlySubnets},
+	{Name: "a disabled gateway port gives nothing", Rows: tenantCloud.With(disabled("gw"), centralFIP), Policy: hosts},
+	{Name: "a disabled interface hides its subnets", Rows: tenantCloud.With(disabled("if")), Policy: hosts, Want: withGateway()},
+	{Name: "a pinned router has tenant subnets too", Rows: pinned.With(remoteTenantVM), Policy: hosts, Want: append([]string{fipLine}, allTenant...)},
+	{
+		Name: "a provider network behind the router is left to its ports' nodes", Policy: hosts, Want: withGateway(),
+		Rows: routed.With(Edit(linkOut, func(r *bindingRow) { r.Datapath = "vlan" }), Edit(remoteTenantVM, func(r *bindingRow) { r.Datapath = "vlan" })),
+	},
 	{Name: "a tenant port may have unknown addresses", Rows: routed.With(Edit(remoteTenantVM, mac("unknown"))), Policy: hosts, Want: allTenant},
 	{Name: "a metadata port is not announced", Rows: routed.With(Edit(tenantVM, ofType("localport"), unbound)), Policy: hosts, Want: onlySubnets},
 	{Name: "a host outside the routed subnets is not announced", Rows: routed.With(vm("tenant-vm", "net", "198.18.1.5/24")), Policy: hosts, Want: onlySubnets},
@@ -94,23 +138,37 @@ var (
 	providerVIP = routed.With(vipPort("ext", "192.0.2.50/24"),
 		&groupRow{UUID: "routers", Datapaths: []string{"q", "r"}}, &groupRow{UUID: "switches", Datapaths: []string{"ext", "net"}},
 		&groupRow{UUID: "others", Datapaths: []string{"ext", "q"}})
-	withVIP  = withGateway("192.0.2.50 load-balancer flat")
-	byRouter = &balancerRow{UUID: "lb", Name: "lb", RouterGroup: new("routers")}
+	withVIP     = withGateway("192.0.2.50 load-balancer flat")
+	byRouter    = octavia("192.0.2.50:80")
+	served      = byRouter.VIPs
+	tenantVIP   = providerVIP.With(vipPort("net", "198.18.0.50/24"), octavia("198.18.0.50:80"))
+	floatingVIP = Edit(vipPort("net", "198.18.0.50/24"), key("port_fip", "192.0.2.20"))
+	forwarding  = Edit(octavia("192.0.2.60:22"), func(r *balancerRow) { r.Name = "pf-floatingip-11111111-2222-3333-4444-555555555555-tcp" })
 )
 
 var balancerCases = []Case{
 	{Name: "a provider VIP follows its router group", Rows: providerVIP.With(byRouter), Want: withVIP},
-	{Name: "the router group beats the switches", Rows: providerVIP.With(&balancerRow{UUID: "lb", Name: "lb", RouterGroup: new("others"), SwitchGroup: new("switches")}), Want: withGateway()},
-	{Name: "switches come from ls_datapath_group", Rows: providerVIP.With(&balancerRow{UUID: "lb", Name: "lb", SwitchGroup: new("switches")}), Want: withVIP},
-	{Name: "switches come from datapath_group", Rows: providerVIP.With(&balancerRow{UUID: "lb", Name: "lb", Group: new("switches")}), Want: withVIP},
-	{Name: "switches come from datapaths", Rows: providerVIP.With(&balancerRow{UUID: "lb", Name: "lb", Datapaths: []string{"net", "ext"}}), Want: withVIP},
-	{Name: "the provider switch ties it to no router", Rows: providerVIP.With(&balancerRow{UUID: "lb", Name: "lb", SwitchGroup: new("others")}), Want: withGateway()},
-	{Name: "a provider VIP needs its load balancer", Rows: providerVIP, Want: withGateway(), Explain: why{"192.0.2.50": "load balancer lb"}},
+	{Name: "the router group beats the switches", Rows: providerVIP.With(&balancerRow{UUID: "lb", Name: "lb", VIPs: served, RouterGroup: new("others"), SwitchGroup: new("switches")}), Want: withGateway()},
+	{Name: "switches come from ls_datapath_group", Rows: providerVIP.With(&balancerRow{UUID: "lb", Name: "lb", VIPs: served, SwitchGroup: new("switches")}), Want: withVIP},
+	{Name: "switches come from datapath_group", Rows: providerVIP.With(&balancerRow{UUID: "lb", Name: "lb", VIPs: served, Group: new("switches")}), Want: withVIP},
+	{Name: "switches come from datapaths", Rows: providerVIP.With(&balancerRow{UUID: "lb", Name: "lb", VIPs: served, Datapaths: []string{"net", "ext"}}), Want: withVIP},
+	{Name: "the provider switch ties it to no router", Rows: providerVIP.With(&balancerRow{UUID: "lb", Name: "lb", VIPs: served, SwitchGroup: new("others")}), Want: withGateway()},
+	{Name: "a provider VIP needs its load balancer", Rows: providerVIP, Want: withGateway(), Explain: why{"192.0.2.50": "bound to no chassis"}},
 	{Name: "a provider VIP needs its port", Rows: providerVIP.Without("lb-port").With(byRouter), Want: withGateway()},
 	{Name: "a provider VIP leaves with the gateway", Rows: providerVIP.With(byRouter, remoteGateway)},
-	{Name: "an additional VIP has a port of its own", Rows: providerVIP.With(byRouter, Edit(vipPort("ext", "192.0.2.50/24"), key("port_name", "ovn-lb-vip-additional-1-lb"))), Want: withVIP},
-	{Name: "a tenant VIP is announced", Rows: routed.With(vipPort("net", "198.18.0.50/24")), Policy: hosts, Want: withGateway(subnet4, subnet6, "198.18.0.50 load-balancer flat behind 198.18.0.0/24")},
-	{Name: "a tenant VIP needs tenant exposure", Rows: routed.With(vipPort("net", "198.18.0.50/24"), byRouter), Want: withGateway()},
+	{
+		Name: "the VIP's port may have any name, and a MAC", Want: withVIP,
+		Rows: providerVIP.With(byRouter, Edit(vipPort("ext", "192.0.2.50/24"), key("port_name", "mine"), key("device_owner", "ovn-lb:vip"), mac(vmMAC+" 192.0.2.50"))),
+	},
+	{Name: "a VIP does not take the address of a stopped VM", Rows: providerVIP.With(byRouter, Edit(vm("lb-port", "ext", "192.0.2.50/24"), stopped)), Want: withGateway()},
+	{Name: "a VIP on a tenant's own network is no provider address", Rows: providerVIP.With(byRouter, vipPort("isolated", "192.0.2.50/24")), Want: withGateway()},
+	{Name: "a VIP without a listener is not exposed", Rows: providerVIP.With(octavia()), Want: withGateway()},
+	{Name: "a tenant VIP is announced", Rows: tenantVIP, Policy: hosts, Want: withGateway(subnet4, subnet6, "198.18.0.50 load-balancer flat behind 198.18.0.0/24")},
+	{Name: "a tenant VIP needs tenant exposure", Rows: tenantVIP, Want: withGateway()},
+	{Name: "a VIP's floating IP is at the gateway", Rows: tenantVIP.With(floatingVIP, centralFIP, octavia("198.18.0.50:80", "192.0.2.20:80")), Want: withGateway(fipLine)},
+	{Name: "a floating IP of a VIP that nothing serves", Rows: tenantVIP.With(floatingVIP, centralFIP), Want: withGateway()},
+	{Name: "a port forwarding is at the gateway", Rows: providerVIP.With(forwarding), Want: withGateway("192.0.2.60 port-forwarding flat")},
+	{Name: "a port forwarding leaves with the gateway", Rows: providerVIP.With(forwarding, remoteGateway), Explain: why{"192.0.2.60": "follows the gateway"}},
 }
 
 var faultCases = []Case{
@@ -142,6 +200,9 @@ var bothStretched = []string{stretched4, stretched6}
 var stretchedCases = []Case{
 	{Name: "subnets and nothing else are announced", Rows: routed.With(providerVM, tenantVM, vmFIP), Want: bothStretched, Explain: why{"198.18.0.5": "subnet 198.18.0.0/24 is exposed"}},
 	{Name: "the gateway may be elsewhere", Rows: elsewhere, Want: bothStretched},
+	{Name: "the router may be pinned", Rows: pinned, Want: bothStretched},
+	{Name: "the gateway port must be enabled", Rows: routed.With(disabled("gw")), Explain: why{"198.18.0.5": "disabled"}},
+	{Name: "the interface must be enabled", Rows: routed.With(disabled("if"))},
 	{Name: "the gateway may be unbound", Rows: routed.With(Edit(gateway, unbound)), Want: bothStretched},
 	{Name: "no mapping is needed", Rows: routed.Without("flat"), Want: bothStretched},
 	{Name: "the tenant options are not read", Rows: routed, Policy: intent.Policy{Tenants: intent.TenantsGUA}, Want: bothStretched},

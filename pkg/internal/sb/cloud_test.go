@@ -7,7 +7,8 @@ import (
 	"ovn-bgp-agent/pkg/internal/intent"
 )
 
-// The rows of the tests. Names serve as UUIDs.
+// The rows of the tests have the columns and keys that ovn-northd makes of
+// Neutron's, as far as the drivers read them. Names serve as UUIDs.
 
 const (
 	vmMAC      = "fa:16:3e:00:00:01"
@@ -31,8 +32,9 @@ var (
 
 	gateway = &bindingRow{
 		UUID: "cr-lrp-gw", LogicalPort: "cr-lrp-gw", Type: "chassisredirect", Datapath: "r", Chassis: new("here"),
-		MAC: []string{gatewayMAC + " 192.0.2.5/24 2001:db8:100::5/64"},
+		MAC: []string{gatewayMAC + " 192.0.2.5/24 2001:db8:100::5/64"}, ExternalIDs: map[string]string{"neutron:is_ext_gw": "True"},
 	}
+	routerR       = &datapathRow{UUID: "r", ExternalIDs: map[string]string{"name": "neutron-router", "name2": "edge", "logical-router": "row"}}
 	remoteGateway = drivertest.Edit(gateway, on("there"))
 	gatewayInside = patchPort("lrp-gw", "r", "gw", gateway.MAC[0])
 	gatewayOut    = patchPort("gw", "ext", "lrp-gw", "router")
@@ -40,7 +42,7 @@ var (
 	linkOut       = patchPort("if", "net", "lrp-if", "router")
 
 	// routed adds a router whose gateway is here, and elsewhere one whose is not.
-	routed    = cloud.With(gateway, gatewayInside, gatewayOut, linkInside, linkOut)
+	routed    = cloud.With(routerR, gateway, gatewayInside, gatewayOut, linkInside, linkOut)
 	elsewhere = routed.With(remoteGateway)
 )
 
@@ -75,12 +77,13 @@ func vm(name, datapath, cidrs string) *bindingRow {
 	}
 	return &bindingRow{
 		UUID: name, LogicalPort: name, Datapath: datapath, Chassis: new("here"), Up: new(true),
-		MAC: []string{entry}, ExternalIDs: map[string]string{"neutron:cidrs": cidrs},
+		MAC: []string{entry}, PortSecurity: []string{entry}, Options: map[string]string{"requested-chassis": "a.example.org"},
+		ExternalIDs: map[string]string{"neutron:cidrs": cidrs, "neutron:host_id": "a.example.org", "neutron:port_name": "my " + name},
 	}
 }
 
 func vipPort(datapath, cidrs string) *bindingRow {
-	return drivertest.Edit(vm("lb-port", datapath, cidrs), unbound, down, mac(), key("port_name", "ovn-lb-vip-lb"))
+	return drivertest.Edit(vm("lb-port", datapath, cidrs), stopped, requested(""), mac(), key("port_name", "ovn-lb-vip-lb"))
 }
 
 func patchPort(name, datapath, peer, entry string) *bindingRow {
@@ -101,6 +104,32 @@ func nat(pairs ...string) *bindingRow {
 
 func down(r *bindingRow)    { r.Up = new(false) }
 func unbound(r *bindingRow) { r.Chassis = nil }
+
+// stopped is what OVN and Neutron make of a port that stays unplugged.
+func stopped(r *bindingRow) {
+	r.Up, r.Chassis = new(false), nil
+	delete(r.ExternalIDs, "neutron:host_id")
+}
+
+func requested(hosts string) func(*bindingRow) {
+	return func(r *bindingRow) { r.Options["requested-chassis"] = hosts }
+}
+
+// disabled is the flow that ovn-northd gives such a port.
+func disabled(port string) *flowRow {
+	return &flowRow{UUID: "drop-" + port, Match: `inport == "` + port + `"`}
+}
+
+// pin turns a side of a router's link into that of a router on this chassis.
+func pin(r *bindingRow) { r.Type, r.Chassis = "l3gateway", new("here") }
+
+func octavia(vips ...string) *balancerRow {
+	r := &balancerRow{UUID: "lb", Name: "lb", RouterGroup: new("routers"), VIPs: map[string]string{}}
+	for _, vip := range vips {
+		r.VIPs[vip] = "198.18.0.5:80"
+	}
+	return r
+}
 
 func on(chassis string) func(*bindingRow)     { return func(r *bindingRow) { r.Chassis = &chassis } }
 func mac(entries ...string) func(*bindingRow) { return func(r *bindingRow) { r.MAC = entries } }

@@ -51,25 +51,19 @@ func (v *evpnView) Add(c ovsdb.Change) {
 
 // evpnPass is a pass that knows the first gateway of each VNI.
 type evpnPass struct {
-	pass
+	*pass
 	annotations *driver.Table[*annotation]
 	firstOf     map[state.VNI]*annotation
 }
 
 func (v *evpnView) Decide(b *driver.Builder, chassis intent.Chassis, _ intent.Policy) {
-	p := evpnPass{
-		pass:        pass{view: v.view, out: b, providers: map[string]intent.NetworkID{}},
-		annotations: v.annotations, firstOf: map[state.VNI]*annotation{},
-	}
-	for _, m := range chassis.Mappings {
-		p.providerNetworks(m)
-	}
+	p := evpnPass{pass: v.newPass(b, chassis, intent.Policy{}), annotations: v.annotations, firstOf: map[state.VNI]*annotation{}}
 	self := v.chassisByName.First(chassis.ID)
 	if self == nil {
 		return
 	}
 	for _, port := range v.workloadsByChassis.All(self.ID) {
-		b.MissAll(port.addresses(), port.Origin("this driver exposes only addresses in a tenant subnet of an EVPN, on its router's gateway chassis"))
+		b.MissAll(port.Addresses(), port.Origin("this driver exposes only addresses in a tenant subnet of an EVPN, on its router's gateway chassis"))
 	}
 	for _, port := range v.gatewaysByChassis.All(self.ID) {
 		if !b.Usable(&port.Row) {
@@ -79,7 +73,7 @@ func (v *evpnView) Decide(b *driver.Builder, chassis intent.Chassis, _ intent.Po
 			p.annotatedSubnets(port.datapath, gateway)
 		}
 	}
-	p.boundPorts()
+	p.tenantPorts()
 }
 
 // annotationOf returns nil for a port that is missing or in no EVPN.
@@ -97,12 +91,11 @@ func (p *evpnPass) annotatedGateway(port *binding) (driver.Gateway, bool) {
 	outside := p.switchSide(port)
 	a := p.annotationOf(outside)
 	if a == nil {
-		p.out.MissAll(port.addresses(), port.Origin("the gateway's port on its switch has no usable VNI and AS"))
+		p.out.MissAll(port.Addresses(), port.Origin("the gateway's port on its switch has no usable VNI and AS"))
 		return driver.Gateway{}, false
 	}
-	network, provider := p.providers[outside.datapath]
-	if !provider || len(port.endpoints) == 0 {
-		p.out.MissAll(port.addresses(), port.Origin(notMapped))
+	gateway, ok := p.gateway(port)
+	if !ok {
 		return driver.Gateway{}, false
 	}
 	if first := p.firstOf[a.vpn.VNI]; first == nil {
@@ -111,8 +104,8 @@ func (p *evpnPass) annotatedGateway(port *binding) (driver.Gateway, bool) {
 		p.out.Fault(a.Origin(fmt.Sprintf("VNI %d already has AS %d, from %s", a.vpn.VNI, first.vpn.AS, first.Name)))
 		return driver.Gateway{}, false
 	}
-	gateway := driver.Gateway{Network: network, VPN: a.vpn, CIDRs: port.addresses()}
-	p.out.Gateway(&port.Row, gateway, port.endpoints[0].MAC)
+	gateway.VPN = a.vpn
+	p.out.Gateway(&port.Row, p.routerResource(port.datapath), gateway)
 	return gateway, true
 }
 
@@ -123,31 +116,17 @@ func (p *evpnPass) annotatedSubnets(router string, gateway driver.Gateway) {
 		}
 		why := "the router's port on its switch has no usable VNI and AS"
 		if a := p.annotationOf(l.peer); a != nil && a.vpn == gateway.VPN {
-			p.out.Attach(intent.Policy{Tenants: intent.TenantsAll}, []driver.Gateway{gateway},
-				driver.Interface{Row: &l.router.Row, Segment: l.peer.datapath, CIDRs: l.router.addresses()})
+			p.out.Attach(intent.Policy{Tenants: intent.TenantsAll}, []driver.Gateway{gateway}, driver.Interface{
+				Row: &l.router.Row, Segment: l.peer.datapath, Neutron: p.networkOf(l.peer.datapath), Owner: l.peer.Project,
+				CIDRs: l.router.Addresses(), Disabled: p.disabled(l.peer.Name),
+			})
 			continue
 		} else if a != nil {
 			why = fmt.Sprintf("it has VNI %d and AS %d, but its router's gateway has VNI %d and AS %d",
 				a.vpn.VNI, a.vpn.AS, gateway.VPN.VNI, gateway.VPN.AS)
 		}
-		for _, cidr := range l.router.addresses() {
+		for _, cidr := range l.router.Addresses() {
 			p.out.Miss(cidr.Masked(), l.router.Origin(why))
-		}
-	}
-}
-
-func (p *evpnPass) boundPorts() {
-	for _, datapath := range p.out.Segments() {
-		for _, port := range p.workloadsByDatapath.All(datapath) {
-			switch {
-			case !p.out.Usable(&port.Row):
-			case port.chassis == "":
-				p.out.MissAll(port.addresses(), port.Origin("the port is bound to no chassis"))
-			default:
-				for _, cidr := range port.addresses() {
-					p.out.Tenant(datapath, cidr.Addr(), intent.KindTenantPort, &port.Row)
-				}
-			}
 		}
 	}
 }

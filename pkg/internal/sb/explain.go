@@ -1,7 +1,6 @@
 package sb
 
 import (
-	"maps"
 	"net/netip"
 	"slices"
 
@@ -9,48 +8,62 @@ import (
 	"ovn-bgp-agent/pkg/internal/intent"
 )
 
-func (v *view) Holders(ip netip.Addr) []intent.Origin {
+func (v *view) Holders(ip netip.Addr, _ intent.Chassis) []intent.Origin {
 	var holders []intent.Origin
 	for b := range v.bindings.Scan() {
-		if resident, ok := b.residentOf(ip); ok {
-			holders = append(holders, b.Holder("it follows port "+resident+": "+v.whereabouts(v.byName.First(resident))))
-		} else if driver.Holds(b.cidrs, ip) || driver.Holds(b.addresses(), ip) {
+		if b.Holds(ip) {
 			holders = append(holders, b.Holder(v.whereabouts(b)))
+		}
+	}
+	for t := range v.translations.Scan() {
+		if inside := v.byName.First(t.peer); driver.Holds(driver.CIDRsOf(t.ips), ip) && (inside == nil || !inside.Holds(ip)) {
+			holders = append(holders, t.Holder("it follows port "+t.resident+": "+v.whereabouts(v.byName.First(t.resident))))
+		}
+	}
+	for lb := range v.balancers.Scan() {
+		if driver.Holds(lb.Served, ip) {
+			holders = append(holders, lb.Holder("it follows the gateway of its router, which is not exposed on this chassis"))
 		}
 	}
 	return holders
 }
 
-// residentOf finds the port that a NAT address follows.
-func (b *binding) residentOf(ip netip.Addr) (string, bool) {
-	nat := b.nat()
-	if len(nat) == 0 {
-		return "", false
-	}
-	for _, resident := range slices.Sorted(maps.Keys(nat)) {
-		if driver.Holds(nat[resident].ips, ip) {
-			return resident, true
-		}
-	}
-	return "", false
-}
-
 func (v *view) whereabouts(b *binding) string {
-	if b == nil {
+	switch {
+	case b == nil:
 		return "the port does not exist"
-	}
-	switch b.kind {
-	case kindVIP:
-		if b.balancer != "" {
-			return "it follows the gateway of the router of load balancer " + b.balancer
-		}
-	case kindOther, kindLocalnet, kindPatch, kindInterface:
+	case b.kind != kindWorkload && b.kind != kindGateway:
 		return "only the addresses of VM ports, virtual ports and gateways are exposed as ports"
-	case kindVM, kindVirtual, kindGateway:
 	}
 	c := v.chassis.Get(b.chassis)
 	if c == nil {
 		return "the port is bound to no chassis"
 	}
 	return "the port is bound to chassis " + c.Name + " on host " + c.hostname
+}
+
+// Find gives a router the addresses of its ports.
+func (t topology) Find(id string, found func(intent.Resource, []netip.Prefix)) {
+	if port := t.byName.First(id); port != nil {
+		found(driver.Resource(intent.ResourcePort, id, port.Neutron.Name), slices.Concat(port.CIDRs, port.Addresses()))
+	}
+	for b := range t.bindings.Scan() {
+		if router := t.routerResource(b.datapath); router.ID == id {
+			found(router, b.Addresses())
+		}
+	}
+}
+
+// Find gives a port its floating IP too. It knows the ID of a floating IP only if
+// that has a port forwarding: ovn-northd copies no other row with one.
+func (v *view) Find(id string, found func(intent.Resource, []netip.Prefix)) {
+	v.topology.Find(id, found)
+	if port := v.byName.First(id); port != nil && v.portFIPs.Get(port.ID) != nil {
+		found(driver.Resource(intent.ResourcePort, id, port.Neutron.Name), []netip.Prefix{driver.Host(v.portFIPs.Get(port.ID).ip)})
+	}
+	for lb := range v.balancers.Scan() {
+		if lb.Neutron.ID == id {
+			found(lb.Neutron, lb.Served)
+		}
+	}
 }

@@ -3,115 +3,80 @@ package sb
 import (
 	"cmp"
 	"net/netip"
-	"regexp"
+	"strconv"
 	"strings"
 
-	"ovn-bgp-agent/dataplane/state"
 	"ovn-bgp-agent/pkg/internal/driver"
+	"ovn-bgp-agent/pkg/internal/intent"
 	"ovn-bgp-agent/pkg/internal/ovsdb"
 )
 
 // Neutron's port X gives three rows if it is a router's gateway: X on the
-// switch, lrp-X on the router, and cr-lrp-X for the chassis that hosts it.
+// switch, lrp-X on the router, and cr-lrp-X for the chassis that hosts it. A
+// router that is pinned to a chassis has no cr- port: that chassis claims the
+// other two, whose type is l3gateway.
 const (
 	routerPortPrefix = "lrp-"
 	redirectPrefix   = "cr-"
-	gatewayPrefix    = redirectPrefix + routerPortPrefix
+	typePinned       = "l3gateway"
 )
-
-// vipPortName is how Octavia's OVN provider names the ports of a load balancer.
-var vipPortName = regexp.MustCompile(`^ovn-lb-vip-(?:additional-\d+-)?(.+)$`)
 
 type bindingKind uint8
 
 const (
 	kindOther bindingKind = iota
-	kindVM
-	kindVirtual
-	// kindVIP is a port that only reserves the address of a load balancer.
-	kindVIP
+	kindWorkload
 	kindLocalnet
+	// kindGateway is the row that a gateway's chassis claims.
 	kindGateway
-	kindPatch
 	// kindInterface is the router's side of a link to a tenant network.
 	kindInterface
+	// kindPatch is any other side of a link between a router and a switch.
+	kindPatch
 )
 
-// binding is a Port_Binding.
+// binding is a Port_Binding, without its nat_addresses.
 type binding struct {
-	driver.Row
+	driver.Port
 	kind bindingKind
-	up   bool
-	vlan state.VLAN
 	// datapath and chassis are UUIDs.
 	datapath, chassis string
-	endpoints         []driver.Endpoint
-	cidrs             []netip.Prefix
-	// physnet is set for a localnet port, balancer for a VIP, and patch for a patch.
-	physnet  string
-	balancer string
+	// localnet is set for a localnet port, and patch for a side of a link.
+	localnet *driver.Localnet
 	patch    *patch
 }
 
 type patch struct {
 	peer   string
 	scopes driver.Scopes
-	// nat holds nat_addresses by the port that the addresses follow.
-	nat map[string]natEntry
 }
 
-// natEntry has a fault of its own, since one row lists a whole router's entries.
-type natEntry struct {
-	ips   []netip.Prefix
-	fault string
-}
-
-// translation is an entry of nat_addresses with what it needs of its row. It is
-// stored apart, so that a floating IP concerns only the chassis of its own port.
-type translation struct {
-	driver.Row
-	natEntry
-	resident, datapath string
-}
-
-func (b *binding) nat() map[string]natEntry { return ovsdb.Value(b.patch).nat }
-
-// translation shares no string with the row, which is large and changes often.
-func (b *binding) translation(resident string) *translation {
-	return &translation{
-		Row:      driver.Row{Table: b.Table, ID: b.ID + " " + resident, Name: strings.Clone(b.Name), Fault: b.Fault},
-		natEntry: b.nat()[resident], resident: resident, datapath: strings.Clone(b.datapath),
-	}
-}
-
-// active ignores the up column of anything but a VM: being bound says as much.
-func (b *binding) active() bool { return b.up || b.kind != kindVM }
-
-// addresses returns the IPs that the port stands for.
-func (b *binding) addresses() []netip.Prefix {
-	if b.kind == kindVIP {
-		return b.cidrs
-	}
-	return driver.CIDRsOf(b.endpoints)
+// unplaced reports that the port only reserves its addresses, as a VIP's does.
+func (b *binding) unplaced() bool {
+	return b.Workload && b.chassis == "" && b.Requested == "" && b.Parent == ""
 }
 
 func classify(r *bindingRow) bindingKind {
+	ofRouter := strings.HasPrefix(r.LogicalPort, routerPortPrefix)
 	switch r.Type {
-	case "":
-		if len(r.MAC) == 0 && r.Chassis == nil && !ovsdb.Value(r.Up) {
-			return kindVIP
-		}
-		return kindVM
-	case "virtual":
-		return kindVirtual
+	case "", "virtual":
+		return kindWorkload
 	case "localnet":
 		return kindLocalnet
 	case "chassisredirect":
-		if strings.HasPrefix(r.LogicalPort, gatewayPrefix) {
+		if strings.HasPrefix(r.LogicalPort, redirectPrefix+routerPortPrefix) {
 			return kindGateway
 		}
+	case typePinned:
+		switch {
+		case !ofRouter:
+			return kindPatch
+		case r.ExternalIDs["neutron:is_ext_gw"] == "True":
+			return kindGateway
+		}
+		return kindInterface
 	case "patch":
-		if strings.HasPrefix(r.LogicalPort, routerPortPrefix) && r.Chassis == nil && r.Options["chassis-redirect-port"] == "" {
+		if ofRouter && r.Chassis == nil && r.Options["chassis-redirect-port"] == "" {
 			return kindInterface
 		}
 		return kindPatch
@@ -119,29 +84,44 @@ func classify(r *bindingRow) bindingKind {
 	return kindOther
 }
 
-func parseBinding(r *bindingRow) *binding {
+// parseBinding also returns the row's translations, by the port that they follow.
+func parseBinding(r *bindingRow) (*binding, map[string]*translation) {
 	var p driver.Parser
-	b := &binding{kind: classify(r), up: ovsdb.Value(r.Up), datapath: r.Datapath, chassis: ovsdb.Value(r.Chassis)}
-	b.cidrs = p.CIDRs("neutron:cidrs", r.ExternalIDs["neutron:cidrs"])
-	b.endpoints = p.Endpoints("mac", r.MAC, b.cidrs)
+	b := &binding{kind: classify(r), datapath: r.Datapath, chassis: ovsdb.Value(r.Chassis)}
+	b.Port = p.Port("mac", driver.PortColumns{
+		Type: r.Type, Parent: ovsdb.Value(r.ParentPort), Addresses: r.MAC, PortSecurity: r.PortSecurity,
+		Options: r.Options, ExternalIDs: r.ExternalIDs,
+	})
+	var entries map[string]natEntry
 	switch b.kind {
-	case kindVIP:
-		if name := r.ExternalIDs["neutron:port_name"]; len(name) <= driver.MaxName {
-			if match := vipPortName.FindStringSubmatch(name); match != nil {
-				b.balancer = match[1]
-			}
+	case kindWorkload:
+		b.Up = b.chassis != "" && (ovsdb.Value(r.Up) || b.Virtual != nil)
+		if b.Virtual != nil {
+			b.Virtual.Master = p.Name("virtual_parent", ovsdb.Value(r.VirtualParent))
 		}
 	case kindLocalnet:
-		b.physnet, b.vlan = p.Key(r.Options, "network_name"), p.VLAN(ovsdb.Value(r.Tag))
+		b.localnet = p.Localnet(r.Options, ovsdb.Value(r.Tag))
 	case kindPatch, kindInterface:
-		b.patch = &patch{peer: p.Key(r.Options, "peer"), scopes: p.Scopes(r.ExternalIDs), nat: parseNAT(&p, r.NATAddresses)}
-	case kindOther, kindVM, kindVirtual, kindGateway:
+		b.patch = &patch{peer: p.Key(r.Options, "peer"), scopes: p.Scopes(r.ExternalIDs)}
+		// A pinned router's entries name no port, and follow its gateway.
+		gateway := ""
+		if r.Type == typePinned {
+			gateway = b.patch.peer
+		}
+		entries = parseNAT(&p, r.NATAddresses, gateway)
+	case kindOther, kindGateway:
 	}
-	b.Row = p.Row(tableBinding, r.UUID, r.LogicalPort)
-	return b
+	b.Row = p.PortRow(tableBinding, r.UUID, r.LogicalPort, r.ExternalIDs)
+	return b, b.translations(entries)
 }
 
-func parseNAT(row *driver.Parser, entries []string) map[string]natEntry {
+// natEntry has a fault of its own, since one row lists a whole router's entries.
+type natEntry struct {
+	ips   []driver.Endpoint
+	fault string
+}
+
+func parseNAT(row *driver.Parser, entries []string, defaultPort string) map[string]natEntry {
 	if len(entries) == 0 || !row.Within("nat_addresses", len(entries), driver.MaxNATItems) {
 		return nil
 	}
@@ -149,7 +129,7 @@ func parseNAT(row *driver.Parser, entries []string) map[string]natEntry {
 	for _, text := range driver.Sorted(entries) {
 		var p driver.Parser
 		port, ips := p.NATEntry(text)
-		if port == "" {
+		if port = cmp.Or(port, defaultPort); port == "" {
 			continue
 		}
 		entry := nat[port]
@@ -160,6 +140,53 @@ func parseNAT(row *driver.Parser, entries []string) map[string]natEntry {
 		nat[port] = entry
 	}
 	return nat
+}
+
+// translation is an entry of nat_addresses with what it needs of its row. It is
+// stored apart, so that a floating IP concerns only the chassis of its own port.
+type translation struct {
+	driver.Row
+	natEntry
+	// resident is the port that the addresses follow, and peer the router's side of the row.
+	resident, peer, datapath string
+}
+
+// translations share no string with the row, which is large and changes often.
+func (b *binding) translations(entries map[string]natEntry) map[string]*translation {
+	if len(entries) == 0 {
+		return nil
+	}
+	all := make(map[string]*translation, len(entries))
+	name, peer, datapath := strings.Clone(b.Name), strings.Clone(b.patch.peer), strings.Clone(b.datapath)
+	for resident, entry := range entries {
+		all[resident] = &translation{
+			Row:      driver.Row{Table: b.Table, ID: b.ID + " " + resident, Name: name, Fault: b.Fault},
+			natEntry: entry, resident: strings.Clone(resident), peer: peer, datapath: datapath,
+		}
+	}
+	return all
+}
+
+// portFIP is the floating IP that Neutron last gave a port, and has that port's
+// name. It is stored apart, since most who read a binding do not care about it.
+type portFIP struct {
+	driver.Row
+	ip netip.Addr
+}
+
+func parsePortFIP(b *binding, r *bindingRow) (_ *portFIP, ok bool) {
+	fip := &portFIP{Row: driver.Row{ID: b.ID, Name: b.Name}}
+	if text := r.ExternalIDs["neutron:port_fip"]; text != "" && b.kind == kindWorkload {
+		fip.ip, _ = netip.ParseAddr(text) // It only refines a decision, so a bad one is none.
+	}
+	return fip, fip.ip.IsValid()
+}
+
+// parseDrop reads a flow that drops what a port sends, and names the row after
+// that port. It reports whether that is all that the flow matches.
+func parseDrop(r *flowRow) (_ *driver.Row, ok bool) {
+	port, err := strconv.Unquote(strings.TrimPrefix(r.Match, "inport == "))
+	return &driver.Row{Table: tableFlow, ID: r.UUID, Name: port}, err == nil
 }
 
 type chassis struct {
@@ -174,23 +201,29 @@ func parseChassis(r *chassisRow) *chassis {
 }
 
 func parseDatapath(r *datapathRow) *driver.Row {
-	return &driver.Row{Table: tableDatapath, ID: r.UUID, Name: r.UUID}
+	row := &driver.Row{Table: tableDatapath, ID: r.UUID, Name: cmp.Or(r.ExternalIDs["name"], r.UUID)}
+	if id, ok := strings.CutPrefix(r.ExternalIDs["name"], "neutron-"); ok && r.ExternalIDs["logical-router"] != "" {
+		row.Neutron = driver.Resource(intent.ResourceRouter, id, r.ExternalIDs["name2"])
+	}
+	return row
 }
 
-// balancer is a Load_Balancer. All but its name are UUIDs.
+// balancer is a Load_Balancer.
 type balancer struct {
-	driver.Row
-	routerGroup, switchGroup string
-	switches                 []string
+	driver.Balancer
+	// datapaths are the UUIDs of its routers or, where OVN does not list those, of
+	// its switches. They are the members of group, if it has one.
+	datapaths []string
+	group     string
 }
 
 func parseBalancer(r *balancerRow) *balancer {
 	var p driver.Parser
+	common, resource := p.Balancer(r.Name, r.VIPs)
+	common.Row = p.NeutronRow(tableLoadBalancer, r.UUID, r.Name, resource)
 	return &balancer{
-		Row:         p.Row(tableLoadBalancer, r.UUID, r.Name),
-		routerGroup: ovsdb.Value(r.RouterGroup),
-		switchGroup: cmp.Or(ovsdb.Value(r.SwitchGroup), ovsdb.Value(r.Group)),
-		switches:    driver.Sorted(r.Datapaths),
+		Balancer: common, datapaths: driver.Sorted(r.Datapaths),
+		group: ovsdb.Value(cmp.Or(r.RouterGroup, r.SwitchGroup, r.Group)),
 	}
 }
 

@@ -3,10 +3,12 @@
 package sb
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
 	"ovn-bgp-agent/pkg/internal/driver"
+	"ovn-bgp-agent/pkg/internal/intent"
 	"ovn-bgp-agent/pkg/internal/ovsdb"
 )
 
@@ -17,40 +19,75 @@ func New() driver.Driver { return driver.New(database(), newView) }
 type topology struct {
 	datapaths *driver.Table[*driver.Row]
 	bindings  *driver.Table[*binding]
+	drops     *driver.Table[*driver.Row]
 
 	byName             *driver.Index[*binding]
 	interfacesByRouter *driver.Index[*binding]
+	dropsByPort        *driver.Index[*driver.Row]
 }
 
 func newTopology(w *driver.Watch) topology {
-	t := topology{datapaths: driver.NewTable[*driver.Row](w), bindings: driver.NewTable[*binding](w)}
+	t := topology{datapaths: driver.NewTable[*driver.Row](w), bindings: driver.NewTable[*binding](w), drops: driver.NewTable[*driver.Row](w)}
+	t.dropsByPort = t.drops.Index(func(r *driver.Row) string { return r.Name })
 	t.byName = t.bindings.Index(func(b *binding) string { return b.Name })
 	t.interfacesByRouter = t.byDatapath(kindInterface)
 	return t
 }
 
-func (t topology) byDatapath(kinds ...bindingKind) *driver.Index[*binding] {
-	return t.index(kinds, func(b *binding) string { return b.datapath })
+func (t topology) byDatapath(kind bindingKind) *driver.Index[*binding] {
+	return t.index(kind, func(b *binding) string { return b.datapath })
 }
 
-func (t topology) byChassis(kinds ...bindingKind) *driver.Index[*binding] {
-	return t.index(kinds, func(b *binding) string { return b.chassis })
+func (t topology) byChassis(kind bindingKind) *driver.Index[*binding] {
+	return t.index(kind, func(b *binding) string { return b.chassis })
 }
 
-func (t topology) index(kinds []bindingKind, key func(*binding) string) *driver.Index[*binding] {
+func (t topology) index(kind bindingKind, key func(*binding) string) *driver.Index[*binding] {
 	return t.bindings.Index(func(b *binding) string {
-		if !slices.Contains(kinds, b.kind) {
+		if b.kind != kind {
 			return ""
 		}
 		return key(b)
 	})
 }
 
+// add stores a row of the tables that every driver reads alike.
+func (t topology) add(c ovsdb.Change) {
+	switch r := c.Row.(type) {
+	case *datapathRow:
+		t.datapaths.Put(parseDatapath(r), c.Deleted)
+	case *flowRow:
+		drop, ok := parseDrop(r)
+		t.drops.Put(drop, c.Deleted || !ok)
+	}
+}
+
+func (t topology) disabled(port string) bool { return t.dropsByPort.First(port) != nil }
+
+// routerResource is zero for a datapath that is not one of Neutron's routers.
+func (t topology) routerResource(datapath string) intent.Resource {
+	return ovsdb.Value(t.datapaths.Get(datapath)).Neutron
+}
+
+func (t topology) networkOf(datapath string) intent.NeutronNetwork {
+	return intent.NetworkOfSwitch(cmp.Or(ovsdb.Value(t.datapaths.Get(datapath)).Name, datapath))
+}
+
+// workloads lets the rules that both drivers share find their way between ports.
+func (t topology) workloads() driver.Ports {
+	return driver.Ports{Disabled: func(p *driver.Port) bool { return t.disabled(p.Name) }, Named: func(name string) *driver.Port {
+		if b := t.byName.First(name); b != nil {
+			return &b.Port
+		}
+		return nil
+	}}
+}
+
 func (t topology) Empty() bool { return t.datapaths.Empty() }
 
 // switchSide returns the port of a gateway on its provider network, or nil.
 func (t topology) switchSide(gateway *binding) *binding {
-	return t.byName.First(strings.TrimPrefix(gateway.Name, gatewayPrefix))
+	return t.byName.First(strings.TrimPrefix(strings.TrimPrefix(gateway.Name, redirectPrefix), routerPortPrefix))
 }
 
 // link joins a router to a tenant network.
@@ -84,37 +121,53 @@ type view struct {
 	balancers    *driver.Table[*balancer]
 	groups       *driver.Table[*group]
 	translations *driver.Table[*translation]
+	portFIPs     *driver.Table[*portFIP]
+	// translationsOf holds the translations of each binding that has some.
+	translationsOf map[string]map[string]*translation
 
 	chassisByName          *driver.Index[*chassis]
-	balancersByName        *driver.Index[*balancer]
+	balancersByGroup       *driver.Index[*balancer]
+	balancersByDatapath    *driver.Index[*balancer]
 	workloadsByChassis     *driver.Index[*binding]
 	gatewaysByChassis      *driver.Index[*binding]
 	workloadsByDatapath    *driver.Index[*binding]
-	vipsByDatapath         *driver.Index[*binding]
+	portFIPsByAddress      *driver.Index[*portFIP]
+	unplacedByAddress      *driver.Index[*binding]
 	localnetsByPhysnet     *driver.Index[*binding]
 	translationsByResident *driver.Index[*translation]
+	// localnets has them all, under the key tableBinding.
+	localnets *driver.Index[*binding]
+	subnets   *driver.Census
 }
 
 func newView(w *driver.Watch) driver.View {
 	v := &view{
-		topology:     newTopology(w),
-		chassis:      driver.NewTable[*chassis](w),
-		balancers:    driver.NewTable[*balancer](w),
-		groups:       driver.NewTable[*group](w),
-		translations: driver.NewTable[*translation](w),
+		topology:       newTopology(w),
+		chassis:        driver.NewTable[*chassis](w),
+		balancers:      driver.NewTable[*balancer](w),
+		groups:         driver.NewTable[*group](w),
+		translations:   driver.NewTable[*translation](w),
+		portFIPs:       driver.NewTable[*portFIP](w),
+		translationsOf: map[string]map[string]*translation{},
 	}
 	v.chassisByName = v.chassis.Index(func(c *chassis) string { return c.Name })
-	v.balancersByName = v.balancers.Index(func(b *balancer) string { return b.Name })
-	v.workloadsByChassis = v.byChassis(kindVM, kindVirtual)
+	v.balancersByGroup = v.balancers.Index(func(b *balancer) string { return b.group })
+	v.balancersByDatapath = v.balancers.MultiIndex(func(b *balancer) []string { return b.datapaths })
+	v.workloadsByChassis = v.byChassis(kindWorkload)
 	v.gatewaysByChassis = v.byChassis(kindGateway)
-	v.workloadsByDatapath = v.byDatapath(kindVM, kindVirtual, kindVIP)
-	v.vipsByDatapath = v.bindings.Index(func(b *binding) string {
-		if b.balancer == "" {
-			return ""
+	v.workloadsByDatapath = v.byDatapath(kindWorkload)
+	v.portFIPsByAddress = v.portFIPs.Index(func(f *portFIP) string { return f.ip.String() })
+	v.unplacedByAddress = v.bindings.MultiIndex(func(b *binding) (addresses []string) {
+		if b.unplaced() {
+			for _, cidr := range b.CIDRs {
+				addresses = append(addresses, cidr.Addr().String())
+			}
 		}
-		return b.datapath
+		return driver.Sorted(addresses)
 	})
-	v.localnetsByPhysnet = v.bindings.Index(func(b *binding) string { return b.physnet })
+	v.localnetsByPhysnet = v.bindings.Index(func(b *binding) string { return ovsdb.Value(b.localnet).Physnet })
+	v.localnets = v.index(kindLocalnet, func(*binding) string { return tableBinding })
+	v.subnets = v.bindings.Census(func(b *binding) (string, *driver.Port) { return b.datapath, &b.Port })
 	v.translationsByResident = v.translations.Index(func(t *translation) string { return t.resident })
 	return v
 }
@@ -122,28 +175,45 @@ func newView(w *driver.Watch) driver.View {
 func (v *view) Add(c ovsdb.Change) {
 	switch r := c.Row.(type) {
 	case *bindingRow:
-		v.putBinding(parseBinding(r), c.Deleted)
-	case *datapathRow:
-		v.datapaths.Put(parseDatapath(r), c.Deleted)
+		v.putBinding(r, c.Deleted)
 	case *chassisRow:
 		v.chassis.Put(parseChassis(r), c.Deleted)
 	case *balancerRow:
-		v.balancers.Put(parseBalancer(r), c.Deleted)
+		v.putBalancer(*parseBalancer(r), c.Deleted)
 	case *groupRow:
 		v.groups.Put(parseGroup(r), c.Deleted)
+		for _, lb := range slices.Clone(v.balancersByGroup.All(r.UUID)) {
+			v.putBalancer(*lb, false)
+		}
+	default:
+		v.add(c)
 	}
 }
 
-func (v *view) putBinding(b *binding, deleted bool) {
-	if old := v.bindings.Get(b.ID); old != nil {
-		for resident := range old.nat() {
-			if _, stays := b.nat()[resident]; deleted || !stays {
-				v.translations.Put(old.translation(resident), true)
-			}
+// putBalancer gives a load balancer the members of its group. Most groups serve
+// logical flows, and are large, so the groups themselves are not indexed.
+func (v *view) putBalancer(lb balancer, deleted bool) {
+	if lb.group != "" {
+		lb.datapaths = ovsdb.Value(v.groups.Get(lb.group)).datapaths
+	}
+	v.balancers.Put(&lb, deleted)
+}
+
+func (v *view) putBinding(r *bindingRow, deleted bool) {
+	b, translations := parseBinding(r)
+	v.bindings.Put(b, deleted)
+	fip, hasFIP := parsePortFIP(b, r)
+	v.portFIPs.Put(fip, deleted || !hasFIP)
+	for resident, old := range v.translationsOf[b.ID] {
+		if deleted || translations[resident] == nil {
+			v.translations.Put(old, true)
 		}
 	}
-	for resident := range b.nat() {
-		v.translations.Put(b.translation(resident), deleted)
+	if delete(v.translationsOf, b.ID); deleted || len(translations) == 0 {
+		return
 	}
-	v.bindings.Put(b, deleted)
+	v.translationsOf[b.ID] = translations
+	for _, t := range translations {
+		v.translations.Put(t, false)
+	}
 }

@@ -40,6 +40,8 @@ func TestNoIntentWithoutADatapath(t *testing.T) {
 
 func TestUpdatesForOthersDoNotWake(t *testing.T) {
 	remote := drivertest.Edit(providerVM, on("there"))
+	neighbour := drivertest.Edit(remote, func(r *bindingRow) { r.UUID, r.LogicalPort = "neighbour", "neighbour" })
+	pioneer := drivertest.Edit(remote, func(r *bindingRow) { r.ExternalIDs["neutron:cidrs"] = "198.51.100.9/24" })
 	for _, tt := range []struct {
 		name      string
 		newDriver func() driver.Driver
@@ -47,6 +49,7 @@ func TestUpdatesForOthersDoNotWake(t *testing.T) {
 		wakes     bool
 	}{
 		{"a port of another node", New, remote, false},
+		{"the first port in a provider subnet", New, pioneer, true},
 		{"a port of another node going down", New, drivertest.Edit(remoteTenantVM, down), false},
 		{"another chassis", New, &chassisRow{UUID: "new", Name: "id-c"}, false},
 		{"a new datapath", New, &datapathRow{UUID: "new"}, false},
@@ -57,7 +60,7 @@ func TestUpdatesForOthersDoNotWake(t *testing.T) {
 		{"a floating IP, when stretched", NewStretched, vmFIP, false},
 		{"a gateway's address, when stretched", NewStretched, ipv4Gateway, true},
 	} {
-		d := drivertest.Load(tt.newDriver(), tenantCloud)
+		d := drivertest.Load(tt.newDriver(), tenantCloud.With(neighbour))
 		if _, err := d.Intent(drivertest.Here, intent.Policy{}); err != nil {
 			t.Fatal(err)
 		}
@@ -67,16 +70,14 @@ func TestUpdatesForOthersDoNotWake(t *testing.T) {
 	}
 }
 
-func TestOnePortIsAnAmendment(t *testing.T) {
-	both := []string{vmLine4, vmLine6}
-	drivertest.RunSteps(t, drivertest.Load(New(), routed), hosts, []drivertest.Step{
-		{Name: "a provider port comes", Row: providerVM, New: both},
-		{Name: "it leaves", Row: drivertest.Edit(providerVM, on("there")), Old: both},
-		{Name: "a tenant port comes elsewhere", Row: remoteTenantVM, New: []string{tenant4, tenant6}},
-		{Name: "it moves here", Row: tenantVM},
-		{Name: "a port claims the gateway's address", Row: vm("twin", "ext", "192.0.2.5/24"), Whole: true},
-		{Name: "the gateway leaves", Row: remoteGateway, Whole: true},
-		{Name: "a local port gets a floating IP", Row: nat("tenant-vm", "192.0.2.20"), New: []string{fipLine}},
+func TestFind(t *testing.T) {
+	rows := providerVIP.With(fipOwner, byRouter, drivertest.Edit(forwarding, func(r *balancerRow) { r.UUID = "pf" }))
+	drivertest.CheckFind(t, drivertest.Load(New(), rows), map[string]string{
+		"tenant-vm":                            "{port tenant-vm my tenant-vm} [192.0.2.20 198.18.0.5 3fff:1::5]",
+		"router":                               "{router router edge} [192.0.2.5 198.18.0.1 2001:db8:100::5 3fff:1::1]",
+		"lb":                                   "{load-balancer lb } [192.0.2.50]",
+		"11111111-2222-3333-4444-555555555555": "{floating-ip 11111111-2222-3333-4444-555555555555 } [192.0.2.60]",
+		"unknown":                              "{  } []",
 	})
 }
 
@@ -91,6 +92,18 @@ func TestFloatingIPOfAnotherNodeDoesNotWake(t *testing.T) {
 	}
 	if !drivertest.Apply(d, ovsdb.Change{Row: nat("another", "192.0.2.21")}) {
 		t.Error("the loss of a local floating IP did not signal")
+	}
+}
+
+func TestDistributedFloatingIPElsewhereDoesNotWakeItsGateway(t *testing.T) {
+	remote := drivertest.Edit(tenantVM, on("there"))
+	d := drivertest.Load(New(), routed.With(remote))
+	if _, err := d.Intent(drivertest.Here, hosts); err != nil {
+		t.Fatal(err)
+	}
+	floating := drivertest.Edit(remote, func(r *bindingRow) { r.ExternalIDs["neutron:port_fip"] = "192.0.2.20" })
+	if drivertest.Apply(d, ovsdb.Change{Row: floating}, ovsdb.Change{Row: nat("tenant-vm", "192.0.2.20")}) {
+		t.Error("it signalled")
 	}
 }
 

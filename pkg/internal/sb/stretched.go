@@ -32,34 +32,38 @@ func newStretched(w *driver.Watch) driver.View {
 }
 
 func (v *stretched) Add(c ovsdb.Change) {
-	switch r := c.Row.(type) {
-	case *bindingRow:
-		// Forgetting these keeps failovers and floating IPs from waking every node.
-		b := parseBinding(r)
-		b.chassis, b.up = "", false
-		if b.patch != nil {
-			b.patch.nat = nil
-		}
-		v.bindings.Put(b, c.Deleted)
-	case *datapathRow:
-		v.datapaths.Put(parseDatapath(r), c.Deleted)
+	r, isBinding := c.Row.(*bindingRow)
+	if !isBinding {
+		v.add(c)
+		return
 	}
+	// Forgetting the chassis keeps a failover from waking every node.
+	b, _ := parseBinding(r)
+	b.chassis = ""
+	v.bindings.Put(b, c.Deleted)
 }
 
 func (v *stretched) Decide(b *driver.Builder, _ intent.Chassis, policy intent.Policy) {
 	for _, gateway := range v.gateways.All(tableBinding) {
-		if !b.Usable(&gateway.Row) || len(gateway.endpoints) == 0 {
+		if !b.Usable(&gateway.Row) || len(gateway.Endpoints) == 0 {
 			continue
 		}
-		outside, hops := scopesOf(v.switchSide(gateway)), gateway.addresses()
+		outside, hops := v.switchSide(gateway), gateway.Addresses()
+		for _, cidr := range hops {
+			b.ProviderSubnet(intent.ProviderSubnet{Prefix: cidr.Masked(), Network: v.networkOf(ovsdb.Value(outside).datapath), External: true})
+		}
 		for _, l := range v.links(gateway.datapath) {
-			cidrs := l.router.addresses()
+			cidrs := l.router.Addresses()
 			isOwn := slices.ContainsFunc(cidrs, func(c netip.Prefix) bool { return driver.Holds(hops, c.Addr()) })
 			if isOwn || !b.Usable(&l.router.Row) {
 				continue
 			}
 			for _, cidr := range cidrs {
-				stretch(b, policy, l, cidr, hops, outside)
+				if outside != nil && v.disabled(outside.Name) || v.disabled(l.router.patch.peer) {
+					b.Miss(cidr.Masked(), l.router.Origin("the router's interface or its gateway port is disabled"))
+				} else {
+					v.stretch(b, policy, l, cidr, hops, scopesOf(outside))
+				}
 			}
 		}
 	}
@@ -67,7 +71,7 @@ func (v *stretched) Decide(b *driver.Builder, _ intent.Chassis, policy intent.Po
 
 // stretch announces one subnet of a link through a gateway, whose addresses are
 // hops and whose network has the scopes outside.
-func stretch(b *driver.Builder, policy intent.Policy, l link, cidr netip.Prefix, hops []netip.Prefix, outside driver.Scopes) {
+func (v *stretched) stretch(b *driver.Builder, policy intent.Policy, l link, cidr netip.Prefix, hops []netip.Prefix, outside driver.Scopes) {
 	ip, inside := cidr.Addr(), scopesOf(l.peer)
 	via, _, routed := driver.NextHop([]driver.Gateway{{CIDRs: hops}}, ip)
 	why := driver.ScopeRefusal(policy, inside, ip)
@@ -87,18 +91,18 @@ func stretch(b *driver.Builder, policy intent.Policy, l link, cidr netip.Prefix,
 	}
 	b.Subnet(segment, intent.Subnet{
 		Prefix: cidr.Masked(), Gateway: via, Announce: true,
-		Origin: l.router.Origin("its router has a gateway"),
+		Neutron: v.networkOf(segment), Origin: l.router.OriginFor(ovsdb.Value(l.peer).Project, "its router has a gateway"),
 	})
 }
 
-func (v *stretched) Holders(ip netip.Addr) []intent.Origin {
+func (v *stretched) Holders(ip netip.Addr, _ intent.Chassis) []intent.Origin {
 	var holders []intent.Origin
 	for b := range v.bindings.Scan() {
-		cidrs := b.addresses()
+		cidrs := b.Addresses()
 		switch {
 		case b.kind == kindGateway && driver.Holds(cidrs, ip):
 			holders = append(holders, b.Holder("a gateway's address is the next hop of its router's subnets"))
-		case b.kind == kindInterface && slices.ContainsFunc(cidrs, func(c netip.Prefix) bool { return c.Contains(ip) }):
+		case b.kind == kindInterface && driver.Covers(cidrs, ip):
 			holders = append(holders, b.Holder("it is not a tenant subnet of a router whose gateway has an address"))
 		}
 	}

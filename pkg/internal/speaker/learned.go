@@ -67,41 +67,38 @@ func (l *learned) expire(now time.Time) {
 	}
 }
 
-// Fabric says what the speaker needs of the host. Hand what comes of it to
-// Observe. The caller must not modify it.
-func (s *Speaker) Fabric() state.Fabric {
+// Ask implements Speaker. It asks once for the routes that the last run has left.
+func (s *Embedded) Ask(q *state.Query) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	f := state.Fabric{Partial: !s.observed, Routes: s.chosen}
-	for _, c := range s.sessions {
-		if c.peer.Interface != "" {
-			f.Unnumbered = append(f.Unnumbered, c.peer.Interface)
-		}
-	}
-	return f
+	q.Learned = !s.observed
 }
 
-// Observe tells the speaker where its unnumbered peers are and, the first time,
-// which routes the last run has left.
-func (s *Speaker) Observe(result state.FabricResult) {
+// Need implements Speaker. It also learns where the unnumbered peers are.
+func (s *Embedded) Need(seen state.Observed) (need state.Peering) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if !s.observed {
-		s.observed, s.inherited = true, result.Found
+		s.observed, s.inherited = true, seen.Learned
 	}
 	for _, c := range s.sessions {
-		heard := result.Routers[c.peer.Interface]
+		if c.peer.Interface != "" {
+			need.Unnumbered = append(need.Unnumbered, c.peer.Interface)
+		}
+		heard := seen.Routers[c.peer.Interface]
 		if heard.IsValid() && heard != c.found && !c.peer.Address.IsValid() && !c.seen.established {
 			s.warnOf(c.end())
 			c.found = heard
-			s.poke()
+			s.wake.Send()
 		}
 	}
 	s.publish()
+	need.Routes = s.chosen
+	return need
 }
 
 // choose works out the routes to install, and reports whether they are new.
-func (s *Speaker) choose() bool {
+func (s *Embedded) choose() bool {
 	best := map[netip.Prefix][]path{}
 	for _, c := range s.sessions {
 		for to, p := range c.learned.all() {
@@ -135,7 +132,7 @@ func (s *Speaker) choose() bool {
 }
 
 // disinherit drops the last run's hops whose peers are no longer awaited.
-func (s *Speaker) disinherit() {
+func (s *Embedded) disinherit() {
 	if s.want == nil {
 		return
 	}
@@ -154,7 +151,7 @@ func (s *Speaker) disinherit() {
 
 // likelySources returns the peers from which a hop in the kernel may have come:
 // the one at its gateway, or else those on its device, or else all.
-func (s *Speaker) likelySources(hop state.Hop) []*session {
+func (s *Embedded) likelySources(hop state.Hop) []*session {
 	var atGateway, onDevice []*session
 	for _, c := range s.sessions {
 		if cmp.Or(c.peer.Interface, c.device) != hop.Device {

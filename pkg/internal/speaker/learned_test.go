@@ -62,7 +62,7 @@ func TestChoiceAcrossRestarts(t *testing.T) {
 		return c
 	}
 	a, b := peer(1), peer(2)
-	s := &Speaker{sessions: []*session{a, b}, want: routes{}, inherited: []state.LearnedRoute{{To: to, Hops: []state.Hop{hop(1), hop(2), hop(3)}}}}
+	s := &Embedded{sessions: []*session{a, b}, want: routes{}, inherited: []state.LearnedRoute{{To: to, Hops: []state.Hop{hop(1), hop(2), hop(3)}}}}
 	expect := func(when string, want ...byte) {
 		t.Helper()
 		s.choose()

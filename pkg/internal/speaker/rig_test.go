@@ -54,7 +54,7 @@ func runChild() error {
 	signal.Notify(signals, syscall.SIGHUP, syscall.SIGUSR1)
 	signals <- syscall.SIGHUP
 	changed := make(chan struct{}, 1000)
-	var s *Speaker
+	var s *Embedded
 	for {
 		var err error
 		select {
@@ -76,7 +76,7 @@ func runChild() error {
 	}
 }
 
-func obey(s *Speaker, changed func()) (*Speaker, error) {
+func obey(s *Embedded, changed func()) (*Embedded, error) {
 	var o orders
 	data, err := os.ReadFile(ordersFile)
 	if err := errors.Join(err, json.Unmarshal(data, &o)); err != nil {

@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"net/netip"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	api "github.com/osrg/gobgp/v3/api"
@@ -28,6 +29,8 @@ type router struct {
 	local     identity
 	peer      config.Peer
 	inbox     inbox
+	// reported is the api.PeerState_SessionState of GoBGP's last event.
+	reported atomic.Int32
 
 	dialling, wasUp bool
 	// helping is set if the loss of the session means that the peer restarts.
@@ -69,7 +72,10 @@ func startRouter(local identity, peer config.Peer, log *slog.Logger, wake func()
 	}
 	if err == nil {
 		err = r.server.WatchEvent(ctx, &api.WatchEventRequest{Peer: &api.WatchEventRequest_Peer{}},
-			func(*api.WatchEventResponse) { wake() })
+			func(event *api.WatchEventResponse) {
+				r.reported.Store(int32(event.GetPeer().GetPeer().GetState().GetSessionState()))
+				wake()
+			})
 	}
 	if err == nil {
 		err = r.watchReceived(ctx, wake)
@@ -114,6 +120,7 @@ func (r *router) stop() error {
 
 func (r *router) hangUp(ctx context.Context) error {
 	r.dialling, r.wasUp = false, false
+	r.reported.Store(int32(api.PeerState_IDLE))
 	r.inbox.reset()
 	return r.server.DeletePeer(ctx, &api.DeletePeerRequest{Address: r.peer.Address.Addr().String()})
 }
@@ -183,6 +190,12 @@ func (r *router) neighbour() *api.Peer {
 }
 
 func (r *router) state(ctx context.Context) (peerState, error) {
+	// ListPeer races with GoBGP's handling of an OPEN message, so it is not
+	// called while a session comes up.
+	if reported := api.PeerState_SessionState(r.reported.Load()); !r.wasUp && reported != api.PeerState_ESTABLISHED {
+		name := strings.ToLower(cmp.Or(reported, api.PeerState_IDLE).String())
+		return peerState{name: name, lastFault: r.log.fault(false)}, nil
+	}
 	var peer *api.Peer
 	if err := r.server.ListPeer(ctx, &api.ListPeerRequest{}, func(p *api.Peer) { peer = p }); err != nil {
 		return peerState{}, fmt.Errorf("read session state: %w", err)

@@ -14,7 +14,7 @@ import (
 	"ovn-bgp-agent/pkg/config"
 )
 
-// session is one peer and what it has been given. The Speaker's lock guards it.
+// session is one peer and what it has been given. The lock of Embedded guards it.
 type session struct {
 	peer config.Peer
 
@@ -158,8 +158,17 @@ func (c *session) load(ctx context.Context, want routes) error {
 		*c.offered.of(prefix.Addr())++
 	}
 	// Withdrawals come last, so that a subnet is there before its hosts go.
+	return errors.Join(append(errs, c.unload(ctx, func(prefix netip.Prefix) bool {
+		asked, wanted := want[prefix]
+		return !wanted || !c.nextHop(prefix, asked).IsValid()
+	}))...)
+}
+
+// unload withdraws the loaded routes that are to go.
+func (c *session) unload(ctx context.Context, goes func(netip.Prefix) bool) error {
+	var errs []error
 	for prefix, hop := range c.loaded {
-		if asked, ok := want[prefix]; ok && c.nextHop(prefix, asked).IsValid() {
+		if !goes(prefix) {
 			continue
 		}
 		if err := c.router.remove(ctx, prefix, hop); err != nil {

@@ -3,6 +3,7 @@ package vswitch
 import (
 	"errors"
 	"fmt"
+	"net/netip"
 	"slices"
 	"strings"
 
@@ -24,19 +25,20 @@ type Snapshot struct {
 	SBRemote string
 	// NBRemote is external_ids:ovn-nb-remote.
 	NBRemote string
-	// Bridges is sorted by name.
+	// Bridges holds the mapped ones, by name. So a VM's tap on br-int changes nothing.
 	Bridges []Bridge
+	// Tunnels holds, in order, the other ends of all tunnels.
+	Tunnels []netip.Addr
 }
 
 // Bridge is an OVS bridge.
 type Bridge struct {
 	// Name is as the database has it, and need not be a valid state.Device.
 	Name string
-	// Protocols lists the OpenFlow versions, such as "OpenFlow13". It is empty
-	// when the bridge has the default ones.
-	Protocols []string
 	// Ports is sorted by name. A bond appears as its members.
 	Ports []Port
+	// MTU is the requested one, or else the least among the ports that are not the agent's.
+	MTU int
 }
 
 // Port is an interface of a bridge.
@@ -44,8 +46,6 @@ type Port struct {
 	Name string
 	// Type is "patch", "internal" and so on, or empty for a system device.
 	Type string
-	// Peer is the other end of a patch port.
-	Peer string
 	// Tag is set for an access port.
 	Tag state.VLAN
 	// OFPort is zero while the interface has no OpenFlow port, or has failed.

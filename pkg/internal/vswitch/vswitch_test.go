@@ -85,6 +85,38 @@ func TestIdentity(t *testing.T) {
 	}
 }
 
+func TestKeysOfThisChassisComeFirst(t *testing.T) {
+	r := newRows()
+	r.Add(root(map[string]string{
+		"system-id": "id", "hostname": "plain", "hostname-id": "own", "ovn-remote": "unix:/plain", "ovn-remote-id": "unix:/own",
+		"ovn-bridge-mappings": "plain:br-a", "ovn-bridge-mappings-id": "own:br-b", "hostname-other": "other",
+	}))
+	s := r.snapshot("system-name")
+	if s.Chassis.Hostname != "own" || s.SBRemote != "unix:/own" || len(s.Chassis.Mappings) != 1 || s.Chassis.Mappings[0].Bridge != "br-b" {
+		t.Errorf("the snapshot is %+v", s)
+	}
+}
+
+func TestBridgeMTU(t *testing.T) {
+	own, nic, veth := interfaceRow{Name: "br-ex", Type: "internal", MTU: new(1400)}, interfaceRow{Name: "eth1", MTU: new(9000)}, interfaceRow{Name: "ours", MTU: new(1600)}
+	for want, interfaces := range map[int][]interfaceRow{
+		1500: {own},
+		9000: {own, nic, veth},
+		8000: {own, nic, {Name: "eth2", MTU: new(8000)}},
+		2000: {nic, {Name: "br-ex", Type: "internal", MTURequest: new(2000)}},
+	} {
+		r, bridge := newRows(), bridgeRow{Name: "br-ex"}
+		for _, row := range interfaces {
+			r.interfaces[row.Name], r.ports[row.Name] = row, portRow{Interfaces: []string{row.Name}}
+			bridge.Ports = append(bridge.Ports, row.Name)
+		}
+		r.ports["ours"] = portRow{Interfaces: []string{"ours"}, ExternalIDs: map[string]string{"owner": "ovn-bgp-agent"}}
+		if got := r.mtuOf(bridge); got != want {
+			t.Errorf("the MTU is %d, want %d", got, want)
+		}
+	}
+}
+
 func TestSignalsOnlyAChangedSnapshot(t *testing.T) {
 	s := New("host")
 	load := func() {
@@ -104,5 +136,23 @@ func TestSignalsOnlyAChangedSnapshot(t *testing.T) {
 	s.Apply([]ovsdb.Change{root(map[string]string{"system-id": "id", "ovn-remote": "unix:/x"})})
 	if !signalled(s) {
 		t.Error("a new remote gave no signal")
+	}
+}
+
+func TestOnlyAMappedBridgeSignals(t *testing.T) {
+	s := New("host")
+	l := s.Load()
+	l.Add(root(map[string]string{"system-id": "id", mappingsKey: "public:br-ex", mappingsKey + "-bgp": "up:br-up"}))
+	l.Commit()
+	<-s.Changed()
+	for bridge, want := range map[string]bool{"br-int": false, "br-ex": true, "br-up": true} {
+		s.Apply([]ovsdb.Change{
+			{Row: &bridgeRow{UUID: bridge, Name: bridge, Ports: []string{bridge}}},
+			{Row: &portRow{UUID: bridge, Interfaces: []string{bridge}}},
+			{Row: &interfaceRow{UUID: bridge, Name: "tap", OFPort: new(7)}},
+		})
+		if got := signalled(s); got != want {
+			t.Errorf("a port on %s: signalled = %v, want %v", bridge, got, want)
+		}
 	}
 }

@@ -29,7 +29,7 @@ func (o AnnounceOnly) Wire(in intent.Intent, _ vswitch.Snapshot, seen state.Obse
 	for _, s := range in.Subnets {
 		if link := s.Gateway.Masked(); !o.Embedded && !done[link] {
 			done[link] = true
-			o.announce(w, Exposed{Prefix: link, Kind: intent.KindGateway, Origin: s.Origin}, state.Announcement{By: state.ByRoute})
+			o.announce(w, Exposed{Prefix: link, Kind: intent.KindGateway, Origin: new(s.Origin)}, state.Announcement{By: state.ByRoute})
 		}
 	}
 	for _, s := range in.Subnets {
@@ -37,7 +37,7 @@ func (o AnnounceOnly) Wire(in intent.Intent, _ vswitch.Snapshot, seen state.Obse
 			w.warn("subnet "+s.Prefix.String(), "a provider network has the same prefix, and is announced instead")
 			continue
 		}
-		o.announce(w, Exposed{Prefix: s.Prefix, Kind: intent.KindTenantSubnet, Origin: s.Origin},
+		o.announce(w, Exposed{Prefix: s.Prefix, Kind: intent.KindTenantSubnet, Origin: new(s.Origin)},
 			state.Announcement{By: state.ByRoute, NextHop: s.Gateway.Addr()})
 	}
 	return w

@@ -21,7 +21,7 @@ type Announcer struct {
 }
 
 func (a Announcer) query() state.Query {
-	return state.Query{Devices: []state.Device{a.VRF, a.NIC}, Reserved: a.Table}
+	return state.Query{Devices: []state.Device{a.VRF, a.NIC}, Reserved: a.Table, Announcer: a.NIC, Peers: !a.Embedded}
 }
 
 // wire adds the VRF, its dummy device and FRR's leak out of it.

@@ -81,7 +81,7 @@ func (o *overlay) addVNI(v state.L3VNI, suppress bool) bool {
 		state.Link{VNI: vni, Name: vni.VRF(), Kind: state.KindVRF, Table: vni.Table()},
 		state.Link{VNI: vni, Name: vni.Bridge(), Kind: state.KindBridge, Master: vni.VRF()},
 		state.Link{VNI: vni, Name: vni.VXLAN(), Kind: state.KindVXLAN, Master: vni.Bridge(), Local: o.endpoint, Port: o.Port, Suppress: suppress})
-	if derived := (state.RouteTag{IP: o.endpoint, Number: uint32(vni)}); !v.RD.IsValid() && derived.IsValid() {
+	if derived := (state.RouteTarget{IP: o.endpoint, Number: uint32(vni)}); !v.RD.IsValid() && derived.IsValid() {
 		v.RD = derived
 	}
 	s.FRR.VNIs = append(s.FRR.VNIs, v)
@@ -106,15 +106,20 @@ type access struct {
 // addAccess joins a device of a VRF to a provider network, through an OVS port.
 func (o *overlay) addAccess(n intent.Network, l state.Link) access {
 	a := access{vni: l.VNI, bridge: n.Bridge, device: l.Name, noIPv6: o.seen.Devices[l.Name].NoIPv6}
+	bridge, _ := o.local.Bridge(n.Bridge)
 	port := state.Port{Bridge: n.Bridge, Name: cmp.Or(l.Peer, l.Name), Tag: n.VLAN, Internal: l.Kind == state.KindOVS}
 	l.Master = l.VNI.VRF()
 	s := &o.State
+	if mtu := o.carry(l.VNI, bridge, n); port.Internal {
+		port.MTU = mtu
+	} else {
+		l.MTU = mtu
+	}
 	s.Links, s.OVS.Ports = append(s.Links, l), append(s.OVS.Ports, port)
 	for _, f := range a.families() {
 		o.routes.add(&s.Routes, state.Route{Table: l.VNI.Table(), To: f.Default(), Unreachable: true})
 	}
 
-	bridge, _ := o.local.Bridge(n.Bridge)
 	for _, p := range bridge.Ports {
 		if isPatchOf(p, n) {
 			a.patch = state.OFPort(p.OFPort)
@@ -131,6 +136,24 @@ func (o *overlay) addAccess(n intent.Network, l state.Link) access {
 	return a
 }
 
+// carry makes a VNI's tunnel wide enough for a network, and returns the MTU for
+// the way between the two. None goes below Ethernet's: a smaller one would drop
+// what a guest sends that has not been told of it, and could turn IPv6 off.
+func (o *overlay) carry(vni state.VNI, bridge vswitch.Bridge, n intent.Network) int {
+	const ethernet, largest = 1500, 65485 // What is left of an IP packet inside VXLAN.
+	mtu := max(ethernet, bridge.MTU)
+	if n.EVPN != nil {
+		mtu = max(mtu, n.EVPN.MTU)
+	}
+	mtu = min(mtu, largest)
+	for i, l := range o.State.Links {
+		if l.Name == vni.Bridge() || l.Name == vni.VXLAN() {
+			o.State.Links[i].MTU = max(l.MTU, mtu)
+		}
+	}
+	return mtu
+}
+
 func (a access) families() []state.Family { return provider{noIPv6: a.noIPv6}.families() }
 
 // refusal says why a prefix cannot be routed, or "".
@@ -145,7 +168,7 @@ func (a access) route(to netip.Prefix, via netip.Addr) state.Route {
 	return state.Route{Table: a.vni.Table(), To: to, Via: via, Device: a.device}
 }
 
-func (o *overlay) pin(a access, address intent.Address) {
+func (o *overlay) addNeighbour(a access, address intent.Address) {
 	if !address.MAC.IsZero() {
 		o.State.Neighbours = append(o.State.Neighbours, state.Neighbour{Device: a.device, IP: address.IP, MAC: address.MAC})
 	}
@@ -161,17 +184,11 @@ func (o *overlay) announce(a access, e Exposed, ann state.Announcement) {
 	}
 }
 
-// inVNI is a prefix in the address space of a VNI.
-type inVNI struct {
-	vni    state.VNI
-	prefix netip.Prefix
-}
-
 // subnetsOf finds the subnets of an Intent by their prefix.
-func subnetsOf(in intent.Intent) map[inVNI]intent.Subnet {
-	subnets := make(map[inVNI]intent.Subnet, len(in.Subnets))
+func subnetsOf(in intent.Intent) map[state.VPNPrefix]intent.Subnet {
+	subnets := make(map[state.VPNPrefix]intent.Subnet, len(in.Subnets))
 	for _, s := range in.Subnets {
-		subnets[inVNI{s.VPN.VNI, s.Prefix}] = s
+		subnets[state.VPNPrefix{VNI: s.VPN.VNI, Prefix: s.Prefix}] = s
 	}
 	return subnets
 }

@@ -73,7 +73,7 @@ func TestEVPNNetworkIsAnnouncedOnceOVSHasBothPorts(t *testing.T) {
 
 func TestDistinguisherIsDerivedOnlyIfItFits(t *testing.T) {
 	local, seen := evpnHost()
-	for vni, want := range map[state.VNI]state.RouteTag{65535: {IP: testTunnels.LocalIP, Number: 65535}, 65536: {}} {
+	for vni, want := range map[state.VNI]state.RouteTarget{65535: {IP: testTunnels.LocalIP, Number: 65535}, 65536: {}} {
 		if got := (EVPNNetworks{Tunnels: testTunnels}).Wire(evpnNetwork(vni), local, seen).State.FRR.VNIs[0].RD; got != want {
 			t.Errorf("VNI %d has the distinguisher %v, want %v", vni, got, want)
 		}

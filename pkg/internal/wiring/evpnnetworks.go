@@ -77,22 +77,22 @@ func (e EVPNNetworks) Wire(in intent.Intent, local vswitch.Snapshot, seen state.
 			By: state.ByRoute, NextHop: via, Device: a.device, Table: a.vni.Table(), Path: state.Path{Route: a.route(e.Prefix, via)},
 		})
 	}
-	subnets, hosts := subnetsOf(in), make(map[inVNI]bool, len(in.Addresses))
+	subnets, hosts := subnetsOf(in), make(map[state.VPNPrefix]bool, len(in.Addresses))
 	for _, address := range in.Addresses {
 		a, host := ways[address.Network], state.HostPrefix(address.IP)
-		subnet, routed := subnets[inVNI{a.vni, address.Behind}]
+		subnet, routed := subnets[state.VPNPrefix{VNI: a.vni, Prefix: address.Behind}]
 		switch {
 		case address.VPN.VNI != a.vni || address.Behind.IsValid() && !routed:
 			continue // It is only held down, and what it depended on is gone.
 		case !routed && a.refusal(host) == "":
-			o.pin(a, address)
+			o.addNeighbour(a, address)
 		}
-		hosts[inVNI{a.vni, host}] = true
-		announce(a, Exposed{Prefix: host, Kind: address.Kind, Origin: address.Origin}, subnet.Gateway.Addr())
+		hosts[state.VPNPrefix{VNI: a.vni, Prefix: host}] = true
+		announce(a, Exposed{Prefix: host, Kind: address.Kind, Origin: new(address.Origin)}, subnet.Gateway.Addr())
 	}
 	for _, subnet := range in.Subnets {
-		if a := ways[subnet.Network]; subnet.Announce && subnet.VPN.VNI == a.vni && !hosts[inVNI{a.vni, subnet.Prefix}] {
-			announce(a, Exposed{Prefix: subnet.Prefix, Kind: intent.KindTenantSubnet, Origin: subnet.Origin}, subnet.Gateway.Addr())
+		if a := ways[subnet.Network]; subnet.Announce && subnet.VPN.VNI == a.vni && !hosts[state.VPNPrefix{VNI: a.vni, Prefix: subnet.Prefix}] {
+			announce(a, Exposed{Prefix: subnet.Prefix, Kind: intent.KindTenantSubnet, Origin: new(subnet.Origin)}, subnet.Gateway.Addr())
 		}
 	}
 	return o.Wired
@@ -122,7 +122,7 @@ func (o *overlay) beRouter(n intent.Network, a access, mac state.MAC, sysctls di
 		}
 	}
 	s.FRR.Adverts = append(s.FRR.Adverts, advert)
-	v4, v6 := state.HelperAddresses(int(n.VLAN), 0)
+	v4, v6 := state.ARPAndNDPAddresses(int(n.VLAN), 0)
 	own(state.HostPrefix(v4))
 	own(state.HostPrefix(v6))
 	own(mac.LinkLocal())

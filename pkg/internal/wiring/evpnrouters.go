@@ -94,7 +94,7 @@ type routerWiring struct {
 	*overlay
 	ways     map[attachment]access
 	tagged   map[intent.NetworkID]bool
-	gateways map[inVNI]state.MAC
+	gateways map[state.VPNPrefix]state.MAC
 	proxies  distinct[state.Proxy]
 }
 
@@ -102,7 +102,7 @@ type routerWiring struct {
 func (e EVPNRouters) Wire(in intent.Intent, local vswitch.Snapshot, seen state.Observed) *Wired {
 	r := routerWiring{
 		overlay: e.begin(local, seen), ways: map[attachment]access{}, tagged: map[intent.NetworkID]bool{},
-		gateways: map[inVNI]state.MAC{}, proxies: distinct[state.Proxy]{},
+		gateways: map[state.VPNPrefix]state.MAC{}, proxies: distinct[state.Proxy]{},
 	}
 	r.bridges()
 	for _, u := range uplinksOf(in, local) {
@@ -118,9 +118,9 @@ func (e EVPNRouters) Wire(in intent.Intent, local vswitch.Snapshot, seen state.O
 	}
 	subnets := subnetsOf(in)
 	for _, address := range in.Addresses {
-		subnet, routed := subnets[inVNI{address.VPN.VNI, address.Behind}]
+		subnet, routed := subnets[state.VPNPrefix{VNI: address.VPN.VNI, Prefix: address.Behind}]
 		if a, wired := r.ways[attachment{subnet.VPN.VNI, subnet.Network}]; routed && wired {
-			r.announce(a, Exposed{Prefix: state.HostPrefix(address.IP), Kind: address.Kind, Origin: address.Origin}, state.Announcement{
+			r.announce(a, Exposed{Prefix: state.HostPrefix(address.IP), Kind: address.Kind, Origin: new(address.Origin)}, state.Announcement{
 				By: state.ByAddress, Device: a.vni.Dummy(), Path: state.Path{Route: a.route(subnet.Prefix, subnet.Gateway.Addr())},
 			})
 		}
@@ -131,14 +131,14 @@ func (e EVPNRouters) Wire(in intent.Intent, local vswitch.Snapshot, seen state.O
 // bridges lets the host answer for the gateway of a flat provider network.
 func (r *routerWiring) bridges() {
 	r.State.Claims.Underlay = true
-	helpers := providers{Wired: r.Wired}
+	responders := providers{Wired: r.Wired}
 	for _, m := range distinctBridges(r.local.Chassis.Mappings) {
 		if !r.hasBridge(m.Bridge) {
 			r.fault("bridge "+string(m.Bridge), "it is mapped to %s, but Open vSwitch has not created it", m.Physnet)
 			continue
 		}
 		r.State.Bridges = append(r.State.Bridges, state.Bridge{Name: m.Bridge})
-		helpers.answerForNeighbours(provider{device: m.Bridge, noIPv6: r.seen.Devices[m.Bridge].NoIPv6}, m.Position)
+		responders.answerForNeighbours(provider{device: m.Bridge, noIPv6: r.seen.Devices[m.Bridge].NoIPv6}, m.Position)
 	}
 }
 
@@ -175,9 +175,9 @@ func (r *routerWiring) gateway(address intent.Address) {
 	if !wired || a.refusal(host) != "" {
 		return
 	}
-	r.gateways[inVNI{a.vni, host}] = address.MAC
+	r.gateways[state.VPNPrefix{VNI: a.vni, Prefix: host}] = address.MAC
 	r.routes.add(&r.State.Routes, a.route(host, netip.Addr{}))
-	r.pin(a, address)
+	r.addNeighbour(a, address)
 	answering := a.bridge
 	if r.tagged[address.Network] {
 		answering = a.device
@@ -190,7 +190,7 @@ func (r *routerWiring) gateway(address intent.Address) {
 }
 
 func (r *routerWiring) subnet(s intent.Subnet) {
-	router, wired := r.gateways[inVNI{s.VPN.VNI, state.HostPrefix(s.Gateway.Addr())}]
+	router, wired := r.gateways[state.VPNPrefix{VNI: s.VPN.VNI, Prefix: state.HostPrefix(s.Gateway.Addr())}]
 	if !wired {
 		return
 	}

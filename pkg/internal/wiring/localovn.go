@@ -30,32 +30,6 @@ type LocalOVN struct {
 	Pools []netip.Prefix
 }
 
-// Cluster is what the node-local OVN should hold. The zero value is nothing.
-type Cluster struct {
-	Chassis string
-	// Inner is the local network that shares its bridge with the cloud.
-	Inner    intent.Physnet
-	Pools    []netip.Prefix
-	Uplinks  []Uplink
-	Bindings []Binding
-}
-
-// Uplink is a port of the router on an outer bridge. It shares its MAC and its
-// address with the host.
-type Uplink struct {
-	Network intent.Physnet
-	MAC     state.MAC
-	Address netip.Prefix
-	// Peers are the next hops in the subnet of Address.
-	Peers []netip.Addr
-}
-
-// Binding tells the router the MAC of an exposed address.
-type Binding struct {
-	IP  netip.Addr
-	MAC state.MAC
-}
-
 // Query implements Wiring.
 func (l LocalOVN) Query(_ intent.Intent, local vswitch.Snapshot) state.Query {
 	q := l.query()
@@ -66,34 +40,25 @@ func (l LocalOVN) Query(_ intent.Intent, local vswitch.Snapshot) state.Query {
 	return q
 }
 
-// Wire implements Wiring.
-func (l LocalOVN) Wire(in intent.Intent, local vswitch.Snapshot, seen state.Observed) *Wired {
-	return l.build(in, local, seen).Wired
-}
-
-// Cluster returns the rows that go with the result of Wire.
-func (l LocalOVN) Cluster(in intent.Intent, local vswitch.Snapshot, seen state.Observed) Cluster {
-	return l.build(in, local, seen).cluster
-}
-
-// localRouter builds the Wired and the Cluster of one pass.
+// localRouter builds the Wired of one pass.
 type localRouter struct {
 	LocalOVN
 	*Wired
-	cluster Cluster
-	inner   vswitch.Bridge
+	inner vswitch.Bridge
 	// innerReady and outerReady say that a bridge of the kind leads to the router.
 	innerReady, outerReady bool
 	// unpatched holds the outer bridges that do not.
 	unpatched []state.Device
 }
 
-func (l LocalOVN) build(in intent.Intent, local vswitch.Snapshot, seen state.Observed) *localRouter {
-	r := &localRouter{LocalOVN: l, Wired: &Wired{}, cluster: Cluster{Chassis: l.Chassis, Pools: l.Pools}}
+// Wire implements Wiring.
+func (l LocalOVN) Wire(in intent.Intent, local vswitch.Snapshot, seen state.Observed) *Wired {
+	r := &localRouter{LocalOVN: l, Wired: &Wired{}}
+	r.State.LocalOVN = state.LocalOVN{Chassis: l.Chassis, Pools: l.Pools}
 	r.State.Claims = state.Claims{OVS: true, HostAddresses: true}
 	l.wire(r.Wired, seen, state.Leak{Connected: true})
 	if local.Chassis.ID == "" {
-		return r // Open vSwitch has not been read, so nothing can be said to be missing.
+		return r.Wired // Open vSwitch has not been read, so nothing can be said to be missing.
 	}
 
 	key := "external_ids:ovn-bridge-mappings-" + l.Chassis
@@ -112,7 +77,7 @@ func (l LocalOVN) build(in intent.Intent, local vswitch.Snapshot, seen state.Obs
 			if err := r.addUplink(m, bridge, seen.Devices[m.Bridge]); err != nil {
 				r.fault(object, "%v", err)
 			}
-		case r.cluster.Inner != "":
+		case r.State.LocalOVN.Inner != "":
 			r.fault(object, "the router has one inner bridge, which is %s", r.inner.Name)
 		default:
 			r.addInner(m, bridge, in.Networks)
@@ -125,7 +90,7 @@ func (l LocalOVN) build(in intent.Intent, local vswitch.Snapshot, seen state.Obs
 			Cause: fmt.Sprintf("the ovn-controller of chassis %s has not made its patch port yet", l.Chassis),
 		})
 	}
-	if r.cluster.Inner == "" {
+	if r.State.LocalOVN.Inner == "" {
 		r.fault(key, "it names no bridge that is also in ovn-bridge-mappings")
 	}
 	if len(l.Pools) == 0 {
@@ -137,7 +102,7 @@ func (l LocalOVN) build(in intent.Intent, local vswitch.Snapshot, seen state.Obs
 		}
 	}
 	r.expose(in)
-	return r
+	return r.Wired
 }
 
 // localPatch returns the port from a bridge to the node-local OVN, or zero.
@@ -151,7 +116,7 @@ func localPatch(bridge vswitch.Bridge, network intent.Physnet) state.OFPort {
 }
 
 func (r *localRouter) addInner(m intent.Mapping, bridge vswitch.Bridge, networks []intent.Network) {
-	r.cluster.Inner, r.inner = m.Physnet, bridge
+	r.State.LocalOVN.Inner, r.inner = m.Physnet, bridge
 	r.State.Bridges = append(r.State.Bridges, state.Bridge{Name: m.Bridge})
 	patch := localPatch(bridge, m.Physnet)
 	r.innerReady = patch != 0
@@ -163,7 +128,7 @@ func (r *localRouter) addInner(m intent.Mapping, bridge vswitch.Bridge, networks
 }
 
 func (r *localRouter) isPaired(peer netip.Addr) bool {
-	return slices.ContainsFunc(r.cluster.Uplinks, func(u Uplink) bool { return slices.Contains(u.Peers, peer) })
+	return slices.ContainsFunc(r.State.LocalOVN.Uplinks, func(u state.RouterUplink) bool { return slices.Contains(u.Peers, peer) })
 }
 
 // uplinkAddress prefers the address beside a peer.
@@ -181,7 +146,7 @@ func (r *localRouter) uplinkAddress(device state.ObservedDevice) netip.Prefix {
 }
 
 func (r *localRouter) addUplink(m intent.Mapping, bridge vswitch.Bridge, device state.ObservedDevice) error {
-	u := Uplink{Network: m.Physnet, MAC: device.MAC, Address: r.uplinkAddress(device)}
+	u := state.RouterUplink{Network: m.Physnet, MAC: device.MAC, Address: r.uplinkAddress(device)}
 	switch pool := slices.IndexFunc(r.Pools, u.Address.Overlaps); {
 	case m.Physnet == InnerName:
 		return fmt.Errorf("an outer network cannot be named %s, as the router's inner port is", InnerName)
@@ -195,7 +160,7 @@ func (r *localRouter) addUplink(m intent.Mapping, bridge vswitch.Bridge, device 
 			u.Peers = append(u.Peers, peer)
 		}
 	}
-	r.cluster.Uplinks = append(r.cluster.Uplinks, u)
+	r.State.LocalOVN.Uplinks = append(r.State.LocalOVN.Uplinks, u)
 	r.State.Bridges = append(r.State.Bridges, state.Bridge{Name: m.Bridge})
 
 	nics := slices.DeleteFunc(slices.Clone(bridge.Ports), func(p vswitch.Port) bool {
@@ -210,16 +175,16 @@ func (r *localRouter) addUplink(m intent.Mapping, bridge vswitch.Bridge, device 
 		return nil
 	}
 	r.outerReady = true
-	r.State.OVS.Pins = append(r.State.OVS.Pins, state.Pin{Bridge: m.Bridge, MAC: u.MAC})
+	r.State.OVS.Pins = append(r.State.OVS.Pins, state.StaticMAC{Bridge: m.Bridge, MAC: u.MAC})
 	for _, nic := range nics {
 		r.divert(state.Flow{Bridge: m.Bridge, Family: state.IPv4, InPort: state.OFPort(nic.OFPort), Output: patch}, u)
 	}
 	return nil
 }
 
-// divert takes the router's share of what a NIC receives. The pin gives all the
+// divert takes the router's share of what a NIC receives. The static MAC gives all the
 // rest to the host, which would include the answers to the router's ARP and BFD.
-func (r *localRouter) divert(base state.Flow, u Uplink) {
+func (r *localRouter) divert(base state.Flow, u state.RouterUplink) {
 	add := func(kind state.FlowKind, prefix netip.Prefix, mac state.MAC) {
 		f := base
 		f.Kind, f.Prefix, f.SetDst = kind, prefix, mac
@@ -250,15 +215,15 @@ func (r *localRouter) expose(in intent.Intent) {
 	}
 	for _, a := range in.Addresses {
 		network, host := networks[a.Network], state.HostPrefix(a.IP)
-		mac := cmp.Or(a.MAC, a.GatewayMAC)
+		mac := cmp.Or(a.MAC, a.Responder)
 		if why := r.cannotCarry(a, mac, network); why != "" {
 			leaveOut(why, host)
 			continue
 		}
-		if r.cluster.Inner != "" {
-			r.cluster.Bindings = append(r.cluster.Bindings, Binding{a.IP, mac})
+		if r.State.LocalOVN.Inner != "" {
+			r.State.LocalOVN.Bindings = append(r.State.LocalOVN.Bindings, state.MACBinding{IP: a.IP, MAC: mac})
 		}
-		r.announce(r.Wired, Exposed{Prefix: host, Kind: a.Kind, Origin: a.Origin, Device: network.Bridge, Held: r.waitsFor(network)},
+		r.announce(r.Wired, Exposed{Prefix: host, Kind: a.Kind, Origin: new(a.Origin), Device: network.Bridge, Held: r.waitsFor(network)},
 			state.Announcement{By: state.ByAddress, Path: state.Path{Bridge: network.Bridge}})
 	}
 	for _, s := range in.Subnets {
@@ -285,7 +250,7 @@ func (r *localRouter) cannotCarry(a intent.Address, mac state.MAC, network inten
 		return "exposing_method ovn carries only IPv4"
 	case network.VLAN != 0:
 		return "exposing_method ovn carries only flat provider networks"
-	case r.cluster.Inner != "" && string(network.Bridge) != r.inner.Name:
+	case r.State.LocalOVN.Inner != "" && string(network.Bridge) != r.inner.Name:
 		return fmt.Sprintf("bridge %s is not the inner bridge, %s", network.Bridge, r.inner.Name)
 	case !slices.ContainsFunc(r.Pools, func(pool netip.Prefix) bool { return pool.Contains(a.IP) }):
 		return "it is outside provider_networks_pool_prefixes"
@@ -298,7 +263,7 @@ func (r *localRouter) cannotCarry(a intent.Address, mac state.MAC, network inten
 // waitsFor says why the addresses of a network must not be announced yet.
 func (r *localRouter) waitsFor(n intent.Network) string {
 	switch {
-	case r.cluster.Inner == "":
+	case r.State.LocalOVN.Inner == "":
 		return "there is no inner bridge"
 	case !r.innerReady:
 		return fmt.Sprintf("the ovn-controller of chassis %s has not made its patch port on %s yet", r.Chassis, r.inner.Name)

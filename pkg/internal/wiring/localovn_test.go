@@ -54,7 +54,7 @@ func newLocalOVNNode() *localOVNNode {
 func TestLocalOVNPairsPeersBySubnet(t *testing.T) {
 	n := newLocalOVNNode()
 	const want = "[{up1 02:00:00:00:01:01 198.18.1.2/30 [198.18.1.1]} {up2 02:00:00:00:01:02 198.18.2.2/30 [198.18.2.1]}]"
-	if got := fmt.Sprint(n.Cluster(n.in, n.local, n.seen).Uplinks); got != want {
+	if got := fmt.Sprint(n.Wire(n.in, n.local, n.seen).State.LocalOVN.Uplinks); got != want {
 		t.Errorf("uplinks = %s, want %s", got, want)
 	}
 }
@@ -73,7 +73,7 @@ func TestLocalOVNAnnouncesOnlyWhatItCarries(t *testing.T) {
 	}{
 		"plain": {func(*localOVNNode) {}, true, "", false},
 		"load balancer": {func(n *localOVNNode) {
-			n.in.Addresses[0].MAC, n.in.Addresses[0].GatewayMAC = state.MAC{}, state.MAC{2}
+			n.in.Addresses[0].MAC, n.in.Addresses[0].Responder = state.MAC{}, state.MAC{2}
 		}, true, "", false},
 		"no MAC":           {func(n *localOVNNode) { n.in.Addresses[0].MAC = state.MAC{} }, false, "which MAC", false},
 		"IPv6":             {func(n *localOVNNode) { n.in.Addresses[0].IP = netip.MustParseAddr("2001:db8::1") }, false, "only IPv4", false},
@@ -111,7 +111,7 @@ func TestLocalOVNAnnouncesOnlyWhatItCarries(t *testing.T) {
 			if announced := len(w.State.Announcements) == 1; announced != tt.announced {
 				t.Errorf("announcements = %v", w.State.Announcements)
 			}
-			if bound := n.Cluster(n.in, n.local, n.seen).Bindings; tt.announced && (len(bound) != 1 || bound[0].MAC.IsZero()) {
+			if bound := n.Wire(n.in, n.local, n.seen).State.LocalOVN.Bindings; tt.announced && (len(bound) != 1 || bound[0].MAC.IsZero()) {
 				t.Errorf("bindings = %v", bound)
 			}
 		})

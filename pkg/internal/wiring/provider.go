@@ -85,7 +85,7 @@ func (p *providers) bridge(m intent.Mapping, bridge vswitch.Bridge, device state
 			switch owner := p.vlans[network.device]; owner {
 			case "":
 				p.vlans[network.device] = m.Bridge
-				s.Links = append(s.Links, state.Link{Name: network.device, Kind: state.KindVLAN, Parent: m.Bridge, VLAN: n.VLAN})
+				s.Links = append(s.Links, state.Link{Name: network.device, Kind: state.KindVLAN, Parent: m.Bridge, VLAN: n.VLAN, QinQ: n.QinQ})
 				p.answerForNeighbours(network, m.Position)
 				fast.VLANs = append(fast.VLANs, state.FastVLAN{Tag: n.VLAN, Device: network.device})
 			case m.Bridge:
@@ -112,7 +112,7 @@ func (n provider) families() []state.Family {
 // answerForNeighbours lets the host stand in for the provider network's gateway.
 func (p *providers) answerForNeighbours(n provider, position int) {
 	s := &p.State
-	v4, v6 := state.HelperAddresses(position, n.vlan)
+	v4, v6 := state.ARPAndNDPAddresses(position, n.vlan)
 	s.Addresses = append(s.Addresses, state.Address{Device: n.device, Prefix: state.HostPrefix(v4)})
 	s.Sysctls = append(s.Sysctls, state.Sysctl{Device: n.device, Switch: state.ProxyARP})
 	if !n.noIPv6 {

@@ -23,6 +23,8 @@ type Wired struct {
 	State state.State
 	// Exposed holds every prefix that the Intent wants announced.
 	Exposed []Exposed
+	// Refused holds those that were not admitted to the wiring, in order.
+	Refused []intent.Refusal
 	// Faults are things on the host that stand in the way.
 	Faults []state.Fault
 }
@@ -33,12 +35,17 @@ type Exposed struct {
 	// VNI is set when it is announced in an EVPN.
 	VNI    state.VNI
 	Kind   intent.Kind
-	Origin intent.Origin
+	Origin *intent.Origin
 	// Device is where its traffic is sent, if it passes through this host.
 	Device state.Device
+	// Responder is the MAC of a floating IP that the kernel resolves by itself.
+	Responder state.MAC
 	// Held says why State has no announcement for it.
 	Held string
 }
+
+// VPNPrefix returns what tells the prefix from all others.
+func (e *Exposed) VPNPrefix() state.VPNPrefix { return state.VPNPrefix{VNI: e.VNI, Prefix: e.Prefix} }
 
 func (w *Wired) fault(object, format string, args ...any) {
 	w.Faults = append(w.Faults, state.Fault{Object: object, Cause: fmt.Sprintf(format, args...)})

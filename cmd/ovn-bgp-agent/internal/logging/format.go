@@ -7,8 +7,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
-	"unicode"
-	"unicode/utf8"
+
+	"ovn-bgp-agent/internal/printable"
 )
 
 const timeLayout = "2006-01-02 15:04:05.000"
@@ -23,9 +23,35 @@ type entry struct {
 	fields  []field
 }
 
+// field holds its value as text, since the original may change while an entry is queued.
 type field struct {
-	key   string
-	value slog.Value
+	key, text string
+	json      json.RawMessage
+}
+
+func newField(key string, value slog.Value) field {
+	f := field{key: key, text: value.String()}
+	if value.Kind() == slog.KindTime {
+		f.text = value.Time().Format(time.RFC3339Nano)
+	}
+	switch value.Any().(type) {
+	case error, fmt.Stringer: // Their text says more than their members do.
+	default:
+		f.json, _ = json.Marshal(value.Any()) // What JSON cannot hold goes as text.
+	}
+	if f.json == nil {
+		f.json, _ = json.Marshal(f.text) // A string always encodes.
+	}
+	return f
+}
+
+// size is about the memory that an entry takes.
+func (e entry) size() int {
+	size := 128 + len(e.message)
+	for _, f := range e.fields {
+		size += 56 + len(f.text) + len(f.json)
+	}
+	return size
 }
 
 // severity is a level as Python's logging and as syslog know it.
@@ -56,29 +82,15 @@ func (e entry) line() string {
 // from a database cannot pass for a log line of its own.
 func (e entry) text() string {
 	var b strings.Builder
-	if strings.ContainsFunc(e.message, unprintable) {
-		quoted := strconv.Quote(e.message)
-		b.WriteString(quoted[1 : len(quoted)-1])
-	} else {
-		b.WriteString(e.message)
-	}
+	b.WriteString(printable.Escape(e.message))
 	for _, f := range e.fields {
-		b.WriteString(" " + quote(f.key) + "=" + quote(f.text()))
+		b.WriteString(" " + quote(f.key) + "=" + quote(f.text))
 	}
 	return b.String()
 }
 
-func (f field) text() string {
-	if f.value.Kind() == slog.KindTime {
-		return f.value.Time().Format(time.RFC3339Nano)
-	}
-	return f.value.String()
-}
-
-func unprintable(r rune) bool { return r == utf8.RuneError || !unicode.IsPrint(r) }
-
 func needsQuotes(s string) bool {
-	return s == "" || strings.ContainsAny(s, ` "=`) || strings.ContainsFunc(s, unprintable)
+	return s == "" || strings.ContainsAny(s, ` "=`) || strings.ContainsFunc(s, printable.Not)
 }
 
 func quote(s string) string {
@@ -92,7 +104,7 @@ func quote(s string) string {
 func (e entry) json() string {
 	extra := make(map[string]json.RawMessage, len(e.fields))
 	for _, f := range e.fields {
-		extra[f.key] = f.json()
+		extra[f.key] = f.json
 	}
 	out, _ := json.Marshal(struct { // Strings, integers and valid JSON always encode.
 		Time      string                     `json:"asctime"`
@@ -108,16 +120,4 @@ func (e entry) json() string {
 		e.pid, e.severity().name, e.severity().number, e.module, e.message, extra,
 	})
 	return string(out)
-}
-
-func (f field) json() json.RawMessage {
-	switch f.value.Any().(type) {
-	case error, fmt.Stringer: // Their text says more than their members do.
-	default:
-		if out, err := json.Marshal(f.value.Any()); err == nil {
-			return out
-		}
-	}
-	out, _ := json.Marshal(f.text()) // A string always encodes.
-	return out
 }

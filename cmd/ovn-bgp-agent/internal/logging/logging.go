@@ -10,7 +10,8 @@ import (
 	"log/slog"
 	"os"
 	"slices"
-	"sync"
+
+	"github.com/coreos/go-systemd/v22/journal"
 
 	"ovn-bgp-agent/pkg/config"
 )
@@ -22,13 +23,17 @@ const ModuleKey = "module"
 
 const rootModule = "ovn_bgp_agent"
 
-// Log owns the destinations. Loggers derived from it follow Reconfigure.
+// Log owns the destinations. Loggers derived from it follow Reconfigure, and
+// never wait for a destination.
 type Log struct {
 	env   environment
 	level slog.LevelVar
+	queue queue
 
-	mu    sync.Mutex
+	// These belong to the jobs of the queue.
 	sinks []sink
+	// reported counts the dropped lines that the log has told of.
+	reported uint64
 }
 
 // environment is what a Log takes from its process and host.
@@ -41,7 +46,7 @@ type environment struct {
 
 // New opens the destinations that cfg names.
 func New(cfg config.Logging) (*Log, error) {
-	return open(cfg, environment{stdout: os.Stdout, stderr: os.Stderr, journal: systemJournal{}})
+	return open(cfg, environment{stdout: os.Stdout, stderr: os.Stderr, journal: journalClient{journal.Enabled, journal.Send}})
 }
 
 func open(cfg config.Logging, env environment) (*Log, error) {
@@ -53,7 +58,12 @@ func open(cfg config.Logging, env environment) (*Log, error) {
 }
 
 // Logger returns a logger that writes to l.
-func (l *Log) Logger() *slog.Logger { return slog.New(handler{log: l, module: rootModule}) }
+func (l *Log) Logger() *slog.Logger {
+	return slog.New(handler{level: &l.level, emit: l.enqueue, module: rootModule})
+}
+
+// Dropped counts the lines that were lost because a destination did not take them in time.
+func (l *Log) Dropped() uint64 { return l.queue.droppedJobs() }
 
 // Reconfigure switches to cfg, and reopens the log file even if its name is the
 // same. After an error the old settings still hold.
@@ -67,49 +77,61 @@ func (l *Log) Reconfigure(cfg config.Logging) error {
 	} else {
 		l.level.Set(slog.LevelInfo)
 	}
-	_ = l.swap(sinks) // The new settings hold whether or not the old sinks close well.
+	l.swap(sinks)
 	return nil
 }
 
-// Close closes the destinations. What is logged later goes to standard error.
-func (l *Log) Close() error {
-	return l.swap([]sink{streamSink{l.env.stderr, entry.line}})
+// Close writes what is queued, unless a destination has stalled, and closes the
+// destinations. What is logged later goes to standard error.
+func (l *Log) Close() {
+	l.swap([]sink{streamSink{l.env.stderr, entry.line}})
+	l.queue.flush()
 }
 
-func (l *Log) swap(sinks []sink) error {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	old := l.sinks
-	l.sinks = sinks
-	return closeSinks(old)
+func (l *Log) swap(sinks []sink) {
+	l.queue.add(0, func() {
+		_ = closeSinks(l.sinks) // The new settings hold whether or not the old sinks close well.
+		l.sinks = sinks
+	})
 }
 
-// write falls back to standard error, since slog drops a handler's errors.
-func (l *Log) write(e entry) error {
-	l.mu.Lock()
-	defer l.mu.Unlock()
+func (l *Log) enqueue(e entry) {
+	dropped := l.Dropped()
+	l.queue.add(e.size(), func() {
+		if dropped > l.reported {
+			l.write(entry{
+				time: e.time, pid: e.pid, level: slog.LevelWarn, module: rootModule, message: "dropped log lines that were not read in time",
+				fields: []field{newField("count", slog.Uint64Value(dropped-l.reported))},
+			})
+			l.reported = dropped
+		}
+		l.write(e)
+	})
+}
+
+// write falls back to standard error.
+func (l *Log) write(e entry) {
 	var errs []error
 	for _, s := range l.sinks {
 		errs = append(errs, s.write(e))
 	}
-	err := errors.Join(errs...)
-	if err != nil {
-		e.fields = append(e.fields, field{"log_error", slog.StringValue(err.Error())})
+	if err := errors.Join(errs...); err != nil {
+		e.fields = append(slices.Clip(e.fields), newField("log_error", slog.StringValue(err.Error())))
 		fmt.Fprintln(l.env.stderr, e.line())
 	}
-	return err
 }
 
 // handler flattens records into entries.
 type handler struct {
-	log    *Log
+	level  slog.Leveler
+	emit   func(entry)
 	module string
 	prefix string // The open groups, each followed by a dot.
 	fields []field
 }
 
 func (h handler) Enabled(_ context.Context, level slog.Level) bool {
-	return level >= h.log.level.Level()
+	return level >= h.level.Level()
 }
 
 func (h handler) WithAttrs(attrs []slog.Attr) slog.Handler {
@@ -132,9 +154,10 @@ func (h handler) Handle(_ context.Context, r slog.Record) error {
 	for a := range r.Attrs {
 		h.add(h.prefix, a)
 	}
-	return h.log.write(entry{
+	h.emit(entry{
 		time: r.Time, pid: os.Getpid(), level: r.Level, module: h.module, message: r.Message, fields: h.fields,
 	})
+	return nil
 }
 
 func (h *handler) add(prefix string, a slog.Attr) {
@@ -151,6 +174,6 @@ func (h *handler) add(prefix string, a slog.Attr) {
 	case prefix+a.Key == ModuleKey && !needsQuotes(value.String()):
 		h.module = rootModule + "." + value.String()
 	default:
-		h.fields = append(h.fields, field{prefix + a.Key, value})
+		h.fields = append(h.fields, newField(prefix+a.Key, value))
 	}
 }

@@ -52,11 +52,15 @@ func newRig(t *testing.T, cfg config.Logging) *rig {
 	t.Chdir(t.TempDir())
 	r := &rig{}
 	var err error
-	if r.Log, err = open(cfg, environment{&r.stdout, &r.stderr, "log.sock", &r.journal}); err != nil {
+	if r.Log, err = open(cfg, environment{&r.stdout, &r.stderr, "log.sock", journalClient{r.journal.enabled, r.journal.send}}); err != nil {
 		t.Fatal(err)
 	}
-	t.Cleanup(func() { r.Close() })
-	r.log = r.Logger()
+	t.Cleanup(r.Close)
+	// Each line is written by the time that its call returns.
+	r.log = slog.New(handler{level: &r.level, module: rootModule, emit: func(e entry) {
+		r.enqueue(e)
+		r.queue.flush()
+	}})
 	return r
 }
 
@@ -216,9 +220,7 @@ func TestReconfigureAndCloseLoseNoLine(t *testing.T) {
 	}
 	wg.Wait()
 	derived.Debug("now shown")
-	if err := r.Close(); err != nil {
-		t.Error(err)
-	}
+	r.Close()
 	derived.Info("after close")
 	if got := lineCount("a.log") + lineCount("b.log"); got != lines+1 || !strings.Contains(r.stderr.String(), "after close") {
 		t.Errorf("%d lines in the files, want %d; stderr %q", got, lines+1, &r.stderr)
@@ -232,6 +234,7 @@ func FuzzEntryIsOneLine(f *testing.F) {
 		var text, object bytes.Buffer
 		l := &Log{sinks: []sink{streamSink{&text, entry.line}, streamSink{&object, entry.json}}}
 		l.Logger().Info(message, key, value)
+		l.queue.flush()
 		if !osloLine.Match(text.Bytes()) {
 			t.Errorf("not one oslo line: %q", &text)
 		}

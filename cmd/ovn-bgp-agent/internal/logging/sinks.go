@@ -17,7 +17,7 @@ import (
 
 const programName = "ovn-bgp-agent"
 
-// sink is one destination. The Log's lock guards it.
+// sink is one destination.
 type sink interface {
 	write(entry) error
 	close() error
@@ -153,17 +153,10 @@ func (s *syslogSink) close() error {
 	return s.w.Close()
 }
 
-type journalClient interface {
-	enabled() bool
-	send(message string, priority journal.Priority, fields map[string]string) error
-}
-
-type systemJournal struct{}
-
-func (systemJournal) enabled() bool { return journal.Enabled() }
-
-func (systemJournal) send(message string, priority journal.Priority, fields map[string]string) error {
-	return journal.Send(message, priority, fields)
+// journalClient has the two functions of the package journal.
+type journalClient struct {
+	enabled func() bool
+	send    func(message string, priority journal.Priority, fields map[string]string) error
 }
 
 type journalSink struct {
@@ -179,7 +172,7 @@ func (s journalSink) write(e entry) error {
 		"LOGGER_NAME":       e.module,
 	}
 	for _, f := range e.fields {
-		fields[journalName(f.key)] = f.text()
+		fields[journalName(f.key)] = f.text
 	}
 	return s.client.send(s.format(e), journal.Priority(e.severity().priority), fields)
 }

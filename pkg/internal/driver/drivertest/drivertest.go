@@ -38,7 +38,15 @@ func idOf(row ovsdb.Model) string { return reflect.ValueOf(row).Elem().FieldByNa
 
 // Edit returns a changed copy of a row.
 func Edit[R any](row *R, edits ...func(*R)) *R {
-	row = ovsdb.Clone(row)
+	row = new(*row)
+	for _, field := range reflect.ValueOf(row).Elem().Fields() {
+		switch value := field.Addr().Interface().(type) {
+		case *[]string:
+			*value = slices.Clone(*value)
+		case *map[string]string:
+			*value = maps.Clone(*value)
+		}
+	}
 	for _, edit := range edits {
 		edit(row)
 	}
@@ -48,7 +56,7 @@ func Edit[R any](row *R, edits ...func(*R)) *R {
 // asReceived drops the columns and keys that a driver has not asked for, as a Conn does.
 func asReceived(d driver.Driver, row ovsdb.Model) ovsdb.Model {
 	for _, table := range d.Database().Tables {
-		if !table.Streamed || reflect.TypeOf(table.Model) != reflect.TypeOf(row) {
+		if reflect.TypeOf(table.Model) != reflect.TypeOf(row) {
 			continue
 		}
 		received := reflect.New(reflect.TypeOf(row).Elem())
@@ -135,10 +143,18 @@ type Case struct {
 	Name   string
 	Rows   Rows
 	Policy intent.Policy
+	// Bound is what the Southbound database has bound to Here, if that is known.
+	Bound *intent.Bindings
 	// Want is in the form of Lines, in any order.
 	Want []string
 	// Explain holds, by IP, a text that one of its explanations must contain.
 	Explain map[string]string
+}
+
+func (c Case) chassis() intent.Chassis {
+	chassis := Here
+	chassis.Bound = c.Bound
+	return chassis
 }
 
 // Run checks each case on a new driver.
@@ -147,7 +163,7 @@ func Run(t *testing.T, newDriver func() driver.Driver, cases []Case) {
 	for _, c := range cases {
 		t.Run(c.Name, func(t *testing.T) {
 			d := Load(newDriver(), c.Rows)
-			in, err := d.Intent(Here, c.Policy)
+			in, err := d.Intent(c.chassis(), c.Policy)
 			if err != nil {
 				t.Fatal(err)
 			}
@@ -155,7 +171,7 @@ func Run(t *testing.T, newDriver func() driver.Driver, cases []Case) {
 				t.Error(diff)
 			}
 			for ip, want := range c.Explain {
-				if got := fmt.Sprint(d.Explain(netip.MustParseAddr(ip), Here, c.Policy)); !strings.Contains(got, want) {
+				if got := fmt.Sprint(d.Explain(netip.MustParseAddr(ip), c.chassis(), c.Policy)); !strings.Contains(got, want) {
 					t.Errorf("Explain(%s) = %s, want %q in it", ip, got, want)
 				}
 			}
@@ -171,34 +187,12 @@ func Diff(want []string, in intent.Intent) string {
 	return ""
 }
 
-// Step is a change of one row, and how the driver must answer it.
-type Step struct {
-	Name string
-	Row  ovsdb.Model
-	// Whole is set if no amendment is possible. Old and New are in the form of Lines.
-	Whole    bool
-	Old, New []string
-}
-
-// RunSteps checks which changes a loaded driver takes as amendments.
-func RunSteps(t *testing.T, d driver.Driver, policy intent.Policy, steps []Step) {
+// CheckFind compares what a loaded driver finds for each ID.
+func CheckFind(t *testing.T, d driver.Driver, want map[string]string) {
 	t.Helper()
-	derive := func() {
-		if _, err := d.Intent(Here, policy); err != nil {
-			t.Fatal(err)
-		}
-	}
-	derive()
-	for _, step := range steps {
-		Apply(d, ovsdb.Change{Row: step.Row})
-		change, ok := d.Amendment()
-		if ok == step.Whole {
-			t.Errorf("%s: amended = %v", step.Name, ok)
-		}
-		if !ok {
-			derive()
-		} else if diff := Diff(step.Old, intent.Intent{Addresses: change.Old}) + Diff(step.New, intent.Intent{Addresses: change.New}); diff != "" {
-			t.Errorf("%s: %s", step.Name, diff)
+	for id, want := range want {
+		if got := fmt.Sprint(d.Find(id)); got != want {
+			t.Errorf("Find(%s) = %s, want %s", id, got, want)
 		}
 	}
 }

@@ -17,8 +17,8 @@ import (
 )
 
 // CheckUpdates mixes the rows of the cases into random transactions. It plays an
-// agent that amends its Intent, or else asks for a new one, some time after a
-// signal, and requires that this Intent is then the one of a cold start.
+// agent that asks for a new Intent some time after a signal, and only then, and
+// requires that its Intent is always the one of a cold start.
 // -rapid.seed picks another seed.
 func CheckUpdates(t *testing.T, newDriver func() driver.Driver, cases []Case) {
 	t.Helper()
@@ -52,7 +52,7 @@ func CheckUpdates(t *testing.T, newDriver func() driver.Driver, cases []Case) {
 			return Load(newDriver(), rows)
 		}
 		live := coldStart()
-		have, haveErr := live.Intent(Here, c.Policy)
+		have, haveErr := live.Intent(c.chassis(), c.Policy)
 		woke := false
 		for left := 40; left > 0; left-- {
 			var batch []ovsdb.Change
@@ -70,27 +70,20 @@ func CheckUpdates(t *testing.T, newDriver func() driver.Driver, cases []Case) {
 				continue
 			}
 			if woke {
-				if change, ok := live.Amendment(); ok {
-					have.Amend(change)
-				} else {
-					have, haveErr = live.Intent(Here, c.Policy)
-				}
+				have, haveErr = live.Intent(c.chassis(), c.Policy)
 			}
-			want, wantErr := coldStart().Intent(Here, c.Policy)
-			if len(have.Addresses) == 0 {
-				have.Addresses = nil
-			}
+			want, wantErr := coldStart().Intent(c.chassis(), c.Policy)
 			if !reflect.DeepEqual(have, want) || !reflect.DeepEqual(haveErr, wantErr) {
 				t.Fatalf("signalled: %v\nhave %+v, %v\nwant %+v, %v", woke, have, haveErr, want, wantErr)
 			}
 			woke = false
 		}
-		checkContract(t, live, c.Policy, have)
+		checkContract(t, live, c, have)
 	})
 }
 
 // checkContract tests what package intent promises of every Intent.
-func checkContract(t *rapid.T, d driver.Driver, policy intent.Policy, in intent.Intent) {
+func checkContract(t *rapid.T, d driver.Driver, c Case, in intent.Intent) {
 	for i, a := range in.Addresses {
 		if i > 0 && cmp.Or(in.Addresses[i-1].IP.Compare(a.IP), cmp.Compare(in.Addresses[i-1].VPN.VNI, a.VPN.VNI)) >= 0 {
 			t.Errorf("%s is repeated or out of order", a.IP)
@@ -102,7 +95,7 @@ func checkContract(t *rapid.T, d driver.Driver, policy intent.Policy, in intent.
 		if a.Behind.IsValid() && !slices.ContainsFunc(in.Subnets, carries) {
 			t.Errorf("no subnet carries %s behind %s", a.IP, a.Behind)
 		}
-		if why := d.Explain(a.IP, Here, policy); len(why) == 0 || !strings.HasPrefix(why[0].Why, "exposed") {
+		if why := d.Explain(a.IP, c.chassis(), c.Policy); len(why) == 0 || !strings.HasPrefix(why[0].Why, "exposed") {
 			t.Errorf("%s is exposed, but explained as %v", a.IP, why)
 		}
 	}

@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"ovn-bgp-agent/dataplane/internal/fastpath/internal/nlsock"
+	"ovn-bgp-agent/dataplane/internal/nlsock"
 )
 
 // tables lists the legacy tables that exist. It must not name one too many:

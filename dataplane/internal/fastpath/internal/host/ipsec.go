@@ -7,7 +7,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"ovn-bgp-agent/dataplane/internal/fastpath/internal/nlsock"
+	"ovn-bgp-agent/dataplane/internal/nlsock"
 )
 
 // Policy is an IPsec policy that transforms or blocks packets as they are

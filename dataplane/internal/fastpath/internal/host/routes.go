@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"ovn-bgp-agent/dataplane/internal/fastpath/internal/nlsock"
+	"ovn-bgp-agent/dataplane/internal/nlsock"
 	"ovn-bgp-agent/dataplane/state"
 )
 

@@ -6,7 +6,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"ovn-bgp-agent/dataplane/internal/fastpath/internal/nlsock"
+	"ovn-bgp-agent/dataplane/internal/nlsock"
 	"ovn-bgp-agent/dataplane/state"
 )
 

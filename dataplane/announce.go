@@ -1,0 +1,130 @@
+package dataplane
+
+import (
+	"fmt"
+	"maps"
+
+	"ovn-bgp-agent/dataplane/internal/kernel"
+	"ovn-bgp-agent/dataplane/state"
+)
+
+// This file holds the phases that change what peers are told.
+
+func (p *pass) withdrawFromSpeaker() {
+	if (!p.want.Partial || p.want.Drained) && !p.turn(state.Turn{Phase: state.PhaseWithdraw}) {
+		p.stuck = append(p.stuck, state.IPv4.Default(), state.IPv6.Default())
+	}
+}
+
+// withdrawMissed takes away what zebra has failed to notice, as it can while a
+// device joins a VRF, so that this pass adds it anew.
+func (p *pass) withdrawMissed() {
+	missed := p.writer.takeMissed()
+	for i := 0; len(missed) > 0 && i < len(p.want.Announcements); i++ {
+		if a := p.want.Announcements[i]; missed[a.VPNPrefix()] {
+			p.takeBack(a)
+		}
+	}
+}
+
+func (p *pass) withdraw() {
+	for _, step := range p.plan.Withdraw {
+		if p.writeCarrier(step) != nil {
+			p.stuck = append(p.stuck, step.Prefix())
+		}
+	}
+}
+
+// takeBack withdraws a prefix whose wiring stays.
+func (p *pass) takeBack(a state.Announcement) {
+	if step, exists := p.reader.Withdrawal(a); exists {
+		_ = p.writeCarrier(step) // It is recorded as a fault.
+	}
+}
+
+// writeCarrier is write for the address or the route that carries an announcement.
+func (p *pass) writeCarrier(step kernel.Step) error {
+	err := p.write(step)
+	if err != nil {
+		p.result.Faults[len(p.result.Faults)-1].Announcement = true
+	}
+	return err
+}
+
+// announce makes the announcements whose path is whole, and withdraws the rest.
+func (p *pass) announce() {
+	if !p.want.Partial {
+		p.announced = p.announceInKernel()
+	}
+	if !p.want.Partial || p.want.Drained {
+		p.turn(state.Turn{Phase: state.PhaseAnnounce, Held: p.held})
+	}
+}
+
+// announceInKernel writes the carriers, and returns all that is announced then.
+func (p *pass) announceInKernel() map[state.VPNPrefix]bool {
+	announced := make(map[state.VPNPrefix]bool, len(p.want.Announcements))
+	if p.scope == narrow {
+		announced = maps.Clone(p.announced)
+		for _, a := range p.change.Old.Announcements {
+			delete(announced, a.VPNPrefix())
+		}
+	}
+	carried := func(step kernel.Step) state.VPNPrefix { return state.VPNPrefix{VNI: step.VNI, Prefix: step.Prefix()} }
+	absent := make(map[state.VPNPrefix]bool, len(p.plan.Announce))
+	for _, step := range p.plan.Announce {
+		absent[carried(step)] = step.Op == state.Add
+	}
+	for _, a := range p.want.Announcements {
+		if err := p.obstacle(a, absent[a.VPNPrefix()]); err != nil {
+			p.hold(a.VPNPrefix(), err)
+			delete(announced, a.VPNPrefix())
+			p.takeBack(a)
+		} else {
+			announced[a.VPNPrefix()] = true
+		}
+	}
+	for _, step := range p.plan.Announce {
+		if !announced[carried(step)] {
+			continue
+		}
+		if err := p.writeCarrier(step); err != nil {
+			p.hold(carried(step), fmt.Errorf("%s: %w", step.Object, err))
+			delete(announced, carried(step))
+		}
+	}
+	return announced
+}
+
+func (p *pass) hold(prefix state.VPNPrefix, why error) {
+	p.held = append(p.held, prefix)
+	if p.result.Held[prefix.Prefix] = why.Error(); prefix.VNI != 0 {
+		p.result.HeldInVNI[prefix] = why.Error()
+	}
+}
+
+// obstacle returns why a prefix must not be announced, or nil. A switch or a
+// router that cannot be asked most likely still has what it was given. That is
+// enough to keep an announcement, but not to make one.
+func (p *pass) obstacle(a state.Announcement, carrierAbsent bool) error {
+	if err := p.paths.broken(a.Path.Route); err != nil {
+		return err
+	}
+	a.Path.Unconfirmed = a.Path.Unconfirmed || p.unconfirmed
+	if doubt := p.paths.doubt(a.Path); doubt != nil && !p.wasAnnounced(a, carrierAbsent) {
+		return doubt
+	}
+	return nil
+}
+
+// wasAnnounced goes by the kernel where it can. Of a predecessor's embedded
+// speaker, the only trace is the route that it had wired.
+func (p *pass) wasAnnounced(a state.Announcement, carrierAbsent bool) bool {
+	switch {
+	case a.By != state.BySpeaker:
+		return !carrierAbsent
+	case p.announced != nil:
+		return p.announced[a.VPNPrefix()]
+	}
+	return !p.paths.added[a.Path.Route]
+}

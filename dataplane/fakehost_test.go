@@ -1,0 +1,114 @@
+package dataplane
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+
+	"ovn-bgp-agent/dataplane/internal/frr"
+	"ovn-bgp-agent/dataplane/internal/kernel"
+	"ovn-bgp-agent/dataplane/internal/ovs"
+	"ovn-bgp-agent/dataplane/state"
+)
+
+var errBroken = errors.New("broken")
+
+// fakeHost has a fixed plan, records each write by name, and fails at one.
+type fakeHost struct {
+	plan     kernel.Plan
+	ports    ovs.PortPlan
+	failAt   string
+	outdated bool
+	// tried holds the writes in order, the failed one included.
+	tried []string
+}
+
+func (h *fakeHost) dataplane() *Dataplane {
+	return &Dataplane{
+		reader: h, writer: h, stop: func() {}, frr: frr.New(slog.New(slog.DiscardHandler), func() {}),
+		delegate: func(t state.Turn) bool {
+			name := "turn " + string(t.Phase)
+			err := h.try(name)
+			for _, held := range t.Held {
+				h.tried = append(h.tried, "hold "+held.String())
+			}
+			return err == nil
+		},
+	}
+}
+
+func (h *fakeHost) try(name string) error {
+	if h.tried = append(h.tried, name); name == h.failAt {
+		return errBroken
+	}
+	return nil
+}
+
+func (h *fakeHost) did(name string) bool { return slices.Contains(h.tried, name) }
+
+func (*fakeHost) Forget() {}
+
+func (h *fakeHost) Plan(*state.State) (kernel.Plan, error) {
+	if h.failAt == "read" {
+		return kernel.Plan{}, errBroken
+	}
+	return h.plan, nil
+}
+
+func (h *fakeHost) PlanAmendment([]state.Link, state.Amendment) (kernel.Plan, bool) {
+	return h.plan, !h.outdated
+}
+
+func (*fakeHost) PlanRemoval(name state.Device) (kernel.Step, bool, error) {
+	return kernel.Step{Op: state.Remove, Object: state.Link{Name: name}}, true, nil
+}
+
+func (*fakeHost) Withdrawal(state.Announcement) (kernel.Step, bool) { return kernel.Step{}, false }
+
+func (h *fakeHost) planPorts(context.Context, *state.State) (ovs.PortPlan, error) {
+	return h.ports, nil
+}
+
+func (h *fakeHost) writeKernel(s kernel.Step) error { return h.try(fmt.Sprint(s.Op, " ", s.Object)) }
+
+func (h *fakeHost) writePort(_ context.Context, s ovs.Step) error {
+	return h.try(fmt.Sprint(s.Op, " ", s.Object))
+}
+
+func (h *fakeHost) syncFlows(_ context.Context, want ovs.Want) ([]state.Change, error) {
+	if !want.Prune {
+		return nil, h.try("add flows " + string(want.Bridge))
+	}
+	return nil, h.try("sync flows " + string(want.Bridge))
+}
+
+func (h *fakeHost) clearFlows(_ context.Context, bridge state.Device) ([]state.Change, error) {
+	return nil, h.try("clear flows " + string(bridge))
+}
+
+func (h *fakeHost) syncPeering(state.Peering) (state.Result, error) {
+	return state.Result{}, h.try("learned routes")
+}
+
+func (h *fakeHost) syncFRR(context.Context, *state.State, []state.VNI, map[state.VPNPrefix]bool) ([]state.Change, error) {
+	return nil, h.try("FRR")
+}
+
+func (h *fakeHost) retireFRR(context.Context, state.FRR, frr.EVPN) ([]state.Change, error) {
+	return nil, h.try("retire FRR")
+}
+
+func (*fakeHost) keepWatching([]state.Device)                  {}
+func (*fakeHost) takeMissed() map[state.VPNPrefix]bool         { return nil }
+func (*fakeHost) stopAdverts(context.Context, []state.Device)  {}
+func (h *fakeHost) syncFastPath(state.FastPath, bool) error    { return h.try("fast path") }
+func (h *fakeHost) amendFastPath(_, _ []state.FastEntry) error { return h.try("fast path") }
+func (h *fakeHost) detachFastPath() ([]state.Device, error)    { return nil, h.try("detach") }
+func (h *fakeHost) removeTableNames() ([]state.Change, error)  { return nil, h.try("rt_tables") }
+func (h *fakeHost) removeDrainMark() ([]state.Change, error)   { return nil, h.try("drain mark") }
+
+func (*fakeHost) Forwards(state.Family, state.Device) (bool, error) { return true, nil }
+
+func (*fakeHost) syncFlowCache(*state.State, bool) ([]state.Change, error) { return nil, nil }

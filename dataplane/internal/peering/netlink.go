@@ -1,0 +1,114 @@
+package peering
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"slices"
+
+	"github.com/vishvananda/netlink"
+	"go4.org/netipx"
+	"golang.org/x/sys/unix"
+
+	"ovn-bgp-agent/dataplane/internal/rtnl"
+	"ovn-bgp-agent/dataplane/state"
+)
+
+func readTable() (*table, error) { return rtnl.Dump("the main table and its devices", dumpTable) }
+
+func dumpTable() (*table, error) {
+	t := &table{devices: map[state.Device]device{}, ours: map[netip.Prefix][]state.Hop{}, taken: map[netip.Prefix]bool{}}
+	links, err := netlink.LinkList()
+	if err != nil {
+		return nil, err
+	}
+	names := map[int]state.Device{}
+	for _, link := range links {
+		a := link.Attrs()
+		names[a.Index] = state.Device(a.Name)
+		t.devices[state.Device(a.Name)] = device{index: a.Index, carrier: a.RawFlags&unix.IFF_LOWER_UP != 0}
+	}
+	err = netlink.RouteListFilteredIter(netlink.FAMILY_ALL, &netlink.Route{Table: unix.RT_TABLE_MAIN}, netlink.RT_FILTER_TABLE,
+		func(r netlink.Route) bool {
+			t.add(r, names)
+			return true
+		})
+	return t, err
+}
+
+func (t *table) add(r netlink.Route, names map[int]state.Device) {
+	to, ok := destination(r)
+	switch {
+	case !ok:
+	case r.Priority == state.LearnedMetric && r.Protocol == state.LearnedProtocol:
+		hops := r.MultiPath
+		if len(hops) == 0 {
+			hops = []*netlink.NexthopInfo{{LinkIndex: r.LinkIndex, Gw: r.Gw, Via: r.Via}}
+		}
+		for _, h := range hops {
+			gateway := h.Gw
+			if via, ok := h.Via.(*netlink.Via); ok {
+				gateway = via.Addr
+			}
+			addr, _ := netipx.FromStdIP(gateway)
+			t.ours[to] = append(t.ours[to], state.Hop{Gateway: addr, Device: names[h.LinkIndex]})
+		}
+		slices.SortFunc(t.ours[to], state.Hop.Compare)
+	case r.Priority == state.LearnedMetric:
+		t.taken[to] = true
+	case isConnected(r):
+		t.connected = append(t.connected, network{to, names[r.LinkIndex]})
+	}
+}
+
+func destination(r netlink.Route) (netip.Prefix, bool) {
+	if r.Dst == nil || r.Family != unix.AF_INET && r.Family != unix.AF_INET6 {
+		return netip.Prefix{}, false
+	}
+	return netipx.FromStdIPNet(r.Dst)
+}
+
+// isConnected leaves out fe80::/64, which comes and goes with every VM.
+func isConnected(r netlink.Route) bool {
+	to, ok := destination(r)
+	return ok && r.Type == unix.RTN_UNICAST && r.LinkIndex != 0 && r.Gw == nil && r.Via == nil &&
+		(to.Addr().Is4() || !to.Addr().IsLinkLocalUnicast())
+}
+
+func (t *table) write(steps []step) (changes []state.Change, faults []state.Fault) {
+	for _, s := range steps {
+		var err error
+		switch route := t.encode(s.LearnedRoute); s.op {
+		case state.Add:
+			err = netlink.RouteAdd(route)
+		case state.Update:
+			err = netlink.RouteReplace(route)
+		case state.Remove:
+			route.Scope = netlink.SCOPE_NOWHERE // Matches any.
+			if err = netlink.RouteDel(route); errors.Is(err, unix.ESRCH) {
+				continue
+			}
+		}
+		if err != nil {
+			faults = append(faults, state.Fault{Object: describe(s.To), Cause: fmt.Sprintf("%s: %v", s.op, err)})
+		} else {
+			changes = append(changes, state.Change{Op: s.op, Object: describe(s.To)})
+		}
+	}
+	return changes, faults
+}
+
+func (t *table) encode(r state.LearnedRoute) *netlink.Route {
+	route := &netlink.Route{Dst: netipx.PrefixIPNet(r.To), Protocol: state.LearnedProtocol, Priority: state.LearnedMetric}
+	for _, hop := range r.Hops {
+		info := &netlink.NexthopInfo{LinkIndex: t.devices[hop.Device].index}
+		if gateway := net.IP(hop.Gateway.AsSlice()); hop.Gateway.Is4() == r.To.Addr().Is4() {
+			info.Gw = gateway
+		} else {
+			info.Via = &netlink.Via{AddrFamily: unix.AF_INET6, Addr: gateway}
+		}
+		route.MultiPath = append(route.MultiPath, info)
+	}
+	return route
+}

@@ -1,0 +1,125 @@
+package peering
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"net/netip"
+	"slices"
+
+	"ovn-bgp-agent/dataplane/state"
+)
+
+// table is what matters here of the main table and its devices.
+type table struct {
+	devices map[state.Device]device
+	// ours holds the learned routes, each with its hops in order.
+	ours map[netip.Prefix][]state.Hop
+	// taken holds the prefixes for which someone else uses our metric.
+	taken     map[netip.Prefix]bool
+	connected []network
+}
+
+type device struct {
+	index   int
+	carrier bool
+}
+
+type network struct {
+	prefix netip.Prefix
+	device state.Device
+}
+
+// step is one write. A removal has no hops.
+type step struct {
+	op state.Op
+	state.LearnedRoute
+}
+
+type plan struct {
+	steps  []step
+	faults []state.Fault
+	// devices are those whose state decides what is installed.
+	devices map[state.Device]bool
+}
+
+func describe(to netip.Prefix) string { return "learned route " + to.String() }
+
+func (t *table) learned() []state.LearnedRoute {
+	var routes []state.LearnedRoute
+	for _, to := range slices.SortedFunc(maps.Keys(t.ours), netip.Prefix.Compare) {
+		routes = append(routes, state.LearnedRoute{To: to, Hops: t.ours[to]})
+	}
+	return routes
+}
+
+// plan puts removals last, so that a covering route is there before they go.
+// What a peer got wrong is a minor fault, and costs only that hop.
+func (t *table) plan(want []state.LearnedRoute) plan {
+	p := plan{devices: map[state.Device]bool{}}
+	kept := map[netip.Prefix]bool{}
+	for _, r := range want {
+		refuse := func(cause string) {
+			p.faults = append(p.faults, state.Fault{Object: describe(r.To), Cause: cause, Minor: true})
+		}
+		if !r.To.IsValid() || r.To != r.To.Masked() || r.To.Addr().Is4In6() {
+			refuse("it is not a prefix")
+			continue
+		}
+		if t.taken[r.To] {
+			refuse(fmt.Sprintf("another route to it has the metric %d", state.LearnedMetric))
+			kept[r.To] = true
+			continue
+		}
+		var hops []state.Hop
+		for _, hop := range r.Hops {
+			via, err := t.deviceOf(r.To, hop)
+			if err != nil {
+				refuse(fmt.Sprintf("next hop %s %v", hop, err))
+				continue
+			}
+			// The kernel would go on sending into a link that has no carrier.
+			if p.devices[via] = true; t.devices[via].carrier {
+				hops = append(hops, state.Hop{Gateway: hop.Gateway, Device: via})
+			}
+		}
+		if len(hops) == 0 {
+			continue
+		}
+		slices.SortFunc(hops, state.Hop.Compare)
+		r.Hops, kept[r.To] = slices.Compact(hops), true
+		if have, exists := t.ours[r.To]; !exists {
+			p.steps = append(p.steps, step{state.Add, r})
+		} else if !slices.Equal(have, r.Hops) {
+			p.steps = append(p.steps, step{state.Update, r})
+		}
+	}
+	for _, r := range t.learned() {
+		if !kept[r.To] {
+			p.steps = append(p.steps, step{state.Remove, state.LearnedRoute{To: r.To}})
+		}
+	}
+	return p
+}
+
+func (t *table) deviceOf(to netip.Prefix, hop state.Hop) (state.Device, error) {
+	gateway := hop.Gateway
+	switch {
+	case !gateway.IsGlobalUnicast() && !gateway.IsLinkLocalUnicast(), gateway.Zone() != "", gateway.Is4In6(), gateway.Is4() && !to.Addr().Is4():
+		return "", errors.New("cannot be its gateway")
+	case hop.Device != "":
+		return hop.Device, nil
+	case gateway.Is6() && gateway.IsLinkLocalUnicast():
+		return "", errors.New("is link-local and has no device")
+	}
+	var best network
+	for _, n := range t.connected {
+		if n.prefix.Contains(gateway) && n.prefix.Bits() > best.prefix.Bits() {
+			best = n
+		}
+	}
+	if best.device == "" {
+		return "", errors.New("is not on a connected network")
+	}
+	return best.device, nil
+}

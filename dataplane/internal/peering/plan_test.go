@@ -1,0 +1,67 @@
+package peering
+
+import (
+	"fmt"
+	"net/netip"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"ovn-bgp-agent/dataplane/state"
+)
+
+// route reads a prefix and hops such as "fe80::1@eth0".
+func route(text string) state.LearnedRoute {
+	words := strings.Fields(text)
+	r := state.LearnedRoute{To: netip.MustParsePrefix(words[0])}
+	for _, word := range words[1:] {
+		gateway, device, _ := strings.Cut(word, "@")
+		r.Hops = append(r.Hops, state.Hop{Gateway: netip.MustParseAddr(gateway), Device: state.Device(device)})
+	}
+	return r
+}
+
+func TestPlan(t *testing.T) {
+	installed := route("0.0.0.0/0 192.0.2.1@eth0 fe80::1@eth1")
+	host := &table{
+		devices: map[state.Device]device{"eth0": {1, true}, "eth1": {2, true}, "cut": {3, false}},
+		ours:    map[netip.Prefix][]state.Hop{installed.To: installed.Hops},
+		taken:   map[netip.Prefix]bool{netip.MustParsePrefix("203.0.113.0/24"): true},
+		connected: []network{
+			{netip.MustParsePrefix("192.0.2.0/24"), "eth0"},
+			{netip.MustParsePrefix("192.0.2.128/25"), "eth1"},
+		},
+	}
+	const same = "0.0.0.0/0 fe80::1@eth1 192.0.2.1 192.0.2.1@eth0"
+	for name, tt := range map[string]struct{ want, plan []string }{
+		"nothing wanted":      {nil, []string{"remove 0.0.0.0/0 []"}},
+		"the same, reordered": {[]string{same}, nil},
+		"the longest network": {[]string{"0.0.0.0/0 192.0.2.129"}, []string{"update 0.0.0.0/0 [192.0.2.129 dev eth1]"}},
+		"no carrier":          {[]string{same + " fe80::1@cut fe80::1@gone"}, nil},
+		"removals last":       {[]string{"0.0.0.0/0 fe80::1@cut", "::/0 fe80::1@eth0"}, []string{"add ::/0 [fe80::1 dev eth0]", "remove 0.0.0.0/0 []"}},
+		"bad hops": {[]string{same + " 198.51.100.1 fe80::2", "::/0 192.0.2.1 ::"}, []string{
+			"learned route 0.0.0.0/0: next hop 198.51.100.1 is not on a connected network",
+			"learned route 0.0.0.0/0: next hop fe80::2 is link-local and has no device",
+			"learned route ::/0: next hop 192.0.2.1 cannot be its gateway",
+			"learned route ::/0: next hop :: cannot be its gateway",
+		}},
+		"another's route": {[]string{same, "203.0.113.0/24 192.0.2.1"}, []string{"learned route 203.0.113.0/24: another route to it has the metric 1790"}},
+	} {
+		var want []state.LearnedRoute
+		for _, text := range tt.want {
+			want = append(want, route(text))
+		}
+		p := host.plan(want)
+		var got []string
+		for _, s := range p.steps {
+			got = append(got, fmt.Sprintf("%s %s %v", s.op, s.To, s.Hops))
+		}
+		for _, f := range p.faults {
+			got = append(got, f.Object+": "+f.Cause)
+		}
+		if diff := cmp.Diff(tt.plan, got); diff != "" {
+			t.Errorf("%s (-want +got):\n%s", name, diff)
+		}
+	}
+}

@@ -1,0 +1,61 @@
+package peering
+
+import (
+	"context"
+	"maps"
+	"sync/atomic"
+
+	"github.com/vishvananda/netlink"
+	"golang.org/x/sys/unix"
+
+	"ovn-bgp-agent/dataplane/internal/rtnl"
+	"ovn-bgp-agent/dataplane/state"
+	"ovn-bgp-agent/internal/task"
+)
+
+// watcher follows the learned routes, the connected networks on which their
+// gateways are, and the devices that they use.
+type watcher struct {
+	drifted atomic.Bool
+	devices atomic.Pointer[map[state.Device]bool]
+	changed func()
+	stop    func()
+}
+
+func watch(changed func()) *watcher {
+	w := &watcher{changed: changed}
+	w.devices.Store(&map[state.Device]bool{})
+	w.stop = task.Start(follow(w, netlink.RouteSubscribe, routeMatters), follow(w, netlink.LinkSubscribe, w.linkMatters))
+	return w
+}
+
+func (w *watcher) mark() {
+	w.drifted.Store(true)
+	w.changed()
+}
+
+// follow asks for another look if the devices are new, since one may have
+// changed after it was read.
+func (w *watcher) follow(devices map[state.Device]bool) {
+	if before := w.devices.Swap(&devices); !maps.Equal(*before, devices) {
+		w.mark()
+	}
+}
+
+func (w *watcher) linkMatters(u netlink.LinkUpdate) bool {
+	return (*w.devices.Load())[state.Device(u.Attrs().Name)]
+}
+
+func routeMatters(u netlink.RouteUpdate) bool {
+	return u.Table == unix.RT_TABLE_MAIN && (u.Priority == state.LearnedMetric || isConnected(u.Route))
+}
+
+func follow[T any](w *watcher, subscribe func(chan<- T, <-chan struct{}) error, matters func(T) bool) func(context.Context) {
+	return func(ctx context.Context) {
+		rtnl.Follow(ctx, subscribe, func(bool) { w.mark() }, func(event T) {
+			if matters(event) {
+				w.mark()
+			}
+		})
+	}
+}

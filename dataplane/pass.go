@@ -1,0 +1,119 @@
+package dataplane
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+
+	"ovn-bgp-agent/dataplane/internal/kernel"
+	"ovn-bgp-agent/dataplane/internal/ovs"
+	"ovn-bgp-agent/dataplane/state"
+)
+
+var errOutdated = errors.New("the kernel has to be read again")
+
+// pass is one walk through the phases.
+type pass struct {
+	ctx      context.Context
+	scope    scope
+	reader   reader
+	writer   writer
+	delegate func(state.Turn) bool
+	// In a narrow pass, the Exposure of want is only that of change.New.
+	want   *state.State
+	change state.Amendment
+	// base is what a cleanup removes last.
+	base *state.State
+	// announced is replaced, never modified. It is nil before the first complete State.
+	announced map[state.VPNPrefix]bool
+
+	ports ovs.PortPlan
+	plan  kernel.Plan
+	paths *paths
+	held  []state.VPNPrefix
+	// stuck holds the prefixes that could not be withdrawn, and so stay wired.
+	stuck []netip.Prefix
+	// unconfirmed is set if the node-local router could not be wired.
+	unconfirmed bool
+	// leftovers is set if something is still there that was to go.
+	leftovers bool
+	// refused is set if the delegate has failed in a turn.
+	refused bool
+
+	result state.Result
+	// err ends the pass: the host could not be read.
+	err error
+}
+
+func (p *pass) run() (state.Result, error) {
+	p.paths = newPaths()
+	p.result.Held, p.result.HeldInVNI = map[netip.Prefix]string{}, map[state.VPNPrefix]string{}
+	for _, phase := range phases {
+		if phase.in&p.scope != 0 && p.err == nil {
+			phase.run(p)
+		}
+	}
+	return p.result, p.err
+}
+
+// settled reports whether all that traffic depends on is in place.
+func (p *pass) settled() bool {
+	failing := slices.ContainsFunc(p.result.Faults, func(f state.Fault) bool { return !f.Minor })
+	return !failing && p.err == nil && !p.want.Partial && !p.refused && len(p.held) == 0
+}
+
+func (p *pass) mayPrune() bool { return !p.want.Partial && len(p.stuck) == 0 }
+
+// turn reports whether the delegate has done its phase.
+func (p *pass) turn(t state.Turn) bool {
+	t.Prune = p.mayPrune()
+	done := p.delegate(t)
+	p.refused = p.refused || !done
+	return done
+}
+
+func (p *pass) fail(f state.Fault) { p.result.Faults = append(p.result.Faults, f) }
+
+// record returns a function that takes the results of work on an object.
+func (p *pass) record(object string) func([]state.Change, error) {
+	return func(changes []state.Change, err error) {
+		if p.result.Changes = append(p.result.Changes, changes...); err != nil {
+			p.fail(state.Fault{Object: object, Cause: err.Error()})
+		}
+	}
+}
+
+// write records a step as a change or as a fault.
+func (p *pass) write(step kernel.Step) error {
+	if err := p.writer.writeKernel(step); err != nil {
+		p.fail(state.Fault{Object: step.Object.String(), Cause: fmt.Sprintf("%s: %v", step.Op, err), Minor: step.Minor()})
+		return err
+	}
+	p.result.Changes = append(p.result.Changes, state.Change{Op: step.Op, Object: step.Object.String()})
+	return nil
+}
+
+// writeEach reports whether every step went through.
+func (p *pass) writeEach(steps []kernel.Step) bool {
+	all := true
+	for _, step := range steps {
+		all = p.write(step) == nil && all
+	}
+	return all
+}
+
+// writePorts reports whether every step went through.
+func (p *pass) writePorts(steps []ovs.Step) bool {
+	all := true
+	for _, step := range steps {
+		if err := p.writer.writePort(p.ctx, step); err != nil {
+			p.fail(state.Fault{Object: step.Object, Cause: fmt.Sprintf("%s: %v", step.Op, err)})
+			p.paths.devices[step.Device], all = fmt.Errorf("%s: %w", step.Object, err), false
+			continue
+		}
+		p.result.Changes = append(p.result.Changes, step.Change)
+	}
+	return all
+}

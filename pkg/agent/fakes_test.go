@@ -1,0 +1,179 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/netip"
+	"strings"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"ovn-bgp-agent/dataplane/state"
+	"ovn-bgp-agent/internal/wake"
+	"ovn-bgp-agent/pkg/config"
+	"ovn-bgp-agent/pkg/internal/intent"
+	"ovn-bgp-agent/pkg/internal/privsep"
+	"ovn-bgp-agent/pkg/internal/reconcile"
+	"ovn-bgp-agent/pkg/internal/speaker"
+	"ovn-bgp-agent/pkg/internal/view"
+	"ovn-bgp-agent/pkg/internal/vswitch"
+)
+
+var errBroken = errors.New("broken")
+
+// rig runs the loop on a fake clock, over a host, a speaker and databases that
+// are all fakes. They record what they are asked, and fail where they are told to.
+type rig struct {
+	*loop
+	t *testing.T
+
+	view                 view.View
+	local, ovn, drifting wake.Signal
+	drained              bool
+	// failAt names the call that fails, and fault is what Apply reports.
+	failAt string
+	fault  []state.Fault
+	// pause is how long Apply takes.
+	pause time.Duration
+	calls []string
+	// outcomes holds each with its text at the time when it was published.
+	outcomes map[*reconcile.Outcome]string
+}
+
+const reconcileInterval = time.Hour
+
+func withRig(t *testing.T, test func(*rig)) {
+	synctest.Test(t, func(t *testing.T) {
+		cfg := config.Config{Driver: config.DriverNB, ReconcileInterval: reconcileInterval}
+		cfg.BGP.Speaker = config.SpeakerGoBGP
+		r := &rig{loop: newLoop(cfg), t: t, local: wake.New(), ovn: wake.New(), drifting: wake.New(), outcomes: map[*reconcile.Outcome]string{}}
+		r.host, r.speaker, r.sources = &fakeHost{rig: r}, fakeSpeaker{rig: r}, fakeSources{r}
+		r.reconciler = reconcile.New(cfg, r.host, r.speaker, slog.New(slog.DiscardHandler), r.news.Send)
+		r.view = view.View{Loaded: true, Intent: intent.Intent{Networks: []intent.Network{{ID: "net", Bridge: "br-ex"}}}, Local: vswitch.Snapshot{
+			Chassis: intent.Chassis{Mappings: []intent.Mapping{{Physnet: "public", Bridge: "br-ex", Position: 1}}},
+			Bridges: []vswitch.Bridge{{Name: "br-ex", Ports: []vswitch.Port{{Name: "patch-net-to-br-int", Type: "patch", OFPort: 1}}}},
+		}}
+
+		text := func(out *reconcile.Outcome) string { return fmt.Sprintf("%+v %+v", *out, *out.Wired) }
+		ctx, cancel := context.WithCancel(t.Context())
+		var wg sync.WaitGroup
+		wg.Go(func() { r.run(ctx, func(out *reconcile.Outcome, _ time.Time) { r.outcomes[out] = text(out) }) })
+		r.expect("the start", "apply, withdraw all but [], announce []")
+		test(r)
+		cancel()
+		wg.Wait()
+		for out, was := range r.outcomes {
+			if now := text(out); now != was {
+				t.Errorf("a published outcome went from\n%s\nto\n%s", was, now)
+			}
+		}
+	})
+}
+
+func (r *rig) call(name, detail string) error {
+	if r.calls = append(r.calls, strings.TrimSpace(name+" "+detail)); name == r.failAt {
+		return errBroken
+	}
+	return nil
+}
+
+// expect compares the calls since the last time, once the loop is idle.
+func (r *rig) expect(after, want string) {
+	r.t.Helper()
+	synctest.Wait()
+	if got := strings.Join(r.calls, ", "); got != want {
+		r.t.Errorf("after %s: the calls were %q, want %q", after, got, want)
+	}
+	r.calls = nil
+}
+
+// expose changes the central database.
+func (r *rig) expose(ips ...string) {
+	r.view.Intent.Addresses = nil
+	for _, ip := range ips {
+		r.view.Intent.Addresses = append(r.view.Intent.Addresses, intent.Address{IP: netip.MustParseAddr(ip), Network: "net"})
+	}
+	r.ovn.Send()
+}
+
+type fakeSources struct{ *rig }
+
+func (s fakeSources) Read(config.Config) view.View          { return s.view }
+func (s fakeSources) Changed() (local, ovn <-chan struct{}) { return s.local, s.ovn }
+func (fakeSources) Reconfigure(config.Config) error         { return nil }
+
+type fakeSpeaker struct {
+	speaker.FRR
+	rig *rig
+}
+
+func prefixes(routes []speaker.Route) string {
+	var list []netip.Addr
+	for _, r := range routes {
+		list = append(list, r.Prefix.Addr())
+	}
+	return fmt.Sprint(list)
+}
+
+func (s fakeSpeaker) Withdraw(_ context.Context, keep []speaker.Route) error {
+	return s.rig.call("withdraw", "all but "+prefixes(keep))
+}
+
+func (s fakeSpeaker) Announce(_ context.Context, routes []speaker.Route) error {
+	return s.rig.call("announce", prefixes(routes))
+}
+
+func (s fakeSpeaker) Reconfigure(speaker.Options) error { return s.rig.call("reconfigure", "") }
+
+// fakeHost, like the real one, takes an amendment only while it is settled.
+type fakeHost struct {
+	privsep.Host
+	rig      *rig
+	delegate func(state.Turn) bool
+	settled  bool
+}
+
+func (h *fakeHost) SetDelegate(delegate func(state.Turn) bool) { h.delegate = delegate }
+func (h *fakeHost) Changed() <-chan struct{}                   { return h.rig.drifting }
+func (h *fakeHost) Reread()                                    { h.settled = false }
+
+func (h *fakeHost) Configure(state.Settings) error {
+	h.settled = false
+	return h.rig.call("configure", "")
+}
+
+func (h *fakeHost) SetDrained(drained bool) error {
+	h.rig.drained = drained
+	return nil
+}
+
+func (h *fakeHost) Observe(state.Query) (state.Observed, error) {
+	if h.rig.failAt == "observe" {
+		return state.Observed{}, h.rig.call("observe", "")
+	}
+	return state.Observed{
+		Devices: map[state.Device]state.ObservedDevice{"br-ex": {MAC: state.MAC{2}}},
+		Tables:  map[state.Device]state.Table{"br-ex": 200}, Drained: h.rig.drained,
+	}, nil
+}
+
+func (h *fakeHost) turns() bool {
+	withdrawn := h.delegate(state.Turn{Phase: state.PhaseWithdraw})
+	return h.delegate(state.Turn{Phase: state.PhaseAnnounce}) && withdrawn
+}
+
+func (h *fakeHost) Apply(context.Context, *state.State) (state.Result, error) {
+	time.Sleep(h.rig.pause)
+	err := h.rig.call("apply", "")
+	h.settled = err == nil && h.turns()
+	return state.Result{Faults: h.rig.fault}, err
+}
+
+func (h *fakeHost) Amend(change state.Amendment) state.Amended {
+	h.settled = h.settled && h.rig.call("amend", fmt.Sprintf("-%d +%d", len(change.Old.Routes), len(change.New.Routes))) == nil && h.turns()
+	return state.Amended{Done: h.settled}
+}

@@ -1,0 +1,201 @@
+package agent
+
+import (
+	"errors"
+	"slices"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"ovn-bgp-agent/dataplane/state"
+	"ovn-bgp-agent/pkg/config"
+	"ovn-bgp-agent/pkg/internal/vswitch"
+)
+
+const (
+	vm          = "192.0.2.10"
+	withVM      = "withdraw all but [192.0.2.10], announce [192.0.2.10]"
+	withNothing = "withdraw all but [], announce []"
+)
+
+// afterAtMost lets time pass until the loop has done something, and returns how long that took.
+func (r *rig) afterAtMost(limit time.Duration) time.Duration {
+	start := time.Now()
+	for synctest.Wait(); len(r.calls) == 0 && time.Since(start) < limit; synctest.Wait() {
+		time.Sleep(10 * time.Millisecond)
+	}
+	return time.Since(start)
+}
+
+func (r *rig) reload(change func(*config.Config)) error {
+	cfg := r.Last().Config
+	change(&cfg)
+	return (&Agent{loop: r.loop}).Reload(r.t.Context(), cfg)
+}
+
+func TestWhatIsAmendedAndWhatIsApplied(t *testing.T) {
+	withRig(t, func(r *rig) {
+		r.expose(vm)
+		r.expect("a port", "amend -0 +1, "+withVM)
+		r.news.Send()
+		r.expect("news of a session", "amend -0 +0, "+withVM)
+		r.view.Local.Bridges = append(slices.Clone(r.view.Local.Bridges), vswitch.Bridge{Name: "br-new"})
+		r.local.Send()
+		r.expect("a change of the switch", "apply, "+withVM)
+		time.Sleep(reconcileInterval)
+		r.expect("the periodic check", "apply, "+withVM)
+		r.expose()
+		r.expect("the port's leaving", "amend -1 +0, "+withNothing)
+		if out := r.Last(); out.Passes != 6 || out.Amendments != 3 {
+			r.t.Errorf("%d passes with %d amendments, want 6 with 3", out.Passes, out.Amendments)
+		}
+	})
+}
+
+func TestEachFailureIsReportedAndRetried(t *testing.T) {
+	for failing, calls := range map[string]string{
+		"observe":  "observe",
+		"apply":    "apply",
+		"withdraw": "apply, " + withVM,
+		"announce": "apply, " + withVM,
+	} {
+		withRig(t, func(r *rig) {
+			r.failAt = failing
+			r.host.Reread()
+			r.expose(vm)
+			r.expect(failing+" failed", calls)
+			if out := r.Last(); len(out.Faults) != 1 || out.Faults[0].Cause != "broken" {
+				r.t.Errorf("%s: faults = %v", failing, out.Faults)
+			}
+			for want := firstRetry; want < 4*lastRetry; want *= 2 {
+				if took, want := r.afterAtMost(time.Minute), min(want, lastRetry); took < want*7/10 || took > want*13/10 {
+					r.t.Errorf("%s: a retry came after %v, want about %v", failing, took, want)
+				}
+				r.expect("a retry of "+failing, calls)
+			}
+			r.failAt = ""
+			r.afterAtMost(time.Minute)
+			r.expect("the end of the fault", "apply, "+withVM)
+			time.Sleep(10 * lastRetry)
+			r.expect("a quiet time", "")
+			if out := r.Last(); len(out.Faults) > 0 || len(out.Wired.Exposed) != 1 {
+				r.t.Errorf("%s: at the end, faults = %v and exposed = %v", failing, out.Faults, out.Wired.Exposed)
+			}
+		})
+	}
+}
+
+func TestAFailedAmendmentGivesWayToApplyAtOnce(t *testing.T) {
+	withRig(t, func(r *rig) {
+		r.failAt = "amend"
+		r.expose(vm)
+		r.expect("a port", "amend -0 +1, apply, "+withVM)
+		if out := r.Last(); len(out.Faults) > 0 || out.Amendments != 0 {
+			r.t.Errorf("faults = %v, amendments = %d", out.Faults, out.Amendments)
+		}
+	})
+}
+
+func TestAMinorFaultOutlastsAmendmentsAndIsStillRetried(t *testing.T) {
+	withRig(t, func(r *rig) {
+		r.fault = []state.Fault{{Object: "rt_tables", Minor: true}}
+		time.Sleep(reconcileInterval)
+		r.expect("the periodic check", "apply, "+withNothing)
+		r.fault = nil
+		r.expose(vm)
+		r.expect("a port", "amend -0 +1, "+withVM)
+		if faults := r.Last().Faults; len(faults) != 1 {
+			r.t.Errorf("faults = %v, want the standing one", faults)
+		}
+		for range 4 { // Each of these comes sooner than the retry is due.
+			time.Sleep(firstRetry / 2)
+			r.news.Send()
+			synctest.Wait()
+		}
+		if !slices.Contains(r.calls, "apply") || len(r.Last().Faults) > 0 {
+			r.t.Errorf("calls = %q, faults = %v", r.calls, r.Last().Faults)
+		}
+	})
+}
+
+func TestABurstOfDriftIsOnePass(t *testing.T) {
+	withRig(t, func(r *rig) {
+		r.host.Reread()
+		r.drifting.Send()
+		time.Sleep(driftSettle / 2)
+		r.expect("the first drift", "")
+		time.Sleep(driftSettle)
+		r.expect("the burst", "apply, "+withNothing)
+	})
+}
+
+func TestAHeldAddressGoesByItself(t *testing.T) {
+	withRig(t, func(r *rig) {
+		if err := r.reload(func(cfg *config.Config) { cfg.WithdrawHoldTime = time.Minute }); err != nil {
+			r.t.Fatal(err)
+		}
+		r.expect("the reload", "configure, reconfigure, apply, "+withNothing)
+		r.expose(vm)
+		r.expect("a port", "amend -0 +1, "+withVM)
+		r.expose()
+		r.expect("its leaving", "amend -0 +0, "+withVM)
+		time.Sleep(time.Minute)
+		r.expect("the hold time", "amend -0 +0, "+withNothing)
+		time.Sleep(time.Minute)
+		r.expect("the time for packets on their way", "amend -1 +0, "+withNothing)
+	})
+}
+
+func TestDrainReturnsAfterThePassThatWithdraws(t *testing.T) {
+	withRig(t, func(r *rig) {
+		r.expose(vm)
+		r.expect("a port", "amend -0 +1, "+withVM)
+		r.pause = time.Second
+		if err := r.SetDrained(r.t.Context(), true); err != nil || !r.Last().Wired.State.Drained {
+			r.t.Errorf("drained = %v, %v", r.Last().Wired.State.Drained, err)
+		}
+		r.expect("the drain", "apply, "+withNothing+", amend -0 +0, "+withNothing)
+	})
+}
+
+func TestAFailedReloadKeepsTheOldSettings(t *testing.T) {
+	withRig(t, func(r *rig) {
+		if err := r.reload(func(cfg *config.Config) { cfg.Driver = config.DriverEVPN }); err == nil || !strings.Contains(err.Error(), "needs a restart") {
+			r.t.Errorf("a new driver: %v", err)
+		}
+		r.expect("a new driver", "amend -0 +0, "+withNothing)
+		r.failAt = "reconfigure"
+		if err := r.reload(func(cfg *config.Config) { cfg.ReconcileInterval = time.Second }); !errors.Is(err, errBroken) {
+			r.t.Errorf("a speaker that refuses: %v", err)
+		}
+		r.expect("the refusal", "configure, reconfigure, configure, reconfigure, apply, "+withNothing)
+		time.Sleep(time.Minute)
+		r.expect("the refused interval", "")
+
+		r.failAt = ""
+		if err := r.reload(func(cfg *config.Config) { cfg.ReconcileInterval = time.Second }); err != nil {
+			r.t.Fatal(err)
+		}
+		r.expect("the reload", "configure, reconfigure, apply, "+withNothing)
+		time.Sleep(time.Second)
+		r.expect("the new interval", "apply, "+withNothing)
+	})
+}
+
+func TestAStuckPassIsNotAliveAndBlocksNoReader(t *testing.T) {
+	withRig(t, func(r *rig) {
+		before := r.Last()
+		r.pause = 2 * stuckAfter
+		r.host.Reread()
+		r.expose(vm)
+		time.Sleep(stuckAfter + time.Second)
+		if r.alive() == nil || r.Last() != before {
+			r.t.Errorf("during the pass: alive = %v", r.alive())
+		}
+		time.Sleep(stuckAfter)
+		if err := r.alive(); err != nil {
+			r.t.Errorf("after the pass: %v", err)
+		}
+	})
+}

@@ -1,0 +1,99 @@
+package sb
+
+import (
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+
+	"ovn-bgp-agent/pkg/internal/intent"
+	"ovn-bgp-agent/pkg/internal/ovsdb"
+)
+
+// ErrUnknownChassis says that ovn-controller has not registered the chassis.
+var ErrUnknownChassis = errors.New("the database does not know this chassis")
+
+// Bindings is the ovsdb.Store of what one chassis has claimed, and nothing else.
+// It tells the Northbound driver where OVN really serves a port.
+type Bindings struct {
+	ovsdb.Replica[*claims]
+	chassis string
+}
+
+// NewBindings returns an empty store, which calls changed after each update.
+func NewBindings(changed func()) *Bindings {
+	b := new(Bindings)
+	b.Changed = func(*claims) { changed() }
+	b.New = func() *claims { return &claims{chassis: map[string]bool{}, ports: map[string]intent.Binding{}} }
+	return b
+}
+
+// SetChassis names the chassis for the next connection, and is for the goroutine
+// that makes it. Another name than before forgets the view.
+func (b *Bindings) SetChassis(name string) {
+	if name != b.chassis {
+		b.chassis = name
+		b.Read(func(c *claims) { c.outdated = true })
+	}
+}
+
+// Snapshot returns the last complete view, which is shared and must not be
+// modified. The error is intent.ErrNotLoaded or ErrUnknownChassis.
+func (b *Bindings) Snapshot() (bound *intent.Bindings, err error) {
+	err = intent.ErrNotLoaded
+	b.Read(func(c *claims) {
+		if c.sorted == nil {
+			c.sorted = &intent.Bindings{Ports: slices.SortedFunc(maps.Values(c.ports), func(x, y intent.Binding) int {
+				return strings.Compare(x.Port, y.Port)
+			})}
+		}
+		switch {
+		case c.outdated:
+		case len(c.chassis) == 0:
+			err = ErrUnknownChassis
+		default:
+			bound, err = c.sorted, nil
+		}
+	})
+	return bound, err
+}
+
+type claimRow struct {
+	UUID          string  `ovsdb:"_uuid"`
+	LogicalPort   string  `ovsdb:"logical_port"`
+	Up            *bool   `ovsdb:"up"`
+	VirtualParent *string `ovsdb:"virtual_parent"`
+}
+
+// Database implements ovsdb.Store.
+func (b *Bindings) Database() ovsdb.Database {
+	return ovsdb.Database{Name: databaseName, Tables: []ovsdb.Table{
+		{Name: tableChassis, Model: &chassisRow{}, Where: []ovsdb.Match{{Column: "name", Value: b.chassis}}},
+		{Name: tableBinding, Model: &claimRow{}, RefersTo: &ovsdb.Reference{Column: "chassis", Table: tableChassis}},
+	}}
+}
+
+// claims holds both tables by UUID.
+type claims struct {
+	chassis map[string]bool
+	ports   map[string]intent.Binding
+	// sorted is nil after a change.
+	sorted *intent.Bindings
+	// outdated is set if the rows are those of another chassis.
+	outdated bool
+}
+
+func (c *claims) Add(change ovsdb.Change) {
+	c.sorted = nil
+	switch r := change.Row.(type) {
+	case *chassisRow:
+		if c.chassis[r.UUID] = true; change.Deleted {
+			delete(c.chassis, r.UUID)
+		}
+	case *claimRow:
+		c.ports[r.UUID] = intent.Binding{Port: r.LogicalPort, Up: ovsdb.Value(r.Up), VirtualParent: ovsdb.Value(r.VirtualParent)}
+		if change.Deleted {
+			delete(c.ports, r.UUID)
+		}
+	}
+}

@@ -1,0 +1,103 @@
+package sb
+
+import (
+	"net/netip"
+
+	"ovn-bgp-agent/pkg/internal/driver"
+	"ovn-bgp-agent/pkg/internal/intent"
+)
+
+// distributedFIPs exposes the NAT addresses that follow a local port, whose own
+// refusal is given.
+func (p *pass) distributedFIPs(port *binding, refusal string) {
+	p.floatingIPs(port, func(_ netip.Addr, router string) string {
+		switch {
+		case refusal != "":
+			return "it follows port " + port.Name + ", which is " + refusal
+		case driver.CutOff(&port.Port, port.datapath, p.interfacesOf(router)):
+			return driver.CutOffReason
+		}
+		return ""
+	})
+}
+
+// centralisedFIPs exposes those that follow a router's gateways. That includes
+// the floating IPs of its load balancers, whose VIP ports are bound nowhere.
+func (p *pass) centralisedFIPs(r *localRouter, balanced []netip.Prefix) {
+	for _, gateway := range r.ports {
+		p.floatingIPs(gateway, func(ip netip.Addr, router string) string {
+			if driver.Holds(balanced, ip) {
+				return ""
+			}
+			return p.targetRefusal(ip, router)
+		})
+	}
+}
+
+// targetRefusal says why a gateway cannot deliver to a floating IP's port, or "".
+// Only that port's neutron:port_fip ties the two together.
+func (p *pass) targetRefusal(ip netip.Addr, router string) (why string) {
+	for _, fip := range p.portFIPsByAddress.All(ip.String()) {
+		port := p.bindings.Get(fip.ID)
+		if refusal := p.judge.RemoteRefusal(&port.Port, p.providers[port.datapath] != ""); refusal != "" {
+			why = "its port " + port.Name + " is " + refusal
+		} else if driver.CutOff(&port.Port, port.datapath, p.interfacesOf(router)) {
+			why = driver.CutOffReason
+		} else {
+			return ""
+		}
+	}
+	return why
+}
+
+// projectOf gives a floating IP the project of its port, or else of its router.
+func (p *pass) projectOf(ip netip.Addr, resident *binding, router string) (project intent.Project) {
+	if resident.Workload {
+		project = resident.Project
+	} else if fip := p.portFIPsByAddress.First(ip.String()); fip != nil {
+		project = p.bindings.Get(fip.ID).Project
+	}
+	if project == "" {
+		project = driver.RouterProject(p.interfacesOf(router))
+	}
+	return project
+}
+
+// floatingIPs exposes the NAT addresses that follow a port of this chassis. It
+// asks refusal about each, with the datapath of its router.
+func (p *pass) floatingIPs(resident *binding, refusal func(ip netip.Addr, router string) string) {
+	for _, t := range p.translationsByResident.All(resident.Name) {
+		if t.fault != "" {
+			p.out.Fault(t.Origin(t.fault + ", in the entry for " + resident.Name))
+		}
+		inside := p.byName.First(t.peer)
+		if !p.out.Usable(&t.Row) || inside == nil {
+			continue
+		}
+		network, provider := p.providers[t.datapath]
+		origin := t.Origin("it follows port " + resident.Name + ", which is bound to this chassis")
+		if resident.Workload {
+			origin.Neutron = resident.Neutron
+		}
+		for _, e := range t.ips {
+			var why string
+			ip := e.CIDR.Addr()
+			switch {
+			case inside.Holds(ip):
+				continue // OVN lists the router's own addresses too, for its gratuitous ARP.
+			case !provider:
+				why = notMapped
+			case p.disabled(t.Name):
+				why = gatewayDisabled
+			default:
+				why = refusal(ip, inside.datapath)
+			}
+			if why != "" {
+				p.out.Miss(driver.Host(ip), t.Origin(why))
+			} else {
+				origin.Project = p.projectOf(ip, resident, inside.datapath)
+				p.out.Expose(intent.Address{IP: ip, Kind: intent.KindFloatingIP, Network: network, Responder: e.MAC, Origin: origin})
+			}
+		}
+	}
+}

@@ -1,0 +1,93 @@
+// Package server holds the agent's listening sockets: the one that answers
+// status.Client, the one for monitoring, and the lock of the network namespace.
+package server
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io/fs"
+	"net"
+	"net/http"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"ovn-bgp-agent/pkg/internal/reconcile"
+	"ovn-bgp-agent/pkg/internal/report"
+	"ovn-bgp-agent/pkg/status"
+)
+
+// Listen opens the status socket, for the agent's user and group.
+func Listen(path string) (net.Listener, error) {
+	if err := RefuseRunningAgent(path); err != nil {
+		return nil, err
+	}
+	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+		return nil, err
+	}
+	if info, err := os.Lstat(path); err == nil && info.Mode().Type() == fs.ModeSocket {
+		if err := os.Remove(path); err != nil {
+			return nil, err
+		}
+	}
+	listener, err := net.Listen("unix", path)
+	if err != nil {
+		return nil, err
+	}
+	if err := os.Chmod(path, 0o660); err != nil {
+		listener.Close()
+		return nil, err
+	}
+	return listener, nil
+}
+
+// Loop is the agent's, as far as a command needs it.
+type Loop interface {
+	// Last returns the outcome of the latest pass at once.
+	Last() *reconcile.Outcome
+	// SetDrained returns after the pass that has acted on the mark.
+	SetDrained(context.Context, bool) error
+}
+
+// Commands answers status.Client.
+func Commands(node report.Node, loop Loop) http.Handler {
+	drain := func(drained bool) http.Handler {
+		return answer(func(r *http.Request) (status.Status, error) {
+			err := loop.SetDrained(r.Context(), drained)
+			s := node.Status(loop.Last())
+			if err == nil && s.Drained != drained {
+				err = fmt.Errorf("the mark is written, but the agent cannot act on it yet: %s", strings.Join(s.NotReady, "; "))
+			}
+			return s, err
+		})
+	}
+	mux := http.NewServeMux()
+	mux.Handle("GET /v1/status", answer(func(*http.Request) (status.Status, error) { return node.Status(loop.Last()), nil }))
+	mux.Handle("POST /v1/drain", drain(true))
+	mux.Handle("POST /v1/undrain", drain(false))
+	mux.Handle("GET /v1/explain/{ip}", answer(func(r *http.Request) (x status.Explanation, err error) {
+		ip, err := netip.ParseAddr(r.PathValue("ip"))
+		if err == nil {
+			x = node.Explain(r.Context(), loop.Last(), ip.Unmap().WithZone(""))
+		}
+		return x, err
+	}))
+	mux.Handle("GET /v1/resources/{id}", answer(func(r *http.Request) (status.ResourceExplanation, error) {
+		return node.ExplainResource(r.Context(), loop.Last(), r.PathValue("id")), nil
+	}))
+	return mux
+}
+
+func answer[T any](reply func(*http.Request) (T, error)) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		value, err := reply(r)
+		if err != nil {
+			http.Error(w, err.Error(), http.StatusInternalServerError)
+			return
+		}
+		w.Header().Set("Content-Type", "application/json")
+		_ = json.NewEncoder(w).Encode(value) // Only a client that has gone makes it fail.
+	}
+}

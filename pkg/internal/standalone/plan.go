@@ -1,0 +1,59 @@
+package standalone
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"ovn-bgp-agent/dataplane/state"
+	"ovn-bgp-agent/pkg/config"
+	"ovn-bgp-agent/pkg/internal/mode"
+	"ovn-bgp-agent/pkg/internal/reconcile"
+	"ovn-bgp-agent/pkg/internal/report"
+	"ovn-bgp-agent/pkg/internal/view"
+	"ovn-bgp-agent/pkg/status"
+)
+
+// Plan returns what a pass would do, and writes nothing.
+func (c Command) Plan(ctx context.Context) (status.Plan, error) {
+	host, err := c.OpenHost()
+	if err != nil {
+		return status.Plan{}, err
+	}
+	defer host.Close()
+	sources, err := view.Open(c.Config, c.Log, func() {})
+	if err != nil {
+		return status.Plan{}, err
+	}
+	defer sources.Close()
+	v, err := c.awaitView(ctx, sources)
+	if err != nil {
+		return status.Plan{}, err
+	}
+	r := c.reconciler(host)
+	wired, err := r.Desired(c.Config, v)
+	if err != nil {
+		return status.Plan{}, err
+	}
+	// Only a running speaker knows which routes it will learn.
+	wired.State.Peering.Partial = c.Config.BGP.Speaker == config.SpeakerGoBGP
+	result, err := r.Plan(ctx, c.Config, &wired.State)
+	if err != nil {
+		return status.Plan{}, err
+	}
+	findings, err := host.Check(ctx, state.Trial{Settings: mode.HostSettings(c.Config), State: wired.State, FastPathOnly: true})
+	if err != nil {
+		return status.Plan{}, err
+	}
+	var fastPath []string
+	for _, f := range findings {
+		fastPath = append(fastPath, f.Detail)
+	}
+	return status.Plan{
+		Changes:  append([]state.Change{}, result.Changes...),
+		Exposed:  report.Exposed(&reconcile.Outcome{Wired: wired, Applied: result}),
+		Refused:  report.Refused(wired),
+		FastPath: strings.Join(fastPath, "; "),
+		Faults:   slices.Concat(wired.Faults, result.Faults, reconcile.RowFaults(v)),
+	}, nil
+}
