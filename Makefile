@@ -10,15 +10,34 @@ AGENT    := bin/ovn-bgp-agent
 IN_LAB   := LAB_AGENT=$(CURDIR)/$(AGENT)
 ONE_BOOT := $(IN_LAB) go run ./test/lab/oneboot
 
-# The linter's many dependencies stay out of go.mod.
+# The tools' many dependencies stay out of go.mod.
 LINT_VERSION := v2.15.0
 TOOLS        ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/ovn-bgp-agent
 LINT         := $(TOOLS)/golangci-lint-$(LINT_VERSION)/golangci-lint
+APIDIFF_VERSION := v0.0.0-20261121134650-e1094eeca1b5
+APIDIFF         := $(TOOLS)/apidiff-$(APIDIFF_VERSION)/apidiff
 
-.PHONY: build install generate lint test-unit test test-full soak soak-race bench packages demo clean
+# The release that this tree must stay compatible with.
+RELEASE  := 31fddf5
+RELEASED := bin/released-$(RELEASE)
+
+.PHONY: build build-race released install generate api lint test-unit test test-full soak soak-race bench packages demo clean
 
 build:
 	go build -ldflags '-s -w -X main.version=$(VERSION)' -o $(AGENT) ./cmd/ovn-bgp-agent
+
+# The race detector needs cgo.
+build-race:
+	@command -v gcc >/dev/null || $(call apt-install,gcc libc6-dev)
+	CGO_ENABLED=1 go build -race -o $(AGENT)-race ./cmd/ovn-bgp-agent
+
+released: $(RELEASED)/ovn-bgp-agent
+	@ln -sfn $(notdir $(RELEASED)) bin/released
+
+$(RELEASED)/ovn-bgp-agent:
+	mkdir -p $(@D)
+	git archive $(RELEASE) | tar -x -C $(@D)
+	go build -C $(@D) -buildvcs=false -ldflags '-s -w -X main.version=$(RELEASE)' -o ovn-bgp-agent ./cmd/ovn-bgp-agent
 
 # "sudo make install" often has no Go, so it uses the binary that is there.
 install: | $(AGENT)
@@ -32,6 +51,15 @@ generate:
 	@command -v clang-14 >/dev/null && command -v llvm-strip-14 >/dev/null || $(call apt-install,clang-14 llvm-14)
 	go generate ./...
 
+# The exported Go names of the release must still work.
+api: released $(APIDIFF)
+	cd bin/released && $(APIDIFF) -m -w api.export ovn-bgp-agent
+	$(APIDIFF) -m -incompatible bin/released/api.export ovn-bgp-agent >bin/api.diff 2>&1 || { cat bin/api.diff; exit 1; }
+	@! grep -v '^Ignoring internal' bin/api.diff
+
+$(APIDIFF):
+	GOBIN=$(@D) go install golang.org/x/exp/cmd/apidiff@$(APIDIFF_VERSION)
+
 lint: $(LINT)
 	go vet -tags lab,full ./...
 	$(LINT) run --allow-serial-runners ./...
@@ -42,16 +70,17 @@ $(LINT):
 test-unit:
 	go test ./...
 
-test: build
+test: build released
 	$(ONE_BOOT) go test -tags lab -timeout 20m ./...
 
 # These run on each kernel.
 FAST_PATH := ./loader ./dataplane/internal/fastpath
 
-test-full: build
+test-full: build released
 	$(ONE_BOOT) go test -tags lab,full -p 3 -timeout 90m ./...
-	LAB_KERNEL=6.12 $(ONE_BOOT) go test -tags lab,full -timeout 30m $(FAST_PATH)
+	LAB_KERNEL=6.12 $(ONE_BOOT) go test -tags lab,full -timeout 30m $(FAST_PATH) ./dataplane/internal/flowcache
 	LAB_KERNEL=6.1 $(ONE_BOOT) go test -tags lab,full -timeout 30m $(FAST_PATH)
+	LAB_KERNEL=6.1 go test -tags lab,full -run GoesOnWithoutTheCache ./test/flowcache
 
 DURATION ?= 10m
 SEED     ?= 0
@@ -60,10 +89,7 @@ SOAK     := go test -tags lab,full -count=1 -timeout 0 -v -run '^TestSoak$$' ./t
 soak: build
 	$(IN_LAB) $(SOAK)
 
-# The race detector needs cgo.
-soak-race:
-	@command -v gcc >/dev/null || $(call apt-install,gcc libc6-dev)
-	CGO_ENABLED=1 go build -race -o $(AGENT)-race ./cmd/ovn-bgp-agent
+soak-race: build-race
 	$(IN_LAB)-race $(SOAK)
 
 packages:

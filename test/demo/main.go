@@ -5,6 +5,7 @@ package main
 import (
 	"flag"
 	"fmt"
+	"net/netip"
 	"os"
 	"strings"
 
@@ -20,6 +21,7 @@ const topology = `
 
 func main() {
 	shell := flag.Bool("shell", false, "keep the lab up at the end, with a shell on the node")
+	withNeutron := flag.Bool("neutron", false, "make the VM and a floating IP through the API of a real Neutron")
 	flag.Parse()
 	if flag.NArg() > 0 {
 		flag.Usage()
@@ -27,11 +29,15 @@ func main() {
 	}
 	lab.Run(func(t lab.T) {
 		d := &demo{t: t}
-		d.boot()
-		d.plug()
-		d.forward()
-		d.switchDataplane()
-		d.unplug()
+		if *withNeutron {
+			d.underNeutron()
+		} else {
+			d.boot()
+			d.plug()
+			d.forward()
+			d.switchDataplane()
+			d.unplug()
+		}
 		if *shell {
 			d.shell()
 		}
@@ -52,7 +58,10 @@ type demo struct {
 	node    *lab.Node
 	network *lab.Network
 	agent   *lab.Agent
-	vm      *lab.VM
+	// vm is unset under Neutron. In any case guest is a VM, and addr its address.
+	vm    *lab.VM
+	guest *lab.Host
+	addr  netip.Addr
 }
 
 func (d *demo) boot() {
@@ -68,6 +77,7 @@ func (d *demo) boot() {
 func (d *demo) plug() {
 	d.step("Plug in a VM: the leaf learns its addresses by BGP")
 	d.vm = d.network.VM("vm", d.node)
+	d.guest, d.addr = d.vm.Host, d.vm.IPv4
 	d.waitReachable()
 	d.showLeafRoutes()
 }
@@ -84,7 +94,7 @@ func (d *demo) forward() {
 	if dataplane := d.dataplane(); !dataplane.Active {
 		d.t.Fatalf("The fast path does not run on this machine: %s", dataplane.Reason)
 	}
-	d.ping()
+	d.ping(d.addr)
 	d.show(d.node.Host, "ovn-bgp-agent status")
 }
 
@@ -98,7 +108,7 @@ func (d *demo) switchDataplane() {
 	if len(lost) > 0 || len(withdrawn) > 0 {
 		d.t.Fatalf("The switch should have cost nothing.")
 	}
-	d.ping()
+	d.ping(d.addr)
 }
 
 func (d *demo) unplug() {
@@ -110,10 +120,10 @@ func (d *demo) unplug() {
 	d.showLeafRoutes()
 }
 
-// ping pings the VM, and shows who forwarded the packets.
-func (d *demo) ping() {
+// ping shows who forwarded the packets.
+func (d *demo) ping(addr netip.Addr) {
 	fast, kernel := d.dataplane().Forwarded, d.node.Forwarded().IPv4
-	d.show(d.cloud.Client, "ping -q -c 100 -i 0.005 "+d.vm.IPv4.String())
+	d.show(d.cloud.Client, "ping -q -c 100 -i 0.005 "+addr.String())
 	after := d.dataplane()
 	fmt.Printf("\n    %-28s %6s %6s\n", "Packets forwarded on node1", "before", "after")
 	const row = "      %-26s %6d %6d\n"

@@ -25,24 +25,26 @@ const hints = `
 
 `
 
-// shell puts the VM and the fast path back, and hands the node to the user.
+// shell hands the node to the user, with a VM and the fast path.
 func (d *demo) shell() {
-	d.step("Plug the VM in again, go back to the fast path, and open a shell")
-	d.vm.Plug()
-	d.agent.RestartWith()
-	d.waitReachable()
+	d.step("Open a shell")
+	if d.vm != nil {
+		d.vm.Plug()
+		d.agent.RestartWith()
+		d.waitReachable()
+	}
 
 	var rc strings.Builder
 	fmt.Fprintf(&rc, "export OVN_NB_DB=%s OVN_SB_DB=%s\n", d.cloud.NB.Remote(), d.cloud.SB.Remote())
 	rc.WriteString(`PS1='\h# '` + "\non() {\n\tlocal pid\n\tcase $1 in\n")
-	for _, h := range []*lab.Host{d.node.Host, d.cloud.Leaf.Host, d.cloud.Client, d.vm.Host} {
+	for _, h := range []*lab.Host{d.node.Host, d.cloud.Leaf.Host, d.cloud.Client, d.guest} {
 		// nsenter finds a host's namespaces through a process in them.
 		fmt.Fprintf(&rc, "\t%s) pid=%d ;;\n", h.Name, h.Start("sleep", "infinity").PID())
 	}
 	rc.WriteString("\t*) echo \"on: no host named '$1'\" >&2; return 2 ;;\n\tesac\n\tnsenter -t $pid -n -m -u -- \"${@:2}\"\n}\n")
 	d.node.WriteFile("/run/demo.rc", rc.String())
 
-	fmt.Printf(hints, d.vm.IPv4)
+	fmt.Printf(hints, d.addr)
 	cmd := exec.Command("env", "BASH_ENV=/run/demo.rc", "bash")
 	if term.IsTerminal(int(os.Stdin.Fd())) {
 		// The user's terminal belongs to a process group outside the lab, which

@@ -43,10 +43,12 @@ func TestOnePortAtATime(t *testing.T) {
 		}
 		s.node.Sh("ip route del %s dev eth0 table br-ex proto static", s.spare.IPv4)
 	})
-	s.toggleSpare()
-	s.waitCalm()
-	s.toggleSpare()
-	s.waitCalm()
+	s.agent.WaitAmended(func() {
+		for range 2 {
+			s.toggleSpare()
+			s.waitCalm()
+		}
+	})
 	s.expectExplanation(s.spare.IPv4, 0, "fast-path yes entry", "kernel yes route")
 	s.Client.WaitPing(s.spare.Addrs()...)
 }

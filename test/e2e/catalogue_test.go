@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -50,9 +51,15 @@ func (c *catalogue) addProviderPorts() {
 
 	c.public.VM("config-drive", c.node) // .14
 	c.NBCtl("lsp-set-addresses", "config-drive", "unknown", "--", "lsp-set-port-security", "config-drive")
-	c.addVirtualPort(c.public, "vip-old", "host_id")         // .15
-	c.addVirtualPort(c.public, "vip-new", "parent_hostname") // .16
-	c.public.VM("sriov", c.node)                             // .17
+	older := c.addVirtualPort(c.public, "vip-old", "host_id")         // .15
+	newer := c.addVirtualPort(c.public, "vip-new", "parent_hostname") // .16
+	// Their addresses are allowed address pairs of their parent.
+	allowed := c.vm.HardwareAddr.String()
+	for _, ip := range slices.Concat(c.vm.Addrs(), older.Addrs(), newer.Addrs()) {
+		allowed += " " + ip.String()
+	}
+	c.NBCtl("lsp-set-port-security", "vm", allowed)
+	c.public.VM("sriov", c.node) // .17
 	c.NBCtl("lsp-set-type", "sriov", "external")
 
 	storage := c.ProviderNetwork(lab.NetworkSpec{Name: "storage", Physnet: "storage", Subnets: []string{"198.19.0.0/24"}})
@@ -128,7 +135,8 @@ func (c *catalogue) addBalancers() {
 		"logical_ip="+inner.VIP.String(), "logical_port="+inner.VIPPort, neutronKey("fip_network_id", c.public.Name),
 		"--", "add", "Logical_Router", c.router.Name, "nat", "@nat",
 		"--", "set", "Logical_Switch_Port", inner.VIPPort, neutronKey("port_fip", fip),
-		"--", "set", "Load_Balancer", inner.Name, neutronKey("vip_fip", fip))
+		"--", "set", "Load_Balancer", inner.Name, neutronKey("vip_fip", fip),
+		"--", "lb-add", inner.Name, fmt.Sprint(fip, ":", lab.EchoPort), fmt.Sprint(c.server.IPv4, ":", lab.EchoPort), "tcp")
 
 	for _, protocol := range []string{"tcp", "udp"} {
 		name := "pf-floatingip-x-" + protocol

@@ -76,6 +76,19 @@ func TestExplainNamesTheCause(t *testing.T) {
 	s.expectExplanation(s.vm.IPv4, 1, "NOT announced", "has not made the patch port", "bgp no peer")
 }
 
+func TestDrainSucceedsBesideAnUnrelatedFault(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, lab.CloudSpec{Daemons: lab.NorthdOnly})
+	s.start(lab.AgentSpec{})
+	s.node.VSCtl("set", "Open_vSwitch", ".", `external_ids:ovn-bridge-mappings="public:br-ex,other:br-missing"`)
+	s.waitNotReady("br-missing")
+	s.waitRoutes(s.vm.Addrs()...)
+	s.expectCommand(0, []string{"drain"}, "The node is drained", "br-missing")
+	s.waitWithdrawn(s.vm.Addrs()...)
+	s.expectCommand(0, []string{"undrain"}, "br-missing")
+	s.waitRoutes(s.vm.Addrs()...)
+}
+
 func TestDrainWithdrawsKeepsTheWiringAndOutlivesARestart(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, lab.CloudSpec{})

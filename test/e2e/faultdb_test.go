@@ -138,7 +138,11 @@ func TestOutagesOfTheDatabase(t *testing.T) {
 			s.Client.Sh("ip route add blackhole %s", s.node.IPv4)
 			s.toggleSpare()
 			s.waitNotReady(db.Name, "not connected")
-			s.waitHost("all is held", s.healthy[!s.spareUp])
+			if db.driver == lab.DriverNB {
+				s.waitHost("the bindings, which still arrive, are followed", s.healthy[s.spareUp])
+			} else {
+				s.waitHost("all is held", s.healthy[!s.spareUp])
+			}
 			s.Client.Sh("ip route del blackhole %s", s.node.IPv4)
 		})
 	})
@@ -203,6 +207,22 @@ func TestOutagesInADatabaseCluster(t *testing.T) {
 		frozen.Resume()
 		rejoin()
 		s.toggleSpare()
+	})
+	s.restartUnready(lab.AgentSpec{Driver: db.driver, Config: "[ovn]\novn_sb_connection = " + db.Remote() + "\n"})
+	s.waitCalm()
+	s.endures("it is frozen for less than the agent's patience, and the others go on", func() {
+		frozen := member(nil)
+		if db.Leader() == frozen {
+			s.node.Run("ovs-appctl", "-t", frozen.Control, "cluster/failure-test", "transfer-leadership")
+			s.Until("another leader", func() bool { return db.Leader() != frozen })
+		}
+		leader := db.Leader()
+		frozen.Pause()
+		s.node.Run("ovn-sbctl", "--db="+leader.Socket, "set", "SB_Global", ".", "external_ids:moved=on")
+		member(frozen)
+		s.agent.WaitLog("has gone on without it")
+		frozen.Resume()
+		rejoin()
 	})
 	s.endures("the member in use is left alone", func() {
 		alone := member(nil)

@@ -122,6 +122,20 @@ func TestTroubleWithRoutingTables(t *testing.T) {
 		s.agent.WaitReady()
 		s.node.Sh("mount -o remount,bind,rw /etc/iproute2")
 	})
+	s.endures("the disk fills in the middle of a line", func() {
+		s.agent.Stop()
+		// The file system has one page, of which the mark and "252 " still fit.
+		text := strings.Repeat("#", 4096-len("\n# ovn-bgp-agent\n252 "))
+		s.node.Sh("mount -t tmpfs -o size=4k none /etc/iproute2; echo '%s' >%s", text, file)
+		s.agent.Start()
+		s.waitFault("rt_tables entry 252 br-ex", "no space")
+		s.agent.Stop()
+		if got := s.node.Run("cat", file); got != text {
+			t.Errorf("the file now ends in %q", got[len(got)-40:])
+		}
+		s.node.Sh("umount /etc/iproute2")
+		s.agent.Start()
+	})
 	s.endures("no table number is free", func() {
 		s.node.Sh("for table in $(seq 100 251) $(seq 76) $(seq 78 99); do echo $table taken$table; done >>" + file)
 		s.node.AddBridge("br-second")

@@ -102,7 +102,7 @@ func (s *faultSite) waitCalm() {
 		routes := s.Leaf.Routes()
 		maps.DeleteFunc(routes, func(p netip.Prefix, _ []lab.Path) bool {
 			// FRR also passes on the addresses of the bridge.
-			return p.Addr().IsLinkLocalUnicast() || state.HelperRange6.Contains(p.Addr())
+			return p.Addr().IsLinkLocalUnicast() || state.NDPRange.Contains(p.Addr())
 		})
 		stale := slices.ContainsFunc(want, func(p netip.Prefix) bool { return len(routes[p]) != 1 || routes[p][0].Stale })
 		if stale || len(routes) != len(want) {

@@ -57,6 +57,17 @@ func TestLocalOVNUnderChange(t *testing.T) {
 	})
 	r.waitSettled()
 
+	t.Log("while the local database is frozen, withdrawals go on")
+	stream := r.Client.Stream(r.vm.IPv4)
+	r.localNB.Servers[0].Pause()
+	lb.Delete()
+	r.waitPaths(0, lb.VIP)
+	r.waitNotReady("local OVN_Northbound", "has not answered")
+	r.localNB.Servers[0].Resume()
+	r.waitBindings(r.vm.IPv4, r.fip.Addr, r.router.Gateway.IPv4)
+	stream.ExpectNoLoss()
+	r.waitSettled()
+
 	t.Log("without the local database, what is announced stays and a new address waits")
 	routes := r.Leaf.Watch()
 	r.localNB.Stop()

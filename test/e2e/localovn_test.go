@@ -98,6 +98,37 @@ func (r *localOVNRun) takesCommands() {
 	r.waitPaths(2, r.vm.IPv4, r.fip.Addr)
 }
 
+// followsAVirtualPort moves an address between two VMs, as keepalived does.
+func (r *localOVNRun) followsAVirtualPort() {
+	vip, standby := netip.MustParseAddr("192.0.2.100"), r.public.VM("standby", r.node)
+	r.NBCtl("lsp-add", r.public.Switch, "vip", "--", "lsp-set-addresses", "vip", "fa:16:3e:00:ff:ff "+vip.String(),
+		"--", "set", "Logical_Switch_Port", "vip", "type=virtual", "options:virtual-ip="+vip.String(), `options:virtual-parents="vm,standby"`,
+		`external_ids:"neutron:cidrs"="192.0.2.100/24"`, `external_ids:"neutron:network_name"=`+r.public.Switch)
+	for _, master := range []*lab.VM{r.vm, standby} {
+		r.NBCtl("--wait=hv", "lsp-set-port-security", master.Name, fmt.Sprint(master.HardwareAddr, " ", master.IPv4, " ", vip))
+		master.AddAddress("eth0", vip.String()+"/32")
+		r.Until("OVN to bind the address to "+master.Name, func() bool {
+			// This has the kernel send a gratuitous ARP for each address.
+			master.Sh("echo 1 >/proc/sys/net/ipv4/conf/eth0/arp_notify; ip link set eth0 address %v", master.HardwareAddr)
+			return r.SBCtl("--bare", "--columns=virtual_parent", "list", "Port_Binding", "vip") == master.Name
+		})
+		r.Client.WaitPing(vip)
+		master.Run("ip", "address", "del", vip.String()+"/32", "dev", "eth0")
+	}
+	r.NBCtl("lsp-del", "vip")
+	r.agent.WaitAmended(func() {
+		standby.Unplug()
+		r.waitPaths(0, standby.IPv4)
+		standby.Plug()
+		r.waitPaths(2, standby.IPv4)
+		r.waitBindings(r.vm.IPv4, r.fip.Addr, r.router.Gateway.IPv4, standby.IPv4)
+	})
+	standby.Delete()
+	r.waitPaths(0, vip, standby.IPv4)
+	r.Until("the leaf's kernel to follow", func() bool { return r.Leaf.Sh("ip route show %v; ip route show %v", vip, standby.IPv4) == "" })
+	r.waitBindings(r.vm.IPv4, r.fip.Addr, r.router.Gateway.IPv4)
+}
+
 func (r *localOVNRun) restartsWithoutLoss() {
 	rows := r.localColumn("Static_MAC_Binding", "_uuid")
 	routes, stream := r.Leaf.Watch(), r.Client.Stream(r.fip.Addr)
@@ -188,6 +219,7 @@ func testLocalOVN(t *testing.T) {
 	r.carriesTraffic()
 	r.usesBothPeers()
 	r.reportsItsLimits()
+	r.followsAVirtualPort()
 	r.restartsWithoutLoss()
 	r.takesCommands()
 	r.catchesUp()

@@ -108,7 +108,7 @@ func (s *site) announcedState() []string {
 	want := seenByFRR(announcedIn(host))
 	s.Eventually("the leaf to hold what the node announces", func() error {
 		got := slices.DeleteFunc(slices.SortedFunc(maps.Keys(s.Leaf.Routes()), netip.Prefix.Compare), func(p netip.Prefix) bool {
-			return state.HelperRange4.Overlaps(p) && p.IsSingleIP() || state.HelperRange6.Overlaps(p) && p.IsSingleIP()
+			return state.ARPRange.Overlaps(p) && p.IsSingleIP() || state.NDPRange.Overlaps(p) && p.IsSingleIP()
 		})
 		if !slices.Equal(got, want) {
 			return fmt.Errorf("it holds %v, want %v", got, want)
@@ -124,7 +124,7 @@ var (
 )
 
 // withoutOldForms undoes what a node keeps from the original for good: its
-// helper addresses, and the host bits in the rules of subnets.
+// ARP and NDP addresses, and the host bits in the rules of subnets.
 func withoutOldForms(host []string) (out []string) {
 	for _, line := range host {
 		if m := subnetRule.FindStringSubmatch(line); m != nil {

@@ -45,18 +45,18 @@ func TestEveryKindOfRemote(t *testing.T) {
 	for _, tc := range []struct {
 		driver, db, schema, key string
 		from                    *lab.Database
-		// ports is the table that says whether a port is up.
-		ports string
+		// A port is withdrawn while this column of its row is false.
+		table, column string
 	}{
-		{lab.DriverNB, "nb", lab.SchemaNB, "ovn-nb-remote", s.NB, "Logical_Switch_Port"},
-		{lab.DriverSB, "sb", lab.SchemaSB, "ovn-remote", s.SB, "Port_Binding"},
+		{lab.DriverNB, "nb", lab.SchemaNB, "ovn-nb-remote", s.NB, "Logical_Switch_Port", "enabled"},
+		{lab.DriverSB, "sb", lab.SchemaSB, "ovn-remote", s.SB, "Port_Binding", "up"},
 	} {
 		follows := func(db *lab.Database) {
 			t.Helper()
 			s.waitConnected(db)
-			db.Ctl("set", tc.ports, "vm", "up=false")
+			db.Ctl("set", tc.table, "vm", tc.column+"=false")
 			s.waitWithdrawn(s.vm.IPv4)
-			db.Ctl("set", tc.ports, "vm", "up=true")
+			db.Ctl("set", tc.table, "vm", tc.column+"=true")
 			s.waitRoutes(s.vm.IPv4)
 		}
 		restart := func(config string) {

@@ -71,7 +71,7 @@ type soak struct {
 // TestSoak is the body of "make soak".
 func TestSoak(t *testing.T) {
 	s := &soak{Lab: lab.New(t), t: t, random: seededRandom(t)}
-	s.Cloud = soakCloud(s.Lab, lab.NorthdOnly)
+	s.Cloud = soakCloud(s.Lab, lab.AllDaemons)
 	s.populate()
 	for _, n := range s.Nodes {
 		s.operators = append(s.operators, addOperator(n))
@@ -92,14 +92,14 @@ func TestSoak(t *testing.T) {
 	// machine. There are at least two, since the first only sets the levels.
 	var first []soakLevels
 	end := time.Now().Add(*soakTime)
-	for round, steps := 1, 0; !t.Failed() && (round <= 2 || time.Now().Before(end)); round++ {
+	for round := 1; !t.Failed() && (round <= 2 || time.Now().Before(end)); round++ {
 		s.history = nil
-		for range 20 << min(round-1, 4) {
+		s.stepUnderTraffic(10 * min(round, 4))
+		for range 10 << min(round-1, 5) {
 			if round > 2 && time.Now().After(end) {
 				break
 			}
-			s.step()
-			steps++
+			s.step(s.churn, s.churn, s.churn, s.drift, s.drift, s.outage, s.fault)
 		}
 		t.Run(fmt.Sprint("cold start ", round), s.compareWithColdStart)
 		expectNoRace(t, s.agents)
@@ -113,7 +113,22 @@ func TestSoak(t *testing.T) {
 		if first == nil {
 			first = levels
 		}
-		t.Logf("round %d, %d steps: %+v", round, steps, levels)
+		t.Logf("round %d, %d steps: %+v", round, len(s.history), levels)
+	}
+}
+
+// stepUnderTraffic takes only steps that must cost the anchors no packet.
+func (s *soak) stepUnderTraffic(count int) {
+	var streams []*lab.Stream
+	for _, vm := range s.anchors {
+		s.Client.WaitPing(vm.Addrs()...)
+		streams = append(streams, s.Client.Stream(vm.IPv4), s.Client.Stream(vm.IPv6))
+	}
+	for range count {
+		s.step(s.churn, s.churn, s.fault)
+	}
+	for _, stream := range streams {
+		stream.ExpectNoLoss()
 	}
 }
 

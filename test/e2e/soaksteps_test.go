@@ -52,10 +52,9 @@ func (s *soak) populate() {
 
 func pickAtRandom[T any](random *rand.Rand, from ...T) T { return from[random.IntN(len(from))] }
 
-// step does one thing, and does not wait for the agents.
-func (s *soak) step() {
-	kind := pickAtRandom(s.random, s.churn, s.churn, s.churn, s.drift, s.fault)
-	s.history = append(s.history, kind())
+// step does one thing of one of the kinds, and does not wait for the agents.
+func (s *soak) step(kinds ...func() string) {
+	s.history = append(s.history, pickAtRandom(s.random, kinds...)())
 }
 
 func (s *soak) churn() string {
@@ -114,11 +113,25 @@ func (s *soak) drift() string {
 	return node.Name + ": " + script
 }
 
+// outage costs packets, as drift does, whatever the agent does.
+func (s *soak) outage() string {
+	i := s.random.IntN(len(s.Nodes))
+	node := s.Nodes[i]
+	if s.random.IntN(2) == 0 {
+		node.VSwitchd.Restart()
+		node.Sh("ovs-vsctl init" + operatorFlows)
+		return "restart the switch of " + node.Name
+	}
+	s.agents[i].Pause()
+	defer s.agents[i].Resume()
+	return fmt.Sprintf("freeze the agent of %s during (%s; %s)", node.Name, s.churn(), s.drift())
+}
+
 func (s *soak) fault() string {
 	i := s.random.IntN(len(s.Nodes))
 	node, db := s.Nodes[i], pickAtRandom(s.random, s.NB, s.SB)
 	server := db.Servers[0]
-	switch s.random.IntN(8) {
+	switch s.random.IntN(7) {
 	case 0:
 		server.Kill()
 		server.Start()
@@ -130,10 +143,6 @@ func (s *soak) fault() string {
 		node.OVSDB.Servers[0].Restart()
 		return "restart the database of " + node.Name
 	case 3:
-		node.VSwitchd.Restart()
-		node.Sh("ovs-vsctl init" + operatorFlows)
-		return "restart the switch of " + node.Name
-	case 4:
 		node = s.Nodes[slices.IndexFunc(s.Nodes, func(n *lab.Node) bool { return n.FRR != nil })]
 		node.FRR.BGPd.Kill()
 		// When a client goes, zebra drops the routes that it has queued, a new
@@ -143,13 +152,13 @@ func (s *soak) fault() string {
 		}
 		node.FRR.Start()
 		return "kill the bgpd of " + node.Name
-	case 5:
+	case 4:
 		s.agents[i].Signal(syscall.SIGHUP)
 		return "reload the agent of " + node.Name
-	case 6:
+	case 5:
 		s.agents[i].Pause()
 		defer s.agents[i].Resume()
-		return fmt.Sprintf("freeze the agent of %s during (%s; %s)", node.Name, s.churn(), s.drift())
+		return fmt.Sprintf("freeze the agent of %s during (%s)", node.Name, s.churn())
 	}
 	mortal := s.agents[len(s.agents)-1]
 	mortal.Kill()

@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"fmt"
 	"net/netip"
 	"slices"
 	"testing"
@@ -60,9 +61,8 @@ func TestTrafficFollowsMigrationAndFailover(t *testing.T) {
 				s.Leaf.WaitRoute(addr, a)
 			}
 
-			if s.vm.BeginMigration(b); driver == lab.DriverNB {
-				s.Leaf.WaitRoute(s.vm.IPv4, a, b)
-			}
+			s.vm.BeginMigration(b)
+			s.reachAt(a, withVMs...)
 			for _, vm := range []*lab.VM{s.vm, floating, server} {
 				vm.Migrate(b)
 			}
@@ -85,4 +85,22 @@ func TestTrafficFollowsMigrationAndFailover(t *testing.T) {
 			s.waitWithdrawn(fip.Addr, outer.VIP)
 		})
 	}
+}
+
+// OVN sends no gratuitous ARP when a floating IP gets another MAC on the same node.
+func TestFloatingIPIsReachedAtItsNewMAC(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, lab.CloudSpec{})
+	tenant := s.TenantNetwork(lab.NetworkSpec{Name: "tenant", Subnets: []string{"198.19.1.0/24"}})
+	fip := s.Router(lab.RouterSpec{Name: "r", External: s.public, Gateways: s.Nodes}, tenant).FloatingIP(tenant.VM("floating", s.node))
+	s.node.Sysctl("net.ipv4.neigh.br-ex.base_reachable_time_ms", "3600000") // The entry does not age by itself.
+	s.start(lab.AgentSpec{Driver: lab.DriverSB})
+	s.waitRoutes(fip.Addr)
+	s.Client.WaitPing(fip.Addr)
+
+	nat := s.NBCtl("--bare", "--columns=_uuid", "find", "NAT", "external_ip="+fip.Addr.String())
+	s.NBCtl("--wait=hv", "clear", "NAT", nat, "external_mac")
+	s.Client.WaitPing(fip.Addr)
+	s.NBCtl("--wait=hv", "set", "NAT", nat, fmt.Sprintf("external_mac=%q", fip.HardwareAddr))
+	s.Client.WaitPing(fip.Addr)
 }

@@ -78,7 +78,7 @@ func TestGuestVLANDevicesAndTheVRF(t *testing.T) {
 	s.NBCtl("set", "Logical_Switch_Port", "provnet-tagged", "tag=300")
 	s.waitLines("br-ex.", onVLAN(300)...)
 	for _, p := range watcher.Withdrawn() {
-		if !state.HelperRange6.Overlaps(p) { // FRR announces the old device's address by itself.
+		if !state.NDPRange.Overlaps(p) { // FRR announces the old device's address by itself.
 			t.Errorf("%v was withdrawn", p)
 		}
 	}
@@ -108,6 +108,51 @@ func TestGuestVLANDevicesAndTheVRF(t *testing.T) {
 		fmt.Sprintf("route 198.19.1.0/24 via %s dev bgp-nic table 10", gateway.IPv4))
 	s.Leaf.WaitPrefix(tagged.Subnets[0], s.node)
 	s.waitStatus("both prefixes are advertised", func(st status.Status) bool { return st.Ready && len(st.Exposed) == 2 })
+}
+
+func TestGuestTakesOverFromTheReleaseOnAVLANWithFRR(t *testing.T) {
+	s := newSite(t, lab.CloudSpec{Nodes: []lab.NodeSpec{{FRR: true}}})
+	s.vm = s.ProviderNetwork(lab.NetworkSpec{Name: "tagged", VLAN: 100, Subnets: []string{"198.51.100.0/24", "2001:db8:200::/64"}}).VM("tagged", s.node)
+	s.upgrade(lab.DriverNB)
+}
+
+func TestGuestVLANDeviceFollowsItsBridgeAndNetwork(t *testing.T) {
+	s := newSite(t, lab.CloudSpec{})
+	vm := s.ProviderNetwork(lab.NetworkSpec{Name: "tagged", VLAN: 200, Subnets: []string{"198.51.100.0/24"}}).VM("tagged", s.node)
+	s.start(lab.AgentSpec{})
+	s.waitRoutes(vm.IPv4)
+	s.Client.WaitPing(vm.IPv4)
+	waitDevice := func(text string) {
+		t.Helper()
+		s.Eventually("br-ex.200 to have "+text, func() error {
+			if got, _ := s.node.Try("ip", "-d", "link", "show", "br-ex.200"); !strings.Contains(got, text) {
+				return fmt.Errorf("it is %s", got)
+			}
+			return nil
+		})
+	}
+
+	const jumbo = 9000
+	s.Client.SetMTU("eth0", jumbo)
+	s.Leaf.SetMTU("client", jumbo)
+	s.Leaf.SetMTU(s.node.LeafDevice, jumbo)
+	s.node.SetMTU(lab.Uplink, jumbo)
+	s.node.SetMTU(vm.Tap, jumbo)
+	vm.SetMTU("eth0", jumbo)
+	s.node.VSCtl("set", "Interface", "br-ex", fmt.Sprint("mtu_request=", jumbo))
+	waitDevice(fmt.Sprint("mtu ", jumbo))
+	s.Eventually("a jumbo frame to arrive", func() error {
+		_, err := s.Client.Try("ping", "-c1", "-W2", "-Mdo", "-s8900", vm.IPv4.String())
+		return err
+	})
+
+	s.node.VSCtl("set", "Bridge", "br-ex", `other_config:hwaddr="02:00:00:00:02:00"`)
+	waitDevice("link/ether 02:00:00:00:02:00")
+	s.Client.WaitPing(vm.IPv4)
+
+	s.NBCtl("set", "Logical_Switch_Port", "provnet-tagged", "options:ethtype=802.1ad")
+	waitDevice("protocol 802.1ad")
+	s.Client.WaitPing(vm.IPv4)
 }
 
 // The original takes minutes to start in the guest, so one start serves for all
@@ -141,7 +186,7 @@ func TestGuestSameAsTheOriginalOnVLANsAndInAVRF(t *testing.T) {
 	s.start(lab.AgentSpec{Config: spec.Config, NoWait: true})
 	s.Leaf.WaitPrefix(tenant.Subnets[1], s.node)
 	s.waitMode(state.ModeEBPF)
-	ours := minus(s.announcedState(), helperLines(theirs))
+	ours := minus(s.announcedState(), arpAndNDPLines(theirs))
 	expectDifferences(t, "vlans", theirs, ours)
 	expectCommon(t, "vlans", theirs, ours)
 	s.Client.WaitPing(server.IPv6)
@@ -157,8 +202,8 @@ func TestGuestSameAsTheOriginalOnVLANsAndInAVRF(t *testing.T) {
 	watcher.ExpectNone()
 }
 
-// helperLines picks the helper addresses out of hostState.
-func helperLines(host []string) []string {
+// arpAndNDPLines picks the ARP and NDP addresses out of hostState.
+func arpAndNDPLines(host []string) []string {
 	return slices.DeleteFunc(slices.Clone(host), func(line string) bool {
 		return !strings.HasPrefix(line, "address 169.254.") && !strings.HasPrefix(line, "address fd53:")
 	})

@@ -1,4 +1,4 @@
-//go:build lab && full
+//go:build lab
 
 // Package evpn runs both EVPN modes against a remote tunnel endpoint, and judges
 // them by packets and by the routes that it holds.
@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"net/netip"
 	"os"
-	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -19,7 +18,7 @@ import (
 	"ovn-bgp-agent/test/lab"
 )
 
-func TestMain(m *testing.M) { lab.Main(m, lab.WithAgent()) }
+func TestMain(m *testing.M) { lab.Main(m, lab.WithAgent(), lab.WithReleasedAgent()) }
 
 const (
 	// endpoint is the node's, as the manual has it.
@@ -55,8 +54,12 @@ type vpn struct {
 }
 
 func newFabric(t *testing.T) *fabric {
-	f := &fabric{Lab: lab.New(t), t: t, began: time.Now()}
-	f.Cloud = f.Lab.Cloud(lab.CloudSpec{})
+	l := lab.New(t)
+	return newFabricOver(t, l, l.Cloud(lab.CloudSpec{}))
+}
+
+func newFabricOver(t *testing.T, l *lab.Lab, cloud *lab.Cloud) *fabric {
+	f := &fabric{Lab: l, Cloud: cloud, t: t, began: time.Now()}
 	f.node = f.Nodes[0]
 	f.node.AddAddress("lo", endpoint+"/32")
 	lab.Parallel(func() {
@@ -221,81 +224,4 @@ func (f *fabric) exchange(v *vpn, vm *lab.VM) {
 		v.client.Transfer(addr, 1000)
 		vm.Transfer(v.addrs[i], 1000)
 	}
-}
-
-var echoCounters = regexp.MustCompile(`(?m)^Icmp: \d.*$|^Icmp6InEchos.*$`)
-
-// expectConfined has a VM ping the client of another VNI, and one that only the
-// node's main table leads to. No packet may arrive, answered or not.
-func (f *fabric) expectConfined(vm *lab.VM, other *vpn) {
-	f.t.Helper()
-	outside := []netip.Addr{netip.MustParseAddr(lab.ClientIPv4), netip.MustParseAddr(lab.ClientIPv6)}
-	f.node.WaitPing(outside...)
-	for h, addrs := range map[*lab.Host][]netip.Addr{f.Client: outside, other.client: other.addrs} {
-		received := func() []string {
-			return echoCounters.FindAllString(h.ReadFile("/proc/thread-self/net/snmp")+h.ReadFile("/proc/thread-self/net/snmp6"), -1)
-		}
-		before := received()
-		for _, addr := range addrs {
-			if vm.TryPing(addr) == nil {
-				f.t.Errorf("%s reaches %v", vm.Name, addr)
-			}
-		}
-		if after := received(); len(before) != 2 || !slices.Equal(before, after) {
-			f.t.Errorf("packets of %s arrived at %s: its counters went from %q to %q", vm.Name, h.Name, before, after)
-		}
-	}
-}
-
-// expectQuietRestart requires that a restart loses no packet and writes nothing.
-func (f *fabric) expectQuietRestart(v *vpn, vm *lab.VM) {
-	f.t.Helper()
-	watcher := f.Leaf.Watch()
-	streams := []*lab.Stream{v.client.Stream(vm.IPv4), v.client.Stream(vm.IPv6)}
-	f.agent.Kill()
-	f.agent.Start()
-	for _, s := range streams {
-		s.ExpectNoLoss()
-	}
-	watcher.ExpectNone()
-	s := f.status()
-	if s.Writes != 0 {
-		f.t.Errorf("the restart made %d writes", s.Writes)
-	}
-	if s.Dataplane.Mode != state.ModeOVS || !strings.Contains(s.Dataplane.Reason, "no fast path") {
-		f.t.Errorf("the dataplane is %+v, want no fast path", s.Dataplane)
-	}
-}
-
-// expectFRRRepair restarts FRR from a file that has none of the agent's lines.
-func (f *fabric) expectFRRRepair(v *vpn, vm *lab.VM) {
-	f.t.Helper()
-	f.node.FRR.Stop()
-	f.waitText("the reasons not to be ready", func() string { return fmt.Sprint(f.status().NotReady) }, []string{"FRR"})
-	f.waitWithdrawn(v, vm.Addrs()...)
-	f.node.FRR.Start()
-	f.agent.WaitReady()
-	f.exchange(v, vm)
-}
-
-// expectCommands runs the operator's commands on a converged node, and ends
-// with a cleanup.
-func (f *fabric) expectCommands(v *vpn, vm *lab.VM) {
-	f.t.Helper()
-	if out := f.agent.Ctl("plan", "--config-file", lab.AgentConfig); !strings.Contains(out, "would make 0 changes") {
-		f.t.Errorf("plan says:\n%s", out)
-	}
-	f.agent.Ctl("check", "--config-file", lab.AgentConfig)
-	f.agent.Ctl("explain", vm.IPv6.String())
-	f.agent.Ctl("drain")
-	f.waitWithdrawn(v, vm.Addrs()...)
-	f.agent.Stop()
-	f.agent.Ctl("cleanup", "--config-file", lab.AgentConfig)
-	f.waitUntouched()
-}
-
-// waitGone waits until nothing on the node has the number of a VNI in its name.
-func (f *fabric) waitGone(v *vpn) {
-	f.t.Helper()
-	f.waitText("the node", f.host, nil, "-"+v.vni.String(), "table "+v.vni.String())
 }

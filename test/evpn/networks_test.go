@@ -4,37 +4,11 @@ package evpn
 
 import (
 	"fmt"
+	"net/netip"
 	"testing"
 
 	"ovn-bgp-agent/test/lab"
 )
-
-const vrfMethod = "exposing_method = vrf\nexpose_tenant_networks = true\nevpn_local_ip = " + endpoint + "\n"
-
-// site is a provider network with a VM, and a tenant VM behind a router.
-type site struct {
-	network    *lab.Network
-	router     *lab.Router
-	vm, tenant *lab.VM
-}
-
-// addSite gives every site the same addresses.
-func (f *fabric) addSite(name string, vlan int, v *vpn) site {
-	s := site{network: f.ProviderNetwork(lab.NetworkSpec{Name: name, Subnets: providerSubnets, VLAN: vlan})}
-	f.annotate("Logical_Switch", s.network.Switch, "type", "l3", "vni", v.vni.String())
-	s.vm = s.network.VM(name+"-vm", f.node)
-	// It has to learn its IPv6 router from an advertisement.
-	s.vm.Run("ip", "-6", "route", "del", "default")
-	gateways := s.network.Gateways()
-	f.NBCtl("--id=@v4", "create", "DHCP_Options", "cidr="+providerSubnets[0], fmt.Sprint("options:router=", gateways[0]),
-		"--", "--id=@v6", "create", "DHCP_Options", fmt.Sprintf("cidr=%q", providerSubnets[1]),
-		fmt.Sprintf("options:router=%q", gateways[1]), `options:dns_server="{2001:db8::53, 2001:db8::54}"`,
-		"--", "set", "Logical_Switch_Port", s.vm.Name, "dhcpv4_options=@v4", "dhcpv6_options=@v6")
-	inside := f.TenantNetwork(lab.NetworkSpec{Name: name + "-inside", Subnets: tenantSubnets})
-	s.router = f.Router(lab.RouterSpec{Name: name + "-router", External: s.network, Gateways: f.Nodes, NoSNAT: true}, inside)
-	s.tenant = inside.VM(name+"-tenant", f.node)
-	return s
-}
 
 func TestGuestProviderNetworksInVRFs(t *testing.T) {
 	f := newFabric(t)
@@ -53,6 +27,13 @@ func TestGuestProviderNetworksInVRFs(t *testing.T) {
 		f.expectConfined(blue.tenant, f.red)
 		f.waitText("the VM's neighbours and routes", func() string { return blue.vm.Sh("ip neigh; ip -6 route") },
 			[]string{"192.0.2.1 dev eth0 lladdr 02:00:03:ea:00:7b", "default via fe80::200:3ea:7b dev eth0 proto ra"})
+	})
+	f.step("the flow cache carries them, and keeps them apart", func() {
+		f.start(lab.DriverNB, vrfMethod+"fastpath_flow_cache = true\n")
+		f.expectCached(f.red, append(red.vm.Addrs(), fip.Addr)...)
+		f.expectCached(f.blue, blue.vm.Addrs()...)
+		f.expectConfined(red.vm, f.blue)
+		f.start(lab.DriverNB, vrfMethod)
 	})
 	f.step("a restart loses nothing", func() { f.expectQuietRestart(f.red, red.tenant) })
 
@@ -135,4 +116,19 @@ func TestGuestProviderNetworkComesAndGoes(t *testing.T) {
 		}
 	})
 	f.step("plan, check, explain, drain and cleanup work", func() { f.expectCommands(f.red, red.vm) })
+}
+
+// expectCached sends TCP to each address and back, until the flow cache has carried some of it.
+func (f *fabric) expectCached(v *vpn, addrs ...netip.Addr) {
+	f.t.Helper()
+	for _, addr := range addrs {
+		before := f.status().Dataplane.FlowCache.Packets["hit"]
+		f.Eventually("hits for "+addr.String(), func() error {
+			v.client.Transfer(addr, 2<<20)
+			if c := f.status().Dataplane.FlowCache; c.Packets["hit"] < before+10 {
+				return fmt.Errorf("the cache's status is %+v", c)
+			}
+			return nil
+		})
+	}
 }

@@ -1,0 +1,114 @@
+//go:build lab && full
+
+package flowcache
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"ovn-bgp-agent/dataplane/state"
+	"ovn-bgp-agent/test/lab"
+)
+
+const liberal = "/proc/sys/net/netfilter/nf_conntrack_tcp_be_liberal"
+
+func TestGuestTheCacheComesAndGoesWithoutLoss(t *testing.T) {
+	s := newSite(t, lab.CloudSpec{})
+	s.SecurityGroup("guarded", []string{"icmp", "tcp.dst == 7 || udp.dst == 7"}, s.vm)
+	s.start("")
+	s.Client.WaitPing(s.vm.Addrs()...)
+
+	s.step("it is off by default, and plan shows what it would set", func() {
+		if c, value := s.cache(), s.node.ReadFile(liberal); c != nil || strings.TrimSpace(value) != "0" {
+			t.Errorf("the cache's status is %+v, and %s is %s", c, liberal, value)
+		}
+		s.node.WriteAgentConfig(lab.AgentSpec{Config: noTimers + cacheOn})
+		s.expectCommand([]string{"plan", "--config-file", lab.AgentConfig}, "nf_conntrack_tcp_be_liberal = 1", "nf_conntrack_tcp_ignore_invalid_rst = 1")
+		s.expectCommand([]string{"check", "--config-file", lab.AgentConfig}, "flow cache")
+	})
+	s.step("reloads, a restart and a crash lose nothing", func() {
+		routes, streams := s.Leaf.Watch(), []*lab.Stream{s.Client.Stream(s.vm.IPv4), s.Client.Stream(s.vm.IPv6)}
+		for _, change := range []func(){
+			func() { s.reload(cacheOn) },
+			func() { s.reload(""); s.reload(cacheOn) },
+			s.agent.Restart,
+			func() { s.agent.Kill(); s.agent.Start() },
+		} {
+			change()
+			s.agent.WaitReady()
+			s.Until("hits", func() bool { return s.cache() != nil && s.hits() > 10 })
+		}
+		for _, stream := range streams {
+			stream.ExpectNoLoss()
+		}
+		routes.ExpectNone()
+	})
+	s.step("status and explain tell of it", func() {
+		s.expectCached(s.vm, s.vm.Addrs()...)
+		s.expectCommand([]string{"status"}, "Flow cache")
+		s.expectCommand([]string{"explain", s.vm.IPv4.String()}, "tap "+s.vm.Tap)
+	})
+	s.step("so do the metrics", func() {
+		s.agent.Stop()
+		s.start(cacheOn + "metrics_address = 127.0.0.1:9179\n")
+		s.expectCached(s.vm, s.vm.IPv4)
+		page := s.node.Sh(`python3 -c 'import urllib.request as r; print(r.urlopen("http://127.0.0.1:9179/metrics").read().decode())'`)
+		for _, sample := range []string{`active 1`, `devices{state="cached"} 2`, `packets_total{result="hit"} [1-9]`, `packets_total{result="miss"} [1-9]`} {
+			if !regexp.MustCompile("(?m)^ovn_bgp_agent_flow_cache_" + sample).MatchString(page) {
+				t.Errorf("the metrics lack %s:\n%s", sample, page)
+			}
+		}
+	})
+	s.step("a setting of conntrack is repaired", func() {
+		s.node.WriteFile(liberal, "0")
+		s.Until("the repair", func() bool { return strings.TrimSpace(s.node.ReadFile(liberal)) == "1" })
+		s.expectCached(s.vm, s.vm.IPv4)
+	})
+	s.step("a real tap comes, carries large segments, and goes", func() {
+		vm := s.public.TapVM("on-tap", s.node)
+		s.expectCached(vm, vm.Addrs()...)
+		vm.Delete()
+		s.Until("the tap is forgotten", func() bool {
+			return !slices.ContainsFunc(s.cache().Devices, func(d state.CachedDevice) bool { return string(d.Device) == vm.Tap })
+		})
+	})
+	s.step("a floating IP is explained by its VM's tap", func() {
+		tenant := s.TenantNetwork(lab.NetworkSpec{Name: "tenant", Subnets: []string{"198.18.64.0/24"}})
+		router := s.Router(lab.RouterSpec{Name: "router", External: s.public, Gateways: s.Nodes}, tenant)
+		vm := tenant.TapVM("floating", s.node)
+		fip := router.FloatingIP(vm)
+		s.expectCached(vm, fip.Addr)
+		s.expectCommand([]string{"explain", fip.Addr.String()}, "tap "+vm.Tap)
+	})
+	s.step("it outlasts a new datapath", func() {
+		s.node.Run("ovs-appctl", "exit", "--cleanup")
+		s.node.VSwitchd.Wait()
+		s.node.VSwitchd.Start()
+		s.expectCached(s.vm, s.vm.IPv4)
+	})
+	s.step("--dataplane=ovs turns it off", func() {
+		s.agent.RestartWith("--dataplane=ovs")
+		s.Client.Transfer(s.vm.IPv4, 1<<20)
+		if c, programs := s.cache(), s.node.Run("bpftool", "net"); c != nil || strings.Contains(programs, "ovn_bgp") {
+			t.Errorf("the cache's status is %+v, and the node has:\n%s", c, programs)
+		}
+	})
+}
+
+// "make test-full" also runs this on Linux 6.1, which has no tcx.
+func TestGuestTheAgentGoesOnWithoutTheCache(t *testing.T) {
+	s := newSite(t, lab.CloudSpec{})
+	s.start(cacheOn)
+	s.Client.WaitPing(s.vm.Addrs()...)
+	if !strings.HasPrefix(s.node.Run("uname", "-r"), "6.1.") {
+		s.expectCached(s.vm, s.vm.Addrs()...)
+		return
+	}
+	s.Client.Transfer(s.vm.IPv4, 1<<20)
+	if st := s.status(); !st.Ready || st.Dataplane.Mode != state.ModeEBPF || st.Dataplane.FlowCache.Active {
+		t.Errorf("the status is %+v", st)
+	}
+	s.expectCommand([]string{"status"}, "lacks tcx")
+}
