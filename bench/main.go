@@ -11,6 +11,7 @@ import (
 
 	"ovn-bgp-agent/bench/internal/controlplane"
 	"ovn-bgp-agent/bench/internal/dataplane"
+	"ovn-bgp-agent/bench/internal/wholepath"
 )
 
 // A benchmark parses its own arguments, and enters the lab by itself.
@@ -22,6 +23,7 @@ type benchmark struct {
 // The first is the default.
 var benchmarks = []benchmark{
 	{"dataplane", "the cost of forwarding a packet, classic against eBPF", dataplane.Main},
+	{"wholepath", "instructions from VM to uplink, with security groups and NAT", wholepath.Main},
 	{"controlplane", "time and memory in a large cloud, beside the Python agent", controlplane.Main},
 }
 

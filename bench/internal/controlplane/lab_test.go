@@ -33,6 +33,9 @@ func TestSmallRun(t *testing.T) {
 				if name == "ours" && (run.ChurnWrites.Value != 0 || run.ChurnPasses.Value != 0) {
 					t.Errorf("%s: other nodes' ports caused %v writes and %v passes", run.Case, run.ChurnWrites, run.ChurnPasses)
 				}
+				if name == "ours" && (run.TapPasses.Value != 0 || run.FIPPasses.Value != 0) {
+					t.Errorf("%s: taps caused %v passes, and another node's floating IP %v", run.Case, run.TapPasses, run.FIPPasses)
+				}
 			}
 			if rows := len(results.growth().Rows); name == "growth" && rows != 4 {
 				t.Errorf("the table of growth has %d rows", rows)

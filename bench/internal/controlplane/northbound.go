@@ -17,6 +17,8 @@ type schema interface {
 	// bind plugs a VM in on a host, or unplugs it if there is none.
 	bind(*port, host) operation
 	moveGateway(*router, host) operation
+	// distribute gives a VM its floating IP as a distributed one, or takes that away.
+	distribute(_ *router, _ *port, add bool) []operation
 }
 
 // fillChunk is how many of the provider network's ports go in one transaction.
@@ -37,9 +39,9 @@ func (northbound) driver() string { return lab.DriverNB }
 func (northbound) columns() map[string]string {
 	return map[string]string{
 		switches:         "name ports",
-		switchPorts:      "name type addresses up tag tag_request options external_ids",
-		"Logical_Router": "name ports nat",
-		routerPorts:      "name mac networks status external_ids",
+		switchPorts:      "name type addresses port_security parent_name enabled up tag tag_request options external_ids",
+		"Logical_Router": "name ports nat enabled options external_ids",
+		routerPorts:      "name mac networks enabled gateway_chassis ha_chassis_group status external_ids",
 		nats:             "type external_ip external_mac logical_ip logical_port gateway_port external_ids",
 	}
 }
@@ -100,7 +102,10 @@ func (northbound) binding(vm *port, on host) row {
 
 func (nb northbound) router(r *router) []operation {
 	ops := nb.routerPort(r, r.gateway, "network:router_gateway")
-	ops = append(ops, nb.moveGateway(r, r.gateway.host))
+	ops = append(ops,
+		insert("Gateway_Chassis", r.id, row{"name": r.id, "chassis_name": r.gateway.host.systemID(), "priority": 1}),
+		update(routerPorts, r.gateway.id, row{"gateway_chassis": ref("Gateway_Chassis", r.id)}),
+		nb.moveGateway(r, r.gateway.host))
 	for _, n := range r.networks {
 		ops = slices.Concat(ops, []operation{nb.network(n)}, nb.attach(n, nb.vms(n.vms)...),
 			nb.routerPort(r, n.uplink, "network:router_interface"))
@@ -151,4 +156,17 @@ func (nb northbound) bind(vm *port, on host) operation {
 
 func (northbound) moveGateway(r *router, to host) operation {
 	return update(routerPorts, r.gateway.id, row{"status": pairs(map[string]string{"hosting-chassis": to.systemID()})})
+}
+
+func (nb northbound) distribute(r *router, vm *port, add bool) []operation {
+	list := func(mutator string) operation {
+		return operation{
+			"op": "mutate", "table": "Logical_Router", "where": whereID("Logical_Router", r.id),
+			"mutations": []any{[]any{"nat", mutator, ref(nats, vm.id)}},
+		}
+	}
+	if !add {
+		return []operation{list("delete")}
+	}
+	return []operation{nb.floatingIP(r, vm), update(nats, vm.id, row{"external_mac": vm.mac}), list("insert")}
 }

@@ -46,6 +46,8 @@ type Run struct {
 	ChurnCPU        *Figure `json:"churn_cpu_percent,omitempty"`
 	ChurnWrites     *Figure `json:"churn_kernel_writes,omitempty"`
 	ChurnPasses     *Figure `json:"churn_passes,omitempty"`
+	FIPPasses       *Figure `json:"floating_ip_churn_passes,omitempty"`
+	TapPasses       *Figure `json:"tap_churn_passes,omitempty"`
 }
 
 // Repair is how long one kind of drift lasted.

@@ -2,6 +2,7 @@ package controlplane
 
 import (
 	"fmt"
+	"net/netip"
 	"slices"
 	"strings"
 
@@ -26,8 +27,8 @@ func (*southbound) driver() string { return lab.DriverSB }
 
 func (*southbound) columns() map[string]string {
 	return map[string]string{
-		bindings:  "logical_port type datapath chassis up tag mac nat_addresses options external_ids",
-		datapaths: "tunnel_key",
+		bindings:  "logical_port type datapath chassis up tag mac port_security parent_port virtual_parent nat_addresses options external_ids",
+		datapaths: "external_ids",
 		chassis:   "name hostname",
 	}
 }
@@ -134,4 +135,15 @@ func (sb *southbound) bind(vm *port, on host) operation {
 
 func (*southbound) moveGateway(r *router, to host) operation {
 	return update(bindings, "cr-lrp-"+r.gateway.id, row{"chassis": to.ref()})
+}
+
+func (sb *southbound) distribute(r *router, vm *port, add bool) []operation {
+	mutator, bound := "insert", *vm
+	if !add {
+		mutator, bound.fip = "delete", netip.Addr{}
+	}
+	return []operation{sb.bind(&bound, vm.host), {
+		"op": "mutate", "table": bindings, "where": whereID(bindings, r.gateway.id),
+		"mutations": []any{[]any{"nat_addresses", mutator, fmt.Sprintf("%s %s is_chassis_resident(%q)", vm.mac, vm.fip, vm.id)}},
+	}}
 }

@@ -121,6 +121,8 @@ func (r *Results) comparison(c Case) report.Table {
 	amount(fmt.Sprintf("%d updates/s elsewhere: CPU", churnRate), us.ChurnCPU, them.ChurnCPU, churnLimit)
 	amount(fmt.Sprintf("%d updates/s elsewhere: kernel writes", churnRate), us.ChurnWrites, them.ChurnWrites, nothing)
 	amount(fmt.Sprintf("%d updates/s elsewhere: passes", churnRate), us.ChurnPasses, nil, nothing)
+	amount(fmt.Sprintf("%d changes of a distributed floating IP elsewhere: passes", bystanderChanges), us.FIPPasses, nil, nothing)
+	amount(fmt.Sprintf("%d changes of a tap on br-int: passes", bystanderChanges), us.TapPasses, nil, nothing)
 	return t
 }
 

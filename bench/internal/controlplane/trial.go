@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"go4.org/netipx"
+
 	"ovn-bgp-agent/bench/internal/stats"
 	"ovn-bgp-agent/pkg/status"
 	"ovn-bgp-agent/test/lab"
@@ -19,6 +21,8 @@ const (
 	portPause = 10 * time.Millisecond
 
 	churnRate = 100
+	// bystanderChanges is how often a thing comes or goes that does not concern the node.
+	bystanderChanges = 40
 )
 
 // timersOff keeps periodic work out of the figures, and out of the repairs.
@@ -206,8 +210,36 @@ func (tr *trial) churn() (keptUp bool) {
 	tr.run.ChurnWrites = &Figure{Value: float64(tr.watcher.kernelWrites() - writes)}
 	if tr.agent != nil {
 		tr.run.ChurnPasses = &Figure{Value: float64(tr.passes() - passes)}
+		tr.bystanders()
 	}
 	return true
+}
+
+// bystanders changes what is near the node's work, and still none of it: a tap
+// with no port, and the floating IP that a router of this node distributes to another.
+func (tr *trial) bystanders() {
+	passesFor := func(change func(add bool)) *Figure {
+		before := tr.passes()
+		for i := range bystanderChanges {
+			change(i%2 == 0)
+			time.Sleep(time.Second / churnRate)
+		}
+		tr.settle()
+		return &Figure{Value: float64(tr.passes() - before)}
+	}
+	tr.run.TapPasses = passesFor(func(add bool) {
+		if add {
+			tr.node.Sh("ip link add tap0 up type veth peer name guest0")
+			tr.node.AddTap("br-int", "tap0")
+		} else {
+			tr.node.Sh("ovs-vsctl del-port tap0; ip link del tap0")
+		}
+	})
+	if routers := tr.cloud.localRouters(); len(routers) > 0 {
+		vm := *routers[0].networks[0].vms[1]
+		vm.fip = netipx.PrefixLastIP(providerSubnet).Prev()
+		tr.run.FIPPasses = passesFor(func(add bool) { tr.writer.transact(tr.schema.distribute(routers[0], &vm, add)...) })
+	}
 }
 
 func (tr *trial) passes() uint64 {

@@ -9,9 +9,10 @@ import (
 	"github.com/cilium/ebpf"
 	"golang.org/x/sys/unix"
 
-	"ovn-bgp-agent/bench/internal/dataplane/internal/filter"
 	"ovn-bgp-agent/bench/internal/dataplane/internal/result"
-	"ovn-bgp-agent/bench/internal/dataplane/internal/traffic"
+	"ovn-bgp-agent/bench/internal/filter"
+	"ovn-bgp-agent/bench/internal/launch"
+	"ovn-bgp-agent/bench/internal/traffic"
 	"ovn-bgp-agent/test/lab"
 )
 
@@ -29,7 +30,7 @@ func (s *session) hook(c result.Case) result.Cell[result.Probe, result.RunTime] 
 	l.node.Do(func() {
 		var err error
 		listener, err = net.ListenUDP("udp", own)
-		must(s.t, err)
+		launch.Must(s.t, err)
 	})
 	defer listener.Close()
 
@@ -52,7 +53,7 @@ func (s *session) hook(c result.Case) result.Cell[result.Probe, result.RunTime] 
 		p.host.Do(func() {
 			var err error
 			program, err = filter.Attached(p.device)
-			must(s.t, err)
+			launch.Must(s.t, err)
 		})
 		defer program.Close()
 		series := new(result.RunTime)
@@ -81,13 +82,13 @@ func (s *session) spareGenerator(family result.Family) (g *traffic.Generator) {
 	if s.spare == nil {
 		s.spare = s.lab.Host("spare")
 		lab.Link(s.spare, spareOut, s.spare, spareIn)
-		s.spare.Do(func() { must(s.t, filter.Empty(spareIn)) })
+		s.spare.Do(func() { launch.Must(s.t, filter.Empty(spareIn)) })
 	}
 	frame := traffic.NewFrame(s.spare.MAC(spareOut), foreignMAC, outside[family], outside[family].Next())
 	s.spare.Do(func() {
 		var err error
 		g, err = traffic.NewGenerator(spareOut, []traffic.Frame{frame})
-		must(s.t, err)
+		launch.Must(s.t, err)
 	})
 	return g
 }

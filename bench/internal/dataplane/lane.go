@@ -9,8 +9,9 @@ import (
 	"strings"
 	"time"
 
-	"ovn-bgp-agent/bench/internal/dataplane/internal/filter"
 	"ovn-bgp-agent/bench/internal/dataplane/internal/result"
+	"ovn-bgp-agent/bench/internal/filter"
+	"ovn-bgp-agent/bench/internal/launch"
 	"ovn-bgp-agent/pkg/status"
 	"ovn-bgp-agent/test/lab"
 )
@@ -106,8 +107,8 @@ func (l *lane) start(rpFilter int) {
 
 	if l.arm == result.Floor {
 		l.node.Do(func() {
-			must(l.t, filter.Redirect(bridge, lab.Uplink, in.srcMAC))
-			must(l.t, filter.Redirect(lab.Uplink, bridge, out.srcMAC))
+			launch.Must(l.t, filter.Redirect(bridge, lab.Uplink, in.srcMAC))
+			launch.Must(l.t, filter.Redirect(lab.Uplink, bridge, out.srcMAC))
 		})
 		return
 	}
@@ -118,7 +119,7 @@ func (l *lane) sinkAt(e *ends) (sink *filter.Sink) {
 	e.host.Do(func() {
 		var err error
 		sink, err = filter.NewSink(e.device)
-		must(l.t, err)
+		launch.Must(l.t, err)
 	})
 	l.t.Cleanup(sink.Close)
 	return sink

@@ -4,13 +4,10 @@
 package dataplane
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
-	"os/signal"
 	"path/filepath"
-	"syscall"
 	"time"
 
 	"github.com/spf13/pflag"
@@ -41,7 +38,7 @@ func Main(args []string) error {
 
 	var run result.Run
 	if o.from != "" {
-		if err := readJSON(o.from, &run); err != nil {
+		if err := launch.ReadJSON(o.from, &run); err != nil {
 			return err
 		}
 		if err := run.Check(); err != nil {
@@ -63,7 +60,7 @@ func (o options) measure() (result.Run, error) {
 	if err != nil {
 		return run, err
 	}
-	leave, err := enterScratch(o.out)
+	leave, err := launch.EnterScratch(o.out)
 	if err != nil {
 		return run, fmt.Errorf("--out: %w", err)
 	}
@@ -78,42 +75,6 @@ func (o options) measure() (result.Run, error) {
 	return run, nil
 }
 
-// enterScratch changes to a new directory under parent. The lab shares the
-// working directory, and the caller's own might hide a part of the lab's root.
-func enterScratch(parent string) (leave func(), err error) {
-	back, err := os.Getwd()
-	if err != nil {
-		return nil, err
-	}
-	if err := os.MkdirAll(parent, 0o755); err != nil {
-		return nil, err
-	}
-	dir, err := os.MkdirTemp(parent, ".lab-")
-	if err != nil {
-		return nil, err
-	}
-	if dir, err = filepath.Abs(dir); err == nil {
-		err = os.Chdir(dir)
-	}
-	if err != nil {
-		return nil, err
-	}
-	interrupted := make(chan os.Signal, 1)
-	signal.Notify(interrupted, syscall.SIGINT, syscall.SIGTERM)
-	go func() {
-		if sig, ok := <-interrupted; ok {
-			os.RemoveAll(dir)
-			os.Exit(128 + int(sig.(syscall.Signal))) // The lab ends with us.
-		}
-	}()
-	return func() {
-		signal.Stop(interrupted)
-		close(interrupted)
-		_ = os.Chdir(back) // If that is gone, writing the results says so.
-		os.RemoveAll(dir)
-	}, nil
-}
-
 // enter runs this program again in the lab, where it calls [inside].
 func enter(p plan, agent string) (rig result.Rig, err error) {
 	name, kernel := "native", lab.HostKernel
@@ -121,19 +82,19 @@ func enter(p plan, agent string) (rig result.Rig, err error) {
 		name, kernel = "guest", lab.Linux612
 	}
 	fmt.Fprintf(os.Stderr, "The %s rig:\n", name)
-	if err := writeJSON(planFile, p); err != nil {
+	if err := launch.WriteJSON(planFile, p); err != nil {
 		return rig, err
 	}
 	if err := lab.Exec([]string{"dataplane"}, lab.WithAgentBinary(agent), lab.WithKernel(kernel)); err != nil {
 		return rig, fmt.Errorf("the %s rig failed: %w", name, err)
 	}
-	return rig, errors.Join(readJSON(rigFile, &rig), os.Remove(rigFile))
+	return rig, errors.Join(launch.ReadJSON(rigFile, &rig), os.Remove(rigFile))
 }
 
 func inside(t lab.T) {
 	var p plan
-	must(t, readJSON(planFile, &p))
-	must(t, writeJSON(rigFile, carryOut(t, p, os.Stderr)))
+	launch.Must(t, launch.ReadJSON(planFile, &p))
+	launch.Must(t, launch.WriteJSON(rigFile, carryOut(t, p, os.Stderr)))
 }
 
 func (o options) publish(run result.Run) error {
@@ -149,7 +110,7 @@ func (o options) publish(run result.Run) error {
 	}
 	if o.from == "" {
 		path := filepath.Join(o.out, jsonFile)
-		if err := writeJSON(path, run); err != nil {
+		if err := launch.WriteJSON(path, run); err != nil {
 			return err
 		}
 		fmt.Fprintln(os.Stderr, "Wrote", path)
@@ -162,30 +123,4 @@ func (o options) publish(run result.Run) error {
 		fmt.Fprintln(os.Stderr, "Wrote", path)
 	}
 	return nil
-}
-
-func readJSON(path string, v any) error {
-	data, err := os.ReadFile(path)
-	if err != nil {
-		return err
-	}
-	if err := json.Unmarshal(data, v); err != nil {
-		return fmt.Errorf("read %s: %w", path, err)
-	}
-	return nil
-}
-
-func writeJSON(path string, v any) error {
-	data, err := json.Marshal(v)
-	if err != nil {
-		return fmt.Errorf("write %s: %w", path, err)
-	}
-	return os.WriteFile(path, append(data, '\n'), 0o644)
-}
-
-func must(t lab.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatalf("%v", err)
-	}
 }

@@ -6,9 +6,10 @@ import (
 	"net/netip"
 	"time"
 
-	"ovn-bgp-agent/bench/internal/dataplane/internal/filter"
 	"ovn-bgp-agent/bench/internal/dataplane/internal/result"
-	"ovn-bgp-agent/bench/internal/dataplane/internal/traffic"
+	"ovn-bgp-agent/bench/internal/filter"
+	"ovn-bgp-agent/bench/internal/launch"
+	"ovn-bgp-agent/bench/internal/traffic"
 )
 
 // packets measures small frames, spread evenly over all exposed addresses.
@@ -28,7 +29,7 @@ func (s *session) packets(c result.Case) result.Cell[result.Arm, result.Packets]
 	}
 	s.each(func(l *lane) { l.before = l.tally() })
 	s.interleave(contenders)
-	s.each(func(l *lane) { must(s.t, l.tally().since(l.before).check(l.arm, cell.Series[l.arm].Delivered)) })
+	s.each(func(l *lane) { launch.Must(s.t, l.tally().since(l.before).check(l.arm, cell.Series[l.arm].Delivered)) })
 	return cell
 }
 
@@ -41,7 +42,7 @@ func warmUp(g *traffic.Generator) func(time.Duration) error {
 
 func (l *lane) delivered(direction result.Direction) int {
 	n, err := l.ends[direction].sink.Delivered()
-	must(l.t, err)
+	launch.Must(l.t, err)
 	return n
 }
 
@@ -59,7 +60,7 @@ func (l *lane) generator(direction result.Direction, family result.Family, addrs
 	e.host.Do(func() {
 		var err error
 		g, err = traffic.NewGenerator(e.device, frames)
-		must(l.t, err)
+		launch.Must(l.t, err)
 	})
 	return g
 }
@@ -83,7 +84,7 @@ func (l *lane) flood(direction result.Direction, family result.Family) flood {
 		for range 2 {
 			before := l.delivered(direction)
 			sent, err := send()
-			must(l.t, err)
+			launch.Must(l.t, err)
 			if got := l.delivered(direction) - before; got != sent {
 				return fmt.Errorf("%d of %d arrived", got, sent)
 			}

@@ -6,6 +6,7 @@ import (
 	"strconv"
 
 	"ovn-bgp-agent/bench/internal/dataplane/internal/result"
+	"ovn-bgp-agent/bench/internal/launch"
 )
 
 // flowCookie selects the flows that give frames the bridge's MAC.
@@ -34,7 +35,7 @@ func (l *lane) tally() tally {
 	}
 	var err error
 	t.upcalls, err = strconv.Atoi(match[1])
-	must(l.t, err)
+	launch.Must(l.t, err)
 	return t
 }
 

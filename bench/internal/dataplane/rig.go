@@ -78,10 +78,12 @@ func (r *rig) ignoreAnnouncements() {
 
 // freezeOVN stops OVN's daemons once each VM has its pipeline. That one serves
 // all the VM's addresses, and the ports that follow are for the agents alone.
+// The southbound database goes too, since it would say that they are unbound.
 func (r *rig) freezeOVN() {
 	r.cloud.Sync()
 	r.cloud.Northd.Stop()
 	r.each(func(l *lane) { l.node.Controller.Kill() })
+	r.cloud.SB.Stop()
 }
 
 // expose grows every lane to so many addresses of each family, and returns when

@@ -9,8 +9,9 @@ import (
 	"time"
 
 	"ovn-bgp-agent/bench/internal/dataplane/internal/result"
-	"ovn-bgp-agent/bench/internal/dataplane/internal/traffic"
+	"ovn-bgp-agent/bench/internal/launch"
 	"ovn-bgp-agent/bench/internal/report"
+	"ovn-bgp-agent/bench/internal/traffic"
 	"ovn-bgp-agent/test/lab"
 )
 
@@ -26,7 +27,7 @@ func carryOut(t lab.T, p plan, log io.Writer) result.Rig {
 	if p.CPU == anyCPU {
 		var err error
 		p.CPU, err = traffic.LastCPU()
-		must(t, err)
+		launch.Must(t, err)
 	}
 	s := &session{rig: &rig{t: t}, plan: p}
 	s.pinned(func(*traffic.Core) {}) // A CPU that cannot be had shows before the long part.
@@ -94,7 +95,7 @@ func (s *session) interleave(contenders []contender) {
 					err = c.turn(core, s.plan.Slice)
 				}
 				if err != nil {
-					must(s.t, fmt.Errorf("%s: %w", c.name, err))
+					launch.Must(s.t, fmt.Errorf("%s: %w", c.name, err))
 				}
 			}
 		}
@@ -111,7 +112,7 @@ func (s *session) pinned(fn func(*traffic.Core)) {
 	}
 	lab.Parallel(func() {
 		core, err := traffic.Pin(s.plan.CPU, clock)
-		must(s.t, err)
+		launch.Must(s.t, err)
 		defer core.Close()
 		fn(core)
 	})

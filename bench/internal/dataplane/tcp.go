@@ -6,8 +6,9 @@ import (
 	"time"
 
 	"ovn-bgp-agent/bench/internal/dataplane/internal/result"
-	"ovn-bgp-agent/bench/internal/dataplane/internal/traffic"
+	"ovn-bgp-agent/bench/internal/launch"
 	"ovn-bgp-agent/bench/internal/stats"
+	"ovn-bgp-agent/bench/internal/traffic"
 	"ovn-bgp-agent/test/lab"
 )
 
@@ -86,23 +87,23 @@ func (l *lane) connect(family result.Family, direction result.Direction) (conns 
 	l.vm.Do(func() {
 		var err error
 		listener, err = net.ListenTCP(network, &net.TCPAddr{})
-		must(l.t, err)
+		launch.Must(l.t, err)
 	})
 	defer listener.Close()
 	port := listener.Addr().(*net.TCPAddr).AddrPort().Port()
 	dialer := net.Dialer{Timeout: timeout, LocalAddr: &net.TCPAddr{IP: outside[family].AsSlice()}}
 
 	take := func(conn net.Conn, err error) traffic.Socket {
-		must(l.t, err)
+		launch.Must(l.t, err)
 		socket, err := traffic.Take(conn.(*net.TCPConn), timeout)
-		must(l.t, err)
+		launch.Must(l.t, err)
 		return socket
 	}
 	var pairs []traffic.Pair
 	l.cloud.Leaf.Do(func() {
 		for _, addr := range sample(l.exposed[family], connectionsPerArm) {
 			pair := traffic.Pair{From: take(dialer.Dial(network, netip.AddrPortFrom(addr, port).String()))}
-			must(l.t, listener.SetDeadline(time.Now().Add(timeout)))
+			launch.Must(l.t, listener.SetDeadline(time.Now().Add(timeout)))
 			pair.To = take(listener.Accept())
 			if direction == result.Outbound {
 				pair = pair.Reverse()

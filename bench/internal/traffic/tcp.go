@@ -115,13 +115,41 @@ func (c *Connections) Stream(d time.Duration) (bytes int, err error) {
 func (c *Connections) Exchange(d time.Duration) (trips []time.Duration, err error) {
 	for start := time.Now(); len(trips) == 0 || time.Since(start) < d; {
 		pair, asked := c.turn(), time.Now()
-		if _, err := pair.move(c.buf[:1]); err != nil {
-			return nil, err
-		}
-		if _, err := pair.Reverse().move(c.buf[:1]); err != nil {
+		if err := pair.exchange(c.buf[:1]); err != nil {
 			return nil, err
 		}
 		trips = append(trips, time.Since(asked))
 	}
 	return trips, nil
+}
+
+// Call opens a connection from the calling thread's namespace to a blocking listener,
+// exchanges a byte each way, and closes it.
+func Call(listener Socket, at *unix.SockaddrInet4) error {
+	client, err := unix.Socket(unix.AF_INET, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return fmt.Errorf("open a socket: %w", err)
+	}
+	pair := Pair{From: Socket(client), To: -1}
+	defer func() { pair.Close() }()
+	for err = unix.EINTR; errors.Is(err, unix.EINTR); {
+		err = unix.Connect(client, at)
+	}
+	if err != nil {
+		return fmt.Errorf("connect: %w", err)
+	}
+	server, _, err := unix.Accept4(int(listener), unix.SOCK_CLOEXEC)
+	if err != nil {
+		return fmt.Errorf("accept: %w", err)
+	}
+	pair.To = Socket(server)
+	return pair.exchange(make([]byte, 1))
+}
+
+func (p Pair) exchange(buf []byte) error {
+	if _, err := p.move(buf); err != nil {
+		return err
+	}
+	_, err := p.Reverse().move(buf)
+	return err
 }

@@ -12,7 +12,7 @@ import (
 )
 
 // A generated frame has FrameSize bytes, without a frame check sequence. It is
-// UDP to DiscardPort, and ends in two bytes of Mark.
+// UDP, by default to DiscardPort, and ends in two bytes of Mark.
 const (
 	FrameSize   = 64
 	DiscardPort = 9
@@ -31,15 +31,20 @@ type Frame [FrameSize]byte
 
 // NewFrame returns a frame with correct checksums. The addresses are of one family.
 func NewFrame(srcMAC, dstMAC net.HardwareAddr, src, dst netip.Addr) Frame {
+	return NewFlowFrame(srcMAC, dstMAC, netip.AddrPortFrom(src, sourcePort), netip.AddrPortFrom(dst, DiscardPort))
+}
+
+// NewFlowFrame is [NewFrame] with ports of the caller's choice.
+func NewFlowFrame(srcMAC, dstMAC net.HardwareAddr, src, dst netip.AddrPort) Frame {
 	var f Frame
 	put := binary.BigEndian.PutUint16
 	copy(f[0:], dstMAC)
 	copy(f[6:], srcMAC)
-	addresses := append(src.AsSlice(), dst.AsSlice()...)
+	addresses := append(src.Addr().AsSlice(), dst.Addr().AsSlice()...)
 
 	ip := f[ethernetSize:]
 	var udp []byte
-	if src.Is4() {
+	if src.Addr().Is4() {
 		udp = ip[ipv4Size:]
 		put(f[12:], unix.ETH_P_IP)
 		ip[0], ip[8], ip[9] = 0x45, hopLimit, unix.IPPROTO_UDP
@@ -54,8 +59,8 @@ func NewFrame(srcMAC, dstMAC net.HardwareAddr, src, dst netip.Addr) Frame {
 		copy(ip[8:], addresses)
 	}
 
-	put(udp[0:], sourcePort)
-	put(udp[2:], DiscardPort)
+	put(udp[0:], src.Port())
+	put(udp[2:], dst.Port())
 	put(udp[4:], uint16(len(udp)))
 	f[FrameSize-2], f[FrameSize-1] = Mark, Mark
 	checksum := ^sum(addresses, []byte{0, unix.IPPROTO_UDP}, udp[4:6], udp)

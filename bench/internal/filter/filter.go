@@ -13,7 +13,7 @@ import (
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
 
-	"ovn-bgp-agent/bench/internal/dataplane/internal/traffic"
+	"ovn-bgp-agent/bench/internal/traffic"
 )
 
 // Offsets in struct __sk_buff.
@@ -40,7 +40,7 @@ func attach(device, name string, body ...asm.Instructions) error {
 		return fmt.Errorf("find %s: %w", device, err)
 	}
 	index := link.Attrs().Index
-	if err := netlink.QdiscAdd(&netlink.Clsact{QdiscAttrs: netlink.QdiscAttrs{
+	if err := netlink.QdiscReplace(&netlink.Clsact{QdiscAttrs: netlink.QdiscAttrs{
 		LinkIndex: index, Handle: netlink.MakeHandle(0xffff, 0), Parent: netlink.HANDLE_CLSACT,
 	}}); err != nil {
 		return fmt.Errorf("add clsact to %s: %w", device, err)
