@@ -62,11 +62,9 @@ func Start(changed, drifted func()) (*Cache, error) {
 }
 
 func load() (*programs, error) {
-	d, err := datapath.Open()
-	if err != nil {
+	if err := datapath.Probe(); err != nil {
 		return nil, err
 	}
-	d.Close()
 	return loadPrograms(defaultTuning)
 }
 

@@ -51,8 +51,13 @@ func findFamily(name string) (f family, err error) {
 	return f, err
 }
 
-// Open starts to follow the datapath. The caller closes the result.
-func Open() (*Datapath, error) {
+// Probe says why the datapath cannot be followed, or returns nil.
+func Probe() error {
+	_, err := find()
+	return err
+}
+
+func find() (*Datapath, error) {
 	device, err := net.InterfaceByName("ovs-system")
 	if err != nil {
 		return nil, errors.New("there is no device ovs-system, so Open vSwitch does not use the kernel's datapath")
@@ -61,10 +66,19 @@ func Open() (*Datapath, error) {
 	if d.vports, err = findFamily("ovs_vport"); err == nil {
 		d.flows, err = findFamily("ovs_flow")
 	}
-	if err == nil {
-		d.events, err = nlsock.Subscribe(unix.NETLINK_GENERIC, d.flows.group)
-	}
 	if err != nil {
+		return nil, fmt.Errorf("find the datapath's netlink families: %w", err)
+	}
+	return d, nil
+}
+
+// Open starts to follow the datapath. The caller closes the result.
+func Open() (*Datapath, error) {
+	d, err := find()
+	if err != nil {
+		return nil, err
+	}
+	if d.events, err = nlsock.Subscribe(unix.NETLINK_GENERIC, d.flows.group); err != nil {
 		return nil, fmt.Errorf("follow the datapath's flows: %w", err)
 	}
 	if err := d.Reread(); err != nil {
