@@ -67,6 +67,8 @@ type Database struct {
 	Disabled []string `json:"disabled,omitempty"`
 	// SilentSince is set while a connected server leaves probes unanswered.
 	SilentSince time.Time `json:"silent_since,omitzero"`
+	// Rows is how many the agent follows there.
+	Rows int `json:"rows,omitempty"`
 }
 
 // Bindings says whether the Northbound driver knows what the Southbound database

@@ -98,6 +98,17 @@ func (h *Host) database(spec DatabaseSpec, args ...string) *Database {
 	return db
 }
 
+// Relay starts a relay of the database, which listens on TCP.
+func (db *Database) Relay() *Database {
+	h := db.host
+	h.t.Helper()
+	base := h.lab.path(db.Name + "-relay")
+	s := &DatabaseServer{Socket: "unix:" + base + ".sock", Control: base + ".ctl", File: "relay:" + db.Name + ":" + db.sockets()}
+	s.start(h, TCP, nil)
+	h.Run("ovsdb-client", "wait", s.Socket, db.Name, "connected")
+	return &Database{Name: db.Name, Servers: []*DatabaseServer{s}, host: h}
+}
+
 func (s *DatabaseServer) start(h *Host, transport Transport, args []string) {
 	h.t.Helper()
 	argv := append([]string{"ovsdb-server", s.File, "--unixctl=" + s.Control, "--remote=p" + s.Socket, "-vsyslog:off"}, args...)

@@ -181,6 +181,10 @@ func compareOrigins(a, b intent.Origin) int {
 	return cmp.Or(strings.Compare(a.Table, b.Table), strings.Compare(a.Row, b.Row), strings.Compare(a.Why, b.Why))
 }
 
+func sameRow(a intent.Origin) func(intent.Origin) bool {
+	return func(b intent.Origin) bool { return a.Table == b.Table && a.Row == b.Row }
+}
+
 func inVPN(vpn intent.VPN) string {
 	if vpn.VNI == 0 {
 		return ""
@@ -192,9 +196,6 @@ func inVPN(vpn intent.VPN) string {
 // the most telling first.
 func (b *Builder) explain(ip netip.Addr, holders []intent.Origin) []intent.Origin {
 	var verdicts []intent.Origin
-	sameRow := func(a intent.Origin) func(intent.Origin) bool {
-		return func(b intent.Origin) bool { return a.Table == b.Table && a.Row == b.Row }
-	}
 	say := func(verdict string, o intent.Origin) {
 		if !slices.ContainsFunc(verdicts, sameRow(o)) {
 			o.Why = verdict + ": " + o.Why

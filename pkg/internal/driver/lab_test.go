@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"ovn-bgp-agent/pkg/internal/driver"
 	"ovn-bgp-agent/pkg/internal/driver/drivertest"
@@ -29,7 +30,7 @@ var allTenants = intent.Policy{Tenants: intent.TenantsAll}
 // follow feeds a store until the test ends, and returns once it is loaded.
 func follow(t *testing.T, l *lab.Lab, store ovsdb.Store, db *lab.Database) *ovsdb.Conn {
 	t.Helper()
-	conn, err := ovsdb.New(store, ovsdb.Options{Remote: db.Servers[0].Socket})
+	conn, err := ovsdb.New(store, ovsdb.Options{Remote: db.Servers[0].Socket, Linger: 200 * time.Millisecond})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -147,9 +148,10 @@ func TestNorthboundWithoutGatewayColumns(t *testing.T) {
 	db := l.Database(lab.DatabaseSpec{Schema: schematest.Without(t, lab.SchemaNB, "Logical_Router_Port.status", "NAT.gateway_port")})
 	d := nb.New()
 	conn := follow(t, l, d, db)
-	if _, err := d.Intent(drivertest.Here, allTenants); !errors.Is(err, intent.ErrEmpty) {
-		t.Errorf("with no switch: error = %v", err)
-	}
+	l.Until("an empty view", func() bool {
+		_, err := d.Intent(drivertest.Here, allTenants)
+		return errors.Is(err, intent.ErrEmpty)
+	})
 	if got := conn.Status().Disabled; len(got) != 1 || !strings.Contains(got[0], "router gateways") {
 		t.Errorf("disabled = %q, want router gateways", got)
 	}
@@ -196,9 +198,7 @@ func TestSouthboundWithoutDatapathGroupColumns(t *testing.T) {
 	if got := follow(t, l, w.driver, db).Status().Disabled; len(got) != 0 {
 		t.Errorf("disabled = %q, want nothing", got)
 	}
-	if err := w.differs([]string{"192.0.2.5 gateway", "192.0.2.50 load-balancer"}); err != nil {
-		t.Error(err)
-	}
+	l.Eventually("the VIP", func() error { return w.differs([]string{"192.0.2.5 gateway", "192.0.2.50 load-balancer"}) })
 }
 
 func TestLocalSnapshotFollowsPortsButNotStatistics(t *testing.T) {

@@ -3,6 +3,7 @@
 package driver_test
 
 import (
+	"errors"
 	"flag"
 	"fmt"
 	"math/rand/v2"
@@ -56,11 +57,9 @@ func checkKeys(t *testing.T, c *neutron.Cloud) {
 
 // checkDriversAgree makes random changes through Neutron's API. After each, every
 // node must get the same decisions from the Southbound database, from the
-// Northbound one with the bindings, and from the Northbound one alone.
+// Northbound one with the bindings, and from the Northbound one alone. Each of those
+// must be the same as from whole tables.
 func checkDriversAgree(t *testing.T, l *lab.Lab, s *neutron.Sample) {
-	north, south := nb.New(), sb.New()
-	follow(t, l, north, s.NB)
-	follow(t, l, south, s.SB)
 	// Neutron does not follow a virtual port's master, so those need the bindings.
 	virtual := slices.Concat(s.PublicVIP.Addrs, []netip.Addr{s.VirtualFIP.Addr})
 
@@ -74,15 +73,22 @@ func checkDriversAgree(t *testing.T, l *lab.Lab, s *neutron.Sample) {
 		if err != nil {
 			t.Fatal(err)
 		}
+		south, north, alone := newPair(t, l, sb.New, s.SB), newPair(t, l, nb.New, s.NB), newPair(t, l, nb.New, s.NB)
 		checks = append(checks, func() (err error) {
-			alone, bound := snapshot.Chassis, snapshot.Chassis
+			bound := snapshot.Chassis
 			if bound.Bound, err = bindings.Snapshot(); err != nil {
 				return err
 			}
-			if diff := cmp.Diff(decisions(t, south, alone, nil), decisions(t, north, bound, nil)); diff != "" {
+			fromSouth, southErr := south.intent(snapshot.Chassis)
+			fromNorth, northErr := north.intent(bound)
+			fromAlone, aloneErr := alone.intent(snapshot.Chassis)
+			if err := errors.Join(southErr, northErr, aloneErr); err != nil {
+				return fmt.Errorf("on %s: %w", node.Name, err)
+			}
+			if diff := cmp.Diff(decisions(t, fromSouth, nil), decisions(t, fromNorth, nil)); diff != "" {
 				return fmt.Errorf("on %s (-SB +NB with bindings):\n%s", node.Name, diff)
 			}
-			if diff := cmp.Diff(decisions(t, south, alone, virtual), decisions(t, north, alone, virtual)); diff != "" {
+			if diff := cmp.Diff(decisions(t, fromSouth, virtual), decisions(t, fromAlone, virtual)); diff != "" {
 				return fmt.Errorf("on %s (-SB +NB alone):\n%s", node.Name, diff)
 			}
 			return nil
@@ -101,10 +107,9 @@ func checkDriversAgree(t *testing.T, l *lab.Lab, s *neutron.Sample) {
 }
 
 // decisions leaves out the MACs, which only the Northbound database has.
-func decisions(t *testing.T, d driver.Driver, chassis intent.Chassis, except []netip.Addr) (lines []string) {
-	in, err := d.Intent(chassis, allTenants)
-	if err != nil || len(in.Networks) == 0 {
-		t.Fatalf("%s gives the networks %v, and the error %v", d.Database().Name, in.Networks, err)
+func decisions(t *testing.T, in intent.Intent, except []netip.Addr) (lines []string) {
+	if len(in.Networks) == 0 {
+		t.Fatalf("an Intent has no network: %+v", in)
 	}
 	for _, a := range in.Addresses {
 		if !slices.Contains(except, a.IP) {

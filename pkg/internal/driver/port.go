@@ -29,6 +29,17 @@ func PortKeys() []string {
 	}
 }
 
+const gatewayOwner, typeMetadata = "network:router_gateway", "localport"
+
+var interfaceOwners = []string{
+	"network:router_interface", "network:router_interface_distributed",
+	"network:ha_router_replicated_interface", "network:router_ha_interface",
+}
+
+// InterfaceOwners lists the device owners that Neutron counts as a router's interface.
+// A cloud that was converted from ML2/OVS still has the last three.
+func InterfaceOwners() []string { return slices.Clone(interfaceOwners) }
+
 // Port is a port of a logical switch.
 type Port struct {
 	Row
@@ -40,13 +51,17 @@ type Port struct {
 	Disabled bool
 	// Migrating is set while a live migration requests a second chassis.
 	Migrating bool
-	// RouterGateway is set for the port that a router's gateway has on a switch.
-	RouterGateway bool
+	// RouterGateway and RouterInterface are set for the ports that a router has on a switch.
+	RouterGateway, RouterInterface bool
+	// metadata is set for the port from which a network serves its guests' metadata.
+	metadata bool
 	// anyMAC is set if the port takes frames for addresses that OVN does not know.
 	anyMAC bool
 	// Requested is the chassis that may bind the port, by its name or its host's. In
 	// a migration it is the source. Host is where Neutron last saw the port up.
 	Requested, Host string
+	// Destination is the second chassis of a migration.
+	Destination string
 	// Parent is the port of a subport's trunk.
 	Parent    string
 	Virtual   *Virtual
@@ -68,7 +83,8 @@ type Virtual struct {
 // Port reads all but Row and Up. The addresses column has the name what.
 func (p *Parser) Port(what string, c PortColumns) Port {
 	port := Port{Workload: c.Type == "" || c.Type == "virtual", anyMAC: slices.Contains(c.Addresses, "unknown")}
-	port.RouterGateway = c.ExternalIDs["neutron:device_owner"] == "network:router_gateway"
+	owner := c.ExternalIDs["neutron:device_owner"]
+	port.RouterGateway, port.RouterInterface, port.metadata = owner == gatewayOwner, slices.Contains(interfaceOwners, owner), c.Type == typeMetadata
 	port.CIDRs = p.CIDRs("neutron:cidrs", c.ExternalIDs["neutron:cidrs"])
 	port.Endpoints = p.Endpoints(what, c.Addresses, port.CIDRs)
 	switch c.Type {
@@ -77,6 +93,9 @@ func (p *Parser) Port(what string, c PortColumns) Port {
 		port.security = Sorted(c.PortSecurity[:min(len(c.PortSecurity), MaxItems)])
 		if requested := p.list("requested-chassis", c.Options["requested-chassis"]); len(requested) > 0 {
 			port.Requested, port.Migrating = p.Name("requested-chassis", requested[0]), len(requested) > 1
+			if port.Migrating {
+				port.Destination = p.Name("requested-chassis", requested[1])
+			}
 		}
 	case "virtual":
 		port.Host = cmp.Or(p.Key(c.ExternalIDs, "neutron:parent_hostname"), p.Key(c.ExternalIDs, "neutron:host_id"))
@@ -135,6 +154,22 @@ func (p *Port) admits(ip netip.Addr) (mac state.MAC, admitted bool) {
 		mac = p.Endpoints[0].MAC
 	}
 	return mac, len(p.security) == 0
+}
+
+// Pairs returns the single addresses that port security allows besides the port's own.
+func (p *Port) Pairs() (pairs []netip.Addr) {
+	if len(p.security) == 1 && strings.Count(p.security[0], " ") <= len(p.Endpoints) {
+		return nil // As for nearly all ports.
+	}
+	for _, entry := range p.security {
+		var parser Parser
+		for _, item := range parser.list("", entry) {
+			if ip, err := netip.ParseAddr(item); err == nil && !p.Holds(ip) {
+				pairs = append(pairs, ip)
+			}
+		}
+	}
+	return pairs
 }
 
 // Ports finds the ports of one view, and judges those that depend on others.

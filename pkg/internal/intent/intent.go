@@ -5,6 +5,7 @@ package intent
 
 import (
 	"errors"
+	"fmt"
 	"net/netip"
 
 	"ovn-bgp-agent/dataplane/state"
@@ -14,7 +15,9 @@ import (
 // withdraw everything.
 var (
 	ErrNotLoaded = errors.New("the database has not been read yet")
-	ErrEmpty     = errors.New("the database holds no switch or datapath")
+	// ErrWidening is an ErrNotLoaded that ends with the server's next replies.
+	ErrWidening = fmt.Errorf("%w for all that this chassis needs", ErrNotLoaded)
+	ErrEmpty    = errors.New("the database holds no switch or datapath")
 )
 
 // Physnet is the name of a physical network, as in ovn-bridge-mappings.
@@ -66,6 +69,8 @@ type Policy struct {
 	AdvertiseSubnets bool
 	RequireNoSNAT    bool
 	AddressScopes    []string
+	// RanksNetworks is set if the operator ranks some provider networks above flat ones.
+	RanksNetworks bool
 }
 
 // Intent is what one chassis should make reachable. Every slice is sorted, so
@@ -81,7 +86,8 @@ type Intent struct {
 	// Rivals have lost to an address or a subnet of another network. One takes the
 	// winner's place if that is refused.
 	Rivals Rivals
-	// ProviderSubnets are those of the whole cloud that some port uses.
+	// ProviderSubnets are those of the whole cloud. They are left out if no prefix of
+	// this chassis can lose to one.
 	ProviderSubnets []ProviderSubnet
 	// Faults are the rows that concern this chassis and could not be used.
 	Faults []Fault

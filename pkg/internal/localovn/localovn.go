@@ -48,6 +48,7 @@ func withLeader(ctx context.Context, at ovsdb.Options, use func(context.Context,
 // connection to that database, from which it learns when to read it again.
 // Sync and Sessions are for one goroutine.
 type Writer struct {
+	ovsdb.NoNeeds
 	changed func()
 	// current is set while have is not known to be out of date.
 	current atomic.Bool
@@ -100,7 +101,7 @@ func (*Writer) Database() ovsdb.Database {
 }
 
 // Load implements ovsdb.Store.
-func (w *Writer) Load() ovsdb.Loader { return loader{w} }
+func (w *Writer) Load() ovsdb.Loader { return loader{writer: w} }
 
 // Apply implements ovsdb.Store.
 func (w *Writer) Apply([]ovsdb.Change) {
@@ -108,7 +109,10 @@ func (w *Writer) Apply([]ovsdb.Change) {
 	w.changed()
 }
 
-type loader struct{ writer *Writer }
+type loader struct {
+	ovsdb.NoNeeds
+	writer *Writer
+}
 
 func (loader) Add(ovsdb.Change) {}
 func (l loader) Commit()        { l.writer.Apply(nil) }

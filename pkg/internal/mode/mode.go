@@ -64,8 +64,12 @@ func UsesLocalOVN(cfg config.Config) bool {
 }
 
 // Policy returns what a driver needs of the configuration.
-func Policy(t config.Tenants) intent.Policy {
-	p := intent.Policy{AdvertiseSubnets: t.AdvertiseSubnets, RequireNoSNAT: t.RequireNoSNAT, AddressScopes: t.AddressScopes}
+func Policy(cfg config.Config) intent.Policy {
+	t := cfg.Tenants
+	p := intent.Policy{
+		AdvertiseSubnets: t.AdvertiseSubnets, RequireNoSNAT: t.RequireNoSNAT, AddressScopes: t.AddressScopes,
+		RanksNetworks: len(cfg.Admission.Allow.Networks) > 0,
+	}
 	switch {
 	case t.ExposeAll:
 		p.Tenants = intent.TenantsAll

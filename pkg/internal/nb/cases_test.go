@@ -73,7 +73,7 @@ var portCases = []Case{
 	{Name: "a localport is not exposed", Rows: cloud.With(Edit(providerVM, ofType("localport"))), Explain: why{"192.0.2.10": "only the addresses of VM ports"}},
 	{Name: "an external port is not exposed", Rows: cloud.With(Edit(providerVM, ofType("external")))},
 	{Name: "a vtep port is not exposed", Rows: cloud.With(Edit(providerVM, ofType("vtep")))},
-	{Name: "a network of several segments uses the mapped one", Rows: cloud.With(network("ext", "a-segment", "flat"), localnet("a-segment", "elsewhere", 7), providerVM), Want: bothVM},
+	{Name: "a network of several segments uses the mapped one", Rows: cloud.With(on("ext", "a-segment"), localnet("a-segment", "elsewhere", 7), providerVM), Want: bothVM},
 	{
 		Name: "two ports with one address give it once", Rows: cloud.With(providerVM, vm("vm2", "ext", "192.0.2.10/24")),
 		Want: bothVM, Explain: why{"192.0.2.10": "vm2 also wanted"},
@@ -247,7 +247,7 @@ var routerCases = []Case{
 	},
 	{
 		Name: "the same prefix on a second network is reported, and its hosts stay hidden",
-		Rows: tenantCloud.With(vm("vm2", "net2", "198.18.0.6/24"), Edit(tenantLink, key("network_name", "neutron-net2"), key("cidrs", "198.18.0.1/24"),
+		Rows: tenantCloud.With(inside("if2"), vm("vm2", "net2", "198.18.0.6/24"), Edit(tenantLink, key("network_name", "neutron-net2"), key("cidrs", "198.18.0.1/24"),
 			func(r *portRow) { r.UUID, r.Name = "if2", "if2" })),
 		Policy: hosts, Want: append(slices.Clone(allTenant), "fault if2: 198.18.0.0/24 is already exposed for another network, through if"),
 	},

@@ -5,6 +5,7 @@ import (
 
 	"ovn-bgp-agent/pkg/internal/driver/drivertest"
 	"ovn-bgp-agent/pkg/internal/intent"
+	"ovn-bgp-agent/pkg/internal/ovsdb"
 )
 
 // The rows of the tests have the columns and keys that Neutron writes, as far as
@@ -26,9 +27,9 @@ var (
 	// cloud has a flat provider network, a VLAN one, one that is not mapped here,
 	// and a tenant network.
 	cloud = drivertest.Rows{
-		network("ext", "flat"), localnet("flat", "public", 0),
-		network("vlan", "tagged"), localnet("tagged", "storage", 100),
-		network("far", "unmapped"), localnet("unmapped", "elsewhere", 0),
+		network("ext"), on("ext", "flat"), localnet("flat", "public", 0),
+		network("vlan"), on("vlan", "tagged"), localnet("tagged", "storage", 100),
+		network("far"), on("far", "unmapped"), localnet("unmapped", "elsewhere", 0),
 		network("net"),
 	}
 
@@ -46,20 +47,20 @@ var (
 	}
 	gatewayOut = &portRow{UUID: "gw", Name: "gw", Type: "router", Up: new(true), Addresses: []string{"router"}, ExternalIDs: map[string]string{
 		"neutron:cidrs": "192.0.2.5/24 2001:db8:100::5/64", "neutron:network_name": "neutron-ext",
-		"neutron:device_owner": "network:router_gateway", "neutron:device_id": "r",
+		"neutron:device_owner": "network:router_gateway",
 	}}
 	remoteGateway = drivertest.Edit(gateway, func(r *routerPortRow) { r.Status["hosting-chassis"] = "id-b" })
 	routerR       = &routerRow{
-		UUID: "r", Name: "neutron-r", Ports: []string{"lrp-gw", "lrp-gw2"}, NAT: []string{"fip", "fip2", "snat"},
+		UUID: "r", Name: "neutron-r", Ports: []string{"lrp-gw", "lrp-gw2", "lrp-if", "lrp-if2"}, NAT: []string{"fip", "fip2", "snat"},
 		Enabled: new(true), Options: map[string]string{}, ExternalIDs: map[string]string{"neutron:router_name": "edge"},
 	}
 	tenantLink = &portRow{UUID: "if", Name: "if", Type: "router", Up: new(true), Addresses: []string{"router"}, ExternalIDs: map[string]string{
 		"neutron:cidrs": "198.18.0.1/24 3fff:1::1/64", "neutron:network_name": "neutron-net",
-		"neutron:device_owner": "network:router_interface", "neutron:device_id": "r",
+		"neutron:device_owner": "network:router_interface",
 	}}
 
 	// routed adds a router whose gateway is here, and elsewhere one whose is not.
-	routed    = cloud.With(routerR, gateway, gatewayOut, tenantLink)
+	routed    = cloud.With(routerR, gateway, gatewayOut, tenantLink, inside("if"))
 	elsewhere = routed.With(remoteGateway)
 
 	distributedFIP = &natRow{
@@ -92,8 +93,14 @@ const (
 
 func withGateway(lines ...string) []string { return append(lines, gateway4, gateway6) }
 
-func network(id string, ports ...string) *switchRow {
-	return &switchRow{UUID: id, Name: "neutron-" + id, Ports: ports}
+func network(id string) *switchRow { return &switchRow{UUID: id, Name: "neutron-" + id} }
+
+// on puts a localnet port on a switch.
+func on(network, port string) *ovsdb.Referrer { return &ovsdb.Referrer{UUID: port, Owner: network} }
+
+// inside is the router's side of an interface.
+func inside(port string) *routerPortRow {
+	return &routerPortRow{UUID: "lrp-" + port, Name: "lrp-" + port}
 }
 
 func localnet(name, physnet string, tag int) *portRow {

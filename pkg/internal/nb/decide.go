@@ -33,17 +33,19 @@ func (v *view) Decide(b *driver.Builder, chassis intent.Chassis, policy intent.P
 	for _, m := range chassis.Mappings {
 		p.providerNetworks(m)
 	}
+	if p.expose(); !b.Contested(policy) {
+		return
+	}
 	for _, port := range v.localnets.All(tablePort) {
 		if sw := v.switchOf(port); sw != nil {
 			b.ProviderSubnets(v.subnets, sw.Name, intent.NetworkOfSwitch(sw.Name), port.localnet)
 		}
 	}
-	p.expose()
 }
 
-func (v *view) switchOf(localnet *port) *driver.Row {
-	return v.switches.Get(v.portsOfSwitch.Owner(localnet.ID))
-}
+func (v *view) switchIDOf(localnet *port) string { return ovsdb.Value(v.owners.Get(localnet.ID)).Name }
+
+func (v *view) switchOf(localnet *port) *driver.Row { return v.switches.Get(v.switchIDOf(localnet)) }
 
 // expose decides on all that uses the provider networks, and returns the
 // routers whose gateways are among it.

@@ -23,7 +23,7 @@ func NewEVPN() driver.Driver {
 	for i := range db.Tables {
 		db.Tables[i].Omit = nil
 	}
-	db.Tables = append(db.Tables, ovsdb.Table{Name: tableDHCP, Model: &dhcpRow{}})
+	db.Tables = append(db.Tables, ovsdb.Table{Name: tableDHCP, Model: &dhcpRow{}, Rows: ovsdb.ByPattern})
 	return driver.New(db, newEVPNView)
 }
 
@@ -155,16 +155,35 @@ type segment struct {
 	vlan   state.VLAN
 }
 
-func (v *evpnView) Decide(b *driver.Builder, chassis intent.Chassis, policy intent.Policy) {
-	p := evpnPass{
-		pass: v.newPass(b, chassis, policy),
-		evpn: v, firstOf: map[state.VNI]*annotation{}, segments: map[segment]string{},
-	}
-	for _, m := range chassis.Mappings {
+// networks finds the provider networks for a pass.
+func (v *evpnView) networks(base *pass) evpnPass {
+	p := evpnPass{pass: base, evpn: v, firstOf: map[state.VNI]*annotation{}, segments: map[segment]string{}}
+	for _, m := range p.chassis.Mappings {
 		for _, localnet := range v.localnetsByPhysnet.All(string(m.Physnet)) {
 			p.network(m, localnet)
 		}
 	}
+	return p
+}
+
+// Needs takes the networks with a VNI whole, since only their ports lead to their subnets.
+func (v *evpnView) Needs(n driver.Needs, b *driver.Builder, chassis intent.Chassis, policy intent.Policy) {
+	w := v.newWalk(b, chassis, policy)
+	w.localnetSwitches(n)
+	for network := range v.networks(w.pass).providers {
+		n.Require(driver.OnNetwork(tablePort, network))
+		for _, id := range v.dhcpInUse.Values(network) {
+			if options := driver.NeedRow(n, tableDHCP, v.dhcp, id); options != nil && options.ofPort {
+				n.Require(ovsdb.Has(tableDHCP, "external_ids", "subnet_id", options.subnetID))
+			}
+		}
+	}
+	w.everythingHere(n)
+	w.standingBy(n.Ahead())
+}
+
+func (v *evpnView) Decide(b *driver.Builder, chassis intent.Chassis, policy intent.Policy) {
+	p := v.networks(v.newPass(b, chassis, policy))
 	routers := p.expose()
 	if policy.Tenants != intent.TenantsNone && !policy.AdvertiseSubnets {
 		for _, r := range routers {
@@ -175,7 +194,7 @@ func (v *evpnView) Decide(b *driver.Builder, chassis intent.Chassis, policy inte
 
 // network gives a switch with several mapped segments the first one.
 func (p *evpnPass) network(m intent.Mapping, localnet *port) {
-	sw := p.evpn.annotations.Get(p.portsOfSwitch.Owner(localnet.ID))
+	sw := p.evpn.annotations.Get(p.switchIDOf(localnet))
 	if sw == nil {
 		return
 	}

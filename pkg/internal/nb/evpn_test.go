@@ -12,8 +12,8 @@ import (
 )
 
 // annotated returns a provider network of type l3, given pairs of a key and its value.
-func annotated(id, localnet string, pairs ...string) *switchRow {
-	r := network(id, localnet)
+func annotated(id string, pairs ...string) *switchRow {
+	r := network(id)
 	r.ExternalIDs = map[string]string{"neutron_bgpvpn:type": "l3"}
 	for pair := range slices.Chunk(pairs, 2) {
 		r.ExternalIDs["neutron_bgpvpn:"+pair[0]] = pair[1]
@@ -32,18 +32,18 @@ func inVNI(vni int, lines ...string) (out []string) {
 }
 
 var (
-	red, blue = annotated("ext", "flat", "vni", "100"), annotated("vlan", "tagged", "vni", "200")
+	red, blue = annotated("ext", "vni", "100"), annotated("vlan", "vni", "200")
 	taggedVM  = vm("twin", "vlan", "192.0.2.10/24")
 	twinLine  = "192.0.2.10 port tagged " + vmMAC
 
 	// twinRouter has the tenant prefix of routerR behind a gateway on the VLAN.
 	twinRouter = drivertest.Rows{
-		&routerRow{UUID: "twin-router", Name: "neutron-twin", Ports: []string{"lrp-twin"}},
+		&routerRow{UUID: "twin-router", Name: "neutron-twin", Ports: []string{"lrp-twin", "lrp-if3"}}, inside("if3"),
 		drivertest.Edit(gateway, func(r *routerPortRow) {
 			r.UUID, r.Name, r.Networks = "lrp-twin", "lrp-twin", []string{"192.0.2.5/24"}
 			r.ExternalIDs = map[string]string{"neutron:network_name": "neutron-vlan", "neutron:router_name": "twin"}
 		}),
-		drivertest.Edit(tenantLink, key("device_id", "twin"), key("network_name", "neutron-net2"), func(r *portRow) { r.UUID, r.Name = "if2", "if2" }),
+		drivertest.Edit(tenantLink, key("network_name", "neutron-net2"), func(r *portRow) { r.UUID, r.Name = "if3", "if3" }),
 	}
 
 	dhcp4  = &dhcpRow{UUID: "v4", CIDR: "192.0.2.0/24", Options: map[string]string{"router": "192.0.2.1", "dns_server": "{x}"}, ExternalIDs: map[string]string{"subnet_id": "four"}}
@@ -68,15 +68,15 @@ var evpnCases = []drivertest.Case{
 			inVNI(200, "192.0.2.5 gateway tagged "+gatewayMAC, "198.18.0.0/24 via 192.0.2.5/24 tagged announced")...),
 	},
 	{
-		Name: "a bad annotation costs only its network", Rows: cloud.With(annotated("ext", "flat", "vni", "abc"), blue, providerVM, taggedVM),
+		Name: "a bad annotation costs only its network", Rows: cloud.With(annotated("ext", "vni", "abc"), blue, providerVM, taggedVM),
 		Want: append(inVNI(200, twinLine), `fault neutron-ext: neutron_bgpvpn:vni: "abc" is not a number from 1 to 16777215`),
 	},
 	{
-		Name: "type l2 is refused", Rows: cloud.With(annotated("ext", "flat", "vni", "100", "type", "l2"), providerVM),
+		Name: "type l2 is refused", Rows: cloud.With(annotated("ext", "vni", "100", "type", "l2"), providerVM),
 		Want: []string{"fault neutron-ext: neutron_bgpvpn:type: l2 is not implemented; only l3 is"},
 	},
 	{
-		Name: "conflicting targets are reported", Rows: cloud.With(red, annotated("vlan", "tagged", "vni", "100", "rt", "1:1"), taggedVM),
+		Name: "conflicting targets are reported", Rows: cloud.With(red, annotated("vlan", "vni", "100", "rt", "1:1"), taggedVM),
 		Want: append(inVNI(100, twinLine), "fault neutron-vlan: neutron-ext has another distinguisher or other route targets for VNI 100, and those are used"),
 	},
 	{
@@ -92,6 +92,10 @@ var evpnCases = []drivertest.Case{
 }
 
 func TestEVPN(t *testing.T) { drivertest.Run(t, NewEVPN, evpnCases) }
+
+func TestTheNarrowViewGivesTheWholeOnesIntentWithEVPN(t *testing.T) {
+	drivertest.CheckNarrowView(t, NewEVPN, evpnCases)
+}
 
 func TestAnyUpdatesEndInTheColdStartIntentWithEVPN(t *testing.T) {
 	drivertest.CheckUpdates(t, NewEVPN, evpnCases)

@@ -7,6 +7,7 @@ import (
 
 	"ovn-bgp-agent/pkg/internal/driver"
 	"ovn-bgp-agent/pkg/internal/intent"
+	"ovn-bgp-agent/pkg/internal/ovsdb"
 )
 
 func (v *view) Holders(ip netip.Addr, chassis intent.Chassis) []intent.Origin {
@@ -63,11 +64,11 @@ func (v *view) gatewayWhereabouts(p *routerPort) string {
 	switch r := v.routerOf(p); {
 	case r != nil && r.disabled:
 		return "the router is disabled"
-	case !p.external && !p.scheduled:
+	case !p.external && !p.scheduled():
 		return "the address of a router's interface is not exposed"
 	case r != nil && r.pinned != "":
 		return "the router is pinned to chassis " + r.pinned
-	case !p.scheduled:
+	case !p.scheduled():
 		return "the gateway is scheduled on no chassis"
 	case p.chassis == "":
 		return "the router port has no status:hosting-chassis"
@@ -116,6 +117,45 @@ func (v *view) Find(id string, found func(intent.Resource, []netip.Prefix)) {
 	for lb := range v.balancers.Scan() {
 		if lb.Neutron.ID == id {
 			found(lb.Neutron, slices.Concat(lb.vips, lb.Served))
+		}
+	}
+}
+
+func (*view) Searches() []ovsdb.Search {
+	return append(driver.PortSearches(tablePort, "addresses"), driver.Search(ovsdb.All(tableRouterPort), "networks"),
+		driver.Search(ovsdb.All(tableNAT), "type", "external_ip"), driver.Search(ovsdb.All(tableLoadBalancer)))
+}
+
+func (v *view) Surroundings(n driver.Needs, about driver.Subject) {
+	named := func(name string) {
+		if name != "" {
+			n.Keep(ovsdb.Equals(tablePort, "name", name))
+		}
+	}
+	if id := about.ID; id != "" {
+		named(id)
+		n.Keep(ovsdb.Equals(tableNAT, "logical_port", id))
+		n.Keep(ovsdb.Has(tableNAT, "external_ids", "neutron:fip_id", id))
+		n.Keep(ovsdb.Has(tableNAT, "external_ids", "neutron:fip_port_id", id))
+		n.Keep(ovsdb.Equals(tableRouter, "name", neutronPrefix+id))
+		n.Keep(ovsdb.All(tableLoadBalancer))
+	} else {
+		for p := range v.ports.Scan() {
+			named(p.Parent)
+		}
+		for p := range v.routerPorts.Scan() {
+			if driver.Holds(p.cidrs, about.IP) {
+				n.Keep(ovsdb.Lists(tableRouter, "ports", p.ID))
+			}
+		}
+		for fip := range v.nats.Scan() {
+			n.Keep(ovsdb.Lists(tableRouter, "nat", fip.ID))
+			named(fip.port)
+		}
+	}
+	for r := range v.routers.Scan() {
+		for _, id := range v.portsOfRouter.Members(r.ID) {
+			n.Keep(ovsdb.ByUUID(tableRouterPort, id))
 		}
 	}
 }

@@ -12,36 +12,39 @@ const (
 	tableRouterPort   = "Logical_Router_Port"
 	tableNAT          = "NAT"
 	tableLoadBalancer = "Load_Balancer"
+	tableCandidate    = "Gateway_Chassis"
 )
 
 // database omits the columns that only the EVPN driver reads.
 func database() ovsdb.Database {
 	return ovsdb.Database{Name: "OVN_Northbound", Tables: []ovsdb.Table{
-		{Name: tableSwitch, Model: &switchRow{}, Omit: []string{"external_ids"}},
-		{Name: tablePort, Model: &portRow{}, Omit: []string{"dhcpv4_options", "dhcpv6_options"}, Keys: map[string][]string{
+		{Name: tableSwitch, Model: &switchRow{}, Rows: ovsdb.ByValue, Omit: []string{"external_ids"}},
+		{Name: tablePort, Model: &portRow{}, Rows: ovsdb.ByPattern, Omit: []string{"dhcpv4_options", "dhcpv6_options"}, Keys: map[string][]string{
 			"options":      append(driver.PortOptions(), driver.LocalnetOptions()...),
-			"external_ids": append(driver.PortKeys(), "neutron:network_name", "neutron:device_id"),
+			"external_ids": append(driver.PortKeys(), "neutron:network_name"),
 		}},
-		{Name: tableRouter, Model: &routerRow{}, Keys: map[string][]string{
+		{Name: tableRouter, Model: &routerRow{}, Rows: ovsdb.ByPattern, Keys: map[string][]string{
 			"options": {"chassis"}, "external_ids": {"neutron:router_name"},
 		}},
-		{Name: tableRouterPort, Model: &routerPortRow{}, Keys: map[string][]string{
+		{Name: tableRouterPort, Model: &routerPortRow{}, Rows: ovsdb.ByPattern, Keys: map[string][]string{
 			"external_ids": {"neutron:is_ext_gw", "neutron:network_name"},
 		}, Optional: map[string]string{
 			"status": "router gateways and all that follows them, unless the Southbound bindings can be read",
 		}},
 		// Without gateway_port, a NAT row is found through its router.
-		{Name: tableNAT, Model: &natRow{}, Optional: map[string]string{"gateway_port": ""}, Keys: map[string][]string{
+		{Name: tableNAT, Model: &natRow{}, Rows: ovsdb.ByValue, Optional: map[string]string{"gateway_port": ""}, Keys: map[string][]string{
 			"external_ids": {"neutron:fip_network_id", "neutron:fip_id", "neutron:fip_port_id"},
 		}},
-		{Name: tableLoadBalancer, Model: &balancerRow{}, Without: "load balancers and port forwarding"},
+		{Name: tableLoadBalancer, Model: &balancerRow{}, Rows: ovsdb.ByValue, Without: "load balancers and port forwarding"},
+		{Name: tableCandidate, Model: &candidateRow{}, Rows: ovsdb.ByValue},
+		{Name: driver.TableMember, Model: &memberRow{}, Rows: ovsdb.ByValue},
+		driver.GroupTable(),
 	}}
 }
 
 type switchRow struct {
 	UUID        string            `ovsdb:"_uuid"`
 	Name        string            `ovsdb:"name"`
-	Ports       []string          `ovsdb:"ports"`
 	ExternalIDs map[string]string `ovsdb:"external_ids"`
 }
 
@@ -101,3 +104,10 @@ type balancerRow struct {
 	VIPs        map[string]string `ovsdb:"vips"`
 	ExternalIDs map[string]string `ovsdb:"external_ids"`
 }
+
+type candidateRow struct {
+	UUID    string `ovsdb:"_uuid"`
+	Chassis string `ovsdb:"chassis_name"`
+}
+
+type memberRow candidateRow

@@ -18,22 +18,28 @@ type view struct {
 	nats        *natTable
 	balancers   *driver.Table[*balancer]
 
-	portsOfSwitch, portsOfRouter *driver.Links
+	// owners has the UUID of each localnet port's switch, as the name of a row.
+	owners  *driver.Table[*driver.Row]
+	standby *driver.Standby
+
+	portsOfRouter *driver.Links
 
 	portsByName        *driver.Index[*port]
 	portsByHost        *driver.Index[*port]
+	portsByDestination *driver.Index[*port]
+	virtualsByParent   *driver.Index[*port]
 	portsByParent      *driver.Index[*port]
 	workloadsByNetwork *driver.Index[*port]
 	localnetsByPhysnet *driver.Index[*port]
 	// localnets has them all, under the key tablePort.
-	localnets          *driver.Index[*port]
-	subnets            *driver.Census
-	interfacesByRouter *driver.Index[*port]
-	routersByChassis   *driver.Index[*router]
-	routerPortsByName  *driver.Index[*routerPort]
-	gatewaysByChassis  *driver.Index[*routerPort]
-	fipsByPort         *driver.Index[*nat]
-	balancersByRouter  *driver.Index[*balancer]
+	localnets           *driver.Index[*port]
+	subnets             *driver.Census
+	routersByChassis    *driver.Index[*router]
+	routerPortsByName   *driver.Index[*routerPort]
+	gatewaysByChassis   *driver.Index[*routerPort]
+	gatewaysByScheduler *driver.Index[*routerPort]
+	fipsByPort          *driver.Index[*nat]
+	balancersByRouter   *driver.Index[*balancer]
 }
 
 func newView(w *driver.Watch) driver.View {
@@ -44,11 +50,14 @@ func newView(w *driver.Watch) driver.View {
 		routerPorts:   driver.NewTable[*routerPort](w),
 		nats:          newNATTable(w),
 		balancers:     driver.NewTable[*balancer](w),
-		portsOfSwitch: driver.NewLinks(w),
+		owners:        driver.NewTable[*driver.Row](w),
+		standby:       driver.NewStandby(w),
 		portsOfRouter: driver.NewLinks(w),
 	}
 	v.portsByName = v.ports.Index(func(p *port) string { return p.Name })
 	v.portsByHost = v.ports.Index((*port).host)
+	v.portsByDestination = v.ports.Index(func(p *port) string { return p.Destination })
+	v.virtualsByParent = v.ports.MultiIndex(func(p *port) []string { return ovsdb.Value(p.Virtual).Parents })
 	v.portsByParent = v.ports.Index(func(p *port) string { return p.Parent })
 	v.workloadsByNetwork = v.ports.Index(func(p *port) string {
 		if !p.Workload {
@@ -64,10 +73,10 @@ func newView(w *driver.Watch) driver.View {
 		return tablePort
 	})
 	v.subnets = v.ports.Census(func(p *port) (string, *driver.Port) { return p.network, &p.Port })
-	v.interfacesByRouter = v.ports.Index(func(p *port) string { return ovsdb.Value(p.attachment).router })
 	v.routersByChassis = v.routers.Index(func(r *router) string { return r.pinned })
 	v.routerPortsByName = v.routerPorts.Index(func(p *routerPort) string { return p.Name })
 	v.gatewaysByChassis = v.routerPorts.Index(func(p *routerPort) string { return p.chassis })
+	v.gatewaysByScheduler = v.routerPorts.MultiIndex(func(p *routerPort) []string { return p.schedulers })
 	v.fipsByPort = v.nats.Index(func(n *nat) string { return n.port })
 	v.balancersByRouter = v.balancers.MultiIndex(func(b *balancer) []string { return b.routers })
 	return v
@@ -77,7 +86,8 @@ func (v *view) Add(c ovsdb.Change) {
 	switch r := c.Row.(type) {
 	case *switchRow:
 		v.switches.Put(parseSwitch(r), c.Deleted)
-		v.portsOfSwitch.Put(r.UUID, r.Ports, c.Deleted)
+	case *ovsdb.Referrer:
+		v.owners.Put(&driver.Row{ID: r.UUID, Name: r.Owner}, c.Deleted)
 	case *portRow:
 		v.ports.Put(parsePort(r), c.Deleted)
 	case *routerRow:
@@ -90,6 +100,12 @@ func (v *view) Add(c ovsdb.Change) {
 		v.nats.put(parseNAT(r), c.Deleted)
 	case *balancerRow:
 		v.balancers.Put(parseBalancer(r), c.Deleted)
+	case *candidateRow:
+		v.standby.PutMember(tableCandidate, r.UUID, r.Chassis, c.Deleted)
+	case *memberRow:
+		v.standby.PutMember(driver.TableMember, r.UUID, r.Chassis, c.Deleted)
+	case *driver.GroupRow:
+		v.standby.PutGroup(r, c.Deleted)
 	}
 }
 

@@ -93,7 +93,6 @@ func TestUpdatesForOthersDoNotWake(t *testing.T) {
 		wakes  bool
 	}{
 		{"a new port of another node", ovsdb.Change{Row: remote}, false},
-		{"its place in our provider switch", ovsdb.Change{Row: network("ext", "other", "flat")}, false},
 		{"its going down", ovsdb.Change{Row: drivertest.Edit(remote, down)}, false},
 		{"its deletion", ovsdb.Change{Row: remote, Deleted: true}, false},
 		{"a tenant port that is not exposed", ovsdb.Change{Row: drivertest.Edit(remoteTenantVM, down)}, false},
@@ -151,7 +150,7 @@ func TestVirtualPortIsAnsweredByItsMaster(t *testing.T) {
 }
 
 func TestFind(t *testing.T) {
-	drivertest.CheckFind(t, drivertest.Load(New(), routed.With(tenantVM, distributedFIP, vipPort, lbWithFIP, forwarding("tcp", "192.0.2.60:22"))), map[string]string{
+	drivertest.CheckFind(t, New(), routed.With(tenantVM, distributedFIP, vipPort, lbWithFIP, forwarding("tcp", "192.0.2.60:22")), map[string]string{
 		"tenant-vm": "{port tenant-vm my tenant-vm} [192.0.2.20 198.18.0.5 3fff:1::5]",
 		"floating":  "{floating-ip floating } [192.0.2.20]",
 		"r":         "{router r edge} [192.0.2.5 2001:db8:100::5]",
@@ -201,7 +200,7 @@ func FuzzBadPortSparesItsNeighbour(f *testing.F) {
 	f.Add("virtual", "dynamic", "fe80::1%x", ",,")
 	f.Fuzz(func(t *testing.T, kind, entry, cidrs, placement string) {
 		bad := drivertest.Edit(providerVM, ofType(kind), addresses(entry), key("cidrs", cidrs), requested(placement),
-			key("device_owner", "network:router_interface"), key("device_id", "r"))
+			key("device_owner", "network:router_interface"))
 		in, err := drivertest.Load(New(), routed.With(bad)).Intent(drivertest.Here, hosts)
 		if err != nil || !slices.Contains(drivertest.Lines(in), gateway4) {
 			t.Errorf("Intent = %q, %v", drivertest.Lines(in), err)

@@ -89,7 +89,7 @@ func (p *pass) withLocalParents(virtual *port, hosts []string) *port {
 // hostedHere matches a chassis by its name alone, as OVN does for routers.
 func (p *pass) hostedHere() (gateways []*routerPort) {
 	for _, port := range p.gatewaysByChassis.All(p.chassis.ID) {
-		if r := p.routerOf(port); port.scheduled && r != nil && r.pinned == "" {
+		if r := p.routerOf(port); port.scheduled() && r != nil && r.pinned == "" {
 			gateways = append(gateways, port)
 		}
 	}

@@ -3,6 +3,7 @@ package nb
 import (
 	"cmp"
 	"net/netip"
+	"slices"
 	"strings"
 
 	"ovn-bgp-agent/pkg/internal/driver"
@@ -37,9 +38,9 @@ func (p *pass) gatewayRefusal(r *router, port *routerPort) string {
 	switch {
 	case r.disabled:
 		return "the router is disabled"
-	case port.disabled || ovsdb.Value(p.judge.Named(strings.TrimPrefix(port.Name, routerPortPrefix))).Disabled:
+	case port.disabled || ovsdb.Value(p.judge.Named(port.peer())).Disabled:
 		return "the router's gateway port is disabled"
-	case !port.scheduled && r.pinned == "":
+	case !port.scheduled() && r.pinned == "":
 		return "the router's gateway is scheduled on no chassis"
 	}
 	return ""
@@ -82,18 +83,23 @@ func (p *pass) interfacesOf(r *router) []driver.Interface {
 	if known || r == nil {
 		return interfaces
 	}
-	for _, port := range p.interfacesByRouter.All(routerID(r.Name)) {
+	insides := p.portsOf(r)
+	slices.SortFunc(insides, func(a, b *routerPort) int { return strings.Compare(a.Name, b.Name) })
+	for _, inside := range insides {
+		port := p.portsByName.First(inside.peer())
+		if port == nil || port.scopes == nil {
+			continue
+		}
 		if !port.Up && port.Fault == "" {
 			for _, cidr := range port.CIDRs {
 				p.out.Miss(cidr.Masked(), port.Origin("the router interface is down"))
 			}
 			continue
 		}
-		inside := p.routerPortsByName.First(routerPortPrefix + port.Name)
 		interfaces = append(interfaces, driver.Interface{
 			Row: &port.Row, Segment: port.network, Neutron: intent.NetworkOfSwitch(port.network), Owner: port.Project,
-			CIDRs: port.CIDRs, Scopes: port.attachment.scopes,
-			Disabled: port.Disabled || inside != nil && inside.disabled, Provider: p.providers[port.network],
+			CIDRs: port.CIDRs, Scopes: *port.scopes,
+			Disabled: port.Disabled || inside.disabled, Provider: p.providers[port.network],
 		})
 	}
 	p.interfaces[r] = interfaces

@@ -3,7 +3,6 @@ package nb
 import (
 	"cmp"
 	"net/netip"
-	"slices"
 	"strings"
 
 	"ovn-bgp-agent/dataplane/state"
@@ -28,13 +27,6 @@ func parseSwitch(r *switchRow) *driver.Row {
 // isDisabled reads an enabled column, whose default is true.
 func isDisabled(enabled *bool) bool { return enabled != nil && !*enabled }
 
-// interfaceOwners are the device owners that Neutron counts as a router's
-// interface. A cloud that was converted from ML2/OVS still has the last three.
-var interfaceOwners = []string{
-	"network:router_interface", "network:router_interface_distributed",
-	"network:ha_router_replicated_interface", "network:router_ha_interface",
-}
-
 // port is a Logical_Switch_Port.
 type port struct {
 	driver.Port
@@ -42,14 +34,9 @@ type port struct {
 	bare bool
 	// network is the name of the port's switch.
 	network string
-	// localnet is set for a localnet port, and attachment for a router interface.
-	localnet   *driver.Localnet
-	attachment *attachment
-}
-
-type attachment struct {
-	router string
-	scopes driver.Scopes
+	// localnet is set for a localnet port, and scopes for a router interface.
+	localnet *driver.Localnet
+	scopes   *driver.Scopes
 }
 
 // host is where the Northbound database places the port, by the name of the
@@ -75,8 +62,8 @@ func parsePort(r *portRow) *port {
 		})
 		out.Up = ovsdb.Value(r.Up)
 	}
-	if r.Type == "router" && slices.Contains(interfaceOwners, ids["neutron:device_owner"]) {
-		out.attachment = &attachment{router: routerID(p.Key(ids, "neutron:device_id")), scopes: p.Scopes(ids)}
+	if r.Type == "router" && out.RouterInterface {
+		out.scopes = new(p.Scopes(ids))
 	}
 	out.Row, out.Disabled = p.PortRow(tablePort, r.UUID, r.Name, ids), isDisabled(r.Enabled)
 	return out
@@ -107,26 +94,34 @@ type routerPort struct {
 	disabled bool
 	// external is set for what Neutron calls a gateway.
 	external bool
-	// scheduled is set for a distributed gateway port, which has a list of chassis.
-	scheduled bool
-	// chassis is the one of them that is active. ovn-northd does not clear it when
-	// the list goes, or the router is disabled.
+	// schedulers has the UUIDs of a distributed gateway port's Gateway_Chassis rows and its group.
+	schedulers []string
+	// chassis is the one that is active. ovn-northd does not clear it when
+	// the schedulers go, or the router is disabled.
 	chassis string
 	network string
 	mac     state.MAC
 	cidrs   []netip.Prefix
 }
 
+func (p *routerPort) scheduled() bool { return len(p.schedulers) > 0 }
+
+// peer is the name of the port's other side, on a switch.
+func (p *routerPort) peer() string { return strings.TrimPrefix(p.Name, routerPortPrefix) }
+
 func parseRouterPort(r *routerPortRow) *routerPort {
 	var p driver.Parser
 	out := &routerPort{
-		disabled:  isDisabled(r.Enabled),
-		external:  r.ExternalIDs["neutron:is_ext_gw"] == "True",
-		scheduled: len(r.GatewayChassis) > 0 || r.HAChassisGroup != nil,
-		chassis:   p.Key(r.Status, "hosting-chassis"),
-		network:   p.Key(r.ExternalIDs, "neutron:network_name"),
-		mac:       p.MAC("mac", r.MAC),
-		cidrs:     p.CIDRSet("networks", r.Networks),
+		disabled:   isDisabled(r.Enabled),
+		external:   r.ExternalIDs["neutron:is_ext_gw"] == "True",
+		schedulers: driver.Sorted(r.GatewayChassis),
+		chassis:    p.Key(r.Status, "hosting-chassis"),
+		network:    p.Key(r.ExternalIDs, "neutron:network_name"),
+		mac:        p.MAC("mac", r.MAC),
+		cidrs:      p.CIDRSet("networks", r.Networks),
+	}
+	if r.HAChassisGroup != nil {
+		out.schedulers = append(out.schedulers, *r.HAChassisGroup)
 	}
 	out.Row = p.Row(tableRouterPort, r.UUID, r.Name)
 	return out

@@ -56,21 +56,18 @@ func (h *history) admit(db *serverRow, now time.Time) error {
 	return nil
 }
 
-// vet asks the server about its copy of a database, and has it report each change.
-// So the session ends if that copy is cut off from its cluster.
-func (s *session) vet(name string) error {
-	table := Table{Name: "Database", Model: &serverRow{}, Where: []Match{{"name", name}}, Columns: []string{"model", "connected", "leader", "cid", "index"}}
-	requests, err := s.decode(table)
-	if err == nil {
-		err = s.call(monitorMethod, []any{"_Server", "server", requests}, s.readServer, s.readServer)
+// vet asks the server about its copy of the database, and fails if that must not be
+// used. A monitor would report the index after each of the cloud's transactions.
+func (s *session) vet() error {
+	var server *serverRow
+	table := Table{Name: "Database", Model: &serverRow{}, Columns: []string{"model", "connected", "leader", "cid", "index"}}
+	err := s.search("_Server", Search{table, Equals(table.Name, "name", s.db.Name), func(row Model) { server = row.(*serverRow) }})
+	switch {
+	case err != nil:
+		return err
+	case server == nil:
+		return fmt.Errorf("the server has no database %s", s.db.Name)
 	}
-	if err == nil && len(s.tables[table.Name].rows) == 0 {
-		err = fmt.Errorf("the server has no database %s", name)
-	}
-	return err
-}
-
-// readServer takes an update while _Server is all that is monitored.
-func (s *session) readServer() {
-	s.readTables(func(Change) { s.in.failf("an update came before the download") })
+	s.server.Store(server)
+	return s.history.admit(server, time.Now())
 }

@@ -36,6 +36,8 @@ type Options struct {
 	// Silence is how long a server may leave probes unanswered. The default is
 	// 60 s, or Timeout if that is less.
 	Silence time.Duration
+	// Linger is how long a clause may stay that is no longer needed. The default is a minute.
+	Linger time.Duration
 	// Logger may be nil.
 	Logger *slog.Logger
 	// OnStatus, if set, is called after Status has changed. It must not block.
@@ -61,8 +63,10 @@ type Status struct {
 	Schema string
 	// Disabled names each feature that this schema is too old for.
 	Disabled []string
-	// Loads counts the complete downloads.
-	Loads int
+	// Loads counts the complete downloads, and Resumes the connections that needed none.
+	Loads, Resumes int
+	// Rows is how many the connection follows. OnStatus is not called for it.
+	Rows int
 }
 
 // Conn feeds one Store from whichever of its servers is fit for use.
@@ -74,11 +78,15 @@ type Conn struct {
 	history history
 	// moves counts the silent members that were left of late.
 	moves int
+	// sub is that of the Store's view, and download how long that took to load.
+	sub      *subscription
+	download time.Duration
 
 	mu     sync.Mutex
 	status Status
-	// session is the latest that was connected.
+	// session is the latest that was connected, and server its other end.
 	session *session
+	server  remote.Server
 }
 
 // New checks the remote's syntax and connects to nothing yet. A Store may pass
@@ -97,6 +105,7 @@ func New(store Store, opts Options) (*Conn, error) {
 	if opts.Silence <= 0 {
 		opts.Silence = min(defaultSilence, opts.Timeout)
 	}
+	opts.Linger = cmp.Or(opts.Linger, defaultLinger)
 	opts.Logger = cmp.Or(opts.Logger, slog.New(slog.DiscardHandler)).With("database", db.Name)
 	return &Conn{
 		store: store, db: db, opts: opts, members: list.Members,
@@ -111,7 +120,7 @@ func (c *Conn) Status() Status {
 	defer c.mu.Unlock()
 	status := c.status
 	if status.Connected {
-		status.SilentSince = c.session.silentSince()
+		status.SilentSince, status.Rows = c.session.silentSince(), int(c.session.rows.Load())
 	}
 	return status
 }
@@ -139,6 +148,8 @@ func (c *Conn) Run(ctx context.Context) {
 		}
 		if overtaken, ok := errors.AsType[overtakenError](err); ok {
 			next, c.moves = overtaken.by-1, c.moves+1
+		} else if served > 0 && first == firstRetry && !task.Sleep(ctx, c.jitter()) {
+			return
 		}
 		// A server that drops us right after each download keeps its back-off.
 		if served > lastRetry || served > 0 && first == firstLocalRetry {
@@ -155,6 +166,12 @@ func (c *Conn) Run(ctx context.Context) {
 	}
 }
 
+// jitter spreads the nodes that have lost a server together, the more so the more
+// each has cost it.
+func (c *Conn) jitter() time.Duration {
+	return rand.N(min(max(restFactor*c.download, firstRetry), lastRetry)) //nolint:gosec // It only spreads the load.
+}
+
 // serve runs one session. It returns how long the Store followed the server.
 func (c *Conn) serve(ctx context.Context, member int) (served time.Duration, err error) {
 	r := c.members[member]
@@ -166,15 +183,16 @@ func (c *Conn) serve(ctx context.Context, member int) (served time.Duration, err
 	}
 	defer conn.Close()
 	defer context.AfterFunc(ctx, func() { conn.Close() })()
-	s := newSession(conn, c.opts, &c.history)
-	f, err := s.load(c.db, c.store)
+	s, began := newSession(conn, c.db, c.opts, &c.history), time.Now()
+	resumed, err := s.start(c.store, c.sub)
 	if err != nil {
 		return 0, err
 	}
-	defer task.Start(s.probe)()
-	defer conn.Close() // First, since a probe may be stuck in a write.
+	if c.sub = s.sub; !resumed {
+		c.download = time.Since(began)
+	}
 	start := time.Now()
-	c.connected(r, s, f)
+	c.connected(r, s, resumed)
 	if len(c.members) > 1 {
 		defer task.Start(func(ctx context.Context) { end(c.scout(ctx, s, member)) })()
 	}
@@ -182,18 +200,24 @@ func (c *Conn) serve(ctx context.Context, member int) (served time.Duration, err
 	return time.Since(start), cmp.Or(context.Cause(ctx), err)
 }
 
-func (c *Conn) connected(r remote.Server, s *session, f *fitted) {
+func (c *Conn) connected(r remote.Server, s *session, resumed bool) {
 	c.mu.Lock()
-	c.session = s
-	c.mu.Unlock()
-	c.opts.Logger.Info("connected to the database", "remote", r.String(), "schema", f.version)
-	for _, feature := range f.disabled {
-		c.opts.Logger.Warn("the database schema disables a feature", "feature", feature)
+	c.session, c.server = s, r
+	status := Status{
+		Connected: true, Since: time.Now(), Remote: r.String(), Schema: s.sub.version, Disabled: s.sub.disabled,
+		Loads: c.status.Loads, Resumes: c.status.Resumes,
 	}
-	c.setStatus(Status{
-		Connected: true, Since: time.Now(), Remote: r.String(),
-		Schema: f.version, Disabled: f.disabled, Loads: c.Status().Loads + 1,
-	})
+	c.mu.Unlock()
+	c.opts.Logger.Info("connected to the database", "remote", r.String(), "schema", status.Schema, "resumed", resumed)
+	if resumed {
+		status.Resumes++
+	} else {
+		status.Loads++
+		for _, feature := range status.Disabled {
+			c.opts.Logger.Warn("the database schema disables a feature", "feature", feature)
+		}
+	}
+	c.setStatus(status)
 }
 
 func (c *Conn) disconnected(failures []string) {

@@ -21,13 +21,13 @@ type everyType struct {
 }
 
 const (
-	serverReply = `{"result":{"Database":{"1":{"initial":{"model":"standalone","connected":true}}}}}`
+	serverReply = `{"result":[{"rows":[{"model":"standalone","connected":true}]}]}`
 	schemaReply = `{"result":{"name":"db","version":"1.0.0","tables":{"T":{"columns":{"text":{"type":"string"},"count":{"type":"integer"},
 		"flag":{"type":{"key":"boolean","min":0}},"set":{"type":{"key":"string","min":0,"max":"unlimited"}},
 		"map":{"type":{"key":"string","value":"string","min":0,"max":"unlimited"}},
 		"keyed":{"type":{"key":"string","value":"string","min":0,"max":"unlimited"}}}}}}}`
-	download = `{"result":{"T":{"a":{"initial":{"text":"x","flag":true,"count":1,"set":["set",["p","q"]],
-		"map":["map",[["k","v"]]],"keyed":["map",[["wanted","1"],["other","2"]]]}}}}}`
+	download = `{"result":[false,"` + zeroUUID + `",{"T":{"a":{"initial":{"text":"x","flag":true,"count":1,"set":["set",["p","q"]],
+		"map":["map",[["k","v"]]],"keyed":["map",[["wanted","1"],["other","2"]]]}}}}]}` + serverReply
 )
 
 // script is a server that says its text whatever it is asked, and then hangs up.
@@ -41,7 +41,10 @@ func (script) Write(p []byte) (int, error)  { return len(p), nil }
 func (script) SetDeadline(time.Time) error  { return nil }
 
 // counter is a Store of everyType.
-type counter struct{ changes int }
+type counter struct {
+	NoNeeds
+	changes int
+}
 
 func (*counter) Database() Database {
 	return Database{Name: "db", Tables: []Table{{Name: "T", Model: &everyType{}, Keys: map[string][]string{"keyed": {"wanted"}}}}}
@@ -53,15 +56,15 @@ func (c *counter) Apply(batch []Change) { c.changes += len(batch) }
 
 func play(text io.Reader) (changes int, err error) {
 	store := new(counter)
-	s := newSession(script{text: text}, Options{Timeout: time.Minute, Silence: time.Minute}, new(history))
-	if _, err = s.load(store.Database(), store); err == nil {
+	s := newSession(script{text: text}, store.Database(), Options{Timeout: time.Minute, Silence: time.Minute, Linger: time.Minute}, new(history))
+	if _, err = s.start(store, nil); err == nil {
 		err = s.follow(store)
 	}
 	return store.changes, err
 }
 
 func modify(columns string) string {
-	return `{"method":"update2","params":["rows",{"T":{"a":{"modify":{` + columns + `}}}}]}`
+	return `{"method":"update3","params":["values","` + zeroUUID + `",{"T":{"a":{"modify":{` + columns + `}}}}]}` + serverReply
 }
 
 // misshapen holds values that no column can have.
@@ -92,7 +95,7 @@ func (l *letters) Read(p []byte) (int, error) {
 
 func TestAHugeReplyIsRefusedEarly(t *testing.T) {
 	for _, start := range []string{
-		`{"`, `{"error":"`, `{"id":"`, `{"method":"echo","params":["`, `{"result":{"Database":{"1":{"initial":{"model":"`,
+		`{"`, `{"error":"`, `{"id":"`, `{"method":"echo","params":["`, `{"result":[{"rows":[{"model":"`,
 		serverReply + `{"result":{"name":"`, serverReply + `{"result":{"tables":{"T":{"columns":{"`,
 	} {
 		huge := new(letters)
@@ -111,7 +114,7 @@ func FuzzSession(f *testing.F) {
 	for _, column := range []string{`{}`, `{"type":{}}`, `{"type":[]}`, `{"type":{"key":{"type":"string","enum":[]}}}`, `null`} {
 		f.Add([]byte(serverReply + strings.Replace(schemaReply, `{"type":"string"}`, column, 1) + download))
 	}
-	f.Add([]byte(serverReply + `{"params":[{"Database":{"1":{"delete":null}}}]}`))
+	f.Add([]byte(serverReply + `{"params":["values","",{"T":{"a":{"delete":null}}}]}`))
 	f.Fuzz(func(t *testing.T, text []byte) {
 		if _, err := play(bytes.NewReader(text)); err == nil {
 			t.Error("the session ended without an error")

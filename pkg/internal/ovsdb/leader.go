@@ -43,22 +43,21 @@ func dialIfLeader(ctx context.Context, database string, r remote.Server, opts Op
 	if err != nil {
 		return nil, err
 	}
-	l := &Leader{session: newSession(conn, opts, &history{only: cluster})}
+	l := &Leader{session: newSession(conn, Database{Name: database}, opts, &history{only: cluster})}
 	err = l.within(ctx, func(s *session) (err error) {
-		if err := s.vet(database); err != nil {
+		if err := s.vet(); err != nil {
 			return err
 		}
 		if server := s.server.Load(); server.Model == "clustered" && !server.Leader {
 			return errors.New("the server is not the leader")
 		}
-		l.schema, err = s.schema(database)
+		l.schema, err = s.schema()
 		return err
 	})
 	if err != nil {
 		l.Close()
 		return nil, err
 	}
-	l.session.transacts = true
 	return l, nil
 }
 
@@ -89,7 +88,7 @@ func (l *Leader) Transact(ctx context.Context, ops ...wire.Operation) ([]wire.Op
 	}
 	var reply []byte
 	err := l.within(ctx, func(s *session) error {
-		return s.call("transact", params, func() { reply = s.in.raw() }, s.readServer)
+		return s.call("transact", params, func() { reply = s.in.raw() })
 	})
 	if err != nil {
 		return nil, err

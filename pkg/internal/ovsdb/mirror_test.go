@@ -45,10 +45,12 @@ type content struct {
 	Switches map[string]testSwitch
 	Ports    map[string]testPort
 	DHCP     map[string]testDHCP
+	// Owners has the answers to ReferrerOf.
+	Owners map[string]string
 }
 
 func newContent() content {
-	return content{map[string]testSwitch{}, map[string]testPort{}, map[string]testDHCP{}}
+	return content{map[string]testSwitch{}, map[string]testPort{}, map[string]testDHCP{}, map[string]string{}}
 }
 
 func (c content) Add(change Change) {
@@ -59,6 +61,8 @@ func (c content) Add(change Change) {
 		put(c.Ports, r.UUID, *r, change.Deleted)
 	case *testDHCP:
 		put(c.DHCP, r.UUID, *r, change.Deleted)
+	case *Referrer:
+		put(c.Owners, r.UUID, r.Owner, change.Deleted)
 	}
 }
 
@@ -73,6 +77,9 @@ func put[R any](table map[string]R, id string, row R, deleted bool) {
 type mirror struct {
 	portsWhere []Match
 	portKeys   map[string][]string
+	// needs, if set, chooses the ports, and is asked again after a signal on reselect.
+	needs    func(content) Conditions
+	reselect chan struct{}
 	// inspect sees every state that a pass could see.
 	inspect func(content)
 
@@ -81,11 +88,15 @@ type mirror struct {
 }
 
 func (m *mirror) Database() Database {
+	ports := Fixed
+	if m.needs != nil {
+		ports = ByPattern
+	}
 	return Database{Name: "OVN_Northbound", Tables: []Table{
 		{Name: "Logical_Switch", Model: &testSwitch{}},
 		{
 			Name: "Logical_Switch_Port", Model: &testPort{}, Where: m.portsWhere, Optional: map[string]string{"tag": "VLANs"},
-			Keys: m.portKeys,
+			Keys: m.portKeys, Rows: ports,
 		},
 		{Name: "DHCP_Options", Model: &testDHCP{}, Without: "DHCP"},
 	}}
@@ -97,6 +108,17 @@ type mirrorLoader struct {
 }
 
 func (m *mirror) Load() Loader { return mirrorLoader{newContent(), m} }
+
+func (l mirrorLoader) Needs() Conditions {
+	if l.m.needs == nil {
+		return nil
+	}
+	return l.m.needs(l.content)
+}
+
+func (m *mirror) Needs() Conditions { return mirrorLoader{m.content(), m}.Needs() }
+
+func (m *mirror) NeedsChanged() <-chan struct{} { return m.reselect }
 
 func (l mirrorLoader) Commit() {
 	l.m.mu.Lock()
@@ -119,7 +141,7 @@ func (m *mirror) Apply(batch []Change) {
 func (m *mirror) content() content {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return content{maps.Clone(m.rows.Switches), maps.Clone(m.rows.Ports), maps.Clone(m.rows.DHCP)}
+	return content{maps.Clone(m.rows.Switches), maps.Clone(m.rows.Ports), maps.Clone(m.rows.DHCP), maps.Clone(m.rows.Owners)}
 }
 
 func (m *mirror) switchNames() string {

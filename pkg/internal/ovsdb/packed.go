@@ -3,7 +3,6 @@ package ovsdb
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"math"
 	"reflect"
 	"slices"
@@ -78,8 +77,20 @@ func (t *packedTable) update(s *scanner, id string) (_ Change, changed bool) {
 	return Change{Row: t.unpack(id, row)}, true
 }
 
-// ids returns the UUIDs of the rows, in order.
-func (t *packedTable) ids() []string { return slices.Sorted(maps.Keys(t.rows)) }
+// selected reads a row of the reply to a select, and does not keep it.
+func (t *packedTable) selected(s *scanner) Model {
+	t.readRow(s, false)
+	t.pack("", false)
+	return t.unpack("", cell(t.buf))
+}
+
+// holds is false for a nil table.
+func (t *packedTable) holds(id string) (held bool) {
+	if t != nil {
+		_, held = t.rows[id]
+	}
+	return held
+}
 
 func (t *packedTable) readRow(s *scanner, modify bool) {
 	for i := range t.columns {

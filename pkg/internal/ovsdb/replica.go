@@ -9,6 +9,10 @@ type Replica[R interface{ Add(Change) }] struct {
 	New func() R
 	// Changed is called under the lock, after a load and after each update.
 	Changed func(R)
+	// Select, if set, returns the Needs of some rows. It is called under the lock.
+	Select func(R) Conditions
+	// Reselect is NeedsChanged.
+	Reselect <-chan struct{}
 
 	mu     sync.Mutex
 	rows   R
@@ -35,6 +39,17 @@ func (r *Replica[R]) Apply(batch []Change) {
 	})
 }
 
+// Needs implements Store.
+func (r *Replica[R]) Needs() (needs Conditions) {
+	if r.Select != nil {
+		r.Read(func(rows R) { needs = r.Select(rows) })
+	}
+	return needs
+}
+
+// NeedsChanged implements Store.
+func (r *Replica[R]) NeedsChanged() <-chan struct{} { return r.Reselect }
+
 // Load implements Store.
 func (r *Replica[R]) Load() Loader { return replicaLoader[R]{r, r.New()} }
 
@@ -44,6 +59,15 @@ type replicaLoader[R interface{ Add(Change) }] struct {
 }
 
 func (l replicaLoader[R]) Add(c Change) { l.rows.Add(c) }
+
+func (l replicaLoader[R]) Needs() Conditions {
+	if l.into.Select == nil {
+		return nil
+	}
+	l.into.mu.Lock()
+	defer l.into.mu.Unlock()
+	return l.into.Select(l.rows)
+}
 
 func (l replicaLoader[R]) Commit() {
 	l.into.mu.Lock()

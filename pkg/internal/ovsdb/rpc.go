@@ -1,7 +1,6 @@
 package ovsdb
 
 import (
-	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -18,32 +17,22 @@ var (
 	errTooLong = fmt.Errorf("the server's reply is longer than the limit of %d MiB", maxReply>>20)
 )
 
-// call sends a request, and has result read the object that answers it. Updates
-// that come first are left to update.
-func (s *session) call(method string, params []any, result, update func()) error {
-	err := s.send(map[string]any{"id": method, "method": method, "params": params})
+// call sends a request, and has result read the answer. Updates that come first are emitted.
+func (s *session) call(method string, params []any, result func()) error {
+	err := s.send(map[string]any{"id": 0, "method": method, "params": params})
+	if err == nil && s.readable != nil {
+		<-s.readable
+		s.readable = nil
+	}
 	for answered := false; err == nil && !answered; {
 		err = s.receive(func() {
 			result()
 			answered = true
-		}, update)
+		})
 	}
 	return err
 }
 
-// probe keeps a healthy server from being silent, until ctx ends.
-func (s *session) probe(ctx context.Context) {
-	for tick := time.Tick(s.probeInterval()); ; {
-		select {
-		case <-ctx.Done():
-			return
-		case <-tick:
-			_ = s.send(map[string]any{"id": "echo", "method": "echo", "params": []any{}}) // The reader fails too.
-		}
-	}
-}
-
-// send is safe for any goroutine, as it makes one write.
 func (s *session) send(message map[string]any) error {
 	text, err := json.Marshal(message)
 	if err == nil {
@@ -83,22 +72,17 @@ func (s *session) explain(err error) error {
 }
 
 // receive reads one message, and answers it if it is a probe. The members of a
-// message come in any order, so it goes by their shape: a result that is an
-// object is left to result, and such a parameter to update.
-func (s *session) receive(result, update func()) error {
+// message come in any order, so it goes by their shape.
+func (s *session) receive(result func()) error {
 	in := s.in
 	var method, id, failure []byte
 	for in.expect('{'); in.more('}'); {
 		switch key := string(in.name()); {
-		case key == "result" && (in.peek() == '{' || s.transacts && in.peek() == '['):
+		case key == "result" && in.peek() != 'n':
 			result()
 		case key == "params":
-			for in.expect('['); in.more(']'); {
-				if in.peek() == '{' {
-					update()
-				} else {
-					in.raw()
-				}
+			if in.expect('['); in.more(']') { // A probe has none.
+				s.readUpdate()
 			}
 		case key == "method":
 			method = in.text(nil, 0)
@@ -121,12 +105,13 @@ func (s *session) receive(result, update func()) error {
 	return nil
 }
 
-func (s *session) probeInterval() time.Duration { return min(echoInterval, s.opts.Silence/4) }
-
-// silentSince is zero until a probe is overdue. It is safe for any goroutine.
-func (s *session) silentSince() time.Time {
-	if heard := s.heard.Load(); heard != nil && time.Since(*heard) > 2*s.probeInterval() {
-		return *heard
+// readUpdate reads the parameters of an update3 of ovsdb-server(7).
+func (s *session) readUpdate() {
+	monitor := string(s.in.name())
+	if s.latest = string(s.in.name()); s.sub == nil {
+		s.in.failf("an update came before the download")
+		return
 	}
-	return time.Time{}
+	s.sub.readTables(s.in, monitor, s.emit)
+	s.in.expect(']')
 }

@@ -40,6 +40,13 @@ func fit(db Database, schema wire.DatabaseSchema) (f *fitted, err error) {
 	return f, nil
 }
 
+func (f *fitted) table(name string) (Table, bool) {
+	if i := slices.IndexFunc(f.tables, func(t Table) bool { return t.Name == name }); i >= 0 {
+		return f.tables[i], true
+	}
+	return Table{}, false
+}
+
 // modelOf makes a Model for some columns.
 func modelOf(columns []string, have *wire.TableSchema) Model {
 	var fields []reflect.StructField

@@ -53,19 +53,20 @@ func (c *Conn) scout(ctx context.Context, s *session, inUse int) error {
 // passes the silent one's. Servers that have no position are taken to be ahead.
 func (c *Conn) overtakes(ctx context.Context, member int, left *serverRow, silent func() bool) bool {
 	opts := c.opts
-	opts.Timeout, opts.Silence = scoutTimeout, scoutTimeout
+	opts.Timeout = scoutTimeout
 	conn, err := dial(ctx, c.members[member], opts)
 	if err != nil {
 		return false
 	}
 	defer context.AfterFunc(ctx, func() { conn.Close() })()
-	s := newSession(conn, opts, &history{only: Value(left.Cid)})
-	s.loaded = true
-	defer task.Start(s.probe)()
-	defer conn.Close() // First, since a probe may be stuck in a write.
-	for err = s.vet(c.db.Name); err == nil && silent(); err = s.receive(func() { s.in.failf("a reply to nothing") }, s.readServer) {
+	defer conn.Close()
+	s := newSession(conn, c.db, opts, &history{only: Value(left.Cid)})
+	for s.greet() == nil && silent() {
 		if now := s.server.Load(); now.Index == nil || left.Index == nil || *now.Index > *left.Index {
 			return true
+		}
+		if !task.Sleep(ctx, scoutRest) {
+			break
 		}
 	}
 	return false

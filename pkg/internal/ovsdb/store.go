@@ -4,6 +4,8 @@
 // the server is away. A Conn never writes to the server.
 package ovsdb
 
+import "reflect"
+
 // Model is a pointer to a struct that holds one row. Each field has an
 // `ovsdb:"column"` tag, and one of them is "_uuid". Only those columns are
 // requested from the server. The strings of a row share one allocation, so whoever
@@ -23,11 +25,11 @@ type Table struct {
 	// Columns takes the place of Model for a Store that needs to know only that
 	// one of them has changed.
 	Columns []string
-	// Where keeps the rows that meet any of its matches, or all if it is empty.
+	// Rows says how the rows are chosen.
+	Rows Choice
+	// Where keeps the rows of a Fixed table that meet any of its matches, or all if
+	// it is empty.
 	Where []Match
-	// RefersTo takes the place of Where. A Store never sees the one table changed
-	// and the other not yet.
-	RefersTo *Reference
 	// Optional holds the columns that a server may lack, each with what is then
 	// disabled, if anything. The fields of such columns stay zero.
 	Optional map[string]string
@@ -42,6 +44,18 @@ type Table struct {
 	// LongValues replaces MaxValue for some columns.
 	LongValues map[string]int
 }
+
+// Choice is a way to choose the rows of a table.
+type Choice uint8
+
+const (
+	// Fixed goes by Where.
+	Fixed Choice = iota
+	// ByValue goes by the Store's Needs, in which only monitored columns count.
+	ByValue
+	// ByPattern is ByValue for a table whose clauses also look into sets and maps.
+	ByPattern
+)
 
 // Match selects the rows whose column has a value.
 type Match struct{ Column, Value string }
@@ -61,15 +75,33 @@ type Store interface {
 	Load() Loader
 	// Apply takes one or more whole transactions, in order.
 	Apply([]Change)
+	// Needs returns what the rows at hand call for. It is asked again after each
+	// Apply, and when NeedsChanged receives.
+	Needs() Conditions
+	NeedsChanged() <-chan struct{}
 }
+
+// NoNeeds is part of a Store or a Loader whose tables are all Fixed.
+type NoNeeds struct{}
+
+// Needs implements Store.
+func (NoNeeds) Needs() Conditions { return nil }
+
+// NeedsChanged implements Store.
+func (NoNeeds) NeedsChanged() <-chan struct{} { return nil }
 
 // Loader builds a view row by row, so that a source need not hold a whole table.
 // It may be dropped at any point.
 type Loader interface {
 	Add(Change)
+	// Needs is that of a Store.
+	Needs() Conditions
 	// Commit puts the view in place of the Store's previous one.
 	Commit()
 }
+
+// UUIDOf returns that of a row whose Model calls it UUID.
+func UUIDOf(row Model) string { return reflect.ValueOf(row).Elem().FieldByName("UUID").String() }
 
 // Value returns the content of an optional column, or zero if it is empty.
 func Value[T any](optional *T) (value T) {

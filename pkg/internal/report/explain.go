@@ -10,6 +10,7 @@ import (
 
 	"ovn-bgp-agent/dataplane/state"
 	"ovn-bgp-agent/pkg/config"
+	"ovn-bgp-agent/pkg/internal/driver"
 	"ovn-bgp-agent/pkg/internal/intent"
 	"ovn-bgp-agent/pkg/internal/mode"
 	"ovn-bgp-agent/pkg/internal/reconcile"
@@ -20,15 +21,21 @@ import (
 // Explain follows an address from its rows to the peers, in each VNI that has it.
 func (n Node) Explain(ctx context.Context, out *reconcile.Outcome, ip netip.Addr) status.Explanation {
 	s := n.Status(out)
-	rows := n.Driver.Explain(ip, out.View.Local.Chassis, mode.Policy(out.Config.Tenants))
 	covering := slices.DeleteFunc(s.Exposed, func(e status.Exposed) bool { return e.Prefix.Bits() == 0 || !e.Prefix.Contains(ip) })
 	refused := slices.DeleteFunc(s.Refused, func(r status.Refused) bool { return !r.Prefix.Contains(ip) })
+	var holders []intent.Origin
+	var unasked string
+	if !slices.ContainsFunc(covering, func(e status.Exposed) bool { return e.Prefix.IsSingleIP() }) {
+		q, err := n.Sources.Inquire(ctx, driver.Subject{IP: ip})
+		holders, unasked = q.Holders(ip, out.View.Local.Chassis), n.unasked(err)
+	}
+	rows := n.Driver.Explain(ip, out.View.Local.Chassis, mode.Policy(out.Config), holders...)
 	if len(covering) == 0 {
 		x := newExplainer(ip, 0, rows, nil)
 		if x.Cause = cmp.Or(x.refusals(refused), incomplete(out)); x.Cause == "" && len(x.Steps) > 0 {
 			x.Cause = strings.TrimPrefix(x.Steps[0].Detail, "not exposed: ")
 		}
-		x.Cause = cmp.Or(x.Cause, "no row of "+n.Driver.Database().Name+" that the agent reads holds this address")
+		x.Cause = cmp.Or(x.Cause, unasked, "no row of "+n.Driver.Database().Name+" that the agent reads holds this address")
 		return x.Explanation
 	}
 	var all []status.Explanation
@@ -62,7 +69,14 @@ func (n Node) Explain(ctx context.Context, out *reconcile.Outcome, ip netip.Addr
 
 // ExplainResource explains each address of a Neutron resource.
 func (n Node) ExplainResource(ctx context.Context, out *reconcile.Outcome, id string) status.ResourceExplanation {
-	found, addresses := n.Driver.Find(id)
+	// The rows at hand may be only some of the resource's.
+	rows, unasked := n.Driver.Find, ""
+	if q, err := n.Sources.Inquire(ctx, driver.Subject{ID: id}); err != nil {
+		unasked = n.unasked(err)
+	} else if found, _ := q.Find(id); found.Kind != "" {
+		rows = q.Find
+	}
+	found, addresses := rows(id)
 	x := status.ResourceExplanation{Resource: resource(found), Addresses: []status.Explanation{}}
 	x.ID = id
 	switch {
@@ -71,7 +85,7 @@ func (n Node) ExplainResource(ctx context.Context, out *reconcile.Outcome, id st
 		if out.Config.Driver != config.DriverNB {
 			x.Cause += "; it holds no ID of a floating IP, so ask for the address"
 		}
-		x.Cause = cmp.Or(incomplete(out), x.Cause)
+		x.Cause = cmp.Or(incomplete(out), unasked, x.Cause)
 	case len(addresses) == 0:
 		x.Cause = "it has no address in use"
 	}
@@ -86,6 +100,14 @@ func (n Node) ExplainResource(ctx context.Context, out *reconcile.Outcome, id st
 		x.Addresses = append(x.Addresses, address)
 	}
 	return x
+}
+
+// unasked is empty unless an inquiry has failed.
+func (n Node) unasked(err error) string {
+	if err == nil {
+		return ""
+	}
+	return fmt.Sprintf("it is in none of this node's rows, and %s cannot be asked about the others: %v", n.Driver.Database().Name, err)
 }
 
 type explainer struct{ status.Explanation }

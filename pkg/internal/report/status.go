@@ -4,6 +4,7 @@ package report
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -25,10 +26,11 @@ const manyRules = 500
 
 const drainedReason = `the node is drained; "ovn-bgp-agent undrain" ends that`
 
-// Sources is view.Sources, as far as a status needs it.
+// Sources is view.Sources, as far as a report needs it.
 type Sources interface {
 	Databases() []status.Database
 	Bindings(*view.View) *status.Bindings
+	Inquire(context.Context, driver.Subject) (*driver.Inquiry, error)
 }
 
 // Node holds the parts of an agent that change between passes. Its methods are

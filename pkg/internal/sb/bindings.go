@@ -24,6 +24,7 @@ type Bindings struct {
 func NewBindings(changed func()) *Bindings {
 	b := new(Bindings)
 	b.Changed = func(*claims) { changed() }
+	b.Select = (*claims).needs
 	b.New = func() *claims { return &claims{chassis: map[string]bool{}, ports: map[string]intent.Binding{}} }
 	return b
 }
@@ -42,13 +43,14 @@ func (b *Bindings) SetChassis(name string) {
 func (b *Bindings) Snapshot() (bound *intent.Bindings, err error) {
 	err = intent.ErrNotLoaded
 	b.Read(func(c *claims) {
-		if c.sorted == nil {
+		if !c.current && c.settled() {
+			c.current = true
 			c.sorted = &intent.Bindings{Ports: slices.SortedFunc(maps.Values(c.ports), func(x, y intent.Binding) int {
 				return strings.Compare(x.Port, y.Port)
 			})}
 		}
 		switch {
-		case c.outdated:
+		case c.outdated || c.sorted == nil:
 		case len(c.chassis) == 0:
 			err = ErrUnknownChassis
 		default:
@@ -63,29 +65,46 @@ type claimRow struct {
 	LogicalPort   string  `ovsdb:"logical_port"`
 	Up            *bool   `ovsdb:"up"`
 	VirtualParent *string `ovsdb:"virtual_parent"`
+	// Chassis is only there to be selected by.
+	Chassis *string `ovsdb:"chassis"`
 }
 
 // Database implements ovsdb.Store.
 func (b *Bindings) Database() ovsdb.Database {
 	return ovsdb.Database{Name: databaseName, Tables: []ovsdb.Table{
 		{Name: tableChassis, Model: &chassisRow{}, Where: []ovsdb.Match{{Column: "name", Value: b.chassis}}},
-		{Name: tableBinding, Model: &claimRow{}, RefersTo: &ovsdb.Reference{Column: "chassis", Table: tableChassis}},
+		{Name: tableBinding, Model: &claimRow{}, Rows: ovsdb.ByValue},
 	}}
 }
 
 // claims holds both tables by UUID.
 type claims struct {
-	chassis map[string]bool
-	ports   map[string]intent.Binding
-	// sorted is nil after a change.
-	sorted *intent.Bindings
+	chassis  map[string]bool
+	ports    map[string]intent.Binding
+	answered ovsdb.Conditions
+	// sorted is the last snapshot, and current is set until the next change.
+	sorted  *intent.Bindings
+	current bool
 	// outdated is set if the rows are those of another chassis.
 	outdated bool
 }
 
+func (c *claims) needs() ovsdb.Conditions {
+	needs := ovsdb.Conditions{}
+	for id := range c.chassis {
+		needs[ovsdb.Is(tableBinding, "chassis", id)] = true
+	}
+	return needs
+}
+
+// settled is false between a chassis's new row and the arrival of its ports.
+func (c *claims) settled() bool { return c.answered.CoverAll(c.needs()) }
+
 func (c *claims) Add(change ovsdb.Change) {
-	c.sorted = nil
+	c.current = false
 	switch r := change.Row.(type) {
+	case ovsdb.Answered:
+		c.answered = r.Conditions
 	case *chassisRow:
 		if c.chassis[r.UUID] = true; change.Deleted {
 			delete(c.chassis, r.UUID)

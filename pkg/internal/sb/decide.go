@@ -36,9 +36,6 @@ func (v *view) Decide(b *driver.Builder, chassis intent.Chassis, policy intent.P
 	if self == nil {
 		return
 	}
-	for _, port := range v.localnets.All(tableBinding) {
-		b.ProviderSubnets(v.subnets, port.datapath, v.networkOf(port.datapath), port.localnet)
-	}
 	for _, port := range v.workloadsByChassis.All(self.ID) {
 		if b.Usable(&port.Row) {
 			p.localPort(port)
@@ -53,6 +50,11 @@ func (v *view) Decide(b *driver.Builder, chassis intent.Chassis, policy intent.P
 	}
 	for _, r := range routers {
 		p.centralisedFIPs(r, p.loadBalancers(r))
+	}
+	if b.Contested(policy) {
+		for _, port := range v.localnets.All(tableBinding) {
+			b.ProviderSubnets(v.subnets, port.datapath, v.networkOf(port.datapath), port.localnet)
+		}
 	}
 }
 

@@ -56,8 +56,27 @@ type evpnPass struct {
 	firstOf     map[state.VNI]*annotation
 }
 
+func (v *evpnView) over(p *pass) evpnPass {
+	return evpnPass{pass: p, annotations: v.annotations, firstOf: map[state.VNI]*annotation{}}
+}
+
+func (v *evpnView) Needs(n driver.Needs, b *driver.Builder, chassis intent.Chassis, _ intent.Policy) {
+	w := v.newWalk(n, b, chassis, intent.Policy{})
+	if w == nil {
+		return
+	}
+	p := v.over(w.pass)
+	cover := func(n driver.Needs, gateways []*binding) {
+		w.gatewayRouters(n, gateways)
+		p.annotatedRouters(gateways)
+		w.tenants(n)
+	}
+	cover(n, v.gatewaysByChassis.All(w.self.ID))
+	cover(n.Ahead(), w.standingBy(n))
+}
+
 func (v *evpnView) Decide(b *driver.Builder, chassis intent.Chassis, _ intent.Policy) {
-	p := evpnPass{pass: v.newPass(b, chassis, intent.Policy{}), annotations: v.annotations, firstOf: map[state.VNI]*annotation{}}
+	p := v.over(v.newPass(b, chassis, intent.Policy{}))
 	self := v.chassisByName.First(chassis.ID)
 	if self == nil {
 		return
@@ -65,15 +84,19 @@ func (v *evpnView) Decide(b *driver.Builder, chassis intent.Chassis, _ intent.Po
 	for _, port := range v.workloadsByChassis.All(self.ID) {
 		b.MissAll(port.Addresses(), port.Origin("this driver exposes only addresses in a tenant subnet of an EVPN, on its router's gateway chassis"))
 	}
-	for _, port := range v.gatewaysByChassis.All(self.ID) {
-		if !b.Usable(&port.Row) {
+	p.annotatedRouters(v.gatewaysByChassis.All(self.ID))
+	p.tenantPorts()
+}
+
+func (p *evpnPass) annotatedRouters(gateways []*binding) {
+	for _, port := range gateways {
+		if !p.out.Usable(&port.Row) {
 			continue
 		}
 		if gateway, ok := p.annotatedGateway(port); ok {
 			p.annotatedSubnets(port.datapath, gateway)
 		}
 	}
-	p.tenantPorts()
 }
 
 // annotationOf returns nil for a port that is missing or in no EVPN.

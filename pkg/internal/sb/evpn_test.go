@@ -78,6 +78,10 @@ var evpnCases = []drivertest.Case{
 
 func TestEVPN(t *testing.T) { drivertest.Run(t, NewEVPN, evpnCases) }
 
+func TestTheNarrowViewGivesTheWholeOnesIntentWithEVPN(t *testing.T) {
+	drivertest.CheckNarrowView(t, NewEVPN, evpnCases)
+}
+
 func TestAnyUpdatesEndInTheColdStartIntentWithEVPN(t *testing.T) {
 	drivertest.CheckUpdates(t, NewEVPN, evpnCases)
 }

@@ -6,6 +6,7 @@ import (
 
 	"ovn-bgp-agent/pkg/internal/driver"
 	"ovn-bgp-agent/pkg/internal/intent"
+	"ovn-bgp-agent/pkg/internal/ovsdb"
 )
 
 func (v *view) Holders(ip netip.Addr, _ intent.Chassis) []intent.Origin {
@@ -64,6 +65,37 @@ func (v *view) Find(id string, found func(intent.Resource, []netip.Prefix)) {
 	for lb := range v.balancers.Scan() {
 		if lb.Neutron.ID == id {
 			found(lb.Neutron, lb.Served)
+		}
+	}
+}
+
+func (*view) Searches() []ovsdb.Search {
+	return append(driver.PortSearches(tableBinding, "mac"),
+		driver.Search(ovsdb.Filled(tableBinding, "nat_addresses")), driver.Search(ovsdb.All(tableLoadBalancer), "vips"))
+}
+
+func (v *view) Surroundings(n driver.Needs, about driver.Subject) {
+	named := func(name string) { n.Keep(ovsdb.Equals(tableBinding, "logical_port", name)) }
+	if id := about.ID; id != "" {
+		named(id)
+		n.Keep(ovsdb.Has(tableDatapath, "external_ids", "name", "neutron-"+id))
+		n.Keep(ovsdb.All(tableLoadBalancer))
+		for router := range v.datapaths.Scan() {
+			if router.Neutron.ID == id {
+				n.Keep(ovsdb.Is(tableBinding, "datapath", router.ID))
+			}
+		}
+		return
+	}
+	for t := range v.translations.Scan() {
+		if driver.Holds(driver.CIDRsOf(t.ips), about.IP) {
+			named(t.resident)
+			named(t.peer)
+		}
+	}
+	for b := range v.bindings.Scan() {
+		if b.chassis != "" {
+			n.Keep(ovsdb.ByUUID(tableChassis, b.chassis))
 		}
 	}
 }

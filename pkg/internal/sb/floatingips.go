@@ -2,6 +2,7 @@ package sb
 
 import (
 	"net/netip"
+	"slices"
 
 	"ovn-bgp-agent/pkg/internal/driver"
 	"ovn-bgp-agent/pkg/internal/intent"
@@ -34,11 +35,21 @@ func (p *pass) centralisedFIPs(r *localRouter, balanced []netip.Prefix) {
 	}
 }
 
-// targetRefusal says why a gateway cannot deliver to a floating IP's port, or "".
-// Only that port's neutron:port_fip ties the two together.
-func (p *pass) targetRefusal(ip netip.Addr, router string) (why string) {
+// targetsOf returns the ports on a router's networks that a floating IP may lead to.
+// Only a port's neutron:port_fip ties the two together.
+func (p *pass) targetsOf(ip netip.Addr, router string) (ports []*binding) {
 	for _, fip := range p.portFIPsByAddress.All(ip.String()) {
 		port := p.bindings.Get(fip.ID)
+		if slices.ContainsFunc(p.interfacesOf(router), func(i driver.Interface) bool { return i.Segment == port.datapath }) {
+			ports = append(ports, port)
+		}
+	}
+	return ports
+}
+
+// targetRefusal says why a gateway cannot deliver to a floating IP's port, or "".
+func (p *pass) targetRefusal(ip netip.Addr, router string) (why string) {
+	for _, port := range p.targetsOf(ip, router) {
 		if refusal := p.judge.RemoteRefusal(&port.Port, p.providers[port.datapath] != ""); refusal != "" {
 			why = "its port " + port.Name + " is " + refusal
 		} else if driver.CutOff(&port.Port, port.datapath, p.interfacesOf(router)) {
@@ -54,8 +65,8 @@ func (p *pass) targetRefusal(ip netip.Addr, router string) (why string) {
 func (p *pass) projectOf(ip netip.Addr, resident *binding, router string) (project intent.Project) {
 	if resident.Workload {
 		project = resident.Project
-	} else if fip := p.portFIPsByAddress.First(ip.String()); fip != nil {
-		project = p.bindings.Get(fip.ID).Project
+	} else if targets := p.targetsOf(ip, router); len(targets) > 0 {
+		project = targets[0].Project
 	}
 	if project == "" {
 		project = driver.RouterProject(p.interfacesOf(router))

@@ -20,7 +20,7 @@ const (
 // bindingTable keeps the external_ids that every driver reads, and some more.
 func bindingTable(moreKeys ...string) ovsdb.Table {
 	return ovsdb.Table{
-		Name: tableBinding, Model: &bindingRow{},
+		Name: tableBinding, Model: &bindingRow{}, Rows: ovsdb.ByPattern,
 		Keys: map[string][]string{
 			"options":      slices.Concat(driver.PortOptions(), driver.LocalnetOptions(), []string{"peer", "chassis-redirect-port"}),
 			"external_ids": slices.Concat(driver.PortKeys(), []string{"neutron:port_fip", "neutron:is_ext_gw"}, moreKeys),
@@ -31,7 +31,7 @@ func bindingTable(moreKeys ...string) ovsdb.Table {
 }
 
 var datapathTable = ovsdb.Table{
-	Name: tableDatapath, Model: &datapathRow{}, Keys: map[string][]string{"external_ids": {"name", "name2", "logical-router"}},
+	Name: tableDatapath, Model: &datapathRow{}, Rows: ovsdb.ByValue, Keys: map[string][]string{"external_ids": {"name", "name2", "logical-router"}},
 }
 
 // dropTable tells which ports are disabled, which a Port_Binding does not. From
@@ -44,22 +44,21 @@ func database(moreKeys ...string) ovsdb.Database {
 	const balancers = "load balancers and port forwarding"
 	return ovsdb.Database{Name: databaseName, Tables: []ovsdb.Table{
 		bindingTable(moreKeys...),
-		{Name: tableChassis, Model: &chassisRow{}},
+		{Name: tableChassis, Model: &chassisRow{}, Rows: ovsdb.ByValue},
+		{Name: driver.TableMember, Model: &memberRow{}, Rows: ovsdb.ByValue},
+		driver.GroupTable(),
 		datapathTable,
 		dropTable,
 		// Each release has some of these columns, and any one of them will do.
-		{Name: tableLoadBalancer, Model: &balancerRow{}, Without: balancers, Optional: map[string]string{
+		{Name: tableLoadBalancer, Model: &balancerRow{}, Rows: ovsdb.ByValue, Without: balancers, Optional: map[string]string{
 			"datapaths": "", "datapath_group": "", "ls_datapath_group": "", "lr_datapath_group": "",
 		}},
-		{Name: tableGroup, Model: &groupRow{}, Without: balancers},
+		{Name: tableGroup, Model: &groupRow{}, Rows: ovsdb.ByValue, Without: balancers},
 	}}
 }
 
-// stretchedDatabase leaves out the ports of VMs, which are most of a cloud.
 func stretchedDatabase() ovsdb.Database {
-	bindings := bindingTable()
-	bindings.Where = []ovsdb.Match{{Column: "type", Value: "patch"}, {Column: "type", Value: "chassisredirect"}, {Column: "type", Value: typePinned}}
-	return ovsdb.Database{Name: databaseName, Tables: []ovsdb.Table{bindings, datapathTable, dropTable}}
+	return ovsdb.Database{Name: databaseName, Tables: []ovsdb.Table{bindingTable(), datapathTable, dropTable}}
 }
 
 type bindingRow struct {
@@ -68,6 +67,7 @@ type bindingRow struct {
 	Type          string            `ovsdb:"type"`
 	Datapath      string            `ovsdb:"datapath"`
 	Chassis       *string           `ovsdb:"chassis"`
+	Group         *string           `ovsdb:"ha_chassis_group"`
 	Up            *bool             `ovsdb:"up"`
 	Tag           *int              `ovsdb:"tag"`
 	MAC           []string          `ovsdb:"mac"`
@@ -83,6 +83,11 @@ type chassisRow struct {
 	UUID     string `ovsdb:"_uuid"`
 	Name     string `ovsdb:"name"`
 	Hostname string `ovsdb:"hostname"`
+}
+
+type memberRow struct {
+	UUID    string  `ovsdb:"_uuid"`
+	Chassis *string `ovsdb:"chassis"`
 }
 
 type datapathRow struct {

@@ -96,8 +96,7 @@ func (p *pass) tenantSubnets(r *localRouter) {
 	}
 }
 
-// loadBalancers exposes a router's VIPs, and returns every address that it balances.
-func (p *pass) loadBalancers(r *localRouter) (served []netip.Prefix) {
+func (p *pass) balancersOf(r *localRouter) []*balancer {
 	balancers := slices.Clone(p.balancersByDatapath.All(r.datapath))
 	for _, iface := range p.interfacesOf(r.datapath) {
 		for _, lb := range p.balancersByDatapath.All(iface.Segment) {
@@ -106,7 +105,12 @@ func (p *pass) loadBalancers(r *localRouter) (served []netip.Prefix) {
 			}
 		}
 	}
-	for _, lb := range balancers {
+	return balancers
+}
+
+// loadBalancers exposes a router's VIPs, and returns every address that it balances.
+func (p *pass) loadBalancers(r *localRouter) (served []netip.Prefix) {
+	for _, lb := range p.balancersOf(r) {
 		if !p.out.Usable(&lb.Row) {
 			continue
 		}
@@ -121,20 +125,33 @@ func (p *pass) loadBalancers(r *localRouter) (served []netip.Prefix) {
 	return served
 }
 
-// vip needs the port that reserves a provider address, of whatever name and owner.
-// A tenant can give a load balancer any VIP on a network of its own, and that
-// must not draw the traffic of the same address on a provider network.
-func (p *pass) vip(r *localRouter, lb *balancer, ip netip.Addr) {
-	interfaces := p.interfacesOf(r.datapath)
+// isTenantVIP reports that an address lies in one of a router's tenant subnets. A tenant
+// can choose any address there, and that must not draw the traffic of the same address
+// on a provider network.
+func (p *pass) isTenantVIP(r *localRouter, ip netip.Addr) bool {
+	return slices.ContainsFunc(p.interfacesOf(r.datapath), func(i driver.Interface) bool { return i.Provider == "" && driver.Covers(i.CIDRs, ip) })
+}
+
+// reservation returns the port, of whatever name and owner, that reserves a VIP on a
+// provider network of a router, and the way there. The port may be nil.
+func (p *pass) reservation(r *localRouter, ip netip.Addr) (*binding, driver.Gateway) {
 	for _, port := range p.unplacedByAddress.All(ip.String()) {
-		if network, provider := p.providers[port.datapath]; provider {
-			if way, attached := driver.WayTo(network, r.gateways, interfaces); attached {
-				way.Project = cmp.Or(port.Project, way.Project)
-				p.out.VIP(&lb.Balancer, ip, way)
-				return
+		if network, provider := p.providers[port.datapath]; provider && !p.isTenantVIP(r, ip) {
+			if way, attached := driver.WayTo(network, r.gateways, p.interfacesOf(r.datapath)); attached {
+				return port, way
 			}
 		}
 	}
+	return nil, driver.Gateway{}
+}
+
+func (p *pass) vip(r *localRouter, lb *balancer, ip netip.Addr) {
+	if port, way := p.reservation(r, ip); port != nil {
+		way.Project = cmp.Or(port.Project, way.Project)
+		p.out.VIP(&lb.Balancer, ip, way)
+		return
+	}
+	interfaces := p.interfacesOf(r.datapath)
 	why := "no unbound port reserves it on a provider network of its router"
 	if i := slices.IndexFunc(interfaces, func(i driver.Interface) bool { return driver.Covers(i.CIDRs, ip) }); i >= 0 {
 		if why = driver.NotProvider(p.policy); p.policy.Tenants != intent.TenantsNone {

@@ -39,8 +39,8 @@ const (
 type binding struct {
 	driver.Port
 	kind bindingKind
-	// datapath and chassis are UUIDs.
-	datapath, chassis string
+	// These are UUIDs. The group has the chassis that may host a gateway.
+	datapath, chassis, group string
 	// localnet is set for a localnet port, and patch for a side of a link.
 	localnet *driver.Localnet
 	patch    *patch
@@ -87,7 +87,7 @@ func classify(r *bindingRow) bindingKind {
 // parseBinding also returns the row's translations, by the port that they follow.
 func parseBinding(r *bindingRow) (*binding, map[string]*translation) {
 	var p driver.Parser
-	b := &binding{kind: classify(r), datapath: r.Datapath, chassis: ovsdb.Value(r.Chassis)}
+	b := &binding{kind: classify(r), datapath: r.Datapath, chassis: ovsdb.Value(r.Chassis), group: ovsdb.Value(r.Group)}
 	b.Port = p.Port("mac", driver.PortColumns{
 		Type: r.Type, Parent: ovsdb.Value(r.ParentPort), Addresses: r.MAC, PortSecurity: r.PortSecurity,
 		Options: r.Options, ExternalIDs: r.ExternalIDs,

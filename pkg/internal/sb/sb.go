@@ -86,8 +86,10 @@ func (t topology) workloads() driver.Ports {
 func (t topology) Empty() bool { return t.datapaths.Empty() }
 
 // switchSide returns the port of a gateway on its provider network, or nil.
-func (t topology) switchSide(gateway *binding) *binding {
-	return t.byName.First(strings.TrimPrefix(strings.TrimPrefix(gateway.Name, redirectPrefix), routerPortPrefix))
+func (t topology) switchSide(gateway *binding) *binding { return t.byName.First(switchSideOf(gateway)) }
+
+func switchSideOf(gateway *binding) string {
+	return strings.TrimPrefix(strings.TrimPrefix(gateway.Name, redirectPrefix), routerPortPrefix)
 }
 
 // link joins a router to a tenant network.
@@ -122,6 +124,7 @@ type view struct {
 	groups       *driver.Table[*group]
 	translations *driver.Table[*translation]
 	portFIPs     *driver.Table[*portFIP]
+	standby      *driver.Standby
 	// translationsOf holds the translations of each binding that has some.
 	translationsOf map[string]map[string]*translation
 
@@ -131,6 +134,9 @@ type view struct {
 	workloadsByChassis     *driver.Index[*binding]
 	gatewaysByChassis      *driver.Index[*binding]
 	workloadsByDatapath    *driver.Index[*binding]
+	workloadsByDestination *driver.Index[*binding]
+	patchesByDatapath      *driver.Index[*binding]
+	gatewaysByGroup        *driver.Index[*binding]
 	portFIPsByAddress      *driver.Index[*portFIP]
 	unplacedByAddress      *driver.Index[*binding]
 	localnetsByPhysnet     *driver.Index[*binding]
@@ -148,6 +154,7 @@ func newView(w *driver.Watch) driver.View {
 		groups:         driver.NewTable[*group](w),
 		translations:   driver.NewTable[*translation](w),
 		portFIPs:       driver.NewTable[*portFIP](w),
+		standby:        driver.NewStandby(w),
 		translationsOf: map[string]map[string]*translation{},
 	}
 	v.chassisByName = v.chassis.Index(func(c *chassis) string { return c.Name })
@@ -156,6 +163,9 @@ func newView(w *driver.Watch) driver.View {
 	v.workloadsByChassis = v.byChassis(kindWorkload)
 	v.gatewaysByChassis = v.byChassis(kindGateway)
 	v.workloadsByDatapath = v.byDatapath(kindWorkload)
+	v.workloadsByDestination = v.index(kindWorkload, func(b *binding) string { return b.Destination })
+	v.patchesByDatapath = v.byDatapath(kindPatch)
+	v.gatewaysByGroup = v.index(kindGateway, func(b *binding) string { return b.group })
 	v.portFIPsByAddress = v.portFIPs.Index(func(f *portFIP) string { return f.ip.String() })
 	v.unplacedByAddress = v.bindings.MultiIndex(func(b *binding) (addresses []string) {
 		if b.unplaced() {
@@ -178,6 +188,10 @@ func (v *view) Add(c ovsdb.Change) {
 		v.putBinding(r, c.Deleted)
 	case *chassisRow:
 		v.chassis.Put(parseChassis(r), c.Deleted)
+	case *memberRow:
+		v.standby.PutMember(driver.TableMember, r.UUID, ovsdb.Value(r.Chassis), c.Deleted)
+	case *driver.GroupRow:
+		v.standby.PutGroup(r, c.Deleted)
 	case *balancerRow:
 		v.putBalancer(*parseBalancer(r), c.Deleted)
 	case *groupRow:

@@ -72,7 +72,7 @@ func TestUpdatesForOthersDoNotWake(t *testing.T) {
 
 func TestFind(t *testing.T) {
 	rows := providerVIP.With(fipOwner, byRouter, drivertest.Edit(forwarding, func(r *balancerRow) { r.UUID = "pf" }))
-	drivertest.CheckFind(t, drivertest.Load(New(), rows), map[string]string{
+	drivertest.CheckFind(t, New(), rows, map[string]string{
 		"tenant-vm":                            "{port tenant-vm my tenant-vm} [192.0.2.20 198.18.0.5 3fff:1::5]",
 		"router":                               "{router router edge} [192.0.2.5 198.18.0.1 2001:db8:100::5 3fff:1::1]",
 		"lb":                                   "{load-balancer lb } [192.0.2.50]",

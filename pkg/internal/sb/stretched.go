@@ -43,6 +43,19 @@ func (v *stretched) Add(c ovsdb.Change) {
 	v.bindings.Put(b, c.Deleted)
 }
 
+// Needs takes every router, and leaves out the ports of VMs, which are most of a cloud.
+func (*stretched) Needs(n driver.Needs, _ *driver.Builder, _ intent.Chassis, _ intent.Policy) {
+	n.Require(ovsdb.All(tableDatapath))
+	for _, kind := range []string{"patch", "chassisredirect", typePinned} {
+		n.Require(ovsdb.Equals(tableBinding, "type", kind))
+	}
+}
+
+// Searches has none, since all that concerns the driver is at hand.
+func (*stretched) Searches() []ovsdb.Search { return nil }
+
+func (*stretched) Surroundings(driver.Needs, driver.Subject) {}
+
 func (v *stretched) Decide(b *driver.Builder, _ intent.Chassis, policy intent.Policy) {
 	for _, gateway := range v.gateways.All(tableBinding) {
 		if !b.Usable(&gateway.Row) || len(gateway.Endpoints) == 0 {

@@ -70,7 +70,7 @@ func (c *Connection) Status() status.Database {
 	if conn := c.conn.Load(); conn != nil {
 		s := conn.Status()
 		db.Remote, db.Connected, db.Since, db.Error = s.Remote, s.Connected, s.Since, s.Error
-		db.Schema, db.Disabled, db.SilentSince = s.Schema, s.Disabled, s.SilentSince
+		db.Schema, db.Disabled, db.SilentSince, db.Rows = s.Schema, s.Disabled, s.SilentSince, s.Rows
 	}
 	return db
 }

@@ -4,10 +4,12 @@ package view
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
 	"os"
+	"sync"
 
 	"ovn-bgp-agent/pkg/config"
 	"ovn-bgp-agent/pkg/internal/driver"
@@ -38,6 +40,7 @@ type Sources struct {
 	bindings   *bindings
 	resolver   resolver
 	last       View
+	inquiring  sync.Mutex
 }
 
 // Open connects to the local database, which may say where OVN is. It has
@@ -94,6 +97,12 @@ func (s *Sources) update(cfg config.Config, v *View) error {
 	var bindingsErr error
 	local.Chassis.Bound, v.WithoutBindings, bindingsErr = s.bindings.read(cfg, local)
 	v.Local = local
+	// The download runs beside that of the bindings, and expects them to arrive.
+	expected := local.Chassis
+	if bindingsErr != nil {
+		expected.Bound = &intent.Bindings{}
+	}
+	s.Driver.Follow(expected, mode.Policy(cfg))
 	at, remoteErr := ovnEndpoint(cfg, local)
 	if remoteErr == nil {
 		remoteErr = s.ovn.Use(at)
@@ -101,13 +110,25 @@ func (s *Sources) update(cfg config.Config, v *View) error {
 	if bindingsErr != nil {
 		return cmp.Or(remoteErr, bindingsErr)
 	}
-	in, err := s.Driver.Intent(local.Chassis, mode.Policy(cfg.Tenants))
-	if err == nil {
+	switch in, err := s.Driver.Intent(local.Chassis, mode.Policy(cfg)); {
+	case err == nil:
 		v.Intent, v.Loaded = in, true
-	} else if remoteErr == nil {
+	case remoteErr == nil && (!v.Loaded || !errors.Is(err, intent.ErrWidening)):
 		return fmt.Errorf("%s: %w", s.Driver.Database().Name, err)
 	}
 	return remoteErr
+}
+
+// Inquire asks the database about rows that the driver need not have. It is safe for
+// any goroutine, and puts one question at a time.
+func (s *Sources) Inquire(ctx context.Context, about driver.Subject) (*driver.Inquiry, error) {
+	s.inquiring.Lock()
+	defer s.inquiring.Unlock()
+	q, conn := s.Driver.Inquiry(about), s.ovn.conn.Load()
+	if conn == nil {
+		return q, errors.New("there is no connection yet")
+	}
+	return q, conn.Inquire(ctx, q, q.Searches()...)
 }
 
 // ovnEndpoint falls back to the remote that the local database names.

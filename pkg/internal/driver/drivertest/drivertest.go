@@ -23,7 +23,7 @@ var Here = intent.Chassis{ID: "id-a", Hostname: "a.example.org", Mappings: []int
 	{Physnet: "storage", Bridge: "br-storage", Position: 2},
 }}
 
-// Rows is the content of a database. A later row replaces one with the same UUID.
+// Rows is the content of a database. A later row replaces one of its table with the same UUID.
 type Rows []ovsdb.Model
 
 // With returns a longer copy.
@@ -31,10 +31,19 @@ func (r Rows) With(more ...ovsdb.Model) Rows { return slices.Concat(r, more) }
 
 // Without returns a copy that lacks the rows with these UUIDs.
 func (r Rows) Without(ids ...string) Rows {
-	return slices.DeleteFunc(slices.Clone(r), func(row ovsdb.Model) bool { return slices.Contains(ids, idOf(row)) })
+	return slices.DeleteFunc(slices.Clone(r), func(row ovsdb.Model) bool { return slices.Contains(ids, ovsdb.UUIDOf(row)) })
 }
 
-func idOf(row ovsdb.Model) string { return reflect.ValueOf(row).Elem().FieldByName("UUID").String() }
+func keyOf(row ovsdb.Model) string { return fmt.Sprintf("%T %s", row, ovsdb.UUIDOf(row)) }
+
+func tableOf(store ovsdb.Store, row ovsdb.Model) (ovsdb.Table, bool) {
+	for _, table := range store.Database().Tables {
+		if reflect.TypeOf(table.Model) == reflect.TypeOf(row) {
+			return table, true
+		}
+	}
+	return ovsdb.Table{}, false
+}
 
 // Edit returns a changed copy of a row.
 func Edit[R any](row *R, edits ...func(*R)) *R {
@@ -54,29 +63,24 @@ func Edit[R any](row *R, edits ...func(*R)) *R {
 }
 
 // asReceived drops the columns and keys that a driver has not asked for, as a Conn does.
-func asReceived(d driver.Driver, row ovsdb.Model) ovsdb.Model {
-	for _, table := range d.Database().Tables {
-		if reflect.TypeOf(table.Model) != reflect.TypeOf(row) {
-			continue
+func asReceived(store ovsdb.Store, row ovsdb.Model) ovsdb.Model {
+	table, _ := tableOf(store, row)
+	received := reflect.New(reflect.TypeOf(row).Elem())
+	received.Elem().Set(reflect.ValueOf(row).Elem())
+	for field, value := range received.Elem().Fields() {
+		column := field.Tag.Get("ovsdb")
+		if slices.Contains(table.Omit, column) {
+			value.SetZero()
+		} else if keys, narrowed := table.Keys[column]; narrowed {
+			pairs := maps.Clone(value.Interface().(map[string]string))
+			maps.DeleteFunc(pairs, func(key, _ string) bool { return !slices.Contains(keys, key) })
+			value.Set(reflect.ValueOf(pairs))
 		}
-		received := reflect.New(reflect.TypeOf(row).Elem())
-		received.Elem().Set(reflect.ValueOf(row).Elem())
-		for field, value := range received.Elem().Fields() {
-			column := field.Tag.Get("ovsdb")
-			if slices.Contains(table.Omit, column) {
-				value.SetZero()
-			} else if keys, narrowed := table.Keys[column]; narrowed {
-				pairs := maps.Clone(value.Interface().(map[string]string))
-				maps.DeleteFunc(pairs, func(key, _ string) bool { return !slices.Contains(keys, key) })
-				value.Set(reflect.ValueOf(pairs))
-			}
-		}
-		return received.Interface()
 	}
-	return row
+	return received.Interface()
 }
 
-// Load gives a driver a complete view, and takes the signal that follows.
+// Load gives a driver a view of whole tables, and takes the signal that follows.
 func Load(d driver.Driver, rows Rows) driver.Driver {
 	loader := d.Load()
 	for _, row := range rows {
@@ -157,12 +161,14 @@ func (c Case) chassis() intent.Chassis {
 	return chassis
 }
 
-// Run checks each case on a new driver.
+// Run checks each case on a new driver, which gets only the rows that it asks for.
 func Run(t *testing.T, newDriver func() driver.Driver, cases []Case) {
 	t.Helper()
 	for _, c := range cases {
 		t.Run(c.Name, func(t *testing.T) {
-			d := Load(newDriver(), c.Rows)
+			d := newDriver()
+			d.Follow(c.chassis(), c.Policy)
+			Serve(d, c.Rows).Settle()
 			in, err := d.Intent(c.chassis(), c.Policy)
 			if err != nil {
 				t.Fatal(err)
@@ -171,7 +177,7 @@ func Run(t *testing.T, newDriver func() driver.Driver, cases []Case) {
 				t.Error(diff)
 			}
 			for ip, want := range c.Explain {
-				if got := fmt.Sprint(d.Explain(netip.MustParseAddr(ip), c.chassis(), c.Policy)); !strings.Contains(got, want) {
+				if got := fmt.Sprint(explainNarrow(d, netip.MustParseAddr(ip), c)); !strings.Contains(got, want) {
 					t.Errorf("Explain(%s) = %s, want %q in it", ip, got, want)
 				}
 			}
@@ -187,11 +193,11 @@ func Diff(want []string, in intent.Intent) string {
 	return ""
 }
 
-// CheckFind compares what a loaded driver finds for each ID.
-func CheckFind(t *testing.T, d driver.Driver, want map[string]string) {
+// CheckFind compares what an inquiry finds for each ID.
+func CheckFind(t *testing.T, d driver.Driver, rows Rows, want map[string]string) {
 	t.Helper()
 	for id, want := range want {
-		if got := fmt.Sprint(d.Find(id)); got != want {
+		if got := fmt.Sprint(Inquire(d, driver.Subject{ID: id}, rows).Find(id)); got != want {
 			t.Errorf("Find(%s) = %s, want %s", id, got, want)
 		}
 	}

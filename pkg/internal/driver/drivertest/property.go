@@ -16,21 +16,26 @@ import (
 	"ovn-bgp-agent/pkg/internal/ovsdb"
 )
 
-// CheckUpdates mixes the rows of the cases into random transactions. It plays an
-// agent that asks for a new Intent some time after a signal, and only then, and
-// requires that its Intent is always the one of a cold start.
-// -rapid.seed picks another seed.
-func CheckUpdates(t *testing.T, newDriver func() driver.Driver, cases []Case) {
+func seedRapid(t *testing.T) {
 	t.Helper()
 	if seed := flag.Lookup("rapid.seed").Value; seed.String() == "0" {
 		if err := seed.Set("1"); err != nil {
 			t.Fatal(err)
 		}
 	}
+}
+
+// CheckUpdates mixes the rows of the cases into random transactions. It plays an
+// agent that asks for a new Intent some time after a signal, and only then, and
+// requires that its Intent is always the one of a cold start.
+// -rapid.seed picks another seed.
+func CheckUpdates(t *testing.T, newDriver func() driver.Driver, cases []Case) {
+	t.Helper()
+	seedRapid(t)
 	variants := map[string]Rows{}
 	for _, c := range cases {
 		for _, row := range c.Rows {
-			if id := idOf(row); !slices.Contains(variants[id], row) {
+			if id := keyOf(row); !slices.Contains(variants[id], row) {
 				variants[id] = append(variants[id], row)
 			}
 		}
@@ -42,7 +47,7 @@ func CheckUpdates(t *testing.T, newDriver func() driver.Driver, cases []Case) {
 		c := pick(t)
 		db := map[string]ovsdb.Model{}
 		for _, row := range slices.Concat(pick(t).Rows, pick(t).Rows, c.Rows) {
-			db[idOf(row)] = row
+			db[keyOf(row)] = row
 		}
 		coldStart := func() driver.Driver {
 			var rows Rows
