@@ -9,7 +9,6 @@ import (
 	"sync"
 	"syscall"
 
-	"ovn-bgp-agent/cmd/ovn-bgp-agent/internal/heap"
 	"ovn-bgp-agent/cmd/ovn-bgp-agent/internal/logging"
 	"ovn-bgp-agent/pkg/agent"
 	"ovn-bgp-agent/pkg/config"
@@ -17,7 +16,6 @@ import (
 
 // run is the agent itself.
 func run(ctx context.Context, sources *config.Sources) error {
-	heap.Pace()
 	ctx, stop := signal.NotifyContext(ctx, syscall.SIGTERM, syscall.SIGINT)
 	defer stop()
 	hangups := make(chan os.Signal, 1)
