@@ -12,7 +12,7 @@ import (
 )
 
 // serverPatience bounds every exchange with the server.
-const serverPatience = 5 * time.Minute
+const serverPatience = 10 * time.Minute
 
 type (
 	row       map[string]any
@@ -107,19 +107,29 @@ func (c *client) download(columns map[string]string) (took time.Duration, size i
 	for table, list := range columns {
 		requests[table] = []any{map[string]any{"columns": strings.Fields(list)}}
 	}
-	// The reply to an echo marks the end, without any parsing.
-	const last = "end of the rows"
 	start := c.send("rows", "monitor_cond", c.database, "rows", requests)
-	c.send(last, "echo")
-	const overlap = 100
-	buf := make([]byte, 1<<20)
+	size, err := c.replay(nil)
+	c.must(err)
+	return time.Since(start), size
+}
+
+// replay sends some requests, and discards all that the server says until it has
+// answered them. It is safe for any goroutine.
+func (c *client) replay(requests []byte) (size int, err error) {
+	// The reply to an echo marks the end, without any parsing.
+	const last, overlap = "end of the rows", 100
+	if err := c.conn.SetDeadline(time.Now().Add(serverPatience)); err != nil {
+		return 0, err
+	}
+	// A server reads no request while a reply waits. If this write fails, so does the read.
+	go fmt.Fprintf(c.conn, `%s{"id":%q,"method":"echo","params":[]}`, requests, last) //nolint:errcheck
+	buf := make([]byte, 1<<18)
 	for kept := 0; ; {
 		n, err := c.conn.Read(buf[kept:])
-		c.must(err)
 		size += n
 		tail := buf[max(0, kept+n-overlap) : kept+n]
-		if bytes.Contains(tail, []byte(last)) {
-			return time.Since(start), size
+		if err != nil || bytes.Contains(tail, []byte(last)) {
+			return size, err
 		}
 		kept = copy(buf, tail)
 	}

@@ -18,17 +18,20 @@ const (
 	otherHosts      = 49
 
 	minPorts = 1000
-	// maxPorts is what the benchmarking address range has room for.
-	maxPorts = 200_000
+	// These are what the benchmarking address range has room for.
+	maxPorts = 250_000
+	maxLocal = 10_000
 )
 
 var (
 	providerSubnet = netip.MustParsePrefix("198.19.0.0/16")
+	// floatingSubnet is a second one of the provider network.
+	floatingSubnet = netip.MustParsePrefix("198.18.128.0/17")
 	// Tenant subnets repeat after tenantSubnets, as those of real tenants do.
 	firstTenantSubnet = netip.MustParsePrefix("198.18.32.0/25")
 )
 
-const tenantSubnets = 448
+const tenantSubnets = 192
 
 // Size is how many VM ports a cloud has, and how many are on the node.
 type Size struct {
@@ -40,13 +43,18 @@ func (s Size) check() error {
 	switch {
 	case s.Ports < minPorts || s.Ports > maxPorts:
 		return fmt.Errorf("%d ports are not between %d and %d", s.Ports, minPorts, maxPorts)
-	case s.Local < 1 || s.Local > s.Ports/providerShare/2:
-		return fmt.Errorf("%d local ports are not between 1 and a tenth of the %d ports", s.Local, s.Ports)
+	case s.Local < 1 || s.Local > min(s.Ports/providerShare/2, maxLocal):
+		return fmt.Errorf("%d local ports are not between 1 and a tenth of the %d ports, or are over %d", s.Local, s.Ports, maxLocal)
 	}
 	return nil
 }
 
 func (s Size) tenth() Size { return Size{s.Ports / 10, s.Local / 10} }
+
+// smaller has the same node in a tenth of the cloud, or in the least that has room for it.
+func (s Size) smaller() Size {
+	return Size{max(s.Ports/10, s.Local*providerShare*2, minPorts), s.Local}
+}
 
 // host is a chassis. The zero value is none.
 type host int
@@ -62,8 +70,9 @@ func (h host) systemID() string { return fmt.Sprint("chassis-", int(h)) }
 // A cloud is what Neutron knows. northbound and southbound turn it into rows.
 // Floating IPs are centralised, so that they follow their gateway.
 type cloud struct {
-	provider *network
-	routers  []*router
+	// floating only gives out addresses.
+	provider, floating *network
+	routers            []*router
 	// spare is a provider port that is not bound yet.
 	spare *port
 	// failover is a router of another node, with failoverFIPs floating IPs.
@@ -97,7 +106,7 @@ type router struct {
 
 func newCloud(size Size) *cloud {
 	c := &cloud{}
-	c.provider = c.newNetwork(providerSubnet)
+	c.provider, c.floating = c.newNetwork(providerSubnet), c.newNetwork(floatingSubnet)
 	for i := range size.Ports / providerShare {
 		vm := c.newPort(c.provider, otherHost(i))
 		if i < size.Local {
@@ -139,7 +148,7 @@ func (c *cloud) newTenantNetwork(index, vms, perFIP int) *network {
 	for i := range vms {
 		vm := c.newPort(n, otherHost(c.serial))
 		if i%perFIP == 0 {
-			vm.fip = c.provider.allocate()
+			vm.fip = c.floating.allocate()
 		}
 		n.vms = append(n.vms, vm)
 	}

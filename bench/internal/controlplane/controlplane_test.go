@@ -10,12 +10,12 @@ import (
 )
 
 func TestCloudHasItsSize(t *testing.T) {
-	for _, size := range []Size{{minPorts, 20}, {5000, 100}, {12_345, 1000}, {maxPorts, maxPorts / 10}} {
+	for _, size := range []Size{{minPorts, 20}, {5000, 100}, {12_345, 1000}, {maxPorts, maxLocal}} {
 		if err := size.check(); err != nil {
 			t.Fatal(err)
 		}
 		c := newCloud(size)
-		networks := []*network{c.provider}
+		networks := []*network{c.provider, c.floating}
 		for _, r := range c.routers {
 			networks = append(networks, r.networks...)
 		}
@@ -45,15 +45,16 @@ func TestCloudHasItsSize(t *testing.T) {
 
 func TestFlagsNarrowThePlan(t *testing.T) {
 	for args, want := range map[string]string{
-		"--cases nb,sb --original-cases nb --measure port": "ours nb 50000; original nb 50000; ours sb 50000; ",
-		"--cases sb+tenants --agents ours --ports 20000":   "ours sb+tenants 2000; ours sb+tenants 20000; ",
-		"--cases nb --agents original":                     "original nb 50000; ",
-		"--cases north":                                    `"north" is not one of nb,nb+tenants,sb,sb+tenants`,
-		"--ports 5000":                                     "leave it out with --measure",
-		"--local 6000":                                     "a tenth of the 50000 ports",
-		"--agents original --original-cases=":              "nothing to run",
-		"--cutoff 0":                                       "must be positive",
-		"--out /elsewhere":                                 "not below the working directory",
+		"--cases nb,sb --original-cases nb --measure port":                                "ours nb 50000; original nb 50000; ours sb 50000; ",
+		"--cases sb+tenants --agents ours --ports 20000":                                  "ours sb+tenants 2000; ours sb+tenants 4000; ours sb+tenants 20000; ",
+		"--cases nb --agents ours,released --ports 250000 --local 1000 --measure traffic": "ours nb 25000; ours nb 250000; released nb 250000; ",
+		"--cases nb --agents original":                                                    "original nb 50000; ",
+		"--cases north":                                                                   `"north" is not one of nb,nb+tenants,sb,sb+tenants`,
+		"--ports 5000":                                                                    "leave it out with --measure",
+		"--local 6000":                                                                    "a tenth of the 50000 ports",
+		"--agents original --original-cases=":                                             "nothing to run",
+		"--cutoff 0":                                                                      "must be positive",
+		"--out /elsewhere":                                                                "not below the working directory",
 	} {
 		var got string
 		if opts, err := parseOptions(strings.Fields(args)); err != nil {

@@ -69,7 +69,7 @@ func benchmark(t lab.T, opts options, save func(*Results)) *Results {
 				run := plan[0]
 				progress.Step("%s, %s, %s ports", run.Agent, run.Case, report.Count(run.Size.Ports))
 				if s == nil {
-					s = newSite(t, run.Case, run.Size)
+					s = newSite(t, run.Case, run.Size, 0)
 				}
 				s.measure(t, opts, run, results)
 				results.Runs = append(results.Runs, run)
@@ -80,15 +80,18 @@ func benchmark(t lab.T, opts options, save func(*Results)) *Results {
 	return results
 }
 
-func newSite(t lab.T, c Case, size Size) *site {
+// newSite has a standalone server unless it is given members.
+func newSite(t lab.T, c Case, size Size, members int) *site {
 	s := &site{lab: lab.New(t), schema: northbound{}, cloud: newCloud(size)}
 	if c.database() == "sb" {
 		s.schema = &southbound{}
 	}
-	s.db = s.lab.Database(lab.DatabaseSpec{Schema: s.schema.file()})
+	s.db = s.lab.Database(lab.DatabaseSpec{Schema: s.schema.file(), Members: members})
 	s.schema.fill(dial(t, s.db), s.cloud)
 	// Otherwise the server would do this by itself, in the middle of a measurement.
-	s.lab.Local().Run("ovs-appctl", "-t", s.db.Servers[0].Control, "ovsdb-server/compact")
+	if members == 0 {
+		s.lab.Local().Run("ovs-appctl", "-t", s.db.Servers[0].Control, "ovsdb-server/compact")
+	}
 	return s
 }
 
@@ -99,12 +102,12 @@ func (s *site) measure(t lab.T, opts options, run *Run, results *Results) {
 	if run.Agent == original {
 		opts.starts = 1
 	}
-	var starts, cpus, sends []Figure
+	took, size := dial(t, s.db).download(s.schema.columns())
+	run.ServerSend, run.ServerBytes = &Figure{Value: took.Seconds()}, size
+	var starts, cpus []Figure
 	for i := range opts.starts {
 		within(t, func(t lab.T) {
-			tr := s.newTrial(t, opts, run)
-			took, size := dial(t, s.db).download(s.schema.columns())
-			sends, run.ServerBytes = append(sends, Figure{Value: took.Seconds()}), size
+			tr := s.newTrial(t, opts, run, s.db.Remote())
 			tr.writer.transact() // The server has tidied up when it answers.
 
 			start := tr.coldStart()
@@ -115,13 +118,25 @@ func (s *site) measure(t lab.T, opts options, run *Run, results *Results) {
 			}
 		})
 	}
-	run.ColdStart, run.StartCPU, run.ServerSend = quantile(starts, 0.5), quantile(cpus, 0.5), quantile(sends, 0.5)
+	run.ColdStart, run.StartCPU = quantile(starts, 0.5), quantile(cpus, 0.5)
+	if run.Agent != original && (opts.measures(measureTraffic) || opts.measures(measureFleet)) {
+		within(t, func(t lab.T) { s.traffic(t, opts, run) })
+	}
+	if run.Agent == ours && run.Size == opts.size && opts.measures(measureResume) {
+		small := &Run{Agent: ours, Case: run.Case, Size: run.Size.smaller()}
+		within(t, func(t lab.T) { leaderChange(t, opts, small) })
+		run.ResumeShare = small.ResumeShare
+	}
 }
 
 // measureRest leaves out what an agent that has fallen behind would distort.
 func (tr *trial) measureRest(started bool, results *Results) {
 	full := tr.run.Size == tr.opts.size
 	keptUp := started
+	if tr.run.Agent != original {
+		tr.settle()
+		tr.run.StartMemory = &Figure{Value: tr.usage.peakMemory()}
+	}
 	step := func(m measurement, measure func() bool) {
 		if keptUp && tr.opts.measures(m) {
 			keptUp = measure()
@@ -133,14 +148,14 @@ func (tr *trial) measureRest(started bool, results *Results) {
 		step(measureFailover, tr.failover)
 	}
 	tr.run.Memory = &Figure{Value: tr.usage.peakMemory(), AtLeast: !started}
+	if tr.run.Agent != original && tr.opts.measures(measureReconnect) {
+		tr.reconnect()
+	}
 	if tr.run.Agent != ours || !full {
 		return
 	}
 	if tr.opts.measures(measureGrowth) && tr.opts.measures(measurePort) {
 		tr.lightNode()
-	}
-	if tr.opts.measures(measureReconnect) {
-		tr.reconnect()
 	}
 	if tr.opts.measures(measureDrift) && results.Repairs == nil {
 		results.RepairCase, results.Repairs = tr.run.Case, tr.drift()

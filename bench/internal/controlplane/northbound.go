@@ -11,12 +11,14 @@ import (
 type schema interface {
 	file() string
 	driver() string
-	// columns are those that our agent monitors, by table.
+	// columns are those that a client of whole tables would monitor.
 	columns() map[string]string
 	fill(*client, *cloud)
 	// bind plugs a VM in on a host, or unplugs it if there is none.
 	bind(*port, host) operation
 	moveGateway(*router, host) operation
+	// standBy makes the node a candidate for a gateway, or undoes that.
+	standBy(_ *router, add bool) []operation
 	// distribute gives a VM its floating IP as a distributed one, or takes that away.
 	distribute(_ *router, _ *port, add bool) []operation
 }
@@ -156,6 +158,18 @@ func (nb northbound) bind(vm *port, on host) operation {
 
 func (northbound) moveGateway(r *router, to host) operation {
 	return update(routerPorts, r.gateway.id, row{"status": pairs(map[string]string{"hosting-chassis": to.systemID()})})
+}
+
+func (northbound) standBy(r *router, add bool) []operation {
+	const candidates = "Gateway_Chassis"
+	list := func(ids ...any) operation {
+		return update(routerPorts, r.gateway.id, row{"gateway_chassis": set(ids...)})
+	}
+	if !add {
+		return []operation{list(ref(candidates, r.id))}
+	}
+	id := r.id + " standby"
+	return []operation{insert(candidates, id, row{"name": id, "chassis_name": thisNode.systemID()}), list(ref(candidates, r.id), ref(candidates, id))}
 }
 
 func (nb northbound) distribute(r *router, vm *port, add bool) []operation {

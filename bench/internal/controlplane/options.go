@@ -13,12 +13,14 @@ import (
 	"ovn-bgp-agent/bench/internal/launch"
 )
 
-// Agent is one of the two that are compared.
+// Agent is one of those that are compared.
 type Agent string
 
 const (
 	ours     Agent = "ours"
 	original Agent = "original"
+	// released is the last release of ours, which "make released" builds.
+	released Agent = "released"
 )
 
 // Case is a driver, with tenant exposure off or on.
@@ -40,6 +42,9 @@ const (
 	measureReconnect measurement = "reconnect"
 	measureGrowth    measurement = "growth"
 	measureDrift     measurement = "drift"
+	measureTraffic   measurement = "traffic"
+	measureFleet     measurement = "fleet"
+	measureResume    measurement = "resume"
 )
 
 type options struct {
@@ -90,11 +95,13 @@ func parseOptions(args []string) (options, error) {
 	flags.SortFlags = false
 	flags.IntVar(&o.size.Ports, "ports", 50_000, "VM ports in the cloud")
 	flags.IntVar(&o.size.Local, "local", 0, "VM ports on the node (default: one in fifty)")
-	choose(flags, &o.agents, "agents", "the agents to run", ours, original)
+	choose(flags, &o.agents, "agents", "the agents to run, of which released is a third", ours, original, released)
+	o.agents = o.agents[:2]
+	flags.Lookup("agents").DefValue = join(o.agents)
 	choose(flags, &o.cases, "cases", "the drivers, with tenant exposure off or on", allCases...)
 	choose(flags, &o.originalCases, "original-cases", "those of the cases in which the original runs", allCases...)
 	choose(flags, &o.measure, "measure", "what to measure besides cold start and memory",
-		measurePort, measureChurn, measureFailover, measureReconnect, measureGrowth, measureDrift)
+		measurePort, measureChurn, measureFailover, measureReconnect, measureGrowth, measureDrift, measureTraffic, measureFleet, measureResume)
 	flags.DurationVar(&o.cutoff, "cutoff", 10*time.Minute, "when to stop waiting for the original, and report a lower bound")
 	flags.IntVar(&o.starts, "starts", 3, "cold starts of our agent, of which the median counts")
 	flags.IntVar(&o.samples, "samples", 1000, "times that one port is plugged in, at most")
@@ -150,7 +157,11 @@ func (o options) plan() []*Run {
 		if o.measures(measureGrowth) {
 			add(ours, o.size.tenth(), allCases)
 		}
+		if smaller := o.size.smaller(); smaller != o.size && o.measures(measureTraffic) {
+			add(ours, smaller, allCases)
+		}
 		add(ours, o.size, allCases)
+		add(released, o.size, allCases)
 		add(original, o.size, o.originalCases)
 	}
 	return runs

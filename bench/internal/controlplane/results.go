@@ -47,6 +47,13 @@ type Run struct {
 	ChurnWrites     *Figure `json:"churn_kernel_writes,omitempty"`
 	ChurnPasses     *Figure `json:"churn_passes,omitempty"`
 	FIPPasses       *Figure `json:"floating_ip_churn_passes,omitempty"`
+	StartMemory     *Figure `json:"peak_memory_at_start_mib,omitempty"`
+	Reschedule      *Figure `json:"reschedule_seconds,omitempty"`
+	Received        *Figure `json:"received_bytes,omitempty"`
+	ChurnUpdates    *Figure `json:"churn_updates_received,omitempty"`
+	ResumeShare     *Figure `json:"received_after_leader_change_percent,omitempty"`
+	FleetTime       *Figure `json:"fleet_seconds,omitempty"`
+	FleetMemory     *Figure `json:"fleet_server_memory_mib,omitempty"`
 	TapPasses       *Figure `json:"tap_churn_passes,omitempty"`
 }
 

@@ -137,6 +137,20 @@ func (*southbound) moveGateway(r *router, to host) operation {
 	return update(bindings, "cr-lrp-"+r.gateway.id, row{"chassis": to.ref()})
 }
 
+func (*southbound) standBy(r *router, add bool) []operation {
+	const members, groups = "HA_Chassis", "HA_Chassis_Group"
+	join := func(group []any) operation {
+		return update(bindings, "cr-lrp-"+r.gateway.id, row{"ha_chassis_group": group})
+	}
+	if !add {
+		return []operation{join(set()), {"op": "delete", "table": groups, "where": whereID(groups, r.id)}}
+	}
+	return []operation{
+		insert(members, r.id, row{"chassis": thisNode.ref()}),
+		insert(groups, r.id, row{"name": r.id, "ha_chassis": ref(members, r.id)}), join(ref(groups, r.id)),
+	}
+}
+
 func (sb *southbound) distribute(r *router, vm *port, add bool) []operation {
 	mutator, bound := "insert", *vm
 	if !add {

@@ -15,13 +15,19 @@ var (
 	portSpeedUp     = target{atLeast: true, limit: 10, unit: times}
 	portSpread      = target{limit: 3, unit: times}
 	failoverSpeedUp = target{atLeast: true, limit: 50, unit: times}
-	memoryLimit     = target{limit: 200, unit: mebibytes}
+	memoryLimit     = target{limit: 64, unit: mebibytes}
 	churnLimit      = target{limit: 5, unit: percent}
 	nothing         = target{unit: count}
 	growthLimit     = target{limit: 10, unit: times}
 	// A latency is level if it grows by less than this in a tenfold cloud.
 	levelLimit  = target{limit: 2, unit: times}
-	repairLimit = target{limit: 1, unit: seconds}
+	sameLimit   = target{limit: 115, unit: percent}
+	resumeLimit = target{limit: 1, unit: percent}
+	// These are over the last release.
+	releaseStart = target{atLeast: true, limit: 5, unit: times}
+	releaseLevel = target{atLeast: true, limit: 1, unit: times}
+	releaseFleet = target{atLeast: true, limit: 10, unit: times}
+	repairLimit  = target{limit: 1, unit: seconds}
 )
 
 type unit func(float64) string
@@ -29,6 +35,7 @@ type unit func(float64) string
 func times(v float64) string     { return report.Figure(v) + "×" }
 func mebibytes(v float64) string { return report.Figure(v) + " MiB" }
 func percent(v float64) string   { return report.Figure(v) + "%" }
+func megabytes(v float64) string { return report.Figure(v/1e6) + " MB" }
 func count(v float64) string     { return report.Count(int(v)) }
 
 func seconds(v float64) string {
@@ -85,9 +92,9 @@ func ratio(a, b *Figure) *Figure {
 func (r *Results) tables() []report.Table {
 	var tables []report.Table
 	for _, c := range allCases {
-		tables = append(tables, r.comparison(c))
+		tables = append(tables, r.comparison(c), r.overRelease(c))
 	}
-	tables = append(tables, r.growth(), r.repairs())
+	tables = append(tables, r.growth(), r.sameNode(), r.repairs())
 	return slices.DeleteFunc(tables, func(t report.Table) bool { return len(t.Rows) == 0 })
 }
 
@@ -121,8 +128,54 @@ func (r *Results) comparison(c Case) report.Table {
 	amount(fmt.Sprintf("%d updates/s elsewhere: CPU", churnRate), us.ChurnCPU, them.ChurnCPU, churnLimit)
 	amount(fmt.Sprintf("%d updates/s elsewhere: kernel writes", churnRate), us.ChurnWrites, them.ChurnWrites, nothing)
 	amount(fmt.Sprintf("%d updates/s elsewhere: passes", churnRate), us.ChurnPasses, nil, nothing)
+	amount(fmt.Sprintf("%d updates/s elsewhere: updates received", churnRate), us.ChurnUpdates, nil, nothing)
+	amount("Received after a leader change, of the first download", us.ResumeShare, nil, resumeLimit)
 	amount(fmt.Sprintf("%d changes of a distributed floating IP elsewhere: passes", bystanderChanges), us.FIPPasses, nil, nothing)
 	amount(fmt.Sprintf("%d changes of a tap on br-int: passes", bystanderChanges), us.TapPasses, nil, nothing)
+	return t
+}
+
+func (r *Results) overRelease(c Case) report.Table {
+	us, them := r.find(ours, c, r.Size), r.find(released, c, r.Size)
+	t := report.Table{Title: fmt.Sprintf("%s, beside the last release", c), Header: []string{"", "Ours", "Released", "Ratio", "Target", ""}, Labels: 1}
+	add := func(label string, u unit, a, b *Figure, goal *target) {
+		if gain := ratio(b, a); gain != nil {
+			verdict := target{}.judge(nil)
+			if goal != nil {
+				verdict = goal.judge(gain)
+			}
+			t.Add(append([]string{label, u.show(a), u.show(b), times(gain.Value)}, verdict...)...)
+		}
+	}
+	add("Cold start", seconds, us.ColdStart, them.ColdStart, &releaseStart)
+	add("Received", megabytes, us.Received, them.Received, nil)
+	add("Peak memory after a reconnect", mebibytes, us.ReconnectMemory, them.ReconnectMemory, nil)
+	add("One port, median", seconds, us.PortMedian, them.PortMedian, nil)
+	add("Failover", seconds, us.Failover, them.Failover, &releaseLevel)
+	add("The same, rescheduled to a node that was no candidate", seconds, us.Reschedule, them.Reschedule, &releaseLevel)
+	add(fmt.Sprintf("%d reconnect: all served", fleetSize), seconds, us.FleetTime, them.FleetTime, &releaseFleet)
+	add(fmt.Sprintf("%d reconnect: the server's peak", fleetSize), mebibytes, us.FleetMemory, them.FleetMemory, &releaseFleet)
+	return t
+}
+
+func (r *Results) sameNode() report.Table {
+	smaller := r.Size.smaller()
+	t := report.Table{
+		Title:  "The same node, by ports in the cloud",
+		Header: []string{"Case", "", report.Count(smaller.Ports), report.Count(r.Size.Ports), "Ratio", "Target", ""},
+		Labels: 2,
+	}
+	for _, c := range allCases {
+		small, large := r.find(ours, c, smaller), r.find(ours, c, r.Size)
+		add := func(label string, u unit, a, b *Figure) {
+			if share := ratio(b, a); share != nil && small != large {
+				share.Value *= 100
+				t.Add(append([]string{string(c), label, u.show(a), u.show(b), percent(share.Value)}, sameLimit.judge(share)...)...)
+			}
+		}
+		add("Peak memory at the start", mebibytes, small.StartMemory, large.StartMemory)
+		add("Received", megabytes, small.Received, large.Received)
+	}
 	return t
 }
 

@@ -68,12 +68,12 @@ func within(t lab.T, fn func(lab.T)) {
 	fn(s)
 }
 
-func (s *site) newTrial(t lab.T, opts options, run *Run) *trial {
+func (s *site) newTrial(t lab.T, opts options, run *Run, remote string) *trial {
 	c := lab.New(t).Cloud(lab.CloudSpec{Daemons: lab.NoDaemons, Nodes: []lab.NodeSpec{{FRR: true}}})
 	node := c.Nodes[0]
 	// Each agent reads only the remote of its own driver.
 	node.VSCtl("set", "Open_vSwitch", ".",
-		fmt.Sprintf("external_ids:ovn-remote=%q", s.db.Remote()), fmt.Sprintf("external_ids:ovn-nb-remote=%q", s.db.Remote()))
+		fmt.Sprintf("external_ids:ovn-remote=%q", remote), fmt.Sprintf("external_ids:ovn-nb-remote=%q", remote))
 	node.AddPatchPorts("br-ex", s.cloud.provider.localnet())
 	tr := &trial{site: s, t: t, opts: opts, run: run, writer: dial(t, s.db), node: node}
 	tr.watcher, tr.usage = watch(t, node), account(t, node)
@@ -101,7 +101,7 @@ func (tr *trial) commit(ops ...operation) func() time.Time {
 
 func (tr *trial) coldStart() Figure {
 	spec := lab.AgentSpec{
-		Driver: tr.schema.driver(), NoWait: true,
+		Driver: tr.schema.driver(), NoWait: true, Released: tr.run.Agent == released,
 		Config: fmt.Sprintf("%sexpose_tenant_networks = %v\n", timersOff, tr.run.Case.tenants()),
 	}
 	if tr.opts.helper && tr.run.Agent == ours {
@@ -184,28 +184,41 @@ func (tr *trial) lightNode() {
 	tr.timed(ips, true, tr.commit(back...))
 }
 
+// failover first has the gateway rescheduled to the node, which finds it unprepared,
+// and then makes the node one of its candidates.
 func (tr *trial) failover() (keptUp bool) {
 	r := tr.cloud.failover
-	samples, keptUp := tr.repeat(failovers, r.exposed(tr.run.Case.tenants()),
-		tr.schema.moveGateway(r, thisNode), tr.schema.moveGateway(r, r.gateway.host), tr.settle)
-	tr.run.Failover = quantile(samples, 0.5)
+	move := func(times int) (*Figure, bool) {
+		samples, keptUp := tr.repeat(times, r.exposed(tr.run.Case.tenants()),
+			tr.schema.moveGateway(r, thisNode), tr.schema.moveGateway(r, r.gateway.host), tr.settle)
+		return quantile(samples, 0.5), keptUp
+	}
+	if tr.run.Agent != original {
+		tr.run.Reschedule, _ = move(1)
+	}
+	tr.writer.transact(tr.schema.standBy(r, true)...)
+	tr.run.Failover, keptUp = move(failovers)
+	tr.writer.transact(tr.schema.standBy(r, false)...)
 	return keptUp
 }
 
-// churn unplugs VMs of other nodes and plugs them in again, one transaction each.
-func (tr *trial) churn() (keptUp bool) {
-	tr.settle()
-	vms := tr.cloud.elsewhere()
-	updates := 2 * max(1, int(tr.opts.churn.Seconds()*churnRate/2))
-	passes, writes := tr.passes(), tr.watcher.kernelWrites()
-	cpu, start := tr.usage.cpu(), time.Now()
+// updateElsewhere unplugs VMs of other nodes and plugs them in again, one transaction each.
+func (tr *trial) updateElsewhere() (updates int) {
+	vms, start := tr.cloud.elsewhere(), time.Now()
+	updates = 2 * max(1, int(tr.opts.churn.Seconds()*churnRate/2))
 	for i := range updates {
 		vm := vms[i/2%len(vms)]
 		tr.writer.transact(tr.schema.bind(vm, vm.host*host(i%2)))
 		time.Sleep(time.Until(start.Add(time.Duration(i+1) * time.Second / churnRate)))
 	}
-	// An agent that lags is charged for the rest as well.
+	tr.settle() // An agent that lags is charged for the rest as well.
+	return updates
+}
+
+func (tr *trial) churn() (keptUp bool) {
 	tr.settle()
+	passes, writes, cpu := tr.passes(), tr.watcher.kernelWrites(), tr.usage.cpu()
+	updates := tr.updateElsewhere()
 	tr.run.ChurnCPU = &Figure{Value: 100 * (tr.usage.cpu() - cpu).Seconds() * churnRate / float64(updates)}
 	tr.run.ChurnWrites = &Figure{Value: float64(tr.watcher.kernelWrites() - writes)}
 	if tr.agent != nil {
@@ -250,13 +263,22 @@ func (tr *trial) passes() uint64 {
 	return s.Passes
 }
 
-// reconnect has the server drop its clients. The agent then holds its old view
-// while it downloads a new one, which is when it needs the most memory.
-func (tr *trial) reconnect() {
+// connected is true once the agent has a view through its present connection.
+func (tr *trial) connected() bool {
+	var s status.Status
+	tr.agent.Status(&s)
+	return !slices.ContainsFunc(s.Databases, func(db status.Database) bool { return !db.Connected })
+}
+
+func (tr *trial) dropClients() {
 	tr.lab.Local().Run("ovs-appctl", "-t", tr.db.Servers[0].Control, "ovsdb-server/reconnect")
 	tr.writer = dial(tr.t, tr.db)
-	vm := tr.cloud.spare
-	tr.timed([]netip.Addr{vm.ip}, true, tr.commit(tr.schema.bind(vm, thisNode)))
-	tr.timed([]netip.Addr{vm.ip}, false, tr.commit(tr.schema.bind(vm, 0)))
+}
+
+// reconnect has the agent hold its old view while it downloads a new one, which is
+// when it needs the most memory.
+func (tr *trial) reconnect() {
+	tr.dropClients()
+	tr.plugAndUnplug()
 	tr.run.ReconnectMemory = &Figure{Value: tr.usage.peakMemory()}
 }

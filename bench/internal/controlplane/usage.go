@@ -1,6 +1,7 @@
 package controlplane
 
 import (
+	"fmt"
 	"os"
 	"slices"
 	"strconv"
@@ -77,6 +78,14 @@ func procFile(pid int, name string) string {
 	return string(data)
 }
 
+// peakOf returns the most that a process has had resident, in MiB.
+func peakOf(pid int) float64 {
+	var kib float64
+	_, rest, _ := strings.Cut(procFile(pid, "status"), "VmHWM:")
+	_, _ = fmt.Sscan(rest, &kib) // It may have ended.
+	return kib / 1024
+}
+
 // peakMemory returns the highest sum so far of the processes' peaks, in MiB. A
 // process counts from its second sample, since one that has only just been
 // forked shows its parent's memory.
@@ -85,9 +94,8 @@ func (u *usage) peakMemory() float64 {
 	defer u.mu.Unlock()
 	pids, sum := u.processes(), 0.0
 	for _, pid := range pids {
-		if _, rest, found := strings.Cut(procFile(pid, "status"), "VmHWM:"); found && slices.Contains(u.seen, pid) {
-			kib, _ := strconv.ParseFloat(strings.Fields(rest)[0], 64)
-			sum += kib / 1024
+		if slices.Contains(u.seen, pid) {
+			sum += peakOf(pid)
 		}
 	}
 	u.seen, u.peak = pids, max(u.peak, sum)
