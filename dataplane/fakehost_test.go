@@ -88,6 +88,10 @@ func (h *fakeHost) clearFlows(_ context.Context, bridge state.Device) ([]state.C
 	return nil, h.try("clear flows " + string(bridge))
 }
 
+func (h *fakeHost) amendPeering(_, _ []state.LearnedRoute) (state.Result, bool) {
+	return state.Result{}, true
+}
+
 func (h *fakeHost) syncPeering(state.Peering) (state.Result, error) {
 	return state.Result{}, h.try("learned routes")
 }

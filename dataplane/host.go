@@ -45,6 +45,7 @@ type writer interface {
 	clearFlows(context.Context, state.Device) ([]state.Change, error)
 	keepWatching(bridges []state.Device)
 	syncPeering(state.Peering) (state.Result, error)
+	amendPeering(gone, come []state.LearnedRoute) (result state.Result, done bool)
 	syncFastPath(want state.FastPath, partial bool) error
 	amendFastPath(old, now []state.FastEntry) error
 	syncFlowCache(want *state.State, whole bool) ([]state.Change, error)
@@ -66,6 +67,10 @@ func (w hostWriter) writeKernel(s kernel.Step) error                   { return 
 func (hostWriter) writePort(ctx context.Context, s ovs.Step) error     { return s.Write(ctx) }
 func (w hostWriter) keepWatching(bridges []state.Device)               { w.ovs.Keep(bridges) }
 func (w hostWriter) syncPeering(p state.Peering) (state.Result, error) { return w.peering.Apply(p) }
+
+func (w hostWriter) amendPeering(gone, come []state.LearnedRoute) (state.Result, bool) {
+	return w.peering.Amend(gone, come)
+}
 func (w hostWriter) syncFastPath(f state.FastPath, partial bool) error {
 	return w.fast.sync(f, partial)
 }
@@ -130,9 +135,13 @@ func (dryRun) writeKernel(s kernel.Step) error                   { return s.Refu
 func (dryRun) writePort(_ context.Context, s ovs.Step) error     { return s.Refused }
 func (dryRun) keepWatching([]state.Device)                       {}
 func (dryRun) syncPeering(p state.Peering) (state.Result, error) { return peering.Plan(p) }
-func (dryRun) syncFastPath(state.FastPath, bool) error           { return nil }
-func (dryRun) takeMissed() map[state.VPNPrefix]bool              { return nil }
-func (dryRun) stopAdverts(context.Context, []state.Device)       {}
+
+func (dryRun) amendPeering(_, _ []state.LearnedRoute) (state.Result, bool) {
+	return state.Result{}, false
+}
+func (dryRun) syncFastPath(state.FastPath, bool) error     { return nil }
+func (dryRun) takeMissed() map[state.VPNPrefix]bool        { return nil }
+func (dryRun) stopAdverts(context.Context, []state.Device) {}
 
 func (dryRun) syncFlowCache(want *state.State, _ bool) ([]state.Change, error) {
 	if !want.FlowCache {

@@ -28,6 +28,7 @@ var phases = []struct {
 }{
 	{cleanup, (*pass).detachFastPath},
 	{wide, (*pass).syncLearnedRoutes}, // They may be the way to the databases.
+	{narrow, (*pass).amendLearnedRoutes},
 	{every, (*pass).withdrawFromSpeaker},
 	{whole, (*pass).withdrawMissed},
 	{wide, (*pass).createPorts},
@@ -54,6 +55,15 @@ func (p *pass) syncLearnedRoutes() {
 		result, err := p.writer.syncPeering(p.want.Peering)
 		p.result.Faults = append(p.result.Faults, result.Faults...)
 		p.record("learned routes")(result.Changes, err)
+	}
+}
+
+func (p *pass) amendLearnedRoutes() {
+	if p.want.Claims.Peering {
+		result, done := p.writer.amendPeering(p.change.Old.Learned, p.change.New.Learned)
+		if p.result.Changes, p.result.Faults = result.Changes, result.Faults; !done {
+			p.err = errOutdated
+		}
 	}
 }
 

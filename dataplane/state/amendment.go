@@ -12,13 +12,15 @@ type Amendment struct {
 	New Exposure `json:"new,omitzero"`
 }
 
-// Exposure is the part of a State that grows with its addresses and subnets.
+// Exposure is the part of a State that grows with its addresses and subnets, and
+// with the routes that its peers offer.
 type Exposure struct {
 	Routes        []Route        `json:"routes,omitempty"`
 	Neighbours    []Neighbour    `json:"neighbours,omitempty"`
 	Rules         []Rule         `json:"rules,omitempty"`
 	Announcements []Announcement `json:"announcements,omitempty"`
 	FastEntries   []FastEntry    `json:"fast_entries,omitempty"`
+	Learned       []LearnedRoute `json:"learned,omitempty"`
 }
 
 // Amended tells how far an Amendment has come.
@@ -31,6 +33,7 @@ type Amended struct {
 // With returns a copy of s that has another Exposure.
 func (s State) With(e Exposure) *State {
 	s.Routes, s.Neighbours, s.Rules, s.Announcements, s.FastPath.Entries = e.Routes, e.Neighbours, e.Rules, e.Announcements, e.FastEntries
+	s.Peering.Routes = e.Learned
 	return &s
 }
 
@@ -49,7 +52,8 @@ func Diff(last, next *State) (change Amendment, ok bool) {
 		diff(last.Neighbours, next.Neighbours, &old.Neighbours, &now.Neighbours) &&
 		diff(last.Rules, next.Rules, &old.Rules, &now.Rules) &&
 		diff(last.Announcements, next.Announcements, &old.Announcements, &now.Announcements) &&
-		diff(last.FastPath.Entries, next.FastPath.Entries, &old.FastEntries, &now.FastEntries)
+		diff(last.FastPath.Entries, next.FastPath.Entries, &old.FastEntries, &now.FastEntries) &&
+		diffLearned(last.Peering.Routes, next.Peering.Routes, &old.Learned, &now.Learned)
 	return change, ok && !old.marksATable() && !now.marksATable()
 }
 
@@ -71,6 +75,26 @@ func diff[T comparable](last, next []T, gone, come *[]T) bool {
 	}
 	*gone, *come = without(last, next), without(next, last)
 	return len(*gone) <= maxAmended && len(*come) <= maxAmended
+}
+
+// diffLearned walks two lists that are sorted by prefix. In any other order, a
+// route that stays may be listed as both going and coming, which does no harm.
+func diffLearned(last, next []LearnedRoute, gone, come *[]LearnedRoute) bool {
+	for len(last)+len(next) > 0 {
+		switch {
+		case len(last) > 0 && len(next) > 0 && last[0].Equal(next[0]):
+			last, next = last[1:], next[1:]
+			continue
+		case len(next) == 0 || len(last) > 0 && last[0].To.Compare(next[0].To) <= 0:
+			*gone, last = append(*gone, last[0]), last[1:]
+		default:
+			*come, next = append(*come, next[0]), next[1:]
+		}
+		if len(*gone) > maxAmended || len(*come) > maxAmended {
+			return false
+		}
+	}
+	return true
 }
 
 func without[T comparable](items, others []T) (rest []T) {

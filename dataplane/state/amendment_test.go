@@ -20,7 +20,9 @@ func exposing(hosts ...int) *State {
 		s.Routes, s.Rules = append(s.Routes, Route{To: to}), append(s.Rules, Rule{To: to})
 		s.Neighbours, s.Announcements = append(s.Neighbours, Neighbour{IP: ip}), append(s.Announcements, Announcement{Prefix: to})
 		s.FastPath.Entries = append(s.FastPath.Entries, FastEntry{Prefix: to})
+		s.Peering.Routes = append(s.Peering.Routes, LearnedRoute{To: to})
 	}
+	slices.SortFunc(s.Peering.Routes, func(a, b LearnedRoute) int { return a.To.Compare(b.To) })
 	return s
 }
 
@@ -34,12 +36,21 @@ func TestDiffHasExactlyWhatComesAndGoes(t *testing.T) {
 		}
 		only := func(a, b []int) Exposure {
 			s := exposing(slices.DeleteFunc(slices.Clone(a), func(n int) bool { return slices.Contains(b, n) })...)
-			return Exposure{s.Routes, s.Neighbours, s.Rules, s.Announcements, s.FastPath.Entries}
+			return Exposure{s.Routes, s.Neighbours, s.Rules, s.Announcements, s.FastPath.Entries, s.Peering.Routes}
 		}
 		got, ok := Diff(exposing(last...), exposing(next...))
 		if diff := cmp.Diff(Amendment{Old: only(last, next), New: only(next, last)}, got, cmpopts.EquateComparable(netip.Prefix{}, netip.Addr{})); diff != "" || !ok {
 			t.Fatalf("from %v to %v: %v (-want +got):\n%s", last, next, ok, diff)
 		}
+	}
+}
+
+func TestDiffReplacesALearnedRouteWithOtherHops(t *testing.T) {
+	last, next := exposing(1, 2, 3), exposing(1, 2, 3)
+	next.Peering.Routes[1].Hops = []Hop{{Gateway: netip.IPv6Loopback()}}
+	want := Amendment{Old: Exposure{Learned: last.Peering.Routes[1:2]}, New: Exposure{Learned: next.Peering.Routes[1:2]}}
+	if got, ok := Diff(last, next); !ok || !reflect.DeepEqual(got, want) {
+		t.Errorf("Diff = %+v, %v", got, ok)
 	}
 }
 

@@ -14,7 +14,7 @@ func TestMain(m *testing.M) { lab.Main(m, lab.WithAgent()) }
 // No figure is judged here but those that load cannot move.
 func TestSmallRun(t *testing.T) {
 	for name, args := range map[string]string{
-		"ours":     "--agents ours --cases nb+tenants,sb --local 100 --measure port,churn,failover,reconnect,drift,traffic,fleet,resume",
+		"ours":     "--agents ours --cases nb+tenants,sb --local 100 --measure port,churn,failover,reconnect,drift,traffic,fleet,resume,imports --imports 300",
 		"growth":   "--agents ours --cases sb+tenants --ports 10000 --local 200 --measure port,growth --helper",
 		"original": "--agents original --cases nb,sb --local 5 --measure port --cutoff 4m",
 		"cut off":  "--agents original --cases nb --measure port --cutoff 10ms",
@@ -33,7 +33,7 @@ func TestSmallRun(t *testing.T) {
 				if name == "ours" && (run.ChurnWrites.Value != 0 || run.ChurnPasses.Value != 0) {
 					t.Errorf("%s: other nodes' ports caused %v writes and %v passes", run.Case, run.ChurnWrites, run.ChurnPasses)
 				}
-				if name == "ours" && (run.ChurnUpdates.Value != 0 || run.ResumeShare.Value > 10 || run.FleetTime == nil) {
+				if name == "ours" && (run.ChurnUpdates.Value != 0 || run.ResumeShare.Value > 10 || run.FleetTime == nil || run.ImportCPU == nil) {
 					t.Errorf("%s: %v updates of other nodes' ports, and %v%% of the download after a leader change", run.Case, run.ChurnUpdates, run.ResumeShare)
 				}
 				if name == "ours" && (run.TapPasses.Value != 0 || run.FIPPasses.Value != 0) {

@@ -122,6 +122,9 @@ func (s *site) measure(t lab.T, opts options, run *Run, results *Results) {
 	if run.Agent != original && (opts.measures(measureTraffic) || opts.measures(measureFleet)) {
 		within(t, func(t lab.T) { s.traffic(t, opts, run) })
 	}
+	if run.Agent != original && run.Size == opts.size && opts.measures(measureImports) {
+		within(t, func(t lab.T) { s.imports(t, opts, run) })
+	}
 	if run.Agent == ours && run.Size == opts.size && opts.measures(measureResume) {
 		small := &Run{Agent: ours, Case: run.Case, Size: run.Size.smaller()}
 		within(t, func(t lab.T) { leaderChange(t, opts, small) })

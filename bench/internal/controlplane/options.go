@@ -45,6 +45,7 @@ const (
 	measureTraffic   measurement = "traffic"
 	measureFleet     measurement = "fleet"
 	measureResume    measurement = "resume"
+	measureImports   measurement = "imports"
 )
 
 type options struct {
@@ -54,6 +55,7 @@ type options struct {
 	measure              []measurement
 	cutoff, churn        time.Duration
 	starts, samples      int
+	imports              int
 	helper               bool
 
 	agent, out, from string
@@ -101,11 +103,13 @@ func parseOptions(args []string) (options, error) {
 	choose(flags, &o.cases, "cases", "the drivers, with tenant exposure off or on", allCases...)
 	choose(flags, &o.originalCases, "original-cases", "those of the cases in which the original runs", allCases...)
 	choose(flags, &o.measure, "measure", "what to measure besides cold start and memory",
-		measurePort, measureChurn, measureFailover, measureReconnect, measureGrowth, measureDrift, measureTraffic, measureFleet, measureResume)
+		measurePort, measureChurn, measureFailover, measureReconnect, measureGrowth, measureDrift, measureTraffic, measureFleet, measureResume,
+		measureImports)
 	flags.DurationVar(&o.cutoff, "cutoff", 10*time.Minute, "when to stop waiting for the original, and report a lower bound")
 	flags.IntVar(&o.starts, "starts", 3, "cold starts of our agent, of which the median counts")
 	flags.IntVar(&o.samples, "samples", 1000, "times that one port is plugged in, at most")
-	flags.DurationVar(&o.churn, "churn", 10*time.Second, "how long other nodes' ports are updated")
+	flags.DurationVar(&o.churn, "churn", 10*time.Second, "how long other nodes' ports, and the imported routes, are updated")
+	flags.IntVar(&o.imports, "imports", 50_000, "routes that a peer offers to the embedded speaker")
 	flags.BoolVar(&o.helper, "helper", false, "run our agent without privileges, beside its root helper")
 	flags.StringVar(&o.agent, "agent", "", launch.AgentUsage)
 	flags.StringVar(&o.out, "out", "bench-results", "the directory for "+resultsFile+", below the working directory")
@@ -133,8 +137,8 @@ func (o options) check() error {
 	switch {
 	case !filepath.IsLocal(o.out):
 		return fmt.Errorf("--out %s is not below the working directory, which is all that the lab can write to", o.out)
-	case o.cutoff <= 0 || o.churn <= 0 || o.starts < 1 || o.samples < 1:
-		return errors.New("--cutoff, --churn, --starts and --samples must be positive")
+	case o.cutoff <= 0 || o.churn <= 0 || o.starts < 1 || o.samples < 1 || o.imports < 1:
+		return errors.New("--cutoff, --churn, --starts, --samples and --imports must be positive")
 	case len(o.plan()) == 0:
 		return errors.New("--agents, --cases and --original-cases leave nothing to run")
 	}

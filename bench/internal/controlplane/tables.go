@@ -129,6 +129,7 @@ func (r *Results) comparison(c Case) report.Table {
 	amount(fmt.Sprintf("%d updates/s elsewhere: kernel writes", churnRate), us.ChurnWrites, them.ChurnWrites, nothing)
 	amount(fmt.Sprintf("%d updates/s elsewhere: passes", churnRate), us.ChurnPasses, nil, nothing)
 	amount(fmt.Sprintf("%d updates/s elsewhere: updates received", churnRate), us.ChurnUpdates, nil, nothing)
+	amount(fmt.Sprintf("%d updates/s of imported routes: CPU", importRate), us.ImportCPU, nil, churnLimit)
 	amount("Received after a leader change, of the first download", us.ResumeShare, nil, resumeLimit)
 	amount(fmt.Sprintf("%d changes of a distributed floating IP elsewhere: passes", bystanderChanges), us.FIPPasses, nil, nothing)
 	amount(fmt.Sprintf("%d changes of a tap on br-int: passes", bystanderChanges), us.TapPasses, nil, nothing)
@@ -153,6 +154,7 @@ func (r *Results) overRelease(c Case) report.Table {
 	add("One port, median", seconds, us.PortMedian, them.PortMedian, nil)
 	add("Failover", seconds, us.Failover, them.Failover, &releaseLevel)
 	add("The same, rescheduled to a node that was no candidate", seconds, us.Reschedule, them.Reschedule, &releaseLevel)
+	add(fmt.Sprintf("%d updates/s of imported routes: CPU", importRate), percent, us.ImportCPU, them.ImportCPU, nil)
 	add(fmt.Sprintf("%d reconnect: all served", fleetSize), seconds, us.FleetTime, them.FleetTime, &releaseFleet)
 	add(fmt.Sprintf("%d reconnect: the server's peak", fleetSize), mebibytes, us.FleetMemory, them.FleetMemory, &releaseFleet)
 	return t

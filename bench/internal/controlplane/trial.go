@@ -68,13 +68,17 @@ func within(t lab.T, fn func(lab.T)) {
 	fn(s)
 }
 
-func (s *site) newTrial(t lab.T, opts options, run *Run, remote string) *trial {
-	c := lab.New(t).Cloud(lab.CloudSpec{Daemons: lab.NoDaemons, Nodes: []lab.NodeSpec{{FRR: true}}})
-	node := c.Nodes[0]
+func (s *site) newNode(l *lab.Lab, spec lab.NodeSpec, remote string) *lab.Node {
+	node := l.Cloud(lab.CloudSpec{Daemons: lab.NoDaemons, Nodes: []lab.NodeSpec{spec}}).Nodes[0]
 	// Each agent reads only the remote of its own driver.
 	node.VSCtl("set", "Open_vSwitch", ".",
 		fmt.Sprintf("external_ids:ovn-remote=%q", remote), fmt.Sprintf("external_ids:ovn-nb-remote=%q", remote))
 	node.AddPatchPorts("br-ex", s.cloud.provider.localnet())
+	return node
+}
+
+func (s *site) newTrial(t lab.T, opts options, run *Run, remote string) *trial {
+	node := s.newNode(lab.New(t), lab.NodeSpec{FRR: true}, remote)
 	tr := &trial{site: s, t: t, opts: opts, run: run, writer: dial(t, s.db), node: node}
 	tr.watcher, tr.usage = watch(t, node), account(t, node)
 	return tr
@@ -99,7 +103,7 @@ func (tr *trial) commit(ops ...operation) func() time.Time {
 	return func() time.Time { return tr.writer.transact(ops...) }
 }
 
-func (tr *trial) coldStart() Figure {
+func (tr *trial) agentSpec() lab.AgentSpec {
 	spec := lab.AgentSpec{
 		Driver: tr.schema.driver(), NoWait: true, Released: tr.run.Agent == released,
 		Config: fmt.Sprintf("%sexpose_tenant_networks = %v\n", timersOff, tr.run.Case.tenants()),
@@ -109,6 +113,11 @@ func (tr *trial) coldStart() Figure {
 		tr.node.AllowHelper()
 		spec.Under = lab.AsNobody()
 	}
+	return spec
+}
+
+func (tr *trial) coldStart() Figure {
+	spec := tr.agentSpec()
 	return tr.timed(tr.cloud.exposed(tr.run.Case.tenants()), true, func() time.Time {
 		start := time.Now()
 		if tr.run.Agent == original {

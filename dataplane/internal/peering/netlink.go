@@ -18,48 +18,75 @@ import (
 func readTable() (*table, error) { return rtnl.Dump("the main table and its devices", dumpTable) }
 
 func dumpTable() (*table, error) {
-	t := &table{devices: map[state.Device]device{}, ours: map[netip.Prefix][]state.Hop{}, taken: map[netip.Prefix]bool{}}
+	t := &table{
+		devices: map[state.Device]device{}, names: map[int]state.Device{},
+		ours: map[netip.Prefix][]state.Hop{}, taken: map[netip.Prefix]bool{},
+	}
 	links, err := netlink.LinkList()
 	if err != nil {
 		return nil, err
 	}
-	names := map[int]state.Device{}
 	for _, link := range links {
 		a := link.Attrs()
-		names[a.Index] = state.Device(a.Name)
+		t.names[a.Index] = state.Device(a.Name)
 		t.devices[state.Device(a.Name)] = device{index: a.Index, carrier: a.RawFlags&unix.IFF_LOWER_UP != 0}
 	}
 	err = netlink.RouteListFilteredIter(netlink.FAMILY_ALL, &netlink.Route{Table: unix.RT_TABLE_MAIN}, netlink.RT_FILTER_TABLE,
 		func(r netlink.Route) bool {
-			t.add(r, names)
+			t.add(r)
 			return true
 		})
 	return t, err
 }
 
-func (t *table) add(r netlink.Route, names map[int]state.Device) {
+func (t *table) add(r netlink.Route) {
 	to, ok := destination(r)
 	switch {
 	case !ok:
-	case r.Priority == state.LearnedMetric && r.Protocol == state.LearnedProtocol:
-		hops := r.MultiPath
-		if len(hops) == 0 {
-			hops = []*netlink.NexthopInfo{{LinkIndex: r.LinkIndex, Gw: r.Gw, Via: r.Via}}
-		}
-		for _, h := range hops {
-			gateway := h.Gw
-			if via, ok := h.Via.(*netlink.Via); ok {
-				gateway = via.Addr
-			}
-			addr, _ := netipx.FromStdIP(gateway)
-			t.ours[to] = append(t.ours[to], state.Hop{Gateway: addr, Device: names[h.LinkIndex]})
-		}
+	case isLearned(r):
+		t.ours[to] = append(t.ours[to], t.hopsOf(r)...)
 		slices.SortFunc(t.ours[to], state.Hop.Compare)
 	case r.Priority == state.LearnedMetric:
 		t.taken[to] = true
 	case isConnected(r):
-		t.connected = append(t.connected, network{to, names[r.LinkIndex]})
+		t.connected = append(t.connected, network{to, t.names[r.LinkIndex]})
 	}
+}
+
+func isLearned(r netlink.Route) bool {
+	return r.Priority == state.LearnedMetric && r.Protocol == state.LearnedProtocol
+}
+
+func (t *table) hopsOf(r netlink.Route) (hops []state.Hop) {
+	paths := r.MultiPath
+	if len(paths) == 0 {
+		paths = []*netlink.NexthopInfo{{LinkIndex: r.LinkIndex, Gw: r.Gw, Via: r.Via}}
+	}
+	for _, h := range paths {
+		gateway := h.Gw
+		if via, ok := h.Via.(*netlink.Via); ok {
+			gateway = via.Addr
+		}
+		addr, _ := netipx.FromStdIP(gateway)
+		hops = append(hops, state.Hop{Gateway: addr, Device: t.names[h.LinkIndex]})
+	}
+	slices.SortFunc(hops, state.Hop.Compare)
+	return hops
+}
+
+// agrees reports whether a notification tells of a learned route what the table
+// says already, as the echo of our own write does.
+func (t *table) agrees(u netlink.RouteUpdate) bool {
+	to, ok := destination(u.Route)
+	if !ok || !isLearned(u.Route) {
+		return false
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if u.Type == unix.RTM_DELROUTE {
+		return t.ours[to] == nil
+	}
+	return slices.Equal(t.ours[to], t.hopsOf(u.Route))
 }
 
 func destination(r netlink.Route) (netip.Prefix, bool) {
@@ -76,8 +103,19 @@ func isConnected(r netlink.Route) bool {
 		(to.Addr().Is4() || !to.Addr().IsLinkLocalUnicast())
 }
 
+// expect notes a write ahead of its echo.
+func (t *table) expect(r state.LearnedRoute) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.ours[r.To] = r.Hops; len(r.Hops) == 0 {
+		delete(t.ours, r.To)
+	}
+}
+
+// write leaves the table wrong if there are faults.
 func (t *table) write(steps []step) (changes []state.Change, faults []state.Fault) {
 	for _, s := range steps {
+		t.expect(s.LearnedRoute)
 		var err error
 		switch route := t.encode(s.LearnedRoute); s.op {
 		case state.Add:

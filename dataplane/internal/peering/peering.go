@@ -16,11 +16,9 @@ type Host struct {
 	watcher     *watcher // nil until there is a route to watch.
 	advertisers map[state.Device]*advertiser
 
-	// While settled is set and the watcher is quiet, applying routes again
-	// would write nothing and give the same faults.
-	settled bool
-	routes  []state.LearnedRoute
-	faults  []state.Fault
+	// have is the kernel's table as read and then written, or nil. The watcher
+	// says when it is outdated.
+	have *table
 }
 
 // New does nothing to the host. It has changed called, from any goroutine, when
@@ -40,7 +38,7 @@ func (h *Host) Close() {
 }
 
 // Forget makes the next Apply read the kernel.
-func (h *Host) Forget() { h.settled = false }
+func (h *Host) Forget() { h.have = nil }
 
 // Learned reads the learned routes that are in the kernel.
 func Learned() ([]state.LearnedRoute, error) {
@@ -76,8 +74,8 @@ func Plan(want state.Peering) (state.Result, error) {
 	return result, nil
 }
 
-// Apply makes the host equal to want. Repeating it costs nothing until the host
-// drifts. An error means that the kernel could not be read.
+// Apply makes the host equal to want. It reads the kernel only if that has
+// drifted. An error means that the kernel could not be read.
 func (h *Host) Apply(want state.Peering) (result state.Result, err error) {
 	if result.Faults = h.advertise(want.Unnumbered); !want.Partial {
 		err = h.route(want.Routes, &result)
@@ -85,27 +83,60 @@ func (h *Host) Apply(want state.Peering) (result state.Result, err error) {
 	return result, err
 }
 
-func (h *Host) route(want []state.LearnedRoute, result *state.Result) error {
+func (h *Host) route(want []state.LearnedRoute, result *state.Result) (err error) {
 	if h.watcher == nil && len(want) > 0 {
 		h.watcher = watch(h.changed)
 	}
-	drifted := h.watcher != nil && h.watcher.drifted.Swap(false)
-	if drifted || !h.settled || !slices.EqualFunc(want, h.routes, state.LearnedRoute.Equal) {
-		h.settled = false
-		have, err := readTable()
-		if err != nil {
+	p, current := h.planFromMemory(func(t *table) plan { return t.plan(want) })
+	if !current {
+		if h.watcher != nil {
+			h.watcher.compareWith(nil)
+		}
+		if h.have, err = readTable(); err != nil {
+			h.have = nil
 			return err
 		}
-		p := have.plan(want)
-		if h.watcher != nil {
+		if p = h.have.plan(want); h.watcher != nil {
+			h.watcher.compareWith(h.have)
 			h.watcher.follow(p.devices)
 		}
-		var failures []state.Fault
-		result.Changes, failures = have.write(p.steps)
-		h.settled, h.routes, h.faults = len(failures) == 0, want, append(p.faults, failures...)
 	}
-	result.Faults = append(result.Faults, h.faults...)
+	h.carryOut(p, result)
 	return nil
+}
+
+// Amend is Apply for the routes that go and come. It reports false, and writes
+// nothing, if only Apply can tell what to write or which faults remain.
+func (h *Host) Amend(gone, come []state.LearnedRoute) (result state.Result, done bool) {
+	if len(gone)+len(come) == 0 {
+		return result, true
+	}
+	p, current := h.planFromMemory(func(t *table) plan { return t.planAmendment(gone, come) })
+	if done = current && h.watcher != nil && len(p.faults) == 0; done {
+		h.carryOut(p, &result)
+	}
+	return result, done
+}
+
+// planFromMemory reports false if the plan needs a fresh table. That is also so
+// if it uses a device that has not been watched.
+func (h *Host) planFromMemory(planner func(*table) plan) (p plan, current bool) {
+	if h.watcher != nil && h.watcher.drifted.Swap(false) {
+		h.Forget()
+	}
+	if h.have == nil {
+		return plan{}, false
+	}
+	p = planner(h.have)
+	return p, h.watcher == nil || h.watcher.follows(p.devices)
+}
+
+func (h *Host) carryOut(p plan, result *state.Result) {
+	changes, failures := h.have.write(p.steps)
+	if len(failures) > 0 {
+		h.Forget()
+	}
+	result.Changes, result.Faults = changes, slices.Concat(result.Faults, p.faults, failures)
 }
 
 func (h *Host) advertise(devices []state.Device) (faults []state.Fault) {

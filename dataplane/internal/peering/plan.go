@@ -3,9 +3,11 @@ package peering
 import (
 	"errors"
 	"fmt"
+	"iter"
 	"maps"
 	"net/netip"
 	"slices"
+	"sync"
 
 	"ovn-bgp-agent/dataplane/state"
 )
@@ -13,6 +15,9 @@ import (
 // table is what matters here of the main table and its devices.
 type table struct {
 	devices map[state.Device]device
+	names   map[int]state.Device
+	// mu is held to change ours, and by the watcher to read it.
+	mu sync.Mutex
 	// ours holds the learned routes, each with its hops in order.
 	ours map[netip.Prefix][]state.Hop
 	// taken holds the prefixes for which someone else uses our metric.
@@ -53,9 +58,23 @@ func (t *table) learned() []state.LearnedRoute {
 	return routes
 }
 
-// plan puts removals last, so that a covering route is there before they go.
-// What a peer got wrong is a minor fault, and costs only that hop.
-func (t *table) plan(want []state.LearnedRoute) plan {
+func (t *table) plan(want []state.LearnedRoute) plan { return t.planFor(want, maps.Keys(t.ours)) }
+
+// planAmendment also has the faults of the routes that go.
+func (t *table) planAmendment(gone, come []state.LearnedRoute) plan {
+	var former []netip.Prefix
+	for _, r := range slices.Concat(gone, come) {
+		former = append(former, r.To)
+	}
+	p := t.planFor(come, slices.Values(former))
+	p.faults = append(p.faults, t.planFor(gone, slices.Values(former)).faults...)
+	return p
+}
+
+// planFor installs want, and removes those of the former prefixes that it lacks.
+// Removals come last, so that a covering route is there before they go. What a
+// peer got wrong is a minor fault, and costs only that hop.
+func (t *table) planFor(want []state.LearnedRoute, former iter.Seq[netip.Prefix]) plan {
 	p := plan{devices: map[state.Device]bool{}}
 	kept := map[netip.Prefix]bool{}
 	for _, r := range want {
@@ -94,10 +113,15 @@ func (t *table) plan(want []state.LearnedRoute) plan {
 			p.steps = append(p.steps, step{state.Update, r})
 		}
 	}
-	for _, r := range t.learned() {
-		if !kept[r.To] {
-			p.steps = append(p.steps, step{state.Remove, state.LearnedRoute{To: r.To}})
+	var unwanted []netip.Prefix
+	for to := range former {
+		if !kept[to] && t.ours[to] != nil {
+			unwanted = append(unwanted, to)
 		}
+	}
+	slices.SortFunc(unwanted, netip.Prefix.Compare)
+	for _, to := range slices.Compact(unwanted) {
+		p.steps = append(p.steps, step{state.Remove, state.LearnedRoute{To: to}})
 	}
 	return p
 }

@@ -17,6 +17,8 @@ import (
 // gateways are, and the devices that they use.
 type watcher struct {
 	drifted atomic.Bool
+	// have is nil while the kernel is being read.
+	have    atomic.Pointer[table]
 	devices atomic.Pointer[map[state.Device]bool]
 	changed func()
 	stop    func()
@@ -25,7 +27,7 @@ type watcher struct {
 func watch(changed func()) *watcher {
 	w := &watcher{changed: changed}
 	w.devices.Store(&map[state.Device]bool{})
-	w.stop = task.Start(follow(w, netlink.RouteSubscribe, routeMatters), follow(w, netlink.LinkSubscribe, w.linkMatters))
+	w.stop = task.Start(follow(w, netlink.RouteSubscribe, w.routeMatters), follow(w, netlink.LinkSubscribe, w.linkMatters))
 	return w
 }
 
@@ -42,12 +44,28 @@ func (w *watcher) follow(devices map[state.Device]bool) {
 	}
 }
 
+func (w *watcher) follows(devices map[state.Device]bool) bool {
+	followed := *w.devices.Load()
+	for device := range devices {
+		if !followed[device] {
+			return false
+		}
+	}
+	return true
+}
+
+func (w *watcher) compareWith(have *table) { w.have.Store(have) }
+
 func (w *watcher) linkMatters(u netlink.LinkUpdate) bool {
 	return (*w.devices.Load())[state.Device(u.Attrs().Name)]
 }
 
-func routeMatters(u netlink.RouteUpdate) bool {
-	return u.Table == unix.RT_TABLE_MAIN && (u.Priority == state.LearnedMetric || isConnected(u.Route))
+func (w *watcher) routeMatters(u netlink.RouteUpdate) bool {
+	if u.Table != unix.RT_TABLE_MAIN || u.Priority != state.LearnedMetric && !isConnected(u.Route) {
+		return false
+	}
+	have := w.have.Load()
+	return have == nil || !have.agrees(u)
 }
 
 func follow[T any](w *watcher, subscribe func(chan<- T, <-chan struct{}) error, matters func(T) bool) func(context.Context) {

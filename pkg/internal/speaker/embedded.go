@@ -84,9 +84,11 @@ type Embedded struct {
 	want routes
 	// inherited is what remains in use of the last run's learned routes. It is
 	// not known until Need has set observed.
-	inherited []state.LearnedRoute
+	inherited map[netip.Prefix][]state.Hop
 	observed  bool
+	// chosen is sorted by prefix, and may be outdated for those in undecided.
 	chosen    []state.LearnedRoute
+	undecided []netip.Prefix
 }
 
 // identity is what this end says of itself in an OPEN message.
@@ -238,6 +240,7 @@ func (s *Embedded) Reconfigure(opts Options) error {
 	}
 	for _, gone := range old {
 		s.warnOf(gone.end())
+		s.undecided = slices.AppendSeq(append(s.undecided, gone.learned.changed...), maps.Keys(gone.learned.all()))
 	}
 	s.local = local
 	s.publish()

@@ -2,7 +2,9 @@ package speaker
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"net/netip"
+	"slices"
 	"testing"
 	"time"
 
@@ -62,7 +64,8 @@ func TestChoiceAcrossRestarts(t *testing.T) {
 		return c
 	}
 	a, b := peer(1), peer(2)
-	s := &Embedded{sessions: []*session{a, b}, want: routes{}, inherited: []state.LearnedRoute{{To: to, Hops: []state.Hop{hop(1), hop(2), hop(3)}}}}
+	s := &Embedded{sessions: []*session{a, b}, want: routes{}}
+	s.inherit([]state.LearnedRoute{{To: to, Hops: []state.Hop{hop(1), hop(2), hop(3)}}})
 	expect := func(when string, want ...byte) {
 		t.Helper()
 		s.choose()
@@ -76,7 +79,7 @@ func TestChoiceAcrossRestarts(t *testing.T) {
 			t.Errorf("%s: hops %v, want %v", when, got, want)
 		}
 	}
-	offer := func(c *session, p path) { c.learned.fresh = map[netip.Prefix]path{to: p} }
+	offer := func(c *session, p path) { c.learned.replace(map[netip.Prefix]path{to: p}) }
 
 	expect("at the start", 1, 2, 3)
 	a.learned.complete(netip.IPv6Unspecified())
@@ -102,4 +105,47 @@ func TestChoiceAcrossRestarts(t *testing.T) {
 	expect("after its restart time", 2)
 	b.learned.interrupt(now, perFamily[time.Duration]{})
 	expect("after a notification")
+}
+
+// Whatever the peers have sent, and in whatever steps, the choice is the one that
+// a speaker makes which hears it all at once. Lists handed out stay as they were.
+func TestChoiceFollowsUpdates(t *testing.T) {
+	random, now := rand.New(rand.NewPCG(1, 2)), time.Now()
+	s := &Embedded{sessions: []*session{{}, {}, {}}, want: routes{}}
+	for step := range 3000 {
+		peer := random.IntN(len(s.sessions))
+		var prefixes []netip.Prefix
+		paths := map[netip.Prefix]path{}
+		for range random.IntN(6) {
+			addr := [...]netip.Addr{netip.MustParseAddr("10.0.0.0"), netip.MustParseAddr("fd00::")}[random.IntN(2)]
+			prefixes = append(prefixes, netip.PrefixFrom(addr, 8+random.IntN(6)))
+			if random.IntN(3) > 0 {
+				paths[prefixes[len(prefixes)-1]] = path{hop: state.Hop{Gateway: netip.AddrFrom4([4]byte{192, 0, 2, byte(peer)})}, length: random.IntN(2)}
+			}
+		}
+		switch l := &s.sessions[peer].learned; random.IntN(12) {
+		case 0:
+			l.replace(paths)
+		case 1:
+			l.interrupt(now, perFamily[time.Duration]{time.Minute, time.Duration(random.IntN(2)) * time.Minute})
+		case 2:
+			l.complete(eachFamily[random.IntN(2)])
+		default:
+			l.update(prefixes, paths)
+		}
+		handed, before := s.chosen, slices.Clone(s.chosen)
+		rerouted := s.choose()
+
+		atOnce := &Embedded{}
+		for _, c := range s.sessions {
+			twin := &session{}
+			twin.learned.replace(c.learned.all())
+			atOnce.sessions = append(atOnce.sessions, twin)
+		}
+		atOnce.choose()
+		same := func(a, b []state.LearnedRoute) bool { return slices.EqualFunc(a, b, state.LearnedRoute.Equal) }
+		if !same(s.chosen, atOnce.chosen) || rerouted == same(before, s.chosen) || !same(handed, before) {
+			t.Fatalf("step %d: from %v to %v (rerouted: %v), want %v", step, before, s.chosen, rerouted, atOnce.chosen)
+		}
+	}
 }

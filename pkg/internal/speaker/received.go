@@ -14,34 +14,40 @@ import (
 	"ovn-bgp-agent/pkg/config"
 )
 
-// inbox notes, from GoBGP's events, when the peer's routes are worth reading.
+// inbox notes, from GoBGP's events, which of the peer's routes are worth reading.
 type inbox struct {
 	mu     sync.Mutex
 	ranges []config.PrefixRange
-	news   bool
+	news   news
 	// ended is set by the peer's end-of-RIB. GoBGP's own flag is no use, as it
 	// is also set for a peer that has only just restarted.
 	ended perFamily[bool]
+}
+
+// news is about all routes, or about those to some prefixes.
+type news struct {
+	all      bool
+	prefixes []netip.Prefix
 }
 
 // filter sets which routes matter, and has them read again.
 func (in *inbox) filter(ranges []config.PrefixRange) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	in.ranges, in.news = ranges, true
+	in.ranges, in.news = ranges, news{all: true}
 }
 
 func (in *inbox) reset() {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	in.ended, in.news = perFamily[bool]{}, true
+	in.ended, in.news = perFamily[bool]{}, news{all: true}
 }
 
-func (in *inbox) take() (news bool, ended perFamily[bool]) {
+func (in *inbox) take() (n news, ended perFamily[bool]) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	news, in.news = in.news, false
-	return news, in.ended
+	n, in.news = in.news, news{}
+	return n, in.ended
 }
 
 // note reports whether any of the paths matters.
@@ -54,15 +60,24 @@ func (in *inbox) note(paths []*api.Path) (matters bool) {
 			*ended, matters = true, true
 		} else if p.GetNlri().UnmarshalTo(&nlri) == nil {
 			addr, _ := netip.ParseAddr(nlri.GetPrefix()) // A bad one is in no range.
-			matters = matters || covered(in.ranges, netip.PrefixFrom(addr, int(nlri.GetPrefixLen())))
+			if to := netip.PrefixFrom(addr, int(nlri.GetPrefixLen())); covered(in.ranges, to) {
+				in.news.prefixes, matters = append(in.news.prefixes, to), true
+			}
 		}
 	}
-	in.news = in.news || matters
 	return matters
 }
 
 func covered(ranges []config.PrefixRange, prefix netip.Prefix) bool {
 	return slices.ContainsFunc(ranges, func(r config.PrefixRange) bool { return r.Contains(prefix) })
+}
+
+func exactly(prefixes []netip.Prefix) []config.PrefixRange {
+	ranges := make([]config.PrefixRange, len(prefixes))
+	for i, p := range prefixes {
+		ranges[i].Prefix = p
+	}
+	return ranges
 }
 
 func (r *router) watchReceived(ctx context.Context, wake func()) error {
