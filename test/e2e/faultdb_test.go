@@ -171,6 +171,22 @@ func (s *faultSite) newerSchema(path, version string) string {
 	return newer
 }
 
+func TestFollowsThroughRelays(t *testing.T) {
+	forEachDriver(t, lab.CloudSpec{Nodes: make([]lab.NodeSpec, 2)}, func(s *faultSite, db followedDatabase, mode state.Mode) {
+		relays := []*lab.DatabaseServer{db.Relay().Servers[0], db.Relay().Servers[0]}
+		s.begin(mode, db.agentSpec(relays[0].Socket+","+relays[1].Socket))
+		first := s.waitDatabase(db, "a relay", func(d status.Database) bool { return d.Rows > 0 })
+
+		elsewhere := s.public.VM("elsewhere", s.Nodes[1])
+		s.expectExplanation(elsewhere.IPv4, 1, "NOT announced", "node2")
+		s.endures("the relay in use is killed", func() {
+			relays[slices.IndexFunc(relays, func(r *lab.DatabaseServer) bool { return r.Socket == first.Remote })].Kill()
+			s.toggleSpare()
+			s.waitDatabase(db, "the other relay", func(d status.Database) bool { return d.Remote != first.Remote })
+		})
+	})
+}
+
 func TestOutagesInADatabaseCluster(t *testing.T) {
 	t.Parallel()
 	s := newFaultSite(t, lab.CloudSpec{Members: 3})

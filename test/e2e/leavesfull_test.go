@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -23,6 +24,7 @@ func TestSpeakerThroughEveryEvent(t *testing.T) {
 			f.restartEverything()
 			f.changeWhileStopped()
 			f.changeByReload()
+			f.followUpdates()
 			f.loseBIRD()
 			f.leaveToFRR()
 			if strings.Contains(f.speaker.Log(), "esame") {
@@ -83,6 +85,31 @@ func (f *twoLeaves) changeByReload() {
 	if now := strings.Count(f.speaker.Log(), sessionUp); now != sessions {
 		f.t.Errorf("%d new sessions", now-sessions)
 	}
+}
+
+func (f *twoLeaves) followUpdates() {
+	f.t.Log("routes of both families that come and go are only amended")
+	f.reload("hold_time = 60\nkeepalive_time = 7\nimport_prefixes = 0.0.0.0/0+, ::/0+")
+	both := "default " + lab.Uplink + " " + birdUplink
+	without := []string{both, leafExtra + " " + birdUplink, both}
+	with := []string{both, leafExtra + " " + birdUplink, "203.0.113.128/25 " + birdUplink, "2001:db8:e::/48 " + birdUplink, both}
+	f.waitLearned(without...)
+	f.Eventually("updates that need no whole pass", func() error {
+		before := commandJSON[status.Status](f.site, "status")
+		f.birdHost.WriteFile("/run/bird.conf", f.birdHost.ReadFile("/run/bird.conf")+`
+protocol static more4 { ipv4; route 203.0.113.128/25 unreachable; }
+protocol static more6 { ipv6; route 2001:db8:e::/48 unreachable; }`)
+		if _, err := f.birdc("configure"); err != nil {
+			f.t.Fatal(err)
+		}
+		f.waitLearned(with...)
+		f.exportFromBIRD("all")
+		f.waitLearned(without...)
+		if after := commandJSON[status.Status](f.site, "status"); after.Passes-before.Passes != after.Amendments-before.Amendments {
+			return fmt.Errorf("%d passes and %d amendments", after.Passes-before.Passes, after.Amendments-before.Amendments)
+		}
+		return nil
+	})
 }
 
 func (f *twoLeaves) loseBIRD() {

@@ -18,24 +18,24 @@ import (
 const importRate = 5
 
 const importingPeer = `[peer:bird]
-address = 198.19.3.1
+address = 192.0.2.1
 remote_as = 64500
 import_prefixes = 10.0.0.0/8+
 `
 
-const birdConfig = `router id 198.19.3.1;
+const birdConfig = `router id 192.0.2.1;
 protocol device {}
 protocol static many { ipv4; %s }
 protocol static one { ipv4; disabled; route 10.0.0.0/8 unreachable; }
-protocol bgp { local as 64500; neighbor 198.19.3.2 as %d; direct; passive; ipv4 { import none; export all; next hop self; }; }
+protocol bgp { local as 64500; neighbor 192.0.2.2 as %d; direct; passive; ipv4 { import none; export all; next hop self; }; }
 `
 
 func (s *site) imports(t lab.T, opts options, run *Run) {
 	l := lab.New(t)
 	node, bird := s.newNode(l, lab.NodeSpec{}, s.db.Remote()), l.Host("bird")
 	lab.Link(node.Host, "eth2", bird, "node")
-	node.AddAddress("eth2", "198.19.3.2/24")
-	bird.AddAddress("node", "198.19.3.1/24")
+	node.AddAddress("eth2", "192.0.2.2/24")
+	bird.AddAddress("node", "192.0.2.1/24")
 	var routes strings.Builder
 	for i := range opts.imports {
 		fmt.Fprintf(&routes, "route %s/32 unreachable;\n", netip.AddrFrom4([4]byte{10, byte(i >> 16), byte(i >> 8), byte(i)}))
@@ -49,7 +49,7 @@ func (s *site) imports(t lab.T, opts options, run *Run) {
 	tr.agent = node.StartAgent(spec)
 	l.Until("the imported routes", func() bool {
 		tr.settle()
-		return strings.Count(node.Run("ip", "route", "show", "proto", fmt.Sprint(state.LearnedProtocol)), "\n") == opts.imports
+		return strings.Count(node.Run("ip", "route", "show", "proto", fmt.Sprint(state.LearnedProtocol)), " via ") == opts.imports
 	})
 
 	var before, after status.Status

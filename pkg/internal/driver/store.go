@@ -23,7 +23,7 @@ func New(db ovsdb.Database, newView func(*Watch) View) Driver {
 			s.changed.Send()
 		}
 	}
-	s.Replica.Select = func(v *narrowView) ovsdb.Conditions { return v.needsFor(s.selection.Load()).clauses }
+	s.Select = func(v *narrowView) ovsdb.Conditions { return v.needsFor(s.selection.Load()).clauses }
 	s.Reselect = s.reselect
 	return s
 }

@@ -134,8 +134,8 @@ func (sub *subscription) readTables(in *scanner, id string, emit func(Change)) {
 	}
 	sub.torn = true
 	for in.expect('{'); in.more('}'); {
-		name := string(in.name())
-		table, twin := m.tables[name], other.tables[name]
+		name := in.name()
+		table, twin := m.tables[string(name)], other.tables[string(name)]
 		if table == nil {
 			in.failf("a table that was not asked for")
 		}
