@@ -31,7 +31,11 @@ type LearnedRoute struct {
 }
 
 // Equal compares the hops in their order.
-func (r LearnedRoute) Equal(o LearnedRoute) bool { return r.To == o.To && slices.Equal(r.Hops, o.Hops) }
+func (r LearnedRoute) Equal(o LearnedRoute) bool {
+	// Successive States share the hops of the routes that stay, which spares reading them.
+	shared := len(r.Hops) > 0 && len(r.Hops) == len(o.Hops) && &r.Hops[0] == &o.Hops[0]
+	return r.To == o.To && (shared || slices.Equal(r.Hops, o.Hops))
+}
 
 // Hop is a next hop. That of an IPv4 route may be an IPv6 address.
 type Hop struct {

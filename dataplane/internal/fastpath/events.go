@@ -16,8 +16,8 @@ import (
 )
 
 // watcher reads the kernel's events. They only mark parts as stale, except that
-// the rules and routes of single addresses, which come by the thousand, are
-// applied to the mirror one by one and so cause no dump.
+// the rules and routes of single addresses, and the routes of the fabric, which
+// come by the thousand, are applied to the mirror one by one and so cause no dump.
 type watcher struct {
 	sockets []*nlsock.Socket
 	readers sync.WaitGroup
@@ -172,7 +172,7 @@ func (f *FastPath) noteRoute(m nlsock.Message) part {
 		return 0
 	case route.Table == unix.RT_TABLE_LOCAL:
 		stale := partLocal
-		if f.applyHostRoute(&f.mirror.local, route, m.Type) {
+		if f.applyRoute(&f.mirror.local, route, m.Type) {
 			stale = partPlan
 		}
 		if m.Type == unix.RTM_DELROUTE {
@@ -180,10 +180,7 @@ func (f *FastPath) noteRoute(m nlsock.Message) part {
 		}
 		return stale
 	case route.Table == unix.RT_TABLE_MAIN:
-		// The links are read with the table, so a gateway's may not be known yet.
-		if slices.ContainsFunc(route.Hops, func(h host.Hop) bool { return h.Gateway }) || !f.applyHostRoute(&f.mirror.main, route, m.Type) {
-			return partMain
-		}
+		return f.noteMainRoute(route, m.Type)
 	case !f.isBridgeTable(route.Table):
 		return 0
 	case !route.Plain || m.Flags&unix.NLM_F_REPLACE != 0 || f.mirror.tables == nil:
@@ -196,11 +193,23 @@ func (f *FastPath) noteRoute(m nlsock.Message) part {
 	return partPlanSoon
 }
 
-// applyHostRoute takes the arrival or the end of the first route to an address.
-// Only a dump shows where another one ranks, and for a burst a dump is cheaper.
-func (f *FastPath) applyHostRoute(routes *[]host.Route, route host.Route, event uint16) bool {
+func (f *FastPath) noteMainRoute(route host.Route, event uint16) part {
+	// The links are read with the table, so another gateway's may not be known yet.
+	offUplink := slices.ContainsFunc(route.Hops, func(h host.Hop) bool { return h.Gateway && !f.plan.devices[h.Device].Uplink })
+	switch {
+	case offUplink || !f.applyRoute(&f.mirror.main, route, event):
+		return partMain
+	case f.plan.holdsWithOrWithout(route, f.mirror.main):
+		return 0
+	}
+	return partPlanSoon
+}
+
+// applyRoute takes the arrival or the end of the first route to a prefix. Only a
+// dump shows where another one ranks, and for a burst a dump is cheaper.
+func (f *FastPath) applyRoute(routes *[]host.Route, route host.Route, event uint16) bool {
 	const burst = 64
-	if f.applied++; !route.To.IsSingleIP() || route.Unresolved() || f.applied > burst {
+	if f.applied++; route.Unresolved() || f.applied > burst {
 		return false
 	}
 	switch at := slices.IndexFunc(*routes, func(r host.Route) bool { return r.To == route.To }); {

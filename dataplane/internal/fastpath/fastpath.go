@@ -61,7 +61,7 @@ type FastPath struct {
 	mirror   mirror
 	stale    part
 	plan     plan
-	// applied counts the host routes that events have put in the mirror since the plan.
+	// applied counts the routes that events have put in the mirror since the last refresh.
 	applied  int
 	writeErr error // Why the maps do not hold the plan.
 	skipped  []string
@@ -148,13 +148,12 @@ func clone(want state.FastPath) state.FastPath {
 // caller that knows the mirror to be current may renew the lease.
 func (f *FastPath) refresh(parts part, renew bool) {
 	changed, again := f.mirror.read(parts, f.opts, f.want.Bridges)
-	f.stale = f.stale&^parts | again
+	f.stale, f.applied = f.stale&^parts|again, 0
 
 	replan := changed || parts&(partPlan|partPlanSoon) != 0 || f.writeErr != nil
 	recheck := parts&partFilters != 0
 	if replan {
 		f.stale &^= partPlan | partPlanSoon
-		f.applied = 0
 		next := makePlan(f.opts, f.want, &f.mirror, f.plan, f.capacity)
 		recheck = recheck || !slices.Equal(next.hooks, f.plan.hooks) || !slices.Equal(next.vlans, f.plan.vlans)
 		f.plan = next

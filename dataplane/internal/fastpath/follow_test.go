@@ -94,3 +94,29 @@ func TestPlanFollowsSingleAddresses(t *testing.T) {
 		r.waitWholePlan(step, addrs)
 	}
 }
+
+func TestPlanFollowsTheRoutesOfTheFabric(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	r.node.Sysctl("net.ipv4.conf.all.rp_filter", "1")
+	r.start(Options{})
+	families := []struct{ prefixes, ways []string }{{
+		[]string{"10.0.0.0/8", "10.1.0.0/16", "10.1.1.0/24", "10.1.1.1/32"},
+		[]string{"via 203.0.113.2", "via 203.0.113.6", "nexthop via 203.0.113.2 nexthop via 203.0.113.6", "via 203.0.113.2 mtu 1400", "dev up1"},
+	}, {
+		[]string{"fd00::/8", "fd00:1::/32", "fd00:1:1::/48"},
+		[]string{"via 2001:db8:f0::2", "nexthop via 2001:db8:f0::2 nexthop via 2001:db8:f1::2", "via 2001:db8:f0::2 mtu 1400"},
+	}}
+	random := rand.New(rand.NewPCG(2, 2))
+	for range 250 {
+		f := families[random.IntN(3)/2]
+		route := fmt.Sprint(f.prefixes[random.IntN(len(f.prefixes))], " metric ", 5+random.IntN(4)/3)
+		step := "ip route del " + route
+		if verb := random.IntN(4); verb < 2 {
+			step = fmt.Sprintf("ip route %s %s %s", []string{"add", "replace"}[verb], route, f.ways[random.IntN(len(f.ways))])
+		}
+		if _, err := r.node.Try("sh", "-c", step); err == nil { // Its place may be taken, or empty.
+			r.waitWholePlan(step, nil)
+		}
+	}
+}

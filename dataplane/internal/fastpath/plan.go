@@ -1,8 +1,6 @@
 package fastpath
 
 import (
-	"cmp"
-	"maps"
 	"math/bits"
 	"net/netip"
 	"slices"
@@ -177,58 +175,4 @@ func (p *planner) hasAddress4(link host.Link) bool {
 	return slices.ContainsFunc(p.host.local, func(r host.Route) bool {
 		return r.Type == unix.RTN_LOCAL && r.To.Addr().Is4() && len(r.Hops) > 0 && r.Hops[0].Device == link.Index
 	})
-}
-
-// planRoutes mirrors the main table as far as rp_filter and route MTUs need it.
-// With neither in use, nothing is left.
-func (p *planner) planRoutes() {
-	checksSource := slices.ContainsFunc(slices.Collect(maps.Values(p.devices)), func(d loader.Device) bool {
-		return d.StrictRP || d.LooseRP
-	})
-	routes := map[netip.Prefix]loader.Route{}
-	for _, route := range p.host.main {
-		// FRR may leak a route for each exposed address. The targets answer for those.
-		if _, shadowed := p.targets[route.To]; shadowed || neverForwarded(route.To) || allDead(route.Hops) {
-			continue
-		}
-		value, outranked := routes[route.To]
-		if route.MTU != 0 {
-			value.MTU = min(cmp.Or(value.MTU, route.MTU), route.MTU)
-		}
-		// Of several routes to a prefix the first decides, and a selective one
-		// leaves the decision to the kernel.
-		if checksSource && route.To.Addr().Is4() && !outranked && !route.Selective && route.Type == unix.RTN_UNICAST {
-			value.Unicast = true
-			for _, hop := range route.Hops {
-				value.Uplinks |= p.devices[hop.Device].UplinkBit
-			}
-		}
-		routes[route.To] = value
-	}
-	p.routes = withoutRedundant(routes)
-}
-
-func allDead(hops []host.Hop) bool {
-	return len(hops) > 0 && !slices.ContainsFunc(hops, func(h host.Hop) bool { return !h.Dead })
-}
-
-// withoutRedundant removes each prefix whose value a longest-prefix match would
-// find without it. A fabric's many routes over the same uplinks become a few.
-func withoutRedundant(routes map[netip.Prefix]loader.Route) map[netip.Prefix]loader.Route {
-	kept := map[netip.Prefix]loader.Route{}
-	var around []netip.Prefix
-	for _, prefix := range slices.SortedFunc(maps.Keys(routes), netip.Prefix.Compare) {
-		for len(around) > 0 && !around[len(around)-1].Contains(prefix.Addr()) {
-			around = around[:len(around)-1]
-		}
-		var inherited loader.Route
-		if len(around) > 0 {
-			inherited = kept[around[len(around)-1]]
-		}
-		if routes[prefix] != inherited {
-			kept[prefix] = routes[prefix]
-			around = append(around, prefix)
-		}
-	}
-	return kept
 }

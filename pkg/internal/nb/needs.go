@@ -19,12 +19,16 @@ type walk struct {
 	// whole holds the networks of which all ports are asked for.
 	whole   map[string]bool
 	visited map[*router]bool
+	covered map[*port]bool
 	pairs   int
 }
 
 func (v *view) newWalk(b *driver.Builder, chassis intent.Chassis, policy intent.Policy) *walk {
 	hosts := slices.DeleteFunc([]string{chassis.ID, chassis.Hostname}, func(name string) bool { return name == "" })
-	return &walk{pass: v.newPass(b, chassis, policy), hosts: hosts, whole: map[string]bool{}, visited: map[*router]bool{}}
+	return &walk{
+		pass: v.newPass(b, chassis, policy), hosts: hosts,
+		whole: map[string]bool{}, visited: map[*router]bool{}, covered: map[*port]bool{},
+	}
 }
 
 func (v *view) Needs(n driver.Needs, b *driver.Builder, chassis intent.Chassis, policy intent.Policy) {
@@ -191,6 +195,10 @@ func (w *walk) related(n driver.Needs, p *port) {
 }
 
 func (w *walk) workload(n driver.Needs, p *port) {
+	if w.covered[p] {
+		return
+	}
+	w.covered[p] = true
 	w.related(n, p)
 	n.Add(ovsdb.Equals(tableNAT, "logical_port", p.Name))
 	for _, fip := range w.fipsByPort.All(p.Name) {

@@ -150,9 +150,11 @@ func (s *Embedded) Announce(ctx context.Context, list []Route) error {
 			c.learned.interrupt(time.Now(), perFamily[time.Duration]{patience, patience})
 		}
 	}
-	s.want = want
-	for _, c := range s.sessions {
-		c.current = false
+	if s.want == nil || !maps.Equal(s.want, want) {
+		s.want = want
+		for _, c := range s.sessions {
+			c.current = false
+		}
 	}
 	return errors.Join(append(errs, s.converge(ctx))...)
 }
@@ -165,9 +167,11 @@ func (s *Embedded) Withdraw(ctx context.Context, keep []Route) error {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	wanted := len(s.want)
 	maps.DeleteFunc(s.want, func(prefix netip.Prefix, _ netip.Addr) bool { return !kept[prefix] })
 	var errs []error
 	for _, c := range s.sessions {
+		c.current = c.current && len(s.want) == wanted
 		errs = append(errs, c.unload(ctx, func(prefix netip.Prefix) bool { return !kept[prefix] }))
 	}
 	return errors.Join(errs...)

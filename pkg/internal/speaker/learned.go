@@ -47,16 +47,14 @@ func (l *learned) replace(paths map[netip.Prefix]path) {
 	l.fresh = paths
 }
 
-// update takes in what the present session offers for some prefixes.
-func (l *learned) update(prefixes []netip.Prefix, paths map[netip.Prefix]path) {
+// update takes in a path of the present session, or its withdrawal.
+func (l *learned) update(to netip.Prefix, p path, offered bool) {
 	if l.fresh == nil {
 		l.fresh = map[netip.Prefix]path{}
 	}
-	for _, to := range prefixes {
+	if l.fresh[to], l.changed = p, append(l.changed, to); !offered {
 		delete(l.fresh, to)
 	}
-	maps.Copy(l.fresh, paths)
-	l.changed = append(l.changed, prefixes...)
 }
 
 func (l *learned) all() map[netip.Prefix]path {

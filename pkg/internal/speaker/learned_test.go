@@ -131,7 +131,10 @@ func TestChoiceFollowsUpdates(t *testing.T) {
 		case 2:
 			l.complete(eachFamily[random.IntN(2)])
 		default:
-			l.update(prefixes, paths)
+			for _, to := range prefixes {
+				p, offered := paths[to]
+				l.update(to, p, offered)
+			}
 		}
 		handed, before := s.chosen, slices.Clone(s.chosen)
 		rerouted := s.choose()

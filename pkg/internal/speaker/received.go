@@ -14,7 +14,7 @@ import (
 	"ovn-bgp-agent/pkg/config"
 )
 
-// inbox notes, from GoBGP's events, which of the peer's routes are worth reading.
+// inbox collects, from GoBGP's events, what the peer has sent.
 type inbox struct {
 	mu     sync.Mutex
 	ranges []config.PrefixRange
@@ -24,10 +24,17 @@ type inbox struct {
 	ended perFamily[bool]
 }
 
-// news is about all routes, or about those to some prefixes.
+// news says that all routes have to be read, or else has the last update of some.
 type news struct {
-	all      bool
-	prefixes []netip.Prefix
+	all     bool
+	updates map[netip.Prefix]*api.Path
+}
+
+func (n *news) add(to netip.Prefix, update *api.Path) {
+	if n.updates == nil {
+		n.updates = map[netip.Prefix]*api.Path{}
+	}
+	n.updates[to] = update
 }
 
 // filter sets which routes matter, and has them read again.
@@ -61,7 +68,8 @@ func (in *inbox) note(paths []*api.Path) (matters bool) {
 		} else if p.GetNlri().UnmarshalTo(&nlri) == nil {
 			addr, _ := netip.ParseAddr(nlri.GetPrefix()) // A bad one is in no range.
 			if to := netip.PrefixFrom(addr, int(nlri.GetPrefixLen())); covered(in.ranges, to) {
-				in.news.prefixes, matters = append(in.news.prefixes, to), true
+				in.news.add(to, p)
+				matters = true
 			}
 		}
 	}
@@ -70,14 +78,6 @@ func (in *inbox) note(paths []*api.Path) (matters bool) {
 
 func covered(ranges []config.PrefixRange, prefix netip.Prefix) bool {
 	return slices.ContainsFunc(ranges, func(r config.PrefixRange) bool { return r.Contains(prefix) })
-}
-
-func exactly(prefixes []netip.Prefix) []config.PrefixRange {
-	ranges := make([]config.PrefixRange, len(prefixes))
-	for i, p := range prefixes {
-		ranges[i].Prefix = p
-	}
-	return ranges
 }
 
 func (r *router) watchReceived(ctx context.Context, wake func()) error {
@@ -108,11 +108,8 @@ func (r *router) received(ctx context.Context, ranges []config.PrefixRange, at p
 			if err != nil || !wanted.Contains(prefix) || len(d.GetPaths()) == 0 {
 				return
 			}
-			// A route that cannot be decoded counts as withdrawn.
-			if attrs, err := apiutil.GetNativePathAttributes(d.GetPaths()[0]); err == nil {
-				if p, ok := readPath(attrs, r.local, r.peer, at); ok {
-					paths[prefix] = p
-				}
+			if p, ok := r.pathOf(d.GetPaths()[0], at); ok {
+				paths[prefix] = p
 			}
 		})
 		if err != nil {
@@ -120,6 +117,15 @@ func (r *router) received(ctx context.Context, ranges []config.PrefixRange, at p
 		}
 	}
 	return paths, ctx.Err() // ListPath stops short without a word.
+}
+
+// pathOf takes a route that cannot be decoded for withdrawn.
+func (r *router) pathOf(update *api.Path, at place) (p path, usable bool) {
+	attrs, err := apiutil.GetNativePathAttributes(update)
+	if err != nil || update.GetIsWithdraw() {
+		return path{}, false
+	}
+	return readPath(attrs, r.local, r.peer, at)
 }
 
 // readPath refuses a route that has been through this host or its AS.

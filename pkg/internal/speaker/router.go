@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math"
 	"net/netip"
 	"strings"
 	"sync/atomic"
@@ -31,6 +32,8 @@ type router struct {
 	inbox     inbox
 	// reported is the api.PeerState_SessionState of GoBGP's last event.
 	reported atomic.Int32
+	// last is the state as last read.
+	last peerState
 
 	dialling, wasUp bool
 	// helping is set if the loss of the session means that the peer restarts.
@@ -119,7 +122,7 @@ func (r *router) stop() error {
 }
 
 func (r *router) hangUp(ctx context.Context) error {
-	r.dialling, r.wasUp = false, false
+	r.dialling, r.wasUp, r.last = false, false, peerState{}
 	r.reported.Store(int32(api.PeerState_IDLE))
 	r.inbox.reset()
 	return r.server.DeletePeer(ctx, &api.DeletePeerRequest{Address: r.peer.Address.Addr().String()})
@@ -155,7 +158,12 @@ func (r *router) keepDialling(ctx context.Context) (peerState, error) {
 func (r *router) neighbour() *api.Peer {
 	graceful := r.local.restartTime > 0
 	p := &api.Peer{
-		Conf: &api.PeerConf{NeighborAddress: r.peer.Address.Addr().String(), PeerAsn: r.peer.RemoteAS, AuthPassword: string(r.peer.Password)},
+		Conf: &api.PeerConf{
+			NeighborAddress: r.peer.Address.Addr().String(), PeerAsn: r.peer.RemoteAS, AuthPassword: string(r.peer.Password),
+			// A path through our AS withdraws the one before it. GoBGP would drop it
+			// without an event, so readPath refuses it instead.
+			AllowOwnAsn: math.MaxUint8,
+		},
 		// Binding stands in for a zone in the address, with which GoBGP would
 		// set the MD5 key for the wrong peer.
 		Transport:   &api.Transport{RemotePort: uint32(r.peer.Address.Port()), BindInterface: string(r.peer.Interface)},
@@ -189,7 +197,17 @@ func (r *router) neighbour() *api.Peer {
 	return p
 }
 
-func (r *router) state(ctx context.Context) (peerState, error) {
+// state asks GoBGP only until the session is synced, as nothing changes from then
+// until its end. To answer, GoBGP counts all the peer's routes.
+func (r *router) state(ctx context.Context) (st peerState, err error) {
+	if r.last.synced && api.PeerState_SessionState(r.reported.Load()) == api.PeerState_ESTABLISHED {
+		return r.last, nil
+	}
+	r.last, err = r.readState(ctx)
+	return r.last, err
+}
+
+func (r *router) readState(ctx context.Context) (peerState, error) {
 	// ListPeer races with GoBGP's handling of an OPEN message, so it is not
 	// called while a session comes up.
 	if reported := api.PeerState_SessionState(r.reported.Load()); !r.wasUp && reported != api.PeerState_ESTABLISHED {

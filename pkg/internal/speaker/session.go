@@ -114,25 +114,22 @@ func (c *session) listen(ctx context.Context, now time.Time) error {
 	// Without graceful restart, a peer need not say when it has sent everything.
 	const quietAfter = 5 * time.Second
 	news, ended := c.router.inbox.take()
-	if news.all || len(news.prefixes) > 0 {
-		ranges := c.peer.Import
-		if !news.all {
-			ranges = exactly(news.prefixes)
-		}
-		paths, err := c.router.received(ctx, ranges, c.place)
+	if news.all {
+		paths, err := c.router.received(ctx, c.peer.Import, c.place)
 		if err != nil {
 			c.router.inbox.filter(c.peer.Import)
 			return fmt.Errorf("read its routes: %w", err)
 		}
 		// GoBGP empties the table when the session goes, which is no withdrawal.
-		if st, err := c.router.state(ctx); err != nil || !st.established {
+		if st, err := c.router.readState(ctx); err != nil || !st.established {
 			c.router.inbox.filter(c.peer.Import)
 			return err
 		}
-		if news.all {
-			c.learned.replace(paths)
-		} else {
-			c.learned.update(news.prefixes, paths)
+		c.learned.replace(paths)
+	} else {
+		for to, update := range news.updates {
+			p, offered := c.router.pathOf(update, c.place)
+			c.learned.update(to, p, offered)
 		}
 	}
 	quiet := !c.seen.gracefulRestart && now.Sub(c.upSince) > quietAfter
