@@ -104,7 +104,7 @@ func (s *site) measure(t lab.T, opts options, run *Run, results *Results) {
 	}
 	took, size := dial(t, s.db).download(s.schema.columns())
 	run.ServerSend, run.ServerBytes = &Figure{Value: took.Seconds()}, size
-	var starts, cpus []Figure
+	var starts, cpus, userCPUs []Figure
 	for i := range opts.starts {
 		within(t, func(t lab.T) {
 			tr := s.newTrial(t, opts, run, s.db.Remote())
@@ -112,13 +112,15 @@ func (s *site) measure(t lab.T, opts options, run *Run, results *Results) {
 
 			start := tr.coldStart()
 			starts = append(starts, start)
-			cpus = append(cpus, Figure{Value: tr.usage.cpu().Seconds(), AtLeast: start.AtLeast})
+			user, kernel := tr.usage.cpuByMode()
+			cpus = append(cpus, Figure{Value: (user + kernel).Seconds(), AtLeast: start.AtLeast})
+			userCPUs = append(userCPUs, Figure{Value: user.Seconds(), AtLeast: start.AtLeast})
 			if i == opts.starts-1 {
 				tr.measureRest(!start.AtLeast, results)
 			}
 		})
 	}
-	run.ColdStart, run.StartCPU = quantile(starts, 0.5), quantile(cpus, 0.5)
+	run.ColdStart, run.StartCPU, run.StartUserCPU = quantile(starts, 0.5), quantile(cpus, 0.5), quantile(userCPUs, 0.5)
 	if run.Agent != original && (opts.measures(measureTraffic) || opts.measures(measureFleet)) {
 		within(t, func(t lab.T) { s.traffic(t, opts, run) })
 	}

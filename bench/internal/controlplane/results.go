@@ -36,6 +36,7 @@ type Run struct {
 	ServerSend      *Figure `json:"server_send_seconds"`
 	ColdStart       *Figure `json:"cold_start_seconds"`
 	StartCPU        *Figure `json:"cold_start_cpu_seconds"`
+	StartUserCPU    *Figure `json:"cold_start_user_cpu_seconds,omitempty"`
 	PortSamples     int     `json:"port_samples,omitempty"`
 	PortMedian      *Figure `json:"port_median_seconds,omitempty"`
 	PortP99         *Figure `json:"port_p99_seconds,omitempty"`

@@ -120,6 +120,7 @@ func (r *Results) comparison(c Case) report.Table {
 	overhead, spread := ratio(us.ColdStart, us.ServerSend), ratio(us.PortP99, us.PortMedian)
 	add("The server alone (start ÷ this)", seconds, us.ServerSend, nil, overhead, startOverhead.judge(overhead))
 	add("Cold start, CPU time", seconds, us.StartCPU, them.StartCPU, ratio(them.StartCPU, us.StartCPU), target{}.judge(nil))
+	add("The same, outside the kernel", seconds, us.StartUserCPU, them.StartUserCPU, ratio(them.StartUserCPU, us.StartUserCPU), target{}.judge(nil))
 	speedUp("One port, median", us.PortMedian, them.PortMedian, portSpeedUp)
 	add("One port, p99 (÷ median)", seconds, us.PortP99, them.PortP99, spread, portSpread.judge(spread))
 	speedUp(fmt.Sprintf("Failover, %d floating IPs", failoverFIPs), us.Failover, them.Failover, failoverSpeedUp)

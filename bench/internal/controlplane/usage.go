@@ -104,17 +104,21 @@ func (u *usage) peakMemory() float64 {
 
 // cpu returns the time that the processes have used, with their ended children.
 func (u *usage) cpu() time.Duration {
-	var ticks int
+	user, kernel := u.cpuByMode()
+	return user + kernel
+}
+
+func (u *usage) cpuByMode() (user, kernel time.Duration) {
 	for _, pid := range u.processes() {
 		// These are utime, stime, cutime and cstime.
 		if fields := statFields(pid, "stat"); len(fields) > 14 {
-			for _, field := range fields[11:15] {
-				n, _ := strconv.Atoi(field)
-				ticks += n
+			for i, sum := range []*time.Duration{&user, &kernel, &user, &kernel} {
+				ticks, _ := strconv.Atoi(fields[11+i])
+				*sum += time.Duration(ticks) * clockTick
 			}
 		}
 	}
-	return time.Duration(ticks) * clockTick
+	return user, kernel
 }
 
 // statFields returns what follows the name, starting with the state.
