@@ -130,7 +130,7 @@ func (s *site) measure(t lab.T, opts options, run *Run, results *Results) {
 	if run.Agent == ours && run.Size == opts.size && opts.measures(measureResume) {
 		small := &Run{Agent: ours, Case: run.Case, Size: run.Size.smaller()}
 		within(t, func(t lab.T) { leaderChange(t, opts, small) })
-		run.ResumeShare = small.ResumeShare
+		run.ResumeShare, run.FleetResume = small.ResumeShare, small.FleetTime
 	}
 }
 

@@ -54,6 +54,7 @@ type Run struct {
 	ChurnUpdates    *Figure `json:"churn_updates_received,omitempty"`
 	ResumeShare     *Figure `json:"received_after_leader_change_percent,omitempty"`
 	FleetTime       *Figure `json:"fleet_seconds,omitempty"`
+	FleetResume     *Figure `json:"fleet_after_leader_change_seconds,omitempty"`
 	FleetMemory     *Figure `json:"fleet_server_memory_mib,omitempty"`
 	ImportCPU       *Figure `json:"import_cpu_percent,omitempty"`
 	TapPasses       *Figure `json:"tap_churn_passes,omitempty"`

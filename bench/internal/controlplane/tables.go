@@ -132,6 +132,7 @@ func (r *Results) comparison(c Case) report.Table {
 	amount(fmt.Sprintf("%d updates/s elsewhere: updates received", churnRate), us.ChurnUpdates, nil, nothing)
 	amount(fmt.Sprintf("%d updates/s of imported routes: CPU", importRate), us.ImportCPU, nil, churnLimit)
 	amount("Received after a leader change, of the first download", us.ResumeShare, nil, resumeLimit)
+	add(fmt.Sprintf("%d resume after a leader change: all served", fleetSize), seconds, us.FleetResume, nil, nil, target{}.judge(nil))
 	amount(fmt.Sprintf("%d changes of a distributed floating IP elsewhere: passes", bystanderChanges), us.FIPPasses, nil, nothing)
 	amount(fmt.Sprintf("%d changes of a tap on br-int: passes", bystanderChanges), us.TapPasses, nil, nothing)
 	return t

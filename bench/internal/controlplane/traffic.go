@@ -102,4 +102,8 @@ func leaderChange(t lab.T, opts options, run *Run) {
 	tap.redirect(s.db.Leader())
 	s.lab.Until("a new connection", tr.connected)
 	run.ResumeShare = &Figure{Value: 100 * float64(tap.busiest().received) / float64(first)}
+	if opts.measures(measureFleet) {
+		tr.agent.Stop()
+		s.fleet(t, run, tap.busiest().requests)
+	}
 }
