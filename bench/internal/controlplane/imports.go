@@ -52,14 +52,20 @@ func (s *site) imports(t lab.T, opts options, run *Run) {
 		return strings.Count(node.Run("ip", "route", "show", "proto", fmt.Sprint(state.LearnedProtocol)), " via ") == opts.imports
 	})
 
+	update := func(times int) {
+		start := time.Now()
+		for i := range times {
+			bird.Run("birdc", "-s", "/run/bird.ctl", [...]string{"enable one", "disable one"}[i%2])
+			time.Sleep(time.Until(start.Add(time.Duration(i+1) * time.Second / importRate)))
+		}
+		tr.settle()
+	}
+	updates := 2 * max(1, int(opts.churn.Seconds()*importRate/2))
+	update(updates) // The fast path catches up with the first routes only after a rest.
 	var before, after status.Status
 	tr.agent.Status(&before)
-	updates, cpu, start := 2*max(1, int(opts.churn.Seconds()*importRate/2)), tr.usage.cpu(), time.Now()
-	for i := range updates {
-		bird.Run("birdc", "-s", "/run/bird.ctl", [...]string{"enable one", "disable one"}[i%2])
-		time.Sleep(time.Until(start.Add(time.Duration(i+1) * time.Second / importRate)))
-	}
-	tr.settle()
+	cpu := tr.usage.cpu()
+	update(updates)
 	run.ImportCPU = &Figure{Value: 100 * (tr.usage.cpu() - cpu).Seconds() * importRate / float64(updates)}
 	tr.agent.Status(&after)
 	// An agent that lags skips updates, and would have needed more.
