@@ -71,6 +71,7 @@ func (w hostWriter) syncPeering(p state.Peering) (state.Result, error) { return 
 func (w hostWriter) amendPeering(gone, come []state.LearnedRoute) (state.Result, bool) {
 	return w.peering.Amend(gone, come)
 }
+
 func (w hostWriter) syncFastPath(f state.FastPath, partial bool) error {
 	return w.fast.sync(f, partial)
 }

@@ -17,6 +17,9 @@ const (
 	failoverFIPs    = 500
 	otherHosts      = 49
 
+	// maxProviderVMs leaves room for the gateways. OVN takes 32,767 ports on a network.
+	maxProviderVMs = 30_000
+
 	minPorts = 1000
 	// These are what the benchmarking address range has room for.
 	maxPorts = 250_000
@@ -107,7 +110,7 @@ type router struct {
 func newCloud(size Size) *cloud {
 	c := &cloud{}
 	c.provider, c.floating = c.newNetwork(providerSubnet), c.newNetwork(floatingSubnet)
-	for i := range size.Ports / providerShare {
+	for i := range min(size.Ports/providerShare, maxProviderVMs) {
 		vm := c.newPort(c.provider, otherHost(i))
 		if i < size.Local {
 			vm.host = thisNode
