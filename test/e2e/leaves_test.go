@@ -108,7 +108,7 @@ router bgp %[1]d
 	f.Leaf.Run("vtysh", "-f", "/run/leaf.conf")
 }
 
-// writeBIRDConfig takes what BIRD exports: "all" or "none".
+// writeBIRDConfig takes what BIRD exports: "all", "none" or a filter.
 func (f *twoLeaves) writeBIRDConfig(export string) {
 	neighbour, extended, radv := "198.19.3.2", "off", ""
 	if f.unnumberedBIRD {

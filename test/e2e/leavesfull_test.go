@@ -110,6 +110,12 @@ protocol static more6 { ipv6; route 2001:db8:e::/48 unreachable; }`)
 		}
 		return nil
 	})
+
+	f.t.Log("a path through the node's own AS withdraws the one before it")
+	f.exportFromBIRD(fmt.Sprintf("filter { if net.len = 25 then bgp_path.prepend(%d); accept; }", f.nodeAS))
+	f.waitLearned(both, both)
+	f.exportFromBIRD("all")
+	f.waitLearned(without...)
 }
 
 func (f *twoLeaves) loseBIRD() {
