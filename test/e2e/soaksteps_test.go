@@ -117,7 +117,12 @@ func (s *soak) drift() string {
 func (s *soak) outage() string {
 	i := s.random.IntN(len(s.Nodes))
 	node := s.Nodes[i]
-	if s.random.IntN(2) == 0 {
+	switch s.random.IntN(3) {
+	case 0:
+		// The userspace datapath stalls while ovs-vswitchd reconnects.
+		node.OVSDB.Servers[0].Restart()
+		return "restart the database of " + node.Name
+	case 1:
 		node.VSwitchd.Restart()
 		node.Sh("ovs-vsctl init" + operatorFlows)
 		return "restart the switch of " + node.Name
@@ -131,7 +136,7 @@ func (s *soak) fault() string {
 	i := s.random.IntN(len(s.Nodes))
 	node, db := s.Nodes[i], pickAtRandom(s.random, s.NB, s.SB)
 	server := db.Servers[0]
-	switch s.random.IntN(7) {
+	switch s.random.IntN(6) {
 	case 0:
 		server.Kill()
 		server.Start()
@@ -140,9 +145,6 @@ func (s *soak) fault() string {
 		node.Run("ovs-appctl", "-t", server.Control, pickAtRandom(s.random, "ovsdb-server/compact", "ovsdb-server/reconnect"))
 		return "compact or reconnect " + db.Name
 	case 2:
-		node.OVSDB.Servers[0].Restart()
-		return "restart the database of " + node.Name
-	case 3:
 		node = s.Nodes[slices.IndexFunc(s.Nodes, func(n *lab.Node) bool { return n.FRR != nil })]
 		node.FRR.BGPd.Kill()
 		// When a client goes, zebra drops the routes that it has queued, a new
@@ -152,10 +154,10 @@ func (s *soak) fault() string {
 		}
 		node.FRR.Start()
 		return "kill the bgpd of " + node.Name
-	case 4:
+	case 3:
 		s.agents[i].Signal(syscall.SIGHUP)
 		return "reload the agent of " + node.Name
-	case 5:
+	case 4:
 		s.agents[i].Pause()
 		defer s.agents[i].Resume()
 		return fmt.Sprintf("freeze the agent of %s during (%s)", node.Name, s.churn())
