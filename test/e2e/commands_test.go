@@ -195,28 +195,3 @@ func TestRollbackLosesNothing(t *testing.T) {
 	s.waitHost("the rules are those of the Python agent", bridgeLines, portLines(s.vm.Port))
 	s.expectNoFilters()
 }
-
-func TestPythonAgentTakesOverAfterARollback(t *testing.T) {
-	t.Parallel()
-	s := newSite(t, lab.CloudSpec{Nodes: []lab.NodeSpec{{FRR: true}}, Daemons: lab.NorthdOnly})
-	s.start(lab.AgentSpec{Config: "rule_scope = bridge\n"})
-	s.waitRoutes(s.vm.Addrs()...)
-	routes := s.Leaf.Watch()
-	s.agent.Stop()
-	s.expectCommand(0, withConfig("cleanup", "--for-rollback"))
-	handedOver := hostState(s.node)
-
-	s.node.StartOriginal(lab.AgentSpec{})
-	later := s.public.VM("later", s.node)
-	s.waitRoutes(later.Addrs()...)
-	routes.ExpectNone()
-	if lost := minus(handedOver, hostState(s.node)); len(lost) > 0 {
-		t.Errorf("the Python agent did not keep %q", lost)
-	}
-	s.expectCommand(0, withConfig("plan"), "announced 4")
-	s.vm.Delete()
-	s.waitWithdrawn(s.vm.Addrs()...)
-	s.Until("the Python agent has removed the rule that was made for it", func() bool {
-		return !strings.Contains(s.node.Run("ip", "rule"), s.vm.IPv4.String())
-	})
-}

@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"strings"
 	"testing"
 
 	"ovn-bgp-agent/test/lab"
@@ -59,4 +60,29 @@ func TestSwapWithTheOriginalLosesNothing(t *testing.T) {
 			s.waitWithdrawn(s.vm.Addrs()...)
 		})
 	}
+}
+
+func TestPythonAgentTakesOverAfterARollback(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, lab.CloudSpec{Nodes: []lab.NodeSpec{{FRR: true}}, Daemons: lab.NorthdOnly})
+	s.start(lab.AgentSpec{Config: "rule_scope = bridge\n"})
+	s.waitRoutes(s.vm.Addrs()...)
+	routes := s.Leaf.Watch()
+	s.agent.Stop()
+	s.expectCommand(0, withConfig("cleanup", "--for-rollback"))
+	handedOver := hostState(s.node)
+
+	s.node.StartOriginal(lab.AgentSpec{})
+	later := s.public.VM("later", s.node)
+	s.waitRoutes(later.Addrs()...)
+	routes.ExpectNone()
+	if lost := minus(handedOver, hostState(s.node)); len(lost) > 0 {
+		t.Errorf("the Python agent did not keep %q", lost)
+	}
+	s.expectCommand(0, withConfig("plan"), "announced 4")
+	s.vm.Delete()
+	s.waitWithdrawn(s.vm.Addrs()...)
+	s.Until("the Python agent has removed the rule that was made for it", func() bool {
+		return !strings.Contains(s.node.Run("ip", "rule"), s.vm.IPv4.String())
+	})
 }

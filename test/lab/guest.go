@@ -45,6 +45,13 @@ func ShareGuest(argv []string) int {
 	return exitStatus(cmd.Run())
 }
 
+// FillCache builds the root file system and the guest's files without booting.
+// It returns the status to exit with.
+func FillCache() int {
+	_, _, err := guestFiles(Linux612)
+	return exitStatus(err)
+}
+
 func (l *launcher) runInGuest(kernel Kernel, args []string) error {
 	if dir := os.Getenv(spoolVar(kernel)); dir != "" && !l.counting {
 		return spool(dir).run(l, args)
