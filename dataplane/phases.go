@@ -61,7 +61,9 @@ func (p *pass) syncLearnedRoutes() {
 func (p *pass) amendLearnedRoutes() {
 	if p.want.Claims.Peering {
 		result, done := p.writer.amendPeering(p.change.Old.Learned, p.change.New.Learned)
-		if p.result.Changes, p.result.Faults = result.Changes, result.Faults; !done {
+		p.result.Changes = append(p.result.Changes, result.Changes...)
+		p.result.Faults = append(p.result.Faults, result.Faults...)
+		if !done {
 			p.err = errOutdated
 		}
 	}
