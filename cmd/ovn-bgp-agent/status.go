@@ -68,6 +68,9 @@ func printStatus(w io.Writer, s status.Status, all bool) error {
 		if p.Learned > 0 {
 			peer += fmt.Sprintf(", %d learned", p.Learned)
 		}
+		if p.BFD != "" {
+			peer += ", BFD " + p.BFD
+		}
 		t.row("\t- %s", withNote(peer, p.Problem))
 	}
 	printDataplane(t, s.Dataplane)

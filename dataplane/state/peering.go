@@ -20,6 +20,9 @@ type Peering struct {
 	// Partial leaves the routes as they are.
 	Partial bool           `json:"partial,omitzero"`
 	Routes  []LearnedRoute `json:"routes,omitempty"`
+	// Sources has at most one address of each family, which the host prefers for its own
+	// packets on those routes.
+	Sources []netip.Addr `json:"sources,omitempty"`
 	// Unnumbered are the devices on which to exchange router advertisements.
 	Unnumbered []Device `json:"unnumbered,omitempty"`
 }

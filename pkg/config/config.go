@@ -155,6 +155,11 @@ type BGP struct {
 	GracefulRestartTime time.Duration
 	// Peers is sorted by name, and is empty unless the speaker is embedded.
 	Peers []Peer
+	// ListenPort is where the embedded speaker accepts its peers, or zero.
+	ListenPort uint16
+	// HostDevices are those whose addresses the embedded speaker announces too.
+	HostDevices []state.Device
+	RouteSource RouteSource
 }
 
 // Dataplane says how packets are forwarded.

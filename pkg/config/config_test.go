@@ -246,6 +246,31 @@ var valueCases = []struct {
 			}
 		},
 	},
+	{
+		name: "a node that needs no FRR",
+		file: gobgp + "bgp_host_devices = lo, dummy0\nbgp_listen_port = 179\nbgp_route_source = 2001:db8::9\n" +
+			"[peer:a]\ninterface = eth0\nremote_as = external\npassive = true\nbfd = true\nbfd_receive_interval = 100\n" +
+			"[peer:b]\naddress = 2001:db8::1\nremote_as = 1\nmultihop = 3\nvrf = fabric\nbfd_multiplier = 5",
+		change: func(c *Config) {
+			c.BGP.Speaker, c.BGP.HostDevices, c.BGP.ListenPort = SpeakerGoBGP, []state.Device{"lo", "dummy0"}, 179
+			c.BGP.RouteSource = RouteSource{Given: true, Addresses: []netip.Addr{netip.MustParseAddr("2001:db8::9")}}
+			c.BGP.Peers = []Peer{
+				{
+					Name: "a", Address: netip.AddrPortFrom(netip.Addr{}, 179), Interface: "eth0", Passive: true, HoldTime: 90 * time.Second,
+					BFD: BFD{Transmit: 300 * time.Millisecond, Receive: 100 * time.Millisecond, Multiplier: 3}, Import: onlyDefaults,
+				},
+				{
+					Name: "b", Address: netip.MustParseAddrPort("[2001:db8::1]:179"), RemoteAS: 1, Multihop: 3, VRF: "fabric",
+					HoldTime: 90 * time.Second, Import: onlyDefaults,
+				},
+			}
+		},
+	},
+	{
+		name: "host devices without the embedded speaker", file: "bgp_host_devices = lo",
+		change:   func(c *Config) { c.BGP.HostDevices = []state.Device{"lo"} },
+		warnings: []string{"f:2: …has no effect with FRR"},
+	},
 	{name: "peers without the embedded speaker", file: leaf, warnings: []string{"f:2: [peer:a] is ignored…bgp_speaker = gobgp"}},
 	{
 		name: "near misses",
@@ -325,23 +350,30 @@ var faultCases = map[string][]string{
 	"log_dir = $HOME":                                          {"f:2: [DEFAULT] log_dir: $HOME: no option has that name"},
 	"log_dir = $log_file\nlog_file = $log_dir":                 {"f:3: …refers to itself", "f:2: …refers to itself"},
 
-	gobgp:                                           {"f:2: …needs a [peer:NAME] section"},
-	gobgp + "[peer:a]":                              {"f:3: [peer:a] needs address or interface", "f:3: [peer:a] remote_as is missing"},
-	gobgp + leaf + "bfd = 1\nl2vpn_evpn = 1":        {"f:6: [peer:a] bfd: …has no BFD; use bgp_speaker = frr", "f:7: …has no EVPN; use bgp_speaker = frr"},
-	gobgp + leaf + "weight = 1":                     {"f:6: [peer:a] weight: …does not support…bgp_speaker = frr"},
-	gobgp + leaf + "interface = eth0":               {"f:4: …not link-local"},
-	gobgp + leaf + "address = fe80::1":              {"f:6: …needs interface"},
-	gobgp + leaf + "hold_time = 2":                  {"f:6: [peer:a] hold_time: …between 3 and 65535"},
-	gobgp + leaf + "keepalive_time = 90":            {"f:6: …less than hold_time, which is 90"},
-	gobgp + leaf + "communities = 1:65536":          {"f:6: …not a community"},
-	gobgp + leaf + "large_communities = 1:2":        {"f:6: …not a large community"},
-	gobgp + leaf + "import_prefixes = 192.0.2.1/24": {"f:6: …did you mean 192.0.2.0/24?"},
-	gobgp + leaf + "remote-as = 1":                  {"f:6: …did you mean remote_as?"},
-	gobgp + leaf + "address = fe80::1%eth0":         {"f:6: …has a zone"},
-	gobgp + leaf + "address = 0.0.0.0":              {"f:6: …not the address of one host"},
-	gobgp + leaf + "address = 2001:db8::1":          {"f:2: …needs bgp_router_id"},
-	gobgp + leaf + "local_address = ::1":            {"f:6: …same family"},
-	gobgp + leaf + "port = 0":                       {"f:6: [peer:a] port"},
+	gobgp:              {"f:2: …needs a [peer:NAME] section"},
+	gobgp + "[peer:a]": {"f:3: [peer:a] needs address or interface", "f:3: [peer:a] remote_as is missing"},
+	gobgp + leaf + "bfd_interval = 1\nl2vpn_evpn = 1": {"f:6: [peer:a] bfd_interval: …bfd_transmit_interval", "f:7: …has no EVPN; use bgp_speaker = frr"},
+	gobgp + leaf + "bfd_receive_interval = 0.3":       {"f:6: [peer:a] bfd_receive_interval"},
+	gobgp + leaf + "bfd_multiplier = 1":               {"f:6: …between 2 and 255"},
+	gobgp + leaf + "bfd = true\nmultihop = 2":         {"f:6: …over one hop only"},
+	gobgp + leaf + "passive = true":                   {"f:6: …set bgp_listen_port = 179"},
+	gobgp + leaf + "remote_as = extern":               {"f:6: …nor internal or external"},
+	gobgp + "bgp_route_source = lo\n" + leaf:          {"f:3: …not an IP address, nor auto or none"},
+	gobgp + "bgp_route_source = ::2, ::3\n" + leaf:    {"f:3: …one address of each family"},
+	gobgp + leaf + "weight = 1":                       {"f:6: [peer:a] weight: …does not support…bgp_speaker = frr"},
+	gobgp + leaf + "interface = eth0":                 {"f:4: …not link-local"},
+	gobgp + leaf + "address = fe80::1":                {"f:6: …needs interface"},
+	gobgp + leaf + "hold_time = 2":                    {"f:6: [peer:a] hold_time: …between 3 and 65535"},
+	gobgp + leaf + "keepalive_time = 90":              {"f:6: …less than hold_time, which is 90"},
+	gobgp + leaf + "communities = 1:65536":            {"f:6: …not a community"},
+	gobgp + leaf + "large_communities = 1:2":          {"f:6: …not a large community"},
+	gobgp + leaf + "import_prefixes = 192.0.2.1/24":   {"f:6: …did you mean 192.0.2.0/24?"},
+	gobgp + leaf + "remote-as = 1":                    {"f:6: …did you mean remote_as?"},
+	gobgp + leaf + "address = fe80::1%eth0":           {"f:6: …has a zone"},
+	gobgp + leaf + "address = 0.0.0.0":                {"f:6: …not the address of one host"},
+	gobgp + leaf + "address = 2001:db8::1":            {"f:2: …needs bgp_router_id"},
+	gobgp + leaf + "local_address = ::1":              {"f:6: …same family"},
+	gobgp + leaf + "port = 0":                         {"f:6: [peer:a] port"},
 
 	gobgp + leaf + strings.Replace(leaf, ":a", ":b", 1):                                             {"f:7: [peer:b] address: [peer:a] has the same"},
 	gobgp + leaf + "[peer:b]\ninterface = e\nremote_as = 1\n[peer:c]\ninterface = e\nremote_as = 1": {"f:10: [peer:c] interface: [peer:b] has the same"},

@@ -143,6 +143,12 @@ var options = append([]option{
 		func(d *draft) *bool { return &d.BGP.ClearVRFRoutes }).when(usesFRR),
 	field(global("bgp_graceful_restart_time"), "120", seconds(0, maxRestartTime),
 		func(d *draft) *time.Duration { return &d.BGP.GracefulRestartTime }),
+	field(global("bgp_listen_port"), "", optional(parsePort),
+		func(d *draft) *uint16 { return &d.BGP.ListenPort }),
+	field(global("bgp_host_devices"), "", listOf(state.ParseDevice),
+		func(d *draft) *[]state.Device { return &d.BGP.HostDevices }),
+	field(global("bgp_route_source"), "auto", parseRouteSource,
+		func(d *draft) *RouteSource { return &d.BGP.RouteSource }),
 
 	field(global("dataplane"), string(state.ModeAuto), choice(state.ModeAuto, state.ModeEBPF, state.ModeOVS),
 		func(d *draft) *state.Mode { return &d.Dataplane.Mode }).withWinningFlag(),

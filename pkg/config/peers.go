@@ -19,11 +19,15 @@ const peerPrefix = "peer:"
 
 var (
 	peerKeys = []string{
-		"address", "interface", "remote_as", "port", "local_address", "password", "ttl_security",
-		"hold_time", "keepalive_time", "communities", "large_communities", "import_prefixes",
+		"address", "interface", "remote_as", "port", "local_address", "vrf", "passive", "multihop", "password", "ttl_security",
+		"hold_time", "keepalive_time", "bfd", "bfd_transmit_interval", "bfd_receive_interval", "bfd_multiplier",
+		"communities", "large_communities", "import_prefixes",
 	}
-	peerDefaults = map[string]string{"port": "179", "ttl_security": "false", "hold_time": "90", "import_prefixes": "0.0.0.0/0, ::/0"}
-	peerName     = regexp.MustCompile(`^[a-z0-9][-a-z0-9_.]{0,62}$`)
+	peerDefaults = map[string]string{
+		"port": "179", "passive": "false", "ttl_security": "false", "hold_time": "90", "import_prefixes": "0.0.0.0/0, ::/0",
+		"bfd": "false", "bfd_transmit_interval": "300", "bfd_receive_interval": "300", "bfd_multiplier": "3",
+	}
+	peerName = regexp.MustCompile(`^[a-z0-9][-a-z0-9_.]{0,62}$`)
 )
 
 // Peer is a neighbour of the embedded speaker.
@@ -31,21 +35,37 @@ type Peer struct {
 	Name string
 	// Address has only a port if the peer is to be found on Interface.
 	Address netip.AddrPort
-	// Interface is set for an unnumbered peer, whose address is link-local.
+	// Interface is set for a peer that is named by its link.
 	Interface state.Device
-	RemoteAS  uint32
+	// RemoteAS is zero for any AS but this host's.
+	RemoteAS uint32
 	// LocalAddress is unset when the kernel should choose.
 	LocalAddress netip.Addr
+	// VRF is set if Address is to be looked up in one.
+	VRF state.Device
+	// Passive leaves the dialling to the peer.
+	Passive bool
+	// Multihop is how many hops away the peer may be, or zero.
+	Multihop uint8
 	// Password is the TCP MD5 key, or empty.
 	Password    Secret
 	TTLSecurity bool
 	// KeepaliveTime is less than HoldTime, or zero for a third of it.
 	HoldTime, KeepaliveTime time.Duration
+	// BFD is zero for a peer without.
+	BFD BFD
 	// Communities and LargeCommunities go on every route sent to the peer.
 	Communities      []Community
 	LargeCommunities []LargeCommunity
 	// Import says which of the peer's routes are installed.
 	Import []PrefixRange
+}
+
+// BFD holds this end's timers of a BFD session. The peer may ask for longer ones.
+type BFD struct {
+	Transmit, Receive time.Duration
+	// Multiplier is how many packets the peer may miss in a row.
+	Multiplier uint8
 }
 
 type peerSection struct {
@@ -63,6 +83,11 @@ func (l *loader) checkSpeaker(bgp *BGP) {
 		for _, s := range l.peerSections {
 			l.warn(place(s.path, s.Line), "[%s] is ignored: FRR takes its peers from frr.conf; set bgp_speaker = gobgp to use it", s.Name)
 		}
+		for _, name := range []string{"bgp_listen_port", "bgp_host_devices", "bgp_route_source"} {
+			if k := global(name); !slices.Contains([]string{"", optionByKey[k].fallback}, l.lookup(k).text) {
+				l.warn(l.lookup(k).where, "%s has no effect with FRR, which takes that from frr.conf", k)
+			}
+		}
 		if bgp.NIC == bgp.VRF {
 			l.refuse(global("bgp_nic"), "%s is also the name of bgp_vrf (%s)", bgp.NIC, l.lookup(global("bgp_vrf")).where)
 		}
@@ -74,9 +99,14 @@ func (l *loader) checkSpeaker(bgp *BGP) {
 	}
 	before := len(l.errs)
 	bgp.Peers = l.peers(bgp.AS)
-	overIPv4 := slices.ContainsFunc(bgp.Peers, func(p Peer) bool { return p.Address.Addr().Is4() })
-	if len(l.errs) == before && !bgp.RouterID.IsValid() && !overIPv4 && !l.bad[global("bgp_router_id")] {
-		l.refuse(speaker, "gobgp needs bgp_router_id when no peer has an IPv4 address")
+	derivable := len(bgp.HostDevices) > 0 || slices.ContainsFunc(bgp.Peers, func(p Peer) bool { return p.Address.Addr().Is4() })
+	if len(l.errs) == before && !bgp.RouterID.IsValid() && !derivable && !l.bad[global("bgp_router_id")] {
+		l.refuse(speaker, "gobgp needs bgp_router_id or bgp_host_devices when no peer has an IPv4 address")
+	}
+	for _, p := range bgp.Peers {
+		if p.Passive && bgp.ListenPort == 0 && !l.bad[global("bgp_listen_port")] {
+			l.refuse(key{peerPrefix + p.Name, "passive"}, "nothing would accept the peer; set bgp_listen_port = 179 in [DEFAULT]")
+		}
 	}
 }
 
@@ -95,7 +125,7 @@ func (l *loader) peers(ownAS uint32) []Peer {
 			switch {
 			case p.Interface != "" && p.Interface == other.Interface:
 				l.refuse(key{section, "interface"}, "[%s%s] has the same interface", peerPrefix, other.Name)
-			case p.Interface == "" && p.Address.IsValid() && p.Address == other.Address:
+			case p.Interface == "" && p.Address.IsValid() && p.Address == other.Address && p.VRF == other.VRF:
 				l.refuse(key{section, "address"}, "[%s%s] has the same address and port", peerPrefix, other.Name)
 			}
 		}
@@ -114,16 +144,14 @@ func (l *loader) refuseUnknownPeerKeys(s peerSection) {
 		// Without an equals sign, the rest of a key may be part of a password.
 		name := strings.Fields(e.Key)[0]
 		why := "the embedded speaker does not support this option; use " + oneOf(peerKeys) + ", or bgp_speaker = frr"
-		if feature := frrOnly.FindString(name); feature != "" {
-			why = "the embedded speaker has no " + strings.ToUpper(feature) + "; use bgp_speaker = frr"
+		if strings.Contains(strings.ToLower(name), "evpn") {
+			why = "the embedded speaker has no EVPN; use bgp_speaker = frr"
 		} else if near, ok := nearest(name, peerKeys); ok {
 			why = "unknown option; did you mean " + near + "?"
 		}
 		l.fail(place(s.path, e.Line), "%s: %s", key{s.Name, name}, why)
 	}
 }
-
-var frrOnly = regexp.MustCompile(`(?i)bfd|evpn`)
 
 func (l *loader) peer(section, header string, ownAS uint32) Peer {
 	p := Peer{Name: strings.TrimPrefix(section, peerPrefix)}
@@ -141,11 +169,22 @@ func (l *loader) peer(section, header string, ownAS uint32) Peer {
 	p.Address = netip.AddrPortFrom(peerOption(l, section, "address", parseSessionAddr), peerOption(l, section, "port", parsePort))
 	p.Interface = peerOption(l, section, "interface", state.ParseDevice)
 	p.RemoteAS = peerOption(l, section, "remote_as", func(s string) (uint32, error) {
-		if s == "internal" {
+		switch s {
+		case "internal":
 			return ownAS, nil
+		case "external":
+			return 0, nil
 		}
-		return parseAS(s)
+		as, err := parseAS(s)
+		if err != nil {
+			return 0, fmt.Errorf("%w, nor internal or external", err)
+		}
+		return as, nil
 	})
+	p.VRF = peerOption(l, section, "vrf", state.ParseDevice)
+	p.Passive = peerOption(l, section, "passive", oslo.Bool)
+	p.Multihop = uint8(peerOption(l, section, "multihop", integer(1, math.MaxUint8)))
+	p.BFD = l.bfd(section)
 	p.LocalAddress = peerOption(l, section, "local_address", parseSessionAddr)
 	p.TTLSecurity = peerOption(l, section, "ttl_security", oslo.Bool)
 	p.HoldTime = peerOption(l, section, "hold_time", seconds(3, math.MaxUint16))
@@ -162,6 +201,21 @@ func (l *loader) peer(section, header string, ownAS uint32) Peer {
 		l.checkPeer(section, p)
 	}
 	return p
+}
+
+// bfd checks the timers even of a peer that has it off.
+func (l *loader) bfd(section string) BFD {
+	interval := func(name string) time.Duration {
+		return time.Duration(peerOption(l, section, name, integer(10, 60_000))) * time.Millisecond
+	}
+	timers := BFD{
+		Transmit: interval("bfd_transmit_interval"), Receive: interval("bfd_receive_interval"),
+		Multiplier: uint8(peerOption(l, section, "bfd_multiplier", integer(2, math.MaxUint8))),
+	}
+	if !peerOption(l, section, "bfd", oslo.Bool) {
+		return BFD{}
+	}
+	return timers
 }
 
 // peerOption gives the zero value for an option that is bad, or that is empty
@@ -192,6 +246,13 @@ func (l *loader) checkPeer(section string, p Peer) {
 		l.refuse(key{section, "local_address"}, "an unnumbered session uses the link-local address of %s", p.Interface)
 	case addr.IsValid() && addr.Is4() != p.LocalAddress.Is4():
 		l.refuse(key{section, "local_address"}, "%s is not of the same family as the peer's address %s", p.LocalAddress, addr)
+	}
+	switch {
+	case p.Multihop <= 1:
+	case p.Interface != "":
+		l.refuse(key{section, "multihop"}, "a peer on %s is one hop away; give its address instead", p.Interface)
+	case p.BFD != BFD{}:
+		l.refuse(key{section, "bfd"}, "it works over one hop only, and multihop is %d", p.Multihop)
 	}
 	if p.KeepaliveTime >= p.HoldTime {
 		l.refuse(key{section, "keepalive_time"}, "it must be less than hold_time, which is %.0f", p.HoldTime.Seconds())

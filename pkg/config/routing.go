@@ -6,6 +6,8 @@ import (
 	"net/netip"
 	"strconv"
 	"strings"
+
+	"ovn-bgp-agent/dataplane/state"
 )
 
 // Community is a BGP community (RFC 1997).
@@ -25,6 +27,23 @@ var wellKnownCommunities = map[string]Community{
 
 // LargeCommunity is a BGP large community (RFC 8092).
 type LargeCommunity [3]uint32
+
+// Tags are the communities of both sizes that go on a route.
+type Tags struct {
+	Communities      []Community
+	LargeCommunities []LargeCommunity
+}
+
+// Attributes returns those of a route that has only these tags.
+func (t Tags) Attributes() (a state.Attributes) {
+	for _, c := range t.Communities {
+		a.Communities = append(a.Communities, uint32(c))
+	}
+	for _, c := range t.LargeCommunities {
+		a.LargeCommunities = append(a.LargeCommunities, c)
+	}
+	return a
+}
 
 func parseCommunity(s string) (Community, error) {
 	if c, ok := wellKnownCommunities[s]; ok {
@@ -92,4 +111,31 @@ func parsePrefixRange(s string) (PrefixRange, error) {
 		err = fmt.Errorf("%s has host bits; did you mean %s?", prefix, prefix.Masked())
 	}
 	return PrefixRange{prefix, orLonger}, err
+}
+
+// RouteSource chooses the source addresses of learned routes. The zero value takes
+// them from the host devices.
+type RouteSource struct {
+	// Given is set if Addresses, at most one of each family, are all that is wanted.
+	Given     bool
+	Addresses []netip.Addr
+}
+
+func parseRouteSource(s string) (RouteSource, error) {
+	if s == "auto" || s == "" || s == "none" {
+		return RouteSource{Given: s == "none"}, nil
+	}
+	addrs, err := listOf(parseAddr)(s)
+	if err != nil {
+		return RouteSource{}, fmt.Errorf("%w, nor auto or none", err)
+	}
+	for i, addr := range addrs {
+		if !addr.IsGlobalUnicast() || addr.Zone() != "" {
+			return RouteSource{}, fmt.Errorf("%s is not a global address", addr.WithZone(""))
+		}
+		if i > 1 || i == 1 && addr.Is4() == addrs[0].Is4() {
+			return RouteSource{}, errors.New("give at most one address of each family")
+		}
+	}
+	return RouteSource{Given: true, Addresses: addrs}, nil
 }

@@ -106,6 +106,8 @@ type Peer struct {
 	Name string `json:"name"`
 	// State is the BGP state in lower case, such as "established".
 	State string `json:"state"`
+	// BFD is "down", "init" or "up" for a peer of the embedded speaker that has it.
+	BFD string `json:"bfd,omitempty"`
 	// Sent counts the agent's prefixes that the peer was sent.
 	Sent int `json:"sent"`
 	// Learned counts the routes that the embedded speaker has taken from the peer.

@@ -35,6 +35,8 @@ type twoLeaves struct {
 	leavesSpec
 	birdHost, far *lab.Host
 	bird, speaker *lab.Process
+	// own has the addresses of the node that it announces too.
+	own []netip.Addr
 }
 
 type leavesSpec struct {
@@ -42,6 +44,17 @@ type leavesSpec struct {
 	unnumberedBIRD bool
 	// unprivileged runs the agent without capabilities, beside its helper.
 	unprivileged bool
+	// prepare changes the fabric, and the other fields, before the agent and BIRD start.
+	prepare func(*twoLeaves)
+
+	// frrNeighbour is how FRR names the node, and frrLines are its settings for that.
+	frrNeighbour string
+	frrLines     []string
+	// birdNeighbour is how BIRD names the node. birdLines are its settings for that, and
+	// birdProtocols the rest of its file.
+	birdNeighbour, birdLines, birdProtocols string
+	// These are the agent's options in DEFAULT, and for each peer.
+	options, frrOptions, birdOptions string
 }
 
 func newTwoLeaves(t *testing.T, spec leavesSpec) *twoLeaves {
@@ -68,6 +81,10 @@ func newTwoLeaves(t *testing.T, spec leavesSpec) *twoLeaves {
 		f.node.Run("ip", "address", "flush", "dev", lab.Uplink, "scope", "global")
 		f.Leaf.Run("ip", "address", "flush", "dev", f.node.LeafDevice, "scope", "global")
 	}
+	f.nameEachOther()
+	if spec.prepare != nil {
+		spec.prepare(f)
+	}
 	f.configureFRR()
 	f.writeBIRDConfig("all")
 	// With -R, BIRD keeps the kernel's routes whenever it is started again.
@@ -83,10 +100,25 @@ func newTwoLeaves(t *testing.T, spec leavesSpec) *twoLeaves {
 	return f
 }
 
-func (f *twoLeaves) configureFRR() {
-	neighbour, kind := f.node.LeafDevice, "interface "
+func (f *twoLeaves) nameEachOther() {
+	f.frrNeighbour, f.frrOptions = f.node.LeafDevice+" interface", "interface = "+lab.Uplink
+	f.birdNeighbour, f.birdOptions = "198.19.3.2", "address = 198.19.3.1"
 	if f.unnumberedBIRD {
-		neighbour, kind = f.node.IPv6.String(), ""
+		f.frrNeighbour, f.frrOptions = f.node.IPv6.String(), "address = "+f.node.LeafIPv6.String()
+		f.birdNeighbour, f.birdOptions = "fe80::2%node", "interface = "+birdUplink
+		f.birdProtocols = `protocol radv { interface "node" { default lifetime 0; }; }`
+		// The agent has only the address that BIRD expects.
+		f.node.Sh("ip -6 -o address show dev %[1]s | while read -r _ _ _ a _; do [ $a = fe80::2/64 ] || ip address del $a dev %[1]s; done", birdUplink)
+	}
+	f.frrLines, f.birdLines = []string{"ttl-security hops 1"}, "direct; passive;"
+	f.options, f.frrOptions = "bgp_router_id = 198.19.0.1\n", f.frrOptions+"\nttl_security = true\n"
+	f.birdOptions += "\n"
+}
+
+func (f *twoLeaves) configureFRR() {
+	neighbour, more := strings.Fields(f.frrNeighbour)[0], ""
+	for _, line := range f.frrLines {
+		more += " neighbor " + neighbour + " " + line + "\n"
 	}
 	f.Leaf.WriteFile("/run/leaf.conf", fmt.Sprintf(`no router bgp
 router bgp %[1]d
@@ -94,28 +126,22 @@ router bgp %[1]d
  no bgp ebgp-requires-policy
  no bgp network import-check
  coalesce-time 0
- neighbor %[2]s %[3]sremote-as %[4]d
+ neighbor %[3]s remote-as %[4]d
  neighbor %[2]s password %[5]s
- neighbor %[2]s ttl-security hops 1
- address-family ipv4 unicast
+%[7]s address-family ipv4 unicast
   network %[6]s
   neighbor %[2]s default-originate
  exit-address-family
  address-family ipv6 unicast
   neighbor %[2]s activate
   neighbor %[2]s default-originate
-`, lab.LeafAS, neighbour, kind, f.nodeAS, leafPassword, leafExtra))
+`, lab.LeafAS, neighbour, f.frrNeighbour, f.nodeAS, leafPassword, leafExtra, more))
 	f.Leaf.Run("vtysh", "-f", "/run/leaf.conf")
 }
 
 // writeBIRDConfig takes what BIRD exports: "all", "none" or a filter.
 func (f *twoLeaves) writeBIRDConfig(export string) {
-	neighbour, extended, radv := "198.19.3.2", "off", ""
-	if f.unnumberedBIRD {
-		neighbour, extended, radv = "fe80::2%node", "on", `protocol radv { interface "node" { default lifetime 0; }; }`
-		// The agent has only the address that BIRD expects.
-		f.node.Sh("ip -6 -o address show dev %[1]s | while read -r _ _ _ a _; do [ $a = fe80::2/64 ] || ip address del $a dev %[1]s; done", birdUplink)
-	}
+	extended := map[bool]string{true: "on", false: "off"}[f.unnumberedBIRD]
 	f.birdHost.WriteFile("/run/bird.conf", fmt.Sprintf(`log stderr all;
 router id 198.19.1.2;
 protocol device {}
@@ -127,13 +153,13 @@ protocol static { ipv6; route ::/0 unreachable; }
 protocol bgp node {
 	local as %[3]d;
 	neighbor %[4]s as %[5]d;
-	direct; passive; graceful restart;
+	%[9]s graceful restart;
 	error wait time 1, 1;
 	authentication md5; password "%[6]s";
 	ipv4 { import all; export %[7]s; next hop self; extended next hop %[8]s; };
 	ipv6 { import all; export %[7]s; next hop self; };
 }
-`, leafExtra, radv, lab.LeafAS, neighbour, f.nodeAS, leafPassword, export, extended))
+`, leafExtra, f.birdProtocols, lab.LeafAS, f.birdNeighbour, f.nodeAS, leafPassword, export, extended, f.birdLines))
 }
 
 func (f *twoLeaves) birdc(command string) (string, error) {
@@ -142,10 +168,6 @@ func (f *twoLeaves) birdc(command string) (string, error) {
 
 // writeConfig takes more options for the session with BIRD.
 func (f *twoLeaves) writeConfig(more string) {
-	frr, bird := "interface = "+lab.Uplink, "address = 198.19.3.1"
-	if f.unnumberedBIRD {
-		frr, bird = "address = "+f.node.LeafIPv6.String(), "interface = "+birdUplink
-	}
 	common := fmt.Sprintf("remote_as = %d\npassword = %s\ncommunities = 64999:100, no-export\nlarge_communities = 64999:1:2\n", lab.LeafAS, leafPassword)
 	f.node.WriteFile(lab.AgentConfig, fmt.Sprintf(`[DEFAULT]
 debug = true
@@ -153,17 +175,15 @@ driver = nb_ovn_bgp_driver
 ovsdb_connection = unix:/run/openvswitch/db.sock
 bgp_speaker = gobgp
 bgp_AS = %d
-bgp_router_id = 198.19.0.1
 %s
 [peer:frr]
-ttl_security = true
-%s
-%s
-[peer:bird]
-%s
 %[4]s
+%[3]s
+[peer:bird]
+%[4]s
+%[5]s
 %[6]s
-`, f.nodeAS, noTimers, frr, common, bird, more))
+`, f.nodeAS, noTimers+f.options, f.frrOptions, common, f.birdOptions, more))
 }
 
 func (f *twoLeaves) reload(more string) {
@@ -187,12 +207,14 @@ func (f *twoLeaves) waitPeer(name, what string, ok func(status.Peer) bool) {
 	})
 }
 
-func (f *twoLeaves) addrs() []netip.Addr { return []netip.Addr{f.vm.IPv4, f.vm.IPv6} }
+func (f *twoLeaves) addrs() []netip.Addr { return append(f.vm.Addrs(), f.own...) }
+
+func (f *twoLeaves) hasAll(p status.Peer) bool { return p.Sent == len(f.addrs()) }
 
 // waitFRR waits until FRR has the VM's routes from a live session.
 func (f *twoLeaves) waitFRR() {
 	f.t.Helper()
-	f.waitPeer("frr", "to be sent both routes", func(p status.Peer) bool { return p.Sent == 2 })
+	f.waitPeer("frr", "to be sent all routes", f.hasAll)
 	f.Eventually("FRR to hold fresh routes", func() error {
 		routes := f.Leaf.Routes()
 		for _, addr := range f.addrs() {
@@ -208,7 +230,7 @@ func (f *twoLeaves) waitFRR() {
 // the words in their attributes.
 func (f *twoLeaves) waitBIRD(words ...string) {
 	f.t.Helper()
-	f.waitPeer("bird", "to be sent both routes", func(p status.Peer) bool { return p.Sent == 2 })
+	f.waitPeer("bird", "to be sent all routes", f.hasAll)
 	f.Eventually("BIRD to hold fresh routes", func() error {
 		session, err := f.birdc("show protocols all node")
 		if err != nil || !strings.Contains(session, "Established") || strings.Contains(session, "restart active") {

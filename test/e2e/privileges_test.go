@@ -20,7 +20,7 @@ import (
 )
 
 // keptCapabilities is all that the privileged side may hold.
-const keptCapabilities uint64 = 1<<unix.CAP_NET_ADMIN | 1<<unix.CAP_BPF | 1<<unix.CAP_PERFMON | 1<<unix.CAP_DAC_OVERRIDE | 1<<unix.CAP_NET_RAW
+const keptCapabilities uint64 = 1<<unix.CAP_NET_ADMIN | 1<<unix.CAP_BPF | 1<<unix.CAP_PERFMON | 1<<unix.CAP_DAC_OVERRIDE | 1<<unix.CAP_NET_RAW | 1<<unix.CAP_NET_BIND_SERVICE
 
 // expectCapabilities checks one of the sets of every thread of a process.
 func expectCapabilities(t *testing.T, pid int, set string, want uint64) {
@@ -64,7 +64,7 @@ func TestAgentKeepsOnlyTheCapabilitiesThatItNeeds(t *testing.T) {
 	}
 	s.agent.Stop()
 
-	const granted = "+net_admin,+bpf,+perfmon,+dac_override,+net_raw,+sys_ptrace"
+	const granted = "+net_admin,+bpf,+perfmon,+dac_override,+net_raw,+net_bind_service,+sys_ptrace"
 	s.node.AdmitNobody(s.NB)
 	s.start(lab.AgentSpec{
 		Config: "fastpath_bypass_firewall = true\n", // On some kernels, only root can tell that there is no firewall.

@@ -37,6 +37,7 @@ func render(config string, data any) string {
 // FRR is the routing suite of one host.
 type FRR struct {
 	Mgmtd, Zebra, BGPd *Process
+	BFDd               *Process // Nil until [FRR.StartBFD].
 
 	host *Host
 }
@@ -52,13 +53,21 @@ func (h *Host) StartFRR(config string) *FRR {
 		h.must(os.Chmod(h.Path(dir), 0o777))
 	}
 	f := &FRR{host: h}
-	daemon := func(name string, args ...string) *Process {
-		return h.newDaemon("/run/frr/"+name+".vty", append([]string{name, "--log=stdout", "--limit-fds=1024", "--vty_port=0"}, args...))
-	}
-	f.Mgmtd, f.Zebra, f.BGPd = daemon("mgmtd"), daemon("zebra", "--retain"), daemon("bgpd")
+	f.Mgmtd, f.Zebra, f.BGPd = f.daemon("mgmtd"), f.daemon("zebra", "--retain"), f.daemon("bgpd")
 	f.Mgmtd.quiet, f.Zebra.quiet = true, true
 	f.Start()
 	return f
+}
+
+func (f *FRR) daemon(name string, args ...string) *Process {
+	return f.host.newDaemon("/run/frr/"+name+".vty", append([]string{name, "--log=stdout", "--limit-fds=1024", "--vty_port=0"}, args...))
+}
+
+// StartBFD starts bfdd, which [FRR.Start] and [FRR.Stop] leave alone.
+func (f *FRR) StartBFD() {
+	f.host.t.Helper()
+	f.BFDd = f.daemon("bfdd")
+	f.BFDd.Start()
 }
 
 // Start starts the daemons that are not running, and loads frr.conf. As after

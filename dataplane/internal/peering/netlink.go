@@ -20,7 +20,7 @@ func readTable() (*table, error) { return rtnl.Dump("the main table and its devi
 func dumpTable() (*table, error) {
 	t := &table{
 		devices: map[state.Device]device{}, names: map[int]state.Device{},
-		ours: map[netip.Prefix][]state.Hop{}, taken: map[netip.Prefix]bool{},
+		ours: map[netip.Prefix]installed{}, taken: map[netip.Prefix]bool{},
 	}
 	links, err := netlink.LinkList()
 	if err != nil {
@@ -44,8 +44,10 @@ func (t *table) add(r netlink.Route) {
 	switch {
 	case !ok:
 	case isLearned(r):
-		t.ours[to] = append(t.ours[to], t.hopsOf(r)...)
-		slices.SortFunc(t.ours[to], state.Hop.Compare)
+		got := t.decode(r)
+		got.hops = append(got.hops, t.ours[to].hops...)
+		slices.SortFunc(got.hops, state.Hop.Compare)
+		t.ours[to] = got
 	case r.Priority == state.LearnedMetric:
 		t.taken[to] = true
 	case isConnected(r):
@@ -57,7 +59,8 @@ func isLearned(r netlink.Route) bool {
 	return r.Priority == state.LearnedMetric && r.Protocol == state.LearnedProtocol
 }
 
-func (t *table) hopsOf(r netlink.Route) (hops []state.Hop) {
+func (t *table) decode(r netlink.Route) installed {
+	var hops []state.Hop
 	paths := r.MultiPath
 	if len(paths) == 0 {
 		paths = []*netlink.NexthopInfo{{LinkIndex: r.LinkIndex, Gw: r.Gw, Via: r.Via}}
@@ -71,7 +74,8 @@ func (t *table) hopsOf(r netlink.Route) (hops []state.Hop) {
 		hops = append(hops, state.Hop{Gateway: addr, Device: t.names[h.LinkIndex]})
 	}
 	slices.SortFunc(hops, state.Hop.Compare)
-	return hops
+	source, _ := netipx.FromStdIP(r.Src)
+	return installed{hops, source}
 }
 
 // agrees reports whether a notification tells of a learned route what the table
@@ -84,9 +88,9 @@ func (t *table) agrees(u netlink.RouteUpdate) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if u.Type == unix.RTM_DELROUTE {
-		return t.ours[to] == nil
+		return t.ours[to].hops == nil
 	}
-	return slices.Equal(t.ours[to], t.hopsOf(u.Route))
+	return t.ours[to].equal(t.decode(u.Route))
 }
 
 func destination(r netlink.Route) (netip.Prefix, bool) {
@@ -104,20 +108,20 @@ func isConnected(r netlink.Route) bool {
 }
 
 // expect notes a write ahead of its echo.
-func (t *table) expect(r state.LearnedRoute) {
+func (t *table) expect(s step) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.ours[r.To] = r.Hops; len(r.Hops) == 0 {
-		delete(t.ours, r.To)
+	if t.ours[s.to] = s.installed; len(s.hops) == 0 {
+		delete(t.ours, s.to)
 	}
 }
 
 // write leaves the table wrong if there are faults.
 func (t *table) write(steps []step) (changes []state.Change, faults []state.Fault) {
 	for _, s := range steps {
-		t.expect(s.LearnedRoute)
+		t.expect(s)
 		var err error
-		switch route := t.encode(s.LearnedRoute); s.op {
+		switch route := t.encode(s); s.op {
 		case state.Add:
 			err = netlink.RouteAdd(route)
 		case state.Update:
@@ -129,19 +133,19 @@ func (t *table) write(steps []step) (changes []state.Change, faults []state.Faul
 			}
 		}
 		if err != nil {
-			faults = append(faults, state.Fault{Object: describe(s.To), Cause: fmt.Sprintf("%s: %v", s.op, err)})
+			faults = append(faults, state.Fault{Object: describe(s.to), Cause: fmt.Sprintf("%s: %v", s.op, err)})
 		} else {
-			changes = append(changes, state.Change{Op: s.op, Object: describe(s.To)})
+			changes = append(changes, state.Change{Op: s.op, Object: describe(s.to)})
 		}
 	}
 	return changes, faults
 }
 
-func (t *table) encode(r state.LearnedRoute) *netlink.Route {
-	route := &netlink.Route{Dst: netipx.PrefixIPNet(r.To), Protocol: state.LearnedProtocol, Priority: state.LearnedMetric}
-	for _, hop := range r.Hops {
+func (t *table) encode(r step) *netlink.Route {
+	route := &netlink.Route{Dst: netipx.PrefixIPNet(r.to), Src: r.source.AsSlice(), Protocol: state.LearnedProtocol, Priority: state.LearnedMetric}
+	for _, hop := range r.hops {
 		info := &netlink.NexthopInfo{LinkIndex: t.devices[hop.Device].index}
-		if gateway := net.IP(hop.Gateway.AsSlice()); hop.Gateway.Is4() == r.To.Addr().Is4() {
+		if gateway := net.IP(hop.Gateway.AsSlice()); hop.Gateway.Is4() == r.to.Addr().Is4() {
 			info.Gw = gateway
 		} else {
 			info.Via = &netlink.Via{AddrFamily: unix.AF_INET6, Addr: gateway}

@@ -19,6 +19,8 @@ type Host struct {
 	// have is the kernel's table as read and then written, or nil. The watcher
 	// says when it is outdated.
 	have *table
+	// sources are those of the last Apply.
+	sources []netip.Addr
 }
 
 // New does nothing to the host. It has changed called, from any goroutine, when
@@ -66,10 +68,10 @@ func Plan(want state.Peering) (state.Result, error) {
 	if err != nil || want.Partial {
 		return state.Result{}, err
 	}
-	p := have.plan(want.Routes)
+	p := have.plan(want)
 	result := state.Result{Faults: p.faults}
 	for _, s := range p.steps {
-		result.Changes = append(result.Changes, state.Change{Op: s.op, Object: describe(s.To)})
+		result.Changes = append(result.Changes, state.Change{Op: s.op, Object: describe(s.to)})
 	}
 	return result, nil
 }
@@ -78,14 +80,17 @@ func Plan(want state.Peering) (state.Result, error) {
 // drifted. An error means that the kernel could not be read.
 func (h *Host) Apply(want state.Peering) (result state.Result, err error) {
 	if result.Faults = h.advertise(want.Unnumbered); !want.Partial {
-		err = h.route(want.Routes, &result)
+		err = h.route(want, &result)
 	}
 	return result, err
 }
 
-func (h *Host) route(want []state.LearnedRoute, result *state.Result) (err error) {
-	if h.watcher == nil && len(want) > 0 {
+func (h *Host) route(want state.Peering, result *state.Result) (err error) {
+	if h.watcher == nil && len(want.Routes) > 0 {
 		h.watcher = watch(h.changed)
+	}
+	if h.sources = want.Sources; h.watcher != nil {
+		h.watcher.sources.Store(&want.Sources)
 	}
 	p, current := h.planFromMemory(func(t *table) plan { return t.plan(want) })
 	if !current {
@@ -111,7 +116,7 @@ func (h *Host) Amend(gone, come []state.LearnedRoute) (result state.Result, done
 	if len(gone)+len(come) == 0 {
 		return result, true
 	}
-	p, current := h.planFromMemory(func(t *table) plan { return t.planAmendment(gone, come) })
+	p, current := h.planFromMemory(func(t *table) plan { return t.planAmendment(gone, come, h.sources) })
 	if done = current && h.watcher != nil && len(p.faults) == 0; done {
 		h.carryOut(p, &result)
 	}

@@ -19,10 +19,20 @@ type table struct {
 	// mu is held to change ours, and by the watcher to read it.
 	mu sync.Mutex
 	// ours holds the learned routes, each with its hops in order.
-	ours map[netip.Prefix][]state.Hop
+	ours map[netip.Prefix]installed
 	// taken holds the prefixes for which someone else uses our metric.
 	taken     map[netip.Prefix]bool
 	connected []network
+}
+
+// installed is a learned route as the kernel has it. Its source may be unset.
+type installed struct {
+	hops   []state.Hop
+	source netip.Addr
+}
+
+func (r installed) equal(o installed) bool {
+	return r.source == o.source && slices.Equal(r.hops, o.hops)
 }
 
 type device struct {
@@ -38,7 +48,8 @@ type network struct {
 // step is one write. A removal has no hops.
 type step struct {
 	op state.Op
-	state.LearnedRoute
+	to netip.Prefix
+	installed
 }
 
 type plan struct {
@@ -53,28 +64,30 @@ func describe(to netip.Prefix) string { return "learned route " + to.String() }
 func (t *table) learned() []state.LearnedRoute {
 	var routes []state.LearnedRoute
 	for _, to := range slices.SortedFunc(maps.Keys(t.ours), netip.Prefix.Compare) {
-		routes = append(routes, state.LearnedRoute{To: to, Hops: t.ours[to]})
+		routes = append(routes, state.LearnedRoute{To: to, Hops: t.ours[to].hops})
 	}
 	return routes
 }
 
-func (t *table) plan(want []state.LearnedRoute) plan { return t.planFor(want, maps.Keys(t.ours)) }
+func (t *table) plan(want state.Peering) plan {
+	return t.planFor(want.Routes, want.Sources, maps.Keys(t.ours))
+}
 
 // planAmendment also has the faults of the routes that go.
-func (t *table) planAmendment(gone, come []state.LearnedRoute) plan {
+func (t *table) planAmendment(gone, come []state.LearnedRoute, sources []netip.Addr) plan {
 	var former []netip.Prefix
 	for _, r := range slices.Concat(gone, come) {
 		former = append(former, r.To)
 	}
-	p := t.planFor(come, slices.Values(former))
-	p.faults = append(p.faults, t.planFor(gone, slices.Values(former)).faults...)
+	p := t.planFor(come, sources, slices.Values(former))
+	p.faults = append(p.faults, t.planFor(gone, sources, slices.Values(former)).faults...)
 	return p
 }
 
 // planFor installs want, and removes those of the former prefixes that it lacks.
 // Removals come last, so that a covering route is there before they go. What a
 // peer got wrong is a minor fault, and costs only that hop.
-func (t *table) planFor(want []state.LearnedRoute, former iter.Seq[netip.Prefix]) plan {
+func (t *table) planFor(want []state.LearnedRoute, sources []netip.Addr, former iter.Seq[netip.Prefix]) plan {
 	p := plan{devices: map[state.Device]bool{}}
 	kept := map[netip.Prefix]bool{}
 	for _, r := range want {
@@ -106,22 +119,26 @@ func (t *table) planFor(want []state.LearnedRoute, former iter.Seq[netip.Prefix]
 			continue
 		}
 		slices.SortFunc(hops, state.Hop.Compare)
-		r.Hops, kept[r.To] = slices.Compact(hops), true
+		next := installed{hops: slices.Compact(hops)}
+		if i := slices.IndexFunc(sources, func(a netip.Addr) bool { return a.Is4() == r.To.Addr().Is4() }); i >= 0 {
+			next.source = sources[i]
+		}
+		kept[r.To] = true
 		if have, exists := t.ours[r.To]; !exists {
-			p.steps = append(p.steps, step{state.Add, r})
-		} else if !slices.Equal(have, r.Hops) {
-			p.steps = append(p.steps, step{state.Update, r})
+			p.steps = append(p.steps, step{state.Add, r.To, next})
+		} else if !have.equal(next) {
+			p.steps = append(p.steps, step{state.Update, r.To, next})
 		}
 	}
 	var unwanted []netip.Prefix
 	for to := range former {
-		if !kept[to] && t.ours[to] != nil {
+		if !kept[to] && t.ours[to].hops != nil {
 			unwanted = append(unwanted, to)
 		}
 	}
 	slices.SortFunc(unwanted, netip.Prefix.Compare)
 	for _, to := range slices.Compact(unwanted) {
-		p.steps = append(p.steps, step{state.Remove, state.LearnedRoute{To: to}})
+		p.steps = append(p.steps, step{op: state.Remove, to: to})
 	}
 	return p
 }

@@ -23,10 +23,10 @@ func route(text string) state.LearnedRoute {
 }
 
 func TestPlan(t *testing.T) {
-	installed := route("0.0.0.0/0 192.0.2.1@eth0 fe80::1@eth1")
+	present := route("0.0.0.0/0 192.0.2.1@eth0 fe80::1@eth1")
 	host := &table{
 		devices: map[state.Device]device{"eth0": {1, true}, "eth1": {2, true}, "cut": {3, false}},
-		ours:    map[netip.Prefix][]state.Hop{installed.To: installed.Hops},
+		ours:    map[netip.Prefix]installed{present.To: {hops: present.Hops}},
 		taken:   map[netip.Prefix]bool{netip.MustParsePrefix("203.0.113.0/24"): true},
 		connected: []network{
 			{netip.MustParsePrefix("192.0.2.0/24"), "eth0"},
@@ -52,16 +52,38 @@ func TestPlan(t *testing.T) {
 		for _, text := range tt.want {
 			want = append(want, route(text))
 		}
-		p := host.plan(want)
+		p := host.plan(state.Peering{Routes: want})
 		var got []string
 		for _, s := range p.steps {
-			got = append(got, fmt.Sprintf("%s %s %v", s.op, s.To, s.Hops))
+			got = append(got, fmt.Sprintf("%s %s %v", s.op, s.to, s.hops))
 		}
 		for _, f := range p.faults {
 			got = append(got, f.Object+": "+f.Cause)
 		}
 		if diff := cmp.Diff(tt.plan, got); diff != "" {
 			t.Errorf("%s (-want +got):\n%s", name, diff)
+		}
+	}
+}
+
+func TestPlanFollowsTheSources(t *testing.T) {
+	v4, v6 := route("0.0.0.0/0 fe80::1@eth0"), route("::/0 fe80::1@eth0")
+	own4, own6 := netip.MustParseAddr("192.0.2.9"), netip.MustParseAddr("2001:db8::9")
+	host := &table{
+		devices: map[state.Device]device{"eth0": {1, true}},
+		ours:    map[netip.Prefix]installed{v4.To: {v4.Hops, own4}, v6.To: {hops: v6.Hops}},
+	}
+	for want, sources := range map[string][]netip.Addr{
+		"":                             {own4},
+		"update ::/0 2001:db8::9;":     {own6, own4},
+		"update 0.0.0.0/0 invalid IP;": nil,
+	} {
+		got := ""
+		for _, s := range host.plan(state.Peering{Routes: []state.LearnedRoute{v4, v6}, Sources: sources}).steps {
+			got += fmt.Sprintf("%s %s %s;", s.op, s.to, s.source)
+		}
+		if got != want {
+			t.Errorf("with the sources %v: %q, want %q", sources, got, want)
 		}
 	}
 }

@@ -3,9 +3,12 @@ package peering
 import (
 	"context"
 	"maps"
+	"net/netip"
+	"slices"
 	"sync/atomic"
 
 	"github.com/vishvananda/netlink"
+	"go4.org/netipx"
 	"golang.org/x/sys/unix"
 
 	"ovn-bgp-agent/dataplane/internal/rtnl"
@@ -14,12 +17,13 @@ import (
 )
 
 // watcher follows the learned routes, the connected networks on which their
-// gateways are, and the devices that they use.
+// gateways are, and the devices and source addresses that they use.
 type watcher struct {
 	drifted atomic.Bool
 	// have is nil while the kernel is being read.
 	have    atomic.Pointer[table]
 	devices atomic.Pointer[map[state.Device]bool]
+	sources atomic.Pointer[[]netip.Addr]
 	changed func()
 	stop    func()
 }
@@ -27,7 +31,9 @@ type watcher struct {
 func watch(changed func()) *watcher {
 	w := &watcher{changed: changed}
 	w.devices.Store(&map[state.Device]bool{})
-	w.stop = task.Start(follow(w, netlink.RouteSubscribe, w.routeMatters), follow(w, netlink.LinkSubscribe, w.linkMatters))
+	w.sources.Store(new([]netip.Addr))
+	w.stop = task.Start(follow(w, netlink.RouteSubscribe, w.routeMatters), follow(w, netlink.LinkSubscribe, w.linkMatters),
+		follow(w, netlink.AddrSubscribe, w.addressMatters))
 	return w
 }
 
@@ -58,6 +64,13 @@ func (w *watcher) compareWith(have *table) { w.have.Store(have) }
 
 func (w *watcher) linkMatters(u netlink.LinkUpdate) bool {
 	return (*w.devices.Load())[state.Device(u.Attrs().Name)]
+}
+
+// addressMatters is for the kernel's habit of silently dropping an IPv4 route, and
+// an IPv6 route's source, when that address goes.
+func (w *watcher) addressMatters(u netlink.AddrUpdate) bool {
+	addr, _ := netipx.FromStdIP(u.LinkAddress.IP)
+	return slices.Contains(*w.sources.Load(), addr)
 }
 
 func (w *watcher) routeMatters(u netlink.RouteUpdate) bool {

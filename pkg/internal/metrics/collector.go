@@ -75,6 +75,13 @@ var metrics = []metric{
 			e(bit(p.State == status.Established), p.Name)
 		}
 	}),
+	define("peer_bfd_up", "peer", "Whether the BFD session with a peer of the embedded speaker is up.", func(s *status.Status, e emit) {
+		for _, p := range s.Speaker.Peers {
+			if p.BFD != "" {
+				e(bit(p.BFD == "up"), p.Name)
+			}
+		}
+	}),
 	define("peer_sent_prefixes", "peer", "Prefixes of the agent that a peer was sent.", func(s *status.Status, e emit) {
 		for _, p := range s.Speaker.Peers {
 			e(float64(p.Sent), p.Name)

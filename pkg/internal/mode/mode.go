@@ -112,7 +112,11 @@ func Speaker(cfg config.Config, log *slog.Logger, changed func()) (speaker.Speak
 
 // SpeakerOptions returns those that a reload can change.
 func SpeakerOptions(cfg config.Config) speaker.Options {
-	return speaker.Options{AS: cfg.BGP.AS, RouterID: cfg.BGP.RouterID, Peers: cfg.BGP.Peers, RestartTime: cfg.BGP.GracefulRestartTime}
+	b := cfg.BGP
+	return speaker.Options{
+		AS: b.AS, RouterID: b.RouterID, Peers: b.Peers, RestartTime: b.GracefulRestartTime,
+		ListenPort: b.ListenPort, HostDevices: b.HostDevices, RouteSource: b.RouteSource,
+	}
 }
 
 // TLS returns the settings for a connection with a database's files.

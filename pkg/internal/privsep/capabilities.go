@@ -13,8 +13,8 @@ import (
 
 // needed are the capabilities that the dataplane uses, if it has them. Even
 // root needs DAC_OVERRIDE to open the sockets that FRR's user owns. NET_RAW is
-// for router advertisements to unnumbered peers.
-var needed = []cap.Value{cap.NET_ADMIN, cap.BPF, cap.PERFMON, cap.DAC_OVERRIDE, cap.NET_RAW}
+// for router advertisements to unnumbered peers, and NET_BIND_SERVICE for bgp_listen_port.
+var needed = []cap.Value{cap.NET_ADMIN, cap.BPF, cap.PERFMON, cap.DAC_OVERRIDE, cap.NET_RAW, cap.NET_BIND_SERVICE}
 
 func canAdminNetwork() (bool, error) {
 	able, err := cap.GetProc().GetFlag(cap.Effective, cap.NET_ADMIN)
@@ -61,7 +61,7 @@ func unprivileged(program string, cause error) error {
 	}
 	return fmt.Errorf(`this process lacks CAP_NET_ADMIN, and %w
 Either put this in the [Service] section of its unit:
-    AmbientCapabilities=CAP_NET_ADMIN CAP_BPF CAP_PERFMON CAP_DAC_OVERRIDE CAP_NET_RAW
+    AmbientCapabilities=CAP_NET_ADMIN CAP_BPF CAP_PERFMON CAP_DAC_OVERRIDE CAP_NET_RAW CAP_NET_BIND_SERVICE
 or set root_helper = sudo in the section [agent], and put this in sudoers:
     %s ALL = (root) NOPASSWD: %s %s`, cause, name, program, HelperCommand)
 }

@@ -1,9 +1,9 @@
 package speaker
 
 import (
-	"cmp"
 	"net/netip"
 	"slices"
+	"time"
 
 	"ovn-bgp-agent/dataplane/state"
 )
@@ -15,27 +15,34 @@ func (s *Embedded) Ask(q *state.Query) {
 	q.Learned = !s.observed
 }
 
-// Need implements Speaker. It also learns where the unnumbered peers are.
+// Need implements Speaker. It also learns the host's addresses, and where the
+// unnumbered peers are.
 func (s *Embedded) Need(seen state.Observed) (need state.Peering) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if !s.observed {
-		s.observed = true
+		s.observed, s.opening = true, time.Now().Add(headStart)
 		s.inherit(seen.Learned)
+		for _, c := range s.sessions {
+			c.learned.interrupt(time.Now(), s.patience())
+		}
+		s.relocate()
+	}
+	if !slices.Equal(s.addresses, seen.Underlay.Addresses) {
+		s.addresses = seen.Underlay.Addresses
+		s.followAddresses()
 	}
 	for _, c := range s.sessions {
 		if c.peer.Interface != "" {
 			need.Unnumbered = append(need.Unnumbered, c.peer.Interface)
 		}
-		heard := seen.Routers[c.peer.Interface]
-		if heard.IsValid() && heard != c.found && !c.peer.Address.IsValid() && !c.seen.established {
-			s.warnOf(c.end())
+		if heard := seen.Routers[c.peer.Interface]; heard.IsValid() && heard != c.found {
 			c.found = heard
-			s.wake.Send()
+			s.relocate()
 		}
 	}
 	s.publish()
-	need.Routes = s.chosen
+	need.Routes, need.Sources = s.chosen, s.sources()
 	return need
 }
 
@@ -43,6 +50,7 @@ func (s *Embedded) Need(seen state.Observed) (need state.Peering) {
 // whether any differs. Earlier States still hold the list, so it is copied.
 func (s *Embedded) choose() (rerouted bool) {
 	s.disinherit()
+	s.resolve()
 	open := s.undecided
 	for _, c := range s.sessions {
 		open, c.learned.changed = append(open, c.learned.changed...), nil
@@ -61,7 +69,8 @@ func (s *Embedded) choose() (rerouted bool) {
 		if found {
 			before, rest = rest[0].Hops, rest[1:]
 		}
-		hops := s.bestHops(to)
+		// The kernel has no record of how good inherited hops were, only that they were the best.
+		hops := sortedHops(append(bestHops(s.sessions, to), s.inherited[to]...))
 		if len(hops) > 0 {
 			chosen = append(chosen, state.LearnedRoute{To: to, Hops: hops})
 		}
@@ -73,19 +82,22 @@ func (s *Embedded) choose() (rerouted bool) {
 	return rerouted
 }
 
-func (s *Embedded) bestHops(to netip.Prefix) (hops []state.Hop) {
+func bestHops(sessions []*session, to netip.Prefix) (hops []state.Hop) {
 	var best path
-	for _, c := range s.sessions {
-		switch p, offered := c.learned.pathTo(to); {
-		case !offered:
+	for _, c := range sessions {
+		p, offered := c.learned.pathTo(to)
+		switch via := c.hopsOf(p); {
+		case !offered || len(via) == 0:
 		case len(hops) == 0 || p.compare(best) < 0:
-			best, hops = p, []state.Hop{p.hop}
+			best, hops = p, slices.Clone(via)
 		case p.compare(best) == 0:
-			hops = append(hops, p.hop)
+			hops = append(hops, via...)
 		}
 	}
-	// The kernel has no record of how good these were, only that they were the best.
-	hops = append(hops, s.inherited[to]...)
+	return hops
+}
+
+func sortedHops(hops []state.Hop) []state.Hop {
 	slices.SortFunc(hops, state.Hop.Compare)
 	return slices.Compact(hops)
 }
@@ -99,11 +111,8 @@ func (s *Embedded) inherit(routes []state.LearnedRoute) {
 
 // disinherit drops the last run's hops whose peers are no longer awaited.
 func (s *Embedded) disinherit() {
-	if s.want == nil {
-		return
-	}
 	for to, hops := range s.inherited {
-		awaited := func(c *session) bool { return !c.learned.awaited.of(to.Addr()).IsZero() }
+		awaited := func(c *session) bool { return !c.learned.awaited.Of(to.Addr()).IsZero() }
 		kept := slices.DeleteFunc(hops, func(hop state.Hop) bool { return !slices.ContainsFunc(s.likelySources(hop), awaited) })
 		if len(kept) < len(hops) {
 			s.inherited[to], s.undecided = kept, append(s.undecided, to)
@@ -118,22 +127,25 @@ func (s *Embedded) disinherit() {
 }
 
 // likelySources returns the peers from which a hop in the kernel may have come:
-// the one at its gateway, or else those on its device, or else all.
+// the one at its gateway, or else those on its device, or else all. A peer that is
+// not on a link of ours may be behind any hop.
 func (s *Embedded) likelySources(hop state.Hop) []*session {
-	var atGateway, onDevice []*session
+	var atGateway, onDevice, distant []*session
 	for _, c := range s.sessions {
-		if cmp.Or(c.peer.Interface, c.device) != hop.Device {
-			continue
-		}
-		if onDevice = append(onDevice, c); c.address().Addr() == hop.Gateway {
+		switch has := func(is func(place) bool) bool { return slices.ContainsFunc(c.places, is) }; {
+		case has(func(at place) bool { return at.device == hop.Device && at.to.Addr() == hop.Gateway }):
 			atGateway = append(atGateway, c)
+		case c.peer.Interface == hop.Device || has(func(at place) bool { return at.device == hop.Device }):
+			onDevice = append(onDevice, c)
+		case has(func(at place) bool { return !at.direct }):
+			distant = append(distant, c)
 		}
 	}
 	switch {
 	case atGateway != nil:
-		return atGateway
+		return append(atGateway, distant...)
 	case onDevice != nil:
-		return onDevice
+		return append(onDevice, distant...)
 	}
 	return s.sessions
 }

@@ -1,13 +1,13 @@
 package speaker
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"net"
 	"net/netip"
-	"os"
 	"slices"
-	"strconv"
 
 	"github.com/vishvananda/netlink"
 	"go4.org/netipx"
@@ -15,60 +15,127 @@ import (
 
 	"ovn-bgp-agent/dataplane/state"
 	"ovn-bgp-agent/pkg/config"
+	"ovn-bgp-agent/pkg/internal/speaker/internal/bgp"
+	"ovn-bgp-agent/pkg/internal/speaker/internal/socket"
 )
+
+// This file asks the kernel where this host stands towards its peers.
 
 // ownAddresses are the session's local address and, if its device has one, an
 // address of the other family.
-type ownAddresses = perFamily[netip.Addr]
+type ownAddresses = bgp.PerFamily[netip.Addr]
 
-// place is where this host stands towards a peer.
-type place struct {
-	self ownAddresses
-	// device leads to the peer, and does so without a gateway if direct is set.
+// ends are those of a connection.
+type ends struct {
+	from netip.Addr
+	to   netip.AddrPort
+	// device leads to the peer if direct is set, which means without a gateway.
 	device state.Device
-	index  int
 	direct bool
 }
 
-func findPlace(peer config.Peer) (place, error) {
+// place is where this host stands towards one address of a peer.
+type place struct {
+	ends
+	self ownAddresses
+}
+
+// findPlaces takes the address at which an unnumbered peer was heard, if it was.
+func findPlaces(peer config.Peer, heard netip.Addr) ([]place, error) {
 	all, err := netlink.AddrList(nil, netlink.FAMILY_ALL)
 	if err != nil {
-		return place{}, fmt.Errorf("list this host's addresses: %w", err)
+		return nil, fmt.Errorf("list this host's addresses: %w", err)
 	}
 	if peer.Interface != "" {
-		return placeOn(peer.Interface, all)
+		link, err := netlink.LinkByName(string(peer.Interface))
+		if err != nil {
+			return nil, fmt.Errorf("find %s: %w", peer.Interface, err)
+		}
+		return placesOn(peer, heard, slices.DeleteFunc(all, func(a netlink.Addr) bool { return a.LinkIndex != link.Attrs().Index }))
 	}
 	source, err := sourceTowards(peer)
 	if err != nil {
-		return place{}, fmt.Errorf("find the local address of the session: %w", err)
+		return nil, fmt.Errorf("find the local address of the session: %w", err)
 	}
-	at := place{self: withSibling(source, all)}
-	routes, err := netlink.RouteGet(peer.Address.Addr().AsSlice())
-	if err != nil || len(routes) == 0 {
-		return at, nil //nolint:nilerr // A rule may route to the peer only from local_address.
-	}
-	link, err := netlink.LinkByIndex(routes[0].LinkIndex)
+	at := place{ends: ends{from: source, to: peer.Address}, self: withSibling(source, all)}
+	routes, err := netlink.RouteGetWithOptions(peer.Address.Addr().AsSlice(), &netlink.RouteGetOptions{VrfName: string(peer.VRF), SrcAddr: source.AsSlice()})
 	if err != nil {
-		return place{}, fmt.Errorf("find the device of the session: %w", err)
+		return nil, fmt.Errorf("find the route to the peer: %w", err)
 	}
-	at.device, at.index, at.direct = state.Device(link.Attrs().Name), link.Attrs().Index, routes[0].Gw == nil && routes[0].Via == nil
-	return at, nil
+	if len(routes) > 0 && routes[0].Gw == nil && routes[0].Via == nil {
+		at.device, at.direct = deviceName(routes[0].LinkIndex), true
+	}
+	return []place{at}, nil
 }
 
-func placeOn(device state.Device, all []netlink.Addr) (place, error) {
-	link, err := netlink.LinkByName(string(device))
+// placesOn tries both addresses that a peer on a link may listen at. If the link has
+// a /30 or a /31, FRR uses that and not the link-local address, unless it is told
+// "v6only".
+func placesOn(peer config.Peer, heard netip.Addr, own []netlink.Addr) (places []place, err error) {
+	add := func(from, to netip.Addr) *place {
+		e := ends{from: from, to: netip.AddrPortFrom(to, peer.Address.Port()), device: peer.Interface, direct: true}
+		places = append(places, place{ends: e, self: withSibling(from, own)})
+		return &places[len(places)-1]
+	}
+	var linkLocal netip.Addr
+	if i := slices.IndexFunc(own, func(a netlink.Addr) bool {
+		return addrOf(a).Is6() && addrOf(a).IsLinkLocalUnicast() && a.Flags&unix.IFA_F_TENTATIVE == 0
+	}); i >= 0 {
+		linkLocal = addrOf(own[i])
+	}
+	if i := slices.IndexFunc(own, func(a netlink.Addr) bool { return otherEnd(a).IsValid() }); i >= 0 && !peer.Address.IsValid() {
+		at := add(addrOf(own[i]), otherEnd(own[i]))
+		at.self.V6 = cmp.Or(at.self.V6, linkLocal)
+	}
+	if to := cmp.Or(peer.Address.Addr(), heard); to.IsValid() && linkLocal.IsValid() {
+		add(linkLocal, to)
+	}
+	if len(places) == 0 && !linkLocal.IsValid() {
+		return nil, fmt.Errorf("%s has no IPv6 link-local address", peer.Interface)
+	}
+	return places, nil
+}
+
+// otherEnd is unset unless the address is one of the two in an IPv4 subnet.
+func otherEnd(a netlink.Addr) netip.Addr {
+	addr := addrOf(a)
+	bits, _ := a.Mask.Size()
+	if !addr.Is4() || bits != 30 && bits != 31 {
+		return netip.Addr{}
+	}
+	other := addr.As4()
+	other[3] ^= 1<<(32-bits) - 1
+	return netip.AddrFrom4(other)
+}
+
+// deviceName is empty for a device that has just gone.
+func deviceName(index int) state.Device {
+	link, err := netlink.LinkByIndex(index)
 	if err != nil {
-		return place{}, fmt.Errorf("find %s: %w", device, err)
+		return ""
 	}
-	index := link.Attrs().Index
-	// Several devices may have the same link-local address.
-	all = slices.DeleteFunc(all, func(a netlink.Addr) bool { return a.LinkIndex != index })
-	for _, a := range all {
-		if addr := addrOf(a); addr.Is6() && addr.IsLinkLocalUnicast() && a.Flags&unix.IFA_F_TENTATIVE == 0 {
-			return place{self: withSibling(addr, all), device: device, index: index, direct: true}, nil
+	return state.Device(link.Attrs().Name)
+}
+
+// staticHops returns those of the kernel's route to an address, unless there is none
+// or it is a learned one.
+func staticHops(to netip.Addr, vrf state.Device) (hops []state.Hop) {
+	routes, err := netlink.RouteGetWithOptions(to.AsSlice(), &netlink.RouteGetOptions{VrfName: string(vrf), FIBMatch: true})
+	if err != nil || len(routes) == 0 || routes[0].Protocol == state.LearnedProtocol || routes[0].Type != unix.RTN_UNICAST {
+		return nil
+	}
+	r := routes[0]
+	if len(r.MultiPath) == 0 {
+		r.MultiPath = []*netlink.NexthopInfo{{LinkIndex: r.LinkIndex, Gw: r.Gw, Via: r.Via}}
+	}
+	for _, h := range r.MultiPath {
+		gateway, _ := netipx.FromStdIP(h.Gw)
+		if via, ok := h.Via.(*netlink.Via); ok {
+			gateway, _ = netipx.FromStdIP(via.Addr)
 		}
+		hops = append(hops, state.Hop{Gateway: cmp.Or(gateway, to), Device: deviceName(h.LinkIndex)})
 	}
-	return place{}, fmt.Errorf("%s has no IPv6 link-local address", device)
+	return hops
 }
 
 func addrOf(a netlink.Addr) netip.Addr {
@@ -78,11 +145,8 @@ func addrOf(a netlink.Addr) netip.Addr {
 
 // sourceTowards asks the kernel by connecting a UDP socket, which sends nothing.
 func sourceTowards(peer config.Peer) (netip.Addr, error) {
-	var from *net.UDPAddr
-	if peer.LocalAddress.IsValid() {
-		from = &net.UDPAddr{IP: peer.LocalAddress.AsSlice()}
-	}
-	conn, err := net.DialUDP("udp", from, net.UDPAddrFromAddrPort(peer.Address))
+	from := socket.Endpoint{Addr: netip.AddrPortFrom(peer.LocalAddress, 0), Device: peer.VRF}
+	conn, err := socket.Dial(context.Background(), "udp", from, peer.Address, socket.Options{})
 	if op, ok := errors.AsType[*net.OpError](err); ok {
 		err = op.Err // The rest speaks of UDP, and would mislead.
 	}
@@ -97,7 +161,7 @@ func sourceTowards(peer config.Peer) (netip.Addr, error) {
 func withSibling(source netip.Addr, all []netlink.Addr) ownAddresses {
 	const fleeting = unix.IFA_F_TEMPORARY | unix.IFA_F_DEPRECATED | unix.IFA_F_DADFAILED
 	var self ownAddresses
-	*self.of(source) = source
+	*self.Of(source) = source
 	home := slices.IndexFunc(all, func(a netlink.Addr) bool { return addrOf(a) == source })
 	if home < 0 {
 		return self
@@ -107,48 +171,24 @@ func withSibling(source netip.Addr, all []netlink.Addr) ownAddresses {
 		if a.LinkIndex != all[home].LinkIndex || addr.Is4() == source.Is4() || !addr.IsGlobalUnicast() || a.Flags&fleeting != 0 {
 			continue
 		}
-		if best := self.of(addr); !best.IsValid() || addr.Less(*best) {
+		if best := self.Of(addr); !best.IsValid() || addr.Less(*best) {
 			*best = addr
 		}
 	}
 	return self
 }
 
-// cutConnection shuts down this process's connections to a peer. GoBGP v3 cannot
-// stop a session without sending a Cease, on which the peer drops every route,
-// and it does not lend out its socket. The index is that of the peer's device.
-func cutConnection(peer netip.AddrPort, index int) error {
-	entries, err := os.ReadDir("/proc/self/fd")
-	if err != nil {
-		return err
+// vrfTakes reports whether the VRF of a device has a route of its own for an address.
+// The kernel then never asks the rules that lead to the provider bridges.
+func vrfTakes(device state.Device, addr netip.Addr) bool {
+	link, err := netlink.LinkByName(string(device))
+	if err == nil && link.Attrs().MasterIndex != 0 {
+		link, err = netlink.LinkByIndex(link.Attrs().MasterIndex)
 	}
-	for _, e := range entries {
-		fd, err := strconv.Atoi(e.Name())
-		if err != nil || !connectedTo(fd, peer, index) {
-			continue
-		}
-		// The number may be reused at any moment; a duplicate stays what it is.
-		held, err := unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 0)
-		if err == nil {
-			if connectedTo(held, peer, index) {
-				err = unix.Shutdown(held, unix.SHUT_RDWR)
-			}
-			unix.Close(held)
-		}
-		if err != nil && !errors.Is(err, unix.EBADF) && !errors.Is(err, unix.ENOTCONN) {
-			return err
-		}
+	vrf, inVRF := link.(*netlink.Vrf)
+	if err != nil || !inVRF {
+		return false
 	}
-	return nil
-}
-
-func connectedTo(fd int, peer netip.AddrPort, index int) bool {
-	switch name, _ := unix.Getpeername(fd); sa := name.(type) {
-	case *unix.SockaddrInet4:
-		return peer == netip.AddrPortFrom(netip.AddrFrom4(sa.Addr), uint16(sa.Port))
-	case *unix.SockaddrInet6:
-		return peer == netip.AddrPortFrom(netip.AddrFrom16(sa.Addr).Unmap(), uint16(sa.Port)) &&
-			(sa.ZoneId == 0 || int(sa.ZoneId) == index)
-	}
-	return false
+	routes, err := netlink.RouteGetWithOptions(addr.AsSlice(), &netlink.RouteGetOptions{VrfName: vrf.Name, FIBMatch: true})
+	return errors.Is(err, unix.EHOSTUNREACH) || len(routes) > 0 && routes[0].Table == int(vrf.Table)
 }

@@ -41,7 +41,9 @@ func TestRestartWithdrawsNothing(t *testing.T) {
 	t.Log("a start that has nothing to say yet")
 	f.orders.Routes = nil
 	f.apply()
-	f.waitStatus("leaf1", "an idle session", func(p PeerStatus) bool { return p.State == "idle" })
+	for _, l := range leaves {
+		f.Until("a second session", func() bool { return l.sessions() == 2 })
+	}
 	each((*leaf).waitStale, a4, a6, b4, b6)
 	f.announce(a4, a6, b4, b6)
 	each((*leaf).waitFresh, a4, a6, b4, b6)
@@ -79,7 +81,9 @@ func TestAnnounceFollowsTheSet(t *testing.T) {
 	f.announce(a4, a6)
 	l.waitFresh(a4, a6)
 
-	via := func(prefix, hop string) Route { return Route{netip.MustParsePrefix(prefix), netip.MustParseAddr(hop)} }
+	via := func(prefix, hop string) Route {
+		return Route{Prefix: netip.MustParsePrefix(prefix), NextHop: netip.MustParseAddr(hop)}
+	}
 	f.orders.Routes = append(ownRoutes(b4),
 		via(a4, "198.18.1.7"), via("2001:db8:b::/64", "2001:db8:1::7"), via(b6, "198.18.1.7"))
 	f.apply()
@@ -95,6 +99,13 @@ func TestAnnounceFollowsTheSet(t *testing.T) {
 	if n := l.sessions(); n != 1 {
 		t.Errorf("the session came up %d times", n)
 	}
+
+	l.frr.Vtysh("configure", "router bgp", "address-family ipv4 unicast", "neighbor "+l.neighbour+" soft-reconfiguration inbound")
+	f.Until("the leaf to be sent the routes again", func() bool {
+		var received struct{ TotalPrefixCounter int }
+		l.ask("show bgp ipv4 unicast neighbors "+l.neighbour+" received-routes", &received)
+		return received.TotalPrefixCounter == len(many)/2
+	})
 
 	l.frr.BGPd.Kill()
 	l.waitProblem("connection refused")

@@ -4,10 +4,10 @@ import (
 	"cmp"
 	"maps"
 	"net/netip"
-	"slices"
 	"time"
 
 	"ovn-bgp-agent/dataplane/state"
+	"ovn-bgp-agent/pkg/internal/speaker/internal/bgp"
 )
 
 // path is one peer's way to a prefix.
@@ -28,7 +28,7 @@ type learned struct {
 	// fresh is from the present session, and stale from earlier ones.
 	fresh, stale map[netip.Prefix]path
 	// awaited is how long to wait for the end-of-RIB, or zero.
-	awaited perFamily[time.Time]
+	awaited bgp.PerFamily[time.Time]
 	// changed lists the prefixes whose paths are new to the choice of routes.
 	changed []netip.Prefix
 }
@@ -39,12 +39,6 @@ func (l *learned) pathTo(to netip.Prefix) (path, bool) {
 	}
 	p, ok := l.stale[to]
 	return p, ok
-}
-
-// replace takes in all that the present session offers.
-func (l *learned) replace(paths map[netip.Prefix]path) {
-	l.changed = slices.AppendSeq(slices.AppendSeq(l.changed, maps.Keys(l.fresh)), maps.Keys(paths))
-	l.fresh = paths
 }
 
 // update takes in a path of the present session, or its withdrawal.
@@ -68,10 +62,10 @@ func (l *learned) all() map[netip.Prefix]path {
 
 // interrupt keeps each family's routes for a time, or drops them if that is
 // zero. A session that keeps failing does not prolong the wait.
-func (l *learned) interrupt(now time.Time, keep perFamily[time.Duration]) {
+func (l *learned) interrupt(now time.Time, keep bgp.PerFamily[time.Duration]) {
 	l.stale, l.fresh = l.all(), nil
-	for _, family := range eachFamily {
-		if d, until := *keep.of(family), l.awaited.of(family); d == 0 {
+	for _, family := range bgp.Families {
+		if d, until := *keep.Of(family), l.awaited.Of(family); d == 0 {
 			l.complete(family)
 		} else if until.IsZero() {
 			*until = now.Add(d)
@@ -81,7 +75,7 @@ func (l *learned) interrupt(now time.Time, keep perFamily[time.Duration]) {
 
 // complete ends the wait for a family.
 func (l *learned) complete(family netip.Addr) {
-	*l.awaited.of(family) = time.Time{}
+	*l.awaited.Of(family) = time.Time{}
 	for to := range l.stale {
 		if to.Addr().Is4() == family.Is4() {
 			delete(l.stale, to)
@@ -94,8 +88,8 @@ func (l *learned) complete(family netip.Addr) {
 }
 
 func (l *learned) expire(now time.Time) {
-	for _, family := range eachFamily {
-		if now.After(*l.awaited.of(family)) {
+	for _, family := range bgp.Families {
+		if now.After(*l.awaited.Of(family)) {
 			l.complete(family)
 		}
 	}

@@ -8,43 +8,37 @@ import (
 	"testing"
 	"time"
 
-	"github.com/osrg/gobgp/v3/pkg/packet/bgp"
-
 	"ovn-bgp-agent/dataplane/state"
 	"ovn-bgp-agent/pkg/config"
+	"ovn-bgp-agent/pkg/internal/speaker/internal/bgp"
 )
 
-func TestReadPath(t *testing.T) {
-	local := identity{as: 64999, routerID: netip.MustParseAddr("192.0.2.9")}
-	at := place{self: ownAddresses{v4: local.routerID}, device: "eth0", direct: true}
-	via := bgp.NewPathAttributeNextHop("192.0.2.1")
-	through := func(as ...uint32) bgp.PathAttributeInterface {
-		return bgp.NewPathAttributeAsPath([]bgp.AsPathParamInterface{bgp.NewAs4PathParam(bgp.BGP_ASPATH_ATTR_TYPE_SEQ, as)})
+func TestPathOf(t *testing.T) {
+	addr := netip.MustParseAddr
+	near := func(to string) place {
+		return place{ends: ends{to: netip.AddrPortFrom(addr(to), 179), device: "eth0", direct: true}, self: ownAddresses{V4: addr("192.0.2.2")}}
 	}
-	reach := func(hop string) bgp.PathAttributeInterface { return bgp.NewPathAttributeMpReachNLRI(hop, nil) }
-	external, internal, unnumbered := testPeer("", "192.0.2.1", 1), testPeer("", "192.0.2.1", local.as), testPeer("", "fe80::7", 1)
-	unnumbered.Interface = "eth0"
-	leaving := bgp.NewPathAttributeCommunities([]uint32{uint32(config.GracefulShutdown)})
-	type attrs = []bgp.PathAttributeInterface
+	v4, v6 := state.IPv4.Default(), state.IPv6.Default()
+	numbered, onLink, inVRF := config.Peer{}, config.Peer{Interface: "eth0"}, config.Peer{VRF: "fabric"}
 	for name, tt := range map[string]struct {
-		attrs attrs
+		route bgp.Route
 		peer  config.Peer
+		at    place
 		want  string
 	}{
-		"plain":               {attrs{via, through(1, 2)}, external, "192.0.2.1 100 2"},
-		"internal preference": {attrs{via, bgp.NewPathAttributeLocalPref(7)}, internal, "192.0.2.1 7 0"},
-		"external preference": {attrs{via, bgp.NewPathAttributeLocalPref(7)}, external, "192.0.2.1 100 0"},
-		"graceful shutdown":   {attrs{via, leaving, bgp.NewPathAttributeLocalPref(7)}, internal, "192.0.2.1 0 0"},
-		"link-local":          {attrs{reach("fe80::1")}, external, "fe80::1 dev eth0 100 0"},
-		"unnumbered":          {attrs{reach("::")}, unnumbered, "fe80::7 dev eth0 100 0"},
-		"our own AS":          {attrs{via, through(1, 64999)}, external, ""},
-		"reflected back":      {attrs{via, bgp.NewPathAttributeOriginatorId("192.0.2.9")}, internal, ""},
-		"through this host":   {attrs{bgp.NewPathAttributeNextHop("192.0.2.9")}, external, ""},
-		"no next hop":         {attrs{through(1)}, external, ""},
+		"plain":                  {bgp.Route{Prefix: v4, NextHop: addr("192.0.2.7")}, numbered, near("192.0.2.1"), "192.0.2.7"},
+		"in a VRF":               {bgp.Route{Prefix: v4, NextHop: addr("192.0.2.7")}, inVRF, near("192.0.2.1"), "192.0.2.7 dev eth0"},
+		"link-local":             {bgp.Route{Prefix: v6, NextHop: addr("fe80::1")}, numbered, near("192.0.2.1"), "fe80::1 dev eth0"},
+		"unnumbered":             {bgp.Route{Prefix: v4, NextHop: addr("::")}, onLink, near("fe80::7"), "fe80::7 dev eth0"},
+		"IPv4 on a link's /30":   {bgp.Route{Prefix: v4, NextHop: addr("fe80::1")}, onLink, near("192.0.2.1"), "192.0.2.1 dev eth0"},
+		"IPv6 on a link's /30":   {bgp.Route{Prefix: v6, NextHop: addr("2001:db8::1"), LinkLocal: addr("fe80::1")}, onLink, near("192.0.2.1"), "fe80::1 dev eth0"},
+		"only link-local on one": {bgp.Route{Prefix: v6, NextHop: addr("fe80::1")}, onLink, near("192.0.2.1"), "fe80::1 dev eth0"},
+		"through this host":      {bgp.Route{Prefix: v4, NextHop: addr("192.0.2.2")}, numbered, near("192.0.2.1"), ""},
+		"no next hop":            {bgp.Route{Prefix: v4}, numbered, near("192.0.2.1"), ""},
 	} {
 		got := ""
-		if p, usable := readPath(tt.attrs, local, tt.peer, at); usable {
-			got = fmt.Sprint(p.hop, p.preference, p.length)
+		if p, usable := pathOf(tt.route, tt.peer, tt.at); usable {
+			got = p.hop.String()
 		}
 		if got != tt.want {
 			t.Errorf("%s: got %q, want %q", name, got, tt.want)
@@ -52,14 +46,50 @@ func TestReadPath(t *testing.T) {
 	}
 }
 
+// replace takes in all that the present session offers.
+func (l *learned) replace(paths map[netip.Prefix]path) {
+	for to := range l.fresh {
+		l.update(to, path{}, false)
+	}
+	for to, p := range paths {
+		l.update(to, p, true)
+	}
+}
+
+func TestDistantNextHopFollowsTheNearPeers(t *testing.T) {
+	all, far, gateway := state.IPv4.Default(), netip.MustParsePrefix("203.0.113.0/24"), netip.MustParseAddr("198.51.100.1")
+	leaf := func(n byte) path { return path{hop: state.Hop{Gateway: netip.AddrFrom4([4]byte{192, 0, 2, n})}} }
+	a, b, distant := &session{}, &session{}, &session{ways: map[netip.Addr]*way{gateway: {}}}
+	s := &Embedded{sessions: []*session{a, b, distant}}
+	expect := func(when, want string) {
+		t.Helper()
+		if s.choose(); fmt.Sprint(s.chosen) != want {
+			t.Errorf("%s: %v, want %s", when, s.chosen, want)
+		}
+	}
+	best := path{hop: state.Hop{Gateway: gateway}, preference: 200}
+	distant.learned.replace(map[netip.Prefix]path{all: best, far: best})
+	expect("with no way to the next hop", "[]")
+	a.learned.update(all, leaf(1), true)
+	b.learned.update(all, leaf(2), true)
+	expect("with two leaves", "[{0.0.0.0/0 [192.0.2.1 192.0.2.2]} {203.0.113.0/24 [192.0.2.1 192.0.2.2]}]")
+	a.learned.update(all, path{}, false)
+	expect("with one", "[{0.0.0.0/0 [192.0.2.2]} {203.0.113.0/24 [192.0.2.2]}]")
+	a.learned.update(state.HostPrefix(gateway), leaf(1), true)
+	expect("with a longer prefix", "[{0.0.0.0/0 [192.0.2.1]} {198.51.100.1/32 [192.0.2.1]} {203.0.113.0/24 [192.0.2.1]}]")
+	a.learned.replace(nil)
+	distant.ways[gateway].static = []state.Hop{leaf(3).hop}
+	expect("with a static route", "[{0.0.0.0/0 [192.0.2.3]} {203.0.113.0/24 [192.0.2.3]}]")
+}
+
 func TestChoiceAcrossRestarts(t *testing.T) {
 	to, now := state.IPv4.Default(), time.Now()
-	minute := perFamily[time.Duration]{time.Minute, time.Minute}
+	minute := bgp.PerFamily[time.Duration]{V4: time.Minute, V6: time.Minute}
 	hop := func(n byte) state.Hop {
 		return state.Hop{Gateway: netip.AddrFrom4([4]byte{192, 0, 2, n}), Device: "eth0"}
 	}
 	peer := func(n byte) *session {
-		c := &session{peer: testPeer("", hop(n).Gateway.String(), 1), place: place{device: "eth0"}}
+		c := &session{places: []place{{ends: ends{to: netip.AddrPortFrom(hop(n).Gateway, 179), device: "eth0", direct: true}}}}
 		c.learned.interrupt(now, minute)
 		return c
 	}
@@ -103,7 +133,7 @@ func TestChoiceAcrossRestarts(t *testing.T) {
 	expect("while the peer restarts", 1)
 	a.learned.expire(now.Add(time.Minute + time.Second))
 	expect("after its restart time", 2)
-	b.learned.interrupt(now, perFamily[time.Duration]{})
+	b.learned.interrupt(now, bgp.PerFamily[time.Duration]{})
 	expect("after a notification")
 }
 
@@ -127,9 +157,9 @@ func TestChoiceFollowsUpdates(t *testing.T) {
 		case 0:
 			l.replace(paths)
 		case 1:
-			l.interrupt(now, perFamily[time.Duration]{time.Minute, time.Duration(random.IntN(2)) * time.Minute})
+			l.interrupt(now, bgp.PerFamily[time.Duration]{V4: time.Minute, V6: time.Duration(random.IntN(2)) * time.Minute})
 		case 2:
-			l.complete(eachFamily[random.IntN(2)])
+			l.complete(bgp.Families[random.IntN(2)])
 		default:
 			for _, to := range prefixes {
 				p, offered := paths[to]

@@ -18,6 +18,8 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"ovn-bgp-agent/dataplane/state"
+	"ovn-bgp-agent/internal/wake"
 	"ovn-bgp-agent/pkg/config"
 	"ovn-bgp-agent/test/lab"
 )
@@ -45,6 +47,7 @@ type orders struct {
 	RestartTime time.Duration
 	Routes      []Route
 	RouterID    netip.Addr
+	ListenPort  uint16
 }
 
 // runChild follows the orders file at start and on SIGHUP, and closes the
@@ -53,17 +56,18 @@ func runChild() error {
 	signals := make(chan os.Signal, 4)
 	signal.Notify(signals, syscall.SIGHUP, syscall.SIGUSR1)
 	signals <- syscall.SIGHUP
-	changed := make(chan struct{}, 1000)
+	changed, tick := wake.New(), time.Tick(100*time.Millisecond) // Counts change without a call.
 	var s *Embedded
 	for {
 		var err error
 		select {
 		case <-changed:
+		case <-tick:
 		case sig := <-signals:
 			if sig == syscall.SIGUSR1 {
 				err = s.Close()
 			} else {
-				s, err = obey(s, func() { changed <- struct{}{} })
+				s, err = obey(s, changed.Send)
 			}
 		}
 		if err != nil {
@@ -82,11 +86,14 @@ func obey(s *Embedded, changed func()) (*Embedded, error) {
 	if err := errors.Join(err, json.Unmarshal(data, &o)); err != nil {
 		return nil, err
 	}
-	opts := Options{AS: nodeAS, RouterID: o.RouterID, Peers: o.Peers, RestartTime: o.RestartTime, Log: slog.Default(), Changed: changed}
+	opts := Options{AS: nodeAS, RouterID: o.RouterID, Peers: o.Peers, RestartTime: o.RestartTime, ListenPort: o.ListenPort, Log: slog.Default(), Changed: changed}
 	if s == nil {
 		s, err = New(opts)
 	} else {
 		err = s.Reconfigure(opts)
+	}
+	if err == nil {
+		s.Need(state.Observed{})
 	}
 	if err == nil && o.Routes != nil {
 		if err := s.Announce(context.Background(), o.Routes); err != nil {

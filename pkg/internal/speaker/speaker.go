@@ -1,5 +1,5 @@
 // Package speaker puts the two programs that can speak BGP for the agent behind
-// one interface: the node's FRR, and an embedded GoBGP.
+// one interface: the node's FRR, and an embedded speaker.
 package speaker
 
 import (
@@ -33,6 +33,8 @@ type Route struct {
 	Prefix netip.Prefix
 	// NextHop is of the prefix's family, or unset for this host.
 	NextHop netip.Addr
+	// Attributes is nil for a plain route. It is shared, and sent again when the pointer changes.
+	Attributes *state.Attributes
 }
 
 // Report is the state of a Speaker at one moment.

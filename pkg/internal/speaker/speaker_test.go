@@ -2,7 +2,10 @@ package speaker
 
 import (
 	"errors"
+	"fmt"
+	"maps"
 	"net/netip"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -11,6 +14,7 @@ import (
 	"go4.org/netipx"
 	"golang.org/x/sys/unix"
 
+	"ovn-bgp-agent/dataplane/state"
 	"ovn-bgp-agent/pkg/config"
 )
 
@@ -63,8 +67,58 @@ func TestNextHopOfTheOtherFamily(t *testing.T) {
 		"203.0.113.1":  "203.0.113.1 invalid IP",
 	} {
 		self := withSibling(netip.MustParseAddr(source), host)
-		if got := self.v4.String() + " " + self.v6.String(); got != want {
+		if got := self.V4.String() + " " + self.V6.String(); got != want {
 			t.Errorf("from %s: %s, want %s", source, got, want)
 		}
+	}
+}
+
+func TestPlacesOfAPeerOnALink(t *testing.T) {
+	heard := netip.MustParseAddr("fe80::1")
+	for _, tt := range []struct {
+		own   string
+		heard netip.Addr
+		want  string
+	}{
+		{"fe80::2/64", heard, "fe80::2>fe80::1 "},
+		{"fe80::2/64 192.0.2.2/24", netip.Addr{}, ""},
+		{"fe80::2/64 192.0.2.2/30", heard, "192.0.2.2>192.0.2.1 fe80::2>fe80::1 "},
+		{"192.0.2.5/30", heard, "192.0.2.5>192.0.2.6 "},
+		{"192.0.2.6/31", netip.Addr{}, "192.0.2.6>192.0.2.7 "},
+		{"192.0.2.7/31", netip.Addr{}, "192.0.2.7>192.0.2.6 "},
+		{"192.0.2.7/24", heard, "up0 has no IPv6 link-local address"},
+	} {
+		var own []netlink.Addr
+		for text := range strings.FieldsSeq(tt.own) {
+			own = append(own, netlink.Addr{IPNet: netipx.PrefixIPNet(netip.MustParsePrefix(text))})
+		}
+		places, err := placesOn(config.Peer{Interface: "up0"}, tt.heard, own)
+		got := ""
+		for _, at := range places {
+			got += fmt.Sprintf("%s>%s ", at.from, at.to.Addr())
+		}
+		if err != nil {
+			got = err.Error()
+		}
+		if got != tt.want {
+			t.Errorf("with %s: %q, want %q", tt.own, got, tt.want)
+		}
+	}
+}
+
+func TestOwnAddressesAndSources(t *testing.T) {
+	s := &Embedded{opts: Options{HostDevices: []state.Device{"lo", "dummy0"}}}
+	for _, text := range []string{"lo 127.0.0.1/8", "dummy0 192.0.2.1/24", "eth0 192.0.2.3/30", "lo 192.0.2.9/32", "lo ::1/128", "dummy0 2001:db8::1/64"} {
+		device, prefix, _ := strings.Cut(text, " ")
+		s.addresses = append(s.addresses, state.Address{Device: state.Device(device), Prefix: netip.MustParsePrefix(prefix)})
+	}
+	s.followAddresses()
+	got := fmt.Sprint(slices.SortedFunc(maps.Keys(s.own), netip.Prefix.Compare), s.sources(), s.derived)
+	if want := "[192.0.2.1/32 192.0.2.9/32 2001:db8::1/128] [192.0.2.9 2001:db8::1] 192.0.2.9"; got != want {
+		t.Errorf("prefixes, sources and router ID: %s, want %s", got, want)
+	}
+	s.opts.RouteSource = config.RouteSource{Given: true, Addresses: []netip.Addr{netip.MustParseAddr("2001:db8::99"), netip.MustParseAddr("192.0.2.3")}}
+	if got := fmt.Sprint(s.sources()); got != "[192.0.2.3]" {
+		t.Errorf("of two given sources, one of which the host lacks: %s", got)
 	}
 }

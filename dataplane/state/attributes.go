@@ -1,0 +1,28 @@
+package state
+
+import (
+	"cmp"
+	"slices"
+)
+
+// Attributes are what a route carries besides its prefix and its next hop. The zero
+// value is a plain route.
+type Attributes struct {
+	Communities      []uint32    `json:"communities,omitempty"`
+	LargeCommunities [][3]uint32 `json:"large_communities,omitempty"`
+	// LocalPreference reaches only iBGP peers. It is nil for the default, 100.
+	LocalPreference *uint32 `json:"local_preference,omitempty"`
+	MED             uint32  `json:"med,omitzero"`
+}
+
+// With returns a with the communities of b added, in order and each once, and with
+// whichever preferences b sets.
+func (a Attributes) With(b Attributes) Attributes {
+	communities, large := slices.Concat(a.Communities, b.Communities), slices.Concat(a.LargeCommunities, b.LargeCommunities)
+	slices.Sort(communities)
+	slices.SortFunc(large, func(x, y [3]uint32) int { return slices.Compare(x[:], y[:]) })
+	return Attributes{
+		Communities: slices.Compact(communities), LargeCommunities: slices.Compact(large),
+		LocalPreference: cmp.Or(b.LocalPreference, a.LocalPreference), MED: cmp.Or(b.MED, a.MED),
+	}
+}
