@@ -11,6 +11,7 @@ import (
 
 	"ovn-bgp-agent/bench/internal/controlplane"
 	"ovn-bgp-agent/bench/internal/dataplane"
+	"ovn-bgp-agent/bench/internal/moves"
 	"ovn-bgp-agent/bench/internal/wholepath"
 )
 
@@ -24,6 +25,7 @@ type benchmark struct {
 var benchmarks = []benchmark{
 	{"dataplane", "the cost of forwarding a packet, classic against eBPF", dataplane.Main},
 	{"wholepath", "instructions from VM to uplink, with security groups and NAT", wholepath.Main},
+	{"moves", "packets lost when a VM, a virtual IP or a gateway moves, under a real Neutron", moves.Main},
 	{"controlplane", "time and memory in a large cloud, beside the Python agent", controlplane.Main},
 }
 

@@ -1,8 +1,10 @@
 package dataplane
 
 import (
+	"errors"
 	"fmt"
 	"maps"
+	"slices"
 
 	"ovn-bgp-agent/dataplane/internal/kernel"
 	"ovn-bgp-agent/dataplane/state"
@@ -76,7 +78,7 @@ func (p *pass) announceInKernel() map[state.VPNPrefix]bool {
 		absent[carried(step)] = step.Op == state.Add
 	}
 	for _, a := range p.want.Announcements {
-		if err := p.obstacle(a, absent[a.VPNPrefix()]); err != nil {
+		if err := p.obstacle(a, absent[a.VPNPrefix()] && p.plan.Replaced[a.VPNPrefix()] == nil); err != nil {
 			p.hold(a.VPNPrefix(), err)
 			delete(announced, a.VPNPrefix())
 			p.takeBack(a)
@@ -84,17 +86,35 @@ func (p *pass) announceInKernel() map[state.VPNPrefix]bool {
 			announced[a.VPNPrefix()] = true
 		}
 	}
+	// A prefix whose new carrier cannot be had goes on with the old one.
+	kept, classes := map[state.VPNPrefix]bool{}, p.writer.loadedClasses()
 	for _, step := range p.plan.Announce {
-		if !announced[carried(step)] {
+		prefix := carried(step)
+		if !announced[prefix] {
 			continue
 		}
-		if err := p.writeCarrier(step); err != nil {
-			p.hold(carried(step), fmt.Errorf("%s: %w", step.Object, err))
-			delete(announced, carried(step))
+		var err error
+		if r, isRoute := step.Object.(state.Route); isRoute && r.Class != 0 && !classes(step.VNI, r.Class) {
+			p.postponed, err = true, errNoClass
+		} else if err = p.writeCarrier(step); err != nil {
+			err = fmt.Errorf("%s: %w", step.Object, err)
+		}
+		if kept[prefix] = err != nil; err != nil && p.plan.Replaced[prefix] == nil {
+			p.hold(prefix, err)
+			delete(announced, prefix)
+		}
+	}
+	for _, prefix := range slices.SortedFunc(maps.Keys(p.plan.Replaced), state.VPNPrefix.Compare) {
+		for _, step := range p.plan.Replaced[prefix] {
+			if !kept[prefix] {
+				_ = p.writeCarrier(step) // It is recorded as a fault.
+			}
 		}
 	}
 	return announced
 }
+
+var errNoClass = errors.New("FRR does not have the route map with its communities and preference yet")
 
 func (p *pass) hold(prefix state.VPNPrefix, why error) {
 	p.held = append(p.held, prefix)

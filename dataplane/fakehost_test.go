@@ -21,6 +21,8 @@ type fakeHost struct {
 	ports    ovs.PortPlan
 	failAt   string
 	outdated bool
+	// lacksClasses is set while FRR has no route map.
+	lacksClasses bool
 	// tried holds the writes in order, the failed one included.
 	tried []string
 }
@@ -96,7 +98,7 @@ func (h *fakeHost) syncPeering(state.Peering) (state.Result, error) {
 	return state.Result{}, h.try("learned routes")
 }
 
-func (h *fakeHost) syncFRR(context.Context, *state.State, []state.VNI, map[state.VPNPrefix]bool) ([]state.Change, error) {
+func (h *fakeHost) syncFRR(context.Context, frr.Want) ([]state.Change, error) {
 	return nil, h.try("FRR")
 }
 
@@ -116,3 +118,7 @@ func (h *fakeHost) removeDrainMark() ([]state.Change, error)   { return nil, h.t
 func (*fakeHost) Forwards(state.Family, state.Device) (bool, error) { return true, nil }
 
 func (*fakeHost) syncFlowCache(*state.State, bool) ([]state.Change, error) { return nil, nil }
+
+func (h *fakeHost) loadedClasses() func(state.VNI, state.ClassID) bool {
+	return func(state.VNI, state.ClassID) bool { return !h.lacksClasses }
+}

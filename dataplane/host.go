@@ -51,7 +51,8 @@ type writer interface {
 	syncFlowCache(want *state.State, whole bool) ([]state.Change, error)
 	takeMissed() map[state.VPNPrefix]bool
 	stopAdverts(context.Context, []state.Device)
-	syncFRR(_ context.Context, want *state.State, vrfs []state.VNI, announced map[state.VPNPrefix]bool) ([]state.Change, error)
+	loadedClasses() func(state.VNI, state.ClassID) bool
+	syncFRR(context.Context, frr.Want) ([]state.Change, error)
 
 	// These are for a cleanup.
 	detachFastPath() ([]state.Device, error)
@@ -109,13 +110,13 @@ func (w hostWriter) stopAdverts(ctx context.Context, devices []state.Device) {
 }
 
 // syncFRR only hands the work over. Health tells what comes of it.
-func (w hostWriter) syncFRR(_ context.Context, want *state.State, vrfs []state.VNI, announced map[state.VPNPrefix]bool) ([]state.Change, error) {
-	w.frr.Set(frr.Want{
-		Config: want.FRR, EVPN: frr.EVPNOf(want, vrfs), Interval: w.frrInterval,
-		Announced: announced, Trace: w.kernel.IsVRF(want.FRR.Leak.VRF),
-	})
+func (w hostWriter) syncFRR(_ context.Context, want frr.Want) ([]state.Change, error) {
+	want.Interval, want.Trace = w.frrInterval, w.kernel.IsVRF(want.Config.Leak.VRF)
+	w.frr.Set(want)
 	return nil, nil
 }
+
+func (w hostWriter) loadedClasses() func(state.VNI, state.ClassID) bool { return w.frr.Loaded().Has }
 
 func (hostWriter) retireFRR(ctx context.Context, was state.FRR, left frr.EVPN) ([]state.Change, error) {
 	return frr.Retire(ctx, was, left)
@@ -159,6 +160,10 @@ func (dryRun) clearFlows(ctx context.Context, bridge state.Device) ([]state.Chan
 	return ovs.Plan(ctx, ovs.Want{Bridge: bridge, Prune: true})
 }
 
-func (dryRun) syncFRR(ctx context.Context, want *state.State, vrfs []state.VNI, _ map[state.VPNPrefix]bool) ([]state.Change, error) {
-	return frr.Plan(ctx, frr.Want{Config: want.FRR, EVPN: frr.EVPNOf(want, vrfs)})
+func (dryRun) loadedClasses() func(state.VNI, state.ClassID) bool {
+	return func(state.VNI, state.ClassID) bool { return true }
+}
+
+func (dryRun) syncFRR(ctx context.Context, want frr.Want) ([]state.Change, error) {
+	return frr.Plan(ctx, want)
 }

@@ -39,6 +39,8 @@ type pass struct {
 	unconfirmed bool
 	// leftovers is set if something is still there that was to go.
 	leftovers bool
+	// postponed is set if a carrier waits for FRR to know its class.
+	postponed bool
 	// refused is set if the delegate has failed in a turn.
 	refused bool
 
@@ -61,7 +63,7 @@ func (p *pass) run() (state.Result, error) {
 // settled reports whether all that traffic depends on is in place.
 func (p *pass) settled() bool {
 	failing := slices.ContainsFunc(p.result.Faults, func(f state.Fault) bool { return !f.Minor })
-	return !failing && p.err == nil && !p.want.Partial && !p.refused && len(p.held) == 0
+	return !failing && p.err == nil && !p.want.Partial && !p.refused && !p.postponed && len(p.held) == 0
 }
 
 func (p *pass) mayPrune() bool { return !p.want.Partial && len(p.stuck) == 0 }

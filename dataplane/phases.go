@@ -3,6 +3,7 @@ package dataplane
 import (
 	"slices"
 
+	"ovn-bgp-agent/dataplane/internal/frr"
 	"ovn-bgp-agent/dataplane/internal/kernel"
 	"ovn-bgp-agent/dataplane/internal/ovs"
 	"ovn-bgp-agent/dataplane/state"
@@ -209,7 +210,9 @@ func (p *pass) clearFlows() {
 }
 
 func (p *pass) syncFRR() {
-	p.record("FRR")(p.writer.syncFRR(p.ctx, p.want, p.plan.VRFs, p.announced))
+	p.record("FRR")(p.writer.syncFRR(p.ctx, frr.Want{
+		Config: p.want.FRR, EVPN: frr.EVPNOf(p.want, p.plan.VRFs), Announced: p.announced, KeepClasses: p.want.Partial || p.postponed,
+	}))
 }
 
 // writePath notes each write that fails, so that what depends on it is held back.

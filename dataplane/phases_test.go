@@ -232,3 +232,31 @@ func TestAPrefixIsHeldOnlyInItsOwnVNI(t *testing.T) {
 		t.Errorf("held %v, %v after %q", result.HeldInVNI, err, host.tried)
 	}
 }
+
+func TestAChangeOfClassWithdrawsNothing(t *testing.T) {
+	a := state.Announcement{Prefix: arriving, By: state.ByRoute, Device: "vrf", Table: 10, Class: 7}
+	const add = "add route 192.0.2.10/32 dev vrf metric 1000007 table 10"
+	const remove = "remove address 192.0.2.10/32 dev nic"
+	for name, tt := range map[string]struct {
+		host          fakeHost
+		isNew         bool
+		writes        []string
+		held, settled bool
+	}{
+		"the new carrier comes first":       {writes: []string{add, remove}, settled: true},
+		"the old one stays if that fails":   {host: fakeHost{failAt: add}, writes: []string{add}},
+		"and until FRR knows the class":     {host: fakeHost{lacksClasses: true}},
+		"for which a new prefix waits, too": {host: fakeHost{lacksClasses: true}, isNew: true, held: true},
+	} {
+		host := &tt.host
+		if host.plan.Announce = []kernel.Step{{Op: state.Add, Object: a.Route()}}; !tt.isNew {
+			host.plan.Replaced = map[state.VPNPrefix][]kernel.Step{a.VPNPrefix(): {{Op: state.Remove, Object: state.Address{Device: "nic", Prefix: arriving}}}}
+		}
+		d := host.dataplane()
+		result, err := d.Apply(t.Context(), &state.State{Announcements: []state.Announcement{a}})
+		writes := slices.DeleteFunc(host.tried, func(w string) bool { return w != add && w != remove })
+		if err != nil || !slices.Equal(writes, tt.writes) || (result.Held[arriving] != "") != tt.held || (d.settled != nil) != tt.settled {
+			t.Errorf("%s: wrote %q, held %v, settled: %t, %v", name, writes, result.Held, d.settled != nil, err)
+		}
+	}
+}

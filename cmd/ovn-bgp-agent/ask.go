@@ -20,6 +20,8 @@ type question[T any] struct {
 	text func(io.Writer, T) error
 	// good decides the exit status. Without it, any answer is a success.
 	good func(T) bool
+	// extra is how much longer than others the answer may take. It may be nil.
+	extra func() time.Duration
 }
 
 func (q question[T]) attach(cmd *cobra.Command) *cobra.Command {
@@ -27,7 +29,11 @@ func (q question[T]) attach(cmd *cobra.Command) *cobra.Command {
 	cmd.Flags().StringVar(&client.Socket, "socket", config.DefaultStatusSocket, "`path` of the agent's status_socket")
 	show := addOutput(cmd, q.text, q.good)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		ctx, cancel := context.WithTimeout(cmd.Context(), askTimeout)
+		timeout := askTimeout
+		if q.extra != nil {
+			timeout += q.extra()
+		}
+		ctx, cancel := context.WithTimeout(cmd.Context(), timeout)
 		defer cancel()
 		answer, err := q.ask(ctx, client)
 		if errors.Is(err, status.ErrNotRunning) {

@@ -50,6 +50,9 @@ func printStatus(w io.Writer, s status.Status, all bool) error {
 	if s.Chassis != "" {
 		t.row("Chassis\t%s on %s", s.Chassis, s.Hostname)
 	}
+	if s.GatewaysDrained {
+		t.row("\tout of gateway duty until \"undrain\"")
+	}
 	for _, db := range s.Databases {
 		printDatabase(t, db)
 	}

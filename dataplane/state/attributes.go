@@ -26,3 +26,30 @@ func (a Attributes) With(b Attributes) Attributes {
 		LocalPreference: cmp.Or(b.LocalPreference, a.LocalPreference), MED: cmp.Or(b.MED, a.MED),
 	}
 }
+
+// ClassID names a set of Attributes. Zero stands for a plain route.
+type ClassID uint16
+
+// MaxClassID is the highest.
+const MaxClassID ClassID = 60_000
+
+// classMetrics is where the metrics of the classes begin.
+const classMetrics = 1_000_000
+
+// Metric is that of a kernel route which carries an announcement of the class. FRR
+// tells the class by it, so a prefix is never announced without its attributes.
+func (id ClassID) Metric() int { return classMetrics + int(id) }
+
+// ClassOfMetric is zero for a metric that is no class's.
+func ClassOfMetric(metric int) ClassID {
+	if metric <= classMetrics || metric > MaxClassID.Metric() {
+		return 0
+	}
+	return ClassID(metric - classMetrics)
+}
+
+// Class gives announcements their attributes.
+type Class struct {
+	ID ClassID `json:"id"`
+	Attributes
+}

@@ -114,7 +114,7 @@ type Address struct {
 
 func (a Address) String() string { return fmt.Sprintf("address %s dev %s", a.Prefix, a.Device) }
 
-// Route is a unicast route of protocol "boot" with the default metric.
+// Route is a unicast route of protocol "boot", with the default metric or that of its class.
 type Route struct {
 	Table Table        `json:"table"`
 	To    netip.Prefix `json:"to"`
@@ -123,7 +123,8 @@ type Route struct {
 	Device Device     `json:"device,omitzero"`
 	// Unreachable makes it a VRF's route of last resort, without a device, so
 	// that a miss does not go on to the main table.
-	Unreachable bool `json:"unreachable,omitzero"`
+	Unreachable bool    `json:"unreachable,omitzero"`
+	Class       ClassID `json:"class,omitzero"`
 }
 
 func (r Route) String() string {
@@ -136,6 +137,9 @@ func (r Route) String() string {
 	}
 	if r.Device != "" {
 		s += " dev " + string(r.Device)
+	}
+	if r.Class != 0 {
+		s += fmt.Sprint(" metric ", r.Class.Metric())
 	}
 	return fmt.Sprintf("%s table %d", s, r.Table)
 }

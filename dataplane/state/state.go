@@ -95,6 +95,8 @@ type Announcement struct {
 	// VNI is set when it is announced in an EVPN.
 	VNI  VNI  `json:"vni,omitzero"`
 	Path Path `json:"path,omitzero"`
+	// Class is unset for one that is made ByAddress.
+	Class ClassID `json:"class,omitzero"`
 }
 
 // VPNPrefix returns what tells the announcement from all others.
@@ -105,7 +107,7 @@ func (a Announcement) Address() Address { return Address{Device: a.Device, Prefi
 
 // Route returns the route that carries an announcement made ByRoute.
 func (a Announcement) Route() Route {
-	return Route{Table: a.Table, To: a.Prefix, Via: a.NextHop, Device: a.Device}
+	return Route{Table: a.Table, To: a.Prefix, Via: a.NextHop, Device: a.Device, Class: a.Class}
 }
 
 // Path names the wiring that traffic to an announced prefix depends on.
@@ -129,6 +131,12 @@ type FRR struct {
 	Leak     Leak           `json:"leak,omitzero"`
 	VNIs     []L3VNI        `json:"vnis,omitempty"`
 	Adverts  []RouterAdvert `json:"adverts,omitempty"`
+	// Classes has those that announcements use, or soon may.
+	Classes []Class `json:"classes,omitempty"`
+	// NeedsAttributes has the route map put even on a redistribution that runs without
+	// one, although FRR then reads its routes anew. Otherwise such a redistribution only
+	// passes on the metric of a class, as a high MED.
+	NeedsAttributes bool `json:"needs_attributes,omitzero"`
 }
 
 // Leak imports what a VRF holds into the default BGP instance.

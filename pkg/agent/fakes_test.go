@@ -40,6 +40,8 @@ type rig struct {
 	// pause is how long Apply takes.
 	pause time.Duration
 	calls []string
+	// announced is what the speaker was last given.
+	announced []speaker.Route
 	// outcomes holds each with its text at the time when it was published.
 	outcomes map[*reconcile.Outcome]string
 }
@@ -124,6 +126,7 @@ func (s fakeSpeaker) Withdraw(_ context.Context, keep []speaker.Route) error {
 }
 
 func (s fakeSpeaker) Announce(_ context.Context, routes []speaker.Route) error {
+	s.rig.announced = routes
 	return s.rig.call("announce", prefixes(routes))
 }
 

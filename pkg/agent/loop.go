@@ -50,6 +50,8 @@ type loop struct {
 	speaker    speaker.Speaker
 	sources    sources
 	reconciler *reconcile.Reconciler
+	// withdrawAt is the end of the latest drain's wait.
+	withdrawAt time.Time
 }
 
 func newLoop(cfg config.Config) *loop {
@@ -60,14 +62,6 @@ func newLoop(cfg config.Config) *loop {
 
 // Last implements server.Loop.
 func (l *loop) Last() *reconcile.Outcome { return l.last.Load() }
-
-// SetDrained implements server.Loop.
-func (l *loop) SetDrained(ctx context.Context, drained bool) error {
-	if err := l.betweenPasses(ctx, func() error { return l.host.SetDrained(drained) }); err != nil {
-		return err
-	}
-	return l.betweenPasses(ctx, func() error { return nil }) // A pass follows each call.
-}
 
 // betweenPasses has the loop's goroutine do some work, and waits for it.
 func (l *loop) betweenPasses(ctx context.Context, work func() error) error {

@@ -1,7 +1,10 @@
 package agent
 
 import (
+	"context"
 	"errors"
+	"fmt"
+	"net/netip"
 	"slices"
 	"strings"
 	"testing"
@@ -10,6 +13,7 @@ import (
 
 	"ovn-bgp-agent/dataplane/state"
 	"ovn-bgp-agent/pkg/config"
+	"ovn-bgp-agent/pkg/internal/intent"
 	"ovn-bgp-agent/pkg/internal/vswitch"
 )
 
@@ -152,7 +156,7 @@ func TestDrainReturnsAfterThePassThatWithdraws(t *testing.T) {
 		r.expose(vm)
 		r.expect("a port", "amend -0 +1, "+withVM)
 		r.pause = time.Second
-		if err := r.SetDrained(r.t.Context(), true); err != nil || !r.Last().Wired.State.Drained {
+		if err := r.Drain(r.t.Context(), 0); err != nil || !r.Last().Wired.State.Drained {
 			r.t.Errorf("drained = %v, %v", r.Last().Wired.State.Drained, err)
 		}
 		r.expect("the drain", "apply, "+withNothing+", amend -0 +0, "+withNothing)
@@ -198,4 +202,92 @@ func TestAStuckPassIsNotAliveAndBlocksNoReader(t *testing.T) {
 			r.t.Errorf("after the pass: %v", err)
 		}
 	})
+}
+
+func (r *rig) expectPreference(after, want string) {
+	r.t.Helper()
+	synctest.Wait()
+	got := "withdrawn"
+	if len(r.announced) == 1 {
+		got = map[bool]string{true: "normal", false: "lowered"}[r.announced[0].Attributes == nil]
+	}
+	if !slices.ContainsFunc(r.Last().Wired.State.Routes, func(route state.Route) bool { return route.To.IsSingleIP() }) {
+		got += " and unwired"
+	}
+	if got != want {
+		r.t.Errorf("after %s, the route is %s, want %s", after, got, want)
+	}
+}
+
+func TestDrainLowersThePreferenceFirst(t *testing.T) {
+	withRig(t, func(r *rig) {
+		r.expose(vm)
+		r.expectPreference("a port", "normal")
+		impatient, cancel := context.WithTimeout(r.t.Context(), time.Second)
+		defer cancel()
+		_ = r.Drain(impatient, time.Minute) // Giving up does not end the drain.
+		r.expectPreference("a second", "lowered")
+		time.Sleep(time.Minute)
+		r.expectPreference("the wait", "withdrawn")
+
+		for range 2 {
+			if err := r.Undrain(r.t.Context()); err != nil {
+				r.t.Fatal(err)
+			}
+			r.expectPreference("the undrain", "normal")
+			start := time.Now()
+			if err := r.Drain(r.t.Context(), time.Minute); err != nil || time.Since(start) != time.Minute || !r.Last().Wired.State.Drained {
+				r.t.Errorf("a drain returned %v after %v", err, time.Since(start))
+			}
+		}
+		start := time.Now()
+		if err := r.Drain(r.t.Context(), time.Minute); err != nil || time.Since(start) > 0 {
+			r.t.Errorf("the drain of a drained node returned %v after %v", err, time.Since(start))
+		}
+	})
+}
+
+func TestEachStepOfAMigration(t *testing.T) {
+	type step struct {
+		move intent.Move
+		want string
+	}
+	const gone, later = intent.Move(100), intent.Move(101)
+	for name, tt := range map[string]struct {
+		kind   intent.Kind
+		backup bool
+		steps  []step
+	}{
+		"the source":         {steps: []step{{intent.Leaving, "normal"}, {intent.Left, "lowered"}, {gone, "withdrawn and unwired"}}},
+		"one that is undone": {steps: []step{{intent.Arriving, "withdrawn"}, {gone, "withdrawn and unwired"}}},
+		"a backup path":      {backup: true, steps: []step{{intent.Arriving, "lowered"}, {intent.Arrived, "normal"}}},
+		"the destination": {steps: []step{
+			{intent.Arriving, "withdrawn"}, {intent.Arrived, "normal"}, {intent.Claiming, "normal"},
+			{intent.Staying, "normal"}, {gone, "normal"}, {later, "withdrawn and unwired"},
+		}},
+		"and on again": {steps: []step{{intent.Claiming, "normal"}, {intent.Leaving, "normal"}, {gone, "withdrawn and unwired"}}},
+		"a floating IP": {kind: intent.KindFloatingIP, backup: true, steps: []step{
+			{intent.Arriving, "withdrawn and unwired"}, {intent.Claiming, "lowered"}, {gone, "lowered"}, {intent.Staying, "normal"}, {later, "normal"},
+		}},
+	} {
+		withRig(t, func(r *rig) {
+			if err := r.reload(func(cfg *config.Config) { cfg.BGP.BackupPaths = tt.backup }); err != nil {
+				r.t.Fatal(err)
+			}
+			for i, s := range tt.steps {
+				switch synctest.Wait(); s.move {
+				case later:
+					time.Sleep(time.Minute)
+				case gone:
+					r.expose()
+				default:
+					r.view.Intent.Addresses = []intent.Address{{
+						IP: netip.MustParseAddr(vm), Network: "net", Kind: tt.kind, Move: s.move, Unsteady: s.move >= intent.Arrived,
+					}}
+					r.ovn.Send()
+				}
+				r.expectPreference(fmt.Sprintf("step %d of %s", i+1, name), s.want)
+			}
+		})
+	}
 }

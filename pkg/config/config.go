@@ -160,6 +160,11 @@ type BGP struct {
 	// HostDevices are those whose addresses the embedded speaker announces too.
 	HostDevices []state.Device
 	RouteSource RouteSource
+
+	// Routes is sorted so that, of two preferences for a prefix, the later one counts.
+	Routes []RouteRule
+	// BackupPaths has the destination of a live migration announce ahead, with a low preference.
+	BackupPaths bool
 }
 
 // Dataplane says how packets are forwarded.

@@ -56,6 +56,9 @@ func TestManualListsEveryOptionAndFlag(t *testing.T) {
 	for _, name := range peerKeys {
 		want[key{"peer:NAME", name}] = peerDefaults[name]
 	}
+	for _, name := range routeKeys {
+		want[key{"routes:NAME", name}] = ""
+	}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Errorf("options and defaults (-code +manual):\n%s", diff)
 	}
@@ -99,12 +102,15 @@ func TestSampleShowsEveryDefault(t *testing.T) {
 	uncommented := regexp.MustCompile(`(?m)^#([a-z\[])`).ReplaceAllString(sample, "$1")
 	sections, _ := oslo.Parse([]byte(uncommented))
 	shown := map[key]string{}
-	var shownForPeer []string
+	var shownForPeer, shownForRoutes []string
 	for _, s := range sections {
 		for _, e := range s.Entries {
-			if strings.HasPrefix(s.Name, peerPrefix) {
+			switch {
+			case strings.HasPrefix(s.Name, peerPrefix):
 				shownForPeer = append(shownForPeer, e.Key)
-			} else {
+			case strings.HasPrefix(s.Name, routesPrefix):
+				shownForRoutes = append(shownForRoutes, e.Key)
+			default:
 				shown[key{s.Name, e.Key}] = e.Value
 			}
 		}
@@ -114,6 +120,9 @@ func TestSampleShowsEveryDefault(t *testing.T) {
 	}
 	if !slices.Equal(shownForPeer, peerKeys) {
 		t.Errorf("the sample's peer has %v, want %v", shownForPeer, peerKeys)
+	}
+	if !slices.Equal(shownForRoutes, routeKeys) {
+		t.Errorf("the sample's routes have %v, want %v", shownForRoutes, routeKeys)
 	}
 	// A peer has either an interface or addresses.
 	uncommented = strings.Replace(uncommented, "\ninterface =", "\n#", 1)

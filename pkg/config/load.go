@@ -32,8 +32,8 @@ type layer map[key]setting
 type loader struct {
 	files  []string
 	layers []layer
-	// peerSections keeps every [peer:NAME] section, with its file.
-	peerSections []peerSection
+	// These keep every [peer:NAME] and [routes:NAME] section, with its file.
+	peerSections, routeSections []namedSection
 
 	expanded  map[key]string
 	expanding map[key]bool
@@ -77,9 +77,12 @@ func (l *loader) addFile(path string, data []byte) {
 		for _, e := range s.Entries {
 			values[key{s.Name, e.Key}] = setting{text: e.Value, where: place(path, e.Line)}
 		}
-		if strings.HasPrefix(s.Name, peerPrefix) {
-			l.peerSections = append(l.peerSections, peerSection{path, s})
-		} else {
+		switch {
+		case strings.HasPrefix(s.Name, peerPrefix):
+			l.peerSections = append(l.peerSections, namedSection{path, s})
+		case strings.HasPrefix(s.Name, routesPrefix):
+			l.routeSections = append(l.routeSections, namedSection{path, s})
+		default:
 			l.warnUnknown(path, s)
 		}
 	}
@@ -189,6 +192,7 @@ func (l *loader) finish() (Config, []Warning, error) {
 	l.checkSNATFilter(&d.Config)
 	l.checkAdmission(&d.Config)
 	l.checkSpeaker(&d.BGP)
+	d.BGP.Routes = l.routeRules()
 
 	if len(l.errs) > 0 {
 		return Config{}, l.warnings, errors.Join(l.errs...)

@@ -143,6 +143,8 @@ var options = append([]option{
 		func(d *draft) *bool { return &d.BGP.ClearVRFRoutes }).when(usesFRR),
 	field(global("bgp_graceful_restart_time"), "120", seconds(0, maxRestartTime),
 		func(d *draft) *time.Duration { return &d.BGP.GracefulRestartTime }),
+	field(global("announce_backup_paths"), "false", oslo.Bool,
+		func(d *draft) *bool { return &d.BGP.BackupPaths }),
 	field(global("bgp_listen_port"), "", optional(parsePort),
 		func(d *draft) *uint16 { return &d.BGP.ListenPort }),
 	field(global("bgp_host_devices"), "", listOf(state.ParseDevice),

@@ -68,7 +68,8 @@ type BFD struct {
 	Multiplier uint8
 }
 
-type peerSection struct {
+// namedSection is one that an operator names, as a file has it.
+type namedSection struct {
 	path string
 	oslo.Section
 }
@@ -136,7 +137,7 @@ func (l *loader) peers(ownAS uint32) []Peer {
 
 // refuseUnknownPeerKeys is stricter than the other sections are: a session
 // without the password or the BFD that was asked for must not come up.
-func (l *loader) refuseUnknownPeerKeys(s peerSection) {
+func (l *loader) refuseUnknownPeerKeys(s namedSection) {
 	for _, e := range s.Entries {
 		if slices.Contains(peerKeys, e.Key) {
 			continue
@@ -166,9 +167,9 @@ func (l *loader) peer(section, header string, ownAS uint32) Peer {
 		l.fail(header, "%s is missing", key{section, "remote_as"})
 	}
 	before := len(l.errs)
-	p.Address = netip.AddrPortFrom(peerOption(l, section, "address", parseSessionAddr), peerOption(l, section, "port", parsePort))
-	p.Interface = peerOption(l, section, "interface", state.ParseDevice)
-	p.RemoteAS = peerOption(l, section, "remote_as", func(s string) (uint32, error) {
+	p.Address = netip.AddrPortFrom(sectionOption(l, section, "address", parseSessionAddr), sectionOption(l, section, "port", parsePort))
+	p.Interface = sectionOption(l, section, "interface", state.ParseDevice)
+	p.RemoteAS = sectionOption(l, section, "remote_as", func(s string) (uint32, error) {
 		switch s {
 		case "internal":
 			return ownAS, nil
@@ -181,17 +182,17 @@ func (l *loader) peer(section, header string, ownAS uint32) Peer {
 		}
 		return as, nil
 	})
-	p.VRF = peerOption(l, section, "vrf", state.ParseDevice)
-	p.Passive = peerOption(l, section, "passive", oslo.Bool)
-	p.Multihop = uint8(peerOption(l, section, "multihop", integer(1, math.MaxUint8)))
+	p.VRF = sectionOption(l, section, "vrf", state.ParseDevice)
+	p.Passive = sectionOption(l, section, "passive", oslo.Bool)
+	p.Multihop = uint8(sectionOption(l, section, "multihop", integer(1, math.MaxUint8)))
 	p.BFD = l.bfd(section)
-	p.LocalAddress = peerOption(l, section, "local_address", parseSessionAddr)
-	p.TTLSecurity = peerOption(l, section, "ttl_security", oslo.Bool)
-	p.HoldTime = peerOption(l, section, "hold_time", seconds(3, math.MaxUint16))
-	p.KeepaliveTime = peerOption(l, section, "keepalive_time", seconds(1, math.MaxUint16))
-	p.Communities = peerOption(l, section, "communities", listOf(parseCommunity))
-	p.LargeCommunities = peerOption(l, section, "large_communities", listOf(parseLargeCommunity))
-	p.Import = peerOption(l, section, "import_prefixes", parseImport)
+	p.LocalAddress = sectionOption(l, section, "local_address", parseSessionAddr)
+	p.TTLSecurity = sectionOption(l, section, "ttl_security", oslo.Bool)
+	p.HoldTime = sectionOption(l, section, "hold_time", seconds(3, math.MaxUint16))
+	p.KeepaliveTime = sectionOption(l, section, "keepalive_time", seconds(1, math.MaxUint16))
+	p.Communities = sectionOption(l, section, "communities", listOf(parseCommunity))
+	p.LargeCommunities = sectionOption(l, section, "large_communities", listOf(parseLargeCommunity))
+	p.Import = sectionOption(l, section, "import_prefixes", parseImport)
 	// A password is taken as written: an error about a reference would quote it.
 	var err error
 	if p.Password, err = parsePassword(l.lookup(key{section, "password"}).text); err != nil {
@@ -206,21 +207,21 @@ func (l *loader) peer(section, header string, ownAS uint32) Peer {
 // bfd checks the timers even of a peer that has it off.
 func (l *loader) bfd(section string) BFD {
 	interval := func(name string) time.Duration {
-		return time.Duration(peerOption(l, section, name, integer(10, 60_000))) * time.Millisecond
+		return time.Duration(sectionOption(l, section, name, integer(10, 60_000))) * time.Millisecond
 	}
 	timers := BFD{
 		Transmit: interval("bfd_transmit_interval"), Receive: interval("bfd_receive_interval"),
-		Multiplier: uint8(peerOption(l, section, "bfd_multiplier", integer(2, math.MaxUint8))),
+		Multiplier: uint8(sectionOption(l, section, "bfd_multiplier", integer(2, math.MaxUint8))),
 	}
-	if !peerOption(l, section, "bfd", oslo.Bool) {
+	if !sectionOption(l, section, "bfd", oslo.Bool) {
 		return BFD{}
 	}
 	return timers
 }
 
-// peerOption gives the zero value for an option that is bad, or that is empty
+// sectionOption gives the zero value for an option that is bad, or that is empty
 // and has no default.
-func peerOption[T any](l *loader, section, name string, parse func(string) (T, error)) (value T) {
+func sectionOption[T any](l *loader, section, name string, parse func(string) (T, error)) (value T) {
 	k := key{section, name}
 	err := l.apply(k, func(text string) (err error) {
 		value, err = optional(parse)(cmp.Or(text, peerDefaults[name]))
@@ -257,13 +258,11 @@ func (l *loader) checkPeer(section string, p Peer) {
 	if p.KeepaliveTime >= p.HoldTime {
 		l.refuse(key{section, "keepalive_time"}, "it must be less than hold_time, which is %.0f", p.HoldTime.Seconds())
 	}
-	// An UPDATE message has 4096 bytes, and must have room for its prefixes.
-	const most = 100
-	if len(p.Communities) > most {
-		l.refuse(key{section, "communities"}, "there are more than %d", most)
+	if len(p.Communities) > maxCommunities {
+		l.refuse(key{section, "communities"}, "there are more than %d", maxCommunities)
 	}
-	if len(p.LargeCommunities) > most {
-		l.refuse(key{section, "large_communities"}, "there are more than %d", most)
+	if len(p.LargeCommunities) > maxCommunities {
+		l.refuse(key{section, "large_communities"}, "there are more than %d", maxCommunities)
 	}
 }
 

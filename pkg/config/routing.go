@@ -16,6 +16,10 @@ type Community uint32
 // GracefulShutdown marks a route whose sender is about to go (RFC 8326).
 const GracefulShutdown Community = 0xffff0000
 
+// maxCommunities is the most of each size that a peer, or the sections for routes, may
+// give a route. An UPDATE message has 4096 bytes, and must have room for its prefixes.
+const maxCommunities = 100
+
 var wellKnownCommunities = map[string]Community{
 	"graceful-shutdown":   GracefulShutdown,
 	"blackhole":           0xffff029a,

@@ -82,6 +82,9 @@ func suggestSection(name string) string {
 	if strings.HasPrefix(strings.TrimSpace(name), "peer") {
 		return "; did you mean [peer:NAME]?"
 	}
+	if strings.HasPrefix(strings.TrimSpace(name), "route") {
+		return "; did you mean [routes:NAME]?"
+	}
 	return ""
 }
 

@@ -12,6 +12,7 @@ import (
 	"net/url"
 	"strings"
 	"syscall"
+	"time"
 )
 
 // ErrNotRunning says that no agent listens on the socket.
@@ -44,13 +45,31 @@ func (c Client) ExplainResource(ctx context.Context, id string) (ResourceExplana
 	return x, err
 }
 
-// SetDrained withdraws the node's announcements, or makes them again. It returns
-// the status once the agent has done so.
+// DefaultDrainWait is how long a drain leaves the routes announced with a low
+// preference, unless it is told otherwise.
+const DefaultDrainWait, MaxDrainWait = 5 * time.Second, time.Hour
+
+// SetDrained is Drain with the default wait, or else undoes both kinds of drain. It
+// returns the status once the agent has done so.
 func (c Client) SetDrained(ctx context.Context, drained bool) (Status, error) {
-	path := "/v1/undrain"
 	if drained {
-		path = "/v1/drain"
+		return c.Drain(ctx, DefaultDrainWait)
 	}
+	return c.post(ctx, "/v1/undrain")
+}
+
+// Drain lowers the preference of the node's routes, waits, and withdraws them.
+func (c Client) Drain(ctx context.Context, wait time.Duration) (Status, error) {
+	return c.post(ctx, "/v1/drain?wait="+url.QueryEscape(wait.String()))
+}
+
+// DrainGateways takes the chassis out of gateway duty. It does not wait for Neutron
+// to move the Routers of the status.
+func (c Client) DrainGateways(ctx context.Context) (Status, error) {
+	return c.post(ctx, "/v1/drain/gateways")
+}
+
+func (c Client) post(ctx context.Context, path string) (Status, error) {
 	var s Status
 	err := c.call(ctx, http.MethodPost, path, &s)
 	return s, err

@@ -17,8 +17,14 @@ type Status struct {
 	// Converged is set when all that the databases ask for has been wired and
 	// handed to the speaker.
 	Converged bool `json:"converged"`
+	// Current is set while the last pass had a complete view of the databases.
+	Current bool `json:"current"`
 	// Drained is set while an operator keeps the node out of service.
 	Drained bool `json:"drained"`
+	// Draining is set before that, while the routes have a low preference.
+	Draining bool `json:"draining,omitzero"`
+	// GatewaysDrained is set while a drain keeps the chassis out of gateway duty.
+	GatewaysDrained bool `json:"gateways_drained,omitzero"`
 	// NotReady gives each reason why Ready is unset.
 	NotReady []string `json:"not_ready,omitempty"`
 
@@ -33,6 +39,8 @@ type Status struct {
 	Speaker   Speaker   `json:"speaker"`
 	Dataplane Dataplane `json:"dataplane"`
 	Exposed   []Exposed `json:"exposed"`
+	// Routers lists the gateways that are active on this chassis, exposed or not.
+	Routers []Router `json:"routers,omitempty"`
 	// Refused lists what rows ask for and is not admitted. It never affects Ready.
 	Refused []Refused `json:"refused,omitempty"`
 	// Faults lists the objects that are failing and the rows that are unusable.
@@ -88,6 +96,15 @@ type Resource struct {
 	ID   string `json:"id"`
 	// Name is a tenant's free text.
 	Name string `json:"name,omitempty"`
+}
+
+// Router is a gateway of a router.
+type Router struct {
+	Neutron Resource `json:"neutron,omitzero"`
+	// Port is the gateway's name in OVN.
+	Port string `json:"port"`
+	// Pinned is set if Neutron has tied the router to this chassis, and will not move it.
+	Pinned bool `json:"pinned,omitzero"`
 }
 
 // Speaker is the program that speaks BGP.

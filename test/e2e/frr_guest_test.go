@@ -4,6 +4,8 @@ package e2e
 
 import (
 	"fmt"
+	"slices"
+	"strings"
 	"testing"
 
 	"ovn-bgp-agent/test/lab"
@@ -28,4 +30,28 @@ func TestGuestAddressThatFRRMissedIsAddedAgain(t *testing.T) {
 	redistribute("")
 	s.agent.WaitReady()
 	s.waitRoutes(later.Addrs()...)
+}
+
+func TestGuestAttributesThroughFRR(t *testing.T) {
+	s := newTaggedSite(t, lab.NodeSpec{FRR: true}, lab.DriverNB)
+	plain := frrState(s.node)
+	s.retag()
+
+	s.reload("")
+	s.waitAttributes("", s.all...)
+	s.Eventually("FRR to be as without attributes", func() error {
+		if running := s.node.FRR.Vtysh("show running-config"); !slices.Equal(frrState(s.node), plain) || strings.Contains(running, "route-map ovn-bgp-agent") {
+			return fmt.Errorf("it runs:\n%s", running)
+		}
+		return nil
+	})
+
+	// A route with a class would pass the operator's filter by.
+	s.node.FRR.Vtysh("configure", "route-map mine permit 10", "exit", fmt.Sprintf("router bgp %d vrf bgp-vrf", lab.NodeAS),
+		"address-family ipv4 unicast", "redistribute connected route-map mine")
+	s.reload(routeRules)
+	s.waitNotReady("the operator's line", "route-map mine")
+	s.waitAttributes("", s.all...)
+	s.expectCommand(0, []string{"drain", "--wait=1s"}, "The node is drained")
+	s.waitWithdrawn(s.all...)
 }

@@ -91,7 +91,7 @@ func (r *localOVNRun) takesCommands() {
 	if lab.InGuest() { // FRR is asked about an address only in a real VRF.
 		r.expectExplanation(r.fip.Addr, 0, "40:44:00:00:00:06")
 	}
-	r.expectCommand(0, []string{"drain"})
+	r.expectCommand(0, []string{"drain", "--wait=0"})
 	r.waitPaths(0, r.vm.IPv4, r.fip.Addr)
 	r.waitBindings(r.vm.IPv4, r.fip.Addr, r.router.Gateway.IPv4)
 	r.expectCommand(0, []string{"undrain"})

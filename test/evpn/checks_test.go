@@ -77,11 +77,45 @@ func (f *fabric) expectCommands(v *vpn, vm *lab.VM) {
 	}
 	f.agent.Ctl("check", "--config-file", lab.AgentConfig)
 	f.agent.Ctl("explain", vm.IPv6.String())
-	f.agent.Ctl("drain")
-	f.waitWithdrawn(v, vm.Addrs()...)
+	f.expectDrain(v, vm)
 	f.agent.Stop()
 	f.agent.Ctl("cleanup", "--config-file", lab.AgentConfig)
 	f.waitUntouched()
+}
+
+// expectDrain requires that a drain first lowers the preference, and then leaves the
+// leaf with no route at all, not even to a network's gateway.
+func (f *fabric) expectDrain(v *vpn, vm *lab.VM) {
+	f.t.Helper()
+	destinations := func() string {
+		return "\n" + f.Leaf.Sh("for f in -4 -6; do ip $f route show table %d proto bgp; done | cut -d' ' -f1", v.vni) + "\n"
+	}
+	before := destinations()
+	f.expectRetagged(v, vm, lab.Lowered, func() { f.node.Start("ovn-bgp-agent", "drain", "--wait=1h") })
+	f.agent.Ctl("drain", "--wait=0")
+	f.waitText("the leaf's VNI", destinations, nil, ".", ":")
+	f.agent.Ctl("undrain")
+	f.waitText("the leaf's VNI", destinations, []string{before})
+	f.exchange(v, vm)
+	f.agent.Ctl("drain", "--wait=0")
+}
+
+// expectRetagged requires that a change gives a VM's routes attributes, and loses no packet.
+func (f *fabric) expectRetagged(v *vpn, vm *lab.VM, want string, change func()) {
+	f.t.Helper()
+	streams := []*lab.Stream{v.client.Stream(vm.IPv4), v.client.Stream(vm.IPv6)}
+	change()
+	f.Leaf.WaitAttributes(string(v.vni.VRF()), f.node, want, vm.Addrs()...)
+	for _, s := range streams {
+		s.ExpectNoLoss()
+	}
+}
+
+// expectAttributes gives tenants' routes a community for a while.
+func (f *fabric) expectAttributes(v *vpn, tenant *lab.VM, driver, config string) {
+	f.t.Helper()
+	f.expectRetagged(v, tenant, "64999:4 med 7", func() { f.start(driver, config+"[routes:a]\nkinds = tenant\ncommunities = 64999:4\nmed = 7") })
+	f.expectRetagged(v, tenant, "", func() { f.start(driver, config) })
 }
 
 // waitGone waits until nothing on the node has the number of a VNI in its name.

@@ -35,6 +35,7 @@ func TestGuestProviderNetworksInVRFs(t *testing.T) {
 		f.expectConfined(red.vm, f.blue)
 		f.start(lab.DriverNB, vrfMethod)
 	})
+	f.step("routes get attributes, and lose them", func() { f.expectAttributes(f.red, red.tenant, lab.DriverNB, vrfMethod) })
 	f.step("a restart loses nothing", func() { f.expectQuietRestart(f.red, red.tenant) })
 
 	f.step("a bad annotation costs only its network", func() {

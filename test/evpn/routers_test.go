@@ -44,6 +44,7 @@ func TestGuestTenantNetworksInVRFs(t *testing.T) {
 		f.expectConfined(second, f.blue)
 		f.waitText("the leaf's VNI", func() string { return f.imported(f.red) }, nil, "192.0.2.", "198.51.100.", "/24", "/64")
 	})
+	f.step("routes get attributes, and lose them", func() { f.expectAttributes(f.red, second, evpnDriver, "") })
 	f.step("a restart loses nothing", func() { f.expectQuietRestart(f.red, second) })
 
 	f.step("a bridge that is taken out of its VRF goes back in", func() {

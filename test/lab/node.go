@@ -50,6 +50,8 @@ type Node struct {
 	cloud *Cloud
 	spec  NodeSpec
 	index int
+	// standIns is set if other devices stand in for FRR's VRF and dummy device.
+	standIns bool
 }
 
 // KernelDatapath reports whether the kernel has the OVS module.
@@ -228,7 +230,23 @@ func (n *Node) addVRFStandIns() {
 		} else if !errors.Is(err, unix.EOPNOTSUPP) {
 			return fmt.Errorf("probe for VRF: %w", err)
 		}
+		n.standIns = true
 		Link(n.Host, "bgp-nic", n.Host, "bgp-nic-peer")
 		return netlink.LinkAdd(&netlink.Bridge{LinkAttrs: netlink.LinkAttrs{Name: "bgp-vrf"}})
 	}))
+}
+
+// RouteAroundStandIns lets a node with FRR forward on a kernel without VRF. Its rules
+// then come before the table of local addresses, and FRR reads the routes of
+// bgp_vrf_table_id by their table. The fast path stands down for such rules.
+func (n *Node) RouteAroundStandIns() {
+	n.t.Helper()
+	if !n.standIns {
+		return
+	}
+	n.Sysctl("net.ipv4.conf.all.accept_local", "1")
+	n.Sh("for family in -4 -6; do ip $family rule add priority 32001 lookup local; ip $family rule del priority 0; done")
+	const redistribute = "redistribute table-direct 10 route-map ovn-bgp-agent"
+	n.FRR.Vtysh("configure", "bgp route-map delay-timer 1", "route-map ovn-bgp-agent deny 65535", "exit", "router bgp",
+		"address-family ipv4 unicast", redistribute, "exit", "address-family ipv6 unicast", redistribute)
 }

@@ -30,6 +30,19 @@ type Stream struct {
 // [Host.WaitPing].
 func (h *Host) Stream(addr netip.Addr) *Stream {
 	h.t.Helper()
+	return h.stream(addr, Scale(5*time.Millisecond), 1)
+}
+
+// StreamEvery is [Host.Stream] for measuring an outage. It makes up for the packets
+// that a busy machine keeps it from sending in time.
+func (h *Host) StreamEvery(addr netip.Addr, interval time.Duration) *Stream {
+	h.t.Helper()
+	return h.stream(addr, interval, streamLimit)
+}
+
+// stream sends at most burst packets at once.
+func (h *Host) stream(addr netip.Addr, interval time.Duration, burst int) *Stream {
+	h.t.Helper()
 	s := &Stream{host: h, to: netip.AddrPortFrom(addr, EchoPort), halted: make(chan struct{})}
 	network := "udp6"
 	if addr.Is4() {
@@ -48,27 +61,44 @@ func (h *Host) Stream(addr netip.Addr) *Stream {
 		s.halt()
 		s.conn.Close()
 	})
-	go s.send(stop)
+	go s.send(stop, interval, burst)
 	go s.receive()
 	s.sendMore()
 	return s
 }
 
-func (s *Stream) send(stop <-chan struct{}) {
+func (s *Stream) send(stop <-chan struct{}, interval time.Duration, burst int) {
 	defer close(s.halted)
-	tick := time.NewTicker(Scale(5 * time.Millisecond))
+	start, tick := time.Now(), time.NewTicker(interval)
 	defer tick.Stop()
 	packet := make([]byte, 64)
-	for seq := range uint32(streamLimit) {
-		binary.BigEndian.PutUint32(packet, seq)
-		_, _ = s.conn.WriteToUDPAddrPort(packet, s.to) // A packet that cannot be sent is lost.
-		s.sent.Add(1)
+	for seq := 0; seq < streamLimit; {
+		for due := min(seq+burst, 1+int(time.Since(start)/interval), streamLimit); seq < due; seq++ {
+			binary.BigEndian.PutUint32(packet, uint32(seq))
+			_, _ = s.conn.WriteToUDPAddrPort(packet, s.to) // A packet that cannot be sent is lost.
+			s.sent.Add(1)
+		}
 		select {
 		case <-stop:
 			return
 		case <-tick.C:
 		}
 	}
+}
+
+// WaitSteady waits until so many packets in a row, all sent from now on, have come back.
+func (s *Stream) WaitSteady(packets int) {
+	s.host.t.Helper()
+	seq, run := int(s.sent.Load()), 0
+	s.host.lab.Until("an unbroken run of answers from "+s.to.Addr().String(), func() bool {
+		const underWay = 100
+		for ; seq < int(s.sent.Load())-underWay; seq++ {
+			if run++; !s.answered[seq].Load() {
+				run = 0
+			}
+		}
+		return run >= packets
+	})
 }
 
 func (s *Stream) receive() {

@@ -39,17 +39,27 @@ func (l *Leaf) Watch() *Watcher {
 	return w
 }
 
-var withdrawalLine = regexp.MustCompile(`rcvd UPDATE about (\S+/\d+) .*-- withdrawn`)
+var withdrawalLine = regexp.MustCompile(`([0-9a-f.:]+)\S* rcvd UPDATE about (\S+/\d+) .*-- withdrawn`)
 
 // Withdrawn returns, sorted, each prefix withdrawn since the watch began.
 func (w *Watcher) Withdrawn() []netip.Prefix {
 	w.leaf.t.Helper()
 	w.leaf.must(w.drain())
-	prefixes := slices.Clone(w.deleted)
+	return w.logged(slices.Clone(w.deleted), func(string) bool { return true })
+}
+
+// WithdrawnBy is [Watcher.Withdrawn] for what one node has said.
+func (w *Watcher) WithdrawnBy(node *Node) []netip.Prefix {
+	w.leaf.t.Helper()
+	return w.logged(nil, func(peer string) bool { return w.leaf.peerName(peer) == node.Name })
+}
+
+func (w *Watcher) logged(prefixes []netip.Prefix, counts func(peer string) bool) []netip.Prefix {
 	for _, match := range withdrawalLine.FindAllStringSubmatch(w.leaf.FRR.BGPd.Log()[w.logOffset:], -1) {
-		prefix, err := netip.ParsePrefix(match[1])
-		w.leaf.must(err)
-		prefixes = append(prefixes, prefix)
+		prefix, err := netip.ParsePrefix(match[2])
+		if w.leaf.must(err); counts(match[1]) {
+			prefixes = append(prefixes, prefix)
+		}
 	}
 	slices.SortFunc(prefixes, netipx.ComparePrefix)
 	return slices.Compact(prefixes)

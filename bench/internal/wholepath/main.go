@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 
 	"github.com/spf13/pflag"
 
@@ -60,19 +59,7 @@ func parseOptions(args []string) (o options, err error) {
 	if o.Sets < 1 || o.Sets > 100 {
 		return o, fmt.Errorf("--sets: %d is not between 1 and 100", o.Sets)
 	}
-	return o, errors.Join(among("--arms", o.Arms, armNames), among("--measure", o.Loads, loadNames))
-}
-
-func among(flag string, chosen, known []string) error {
-	if len(chosen) == 0 {
-		return fmt.Errorf("%s: name some of %q", flag, known)
-	}
-	for _, name := range chosen {
-		if !slices.Contains(known, name) {
-			return fmt.Errorf("%s: %q is not one of %q", flag, name, known)
-		}
-	}
-	return nil
+	return o, errors.Join(launch.Among("--arms", o.Arms, armNames), launch.Among("--measure", o.Loads, loadNames))
 }
 
 // Main runs the benchmark.

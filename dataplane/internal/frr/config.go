@@ -113,10 +113,10 @@ func render(want state.FRR, routerID netip.Addr) []line {
 		lines = append(lines, line{vrf, "", "bgp router-id " + routerID.String()})
 		for _, family := range unicast {
 			if leak.Connected {
-				lines = append(lines, line{vrf, family, "redistribute connected"})
+				lines = append(lines, line{vrf, family, redistributeConnected})
 			}
 			if leak.Kernel {
-				lines = append(lines, line{vrf, family, "redistribute kernel"})
+				lines = append(lines, line{vrf, family, redistributeKernel})
 			}
 		}
 		for _, family := range unicast {

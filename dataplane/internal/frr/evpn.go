@@ -17,8 +17,12 @@ import (
 type EVPN struct {
 	claimed bool
 	// prune is set when the VNIs and adverts are all that is wanted.
-	prune  bool
-	config state.FRR
+	prune bool
+	// keepClasses is that of a Want.
+	keepClasses bool
+	// drained takes back the addresses of the VRFs' own devices, such as a network's gateway.
+	drained bool
+	config  state.FRR
 	// vrfs lists the VNIs that have their VRF. Only those are configured, and
 	// only the others can be removed.
 	vrfs []state.VNI
@@ -29,7 +33,7 @@ func EVPNOf(want *state.State, vrfs []state.VNI) EVPN {
 	if !want.Claims.EVPN {
 		return EVPN{}
 	}
-	return EVPN{claimed: true, prune: !want.Partial, config: want.FRR, vrfs: vrfs}
+	return EVPN{claimed: true, prune: !want.Partial, drained: want.Drained, config: want.FRR, vrfs: vrfs}
 }
 
 var (
@@ -82,12 +86,12 @@ func (e EVPN) plan(ctx context.Context) ([]state.Change, error) {
 	return changes(lines), cmp.Or(err, e.checkBase(running))
 }
 
-// sync makes the running configuration equal to e, and returns what it sent. It
-// reads everything back, because vtysh can lose a line without saying so. A
-// line that FRR refuses holds up only its own VNI.
-func (e EVPN) sync(ctx context.Context) ([]state.Change, error) {
+// sync makes the running configuration equal to e, and returns what it sent and
+// what it last read. It reads everything back, because vtysh can lose a line without
+// saying so. A line that FRR refuses holds up only its own VNI.
+func (e EVPN) sync(ctx context.Context) ([]state.Change, config, error) {
 	if !e.claimed {
-		return nil, nil
+		return nil, nil, nil
 	}
 	// No job has nearly as many steps as maxRounds. A refused step is repeated,
 	// since one daemon may not have heard from another, or from the kernel, yet.
@@ -97,18 +101,18 @@ func (e EVPN) sync(ctx context.Context) ([]state.Change, error) {
 	for round, repeats := 0, 0; ; round++ {
 		running, err := e.read(ctx)
 		if err != nil {
-			return changes(sent), err
+			return changes(sent), running, err
 		}
 		routerID, err := e.routerID(ctx, running)
 		if err != nil {
-			return changes(sent), err
+			return changes(sent), running, err
 		}
 		var next []line
 		for _, j := range e.jobs(running, routerID) {
 			next = append(next, j.next()...)
 		}
 		if len(next) == 0 {
-			return changes(sent), e.checkBase(running)
+			return changes(sent), running, e.checkBase(running)
 		}
 		if !slices.Equal(next, last) {
 			sent, last, repeats = append(sent, next...), next, 0
@@ -116,7 +120,7 @@ func (e EVPN) sync(ctx context.Context) ([]state.Change, error) {
 			time.Sleep(pause)
 		}
 		if repeats > maxRepeats || round == maxRounds {
-			return changes(sent), fmt.Errorf("FRR did not take the line %q: %w", next[0], cmp.Or(refusal, errSilent))
+			return changes(sent), running, fmt.Errorf("FRR did not take the line %q: %w", next[0], cmp.Or(refusal, errSilent))
 		}
 		refusal = configure(ctx, next)
 	}
@@ -125,6 +129,11 @@ func (e EVPN) sync(ctx context.Context) ([]state.Change, error) {
 func (e EVPN) checkBase(running config) error {
 	if as, _ := running.defaultAS(); len(e.config.VNIs) > 0 && !running[line{instance(as, ""), evpnFamily, "advertise-all-vni"}] {
 		return errNoAdvertiseAll
+	}
+	if e.drained {
+		for _, l := range running.outline().connected() {
+			return fmt.Errorf("the operator's line %q goes on announcing the gateway addresses of a drained node", l)
+		}
 	}
 	return nil
 }

@@ -56,12 +56,19 @@ func vrfNode(vni state.VNI) string { return "vrf " + string(vni.VRF()) }
 // jobs compares e with what is running. It does no I/O.
 func (e EVPN) jobs(running config, routerID netip.Addr) []job {
 	o := running.outline()
-	var jobs []job
+	plain := slices.ContainsFunc(e.config.VNIs, func(v state.L3VNI) bool { return v.Kernel })
+	// The route map comes first in the file, so that bgpd has it before it is named.
+	jobs := []job{{o.mendRouteMap(e.config.Classes, plain || len(e.config.VNIs) == 0, e.keepClasses)}}
+	for _, l := range o.connected() {
+		if e.drained && l.command == redistributeConnected {
+			jobs = append(jobs, job{{{l.node, l.family, "no " + l.command}}})
+		}
+	}
 	wanted := map[string]bool{}
 	for _, v := range e.config.VNIs {
 		wanted[interfaceNode(v.VNI.Bridge())] = true
 		if slices.Contains(e.vrfs, v.VNI) {
-			jobs = append(jobs, o.addVNI(v, routerID))
+			jobs = append(jobs, e.addVNI(o, v, routerID))
 		}
 	}
 	for _, a := range e.config.Adverts {
@@ -70,7 +77,7 @@ func (e EVPN) jobs(running config, routerID netip.Addr) []job {
 	}
 	for _, node := range slices.Sorted(maps.Keys(o.nodes)) {
 		name, isInterface := strings.CutPrefix(node, "interface ")
-		if !e.prune || !isInterface || wanted[node] || !running[line{node, "", mark}] && !running[line{node, "", markWithTargets}] {
+		if !e.prune || !isInterface || wanted[node] || !o.isMarked(node) {
 			continue
 		}
 		switch vni, err := state.ParseVNI(strings.TrimPrefix(name, "br-")); {
@@ -81,6 +88,27 @@ func (e EVPN) jobs(running config, routerID netip.Addr) []job {
 		}
 	}
 	return jobs
+}
+
+func (o outline) isMarked(node string) bool {
+	return o.config[line{node, "", mark}] || o.config[line{node, "", markWithTargets}]
+}
+
+// connected lists the redistributions of connected routes in the agent's VNIs, whether
+// or not it knows yet that they are wanted.
+func (o outline) connected() (lines []line) {
+	for _, node := range slices.Sorted(maps.Keys(o.nodes)) {
+		_, number, inVRF := strings.Cut(node, " vrf vrf-")
+		if vni, err := state.ParseVNI(number); !inVRF || err != nil || !o.isMarked(interfaceNode(vni.Bridge())) {
+			continue
+		}
+		for _, l := range o.nodes[node] {
+			if strings.HasPrefix(l.command, redistributeConnected) {
+				lines = append(lines, l)
+			}
+		}
+	}
+	return lines
 }
 
 // drop removes a whole node.
@@ -124,7 +152,7 @@ func (o outline) clearVNI(vni state.VNI, keep string) job {
 }
 
 // addVNI names the VNI last, so that no route leaves with a derived target.
-func (o outline) addVNI(v state.L3VNI, routerID netip.Addr) job {
+func (e EVPN) addVNI(o outline, v state.L3VNI, routerID netip.Addr) job {
 	node, bridge := instance(v.AS, v.VNI.VRF()), interfaceNode(v.VNI.Bridge())
 	var want []line
 	// FRR would take an address from the VRF, and withdraw everything when that
@@ -133,9 +161,11 @@ func (o outline) addVNI(v state.L3VNI, routerID netip.Addr) job {
 		want = append(want, line{node, "", "bgp router-id " + routerID.String()})
 	}
 	for _, family := range unicast {
-		want = append(want, line{node, family, "redistribute connected"})
+		if !e.drained {
+			want = append(want, line{node, family, redistributeConnected})
+		}
 		if v.Kernel {
-			want = append(want, line{node, family, "redistribute kernel"})
+			want = append(want, line{node, family, redistributeKernel})
 		}
 	}
 	evpn := func(command string) { want = append(want, line{node, evpnFamily, command}) }
@@ -159,7 +189,7 @@ func (o outline) addVNI(v state.L3VNI, routerID netip.Addr) job {
 		marked, ours = strong, append(ours, targets)
 	}
 	// The old targets go after the new have come, or FRR would derive one meanwhile.
-	settings := slices.Concat(o.absent(marked), o.missing(want), o.surplus(node, want, ours...))
+	settings := slices.Concat(o.absent(marked), o.withClasses(o.missing(want), node, e.config, v.Kernel, e.keepClasses), o.surplus(node, want, ours...))
 	number := o.missing([]line{{vrfNode(v.VNI), "", "vni " + v.VNI.String()}})
 	if len(number) > 0 {
 		number = append(o.surplus(vrfNode(v.VNI), nil, "vni "), number...)

@@ -4,6 +4,7 @@
 package frr
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"maps"
@@ -46,6 +47,7 @@ type Keeper struct {
 	want       Want
 	status     state.FRRStatus
 	neighbours []netip.Addr
+	loaded     Loaded
 	// absent holds since when each prefix has been missing from the RIB.
 	absent map[state.VPNPrefix]time.Time
 }
@@ -60,11 +62,17 @@ func New(log *slog.Logger, changed func()) *Keeper {
 func (k *Keeper) Set(want Want) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
+	newClasses := !want.sameClasses(k.want)
+	if newClasses {
+		k.loaded = Loaded{}
+	}
 	switch {
 	case !want.sameLines(k.want):
 		k.status.Checked = false
 		k.now.Send()
-	case want.Interval != k.want.Interval || want.Trace != k.want.Trace ||
+	case newClasses && len(want.Config.Classes) > 0:
+		k.now.Send()
+	case newClasses || want.KeepClasses != k.want.KeepClasses || want.Interval != k.want.Interval || want.Trace != k.want.Trace ||
 		(want.Trace || want.EVPN.claimed) && !maps.Equal(want.Announced, k.want.Announced):
 		k.soon.Send()
 	}
@@ -76,6 +84,31 @@ func (k *Keeper) Status() state.FRRStatus {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	return k.status
+}
+
+// Loaded returns the classes that FRR had at the last check.
+func (k *Keeper) Loaded() Loaded {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	return k.loaded
+}
+
+// noteClasses returns why FRR cannot have them.
+func (k *Keeper) noteClasses(want Want, running config) error {
+	if len(want.Config.Classes) == 0 {
+		return nil
+	}
+	loaded, err := running.outline().loaded(want.Config)
+	k.mu.Lock()
+	news := want.sameClasses(k.want) && !reflect.DeepEqual(loaded, k.loaded)
+	if news {
+		k.loaded = loaded
+	}
+	k.mu.Unlock()
+	if news {
+		k.changed()
+	}
+	return err
 }
 
 // Overdue reports whether Missed would return anything.
@@ -152,6 +185,7 @@ func (k *Keeper) check(ctx context.Context, want Want) bool {
 	if len(sent) > 0 {
 		status.Writes++
 	}
+	err = cmp.Or(err, k.noteClasses(want, running))
 	var stages map[state.VPNPrefix]state.Advertised
 	if err == nil {
 		if len(sent) > 0 {
@@ -165,7 +199,7 @@ func (k *Keeper) check(ctx context.Context, want Want) bool {
 	if ctx.Err() != nil {
 		return false
 	}
-	if running != nil && k.noteNeighbours(running, status.Peers) {
+	if running != nil && !want.EVPN.claimed && k.noteNeighbours(running, status.Peers) {
 		k.changed()
 	}
 	well := err == nil

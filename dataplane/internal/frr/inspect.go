@@ -34,8 +34,8 @@ func Plan(ctx context.Context, want Want) ([]state.Change, error) {
 	if want.Config.Leak.VRF == "" {
 		return want.EVPN.plan(ctx)
 	}
-	_, lines, err := missingLeak(ctx, want.Config)
-	return changes(lines), err
+	_, steps, err := want.planLeak(ctx)
+	return changes(slices.Concat(steps...)), err
 }
 
 // changes shows a negated command or node as its removal.

@@ -15,7 +15,8 @@ import (
 // VRF goes too, unless the operator has lines in it.
 func Retire(ctx context.Context, was state.FRR, left EVPN) ([]state.Change, error) {
 	if was.Leak.VRF == "" {
-		return left.sync(ctx)
+		sent, _, err := left.sync(ctx)
+		return sent, err
 	}
 	running, err := runningConfig(ctx)
 	if err != nil {
@@ -49,6 +50,13 @@ func (c config) undoLeak(was state.FRR) (undo []line, emptied bool) {
 		}
 	}
 	vrf := instance(was.AS, was.Leak.VRF)
+	for _, family := range unicast {
+		if l := (line{vrf, family, redistributeClasses}); c[l] {
+			delete(rest, l)
+			undo = append(undo, line{vrf, family, "no " + redistributeKernel})
+		}
+	}
+	undo = append(undo, rest.outline().mendRouteMap(nil, true, false)...)
 	for l := range rest {
 		if l.node == vrf && l.command != "" && !strings.HasPrefix(l.command, "bgp router-id ") {
 			return undo, false

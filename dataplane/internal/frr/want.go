@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"reflect"
+	"slices"
 	"time"
 
 	"ovn-bgp-agent/dataplane/state"
@@ -17,10 +18,20 @@ type Want struct {
 	// Announced is followed to the peers: always in a VNI, and else if Trace is set.
 	Announced map[state.VPNPrefix]bool
 	Trace     bool
+	// KeepClasses is set while routes may still have a class that Config lacks.
+	KeepClasses bool
 }
 
+// sameLines leaves out the classes, which come and go with migrations.
 func (w Want) sameLines(other Want) bool {
+	for _, config := range []*state.FRR{&w.Config, &w.EVPN.config, &other.Config, &other.EVPN.config} {
+		config.Classes, config.NeedsAttributes = nil, false
+	}
 	return reflect.DeepEqual(w.Config, other.Config) && reflect.DeepEqual(w.EVPN, other.EVPN)
+}
+
+func (w Want) sameClasses(other Want) bool {
+	return reflect.DeepEqual(w.Config.Classes, other.Config.Classes) && w.Config.NeedsAttributes == other.Config.NeedsAttributes
 }
 
 // follow finds out how far some announcements have come.
@@ -34,41 +45,49 @@ func (w Want) follow(ctx context.Context, announced []state.VPNPrefix) (map[stat
 	return nil, nil, nil
 }
 
-// sync returns the lines that it has sent and, for a leak, the configuration that
-// it found. It reads the lines back, because vtysh can lose one without saying so.
-func (w Want) sync(ctx context.Context) (sent []state.Change, found config, err error) {
+// sync returns the lines that it has sent, and the configuration as last read. It
+// reads the lines back, because vtysh can lose one without saying so.
+func (w Want) sync(ctx context.Context) (sent []state.Change, running config, err error) {
 	if w.EVPN.claimed {
-		sent, err = w.EVPN.sync(ctx)
-		return sent, nil, err
+		w.EVPN.keepClasses = w.KeepClasses
+		return w.EVPN.sync(ctx)
 	}
-	found, lines, err := missingLeak(ctx, w.Config)
-	if err != nil || len(lines) == 0 {
-		return nil, found, err
+	var last []line
+	for {
+		var steps job
+		running, steps, err = w.planLeak(ctx)
+		next := steps.next()
+		switch {
+		case err != nil || len(next) == 0:
+			return sent, running, err
+		case slices.Contains(last, next[0]):
+			return sent, running, fmt.Errorf("FRR did not take the line %q", next[0])
+		}
+		sent, last = append(sent, changes(next)...), append(last, next...)
+		if err := configure(ctx, next); err != nil {
+			return sent, running, fmt.Errorf("configure FRR: %w", err)
+		}
 	}
-	if err := configure(ctx, lines); err != nil {
-		return changes(lines), found, fmt.Errorf("configure FRR: %w", err)
-	}
-	running, err := runningConfig(ctx)
-	if lost := running.missing(lines); err == nil && len(lost) > 0 {
-		err = fmt.Errorf("FRR did not take the line %q", lost[0])
-	}
-	return changes(lines), found, err
 }
 
-// missingLeak returns the running configuration, and the lines of a leak that it lacks.
-func missingLeak(ctx context.Context, want state.FRR) (config, []line, error) {
+// planLeak returns the running configuration, and the steps that bring a leak in order.
+func (w *Want) planLeak(ctx context.Context) (config, job, error) {
 	running, err := runningConfig(ctx)
 	if err != nil {
 		return nil, nil, err
 	}
+	want := &w.Config
 	if err := running.checkAS(want.AS); err != nil {
 		return running, nil, err
 	}
-	routerID := want.RouterID
-	if !routerID.IsValid() {
-		if routerID, err = defaultRouterID(ctx); err != nil {
+	if !want.RouterID.IsValid() {
+		if want.RouterID, err = defaultRouterID(ctx); err != nil {
 			return running, nil, err
 		}
 	}
-	return running, running.missing(render(want, routerID)), nil
+	o, plain := running.outline(), want.Leak.Kernel
+	return running, job{
+		o.mendRouteMap(want.Classes, plain, w.KeepClasses),
+		o.withClasses(running.missing(render(*want, want.RouterID)), instance(want.AS, want.Leak.VRF), *want, plain, w.KeepClasses),
+	}, nil
 }

@@ -198,6 +198,8 @@ func (s Step) device() state.Device {
 		return o.Device
 	case state.Proxy:
 		return o.Device
+	case route:
+		return o.Device
 	case state.Route:
 		if o.Unreachable {
 			return state.VNI(o.Table).VRF()

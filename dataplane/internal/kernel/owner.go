@@ -168,7 +168,7 @@ func (o *owner) ownsRule(r state.Rule) bool { return o.tables[r.Table] != "" }
 // ownsSteering reports whether r is one of our routes in a bridge's table.
 func (o *owner) ownsSteering(r route) bool {
 	bridge := o.tables[r.Table]
-	if !r.plain || bridge == "" || o.devices[r.Device] != bridge {
+	if !r.plain || r.Class != 0 || bridge == "" || o.devices[r.Device] != bridge {
 		return false
 	}
 	if r.To.Bits() == 0 {
@@ -188,7 +188,7 @@ func (o *owner) ownsAnnouncing(r route) bool {
 	if o.claims.WholeTable && r.protocol != unix.RTPROT_BGP && r.kind != unix.RTN_LOCAL {
 		return true
 	}
-	return r.plain && r.Device == o.claims.Announcer && r.To.Bits() > 0
+	return r.plain && (r.Device == o.claims.Announcer || r.Class != 0) && r.To.Bits() > 0
 }
 
 func (o *owner) ownsAnnounced(a state.Address) bool {

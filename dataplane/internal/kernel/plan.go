@@ -70,6 +70,9 @@ type Plan struct {
 	Wire     []Step
 	// Announce holds the missing addresses and routes that carry announcements.
 	Announce []Step
+	// Replaced holds the earlier carriers of the prefixes that get another, as when
+	// their class changes. Removing them afterwards withdraws nothing.
+	Replaced map[state.VPNPrefix][]Step
 	Unwire   []Step
 	// Former lists the bridges that have wiring of ours and are not mapped.
 	Former []state.Device
@@ -273,6 +276,21 @@ func (p *planner) removeAnnouncements() {
 	p.plan.Withdraw = append(
 		removals(p.have.addresses, func(a state.Address) bool { return !p.addresses[a] && p.ownsAnnounced(a) }),
 		p.removeRoutes(p.ownsAnnouncing)...)
+	if len(p.plan.Withdraw) == 0 {
+		return
+	}
+	carried := set[state.VPNPrefix]{}
+	for _, a := range p.want.Announcements {
+		carried[a.VPNPrefix()] = a.By != state.BySpeaker
+	}
+	p.plan.Replaced = map[state.VPNPrefix][]Step{}
+	p.plan.Withdraw = slices.DeleteFunc(p.plan.Withdraw, func(s Step) bool {
+		prefix := state.VPNPrefix{VNI: p.have.vniOf(s.device()), Prefix: s.Prefix()}
+		if carried[prefix] {
+			p.plan.Replaced[prefix] = append(p.plan.Replaced[prefix], s)
+		}
+		return carried[prefix]
+	})
 }
 
 func (p *planner) removeRoutes(ours func(route) bool) []Step {

@@ -153,7 +153,7 @@ func (s *snapshot) routeFrom(r netlink.Route) (route, bool) {
 		return route{}, false
 	}
 	got := route{
-		Route:    state.Route{Table: state.Table(r.Table), To: to, Via: addrFrom(r.Gw), Device: s.names[r.LinkIndex]},
+		Route:    state.Route{Table: state.Table(r.Table), To: to, Via: addrFrom(r.Gw), Device: s.names[r.LinkIndex], Class: state.ClassOfMetric(r.Priority)},
 		metric:   r.Priority,
 		protocol: int(r.Protocol),
 		kind:     r.Type,

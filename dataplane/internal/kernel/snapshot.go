@@ -94,9 +94,12 @@ const ipv6Metric = 1024
 
 func keyOf(r state.Route) routeKey {
 	key := routeKey{table: r.Table, to: r.To}
-	if r.Unreachable {
+	switch {
+	case r.Unreachable:
 		key.metric = unreachableMetric
-	} else if r.To.Addr().Is6() {
+	case r.Class != 0:
+		key.metric = r.Class.Metric()
+	case r.To.Addr().Is6():
 		key.metric = ipv6Metric
 	}
 	return key

@@ -66,22 +66,24 @@ func (s *snapshot) underlay(announcer state.Device) state.Underlay {
 	return u
 }
 
-func (s *snapshot) inherited(announcer state.Device) (found state.Inherited) {
-	vniOf := func(device state.Device) state.VNI {
-		if l := s.links[device]; l.overlay {
-			return state.VNI(s.links[l.Master].Table)
-		}
-		return 0
+// vniOf is zero for a device that is not one of a VNI's.
+func (s *snapshot) vniOf(device state.Device) state.VNI {
+	if l := s.links[device]; l.overlay {
+		return state.VNI(s.links[l.Master].Table)
 	}
+	return 0
+}
+
+func (s *snapshot) inherited(announcer state.Device) (found state.Inherited) {
 	for a := range s.addresses {
 		if l := s.links[a.Device]; a.Prefix.IsSingleIP() && (a.Device == announcer || l.overlay && l.Kind == state.KindDummy) {
-			found.Announced = append(found.Announced, state.VPNPrefix{VNI: vniOf(a.Device), Prefix: a.Prefix})
+			found.Announced = append(found.Announced, state.VPNPrefix{VNI: s.vniOf(a.Device), Prefix: a.Prefix})
 		}
 	}
 	for _, r := range s.routes {
-		switch p := (state.VPNPrefix{VNI: vniOf(r.Device), Prefix: r.To}); {
+		switch p := (state.VPNPrefix{VNI: s.vniOf(r.Device), Prefix: r.To}); {
 		case !r.plain || r.To.Bits() == 0:
-		case r.Device == announcer || p.VNI != 0:
+		case r.Device == announcer || r.Class != 0 || p.VNI != 0:
 			found.Announced = append(found.Announced, p)
 		default:
 			found.Steered = append(found.Steered, p)
@@ -115,10 +117,6 @@ func (p *planner) evict() {
 
 // inOverlay reports whether a step concerns a VNI, which has addresses of its own.
 func (s *snapshot) inOverlay(step Step) bool {
-	device := step.device()
-	if r, isRoute := step.Object.(route); isRoute {
-		device = r.Device
-	}
-	l := s.links[device]
+	l := s.links[step.device()]
 	return l.overlay || l.Master != "" && l.Master == state.VNI(s.links[l.Master].Table).VRF()
 }

@@ -26,6 +26,7 @@ type Builder struct {
 	segments  map[string][]placedSubnet
 	rivals    intent.Rivals
 	providers []intent.ProviderSubnet
+	routers   []intent.Router
 	faults    []intent.Fault
 	// misses are kept only while explaining.
 	misses     []miss
@@ -93,6 +94,9 @@ func (b *Builder) EVPNNetwork(row *Row, localnet *Localnet, m intent.Mapping, ne
 	return id
 }
 
+// Host notes a gateway that is active on this chassis.
+func (b *Builder) Host(r intent.Router) { b.routers = append(b.routers, r) }
+
 // Expose claims an address.
 func (b *Builder) Expose(a intent.Address) {
 	a.VPN = cmp.Or(a.VPN, b.vpns[a.Network])
@@ -132,7 +136,10 @@ func (b *Builder) Subnet(segment string, s intent.Subnet) {
 // winners returns the claim that counts for each IP, in order, and the others.
 func (b *Builder) winners() (winners, rivals []intent.Address) {
 	rank := func(a *intent.Address) int {
-		if a.Behind.IsValid() {
+		switch {
+		case a.Move == intent.Arriving:
+			return len(precedence) + 1
+		case a.Behind.IsValid():
 			return len(precedence)
 		}
 		return slices.Index(precedence, a.Kind)
@@ -162,7 +169,7 @@ func (b *Builder) winners() (winners, rivals []intent.Address) {
 }
 
 func (b *Builder) intent() intent.Intent {
-	in := intent.Intent{Networks: b.networks, ProviderSubnets: b.providerSubnets(), Faults: b.faults}
+	in := intent.Intent{Networks: b.networks, ProviderSubnets: b.providerSubnets(), Routers: b.routers, Faults: b.faults}
 	in.Addresses, in.Rivals.Addresses = b.winners()
 	in.Rivals.Addresses, in.Rivals.Subnets = append(in.Rivals.Addresses, b.rivals.Addresses...), b.rivals.Subnets
 	for _, s := range b.subnets {
@@ -172,6 +179,7 @@ func (b *Builder) intent() intent.Intent {
 	slices.SortFunc(in.Subnets, func(a, b intent.Subnet) int {
 		return cmp.Or(a.Prefix.Compare(b.Prefix), cmp.Compare(a.VPN.VNI, b.VPN.VNI))
 	})
+	slices.SortFunc(in.Routers, func(a, b intent.Router) int { return strings.Compare(a.Row, b.Row) })
 	slices.SortFunc(in.Faults, func(a, b intent.Fault) int { return compareOrigins(a.Origin, b.Origin) })
 	in.Faults = slices.Compact(in.Faults)
 	return in

@@ -51,6 +51,8 @@ type Port struct {
 	Disabled bool
 	// Migrating is set while a live migration requests a second chassis.
 	Migrating bool
+	// Move is set only in a copy that is made for the chassis at either end of that.
+	Move intent.Move
 	// RouterGateway and RouterInterface are set for the ports that a router has on a switch.
 	RouterGateway, RouterInterface bool
 	// metadata is set for the port from which a network serves its guests' metadata.
@@ -214,7 +216,7 @@ func (ports Ports) disabled(p *Port) bool {
 // a moment during a live migration, which does not count.
 func (ports Ports) Refusal(p *Port) string {
 	switch {
-	case !p.Up && !ports.Carrier(p).Migrating:
+	case !p.Up && !ports.Carrier(p).Migrating && p.Move == intent.Staying:
 		return "down"
 	case ports.disabled(p):
 		return "disabled"
@@ -281,7 +283,7 @@ func (ports Ports) ExposeTenant(b *Builder, segment string, p *Port) {
 		return
 	}
 	for _, e := range ports.InUse(b, p) {
-		b.Tenant(segment, e.CIDR.Addr(), intent.KindTenantPort, p.Origin(""))
+		b.tenant(segment, intent.Address{IP: e.CIDR.Addr(), Kind: intent.KindTenantPort, Unsteady: ports.Carrier(p).Migrating, Origin: p.Origin("")})
 	}
 }
 
@@ -291,7 +293,8 @@ func (ports Ports) ExposeTenant(b *Builder, segment string, p *Port) {
 func (ports Ports) ExposeProvider(b *Builder, network intent.NetworkID, p *Port, pin bool, why string) {
 	for _, e := range ports.InUse(b, p) {
 		ip := e.CIDR.Addr()
-		a := intent.Address{IP: ip, Kind: intent.KindPort, Network: network, Proxies: Proxies(ip, p.CIDRs), Origin: p.Origin(why)}
+		a := intent.Address{IP: ip, Kind: intent.KindPort, Network: network, Proxies: Proxies(ip, p.CIDRs), Origin: p.Origin(Reason(p.Move, why))}
+		a.Move, a.Unsteady = p.Move, p.Move >= intent.Arrived
 		switch {
 		case p.Virtual != nil:
 			a.Kind, a.Responder = intent.KindVirtualPort, e.MAC

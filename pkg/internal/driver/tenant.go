@@ -135,13 +135,17 @@ func (b *Builder) Segments() []string { return slices.Sorted(maps.Keys(b.segment
 // Tenant announces an address of a tenant network, in each VPN in which it lies
 // in an exposed subnet of that network. Every subnet must have been attached by then.
 func (b *Builder) Tenant(segment string, ip netip.Addr, kind intent.Kind, origin intent.Origin) {
+	b.tenant(segment, intent.Address{IP: ip, Kind: kind, Origin: origin})
+}
+
+func (b *Builder) tenant(segment string, a intent.Address) {
 	exposed := false
-	origin.Why = "its subnet is behind a gateway on this chassis"
+	a.Origin.Why = "its subnet is behind a gateway on this chassis"
 	for _, subnet := range b.segments[segment] {
-		if !subnet.Prefix.Contains(ip) {
+		if !subnet.Prefix.Contains(a.IP) {
 			continue
 		}
-		a := intent.Address{IP: ip, Kind: kind, Network: subnet.Network, VPN: subnet.VPN, Behind: subnet.Prefix, Neutron: subnet.Neutron, Origin: origin}
+		a.Network, a.VPN, a.Behind, a.Neutron = subnet.Network, subnet.VPN, subnet.Prefix, subnet.Neutron
 		if subnet.rival {
 			b.rivals.Addresses = append(b.rivals.Addresses, a)
 		} else {
@@ -150,7 +154,7 @@ func (b *Builder) Tenant(segment string, ip netip.Addr, kind intent.Kind, origin
 		}
 	}
 	if !exposed {
-		origin.Why = "it lies in no exposed subnet of its network"
-		b.Miss(Host(ip), origin)
+		a.Origin.Why = "it lies in no exposed subnet of its network"
+		b.Miss(Host(a.IP), a.Origin)
 	}
 }

@@ -50,6 +50,39 @@ type Binding struct {
 	Up   bool
 	// VirtualParent is the port that has a virtual port's address.
 	VirtualParent string
+	// Move is incoming for a port whose main chassis is still another.
+	Move Move
+}
+
+// Move is a chassis's part in the live migration of a VM. While a port has two
+// chassis, OVN delivers to it from both.
+type Move uint8
+
+// The parts, in their order at each end.
+const (
+	Staying Move = iota
+	// Leaving is the source while the VM still runs there, and Left once it has resumed
+	// at the destination.
+	Leaving
+	Left
+	// Arriving is the destination before the VM has resumed there, and Arrived after.
+	Arriving
+	Arrived
+	// Claiming is the destination once Neutron asks for it alone, until it has made the
+	// port its own.
+	Claiming
+)
+
+// Incoming reports whether this is the destination.
+func (m Move) Incoming() bool { return m >= Arriving }
+
+// Router is one whose gateway is active on this chassis.
+type Router struct {
+	Neutron Resource
+	// Row is the name of its gateway port.
+	Row string
+	// Pinned is set if it has no other chassis to go to.
+	Pinned bool
 }
 
 // TenantExposure says which tenant addresses may be exposed.
@@ -89,6 +122,8 @@ type Intent struct {
 	// ProviderSubnets are those of the whole cloud. They are left out if no prefix of
 	// this chassis can lose to one.
 	ProviderSubnets []ProviderSubnet
+	// Routers holds those that are hosted here, exposed or not, once for each gateway.
+	Routers []Router
 	// Faults are the rows that concern this chassis and could not be used.
 	Faults []Fault
 }
@@ -161,9 +196,25 @@ type Address struct {
 	Proxies []netip.Addr
 	// Unannounced is set for a gateway that is only the way to its router's subnets.
 	Unannounced bool
+	// Move is that of its port. OVN translates a floating IP only on the main chassis, so
+	// that is never Left or Arrived.
+	Move Move
+	// Unsteady is set towards the end of a migration, when OVN is about to show the port
+	// as down, or as bound nowhere, for a moment.
+	Unsteady bool
 	// Neutron is set for a tenant address. Any other is in its provider network.
 	Neutron NeutronNetwork
 	Origin  Origin
+}
+
+// IsBackup reports that another chassis is the better way to the address at present.
+func (a *Address) IsBackup() bool {
+	return a.Move == Left || a.Move == Arriving || a.Move == Claiming && a.Kind == KindFloatingIP
+}
+
+// VPNPrefix returns what tells the address from all others.
+func (a *Address) VPNPrefix() state.VPNPrefix {
+	return state.VPNPrefix{VNI: a.VPN.VNI, Prefix: state.HostPrefix(a.IP)}
 }
 
 // Subnet is a tenant prefix behind a router's gateway.

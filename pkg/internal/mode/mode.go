@@ -123,3 +123,12 @@ func SpeakerOptions(cfg config.Config) speaker.Options {
 func TLS(cfg config.Config, db config.Database) ovsdb.TLS {
 	return ovsdb.TLS{PrivateKey: db.PrivateKey, Certificate: db.Certificate, CACert: db.CACert, VerifyHostname: cfg.OVN.VerifyHostname}
 }
+
+// LocalDatabase lends that of Open vSwitch, which has no TLS options, those of OVN.
+func LocalDatabase(cfg config.Config) ovsdb.Options {
+	db := cfg.OVN.SB
+	if cfg.Driver == config.DriverNB {
+		db = cfg.OVN.NB
+	}
+	return ovsdb.Options{Remote: string(cfg.OVSDB), TLS: TLS(cfg, db), Timeout: cfg.OVN.Timeout}
+}

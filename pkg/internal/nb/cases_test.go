@@ -95,6 +95,11 @@ var bindingCases = []Case{
 	{Name: "a port that is not bound is not exposed", Rows: cloud.With(providerVM), Bound: bound(), Explain: why{"192.0.2.10": "OVN has not bound it here"}},
 	{Name: "the binding beats the host and a lagging up", Rows: cloud.With(Edit(providerVM, requested(there), down)), Bound: bound("vm"), Want: bothVM},
 	{Name: "a bound port must be up", Rows: cloud.With(providerVM), Bound: &intent.Bindings{Ports: []intent.Binding{{Port: "vm"}}}},
+	{
+		Name: "a subport arrives with its parent, ahead of a floating IP", Want: []string{vmLine4 + " arrived", vmLine6 + " arrived", fipLine + " arriving"},
+		Rows:  elsewhere.With(tenantVM, Edit(providerVM, subportOf("tenant-vm")), distributedFIP),
+		Bound: &intent.Bindings{Ports: []intent.Binding{{Port: "tenant-vm", Move: intent.Arrived}, {Port: "vm", Move: intent.Arriving}}},
+	},
 	{Name: "a bound port must be enabled", Rows: cloud.With(Edit(providerVM, disabled)), Bound: bound("vm")},
 	{Name: "a binding without its row is nothing", Rows: cloud, Bound: bound("vm", "cr-lrp-gw")},
 	{

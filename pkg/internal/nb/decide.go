@@ -54,6 +54,10 @@ func (p *pass) expose() []*localRouter {
 	for _, port := range ports {
 		p.localPort(port)
 	}
+	for _, port := range gateways {
+		r := ovsdb.Value(p.routerOf(port))
+		p.out.Host(intent.Router{Neutron: r.Neutron, Row: port.Name, Pinned: r.pinned != ""})
+	}
 	routers := p.localRouters(gateways)
 	if p.policy.Tenants != intent.TenantsNone {
 		for _, r := range routers {

@@ -33,7 +33,7 @@ func (p *pass) distributedFIP(fip *nat, port *port, refusal string) {
 			why = p.gatewayRefusal(r, gateway)
 		}
 	}
-	p.floatingIP(fip, fip.mac, why, "its port is on this chassis")
+	p.floatingIP(fip, fip.mac, driver.MoveOfFloatingIP(port.Move), why, "its port is on this chassis")
 }
 
 // gatewayFor returns the router's port for a floating IP, or nil.
@@ -61,11 +61,11 @@ func (p *pass) centralisedFIPs(r *localRouter, balanced []netip.Prefix) {
 		case fip.port != "" && p.portsByName.First(fip.port) == nil:
 			p.out.Fault(fip.Origin("logical_port: there is no port " + fip.port))
 		case driver.Holds(balanced, fip.ip):
-			p.floatingIP(fip, r.ports[i].mac, "", why)
+			p.floatingIP(fip, r.ports[i].mac, intent.Staying, "", why)
 		case r.pinned != "" && fip.gateway != "":
 			p.out.Fault(fip.Origin("gateway_port: OVN ignores a NAT row that has one on a pinned router; clear it, or upgrade Neutron"))
 		default:
-			p.floatingIP(fip, r.ports[i].mac, p.targetRefusal(r.router, fip), why)
+			p.floatingIP(fip, r.ports[i].mac, intent.Staying, p.targetRefusal(r.router, fip), why)
 		}
 	}
 }
@@ -86,7 +86,7 @@ func (p *pass) targetRefusal(r *router, fip *nat) string {
 }
 
 // floatingIP exposes one for the reason why, unless there is a refusal.
-func (p *pass) floatingIP(fip *nat, mac state.MAC, refusal, why string) {
+func (p *pass) floatingIP(fip *nat, mac state.MAC, move intent.Move, refusal, why string) {
 	network, mapped := p.providers[fip.network]
 	if !mapped {
 		refusal = notMapped(fip.network)
@@ -99,5 +99,8 @@ func (p *pass) floatingIP(fip *nat, mac state.MAC, refusal, why string) {
 	if project == "" {
 		project = driver.RouterProject(p.interfacesOf(p.routerOfNAT(fip)))
 	}
-	p.out.Expose(intent.Address{IP: fip.ip, Kind: intent.KindFloatingIP, Network: network, MAC: mac, Origin: fip.OriginFor(project, why)})
+	p.out.Expose(intent.Address{
+		IP: fip.ip, Kind: intent.KindFloatingIP, Network: network, MAC: mac, Move: move, Unsteady: move == intent.Claiming,
+		Origin: fip.OriginFor(project, driver.Reason(move, why)),
+	})
 }

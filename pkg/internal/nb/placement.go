@@ -27,6 +27,9 @@ func (p *pass) boundHere(bindings []intent.Binding) (ports []*port, gateways []*
 		name, redirect := strings.CutPrefix(b.Port, redirectPrefix)
 		if port := p.portsByName.First(b.Port); port != nil {
 			if port.Workload {
+				if port.Parent != "" && b.Move != intent.Staying {
+					b.Move = driver.MoveOfSubport(b.Move, moveOf(bindings, port.Parent))
+				}
 				ports = append(ports, port.as(b))
 			}
 		} else if gateway := p.routerPortsByName.First(name); gateway != nil && (redirect || gateway.external) {
@@ -36,14 +39,21 @@ func (p *pass) boundHere(bindings []intent.Binding) (ports []*port, gateways []*
 	return ports, gateways
 }
 
+func moveOf(bindings []intent.Binding, port string) intent.Move {
+	if i, found := slices.BinarySearchFunc(bindings, port, func(b intent.Binding, port string) int { return strings.Compare(b.Port, port) }); found {
+		return bindings[i].Move
+	}
+	return intent.Staying
+}
+
 // as returns the port with what a binding says of it. Rows must not be modified,
 // so that may be a copy.
 func (p *port) as(b intent.Binding) *port {
-	if p.Virtual == nil && p.Up == b.Up {
+	if p.Virtual == nil && p.Up == b.Up && b.Move == intent.Staying {
 		return p
 	}
 	bound := *p
-	bound.Up = b.Up
+	bound.Up, bound.Move = b.Up, b.Move
 	if p.Virtual != nil {
 		bound.Up, bound.Virtual = true, new(*p.Virtual)
 		bound.Virtual.Master = b.VirtualParent

@@ -13,7 +13,7 @@ import (
 )
 
 // Leader is a short-lived connection for transactions, to a standalone server or
-// to the leader of a cluster. Only the node-local OVN is ever written to.
+// to the leader of a cluster. Only the databases of this node are ever written to.
 type Leader struct {
 	session *session
 	schema  wire.DatabaseSchema

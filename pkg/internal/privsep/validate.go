@@ -64,6 +64,12 @@ var rules = index(
 		_, err := state.ParseVNI(v.String())
 		return err
 	}),
+	ruleFor(func(id state.ClassID) error {
+		if id > state.MaxClassID {
+			return fmt.Errorf("%d is not a class", id)
+		}
+		return nil
+	}),
 	ruleFor(func(d time.Duration) error {
 		if d < 0 {
 			return fmt.Errorf("%s is negative", d)

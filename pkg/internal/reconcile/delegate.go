@@ -7,6 +7,7 @@ import (
 
 	"ovn-bgp-agent/dataplane/state"
 	"ovn-bgp-agent/pkg/config"
+	"ovn-bgp-agent/pkg/internal/classes"
 	"ovn-bgp-agent/pkg/internal/localovn"
 	"ovn-bgp-agent/pkg/internal/speaker"
 )
@@ -17,6 +18,7 @@ type delegate struct {
 	ctx     context.Context
 	cfg     config.Config
 	want    *state.State
+	classes *classes.Table
 	speaker speaker.Speaker
 	router  *Router
 	write   routerWriter
@@ -30,7 +32,7 @@ type routerWriter func(*Router, context.Context, config.Config, state.LocalOVN, 
 
 // delegate gives the host one for its next pass.
 func (r *Reconciler) delegate(ctx context.Context, cfg config.Config, want *state.State, write routerWriter) *delegate {
-	d := &delegate{ctx: ctx, cfg: cfg, want: want, speaker: r.speaker, router: r.Router, write: write}
+	d := &delegate{ctx: ctx, cfg: cfg, want: want, classes: r.classes, speaker: r.speaker, router: r.Router, write: write}
 	r.host.SetDelegate(d.take)
 	return d
 }
@@ -60,7 +62,7 @@ func (d *delegate) routes(held []state.VPNPrefix) (routes []speaker.Route) {
 	}
 	for i := range d.want.Announcements {
 		if a := &d.want.Announcements[i]; a.By == state.BySpeaker && !isHeld[a.VPNPrefix()] {
-			routes = append(routes, speaker.Route{Prefix: a.Prefix, NextHop: a.NextHop})
+			routes = append(routes, speaker.Route{Prefix: a.Prefix, NextHop: a.NextHop, Attributes: d.classes.Attributes(a.Class)})
 		}
 	}
 	return routes

@@ -48,13 +48,11 @@ func (h *holdDown) extend(in intent.Intent, hold time.Duration, now time.Time) (
 		if !exists || !now.Before(end) {
 			return false
 		}
-		if h.next.IsZero() || end.Before(h.next) {
-			h.next = end
-		}
+		h.next = earliest(h.next, end)
 		return true
 	}
 	in.Addresses = h.addresses.extend(in.Addresses, now, stays, func(a intent.Address) (state.VPNPrefix, intent.NetworkID) {
-		return state.VPNPrefix{VNI: a.VPN.VNI, Prefix: state.HostPrefix(a.IP)}, a.Network
+		return a.VPNPrefix(), a.Network
 	})
 	in.Subnets = h.subnets.extend(in.Subnets, now, stays, func(s intent.Subnet) (state.VPNPrefix, intent.NetworkID) {
 		return state.VPNPrefix{VNI: s.VPN.VNI, Prefix: s.Prefix}, s.Network

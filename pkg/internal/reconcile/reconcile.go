@@ -12,6 +12,7 @@ import (
 	"ovn-bgp-agent/dataplane/state"
 	"ovn-bgp-agent/pkg/config"
 	"ovn-bgp-agent/pkg/internal/admit"
+	"ovn-bgp-agent/pkg/internal/classes"
 	"ovn-bgp-agent/pkg/internal/mode"
 	"ovn-bgp-agent/pkg/internal/privsep"
 	"ovn-bgp-agent/pkg/internal/speaker"
@@ -31,8 +32,10 @@ type Outcome struct {
 	Faults  []state.Fault
 	// Retry is set if another pass may mend a fault.
 	Retry bool
-	// Expiry is when a hold time ends, if one runs.
+	// Expiry is when a hold time or the wait of a drain ends, if one runs.
 	Expiry time.Time
+	// Draining is set while the routes' preference is lowered ahead of their withdrawal.
+	Draining bool
 	// The counts are of all passes so far.
 	Passes, Amendments, Writes uint64
 }
@@ -45,7 +48,14 @@ type Reconciler struct {
 	// Router is nil unless the mode has a node-local OVN.
 	Router   *Router
 	departed holdDown
-	last     *Outcome
+	migrated settling
+	// classes is that of rules.
+	classes *classes.Table
+	rules   []config.RouteRule
+	// withdrawAt is when a drained node stops announcing, and draining is set before that.
+	withdrawAt time.Time
+	draining   bool
+	last       *Outcome
 	// amendable is set while the host was last given the State of last.
 	amendable bool
 	// applied is set once a complete view has been applied.
@@ -71,6 +81,9 @@ func (r *Reconciler) Close() {
 // Forget makes the next pass apply the whole State.
 func (r *Reconciler) Forget() { r.amendable = false }
 
+// WithdrawAt has a drained node announce its routes until then, with a low preference.
+func (r *Reconciler) WithdrawAt(t time.Time) { r.withdrawAt = t }
+
 // Pass makes the host equal to a view. Until that is loaded, it adds the base
 // wiring and removes nothing.
 func (r *Reconciler) Pass(ctx context.Context, cfg config.Config, v view.View) *Outcome {
@@ -87,13 +100,16 @@ func (r *Reconciler) Pass(ctx context.Context, cfg config.Config, v view.View) *
 		out.Faults, out.Retry = append(out.Faults, state.Fault{Object: "kernel", Cause: err.Error()}), true
 	}
 	out.Writes += uint64(len(out.Changes))
-	out.Expiry, r.last = r.departed.next, out
+	out.Expiry, out.Draining, r.last = earliest(r.departed.next, r.migrated.next), r.draining && err == nil, out
+	if out.Draining {
+		out.Expiry = earliest(out.Expiry, r.withdrawAt)
+	}
 	return out
 }
 
 // Desired derives the State of a view. It writes nothing.
 func (r *Reconciler) Desired(cfg config.Config, v view.View) (*wiring.Wired, error) {
-	in, quiet := r.departed.extend(v.Intent, cfg.WithdrawHoldTime, time.Now())
+	in, quiet := r.departed.extend(r.migrated.extend(v.Intent, time.Now()), cfg.WithdrawHoldTime, time.Now())
 	how := mode.Wiring(cfg, !r.applied)
 	observe := func(query state.Query) (state.Observed, error) {
 		r.speaker.Ask(&query)
@@ -118,6 +134,7 @@ func (r *Reconciler) Desired(cfg config.Config, v view.View) (*wiring.Wired, err
 	wired.Refused = admitted.Refused
 	silence(wired, quiet)
 	silence(wired, admitted.Quiet)
+	silence(wired, awaited(admitted.Intent, cfg.BGP.BackupPaths))
 	want := &wired.State
 	want.Partial, want.Peering, want.Claims.Peering = !v.Loaded, r.speaker.Need(seen), true
 	want.FlowCache = mode.UsesFlowCache(cfg)
@@ -125,9 +142,13 @@ func (r *Reconciler) Desired(cfg config.Config, v view.View) (*wiring.Wired, err
 		want.Protected = node.Protected()
 	}
 	want.Moved = moved(r.last.Wired.Exposed, wired.Exposed)
-	if seen.Drained {
+	if r.draining = seen.Drained && time.Now().Before(r.withdrawAt); seen.Drained && !r.draining {
 		want.Drained, want.Announcements = true, nil
 	}
+	if r.classes == nil || !reflect.DeepEqual(r.rules, cfg.BGP.Routes) {
+		r.classes, r.rules = classes.New(cfg.BGP), cfg.BGP.Routes
+	}
+	r.classes.Assign(wired, admitted.Intent, r.draining)
 	return wired, nil
 }
 

@@ -98,7 +98,9 @@ func (r report) status() status.Status {
 	return status.Status{
 		Ready:      len(notReady) == 0,
 		Converged:  len(r.notConverged()) == 0,
+		Current:    r.View.Loaded && r.View.Incomplete == nil,
 		Drained:    r.Wired.State.Drained,
+		Draining:   r.Draining,
 		NotReady:   notReady,
 		Version:    r.version,
 		Driver:     string(r.Config.Driver),
@@ -110,12 +112,14 @@ func (r report) status() status.Status {
 		Speaker:    r.speaker.Speaker,
 		Dataplane:  r.dataplane(),
 		Exposed:    r.exposed(),
+		Routers:    r.routers(),
 		Refused:    Refused(r.Wired),
 		Faults:     r.Faults,
 		Passes:     r.Passes,
 		Amendments: r.Amendments,
 		Writes:     r.Writes + r.health.FRR.Writes,
 
+		GatewaysDrained: r.View.Local.GatewaysDrained,
 		NetlinkOverruns: r.health.NetlinkOverruns,
 		HelperRestarts:  r.health.HelperRestarts,
 		HelperFailure:   r.health.HelperFailure,
@@ -147,6 +151,13 @@ func (r report) exposed() []status.Exposed {
 		})
 	}
 	slices.SortFunc(list, func(a, b status.Exposed) int { return cmp.Or(cmp.Compare(a.VNI, b.VNI), a.Prefix.Compare(b.Prefix)) })
+	return list
+}
+
+func (r report) routers() (list []status.Router) {
+	for _, router := range r.View.Intent.Routers {
+		list = append(list, status.Router{Neutron: resource(router.Neutron), Port: router.Row, Pinned: router.Pinned})
+	}
 	return list
 }
 
@@ -195,7 +206,7 @@ func (r report) notConverged() []string {
 
 func (r report) notReady() []string {
 	var reasons []string
-	if r.Wired.State.Drained {
+	if r.Wired.State.Drained || r.Draining {
 		reasons = append(reasons, drainedReason)
 	}
 	for _, db := range r.databases {

@@ -2,10 +2,10 @@ package sb
 
 import (
 	"errors"
-	"maps"
 	"slices"
 	"strings"
 
+	"ovn-bgp-agent/pkg/internal/driver"
 	"ovn-bgp-agent/pkg/internal/intent"
 	"ovn-bgp-agent/pkg/internal/ovsdb"
 )
@@ -25,7 +25,7 @@ func NewBindings(changed func()) *Bindings {
 	b := new(Bindings)
 	b.Changed = func(*claims) { changed() }
 	b.Select = (*claims).needs
-	b.New = func() *claims { return &claims{chassis: map[string]bool{}, ports: map[string]intent.Binding{}} }
+	b.New = func() *claims { return &claims{chassis: map[string]string{}, ports: map[string]claim{}} }
 	return b
 }
 
@@ -44,10 +44,7 @@ func (b *Bindings) Snapshot() (bound *intent.Bindings, err error) {
 	err = intent.ErrNotLoaded
 	b.Read(func(c *claims) {
 		if !c.current && c.settled() {
-			c.current = true
-			c.sorted = &intent.Bindings{Ports: slices.SortedFunc(maps.Values(c.ports), func(x, y intent.Binding) int {
-				return strings.Compare(x.Port, y.Port)
-			})}
+			c.current, c.sorted = true, c.sort()
 		}
 		switch {
 		case c.outdated || c.sorted == nil:
@@ -66,21 +63,32 @@ type claimRow struct {
 	Up            *bool   `ovsdb:"up"`
 	VirtualParent *string `ovsdb:"virtual_parent"`
 	// Chassis is only there to be selected by.
-	Chassis *string `ovsdb:"chassis"`
+	Chassis    *string           `ovsdb:"chassis"`
+	Additional []string          `ovsdb:"additional_chassis"`
+	Requested  *string           `ovsdb:"requested_chassis"`
+	Options    map[string]string `ovsdb:"options"`
 }
 
 // Database implements ovsdb.Store.
 func (b *Bindings) Database() ovsdb.Database {
 	return ovsdb.Database{Name: databaseName, Tables: []ovsdb.Table{
 		{Name: tableChassis, Model: &chassisRow{}, Where: []ovsdb.Match{{Column: "name", Value: b.chassis}}},
-		{Name: tableBinding, Model: &claimRow{}, Rows: ovsdb.ByValue},
+		{
+			Name: tableBinding, Model: &claimRow{}, Rows: ovsdb.ByPattern, Keys: map[string][]string{"options": {driver.ActivatedOption}},
+			Optional: map[string]string{columnAdditional: "", "requested_chassis": ""},
+		},
 	}}
 }
 
-// claims holds both tables by UUID.
+type claim struct {
+	intent.Binding
+	migration *driver.Migration
+}
+
+// claims holds both tables by UUID. Of a chassis it has the name.
 type claims struct {
-	chassis  map[string]bool
-	ports    map[string]intent.Binding
+	chassis  map[string]string
+	ports    map[string]claim
 	answered ovsdb.Conditions
 	// sorted is the last snapshot, and current is set until the next change.
 	sorted  *intent.Bindings
@@ -93,8 +101,21 @@ func (c *claims) needs() ovsdb.Conditions {
 	needs := ovsdb.Conditions{}
 	for id := range c.chassis {
 		needs[ovsdb.Is(tableBinding, "chassis", id)] = true
+		needs[ovsdb.Lists(tableBinding, columnAdditional, id)] = true
 	}
 	return needs
+}
+
+func (c *claims) sort() *intent.Bindings {
+	var bound intent.Bindings
+	for _, port := range c.ports {
+		for id, name := range c.chassis { // Names are unique, so there is at most one.
+			port.Move = port.migration.Move(id, name)
+		}
+		bound.Ports = append(bound.Ports, port.Binding)
+	}
+	slices.SortFunc(bound.Ports, func(x, y intent.Binding) int { return strings.Compare(x.Port, y.Port) })
+	return &bound
 }
 
 // settled is false between a chassis's new row and the arrival of its ports.
@@ -106,11 +127,14 @@ func (c *claims) Add(change ovsdb.Change) {
 	case ovsdb.Answered:
 		c.answered = r.Conditions
 	case *chassisRow:
-		if c.chassis[r.UUID] = true; change.Deleted {
+		if c.chassis[r.UUID] = r.Name; change.Deleted {
 			delete(c.chassis, r.UUID)
 		}
 	case *claimRow:
-		c.ports[r.UUID] = intent.Binding{Port: r.LogicalPort, Up: ovsdb.Value(r.Up), VirtualParent: ovsdb.Value(r.VirtualParent)}
+		c.ports[r.UUID] = claim{
+			Binding:   intent.Binding{Port: r.LogicalPort, Up: ovsdb.Value(r.Up), VirtualParent: ovsdb.Value(r.VirtualParent)},
+			migration: driver.ParseMigration(r.Additional, ovsdb.Value(r.Requested), r.Options),
+		}
 		if change.Deleted {
 			delete(c.ports, r.UUID)
 		}

@@ -30,6 +30,30 @@ var portCases = []Case{
 	{Name: "a disabled port is not exposed", Rows: cloud.With(providerVM, disabled("vm")), Explain: why{"192.0.2.10": "the port is disabled"}},
 	{Name: "a flow that drops only some packets disables nothing", Rows: cloud.With(providerVM, &flowRow{UUID: "f", Match: `inport == "vm" && nd_ra`}), Want: bothVM},
 	{Name: "the source of a migration keeps the port while it is down", Rows: cloud.With(Edit(providerVM, down, requested("a.example.org,b.example.org"))), Want: bothVM},
+	{
+		Name: "the source while the VM runs there", Want: []string{vmLine4 + " leaving", vmLine6 + " leaving", fipLine + " leaving"},
+		Rows: elsewhere.With(Edit(providerVM, migrating("here", "there", "here", "id-a")), Edit(tenantVM, migrating("here", "there", "here", "id-a")), vmFIP),
+	},
+	{
+		Name: "the source once the VM has resumed", Want: []string{vmLine4 + " left", vmLine6 + " left", fipLine + " leaving"},
+		Rows: elsewhere.With(Edit(providerVM, migrating("here", "there", "here", "id-b")), Edit(tenantVM, migrating("here", "there", "here", "id-b")), vmFIP),
+	},
+	{
+		Name: "the source once Neutron has let it go", Want: []string{vmLine4 + " left", vmLine6 + " left", fipLine + " leaving"},
+		Rows: elsewhere.With(Edit(providerVM, migrating("here", "there", "there", "")), Edit(tenantVM, migrating("here", "there", "there", "")), vmFIP),
+	},
+	{
+		Name: "the destination before the VM has resumed", Want: []string{vmLine4 + " arriving", vmLine6 + " arriving", fipLine + " arriving"},
+		Rows: elsewhere.With(Edit(providerVM, migrating("there", "here", "there", "")), Edit(tenantVM, migrating("there", "here", "there", "")), vmFIP),
+	},
+	{
+		Name: "the destination once the VM has resumed", Want: []string{vmLine4 + " arrived", vmLine6 + " arrived", fipLine + " arriving"},
+		Rows: elsewhere.With(Edit(providerVM, migrating("there", "here", "there", "id-a")), Edit(tenantVM, migrating("there", "here", "there", "id-a")), vmFIP),
+	},
+	{
+		Name: "the destination once Neutron asks for it alone", Want: []string{vmLine4 + " claiming", vmLine6 + " claiming", fipLine + " claiming"},
+		Rows: elsewhere.With(Edit(providerVM, migrating("there", "here", "here", "")), Edit(tenantVM, migrating("there", "here", "here", "")), vmFIP),
+	},
 	{Name: "a disabled virtual port still leads to its master", Rows: cloud.With(vip, master, disabled("vip")), Want: []string{vipLine, vmLine4, vmLine6}},
 	{Name: "a virtual port goes with its disabled master", Rows: cloud.With(vip, master, disabled("vm")), Explain: why{"192.0.2.30": "disabled"}},
 	{Name: "a port elsewhere is not exposed", Rows: cloud.With(Edit(providerVM, on("there"))), Explain: why{"192.0.2.10": "chassis id-b on host b.example.org"}},

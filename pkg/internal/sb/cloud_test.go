@@ -3,6 +3,7 @@ package sb
 import (
 	"strings"
 
+	"ovn-bgp-agent/pkg/internal/driver"
 	"ovn-bgp-agent/pkg/internal/driver/drivertest"
 	"ovn-bgp-agent/pkg/internal/intent"
 )
@@ -143,5 +144,14 @@ func scopes(v4, v6 string) func(*bindingRow) {
 	return func(r *bindingRow) {
 		key("subnet_pool_addr_scope4", v4)(r)
 		key("subnet_pool_addr_scope6", v6)(r)
+	}
+}
+
+// migrating gives a port a second chassis. Neutron asks for the one with the UUID
+// requested, and the VM has resumed on the one with the name activated, if any.
+func migrating(from, to, requested, activated string) func(*bindingRow) {
+	return func(r *bindingRow) {
+		r.Chassis, r.Additional, r.Requested = &from, []string{to}, &requested
+		r.Options = map[string]string{driver.ActivatedOption: activated}
 	}
 }

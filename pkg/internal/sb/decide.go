@@ -1,6 +1,8 @@
 package sb
 
 import (
+	"slices"
+
 	"ovn-bgp-agent/pkg/internal/driver"
 	"ovn-bgp-agent/pkg/internal/intent"
 )
@@ -36,12 +38,12 @@ func (v *view) Decide(b *driver.Builder, chassis intent.Chassis, policy intent.P
 	if self == nil {
 		return
 	}
-	for _, port := range v.workloadsByChassis.All(self.ID) {
+	for _, port := range v.claimedBy(self) {
 		if b.Usable(&port.Row) {
-			p.localPort(port)
+			p.localPort(v.seenFrom(self, port))
 		}
 	}
-	routers := p.localRouters(v.gatewaysByChassis.All(self.ID))
+	routers := p.localRouters(p.hostedBy(self))
 	if policy.Tenants != intent.TenantsNone {
 		for _, r := range routers {
 			p.tenantSubnets(r)
@@ -56,6 +58,33 @@ func (v *view) Decide(b *driver.Builder, chassis intent.Chassis, policy intent.P
 			b.ProviderSubnets(v.subnets, port.datapath, v.networkOf(port.datapath), port.localnet)
 		}
 	}
+}
+
+// claimedBy includes the workloads that are migrating to a chassis.
+func (v *view) claimedBy(self *chassis) []*binding {
+	return append(slices.Clip(v.workloadsByChassis.All(self.ID)), v.workloadsByAdditional.All(self.ID)...)
+}
+
+// seenFrom gives a migrating port its Move. Rows must not be modified, so that is a copy.
+func (v *view) seenFrom(self *chassis, port *binding) *binding {
+	if port.migration == nil {
+		return port
+	}
+	moving := *port
+	moving.Move = port.migration.Move(self.ID, self.Name)
+	if parent := v.byName.First(port.Parent); parent != nil {
+		moving.Move = driver.MoveOfSubport(moving.Move, parent.migration.Move(self.ID, self.Name))
+	}
+	return &moving
+}
+
+// hostedBy notes the gateways of a chassis, and returns them.
+func (p *pass) hostedBy(self *chassis) []*binding {
+	gateways := p.gatewaysByChassis.All(self.ID)
+	for _, port := range gateways {
+		p.out.Host(p.hosted(port))
+	}
+	return gateways
 }
 
 // providerNetworks gives a switch with several mapped segments the first one.

@@ -84,7 +84,7 @@ func (v *evpnView) Decide(b *driver.Builder, chassis intent.Chassis, _ intent.Po
 	for _, port := range v.workloadsByChassis.All(self.ID) {
 		b.MissAll(port.Addresses(), port.Origin("this driver exposes only addresses in a tenant subnet of an EVPN, on its router's gateway chassis"))
 	}
-	p.annotatedRouters(v.gatewaysByChassis.All(self.ID))
+	p.annotatedRouters(p.hostedBy(self))
 	p.tenantPorts()
 }
 

@@ -86,7 +86,8 @@ func (p *pass) floatingIPs(resident *binding, refusal func(ip netip.Addr, router
 			continue
 		}
 		network, provider := p.providers[t.datapath]
-		origin := t.Origin("it follows port " + resident.Name + ", which is bound to this chassis")
+		move := driver.MoveOfFloatingIP(resident.Move)
+		origin := t.Origin(driver.Reason(move, "it follows port "+resident.Name+", which is bound to this chassis"))
 		if resident.Workload {
 			origin.Neutron = resident.Neutron
 		}
@@ -107,7 +108,9 @@ func (p *pass) floatingIPs(resident *binding, refusal func(ip netip.Addr, router
 				p.out.Miss(driver.Host(ip), t.Origin(why))
 			} else {
 				origin.Project = p.projectOf(ip, resident, inside.datapath)
-				p.out.Expose(intent.Address{IP: ip, Kind: intent.KindFloatingIP, Network: network, Responder: e.MAC, Origin: origin})
+				p.out.Expose(intent.Address{
+					IP: ip, Kind: intent.KindFloatingIP, Network: network, Responder: e.MAC, Move: move, Unsteady: move == intent.Claiming, Origin: origin,
+				})
 			}
 		}
 	}

@@ -15,6 +15,9 @@ const (
 	tableLoadBalancer = "Load_Balancer"
 	tableFlow         = "Logical_Flow"
 	tableGroup        = "Logical_DP_Group"
+
+	// columnAdditional has the destination of a live migration.
+	columnAdditional = "additional_chassis"
 )
 
 // bindingTable keeps the external_ids that every driver reads, and some more.
@@ -22,13 +25,15 @@ func bindingTable(moreKeys ...string) ovsdb.Table {
 	return ovsdb.Table{
 		Name: tableBinding, Model: &bindingRow{}, Rows: ovsdb.ByPattern,
 		Keys: map[string][]string{
-			"options":      slices.Concat(driver.PortOptions(), driver.LocalnetOptions(), []string{"peer", "chassis-redirect-port"}),
+			"options":      slices.Concat(driver.PortOptions(), driver.LocalnetOptions(), []string{"peer", "chassis-redirect-port", driver.ActivatedOption}),
 			"external_ids": slices.Concat(driver.PortKeys(), []string{"neutron:port_fip", "neutron:is_ext_gw"}, moreKeys),
 		},
-		Optional:   map[string]string{"port_security": ""},
+		Optional:   map[string]string{"port_security": "", columnAdditional: "", "requested_chassis": ""},
 		LongValues: map[string]int{"nat_addresses": driver.MaxNATText},
 	}
 }
+
+var chassisTable = ovsdb.Table{Name: tableChassis, Model: &chassisRow{}, Rows: ovsdb.ByValue}
 
 var datapathTable = ovsdb.Table{
 	Name: tableDatapath, Model: &datapathRow{}, Rows: ovsdb.ByValue, Keys: map[string][]string{"external_ids": {"name", "name2", "logical-router"}},
@@ -44,7 +49,7 @@ func database(moreKeys ...string) ovsdb.Database {
 	const balancers = "load balancers and port forwarding"
 	return ovsdb.Database{Name: databaseName, Tables: []ovsdb.Table{
 		bindingTable(moreKeys...),
-		{Name: tableChassis, Model: &chassisRow{}, Rows: ovsdb.ByValue},
+		chassisTable,
 		{Name: driver.TableMember, Model: &memberRow{}, Rows: ovsdb.ByValue},
 		driver.GroupTable(),
 		datapathTable,
@@ -58,7 +63,7 @@ func database(moreKeys ...string) ovsdb.Database {
 }
 
 func stretchedDatabase() ovsdb.Database {
-	return ovsdb.Database{Name: databaseName, Tables: []ovsdb.Table{bindingTable(), datapathTable, dropTable}}
+	return ovsdb.Database{Name: databaseName, Tables: []ovsdb.Table{bindingTable(), chassisTable, datapathTable, dropTable}}
 }
 
 type bindingRow struct {
@@ -67,6 +72,8 @@ type bindingRow struct {
 	Type          string            `ovsdb:"type"`
 	Datapath      string            `ovsdb:"datapath"`
 	Chassis       *string           `ovsdb:"chassis"`
+	Additional    []string          `ovsdb:"additional_chassis"`
+	Requested     *string           `ovsdb:"requested_chassis"`
 	Group         *string           `ovsdb:"ha_chassis_group"`
 	Up            *bool             `ovsdb:"up"`
 	Tag           *int              `ovsdb:"tag"`

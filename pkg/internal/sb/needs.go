@@ -50,7 +50,8 @@ func (v *view) Needs(n driver.Needs, b *driver.Builder, chassis intent.Chassis, 
 		return
 	}
 	w.gateways(n, v.gatewaysByChassis.All(w.self.ID))
-	for _, port := range v.workloadsByChassis.All(w.self.ID) {
+	n.Add(ovsdb.Lists(tableBinding, columnAdditional, w.self.ID))
+	for _, port := range v.claimedBy(w.self) {
 		w.workload(n, port)
 	}
 	w.census(n)

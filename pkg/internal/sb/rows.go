@@ -44,6 +44,14 @@ type binding struct {
 	// localnet is set for a localnet port, and patch for a side of a link.
 	localnet *driver.Localnet
 	patch    *patch
+	// migration is set for a workload with two chassis.
+	migration *driver.Migration
+}
+
+// hosted describes a gateway to its chassis.
+func (t topology) hosted(gateway *binding) intent.Router {
+	name, scheduled := strings.CutPrefix(gateway.Name, redirectPrefix)
+	return intent.Router{Neutron: t.routerResource(gateway.datapath), Row: name, Pinned: !scheduled}
 }
 
 type patch struct {
@@ -96,6 +104,7 @@ func parseBinding(r *bindingRow) (*binding, map[string]*translation) {
 	switch b.kind {
 	case kindWorkload:
 		b.Up = b.chassis != "" && (ovsdb.Value(r.Up) || b.Virtual != nil)
+		b.migration = driver.ParseMigration(r.Additional, ovsdb.Value(r.Requested), r.Options)
 		if b.Virtual != nil {
 			b.Virtual.Master = p.Name("virtual_parent", ovsdb.Value(r.VirtualParent))
 		}

@@ -134,6 +134,7 @@ type view struct {
 	workloadsByChassis     *driver.Index[*binding]
 	gatewaysByChassis      *driver.Index[*binding]
 	workloadsByDatapath    *driver.Index[*binding]
+	workloadsByAdditional  *driver.Index[*binding]
 	workloadsByDestination *driver.Index[*binding]
 	patchesByDatapath      *driver.Index[*binding]
 	gatewaysByGroup        *driver.Index[*binding]
@@ -164,6 +165,7 @@ func newView(w *driver.Watch) driver.View {
 	v.gatewaysByChassis = v.byChassis(kindGateway)
 	v.workloadsByDatapath = v.byDatapath(kindWorkload)
 	v.workloadsByDestination = v.index(kindWorkload, func(b *binding) string { return b.Destination })
+	v.workloadsByAdditional = v.bindings.MultiIndex(func(b *binding) []string { return ovsdb.Value(b.migration).Additional })
 	v.patchesByDatapath = v.byDatapath(kindPatch)
 	v.gatewaysByGroup = v.index(kindGateway, func(b *binding) string { return b.group })
 	v.portFIPsByAddress = v.portFIPs.Index(func(f *portFIP) string { return f.ip.String() })

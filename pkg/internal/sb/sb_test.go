@@ -38,6 +38,28 @@ func TestNoIntentWithoutADatapath(t *testing.T) {
 	}
 }
 
+func TestAFailoverBetweenOthersDoesNotWakeTheStretchedDriver(t *testing.T) {
+	d := drivertest.Load(NewStretched(), elsewhere)
+	if _, err := d.Intent(drivertest.Here, intent.Policy{}); err != nil {
+		t.Fatal(err)
+	}
+	if drivertest.Apply(d, ovsdb.Change{Row: drivertest.Edit(gateway, on("third"))}) {
+		t.Error("it was signalled")
+	}
+}
+
+func TestEveryDriverKnowsTheRoutersOfItsChassis(t *testing.T) {
+	want := []intent.Router{{Neutron: intent.Resource{Kind: intent.ResourceRouter, ID: "router", Name: "edge"}, Row: "lrp-gw"}}
+	for i, newDriver := range []func() driver.Driver{New, NewStretched, NewEVPN} {
+		// The gateway's network is not mapped, so nothing of it is exposed.
+		here, _ := drivertest.Load(newDriver(), routed.Without("flat")).Intent(drivertest.Here, intent.Policy{})
+		away, _ := drivertest.Load(newDriver(), elsewhere).Intent(drivertest.Here, intent.Policy{})
+		if !slices.Equal(here.Routers, want) || away.Routers != nil {
+			t.Errorf("driver %d: %+v with the gateway, and %+v without", i, here.Routers, away.Routers)
+		}
+	}
+}
+
 func TestUpdatesForOthersDoNotWake(t *testing.T) {
 	remote := drivertest.Edit(providerVM, on("there"))
 	neighbour := drivertest.Edit(remote, func(r *bindingRow) { r.UUID, r.LogicalPort = "neighbour", "neighbour" })
@@ -56,7 +78,7 @@ func TestUpdatesForOthersDoNotWake(t *testing.T) {
 		{"a group of no load balancer", New, &groupRow{UUID: "new", Datapaths: []string{"r", "ext"}}, false},
 		{"a port of ours", New, providerVM, true},
 		{"a failover", New, remoteGateway, true},
-		{"a failover, when stretched", NewStretched, remoteGateway, false},
+		{"a failover from here, when stretched", NewStretched, remoteGateway, true},
 		{"a floating IP, when stretched", NewStretched, vmFIP, false},
 		{"a gateway's address, when stretched", NewStretched, ipv4Gateway, true},
 	} {

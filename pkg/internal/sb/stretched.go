@@ -10,7 +10,7 @@ import (
 )
 
 // NewStretched returns ovn_stretched_l2_bgp_driver, with nothing loaded. Its
-// Intent holds only subnets, and is the same on every chassis. Of the Policy it
+// Intent exposes only subnets, the same on every chassis. Of the Policy it
 // reads AddressScopes; the Southbound database does not tell of SNAT.
 func NewStretched() driver.Driver { return driver.New(stretchedDatabase(), newStretched) }
 
@@ -18,10 +18,18 @@ type stretched struct {
 	topology
 	// gateways has every gateway under the key tableBinding.
 	gateways *driver.Index[*binding]
+	// placed has the gateways once more, with their chassis. So a failover concerns
+	// only two nodes.
+	placed          *driver.Table[*binding]
+	chassis         *driver.Table[*chassis]
+	placedByChassis *driver.Index[*binding]
+	chassisByName   *driver.Index[*chassis]
 }
 
 func newStretched(w *driver.Watch) driver.View {
-	v := &stretched{topology: newTopology(w)}
+	v := &stretched{topology: newTopology(w), placed: driver.NewTable[*binding](w), chassis: driver.NewTable[*chassis](w)}
+	v.placedByChassis = v.placed.Index(func(b *binding) string { return b.chassis })
+	v.chassisByName = v.chassis.Index(func(c *chassis) string { return c.Name })
 	v.gateways = v.bindings.Index(func(b *binding) string {
 		if b.kind != kindGateway {
 			return ""
@@ -32,19 +40,22 @@ func newStretched(w *driver.Watch) driver.View {
 }
 
 func (v *stretched) Add(c ovsdb.Change) {
-	r, isBinding := c.Row.(*bindingRow)
-	if !isBinding {
+	switch r := c.Row.(type) {
+	case *bindingRow:
+		b, _ := parseBinding(r)
+		v.placed.Put(new(*b), c.Deleted || b.kind != kindGateway)
+		b.chassis = ""
+		v.bindings.Put(b, c.Deleted)
+	case *chassisRow:
+		v.chassis.Put(parseChassis(r), c.Deleted)
+	default:
 		v.add(c)
-		return
 	}
-	// Forgetting the chassis keeps a failover from waking every node.
-	b, _ := parseBinding(r)
-	b.chassis = ""
-	v.bindings.Put(b, c.Deleted)
 }
 
 // Needs takes every router, and leaves out the ports of VMs, which are most of a cloud.
-func (*stretched) Needs(n driver.Needs, _ *driver.Builder, _ intent.Chassis, _ intent.Policy) {
+func (*stretched) Needs(n driver.Needs, _ *driver.Builder, self intent.Chassis, _ intent.Policy) {
+	n.Require(ovsdb.Equals(tableChassis, "name", self.ID))
 	n.Require(ovsdb.All(tableDatapath))
 	for _, kind := range []string{"patch", "chassisredirect", typePinned} {
 		n.Require(ovsdb.Equals(tableBinding, "type", kind))
@@ -56,7 +67,12 @@ func (*stretched) Searches() []ovsdb.Search { return nil }
 
 func (*stretched) Surroundings(driver.Needs, driver.Subject) {}
 
-func (v *stretched) Decide(b *driver.Builder, _ intent.Chassis, policy intent.Policy) {
+func (v *stretched) Decide(b *driver.Builder, chassis intent.Chassis, policy intent.Policy) {
+	if self := v.chassisByName.First(chassis.ID); self != nil {
+		for _, gateway := range v.placedByChassis.All(self.ID) {
+			b.Host(v.hosted(gateway))
+		}
+	}
 	for _, gateway := range v.gateways.All(tableBinding) {
 		if !b.Usable(&gateway.Row) || len(gateway.Endpoints) == 0 {
 			continue

@@ -5,14 +5,13 @@ package server
 import (
 	"context"
 	"encoding/json"
-	"fmt"
 	"io/fs"
 	"net"
 	"net/http"
 	"net/netip"
 	"os"
 	"path/filepath"
-	"strings"
+	"time"
 
 	"ovn-bgp-agent/pkg/internal/reconcile"
 	"ovn-bgp-agent/pkg/internal/report"
@@ -47,26 +46,20 @@ func Listen(path string) (net.Listener, error) {
 type Loop interface {
 	// Last returns the outcome of the latest pass at once.
 	Last() *reconcile.Outcome
-	// SetDrained returns after the pass that has acted on the mark.
-	SetDrained(context.Context, bool) error
+	// Drain lowers the routes' preference, waits, and returns after the pass that has
+	// withdrawn them. Undrain returns after the one that has announced them.
+	Drain(_ context.Context, wait time.Duration) error
+	Undrain(context.Context) error
 }
 
 // Commands answers status.Client.
 func Commands(node report.Node, loop Loop) http.Handler {
-	drain := func(drained bool) http.Handler {
-		return answer(func(r *http.Request) (status.Status, error) {
-			err := loop.SetDrained(r.Context(), drained)
-			s := node.Status(loop.Last())
-			if err == nil && s.Drained != drained {
-				err = fmt.Errorf("the mark is written, but the agent cannot act on it yet: %s", strings.Join(s.NotReady, "; "))
-			}
-			return s, err
-		})
-	}
+	m := maintenance{node, loop}
 	mux := http.NewServeMux()
 	mux.Handle("GET /v1/status", answer(func(*http.Request) (status.Status, error) { return node.Status(loop.Last()), nil }))
-	mux.Handle("POST /v1/drain", drain(true))
-	mux.Handle("POST /v1/undrain", drain(false))
+	mux.Handle("POST /v1/drain", withLongWait(answer(m.drain)))
+	mux.Handle("POST /v1/drain/gateways", answer(m.drainGateways))
+	mux.Handle("POST /v1/undrain", answer(m.undrain))
 	mux.Handle("GET /v1/explain/{ip}", answer(func(r *http.Request) (x status.Explanation, err error) {
 		ip, err := netip.ParseAddr(r.PathValue("ip"))
 		if err == nil {

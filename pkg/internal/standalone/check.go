@@ -113,6 +113,9 @@ func (c *checklist) wiring(cfg config.Config, v view.View, wired *wiring.Wired) 
 	if advice := report.RuleAdvice(len(wired.State.Rules), cfg.Dataplane.RuleScope); advice != "" {
 		c.add("rules", state.Warning, advice, "set rule_scope = bridge")
 	}
+	if v.Local.GatewaysDrained {
+		c.add("drain", state.Warning, "a drain has taken the chassis out of gateway duty", `run "ovn-bgp-agent undrain"`)
+	}
 	if wired.State.Drained {
 		c.add("drain", state.Warning, "the node is drained, and announces nothing", `run "ovn-bgp-agent undrain"`)
 	}

@@ -56,14 +56,11 @@ func Open(cfg config.Config, log *slog.Logger, changed func()) (*Sources, error)
 	return s, s.Reconfigure(cfg)
 }
 
-// Reconfigure lends the local database, which has no TLS options, those of OVN.
-// The other connections follow the configuration at each Read.
+// Reconfigure is for the local database. The other connections follow the
+// configuration at each Read.
 func (s *Sources) Reconfigure(cfg config.Config) error {
-	db := cfg.OVN.SB
-	if cfg.Driver == config.DriverNB {
-		db = cfg.OVN.NB
-	}
-	return s.local.Use(Endpoint{Remote: string(cfg.OVSDB), TLS: mode.TLS(cfg, db)})
+	at := mode.LocalDatabase(cfg)
+	return s.local.Use(Endpoint{Remote: at.Remote, TLS: at.TLS})
 }
 
 // Close ends all connections.

@@ -80,7 +80,7 @@ func (r *rows) snapshot(hostname string) Snapshot {
 	}
 	// As for ovn-controller, a key that ends in the chassis's name comes first.
 	setting := func(key string) string { return cmp.Or(ids[key+"-"+ids["system-id"]], ids[key]) }
-	s := Snapshot{SBRemote: setting("ovn-remote"), NBRemote: ids["ovn-nb-remote"]}
+	s := Snapshot{SBRemote: setting("ovn-remote"), NBRemote: ids["ovn-nb-remote"], GatewaysDrained: ids[drainedKey] != ""}
 	s.Chassis.ID = ids["system-id"]
 	s.Chassis.Hostname = cmp.Or(setting("hostname"), hostname)
 	s.Chassis.Mappings, s.Skipped = parseMappings(setting(mappingsKey))

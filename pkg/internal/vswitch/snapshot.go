@@ -25,6 +25,8 @@ type Snapshot struct {
 	SBRemote string
 	// NBRemote is external_ids:ovn-nb-remote.
 	NBRemote string
+	// GatewaysDrained is set while a drain keeps the chassis out of gateway duty.
+	GatewaysDrained bool
 	// Bridges holds the mapped ones, by name. So a VM's tap on br-int changes nothing.
 	Bridges []Bridge
 	// Tunnels holds, in order, the other ends of all tunnels.

@@ -61,7 +61,8 @@ func (s *steering) address(a *intent.Address) {
 		s.gateways[a.IP] = a.MAC
 	}
 	way := s.wayOfAddress(a)
-	if !s.steer(way, a.MAC) {
+	// A rule also takes the packets of this node's other VMs, so OVN must deliver them.
+	if undeliverable := a.Move == intent.Arriving && (a.Kind == intent.KindFloatingIP || way.held != ""); undeliverable || !s.steer(way, a.MAC) {
 		return
 	}
 	device := way.path.Route.Device

@@ -97,13 +97,19 @@ func (c *Cloud) SetDistributed(distributed bool) {
 // HostGateways makes a node the only one on which Neutron schedules gateways.
 func (c *Cloud) HostGateways(node *lab.Node) {
 	c.t.Helper()
-	node.VSCtl("set", "Open_vSwitch", ".", "external_ids:ovn-cms-options=enable-chassis-as-gw")
-	c.SBCtl("wait-until", "Chassis", node.SystemID, "other_config:ovn-cms-options=enable-chassis-as-gw")
+	c.OfferGateways(node)
 	for _, other := range c.Nodes {
 		if other != node {
 			other.VSCtl("remove", "Open_vSwitch", ".", "external_ids", "ovn-cms-options")
 		}
 	}
+}
+
+// OfferGateways lets Neutron schedule gateways on a node too.
+func (c *Cloud) OfferGateways(node *lab.Node) {
+	c.t.Helper()
+	node.VSCtl("set", "Open_vSwitch", ".", "external_ids:ovn-cms-options=enable-chassis-as-gw")
+	c.SBCtl("wait-until", "Chassis", node.SystemID, "other_config:ovn-cms-options=enable-chassis-as-gw")
 }
 
 // admitEverything opens the project's default security group, which Neutron

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"net/http"
 	"net/netip"
+	"slices"
+	"strings"
 
 	"ovn-bgp-agent/test/lab"
 )
@@ -36,6 +38,23 @@ func (c *Cloud) Router(name string, external *Network, networks ...*Network) *Ro
 		r.Attach(n)
 	}
 	return r
+}
+
+// WaitCandidates waits until OVN knows so many chassis for the gateway, and one has
+// claimed it. It returns that one.
+func (r *Router) WaitCandidates(count int) (active *lab.Node) {
+	c := r.cloud
+	c.t.Helper()
+	c.lab.Until(fmt.Sprintf("the gateway to have %d chassis", count), func() bool {
+		columns := strings.Fields(c.SBCtl("--bare", "--columns=chassis,ha_chassis_group", "find", "Port_Binding", "logical_port=cr-lrp-"+r.Gateway.ID))
+		if len(columns) != 2 || len(strings.Fields(c.SBCtl("--bare", "--columns=ha_chassis", "list", "HA_Chassis_Group", columns[1]))) != count {
+			return false
+		}
+		name := c.SBCtl("--bare", "--columns=name", "list", "Chassis", columns[0])
+		active = c.Nodes[slices.IndexFunc(c.Nodes, func(n *lab.Node) bool { return n.SystemID == name })]
+		return true
+	})
+	return active
 }
 
 // Attach adds an interface for each subnet of a network, and returns their ports.

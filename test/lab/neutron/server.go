@@ -115,9 +115,22 @@ func (s *Server) BeginMigration(to *lab.Node) {
 func (s *Server) FinishMigration(to *lab.Node) {
 	s.cloud.t.Helper()
 	from := s.Node
-	s.Sh("ip link set %s master eth0; ip link set %s nomaster", s.taps[to], s.taps[from])
+	s.Resume(to)
+	s.MoveBinding(from)
+}
+
+// Resume lets the VM run on the destination of a migration, where it announces itself.
+func (s *Server) Resume(to *lab.Node) {
+	s.cloud.t.Helper()
+	s.Sh("ip link set %s master eth0; ip link set %s nomaster", s.taps[to], s.taps[s.Node])
 	s.Node = to
 	s.send(rarp(s.Host.MAC("eth0")))
+}
+
+// MoveBinding is what Nova does once the VM has resumed.
+func (s *Server) MoveBinding(from *lab.Node) {
+	s.cloud.t.Helper()
+	to := s.Node
 	s.cloud.call(http.MethodPut, s.path+"/bindings/"+to.Name+"/activate", nil, nil)
 	from.VSCtl("del-port", s.taps[from])
 	s.Update(Attrs{"binding:profile": Attrs{}})

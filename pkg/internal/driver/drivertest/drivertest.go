@@ -120,7 +120,7 @@ func Lines(in intent.Intent) []string {
 		if a.Behind.IsValid() {
 			line += fmt.Sprint(" behind ", a.Behind)
 		}
-		lines = append(lines, line)
+		lines = append(lines, line+[]string{"", " leaving", " left", " arriving", " arrived", " claiming"}[a.Move])
 	}
 	for _, s := range in.Subnets {
 		line := strings.TrimSpace(fmt.Sprint(s.Prefix, " via ", s.Gateway, " ", s.Network, inVPN(s.VPN)))

@@ -1,0 +1,123 @@
+package moves
+
+import (
+	"fmt"
+	"net/netip"
+	"time"
+
+	"ovn-bgp-agent/test/lab"
+	"ovn-bgp-agent/test/lab/neutron"
+)
+
+const publicSubnet, privateSubnet = "192.0.2.0/24", "198.19.0.0/24"
+
+// An arm is one way for the client to reach the provider network.
+type arm struct {
+	name, title string
+	// frr runs it on the nodes, and bird makes that the leaf.
+	frr, bird bool
+	// start runs an agent on a node. It is nil where the provider network is switched.
+	start func(*lab.Node, lab.AgentSpec) *lab.Process
+}
+
+func startOurs(n *lab.Node, spec lab.AgentSpec) *lab.Process { return n.StartAgent(spec).Process }
+
+var arms = []arm{
+	{name: "ovn", title: "OVN alone, on L2"},
+	{name: "embedded", title: "Embedded speaker", start: startOurs},
+	{name: "embedded-bird", title: "Embedded, BIRD leaf", bird: true, start: startOurs},
+	{name: "frr", title: "FRR", frr: true, start: startOurs},
+	{name: "python", title: "Python agent", frr: true, start: (*lab.Node).StartOriginal},
+}
+
+// site is a cloud of two nodes, both on gateway duty.
+type site struct {
+	*neutron.Cloud
+	// bystander is a third chassis without an agent. OVN takes over no gateway on a chassis
+	// that hears no other.
+	bystander       *lab.Node
+	lab             *lab.Lab
+	public, private *neutron.Network
+	router          *neutron.Router
+	// agents is empty without BGP.
+	agents map[*lab.Node]*lab.Process
+	// leafPorts has the other end of the link that carries a node's provider traffic.
+	leafPorts map[*lab.Node]string
+}
+
+func newSite(t lab.T, a arm) *site {
+	s := &site{lab: lab.New(t), agents: map[*lab.Node]*lab.Process{}, leafPorts: map[*lab.Node]string{}}
+	s.Cloud = neutron.Start(t, s.lab, lab.CloudSpec{Nodes: []lab.NodeSpec{{FRR: a.frr}, {FRR: a.frr}, {}}})
+	s.bystander = s.Nodes[2]
+	s.OfferGateways(s.Nodes[1])
+	s.public = s.ProviderNetwork("public", neutron.Segment{Physnet: "public", Subnets: []string{publicSubnet}})
+	s.private = s.TenantNetwork("private", privateSubnet)
+	s.router = s.Router("router", s.public, s.private)
+	s.Leaf.Sysctl("net.ipv6.conf.all.keep_addr_on_down", "1")
+	if a.start == nil {
+		s.switchProviderNetwork()
+		return s
+	}
+	if a.bird {
+		s.replaceLeafByBIRD()
+	}
+	for _, node := range s.Nodes[:2] {
+		if a.frr {
+			node.RouteAroundStandIns()
+		}
+		s.leafPorts[node] = node.LeafDevice
+		s.agents[node] = a.start(node, lab.AgentSpec{Config: "expose_tenant_networks = true", ForkHelpers: true})
+	}
+	return s
+}
+
+// switchProviderNetwork makes the leaf a learning switch, and the subnet's gateway.
+func (s *site) switchProviderNetwork() {
+	s.Leaf.Sh("ip link add provider up type bridge")
+	s.Leaf.DisableOffload("provider")
+	s.Leaf.AddAddress("provider", netip.PrefixFrom(s.public.Subnets[0].Gateway, 24).String())
+	s.Leaf.Sh("ip route add %s via %s", privateSubnet, s.router.Gateway.Addrs[0])
+	for i, node := range s.Nodes[:2] {
+		port := fmt.Sprint("provider", i+1)
+		s.leafPorts[node] = port
+		lab.Link(node.Host, "provider", s.Leaf.Host, port)
+		s.Leaf.DisableOffload(port)
+		s.Leaf.Run("ip", "link", "set", port, "master", "provider")
+		node.AddTap(node.Bridge("public"), "provider")
+	}
+}
+
+// replaceLeafByBIRD gives the nodes a peer that acts on an update at once. FRR collects
+// updates for 50 ms.
+func (s *site) replaceLeafByBIRD() {
+	s.Leaf.FRR.Stop()
+	config := "router id 203.0.113.1; protocol device {}; protocol kernel { ipv4 { export all; }; };\n"
+	for _, node := range s.Nodes[:2] {
+		config += fmt.Sprintf(`protocol bgp { local as %d; neighbor %s as %d; passive; error wait time 1, 1;
+			ipv4 { import filter { if (65535, 0) ~ bgp_community then bgp_local_pref = 0; accept; }; export none; }; };
+			`, lab.LeafAS, node.IPv4, lab.NodeAS)
+	}
+	s.Leaf.WriteFile("/run/bird.conf", config)
+	s.Leaf.Start("bird", "-f", "-c", "/run/bird.conf", "-s", "/run/bird.ctl")
+}
+
+func (s *site) other(node *lab.Node) *lab.Node {
+	if node == s.Nodes[0] {
+		return s.Nodes[1]
+	}
+	return s.Nodes[0]
+}
+
+// lostIn counts the probes of an address that go unanswered, from before a move
+// until they have been answered for a while.
+func (s *site) lostIn(addr netip.Addr, move func()) int {
+	const interval, warm, steady = time.Millisecond, 500, 1500
+	warmUp := s.Client.StreamEvery(addr, interval)
+	warmUp.WaitSteady(warm)
+	warmUp.Stop()
+	stream := s.Client.StreamEvery(addr, interval)
+	move()
+	stream.WaitSteady(steady)
+	_, lost := stream.Stop()
+	return len(lost)
+}
