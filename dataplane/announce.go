@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"slices"
 
 	"ovn-bgp-agent/dataplane/internal/kernel"
 	"ovn-bgp-agent/dataplane/state"
@@ -72,7 +71,6 @@ func (p *pass) announceInKernel() map[state.VPNPrefix]bool {
 			delete(announced, a.VPNPrefix())
 		}
 	}
-	carried := func(step kernel.Step) state.VPNPrefix { return state.VPNPrefix{VNI: step.VNI, Prefix: step.Prefix()} }
 	absent := make(map[state.VPNPrefix]bool, len(p.plan.Announce))
 	for _, step := range p.plan.Announce {
 		absent[carried(step)] = step.Op == state.Add
@@ -86,31 +84,31 @@ func (p *pass) announceInKernel() map[state.VPNPrefix]bool {
 			announced[a.VPNPrefix()] = true
 		}
 	}
+	classes := p.writer.loadedClasses()
+	ready := func(step kernel.Step) bool {
+		r, isRoute := step.Object.(state.Route)
+		return announced[carried(step)] && (!isRoute || r.Class == 0 || classes(step.VNI, r.Class))
+	}
+	p.vacateAddresses(ready)
 	// A prefix whose new carrier cannot be had goes on with the old one.
-	kept, classes := map[state.VPNPrefix]bool{}, p.writer.loadedClasses()
+	spared := map[state.VPNPrefix]bool{}
 	for _, step := range p.plan.Announce {
 		prefix := carried(step)
 		if !announced[prefix] {
 			continue
 		}
 		var err error
-		if r, isRoute := step.Object.(state.Route); isRoute && r.Class != 0 && !classes(step.VNI, r.Class) {
+		if !ready(step) {
 			p.postponed, err = true, errNoClass
 		} else if err = p.writeCarrier(step); err != nil {
 			err = fmt.Errorf("%s: %w", step.Object, err)
 		}
-		if kept[prefix] = err != nil; err != nil && p.plan.Replaced[prefix] == nil {
+		if spared[prefix] = err != nil; err != nil && len(p.plan.Replaced[prefix]) == 0 {
 			p.hold(prefix, err)
 			delete(announced, prefix)
 		}
 	}
-	for _, prefix := range slices.SortedFunc(maps.Keys(p.plan.Replaced), state.VPNPrefix.Compare) {
-		for _, step := range p.plan.Replaced[prefix] {
-			if !kept[prefix] {
-				_ = p.writeCarrier(step) // It is recorded as a fault.
-			}
-		}
-	}
+	p.removeReplaced(spared)
 	return announced
 }
 

@@ -122,3 +122,7 @@ func (*fakeHost) syncFlowCache(*state.State, bool) ([]state.Change, error) { ret
 func (h *fakeHost) loadedClasses() func(state.VNI, state.ClassID) bool {
 	return func(state.VNI, state.ClassID) bool { return !h.lacksClasses }
 }
+
+func (h *fakeHost) awaitZebra(context.Context, state.Device, state.VPNPrefix, bool) {
+	_ = h.try("zebra")
+}

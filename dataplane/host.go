@@ -52,6 +52,7 @@ type writer interface {
 	takeMissed() map[state.VPNPrefix]bool
 	stopAdverts(context.Context, []state.Device)
 	loadedClasses() func(state.VNI, state.ClassID) bool
+	awaitZebra(_ context.Context, leak state.Device, address state.VPNPrefix, present bool)
 	syncFRR(context.Context, frr.Want) ([]state.Change, error)
 
 	// These are for a cleanup.
@@ -118,6 +119,19 @@ func (w hostWriter) syncFRR(_ context.Context, want frr.Want) ([]state.Change, e
 
 func (w hostWriter) loadedClasses() func(state.VNI, state.ClassID) bool { return w.frr.Loaded().Has }
 
+// awaitZebra goes on without an answer. If zebra then misses a route, that is added again.
+func (w hostWriter) awaitZebra(ctx context.Context, leak state.Device, address state.VPNPrefix, present bool) {
+	vrf := state.Device("default")
+	if address.VNI != 0 {
+		vrf = address.VNI.VRF()
+	} else if w.kernel.IsVRF(leak) {
+		vrf = leak
+	}
+	if err := frr.AwaitAddress(ctx, vrf, address.Prefix, present); err != nil {
+		w.log.Warn("cannot tell whether zebra has noticed an address", "prefix", address.String(), "error", err)
+	}
+}
+
 func (hostWriter) retireFRR(ctx context.Context, was state.FRR, left frr.EVPN) ([]state.Change, error) {
 	return frr.Retire(ctx, was, left)
 }
@@ -159,6 +173,8 @@ func (dryRun) syncFlows(ctx context.Context, want ovs.Want) ([]state.Change, err
 func (dryRun) clearFlows(ctx context.Context, bridge state.Device) ([]state.Change, error) {
 	return ovs.Plan(ctx, ovs.Want{Bridge: bridge, Prune: true})
 }
+
+func (dryRun) awaitZebra(context.Context, state.Device, state.VPNPrefix, bool) {}
 
 func (dryRun) loadedClasses() func(state.VNI, state.ClassID) bool {
 	return func(state.VNI, state.ClassID) bool { return true }

@@ -233,28 +233,32 @@ func TestAPrefixIsHeldOnlyInItsOwnVNI(t *testing.T) {
 	}
 }
 
-func TestAChangeOfClassWithdrawsNothing(t *testing.T) {
+func TestACarrierIsReplacedInTheOrderThatZebraNeeds(t *testing.T) {
 	a := state.Announcement{Prefix: arriving, By: state.ByRoute, Device: "vrf", Table: 10, Class: 7}
-	const add = "add route 192.0.2.10/32 dev vrf metric 1000007 table 10"
-	const remove = "remove address 192.0.2.10/32 dev nic"
+	route, other, address := a.Route(), a.Route(), state.Address{Device: "nic", Prefix: arriving}
+	other.Class = 8
+	add := func(o fmt.Stringer) string { return "add " + o.String() }
+	remove := func(o fmt.Stringer) string { return "remove " + o.String() }
 	for name, tt := range map[string]struct {
 		host          fakeHost
-		isNew         bool
+		old, next     fmt.Stringer
 		writes        []string
 		held, settled bool
 	}{
-		"the new carrier comes first":       {writes: []string{add, remove}, settled: true},
-		"the old one stays if that fails":   {host: fakeHost{failAt: add}, writes: []string{add}},
-		"and until FRR knows the class":     {host: fakeHost{lacksClasses: true}},
-		"for which a new prefix waits, too": {host: fakeHost{lacksClasses: true}, isNew: true, held: true},
+		"the new route comes first":         {old: other, next: route, writes: []string{add(route), remove(other)}, settled: true},
+		"the old one stays if that fails":   {old: other, next: route, host: fakeHost{failAt: add(route)}, writes: []string{add(route)}},
+		"an address goes before its route":  {old: address, next: route, writes: []string{remove(address), "zebra", add(route)}, settled: true},
+		"and comes before that goes":        {old: route, next: address, writes: []string{add(address), "zebra", remove(route)}, settled: true},
+		"it stays until FRR has the class":  {old: address, next: route, host: fakeHost{lacksClasses: true}},
+		"for which a new prefix waits, too": {next: route, host: fakeHost{lacksClasses: true}, held: true},
 	} {
 		host := &tt.host
-		if host.plan.Announce = []kernel.Step{{Op: state.Add, Object: a.Route()}}; !tt.isNew {
-			host.plan.Replaced = map[state.VPNPrefix][]kernel.Step{a.VPNPrefix(): {{Op: state.Remove, Object: state.Address{Device: "nic", Prefix: arriving}}}}
+		if host.plan.Announce = []kernel.Step{{Op: state.Add, Object: tt.next}}; tt.old != nil {
+			host.plan.Replaced = map[state.VPNPrefix][]kernel.Step{a.VPNPrefix(): {{Op: state.Remove, Object: tt.old}}}
 		}
 		d := host.dataplane()
 		result, err := d.Apply(t.Context(), &state.State{Announcements: []state.Announcement{a}})
-		writes := slices.DeleteFunc(host.tried, func(w string) bool { return w != add && w != remove })
+		writes := slices.DeleteFunc(host.tried, func(w string) bool { return w != "zebra" && !strings.Contains(w, " dev ") })
 		if err != nil || !slices.Equal(writes, tt.writes) || (result.Held[arriving] != "") != tt.held || (d.settled != nil) != tt.settled {
 			t.Errorf("%s: wrote %q, held %v, settled: %t, %v", name, writes, result.Held, d.settled != nil, err)
 		}

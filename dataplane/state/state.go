@@ -137,6 +137,8 @@ type FRR struct {
 	// one, although FRR then reads its routes anew. Otherwise such a redistribution only
 	// passes on the metric of a class, as a high MED.
 	NeedsAttributes bool `json:"needs_attributes,omitzero"`
+	// Lowered gives all routes of the leak and of the VNIs a low preference (RFC 8326).
+	Lowered bool `json:"lowered,omitzero"`
 }
 
 // Leak imports what a VRF holds into the default BGP instance.

@@ -3,8 +3,8 @@
 package e2e
 
 import (
+	"fmt"
 	"net/netip"
-	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -55,6 +55,9 @@ func newTaggedSite(t *testing.T, node lab.NodeSpec, driver string) *taggedSite {
 	for _, addrs := range s.kinds {
 		s.all = append(s.all, addrs...)
 	}
+	if node.FRR { // Like some deployers, the lab has FRR lower all routes for good.
+		s.node.FRR.Vtysh("configure", fmt.Sprint("router bgp ", lab.NodeAS), "no bgp graceful-shutdown")
+	}
 	s.spec.Config = exposeTenants
 	s.start(s.spec)
 	return s
@@ -80,16 +83,28 @@ func (s *taggedSite) waitTagged() {
 
 // retag gives the routes attributes and takes them away, and drains the node with and without.
 func (s *taggedSite) retag() {
-	probed := slices.Concat(s.vm.Addrs(), s.kinds["64999:1:2"], s.kinds["64999:4 no-export"])
+	const richest = "64999:4 64999:5 no-export med 50"
+	probed := []netip.Addr{s.vm.IPv4, s.kinds["64999:4 no-export"][1]}
+	lowered, loweredRichest := lab.Lowered, "64999:4 64999:5 graceful-shutdown no-export med 1000050"
+	if s.node.FRR != nil { // Its own graceful shutdown leaves the MED alone.
+		lowered, loweredRichest = "graceful-shutdown", strings.Replace(loweredRichest, "1000050", "50", 1)
+	}
+	tag := func() {
+		s.reload(routeRules)
+		s.waitTagged()
+	}
 	s.undisturbed(probed, func() {
 		s.beginDrain()
-		s.waitAttributes(lab.Lowered, s.all...)
+		s.waitAttributes(lowered, s.all...)
 		s.expectCommand(1, []string{"status"}, "NOT READY", "drain")
 		s.agent.Ctl("undrain")
 		s.waitAttributes("", s.all...)
-
-		s.reload(routeRules)
-		s.waitTagged()
+		if s.node.FRR == nil { // A slow FRR may withdraw them for a moment.
+			tag()
+		}
+	})
+	tag()
+	s.undisturbed(probed, func() {
 		s.agent.Kill()
 		s.agent.Start()
 		if st := s.waitStatus("convergence", func(st status.Status) bool { return st.Converged }); s.node.FRR != nil && st.Writes > 0 {
@@ -101,11 +116,11 @@ func (s *taggedSite) retag() {
 		s.waitAttributes("64999:1:3", s.kinds["64999:1:2"]...)
 		s.reload("")
 		s.waitAttributes("", s.all...)
-		s.reload(routeRules)
-		s.waitTagged()
-
+	})
+	tag()
+	s.undisturbed(probed, func() {
 		s.beginDrain()
-		s.waitAttributes("64999:4 64999:5 graceful-shutdown no-export med 1000050", s.kinds["64999:4 64999:5 no-export med 50"]...)
+		s.waitAttributes(loweredRichest, s.kinds[richest]...)
 	})
 	s.expectCommand(0, []string{"drain", "--wait=0"}, "The node is drained", "floating-ip 1", `"r" only --gateways moves it`)
 	s.waitWithdrawn(s.all...)

@@ -91,7 +91,7 @@ func (f *fabric) expectDrain(v *vpn, vm *lab.VM) {
 		return "\n" + f.Leaf.Sh("for f in -4 -6; do ip $f route show table %d proto bgp; done | cut -d' ' -f1", v.vni) + "\n"
 	}
 	before := destinations()
-	f.expectRetagged(v, vm, lab.Lowered, func() { f.node.Start("ovn-bgp-agent", "drain", "--wait=1h") })
+	f.expectRetagged(v, vm, "graceful-shutdown", func() { f.node.Start("ovn-bgp-agent", "drain", "--wait=1h") })
 	f.agent.Ctl("drain", "--wait=0")
 	f.waitText("the leaf's VNI", destinations, nil, ".", ":")
 	f.agent.Ctl("undrain")
@@ -114,7 +114,11 @@ func (f *fabric) expectRetagged(v *vpn, vm *lab.VM, want string, change func()) 
 // expectAttributes gives tenants' routes a community for a while.
 func (f *fabric) expectAttributes(v *vpn, tenant *lab.VM, driver, config string) {
 	f.t.Helper()
-	f.expectRetagged(v, tenant, "64999:4 med 7", func() { f.start(driver, config+"[routes:a]\nkinds = tenant\ncommunities = 64999:4\nmed = 7") })
+	rule := config + "[routes:a]\nkinds = tenant\ncommunities = 64999:4\n"
+	f.start(driver, rule)
+	f.Leaf.WaitAttributes(string(v.vni.VRF()), f.node, "64999:4", tenant.Addrs()...)
+	v.client.WaitPing(tenant.Addrs()...)
+	f.expectRetagged(v, tenant, "64999:4 med 7", func() { f.start(driver, rule+"med = 7") })
 	f.expectRetagged(v, tenant, "", func() { f.start(driver, config) })
 }
 

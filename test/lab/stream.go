@@ -86,19 +86,18 @@ func (s *Stream) send(stop <-chan struct{}, interval time.Duration, burst int) {
 	}
 }
 
-// WaitSteady waits until so many packets in a row, all sent from now on, have come back.
-func (s *Stream) WaitSteady(packets int) {
-	s.host.t.Helper()
+// Steadies reports whether so many packets in a row, all sent from now on, come back in time.
+func (s *Stream) Steadies(packets int, within time.Duration) bool {
+	const underWay, pause = 100, 50 * time.Millisecond
 	seq, run := int(s.sent.Load()), 0
-	s.host.lab.Until("an unbroken run of answers from "+s.to.Addr().String(), func() bool {
-		const underWay = 100
+	for deadline := time.Now().Add(within); run < packets && time.Now().Before(deadline); time.Sleep(pause) {
 		for ; seq < int(s.sent.Load())-underWay; seq++ {
 			if run++; !s.answered[seq].Load() {
 				run = 0
 			}
 		}
-		return run >= packets
-	})
+	}
+	return run >= packets
 }
 
 func (s *Stream) receive() {

@@ -17,8 +17,8 @@ func TestPatchAndRebootAGatewayNode(t *testing.T) {
 		t.Run(driver, func(t *testing.T) {
 			t.Parallel()
 			s := newSite(t, 3, lab.AgentSpec{Driver: driver, Config: tenants})
-			patient, other, compute := s.Nodes[0], s.Nodes[1], s.Nodes[2]
-			agent, vm := s.agents[patient], s.private.Server("vm", compute)
+			patient := s.Nodes[0]
+			agent, vm := s.agents[patient], s.private.Server("vm", s.Nodes[2])
 			routed := slices.Concat(vm.Addrs, s.router.Gateway.Addrs)
 			judge := neutron.Judge{Cloud: s.Cloud, Tenants: true}
 			judge.Wait("at the start", at(patient, routed...))
@@ -45,11 +45,12 @@ func TestPatchAndRebootAGatewayNode(t *testing.T) {
 
 			const options = "external_ids:ovn-cms-options"
 			patient.VSCtl("set", "Open_vSwitch", ".", options+`="enable-chassis-as-gw,enable-chassis-as-extport-host"`)
-			s.OfferGateways(other)
-			if s.router.WaitCandidates(2) != patient {
-				t.Fatal("the router has moved by itself")
-			}
+			s.OfferGateways(s.Nodes[1])
+			s.OfferGateways(s.Nodes[2])
+			s.waitGatewaysHearEachOther()
+			judge.Wait("with three gateway nodes", at(patient, routed...))
 			expect(true, "drain --gateways", "Waiting for Neutron to move 1 gateway", "The node is drained", "No address or router is left")
+			other := s.router.WaitCandidates(2)
 			judge.Wait("after the drain", at(other, routed...))
 
 			lossless(func() {
@@ -58,7 +59,7 @@ func TestPatchAndRebootAGatewayNode(t *testing.T) {
 				patient.Controller.Wait()
 				patient.VSwitchd.Stop()
 				patient.OVSDB.Stop()
-				patient.Sh("rm -r /run/ovn-bgp-agent")
+				patient.Sh("rm -r /run/ovn-bgp-agent; ip link property del dev lo altname ovn-bgp-agent-drained")
 				patient.OVSDB.Start()
 				patient.VSwitchd.Start()
 				patient.Controller.Start()
@@ -67,13 +68,23 @@ func TestPatchAndRebootAGatewayNode(t *testing.T) {
 				expect(true, "status", "out of gateway duty")
 
 				expect(true, "undrain", "The node is in service")
-				if s.router.WaitCandidates(2) != other {
+				if s.waitGatewaysHearEachOther(); s.router.WaitCandidates(3) != other {
 					t.Error("the router has moved back")
 				}
 			})
 			if got := patient.VSCtl("get", "Open_vSwitch", ".", "external_ids"); !strings.Contains(got, "enable-chassis-as-gw,enable-chassis-as-extport-host") || strings.Contains(got, "drained") {
 				t.Errorf("the switch is left with %s", got)
 			}
+		})
+	}
+}
+
+// waitGatewaysHearEachOther waits for OVN's own BFD, without which it may move a router.
+func (s *site) waitGatewaysHearEachOther() {
+	s.router.WaitCandidates(len(s.Nodes))
+	for _, node := range s.Nodes {
+		s.lab.Until("the tunnels of "+node.Name+" to be up", func() bool {
+			return len(strings.Fields(node.VSCtl("--bare", "--columns=name", "find", "Interface", "bfd_status:state=up"))) == len(s.Nodes)-1
 		})
 	}
 }

@@ -123,7 +123,7 @@ func carryOut(t lab.T, p plan) (r results) {
 			continue
 		}
 		f, round := figure{Arm: p.Arm, Move: m.name}, m.prepare(s)
-		for range p.Rounds {
+		for len(f.Lost) < p.Rounds && !slices.Contains(f.Lost, never) {
 			f.Lost = append(f.Lost, round())
 		}
 		t.Logf("%s: %v", m.name, f.Lost)

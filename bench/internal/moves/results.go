@@ -8,7 +8,8 @@ import (
 	"ovn-bgp-agent/bench/internal/stats"
 )
 
-// A figure has the packets that were lost in each round.
+// A figure has the packets that were lost in each round. A round with -1, in which
+// the address stayed silent, is the last.
 type figure struct {
 	Arm  string `json:"arm"`
 	Move string `json:"move"`
@@ -18,6 +19,9 @@ type figure struct {
 type results []figure
 
 func (f figure) String() string {
+	if slices.Contains(f.Lost, never) {
+		return "no answer"
+	}
 	var samples []float64
 	for _, n := range f.Lost {
 		samples = append(samples, float64(n))

@@ -108,16 +108,23 @@ func (s *site) other(node *lab.Node) *lab.Node {
 	return s.Nodes[0]
 }
 
+// never is the loss of an address that stays silent.
+const never = -1
+
 // lostIn counts the probes of an address that go unanswered, from before a move
 // until they have been answered for a while.
 func (s *site) lostIn(addr netip.Addr, move func()) int {
-	const interval, warm, steady = time.Millisecond, 500, 1500
+	const interval, warm, steady, patience = time.Millisecond, 500, 1500, 30 * time.Second
 	warmUp := s.Client.StreamEvery(addr, interval)
-	warmUp.WaitSteady(warm)
-	warmUp.Stop()
+	reached := warmUp.Steadies(warm, patience)
+	if warmUp.Stop(); !reached {
+		return never
+	}
 	stream := s.Client.StreamEvery(addr, interval)
 	move()
-	stream.WaitSteady(steady)
-	_, lost := stream.Stop()
-	return len(lost)
+	recovered := stream.Steadies(steady, patience)
+	if _, lost := stream.Stop(); recovered {
+		return len(lost)
+	}
+	return never
 }

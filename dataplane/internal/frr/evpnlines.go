@@ -87,7 +87,7 @@ func (e EVPN) jobs(running config, routerID netip.Addr) []job {
 			jobs = append(jobs, append(o.clearVNI(vni, ""), o.drop(vrfNode(vni)), o.drop(node)))
 		}
 	}
-	return jobs
+	return append(jobs, job{o.mendShutdown(e.config)})
 }
 
 func (o outline) isMarked(node string) bool {

@@ -56,7 +56,10 @@ func (c config) undoLeak(was state.FRR) (undo []line, emptied bool) {
 			undo = append(undo, line{vrf, family, "no " + redistributeKernel})
 		}
 	}
-	undo = append(undo, rest.outline().mendRouteMap(nil, true, false)...)
+	undo = slices.Concat(undo, rest.outline().mendRouteMap(nil, true, false), rest.outline().endShutdown())
+	if slices.Contains(undo, line{vrf, "", "no " + gracefulShutdown}) {
+		delete(rest, line{vrf, "", gracefulShutdown})
+	}
 	for l := range rest {
 		if l.node == vrf && l.command != "" && !strings.HasPrefix(l.command, "bgp router-id ") {
 			return undo, false

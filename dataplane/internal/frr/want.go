@@ -89,5 +89,6 @@ func (w *Want) planLeak(ctx context.Context) (config, job, error) {
 	return running, job{
 		o.mendRouteMap(want.Classes, plain, w.KeepClasses),
 		o.withClasses(running.missing(render(*want, want.RouterID)), instance(want.AS, want.Leak.VRF), *want, plain, w.KeepClasses),
+		o.mendShutdown(*want),
 	}, nil
 }

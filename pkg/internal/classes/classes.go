@@ -75,12 +75,16 @@ func (t *Table) Assign(w *wiring.Wired, in intent.Intent, lowerAll bool) {
 	for i := range in.Addresses {
 		migrating = migrating || in.Addresses[i].Move != intent.Staying
 	}
+	want := &w.State
+	usesFRR := want.FRR.Leak.VRF != "" || want.Claims.EVPN
+	if usesFRR { // It has its own way to lower all, for which no carrier has to change.
+		want.FRR.Lowered, lowerAll = lowerAll, false
+	}
 	if !t.ruled && !lowerAll && !migrating {
 		return
 	}
-	want := &w.State
-	if want.FRR.Leak.VRF != "" || want.Claims.EVPN {
-		want.FRR.Classes, want.FRR.NeedsAttributes = t.classes, t.ruled || lowerAll
+	if usesFRR {
+		want.FRR.Classes, want.FRR.NeedsAttributes = t.classes, t.ruled
 	}
 	selectors := selectorsOf(in)
 	for i := range want.Announcements {

@@ -60,7 +60,7 @@ var metrics = []metric{
 		e(bit(s.Converged))
 	}),
 	define("drained", "", "Whether an operator has taken the node out of service.", func(s *status.Status, e emit) {
-		e(bit(s.Drained))
+		e(bit(s.Drained || s.Draining))
 	}),
 	define("database_connected", "database", "Whether a database is connected.", func(s *status.Status, e emit) {
 		for _, db := range s.Databases {
