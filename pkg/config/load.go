@@ -192,7 +192,7 @@ func (l *loader) finish() (Config, []Warning, error) {
 	l.checkSNATFilter(&d.Config)
 	l.checkAdmission(&d.Config)
 	l.checkSpeaker(&d.BGP)
-	d.BGP.Routes = l.routeRules()
+	d.BGP.Routes = l.routeRules(d.BGP.Speaker)
 
 	if len(l.errs) > 0 {
 		return Config{}, l.warnings, errors.Join(l.errs...)

@@ -76,7 +76,7 @@ func (b BGP) RouteNetworks() []string {
 
 // routeRules refuses an unknown key, since a route without its community may go
 // where it must not.
-func (l *loader) routeRules() (rules []RouteRule) {
+func (l *loader) routeRules(speaker Speaker) (rules []RouteRule) {
 	headers := map[string]string{}
 	for _, s := range l.routeSections {
 		headers[s.Name] = cmp.Or(headers[s.Name], place(s.path, s.Line))
@@ -92,7 +92,11 @@ func (l *loader) routeRules() (rules []RouteRule) {
 		}
 	}
 	for _, section := range slices.Sorted(maps.Keys(headers)) {
-		rules = append(rules, l.routeRule(section, headers[section]))
+		rule := l.routeRule(section, headers[section])
+		if rules = append(rules, rule); speaker == SpeakerFRR && slices.ContainsFunc(rule.Attributes.Communities, stopsRoutes) {
+			l.warn(headers[section], "[%.80s] communities: this node's own FRR obeys no-export, no-export-subconfed and no-advertise, "+
+				"so no eBGP peer gets these routes", section)
+		}
 	}
 	// A network says more than a kind, and both say the most.
 	weight := func(r RouteRule) int { return 2*min(1, len(r.Networks)) + min(1, len(r.Kinds)) }
@@ -102,6 +106,9 @@ func (l *loader) routeRules() (rules []RouteRule) {
 	}
 	return rules
 }
+
+// stopsRoutes is true of the three communities of RFC 1997.
+func stopsRoutes(community uint32) bool { return community >= 0xffffff01 && community <= 0xffffff03 }
 
 func (l *loader) routeRule(section, header string) RouteRule {
 	r := RouteRule{Name: strings.TrimPrefix(section, routesPrefix)}

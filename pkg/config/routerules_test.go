@@ -33,9 +33,10 @@ local_preference = 60
 med = 1
 communities = 0:1, 0:2
 `)
-	if err != nil || warnings != nil {
-		t.Fatal(err, warnings)
+	if err != nil {
+		t.Fatal(err)
 	}
+	expectLines(t, warningLines(warnings), []string{"[routes:c-kind] communities: …FRR obeys no-export"})
 	all, withNoExport, large := []uint32{1, 2}, []uint32{1, 2, 0xffffff01}, [][3]uint32{{1, 2, 3}}
 	for _, tt := range []struct {
 		kind    RouteKind

@@ -18,7 +18,7 @@ const secondTenantID = "0b7e3a52-6f1c-4d89-a2b4-5c8e9d0f1a23"
 const routeRules = `
 [routes:tenants]
 kinds = tenant
-communities = no-export, 64999:4
+communities = no-peer, 64999:4
 [routes:floating]
 kinds = floating
 large_communities = 64999:1:2
@@ -48,8 +48,8 @@ func newTaggedSite(t *testing.T, node lab.NodeSpec, driver string) *taggedSite {
 	s.kinds = map[string][]netip.Addr{
 		"":                                 s.vm.Addrs(),
 		"64999:3":                          router.Gateway.Addrs(),
-		"64999:4 no-export":                first.VM("first-vm", s.node).Addrs(),
-		"64999:4 64999:5 no-export med 50": second.VM("second-vm", s.node).Addrs(),
+		"64999:4 no-peer":                first.VM("first-vm", s.node).Addrs(),
+		"64999:4 64999:5 no-peer med 50": second.VM("second-vm", s.node).Addrs(),
 	}
 	s.kinds["64999:1:2"] = []netip.Addr{router.FloatingIP(first.VM("floating", s.node)).Addr}
 	for _, addrs := range s.kinds {
@@ -83,9 +83,9 @@ func (s *taggedSite) waitTagged() {
 
 // retag gives the routes attributes and takes them away, and drains the node with and without.
 func (s *taggedSite) retag() {
-	const richest = "64999:4 64999:5 no-export med 50"
-	probed := []netip.Addr{s.vm.IPv4, s.kinds["64999:4 no-export"][1]}
-	lowered, loweredRichest := lab.Lowered, "64999:4 64999:5 graceful-shutdown no-export med 1000050"
+	const richest = "64999:4 64999:5 no-peer med 50"
+	probed := []netip.Addr{s.vm.IPv4, s.kinds["64999:4 no-peer"][1]}
+	lowered, loweredRichest := lab.Lowered, "64999:4 64999:5 graceful-shutdown no-peer med 1000050"
 	if s.node.FRR != nil { // Its own graceful shutdown leaves the MED alone.
 		lowered, loweredRichest = "graceful-shutdown", strings.Replace(loweredRichest, "1000050", "50", 1)
 	}
