@@ -262,8 +262,12 @@ func TestEachStepOfAMigration(t *testing.T) {
 		"one that is undone": {steps: []step{{intent.Arriving, "withdrawn"}, {gone, "withdrawn and unwired"}}},
 		"a backup path":      {backup: true, steps: []step{{intent.Arriving, "lowered"}, {intent.Arrived, "normal"}}},
 		"the destination": {steps: []step{
-			{intent.Arriving, "withdrawn"}, {intent.Arrived, "normal"}, {intent.Claiming, "normal"},
-			{intent.Staying, "normal"}, {gone, "normal"}, {later, "withdrawn and unwired"},
+			{intent.Arriving, "withdrawn"},
+			{intent.Arrived, "normal"},
+			{intent.Claiming, "normal"},
+			{intent.Staying, "normal"},
+			{gone, "normal"},
+			{later, "withdrawn and unwired"},
 		}},
 		"and on again": {steps: []step{{intent.Claiming, "normal"}, {intent.Leaving, "normal"}, {gone, "withdrawn and unwired"}}},
 		"a floating IP": {kind: intent.KindFloatingIP, backup: true, steps: []step{

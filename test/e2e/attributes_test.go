@@ -46,8 +46,8 @@ func newTaggedSite(t *testing.T, node lab.NodeSpec, driver string) *taggedSite {
 	second := s.TenantNetwork(lab.NetworkSpec{Name: secondTenantID, Subnets: []string{"198.19.0.0/24"}})
 	router := s.Router(lab.RouterSpec{Name: "r", External: s.public, Gateways: s.Nodes, NoSNAT: true}, first, second)
 	s.kinds = map[string][]netip.Addr{
-		"":                                 s.vm.Addrs(),
-		"64999:3":                          router.Gateway.Addrs(),
+		"":                               s.vm.Addrs(),
+		"64999:3":                        router.Gateway.Addrs(),
 		"64999:4 no-peer":                first.VM("first-vm", s.node).Addrs(),
 		"64999:4 64999:5 no-peer med 50": second.VM("second-vm", s.node).Addrs(),
 	}

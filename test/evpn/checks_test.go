@@ -100,14 +100,17 @@ func (f *fabric) expectDrain(v *vpn, vm *lab.VM) {
 	f.agent.Ctl("drain", "--wait=0")
 }
 
-// expectRetagged requires that a change gives a VM's routes attributes, and loses no packet.
+// expectRetagged requires that a change gives a VM's routes attributes, and withdraws
+// nothing. It counts no packets: FRR at the other end can drop one at any update of a route.
 func (f *fabric) expectRetagged(v *vpn, vm *lab.VM, want string, change func()) {
 	f.t.Helper()
-	streams := []*lab.Stream{v.client.Stream(vm.IPv4), v.client.Stream(vm.IPv6)}
+	f.Leaf.Watch() // It has bgpd log what it receives.
+	before := f.Leaf.FRR.BGPd.Log()
 	change()
 	f.Leaf.WaitAttributes(string(v.vni.VRF()), f.node, want, vm.Addrs()...)
-	for _, s := range streams {
-		s.ExpectNoLoss()
+	v.client.WaitPing(vm.Addrs()...)
+	if since := strings.TrimPrefix(f.Leaf.FRR.BGPd.Log(), before); !strings.Contains(since, "rcvd UPDATE") || strings.Contains(since, "-- withdrawn") {
+		f.t.Errorf("the leaf logged:\n%s\nwant updates, and no withdrawal", since)
 	}
 }
 
