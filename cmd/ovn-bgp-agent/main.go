@@ -73,7 +73,7 @@ configuration. SIGTERM stops the agent and leaves routes and wiring in place.`,
 	sources.AddFlags(root.Flags())
 	cobra.EnableCommandSorting = false
 	root.AddCommand(newStatusCommand(), newExplainCommand(), newPlanCommand(), newCheckCommand())
-	root.AddCommand(newDrainCommand(), newUndrainCommand(), newCleanupCommand(), newManCommand())
+	root.AddCommand(newDrainCommand(), newUndrainCommand(), newCleanupCommand(), newReportCommand(), newManCommand())
 	root.AddCommand(&cobra.Command{
 		Use:   "version",
 		Short: "Print the version",

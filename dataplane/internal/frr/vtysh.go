@@ -11,7 +11,7 @@ import (
 	"path/filepath"
 	"time"
 
-	"ovn-bgp-agent/dataplane/internal/command"
+	"ovn-bgp-agent/internal/command"
 	"ovn-bgp-agent/internal/task"
 )
 

@@ -10,8 +10,8 @@ import (
 	"syscall"
 	"time"
 
-	"ovn-bgp-agent/dataplane/internal/command"
 	"ovn-bgp-agent/dataplane/state"
+	"ovn-bgp-agent/internal/command"
 	"ovn-bgp-agent/internal/retry"
 	"ovn-bgp-agent/internal/task"
 )

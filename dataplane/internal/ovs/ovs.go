@@ -12,8 +12,8 @@ import (
 	"sync"
 	"time"
 
-	"ovn-bgp-agent/dataplane/internal/command"
 	"ovn-bgp-agent/dataplane/state"
+	"ovn-bgp-agent/internal/command"
 	"ovn-bgp-agent/internal/task"
 	"ovn-bgp-agent/internal/wake"
 )

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	"ovn-bgp-agent/dataplane/internal/command"
 	"ovn-bgp-agent/dataplane/state"
+	"ovn-bgp-agent/internal/command"
 )
 
 // macEdit is one change to a bridge's static forwarding entries.

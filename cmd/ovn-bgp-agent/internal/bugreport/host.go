@@ -1,0 +1,107 @@
+package bugreport
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"time"
+
+	"ovn-bgp-agent/internal/command"
+	"ovn-bgp-agent/internal/printable"
+)
+
+const ovsDir = "/run/openvswitch"
+
+// Host changes nothing. Where a tool fails or is missing, its file says so.
+func Host(ctx context.Context, version string) []File {
+	versions := transcript{ctx: ctx}
+	fmt.Fprintf(&versions, "ovn-bgp-agent %s\n\n", version)
+	versions.run("uname", "-srvm")
+	versions.run("cat", "/etc/os-release")
+	versions.run("ovs-ofctl", "--version")
+	versions.vsctl("get", "Open_vSwitch", ".", "ovs_version")
+	versions.vtysh("show version")
+	return []File{
+		{"versions.txt", versions.String()}, {"kernel.txt", kernel(ctx)}, {"ovs.txt", ovs(ctx)}, {"frr.txt", frr(ctx)}, {"bpf.txt", bpf()},
+	}
+}
+
+func kernel(ctx context.Context) string {
+	t := transcript{ctx: ctx}
+	t.run("ip", "-details", "link")
+	t.run("ip", "address")
+	for _, family := range []string{"-4", "-6"} {
+		t.run("ip", family, "rule")
+		t.run("ip", family, "route", "show", "table", "all")
+		t.run("ip", family, "neighbour")
+		t.run("ip", family, "neighbour", "show", "proxy")
+		t.run("ip", family, "netconf")
+	}
+	t.run("cat", "/etc/iproute2/rt_tables")
+	t.run("tc", "qdisc")
+	devices, _ := net.Interfaces() // The listing of links has failed too, then.
+	for _, d := range devices {
+		if filters, err := command.Run(ctx, timeout, "", "tc", "filter", "show", "dev", d.Name, "ingress"); err != nil || filters != "" {
+			t.note("tc filter show dev "+d.Name+" ingress", filters, err)
+		}
+	}
+	return t.String()
+}
+
+// ovs has only the flows with the agent's two cookies, 998 and 999.
+func ovs(ctx context.Context) string {
+	t := transcript{ctx: ctx}
+	t.vsctl("get", "Open_vSwitch", ".", "external_ids")
+	t.vsctl("show")
+	sockets, _ := filepath.Glob(filepath.Join(ovsDir, "*.mgmt")) // The pattern is good.
+	for _, socket := range sockets {
+		t.run("ovs-ofctl", "-O", "OpenFlow10,OpenFlow13,OpenFlow15", "dump-flows", "unix:"+socket, "cookie=998/0xfffffffffffffffe")
+	}
+	return t.String()
+}
+
+func frr(ctx context.Context) string {
+	t := transcript{ctx: ctx}
+	for _, query := range []string{"show running-config", "show bgp vrf all summary", "show evpn vni", "show bfd peers brief"} {
+		t.vtysh(query)
+	}
+	return t.String()
+}
+
+const timeout = 20 * time.Second
+
+// transcript is some commands, each with its output.
+type transcript struct {
+	strings.Builder
+	ctx context.Context
+}
+
+func (t *transcript) run(program string, args ...string) {
+	out, err := command.Run(t.ctx, timeout, "", program, args...)
+	t.note(program+" "+strings.Join(args, " "), out, err)
+}
+
+func (t *transcript) vsctl(args ...string) {
+	t.run("ovs-vsctl", append([]string{"--db=unix:" + filepath.Join(ovsDir, "db.sock")}, args...)...)
+}
+
+func (t *transcript) vtysh(query string) { t.run("vtysh", "--vty_socket", "/run/frr/", "-c", query) }
+
+func (t *transcript) note(title, out string, err error) {
+	if err != nil {
+		out = "failed: " + err.Error()
+	}
+	for line := range strings.Lines("$ " + title + "\n" + out) {
+		fmt.Fprintln(t, printable.Escape(hideSecrets(strings.ReplaceAll(strings.TrimSuffix(line, "\n"), "\t", "  "))))
+	}
+	fmt.Fprintln(t)
+}
+
+// secret matches the words after which FRR and Open vSwitch put one.
+var secret = regexp.MustCompile(`(?i)(password|passwd|secret|key-string|authentication-key|authentication string|message-digest-key|psk)([ =]).*`)
+
+// hideSecrets drops the rest of the line, since a secret may hold any sign.
+func hideSecrets(line string) string { return secret.ReplaceAllString(line, "$1$2***") }
