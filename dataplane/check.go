@@ -23,6 +23,7 @@ func (d *Dataplane) Check(ctx context.Context, t state.Trial) ([]state.Finding, 
 		}
 		c.forwarding()
 		c.flows(ctx)
+		c.switchTools(ctx)
 		c.bgpd(ctx)
 		c.flowCache(t.Settings)
 	}
@@ -92,6 +93,23 @@ func (c *checker) flows(ctx context.Context) {
 		} else {
 			c.add(subject, state.OK, "ovs-ofctl reads its flows", "")
 		}
+	}
+}
+
+// switchTools runs those that the mode will need, even if there is no work for them yet.
+func (c *checker) switchTools(ctx context.Context) {
+	try := func(tool string, err error) {
+		if err != nil {
+			c.add(tool, state.Failure, err.Error(), "install it, start Open vSwitch, and give the agent /run/openvswitch")
+		} else {
+			c.add(tool, state.OK, "it reaches the switch", "")
+		}
+	}
+	if usesSwitchDatabase(c.want) {
+		try("ovs-vsctl", ovs.TryVsctl(ctx))
+	}
+	if len(c.want.LocalOVN.Uplinks) > 0 {
+		try("ovs-appctl", ovs.TryAppctl(ctx))
 	}
 }
 

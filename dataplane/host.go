@@ -25,9 +25,12 @@ type reader interface {
 
 type hostReader struct{ *kernel.Kernel }
 
-// planPorts asks the switch's database only for a State that has to do with it.
+func usesSwitchDatabase(want *state.State) bool {
+	return want.Claims.OVS || len(want.OVS.Create)+len(want.OVS.Ports) > 0
+}
+
 func (hostReader) planPorts(ctx context.Context, want *state.State) (ovs.PortPlan, error) {
-	if !want.Claims.OVS && len(want.OVS.Create)+len(want.OVS.Ports) == 0 {
+	if !usesSwitchDatabase(want) {
 		return ovs.PortPlan{}, nil
 	}
 	layout, err := ovs.ReadLayout(ctx)

@@ -138,3 +138,9 @@ func (l *Layout) usableBridges() []state.Device {
 		return err != nil
 	})
 }
+
+// TryVsctl asks the database something harmless.
+func TryVsctl(ctx context.Context) error {
+	_, err := vsctl(ctx, "list-br")
+	return err
+}

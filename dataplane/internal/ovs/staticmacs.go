@@ -39,6 +39,12 @@ func appctl(ctx context.Context, args ...string) (string, error) {
 	return command.Run(ctx, timeout, "", "ovs-appctl", append([]string{"-t", target}, args...)...)
 }
 
+// TryAppctl asks ovs-vswitchd something harmless.
+func TryAppctl(ctx context.Context) error {
+	_, err := appctl(ctx, "version")
+	return err
+}
+
 // parseStaticMACs reads the output of "ovs-appctl fdb/show".
 func parseStaticMACs(bridge state.Device, listing string) []state.StaticMAC {
 	var macs []state.StaticMAC
