@@ -96,9 +96,10 @@ func TestManualExamples(t *testing.T) {
 func TestSampleShowsEveryDefault(t *testing.T) {
 	sample := readText(t, samplePath)
 	got, warnings, err := loadText(sample)
-	expectSettings(t, got, err, nil)
+	expectSettings(t, got, err, func(c *Config) { c.OVSDB = "unix:/run/openvswitch/db.sock" })
 	expectLines(t, warningLines(warnings), nil)
 
+	sample = strings.Replace(sample, "\novsdb_connection = unix:/run/openvswitch/db.sock", "", 1)
 	uncommented := regexp.MustCompile(`(?m)^#([a-z\[])`).ReplaceAllString(sample, "$1")
 	sections, _ := oslo.Parse([]byte(uncommented))
 	shown := map[key]string{}
