@@ -21,7 +21,7 @@ APIDIFF         := $(TOOLS)/apidiff-$(APIDIFF_VERSION)/apidiff
 RELEASE  := 31fddf5
 RELEASED := bin/released-$(RELEASE)
 
-.PHONY: build build-race released install generate api lint test-unit test test-full soak soak-race bench packages demo clean
+.PHONY: build build-race released install generate api lint test-unit test test-full test-matrix soak soak-race bench packages demo clean
 
 build:
 	go build -ldflags '-s -w -X main.version=$(VERSION)' -o $(AGENT) ./cmd/ovn-bgp-agent
@@ -81,6 +81,17 @@ test-full: build released
 	LAB_KERNEL=6.12 $(ONE_BOOT) go test -tags lab,full -timeout 30m $(FAST_PATH) ./dataplane/internal/flowcache
 	LAB_KERNEL=6.1 $(ONE_BOOT) go test -tags lab,full -timeout 30m $(FAST_PATH)
 	LAB_KERNEL=6.1 go test -tags lab,full -run GoesOnWithoutTheCache ./test/flowcache
+
+# The main scenarios on each Debian suite's OVN, OVS and FRR, in namespaces.
+SUITES ?= bookworm trixie sid
+MATRIX := VMIsExposedAndWithdrawn RestartsAndSwitchesLoseNothing TrafficFollowsMigrationAndFailover \
+	FastPathCarriesWhatEachDriverExposes LeakIsKeptInFRR CheckPlanDrainAndCleanup ReportHasTheStateAndNoSecret
+
+test-matrix: build
+	for suite in $(SUITES); do \
+		LAB_SUITE=$$suite $(IN_LAB) go test -tags lab,full -count=1 -timeout 30m \
+			-run "^Test($$(echo $(MATRIX) | tr ' ' '|'))\$$" ./test/e2e || exit; \
+	done
 
 DURATION ?= 10m
 SEED     ?= 0

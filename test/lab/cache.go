@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 )
@@ -48,8 +49,20 @@ func runCacheScript(args ...string) error {
 	return cmd.Run()
 }
 
+// lacking lists the other suites that LAB_SUITE may name, each with the packages that it does not have.
+var lacking = map[string][]string{"bookworm": {"promtool", "python3-ovn-bgp-agent"}, "sid": nil}
+
 func rootFS() (string, error) {
-	return cached("root", strings.Join(strings.Fields(packageList), ","), neutronSchemaScript)
+	packages, suite := strings.Fields(packageList), os.Getenv("LAB_SUITE")
+	if suite == "" || suite == "trixie" {
+		return cached("root", strings.Join(packages, ","), neutronSchemaScript)
+	}
+	absent, known := lacking[suite]
+	if !known {
+		return "", fmt.Errorf("LAB_SUITE: %q is not bookworm, trixie or sid", suite)
+	}
+	packages = slices.DeleteFunc(packages, func(name string) bool { return slices.Contains(absent, name) })
+	return cached("root", strings.Join(packages, ","), neutronSchemaScript, suite)
 }
 
 // asRoot prepares a command with extra environment variables, through sudo

@@ -7,6 +7,8 @@ import (
 	"io"
 	"net"
 	"os"
+	"os/exec"
+	"slices"
 	"strings"
 	"text/template"
 	"time"
@@ -36,10 +38,13 @@ func render(config string, data any) string {
 
 // FRR is the routing suite of one host.
 type FRR struct {
-	Mgmtd, Zebra, BGPd *Process
-	BFDd               *Process // Nil until [FRR.StartBFD].
+	Zebra, BGPd *Process
+	Mgmtd       *Process // Nil before FRR 9.
+	BFDd        *Process // Nil until [FRR.StartBFD].
 
 	host *Host
+	// daemons start in this order, or each waits for a timer before it tries the one before again.
+	daemons []*Process
 }
 
 // StartFRR starts FRR on the host with the given frr.conf.
@@ -53,8 +58,12 @@ func (h *Host) StartFRR(config string) *FRR {
 		h.must(os.Chmod(h.Path(dir), 0o777))
 	}
 	f := &FRR{host: h}
-	f.Mgmtd, f.Zebra, f.BGPd = f.daemon("mgmtd"), f.daemon("zebra", "--retain"), f.daemon("bgpd")
-	f.Mgmtd.quiet, f.Zebra.quiet = true, true
+	f.Zebra, f.BGPd = f.daemon("zebra", "--retain"), f.daemon("bgpd")
+	f.Zebra.quiet, f.daemons = true, []*Process{f.Zebra, f.BGPd}
+	if _, err := exec.LookPath("mgmtd"); err == nil {
+		f.Mgmtd = f.daemon("mgmtd")
+		f.Mgmtd.quiet, f.daemons = true, slices.Insert(f.daemons, 0, f.Mgmtd)
+	}
 	f.Start()
 	return f
 }
@@ -74,8 +83,7 @@ func (f *FRR) StartBFD() {
 // any restart of FRR, what was configured but not saved is gone from them.
 func (f *FRR) Start() {
 	f.host.t.Helper()
-	// In this order, or each waits for a timer before it tries the one before again.
-	for _, p := range []*Process{f.Mgmtd, f.Zebra, f.BGPd} {
+	for _, p := range f.daemons {
 		if !p.Running() {
 			p.Start()
 		}
@@ -86,7 +94,7 @@ func (f *FRR) Start() {
 // Stop stops the daemons.
 func (f *FRR) Stop() {
 	f.host.t.Helper()
-	for _, p := range []*Process{f.BGPd, f.Zebra, f.Mgmtd} {
+	for _, p := range slices.Backward(f.daemons) {
 		p.Stop()
 	}
 }

@@ -107,7 +107,11 @@ func (r *Router) SetGateways(nodes ...*Node) {
 	case NoDaemons:
 		c.NBCtl("set", "Logical_Router_Port", r.GatewayPort, hosting)
 	}
-	c.NBCtl("wait-until", "Logical_Router_Port", r.GatewayPort, hosting)
+	if strings.Contains(c.NBCtl("list", "Logical_Router_Port", r.GatewayPort), "\nstatus ") {
+		c.NBCtl("wait-until", "Logical_Router_Port", r.GatewayPort, hosting)
+	} else { // OVN before 23.09.
+		c.SBCtl("wait-until", "Port_Binding", "cr-"+r.GatewayPort, "chassis="+c.SBCtl("get", "Chassis", nodes[0].SystemID, "_uuid"))
+	}
 }
 
 // A FloatingIP is an address of the router's external network that leads to a VM.

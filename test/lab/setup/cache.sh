@@ -33,11 +33,13 @@ bootstrap() {
 	mmdebstrap --keyring=$keyring "$@" "$mirror"
 }
 
-# root PACKAGE,... SCRIPT: the Debian 13 file system in which everything runs.
+# root PACKAGE,... SCRIPT [SUITE]: the Debian file system in which everything runs.
 # The script runs in it last, without a network.
 build_root() {
-	say "building the Debian 13 root file system in $dest (once, about 5 minutes)"
+	suite=${3:-trixie}
+	say "building the root file system of Debian $suite in $dest (once, about 5 minutes)"
 	# The guest boots from an initramfs of ours, so Debian's is not built.
+	# The index of sid expires within a week, also on a mirror that is a snapshot.
 	bootstrap --variant=apt --include="$1" \
 		--dpkgopt=force-unsafe-io \
 		--dpkgopt='path-exclude=/usr/share/doc/*' \
@@ -45,12 +47,15 @@ build_root() {
 		--dpkgopt='path-exclude=/usr/share/locale/*' \
 		--essential-hook='chroot "$1" dpkg-divert --quiet --local --rename --add /usr/sbin/update-initramfs' \
 		--essential-hook='ln -s /bin/true "$1/usr/sbin/update-initramfs"' \
-		trixie "$new"
+		--aptopt='Acquire::Check-Valid-Until "false"' \
+		"$suite" "$new"
 	unshare --net --mount --pid --fork sh -ec \
 		'mount --rbind /dev "$1/dev"; mount -t proc proc "$1/proc"; chroot "$1" sh -c "$2"' - "$new" "$2"
 	# With a resolver that cannot be reached, each sudo waits 20 s.
 	rm -f "$new/etc/resolv.conf"
-	mkdir -p "$new/etc/iproute2" "$new/etc/ovn-bgp-agent"
+	mkdir -p "$new/etc/iproute2" "$new/etc/ovn-bgp-agent" "$new/var/lib/frr"
+	# Each host has an empty /etc/iproute2, which is where Debian 12 keeps its defaults.
+	[ -e "$new/usr/share/iproute2" ] || cp -r "$new/etc/iproute2" "$new/usr/share"
 }
 
 # disk ROOT: the same tree as the guest's disk.
