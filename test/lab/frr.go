@@ -43,8 +43,6 @@ type FRR struct {
 	BFDd        *Process // Nil until [FRR.StartBFD].
 
 	host *Host
-	// daemons start in this order, or each waits for a timer before it tries the one before again.
-	daemons []*Process
 }
 
 // StartFRR starts FRR on the host with the given frr.conf.
@@ -59,10 +57,10 @@ func (h *Host) StartFRR(config string) *FRR {
 	}
 	f := &FRR{host: h}
 	f.Zebra, f.BGPd = f.daemon("zebra", "--retain"), f.daemon("bgpd")
-	f.Zebra.quiet, f.daemons = true, []*Process{f.Zebra, f.BGPd}
+	f.Zebra.quiet = true
 	if _, err := exec.LookPath("mgmtd"); err == nil {
 		f.Mgmtd = f.daemon("mgmtd")
-		f.Mgmtd.quiet, f.daemons = true, slices.Insert(f.daemons, 0, f.Mgmtd)
+		f.Mgmtd.quiet = true
 	}
 	f.Start()
 	return f
@@ -70,6 +68,11 @@ func (h *Host) StartFRR(config string) *FRR {
 
 func (f *FRR) daemon(name string, args ...string) *Process {
 	return f.host.newDaemon("/run/frr/"+name+".vty", append([]string{name, "--log=stdout", "--limit-fds=1024", "--vty_port=0"}, args...))
+}
+
+// daemons must start in this order, or each waits for a timer before it tries the one before again.
+func (f *FRR) daemons() []*Process {
+	return slices.DeleteFunc([]*Process{f.Mgmtd, f.Zebra, f.BGPd}, func(p *Process) bool { return p == nil })
 }
 
 // StartBFD starts bfdd, which [FRR.Start] and [FRR.Stop] leave alone.
@@ -83,7 +86,7 @@ func (f *FRR) StartBFD() {
 // any restart of FRR, what was configured but not saved is gone from them.
 func (f *FRR) Start() {
 	f.host.t.Helper()
-	for _, p := range f.daemons {
+	for _, p := range f.daemons() {
 		if !p.Running() {
 			p.Start()
 		}
@@ -94,7 +97,7 @@ func (f *FRR) Start() {
 // Stop stops the daemons.
 func (f *FRR) Stop() {
 	f.host.t.Helper()
-	for _, p := range slices.Backward(f.daemons) {
+	for _, p := range slices.Backward(f.daemons()) {
 		p.Stop()
 	}
 }
