@@ -107,9 +107,14 @@ func (f *fabric) expectRetagged(v *vpn, vm *lab.VM, want string, change func()) 
 	f.Leaf.Watch() // It has bgpd log what it receives.
 	before := f.Leaf.FRR.BGPd.Log()
 	change()
-	f.Leaf.WaitAttributes(string(v.vni.VRF()), f.node, want, vm.Addrs()...)
+	f.Leaf.WaitAttributes(string(v.vni.VRF()), f.node, want, vm.IPv4)
+	// The vrf method announces kernel routes, and FRR passes on the metric of a plain one.
+	if f.status().Method == "vrf" && !strings.Contains(want, "med") {
+		want = strings.TrimSpace(want + " med 1024")
+	}
+	f.Leaf.WaitAttributes(string(v.vni.VRF()), f.node, want, vm.IPv6)
 	v.client.WaitPing(vm.Addrs()...)
-	if since := strings.TrimPrefix(f.Leaf.FRR.BGPd.Log(), before); !strings.Contains(since, "rcvd UPDATE") || strings.Contains(since, "-- withdrawn") {
+	if since := strings.TrimPrefix(f.Leaf.FRR.BGPd.Log(), before); !strings.Contains(since, "l2vpn evpn") || strings.Contains(since, "-- withdrawn") {
 		f.t.Errorf("the leaf logged:\n%s\nwant updates, and no withdrawal", since)
 	}
 }
