@@ -196,16 +196,20 @@ func (s *scenario) moveGateway() {
 func (s *scenario) centralise() {
 	fips := []netip.Addr{s.ServerFIP.Addr, s.VirtualFIP.Addr, s.LegacyFIP.Addr}
 	s.PinnedFIP.Delete() // A restart of Neutron would undo MendPinnedFIP.
-	s.SetDistributed(false)
+	s.setDistributed(false)
 	s.expect("with centralised floating IPs", at(s.B, fips...), at(s.B, s.SubportFIP.Addr))
 	s.OnLegacy.Stop()
 	s.expect("with the server of a centralised floating IP stopped", nowhere(s.LegacyFIP.Addr))
 	s.OnLegacy.Start()
-	s.SetDistributed(true)
+	s.setDistributed(true)
+	s.expect("with distributed floating IPs again", at(s.A, fips...), at(s.B, s.SubportFIP.Addr))
+}
+
+func (s *scenario) setDistributed(distributed bool) {
+	s.SetDistributed(distributed)
 	// Neutron rewrites only the floating IPs of ports that are up, and a virtual port need not be.
 	s.VirtualFIP.Update(neutron.Attrs{"port_id": nil})
 	s.VirtualFIP.Update(neutron.Attrs{"port_id": s.PrivateVIP.ID})
-	s.expect("with distributed floating IPs again", at(s.A, fips...), at(s.B, s.SubportFIP.Addr))
 }
 
 func (s *scenario) delete() {
