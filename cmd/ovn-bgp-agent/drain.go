@@ -4,9 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -152,19 +150,15 @@ func (d *drain) print(w io.Writer, s status.Status) error {
 		return err
 	}
 	t := newTable(w)
-	kinds := map[string]int{}
+	kinds := map[string]uint64{}
 	for _, e := range s.Exposed {
 		kinds[e.Kind]++
-	}
-	var left []string
-	for _, kind := range slices.Sorted(maps.Keys(kinds)) {
-		left = append(left, fmt.Sprint(kind, " ", kinds[kind]))
 	}
 	switch {
 	case d.gateways && !seesOVN(s):
 		t.row("OVN cannot be read, so what is left on it is not known.")
-	case len(left) > 0:
-		t.row("Addresses left on it: %s. \"status --all\" lists them.", strings.Join(left, ", "))
+	case len(kinds) > 0:
+		t.row("Addresses left on it: %s. \"status --all\" lists them.", counters(kinds))
 	case len(s.Routers) == 0:
 		t.row("No address or router is left on it.")
 	}
