@@ -132,7 +132,7 @@ type FRRStatus struct {
 	Advertised map[netip.Prefix]Advertised `json:"advertised,omitempty"`
 	// AdvertisedInVNI repeats those of EVPN, and tells the VNIs apart.
 	AdvertisedInVNI map[VPNPrefix]Advertised `json:"advertised_in_vni,omitempty"`
-	// Writes counts the fragments that were sent.
+	// Writes counts the checks that had lines to send.
 	Writes uint64 `json:"writes"`
 }
 

@@ -1,5 +1,5 @@
-// Package command runs the programs through which the agent reaches OVS and
-// FRR: without a shell, for a limited time, and with their words in the error.
+// Package command runs the programs through which the agent reaches OVS:
+// without a shell, for a limited time, and with their words in the error.
 package command
 
 import (

@@ -121,9 +121,9 @@ func TestIdleAgentLogsAndWritesNothing(t *testing.T) {
 	before, log := passes(1), s.agent.Log()
 
 	calls := s.tools.path("calls")
-	for _, tool := range []string{"ovs-ofctl", "vtysh"} {
-		s.tools.replace(tool, fmt.Sprintf(`echo "%[1]s $*" >>%[2]s; exec %[1]s "$@"`, tool, calls))
-	}
+	s.tools.replace("ovs-ofctl", fmt.Sprintf(`echo "$*" >>%s; exec ovs-ofctl "$@"`, calls))
+	s.node.FRR.Vtysh("configure", "log commands")
+	frrLog := s.node.FRR.BGPd.Log()
 	monitors := []*lab.Process{
 		s.node.Start("ip", "-oneline", "monitor", "rule", "route", "address", "link", "netconf", "neigh"),
 		s.node.Start("tc", "monitor"),
@@ -148,8 +148,11 @@ func TestIdleAgentLogsAndWritesNothing(t *testing.T) {
 		t.Fatal(err)
 	}
 	for call := range strings.Lines(string(made)) {
-		if !strings.Contains(call, " dump-flows ") && !strings.Contains(call, " -c show ") {
+		if !strings.Contains(call, " dump-flows ") {
 			t.Errorf("the agent ran: %s", call)
 		}
+	}
+	if asked := strings.TrimPrefix(s.node.FRR.BGPd.Log(), frrLog); !strings.Contains(asked, "write terminal") || strings.Contains(asked, "configure") {
+		t.Errorf("bgpd should only have been read, but logged:\n%s", asked)
 	}
 }

@@ -26,8 +26,8 @@ func (s *faultSite) beginBriefly(mode state.Mode) {
 func TestGuestFaultsWithFRR(t *testing.T) {
 	s := newFaultSite(t, guestFRRCloud)
 	s.beginBriefly(state.ModeOVS)
-	s.endures("a broken vtysh, interrupted dumps and kill -9", func() {
-		s.breakVtysh()
+	s.endures("a bgpd that does not answer, interrupted dumps and kill -9", func() {
+		s.hideBGPd()
 		s.interruptDumps()
 		s.agent.Kill()
 		s.agent.Start()

@@ -225,7 +225,7 @@ func newToolbox(t *testing.T, parent string) toolbox {
 	t.Helper()
 	b := toolbox{t: t, dir: filepath.Join(parent, "tools")}
 	b.must(os.Mkdir(b.dir, 0o755))
-	for _, tool := range []string{"ovn-bgp-agent", "ovs-ofctl", "vtysh"} {
+	for _, tool := range []string{"ovn-bgp-agent", "ovs-ofctl"} {
 		b.restore(tool)
 	}
 	return b

@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"net"
 	"os"
 	"strings"
 	"testing"
@@ -74,16 +75,20 @@ func TestBrokenOvsOfctl(t *testing.T) {
 	})
 }
 
-// breakVtysh shows that announcements come and go without vtysh.
-func (s *faultSite) breakVtysh() {
+// hideBGPd shows that announcements come and go while bgpd's socket is missing, or silent.
+func (s *faultSite) hideBGPd() {
 	s.t.Helper()
-	for _, fault := range toolFaults {
-		s.tools.damage("vtysh", fault)
+	socket := s.node.Path("/run/frr/bgpd.vty")
+	endure := func(words string) {
 		s.toggleSpare()
 		s.waitSpare()
-		s.waitNotReady("FRR", fault.words)
+		s.waitNotReady("FRR", words)
 	}
-	s.toggleSpare()
-	s.waitSpare()
-	s.tools.restore("vtysh")
+	s.tools.must(os.Rename(socket, socket+".hidden"))
+	endure("no such file")
+	silent, err := net.Listen("unix", socket)
+	s.tools.must(err)
+	endure("did not answer")
+	s.tools.must(silent.Close())
+	s.tools.must(os.Rename(socket+".hidden", socket))
 }

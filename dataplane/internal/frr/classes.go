@@ -13,7 +13,7 @@ import (
 
 // This file gives announcements their attributes. One that has any is carried by a
 // kernel route with the metric of its class, and a route map on "redistribute kernel"
-// has an entry for each class. So the map is loaded ahead, and announcing needs no vtysh.
+// has an entry for each class. So the map is loaded ahead, and announcing needs no change to FRR.
 
 const (
 	routeMap = "ovn-bgp-agent"

@@ -142,33 +142,6 @@ func (c config) missing(want []line) []line {
 	})
 }
 
-// fragment returns lines as a file for "vtysh -f".
-func fragment(lines []line) string {
-	var b strings.Builder
-	for i, l := range lines {
-		if l.command == "" { // It enters no node, as "no vrf NAME".
-			b.WriteString(l.node + "\n")
-			continue
-		}
-		opens := i == 0 || lines[i-1].node != l.node
-		closes := i == len(lines)-1 || lines[i+1].node != l.node
-		if opens {
-			b.WriteString(l.node + "\n")
-		}
-		if l.family != "" && (opens || lines[i-1].family != l.family) {
-			b.WriteString(" " + l.family + "\n")
-		}
-		b.WriteString("  " + l.command + "\n")
-		if l.family != "" && (closes || lines[i+1].family != l.family) {
-			b.WriteString(" exit-address-family\n")
-		}
-		if closes {
-			b.WriteString("exit\n")
-		}
-	}
-	return b.String()
-}
-
 func (l line) String() string {
 	return strings.Join(slices.DeleteFunc([]string{l.node, l.family, l.command}, func(s string) bool { return s == "" }), " / ")
 }

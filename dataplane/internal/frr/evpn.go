@@ -38,23 +38,16 @@ func EVPNOf(want *state.State, vrfs []state.VNI) EVPN {
 
 var (
 	errNoAdvertiseAll = errors.New(`FRR's default instance lacks "advertise-all-vni" in "address-family l2vpn evpn"`)
-	errSilent         = errors.New("vtysh gave no reason; see that zebra and mgmtd run")
+	errSilent         = errors.New("it gave no reason")
 )
 
 // read fetches the configuration of all daemons, and checks the operator's part.
 func (e EVPN) read(ctx context.Context) (config, error) {
-	out, err := vtysh(ctx, "-c", "show running-config")
+	running, err := readConfig(ctx, daemons...)
 	if err != nil {
-		return nil, fmt.Errorf("FRR does not answer: %w", err)
+		return nil, err
 	}
-	running := parseConfig(out)
-	as, found := running.defaultAS()
-	if !found {
-		// The other daemons answer for a dead bgpd, which must not look empty.
-		if _, err := runningConfig(ctx); err != nil {
-			return nil, err
-		}
-	}
+	as, _ := running.defaultAS()
 	if e.config.AS != 0 || len(e.config.VNIs) > 0 {
 		err = running.checkAS(cmp.Or(e.config.AS, as))
 	}
@@ -87,7 +80,7 @@ func (e EVPN) plan(ctx context.Context) ([]state.Change, error) {
 }
 
 // sync makes the running configuration equal to e, and returns what it sent and
-// what it last read. It reads everything back, because vtysh can lose a line without
+// what it last read. It reads everything back, because FRR can lose a line without
 // saying so. A line that FRR refuses holds up only its own VNI.
 func (e EVPN) sync(ctx context.Context) ([]state.Change, config, error) {
 	if !e.claimed {

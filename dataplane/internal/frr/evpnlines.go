@@ -19,8 +19,8 @@ const (
 	markWithTargets = mark + ", with route targets"
 )
 
-// job is the steps that bring one VNI or interface in order. FRR's daemons each
-// read a file at their own pace, so a step must have taken before the next is sent.
+// job is the steps that bring one VNI or interface in order. FRR's daemons tell
+// each other of a change at their own pace, so a step must have taken before the next is sent.
 type job [][]line
 
 func (j job) next() []line {
@@ -57,7 +57,7 @@ func vrfNode(vni state.VNI) string { return "vrf " + string(vni.VRF()) }
 func (e EVPN) jobs(running config, routerID netip.Addr) []job {
 	o := running.outline()
 	plain := slices.ContainsFunc(e.config.VNIs, func(v state.L3VNI) bool { return v.Kernel })
-	// The route map comes first in the file, so that bgpd has it before it is named.
+	// The route map comes first, so that bgpd has it before it is named.
 	jobs := []job{{o.mendRouteMap(e.config.Classes, plain || len(e.config.VNIs) == 0, e.keepClasses)}}
 	for _, l := range o.connected() {
 		if e.drained && l.command == redistributeConnected {

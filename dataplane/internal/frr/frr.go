@@ -31,7 +31,7 @@ const (
 	patience = 10 * time.Second
 )
 
-// Keeper works in a goroutine of its own, so that a vtysh that hangs holds up
+// Keeper works in a goroutine of its own, so that an FRR that hangs holds up
 // nothing else.
 type Keeper struct {
 	log     *slog.Logger

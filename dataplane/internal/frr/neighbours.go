@@ -10,7 +10,7 @@ import (
 	"ovn-bgp-agent/dataplane/state"
 )
 
-// firstLook is how long a vtysh that hangs may hold up the first pass.
+// firstLook is how long a bgpd that hangs may hold up the first pass.
 const firstLook = 5 * time.Second
 
 // Neighbours returns, in order, the addresses of the default instance's peers as

@@ -30,7 +30,7 @@ func Retire(ctx context.Context, was state.FRR, left EVPN) ([]state.Change, erro
 	}
 	done := changes(undo)
 	if vrf := instance(was.AS, was.Leak.VRF); emptied {
-		if _, err := vtysh(ctx, "-c", "configure terminal", "-c", "no "+vrf); err != nil {
+		if err := configure(ctx, []line{{node: "no " + vrf}}); err != nil {
 			return done, fmt.Errorf("remove %q: %w", vrf, err)
 		}
 		done = append(done, state.Change{Op: state.Remove, Object: "FRR: " + vrf})

@@ -92,15 +92,17 @@ func TestASMustBeThatOfTheDefaultInstance(t *testing.T) {
 	}
 }
 
-// Whatever FRR holds, one fragment supplies all that it lacks.
-func FuzzFragmentCompletesAConfiguration(f *testing.F) {
+// Whatever FRR holds, the lines that are found missing are all that it lacks.
+func FuzzMissingLinesCompleteAConfiguration(f *testing.F) {
 	for _, seed := range []string{"", leaking, leaking[:200], " address-family \n\r\nrouter bgp 1.\nrouter bgp 1 vrf"} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, running string) {
-		added := fragment(parseConfig(running).missing(leakLines()))
-		if lost := parseConfig(running + "\nend\n" + added).missing(leakLines()); len(lost) > 0 {
-			t.Errorf("after\n%s\nthese are still missing: %q", added, lost)
+		for _, l := range parseConfig(running).missing(leakLines()) {
+			running += "\n" + l.node + "\n " + l.family + "\n  " + l.command
+		}
+		if lost := parseConfig(running).missing(leakLines()); len(lost) > 0 {
+			t.Errorf("in\n%s\nthese are still missing: %q", running, lost)
 		}
 	})
 }

@@ -46,7 +46,7 @@ func (w Want) follow(ctx context.Context, announced []state.VPNPrefix) (map[stat
 }
 
 // sync returns the lines that it has sent, and the configuration as last read. It
-// reads the lines back, because vtysh can lose one without saying so.
+// reads the lines back, because FRR can lose one without saying so.
 func (w Want) sync(ctx context.Context) (sent []state.Change, running config, err error) {
 	if w.EVPN.claimed {
 		w.EVPN.keepClasses = w.KeepClasses

@@ -24,7 +24,7 @@ func canAdminNetwork() (bool, error) {
 	return able, nil
 }
 
-// dropCapabilities also keeps vtysh and ovs-ofctl from regaining any, as a
+// dropCapabilities also keeps the tools of OVS from regaining any, as a
 // program that root runs otherwise would.
 func dropCapabilities() error {
 	var surplus []cap.Value

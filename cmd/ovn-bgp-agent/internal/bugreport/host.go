@@ -11,6 +11,7 @@ import (
 
 	"ovn-bgp-agent/internal/command"
 	"ovn-bgp-agent/internal/printable"
+	"ovn-bgp-agent/internal/vty"
 )
 
 const ovsDir = "/run/openvswitch"
@@ -23,7 +24,7 @@ func Host(ctx context.Context, version string) []File {
 	versions.run("cat", "/etc/os-release")
 	versions.run("ovs-ofctl", "--version")
 	versions.vsctl("get", "Open_vSwitch", ".", "ovs_version")
-	versions.vtysh("show version")
+	versions.ask(vty.BGPd, "show version")
 	return []File{
 		{"versions.txt", versions.String()}, {"kernel.txt", kernel(ctx)}, {"ovs.txt", ovs(ctx)}, {"frr.txt", frr(ctx)}, {"bpf.txt", bpf()},
 	}
@@ -65,9 +66,12 @@ func ovs(ctx context.Context) string {
 
 func frr(ctx context.Context) string {
 	t := transcript{ctx: ctx}
-	for _, query := range []string{"show running-config", "show bgp vrf all summary", "show evpn vni", "show bfd peers brief"} {
-		t.vtysh(query)
+	for _, d := range []vty.Daemon{vty.Mgmtd, vty.Zebra, vty.BGPd} {
+		t.ask(d, "write terminal")
 	}
+	t.ask(vty.BGPd, "show bgp vrf all summary")
+	t.ask(vty.Zebra, "show evpn vni")
+	t.ask(vty.BFDd, "show bfd peers brief")
 	return t.String()
 }
 
@@ -88,7 +92,10 @@ func (t *transcript) vsctl(args ...string) {
 	t.run("ovs-vsctl", append([]string{"--db=unix:" + filepath.Join(ovsDir, "db.sock")}, args...)...)
 }
 
-func (t *transcript) vtysh(query string) { t.run("vtysh", "--vty_socket", "/run/frr/", "-c", query) }
+func (t *transcript) ask(d vty.Daemon, query string) {
+	out, err := vty.Ask(t.ctx, d, query)
+	t.note(fmt.Sprintf("%s: %s", d, query), out, err)
+}
 
 func (t *transcript) note(title, out string, err error) {
 	if err != nil {
