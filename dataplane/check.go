@@ -121,8 +121,12 @@ func (c *checker) bgpd(ctx context.Context) {
 	} else if c.want.FRR.AS == 0 {
 		return
 	}
-	if _, err := frr.Plan(ctx, frr.Want{Config: c.want.FRR, EVPN: frr.EVPNOf(c.want, nil)}); err != nil {
-		c.add("FRR", state.Failure, err.Error(), remedy+", and give the agent vtysh and /run/frr")
+	_, err := frr.Plan(ctx, frr.Want{Config: c.want.FRR, EVPN: frr.EVPNOf(c.want, nil)})
+	if err == nil {
+		err = frr.TryConfigure(ctx, c.want.Claims.EVPN)
+	}
+	if err != nil {
+		c.add("FRR", state.Failure, err.Error(), remedy+", and give the agent /run/frr")
 	} else {
 		c.add("FRR", state.OK, well, "")
 	}
@@ -150,6 +154,9 @@ func (c *checker) fastPath(s state.Settings) {
 		c.add(state.SubjectFastPath, level, "it does not load: "+err.Error(),
 			"use Linux 6.1 or later and grant CAP_BPF and CAP_PERFMON, or set dataplane = ovs")
 		return
+	}
+	if limitation := loaded.Limitation(); limitation != "" {
+		c.add(state.SubjectFastPath, state.Warning, limitation, "use a newer kernel if that traffic must be fast")
 	}
 	for _, blocker := range blockers {
 		detail, remedy, found := strings.Cut(blocker, "; ")

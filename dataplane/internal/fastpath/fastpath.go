@@ -52,6 +52,8 @@ type FastPath struct {
 	capacity int
 	programs *loader.Programs
 	report   atomic.Pointer[report]
+	// limitation is what this kernel keeps the programs from forwarding, if anything.
+	limitation string
 
 	mu       sync.Mutex
 	want     state.FastPath
@@ -84,9 +86,15 @@ func load(opts Options, capacity int) (*FastPath, error) {
 	opts.Lease = cmp.Or(opts.Lease, defaultLease)
 	opts.Log = cmp.Or(opts.Log, slog.New(slog.DiscardHandler))
 	f := &FastPath{opts: opts, capacity: capacity, programs: programs, stale: allParts}
+	if tables, err := loader.LooksUpInTables(); err == nil && !tables {
+		f.limitation = "the kernel's FIB look-up takes no table ID, so it routes to tenant subnets and virtual ports itself"
+	}
 	f.report.Store(&report{FastPathStatus: state.FastPathStatus{Reason: "waiting for the first pass"}})
 	return f, nil
 }
+
+// Limitation says what this kernel keeps the programs from forwarding, or is empty.
+func (f *FastPath) Limitation() string { return f.limitation }
 
 // Close releases the programs and detaches nothing. [FastPath.Run] must have returned.
 func (f *FastPath) Close() error { return f.programs.Close() }

@@ -82,6 +82,9 @@ func (f *FastPath) publish() {
 	default:
 		status.Active, status.Reason = true, "forwarding: nothing on the host stands in the way"
 	}
+	if status.Active && f.limitation != "" {
+		status.Reason += "; " + f.limitation
+	}
 
 	before := f.report.Swap(&report{status, f.leaseEnd})
 	if reflect.DeepEqual(before.FastPathStatus, status) {
