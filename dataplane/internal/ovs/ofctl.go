@@ -1,6 +1,7 @@
 package ovs
 
 import (
+	"bytes"
 	"context"
 	"os"
 	"os/exec"
@@ -70,19 +71,13 @@ func isNoBridge(err error) bool { return strings.Contains(err.Error(), "is not a
 // monitor calls changed when the flows of a bridge may have changed, until ctx
 // ends. While the switch cannot be monitored, that becomes a slow poll.
 func monitor(ctx context.Context, bridge state.Device, changed func()) {
-	// The parent-death signal is tied to the thread that starts the child.
-	runtime.LockOSThread()
-	defer runtime.UnlockOSThread()
 	const firstDelay, lastDelay = 100 * time.Millisecond, time.Second
 	for delays := retry.Doubling(firstDelay, lastDelay); ; {
 		started := time.Now()
-		// The initial listing is the sign that no later change will be missed.
-		cmd := exec.CommandContext(ctx, program,
-			"-O", allVersions, "--no-names", "--unixctl=none", "monitor", target(bridge), "watch:table=0")
-		cmd.Stdout, cmd.Stderr = signal(changed), signal(changed)
-		cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
-		cmd.WaitDelay = time.Second
-		_ = cmd.Run() // The dump that follows reports why the switch is away.
+		// Before OVS 3.0, only OpenFlow 1.0 has flow monitors. A bridge may forbid that version.
+		for _, versions := range []string{"OpenFlow10", allVersions} {
+			monitorOnce(ctx, bridge, versions, changed)
+		}
 		if ctx.Err() != nil {
 			return
 		}
@@ -96,10 +91,31 @@ func monitor(ctx context.Context, bridge state.Device, changed func()) {
 	}
 }
 
-// signal is a writer that only tells that something was written.
-type signal func()
+// monitorOnce returns when the switch goes, or refuses. ovs-ofctl itself would print
+// the refusal and wait for ever.
+func monitorOnce(ctx context.Context, bridge state.Device, versions string, changed func()) {
+	// The parent-death signal is tied to the thread that starts the child.
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	// The initial listing is the sign that no later change will be missed.
+	cmd := exec.CommandContext(ctx, program,
+		"-O", versions, "--no-names", "--unixctl=none", "monitor", target(bridge), "watch:table=0")
+	output := &signal{changed: changed, refused: cancel}
+	cmd.Stdout, cmd.Stderr = output, output
+	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	cmd.WaitDelay = time.Second
+	_ = cmd.Run() // The dump that follows reports why the switch is away.
+}
 
-func (s signal) Write(p []byte) (int, error) {
-	s()
+// signal is a writer that only tells what kind of thing a monitor has written.
+type signal struct{ changed, refused func() }
+
+func (s *signal) Write(p []byte) (int, error) {
+	if bytes.Contains(p, []byte("OFPT_ERROR")) {
+		s.refused()
+	}
+	s.changed()
 	return len(p), nil
 }
