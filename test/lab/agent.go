@@ -156,12 +156,22 @@ func (a *Agent) WaitReady() {
 
 // originalMain stands in for the command that Debian's package lacks. It has
 // 3fff::/20 count as global, as Python did before that range was set aside for
-// documentation, so that tests have global addresses to use.
+// documentation, so that tests have global addresses to use. Since 5.0.0, the NB
+// driver loses its table numbers if it has none yet, and announces nothing. So it is
+// lent an entry while it looks for them.
 const originalMain = `
 import ipaddress
 private = ipaddress.IPv6Address._constants._private_networks
 private[:] = [n for n in private if str(n) != "3fff::/20"]
 from ovn_bgp_agent.cmd.agent import start
+from ovn_bgp_agent.drivers.openstack.utils import wire
+def keep_tables(*args, routing_tables, wire_bridges=wire.ensure_base_wiring_config, **more):
+    routing_tables[None] = None
+    try:
+        return wire_bridges(*args, routing_tables=routing_tables, **more)
+    finally:
+        del routing_tables[None]
+wire.ensure_base_wiring_config = keep_tables
 `
 
 const originalForking = `

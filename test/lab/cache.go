@@ -65,6 +65,39 @@ func rootFS() (string, error) {
 	return cached("root", strings.Join(packages, ","), neutronSchemaScript, suite)
 }
 
+// nodePackages has, for each suite that LAB_NODE_SUITE may name, what holds a node's programs.
+var nodePackages = map[string]string{
+	"bullseye": "openvswitch-switch", // It has no OVN.
+	"bookworm": "openvswitch-switch,ovn-host",
+	"trixie":   "openvswitch-switch,ovn-host",
+}
+
+// layeredRootFS returns the lower directories of an overlay.
+func layeredRootFS(packages []string) (string, error) {
+	var layers [][]string
+	if len(packages) > 0 {
+		layers = append(layers, []string{"trixie", strings.Join(packages, ",")})
+	}
+	if suite := os.Getenv("LAB_NODE_SUITE"); nodePackages[suite] != "" {
+		layers = append(layers, []string{suite, nodePackages[suite], "ovs-vswitchd", "ovs-ofctl", "ovs-appctl", "ovs-vsctl", "ovn-controller"})
+	} else if suite != "" {
+		return "", fmt.Errorf("LAB_NODE_SUITE: %q is not bullseye, bookworm or trixie", suite)
+	}
+	dirs, err := rootFS()
+	for i := 0; err == nil && i < len(layers); i++ {
+		var dir string
+		dir, err = cached("layer", layers[i]...)
+		dirs += ":" + dir
+	}
+	return dirs, err
+}
+
+// arm64RootFS has what tests need, except for Neutron and the Python agent.
+func arm64RootFS() (string, error) {
+	return cached("foreign", "arm64", "base-files,busybox-static,coreutils,dash,ethtool,frr,grep,iproute2,iptables,iputils-ping,kmod,"+
+		"linux-image-arm64,mount,nftables,openvswitch-switch,ovn-central,ovn-host,procps,sed,util-linux")
+}
+
 // asRoot prepares a command with extra environment variables, through sudo
 // if we are not root.
 func asRoot(env, argv []string) *exec.Cmd {

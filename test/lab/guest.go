@@ -48,8 +48,20 @@ func ShareGuest(argv []string) int {
 // FillCache builds the root file system and the guest's files without booting.
 // It returns the status to exit with.
 func FillCache() int {
-	_, _, err := guestFiles(Linux612)
+	_, _, err := guestFiles(cmp.Or(Kernel(os.Getenv("LAB_KERNEL")), Linux612))
 	return exitStatus(err)
+}
+
+// RunOnARM64 runs a program that was built for arm64 in a guest of that kind, with
+// the agent that LAB_AGENT names. It returns the status to exit with.
+func RunOnARM64(argv []string) int {
+	l, err := newLauncher([]Option{WithKernel(LinuxARM64), WithAgentBinary(os.Getenv("LAB_AGENT"))})
+	if err != nil {
+		return exitStatus(err)
+	}
+	defer l.close()
+	l.program = argv[0]
+	return exitStatus(l.runInGuest(l.kernel, withoutTestLog(argv[1:])))
 }
 
 func (l *launcher) runInGuest(kernel Kernel, args []string) error {

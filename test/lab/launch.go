@@ -4,10 +4,12 @@ import (
 	_ "embed"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"slices"
 )
 
 //go:embed setup/enter.sh
@@ -36,7 +38,14 @@ const (
 	HostKernel Kernel = "host"
 	Linux612   Kernel = "6.12"
 	Linux61    Kernel = "6.1"
+	Linux510   Kernel = "5.10"
+	LinuxSid   Kernel = "sid"
+	// LinuxARM64 is 6.12. Its programs are started by [RunOnARM64].
+	LinuxARM64 Kernel = "arm64"
 )
+
+// kernelSources has the Debian suite of each guest's kernel, or "root" for that of the root file system.
+var kernelSources = map[Kernel]string{Linux612: "root", Linux61: "bookworm", Linux510: "bullseye", LinuxSid: "sid", LinuxARM64: "root"}
 
 // An Option changes how [Main], [Run] and [Exec] start the lab.
 type Option func(*launcher)
@@ -51,6 +60,9 @@ func WithAgentBinary(path string) Option {
 
 // WithReleasedAgent builds the last release too, for [AgentSpec.Released].
 func WithReleasedAgent() Option { return func(l *launcher) { l.wantReleased = true } }
+
+// WithPackages adds the files of more Debian 13 packages, in namespaces only.
+func WithPackages(names ...string) Option { return func(l *launcher) { l.packages = names } }
 
 // WithKernel chooses the kernel, whatever LAB_KERNEL says.
 func WithKernel(k Kernel) Option { return func(l *launcher) { l.kernel = k } }
@@ -67,6 +79,7 @@ type launcher struct {
 	counting     bool
 	wantAgent    bool
 	wantReleased bool
+	packages     []string
 	agent        string
 	program      string
 	workdir      string
@@ -79,10 +92,8 @@ func newLauncher(opts []Option) (*launcher, error) {
 	for _, opt := range opts {
 		opt(l)
 	}
-	switch l.kernel {
-	case "", HostKernel, Linux612, Linux61:
-	default:
-		return nil, fmt.Errorf("unknown kernel %q: want %s, %s or %s", l.kernel, HostKernel, Linux612, Linux61)
+	if l.kernel != "" && l.kernel != HostKernel && kernelSources[l.kernel] == "" {
+		return nil, fmt.Errorf("unknown kernel %q: want %s or one of %q", l.kernel, HostKernel, slices.Sorted(maps.Keys(kernelSources)))
 	}
 	var err error
 	if l.program, err = os.Executable(); err != nil {
@@ -148,7 +159,7 @@ func (l *launcher) run(kernel Kernel, args []string) error {
 }
 
 func (l *launcher) runInNamespaces(args []string) error {
-	root, err := rootFS()
+	root, err := layeredRootFS(l.packages)
 	if err != nil {
 		return err
 	}

@@ -237,8 +237,8 @@ func (n *Node) addVRFStandIns() {
 }
 
 // RouteAroundStandIns lets a node with FRR forward on a kernel without VRF. Its rules
-// then come before the table of local addresses, and FRR reads the routes of
-// bgp_vrf_table_id by their table. The fast path stands down for such rules.
+// then come before the table of local addresses, and zebra copies the IPv4 routes of
+// bgp_vrf_table_id to the main table. The fast path stands down for such rules.
 func (n *Node) RouteAroundStandIns() {
 	n.t.Helper()
 	if !n.standIns {
@@ -246,7 +246,8 @@ func (n *Node) RouteAroundStandIns() {
 	}
 	n.Sysctl("net.ipv4.conf.all.accept_local", "1")
 	n.Sh("for family in -4 -6; do ip $family rule add priority 32001 lookup local; ip $family rule del priority 0; done")
-	const redistribute = "redistribute table-direct 10 route-map ovn-bgp-agent"
-	n.FRR.Vtysh("configure", "bgp route-map delay-timer 1", "route-map ovn-bgp-agent deny 65535", "exit", "router bgp",
-		"address-family ipv4 unicast", redistribute, "exit", "address-family ipv6 unicast", redistribute)
+	// As in a VRF, zebra must choose between a route and an address of one prefix. Read from
+	// two tables, the removal of the one can take the other out of bgpd.
+	n.FRR.Vtysh("configure", "ip import-table 10", "bgp route-map delay-timer 1", "route-map ovn-bgp-agent deny 65535", "exit",
+		"router bgp", "address-family ipv4 unicast", "redistribute table 10 route-map ovn-bgp-agent")
 }

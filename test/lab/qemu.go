@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -24,15 +25,29 @@ var (
 	guestServeScript string
 )
 
-const qemuCommand = "qemu-system-x86_64"
+// A machine is the kind of computer that QEMU emulates.
+type machine struct {
+	command, debianPackage, console string
+	// emulated chooses the board and the CPU where KVM does not.
+	emulated []string
+	root     func() (string, error)
+}
+
+func machineOf(kernel Kernel) machine {
+	if kernel == LinuxARM64 {
+		return machine{"qemu-system-aarch64", "qemu-system-arm", "ttyAMA0", []string{"-machine", "virt", "-cpu", "neoverse-n1"}, arm64RootFS}
+	}
+	return machine{"qemu-system-x86_64", "qemu-system-x86", "ttyS0", []string{"-cpu", "qemu64"}, rootFS}
+}
 
 // The options that turn things off spare the emulator work that no test needs.
 // Conntrack gets the table of a large host.
-const kernelOptions = "console=ttyS0 quiet panic=-1 mitigations=off nokaslr init_on_alloc=0 audit=0 " +
+const kernelOptions = "quiet panic=-1 mitigations=off nokaslr init_on_alloc=0 audit=0 " +
 	"cryptomgr.notests tsc=reliable no_timer_check nf_conntrack.hashsize=262144"
 
 // A guest is a running virtual machine that takes jobs from its spool.
 type guest struct {
+	machine
 	spool spool
 	lock  *os.File
 	kill  func() // Returns when QEMU has ended.
@@ -45,7 +60,7 @@ func (l *launcher) bootGuest(kernel Kernel) (*guest, error) {
 	if err != nil {
 		return nil, err
 	}
-	g := &guest{kill: func() {}}
+	g := &guest{machine: machineOf(kernel), kill: func() {}}
 	if g.lock, err = lockGuest(); err != nil {
 		return nil, err
 	}
@@ -62,23 +77,20 @@ func guestFiles(kernel Kernel) (disk, boot string, err error) {
 	if runtime.GOARCH != "amd64" {
 		return "", "", errors.New("the guest is x86-64 only; set LAB_KERNEL=host if this kernel has OVS, VRF and VLAN")
 	}
-	if _, err := exec.LookPath(qemuCommand); err != nil {
-		if err := runCacheScript("package", "qemu-system-x86"); err != nil {
+	m := machineOf(kernel)
+	if _, err := exec.LookPath(m.command); err != nil {
+		if err := runCacheScript("package", m.debianPackage); err != nil {
 			return "", "", fmt.Errorf("install QEMU: %w", err)
 		}
 	}
-	root, err := rootFS()
+	root, err := m.root()
 	if err != nil {
 		return "", "", err
 	}
 	if disk, err = cached("disk", root); err != nil {
 		return "", "", err
 	}
-	source := "root"
-	if kernel == Linux61 {
-		source = "bookworm"
-	}
-	boot, err = cached("kernel", source, guestInitScript, root)
+	boot, err = cached("kernel", kernelSources[kernel], guestInitScript, root)
 	return disk, boot, err
 }
 
@@ -113,7 +125,7 @@ func (g *guest) boot(disk, boot, shared string, counting bool) error {
 	args := []string{
 		"-nodefaults", "-display", "none", "-nic", "none", "-serial", "stdio", "-no-reboot",
 		"-m", "3072", "-device", "virtio-rng-pci",
-		"-kernel", filepath.Join(boot, "vmlinuz"), "-initrd", filepath.Join(boot, "initrd"), "-append", kernelOptions,
+		"-kernel", filepath.Join(boot, "vmlinuz"), "-initrd", filepath.Join(boot, "initrd"), "-append", "console=" + g.console + " " + kernelOptions,
 		"-drive", "if=virtio,format=raw,snapshot=on,file=" + qemuEscape(disk),
 	}
 	for tag, path := range map[string]string{"spool": dir, "shared": shared, "modules": filepath.Join(boot, "lib/modules")} {
@@ -125,7 +137,7 @@ func (g *guest) boot(disk, boot, shared string, counting bool) error {
 	args = append(args, "-smp", strconv.Itoa(min(runtime.NumCPU(), 4)))
 	// Nested virtualisation can offer a /dev/kvm that does not work, so only a
 	// boot tells.
-	if unix.Access("/dev/kvm", unix.R_OK|unix.W_OK) == nil {
+	if g.command == machineOf(Linux612).command && unix.Access("/dev/kvm", unix.R_OK|unix.W_OK) == nil {
 		if g.try(30*time.Second, append(args, "-accel", "kvm", "-cpu", "host")) == nil {
 			return nil
 		}
@@ -139,7 +151,7 @@ func (g *guest) boot(disk, boot, shared string, counting bool) error {
 func (g *guest) emulate(args []string) error {
 	const attempts = 3
 	for attempt := 1; ; attempt++ {
-		err := g.try(5*time.Minute, append(args, "-accel", "tcg,thread=multi", "-cpu", "qemu64"))
+		err := g.try(5*time.Minute, slices.Concat(args, []string{"-accel", "tcg,thread=multi"}, g.emulated))
 		console, _ := os.ReadFile(g.spool.file("console")) // Without it, err stands.
 		if err == nil || attempt == attempts || !strings.Contains(string(console), "int3: ") {
 			return err
@@ -159,7 +171,7 @@ func (g *guest) try(limit time.Duration, args []string) error {
 	}
 	defer console.Close()
 	ctx, cancel := context.WithCancel(context.Background())
-	qemu := exec.CommandContext(ctx, qemuCommand, args...)
+	qemu := exec.CommandContext(ctx, g.command, args...)
 	qemu.Stdout, qemu.Stderr = console, console
 	qemu.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	if err := qemu.Start(); err != nil {

@@ -38,12 +38,14 @@ func Main(m *testing.M, opts ...Option) {
 	os.Exit(status)
 }
 
+// Without its log of opened files, go test does not cache a result. It
+// must not, since it cannot see the agent's sources or the lab's packages.
+func withoutTestLog(args []string) []string {
+	return slices.DeleteFunc(slices.Clone(args), func(arg string) bool { return strings.HasPrefix(arg, "-test.testlogfile=") })
+}
+
 func (l *launcher) runTests() int {
-	// Without its log of opened files, go test does not cache a result. It
-	// must not, since it cannot see the agent's sources or the lab's packages.
-	args := slices.DeleteFunc(slices.Clone(os.Args[1:]), func(arg string) bool {
-		return strings.HasPrefix(arg, "-test.testlogfile=")
-	})
+	args := withoutTestLog(os.Args[1:])
 	if l.kernel != "" {
 		return exitStatus(l.run(l.kernel, args))
 	}

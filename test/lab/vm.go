@@ -2,6 +2,7 @@ package lab
 
 import (
 	"fmt"
+	"os"
 	"strings"
 
 	"github.com/vishvananda/netlink"
@@ -62,8 +63,10 @@ func (vm *VM) setUpDevice() {
 		vm.DisableOffload("eth0")
 	}
 	// Moving the veth drops its carrier, which a migrating VM never sees.
-	vm.Sysctl("net.ipv4.conf.eth0.arp_evict_nocarrier", "0")
-	vm.Sysctl("net.ipv6.conf.eth0.ndisc_evict_nocarrier", "0")
+	if _, err := os.Stat("/proc/sys/net/ipv4/conf/lo/arp_evict_nocarrier"); err == nil { // Since Linux 5.16.
+		vm.Sysctl("net.ipv4.conf.eth0.arp_evict_nocarrier", "0")
+		vm.Sysctl("net.ipv6.conf.eth0.ndisc_evict_nocarrier", "0")
+	}
 	vm.AddAddress("eth0", vm.cidrs()...)
 	vm.AddDefaultRoute("eth0", addrStrings(vm.Network.Gateways())...)
 }

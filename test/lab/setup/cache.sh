@@ -58,6 +58,37 @@ build_root() {
 	[ -e "$new/usr/share/iproute2" ] || cp -r "$new/etc/iproute2" "$new/usr/share"
 }
 
+# extract SUITE ARCHITECTURE PACKAGE,... DIRECTORY: their files, and those of what they
+# depend on. Nothing of theirs is run.
+extract() {
+	bootstrap --variant=extract --architectures="$2" --include="$3" --aptopt='Acquire::Check-Valid-Until "false"' "$1" "$4"
+}
+
+# layer SUITE PACKAGE,... [PROGRAM...]: files that show where the root file system
+# has none. The programs take the place of the root's own on the PATH.
+build_layer() {
+	say "fetching $2 from Debian $1"
+	extract "$1" "$(dpkg --print-architecture)" "$2" "$new"
+	shift 2
+	mkdir -p "$new/usr/local/bin"
+	for program; do
+		find "$new/usr" -type f -perm -u+x -name "$program" ! -path '*/local/*' -exec cp {} "$new/usr/local/bin" \;
+	done
+}
+
+# foreign ARCHITECTURE PACKAGE,...: a root file system whose programs cannot run here.
+# So this does by hand what the lab needs of the packages' scripts.
+build_foreign() {
+	say "building the $1 root file system in $dest"
+	extract trixie "$1" "$2" "$new"
+	cd "$new"
+	printf '%s\n' root:x:0:0::/root:/bin/sh frr:x:100:100::/:/bin/false >etc/passwd
+	printf '%s\n' root:x:0: frr:x:100: frrvty:x:101:frr >etc/group
+	: >etc/hosts
+	mkdir -p etc/iproute2 etc/ovn-bgp-agent etc/openvswitch var/lib/frr usr/local/bin
+	ln -s /usr/lib/openvswitch-switch/ovs-vswitchd usr/sbin/ovs-vswitchd
+}
+
 # disk ROOT: the same tree as the guest's disk.
 build_disk() {
 	say "building the guest's disk"
@@ -70,15 +101,15 @@ build_disk() {
 build_kernel() {
 	source=$1 init=$2 root=$3
 	say "preparing the guest's kernel"
-	{ command -v depmod && command -v xz; } >/dev/null || install_packages kmod xz-utils
+	{ command -v depmod && command -v xz && command -v cpio; } >/dev/null || install_packages kmod xz-utils cpio
 	mkdir -p "$new/lib" "$new/initramfs/modules"
 	if [ "$source" = root ]; then
 		cp "$root"/boot/vmlinuz-* "$new/vmlinuz"
 		cp -al "$root/usr/lib/modules" "$new/lib"
 	else
-		bootstrap --variant=extract --include=linux-image-amd64 "$source" "$new/extracted"
-		mv "$new"/extracted/boot/vmlinuz-* "$new/vmlinuz"
-		mv "$new/extracted/lib/modules" "$new/lib"
+		extract "$source" amd64 linux-image-amd64 "$new/extracted"
+		find "$new/extracted" -type f -name 'vmlinuz*' -exec mv {} "$new/vmlinuz" \;
+		find "$new/extracted" -maxdepth 3 -type d -path '*/lib/modules' -prune -exec mv {} "$new/lib" \;
 		rm -rf --one-file-system "$new/extracted"
 	fi
 	version=$(ls "$new/lib/modules")
@@ -94,7 +125,7 @@ build_kernel() {
 	cp "$root/usr/bin/busybox" "$new/initramfs"
 	printf %s "$init" >"$new/initramfs/init"
 	chmod +x "$new/initramfs/init"
-	(cd "$new/initramfs" && find . | ./busybox cpio -o -H newc >../initrd)
+	(cd "$new/initramfs" && find . | cpio --quiet -o -H newc >../initrd)
 	rm -r "$new/initramfs"
 }
 

@@ -1,7 +1,7 @@
 # The first process of a run's namespaces: it makes a throwaway copy of the
 # root file system the root, and runs a program there.
 #
-#   enter.sh ROOT PROGRAM AGENT SHARED WORKDIR [ARGUMENT...]
+#   enter.sh ROOT[:LAYER...] PROGRAM AGENT SHARED WORKDIR [ARGUMENT...]
 #
 # The shell stays as the reaper of orphans. When it exits, the kernel kills
 # whatever is left in the namespaces.
@@ -10,7 +10,7 @@ root=$1 program=$2 agent=$3 shared=$4 workdir=$5
 shift 5
 PATH=$PATH:/usr/sbin:/sbin
 
-scratch=$root/mnt
+scratch=${root%%:*}/mnt
 new=$scratch/root
 mount -t tmpfs lab "$scratch"
 mkdir "$scratch/upper" "$scratch/work" "$new"
