@@ -37,7 +37,7 @@ func TestReplacesDebiansPackage(t *testing.T) {
 	m.expect(t, "cat /etc/ovn-bgp-agent/environment", "ARGUMENTS=--config-file="+lab.AgentConfig+" --config-file=/etc/neutron/neutron.conf")
 	m.expect(t, "dpkg-query --show ovn-bgp-agent", "1:0.1.0+2.gabcdef0-1")
 	m.sh("dpkg --compare-versions $(dpkg-query --show --showformat '${Version}' ovn-bgp-agent) gt 7.0.0-1")
-	m.expect(t, "/usr/bin/ovn-bgp-agent version", "v0.1.0-2-gabcdef0")
+	m.expect(t, "/usr/bin/ovn-bgp-agent version", version)
 	m.expect(t, "ovn-bgp-agent-bench help", "dataplane")
 	m.expect(t, "cat /usr/share/bash-completion/completions/ovn-bgp-agent", "__start_ovn-bgp-agent")
 	// The lab's dpkg installs no manual pages.

@@ -1,6 +1,6 @@
 //go:build lab && full
 
-// Package packages installs the .deb that deploy/package.sh builds.
+// Package packages installs the packages and runs the image, as deploy/ builds them.
 package packages
 
 import (
@@ -17,11 +17,15 @@ import (
 	"ovn-bgp-agent/test/lab"
 )
 
-// dist is in the module's tree, which is all that the lab sees.
+// What is built goes in the module's tree, which is all that the lab sees.
 const (
-	top  = "../.."
-	dist = "bin/test-packages"
+	top          = "../.."
+	dist         = "bin/test-packages"
+	releasedDist = dist + "/released"
+	version      = "v0.1.0-2-gabcdef0"
 )
+
+var publicNetwork = lab.NetworkSpec{Name: "public", Subnets: []string{"192.0.2.0/24", "2001:db8:100::/64"}}
 
 func TestMain(m *testing.M) {
 	flag.Parse()
@@ -31,19 +35,33 @@ func TestMain(m *testing.M) {
 			os.Exit(1)
 		}
 	}
-	lab.Main(m)
+	lab.Main(m, lab.WithPackages("crun", "podman", "rpm"))
 }
 
 func buildPackages() error {
-	if err := os.RemoveAll(filepath.Join(top, dist)); err != nil {
-		return err
-	}
-	build := exec.Command(top+"/deploy/package.sh", runtime.GOARCH)
-	build.Env = append(os.Environ(), "DIST="+dist, "VERSION=v0.1.0-2-gabcdef0")
+	build := exec.Command("sh", "-ec", `
+		rm -rf $DIST
+		deploy/package.sh $0
+		deploy/image.sh
+		make released
+		DIST=$PWD/$1 VERSION=v0.1.0 bin/released/deploy/package.sh $0`, runtime.GOARCH, releasedDist)
+	build.Dir = top
+	build.Env = append(os.Environ(), "DIST="+dist, "VERSION="+version, "BASES=mmdebstrap", "DEBIAN_MIRROR="+os.Getenv("LAB_MIRROR"))
 	if out, err := build.CombinedOutput(); err != nil {
 		return fmt.Errorf("build the packages: %w\n%s", err, out)
 	}
 	return nil
+}
+
+// built returns the one file of a kind that buildPackages has put in a directory.
+func built(t *testing.T, dir, kind string) string {
+	t.Helper()
+	pattern, _ := filepath.Abs(filepath.Join(top, dir, kind))
+	files, _ := filepath.Glob(pattern)
+	if len(files) != 1 {
+		t.Fatalf("%s matches %q, want one file", pattern, files)
+	}
+	return files[0]
 }
 
 // machine is a host with a process tree of its own, and with system directories
@@ -65,18 +83,13 @@ done
 // newMachine has a shell script as the machine's first process.
 func newMachine(t *testing.T, l *lab.Lab, host *lab.Host, init string) *machine {
 	t.Helper()
-	pattern, _ := filepath.Abs(filepath.Join(top, dist, "*.deb"))
-	debs, _ := filepath.Glob(pattern)
-	if len(debs) != 1 {
-		t.Fatalf("%s matches %q, want one package", pattern, debs)
-	}
 	layers := filepath.Join(l.Dir(), "layers")
 	unshare := host.Start("unshare", "--pid", "--mount", "--fork", "--kill-child", "--mount-proc", "sh", "-ec", ownSystem+init, layers)
 	l.Eventually("the machine's file systems", func() error {
 		_, err := os.Stat(layers + "/ready")
 		return err
 	})
-	return &machine{host: host, pid: host.Run("pgrep", "--parent", strconv.Itoa(unshare.PID())), deb: debs[0]}
+	return &machine{host: host, pid: host.Run("pgrep", "--parent", strconv.Itoa(unshare.PID())), deb: built(t, dist, "*.deb")}
 }
 
 func (m *machine) command(script string) []string {

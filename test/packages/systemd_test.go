@@ -41,7 +41,7 @@ func TestGuestRunsFromTheUnit(t *testing.T) {
 			t.Log(m.try("journalctl --no-pager --lines=80"))
 		}
 	})
-	vm := c.ProviderNetwork(lab.NetworkSpec{Name: "public", Subnets: []string{"192.0.2.0/24", "2001:db8:100::/64"}}).VM("vm", node)
+	vm := c.ProviderNetwork(publicNetwork).VM("vm", node)
 	l.Eventually("systemd", func() error {
 		_, err := m.try("systemctl is-active basic.target")
 		return err
@@ -64,8 +64,8 @@ func TestGuestRunsFromTheUnit(t *testing.T) {
 		})
 	}
 
-	m.install()
-	t.Log("the first start")
+	m.sh("dpkg --install " + built(t, releasedDist, "*.deb"))
+	t.Log("the first start, of the release")
 	node.WriteAgentConfig(lab.AgentSpec{})
 	m.sh("cp " + node.Path(lab.AgentConfig) + " " + lab.AgentConfig + "; systemctl enable --now ovn-bgp-agent")
 	waitReady()
@@ -74,22 +74,19 @@ func TestGuestRunsFromTheUnit(t *testing.T) {
 	c.Client.WaitPing(vm.IPv4, vm.IPv6)
 	l.Until("systemd to hear that the agent is ready", func() bool { return strings.HasPrefix(show("StatusText"), "ready") })
 	m.expect(t, "cat /etc/iproute2/rt_tables", "br-ex")
-	m.expect(t, "cat /proc/"+show("MainPID")+"/status", "NoNewPrivs:\t1", "Seccomp:\t2")
 
-	t.Log("a reload, a crash and an upgrade")
+	t.Log("an upgrade, a reload and a crash")
 	routes, stream := c.Leaf.Watch(), c.Client.Stream(vm.IPv4)
+	m.install()
+	waitReady()
+	m.expect(t, "ovn-bgp-agent status --json", version)
+	m.expect(t, "cat /proc/"+show("MainPID")+"/status", "NoNewPrivs:\t1", "Seccomp:\t2")
 	m.sh("systemctl reload ovn-bgp-agent")
 	l.Until("the reload in the journal", func() bool {
 		return strings.Contains(m.sh("journalctl --unit ovn-bgp-agent"), "reloaded the configuration")
 	})
 	m.sh("systemctl kill --signal KILL ovn-bgp-agent")
 	l.Until("systemd to restart the agent", func() bool { return show("NRestarts") == "1" })
-	waitReady()
-	old := show("MainPID")
-	m.install()
-	if show("MainPID") == old {
-		t.Error("the upgrade did not restart the agent")
-	}
 	waitReady()
 	stream.ExpectNoLoss()
 	routes.ExpectNone()
