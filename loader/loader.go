@@ -9,6 +9,7 @@
 package loader
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"strings"
@@ -47,7 +48,7 @@ func Load(capacity int) (*Programs, error) {
 }
 
 func load(spec *ebpf.CollectionSpec, capacity int) (*Programs, error) {
-	if err := checkCapabilities(); err != nil {
+	if err := cmp.Or(checkCapabilities(), checkHelpers()); err != nil {
 		return nil, err
 	}
 	for _, m := range spec.Maps {

@@ -1,10 +1,22 @@
 package loader
 
 import (
+	"errors"
+
 	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/asm"
+	"github.com/cilium/ebpf/features"
 	"golang.org/x/sys/unix"
 )
+
+// checkHelpers asks for the newest helper that the programs call. A kernel without it
+// also counts maps as locked memory, and would refuse them with a misleading error.
+func checkHelpers() error {
+	if err := features.HaveProgramHelper(ebpf.SchedCLS, asm.FnKtimeGetCoarseNs); errors.Is(err, ebpf.ErrNotSupported) {
+		return errors.New("the kernel lacks the helper bpf_ktime_get_coarse_ns, which came with Linux 5.11")
+	}
+	return nil // Loading explains any other obstacle.
+}
 
 // The flags of bpf_fib_lookup, as in bpf/kernel.h.
 const fibDirect, fibTableID = 1 << 0, 1 << 3

@@ -97,6 +97,10 @@ func (*Writer) Database() ovsdb.Database {
 		}
 		db.Tables = append(db.Tables, watched)
 	}
+	// The schema does not show what arp_proxy takes. Prefixes came in the same release as this column.
+	db.Tables = append(db.Tables, ovsdb.Table{Name: "ACL", Columns: names{"tier"}, Optional: map[string]string{
+		"tier": "answering ARP for the pools, without which VMs find no gateway; use OVN 23.06 or later",
+	}})
 	return db
 }
 
