@@ -41,15 +41,21 @@ The exit status is 0 if there are at most warnings, and 1 if a check fails.`,
 	show := addOutput(cmd, printCheck, func(r checkReport) bool { return r.OK })
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		cfg, warnings, err := s.sources.Load()
-		findings := checkConfiguration(cfg, warnings, err)
-		if err != nil {
-			return show(newCheckReport(findings))
-		}
-		return s.runWith(cmd.Context(), cfg, func(ctx context.Context, a *agent.Agent) error {
-			return show(newCheckReport(append(findings, a.Check(ctx)...)))
-		})
+		return show(s.check(cmd.Context(), cfg, warnings, err))
 	}
 	return cmd
+}
+
+// check takes what loading the configuration gave, and goes on to the node if that is good.
+func (s *standalone) check(ctx context.Context, cfg config.Config, warnings []config.Warning, loadErr error) checkReport {
+	findings := checkConfiguration(cfg, warnings, loadErr)
+	if loadErr == nil {
+		_ = s.runWith(ctx, cfg, func(ctx context.Context, a *agent.Agent) error { // Its error is that of the function.
+			findings = append(findings, a.Check(ctx)...)
+			return nil
+		})
+	}
+	return newCheckReport(findings)
 }
 
 func checkConfiguration(cfg config.Config, warnings []config.Warning, err error) (findings []state.Finding) {

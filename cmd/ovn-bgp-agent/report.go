@@ -12,7 +12,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"ovn-bgp-agent/cmd/ovn-bgp-agent/internal/bugreport"
-	"ovn-bgp-agent/pkg/agent"
 	"ovn-bgp-agent/pkg/config"
 	"ovn-bgp-agent/pkg/status"
 )
@@ -40,8 +39,12 @@ Passwords are left out. Addresses, and the names of tenants' resources, are not.
 		}
 		ctx, cancel := context.WithTimeout(cmd.Context(), s.timeout)
 		defer cancel()
+		cfg, warnings, loadErr := s.sources.Load()
 		// The host comes first, since the check loads programs of its own.
-		files := append(bugreport.Host(ctx, version), s.ownAccount(cmd.Context())...)
+		files := append(bugreport.Host(ctx, version, string(cfg.OVSDB)),
+			// These are the settings as parsed. The files may hold other services' secrets.
+			jsonFile("configuration.json", cfg, loadErr), statusFile(cmd.Context(), cfg),
+			jsonFile("check.json", s.check(cmd.Context(), cfg, warnings, loadErr), nil))
 		if err := errors.Join(bugreport.Write(file, name, files), file.Close()); err != nil {
 			return fmt.Errorf("the archive is incomplete: %w", err)
 		}
@@ -51,22 +54,11 @@ Passwords are left out. Addresses, and the names of tenants' resources, are not.
 	return cmd
 }
 
-// ownAccount has the settings as parsed. The files themselves may hold other services' secrets.
-func (s *standalone) ownAccount(ctx context.Context) []bugreport.File {
-	cfg, warnings, loadErr := s.sources.Load()
-	asking, cancel := context.WithTimeout(ctx, askTimeout)
+func statusFile(ctx context.Context, cfg config.Config) bugreport.File {
+	ctx, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
-	running, statusErr := status.Client{Socket: cmp.Or(cfg.StatusSocket, config.DefaultStatusSocket)}.Status(asking)
-	findings := checkConfiguration(cfg, warnings, loadErr)
-	if loadErr == nil {
-		_ = s.runWith(ctx, cfg, func(ctx context.Context, a *agent.Agent) error {
-			findings = append(findings, a.Check(ctx)...)
-			return nil
-		})
-	}
-	return []bugreport.File{
-		jsonFile("configuration.json", cfg, loadErr), jsonFile("status.json", running, statusErr), jsonFile("check.json", newCheckReport(findings), nil),
-	}
+	running, err := status.Client{Socket: cmp.Or(cfg.StatusSocket, config.DefaultStatusSocket)}.Status(ctx)
+	return jsonFile("status.json", running, err)
 }
 
 // jsonFile has the error, if there is one, in place of the value.

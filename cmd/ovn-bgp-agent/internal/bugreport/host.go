@@ -1,6 +1,7 @@
 package bugreport
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net"
@@ -14,19 +15,23 @@ import (
 	"ovn-bgp-agent/internal/vty"
 )
 
-const ovsDir = "/run/openvswitch"
-
-// Host changes nothing. Where a tool fails or is missing, its file says so.
-func Host(ctx context.Context, version string) []File {
+// Host changes nothing. Where a tool fails or is missing, its file says so. The
+// switch's sockets are taken to be beside its database's, or else where distributions have them.
+func Host(ctx context.Context, version, switchDatabase string) []File {
+	ovsDir := "/run/openvswitch"
+	if socket, local := strings.CutPrefix(switchDatabase, "unix:"); local {
+		ovsDir = filepath.Dir(socket)
+	}
+	database := "--db=" + cmp.Or(switchDatabase, "unix:"+filepath.Join(ovsDir, "db.sock"))
 	versions := transcript{ctx: ctx}
 	fmt.Fprintf(&versions, "ovn-bgp-agent %s\n\n", version)
 	versions.run("uname", "-srvm")
 	versions.run("cat", "/etc/os-release")
 	versions.run("ovs-ofctl", "--version")
-	versions.vsctl("get", "Open_vSwitch", ".", "ovs_version")
+	versions.run("ovs-vsctl", database, "get", "Open_vSwitch", ".", "ovs_version")
 	versions.ask(vty.BGPd, "show version")
 	return []File{
-		{"versions.txt", versions.String()}, {"kernel.txt", kernel(ctx)}, {"ovs.txt", ovs(ctx)}, {"frr.txt", frr(ctx)}, {"bpf.txt", bpf()},
+		{"versions.txt", versions.String()}, {"kernel.txt", kernel(ctx)}, {"ovs.txt", ovs(ctx, database, ovsDir)}, {"frr.txt", frr(ctx)}, {"bpf.txt", bpf()},
 	}
 }
 
@@ -53,10 +58,10 @@ func kernel(ctx context.Context) string {
 }
 
 // ovs has only the flows with the agent's two cookies, 998 and 999.
-func ovs(ctx context.Context) string {
+func ovs(ctx context.Context, database, ovsDir string) string {
 	t := transcript{ctx: ctx}
-	t.vsctl("get", "Open_vSwitch", ".", "external_ids")
-	t.vsctl("show")
+	t.run("ovs-vsctl", database, "get", "Open_vSwitch", ".", "external_ids")
+	t.run("ovs-vsctl", database, "show")
 	sockets, _ := filepath.Glob(filepath.Join(ovsDir, "*.mgmt")) // The pattern is good.
 	for _, socket := range sockets {
 		t.run("ovs-ofctl", "-O", "OpenFlow10,OpenFlow13,OpenFlow15", "dump-flows", "unix:"+socket, "cookie=998/0xfffffffffffffffe")
@@ -86,10 +91,6 @@ type transcript struct {
 func (t *transcript) run(program string, args ...string) {
 	out, err := command.Run(t.ctx, timeout, "", program, args...)
 	t.note(program+" "+strings.Join(args, " "), out, err)
-}
-
-func (t *transcript) vsctl(args ...string) {
-	t.run("ovs-vsctl", append([]string{"--db=unix:" + filepath.Join(ovsDir, "db.sock")}, args...)...)
 }
 
 func (t *transcript) ask(d vty.Daemon, query string) {
