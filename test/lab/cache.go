@@ -95,7 +95,7 @@ func layeredRootFS(packages []string) (string, error) {
 // arm64RootFS has what tests need, except for Neutron and the Python agent.
 func arm64RootFS() (string, error) {
 	return cached("foreign", "arm64", "base-files,busybox-static,coreutils,dash,ethtool,frr,grep,iproute2,iptables,iputils-ping,kmod,"+
-		"linux-image-arm64,mount,nftables,openvswitch-switch,ovn-central,ovn-host,procps,sed,util-linux")
+		"libpam-modules,linux-image-arm64,mount,nftables,openvswitch-switch,ovn-central,ovn-host,procps,sed,util-linux")
 }
 
 // asRoot prepares a command with extra environment variables, through sudo

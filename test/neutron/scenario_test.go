@@ -41,7 +41,7 @@ func newScenario(t *testing.T, vlans bool, drivers ...string) *scenario {
 	s.Sample = neutron.StartSample(t, s.lab, vlans)
 	s.startAgents(drivers...)
 	// Only the Northbound database shows why OVN ignores that floating IP.
-	if drivers[0] == lab.DriverNB {
+	if drivers[0] == lab.DriverNB && s.IgnoresPinnedFIP() {
 		s.expect("with a NAT row that OVN ignores", nowhere(s.PinnedFIP.Addr), at(s.A, s.Pinned.Gateway.Addrs...))
 	}
 	s.MendPinnedFIP()
@@ -90,7 +90,7 @@ func (s *scenario) tenantAddrs() []netip.Addr {
 func (s *scenario) start() {
 	s.expect("at the start",
 		at(s.A, slices.Concat(s.PublicA.Addrs, s.Paired.Addrs, s.Subports[0].Addrs, s.PublicVIP.Addrs, s.WithGateway(), s.tenantAddrs())...),
-		at(s.A, s.VirtualFIP.Addr, s.Pinned.Gateway.Addrs[0], s.PinnedFIP.Addr, s.BehindPinned.Addrs[0]),
+		at(s.A, s.VirtualFIP.Addr, s.Pinned.Gateway.Addrs[0], s.BehindPinned.Addrs[0]), at(s.PinnedFIPNode(), s.PinnedFIP.Addr),
 		at(s.B, slices.Concat(s.PublicB.Addrs, s.Unsecured.Addrs, s.ByChassisName.Addrs, s.Trunks[1].Addrs, s.OnSegment.Addrs)...),
 		at(s.B, s.ServerFIP.Addr, s.SubportFIP.Addr, s.LegacyFIP.Addr),
 		nowhere(s.UnusedFIP.Addr))

@@ -50,9 +50,13 @@ func Start(t lab.T, l *lab.Lab, spec lab.CloudSpec) *Cloud {
 	c.must(err)
 	c.must(os.CopyFS(c.Controller.Path(runDir), files))
 	lab.Parallel(c.startDatabase, func() { c.Cloud = l.Cloud(spec) })
+	for _, node := range c.Nodes {
+		c.showToNeutron21(node, "ovn-bridge-mappings")
+	}
 	c.HostGateways(c.Nodes[0])
 	c.SetDistributed(!spec.CentralFIPs)
 	c.admitEverything()
+	c.letARPIn()
 	return c
 }
 
@@ -80,7 +84,7 @@ func (c *Cloud) SetDistributed(distributed bool) {
 	if c.server != nil {
 		c.server.Kill()
 	}
-	c.server = c.Controller.Start("python3", "-c", "from neutron.cmd.eventlet.server import main; main()",
+	c.server = c.Controller.Start("python3", runDir+"/server.py",
 		"--config-file", runDir+"/neutron.conf", "--config-file", runDir+"/ovn.conf")
 	c.lab.Eventually("Neutron to know every node", func() error {
 		var reply struct{ Agents []struct{ Host string } }
@@ -101,6 +105,7 @@ func (c *Cloud) HostGateways(node *lab.Node) {
 	for _, other := range c.Nodes {
 		if other != node {
 			other.VSCtl("remove", "Open_vSwitch", ".", "external_ids", "ovn-cms-options")
+			c.showToNeutron21(other, "ovn-cms-options")
 		}
 	}
 }
@@ -110,6 +115,7 @@ func (c *Cloud) OfferGateways(node *lab.Node) {
 	c.t.Helper()
 	node.VSCtl("set", "Open_vSwitch", ".", "external_ids:ovn-cms-options=enable-chassis-as-gw")
 	c.SBCtl("wait-until", "Chassis", node.SystemID, "other_config:ovn-cms-options=enable-chassis-as-gw")
+	c.showToNeutron21(node, "ovn-cms-options")
 }
 
 // admitEverything opens the project's default security group, which Neutron

@@ -2,6 +2,7 @@ package neutron
 
 import (
 	"net/http"
+	"slices"
 
 	"github.com/google/uuid"
 
@@ -60,6 +61,9 @@ func (n *Network) LoadBalancer(member *Port, subnets ...Subnet) *LoadBalancer {
 	lb.listener = enabled.with(Attrs{"id": uuid.NewString(), "protocol_port": lab.EchoPort, "default_pool_id": pool})
 	c.provider("listener_create", nil, lb.listener)
 	for _, addr := range member.Addrs {
+		if !slices.ContainsFunc(lb.Ports, func(p *Port) bool { return p.Addrs[0].Is4() == addr.Is4() }) {
+			continue
+		}
 		c.provider("member_create", nil, enabled.with(Attrs{
 			"id": uuid.NewString(), "pool_id": pool, "address": addr, "protocol_port": lab.EchoPort, "subnet_id": member.Network.subnetOf(addr).ID,
 		}))

@@ -118,6 +118,21 @@ func (s *Sample) addServices() {
 	s.Forwarding = s.ForwardingFIP.Forward(s.Member.Port)
 }
 
+// PinnedFIPNode is where that address is served. Neutron 21 pins no router, and
+// distributes it like any other.
+func (s *Sample) PinnedFIPNode() *lab.Node {
+	if isNeutron21() {
+		return s.BehindPinned.Node
+	}
+	return s.A
+}
+
+// IgnoresPinnedFIP reports whether Neutron has written the row that [Sample.MendPinnedFIP] mends.
+func (s *Sample) IgnoresPinnedFIP() bool {
+	s.t.Helper()
+	return s.NBCtl("--bare", "--columns=gateway_port", "find", "NAT", "external_ip="+s.PinnedFIP.Addr.String()) != ""
+}
+
 // MendPinnedFIP does what Neutron 27 does. Neutron 26 gives the NAT row of a
 // pinned router a gateway_port, and OVN then ignores that row.
 func (s *Sample) MendPinnedFIP() {
@@ -128,6 +143,10 @@ func (s *Sample) MendPinnedFIP() {
 // WithGateway lists the addresses of Public that are served with Router's
 // gateway, whatever the mode of floating IPs.
 func (s *Sample) WithGateway() []netip.Addr {
-	return slices.Concat(s.Router.Gateway.Addrs, s.PublicLB.Ports[0].Addrs, s.PublicLB.Ports[1].Addrs,
+	var vips []netip.Addr
+	for _, port := range s.PublicLB.Ports {
+		vips = append(vips, port.Addrs...)
+	}
+	return slices.Concat(s.Router.Gateway.Addrs, vips,
 		[]netip.Addr{s.BalancerFIP.Addr, s.ForwardingFIP.Addr})
 }

@@ -192,11 +192,18 @@ func (n *Network) Trunk(name string, node *lab.Node, subNetwork *Network) (paren
 	c := n.cloud
 	c.t.Helper()
 	const tag = 42
-	parent = n.Port(name, placement(node)).guest(name, node)
+	bound := placement(node)
+	if isNeutron21() { // It makes no trunk of a bound port.
+		bound = nil
+	}
+	parent = n.Port(name, bound).guest(name, node)
 	subport = subNetwork.Port(name+"-sub").guest(name+"-sub", node)
 	create[struct{}](c, "trunks", "trunk", Attrs{
 		"port_id": parent.ID, "sub_ports": []Attrs{{"port_id": subport.ID, "segmentation_type": "vlan", "segmentation_id": tag}},
 	})
+	if bound == nil {
+		parent.Update(placement(node))
+	}
 
 	bridge, inner, outer := c.deviceName("br-guest"), c.deviceName("trunk"), c.deviceName("tap")
 	node.AddBridge(bridge)

@@ -71,6 +71,8 @@ build_layer() {
 	extract "$1" "$(dpkg --print-architecture)" "$2" "$new"
 	shift 2
 	mkdir -p "$new/usr/local/bin"
+	# Debian 11 puts these in place by update-alternatives.
+	find "$new/usr/lib" -path '*/openvswitch-*' -name '*.so.*' -exec cp {} "$(dirname "$new"/usr/lib/*/gconv)" \;
 	for program; do
 		find "$new/usr" -type f -perm -u+x -name "$program" ! -path '*/local/*' -exec cp {} "$new/usr/local/bin" \;
 	done
@@ -85,6 +87,7 @@ build_foreign() {
 	printf '%s\n' root:x:0:0::/root:/bin/sh frr:x:100:100::/:/bin/false >etc/passwd
 	printf '%s\n' root:x:0: frr:x:100: frrvty:x:101:frr >etc/group
 	: >etc/hosts
+	printf '%s sufficient pam_permit.so\n' auth account >etc/pam.d/frr
 	mkdir -p etc/iproute2 etc/ovn-bgp-agent etc/openvswitch var/lib/frr usr/local/bin
 	ln -s /usr/lib/openvswitch-switch/ovs-vswitchd usr/sbin/ovs-vswitchd
 }

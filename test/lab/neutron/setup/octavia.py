@@ -4,6 +4,7 @@ POST /METHOD with a JSON list of arguments calls that method of the provider's
 helper. The provider's own handlers follow OVN, as in Octavia's driver agent.
 """
 import http.server
+import inspect
 import json
 import sys
 from unittest import mock
@@ -21,8 +22,15 @@ cfg.CONF(sys.argv[1:])
 neutron = openstack.connection.Connection(auth_type="none", network_endpoint_override="http://127.0.0.1:9696/").network
 clients.get_neutron_client = lambda: neutron
 # Through this, the provider reports to Octavia.
-helper.o_driver_lib.DriverLibrary = mock.Mock
+helper.o_driver_lib.DriverLibrary = mock.MagicMock
 provider = helper.OvnProviderHelper()
+
+# Debian 12's provider uses the older client, and knows one VIP for each load balancer.
+if len(inspect.signature(provider.create_vip_port).parameters) == 3:
+    from neutronclient.v2_0 import client
+    neutron = client.Client(auth_strategy="noauth", endpoint_url="http://127.0.0.1:9696/")
+    create_port = provider.create_vip_port
+    provider.create_vip_port = lambda *arguments: (create_port(*arguments[:3])["port"], [])
 
 events = impl_idl_ovn.OvnNbIdlForLb(event_lock_name="octavia")
 events.notify_handler.watch_events([event.LogicalRouterPortEvent(provider), event.LogicalSwitchPortUpdateEvent(provider)])
@@ -32,7 +40,10 @@ connection.Connection(events, config.get_ovn_ovsdb_timeout()).start()
 class Calls(http.server.BaseHTTPRequestHandler):
     def do_POST(self):
         arguments = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        result = json.dumps(getattr(provider, self.path.strip("/"))(*arguments))
+        method = getattr(provider, self.path.strip("/"))
+        if "members" in inspect.signature(method).parameters:  # Recent releases take several at once.
+            arguments = [arguments]
+        result = json.dumps(method(*arguments))
         self.send_response(500 if '"ERROR"' in result else 200)
         self.end_headers()
         self.wfile.write(result.encode())
