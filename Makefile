@@ -21,7 +21,7 @@ APIDIFF         := $(TOOLS)/apidiff-$(APIDIFF_VERSION)/apidiff
 RELEASE  := 31fddf5
 RELEASED := bin/released-$(RELEASE)
 
-.PHONY: build build-race released install generate api lint test-unit test test-full test-matrix soak soak-race bench packages demo clean
+.PHONY: build build-race released install generate api lint test-unit test test-full test-arm64 test-matrix soak soak-race bench packages image demo clean
 
 build:
 	go build -ldflags '-s -w -X main.version=$(VERSION)' -o $(AGENT) ./cmd/ovn-bgp-agent
@@ -61,7 +61,7 @@ $(APIDIFF):
 	GOBIN=$(@D) go install golang.org/x/exp/cmd/apidiff@$(APIDIFF_VERSION)
 
 lint: $(LINT)
-	go vet -tags lab,full ./...
+	go vet -tags lab,full,matrix ./...
 	$(LINT) run --allow-serial-runners ./...
 
 $(LINT):
@@ -76,22 +76,24 @@ test: build released
 # These run on each kernel.
 FAST_PATH := ./loader ./dataplane/internal/fastpath
 
+ON_ARM64  := ProgramsFindWhatWasSet|SlotsChange|WriteDuringAPacket|EveryVerdict|ForwardsEveryKind|HitsAreWhat|GuestUsesWhatTheKernelHas
+
 test-full: build released
-	$(ONE_BOOT) go test -tags lab,full -p 3 -timeout 90m ./...
+	$(ONE_BOOT) go test -tags lab,full -p 3 -timeout 120m ./...
 	LAB_KERNEL=6.12 $(ONE_BOOT) go test -tags lab,full -timeout 30m $(FAST_PATH) ./dataplane/internal/flowcache
 	LAB_KERNEL=6.1 $(ONE_BOOT) go test -tags lab,full -timeout 30m $(FAST_PATH)
 	LAB_KERNEL=6.1 go test -tags lab,full -run GoesOnWithoutTheCache ./test/flowcache
+	$(MAKE) test-arm64
 
-# The main scenarios on each Debian suite's OVN, OVS and FRR, in namespaces.
-SUITES ?= bookworm trixie sid
-MATRIX := VMIsExposedAndWithdrawn RestartsAndSwitchesLoseNothing TrafficFollowsMigrationAndFailover \
-	FastPathCarriesWhatEachDriverExposes LeakIsKeptInFRR CheckPlanDrainAndCleanup ReportHasTheStateAndNoSecret
+# The arm64 agent and its eBPF programs, in an emulated guest.
+test-arm64:
+	GOARCH=arm64 $(MAKE) build AGENT=$(AGENT)-arm64
+	go build -o bin/onarm64 ./test/lab/onarm64
+	LAB_KERNEL=arm64 $(IN_LAB)-arm64 go run ./test/lab/oneboot env GOARCH=arm64 go test -exec $(CURDIR)/bin/onarm64 -tags lab,full -timeout 30m \
+		-run '$(ON_ARM64)' ./loader ./dataplane/internal/fastpath ./dataplane/internal/flowcache ./test/e2e
 
-test-matrix: build
-	for suite in $(SUITES); do \
-		LAB_SUITE=$$suite $(IN_LAB) go test -tags lab,full -count=1 -timeout 30m \
-			-run "^Test($$(echo $(MATRIX) | tr ' ' '|'))\$$" ./test/e2e || exit; \
-	done
+test-matrix: build released
+	$(IN_LAB) test/matrix.sh $(PARTS)
 
 DURATION ?= 10m
 SEED     ?= 0
@@ -105,6 +107,9 @@ soak-race: build-race
 
 packages:
 	VERSION=$(VERSION) deploy/package.sh
+
+image:
+	VERSION=$(VERSION) deploy/image.sh
 
 bench: build
 	go build -o bin/bench ./bench

@@ -8,6 +8,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"ovn-bgp-agent/test/compare"
 	"ovn-bgp-agent/test/lab"
 )
 
@@ -100,7 +101,7 @@ func (c *catalogue) compare(sc scenario, bare []string) {
 	c.agent.Stop()
 	c.unwire()
 
-	expectDifferences(t, sc.name, theirs, ours)
+	compare.ExpectDifferences(t, sc.name, theirs, ours)
 	expectCommon(t, sc.name, theirs, ours)
 	if diff := cmp.Diff(ours, withoutOldForms(inherited)); diff != "" {
 		t.Errorf("%s: a node taken over differs from one started cold (-cold +taken over):\n%s", sc.name, diff)
@@ -116,23 +117,23 @@ func (c *catalogue) runOriginal(sc scenario, spec lab.AgentSpec) {
 		sc.before(c)
 	}
 	c.marker.Unplug()
-	o := c.startOriginal(spec)
-	o.waitSync()
+	o := compare.StartOriginal(c.t, c.node, spec)
+	o.WaitSync()
 	c.marker.Plug()
 	if sc.driver != lab.DriverStretched {
 		// It takes events in order, so this one comes after those of its start.
 		c.waitRoutes(c.marker.IPv4)
 	}
 	if sc.meanwhile != nil {
-		o.waitIdle()
+		o.WaitIdle()
 		c.marker.Unplug()
 		c.waitWithdrawn(c.marker.IPv4)
 		sc.meanwhile(c)
 		c.marker.Plug()
 		c.waitRoutes(c.marker.IPv4)
 	}
-	o.waitIdle()
-	o.stop()
+	o.WaitIdle()
+	o.Stop()
 }
 
 func leaveAnAddress(c *catalogue) { c.node.Sh("ip address add 192.0.2.99/32 dev bgp-nic") }

@@ -11,8 +11,13 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"ovn-bgp-agent/test/compare"
 	"ovn-bgp-agent/test/lab"
 )
+
+var minus = compare.Minus
+
+func frrState(n *lab.Node) []string { return compare.FRR(n, "router bgp") }
 
 // hostState lists, one object a line and sorted, what an agent can change on a
 // node. It uses the operator's tools, not the agent's code, and leaves out what
@@ -24,7 +29,7 @@ func hostState(n *lab.Node) []string {
 			flows := n.OFCtl("-O", "OpenFlow10,OpenFlow13", "--names", "--no-stats", "dump-flows", bridge)
 			flows = regexp.MustCompile(`set_field:([0-9a-f:]+)->eth_dst`).ReplaceAllString(flows, "mod_dl_dst:$1")
 			flows = strings.NewReplacer(n.MAC(bridge).String(), "BRIDGE", "reset_counts ", "", `"`, "").Replace(flows)
-			lines = append(lines, labelled("flow "+bridge, flows, `^priority=0 actions=NORMAL$`)...)
+			lines = append(lines, compare.Labelled("flow "+bridge, flows, `^priority=0 actions=NORMAL$`)...)
 		}
 	}
 	if n.FRR != nil {
@@ -38,23 +43,12 @@ func hostState(n *lab.Node) []string {
 func kernelState(n *lab.Node) []string {
 	routes := strings.NewReplacer(" pref medium", "", " linkdown", "").Replace(n.Run("ip", "route", "show", "table", "all"))
 	return slices.Concat(
-		labelled("rule", n.Sh("ip -4 rule; ip -6 rule"), `^(0|32766|32767):|l3mdev`),
-		slices.DeleteFunc(labelled("route", routes, `table local|proto (kernel|bgp)`), func(line string) bool { return !strings.Contains(line, " table ") }),
-		labelled("neighbour", n.Run("ip", "neighbour", "show", "nud", "permanent"), `^$`),
-		labelled("proxy", n.Run("ip", "neighbour", "show", "proxy"), `^$`),
-		labelled("sysctl", n.Sh(`cd /proc/sys/net; grep -l 1 ipv4/conf/*/proxy_arp ipv6/conf/*/proxy_ndp || true`), `^$`),
+		compare.Labelled("rule", n.Sh("ip -4 rule; ip -6 rule"), `^(0|32766|32767):|l3mdev`),
+		slices.DeleteFunc(compare.Labelled("route", routes, `table local|proto (kernel|bgp)`), func(line string) bool { return !strings.Contains(line, " table ") }),
+		compare.Labelled("neighbour", n.Run("ip", "neighbour", "show", "nud", "permanent"), `^$`),
+		compare.Labelled("proxy", n.Run("ip", "neighbour", "show", "proxy"), `^$`),
+		compare.Labelled("sysctl", n.Sh(`cd /proc/sys/net; grep -l 1 ipv4/conf/*/proxy_arp ipv6/conf/*/proxy_ndp || true`), `^$`),
 		deviceState(n))
-}
-
-// labelled puts kind before each line of a tool's output that does not match skip.
-func labelled(kind, output, skip string) (lines []string) {
-	re := regexp.MustCompile(skip)
-	for line := range strings.Lines(output) {
-		if line = strings.Join(strings.Fields(line), " "); line != "" && !re.MatchString(line) {
-			lines = append(lines, kind+" "+line)
-		}
-	}
-	return lines
 }
 
 // agentDevices matches the devices on which an agent puts addresses.
@@ -87,33 +81,6 @@ func deviceState(n *lab.Node) (lines []string) {
 		}
 	}
 	return lines
-}
-
-// frrState gives each line of the BGP configuration with the nodes around it.
-func frrState(n *lab.Node) (lines []string) {
-	var path []string
-	for line := range strings.Lines(n.FRR.Vtysh("show running-config")) {
-		command := strings.TrimSpace(line)
-		depth := len(line) - len(strings.TrimLeft(line, " "))
-		if command == "" || command == "!" || strings.HasPrefix(command, "exit") || depth > len(path) {
-			continue
-		}
-		if path = append(path[:depth], command); strings.HasPrefix(path[0], "router bgp") {
-			lines = append(lines, "frr "+strings.Join(path, " / "))
-		}
-	}
-	return lines
-}
-
-// minus returns the lines of a that b lacks, counting repeats.
-func minus(a, b []string) []string {
-	rest := slices.Clone(a)
-	for _, line := range b {
-		if i := slices.Index(rest, line); i >= 0 {
-			rest = slices.Delete(rest, i, i+1)
-		}
-	}
-	return rest
 }
 
 // waitHost waits until the node holds exactly the given lines, in any order.

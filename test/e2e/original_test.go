@@ -6,73 +6,18 @@ import (
 	"fmt"
 	"maps"
 	"net/netip"
-	"os"
 	"regexp"
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
-	"github.com/google/go-cmp/cmp"
 	"golang.org/x/tools/txtar"
 
 	"ovn-bgp-agent/dataplane/state"
 	"ovn-bgp-agent/pkg/status"
+	"ovn-bgp-agent/test/compare"
 	"ovn-bgp-agent/test/lab"
 )
-
-// original is OpenStack's Python agent. Its debug log is all that tells of its
-// progress.
-type original struct {
-	*lab.Process
-	site *site
-}
-
-var syncEnded = regexp.MustCompile(`"released" by "\S+Driver\.sync"`)
-
-func (s *site) startOriginal(spec lab.AgentSpec) original {
-	s.t.Helper()
-	spec.Config = noTimers + "debug = true\n" + spec.Config
-	o := original{s.node.StartOriginal(spec), s}
-	o.wait("its start", func() bool { return strings.Contains(o.Log(), "Service 'BGPAgent' started") })
-	return o
-}
-
-// wait has more patience than the lab, which Python needs on a busy machine.
-func (o original) wait(what string, cond func() bool) {
-	o.site.t.Helper()
-	for deadline := time.Now().Add(lab.Scale(3 * time.Minute)); !cond(); time.Sleep(lab.Scale(50 * time.Millisecond)) {
-		if !o.Running() || time.Now().After(deadline) {
-			o.site.t.Fatalf("%v: gave up waiting for %s", o, what)
-		}
-	}
-}
-
-// stop does not ask politely, since the original heeds SIGTERM only when one of
-// its timers is next due. It does nothing on its way out.
-func (o original) stop() { o.Kill() }
-
-func (o original) syncs() int { return len(syncEnded.FindAllString(o.Log(), -1)) }
-
-// waitSync waits until its first full sync has ended.
-func (o original) waitSync() {
-	o.site.t.Helper()
-	o.wait("a sync", func() bool { return o.syncs() > 0 })
-}
-
-var lockWanted, lockReleased = regexp.MustCompile(`Acquiring lock "(nb)?bgp"`), regexp.MustCompile(`Lock "(nb)?bgp" "released"`)
-
-// waitIdle waits until nothing in it holds or wants the lock that all its work takes.
-func (o original) waitIdle() {
-	o.site.t.Helper()
-	var last string
-	o.wait("the end of its work", func() bool {
-		log := o.Log()
-		same := log == last
-		last = log
-		return same && len(lockWanted.FindAllString(log, -1)) == len(lockReleased.FindAllString(log, -1))
-	})
-}
 
 // startConverged starts our agent and waits until it has done all its writes.
 // It need not be ready, since FRR may filter a prefix or lack a VRF to find it in.
@@ -160,65 +105,6 @@ func expectCommon(t *testing.T, scenario string, theirs, ours []string) {
 	}
 }
 
-// A difference is a section of testdata/differences.txtar.
-type difference struct {
-	title     string
-	scenarios []string
-	lines     []string
-}
-
-func readDifferences(t *testing.T) (all []difference) {
-	t.Helper()
-	archive, err := txtar.ParseFile("testdata/differences.txtar")
-	if err != nil {
-		t.Fatal(err)
-	}
-	for _, f := range archive.Files {
-		title, scenarios, _ := strings.Cut(f.Name, ": ")
-		all = append(all, difference{title, strings.Fields(scenarios), lines("%s", f.Data)})
-	}
-	return all
-}
-
-// expectDifferences fails unless the two states differ by just the lines that
-// are listed for the scenario.
-func expectDifferences(t *testing.T, scenario string, theirs, ours []string) {
-	t.Helper()
-	var want, got []string
-	for _, d := range readDifferences(t) {
-		if slices.Contains(d.scenarios, scenario) {
-			want = append(want, d.lines...)
-		}
-	}
-	for _, line := range minus(theirs, ours) {
-		got = append(got, "- "+line)
-	}
-	for _, line := range minus(ours, theirs) {
-		got = append(got, "+ "+line)
-	}
-	if unlisted := minus(got, want); len(unlisted) > 0 {
-		t.Errorf("%s: differences that are not listed:\n%s", scenario, strings.Join(unlisted, "\n"))
-	}
-	if absent := minus(want, got); len(absent) > 0 {
-		t.Errorf("%s: listed differences that are not there:\n%s", scenario, strings.Join(absent, "\n"))
-	}
-}
-
 func TestEveryDifferenceIsInTheManual(t *testing.T) {
-	page, err := os.ReadFile("../../docs/migrating.md")
-	if err != nil {
-		t.Fatal(err)
-	}
-	_, section, _ := strings.Cut(string(page), "\n## Differences on the host\n")
-	section, _, _ = strings.Cut(section, "\n## ")
-	documented, tested := map[string]bool{}, map[string]bool{}
-	for _, m := range regexp.MustCompile(`(?m)^\| \*\*(.+?)\*\*`).FindAllStringSubmatch(section, -1) {
-		documented[m[1]] = true
-	}
-	for _, d := range readDifferences(t) {
-		tested[d.title] = true
-	}
-	if diff := cmp.Diff(tested, documented); diff != "" {
-		t.Errorf("the manual differs from the test data (-tested +documented):\n%s", diff)
-	}
+	compare.ExpectDocumented(t, "Differences on the host")
 }

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"ovn-bgp-agent/test/compare"
 	"ovn-bgp-agent/test/lab"
 )
 
@@ -41,16 +42,16 @@ func TestSwapWithTheOriginalLosesNothing(t *testing.T) {
 			s.Sync()
 
 			spec := lab.AgentSpec{Driver: driver, Config: tenantHosts, ForkHelpers: true}
-			o := s.startOriginal(spec)
-			o.waitSync()
+			o := compare.StartOriginal(s.t, s.node, spec)
+			o.WaitSync()
 			s.undisturbed(append(s.vm.Addrs(), server.IPv4, fip.Addr), func() {
-				o.stop()
+				o.Stop()
 				s.start(spec)
 				s.agent.Stop()
 				s.agent.Ctl("cleanup", "--for-rollback", "--config-file", lab.AgentConfig)
-				o = s.startOriginal(spec)
-				o.waitSync()
-				o.waitIdle()
+				o = compare.StartOriginal(s.t, s.node, spec)
+				o.WaitSync()
+				o.WaitIdle()
 			})
 
 			// It is in charge again, of what ours has wired too.

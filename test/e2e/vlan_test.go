@@ -11,6 +11,7 @@ import (
 
 	"ovn-bgp-agent/dataplane/state"
 	"ovn-bgp-agent/pkg/status"
+	"ovn-bgp-agent/test/compare"
 	"ovn-bgp-agent/test/lab"
 )
 
@@ -169,9 +170,9 @@ func TestGuestSameAsTheOriginalOnVLANsAndInAVRF(t *testing.T) {
 	s.Sync()
 
 	spec := lab.AgentSpec{Config: tenantSubnets, ForkHelpers: true}
-	o := s.startOriginal(spec)
-	o.waitSync()
-	o.waitIdle()
+	o := compare.StartOriginal(s.t, s.node, spec)
+	o.WaitSync()
+	o.WaitIdle()
 	theirs := s.announcedState()
 	s.Leaf.WaitPrefix(tenant.Subnets[0], s.node)
 
@@ -187,15 +188,15 @@ func TestGuestSameAsTheOriginalOnVLANsAndInAVRF(t *testing.T) {
 	s.Leaf.WaitPrefix(tenant.Subnets[1], s.node)
 	s.waitMode(state.ModeEBPF)
 	ours := minus(s.announcedState(), arpAndNDPLines(theirs))
-	expectDifferences(t, "vlans", theirs, ours)
+	compare.ExpectDifferences(t, "vlans", theirs, ours)
 	expectCommon(t, "vlans", theirs, ours)
 	s.Client.WaitPing(server.IPv6)
 	s.agent.Stop()
 
-	before := o.syncs()
-	o.Resume()
-	s.ProviderNetwork(lab.NetworkSpec{Name: "trigger", Physnet: "elsewhere"}) // A new localnet port makes it sync.
-	o.wait("another sync", func() bool { return o.syncs() > before })
+	o.WaitSyncAfter(func() {
+		o.Resume()
+		s.ProviderNetwork(lab.NetworkSpec{Name: "trigger", Physnet: "elsewhere"}) // A new localnet port makes it sync.
+	})
 	for _, stream := range streams {
 		stream.ExpectNoLoss()
 	}
