@@ -22,15 +22,14 @@ traffic='VMIsExposedAndWithdrawn RestartsAndSwitchesLoseNothing TrafficFollowsMi
 flows='FlowsOnBridgesLimitedToOneOpenFlowVersion DriftIsRepairedFromNotifications'
 frr='LeakIsKeptInFRR EVPNLinesFollowTheState CheckPlanDrainAndCleanup ReportHasTheStateAndNoSecret'
 
-# Each suite's OVN, OVS, FRR and Neutron. The guest gives FRR its VRFs.
+# Each suite's OVN, OVS, FRR and Neutron. The oldest FRR also gets the guest's VRFs;
+# the newest gets them beside the Python agent.
 suites() {
 	for suite in bookworm trixie sid; do
 		run LAB_SUITE=$suite "$traffic $flows $frr LocalOVNSaysWhenItCannotAnswerARP" ./test/e2e ./dataplane/internal/frr
 		run LAB_SUITE=$suite OperatorsChanges ./test/neutron
 	done
-	for suite in bookworm sid; do
-		run LAB_SUITE=$suite 'GuestAttributesThroughFRR GuestProviderNetworkComesAndGoes' -p 1 ./test/e2e ./test/evpn
-	done
+	run LAB_SUITE=bookworm 'GuestAttributesThroughFRR GuestProviderNetworkComesAndGoes' -p 1 ./test/e2e ./test/evpn
 }
 
 # An older node under newer databases and ovn-northd, as in a rolling upgrade.

@@ -98,7 +98,7 @@ func (s *scenario) start() {
 
 // explain asks for resources by their IDs. One has a name that a terminal would obey.
 func (s *scenario) explain() {
-	s.PublicA.Update(neutron.Attrs{"name": "web\x1b[2J"})
+	s.Misname(s.PublicA.Port, "web\x1b[2J")
 	want := map[string][]string{
 		"status --all":                  {"port " + s.PublicA.ID + ` "web\x1b[2J"`, "router " + s.Router.ID + ` "router"`},
 		"explain " + s.PublicA.ID:       {`"web\x1b[2J"`, s.PublicA.Addrs[0].String() + " is announced", s.PublicA.Addrs[1].String() + " is announced"},

@@ -16,7 +16,7 @@ import (
 	"ovn-bgp-agent/test/lab"
 )
 
-const planFile, resultFile = "plan.json", "moves.json"
+const resultFile = "moves.json"
 
 // A plan is one arm's part of a run.
 type plan struct {
@@ -62,13 +62,7 @@ func parseOptions(args []string) (o options, err error) {
 
 // Main runs the benchmark.
 func Main(args []string) error {
-	if lab.Inside() {
-		lab.Run(func(t lab.T) {
-			var p plan
-			launch.Must(t, launch.ReadJSON(planFile, &p))
-			launch.Must(t, launch.WriteJSON(resultFile, carryOut(t, p)))
-		})
-	}
+	launch.ServeInLab(carryOut)
 	o, err := parseOptions(args)
 	if errors.Is(err, pflag.ErrHelp) {
 		return nil
@@ -101,15 +95,9 @@ func (o options) measure() (all results, err error) {
 	progress := report.NewProgress(os.Stderr, len(o.arms))
 	for _, o.Arm = range o.arms {
 		progress.Step("%s", o.Arm)
-		var r results
-		if err := launch.WriteJSON(planFile, o.plan); err != nil {
-			return nil, err
-		}
-		if err := lab.Exec([]string{"moves"}, lab.WithAgentBinary(agent), lab.WithKernel(lab.HostKernel)); err != nil {
+		r, err := launch.Measure[results]("moves", o.plan, lab.WithAgentBinary(agent), lab.WithKernel(lab.HostKernel))
+		if err != nil {
 			return nil, fmt.Errorf("the rig of %s failed: %w", o.Arm, err)
-		}
-		if err := launch.ReadJSON(resultFile, &r); err != nil {
-			return nil, err
 		}
 		all = append(all, r...)
 	}

@@ -15,7 +15,7 @@ import (
 	"ovn-bgp-agent/test/lab"
 )
 
-const planFile, resultFile = "plan.json", "wholepath.json"
+const resultFile = "wholepath.json"
 
 // A plan says what to measure.
 type plan struct {
@@ -64,13 +64,7 @@ func parseOptions(args []string) (o options, err error) {
 
 // Main runs the benchmark.
 func Main(args []string) error {
-	if lab.Inside() {
-		lab.Run(func(t lab.T) {
-			var p plan
-			launch.Must(t, launch.ReadJSON(planFile, &p))
-			launch.Must(t, launch.WriteJSON(resultFile, carryOut(t, p)))
-		})
-	}
+	launch.ServeInLab(carryOut)
 	o, err := parseOptions(args)
 	if errors.Is(err, pflag.ErrHelp) {
 		return nil
@@ -102,16 +96,12 @@ func (o options) measure() (r results, err error) {
 		return r, fmt.Errorf("--out: %w", err)
 	}
 	defer leave()
-	if err := launch.WriteJSON(planFile, o.plan); err != nil {
-		return r, err
-	}
 	rig := []lab.Option{lab.WithAgentBinary(agent), lab.WithKernel(lab.Linux612)}
 	if !o.Timed {
 		rig = append(rig, lab.WithCounting())
 	}
-	if err := lab.Exec([]string{"wholepath"}, rig...); err != nil {
+	if r, err = launch.Measure[results]("wholepath", o.plan, rig...); err != nil {
 		return r, fmt.Errorf("the rig failed: %w", err)
 	}
-	err = launch.ReadJSON(resultFile, &r)
-	return r, err
+	return r, nil
 }

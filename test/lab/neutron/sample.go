@@ -98,7 +98,7 @@ func (s *Sample) addServers() {
 }
 
 func (s *Sample) addServices() {
-	s.PublicVIP = s.Public.VirtualIP("public-vip", []*Server{s.PublicA, s.PublicB})
+	s.PublicVIP = s.Public.VirtualIP("public-vip", []*Server{s.PublicA, s.PublicB}, s.Public.virtualAddresses())
 	// Octavia's amphorae hold their VIP with a port that is disabled.
 	s.PrivateVIP = s.Private.VirtualIP("private-vip", []*Server{s.PrivateA, s.PrivateB},
 		Attrs{"admin_state_up": false, "fixed_ips": []Attrs{{"subnet_id": s.Private.Subnets[0].ID}}})

@@ -1,6 +1,7 @@
 package neutron
 
 import (
+	"encoding/json"
 	"fmt"
 	"os"
 	"strings"
@@ -30,4 +31,25 @@ func (c *Cloud) letARPIn() {
 			node.OFCtl("-O", "OpenFlow15", "add-flow", "br-int", "table=9,priority=71,arp,reg0=0x400000/0x400000,actions=resubmit(,10)")
 		}
 	}
+}
+
+// virtualAddresses leaves a virtual port one address under Neutron 21, which drops the
+// others from its row whenever it writes that again.
+func (n *Network) virtualAddresses() Attrs {
+	if isNeutron21() {
+		return Attrs{"fixed_ips": []Attrs{{"subnet_id": n.Subnets[0].ID}}}
+	}
+	return nil
+}
+
+// Misname gives a port a name with control characters. Neutron 29 refuses those, but
+// keeps the names that it was given before an upgrade.
+func (c *Cloud) Misname(p *Port, name string) {
+	if os.Getenv("LAB_SUITE") != "sid" {
+		p.Update(Attrs{"name": name})
+		return
+	}
+	quoted, err := json.Marshal(name)
+	c.must(err)
+	c.NBCtl("set", "Logical_Switch_Port", p.ID, `external_ids:"neutron:port_name"=`+string(quoted))
 }
