@@ -6,6 +6,8 @@ import (
 	"cmp"
 	"flag"
 	"math/rand/v2"
+	"net/netip"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -15,6 +17,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"ovn-bgp-agent/dataplane/state"
+	"ovn-bgp-agent/pkg/status"
 	"ovn-bgp-agent/test/lab"
 )
 
@@ -59,7 +62,7 @@ func TestKillInTheMiddleOfAPass(t *testing.T) {
 				}
 				s.agent.Start()
 				s.Until("the next agent to finish the work", func() bool { return wired() == goal })
-				s.waitRoutes(s.steady...)
+				s.waitResent()
 			}
 			setAddresses()()
 		})
@@ -67,10 +70,36 @@ func TestKillInTheMiddleOfAPass(t *testing.T) {
 			s.restartUnready(lab.AgentSpec{Driver: db.driver})
 			for range 6 {
 				time.Sleep(time.Duration(random.Int64N(int64(300 * time.Millisecond))))
-				s.agent.Kill()
+				s.killOutsideAHandshake()
 				s.toggleSpare()
 				s.agent.Start()
 			}
+		})
+	})
+}
+
+// killOutsideAHandshake spares the moment in which a session is up, and its routes are
+// not sent yet. A second restart then makes any peer drop them (RFC 4724, section 4.2).
+func (s *faultSite) killOutsideAHandshake() {
+	s.agent.Pause()
+	if s.node.Run("ss", "--no-header", "--tcp", "state", "established", "dport", "179") != "" {
+		s.agent.Resume()
+		s.waitResent()
+	}
+	s.agent.Kill()
+}
+
+// waitResent waits until the leaf holds the steady routes from the running agent.
+func (s *faultSite) waitResent() {
+	s.t.Helper()
+	s.waitStatus("the routes to be sent", func(st status.Status) bool {
+		return !slices.ContainsFunc(st.Speaker.Peers, func(p status.Peer) bool { return p.Sent == 0 })
+	})
+	s.Until("the leaf to hold no stale route", func() bool {
+		routes := s.Leaf.Routes()
+		return !slices.ContainsFunc(s.steady, func(addr netip.Addr) bool {
+			paths := routes[netip.PrefixFrom(addr, addr.BitLen())]
+			return len(paths) != 1 || paths[0].Stale
 		})
 	})
 }

@@ -38,8 +38,8 @@ func TestGuestUsesWhatTheKernelHas(t *testing.T) {
 	if !hasFastPath && !strings.Contains(st.Dataplane.Reason, "lacks") {
 		t.Errorf("the reason for the classic path is %q", st.Dataplane.Reason)
 	}
-	if st.Dataplane.FlowCache.Active != hasFlowCache || st.Dataplane.FlowCache.Reason == "" {
-		t.Errorf("the flow cache is %+v", st.Dataplane.FlowCache)
+	if cache := st.Dataplane.FlowCache; cache.Active != hasFlowCache || !cache.Active && !strings.Contains(cache.Reason, "lacks") {
+		t.Errorf("the flow cache is %+v", cache)
 	}
 	t.Logf("the fast path: %s\nthe flow cache: %s", st.Dataplane.Reason, st.Dataplane.FlowCache.Reason)
 	s.expectCommand(0, withConfig("check"), "0 failures")
