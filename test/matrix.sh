@@ -32,7 +32,7 @@ suites() {
 	run LAB_SUITE=bookworm 'GuestAttributesThroughFRR GuestProviderNetworkComesAndGoes' -p 1 ./test/e2e ./test/evpn
 }
 
-# An older node under newer databases and ovn-northd, as in a rolling upgrade.
+# An older node under newer databases, as in a rolling upgrade.
 mixed() {
 	run 'LAB_SUITE=trixie LAB_NODE_SUITE=bookworm' "$traffic OldSchemaIsShownAndAnUpgradeTakesEffect" ./test/e2e
 	run 'LAB_SUITE=sid LAB_NODE_SUITE=trixie' "$traffic OldSchemaIsShownAndAnUpgradeTakesEffect" ./test/e2e

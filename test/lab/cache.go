@@ -65,11 +65,12 @@ func rootFS() (string, error) {
 	return cached("root", strings.Join(packages, ","), neutronSchemaScript, suite)
 }
 
-// nodePackages has, for each suite that LAB_NODE_SUITE may name, what holds a node's programs.
+// nodePackages has, for each suite that LAB_NODE_SUITE may name, what holds a node's programs
+// and ovn-northd, whose logical flows an older ovn-controller could not read.
 var nodePackages = map[string]string{
 	"bullseye": "openvswitch-switch", // It has no OVN.
-	"bookworm": "openvswitch-switch,ovn-host",
-	"trixie":   "openvswitch-switch,ovn-host",
+	"bookworm": "openvswitch-switch,ovn-host,ovn-central",
+	"trixie":   "openvswitch-switch,ovn-host,ovn-central",
 }
 
 // layeredRootFS returns the lower directories of an overlay.
@@ -79,7 +80,7 @@ func layeredRootFS(packages []string) (string, error) {
 		layers = append(layers, []string{"trixie", strings.Join(packages, ",")})
 	}
 	if suite := os.Getenv("LAB_NODE_SUITE"); nodePackages[suite] != "" {
-		layers = append(layers, []string{suite, nodePackages[suite], "ovs-vswitchd", "ovs-ofctl", "ovs-appctl", "ovs-vsctl", "ovn-controller"})
+		layers = append(layers, []string{suite, nodePackages[suite], "ovs-vswitchd", "ovs-ofctl", "ovs-appctl", "ovs-vsctl", "ovn-controller", "ovn-northd"})
 	} else if suite != "" {
 		return "", fmt.Errorf("LAB_NODE_SUITE: %q is not bullseye, bookworm or trixie", suite)
 	}

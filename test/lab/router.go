@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"os"
 	"strconv"
 	"strings"
 )
@@ -107,7 +108,8 @@ func (r *Router) SetGateways(nodes ...*Node) {
 	case NoDaemons:
 		c.NBCtl("set", "Logical_Router_Port", r.GatewayPort, hosting)
 	}
-	if strings.Contains(c.NBCtl("list", "Logical_Router_Port", r.GatewayPort), "\nstatus ") {
+	// Debian 12's ovn-northd does not fill the column, even where the schema has it.
+	if os.Getenv("LAB_NODE_SUITE") != "bookworm" && strings.Contains(c.NBCtl("list", "Logical_Router_Port", r.GatewayPort), "\nstatus ") {
 		c.NBCtl("wait-until", "Logical_Router_Port", r.GatewayPort, hosting)
 	} else { // OVN before 23.09.
 		c.SBCtl("wait-until", "Port_Binding", "cr-"+r.GatewayPort, "chassis="+c.SBCtl("get", "Chassis", nodes[0].SystemID, "_uuid"))
