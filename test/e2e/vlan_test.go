@@ -187,7 +187,7 @@ func TestGuestSameAsTheOriginalOnVLANsAndInAVRF(t *testing.T) {
 	s.start(lab.AgentSpec{Config: spec.Config, NoWait: true})
 	s.Leaf.WaitPrefix(tenant.Subnets[1], s.node)
 	s.waitMode(state.ModeEBPF)
-	ours := minus(s.announcedState(), arpAndNDPLines(theirs))
+	ours := slices.DeleteFunc(s.announcedState(), oldHelper.MatchString) // It keeps those of 4.0.0.
 	compare.ExpectDifferences(t, "vlans", theirs, ours)
 	expectCommon(t, "vlans", theirs, ours)
 	s.Client.WaitPing(server.IPv6)
@@ -201,13 +201,6 @@ func TestGuestSameAsTheOriginalOnVLANsAndInAVRF(t *testing.T) {
 		stream.ExpectNoLoss()
 	}
 	watcher.ExpectNone()
-}
-
-// arpAndNDPLines picks the ARP and NDP addresses out of hostState.
-func arpAndNDPLines(host []string) []string {
-	return slices.DeleteFunc(slices.Clone(host), func(line string) bool {
-		return !strings.HasPrefix(line, "address 169.254.") && !strings.HasPrefix(line, "address fd53:")
-	})
 }
 
 // exportPrefixes lets prefixes through the filter that deployers give FRR.

@@ -87,7 +87,8 @@ build_foreign() {
 	printf '%s\n' root:x:0:0::/root:/bin/sh frr:x:100:100::/:/bin/false >etc/passwd
 	printf '%s\n' root:x:0: frr:x:100: frrvty:x:101:frr >etc/group
 	: >etc/hosts
-	printf '%s sufficient pam_permit.so\n' auth account >etc/pam.d/frr
+	rm -rf var/run && ln -s /run var/run
+	printf '%s sufficient pam_permit.so\n' auth account | tee etc/pam.d/frr >etc/pam.d/other
 	mkdir -p etc/iproute2 etc/ovn-bgp-agent etc/openvswitch var/lib/frr usr/local/bin
 	ln -s /usr/lib/openvswitch-switch/ovs-vswitchd usr/sbin/ovs-vswitchd
 }
