@@ -56,7 +56,11 @@ func (h *Host) StartFRR(config string) *FRR {
 		h.must(os.Chmod(h.Path(dir), 0o777))
 	}
 	f := &FRR{host: h}
-	f.Zebra, f.BGPd = f.daemon("zebra", "--retain"), f.daemon("bgpd")
+	zebraFlags := []string{"--retain"}
+	if os.Getenv("LAB_SUITE") == "bookworm" { // Its zebra would change an IPv6 route by deleting and adding it.
+		zebraFlags = append(zebraFlags, "--v6-rr-semantics")
+	}
+	f.Zebra, f.BGPd = f.daemon("zebra", zebraFlags...), f.daemon("bgpd")
 	f.Zebra.quiet = true
 	if _, err := exec.LookPath("mgmtd"); err == nil {
 		f.Mgmtd = f.daemon("mgmtd")
