@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
+	"strings"
 )
 
 //go:embed setup/enter.sh
@@ -62,7 +63,9 @@ func WithAgentBinary(path string) Option {
 func WithReleasedAgent() Option { return func(l *launcher) { l.wantReleased = true } }
 
 // WithPackages adds the files of more Debian 13 packages, in namespaces only.
-func WithPackages(names ...string) Option { return func(l *launcher) { l.packages = names } }
+func WithPackages(names ...string) Option {
+	return func(l *launcher) { l.packages = strings.Join(names, ",") }
+}
 
 // WithKernel chooses the kernel, whatever LAB_KERNEL says.
 func WithKernel(k Kernel) Option { return func(l *launcher) { l.kernel = k } }
@@ -79,7 +82,7 @@ type launcher struct {
 	counting     bool
 	wantAgent    bool
 	wantReleased bool
-	packages     []string
+	packages     string // Separated by commas.
 	agent        string
 	program      string
 	workdir      string
