@@ -9,7 +9,7 @@ cd "$(dirname "$0")/.."
 export CGO_ENABLED=0
 failed=
 
-# run 'VARIABLE=VALUE...' 'TEST...' ARGUMENT...
+# run 'VARIABLE=VALUE... [WRAPPER]' 'TEST...' ARGUMENT...
 run() {
 	settings=$1 pattern="^Test($(echo $2 | tr ' ' '|'))\$"
 	shift 2
@@ -29,7 +29,10 @@ suites() {
 		run LAB_SUITE=$suite "$traffic $flows $frr LocalOVNSaysWhenItCannotAnswerARP" ./test/e2e ./dataplane/internal/frr
 		run LAB_SUITE=$suite OperatorsChanges ./test/neutron
 	done
-	run LAB_SUITE=bookworm 'GuestAttributesThroughFRR GuestProviderNetworkComesAndGoes' -p 1 ./test/e2e ./test/evpn
+	# The first switch after a boot of Debian 12's guest gets no packet from the kernel.
+	# So these share one boot, and the first of them sends none.
+	run 'LAB_SUITE=bookworm go run ./test/lab/oneboot' \
+		'GuestAddressThatFRRMissedIsAddedAgain GuestAttributesThroughFRR GuestProviderNetworkComesAndGoes' -p 1 ./test/e2e ./test/evpn
 }
 
 # An older node under newer databases, as in a rolling upgrade.
