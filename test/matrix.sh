@@ -32,7 +32,7 @@ suites() {
 	# The first switch after a boot of Debian 12's guest gets no packet from the kernel.
 	# So these share one boot, and the first of them sends none.
 	run 'LAB_SUITE=bookworm go run ./test/lab/oneboot' \
-		'GuestAddressThatFRRMissedIsAddedAgain GuestAttributesThroughFRR GuestProviderNetworkComesAndGoes' -p 1 ./test/e2e ./test/evpn
+		'GuestAddressThatFRRMissedIsAddedAgain GuestAttributesThroughFRR GuestTwoTenantsWithTheSameAddress' -p 1 ./test/e2e ./test/evpn
 }
 
 # An older node under newer databases, as in a rolling upgrade.
