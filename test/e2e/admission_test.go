@@ -217,6 +217,7 @@ func TestNamesStayText(t *testing.T) {
 		s.SBCtl("set", "Port_Binding", s.vm.Name, "logical_port="+name)
 		s.agent.Restart()
 		s.expectCommand(0, []string{"status"}, `a\x1b]0;title`)
+		s.agent.WaitLog("]0;title")
 		for _, text := range []string{
 			s.agent.Ctl("status"), s.agent.Ctl("status", "--json"), s.agent.Ctl("explain", s.vm.IPv4.String()),
 			s.agent.Ctl(withConfig("plan")...), s.agent.Log(),

@@ -149,8 +149,8 @@ func TestCheckPlanDrainAndCleanup(t *testing.T) {
 	s.waitHost("check and plan write nothing", before)
 	s.start(lab.AgentSpec{Flags: []string{"--debug"}})
 	for _, c := range planned {
-		if !strings.HasPrefix(c.Object, "FRR:") && !strings.Contains(s.agent.Log(), c.Object) {
-			t.Errorf("the run did not make the planned change %v", c)
+		if !strings.HasPrefix(c.Object, "FRR:") {
+			s.agent.WaitLog(c.Object)
 		}
 	}
 	s.expectCommand(0, withConfig("plan"), "would make 0 changes")

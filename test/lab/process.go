@@ -187,7 +187,8 @@ func (p *Process) Restart() {
 	p.Start()
 }
 
-// Log returns everything that the process has written.
+// Log returns everything that the process has written. The agent's log can lag
+// behind its status, so expect a line with [Process.WaitLog].
 func (p *Process) Log() string {
 	data, _ := os.ReadFile(p.log) // A process that never started wrote nothing.
 	return string(data)
