@@ -9,7 +9,6 @@
 package loader
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"strings"
@@ -48,7 +47,10 @@ func Load(capacity int) (*Programs, error) {
 }
 
 func load(spec *ebpf.CollectionSpec, capacity int) (*Programs, error) {
-	if err := cmp.Or(checkCapabilities(), checkHelpers()); err != nil {
+	if err := checkCapabilities(); err != nil {
+		return nil, err
+	}
+	if err := checkHelpers(); err != nil {
 		return nil, err
 	}
 	for _, m := range spec.Maps {
