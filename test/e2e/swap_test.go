@@ -10,17 +10,6 @@ import (
 	"ovn-bgp-agent/test/lab"
 )
 
-// forwardDespiteStandIns does for traffic what the missing VRF would: it keeps
-// the node from taking the announced addresses for its own.
-func (s *site) forwardDespiteStandIns() {
-	s.node.Sysctl("net.ipv4.conf.all.accept_local", "1")
-	s.node.Sh(`
-		for family in -4 -6; do
-			ip $family rule add priority 32001 lookup local
-			ip $family rule del priority 0
-		done`)
-}
-
 // addQdiscs adds what the fast path attaches to, which can cost a packet.
 func (s *site) addQdiscs(devices ...string) {
 	for _, device := range devices {
@@ -34,7 +23,7 @@ func TestSwapWithTheOriginalLosesNothing(t *testing.T) {
 		t.Run(driver, func(t *testing.T) {
 			t.Parallel()
 			s := newSite(t, lab.CloudSpec{Nodes: []lab.NodeSpec{{FRR: true}}})
-			s.forwardDespiteStandIns()
+			s.node.ForwardDespiteStandIns()
 			s.addQdiscs(lab.Uplink, "br-ex")
 			tenant := s.TenantNetwork(lab.NetworkSpec{Name: "tenant", Subnets: []string{"198.51.100.0/24"}})
 			router := s.Router(lab.RouterSpec{Name: "r", External: s.public, Gateways: []*lab.Node{s.node}, NoSNAT: true}, tenant)

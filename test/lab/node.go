@@ -236,16 +236,26 @@ func (n *Node) addVRFStandIns() {
 	}))
 }
 
-// RouteAroundStandIns lets a node with FRR forward on a kernel without VRF. Its rules
-// then come before the table of local addresses, and zebra copies the IPv4 routes of
-// bgp_vrf_table_id to the main table. The fast path stands down for such rules.
-func (n *Node) RouteAroundStandIns() {
+// ForwardDespiteStandIns keeps a node without VRF from taking the announced addresses
+// for its own. Its rules then come before the table of local addresses, and the fast
+// path stands down for them.
+func (n *Node) ForwardDespiteStandIns() {
 	n.t.Helper()
 	if !n.standIns {
 		return
 	}
 	n.Sysctl("net.ipv4.conf.all.accept_local", "1")
 	n.Sh("for family in -4 -6; do ip $family rule add priority 32001 lookup local; ip $family rule del priority 0; done")
+}
+
+// RouteAroundStandIns is [Node.ForwardDespiteStandIns], and also has zebra copy the
+// IPv4 routes of bgp_vrf_table_id to the main table.
+func (n *Node) RouteAroundStandIns() {
+	n.t.Helper()
+	if !n.standIns {
+		return
+	}
+	n.ForwardDespiteStandIns()
 	// As in a VRF, zebra must choose between a route and an address of one prefix. Read from
 	// two tables, the removal of the one can take the other out of bgpd.
 	n.FRR.Vtysh("configure", "ip import-table 10", "bgp route-map delay-timer 1", "route-map ovn-bgp-agent deny 65535", "exit",
