@@ -17,18 +17,11 @@ import (
 	"ovn-bgp-agent/test/lab"
 )
 
-const (
-	jsonFile, chartFile = "dataplane.json", "dataplane.svg"
-
-	// These carry a plan into the lab and its result out, in the working directory.
-	planFile, rigFile = "plan.json", "rig.json"
-)
+const jsonFile, chartFile = "dataplane.json", "dataplane.svg"
 
 // Main runs the benchmark.
 func Main(args []string) error {
-	if lab.Inside() {
-		lab.Run(inside)
-	}
+	launch.ServeInLab(func(t lab.T, p plan) result.Rig { return carryOut(t, p, os.Stderr) })
 	o, err := parseOptions(args, os.Stdout)
 	if errors.Is(err, pflag.ErrHelp) {
 		return nil
@@ -75,26 +68,18 @@ func (o options) measure() (result.Run, error) {
 	return run, nil
 }
 
-// enter runs this program again in the lab, where it calls [inside].
-func enter(p plan, agent string) (rig result.Rig, err error) {
+// enter carries out a plan in the lab.
+func enter(p plan, agent string) (result.Rig, error) {
 	name, kernel := "native", lab.HostKernel
 	if p.Guest {
 		name, kernel = "guest", lab.Linux612
 	}
 	fmt.Fprintf(os.Stderr, "The %s rig:\n", name)
-	if err := launch.WriteJSON(planFile, p); err != nil {
-		return rig, err
-	}
-	if err := lab.Exec([]string{"dataplane"}, lab.WithAgentBinary(agent), lab.WithKernel(kernel)); err != nil {
+	rig, err := launch.Measure[result.Rig]("dataplane", p, lab.WithAgentBinary(agent), lab.WithKernel(kernel))
+	if err != nil {
 		return rig, fmt.Errorf("the %s rig failed: %w", name, err)
 	}
-	return rig, errors.Join(launch.ReadJSON(rigFile, &rig), os.Remove(rigFile))
-}
-
-func inside(t lab.T) {
-	var p plan
-	launch.Must(t, launch.ReadJSON(planFile, &p))
-	launch.Must(t, launch.WriteJSON(rigFile, carryOut(t, p, os.Stderr)))
+	return rig, nil
 }
 
 func (o options) publish(run result.Run) error {
