@@ -107,6 +107,7 @@ func (r *Router) SetGateways(nodes ...*Node) {
 		c.bind("cr-"+r.GatewayPort, nodes[0])
 	case NoDaemons:
 		c.NBCtl("set", "Logical_Router_Port", r.GatewayPort, hosting)
+		return
 	}
 	// Debian 12's ovn-northd does not fill the column, even where the schema has it.
 	if os.Getenv("LAB_NODE_SUITE") != "bookworm" && strings.Contains(c.NBCtl("list", "Logical_Router_Port", r.GatewayPort), "\nstatus ") {
