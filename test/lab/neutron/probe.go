@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"ovn-bgp-agent/test/lab"
@@ -85,11 +86,22 @@ type echoes struct {
 
 const echoMark = "probe:"
 
+// Each probe has a port of its own, below those that the kernel hands out. Before 3.1.3,
+// the userspace datapath of OVS aborts on a packet of a NAT connection that has just expired.
+const firstProbePort, probePorts = 10000, 20000
+
+var probesMade atomic.Uint32
+
 func (c *Cloud) listenForEchoes() *echoes {
-	e := &echoes{seen: map[string]bool{}}
+	port := uint16(firstProbePort + probesMade.Add(1)%probePorts)
+	e := &echoes{
+		from4: netip.AddrPortFrom(netip.MustParseAddr(lab.ClientIPv4), port),
+		from6: netip.AddrPortFrom(netip.MustParseAddr(lab.ClientIPv6), port),
+		seen:  map[string]bool{},
+	}
 	c.Client.Do(func() {
 		for _, at := range [][2]string{
-			{"udp4", lab.ClientIPv4 + ":0"}, {"udp6", "[" + lab.ClientIPv6 + "]:0"}, {"ip4:icmp", lab.ClientIPv4}, {"ip6:ipv6-icmp", lab.ClientIPv6},
+			{"udp4", e.from4.String()}, {"udp6", e.from6.String()}, {"ip4:icmp", lab.ClientIPv4}, {"ip6:ipv6-icmp", lab.ClientIPv6},
 		} {
 			socket, err := net.ListenPacket(at[0], at[1])
 			c.must(err)
@@ -97,8 +109,6 @@ func (c *Cloud) listenForEchoes() *echoes {
 			e.readers.Go(func() { e.read(socket) })
 		}
 	})
-	e.from4 = netip.MustParseAddrPort(e.sockets[0].LocalAddr().String())
-	e.from6 = netip.MustParseAddrPort(e.sockets[1].LocalAddr().String())
 	return e
 }
 
