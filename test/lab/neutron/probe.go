@@ -88,12 +88,13 @@ const echoMark = "probe:"
 
 // Each probe has a port of its own, below those that the kernel hands out. Before 3.1.3,
 // the userspace datapath of OVS aborts on a packet of a NAT connection that has just expired.
-const firstProbePort, probePorts = 10000, 20000
+// The stride leaves room for NAT, which tries the next ports when two connections collide.
+const firstProbePort, probePorts, probeStride = 10000, 20000, 97
 
 var probesMade atomic.Uint32
 
 func (c *Cloud) listenForEchoes() *echoes {
-	port := uint16(firstProbePort + probesMade.Add(1)%probePorts)
+	port := uint16(firstProbePort + probesMade.Add(1)*probeStride%probePorts)
 	e := &echoes{
 		from4: netip.AddrPortFrom(netip.MustParseAddr(lab.ClientIPv4), port),
 		from6: netip.AddrPortFrom(netip.MustParseAddr(lab.ClientIPv6), port),
