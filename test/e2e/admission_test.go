@@ -9,7 +9,6 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
-	"syscall"
 	"testing"
 
 	"ovn-bgp-agent/dataplane/state"
@@ -151,8 +150,7 @@ func TestTheOperatorChoosesWhatIsExposed(t *testing.T) {
 		own(busy, vm)
 		spec := func(config string) lab.AgentSpec { return lab.AgentSpec{Driver: driver, Config: config + "\n"} }
 		reload := func(config string) {
-			s.node.WriteAgentConfig(spec(noTimers + config))
-			s.agent.Signal(syscall.SIGHUP)
+			s.reloadWith(spec(config))
 		}
 		s.start(spec(""))
 		s.waitRoutes(vm.IPv4)

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net/netip"
 	"strings"
-	"syscall"
 	"testing"
 
 	"ovn-bgp-agent/pkg/status"
@@ -64,9 +63,8 @@ func newTaggedSite(t *testing.T, node lab.NodeSpec, driver string) *taggedSite {
 }
 
 func (s *taggedSite) reload(rules string) {
-	s.spec.Config = noTimers + exposeTenants + rules
-	s.node.WriteAgentConfig(s.spec)
-	s.agent.Signal(syscall.SIGHUP)
+	s.spec.Config = exposeTenants + rules
+	s.reloadWith(s.spec)
 }
 
 func (s *taggedSite) waitAttributes(want string, addrs ...netip.Addr) {

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net/netip"
 	"strings"
-	"syscall"
 	"testing"
 
 	"ovn-bgp-agent/test/lab"
@@ -46,10 +45,9 @@ func testStretchedAttributes(t *testing.T, node lab.NodeSpec) {
 	}
 	s.waitPath(second.Subnets[0], "Community: 64999:4 64999:5 no-peer", "metric 50")
 
-	spec.Config = noTimers + strings.Replace(routeRules, "64999:4", "64999:6", 1)
-	s.node.WriteAgentConfig(spec)
+	spec.Config = strings.Replace(routeRules, "64999:4", "64999:6", 1)
 	routes := s.Leaf.Watch()
-	s.agent.Signal(syscall.SIGHUP)
+	s.reloadWith(spec)
 	for _, subnet := range first.Subnets {
 		s.waitPath(subnet, "Community: 64999:6 no-peer")
 	}
@@ -67,10 +65,7 @@ func TestGuestStretchedAttributesThroughFRR(t *testing.T) {
 
 func TestGuestLocalOVNAttributes(t *testing.T) {
 	r := startLocalOVNRun(t)
-	spec := r.agentSpec()
-	spec.Config = noTimers + spec.Config + routeRules
-	r.node.WriteAgentConfig(spec)
-	r.agent.Signal(syscall.SIGHUP)
+	r.reload(r.agentSpec().Config + routeRules)
 	r.waitPath(netip.PrefixFrom(r.fip.Addr, 32), "Large Community: 64999:1:2")
 	r.waitPath(netip.PrefixFrom(r.router.Gateway.IPv4, 32), "Community: 64999:3")
 	r.waitPaths(2, r.vm.IPv4, r.fip.Addr)

@@ -66,9 +66,12 @@ func TestRestartsAndSwitchesLoseNothing(t *testing.T) {
 	})
 }
 
-// reload rewrites the configuration and signals the agent.
-func (s *site) reload(config string) {
-	s.node.WriteAgentConfig(lab.AgentSpec{Config: noTimers + config})
+func (s *site) reload(config string) { s.reloadWith(lab.AgentSpec{Config: config}) }
+
+// reloadWith rewrites the configuration and signals the agent.
+func (s *site) reloadWith(spec lab.AgentSpec) {
+	spec.Config = noTimers + spec.Config
+	s.node.WriteAgentConfig(spec)
 	s.agent.Signal(syscall.SIGHUP)
 }
 
