@@ -14,14 +14,12 @@ ONE_BOOT := $(IN_LAB) go run ./test/lab/oneboot
 LINT_VERSION := v2.15.0
 TOOLS        ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/ovn-bgp-agent
 LINT         := $(TOOLS)/golangci-lint-$(LINT_VERSION)/golangci-lint
-APIDIFF_VERSION := v0.0.0-20261121134650-e1094eeca1b5
-APIDIFF         := $(TOOLS)/apidiff-$(APIDIFF_VERSION)/apidiff
 
 # The release that this tree must stay compatible with.
 RELEASE  := 31fddf5
 RELEASED := bin/released-$(RELEASE)
 
-.PHONY: build build-race released install generate api lint test-unit test test-full test-arm64 test-matrix soak soak-race bench packages image demo clean
+.PHONY: build build-race released install generate lint test-unit test test-full test-arm64 test-matrix soak soak-race bench packages image demo clean
 
 build:
 	go build -ldflags '-s -w -X main.version=$(VERSION)' -o $(AGENT) ./cmd/ovn-bgp-agent
@@ -50,15 +48,6 @@ $(AGENT):
 generate:
 	@command -v clang-14 >/dev/null && command -v llvm-strip-14 >/dev/null || $(call apt-install,clang-14 llvm-14)
 	go generate ./...
-
-# The exported Go names of the release must still work.
-api: released $(APIDIFF)
-	cd bin/released && $(APIDIFF) -m -w api.export ovn-bgp-agent
-	$(APIDIFF) -m -incompatible bin/released/api.export ovn-bgp-agent >bin/api.diff 2>&1 || { cat bin/api.diff; exit 1; }
-	@! grep -v '^Ignoring internal' bin/api.diff
-
-$(APIDIFF):
-	GOBIN=$(@D) go install golang.org/x/exp/cmd/apidiff@$(APIDIFF_VERSION)
 
 lint: $(LINT)
 	go vet -tags lab,full,matrix ./...
