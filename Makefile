@@ -15,9 +15,9 @@ LINT_VERSION := v2.15.0
 TOOLS        ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/ovn-bgp-agent
 LINT         := $(TOOLS)/golangci-lint-$(LINT_VERSION)/golangci-lint
 
-# The release that this tree must stay compatible with.
-RELEASE  := 31fddf5
-RELEASED := bin/released-$(RELEASE)
+# The commits whose state this tree must take over, one for each format version,
+# oldest first. test/lab/release.go names the same ones.
+RELEASES := 31fddf5 7a5fce0
 
 .PHONY: build build-race released install generate lint test-unit test test-full test-arm64 test-matrix soak soak-race bench packages image demo clean
 
@@ -29,13 +29,14 @@ build-race:
 	@command -v gcc >/dev/null || $(call apt-install,gcc libc6-dev)
 	CGO_ENABLED=1 go build -race -o $(AGENT)-race ./cmd/ovn-bgp-agent
 
-released: $(RELEASED)/ovn-bgp-agent
-	@ln -sfn $(notdir $(RELEASED)) bin/released
+# The link bin/released leads to the last release.
+released: $(RELEASES:%=bin/released-%/ovn-bgp-agent)
+	@ln -sfn released-$(lastword $(RELEASES)) bin/released
 
-$(RELEASED)/ovn-bgp-agent:
+bin/released-%/ovn-bgp-agent:
 	mkdir -p $(@D)
-	git archive $(RELEASE) | tar -x -C $(@D)
-	go build -C $(@D) -buildvcs=false -ldflags '-s -w -X main.version=$(RELEASE)' -o ovn-bgp-agent ./cmd/ovn-bgp-agent
+	git archive $* | tar -x -C $(@D)
+	go build -C $(@D) -buildvcs=false -ldflags '-s -w -X main.version=$*' -o ovn-bgp-agent ./cmd/ovn-bgp-agent
 
 # "sudo make install" often has no Go, so it uses the binary that is there.
 install: | $(AGENT)

@@ -114,7 +114,8 @@ func TestANodeThatTheReleaseHasCutOffRecovers(t *testing.T) {
 		relay := s.Client.Start("ovsdb-server", "--unixctl=none", "-vsyslog:off",
 			"--remote=ptcp:6641:"+strings.TrimSuffix(at, ":6641"), "relay:"+db.Name+":"+db.Servers[0].Socket)
 		router := s.addRouter()
-		spec := lab.AgentSpec{Driver: driver, Config: exposeTenants + fmt.Sprintf("[ovn]\n%s = tcp:%s\n", option, at), Released: true}
+		spec := lab.AgentSpec{Driver: driver, Config: exposeTenants + fmt.Sprintf("[ovn]\n%s = tcp:%s\n", option, at)}
+		spec.Release = lab.Format1 // Later releases refuse the subnet.
 		s.start(spec)
 		s.waitRoutes(s.vm.Addrs()...)
 		s.addSubnets(router, "database", subnet)
@@ -124,7 +125,7 @@ func TestANodeThatTheReleaseHasCutOffRecovers(t *testing.T) {
 		s.agent.Stop()
 		relay.Stop()
 
-		spec.Released, spec.NoWait = false, true
+		spec.Release, spec.NoWait = lab.ThisTree, true
 		s.start(spec)
 		s.Until("the way to the database", func() bool { return strings.Contains(s.node.Run("ip", "route", "get", server.String()), lab.Uplink) })
 		relay.Start()

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 )
@@ -30,8 +29,8 @@ type AgentSpec struct {
 	Env    []string // More of our agent's environment, such as PATH=/some/tools.
 	Under  []string // A command that runs our agent, such as setpriv with its flags.
 	NoWait bool     // Do not wait, after each start, until the agent is ready.
-	// Released runs the last release in place of this tree; see [WithReleasedAgent].
-	Released bool
+	// Release, if set, runs in place of this tree; see [WithReleasedAgent].
+	Release Release
 	// ForkHelpers has the Python agent fork its privileged helpers, which starts
 	// it much sooner than running each through sudo, as deployers do.
 	ForkHelpers bool
@@ -79,9 +78,8 @@ func (n *Node) StartAgent(spec AgentSpec) *Agent {
 
 func (s AgentSpec) command(flags []string) []string {
 	program := "ovn-bgp-agent"
-	if s.Released {
-		workdir, _ := os.Getwd() // The launcher has entered it.
-		program = filepath.Join(moduleRoot(workdir), "bin", "released", program)
+	if s.Release != ThisTree {
+		program = s.Release.program()
 	}
 	argv := slices.Concat(s.Under, []string{program, "--config-file", AgentConfig}, flags)
 	if len(s.Env) == 0 {

@@ -59,7 +59,7 @@ func WithAgentBinary(path string) Option {
 	return func(l *launcher) { l.wantAgent, l.agent = true, path }
 }
 
-// WithReleasedAgent builds the last release too, for [AgentSpec.Released].
+// WithReleasedAgent builds the [Releases] too, for [AgentSpec.Release].
 func WithReleasedAgent() Option { return func(l *launcher) { l.wantReleased = true } }
 
 // WithPackages adds the files of more Debian 13 packages, in namespaces only.
@@ -108,7 +108,7 @@ func newLauncher(opts []Option) (*launcher, error) {
 	l.shared = moduleRoot(l.workdir)
 	if l.wantReleased {
 		if out, err := exec.Command("make", "-C", l.shared, "released").CombinedOutput(); err != nil {
-			return nil, fmt.Errorf("build the released agent: %w\n%s", err, out)
+			return nil, fmt.Errorf("build the released agents: %w\n%s", err, out)
 		}
 	}
 	if err := l.findAgent(); err != nil {

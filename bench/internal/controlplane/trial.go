@@ -105,8 +105,11 @@ func (tr *trial) commit(ops ...operation) func() time.Time {
 
 func (tr *trial) agentSpec() lab.AgentSpec {
 	spec := lab.AgentSpec{
-		Driver: tr.schema.driver(), NoWait: true, Released: tr.run.Agent == released,
+		Driver: tr.schema.driver(), NoWait: true,
 		Config: fmt.Sprintf("%sexpose_tenant_networks = %v\n", timersOff, tr.run.Case.tenants()),
+	}
+	if tr.run.Agent == released {
+		spec.Release = lab.LastRelease
 	}
 	if tr.opts.helper && tr.run.Agent == ours {
 		tr.node.AdmitNobody(tr.db)

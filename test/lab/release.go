@@ -1,0 +1,30 @@
+package lab
+
+import (
+	"os"
+	"path/filepath"
+)
+
+// A Release is a published version of the agent, named by its commit.
+// "make released" builds each of them.
+type Release string
+
+// There is one release for each version of the format in which the agent leaves
+// its state on a node.
+const (
+	Format1 Release = "31fddf5"
+	Format2 Release = "7a5fce0"
+
+	LastRelease = Format2
+	// ThisTree stands for the agent under test.
+	ThisTree Release = ""
+)
+
+// Releases lists those whose state this tree must take over, oldest first.
+func Releases() []Release { return []Release{Format1, Format2} }
+
+// program returns the path of the release's binary.
+func (r Release) program() string {
+	workdir, _ := os.Getwd() // The launcher has entered it.
+	return filepath.Join(moduleRoot(workdir), "bin", "released-"+string(r), "ovn-bgp-agent")
+}
