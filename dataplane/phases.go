@@ -1,6 +1,7 @@
 package dataplane
 
 import (
+	"errors"
 	"slices"
 
 	"ovn-bgp-agent/dataplane/internal/frr"
@@ -105,6 +106,10 @@ func (p *pass) syncFlows() {
 	for _, b := range p.want.Bridges {
 		names = append(names, b.Name)
 		changes, err := p.writer.syncFlows(p.ctx, flowsOf(p.want, b.Name, p.mayPrune()))
+		if errors.Is(err, ovs.ErrUnlimited) { // A tenant's QoS policy must not hold back others.
+			p.fail(state.Fault{Object: "meters of " + string(b.Name), Cause: err.Error(), Minor: true})
+			err = nil
+		}
 		p.record("flows of "+string(b.Name))(changes, err)
 		p.paths.flows[b.Name] = err
 	}
@@ -116,6 +121,7 @@ func flowsOf(want *state.State, bridge state.Device, prune bool) ovs.Want {
 		Bridge:     bridge,
 		Flows:      slices.DeleteFunc(slices.Clone(want.Flows), func(f state.Flow) bool { return f.Bridge != bridge }),
 		StaticMACs: slices.DeleteFunc(slices.Clone(want.OVS.Pins), func(m state.StaticMAC) bool { return m.Bridge != bridge }),
+		Barrier:    barrierOf(want.Barrier, bridge),
 		Prune:      prune,
 	}
 }

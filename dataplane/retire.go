@@ -21,17 +21,18 @@ func (d *Dataplane) Retire(ctx context.Context, base *state.State) (state.Result
 }
 
 // PrepareRollback leaves the host as the Python agent expects it: with a rule
-// for each address, and without the fast path. No packet is lost on the way.
+// for each address, and without the fast path and the barrier. No packet is lost on the way.
 func (d *Dataplane) PrepareRollback() (state.Result, error) {
 	add, remove, err := d.kernel.PlanRollback()
 	if err != nil {
 		return state.Result{}, err
 	}
-	p := &pass{writer: d.writer}
+	p := &pass{ctx: context.Background(), writer: d.writer}
 	if p.writeEach(add) {
 		p.writeEach(remove)
 	}
 	p.detachFastPath()
+	p.removeBarriers()
 	return p.result, nil
 }
 

@@ -112,6 +112,41 @@ func (t table) refused(refused []status.Refused, all bool) {
 	}
 }
 
+func (t table) unserved(networks []status.UnservedNetwork, all bool) {
+	if len(networks) > 0 {
+		t.row("\nUNSERVED NETWORK\tREASON")
+	}
+	for i, n := range networks {
+		if i == shortList && !all {
+			t.row("%d more are not served; --all lists them.", len(networks)-i)
+			return
+		}
+		t.row("%s\t%s", n.ID, n.Detail)
+	}
+}
+
+// closed shortens the list for each reason, since a cloud has a tunnel endpoint for each chassis.
+func (t table) closed(list []status.Closed, all bool) {
+	if len(list) > 0 {
+		t.row("\nFOR VMS\tPREFIX\tREASON")
+	}
+	shown, hidden := map[string]int{}, 0
+	for _, c := range list {
+		shown[c.Reason]++
+		switch {
+		case shown[c.Reason] > shortList && !all:
+			hidden++
+		case c.Open:
+			t.row("open\t%s\t%s", c.Prefix, c.Reason)
+		default:
+			t.row("closed\t%s\t%s", c.Prefix, c.Reason)
+		}
+	}
+	if hidden > 0 {
+		t.row("%d more are alike; --all lists them.", hidden)
+	}
+}
+
 func (t table) faults(faults []state.Fault) {
 	if len(faults) > 0 {
 		t.row("\nFAULT\tCAUSE")

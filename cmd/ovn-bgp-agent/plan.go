@@ -22,7 +22,7 @@ The exit status is 0 if the plan is whole, and 1 if a run would meet a fault.`,
 		Args:    cobra.NoArgs,
 	}
 	s := newStandalone(cmd)
-	all := cmd.Flags().Bool("all", false, "list every exposed prefix, however many there are")
+	all := cmd.Flags().Bool("all", false, "list every prefix and network, however many there are")
 	show := addOutput(cmd,
 		func(w io.Writer, p status.Plan) error { return printPlan(w, p, *all) },
 		func(p status.Plan) bool { return len(majorFaults(p.Faults)) == 0 })
@@ -46,6 +46,8 @@ func printPlan(w io.Writer, p status.Plan, all bool) error {
 	t.row("Prefixes afterwards: %s.", stages(p.Exposed))
 	printExposed(t, p.Exposed, all)
 	t.refused(p.Refused, all)
+	t.unserved(p.UnservedNetworks, all)
+	t.closed(p.Closed, all)
 	t.faults(p.Faults)
 	return t.Flush()
 }

@@ -87,6 +87,7 @@ func printStatus(w io.Writer, s status.Status, all bool) error {
 	t.row("Prefixes\t%s", stages(s.Exposed))
 	printExposed(t, s.Exposed, all)
 	t.refused(s.Refused, all)
+	t.unserved(s.UnservedNetworks, all)
 	t.faults(s.Faults)
 	return t.Flush()
 }

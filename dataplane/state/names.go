@@ -57,3 +57,7 @@ func (m *MAC) UnmarshalText(text []byte) (err error) {
 	*m, err = ParseMAC(string(text))
 	return err
 }
+
+// VLANDevice names the device for a VLAN of a provider bridge. Ten characters of the
+// bridge's name leave room for any tag.
+func VLANDevice(bridge Device, tag VLAN) Device { return Device(fmt.Sprintf("%.10s.%d", bridge, tag)) }

@@ -27,6 +27,7 @@ type State struct {
 	Rules         []Rule         `json:"rules,omitempty"`
 	Proxies       []Proxy        `json:"proxies,omitempty"`
 	Flows         []Flow         `json:"flows,omitempty"`
+	Barrier       Barrier        `json:"barrier,omitzero"`
 	OVS           OVS            `json:"ovs,omitzero"`
 	Announcements []Announcement `json:"announcements,omitempty"`
 	FastPath      FastPath       `json:"fast_path,omitzero"`

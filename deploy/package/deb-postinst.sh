@@ -7,8 +7,4 @@ config=/etc/ovn-bgp-agent/bgp-agent.conf
 # It may come to hold passwords.
 [ -e $config ] || [ -L $config ] || install -m 640 /usr/share/ovn-bgp-agent/bgp-agent.conf $config
 
-if [ -d /run/systemd/system ]; then
-	systemctl daemon-reload
-	deb-systemd-invoke try-restart ovn-bgp-agent.service ||
-		echo 'ovn-bgp-agent: the restart failed; see "journalctl -u ovn-bgp-agent"' >&2
-fi
+[ ! -d /run/systemd/system ] || /usr/share/ovn-bgp-agent/restart.sh deb-systemd-invoke

@@ -28,6 +28,8 @@ contents:
   - {src: LICENSE, dst: /usr/share/doc/ovn-bgp-agent/copyright, file_info: *text}
   - {src: bpf/LICENSE, dst: /usr/share/doc/ovn-bgp-agent/copyright.bpf, file_info: *text}
   - {src: deploy/bgp-agent.conf, dst: /usr/share/ovn-bgp-agent/bgp-agent.conf, file_info: *text}
+  - {src: deploy/package/restart.sh, dst: /usr/share/ovn-bgp-agent/restart.sh, file_info: *program}
+  - {src: CHANGELOG.md, dst: /usr/share/doc/ovn-bgp-agent/, file_info: *text}
   - {dst: /etc/ovn-bgp-agent, type: dir}
   # The unit cannot make this directory, and Debian 13 has none.
   - {dst: /etc/iproute2, type: dir}

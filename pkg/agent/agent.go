@@ -109,31 +109,39 @@ func (a *Agent) Run(ctx context.Context) error {
 		Version: a.version, DroppedLogLines: a.droppedLogLines,
 		Sources: sources, Driver: sources.Driver, Host: l.host, Speaker: l.speaker, Router: l.reconciler.Router,
 	}
-	monitor := metrics.New(func() status.Status { return node.Status(l.Last()) }, l.alive)
+	monitor := metrics.New(
+		func() status.Status { return node.Status(l.Last()) },
+		func() (state.Drops, error) { return node.Drops(ctx, l.Last()) },
+		l.alive)
 	a.log.Info("started", "version", a.version, "driver", a.cfg.Driver, "method", a.cfg.Method,
 		"speaker", a.cfg.BGP.Speaker, "dataplane", a.cfg.Dataplane.Mode)
 	defer server.Serve(socket, server.Commands(node, l), a.log)()
 	defer server.Serve(monitoring, monitor.Handler(), a.log)()
-	a.serve(ctx, node, monitor)
+	if err := a.serve(ctx, node, monitor); err != nil {
+		return err
+	}
 	a.log.Info("stopped; routes and wiring stay in place")
 	return nil
 }
 
 // serve runs the loop, and tells the log, the monitor and systemd of each pass.
-func (a *Agent) serve(ctx context.Context, node report.Node, monitor *metrics.Monitor) {
+func (a *Agent) serve(ctx context.Context, node report.Node, monitor *metrics.Monitor) error {
 	journal, unit := report.Journal{Log: a.log}, systemd{log: a.log}
 	var wg sync.WaitGroup
 	defer wg.Wait()
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
 	wg.Go(func() { unit.feedWatchdog(ctx, a.loop.alive) })
 	// Units that wait for this one must not hang on a database that is away.
 	unit.notify(daemon.SdNotifyReady)
-	a.loop.run(ctx, func(out *reconcile.Outcome, started time.Time) {
+	err := a.loop.run(ctx, func(out *reconcile.Outcome, started time.Time) {
 		notReady := node.NotReady(out)
 		journal.Record(out, notReady)
 		unit.notifyStatus(len(out.Wired.Exposed), notReady)
 		monitor.ObservePass(time.Since(started))
 	})
 	unit.notify(daemon.SdNotifyStopping)
+	return err
 }
 
 func (a *Agent) openHost() (privsep.Host, error) {

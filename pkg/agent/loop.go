@@ -83,8 +83,8 @@ func (l *loop) alive() error {
 	return nil
 }
 
-// run works until ctx ends, and calls published after each pass.
-func (l *loop) run(ctx context.Context, published func(out *reconcile.Outcome, started time.Time)) {
+// run works until ctx ends or a pass is fatal, and calls published after each other pass.
+func (l *loop) run(ctx context.Context, published func(out *reconcile.Outcome, started time.Time)) error {
 	periodic := time.NewTicker(l.cfg.ReconcileInterval)
 	defer periodic.Stop()
 	localChanged, ovnChanged := l.sources.Changed()
@@ -95,7 +95,10 @@ func (l *loop) run(ctx context.Context, published func(out *reconcile.Outcome, s
 		l.busySince.Store(&started)
 		out := l.reconciler.Pass(ctx, l.cfg, l.sources.Read(l.cfg))
 		if ctx.Err() != nil {
-			return // What failed in this pass was cut short, and is no fault.
+			return nil // What failed in this pass was cut short, and is no fault.
+		}
+		if out.Fatal != nil {
+			return out.Fatal
 		}
 		l.last.Store(out)
 		published(out, started)
@@ -137,4 +140,5 @@ func (l *loop) run(ctx context.Context, published func(out *reconcile.Outcome, s
 			}
 		}
 	}
+	return nil
 }

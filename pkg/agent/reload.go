@@ -40,6 +40,9 @@ func (l *loop) reload(cfg config.Config) error {
 	if err := needsRestart(l.cfg, cfg); err != nil {
 		return err
 	}
+	if err := l.reconciler.CheckReload(cfg); err != nil {
+		return err
+	}
 	if err := l.configure(cfg); err != nil {
 		return errors.Join(err, l.configure(l.cfg))
 	}

@@ -41,6 +41,9 @@ type Config struct {
 	LocalOVN  LocalOVN
 	Logging   Logging
 
+	ProviderVLANs ProviderVLANs
+	VMAccess      VMAccess
+
 	// Files lists the files that were read, in order.
 	Files []string
 }

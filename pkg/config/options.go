@@ -203,7 +203,7 @@ var options = append([]option{
 		func(d *draft) *[]netip.Prefix { return &d.LocalOVN.Pools }).when(usesLocalOVN),
 	field(localOVN("bgp_chassis_id"), "bgp", parseLine,
 		func(d *draft) *string { return &d.LocalOVN.ChassisID }).when(usesLocalOVN),
-}, admissionOptions()...)
+}, append(admissionOptions(), networkOptions()...)...)
 
 var optionByKey = func() map[key]option {
 	m := make(map[key]option, len(options))

@@ -66,7 +66,18 @@ type Plan struct {
 	// Exposed is what would be announced, or held back, afterwards.
 	Exposed []Exposed `json:"exposed"`
 	Refused []Refused `json:"refused,omitempty"`
+	// UnservedNetworks would be left alone, and Closed would be kept from VMs.
+	UnservedNetworks []UnservedNetwork `json:"unserved_networks,omitempty"`
+	Closed           []Closed          `json:"closed,omitempty"`
 	// FastPath says in a sentence whether the fast path would be used.
 	FastPath string        `json:"fast_path"`
 	Faults   []state.Fault `json:"faults,omitempty"`
+}
+
+// Closed is a prefix that VMs cannot reach, or an exception to that.
+type Closed struct {
+	Prefix netip.Prefix `json:"prefix"`
+	// Open is set for an exception.
+	Open   bool   `json:"open,omitzero"`
+	Reason string `json:"reason"`
 }

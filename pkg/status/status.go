@@ -43,6 +43,8 @@ type Status struct {
 	Routers []Router `json:"routers,omitempty"`
 	// Refused lists what rows ask for and is not admitted. It never affects Ready.
 	Refused []Refused `json:"refused,omitempty"`
+	// UnservedNetworks lists those of mapped physical networks that the node leaves alone.
+	UnservedNetworks []UnservedNetwork `json:"unserved_networks,omitempty"`
 	// Faults lists the objects that are failing and the rows that are unusable.
 	Faults []state.Fault `json:"faults,omitempty"`
 
@@ -193,6 +195,21 @@ type Refused struct {
 	Project string       `json:"project,omitempty"`
 	// Reason is "own-path", "reserved", "too-short", "provider-subnet", "denied",
 	// "not-allowed" or "limit". Detail says it in a sentence.
+	Reason string `json:"reason"`
+	Detail string `json:"detail"`
+}
+
+// NotInProviderVLANs is the Reason of a VLAN network that is not known to be the operator's.
+const NotInProviderVLANs = "not-in-provider-vlans"
+
+// UnservedNetwork is a network with a localnet port that gets nothing of the agent's.
+type UnservedNetwork struct {
+	// ID is Neutron's.
+	ID      string        `json:"id"`
+	Physnet state.Physnet `json:"physnet"`
+	VLAN    state.VLAN    `json:"vlan,omitzero"`
+	// Reason is "not-in-provider-vlans", "denied", "not-allowed" or "provider-subnet".
+	// Detail says it in a sentence.
 	Reason string `json:"reason"`
 	Detail string `json:"detail"`
 }

@@ -19,6 +19,9 @@ var minus = compare.Minus
 
 func frrState(n *lab.Node) []string { return compare.FRR(n, "router bgp") }
 
+// barrierCookie matches the flows of the barrier, which count as one object.
+const barrierCookie = `cookie=0x3e5[0-9a-f]{12}`
+
 // hostState lists, one object a line and sorted, what an agent can change on a
 // node. It uses the operator's tools, not the agent's code, and leaves out what
 // the kernel, OVS and FRR make by themselves. Tables appear by name.
@@ -29,7 +32,10 @@ func hostState(n *lab.Node) []string {
 			flows := n.OFCtl("-O", "OpenFlow10,OpenFlow13", "--names", "--no-stats", "dump-flows", bridge)
 			flows = regexp.MustCompile(`set_field:([0-9a-f:]+)->eth_dst`).ReplaceAllString(flows, "mod_dl_dst:$1")
 			flows = strings.NewReplacer(n.MAC(bridge).String(), "BRIDGE", "reset_counts ", "", `"`, "").Replace(flows)
-			lines = append(lines, compare.Labelled("flow "+bridge, flows, `^priority=0 actions=NORMAL$`)...)
+			lines = append(lines, compare.Labelled("flow "+bridge, flows, `^priority=0 actions=NORMAL$|`+barrierCookie)...)
+			if regexp.MustCompile(barrierCookie).MatchString(flows) {
+				lines = append(lines, "barrier "+bridge)
+			}
 		}
 	}
 	if n.FRR != nil {
@@ -108,6 +114,7 @@ func lines(format string, args ...any) (out []string) {
 // bridgeLines is the wiring of br-ex as the first mapping, with one network.
 var bridgeLines = lines(`
 	up br-ex
+	barrier br-ex
 	address 169.254.1.1/32 dev br-ex
 	address fd53:d91e:400:7f17::1:1/128 dev br-ex
 	sysctl ipv4/conf/br-ex/proxy_arp

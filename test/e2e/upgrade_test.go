@@ -41,10 +41,10 @@ func (s *site) upgrade(release lab.Release, driver string) {
 		spec.Release = lab.ThisTree
 		s.start(spec)
 	})
-	if st := s.waitMode(state.ModeEBPF); st.Version == released.Version || st.Writes != 0 {
+	if st := s.waitMode(state.ModeEBPF); st.Version == released.Version || st.Writes != 1 {
 		s.t.Errorf("version %s took over from %s with %d writes", st.Version, released.Version, st.Writes)
 	}
-	s.waitHost("the release's wiring stays", wired)
+	s.waitHost("the release's wiring stays, and gets the barrier", wired, []string{"barrier br-ex"})
 
 	// What the release has wired is now this agent's to remove.
 	s.vm.Unplug()

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"slices"
 	"strings"
@@ -51,6 +52,8 @@ func (n *Node) WriteAgentConfig(spec AgentSpec) {
 	if n.FRR == nil {
 		fmt.Fprintf(&b, "bgp_speaker = gobgp\nbgp_router_id = %v\n", n.IPv4)
 	}
+	// Every VLAN is the operator's, unless the test's own lines say otherwise.
+	fmt.Fprintf(&b, "provider_vlans = %s\n", strings.Join(slices.Sorted(maps.Keys(n.bridges())), ", "))
 	fmt.Fprintln(&b, spec.Config)
 	if n.FRR == nil {
 		imports := "import_prefixes = none\n"

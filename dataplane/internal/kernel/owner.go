@@ -1,7 +1,6 @@
 package kernel
 
 import (
-	"fmt"
 	"net/netip"
 
 	"golang.org/x/sys/unix"
@@ -116,7 +115,7 @@ func (o *owner) findDevices(want *state.State) {
 		}
 	}
 	for name, l := range o.have.links {
-		if l.Kind == state.KindVLAN && (l.marked || wired[name] && name == vlanName(l.Link)) {
+		if o.have.isAgentsVLAN(l, wired[name], o.devices[l.Parent] != "") {
 			o.devices[name] = l.Parent
 		}
 	}
@@ -127,8 +126,15 @@ func (o *owner) findDevices(want *state.State) {
 	}
 }
 
-func vlanName(l state.Link) state.Device {
-	return state.Device(fmt.Sprintf("%.10s.%d", l.Parent, l.VLAN))
+// isAgentsVLAN reports whether an agent has made a VLAN device. Release 4.0.0 of the Python
+// agent gives one no address, so that is known by its bridge and its two proxy settings.
+func (s *snapshot) isAgentsVLAN(l link, hasOurAddress, onOurBridge bool) bool {
+	if l.Kind != state.KindVLAN {
+		return false
+	}
+	proxies := s.sysctls[state.Sysctl{Device: l.Name, Switch: state.ProxyARP}] && s.sysctls[state.Sysctl{Device: l.Name, Switch: state.ProxyNDP}]
+	ofOldRelease := onOurBridge && proxies && len(s.firstAddresses[l.Name]) == 0
+	return l.marked || l.Name == state.VLANDevice(l.Parent, l.VLAN) && (hasOurAddress || ofOldRelease)
 }
 
 func (o *owner) findTables(want *state.State) {

@@ -357,12 +357,13 @@ func (p *planner) releaseDevices() {
 	for _, l := range p.want.Links {
 		wanted[l.Name] = true
 	}
-	deleted := set[state.Device]{}
+	deleted, sysctls := set[state.Device]{}, setOf(p.want.Sysctls)
 	for _, device := range slices.Sorted(maps.Keys(p.devices)) {
 		got, exists := p.have.links[device]
 		switch {
-		case wanted[device] || !exists:
+		case !exists:
 			continue
+		case wanted[device]: // A bridge may stay for its VLANs, and lose its flat network.
 		case got.Kind != state.KindVLAN:
 			p.plan.Former = append(p.plan.Former, device)
 		case !p.isUsedByOthers(device):
@@ -370,9 +371,11 @@ func (p *planner) releaseDevices() {
 			p.plan.Release = append(p.plan.Release, Step{Op: state.Remove, Object: got.Link})
 			continue
 		}
-		if p.have.hasARPOrNDPAddress(device) {
-			p.plan.Release = append(p.plan.Release,
-				removals(p.have.sysctls, func(s state.Sysctl) bool { return s.Device == device })...)
+		for _, name := range []state.SysctlName{state.ProxyARP, state.ProxyNDP} {
+			s := state.Sysctl{Device: device, Switch: name}
+			if p.have.sysctls[s] && !sysctls[s] && p.have.hasARPOrNDPAddress(device) {
+				p.plan.Release = append(p.plan.Release, Step{Op: state.Remove, Object: s})
+			}
 		}
 	}
 	// Sorting puts each ARP address before the IPv6 twin that proves it ours.

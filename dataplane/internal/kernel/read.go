@@ -44,7 +44,7 @@ func (k *Kernel) readLinks(s *snapshot) error {
 	}
 	for _, l := range links {
 		got := s.linkFrom(l)
-		if k.watched[got.Name] {
+		if k.watched[got.Name] || got.Kind == state.KindVLAN {
 			got.noIPv6 = ipv6Disabled(got.Name)
 			s.readSysctls(got.Name, state.ProxyARP, state.ProxyNDP)
 			if got.overlay {
@@ -128,6 +128,9 @@ func (k *Kernel) readRoutes(s *snapshot) error {
 				}
 				for _, g := range s.gatewaysOf(r) {
 					s.gateways[g] = true
+				}
+				if direct, ok := s.directRouteFrom(r); ok {
+					s.directRoutes[direct] = true
 				}
 				return true
 			})

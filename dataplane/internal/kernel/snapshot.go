@@ -46,8 +46,9 @@ type snapshot struct {
 	// firstAddresses holds some addresses of each device, in the kernel's order,
 	// as of the last read.
 	firstAddresses map[state.Device][]netip.Prefix
-	// gateways is all that is kept of the main table.
-	gateways set[state.Gateway]
+	// gateways and directRoutes are all that is kept of the main and local tables.
+	gateways     set[state.Gateway]
+	directRoutes set[directRoute]
 	// underlays holds the results of underlay.
 	underlays map[state.Device]state.Underlay
 }
@@ -68,6 +69,7 @@ func newSnapshot() *snapshot {
 		suppressing:    set[state.Device]{},
 		firstAddresses: map[state.Device][]netip.Prefix{},
 		gateways:       set[state.Gateway]{},
+		directRoutes:   set[directRoute]{},
 		underlays:      map[state.Device]state.Underlay{},
 	}
 }

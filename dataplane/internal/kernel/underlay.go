@@ -36,6 +36,25 @@ func (s *snapshot) gatewaysOf(r netlink.Route) (gateways []state.Gateway) {
 	return gateways
 }
 
+// directRoute leads to a link or, if it is local, to the host itself.
+type directRoute struct {
+	state.Address
+	local bool
+}
+
+// directRouteFrom leaves out the routes that only repeat an address of the host.
+func (s *snapshot) directRouteFrom(r netlink.Route) (directRoute, bool) {
+	route := directRoute{Address: state.Address{Device: s.names[r.LinkIndex], Prefix: prefixFrom(r.Dst)}, local: r.Type == unix.RTN_LOCAL}
+	if route.Prefix.Bits() <= 0 || route.Prefix.Addr().IsLinkLocalUnicast() || s.addresses[route.Address] {
+		return directRoute{}, false
+	}
+	if route.local {
+		return route, (r.Table == unix.RT_TABLE_LOCAL || r.Table == unix.RT_TABLE_MAIN) && r.Protocol != unix.RTPROT_KERNEL
+	}
+	automatic := r.Protocol == unix.RTPROT_KERNEL || r.Protocol == unix.RTPROT_RA
+	return route, r.Table == unix.RT_TABLE_MAIN && r.Type == unix.RTN_UNICAST && automatic && r.Gw == nil && len(r.MultiPath) == 0
+}
+
 func (s *snapshot) inVRF(device state.Device) bool {
 	l := s.links[device]
 	return l.Kind == state.KindVRF || s.links[l.Master].Kind == state.KindVRF
@@ -52,13 +71,26 @@ func (s *snapshot) underlay(announcer state.Device) state.Underlay {
 		return u
 	}
 	for a := range s.addresses {
-		if a.Device != announcer && !s.inVRF(a.Device) && !isARPOrNDPAddress(a.Prefix) {
+		switch {
+		case a.Device == announcer || isARPOrNDPAddress(a.Prefix) || s.isInVNI(a.Device):
+		case s.inVRF(a.Device):
+			u.InVRFs = append(u.InVRFs, a)
+		default:
 			u.Addresses = append(u.Addresses, a)
 		}
 	}
-	slices.SortFunc(u.Addresses, func(a, b state.Address) int {
-		return cmp.Or(a.Prefix.Addr().Compare(b.Prefix.Addr()), cmp.Compare(a.String(), b.String()))
-	})
+	for route := range s.directRoutes {
+		if route.local {
+			u.LocalRoutes = append(u.LocalRoutes, route.Address)
+		} else {
+			u.ConnectedRoutes = append(u.ConnectedRoutes, route.Address)
+		}
+	}
+	for _, addresses := range [][]state.Address{u.Addresses, u.InVRFs, u.LocalRoutes, u.ConnectedRoutes} {
+		slices.SortFunc(addresses, func(a, b state.Address) int {
+			return cmp.Or(a.Prefix.Addr().Compare(b.Prefix.Addr()), cmp.Compare(a.String(), b.String()))
+		})
+	}
 	u.Gateways = slices.SortedFunc(maps.Keys(s.gateways), func(a, b state.Gateway) int {
 		return cmp.Or(a.IP.Compare(b.IP), cmp.Compare(a.Device, b.Device))
 	})
@@ -89,6 +121,31 @@ func (s *snapshot) inherited(announcer state.Device) (found state.Inherited) {
 			found.Steered = append(found.Steered, p)
 		}
 	}
+	found.Segments = s.segments()
+	return found
+}
+
+// segments lists the provider networks that an agent has wired.
+func (s *snapshot) segments() (found []state.Segment) {
+	wired, inUse := set[state.Device]{}, set[state.Device]{}
+	for a := range s.addresses {
+		if isARPOrNDPAddress(a.Prefix) && !s.isInVNI(a.Device) {
+			wired[a.Device] = true
+		}
+	}
+	for _, r := range s.routes {
+		if r.plain && r.To.Bits() > 0 {
+			inUse[r.Device] = true
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(s.links)) {
+		switch l := s.links[name]; {
+		case s.isAgentsVLAN(l, wired[name], wired[l.Parent]):
+			found = append(found, state.Segment{Bridge: l.Parent, VLAN: l.VLAN, QinQ: l.QinQ, InUse: inUse[name]})
+		case l.Kind != state.KindVLAN && wired[name] && s.sysctls[state.Sysctl{Device: name, Switch: state.ProxyARP}]:
+			found = append(found, state.Segment{Bridge: name, InUse: inUse[name]})
+		}
+	}
 	return found
 }
 
@@ -116,7 +173,10 @@ func (p *planner) evict() {
 }
 
 // inOverlay reports whether a step concerns a VNI, which has addresses of its own.
-func (s *snapshot) inOverlay(step Step) bool {
-	l := s.links[step.device()]
+func (s *snapshot) inOverlay(step Step) bool { return s.isInVNI(step.device()) }
+
+// isInVNI also knows the devices of the Python agent, by the name of their VRF.
+func (s *snapshot) isInVNI(device state.Device) bool {
+	l := s.links[device]
 	return l.overlay || l.Master != "" && l.Master == state.VNI(s.links[l.Master].Table).VRF()
 }

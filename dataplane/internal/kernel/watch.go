@@ -167,6 +167,9 @@ func (w watcher) gatewaysDiffer(u netlink.RouteUpdate) bool {
 }
 
 func (w watcher) routeDiffers(u netlink.RouteUpdate) bool {
+	if direct, ok := w.have.directRouteFrom(u.Route); ok {
+		return w.have.directRoutes[direct] != (u.Type == unix.RTM_NEWROUTE)
+	}
 	if u.Table == unix.RT_TABLE_MAIN {
 		return w.gatewaysDiffer(u)
 	}

@@ -42,25 +42,21 @@ func exists(path string) bool {
 	return err == nil
 }
 
-func dump(ctx context.Context, bridge state.Device) (table, error) {
-	out, err := command.Run(ctx, timeout, "", program,
-		"-O", allVersions, "--no-names", "--no-stats", "dump-flows", target(bridge), "table=0")
+func dump(ctx context.Context, bridge state.Device) (flows, error) {
+	out, err := command.Run(ctx, timeout, "", program, "-O", allVersions, "--no-names", "--no-stats", "dump-flows", target(bridge))
 	if err != nil {
-		return nil, err
+		return flows{}, err
 	}
-	return parseTable(bridge, out), nil
+	return flows{parseTable(bridge, out), parseMarked(out)}, nil
 }
 
-// write makes all the edits or none, unless the bridge is too old for bundles.
-func write(ctx context.Context, bridge state.Device, edits []edit) error {
-	var input strings.Builder
-	for _, e := range edits {
-		input.WriteString(e.command())
-	}
-	_, err := command.Run(ctx, timeout, input.String(), program,
+// write runs all the commands or none, unless the bridge is too old for bundles.
+func write(ctx context.Context, bridge state.Device, commands []string) error {
+	input := strings.Join(commands, "")
+	_, err := command.Run(ctx, timeout, input, program,
 		"-O", bundleVersions, "--no-names", "--bundle", "add-flows", target(bridge), "-")
 	if err != nil && strings.Contains(err.Error(), "version negotiation failed") {
-		_, err = command.Run(ctx, timeout, input.String(), program,
+		_, err = command.Run(ctx, timeout, input, program,
 			"-O", oldVersions, "--no-names", "add-flows", target(bridge), "-")
 	}
 	return err
@@ -101,7 +97,7 @@ func monitorOnce(ctx context.Context, bridge state.Device, versions string, chan
 	defer cancel()
 	// The initial listing is the sign that no later change will be missed.
 	cmd := exec.CommandContext(ctx, program,
-		"-O", versions, "--no-names", "--unixctl=none", "monitor", target(bridge), "watch:table=0")
+		"-O", versions, "--no-names", "--unixctl=none", "monitor", target(bridge), "watch:")
 	output := &signal{changed: changed, refused: cancel}
 	cmd.Stdout, cmd.Stderr = output, output
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}

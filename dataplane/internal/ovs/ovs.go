@@ -1,9 +1,10 @@
-// Package ovs owns the agent's ports, OpenFlow flows and static forwarding
+// Package ovs owns the agent's ports, OpenFlow flows, meters and static forwarding
 // entries in Open vSwitch. All outlive the process, but only the ports outlive
 // ovs-vswitchd.
 package ovs
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -36,11 +37,17 @@ type bridge struct {
 	reread wake.Signal
 
 	mu    sync.Mutex
-	flows table
+	flows flows
 	// err is set while flows is not known.
 	err error
 	// writes lets a read that overlapped a write be discarded.
 	writes int
+}
+
+// flows is what a bridge has of the agent's.
+type flows struct {
+	table   table
+	barrier marked
 }
 
 // New returns a Switch that calls drifted when a bridge's flows have changed.
@@ -92,26 +99,26 @@ func (b *bridge) follow(ctx context.Context, drifted func()) {
 		b.mu.Lock()
 		writes := b.writes
 		b.mu.Unlock()
-		flows, err := dump(ctx, b.name)
+		read, err := dump(ctx, b.name)
 		if retry = nil; err != nil {
 			retry = time.After(retryDelay)
 		}
-		if ctx.Err() == nil && b.store(flows, err, writes) {
+		if ctx.Err() == nil && b.store(read, err, writes) {
 			drifted()
 		}
 	}
 }
 
 // store takes the result of a read, and reports whether it is news.
-func (b *bridge) store(flows table, err error, writes int) bool {
+func (b *bridge) store(read flows, err error, writes int) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.writes != writes {
 		b.reread.Send()
 		return false
 	}
-	news := (err == nil) != (b.err == nil) || !maps.Equal(flows, b.flows)
-	b.flows, b.err = flows, err
+	news := (err == nil) != (b.err == nil) || !maps.Equal(read.table, b.flows.table) || !maps.Equal(read.barrier, b.flows.barrier)
+	b.flows, b.err = read, err
 	return news
 }
 
@@ -120,6 +127,8 @@ type Want struct {
 	Bridge     state.Device
 	Flows      []state.Flow
 	StaticMACs []state.StaticMAC
+	// Barrier has only the gates, entrances and limits of this bridge.
+	Barrier state.Barrier
 	// Prune also removes what is not wanted.
 	Prune bool
 }
@@ -144,9 +153,9 @@ func (s *Switch) Sync(ctx context.Context, want Want) ([]state.Change, error) {
 }
 
 // sync calls writing before it changes any flow.
-func (t table) sync(ctx context.Context, want Want, writing func()) ([]state.Change, error) {
+func (f *flows) sync(ctx context.Context, want Want, writing func()) ([]state.Change, error) {
 	var done []state.Change
-	macs, macErr := t.diffStaticMACs(ctx, want)
+	macs, macErr := f.table.diffStaticMACs(ctx, want)
 	for _, e := range macs {
 		if macErr = e.write(ctx); macErr != nil {
 			break
@@ -157,15 +166,53 @@ func (t table) sync(ctx context.Context, want Want, writing func()) ([]state.Cha
 		// The flows are the record of the entries that are still to go.
 		want.Prune, macErr = false, fmt.Errorf("static MACs: %w", macErr)
 	}
-	edits, refused := t.diff(want.Flows, want.Prune)
-	if len(edits) > 0 {
+	meters, meterChanges, meterErr := f.barrier.syncMeters(ctx, want)
+	done = append(done, meterChanges...)
+
+	d := f.diff(want, meters)
+	if len(d.commands) > 0 {
 		writing()
-		if err := write(ctx, want.Bridge, edits); err != nil {
+		if err := write(ctx, want.Bridge, d.commands); err != nil {
 			return done, fmt.Errorf("write: %w", err)
 		}
-		t.apply(edits)
+		f.table.apply(d.edits)
+		f.barrier = d.barrier
 	}
-	return append(done, changes(edits)...), errors.Join(macErr, refused)
+	return append(done, d.changes...), cmp.Or(errors.Join(macErr, d.refused), meterErr)
+}
+
+// difference is what makes a bridge's flows equal to a Want.
+type difference struct {
+	commands []string
+	changes  []state.Change
+	// edits are those of the table, and barrier is what the bridge has of that afterwards.
+	edits   []edit
+	barrier marked
+	// refused names the wanted flows that are left out.
+	refused error
+}
+
+func (f *flows) diff(want Want, meters []meter) (d difference) {
+	d.commands, d.barrier = f.barrier.diff(barrierFlows(want.Barrier, meters), want.Prune)
+	if len(d.commands) > 0 {
+		d.changes = append(d.changes, f.barrier.change(want.Bridge, d.barrier))
+	}
+	d.edits, d.refused = f.table.diff(want.Flows, want.Prune)
+	for _, e := range d.edits {
+		d.commands = append(d.commands, e.command())
+	}
+	d.changes = append(d.changes, changes(d.edits)...)
+	return d
+}
+
+// RemoveBarrier takes the barrier and its meters off a bridge, and leaves the other flows.
+func RemoveBarrier(ctx context.Context, name state.Device) ([]state.Change, error) {
+	have, err := dumpIfExists(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	have.table = nil
+	return have.sync(ctx, Want{Bridge: name, Prune: true}, func() {})
 }
 
 // Clear removes the agent's flows and static MACs from a bridge that may no longer exist.
@@ -174,11 +221,11 @@ func (s *Switch) Clear(ctx context.Context, name state.Device) ([]state.Change, 
 	if s.cleared[name] {
 		return nil, nil
 	}
-	flows, err := dumpIfExists(ctx, name)
+	have, err := dumpIfExists(ctx, name)
 	if err != nil {
 		return nil, err
 	}
-	done, err := flows.sync(ctx, Want{Bridge: name, Prune: true}, func() {})
+	done, err := have.sync(ctx, Want{Bridge: name, Prune: true}, func() {})
 	s.cleared[name] = err == nil
 	return done, err
 }
@@ -186,23 +233,28 @@ func (s *Switch) Clear(ctx context.Context, name state.Device) ([]state.Change, 
 // Plan returns what Sync or Clear would change, and the error that they would
 // return for a flow that cannot be had. A missing bridge counts as empty.
 func Plan(ctx context.Context, want Want) ([]state.Change, error) {
-	flows, err := dumpIfExists(ctx, want.Bridge)
+	have, err := dumpIfExists(ctx, want.Bridge)
 	if err != nil {
 		return nil, err
 	}
 	var planned []state.Change
-	macs, macErr := flows.diffStaticMACs(ctx, want)
+	macs, macErr := have.table.diffStaticMACs(ctx, want)
 	for _, e := range macs {
 		planned = append(planned, e.change())
 	}
-	edits, refused := flows.diff(want.Flows, want.Prune)
-	return append(planned, changes(edits)...), errors.Join(macErr, refused)
+	meters := numberMeters(want.Barrier.Limits)
+	meterEdits, meterErr := have.barrier.diffMeters(ctx, want.Bridge, meters, want.Prune)
+	for _, e := range meterEdits {
+		planned = append(planned, e.change(want.Bridge))
+	}
+	d := have.diff(want, meters)
+	return append(planned, d.changes...), cmp.Or(errors.Join(macErr, d.refused), meterErr)
 }
 
-func dumpIfExists(ctx context.Context, name state.Device) (table, error) {
-	flows, err := dump(ctx, name)
+func dumpIfExists(ctx context.Context, name state.Device) (flows, error) {
+	have, err := dump(ctx, name)
 	if err != nil && !isNoBridge(err) {
-		return nil, fmt.Errorf("read: %w", err)
+		return flows{}, fmt.Errorf("read: %w", err)
 	}
-	return flows, nil
+	return have, nil
 }

@@ -19,6 +19,8 @@ type Result struct {
 	Intent intent.Intent
 	// Refused leaves out the tenant addresses that only go with their subnet.
 	Refused []intent.Refusal
+	// Unserved holds the provider networks that were taken out of the Intent.
+	Unserved []intent.Unserved
 	// Quiet holds the refused gateways that stay in the Intent, because a subnet
 	// behind them is admitted. They are to be wired, but not announced.
 	Quiet map[state.VPNPrefix]bool
@@ -50,6 +52,12 @@ type judge struct {
 	networks  map[intent.NetworkID]*intent.Network
 	providers providerIndex
 	refused   []intent.Refusal
+	// served holds the subnets of the cloud's served networks, and outranked the
+	// networks that overlap one of those.
+	served    servedSubnets
+	outranked map[intent.NeutronNetwork]verdict
+	// unserved holds the mapped networks that are outranked, or that the lists refuse.
+	unserved map[intent.NetworkID]verdict
 	// unlisted holds the gateways that only the lists refuse.
 	unlisted map[state.VPNPrefix]intent.Address
 }
@@ -63,6 +71,8 @@ func Admit(in intent.Intent, node Node, rules config.Admission) Result {
 	for i := range in.Networks {
 		j.networks[in.Networks[i].ID] = &in.Networks[i]
 	}
+	j.judgeNetworks(in.Networks)
+	j.reroute(&in)
 	rivals := in.Rivals
 	in.Rivals = intent.Rivals{}
 
@@ -81,7 +91,8 @@ func Admit(in intent.Intent, node Node, rules config.Admission) Result {
 		}
 	}
 	slices.SortStableFunc(j.refused, func(a, b intent.Refusal) int { return a.Compare(b.VPNPrefix) })
-	return Result{Intent: in, Refused: j.refused, Quiet: quiet}
+	unserved := j.dropUnserved(&in)
+	return Result{Intent: in, Refused: j.refused, Unserved: unserved, Quiet: quiet}
 }
 
 func addressKey(a *intent.Address) state.VPNPrefix { return hostKey(a.VPN, a.IP) }
@@ -186,15 +197,21 @@ func (j *judge) admitsSubnet(s *intent.Subnet) bool {
 
 func (j *judge) admitsAddress(a *intent.Address, subnets subnetNetworks) bool {
 	c := new(j.addressClaim(a))
-	switch {
-	case c.routed: // Its subnet has passed the other rules for it.
+	if c.routed { // Its subnet has passed the other rules for it.
 		return subnets.carries(a) && j.passes(c, j.denial(c)) && j.passes(c, j.allowedProject(c))
-	case !j.passes(c, j.safety(c)):
+	}
+	if !j.passes(c, j.safety(c)) {
 		return false
-	case !c.announced || j.passes(c, j.denial(c)) && j.passes(c, j.allowance(c)):
+	}
+	byLists := cmp.Or(j.denial(c), j.allowance(c))
+	if byLists.reason == "" {
 		delete(j.unlisted, c.VPNPrefix)
 		return true
-	case a.Kind == intent.KindGateway:
+	}
+	if c.announced {
+		j.passes(c, byLists)
+	}
+	if a.Kind == intent.KindGateway {
 		j.unlisted[c.VPNPrefix] = *a
 	}
 	return false

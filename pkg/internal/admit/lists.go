@@ -33,15 +33,21 @@ func (j *judge) denial(c *claim) verdict {
 
 func (j *judge) allowance(c *claim) verdict {
 	allow := &j.rules.Allow
-	switch {
-	case len(allow.Prefixes) > 0 && !slices.ContainsFunc(allow.Prefixes, func(r config.PrefixRange) bool { return r.Contains(c.Prefix) }):
+	if len(allow.Prefixes) > 0 && !slices.ContainsFunc(allow.Prefixes, func(r config.PrefixRange) bool { return r.Contains(c.Prefix) }) {
 		return verdict{intent.NotAllowed, "no entry of allow_prefixes matches it"}
+	}
+	return cmp.Or(j.allowedNetwork(c), j.allowedProject(c))
+}
+
+func (j *judge) allowedNetwork(c *claim) verdict {
+	allow := &j.rules.Allow
+	switch {
 	case lacks(allow.Networks, string(c.network)):
 		return verdict{intent.NotAllowed, fmt.Sprint("allow_networks lacks its network ", c.network)}
 	case lacks(allow.Physnets, c.way.Physnet):
 		return verdict{intent.NotAllowed, fmt.Sprint("allow_physnets lacks its physical network ", c.way.Physnet)}
 	}
-	return j.allowedProject(c)
+	return verdict{}
 }
 
 func (j *judge) allowedProject(c *claim) verdict {

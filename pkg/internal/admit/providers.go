@@ -9,8 +9,8 @@ import (
 	"ovn-bgp-agent/pkg/internal/intent"
 )
 
-// rank says how sure it is that the operator has chosen a network's addresses. OVN's
-// rows do not tell a project's private VLAN network from one of the operator's.
+// rank decides between networks that overlap. It says how sure it is that the operator
+// has chosen a network's addresses, since provider_vlans may also cover those of projects.
 type rank int
 
 const (
@@ -40,28 +40,38 @@ type providerIndex struct {
 	subnets []intent.ProviderSubnet
 	lengths []int
 	ranks   map[intent.NeutronNetwork]rank
-	highest rank
+	// byNetwork has the same subnets, once for each segment.
+	byNetwork map[intent.NeutronNetwork][]intent.ProviderSubnet
 }
 
 // indexProviders leaves out a subnet that is too short to be real. It would keep all
 // other projects from being exposed.
 func indexProviders(subnets []intent.ProviderSubnet, rules config.Admission) providerIndex {
-	x := providerIndex{ranks: make(map[intent.NeutronNetwork]rank, len(subnets))}
+	x := providerIndex{ranks: map[intent.NeutronNetwork]rank{}, byNetwork: map[intent.NeutronNetwork][]intent.ProviderSubnet{}}
 	x.subnets = keep(subnets, func(s *intent.ProviderSubnet) bool {
-		r := rankOf(*s, rules)
-		x.ranks[s.Network], x.highest = r, max(x.highest, r)
+		x.ranks[s.Network] = rankOf(*s, rules)
 		if !slices.Contains(x.lengths, s.Prefix.Bits()) {
 			x.lengths = append(x.lengths, s.Prefix.Bits())
 		}
 		return s.Prefix.Bits() >= shortest(s.Prefix)
 	})
+	for _, s := range x.subnets {
+		x.byNetwork[s.Network] = append(x.byNetwork[s.Network], s)
+	}
 	return x
 }
 
-// above returns a subnet that overlaps a prefix, in another network of a higher rank.
-func (x providerIndex) above(r rank, network intent.NeutronNetwork, p netip.Prefix) (intent.ProviderSubnet, bool) {
+func (x providerIndex) prefixesOf(network intent.NeutronNetwork) (prefixes []netip.Prefix) {
+	for _, s := range x.byNetwork[network] {
+		prefixes = append(prefixes, s.Prefix)
+	}
+	return slices.Compact(prefixes)
+}
+
+// ofAnother returns a subnet that overlaps a prefix, and is not in a network.
+func (x providerIndex) ofAnother(network intent.NeutronNetwork, p netip.Prefix) (intent.ProviderSubnet, bool) {
 	for s := range x.overlapping(p) {
-		if s.Network != network && x.ranks[s.Network] > r {
+		if s.Network != network {
 			return s, true
 		}
 	}

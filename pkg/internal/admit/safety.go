@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
-	"strconv"
-	"strings"
 
 	"ovn-bgp-agent/dataplane/state"
 	"ovn-bgp-agent/pkg/config"
@@ -48,10 +46,10 @@ func shortest(p netip.Prefix) int {
 	return 32
 }
 
-// safety lets a prefix in a VNI overlap anything, since it is in a VRF of its own.
+// safety lets a prefix in a VNI overlap anything outside it, since it is in a VRF of its own.
 func (j *judge) safety(c *claim) verdict {
 	if c.VNI != 0 {
-		return j.reservation(c)
+		return cmp.Or(j.reservation(c), j.providerOverlap(c))
 	}
 	return cmp.Or(j.ownPath(c), j.length(c), j.reservation(c), j.providerOverlap(c))
 }
@@ -67,18 +65,11 @@ func (j *judge) ownPath(c *claim) verdict {
 		return verdict{}
 	}
 	for _, link := range j.node.links {
-		if link.Prefix.Overlaps(c.Prefix) && (c.routed || !isDeviceOf(link.Device, c.way)) {
+		if link.Prefix.Overlaps(c.Prefix) && (c.routed || !c.way.NamesDevice(link.Device)) {
 			return verdict{intent.OwnPath, fmt.Sprintf("it overlaps %s, the node's own subnet on %s", link.Prefix.Masked(), link.Device)}
 		}
 	}
 	return verdict{}
-}
-
-// isDeviceOf guesses whether one of the host's devices is on a provider network: it
-// is named after its VLAN, as bond0.100 and vlan100 are.
-func isDeviceOf(device state.Device, n *intent.Network) bool {
-	tag := strconv.Itoa(int(n.VLAN))
-	return strings.HasSuffix(string(device), "."+tag) || string(device) == "vlan"+tag
 }
 
 func (j *judge) length(c *claim) verdict {
@@ -106,14 +97,25 @@ func (j *judge) allowsExactly(p netip.Prefix) bool {
 }
 
 func (j *judge) providerOverlap(c *claim) verdict {
-	own := j.rankOf(c)
-	if own >= j.providers.highest || j.allowsExactly(c.Prefix) {
+	if len(j.providers.subnets) == 0 || j.allowsExactly(c.Prefix) {
 		return verdict{}
 	}
-	if s, found := j.providers.above(own, c.network, c.Prefix); found {
-		return verdict{intent.ProviderOverlap, fmt.Sprintf("it overlaps %s, a subnet of the provider network %s", s.Prefix, s.Network)}
+	if lost := j.outranked[c.network]; lost.reason != "" && !c.routed {
+		return lost
 	}
-	return verdict{}
+	var other intent.ProviderSubnet
+	var overlaps bool
+	switch {
+	case c.routed && c.VNI == 0:
+		other, overlaps = j.providers.ofAnother(c.network, c.Prefix)
+	case !c.routed: // Its own subnet may be unknown, and so cannot have lost.
+		other, overlaps = j.served.overlapping(c.VNI, c.Prefix)
+		overlaps = overlaps && other.Network != c.network && j.providers.ranks[other.Network] >= j.rankOf(c)
+	}
+	if !overlaps {
+		return verdict{}
+	}
+	return verdict{intent.ProviderOverlap, fmt.Sprintf("it overlaps %s, a subnet of the provider network %s", other.Prefix, other.Network)}
 }
 
 func (j *judge) rankOf(c *claim) rank {

@@ -21,6 +21,8 @@ var precedence = []intent.Kind{
 // so they must come in an order that depends only on the database.
 type Builder struct {
 	networks  []intent.Network
+	private   []intent.Network
+	limits    []intent.RateLimit
 	claims    []intent.Address
 	subnets   map[state.VPNPrefix]placedSubnet
 	segments  map[string][]placedSubnet
@@ -33,6 +35,8 @@ type Builder struct {
 	explaining bool
 	// vpns holds the networks that are in a VPN as a whole.
 	vpns map[intent.NetworkID]intent.VPN
+	// inUse holds the subnets of each network in which this chassis has an address.
+	inUse map[intent.NetworkID][]netip.Prefix
 }
 
 // miss is an address or subnet that is not exposed; its origin says why not.
@@ -49,7 +53,12 @@ type placedSubnet struct {
 }
 
 func newBuilder() *Builder {
-	return &Builder{subnets: map[state.VPNPrefix]placedSubnet{}, segments: map[string][]placedSubnet{}, vpns: map[intent.NetworkID]intent.VPN{}}
+	return &Builder{
+		subnets:  map[state.VPNPrefix]placedSubnet{},
+		segments: map[string][]placedSubnet{},
+		vpns:     map[intent.NetworkID]intent.VPN{},
+		inUse:    map[intent.NetworkID][]netip.Prefix{},
+	}
 }
 
 // Usable reports the fault of a row that has one.
@@ -75,23 +84,6 @@ func (b *Builder) MissAll(cidrs []netip.Prefix, o intent.Origin) {
 	for _, cidr := range cidrs {
 		b.Miss(Host(cidr.Addr()), o)
 	}
-}
-
-// Network adds the provider network of a localnet port.
-func (b *Builder) Network(row *Row, localnet *Localnet, m intent.Mapping, neutron intent.NeutronNetwork) intent.NetworkID {
-	id := intent.NetworkID(row.Name)
-	b.networks = append(b.networks, intent.Network{
-		ID: id, Neutron: neutron, Physnet: m.Physnet, Bridge: m.Bridge, VLAN: localnet.VLAN, QinQ: localnet.QinQ,
-		Origin: row.Origin("physical network " + string(m.Physnet) + " is mapped on this chassis"),
-	})
-	return id
-}
-
-// EVPNNetwork is Network for one whose addresses and subnets are all in a VPN.
-func (b *Builder) EVPNNetwork(row *Row, localnet *Localnet, m intent.Mapping, neutron intent.NeutronNetwork, evpn *intent.EVPN) intent.NetworkID {
-	id := b.Network(row, localnet, m, neutron)
-	b.networks[len(b.networks)-1].EVPN, b.vpns[id] = evpn, intent.VPN{VNI: evpn.VNI}
-	return id
 }
 
 // Host notes a gateway that is active on this chassis.
@@ -169,13 +161,16 @@ func (b *Builder) winners() (winners, rivals []intent.Address) {
 }
 
 func (b *Builder) intent() intent.Intent {
-	in := intent.Intent{Networks: b.networks, ProviderSubnets: b.providerSubnets(), Routers: b.routers, Faults: b.faults}
+	in := intent.Intent{
+		Networks: b.finished(b.networks), PrivateNetworks: b.finished(b.private), RateLimits: b.limits,
+		ProviderSubnets: b.providerSubnets(), Routers: b.routers, Faults: b.faults,
+	}
 	in.Addresses, in.Rivals.Addresses = b.winners()
 	in.Rivals.Addresses, in.Rivals.Subnets = append(in.Rivals.Addresses, b.rivals.Addresses...), b.rivals.Subnets
 	for _, s := range b.subnets {
 		in.Subnets = append(in.Subnets, s.Subnet)
 	}
-	slices.SortStableFunc(in.Networks, func(a, b intent.Network) int { return cmp.Compare(a.ID, b.ID) })
+	slices.SortFunc(in.RateLimits, func(a, b intent.RateLimit) int { return strings.Compare(a.Port, b.Port) })
 	slices.SortFunc(in.Subnets, func(a, b intent.Subnet) int {
 		return cmp.Or(a.Prefix.Compare(b.Prefix), cmp.Compare(a.VPN.VNI, b.VPN.VNI))
 	})

@@ -25,7 +25,7 @@ import (
 
 func TestMain(m *testing.M) { lab.Main(m) }
 
-var allTenants = intent.Policy{Tenants: intent.TenantsAll}
+var allTenants = intent.Policy{Tenants: intent.TenantsAll, Operator: drivertest.AllVLANs}
 
 // follow feeds a store until the test ends, and returns once it is loaded.
 func follow(t *testing.T, l *lab.Lab, store ovsdb.Store, db *lab.Database) *ovsdb.Conn {

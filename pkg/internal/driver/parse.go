@@ -230,7 +230,7 @@ func (p *Parser) NATEntry(entry string) (port string, ips []Endpoint) {
 
 // Localnet is what a localnet port says of its physical network.
 type Localnet struct {
-	Physnet string
+	Physnet intent.Physnet
 	VLAN    state.VLAN
 	QinQ    bool
 }
@@ -241,7 +241,7 @@ func LocalnetOptions() []string { return []string{"network_name", "ethtype"} }
 // Localnet takes both of the spellings of 802.1ad that OVN does.
 func (p *Parser) Localnet(options map[string]string, tag int) *Localnet {
 	qinq := strings.EqualFold(options["ethtype"], "802.1ad") || strings.EqualFold(options["ethtype"], "802.11ad")
-	return &Localnet{Physnet: p.Key(options, "network_name"), VLAN: p.VLAN(tag), QinQ: qinq && tag != 0}
+	return &Localnet{Physnet: intent.Physnet(p.Key(options, "network_name")), VLAN: p.VLAN(tag), QinQ: qinq && tag != 0}
 }
 
 // VLAN reads the tag of a localnet port.

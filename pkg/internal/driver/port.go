@@ -19,7 +19,9 @@ type PortColumns struct {
 }
 
 // PortOptions lists the options that Parser.Port reads.
-func PortOptions() []string { return []string{"requested-chassis", "virtual-ip", "virtual-parents"} }
+func PortOptions() []string {
+	return []string{"requested-chassis", "virtual-ip", "virtual-parents", maxRateOption, minRateOption, burstOption}
+}
 
 // PortKeys lists the external_ids that Parser.Port and Parser.Scopes read.
 func PortKeys() []string {
@@ -69,6 +71,8 @@ type Port struct {
 	Virtual   *Virtual
 	Endpoints []Endpoint
 	CIDRs     []netip.Prefix
+	// rates is nil for nearly all ports.
+	rates *intent.Rates
 	// security is parsed on demand, since only the parents of virtual ports need it.
 	security []string
 }
@@ -92,6 +96,7 @@ func (p *Parser) Port(what string, c PortColumns) Port {
 	switch c.Type {
 	case "":
 		port.Parent, port.Host = p.Name("parent_name", c.Parent), p.Key(c.ExternalIDs, "neutron:host_id")
+		port.rates = parseRates(c.Options)
 		port.security = Sorted(c.PortSecurity[:min(len(c.PortSecurity), MaxItems)])
 		if requested := p.list("requested-chassis", c.Options["requested-chassis"]); len(requested) > 0 {
 			port.Requested, port.Migrating = p.Name("requested-chassis", requested[0]), len(requested) > 1
@@ -291,6 +296,8 @@ func (ports Ports) ExposeTenant(b *Builder, segment string, p *Port) {
 // network. With pin, a VM's neighbour entries are permanent. A virtual port's
 // never are: the kernel follows the master's own announcements.
 func (ports Ports) ExposeProvider(b *Builder, network intent.NetworkID, p *Port, pin bool, why string) {
+	b.UsesSubnets(network, p.CIDRs)
+	b.rateLimit(network, p)
 	for _, e := range ports.InUse(b, p) {
 		ip := e.CIDR.Addr()
 		a := intent.Address{IP: ip, Kind: intent.KindPort, Network: network, Proxies: Proxies(ip, p.CIDRs), Origin: p.Origin(Reason(p.Move, why))}

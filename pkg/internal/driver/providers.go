@@ -5,6 +5,7 @@ import (
 	"net/netip"
 	"slices"
 
+	"ovn-bgp-agent/dataplane/state"
 	"ovn-bgp-agent/pkg/internal/intent"
 	"ovn-bgp-agent/pkg/internal/ovsdb"
 )
@@ -57,41 +58,67 @@ func (c *Census) count(network string, use subnetUse, by int) {
 	}
 }
 
-// CountsAll reports that a network's other ports count too, for want of a witness. That
-// is only so for a flat network, as each that a project makes is without one at first.
-func (c *Census) CountsAll(key string, localnet *Localnet) bool {
+// countsAll reports that a network's other ports count too, for want of a witness.
+func (c *Census) countsAll(key string) bool {
 	c.watch.read(c.id, key)
 	for use := range c.counts[key] {
 		if use.byWitness {
 			return false
 		}
 	}
-	return localnet.VLAN == 0
+	return true
 }
 
-// Contested reports whether something so far could lose to a provider subnet. An
-// address on a flat network cannot, unless the operator has ranked another above it.
-func (b *Builder) Contested(policy intent.Policy) bool {
-	return policy.RanksNetworks || len(b.subnets) > 0 || slices.ContainsFunc(b.networks, func(n intent.Network) bool { return n.VLAN != 0 })
+// Segment is a localnet port of a provider network, anywhere in the cloud.
+type Segment struct {
+	*Localnet
+	// Key is that of the network in the Census.
+	Key     string
+	Network intent.NeutronNetwork
+	// VNI is set if the network is in an EVPN as a whole.
+	VNI state.VNI
 }
 
-// NeedsWitnesses asks for those of a Census if something is Contested, and reports
-// whether it has them.
-func (b *Builder) NeedsWitnesses(n Needs, table string, policy intent.Policy) bool {
-	if !b.Contested(policy) {
-		return false
+// contested reports whether something so far could overlap a subnet of another
+// network: a tenant subnet can, and so can one of several provider networks.
+func (b *Builder) contested(segments []Segment) bool {
+	several := slices.ContainsFunc(segments, func(s Segment) bool { return s.Network != segments[0].Network })
+	return len(b.subnets) > 0 || len(b.networks) > 0 && several
+}
+
+// NeedsCensus asks for the ports that reveal the provider subnets, if a prefix could
+// overlap one. The function selects all ports of the network with a key.
+func (b *Builder) NeedsCensus(n Needs, table string, c *Census, segments []Segment, portsOf func(key string) ovsdb.Clause) {
+	if !b.contested(segments) {
+		return
 	}
-	metadata := n.Require(ovsdb.Equals(table, "type", typeMetadata))
-	return n.Require(ovsdb.Has(table, "external_ids", "neutron:device_owner", gatewayOwner)) && metadata
+	hasMetadata := n.Require(ovsdb.Equals(table, "type", typeMetadata))
+	hasGateways := n.Require(ovsdb.Has(table, "external_ids", "neutron:device_owner", gatewayOwner))
+	if !hasMetadata || !hasGateways {
+		return
+	}
+	for _, s := range segments {
+		if c.countsAll(s.Key) {
+			n.Require(portsOf(s.Key))
+		}
+	}
 }
 
-// ProviderSubnets adds the subnets of a network, given its key in the Census and
-// one of its localnet ports.
-func (b *Builder) ProviderSubnets(c *Census, key string, id intent.NeutronNetwork, localnet *Localnet) {
-	all := c.CountsAll(key, localnet)
-	for use := range c.counts[key] {
-		if all || use.byWitness {
-			b.ProviderSubnet(intent.ProviderSubnet{Prefix: use.prefix, Network: id, Flat: localnet.VLAN == 0, External: use.byGateway})
+// ProviderSubnets adds the subnets of the cloud's provider networks, if a prefix
+// could overlap one. It must follow all claims.
+func (b *Builder) ProviderSubnets(c *Census, segments []Segment) {
+	if !b.contested(segments) {
+		return
+	}
+	for _, s := range segments {
+		all := c.countsAll(s.Key)
+		for use := range c.counts[s.Key] {
+			if all || use.byWitness {
+				b.ProviderSubnet(intent.ProviderSubnet{
+					Prefix: use.prefix, Network: s.Network, Physnet: s.Physnet, VLAN: s.VLAN, VNI: s.VNI,
+					Flat: s.VLAN == 0, External: use.byGateway,
+				})
+			}
 		}
 	}
 }
@@ -111,7 +138,7 @@ func (b *Builder) providerSubnets() []intent.ProviderSubnet {
 		s.Flat, s.External = flat[s.Network], external[s.Network]
 	}
 	slices.SortFunc(b.providers, func(x, y intent.ProviderSubnet) int {
-		return cmp.Or(x.Prefix.Compare(y.Prefix), cmp.Compare(x.Network, y.Network))
+		return cmp.Or(x.Prefix.Compare(y.Prefix), cmp.Compare(x.Network, y.Network), cmp.Compare(x.Physnet, y.Physnet), cmp.Compare(x.VLAN, y.VLAN))
 	})
 	return slices.Compact(b.providers)
 }

@@ -29,6 +29,7 @@ func Covers(cidrs []netip.Prefix, ip netip.Addr) bool {
 func (b *Builder) Gateway(row *Row, router intent.Resource, g Gateway) {
 	origin := row.OriginFor(g.Project, "the gateway is on this chassis")
 	origin.Neutron = router
+	b.UsesSubnets(g.Network, g.CIDRs)
 	for _, cidr := range g.CIDRs {
 		b.Expose(intent.Address{
 			IP: cidr.Addr(), Kind: intent.KindGateway, Network: g.Network, VPN: g.VPN, MAC: g.MAC,
@@ -58,12 +59,21 @@ func (p *Parser) Balancer(name string, vips map[string]string) (Balancer, intent
 	return lb, Resource(intent.ResourceLoadBalancer, name, "")
 }
 
-// Forwardings exposes the floating IP of a port forwarding. Of several gateways,
-// it takes the one on the address's own subnet.
-func (b *Builder) Forwardings(lb *Balancer, gateways []Gateway) {
+// OfUnknownNetwork is why an address is not exposed if its row names no network, and it
+// could be from one of a project's own.
+const OfUnknownNetwork = "it is in no subnet of a gateway here, and its router also has a gateway on a network that is no provider network here"
+
+// Forwardings exposes the floating IP of a port forwarding. Of several gateways, it takes
+// the one on the address's own subnet. The row names no network, so an address of another
+// subnet is taken only if all of the router's gateways are on provider networks.
+func (b *Builder) Forwardings(lb *Balancer, gateways []Gateway, onlyProviders bool) {
 	for _, vip := range lb.Served {
 		onLink := slices.IndexFunc(gateways, func(g Gateway) bool { return Covers(g.CIDRs, vip.Addr()) })
-		b.VIP(lb, vip.Addr(), gateways[max(onLink, 0)])
+		if onLink >= 0 || onlyProviders {
+			b.VIP(lb, vip.Addr(), gateways[max(onLink, 0)])
+		} else {
+			b.Miss(Host(vip.Addr()), lb.Origin(OfUnknownNetwork))
+		}
 	}
 }
 

@@ -1,6 +1,7 @@
 package driver
 
 import (
+	"cmp"
 	"maps"
 	"net/netip"
 	"slices"
@@ -43,13 +44,13 @@ func ScopeRefusal(policy intent.Policy, scopes Scopes, ip netip.Addr) string {
 	return ""
 }
 
-// NotProvider is why a port of this chassis is not exposed for its own sake.
-func NotProvider(policy intent.Policy) string {
-	const why = "its network is not a provider network of this chassis"
+// NotExposedHere is why a port of this chassis on a tenant network is not exposed for
+// its own sake.
+func (b *Builder) NotExposedHere(network intent.NeutronNetwork, policy intent.Policy) string {
 	if policy.Tenants == intent.TenantsNone {
-		return why + ", and tenant networks are not exposed"
+		return b.NotProvider(network) + ", and tenant networks are not exposed"
 	}
-	return why + ", and a tenant address is exposed only with its subnet, by the router's gateway chassis"
+	return b.NotProvider(network) + ", and a tenant address is exposed only with its subnet, by the router's gateway chassis"
 }
 
 // NoNextHop is why a subnet is not exposed when NextHop finds nothing.
@@ -109,10 +110,25 @@ func (b *Builder) Attach(policy intent.Policy, gateways []Gateway, iface Interfa
 			continue
 		}
 		b.Subnet(iface.Segment, intent.Subnet{
-			Prefix: cidr.Masked(), Gateway: via, Network: gateway.Network, VPN: gateway.VPN, Announce: policy.AdvertiseSubnets,
+			Prefix: cidr.Masked(), Gateway: via, Network: gateway.Network, VPN: gateway.VPN,
+			Alternatives: b.alternatives(gateways, gateway, cidr.Addr()), Announce: policy.AdvertiseSubnets,
 			Neutron: iface.Neutron, Origin: iface.OriginFor(iface.Owner, "the gateway of its router is on this chassis"),
 		})
 	}
+}
+
+// alternatives lists the gateways on other networks that could take the place of one.
+func (b *Builder) alternatives(gateways []Gateway, first Gateway, ip netip.Addr) (ways []intent.Way) {
+	vpnOf := func(g Gateway) intent.VPN { return cmp.Or(g.VPN, b.vpns[g.Network]) }
+	for i, gateway := range gateways {
+		if gateway.Network == first.Network || vpnOf(gateway) != vpnOf(first) {
+			continue
+		}
+		if via, _, hasFamily := NextHop(gateways[i:i+1], ip); hasFamily {
+			ways = append(ways, intent.Way{Gateway: via, Network: gateway.Network})
+		}
+	}
+	return ways
 }
 
 func (i Interface) refusal(policy intent.Policy, ip netip.Addr) string {

@@ -102,8 +102,8 @@ type Policy struct {
 	AdvertiseSubnets bool
 	RequireNoSNAT    bool
 	AddressScopes    []string
-	// RanksNetworks is set if the operator ranks some provider networks above flat ones.
-	RanksNetworks bool
+	// Operator tells the provider networks from the VLAN networks of projects.
+	Operator OperatorNetworks
 }
 
 // Intent is what one chassis should make reachable. Every slice is sorted, so
@@ -112,6 +112,10 @@ type Intent struct {
 	// Networks holds every provider network of a mapped physical network,
 	// whether or not this chassis uses it.
 	Networks []Network
+	// PrivateNetworks holds the other VLAN networks there. They count as tenant networks.
+	PrivateNetworks []Network
+	// RateLimits holds those of this chassis's ports on provider networks.
+	RateLimits []RateLimit
 	// Addresses holds each IP once in each VPN, however many rows ask for it.
 	Addresses []Address
 	// Subnets holds each prefix once in each VPN.
@@ -134,10 +138,15 @@ type Rivals struct {
 	Subnets   []Subnet
 }
 
-// ProviderSubnet is a subnet of a network that has a localnet port.
+// ProviderSubnet is a subnet of a provider network, whether or not that is mapped here.
 type ProviderSubnet struct {
 	Prefix  netip.Prefix
 	Network NeutronNetwork
+	// Physnet and VLAN are those of one of the network's segments.
+	Physnet Physnet
+	VLAN    state.VLAN
+	// VNI is set if the network is in an EVPN as a whole.
+	VNI state.VNI
 	// Flat is set if the network has no VLAN tag, and External if a router has its
 	// gateway on it.
 	Flat, External bool
@@ -156,8 +165,10 @@ type Network struct {
 	// QinQ is set when the tag is an 802.1ad one.
 	QinQ bool
 	// EVPN is set when all that is on the network is exposed in one VPN.
-	EVPN   *EVPN
-	Origin Origin
+	EVPN *EVPN
+	// Subnets holds those in which a port or a gateway of this chassis has an address.
+	Subnets []netip.Prefix
+	Origin  Origin
 }
 
 // Kind says what an exposed address or subnet is to its owner.
@@ -228,10 +239,37 @@ type Subnet struct {
 	// L2 subnet, whose traffic does not pass through this chassis.
 	Network NetworkID
 	VPN     VPN
+	// Alternatives holds the router's further gateways of that family and VPN, for
+	// the case that Network is not served.
+	Alternatives []Way
 	// Announce asks for the prefix itself to be advertised.
 	Announce bool
 	Neutron  NeutronNetwork
 	Origin   Origin
+}
+
+// Way is a router's gateway, with the meaning that the fields have in a Subnet.
+type Way struct {
+	Gateway netip.Prefix
+	Network NetworkID
+}
+
+// RateLimit is the QoS policy of a port, where Neutron has left that to a NIC of the
+// provider bridge. It does so when the policy has a minimum rate.
+type RateLimit struct {
+	// Port is the name of the port's row.
+	Port    string
+	Network NetworkID
+	// MACs and IPs are those that the port sends from.
+	MACs []state.MAC
+	IPs  []netip.Addr
+	Rates
+}
+
+// Rates are for what a port sends. Each is zero if it is not set.
+type Rates struct {
+	// Max and Min are in bits per second, and Burst in bits.
+	Max, Min, Burst uint64
 }
 
 // Origin is the row that something came from, and why.

@@ -32,3 +32,12 @@ type Refusal struct {
 	// Detail says it in a sentence.
 	Detail string
 }
+
+// Unserved is a network on a mapped physical network that this node leaves alone.
+type Unserved struct {
+	Network
+	// Reason is Denied, NotAllowed or ProviderOverlap.
+	Reason Reason
+	// Detail says it in a sentence.
+	Detail string
+}

@@ -12,6 +12,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
+	"ovn-bgp-agent/dataplane/state"
 	"ovn-bgp-agent/internal/printable"
 	"ovn-bgp-agent/pkg/status"
 )
@@ -21,13 +22,14 @@ const namespace = "ovn_bgp_agent"
 // Monitor is the view that monitoring has of one agent.
 type Monitor struct {
 	status func() status.Status
+	drops  func() (state.Drops, error)
 	alive  func() error
 	passes prometheus.Histogram
 }
 
 // New returns a Monitor that calls the functions on each request, from any goroutine.
-func New(status func() status.Status, alive func() error) *Monitor {
-	return &Monitor{status: status, alive: alive, passes: prometheus.NewHistogram(prometheus.HistogramOpts{
+func New(status func() status.Status, drops func() (state.Drops, error), alive func() error) *Monitor {
+	return &Monitor{status: status, drops: drops, alive: alive, passes: prometheus.NewHistogram(prometheus.HistogramOpts{
 		Namespace: namespace,
 		Name:      "pass_duration_seconds",
 		Help:      "Time that a comparison of the host with the databases took, writes included.",
@@ -42,7 +44,7 @@ func (m *Monitor) ObservePass(took time.Duration) { m.passes.Observe(took.Second
 func (m *Monitor) Handler() http.Handler {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(
-		m.passes, collector(m.status),
+		m.passes, collector(m.status), dropCollector(m.drops),
 		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	mux := http.NewServeMux()
 	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: 4}))

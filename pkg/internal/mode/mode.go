@@ -63,12 +63,20 @@ func UsesLocalOVN(cfg config.Config) bool {
 	return cfg.Driver == config.DriverNB && cfg.Method == config.MethodOVN
 }
 
+// UsesEVPN reports whether all that is announced is in a VNI.
+func UsesEVPN(cfg config.Config) bool {
+	return cfg.Driver == config.DriverEVPN || cfg.Method == config.MethodVRF
+}
+
 // Policy returns what a driver needs of the configuration.
 func Policy(cfg config.Config) intent.Policy {
 	t := cfg.Tenants
 	p := intent.Policy{
 		AdvertiseSubnets: t.AdvertiseSubnets, RequireNoSNAT: t.RequireNoSNAT, AddressScopes: t.AddressScopes,
-		RanksNetworks: len(cfg.Admission.Allow.Networks) > 0,
+		Operator: intent.OperatorNetworks{VLANs: cfg.ProviderVLANs.Ranges},
+	}
+	for _, id := range cfg.Admission.Allow.Networks {
+		p.Operator.Networks = append(p.Operator.Networks, intent.NeutronNetwork(id))
 	}
 	switch {
 	case t.ExposeAll:
@@ -96,8 +104,7 @@ func HostSettings(cfg config.Config) state.Settings {
 
 // UsesFlowCache reports whether the cache is asked for, and the mode routes through the kernel.
 func UsesFlowCache(cfg config.Config) bool {
-	evpn := cfg.Driver == config.DriverEVPN || cfg.Method == config.MethodVRF
-	return cfg.Dataplane.FlowCache && cfg.Dataplane.Mode != state.ModeOVS && (cfg.HasFastPath() || evpn)
+	return cfg.Dataplane.FlowCache && cfg.Dataplane.Mode != state.ModeOVS && (cfg.HasFastPath() || UsesEVPN(cfg))
 }
 
 // Speaker returns the configured one. It calls changed when it has news.

@@ -13,6 +13,15 @@ type why = map[string]string
 var bothVM = []string{vmLine4, vmLine6}
 
 var portCases = []Case{
+	{
+		Name: "a VLAN outside provider_vlans is not exposed", Rows: cloud.With(vm("vm", "vlan", "198.51.100.7/24")), PrivateVLANs: true,
+		Policy:  intent.Policy{Operator: intent.OperatorNetworks{VLANs: intent.VLANRanges{{Physnet: "storage", First: 101, Last: 199}, {Physnet: "public", First: 100, Last: 100}}}},
+		Explain: why{"198.51.100.7": "VLAN 100 of storage is not in provider_vlans"},
+	},
+	{
+		Name: "a VLAN in allow_networks is", Rows: cloud.With(vm("vm", "vlan", "198.51.100.7/24")), PrivateVLANs: true,
+		Policy: intent.Policy{Operator: intent.OperatorNetworks{Networks: []intent.NeutronNetwork{"vlan"}}}, Want: []string{"198.51.100.7 port tagged " + vmMAC},
+	},
 	{Name: "a provider port has neighbours and a proxy", Rows: cloud.With(providerVM), Want: bothVM, Explain: why{"192.0.2.10": "exposed as port"}},
 	{Name: "a port takes its own network", Rows: cloud.With(vm("vm", "vlan", "198.51.100.7/24")), Want: []string{"198.51.100.7 port tagged " + vmMAC}},
 	{Name: "an unmapped network is not exposed", Rows: cloud.With(vm("vm", "far", "203.0.113.7/24")), Explain: why{"203.0.113.7": "not a provider network"}},
@@ -231,6 +240,14 @@ var routerCases = []Case{
 		Name: "a subnet needs a gateway address of its family", Rows: tenantCloud.With(Edit(gateway, func(r *routerPortRow) { r.Networks = []string{"192.0.2.5/24"} })),
 		Policy: hosts, Want: []string{gateway4, subnet4, tenant4}, Explain: why{"3fff:1::5": "no address of this family"},
 	},
+	{
+		Name: "a gateway on a project's own VLAN is not exposed", Rows: tenantCloud.With(secondGateway), Policy: hosts, PrivateVLANs: true,
+		Want: allTenant, Explain: why{"198.51.100.5": "VLAN 100 of storage is not in provider_vlans"},
+	},
+	{
+		Name: "a project's own VLAN behind the router is a tenant network", Policy: subnets, PrivateVLANs: true,
+		Rows: routed.With(Edit(tenantLink, key("network_name", "neutron-vlan"))), Want: withGateway(subnet4+" announced", subnet6+" announced"),
+	},
 	{Name: "the first of two gateways carries the subnets", Rows: tenantCloud.With(secondGateway), Policy: hosts, Want: append(slices.Clone(allTenant), secondLine)},
 	{
 		Name:   "only global addresses pass GUA-only",
@@ -299,6 +316,11 @@ var balancerCases = []Case{
 	{Name: "the last port forwarding keeps the address", Rows: routed.With(forwarding("tcp"), forwarding("udp", "192.0.2.60:53")), Want: withGateway("192.0.2.60 port-forwarding flat")},
 	{Name: "a port forwarding may be IPv6", Rows: routed.With(forwarding("tcp", "[2001:db8:100::60]:22")), Want: withGateway("2001:db8:100::60 port-forwarding flat")},
 	{Name: "a port forwarding takes the gateway on its subnet", Rows: routed.With(secondGateway, forwarding("tcp", "198.51.100.60:22")), Want: withGateway(secondLine, "198.51.100.60 port-forwarding tagged")},
+	{
+		Name: "a port forwarding from a project's own external network is not taken for the other gateway's", PrivateVLANs: true,
+		Rows: routed.With(secondGateway, forwarding("tcp", "198.51.100.60:22")), Want: withGateway(), Explain: why{"198.51.100.60": "no provider network here"},
+	},
+	{Name: "a port forwarding may be from another subnet", Rows: routed.With(secondGateway, forwarding("tcp", "203.0.113.60:22")), Want: withGateway(secondLine, "203.0.113.60 port-forwarding flat "+gatewayMAC)},
 	{Name: "a port forwarding leaves with the gateway", Rows: elsewhere.With(forwarding("tcp", "192.0.2.60:22"))},
 }
 

@@ -1,6 +1,8 @@
 package nb
 
 import (
+	"strings"
+
 	"ovn-bgp-agent/pkg/internal/driver"
 	"ovn-bgp-agent/pkg/internal/intent"
 	"ovn-bgp-agent/pkg/internal/ovsdb"
@@ -14,7 +16,7 @@ type pass struct {
 	policy  intent.Policy
 	judge   driver.Ports
 	// providers holds the provider networks by the name of their switch, and
-	// bridged every switch with a mapped localnet port. They differ only with EVPN.
+	// bridged every switch with a mapped localnet port.
 	providers map[string]intent.NetworkID
 	bridged   map[string]bool
 	// interfaces holds the results of interfacesOf.
@@ -33,14 +35,23 @@ func (v *view) Decide(b *driver.Builder, chassis intent.Chassis, policy intent.P
 	for _, m := range chassis.Mappings {
 		p.providerNetworks(m)
 	}
-	if p.expose(); !b.Contested(policy) {
-		return
-	}
+	p.expose()
+	b.ProviderSubnets(v.subnets, v.providerSegments(policy))
+}
+
+// providerSegments lists those of the whole cloud.
+func (v *view) providerSegments(policy intent.Policy) (segments []driver.Segment) {
 	for _, port := range v.localnets.All(tablePort) {
-		if sw := v.switchOf(port); sw != nil {
-			b.ProviderSubnets(v.subnets, sw.Name, intent.NetworkOfSwitch(sw.Name), port.localnet)
+		sw := v.switchOf(port)
+		if sw == nil {
+			continue
+		}
+		s := driver.Segment{Localnet: port.localnet, Key: sw.Name, Network: intent.NetworkOfSwitch(sw.Name)}
+		if policy.Operator.Include(s.Network, s.Physnet, s.VLAN) {
+			segments = append(segments, s)
 		}
 	}
+	return segments
 }
 
 func (v *view) switchIDOf(localnet *port) string { return ovsdb.Value(v.owners.Get(localnet.ID)).Name }
@@ -80,9 +91,14 @@ func (p *pass) providerNetworks(m intent.Mapping) {
 			continue
 		}
 		sw := p.switchOf(port)
-		id := p.out.Network(&port.Row, port.localnet, m, intent.NetworkOfSwitch(ovsdb.Value(sw).Name))
-		if sw != nil && p.out.Usable(sw) && p.providers[sw.Name] == "" {
-			p.providers[sw.Name], p.bridged[sw.Name] = id, true
+		network := driver.MappedNetwork(&port.Row, port.localnet, m, intent.NetworkOfSwitch(ovsdb.Value(sw).Name))
+		isProvider := p.out.NetworkIfOperators(network, p.policy)
+		if sw == nil || !p.out.Usable(sw) {
+			continue
+		}
+		p.bridged[sw.Name] = true
+		if isProvider && p.providers[sw.Name] == "" {
+			p.providers[sw.Name] = network.ID
 		}
 	}
 }
@@ -96,7 +112,7 @@ func (p *pass) localPort(port *port) {
 	case refusal != "":
 		p.out.MissAll(port.Addresses(), port.Origin("the port is "+refusal))
 	case !provider:
-		p.out.MissAll(port.Addresses(), port.Origin(driver.NotProvider(p.policy)))
+		p.out.MissAll(port.Addresses(), port.Origin(p.out.NotExposedHere(intent.NetworkOfSwitch(port.network), p.policy)))
 	case port.bare:
 		p.out.Fault(port.Origin("addresses: the column is empty"))
 	case port.Migrating:
@@ -109,9 +125,10 @@ func (p *pass) localPort(port *port) {
 	}
 }
 
-func notMapped(network string) string {
+// notProvider takes the name of a switch.
+func (p *pass) notProvider(network string) string {
 	if network == "" {
 		return "it has no neutron:network_name"
 	}
-	return "its network " + network + " is not a provider network of this chassis"
+	return strings.Replace(p.out.NotProvider(intent.NetworkOfSwitch(network)), "its network", "its network "+network, 1)
 }

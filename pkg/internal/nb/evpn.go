@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/netip"
 	"reflect"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -170,7 +171,11 @@ func (v *evpnView) networks(base *pass) evpnPass {
 func (v *evpnView) Needs(n driver.Needs, b *driver.Builder, chassis intent.Chassis, policy intent.Policy) {
 	w := v.newWalk(b, chassis, policy)
 	w.localnetSwitches(n)
-	for network := range v.networks(w.pass).providers {
+	p := v.networks(w.pass)
+	for _, segment := range p.sharingSegments() {
+		n.Require(driver.OnNetwork(tablePort, segment.Key))
+	}
+	for network := range p.providers {
 		n.Require(driver.OnNetwork(tablePort, network))
 		for _, id := range v.dhcpInUse.Values(network) {
 			if options := driver.NeedRow(n, tableDHCP, v.dhcp, id); options != nil && options.ofPort {
@@ -190,6 +195,7 @@ func (v *evpnView) Decide(b *driver.Builder, chassis intent.Chassis, policy inte
 			p.interfaceAddresses(r)
 		}
 	}
+	b.ProviderSubnets(v.subnets, p.sharingSegments())
 }
 
 // network gives a switch with several mapped segments the first one.
@@ -214,8 +220,25 @@ func (p *evpnPass) network(m intent.Mapping, localnet *port) {
 	} else if !reflect.DeepEqual(first.targets, sw.targets) {
 		p.out.Fault(sw.Origin(fmt.Sprintf("%s has another distinguisher or other route targets for VNI %d, and those are used", first.Name, sw.vni)))
 	}
-	evpn := &intent.EVPN{VNI: sw.vni, Targets: first.targets, UUID: localnet.ID, MTU: sw.mtu, Subnets: p.dhcpSubnets(sw.Name)}
-	p.providers[sw.Name] = p.out.EVPNNetwork(&localnet.Row, localnet.localnet, m, intent.NetworkOfSwitch(sw.Name), evpn)
+	network := driver.MappedNetwork(&localnet.Row, localnet.localnet, m, intent.NetworkOfSwitch(sw.Name))
+	network.EVPN = &intent.EVPN{VNI: sw.vni, Targets: first.targets, UUID: localnet.ID, MTU: sw.mtu, Subnets: p.dhcpSubnets(sw.Name)}
+	p.out.Network(network)
+	p.providers[sw.Name] = network.ID
+}
+
+// sharingSegments lists those of the cloud whose VNI a network of this chassis has, if
+// several networks have it. Only those can overlap.
+func (p *evpnPass) sharingSegments() (segments []driver.Segment) {
+	shared := map[state.VNI]bool{}
+	for _, localnet := range p.localnets.All(tablePort) {
+		sw := p.evpn.annotations.Get(p.switchIDOf(localnet))
+		if sw == nil || sw.Fault != "" || p.firstOf[sw.vni] == nil {
+			continue
+		}
+		shared[sw.vni] = shared[sw.vni] || sw != p.firstOf[sw.vni]
+		segments = append(segments, driver.Segment{Localnet: localnet.localnet, Key: sw.Name, Network: intent.NetworkOfSwitch(sw.Name), VNI: sw.vni})
+	}
+	return slices.DeleteFunc(segments, func(s driver.Segment) bool { return !shared[s.VNI] })
 }
 
 // dhcpSubnets reads the own row of each subnet on which some port uses DHCP.

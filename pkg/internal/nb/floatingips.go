@@ -89,7 +89,7 @@ func (p *pass) targetRefusal(r *router, fip *nat) string {
 func (p *pass) floatingIP(fip *nat, mac state.MAC, move intent.Move, refusal, why string) {
 	network, mapped := p.providers[fip.network]
 	if !mapped {
-		refusal = notMapped(fip.network)
+		refusal = p.notProvider(fip.network)
 	}
 	if refusal != "" {
 		p.out.Miss(driver.Host(fip.ip), fip.Origin(refusal))

@@ -65,7 +65,7 @@ func newView(w *driver.Watch) driver.View {
 		}
 		return p.network
 	})
-	v.localnetsByPhysnet = v.ports.Index(func(p *port) string { return ovsdb.Value(p.localnet).Physnet })
+	v.localnetsByPhysnet = v.ports.Index(func(p *port) string { return string(ovsdb.Value(p.localnet).Physnet) })
 	v.localnets = v.ports.Index(func(p *port) string {
 		if p.localnet == nil {
 			return ""

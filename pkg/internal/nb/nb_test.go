@@ -29,7 +29,7 @@ func TestAnyUpdatesEndInTheColdStartIntent(t *testing.T) {
 func TestEveryMappedLocalnetPortIsANetwork(t *testing.T) {
 	requestedTag := drivertest.Edit(localnet("new", "public", 0), func(r *portRow) { r.TagRequest = new(300) })
 	d := drivertest.Load(New(), cloud.With(localnet("second", "public", 200), requestedTag))
-	in, err := d.Intent(drivertest.Here, intent.Policy{})
+	in, err := d.Intent(drivertest.Here, intent.Policy{Operator: drivertest.AllVLANs})
 	var got []string
 	for _, n := range in.Networks {
 		got = append(got, fmt.Sprint(n.ID, " ", n.Bridge, " ", n.VLAN))
@@ -42,7 +42,7 @@ func TestEveryMappedLocalnetPortIsANetwork(t *testing.T) {
 func TestServiceTag(t *testing.T) {
 	for ethtype, want := range map[string]bool{"": false, "802.11q": false, "802.1ad": true, "802.11AD": true} {
 		row := drivertest.Edit(localnet("tagged", "storage", 100), func(r *portRow) { r.Options["ethtype"] = ethtype })
-		in, err := drivertest.Load(New(), cloud.With(row)).Intent(drivertest.Here, intent.Policy{})
+		in, err := drivertest.Load(New(), cloud.With(row)).Intent(drivertest.Here, intent.Policy{Operator: drivertest.AllVLANs})
 		if err != nil || in.Networks[1].QinQ != want {
 			t.Errorf("ethtype %q: networks = %+v, %v", ethtype, in.Networks, err)
 		}
@@ -53,7 +53,7 @@ func TestLosingAMappingWithdrawsItsAddresses(t *testing.T) {
 	chassis := drivertest.Here
 	chassis.Mappings = chassis.Mappings[1:]
 	d := drivertest.Load(New(), routed.With(providerVM))
-	in, err := d.Intent(chassis, hosts)
+	in, err := d.Intent(chassis, intent.Policy{Tenants: intent.TenantsAll, Operator: drivertest.AllVLANs})
 	if err != nil || len(in.Networks) != 1 || len(in.Addresses)+len(in.Subnets) != 0 {
 		t.Errorf("Intent = %+v, %v, want one network and nothing on it", in, err)
 	}

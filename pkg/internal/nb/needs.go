@@ -58,14 +58,9 @@ func (w *walk) localnetSwitches(n driver.Needs) {
 }
 
 func (w *walk) census(n driver.Needs) {
-	if !w.out.NeedsWitnesses(n, tablePort, w.policy) {
-		return
-	}
-	for _, port := range w.localnets.All(tablePort) {
-		if sw := w.switchOf(port); sw != nil && w.subnets.CountsAll(sw.Name, port.localnet) {
-			n.Require(driver.OnNetwork(tablePort, sw.Name))
-		}
-	}
+	w.out.NeedsCensus(n, tablePort, w.subnets, w.providerSegments(w.policy), func(network string) ovsdb.Clause {
+		return driver.OnNetwork(tablePort, network)
+	})
 }
 
 // everythingHere covers what is placed on this chassis. Neutron names the host of a

@@ -58,7 +58,7 @@ func (p *pass) localRouters(ports []*routerPort) []*localRouter {
 		why := p.gatewayRefusal(owner, port)
 		network, mapped := p.providers[port.network]
 		if why == "" && !mapped {
-			why = notMapped(port.network)
+			why = p.notProvider(port.network)
 		}
 		if why != "" {
 			p.out.MissAll(port.cidrs, port.Origin(why))
@@ -75,6 +75,14 @@ func (p *pass) localRouters(ports []*routerPort) []*localRouter {
 		r.ports, r.gateways = append(r.ports, port), append(r.gateways, gateway)
 	}
 	return routers
+}
+
+// onlyProviderGateways reports whether each gateway of a router, wherever it is active,
+// is on a provider network of this chassis.
+func (p *pass) onlyProviderGateways(r *router) bool {
+	return !slices.ContainsFunc(p.portsOf(r), func(port *routerPort) bool {
+		return port.external && p.providers[port.network] == ""
+	})
 }
 
 // interfacesOf lists a router's links to its other networks.
@@ -138,7 +146,7 @@ func (p *pass) loadBalancers(r *localRouter) (served []netip.Prefix) {
 		}
 		served = append(served, lb.Served...)
 		if lb.Forwarding {
-			p.out.Forwardings(&lb.Balancer, r.gateways)
+			p.out.Forwardings(&lb.Balancer, r.gateways, p.onlyProviderGateways(r.router))
 		} else if port := p.portsByName.First(lb.port); port != nil {
 			for _, vip := range lb.vips {
 				p.vip(r, lb, vip.Addr(), port)
@@ -163,7 +171,7 @@ func (p *pass) vip(r *localRouter, lb *balancer, ip netip.Addr, port *port) {
 		}
 		why = "its router has no port on the VIP's network"
 	case p.policy.Tenants == intent.TenantsNone:
-		why = driver.NotProvider(p.policy)
+		why = p.out.NotExposedHere(intent.NetworkOfSwitch(port.network), p.policy)
 	case p.policy.AdvertiseSubnets:
 		why = "tenant networks are announced by subnet"
 	default:

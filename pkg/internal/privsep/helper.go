@@ -149,6 +149,12 @@ func (s *service) Trace(q state.TraceQuery, trace *state.Trace) (err error) {
 	return err
 }
 
+// Drops may wait for Open vSwitch, so it too runs beside the other requests.
+func (s *service) Drops(bridges []state.Device, drops *state.Drops) (err error) {
+	*drops, err = s.host.Drops(s.ctx, bridges)
+	return err
+}
+
 func (s *service) PrepareRollback(_ none, result *state.Result) error {
 	return s.exclusively(func() (err error) { *result, err = s.host.PrepareRollback(); return err })
 }

@@ -27,6 +27,7 @@ type Host interface {
 	Plan(context.Context, *state.State) (state.Result, error)
 	Check(context.Context, state.Trial) ([]state.Finding, error)
 	Trace(context.Context, state.TraceQuery) (state.Trace, error)
+	Drops(context.Context, []state.Device) (state.Drops, error)
 	SetDrained(bool) error
 	Retire(context.Context, *state.State) (state.Result, error)
 	PrepareRollback() (state.Result, error)

@@ -151,6 +151,11 @@ func (r *remote) Trace(ctx context.Context, q state.TraceQuery) (state.Trace, er
 	return askProcess[state.Trace](context.WithoutCancel(ctx), r.helper.Load(), "Trace", q)
 }
 
+// Drops is like Trace in all that.
+func (r *remote) Drops(ctx context.Context, bridges []state.Device) (state.Drops, error) {
+	return askProcess[state.Drops](context.WithoutCancel(ctx), r.helper.Load(), "Drops", bridges)
+}
+
 func (r *remote) PrepareRollback() (state.Result, error) {
 	return ask[state.Result](context.Background(), r, "PrepareRollback", none{})
 }

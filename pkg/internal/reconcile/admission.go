@@ -15,9 +15,8 @@ func hasLimits(cfg config.Config) bool {
 	return cfg.Admission.MaxPrefixes > 0 || cfg.Admission.MaxPerProject > 0
 }
 
-// node gathers what admission must know of the host.
-func (r *Reconciler) node(cfg config.Config, v view.View, seen state.Observed) admit.Node {
-	var peers []netip.Addr
+// configuredPeers lists, in order, those that the agent's own configuration names.
+func configuredPeers(cfg config.Config) (peers []netip.Addr) {
 	for _, peer := range cfg.BGP.Peers {
 		if ip := peer.Address.Addr(); ip.IsValid() {
 			peers = append(peers, ip.WithZone(""))
@@ -27,8 +26,13 @@ func (r *Reconciler) node(cfg config.Config, v view.View, seen state.Observed) a
 		peers = append(peers, cfg.LocalOVN.Peers...)
 	}
 	slices.SortFunc(peers, netip.Addr.Compare)
+	return peers
+}
+
+// node gathers what admission must know of the host.
+func (r *Reconciler) node(cfg config.Config, v view.View, seen state.Observed) admit.Node {
 	node := admit.NewNode(seen.Underlay, v.Local.Chassis.Mappings, admit.Remotes{
-		Peers: peers, Databases: v.Servers.Databases, NameServers: v.Servers.NameServers, Tunnels: v.Local.Tunnels,
+		Peers: configuredPeers(cfg), Databases: v.Servers.Databases, NameServers: v.Servers.NameServers, Tunnels: v.Local.Tunnels,
 	})
 	if !hasLimits(cfg) {
 		return node

@@ -4,6 +4,7 @@ package reconcile
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"reflect"
 	"slices"
@@ -30,6 +31,8 @@ type Outcome struct {
 	Applied state.Result
 	Changes []state.Change
 	Faults  []state.Fault
+	// Fatal is set if the pass has written nothing, and the agent must stop.
+	Fatal error
 	// Retry is set if another pass may mend a fault.
 	Retry bool
 	// Expiry is when a hold time or the wait of a drain ends, if one runs.
@@ -49,6 +52,7 @@ type Reconciler struct {
 	Router   *Router
 	departed holdDown
 	migrated settling
+	closer   closer
 	// classes is that of rules.
 	classes *classes.Table
 	rules   []config.RouteRule
@@ -84,8 +88,8 @@ func (r *Reconciler) Forget() { r.amendable = false }
 // WithdrawAt has a drained node announce its routes until then, with a low preference.
 func (r *Reconciler) WithdrawAt(t time.Time) { r.withdrawAt = t }
 
-// Pass makes the host equal to a view. Until that is loaded, it adds the base
-// wiring and removes nothing.
+// Pass makes the host equal to a view. Until that is loaded, it mends the base
+// wiring that it finds, and removes nothing.
 func (r *Reconciler) Pass(ctx context.Context, cfg config.Config, v view.View) *Outcome {
 	last := r.last
 	out := &Outcome{
@@ -93,6 +97,12 @@ func (r *Reconciler) Pass(ctx context.Context, cfg config.Config, v view.View) *
 		Passes: last.Passes + 1, Amendments: last.Amendments, Writes: last.Writes,
 	}
 	wired, err := r.Desired(cfg, v)
+	if err == nil && wired.Unlisted != nil {
+		if !errors.Is(wired.Unlisted, errMappingsUnknown) {
+			out.Fatal = wired.Unlisted
+		}
+		return out
+	}
 	if err == nil {
 		err = r.apply(ctx, wired, out)
 	}
@@ -113,7 +123,7 @@ func (r *Reconciler) Desired(cfg config.Config, v view.View) (*wiring.Wired, err
 	how := mode.Wiring(cfg, !r.applied)
 	observe := func(query state.Query) (state.Observed, error) {
 		r.speaker.Ask(&query)
-		query.Inherited = !r.applied && v.Loaded && hasLimits(cfg)
+		query.Inherited = !r.applied
 		return r.host.Observe(query)
 	}
 	query := how.Query(in, v.Local)
@@ -123,6 +133,9 @@ func (r *Reconciler) Desired(cfg config.Config, v view.View) (*wiring.Wired, err
 	}
 	node := r.node(cfg, v, seen)
 	admitted := admit.Admit(in, node, cfg.Admission)
+	if !v.Loaded {
+		admitted.Intent.Networks = inheritedNetworks(cfg, v, seen.Inherited)
+	}
 	r.departed.forget(admitted.Refused)
 	// What is left of the Intent may need other devices.
 	if again := how.Query(admitted.Intent, v.Local); slices.ContainsFunc(again.Devices, func(d state.Device) bool { return !slices.Contains(query.Devices, d) }) {
@@ -131,7 +144,9 @@ func (r *Reconciler) Desired(cfg config.Config, v view.View) (*wiring.Wired, err
 		}
 	}
 	wired := how.Wire(admitted.Intent, v.Local, seen)
-	wired.Refused = admitted.Refused
+	wired.Refused, wired.Served, wired.Unserved = admitted.Refused, admitted.Intent.Networks, admitted.Unserved
+	wired.Faults = append(wired.Faults, networkFaults(cfg, in.PrivateNetworks, admitted.Unserved)...)
+	r.closer.fill(wired, cfg, v, admitted.Intent, seen)
 	silence(wired, quiet)
 	silence(wired, admitted.Quiet)
 	silence(wired, awaited(admitted.Intent, cfg.BGP.BackupPaths))
@@ -149,6 +164,9 @@ func (r *Reconciler) Desired(cfg config.Config, v view.View) (*wiring.Wired, err
 		r.classes, r.rules = classes.New(cfg.BGP), cfg.BGP.Routes
 	}
 	r.classes.Assign(wired, admitted.Intent, r.draining)
+	if !r.applied {
+		wired.Unlisted = checkInheritedVLANs(cfg, v, seen.Inherited)
+	}
 	return wired, nil
 }
 

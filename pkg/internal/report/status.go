@@ -119,10 +119,11 @@ func (r report) status() status.Status {
 		Amendments: r.Amendments,
 		Writes:     r.Writes + r.health.FRR.Writes,
 
-		GatewaysDrained: r.View.Local.GatewaysDrained,
-		NetlinkOverruns: r.health.NetlinkOverruns,
-		HelperRestarts:  r.health.HelperRestarts,
-		HelperFailure:   r.health.HelperFailure,
+		UnservedNetworks: Unserved(r.Wired, &r.View.Intent),
+		GatewaysDrained:  r.View.Local.GatewaysDrained,
+		NetlinkOverruns:  r.health.NetlinkOverruns,
+		HelperRestarts:   r.health.HelperRestarts,
+		HelperFailure:    r.health.HelperFailure,
 	}
 }
 

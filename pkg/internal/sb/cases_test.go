@@ -5,6 +5,7 @@ import (
 
 	. "ovn-bgp-agent/pkg/internal/driver/drivertest" //nolint:staticcheck // The tables read better without the qualifier.
 	"ovn-bgp-agent/pkg/internal/intent"
+	"ovn-bgp-agent/pkg/internal/ovsdb"
 )
 
 type why = map[string]string
@@ -22,6 +23,10 @@ var (
 const vipLine = "192.0.2.30 virtual-port flat"
 
 var portCases = []Case{
+	{
+		Name: "a VLAN outside provider_vlans is not exposed", Rows: cloud.With(vm("vm", "vlan", "198.51.100.7/24")), PrivateVLANs: true,
+		Explain: why{"198.51.100.7": "VLAN 100 of storage is not in provider_vlans"},
+	},
 	{Name: "a provider port has a proxy but no neighbour", Rows: cloud.With(providerVM), Want: bothVM, Explain: why{"192.0.2.10": "exposed as port"}},
 	{Name: "a port takes its own network", Rows: cloud.With(vm("vm", "vlan", "198.51.100.7/24")), Want: []string{"198.51.100.7 port tagged"}},
 	{Name: "an unmapped network is not exposed", Rows: cloud.With(vm("vm", "far", "203.0.113.7/24")), Explain: why{"203.0.113.7": "not a provider network"}},
@@ -81,7 +86,17 @@ var (
 		Edit(gatewayOut, pin, func(r *bindingRow) { r.NATAddresses = []string{gatewayMAC + " 192.0.2.20", gatewayMAC + " 192.0.2.5"} }))
 )
 
+// ownGateway is a second gateway of the router, on the VLAN network and on another chassis.
+var ownGateway = []ovsdb.Model{
+	Edit(remoteGateway, mac(gatewayMAC+" 198.51.100.5/24"), func(r *bindingRow) { r.UUID, r.LogicalPort = "cr-lrp-gw2", "cr-lrp-gw2" }),
+	patchPort("gw2", "vlan", "lrp-gw2", "router"),
+}
+
 var floatingIPCases = []Case{
+	{
+		Name: "a pinned router's may be from a project's own external network", PrivateVLANs: true, Want: withGateway(),
+		Rows: pinned.With(ownGateway...).With(Edit(gatewayOut, pin, func(r *bindingRow) { r.NATAddresses = []string{gatewayMAC + " 198.51.100.20"} })),
+	},
 	{Name: "a distributed one follows its port", Rows: elsewhere.With(tenantVM, vmFIP), Want: []string{fipLine}},
 	{Name: "a distributed one is not at the gateway", Rows: routed.With(remoteTenantVM, vmFIP), Want: withGateway(), Explain: why{"192.0.2.20": "follows port tenant-vm: the port is bound to chassis id-b"}},
 	{Name: "it goes when the binding is cleared first", Rows: elsewhere.With(Edit(tenantVM, unbound), vmFIP)},
@@ -192,6 +207,10 @@ var balancerCases = []Case{
 	{Name: "a VIP's floating IP is at the gateway", Rows: tenantVIP.With(floatingVIP, centralFIP, octavia("198.18.0.50:80", "192.0.2.20:80")), Want: withGateway(fipLine)},
 	{Name: "a floating IP of a VIP that nothing serves", Rows: tenantVIP.With(floatingVIP, centralFIP), Want: withGateway()},
 	{Name: "a port forwarding is at the gateway", Rows: providerVIP.With(forwarding), Want: withGateway("192.0.2.60 port-forwarding flat")},
+	{
+		Name: "a port forwarding from a project's own external network is not taken for the other gateway's", PrivateVLANs: true, Want: withGateway(),
+		Rows: providerVIP.With(ownGateway...).With(Edit(forwarding, func(r *balancerRow) { r.VIPs = octavia("198.51.100.60:22").VIPs })),
+	},
 	{Name: "a port forwarding leaves with the gateway", Rows: providerVIP.With(forwarding, remoteGateway), Explain: why{"192.0.2.60": "follows the gateway"}},
 }
 
@@ -219,10 +238,14 @@ const (
 	stretched6 = "3fff:1::/64 via 2001:db8:100::5/64 announced"
 )
 
+func onVLAN(r *bindingRow) { r.Datapath = "vlan" }
+
 var bothStretched = []string{stretched4, stretched6}
 
 var stretchedCases = []Case{
 	{Name: "subnets and nothing else are announced", Rows: routed.With(providerVM, tenantVM, vmFIP), Want: bothStretched, Explain: why{"198.18.0.5": "subnet 198.18.0.0/24 is exposed"}},
+	{Name: "the gateway may be on the operator's VLAN", Rows: routed.With(Edit(gatewayOut, onVLAN)), Want: bothStretched},
+	{Name: "but not on a project's", Rows: routed.With(Edit(gatewayOut, onVLAN)), PrivateVLANs: true, Explain: why{"198.18.0.5": "not in provider_vlans"}},
 	{Name: "the gateway may be elsewhere", Rows: elsewhere, Want: bothStretched},
 	{Name: "the router may be pinned", Rows: pinned, Want: bothStretched},
 	{Name: "the gateway port must be enabled", Rows: routed.With(disabled("gw")), Explain: why{"198.18.0.5": "disabled"}},

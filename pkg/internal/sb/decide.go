@@ -7,16 +7,16 @@ import (
 	"ovn-bgp-agent/pkg/internal/intent"
 )
 
-const notMapped = "its network is not a provider network of this chassis"
-
 // pass is one derivation of an Intent.
 type pass struct {
 	*view
 	out    *driver.Builder
 	policy intent.Policy
 	judge  driver.Ports
-	// providers holds the mapped provider networks by datapath.
+	// providers holds the mapped provider networks by datapath, and mapped every
+	// datapath with a mapped localnet port.
 	providers map[string]intent.NetworkID
+	mapped    map[string]bool
 	// interfaces holds the results of interfacesOf.
 	interfaces map[string][]driver.Interface
 }
@@ -24,7 +24,7 @@ type pass struct {
 func (v *view) newPass(b *driver.Builder, chassis intent.Chassis, policy intent.Policy) *pass {
 	p := &pass{
 		view: v, out: b, policy: policy, judge: v.workloads(),
-		providers: map[string]intent.NetworkID{}, interfaces: map[string][]driver.Interface{},
+		providers: map[string]intent.NetworkID{}, mapped: map[string]bool{}, interfaces: map[string][]driver.Interface{},
 	}
 	for _, m := range chassis.Mappings {
 		p.providerNetworks(m)
@@ -53,11 +53,18 @@ func (v *view) Decide(b *driver.Builder, chassis intent.Chassis, policy intent.P
 	for _, r := range routers {
 		p.centralisedFIPs(r, p.loadBalancers(r))
 	}
-	if b.Contested(policy) {
-		for _, port := range v.localnets.All(tableBinding) {
-			b.ProviderSubnets(v.subnets, port.datapath, v.networkOf(port.datapath), port.localnet)
+	b.ProviderSubnets(v.subnets, v.providerSegments(policy))
+}
+
+// providerSegments lists those of the whole cloud.
+func (v *view) providerSegments(policy intent.Policy) (segments []driver.Segment) {
+	for _, port := range v.localnets.All(tableBinding) {
+		s := driver.Segment{Localnet: port.localnet, Key: port.datapath, Network: v.networkOf(port.datapath)}
+		if policy.Operator.Include(s.Network, s.Physnet, s.VLAN) {
+			segments = append(segments, s)
 		}
 	}
+	return segments
 }
 
 // claimedBy includes the workloads that are migrating to a chassis.
@@ -93,8 +100,10 @@ func (p *pass) providerNetworks(m intent.Mapping) {
 		if !p.out.Usable(&port.Row) {
 			continue
 		}
-		if id := p.out.Network(&port.Row, port.localnet, m, p.networkOf(port.datapath)); p.providers[port.datapath] == "" {
-			p.providers[port.datapath] = id
+		network := driver.MappedNetwork(&port.Row, port.localnet, m, p.networkOf(port.datapath))
+		p.mapped[port.datapath] = true
+		if p.out.NetworkIfOperators(network, p.policy) && p.providers[port.datapath] == "" {
+			p.providers[port.datapath] = network.ID
 		}
 	}
 }
@@ -105,7 +114,7 @@ func (p *pass) localPort(port *binding) {
 	case refusal != "":
 		p.out.MissAll(port.Addresses(), port.Origin("the port is "+refusal))
 	case !provider:
-		p.out.MissAll(port.Addresses(), port.Origin(driver.NotProvider(p.policy)))
+		p.out.MissAll(port.Addresses(), port.Origin(p.out.NotExposedHere(p.networkOf(port.datapath), p.policy)))
 	default:
 		p.judge.ExposeProvider(p.out, network, &port.Port, false, "the port is bound to this chassis")
 	}

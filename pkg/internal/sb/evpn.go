@@ -60,8 +60,17 @@ func (v *evpnView) over(p *pass) evpnPass {
 	return evpnPass{pass: p, annotations: v.annotations, firstOf: map[state.VNI]*annotation{}}
 }
 
+// everyVLAN lets a gateway be on any network. It is wired only if it is annotated, and
+// then only to its own VNI.
+func everyVLAN(chassis intent.Chassis) (policy intent.Policy) {
+	for _, m := range chassis.Mappings {
+		policy.Operator.VLANs = append(policy.Operator.VLANs, intent.VLANRange{Physnet: m.Physnet, First: 1, Last: intent.MaxVLAN})
+	}
+	return policy
+}
+
 func (v *evpnView) Needs(n driver.Needs, b *driver.Builder, chassis intent.Chassis, _ intent.Policy) {
-	w := v.newWalk(n, b, chassis, intent.Policy{})
+	w := v.newWalk(n, b, chassis, everyVLAN(chassis))
 	if w == nil {
 		return
 	}
@@ -76,7 +85,7 @@ func (v *evpnView) Needs(n driver.Needs, b *driver.Builder, chassis intent.Chass
 }
 
 func (v *evpnView) Decide(b *driver.Builder, chassis intent.Chassis, _ intent.Policy) {
-	p := v.over(v.newPass(b, chassis, intent.Policy{}))
+	p := v.over(v.newPass(b, chassis, everyVLAN(chassis)))
 	self := v.chassisByName.First(chassis.ID)
 	if self == nil {
 		return

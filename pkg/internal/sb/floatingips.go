@@ -50,7 +50,7 @@ func (p *pass) targetsOf(ip netip.Addr, router string) (ports []*binding) {
 // targetRefusal says why a gateway cannot deliver to a floating IP's port, or "".
 func (p *pass) targetRefusal(ip netip.Addr, router string) (why string) {
 	for _, port := range p.targetsOf(ip, router) {
-		if refusal := p.judge.RemoteRefusal(&port.Port, p.providers[port.datapath] != ""); refusal != "" {
+		if refusal := p.judge.RemoteRefusal(&port.Port, p.mapped[port.datapath]); refusal != "" {
 			why = "its port " + port.Name + " is " + refusal
 		} else if driver.CutOff(&port.Port, port.datapath, p.interfacesOf(router)) {
 			why = driver.CutOffReason
@@ -98,7 +98,9 @@ func (p *pass) floatingIPs(resident *binding, refusal func(ip netip.Addr, router
 			case inside.Holds(ip):
 				continue // OVN lists the router's own addresses too, for its gratuitous ARP.
 			case !provider:
-				why = notMapped
+				why = p.out.NotProvider(p.networkOf(t.datapath))
+			case inside.kind == kindGateway && !driver.Covers(inside.Addresses(), ip) && !p.onlyProviderGateways(inside.datapath):
+				why = driver.OfUnknownNetwork // OVN lists a pinned router's addresses at each of its gateways.
 			case p.disabled(t.Name):
 				why = gatewayDisabled
 			default:

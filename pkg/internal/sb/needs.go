@@ -67,14 +67,9 @@ func (v *view) Needs(n driver.Needs, b *driver.Builder, chassis intent.Chassis, 
 }
 
 func (w *walk) census(n driver.Needs) {
-	if !w.out.NeedsWitnesses(n, tableBinding, w.policy) {
-		return
-	}
-	for _, port := range w.localnets.All(tableBinding) {
-		if w.subnets.CountsAll(port.datapath, port.localnet) {
-			n.Require(ovsdb.Is(tableBinding, "datapath", port.datapath))
-		}
-	}
+	w.out.NeedsCensus(n, tableBinding, w.subnets, w.providerSegments(w.policy), func(datapath string) ovsdb.Clause {
+		return ovsdb.Is(tableBinding, "datapath", datapath)
+	})
 }
 
 // standingBy returns the gateways that may fail over to this chassis.
@@ -149,6 +144,9 @@ func (w *walk) router(n driver.Needs, datapath string) {
 	n.Require(ovsdb.Is(tableBinding, "datapath", datapath))
 	for _, port := range slices.Concat(w.interfacesByRouter.All(datapath), w.patchesByDatapath.All(datapath)) {
 		w.port(n, port.patch.peer)
+	}
+	for _, gateway := range w.gatewaysByRouter.All(datapath) {
+		w.port(n, switchSideOf(gateway))
 	}
 }
 

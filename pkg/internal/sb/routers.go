@@ -50,7 +50,7 @@ func (p *pass) gateway(port *binding) (_ driver.Gateway, ok bool) {
 	p.out.Usable(&outside.Row) // Only its datapath is needed, so a fault is merely reported.
 	switch network, provider := p.providers[outside.datapath]; {
 	case !provider || len(port.Endpoints) == 0:
-		p.out.MissAll(port.Addresses(), port.Origin(notMapped))
+		p.out.MissAll(port.Addresses(), port.Origin(p.out.NotProvider(p.networkOf(outside.datapath))))
 	case p.disabled(outside.Name):
 		p.out.MissAll(port.Addresses(), port.Origin(gatewayDisabled))
 	default:
@@ -61,6 +61,15 @@ func (p *pass) gateway(port *binding) (_ driver.Gateway, ok bool) {
 }
 
 const gatewayDisabled = "the router's gateway port is disabled"
+
+// onlyProviderGateways reports whether each gateway of a router, wherever it is active,
+// is on a provider network of this chassis.
+func (p *pass) onlyProviderGateways(router string) bool {
+	return !slices.ContainsFunc(p.gatewaysByRouter.All(router), func(gateway *binding) bool {
+		outside := p.switchSide(gateway)
+		return outside == nil || p.providers[outside.datapath] == ""
+	})
+}
 
 // interfacesOf lists a router's links to its other networks.
 func (p *pass) interfacesOf(router string) []driver.Interface {
@@ -115,7 +124,7 @@ func (p *pass) loadBalancers(r *localRouter) (served []netip.Prefix) {
 			continue
 		}
 		if served = append(served, lb.Served...); lb.Forwarding {
-			p.out.Forwardings(&lb.Balancer, r.gateways)
+			p.out.Forwardings(&lb.Balancer, r.gateways, p.onlyProviderGateways(r.datapath))
 			continue
 		}
 		for _, vip := range lb.Served {
@@ -154,7 +163,7 @@ func (p *pass) vip(r *localRouter, lb *balancer, ip netip.Addr) {
 	interfaces := p.interfacesOf(r.datapath)
 	why := "no unbound port reserves it on a provider network of its router"
 	if i := slices.IndexFunc(interfaces, func(i driver.Interface) bool { return driver.Covers(i.CIDRs, ip) }); i >= 0 {
-		if why = driver.NotProvider(p.policy); p.policy.Tenants != intent.TenantsNone {
+		if why = p.out.NotExposedHere(interfaces[i].Neutron, p.policy); p.policy.Tenants != intent.TenantsNone {
 			p.out.Tenant(interfaces[i].Segment, ip, intent.KindLoadBalancer, lb.OriginFor(interfaces[i].Owner, ""))
 			return
 		}

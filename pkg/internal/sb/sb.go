@@ -133,6 +133,7 @@ type view struct {
 	balancersByDatapath    *driver.Index[*balancer]
 	workloadsByChassis     *driver.Index[*binding]
 	gatewaysByChassis      *driver.Index[*binding]
+	gatewaysByRouter       *driver.Index[*binding]
 	workloadsByDatapath    *driver.Index[*binding]
 	workloadsByAdditional  *driver.Index[*binding]
 	workloadsByDestination *driver.Index[*binding]
@@ -163,6 +164,7 @@ func newView(w *driver.Watch) driver.View {
 	v.balancersByDatapath = v.balancers.MultiIndex(func(b *balancer) []string { return b.datapaths })
 	v.workloadsByChassis = v.byChassis(kindWorkload)
 	v.gatewaysByChassis = v.byChassis(kindGateway)
+	v.gatewaysByRouter = v.byDatapath(kindGateway)
 	v.workloadsByDatapath = v.byDatapath(kindWorkload)
 	v.workloadsByDestination = v.index(kindWorkload, func(b *binding) string { return b.Destination })
 	v.workloadsByAdditional = v.bindings.MultiIndex(func(b *binding) []string { return ovsdb.Value(b.migration).Additional })
@@ -177,7 +179,7 @@ func newView(w *driver.Watch) driver.View {
 		}
 		return driver.Sorted(addresses)
 	})
-	v.localnetsByPhysnet = v.bindings.Index(func(b *binding) string { return ovsdb.Value(b.localnet).Physnet })
+	v.localnetsByPhysnet = v.bindings.Index(func(b *binding) string { return string(ovsdb.Value(b.localnet).Physnet) })
 	v.localnets = v.index(kindLocalnet, func(*binding) string { return tableBinding })
 	v.subnets = v.bindings.Census(func(b *binding) (string, *driver.Port) { return b.datapath, &b.Port })
 	v.translationsByResident = v.translations.Index(func(t *translation) string { return t.resident })

@@ -11,13 +11,14 @@ import (
 
 // NewStretched returns ovn_stretched_l2_bgp_driver, with nothing loaded. Its
 // Intent exposes only subnets, the same on every chassis. Of the Policy it
-// reads AddressScopes; the Southbound database does not tell of SNAT.
+// reads AddressScopes and Operator; the Southbound database does not tell of SNAT.
 func NewStretched() driver.Driver { return driver.New(stretchedDatabase(), newStretched) }
 
 type stretched struct {
 	topology
 	// gateways has every gateway under the key tableBinding.
-	gateways *driver.Index[*binding]
+	gateways            *driver.Index[*binding]
+	localnetsByDatapath *driver.Index[*binding]
 	// placed has the gateways once more, with their chassis. So a failover concerns
 	// only two nodes.
 	placed          *driver.Table[*binding]
@@ -30,6 +31,7 @@ func newStretched(w *driver.Watch) driver.View {
 	v := &stretched{topology: newTopology(w), placed: driver.NewTable[*binding](w), chassis: driver.NewTable[*chassis](w)}
 	v.placedByChassis = v.placed.Index(func(b *binding) string { return b.chassis })
 	v.chassisByName = v.chassis.Index(func(c *chassis) string { return c.Name })
+	v.localnetsByDatapath = v.byDatapath(kindLocalnet)
 	v.gateways = v.bindings.Index(func(b *binding) string {
 		if b.kind != kindGateway {
 			return ""
@@ -57,7 +59,7 @@ func (v *stretched) Add(c ovsdb.Change) {
 func (*stretched) Needs(n driver.Needs, _ *driver.Builder, self intent.Chassis, _ intent.Policy) {
 	n.Require(ovsdb.Equals(tableChassis, "name", self.ID))
 	n.Require(ovsdb.All(tableDatapath))
-	for _, kind := range []string{"patch", "chassisredirect", typePinned} {
+	for _, kind := range []string{"patch", "chassisredirect", typePinned, "localnet"} {
 		n.Require(ovsdb.Equals(tableBinding, "type", kind))
 	}
 }
@@ -73,13 +75,23 @@ func (v *stretched) Decide(b *driver.Builder, chassis intent.Chassis, policy int
 			b.Host(v.hosted(gateway))
 		}
 	}
+	networks := map[string]externalNetwork{}
 	for _, gateway := range v.gateways.All(tableBinding) {
 		if !b.Usable(&gateway.Row) || len(gateway.Endpoints) == 0 {
 			continue
 		}
 		outside, hops := v.switchSide(gateway), gateway.Addresses()
+		datapath := ovsdb.Value(outside).datapath
+		network, known := networks[datapath]
+		if !known {
+			network = v.externalNetwork(b, policy, datapath)
+			networks[datapath] = network
+		}
+		b.UsesSubnets(network.id, hops)
 		for _, cidr := range hops {
-			b.ProviderSubnet(intent.ProviderSubnet{Prefix: cidr.Masked(), Network: v.networkOf(ovsdb.Value(outside).datapath), External: true})
+			if network.private == "" {
+				b.ProviderSubnet(intent.ProviderSubnet{Prefix: cidr.Masked(), Network: v.networkOf(datapath), External: true})
+			}
 		}
 		for _, l := range v.links(gateway.datapath) {
 			cidrs := l.router.Addresses()
@@ -88,14 +100,37 @@ func (v *stretched) Decide(b *driver.Builder, chassis intent.Chassis, policy int
 				continue
 			}
 			for _, cidr := range cidrs {
-				if outside != nil && v.disabled(outside.Name) || v.disabled(l.router.patch.peer) {
+				switch {
+				case outside != nil && v.disabled(outside.Name) || v.disabled(l.router.patch.peer):
 					b.Miss(cidr.Masked(), l.router.Origin("the router's interface or its gateway port is disabled"))
-				} else {
+				case network.private != "":
+					b.Miss(cidr.Masked(), l.router.Origin("its router's gateway is on no provider network, since "+network.private))
+				default:
 					v.stretch(b, policy, l, cidr, hops, scopesOf(outside))
 				}
 			}
 		}
 	}
+}
+
+// externalNetwork is one that a router has its gateway on.
+type externalNetwork struct {
+	// id is empty if the network has no localnet port.
+	id intent.NetworkID
+	// private says why it is no provider network, or is empty.
+	private string
+}
+
+// externalNetwork adds the network of a datapath, by its first segment that is the operator's.
+func (v *stretched) externalNetwork(b *driver.Builder, policy intent.Policy, datapath string) (found externalNetwork) {
+	for _, port := range v.localnetsByDatapath.All(datapath) {
+		n := driver.MappedNetwork(&port.Row, port.localnet, intent.Mapping{Physnet: port.localnet.Physnet}, v.networkOf(datapath))
+		if b.NetworkIfOperators(n, policy) {
+			return externalNetwork{id: n.ID}
+		}
+		found = externalNetwork{id: n.ID, private: n.WhyPrivate()}
+	}
+	return found
 }
 
 // stretch announces one subnet of a link through a gateway, whose addresses are

@@ -39,7 +39,10 @@ func (c Command) Check(ctx context.Context) []state.Finding {
 	wired, err := c.reconciler(host).Desired(c.Config, v)
 	var findings []state.Finding
 	if err == nil {
+		list.vlans(wired)
 		list.wiring(c.Config, v, wired)
+		list.unserved(wired)
+		list.closed(wired)
 		list.router(ctx, c.Config, wired.State.LocalOVN)
 		findings, err = host.Check(ctx, state.Trial{Settings: mode.HostSettings(c.Config), State: wired.State})
 	}

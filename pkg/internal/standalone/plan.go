@@ -35,6 +35,12 @@ func (c Command) Plan(ctx context.Context) (status.Plan, error) {
 	if err != nil {
 		return status.Plan{}, err
 	}
+	if wired.Unlisted != nil {
+		return status.Plan{
+			Changes: []state.Change{}, Exposed: []status.Exposed{}, FastPath: "the agent would stop before it changes anything",
+			Faults: []state.Fault{{Object: "configuration", Cause: wired.Unlisted.Error()}},
+		}, nil
+	}
 	// Only a running speaker knows which routes it will learn.
 	wired.State.Peering.Partial = c.Config.BGP.Speaker == config.SpeakerGoBGP
 	result, err := r.Plan(ctx, c.Config, &wired.State)
@@ -53,7 +59,10 @@ func (c Command) Plan(ctx context.Context) (status.Plan, error) {
 		Changes:  append([]state.Change{}, result.Changes...),
 		Exposed:  report.Exposed(&reconcile.Outcome{Wired: wired, Applied: result}),
 		Refused:  report.Refused(wired),
+		Closed:   report.Closed(wired),
 		FastPath: strings.Join(fastPath, "; "),
 		Faults:   slices.Concat(wired.Faults, result.Faults, reconcile.RowFaults(v)),
+
+		UnservedNetworks: report.Unserved(wired, &v.Intent),
 	}, nil
 }

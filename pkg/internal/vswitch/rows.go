@@ -5,6 +5,7 @@ import (
 	"math"
 	"net/netip"
 	"slices"
+	"strconv"
 	"strings"
 
 	"ovn-bgp-agent/dataplane/state"
@@ -106,7 +107,7 @@ func (r *rows) snapshot(hostname string) Snapshot {
 		})
 	}
 	slices.SortFunc(s.Bridges, func(a, b Bridge) int { return strings.Compare(a.Name, b.Name) })
-	s.Tunnels = r.tunnels()
+	s.Tunnels, s.TunnelPorts = r.tunnels(), r.tunnelPorts()
 	return s
 }
 
@@ -122,6 +123,20 @@ func (r *rows) tunnels() (ends []netip.Addr) {
 	return slices.Compact(ends)
 }
 
+func (r *rows) tunnelPorts() (ports []uint16) {
+	for _, row := range r.interfaces {
+		if text := row.Options["dst_port"]; text != "" {
+			if port, err := strconv.ParseUint(text, 10, 16); err == nil {
+				ports = append(ports, uint16(port))
+			}
+		}
+	}
+	slices.Sort(ports)
+	return slices.Compact(ports)
+}
+
+func (p portRow) isOurs() bool { return p.ExternalIDs["owner"] == "ovn-bgp-agent" }
+
 // mtuOf works out a bridge's MTU as OVS does, but without the agent's own ports.
 // Those follow the result, and would keep it from ever changing.
 func (r *rows) mtuOf(bridge bridgeRow) int {
@@ -133,7 +148,7 @@ func (r *rows) mtuOf(bridge bridgeRow) int {
 			switch row := r.interfaces[id]; {
 			case row.Name == bridge.Name && row.MTURequest != nil:
 				return *row.MTURequest
-			case row.MTU != nil && row.Type != "internal" && port.ExternalIDs["owner"] != "ovn-bgp-agent":
+			case row.MTU != nil && row.Type != "internal" && !port.isOurs():
 				mtus = append(mtus, *row.MTU)
 			}
 		}
@@ -149,7 +164,7 @@ func (r *rows) portsOf(bridge bridgeRow) []Port {
 	for _, portID := range bridge.Ports {
 		for _, id := range r.ports[portID].Interfaces {
 			row := r.interfaces[id]
-			port := Port{Name: row.Name, Type: row.Type, Tag: state.VLAN(ovsdb.Value(r.ports[portID].Tag))}
+			port := Port{Name: row.Name, Type: row.Type, Tag: state.VLAN(ovsdb.Value(r.ports[portID].Tag)), Ours: r.ports[portID].isOurs()}
 			if n := ovsdb.Value(row.OFPort); n > 0 && n <= math.MaxUint16 {
 				port.OFPort = uint16(n)
 			}

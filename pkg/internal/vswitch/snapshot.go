@@ -31,6 +31,8 @@ type Snapshot struct {
 	Bridges []Bridge
 	// Tunnels holds, in order, the other ends of all tunnels.
 	Tunnels []netip.Addr
+	// TunnelPorts holds, in order, the UDP ports that tunnels name in place of their default.
+	TunnelPorts []uint16
 }
 
 // Bridge is an OVS bridge.
@@ -52,6 +54,8 @@ type Port struct {
 	Tag state.VLAN
 	// OFPort is zero while the interface has no OpenFlow port, or has failed.
 	OFPort uint16
+	// Ours is set for a port that this agent has added.
+	Ours bool
 }
 
 // Bridge finds a bridge by name.

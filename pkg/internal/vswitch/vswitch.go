@@ -56,6 +56,6 @@ func (*Store) Database() ovsdb.Database {
 		{Name: "Open_vSwitch", Model: &rootRow{}},
 		{Name: "Bridge", Model: &bridgeRow{}},
 		{Name: "Port", Model: &portRow{}, Keys: map[string][]string{"external_ids": {"owner"}}},
-		{Name: "Interface", Model: &interfaceRow{}, Keys: map[string][]string{"options": {"remote_ip"}}},
+		{Name: "Interface", Model: &interfaceRow{}, Keys: map[string][]string{"options": {"remote_ip", "dst_port"}}},
 	}}
 }

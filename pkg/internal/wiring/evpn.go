@@ -133,6 +133,7 @@ func (o *overlay) addAccess(n intent.Network, l state.Link) access {
 	case a.port == 0:
 		a.waiting = fmt.Sprintf("%s is not a working port of %s yet", port.Name, n.Bridge)
 	}
+	o.enter(state.Entrance{Bridge: n.Bridge, Port: a.port, InVNI: true})
 	return a
 }
 

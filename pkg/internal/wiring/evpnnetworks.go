@@ -55,8 +55,15 @@ func (e EVPNNetworks) Wire(in intent.Intent, local vswitch.Snapshot, seen state.
 	s := &o.State
 	s.Claims.KeepVRFs, s.FRR.AS = e.KeepVRFs, e.AS
 	for _, m := range distinctBridges(local.Chassis.Mappings) {
-		s.OVS.Create, s.Bridges = append(s.OVS.Create, m.Bridge), append(s.Bridges, state.Bridge{Name: m.Bridge})
+		s.OVS.Create = append(s.OVS.Create, m.Bridge)
 	}
+	for m, networks := range servedBridges(local, in.Networks) {
+		s.Bridges = append(s.Bridges, state.Bridge{Name: m.Bridge})
+		if bridge, exists := local.Bridge(m.Bridge); exists {
+			o.gateOwnDevice(bridge, seen.Devices[m.Bridge].MAC, networks)
+		}
+	}
+	o.limitRates(in)
 	ways, namesakes := map[intent.NetworkID]access{}, map[state.Device]intent.NetworkID{}
 	sysctls := distinct[state.Sysctl]{}
 	for _, n := range networksInUse(in) {
@@ -127,6 +134,9 @@ func (o *overlay) beRouter(n intent.Network, a access, mac state.MAC, sysctls di
 	own(state.HostPrefix(v6))
 	own(mac.LinkLocal())
 
+	if a.waiting == "" {
+		s.Barrier.Gates = append(s.Barrier.Gates, state.Gate{Bridge: a.bridge, InPort: a.patch, VLAN: n.VLAN, InVNI: true})
+	}
 	for _, f := range a.families() {
 		forward, proxy := state.Forward4, state.ProxyARP
 		if f == state.IPv6 {

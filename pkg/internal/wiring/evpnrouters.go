@@ -104,8 +104,12 @@ func (e EVPNRouters) Wire(in intent.Intent, local vswitch.Snapshot, seen state.O
 		overlay: e.begin(local, seen), ways: map[attachment]access{}, tagged: map[intent.NetworkID]bool{},
 		gateways: map[state.VPNPrefix]state.MAC{}, proxies: distinct[state.Proxy]{},
 	}
-	r.bridges()
-	for _, u := range uplinksOf(in, local) {
+	uplinks := uplinksOf(in, local)
+	// A VLAN network is served only for the annotated gateways on it.
+	r.bridges(slices.DeleteFunc(slices.Clone(in.Networks), func(n intent.Network) bool {
+		return !isFlat(n) && !slices.ContainsFunc(uplinks, func(u uplink) bool { return u.network.ID == n.ID })
+	}))
+	for _, u := range uplinks {
 		r.uplink(u)
 	}
 	for _, a := range in.Addresses {
@@ -129,16 +133,22 @@ func (e EVPNRouters) Wire(in intent.Intent, local vswitch.Snapshot, seen state.O
 }
 
 // bridges lets the host answer for the gateway of a flat provider network.
-func (r *routerWiring) bridges() {
+func (r *routerWiring) bridges(served []intent.Network) {
 	r.State.Claims.Underlay = true
-	responders := providers{Wired: r.Wired}
-	for _, m := range distinctBridges(r.local.Chassis.Mappings) {
+	for m, networks := range servedBridges(r.local, served) {
 		if !r.hasBridge(m.Bridge) {
 			r.fault("bridge "+string(m.Bridge), "it is mapped to %s, but Open vSwitch has not created it", m.Physnet)
 			continue
 		}
 		r.State.Bridges = append(r.State.Bridges, state.Bridge{Name: m.Bridge})
-		responders.answerForNeighbours(provider{device: m.Bridge, noIPv6: r.seen.Devices[m.Bridge].NoIPv6}, m.Position)
+		bridge, _ := r.local.Bridge(m.Bridge)
+		device := r.seen.Devices[m.Bridge]
+		flat := provider{device: m.Bridge, noIPv6: device.NoIPv6}
+		r.markAsWired(flat, m.Position)
+		if slices.ContainsFunc(networks, isFlat) {
+			r.answerForNeighbours(flat)
+		}
+		r.gateOwnDevice(bridge, device.MAC, networks)
 	}
 }
 
@@ -163,6 +173,9 @@ func (r *routerWiring) uplink(u uplink) {
 		a.waiting = fmt.Sprintf("%s does not exist yet", a.device)
 	}
 	r.ways[at], r.tagged[u.network.ID] = a, u.network.VLAN != 0
+	if u.network.VLAN != 0 && a.waiting == "" {
+		s.Barrier.Gates = append(s.Barrier.Gates, state.Gate{Bridge: a.bridge, InPort: a.patch, VLAN: u.network.VLAN, InVNI: true})
+	}
 	if u.network.VLAN != 0 && !a.noIPv6 {
 		s.Sysctls = append(s.Sysctls, state.Sysctl{Device: a.device, Switch: state.ProxyNDP})
 	}
@@ -201,5 +214,8 @@ func (r *routerWiring) subnet(s intent.Subnet) {
 			Bridge: a.bridge, Kind: state.FlowToVRF, Family: state.FamilyOf(s.Prefix.Addr()), InPort: a.patch, SrcMAC: router,
 			Prefix: s.Prefix, SetDst: r.seen.Devices[a.device].MAC, StripVLAN: r.tagged[s.Network], Output: a.port,
 		})
+		if !r.tagged[s.Network] { // On a VLAN, all that the router sends is in a VNI.
+			r.State.Barrier.Gates = append(r.State.Barrier.Gates, state.Gate{Bridge: a.bridge, InPort: a.patch, SrcMAC: router, Source: s.Prefix, InVNI: true})
+		}
 	}
 }

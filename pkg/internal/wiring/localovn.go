@@ -102,6 +102,7 @@ func (l LocalOVN) Wire(in intent.Intent, local vswitch.Snapshot, seen state.Obse
 		}
 	}
 	r.expose(in)
+	r.limitRates(in)
 	return r.Wired
 }
 
@@ -120,10 +121,14 @@ func (r *localRouter) addInner(m intent.Mapping, bridge vswitch.Bridge, networks
 	r.State.Bridges = append(r.State.Bridges, state.Bridge{Name: m.Bridge})
 	patch := localPatch(bridge, m.Physnet)
 	r.innerReady = patch != 0
+	networks = slices.DeleteFunc(slices.Clone(networks), func(n intent.Network) bool { return n.Bridge != m.Bridge || !isFlat(n) })
 	for _, f := range macRewrites(bridge, networks, RouterMAC) {
-		if f.Kind = state.FlowToRouter; f.InPort != patch {
-			r.State.Flows = append(r.State.Flows, f)
-		}
+		f.Kind = state.FlowToRouter
+		r.State.Flows = append(r.State.Flows, f)
+	}
+	r.enter(state.Entrance{Bridge: m.Bridge, Port: patch})
+	for _, n := range networks {
+		r.gatePatchPorts(bridge, n, state.Gate{})
 	}
 }
 

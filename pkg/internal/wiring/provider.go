@@ -2,6 +2,7 @@ package wiring
 
 import (
 	"fmt"
+	"iter"
 	"slices"
 	"strings"
 
@@ -33,13 +34,7 @@ type providers struct {
 
 func wireProviders(w *Wired, networks []intent.Network, local vswitch.Snapshot, seen state.Observed, scope state.RuleScope) map[intent.NetworkID]provider {
 	p := providers{Wired: w, scope: scope, networks: map[intent.NetworkID]provider{}, vlans: map[state.Device]state.Device{}}
-	done := map[state.Device]bool{}
-	for _, m := range local.Chassis.Mappings {
-		if done[m.Bridge] {
-			continue
-		}
-		done[m.Bridge] = true
-		on := slices.DeleteFunc(slices.Clone(networks), func(n intent.Network) bool { return n.Bridge != m.Bridge })
+	for m, on := range servedBridges(local, networks) {
 		device, inKernel := seen.Devices[m.Bridge]
 		bridge, inOVS := local.Bridge(m.Bridge)
 		if inKernel && inOVS {
@@ -55,11 +50,30 @@ func wireProviders(w *Wired, networks []intent.Network, local vswitch.Snapshot, 
 	return p.networks
 }
 
+// servedBridges yields the first mapping to each bridge that has one of the networks,
+// and those that it has. Any other bridge is left alone.
+func servedBridges(local vswitch.Snapshot, networks []intent.Network) iter.Seq2[intent.Mapping, []intent.Network] {
+	return func(yield func(intent.Mapping, []intent.Network) bool) {
+		for _, m := range distinctBridges(local.Chassis.Mappings) {
+			on := slices.DeleteFunc(slices.Clone(networks), func(n intent.Network) bool { return n.Bridge != m.Bridge })
+			if len(on) > 0 && !yield(m, on) {
+				return
+			}
+		}
+	}
+}
+
+func isFlat(n intent.Network) bool { return n.VLAN == 0 }
+
 func (p *providers) bridge(m intent.Mapping, bridge vswitch.Bridge, device state.ObservedDevice, table state.Table, networks []intent.Network) {
 	s := &p.State
 	flat := provider{bridge: m.Bridge, device: m.Bridge, table: table, noIPv6: device.NoIPv6}
 	s.Bridges = append(s.Bridges, state.Bridge{Name: m.Bridge, Table: table})
-	p.answerForNeighbours(flat, m.Position)
+	p.markAsWired(flat, m.Position)
+	if slices.ContainsFunc(networks, isFlat) {
+		p.answerForNeighbours(flat)
+	}
+	p.gateRoutedBridge(bridge, networks)
 	s.Flows = append(s.Flows, macRewrites(bridge, networks, device.MAC)...)
 	if table == 0 {
 		flat.unusable = fmt.Sprintf("bridge %s has no routing table", m.Bridge)
@@ -80,13 +94,13 @@ func (p *providers) bridge(m intent.Mapping, bridge vswitch.Bridge, device state
 			network.waiting = fmt.Sprintf("ovn-controller has not made the patch port of %s on %s yet", n.ID, m.Bridge)
 		}
 		if n.VLAN != 0 {
-			// Ten characters leave room for any tag in a device's name.
-			network.vlan, network.device = n.VLAN, state.Device(fmt.Sprintf("%.10s.%d", m.Bridge, n.VLAN))
+			network.vlan, network.device = n.VLAN, n.Device()
 			switch owner := p.vlans[network.device]; owner {
 			case "":
 				p.vlans[network.device] = m.Bridge
 				s.Links = append(s.Links, state.Link{Name: network.device, Kind: state.KindVLAN, Parent: m.Bridge, VLAN: n.VLAN, QinQ: n.QinQ})
-				p.answerForNeighbours(network, m.Position)
+				p.markAsWired(network, m.Position)
+				p.answerForNeighbours(network)
 				fast.VLANs = append(fast.VLANs, state.FastVLAN{Tag: n.VLAN, Device: network.device})
 			case m.Bridge:
 			default:
@@ -109,14 +123,21 @@ func (n provider) families() []state.Family {
 	return []state.Family{state.IPv4, state.IPv6}
 }
 
-// answerForNeighbours lets the host stand in for the provider network's gateway.
-func (p *providers) answerForNeighbours(n provider, position int) {
-	s := &p.State
+// markAsWired gives a device its ARP and NDP addresses, by which a later agent knows it.
+func (w *Wired) markAsWired(n provider, position int) {
+	s := &w.State
 	v4, v6 := state.ARPAndNDPAddresses(position, n.vlan)
 	s.Addresses = append(s.Addresses, state.Address{Device: n.device, Prefix: state.HostPrefix(v4)})
-	s.Sysctls = append(s.Sysctls, state.Sysctl{Device: n.device, Switch: state.ProxyARP})
 	if !n.noIPv6 {
 		s.Addresses = append(s.Addresses, state.Address{Device: n.device, Prefix: state.HostPrefix(v6)})
+	}
+}
+
+// answerForNeighbours lets the host stand in for the provider network's gateway.
+func (w *Wired) answerForNeighbours(n provider) {
+	s := &w.State
+	s.Sysctls = append(s.Sysctls, state.Sysctl{Device: n.device, Switch: state.ProxyARP})
+	if !n.noIPv6 {
 		s.Sysctls = append(s.Sysctls, state.Sysctl{Device: n.device, Switch: state.ProxyNDP})
 	}
 }
@@ -126,13 +147,11 @@ func isPatchOf(port vswitch.Port, n intent.Network) bool {
 	return port.OFPort != 0 && strings.HasPrefix(port.Name, "patch-"+string(n.ID)+"-to-")
 }
 
-// macRewrites goes by Neutron's naming too, so that the flows are right while
-// OVN's database is away.
+// macRewrites leaves the patch ports of other networks alone.
 func macRewrites(bridge vswitch.Bridge, networks []intent.Network, mac state.MAC) []state.Flow {
 	var flows []state.Flow
 	for _, port := range bridge.Ports {
-		if port.OFPort != 0 && strings.HasPrefix(port.Name, "patch-provnet-") ||
-			slices.ContainsFunc(networks, func(n intent.Network) bool { return isPatchOf(port, n) }) {
+		if slices.ContainsFunc(networks, func(n intent.Network) bool { return isPatchOf(port, n) }) {
 			for _, f := range []state.Family{state.IPv4, state.IPv6} {
 				flows = append(flows, state.Flow{Bridge: state.Device(bridge.Name), Family: f, InPort: state.OFPort(port.OFPort), SetDst: mac})
 			}
@@ -142,5 +161,5 @@ func macRewrites(bridge vswitch.Bridge, networks []intent.Network, mac state.MAC
 }
 
 func hasOnlyPatchPorts(bridge vswitch.Bridge) bool {
-	return !slices.ContainsFunc(bridge.Ports, func(p vswitch.Port) bool { return p.Type != "patch" && p.Name != bridge.Name })
+	return !slices.ContainsFunc(bridge.Ports, func(p vswitch.Port) bool { return isForeign(bridge, p) })
 }

@@ -44,6 +44,7 @@ func (u Underlay) Wire(in intent.Intent, local vswitch.Snapshot, seen state.Obse
 		gateways: make(map[netip.Addr]state.MAC, len(in.Subnets)),
 		proxies:  distinct[state.Proxy]{},
 	}
+	w.limitRates(in)
 	// A subnet of one address gives way to that address.
 	hosts := map[netip.Addr]bool{}
 	for _, subnet := range in.Subnets {

@@ -109,9 +109,7 @@ func TestUnderlayWiring(t *testing.T) {
 			flow on br-provider
 			flow on br-provider
 			route 0.0.0.0/0 dev br-provider table 202
-			route ::/0 dev br-provider table 202
-			sysctl proxy_arp on br-provider
-			sysctl proxy_ndp on br-provider`},
+			route ::/0 dev br-provider table 202`},
 		{"tags that differ in the last digit get a device each", func(h *underlayHost) {
 			h.in.Networks = []intent.Network{{ID: "a", Bridge: "br-provider", VLAN: 1001}, {ID: "b", Bridge: "br-provider", VLAN: 1002}, {ID: "c", Bridge: "br-provider", VLAN: 1002}}
 		}, "link br-", `

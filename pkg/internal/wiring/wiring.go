@@ -7,6 +7,7 @@ import (
 	"net/netip"
 
 	"ovn-bgp-agent/dataplane/state"
+	"ovn-bgp-agent/pkg/internal/barrier"
 	"ovn-bgp-agent/pkg/internal/intent"
 	"ovn-bgp-agent/pkg/internal/vswitch"
 )
@@ -25,6 +26,14 @@ type Wired struct {
 	Exposed []Exposed
 	// Refused holds those that were not admitted to the wiring, in order.
 	Refused []intent.Refusal
+	// Served holds the provider networks that were admitted, and Unserved the others.
+	Served   []intent.Network
+	Unserved []intent.Unserved
+	// Closed explains the prefixes of the State's barrier.
+	Closed []barrier.Rule
+	// Unlisted is set if the State must not be applied, since it would withdraw VLANs
+	// on which the configuration is silent.
+	Unlisted error
 	// Faults are things on the host that stand in the way.
 	Faults []state.Fault
 }

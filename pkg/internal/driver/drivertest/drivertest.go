@@ -147,12 +147,26 @@ type Case struct {
 	Name   string
 	Rows   Rows
 	Policy intent.Policy
+	// PrivateVLANs leaves Policy.Operator as it is. Otherwise that is AllVLANs.
+	PrivateVLANs bool
 	// Bound is what the Southbound database has bound to Here, if that is known.
 	Bound *intent.Bindings
 	// Want is in the form of Lines, in any order.
 	Want []string
 	// Explain holds, by IP, a text that one of its explanations must contain.
 	Explain map[string]string
+}
+
+// AllVLANs makes each VLAN network of Here a provider network.
+var AllVLANs = intent.OperatorNetworks{VLANs: intent.VLANRanges{
+	{Physnet: "public", First: 1, Last: intent.MaxVLAN}, {Physnet: "storage", First: 1, Last: intent.MaxVLAN},
+}}
+
+func (c Case) policy() intent.Policy {
+	if !c.PrivateVLANs {
+		c.Policy.Operator = AllVLANs
+	}
+	return c.Policy
 }
 
 func (c Case) chassis() intent.Chassis {
@@ -167,9 +181,9 @@ func Run(t *testing.T, newDriver func() driver.Driver, cases []Case) {
 	for _, c := range cases {
 		t.Run(c.Name, func(t *testing.T) {
 			d := newDriver()
-			d.Follow(c.chassis(), c.Policy)
+			d.Follow(c.chassis(), c.policy())
 			Serve(d, c.Rows).Settle()
-			in, err := d.Intent(c.chassis(), c.Policy)
+			in, err := d.Intent(c.chassis(), c.policy())
 			if err != nil {
 				t.Fatal(err)
 			}

@@ -25,11 +25,11 @@ func CheckNarrowView(t *testing.T, newDriver func() driver.Driver, cases []Case)
 		var have []string
 		for range 20 {
 			c := cases[rapid.IntRange(0, 1<<20).Draw(t, "case")%len(cases)]
-			whole, wholeErr := Load(newDriver(), c.Rows).Intent(c.chassis(), c.Policy)
+			whole, wholeErr := Load(newDriver(), c.Rows).Intent(c.chassis(), c.policy())
 			want := prefixes(whole)
 			server.Replace(c.Rows)
 			for steps := rapid.IntRange(0, 12).Draw(t, "steps"); steps >= 0; steps-- {
-				in, err := d.Intent(c.chassis(), c.Policy)
+				in, err := d.Intent(c.chassis(), c.policy())
 				if err == nil {
 					now := prefixes(in)
 					if i := slices.IndexFunc(now, func(p string) bool { return !slices.Contains(want, p) }); i >= 0 {

@@ -57,7 +57,7 @@ func CheckUpdates(t *testing.T, newDriver func() driver.Driver, cases []Case) {
 			return Load(newDriver(), rows)
 		}
 		live := coldStart()
-		have, haveErr := live.Intent(c.chassis(), c.Policy)
+		have, haveErr := live.Intent(c.chassis(), c.policy())
 		woke := false
 		for left := 40; left > 0; left-- {
 			var batch []ovsdb.Change
@@ -75,9 +75,9 @@ func CheckUpdates(t *testing.T, newDriver func() driver.Driver, cases []Case) {
 				continue
 			}
 			if woke {
-				have, haveErr = live.Intent(c.chassis(), c.Policy)
+				have, haveErr = live.Intent(c.chassis(), c.policy())
 			}
-			want, wantErr := coldStart().Intent(c.chassis(), c.Policy)
+			want, wantErr := coldStart().Intent(c.chassis(), c.policy())
 			if !reflect.DeepEqual(have, want) || !reflect.DeepEqual(haveErr, wantErr) {
 				t.Fatalf("signalled: %v\nhave %+v, %v\nwant %+v, %v", woke, have, haveErr, want, wantErr)
 			}
@@ -100,7 +100,7 @@ func checkContract(t *rapid.T, d driver.Driver, c Case, in intent.Intent) {
 		if a.Behind.IsValid() && !slices.ContainsFunc(in.Subnets, carries) {
 			t.Errorf("no subnet carries %s behind %s", a.IP, a.Behind)
 		}
-		if why := d.Explain(a.IP, c.chassis(), c.Policy); len(why) == 0 || !strings.HasPrefix(why[0].Why, "exposed") {
+		if why := d.Explain(a.IP, c.chassis(), c.policy()); len(why) == 0 || !strings.HasPrefix(why[0].Why, "exposed") {
 			t.Errorf("%s is exposed, but explained as %v", a.IP, why)
 		}
 	}

@@ -155,5 +155,5 @@ func withColumns(row ovsdb.Model, columns []string) ovsdb.Model {
 
 // explainNarrow is Explain with an inquiry, as an agent does it.
 func explainNarrow(d driver.Driver, ip netip.Addr, c Case) []intent.Origin {
-	return d.Explain(ip, c.chassis(), c.Policy, Inquire(d, driver.Subject{IP: ip}, c.Rows).Holders(ip, c.chassis())...)
+	return d.Explain(ip, c.chassis(), c.policy(), Inquire(d, driver.Subject{IP: ip}, c.Rows).Holders(ip, c.chassis())...)
 }

@@ -1,0 +1,77 @@
+package state
+
+import "net/netip"
+
+// LocalPort is the OpenFlow number of a bridge's own device.
+const LocalPort OFPort = 0xfffe
+
+// Barrier keeps what comes from OVN away from the node's infrastructure. It is a
+// set of OpenFlow tables on each bridge that has a gate, and so comes before the
+// kernel, the fast path and the flow cache alike.
+//
+// A packet to a closed address passes only as the reply to a connection that this
+// address has opened. The lists of prefixes do not overlap.
+type Barrier struct {
+	Gates     []Gate     `json:"gates,omitempty"`
+	Entrances []Entrance `json:"entrances,omitempty"`
+	// Closed is the infrastructure. A VM can neither reach it, nor send in its name.
+	Closed []netip.Prefix `json:"closed,omitempty"`
+	// Denied is closed in the same way, and in every VNI too.
+	Denied []netip.Prefix `json:"denied,omitempty"`
+	// Opened is the infrastructure that a VM may reach, apart from its tunnel ports.
+	Opened []netip.Prefix `json:"opened,omitempty"`
+	// OnLink is where only the node itself would answer: link-local, multicast and
+	// broadcast addresses. It is closed to all but neighbour discovery and DHCP.
+	OnLink []netip.Prefix `json:"on_link,omitempty"`
+	// TunnelPorts are the UDP ports at which a chassis takes frames for any network.
+	TunnelPorts []uint16    `json:"tunnel_ports,omitempty"`
+	Limits      []RateLimit `json:"limits,omitempty"`
+}
+
+// Gate selects frames that come from OVN, and must pass the Barrier.
+type Gate struct {
+	Bridge Device `json:"bridge"`
+	// InPort is zero for every port that is no Entrance.
+	InPort OFPort `json:"in_port,omitzero"`
+	VLAN   VLAN   `json:"vlan,omitzero"`
+	// SrcMAC, DstMAC and Source narrow the selection if they are set.
+	SrcMAC MAC          `json:"src_mac,omitzero"`
+	DstMAC MAC          `json:"dst_mac,omitzero"`
+	Source netip.Prefix `json:"source,omitzero"`
+	// InVNI is set if the frames go to a VRF, where the host's addresses mean nothing.
+	InVNI bool `json:"in_vni,omitzero"`
+}
+
+// Entrance is a port by which frames come to OVN. The Barrier notes the connections
+// that closed addresses open there.
+type Entrance struct {
+	Bridge Device `json:"bridge"`
+	Port   OFPort `json:"port"`
+	InVNI  bool   `json:"in_vni,omitzero"`
+}
+
+// RateLimit polices what one logical port sends through the gates of a bridge.
+type RateLimit struct {
+	Bridge Device `json:"bridge"`
+	VLAN   VLAN   `json:"vlan,omitzero"`
+	// A frame counts if it has one of these as its source.
+	MACs []MAC        `json:"macs,omitempty"`
+	IPs  []netip.Addr `json:"ips,omitempty"`
+	// Rate is in kilobits per second, and Burst in kilobits.
+	Rate  uint32 `json:"rate"`
+	Burst uint32 `json:"burst"`
+}
+
+// DropReason says why a packet was kept from the infrastructure. It labels a metric.
+type DropReason string
+
+// The reasons.
+const (
+	DroppedClosed     DropReason = "closed_destination"
+	DroppedForged     DropReason = "closed_source"
+	DroppedTunnelPort DropReason = "tunnel_port"
+	DroppedOnLink     DropReason = "link_local"
+)
+
+// Drops counts packets by reason.
+type Drops map[DropReason]uint64
