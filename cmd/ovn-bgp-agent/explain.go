@@ -7,9 +7,9 @@ import (
 	"net/netip"
 	"slices"
 
-	"github.com/google/uuid"
 	"github.com/spf13/cobra"
 
+	"ovn-bgp-agent/internal/cloudid"
 	"ovn-bgp-agent/pkg/status"
 )
 
@@ -38,14 +38,14 @@ func (x explanation) addresses() (all []status.Explanation) {
 
 func newExplainCommand() *cobra.Command {
 	var ip netip.Addr
-	var id uuid.UUID
+	var id string
 	return question[explanation]{
 		ask: func(ctx context.Context, c status.Client) (explanation, error) {
 			if ip.IsValid() {
 				x, err := c.Explain(ctx, ip)
 				return explanation{address: &x}, err
 			}
-			x, err := c.ExplainResource(ctx, id.String())
+			x, err := c.ExplainResource(ctx, id)
 			return explanation{resource: &x}, err
 		},
 		text: printExplanation,
@@ -71,7 +71,9 @@ The exit status is 0 if an address is announced, 1 if none is, and 3 if no agent
 			if ip, err = netip.ParseAddr(args[0]); err == nil {
 				return nil
 			}
-			if id, err = uuid.Parse(args[0]); err != nil {
+			var isID bool
+			id, isID = cloudid.UUID(args[0])
+			if !isID {
 				return fmt.Errorf("%q is not an IP address, nor the UUID of a resource", args[0])
 			}
 			return nil

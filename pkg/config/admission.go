@@ -3,12 +3,9 @@ package config
 import (
 	"fmt"
 	"math"
-	"regexp"
 	"slices"
 	"strings"
 	"unicode"
-
-	"github.com/google/uuid"
 
 	"ovn-bgp-agent/dataplane/state"
 )
@@ -24,7 +21,7 @@ type Admission struct {
 // Lists select prefixes.
 type Lists struct {
 	Prefixes []PrefixRange
-	// Networks and Projects hold IDs, as Neutron writes them.
+	// Networks and Projects hold IDs in lower case, the former with dashes and the latter without.
 	Networks, Projects []string
 	Physnets           []state.Physnet
 }
@@ -34,7 +31,7 @@ func listOptions(word string, at func(*draft) *Lists) []option {
 	return []option{
 		field(global(word+"_prefixes"), "", listOf(parsePrefixRange), func(d *draft) *[]PrefixRange { return &at(d).Prefixes }),
 		field(global(word+"_networks"), "", listOf(parseNetworkID), func(d *draft) *[]string { return &at(d).Networks }),
-		field(global(word+"_projects"), "", listOf(parseWord[string]), func(d *draft) *[]string { return &at(d).Projects }),
+		field(global(word+"_projects"), "", listOf(parseProjectID), func(d *draft) *[]string { return &at(d).Projects }),
 		field(global(word+"_physnets"), "", listOf(parseWord[state.Physnet]), func(d *draft) *[]state.Physnet { return &at(d).Physnets }),
 	}
 }
@@ -53,23 +50,12 @@ func admissionOptions() []option {
 		})
 }
 
-// parseNetworkID refuses a name, which would silently match nothing.
-func parseNetworkID(s string) (string, error) {
-	id, err := uuid.Parse(strings.TrimPrefix(s, "neutron-"))
-	if err != nil {
-		return "", fmt.Errorf(`%.60q is not the ID of a network; "openstack network list" shows them`, s)
-	}
-	return id.String(), nil
-}
-
 func parseWord[T ~string](s string) (T, error) {
 	if s == "" || strings.ContainsFunc(s, unicode.IsSpace) || strings.ContainsAny(s, `[]"';:`) {
-		return "", fmt.Errorf("%.80q is not one name or ID; separate them by commas, with no brackets or quotes", s)
+		return "", fmt.Errorf("%.80q is not one name; separate them by commas, with no brackets or quotes", s)
 	}
 	return T(s), nil
 }
-
-var keystoneID = regexp.MustCompile(`^[0-9a-f-]{32,64}$`)
 
 // checkAdmission finds the entries that can never match.
 func (l *loader) checkAdmission(c *Config) {
@@ -77,11 +63,6 @@ func (l *loader) checkAdmission(c *Config) {
 		word := []string{"allow", "deny"}[i]
 		if k := global(word + "_physnets"); len(lists.Physnets) > 0 && c.Driver == DriverStretchedL2 {
 			l.refuse(k, "%s knows no physical networks; use %s_networks", c.Driver, word)
-		}
-		for _, project := range lists.Projects {
-			if k := global(word + "_projects"); !keystoneID.MatchString(project) {
-				l.warn(l.lookup(k).where, "%s: %.60q does not look like the ID of a project, and a name matches nothing", k, project)
-			}
 		}
 	}
 }

@@ -152,27 +152,26 @@ var valueCases = []struct {
 	},
 	{
 		name: "tenants",
-		file: "expose_ipv6_gua_tenant_networks = 1\nadvertisement_method_tenant_networks = subnet\nrequire_snat_disabled_for_tenant_networks = True\naddress_scopes = x\naddress_scopes = a, b",
+		file: "expose_ipv6_gua_tenant_networks = 1\nadvertisement_method_tenant_networks = subnet\nrequire_snat_disabled_for_tenant_networks = True\naddress_scopes = x\naddress_scopes = " + someUUID,
 		change: func(c *Config) {
-			c.Tenants = Tenants{ExposeGUA: true, AdvertiseSubnets: true, RequireNoSNAT: true, AddressScopes: []string{"a", "b"}}
+			c.Tenants = Tenants{ExposeGUA: true, AdvertiseSubnets: true, RequireNoSNAT: true, AddressScopes: []string{someUUID}}
 		},
 		warnings: []string{"f:4: …no effect with driver ovn_bgp_driver"},
 	},
 	{
 		name: "admission",
 		file: "allow_prefixes = 192.0.2.0/24+,\n  2001:db8::/32\nallow_networks = neutron-0B8F3C52-6F0E-4D1A-9D35-7C1E2A4B9F60\n" +
-			"deny_projects = 0b8f3c526f0e4d1a9d357c1e2a4b9f60, demo\ndeny_physnets = storage\nmax_prefixes = 900\nmax_prefixes_per_project = 50",
+			"deny_projects = 0b8f3c526f0e4d1a9d357c1e2a4b9f60\ndeny_physnets = storage\nmax_prefixes = 900\nmax_prefixes_per_project = 50",
 		change: func(c *Config) {
 			c.Admission = Admission{
 				Allow: Lists{
 					Prefixes: []PrefixRange{{netip.MustParsePrefix("192.0.2.0/24"), true}, {Prefix: netip.MustParsePrefix("2001:db8::/32")}},
 					Networks: []string{"0b8f3c52-6f0e-4d1a-9d35-7c1e2a4b9f60"},
 				},
-				Deny:        Lists{Projects: []string{"0b8f3c526f0e4d1a9d357c1e2a4b9f60", "demo"}, Physnets: []state.Physnet{"storage"}},
+				Deny:        Lists{Projects: []string{"0b8f3c526f0e4d1a9d357c1e2a4b9f60"}, Physnets: []state.Physnet{"storage"}},
 				MaxPrefixes: 900, MaxPerProject: 50,
 			}
 		},
-		warnings: []string{`f:5: …"demo" does not look like the ID of a project`},
 	},
 	{
 		name: "FRR",

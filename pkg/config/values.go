@@ -187,18 +187,6 @@ func parseCommand(s string) ([]string, error) {
 	return words, nil
 }
 
-// parseScopes refuses what can never equal an ID, since such a filter would
-// silently hide every tenant network.
-func parseScopes(s string) ([]string, error) {
-	scopes := oslo.List(s)
-	for _, scope := range scopes {
-		if strings.ContainsFunc(scope, unicode.IsSpace) || strings.ContainsAny(scope, `[]"';`) {
-			return nil, fmt.Errorf("%.80q is not one ID; separate IDs by commas, with no brackets or quotes", scope)
-		}
-	}
-	return scopes, nil
-}
-
 func parseAdvertiseSubnets(s string) (bool, error) {
 	method, err := choice("host", "subnet")(s)
 	return method == "subnet", err

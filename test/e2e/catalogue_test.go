@@ -11,6 +11,9 @@ import (
 	"ovn-bgp-agent/test/lab"
 )
 
+// blueScopeID is the address scope of some of the catalogue's tenant subnets.
+const blueScopeID = "b10eb10e-0000-4000-8000-00000000b10e"
+
 // catalogue is a cloud with every kind of object that the underlay drivers
 // know, seen from its first node. ovn-northd runs, but no ovn-controller.
 type catalogue struct {
@@ -98,7 +101,7 @@ func (c *catalogue) addRouters() {
 	c.router = router("here", c.node, c.private, c.routed, unscoped) // .18
 	c.NBCtl("lr-nat-add", c.router.Name, "snat", c.router.Gateway.IPv4.String(), "198.19.1.0/24")
 	for _, port := range []string{"here-gw", "here-private", "here-routed"} {
-		c.NBCtl("set", "Logical_Switch_Port", port, neutronKey("subnet_pool_addr_scope4", "blue"))
+		c.NBCtl("set", "Logical_Switch_Port", port, neutronKey("subnet_pool_addr_scope4", blueScopeID))
 	}
 	c.server = c.private.VM("server", c.node)
 	c.fip = c.router.FloatingIP(c.server)                 // .19

@@ -14,7 +14,7 @@ import (
 
 const (
 	tenantGUAs    = "expose_ipv6_gua_tenant_networks = true\n"
-	blueScope     = "address_scopes = blue\n"
+	blueScope     = "address_scopes = " + blueScopeID + "\n"
 	tenantFilters = tenantHosts + blueScope + "require_snat_disabled_for_tenant_networks = true\n"
 )
 

@@ -10,7 +10,7 @@ import (
 type quota struct {
 	*judge
 	total      int
-	perProject map[intent.Project]int
+	perProject map[string]int // The keys are canonical IDs.
 }
 
 // applyLimits keeps all that is announced already. The room that is left goes to
@@ -20,7 +20,7 @@ func (j *judge) applyLimits(in *intent.Intent) {
 	if j.rules.MaxPrefixes == 0 && j.rules.MaxPerProject == 0 {
 		return
 	}
-	q := quota{judge: j, perProject: map[intent.Project]int{}}
+	q := quota{judge: j, perProject: map[string]int{}}
 	for i := range in.Addresses {
 		q.countIncumbent(new(j.addressClaim(&in.Addresses[i])))
 	}
@@ -38,7 +38,7 @@ func (j *judge) applyLimits(in *intent.Intent) {
 
 func (q *quota) count(c *claim) {
 	q.total++
-	q.perProject[c.origin.Project]++
+	q.perProject[c.origin.Project.Canonical()]++
 }
 
 func (q *quota) countIncumbent(c *claim) {
@@ -50,7 +50,7 @@ func (q *quota) countIncumbent(c *claim) {
 func (q *quota) takes(c *claim) bool {
 	switch project, rules := c.origin.Project, &q.rules; {
 	case !c.announced || q.node.Announced[c.VPNPrefix]:
-	case rules.MaxPerProject > 0 && project != "" && q.perProject[project] >= rules.MaxPerProject:
+	case rules.MaxPerProject > 0 && project != "" && q.perProject[project.Canonical()] >= rules.MaxPerProject:
 		return q.passes(c, verdict{intent.OverLimit, fmt.Sprintf("project %s has reached max_prefixes_per_project, %d", project, rules.MaxPerProject)})
 	case rules.MaxPrefixes > 0 && q.total >= rules.MaxPrefixes:
 		return q.passes(c, verdict{intent.OverLimit, fmt.Sprintf("the node has reached max_prefixes, %d", rules.MaxPrefixes)})

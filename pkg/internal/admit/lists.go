@@ -23,7 +23,7 @@ func (j *judge) denial(c *claim) verdict {
 	switch {
 	case slices.Contains(deny.Networks, string(c.network)):
 		return verdict{intent.Denied, fmt.Sprint("deny_networks has its network ", c.network)}
-	case slices.Contains(deny.Projects, string(c.origin.Project)):
+	case len(deny.Projects) > 0 && slices.Contains(deny.Projects, c.origin.Project.Canonical()):
 		return verdict{intent.Denied, fmt.Sprint("deny_projects has its project ", c.origin.Project)}
 	case slices.Contains(deny.Physnets, c.way.Physnet):
 		return verdict{intent.Denied, fmt.Sprint("deny_physnets has its physical network ", c.way.Physnet)}
@@ -51,7 +51,7 @@ func (j *judge) allowedNetwork(c *claim) verdict {
 }
 
 func (j *judge) allowedProject(c *claim) verdict {
-	if lacks(j.rules.Allow.Projects, string(c.origin.Project)) {
+	if allowed := j.rules.Allow.Projects; len(allowed) > 0 && !slices.Contains(allowed, c.origin.Project.Canonical()) {
 		return verdict{intent.NotAllowed, fmt.Sprint("allow_projects lacks its project ", cmp.Or(c.origin.Project, "(no row names one)"))}
 	}
 	return verdict{}

@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"slices"
 
+	"ovn-bgp-agent/internal/cloudid"
 	"ovn-bgp-agent/pkg/internal/intent"
 )
 
@@ -19,9 +20,11 @@ type Scopes struct{ V4, V6 string }
 
 const scopeKey4, scopeKey6 = "neutron:subnet_pool_addr_scope4", "neutron:subnet_pool_addr_scope6"
 
-// Scopes reads them from a port's external_ids.
+// Scopes reads them from a port's external_ids, in the spelling that the configuration holds.
 func (p *Parser) Scopes(ids map[string]string) Scopes {
-	return Scopes{p.Key(ids, scopeKey4), p.Key(ids, scopeKey6)}
+	v4, _ := cloudid.UUID(p.Key(ids, scopeKey4))
+	v6, _ := cloudid.UUID(p.Key(ids, scopeKey6))
+	return Scopes{v4, v6}
 }
 
 // Of returns the scope for the family of ip.

@@ -1,6 +1,10 @@
 package intent
 
-import "strings"
+import (
+	"strings"
+
+	"ovn-bgp-agent/internal/cloudid"
+)
 
 // ResourceKind is a type of resource in Neutron's or Octavia's API.
 type ResourceKind string
@@ -20,13 +24,22 @@ type Resource struct {
 	ID, Name string
 }
 
-// Project is the ID of a Keystone project.
+// Project is the ID of a Keystone project, as a row spells it.
 type Project string
 
-// NeutronNetwork is the ID of a Neutron network.
+// Canonical returns the spelling by which projects are compared, and which the
+// configuration holds.
+func (p Project) Canonical() string {
+	id, _ := cloudid.Project(string(p))
+	return id
+}
+
+// NeutronNetwork is the ID of a Neutron network, in the spelling that the
+// configuration holds.
 type NeutronNetwork string
 
 // NetworkOfSwitch returns the network that a logical switch is named after.
 func NetworkOfSwitch(name string) NeutronNetwork {
-	return NeutronNetwork(strings.TrimPrefix(name, "neutron-"))
+	id, _ := cloudid.UUID(strings.TrimPrefix(name, "neutron-"))
+	return NeutronNetwork(id)
 }

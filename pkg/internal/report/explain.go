@@ -70,14 +70,8 @@ func (n Node) Explain(ctx context.Context, out *reconcile.Outcome, ip netip.Addr
 
 // ExplainResource explains each address of a Neutron resource.
 func (n Node) ExplainResource(ctx context.Context, out *reconcile.Outcome, id string) status.ResourceExplanation {
-	// The rows at hand may be only some of the resource's.
-	rows, unasked := n.Driver.Find, ""
-	if q, err := n.Sources.Inquire(ctx, driver.Subject{ID: id}); err != nil {
-		unasked = n.unasked(err)
-	} else if found, _ := q.Find(id); found.Kind != "" {
-		rows = q.Find
-	}
-	found, addresses := rows(id)
+	found, addresses, err := n.findResource(ctx, id)
+	id = cmp.Or(found.ID, id) // The rows may spell it otherwise.
 	x := status.ResourceExplanation{Resource: resource(found), Addresses: []status.Explanation{}}
 	x.ID = id
 	switch {
@@ -86,7 +80,7 @@ func (n Node) ExplainResource(ctx context.Context, out *reconcile.Outcome, id st
 		if out.Config.Driver != config.DriverNB {
 			x.Cause += "; it holds no ID of a floating IP, so ask for the address"
 		}
-		x.Cause = cmp.Or(incomplete(out), unasked, x.Cause)
+		x.Cause = cmp.Or(incomplete(out), n.unasked(err), x.Cause)
 	case len(addresses) == 0:
 		x.Cause = "it has no address in use"
 	}

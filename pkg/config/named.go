@@ -1,0 +1,71 @@
+package config
+
+import (
+	"slices"
+
+	"ovn-bgp-agent/dataplane/state"
+)
+
+// This file lists the entries that name something outside the configuration.
+// Only the node or the cloud can tell whether such an entry matches anything.
+
+// NamedPhysnet is a physical network that an option names.
+type NamedPhysnet struct {
+	Option  string
+	Physnet state.Physnet
+}
+
+// NamedPhysnets lists the physical networks of all options.
+func (c Config) NamedPhysnets() []NamedPhysnet {
+	return slices.Concat(
+		namedPhysnets("allow_physnets", c.Admission.Allow.Physnets),
+		namedPhysnets("deny_physnets", c.Admission.Deny.Physnets),
+	)
+}
+
+func namedPhysnets(option string, physnets []state.Physnet) (named []NamedPhysnet) {
+	for _, physnet := range physnets {
+		named = append(named, NamedPhysnet{Option: option, Physnet: physnet})
+	}
+	return named
+}
+
+// NearMiss finds the candidate of which the name is most likely a misspelling.
+func (n NamedPhysnet) NearMiss(candidates []string) (string, bool) {
+	return nearest(string(n.Physnet), candidates)
+}
+
+// IDKind is the type of resource that an ID stands for.
+type IDKind string
+
+// The kinds of ID that options hold.
+const (
+	IDNetwork IDKind = "network"
+	IDProject IDKind = "project"
+	IDScope   IDKind = "address scope"
+)
+
+// NamedID is an ID that an option names, in its canonical spelling.
+type NamedID struct {
+	Option string
+	Kind   IDKind
+	ID     string
+}
+
+// NamedIDs lists the IDs of all options.
+func (c Config) NamedIDs() (named []NamedID) {
+	add := func(option string, kind IDKind, ids []string) {
+		for _, id := range slices.Compact(slices.Sorted(slices.Values(ids))) {
+			named = append(named, NamedID{Option: option, Kind: kind, ID: id})
+		}
+	}
+	add("address_scopes", IDScope, c.Tenants.AddressScopes)
+	add("allow_networks", IDNetwork, c.Admission.Allow.Networks)
+	add("deny_networks", IDNetwork, c.Admission.Deny.Networks)
+	add("allow_projects", IDProject, c.Admission.Allow.Projects)
+	add("deny_projects", IDProject, c.Admission.Deny.Projects)
+	for _, rule := range c.BGP.Routes {
+		add("["+routesPrefix+rule.Name+"] networks", IDNetwork, rule.Networks)
+	}
+	return named
+}
