@@ -26,6 +26,7 @@ import (
 	"ovn-bgp-agent/pkg/internal/report"
 	"ovn-bgp-agent/pkg/internal/server"
 	"ovn-bgp-agent/pkg/internal/standalone"
+	"ovn-bgp-agent/pkg/internal/unmatched"
 	"ovn-bgp-agent/pkg/internal/view"
 	"ovn-bgp-agent/pkg/status"
 )
@@ -104,6 +105,8 @@ func (a *Agent) Run(ctx context.Context) error {
 	defer sources.Close()
 	l.sources, l.reconciler = sources, reconcile.New(a.cfg, l.host, l.speaker, a.log, l.news.Send)
 	defer l.reconciler.Close()
+	l.unmatched = unmatched.NewWatcher(sources, a.log, l.news.Send)
+	defer l.unmatched.Reset()
 
 	node := report.Node{
 		Version: a.version, DroppedLogLines: a.droppedLogLines,

@@ -19,6 +19,7 @@ import (
 	"ovn-bgp-agent/pkg/internal/privsep"
 	"ovn-bgp-agent/pkg/internal/reconcile"
 	"ovn-bgp-agent/pkg/internal/speaker"
+	"ovn-bgp-agent/pkg/internal/unmatched"
 	"ovn-bgp-agent/pkg/internal/view"
 	"ovn-bgp-agent/pkg/internal/vswitch"
 )
@@ -55,6 +56,7 @@ func withRig(t *testing.T, test func(*rig)) {
 		r := &rig{loop: newLoop(cfg), t: t, local: wake.New(), ovn: wake.New(), drifting: wake.New(), outcomes: map[*reconcile.Outcome]string{}}
 		r.host, r.speaker, r.sources = &fakeHost{rig: r}, fakeSpeaker{rig: r}, fakeSources{r}
 		r.reconciler = reconcile.New(cfg, r.host, r.speaker, slog.New(slog.DiscardHandler), r.news.Send)
+		r.unmatched = unmatched.NewWatcher(nil, slog.New(slog.DiscardHandler), r.news.Send) // The configuration names no ID.
 		r.view = view.View{Loaded: true, Intent: intent.Intent{Networks: []intent.Network{{ID: "net", Bridge: "br-ex"}}}, Local: vswitch.Snapshot{
 			Chassis: intent.Chassis{Mappings: []intent.Mapping{{Physnet: "public", Bridge: "br-ex", Position: 1}}},
 			Bridges: []vswitch.Bridge{{Name: "br-ex", Ports: []vswitch.Port{{Name: "patch-net-to-br-int", Type: "patch", OFPort: 1}}}},

@@ -13,6 +13,7 @@ import (
 	"ovn-bgp-agent/pkg/internal/privsep"
 	"ovn-bgp-agent/pkg/internal/reconcile"
 	"ovn-bgp-agent/pkg/internal/speaker"
+	"ovn-bgp-agent/pkg/internal/unmatched"
 	"ovn-bgp-agent/pkg/internal/view"
 	"ovn-bgp-agent/pkg/internal/wiring"
 )
@@ -50,6 +51,7 @@ type loop struct {
 	speaker    speaker.Speaker
 	sources    sources
 	reconciler *reconcile.Reconciler
+	unmatched  *unmatched.Watcher
 	// withdrawAt is the end of the latest drain's wait.
 	withdrawAt time.Time
 }
@@ -100,6 +102,7 @@ func (l *loop) run(ctx context.Context, published func(out *reconcile.Outcome, s
 		if out.Fatal != nil {
 			return out.Fatal
 		}
+		out.Faults = append(out.Faults, l.unmatched.Faults(l.cfg, out.View)...)
 		l.last.Store(out)
 		published(out, started)
 		l.busySince.Store(nil)

@@ -47,6 +47,7 @@ func (l *loop) reload(cfg config.Config) error {
 		return errors.Join(err, l.configure(l.cfg))
 	}
 	l.cfg = cfg
+	l.unmatched.Reset()
 	return nil
 }
 

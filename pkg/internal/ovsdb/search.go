@@ -53,6 +53,16 @@ func (s *session) search(database string, searches ...Search) error {
 // connection of its own to the server in use. A search without Columns reads all
 // those of its table in the Store's Database.
 func (c *Conn) Inquire(ctx context.Context, store Store, searches ...Search) error {
+	return c.searchThen(ctx, store.Database(), searches, func(s *session, f *fitted) error { return s.load(f, nil, store) })
+}
+
+// Search runs some searches as Inquire does, and loads nothing.
+func (c *Conn) Search(ctx context.Context, searches ...Search) error {
+	return c.searchThen(ctx, c.db, searches, func(*session, *fitted) error { return nil })
+}
+
+// searchThen opens a session, runs some searches, and hands the session to then.
+func (c *Conn) searchThen(ctx context.Context, db Database, searches []Search, then func(*session, *fitted) error) error {
 	c.mu.Lock()
 	server, status := c.server, c.status
 	c.mu.Unlock()
@@ -65,7 +75,7 @@ func (c *Conn) Inquire(ctx context.Context, store Store, searches ...Search) err
 	}
 	defer conn.Close()
 	defer context.AfterFunc(ctx, func() { conn.Close() })()
-	s := newSession(conn, store.Database(), c.opts, new(history))
+	s := newSession(conn, db, c.opts, new(history))
 	if err := s.greet(); err != nil {
 		return err
 	}
@@ -86,5 +96,5 @@ func (c *Conn) Inquire(ctx context.Context, store Store, searches ...Search) err
 	if err := s.search(s.db.Name, fitting...); err != nil {
 		return err
 	}
-	return s.load(f, nil, store)
+	return then(s, f)
 }

@@ -27,6 +27,7 @@ func (c Command) Check(ctx context.Context) []state.Finding {
 	defer sources.Close()
 	v, err := c.awaitView(ctx, sources)
 	list.databases(sources, v, err)
+	list.unmatched(c.unmatched(ctx, sources, v))
 
 	host, err := c.OpenHost()
 	if err != nil {

@@ -61,7 +61,7 @@ func (c Command) Plan(ctx context.Context) (status.Plan, error) {
 		Refused:  report.Refused(wired),
 		Closed:   report.Closed(wired),
 		FastPath: strings.Join(fastPath, "; "),
-		Faults:   slices.Concat(wired.Faults, result.Faults, reconcile.RowFaults(v)),
+		Faults:   slices.Concat(wired.Faults, result.Faults, reconcile.RowFaults(v), c.unmatched(ctx, sources, v)),
 
 		UnservedNetworks: report.Unserved(wired, &v.Intent),
 	}, nil
