@@ -17,7 +17,12 @@ type NamedPhysnet struct {
 
 // NamedPhysnets lists the physical networks of all options.
 func (c Config) NamedPhysnets() []NamedPhysnet {
+	var withVLANs []state.Physnet
+	for _, r := range c.ProviderVLANs.Ranges {
+		withVLANs = append(withVLANs, r.Physnet)
+	}
 	return slices.Concat(
+		namedPhysnets("provider_vlans", withVLANs),
 		namedPhysnets("allow_physnets", c.Admission.Allow.Physnets),
 		namedPhysnets("deny_physnets", c.Admission.Deny.Physnets),
 	)

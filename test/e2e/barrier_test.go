@@ -157,6 +157,9 @@ func TestTheBarrierFollowsTheHostAndTheOptions(t *testing.T) {
 	s.start(lab.AgentSpec{})
 	in.expectReach(s.vm.Host, nil, in.closed)
 
+	// With the userspace datapath, the node's own stack sees a VM's broadcasts on its tap.
+	s.node.Run("nft", "add table inet lab { chain input { type filter hook input priority 0; iifname "+s.vm.Tap+" drop; }; }")
+
 	// The node gets further addresses, of each kind. One is on the provider network.
 	s.node.AddAddress("lo", "198.18.42.1/32")
 	s.node.Run("ip", "route", "add", "local", "2001:db8:ff00:43::/64", "dev", "lo")

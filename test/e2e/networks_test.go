@@ -122,10 +122,7 @@ func TestOfTwoOverlappingNetworksEveryNodeServesTheSameOne(t *testing.T) {
 		s.Leaf.WaitRoute(twin.IPv4, first)
 		s.Client.WaitPing(s.vm.IPv4)
 		s.Client.Probe(twin.IPv4)
-		s.Client.Ping(s.vm.IPv4, 1)
-		if got, want := sink.Take(), lab.Arrival(s.Client, s.vm.IPv4, s.vm.Host); !slices.Equal(got, []string{want}) {
-			s.t.Errorf("arrived: %q, want only %q", got, want)
-		}
+		sink.ExpectOnly(lab.Arrival(s.Client, s.vm.IPv4, s.vm.Host))
 	})
 }
 
@@ -165,7 +162,7 @@ func TestAProjectsVLANNetworkIsNotServed(t *testing.T) {
 		s.waitUnserved(map[string]string{"red": status.NotInProviderVLANs, "blue": status.NotInProviderVLANs, "thief": status.NotInProviderVLANs})
 		s.waitFault("provider_vlans", "not set")
 		s.expectExplanation(thief.IPv4, 1, "VLAN 302 of public is not in provider_vlans")
-		s.Client.WaitPing(s.vm.IPv4)
+		s.vm.WaitPing(thief.IPv4)
 		if routes := s.Leaf.Routes(); len(routes) != len(s.vm.Addrs()) {
 			s.t.Errorf("the leaf holds %v", routes)
 		}
@@ -178,10 +175,7 @@ func TestAProjectsVLANNetworkIsNotServed(t *testing.T) {
 		red.Probe(client4, s.node.IPv4, s.vm.IPv4)
 		s.Client.Probe(red.IPv4)
 		s.vm.Probe(red.IPv4, thief.IPv4)
-		s.vm.Ping(thief.IPv4, 3)
-		if got, want := sink.Take(), lab.Arrival(s.vm.Host, thief.IPv4, s.Client); !slices.Equal(got, []string{want}) {
-			s.t.Errorf("arrived: %q, want only %q", got, want)
-		}
+		sink.ExpectOnly(lab.Arrival(s.vm.Host, thief.IPv4, s.Client))
 	})
 }
 

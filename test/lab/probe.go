@@ -15,6 +15,7 @@ const ProbePort = 9
 // A Sink notes the probes that reach some hosts. Unlike a ping, a probe shows that a
 // packet has arrived even if no answer can.
 type Sink struct {
+	lab     *Lab
 	mu      sync.Mutex
 	arrived []string
 }
@@ -22,7 +23,7 @@ type Sink struct {
 // Sink listens on the hosts until the test ends.
 func (l *Lab) Sink(hosts ...*Host) *Sink {
 	l.t.Helper()
-	s := new(Sink)
+	s := &Sink{lab: l}
 	for _, h := range hosts {
 		for _, network := range []string{"udp4", "udp6"} {
 			h.Do(func() {
@@ -57,6 +58,19 @@ func (s *Sink) Take() []string {
 	s.arrived = nil
 	slices.Sort(arrived)
 	return slices.Compact(arrived)
+}
+
+// ExpectOnly waits for the probe that was sent last. No other may have arrived by then.
+func (s *Sink) ExpectOnly(last string) {
+	s.lab.t.Helper()
+	var arrived []string
+	s.lab.Until("the probe "+last, func() bool {
+		arrived = append(arrived, s.Take()...)
+		return slices.Contains(arrived, last)
+	})
+	if len(arrived) > 1 {
+		s.lab.t.Errorf("these probes arrived: %q; want only %q", arrived, last)
+	}
 }
 
 // Arrival is how a [Sink] lists a probe.

@@ -22,3 +22,5 @@ func TestGuestOperatorsChangesOnVLANs(t *testing.T) {
 	s.PinnedFIP.Delete()
 	s.delete()
 }
+
+func TestGuestAMemberReachesNothingBesideTheOperatorsVLAN(t *testing.T) { newMembers(t, 100).run() }

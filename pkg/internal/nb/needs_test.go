@@ -112,8 +112,8 @@ func TestProviderSubnetsComeFromWitnesses(t *testing.T) {
 	}
 	rows := cloud.With(far("a", "far", "203.0.113.7/24"), far("b", "vlan", "198.51.100.2/25", ofType("localport")),
 		far("c", "vlan", "198.51.100.130/25", ofType("router"), key("device_owner", "network:router_gateway")))
-	in, err := settled(t, rows, intent.Policy{}, bound()).intent(bound())
-	want := "[{198.51.100.0/25 vlan false true} {198.51.100.128/25 vlan false true} {203.0.113.0/24 far true false}]"
+	in, err := settled(t, rows, intent.Policy{Operator: drivertest.AllVLANs}, bound()).intent(bound())
+	want := "[{198.51.100.0/25 vlan storage 100 0 false true} {198.51.100.128/25 vlan storage 100 0 false true} {203.0.113.0/24 far elsewhere 0 0 true false}]"
 	if got := fmt.Sprint(in.ProviderSubnets); err != nil || got != want {
 		t.Errorf("got %s, %v\nwant %s", got, err, want)
 	}

@@ -46,6 +46,7 @@ func (c *Cloud) request(method, url string, body, reply any) error {
 		return err
 	}
 	request.Header.Set("Content-Type", "application/json")
+	c.caller.sign(request)
 	response, err := c.http.Do(request)
 	if err != nil {
 		return err
@@ -73,7 +74,7 @@ func (c *Cloud) call(method, path string, body, reply any) {
 func create[T any](c *Cloud, path, kind string, attrs Attrs) T {
 	c.t.Helper()
 	var reply map[string]T
-	c.call(http.MethodPost, path, Attrs{kind: attrs.with(Attrs{"project_id": project})}, &reply)
+	c.call(http.MethodPost, path, Attrs{kind: attrs.with(Attrs{"project_id": c.caller.project})}, &reply)
 	return reply[kind]
 }
 

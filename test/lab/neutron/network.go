@@ -42,7 +42,7 @@ func (c *Cloud) network(attrs Attrs) *Network {
 	return &Network{Resource: c.resource("networks", "network", create[struct{ ID string }](c, "networks", "network", attrs).ID)}
 }
 
-// TenantNetwork creates a Geneve network.
+// TenantNetwork creates a network of the type that Neutron gives to projects.
 func (c *Cloud) TenantNetwork(name string, subnets ...string) *Network {
 	c.t.Helper()
 	n := c.network(Attrs{"name": name, "mtu": mtu})
@@ -88,6 +88,14 @@ func (n *Network) addSubnet(cidr string, more Attrs) {
 		"network_id": n.ID, "cidr": prefix, "ip_version": version, "gateway_ip": nth(prefix, 1),
 		"allocation_pools": []Attrs{{"start": nth(prefix, 10), "end": nth(prefix, 99)}},
 	}.with(more)))
+}
+
+// Gateways returns the addresses of all routers' gateways on the network.
+func (n *Network) Gateways() (addrs []netip.Addr) {
+	for _, port := range list[portBody](n.cloud, "ports?device_owner=network:router_gateway&network_id="+n.ID, "ports") {
+		addrs = append(addrs, port.addrs()...)
+	}
+	return addrs
 }
 
 func nth(subnet netip.Prefix, n int) netip.Addr {

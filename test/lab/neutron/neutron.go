@@ -22,8 +22,8 @@ const (
 	runDir     = "/run/neutron"
 	neutronURL = "http://127.0.0.1:9696/v2.0/"
 	octaviaURL = "http://127.0.0.1:9876/"
-	// project owns everything.
-	project = "0123456789abcdef0123456789abcdef"
+	// operatorProject owns all that no Member has made.
+	operatorProject = "0123456789abcdef0123456789abcdef"
 )
 
 // A Cloud is a [lab.Cloud] that is managed through Neutron's API.
@@ -35,6 +35,8 @@ type Cloud struct {
 	lab     *lab.Lab
 	t       lab.T
 	http    *http.Client
+	caller  caller
+	config  string // Neutron reads it last.
 	server  *lab.Process
 	octavia func() // Starts the provider, the first time.
 	devices atomic.Int32
@@ -43,7 +45,13 @@ type Cloud struct {
 // Start boots a cloud and its Neutron. The first node hosts the gateways.
 func Start(t lab.T, l *lab.Lab, spec lab.CloudSpec) *Cloud {
 	t.Helper()
-	c := &Cloud{lab: l, t: t, Controller: l.Host("controller")}
+	return StartWith(t, l, spec, "")
+}
+
+// StartWith is [Start] with more lines for Neutron's configuration.
+func StartWith(t lab.T, l *lab.Lab, spec lab.CloudSpec, config string) *Cloud {
+	t.Helper()
+	c := &Cloud{lab: l, t: t, caller: caller{project: operatorProject}, config: config, Controller: l.Host("controller")}
 	c.http = &http.Client{Transport: &http.Transport{DialContext: c.dial, DisableKeepAlives: true}}
 	c.octavia = sync.OnceFunc(c.startOctavia)
 	files, err := fs.Sub(setup, "setup")
@@ -80,7 +88,7 @@ func (c *Cloud) SetDistributed(distributed bool) {
 	c.t.Helper()
 	c.Controller.WriteFile(runDir+"/ovn.conf", fmt.Sprintf(
 		"[ovn]\novn_nb_connection = %s\novn_sb_connection = %s\nenable_distributed_floating_ip = %t\n",
-		c.NB.Remote(), c.SB.Remote(), distributed))
+		c.NB.Remote(), c.SB.Remote(), distributed)+c.config)
 	if c.server != nil {
 		c.server.Kill()
 	}
@@ -121,7 +129,7 @@ func (c *Cloud) OfferGateways(node *lab.Node) {
 // admitEverything opens the project's default security group, which Neutron
 // makes when it is first listed.
 func (c *Cloud) admitEverything() {
-	groups := list[struct{ ID string }](c, "security-groups?project_id="+project, "security_groups")
+	groups := list[struct{ ID string }](c, "security-groups?project_id="+c.caller.project, "security_groups")
 	for _, family := range []string{"IPv4", "IPv6"} {
 		create[struct{}](c, "security-group-rules", "security_group_rule",
 			Attrs{"security_group_id": groups[0].ID, "direction": "ingress", "ethertype": family})

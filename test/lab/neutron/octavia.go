@@ -45,7 +45,7 @@ func (n *Network) LoadBalancer(member *Port, subnets ...Subnet) *LoadBalancer {
 	}
 	var first portBody
 	var others []portBody
-	c.provider("create_vip_port", &[]any{&first, &others}, project, lb.ID, Attrs{"vip_network_id": n.ID, "vip_subnet_id": subnets[0].ID}, additional)
+	c.provider("create_vip_port", &[]any{&first, &others}, operatorProject, lb.ID, Attrs{"vip_network_id": n.ID, "vip_subnet_id": subnets[0].ID}, additional)
 	for i, body := range append([]portBody{first}, others...) {
 		lb.Ports = append(lb.Ports, &Port{Resource: c.resource("ports", "port", body.ID), MAC: body.MAC, Addrs: body.addrs(), Network: n})
 		if i > 0 {
