@@ -42,8 +42,8 @@ func (c caller) sign(request *http.Request) {
 	}
 }
 
-// asNova lends the caller a service's rights, and returns the function that ends that.
-func (c *Cloud) asNova() (end func()) {
+// elevate lends the caller the rights of a service such as Nova, and returns the function that ends that.
+func (c *Cloud) elevate() (end func()) {
 	if !c.caller.member {
 		return func() {}
 	}

@@ -108,6 +108,8 @@ func (n *Network) FloatingIP(port *Port, more ...Attrs) *FloatingIP {
 // Forward adds a port forwarding to the UDP echo port of a VM.
 func (f *FloatingIP) Forward(to *Port) Resource {
 	f.cloud.t.Helper()
+	// The policy lets a member do this, but Neutron 26 fails as it checks the rule.
+	defer f.cloud.elevate()()
 	var reply map[string]struct{ ID string }
 	path := f.path + "/port_forwardings"
 	f.cloud.call(http.MethodPost, path, Attrs{"port_forwarding": Attrs{

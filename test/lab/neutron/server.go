@@ -28,7 +28,7 @@ type Server struct {
 // Server creates a port as Nova does, and starts a VM on it.
 func (n *Network) Server(name string, node *lab.Node, more ...Attrs) *Server {
 	n.cloud.t.Helper()
-	defer n.cloud.asNova()()
+	defer n.cloud.elevate()()
 	s := n.Port(name, placement(node).with(more...)).guest(name, node)
 	s.Start()
 	return s
