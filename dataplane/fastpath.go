@@ -47,14 +47,19 @@ func (f *fastPath) configure(s state.Settings) error {
 			f.log.Warn("using the classic path", "reason", reason)
 		}
 	}
+	previous := f.running
 	f.unload()
 	f.settings, f.detached = s, false
+	if loaded != nil && previous != nil {
+		// After a failure the guard tries again, and the next pass reports it.
+		_ = loaded.TakeOver(previous)
+	}
 
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.running, f.reason = loaded, reason
 	if loaded != nil {
-		f.stop = task.Start(loaded.Run)
+		f.stop = task.Start(loaded.Run, loaded.DetachPredecessor)
 	}
 	return nil
 }
@@ -73,7 +78,8 @@ func (f *fastPath) unload() {
 	f.running = nil
 }
 
-// sync leaves a predecessor's programs at work while want is partial.
+// sync attaches nothing while want is partial. A predecessor's programs then stay at
+// work, for one lease at most.
 func (f *fastPath) sync(want state.FastPath, partial bool) error {
 	switch {
 	case f.running != nil && !partial:

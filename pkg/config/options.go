@@ -162,7 +162,7 @@ var options = append([]option{
 		func(d *draft) *bool { return &d.Dataplane.FlowCache }),
 	field(global("fastpath_bypass_firewall"), "false", oslo.Bool,
 		func(d *draft) *bool { return &d.Dataplane.BypassFirewall }),
-	field(global("fastpath_lease"), "60", seconds(1, secondsPerDay),
+	field(global("fastpath_lease"), "3", seconds(1, secondsPerDay),
 		func(d *draft) *time.Duration { return &d.Dataplane.Lease }),
 
 	field(global("debug"), "false", oslo.Bool,

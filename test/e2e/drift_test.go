@@ -112,7 +112,7 @@ func TestRestartOfFRRIsNoticed(t *testing.T) {
 func TestIdleAgentLogsAndWritesNothing(t *testing.T) {
 	t.Parallel()
 	s := newFaultSite(t, lab.CloudSpec{Daemons: lab.NoDaemons, Nodes: []lab.NodeSpec{{FRR: true}}})
-	s.begin(state.ModeEBPF, lab.AgentSpec{Config: "reconcile_interval = 1\nfrr_reconcile_interval = 1\nfastpath_lease = 3\n"})
+	s.begin(state.ModeEBPF, lab.AgentSpec{Config: "reconcile_interval = 1\nfrr_reconcile_interval = 1\n"})
 	// A pass logs after it has updated the status, so let one more go by.
 	passes := func(n uint64) status.Status {
 		goal := s.waitMode(state.ModeEBPF).Passes + n

@@ -26,7 +26,7 @@ import (
 )
 
 const (
-	defaultLease = time.Minute
+	defaultLease = 3 * time.Second
 	// mapCapacity bounds the targets, and likewise the routes.
 	mapCapacity = 1 << 16
 )
@@ -38,7 +38,7 @@ type Options struct {
 	// BypassFirewall keeps the fast path up whatever netfilter holds.
 	BypassFirewall bool
 	// Lease is how long the programs forward after the guard last vouched for
-	// the host. Zero is a minute.
+	// the host. Zero is three seconds.
 	Lease time.Duration
 	Log   *slog.Logger
 	// Changed is called when the status, counters aside, has changed. It must
@@ -75,7 +75,8 @@ type FastPath struct {
 }
 
 // Load loads the programs with new maps. It attaches nothing, so the filters of
-// a previous agent go on running until the first [FastPath.Sync].
+// a previous agent go on running until the first [FastPath.Sync], or until
+// [FastPath.DetachPredecessor] removes them.
 func Load(opts Options) (*FastPath, error) { return load(opts, mapCapacity) }
 
 func load(opts Options, capacity int) (*FastPath, error) {

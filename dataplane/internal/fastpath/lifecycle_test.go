@@ -106,6 +106,49 @@ func TestLease(t *testing.T) {
 	})
 }
 
+func TestTakeOverNeedsNoPass(t *testing.T) {
+	t.Parallel()
+	r := newRig(t).start(Options{})
+	r.expectFast()
+	r.withoutLoss(func() {
+		old := r.fast
+		r.stopGuard()
+		r.load(Options{}, mapCapacity)
+		r.node.Do(func() {
+			err := r.fast.TakeOver(old)
+			if err != nil {
+				t.Fatal(err)
+			}
+		})
+		r.guard()
+		r.expectFast() // The counters are those of the new programs.
+	})
+}
+
+func TestWaitingSuccessorDetachesItsPredecessor(t *testing.T) {
+	t.Parallel()
+	r := newRig(t).start(Options{})
+	r.expectFast()
+	r.withoutLoss(func() {
+		r.stopGuard()
+		r.nft("table inet t { chain c { type filter hook forward priority 0; udp sport 1234 drop; }; }")
+		forbidden := packet{in: up0, port: 1234}
+		r.expectBoth(client, knownVM, forbidden, outcome{counter: "inbound", out: "br-ex"})
+
+		r.load(Options{Lease: lab.Scale(200 * time.Millisecond)}, mapCapacity)
+		r.guard()
+		r.node.Do(func() { r.fast.DetachPredecessor(t.Context()) })
+		r.expectBoth(client, knownVM, forbidden, outcome{})
+
+		r.nft("flush ruleset")
+		r.sync()
+		r.expectFast()
+		// Its own filters are not a predecessor's.
+		r.node.Do(func() { r.fast.DetachPredecessor(t.Context()) })
+		r.expectFast()
+	})
+}
+
 func TestOtherFilters(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)

@@ -3,6 +3,7 @@
 package fastpath
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net"
@@ -10,6 +11,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"ovn-bgp-agent/dataplane/state"
 	"ovn-bgp-agent/test/lab"
@@ -232,6 +234,8 @@ func (r *rig) startWith(opts Options, capacity int) *rig {
 
 func (r *rig) load(opts Options, capacity int) {
 	r.t.Helper()
+	// No test should depend on how soon it restarts the guard.
+	opts.Lease = cmp.Or(opts.Lease, time.Hour)
 	r.node.Do(func() {
 		fast, err := load(opts, capacity)
 		if err != nil {
