@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -17,8 +18,11 @@ import (
 
 // drain holds the flags of that command.
 type drain struct {
-	gateways      bool
-	wait, timeout time.Duration
+	status.DrainOptions
+	dryRun  bool
+	timeout time.Duration
+	// waitedForGateways is set once the command has left gateway duty and waited.
+	waitedForGateways bool
 	// progress is the standard error, so that it does not mix with JSON.
 	progress io.Writer
 }
@@ -30,6 +34,9 @@ func newDrainCommand() *cobra.Command {
 		Short: "Withdraw this node's announcements, and keep its wiring",
 		Long: `Withdraw this node's announcements, and keep its wiring.
 
+The agent refuses if that would cut off a VM or a router that lives only on this
+node, or if it has no current view of OVN. With --force it drains all the same.
+
 The routes first get a low preference (RFC 8326), so that peers can turn to another
 path before this one goes. Packets that still arrive are forwarded. The node stays
 drained until "undrain" or a reboot; a restart of the agent does not end it.
@@ -37,28 +44,31 @@ drained until "undrain" or a reboot; a restart of the agent does not end it.
 With --gateways, the chassis first leaves gateway duty, until "undrain". The command
 waits until Neutron has moved its routers. If one stays, nothing is withdrawn.
 
-The exit status is 0 once that is done, 1 if a withdrawal failed or a router stayed,
-and 3 if no agent is running. Other faults are listed, and do not count.`,
+The exit status is 0 once that is done, and 3 if no agent is running. It is 1 if the
+drain was refused, if a withdrawal failed, or if something came to the node during a
+drain that was not forced. Other faults are listed, and do not count.`,
 		Args: func(cmd *cobra.Command, args []string) error {
-			if d.wait < 0 || d.wait > status.MaxDrainWait || d.timeout < 0 {
+			if d.Wait < 0 || d.Wait > status.MaxDrainWait || d.timeout < 0 {
 				return fmt.Errorf("--wait must be between 0 and %v, and --timeout must not be negative", status.MaxDrainWait)
 			}
 			d.progress = cmd.ErrOrStderr()
 			return cobra.NoArgs(cmd, args)
 		},
 	}
-	cmd.Flags().BoolVar(&d.gateways, "gateways", false, "first have Neutron move the routers' gateways to other chassis")
-	cmd.Flags().DurationVar(&d.wait, "wait", status.DefaultDrainWait, "`time` between lowering the routes' preference and withdrawing them")
+	cmd.Flags().BoolVar(&d.Gateways, "gateways", false, "first have Neutron move the routers' gateways to other chassis")
+	cmd.Flags().BoolVar(&d.Force, "force", false, "drain even if that cuts something off, or OVN cannot be read")
+	cmd.Flags().BoolVar(&d.dryRun, "dry-run", false, "change nothing, list what would be done, and exit as that would")
+	cmd.Flags().DurationVar(&d.Wait, "wait", status.DefaultDrainWait, "`time` between lowering the routes' preference and withdrawing them")
 	cmd.Flags().DurationVar(&d.timeout, "timeout", 5*time.Minute, "longest `time` to wait for the gateways")
-	return question[status.Status]{
-		ask: d.run, text: d.print, extra: func() time.Duration { return d.wait + d.timeout },
-		good: func(s status.Status) bool { return s.Drained && !d.routersStay(s) && carriedOut(s) },
+	return question[status.DrainResult]{
+		ask: d.run, text: d.print, good: d.succeeded,
+		extra: func() time.Duration { return d.Wait + d.timeout },
 	}.attach(cmd)
 }
 
 func newUndrainCommand() *cobra.Command {
 	return question[status.Status]{
-		ask:  func(ctx context.Context, c status.Client) (status.Status, error) { return c.SetDrained(ctx, false) },
+		ask:  func(ctx context.Context, c status.Client) (status.Status, error) { return c.Undrain(ctx) },
 		text: printService, good: carriedOut,
 	}.attach(&cobra.Command{
 		Use:   "undrain",
@@ -72,48 +82,79 @@ agent is running. Other faults are listed, and do not count.`,
 	})
 }
 
-func (d *drain) run(ctx context.Context, c status.Client) (status.Status, error) {
-	if d.gateways {
-		if s, err := d.moveGateways(ctx, c); err != nil || d.routersStay(s) {
-			return s, err
+func (d *drain) run(ctx context.Context, c status.Client) (status.DrainResult, error) {
+	// An older agent drains whatever it is asked. Only a dry run shows it to be one.
+	if d.dryRun || !d.Force {
+		plan, err := c.PlanDrain(ctx, d.DrainOptions)
+		if errors.Is(err, status.ErrOlderAgent) {
+			return plan, fmt.Errorf("%w, and cannot tell what a drain would cut off; restart it, or drain with --force alone", err)
+		}
+		if err != nil || d.dryRun {
+			return plan, err
 		}
 	}
-	return c.Drain(ctx, d.wait)
-}
-
-// routersStay is also true while the agent cannot tell.
-func (d *drain) routersStay(s status.Status) bool {
-	return d.gateways && (len(s.Routers) > 0 || !seesOVN(s))
-}
-
-func seesOVN(s status.Status) bool {
-	if s.Bindings != nil && s.Bindings.Used && !s.Bindings.Database.Connected {
-		return false
+	if d.Gateways {
+		result, err := c.DrainGateways(ctx, d.DrainOptions)
+		if err != nil || result.Refused() {
+			return result, err
+		}
+		err = d.awaitGateways(ctx, c)
+		if err != nil {
+			return result, err
+		}
+		d.waitedForGateways = true
 	}
-	return s.Current && !slices.ContainsFunc(s.Databases, func(db status.Database) bool { return !db.Connected })
+	return c.Drain(ctx, d.DrainOptions)
 }
 
-// moveGateways returns the status once no router is left that may yet move.
-func (d *drain) moveGateways(ctx context.Context, c status.Client) (status.Status, error) {
+// awaitGateways returns once no router is left that may yet move, or after the timeout.
+// It decides nothing: the agent judges the node again before it withdraws.
+func (d *drain) awaitGateways(ctx context.Context, c status.Client) error {
 	const pause = 200 * time.Millisecond
-	s, err := c.DrainGateways(ctx)
-	for deadline, shown := time.Now().Add(d.timeout), ""; err == nil && time.Now().Before(deadline); s, err = c.Status(ctx) {
-		waiting := "OVN's databases"
-		if seesOVN(s) {
-			movable := slices.DeleteFunc(slices.Clone(s.Routers), func(r status.Router) bool { return r.Pinned })
-			if len(movable) == 0 {
-				break
-			}
-			waiting = "Neutron to move " + count(len(movable), "gateway", "gateways")
+	deadline := time.Now().Add(d.timeout)
+	shown := ""
+	for time.Now().Before(deadline) {
+		s, err := c.Status(ctx)
+		if err != nil {
+			return err
 		}
-		if waiting != shown {
-			fmt.Fprintf(d.progress, "Waiting for %s.\n", waiting)
+		awaited := awaitedBy(s)
+		if awaited == "" {
+			break
 		}
-		if shown = waiting; !task.Sleep(ctx, pause) {
-			return s, ctx.Err()
+		if awaited != shown {
+			fmt.Fprintf(d.progress, "Waiting for %s.\n", awaited)
+			shown = awaited
+		}
+		if !task.Sleep(ctx, pause) {
+			return ctx.Err()
 		}
 	}
-	return s, err
+	return nil
+}
+
+// awaitedBy is empty if there is nothing to wait for.
+func awaitedBy(s status.Status) string {
+	if !s.Current || len(status.Stale(s.Databases, s.Bindings)) > 0 {
+		return "OVN's databases"
+	}
+	if movable := countMovable(s.Routers); movable > 0 {
+		return "Neutron to move " + count(movable, "gateway", "gateways")
+	}
+	return ""
+}
+
+func countMovable(routers []status.Router) int {
+	return len(slices.DeleteFunc(slices.Clone(routers), func(r status.Router) bool { return r.Pinned }))
+}
+
+// succeeded decides the exit status.
+func (d *drain) succeeded(r status.DrainResult) bool {
+	allowed := d.Force || r.Drain != nil && r.Drain.Safe
+	if d.dryRun {
+		return allowed
+	}
+	return allowed && r.Drained && carriedOut(r.Status)
 }
 
 // carriedOut counts FRR's faults only where it is FRR that takes back some addresses.
@@ -122,60 +163,4 @@ func carriedOut(s status.Status) bool {
 		return false
 	}
 	return !slices.ContainsFunc(s.Faults, func(f state.Fault) bool { return f.Announcement })
-}
-
-func majorFaults(faults []state.Fault) []state.Fault {
-	return slices.DeleteFunc(slices.Clone(faults), func(f state.Fault) bool { return f.Minor })
-}
-
-func printService(w io.Writer, s status.Status) error {
-	t := newTable(w)
-	if s.Drained {
-		t.row("The node is drained. Prefixes: %s.", stages(s.Exposed))
-	} else {
-		t.row("The node is in service. Prefixes: %s.", stages(s.Exposed))
-	}
-	if s.GatewaysDrained {
-		t.row("It is out of gateway duty.")
-	}
-	if s.Speaker.Error != "" {
-		t.row("FRR: %s", s.Speaker.Error)
-	}
-	t.faults(majorFaults(s.Faults))
-	return t.Flush()
-}
-
-func (d *drain) print(w io.Writer, s status.Status) error {
-	if err := printService(w, s); err != nil {
-		return err
-	}
-	t := newTable(w)
-	kinds := map[string]uint64{}
-	for _, e := range s.Exposed {
-		kinds[e.Kind]++
-	}
-	switch {
-	case d.gateways && !seesOVN(s):
-		t.row("OVN cannot be read, so what is left on it is not known.")
-	case len(kinds) > 0:
-		t.row("Addresses left on it: %s. \"status --all\" lists them.", counters(kinds))
-	case len(s.Routers) == 0:
-		t.row("No address or router is left on it.")
-	}
-	if len(s.Routers) > 0 {
-		t.row("\nROUTER LEFT\tWHY")
-	}
-	for _, r := range s.Routers {
-		name, why := r.Port, "Neutron has not moved it; is another chassis on gateway duty?"
-		if r.Neutron.ID != "" {
-			name = describe(r.Neutron)
-		}
-		if r.Pinned {
-			why = "it is pinned to this chassis"
-		} else if !d.gateways {
-			why = "only --gateways moves it"
-		}
-		t.row("%s\t%s", name, why)
-	}
-	return t.Flush()
 }

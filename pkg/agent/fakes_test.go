@@ -22,6 +22,7 @@ import (
 	"ovn-bgp-agent/pkg/internal/unmatched"
 	"ovn-bgp-agent/pkg/internal/view"
 	"ovn-bgp-agent/pkg/internal/vswitch"
+	"ovn-bgp-agent/pkg/status"
 )
 
 var errBroken = errors.New("broken")
@@ -35,6 +36,8 @@ type rig struct {
 	view                 view.View
 	local, ovn, drifting wake.Signal
 	drained              bool
+	databases            []status.Database
+	bindings             *status.Bindings
 	// failAt names the call that fails, and fault is what Apply reports.
 	failAt string
 	fault  []state.Fault
@@ -109,6 +112,8 @@ type fakeSources struct{ *rig }
 func (s fakeSources) Read(config.Config) view.View          { return s.view }
 func (s fakeSources) Changed() (local, ovn <-chan struct{}) { return s.local, s.ovn }
 func (fakeSources) Reconfigure(config.Config) error         { return nil }
+func (s fakeSources) Databases() []status.Database          { return s.databases }
+func (s fakeSources) Bindings(*view.View) *status.Bindings  { return s.bindings }
 
 type fakeSpeaker struct {
 	speaker.FRR

@@ -16,6 +16,7 @@ import (
 	"ovn-bgp-agent/pkg/internal/unmatched"
 	"ovn-bgp-agent/pkg/internal/view"
 	"ovn-bgp-agent/pkg/internal/wiring"
+	"ovn-bgp-agent/pkg/status"
 )
 
 const (
@@ -33,6 +34,8 @@ type sources interface {
 	Read(config.Config) view.View
 	Changed() (local, ovn <-chan struct{})
 	Reconfigure(config.Config) error
+	Databases() []status.Database
+	Bindings(*view.View) *status.Bindings
 }
 
 // loop decides when a pass runs, and publishes its outcome.

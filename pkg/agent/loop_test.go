@@ -15,6 +15,7 @@ import (
 	"ovn-bgp-agent/pkg/config"
 	"ovn-bgp-agent/pkg/internal/intent"
 	"ovn-bgp-agent/pkg/internal/vswitch"
+	"ovn-bgp-agent/pkg/status"
 )
 
 const (
@@ -156,7 +157,8 @@ func TestDrainReturnsAfterThePassThatWithdraws(t *testing.T) {
 		r.expose(vm)
 		r.expect("a port", "amend -0 +1, "+withVM)
 		r.pause = time.Second
-		if err := r.Drain(r.t.Context(), 0); err != nil || !r.Last().Wired.State.Drained {
+		_, err := r.Drain(r.t.Context(), status.DrainOptions{Force: true})
+		if err != nil || !r.Last().Wired.State.Drained {
 			r.t.Errorf("drained = %v, %v", r.Last().Wired.State.Drained, err)
 		}
 		r.expect("the drain", "apply, "+withNothing+", amend -0 +0, "+withNothing)
@@ -225,7 +227,8 @@ func TestDrainLowersThePreferenceFirst(t *testing.T) {
 		r.expectPreference("a port", "normal")
 		impatient, cancel := context.WithTimeout(r.t.Context(), time.Second)
 		defer cancel()
-		_ = r.Drain(impatient, time.Minute) // Giving up does not end the drain.
+		forced := status.DrainOptions{Wait: time.Minute, Force: true}
+		_, _ = r.Drain(impatient, forced) // Giving up does not end the drain.
 		r.expectPreference("a second", "lowered")
 		time.Sleep(time.Minute)
 		r.expectPreference("the wait", "withdrawn")
@@ -236,12 +239,14 @@ func TestDrainLowersThePreferenceFirst(t *testing.T) {
 			}
 			r.expectPreference("the undrain", "normal")
 			start := time.Now()
-			if err := r.Drain(r.t.Context(), time.Minute); err != nil || time.Since(start) != time.Minute || !r.Last().Wired.State.Drained {
+			_, err := r.Drain(r.t.Context(), forced)
+			if err != nil || time.Since(start) != time.Minute || !r.Last().Wired.State.Drained {
 				r.t.Errorf("a drain returned %v after %v", err, time.Since(start))
 			}
 		}
 		start := time.Now()
-		if err := r.Drain(r.t.Context(), time.Minute); err != nil || time.Since(start) > 0 {
+		_, err := r.Drain(r.t.Context(), forced)
+		if err != nil || time.Since(start) > 0 {
 			r.t.Errorf("the drain of a drained node returned %v after %v", err, time.Since(start))
 		}
 	})

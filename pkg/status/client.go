@@ -10,13 +10,16 @@ import (
 	"net/http"
 	"net/netip"
 	"net/url"
+	"strconv"
 	"strings"
 	"syscall"
-	"time"
 )
 
 // ErrNotRunning says that no agent listens on the socket.
 var ErrNotRunning = errors.New("no agent is running")
+
+// ErrOlderAgent says that the running agent does not know a request.
+var ErrOlderAgent = errors.New("the running agent is of an older version")
 
 // Client asks the agent that listens on a unix socket.
 type Client struct {
@@ -45,33 +48,38 @@ func (c Client) ExplainResource(ctx context.Context, id string) (ResourceExplana
 	return x, err
 }
 
-// DefaultDrainWait is how long a drain leaves the routes announced with a low
-// preference, unless it is told otherwise.
-const DefaultDrainWait, MaxDrainWait = 5 * time.Second, time.Hour
+// PlanDrain says what a drain would do, and changes nothing.
+func (c Client) PlanDrain(ctx context.Context, opts DrainOptions) (DrainResult, error) {
+	return c.drain(ctx, http.MethodGet, "/v1/drain", opts)
+}
 
-// SetDrained is Drain with the default wait, or else undoes both kinds of drain. It
-// returns the status once the agent has done so.
-func (c Client) SetDrained(ctx context.Context, drained bool) (Status, error) {
-	if drained {
-		return c.Drain(ctx, DefaultDrainWait)
+// DrainGateways takes the chassis out of gateway duty, unless the agent refuses. It
+// does not wait for Neutron to move the Routers of the status.
+func (c Client) DrainGateways(ctx context.Context, opts DrainOptions) (DrainResult, error) {
+	return c.drain(ctx, http.MethodPost, "/v1/drain/gateways", opts)
+}
+
+// Drain lowers the preference of the node's routes, waits, and withdraws them, unless
+// the agent refuses. An agent for which PlanDrain fails with ErrOlderAgent never refuses.
+func (c Client) Drain(ctx context.Context, opts DrainOptions) (DrainResult, error) {
+	return c.drain(ctx, http.MethodPost, "/v1/drain", opts)
+}
+
+func (c Client) drain(ctx context.Context, method, path string, opts DrainOptions) (DrainResult, error) {
+	query := url.Values{
+		"wait":     {opts.Wait.String()},
+		"gateways": {strconv.FormatBool(opts.Gateways)},
+		"force":    {strconv.FormatBool(opts.Force)},
 	}
-	return c.post(ctx, "/v1/undrain")
+	var result DrainResult
+	err := c.call(ctx, method, path+"?"+query.Encode(), &result)
+	return result, err
 }
 
-// Drain lowers the preference of the node's routes, waits, and withdraws them.
-func (c Client) Drain(ctx context.Context, wait time.Duration) (Status, error) {
-	return c.post(ctx, "/v1/drain?wait="+url.QueryEscape(wait.String()))
-}
-
-// DrainGateways takes the chassis out of gateway duty. It does not wait for Neutron
-// to move the Routers of the status.
-func (c Client) DrainGateways(ctx context.Context) (Status, error) {
-	return c.post(ctx, "/v1/drain/gateways")
-}
-
-func (c Client) post(ctx context.Context, path string) (Status, error) {
+// Undrain undoes both kinds of drain, and returns the status once the agent has done so.
+func (c Client) Undrain(ctx context.Context) (Status, error) {
 	var s Status
-	err := c.call(ctx, http.MethodPost, path, &s)
+	err := c.call(ctx, http.MethodPost, "/v1/undrain", &s)
 	return s, err
 }
 
@@ -96,6 +104,9 @@ func (c Client) call(ctx context.Context, method, path string, reply any) error 
 		return fmt.Errorf("ask the agent at %s: %w", c.Socket, err)
 	}
 	defer response.Body.Close()
+	if response.StatusCode == http.StatusMethodNotAllowed {
+		return ErrOlderAgent
+	}
 	if response.StatusCode != http.StatusOK {
 		text, _ := io.ReadAll(io.LimitReader(response.Body, 4096))
 		return fmt.Errorf("the agent refused: %s", strings.TrimSpace(string(text)))

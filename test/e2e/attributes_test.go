@@ -120,14 +120,14 @@ func (s *taggedSite) retag() {
 		s.beginDrain()
 		s.waitAttributes(loweredRichest, s.kinds[richest]...)
 	})
-	s.expectCommand(0, []string{"drain", "--wait=0"}, "The node is drained", "floating-ip 1", `"r" only --gateways moves it`)
+	s.expectCommand(0, []string{"drain", "--force", "--wait=0"}, "The node is drained", "floating-ip 1", `"r" only --gateways moves it`)
 	s.waitWithdrawn(s.all...)
 	s.agent.Ctl("undrain")
 	s.waitTagged()
 }
 
 // beginDrain leaves the routes' preference lowered until the next command.
-func (s *taggedSite) beginDrain() { s.node.Start("ovn-bgp-agent", "drain", "--wait=1h") }
+func (s *taggedSite) beginDrain() { s.node.Start("ovn-bgp-agent", "drain", "--force", "--wait=1h") }
 
 func TestAttributesByKindAndNetwork(t *testing.T) {
 	t.Parallel()

@@ -83,7 +83,7 @@ func TestDrainSucceedsBesideAnUnrelatedFault(t *testing.T) {
 	s.node.VSCtl("set", "Open_vSwitch", ".", `external_ids:ovn-bridge-mappings="public:br-ex,other:br-missing"`)
 	s.waitNotReady("br-missing")
 	s.waitRoutes(s.vm.Addrs()...)
-	s.expectCommand(0, []string{"drain", "--wait=0"}, "The node is drained", "br-missing")
+	s.expectCommand(0, []string{"drain", "--force", "--wait=0"}, "The node is drained", "br-missing")
 	s.waitWithdrawn(s.vm.Addrs()...)
 	s.expectCommand(0, []string{"undrain"}, "br-missing")
 	s.waitRoutes(s.vm.Addrs()...)
@@ -96,7 +96,7 @@ func TestDrainWithdrawsKeepsTheWiringAndOutlivesARestart(t *testing.T) {
 	s.waitRoutes(s.vm.Addrs()...)
 	wired := hostState(s.node)
 
-	s.expectCommand(0, []string{"drain", "--wait=0"}, "The node is drained", "drained 2")
+	s.expectCommand(0, []string{"drain", "--force", "--wait=0"}, "The node is drained", "drained 2")
 	s.waitWithdrawn(s.vm.Addrs()...)
 	s.waitHost("the wiring stays", wired)
 	s.expectExplanation(s.vm.IPv4, 1, "the node is drained")
@@ -157,7 +157,7 @@ func TestCheckPlanDrainAndCleanup(t *testing.T) {
 
 	s.waitRoutes(s.vm.Addrs()...)
 	settings := frrState(s.node)
-	s.expectCommand(0, []string{"drain", "--wait=0"})
+	s.expectCommand(0, []string{"drain", "--force", "--wait=0"})
 	s.waitWithdrawn(s.vm.Addrs()...)
 	if now := frrState(s.node); !slices.Equal(now, settings) {
 		t.Errorf("drain changed FRR from %q to %q", settings, now)

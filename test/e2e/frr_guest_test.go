@@ -52,6 +52,6 @@ func TestGuestAttributesThroughFRR(t *testing.T) {
 	s.reload(routeRules)
 	s.waitNotReady("the operator's line", "route-map mine")
 	s.waitAttributes("", s.all...)
-	s.expectCommand(0, []string{"drain", "--wait=1s"}, "The node is drained")
+	s.expectCommand(0, []string{"drain", "--force", "--wait=1s"}, "The node is drained")
 	s.waitWithdrawn(s.all...)
 }

@@ -59,7 +59,7 @@ func TestColdNodeReachesOVNThroughItsOwnSpeaker(t *testing.T) {
 	waitSources()
 
 	t.Log("a drained node stays reachable")
-	f.node.Run("ovn-bgp-agent", "drain", "--wait=0")
+	f.node.Run("ovn-bgp-agent", "drain", "--force", "--wait=0")
 	f.waitWithdrawn(f.vm.Addrs()...)
 	f.Client.WaitPing(f.own...)
 	f.far.WaitPing(f.own...)

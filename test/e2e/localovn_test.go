@@ -96,7 +96,8 @@ func (r *localOVNRun) takesCommands() {
 	if lab.InGuest() { // FRR is asked about an address only in a real VRF.
 		r.expectExplanation(r.fip.Addr, 0, "40:44:00:00:00:06")
 	}
-	r.expectCommand(0, []string{"drain", "--wait=0"})
+	r.expectCommand(1, []string{"drain"}, "is refused", r.vm.IPv4.String(), r.fip.Addr.String())
+	r.expectCommand(0, []string{"drain", "--force", "--wait=0"})
 	r.waitPaths(0, r.vm.IPv4, r.fip.Addr)
 	r.waitBindings(r.vm.IPv4, r.fip.Addr, r.router.Gateway.IPv4)
 	r.expectCommand(0, []string{"undrain"})

@@ -90,14 +90,18 @@ func (f *fabric) expectDrain(v *vpn, vm *lab.VM) {
 	destinations := func() string {
 		return "\n" + f.Leaf.Sh("for f in -4 -6; do ip $f route show table %d proto bgp; done | cut -d' ' -f1", v.vni) + "\n"
 	}
+	refusal, err := f.node.Try("ovn-bgp-agent", "drain", "--wait=0")
+	if err == nil || !strings.Contains(refusal, vm.IPv4.String()) {
+		f.t.Errorf("a drain that would cut off %s ended with %v, and printed:\n%s", vm.IPv4, err, refusal)
+	}
 	before := destinations()
-	f.expectRetagged(v, vm, "graceful-shutdown", func() { f.node.Start("ovn-bgp-agent", "drain", "--wait=1h") })
-	f.agent.Ctl("drain", "--wait=0")
+	f.expectRetagged(v, vm, "graceful-shutdown", func() { f.node.Start("ovn-bgp-agent", "drain", "--force", "--wait=1h") })
+	f.agent.Ctl("drain", "--force", "--wait=0")
 	f.waitText("the leaf's VNI", destinations, nil, ".", ":")
 	f.agent.Ctl("undrain")
 	f.waitText("the leaf's VNI", destinations, []string{before})
 	f.exchange(v, vm)
-	f.agent.Ctl("drain", "--wait=0")
+	f.agent.Ctl("drain", "--force", "--wait=0")
 }
 
 // expectRetagged requires that a change gives a VM's routes attributes, and withdraws

@@ -207,6 +207,8 @@ type Address struct {
 	Proxies []netip.Addr
 	// Unannounced is set for a gateway that is only the way to its router's subnets.
 	Unannounced bool
+	// Centralised is set for a floating IP that follows its router's gateway, not its port.
+	Centralised bool
 	// Move is that of its port. OVN translates a floating IP only on the main chassis, so
 	// that is never Left or Arrived.
 	Move Move

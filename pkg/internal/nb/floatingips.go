@@ -102,5 +102,8 @@ func (p *pass) floatingIP(fip *nat, mac state.MAC, move intent.Move, refusal, wh
 	p.out.Expose(intent.Address{
 		IP: fip.ip, Kind: intent.KindFloatingIP, Network: network, MAC: mac, Move: move, Unsteady: move == intent.Claiming,
 		Origin: fip.OriginFor(project, driver.Reason(move, why)),
+
+		// A distributed one has a MAC of its own, and any other is given its gateway's.
+		Centralised: mac != fip.mac,
 	})
 }

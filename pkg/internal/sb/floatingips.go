@@ -112,6 +112,7 @@ func (p *pass) floatingIPs(resident *binding, refusal func(ip netip.Addr, router
 				origin.Project = p.projectOf(ip, resident, inside.datapath)
 				p.out.Expose(intent.Address{
 					IP: ip, Kind: intent.KindFloatingIP, Network: network, Responder: e.MAC, Move: move, Unsteady: move == intent.Claiming, Origin: origin,
+					Centralised: resident.kind == kindGateway,
 				})
 			}
 		}

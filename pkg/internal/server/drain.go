@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/http"
@@ -8,6 +9,7 @@ import (
 	"time"
 
 	"ovn-bgp-agent/internal/task"
+	"ovn-bgp-agent/pkg/internal/drain"
 	"ovn-bgp-agent/pkg/internal/mode"
 	"ovn-bgp-agent/pkg/internal/report"
 	"ovn-bgp-agent/pkg/internal/vswitch"
@@ -29,23 +31,60 @@ func withLongWait(next http.Handler) http.HandlerFunc {
 	}
 }
 
-func (m maintenance) drain(r *http.Request) (status.Status, error) {
-	wait := status.DefaultDrainWait
-	if text := r.URL.Query().Get("wait"); text != "" {
-		var err error
-		if wait, err = time.ParseDuration(text); err != nil || wait < 0 || wait > status.MaxDrainWait {
-			return status.Status{}, fmt.Errorf("the wait %.40q is not a time between 0 and %v", text, status.MaxDrainWait)
-		}
+// drainOptions takes a switch as set only if it is exactly "true".
+func drainOptions(r *http.Request) (status.DrainOptions, error) {
+	query := r.URL.Query()
+	text := cmp.Or(query.Get("wait"), status.DefaultDrainWait.String())
+	wait, err := time.ParseDuration(text)
+	if err != nil || wait < 0 || wait > status.MaxDrainWait {
+		return status.DrainOptions{}, fmt.Errorf("the wait %.40q is not a time between 0 and %v", text, status.MaxDrainWait)
 	}
-	if err := m.loop.Drain(r.Context(), wait); err != nil {
-		return status.Status{}, err
-	}
-	return m.result(r.Context(), true)
+	return status.DrainOptions{
+		Wait:     wait,
+		Gateways: query.Get("gateways") == "true",
+		Force:    query.Get("force") == "true",
+	}, nil
 }
 
-func (m maintenance) drainGateways(r *http.Request) (status.Status, error) {
-	err := m.setGatewaysDrained(r.Context(), true)
-	return m.node.Status(m.loop.Last()), err
+func (m maintenance) withStatus(verdict status.DrainVerdict) status.DrainResult {
+	return status.DrainResult{Status: m.node.Status(m.loop.Last()), Drain: &verdict}
+}
+
+func (m maintenance) planDrain(r *http.Request) (status.DrainResult, error) {
+	opts, err := drainOptions(r)
+	if err != nil {
+		return status.DrainResult{}, err
+	}
+	verdict, err := m.loop.JudgeDrain(r.Context(), drain.FirstStep(opts), opts.Force)
+	verdict.DryRun = true
+	return m.withStatus(verdict), err
+}
+
+func (m maintenance) drain(r *http.Request) (status.DrainResult, error) {
+	opts, err := drainOptions(r)
+	if err != nil {
+		return status.DrainResult{}, err
+	}
+	verdict, err := m.loop.Drain(r.Context(), opts)
+	if err != nil || verdict.Refused {
+		return m.withStatus(verdict), err
+	}
+	s, err := m.result(r.Context(), true)
+	return status.DrainResult{Status: s, Drain: &verdict}, err
+}
+
+// drainGateways writes to the switch beside the loop, which must not wait for that.
+// A VM that comes meanwhile loses nothing, and has the withdrawal refused.
+func (m maintenance) drainGateways(r *http.Request) (status.DrainResult, error) {
+	opts, err := drainOptions(r)
+	if err != nil {
+		return status.DrainResult{}, err
+	}
+	verdict, err := m.loop.JudgeDrain(r.Context(), drain.LeaveGatewayDuty, opts.Force)
+	if err == nil && !verdict.Refused {
+		err = m.setGatewaysDrained(r.Context(), true)
+	}
+	return m.withStatus(verdict), err
 }
 
 // undrain announces first, so that no router comes to a node that would not.

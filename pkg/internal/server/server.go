@@ -11,8 +11,8 @@ import (
 	"net/netip"
 	"os"
 	"path/filepath"
-	"time"
 
+	"ovn-bgp-agent/pkg/internal/drain"
 	"ovn-bgp-agent/pkg/internal/reconcile"
 	"ovn-bgp-agent/pkg/internal/report"
 	"ovn-bgp-agent/pkg/status"
@@ -46,9 +46,12 @@ func Listen(path string) (net.Listener, error) {
 type Loop interface {
 	// Last returns the outcome of the latest pass at once.
 	Last() *reconcile.Outcome
-	// Drain lowers the routes' preference, waits, and returns after the pass that has
-	// withdrawn them. Undrain returns after the one that has announced them.
-	Drain(_ context.Context, wait time.Duration) error
+	// JudgeDrain judges a step by the present view, and changes nothing.
+	JudgeDrain(_ context.Context, _ drain.Step, force bool) (status.DrainVerdict, error)
+	// Drain returns at once if it refuses. Otherwise it lowers the routes' preference,
+	// waits, and returns its verdict on the node after the pass that has withdrawn them.
+	Drain(context.Context, status.DrainOptions) (status.DrainVerdict, error)
+	// Undrain returns after the pass that has announced them.
 	Undrain(context.Context) error
 }
 
@@ -57,6 +60,7 @@ func Commands(node report.Node, loop Loop) http.Handler {
 	m := maintenance{node, loop}
 	mux := http.NewServeMux()
 	mux.Handle("GET /v1/status", answer(func(*http.Request) (status.Status, error) { return node.Status(loop.Last()), nil }))
+	mux.Handle("GET /v1/drain", answer(m.planDrain))
 	mux.Handle("POST /v1/drain", withLongWait(answer(m.drain)))
 	mux.Handle("POST /v1/drain/gateways", answer(m.drainGateways))
 	mux.Handle("POST /v1/undrain", answer(m.undrain))
