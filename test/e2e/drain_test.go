@@ -120,7 +120,7 @@ func TestDrainWithoutAViewOfOVN(t *testing.T) {
 func TestDrainDoesNotTrustTheReleasedAgent(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, lab.CloudSpec{Daemons: lab.NoDaemons})
-	s.start(lab.AgentSpec{Released: true})
+	s.start(lab.AgentSpec{Release: lab.LastRelease})
 	s.waitRoutes(s.vm.Addrs()...)
 	s.expectCommand(1, drainWith(), "older version")
 	s.expectCommand(1, drainWith("--dry-run", "--force"), "older version")

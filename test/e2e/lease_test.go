@@ -42,7 +42,7 @@ func TestSuccessorWithoutItsDatabaseEndsALongLease(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, lab.CloudSpec{})
 	blocked := s.public.VM("blocked", s.node)
-	s.start(lab.AgentSpec{Released: true, Config: "fastpath_lease = 3600\n"})
+	s.start(lab.AgentSpec{Release: lab.LastRelease, Config: "fastpath_lease = 3600\n"})
 	s.waitRoutes(blocked.IPv4)
 	s.Client.WaitPing(blocked.IPv4)
 	ping := func() { s.Client.Ping(blocked.IPv4, 3) }

@@ -80,11 +80,15 @@ func newMembers(t *testing.T, publicVLAN int) *members {
 		stolen.MakeExternal()
 		boot(stolen, "thief")
 		inside := m.TenantNetwork("inside", "198.19.8.0/24")
-		accomplice := boot(inside, "accomplice")
+		boot(inside, "accomplice")
 		m.DefaultRouter("thief", inside, m.public, stolen)
-		forwarding := stolen.FloatingIP(nil)
-		forwarding.Forward(accomplice.Port)
-		m.chosen = append(m.chosen, forwarding.Addr, stolen.FloatingIP(inside.Port("spare")).Addr)
+		// Once the router is there, Neutron lets the network have the operator's own subnet too.
+		for _, subnet := range []neutron.Subnet{stolen.Subnets[0], stolen.AddSubnet("192.0.2.128/25")} {
+			in := neutron.Attrs{"subnet_id": subnet.ID}
+			forwarding := stolen.FloatingIP(nil, in)
+			forwarding.Forward(inside.Port("forwarded"))
+			m.chosen = append(m.chosen, forwarding.Addr, stolen.FloatingIP(inside.Port("floating"), in).Addr)
+		}
 	})
 	m.announced = append(m.announced, m.public.Gateways()...)
 	m.Sync()

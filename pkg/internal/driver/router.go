@@ -1,6 +1,7 @@
 package driver
 
 import (
+	"fmt"
 	"net/netip"
 	"slices"
 	"strings"
@@ -59,20 +60,16 @@ func (p *Parser) Balancer(name string, vips map[string]string) (Balancer, intent
 	return lb, Resource(intent.ResourceLoadBalancer, name, "")
 }
 
-// OfUnknownNetwork is why an address is not exposed if its row names no network, and it
-// could be from one of a project's own.
-const OfUnknownNetwork = "it is in no subnet of a gateway here, and its router also has a gateway on a network that is no provider network here"
-
-// Forwardings exposes the floating IP of a port forwarding. Of several gateways, it takes
-// the one on the address's own subnet. The row names no network, so an address of another
-// subnet is taken only if all of the router's gateways are on provider networks.
-func (b *Builder) Forwardings(lb *Balancer, gateways []Gateway, onlyProviders bool) {
+// Forwardings exposes the floating IP of a port forwarding. Of several gateways,
+// it takes the one on the address's own subnet.
+func (b *Builder) Forwardings(lb *Balancer, gateways []Gateway, doubt Doubt) {
 	for _, vip := range lb.Served {
 		onLink := slices.IndexFunc(gateways, func(g Gateway) bool { return Covers(g.CIDRs, vip.Addr()) })
-		if onLink >= 0 || onlyProviders {
-			b.VIP(lb, vip.Addr(), gateways[max(onLink, 0)])
+		gateway := gateways[max(onLink, 0)]
+		if why := doubt.Refusal(vip.Addr(), gateway.CIDRs); why != "" {
+			b.Fault(lb.Origin(fmt.Sprintf("%s is not exposed: %s", vip.Addr(), why)))
 		} else {
-			b.Miss(Host(vip.Addr()), lb.Origin(OfUnknownNetwork))
+			b.VIP(lb, vip.Addr(), gateway)
 		}
 	}
 }

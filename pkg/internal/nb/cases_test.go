@@ -317,8 +317,10 @@ var balancerCases = []Case{
 	{Name: "a port forwarding may be IPv6", Rows: routed.With(forwarding("tcp", "[2001:db8:100::60]:22")), Want: withGateway("2001:db8:100::60 port-forwarding flat")},
 	{Name: "a port forwarding takes the gateway on its subnet", Rows: routed.With(secondGateway, forwarding("tcp", "198.51.100.60:22")), Want: withGateway(secondLine, "198.51.100.60 port-forwarding tagged")},
 	{
-		Name: "a port forwarding from a project's own external network is not taken for the other gateway's", PrivateVLANs: true,
-		Rows: routed.With(secondGateway, forwarding("tcp", "198.51.100.60:22")), Want: withGateway(), Explain: why{"198.51.100.60": "no provider network here"},
+		Name: "a port forwarding may be from a project's own external network", PrivateVLANs: true,
+		Rows: routed.With(secondGateway, forwarding("tcp", "192.0.2.60:22")),
+		Want: withGateway("fault pf-floatingip-x-tcp: 192.0.2.60 is not exposed: no row names its network, " +
+			"and its router also has a gateway on a network that is not known to be the operator's"),
 	},
 	{Name: "a port forwarding may be from another subnet", Rows: routed.With(secondGateway, forwarding("tcp", "203.0.113.60:22")), Want: withGateway(secondLine, "203.0.113.60 port-forwarding flat "+gatewayMAC)},
 	{Name: "a port forwarding leaves with the gateway", Rows: elsewhere.With(forwarding("tcp", "192.0.2.60:22"))},

@@ -19,6 +19,8 @@ type pass struct {
 	// bridged every switch with a mapped localnet port.
 	providers map[string]intent.NetworkID
 	bridged   map[string]bool
+	// operators holds the names of all switches of the cloud that are the operator's.
+	operators func() map[string]bool
 	// interfaces holds the results of interfacesOf.
 	interfaces map[*router][]driver.Interface
 }
@@ -27,6 +29,7 @@ func (v *view) newPass(b *driver.Builder, chassis intent.Chassis, policy intent.
 	return &pass{
 		view: v, out: b, chassis: chassis, policy: policy, judge: v.workloads(),
 		providers: map[string]intent.NetworkID{}, bridged: map[string]bool{}, interfaces: map[*router][]driver.Interface{},
+		operators: driver.KeysOf(func() []driver.Segment { return v.providerSegments(policy) }),
 	}
 }
 

@@ -77,12 +77,14 @@ func (p *pass) localRouters(ports []*routerPort) []*localRouter {
 	return routers
 }
 
-// onlyProviderGateways reports whether each gateway of a router, wherever it is active,
-// is on a provider network of this chassis.
-func (p *pass) onlyProviderGateways(r *router) bool {
-	return !slices.ContainsFunc(p.portsOf(r), func(port *routerPort) bool {
-		return port.external && p.providers[port.network] == ""
-	})
+// doubtOf goes by all gateways of a router, wherever they are active.
+func (p *pass) doubtOf(r *router) (doubt driver.Doubt) {
+	for _, port := range p.portsOf(r) {
+		if port.external {
+			doubt = max(doubt, driver.DoubtOf(port.network, p.providers, p.operators))
+		}
+	}
+	return doubt
 }
 
 // interfacesOf lists a router's links to its other networks.
@@ -146,7 +148,7 @@ func (p *pass) loadBalancers(r *localRouter) (served []netip.Prefix) {
 		}
 		served = append(served, lb.Served...)
 		if lb.Forwarding {
-			p.out.Forwardings(&lb.Balancer, r.gateways, p.onlyProviderGateways(r.router))
+			p.out.Forwardings(&lb.Balancer, r.gateways, p.doubtOf(r.router))
 		} else if port := p.portsByName.First(lb.port); port != nil {
 			for _, vip := range lb.vips {
 				p.vip(r, lb, vip.Addr(), port)

@@ -86,17 +86,32 @@ var (
 		Edit(gatewayOut, pin, func(r *bindingRow) { r.NATAddresses = []string{gatewayMAC + " 192.0.2.20", gatewayMAC + " 192.0.2.5"} }))
 )
 
-// ownGateway is a second gateway of the router, on the VLAN network and on another chassis.
-var ownGateway = []ovsdb.Model{
-	Edit(remoteGateway, mac(gatewayMAC+" 198.51.100.5/24"), func(r *bindingRow) { r.UUID, r.LogicalPort = "cr-lrp-gw2", "cr-lrp-gw2" }),
-	patchPort("gw2", "vlan", "lrp-gw2", "router"),
+// gatewayOn is a second gateway of the router, which is active nowhere.
+func gatewayOn(datapath string) []ovsdb.Model {
+	inside := Edit(patchPort("lrp-gw2", "r", "gw2", gatewayMAC+" 198.51.100.5/24"), key("is_ext_gw", "True"))
+	inside.Options["chassis-redirect-port"] = "cr-lrp-gw2"
+	return []ovsdb.Model{inside, patchPort("gw2", datapath, "lrp-gw2", "router")}
 }
+
+const (
+	mayBeAProjects = " is not exposed: no row names its network, and its router also has a gateway on a network that is not known to be the operator's"
+	mayBeUnmapped  = " is not exposed: no row names its network, and it may be that of the router's gateway on a network that is not mapped here"
+)
 
 var floatingIPCases = []Case{
 	{
-		Name: "a pinned router's may be from a project's own external network", PrivateVLANs: true, Want: withGateway(),
-		Rows: pinned.With(ownGateway...).With(Edit(gatewayOut, pin, func(r *bindingRow) { r.NATAddresses = []string{gatewayMAC + " 198.51.100.20"} })),
+		Name: "it may be from a project's own external VLAN", PrivateVLANs: true,
+		Rows: elsewhere.With(gatewayOn("vlan")...).With(tenantVM, vmFIP), Want: []string{"fault gw: 192.0.2.20" + mayBeAProjects},
 	},
+	{
+		Name: "or from a project's own external tunnel network",
+		Rows: routed.With(gatewayOn("own")...).With(centralFIP), Want: withGateway("fault gw: 192.0.2.20" + mayBeAProjects),
+	},
+	{
+		Name: "beside an unmapped network of the operator's, it must be in the gateway's subnet",
+		Rows: routed.With(gatewayOn("far")...).With(nat("cr-lrp-gw", "192.0.2.20 203.0.113.20")), Want: withGateway(fipLine, "fault gw: 203.0.113.20"+mayBeUnmapped),
+	},
+	{Name: "a second provider network raises no doubt", Rows: routed.With(gatewayOn("vlan")...).With(centralFIP), Want: withGateway(fipLine)},
 	{Name: "a distributed one follows its port", Rows: elsewhere.With(tenantVM, vmFIP), Want: []string{fipLine}},
 	{Name: "a distributed one is not at the gateway", Rows: routed.With(remoteTenantVM, vmFIP), Want: withGateway(), Explain: why{"192.0.2.20": "follows port tenant-vm: the port is bound to chassis id-b"}},
 	{Name: "it goes when the binding is cleared first", Rows: elsewhere.With(Edit(tenantVM, unbound), vmFIP)},
@@ -208,8 +223,9 @@ var balancerCases = []Case{
 	{Name: "a floating IP of a VIP that nothing serves", Rows: tenantVIP.With(floatingVIP, centralFIP), Want: withGateway()},
 	{Name: "a port forwarding is at the gateway", Rows: providerVIP.With(forwarding), Want: withGateway("192.0.2.60 port-forwarding flat")},
 	{
-		Name: "a port forwarding from a project's own external network is not taken for the other gateway's", PrivateVLANs: true, Want: withGateway(),
-		Rows: providerVIP.With(ownGateway...).With(Edit(forwarding, func(r *balancerRow) { r.VIPs = octavia("198.51.100.60:22").VIPs })),
+		Name: "a port forwarding and a VIP may be from a project's own external network", PrivateVLANs: true,
+		Rows: providerVIP.With(gatewayOn("vlan")...).With(byRouter, Edit(forwarding, func(r *balancerRow) { r.UUID = "pf" })),
+		Want: withGateway("fault lb: 192.0.2.50"+mayBeAProjects, "fault "+forwarding.Name+": 192.0.2.60"+mayBeAProjects),
 	},
 	{Name: "a port forwarding leaves with the gateway", Rows: providerVIP.With(forwarding, remoteGateway), Explain: why{"192.0.2.60": "follows the gateway"}},
 }

@@ -17,6 +17,8 @@ type pass struct {
 	// datapath with a mapped localnet port.
 	providers map[string]intent.NetworkID
 	mapped    map[string]bool
+	// operators holds all datapaths of the cloud that are the operator's.
+	operators func() map[string]bool
 	// interfaces holds the results of interfacesOf.
 	interfaces map[string][]driver.Interface
 }
@@ -25,6 +27,7 @@ func (v *view) newPass(b *driver.Builder, chassis intent.Chassis, policy intent.
 	p := &pass{
 		view: v, out: b, policy: policy, judge: v.workloads(),
 		providers: map[string]intent.NetworkID{}, mapped: map[string]bool{}, interfaces: map[string][]driver.Interface{},
+		operators: driver.KeysOf(func() []driver.Segment { return v.providerSegments(policy) }),
 	}
 	for _, m := range chassis.Mappings {
 		p.providerNetworks(m)

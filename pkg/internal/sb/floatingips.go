@@ -1,6 +1,7 @@
 package sb
 
 import (
+	"fmt"
 	"net/netip"
 	"slices"
 
@@ -86,6 +87,7 @@ func (p *pass) floatingIPs(resident *binding, refusal func(ip netip.Addr, router
 			continue
 		}
 		network, provider := p.providers[t.datapath]
+		doubt := p.doubtOf(inside.datapath)
 		move := driver.MoveOfFloatingIP(resident.Move)
 		origin := t.Origin(driver.Reason(move, "it follows port "+resident.Name+", which is bound to this chassis"))
 		if resident.Workload {
@@ -94,13 +96,15 @@ func (p *pass) floatingIPs(resident *binding, refusal func(ip netip.Addr, router
 		for _, e := range t.ips {
 			var why string
 			ip := e.CIDR.Addr()
+			doubtful := doubt.Refusal(ip, inside.Addresses())
 			switch {
 			case inside.Holds(ip):
 				continue // OVN lists the router's own addresses too, for its gratuitous ARP.
 			case !provider:
 				why = p.out.NotProvider(p.networkOf(t.datapath))
-			case inside.kind == kindGateway && !driver.Covers(inside.Addresses(), ip) && !p.onlyProviderGateways(inside.datapath):
-				why = driver.OfUnknownNetwork // OVN lists a pinned router's addresses at each of its gateways.
+			case doubtful != "": // Neutron may have put it at another gateway than its own.
+				p.out.Fault(t.Origin(fmt.Sprintf("%s is not exposed: %s", ip, doubtful)))
+				continue
 			case p.disabled(t.Name):
 				why = gatewayDisabled
 			default:

@@ -145,7 +145,7 @@ func (w *walk) router(n driver.Needs, datapath string) {
 	for _, port := range slices.Concat(w.interfacesByRouter.All(datapath), w.patchesByDatapath.All(datapath)) {
 		w.port(n, port.patch.peer)
 	}
-	for _, gateway := range w.gatewaysByRouter.All(datapath) {
+	for _, gateway := range w.externalsByRouter.All(datapath) {
 		w.port(n, switchSideOf(gateway))
 	}
 }

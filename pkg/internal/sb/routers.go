@@ -2,11 +2,13 @@ package sb
 
 import (
 	"cmp"
+	"fmt"
 	"net/netip"
 	"slices"
 
 	"ovn-bgp-agent/pkg/internal/driver"
 	"ovn-bgp-agent/pkg/internal/intent"
+	"ovn-bgp-agent/pkg/internal/ovsdb"
 )
 
 // localRouter is a router with a gateway that this chassis exposes.
@@ -62,13 +64,13 @@ func (p *pass) gateway(port *binding) (_ driver.Gateway, ok bool) {
 
 const gatewayDisabled = "the router's gateway port is disabled"
 
-// onlyProviderGateways reports whether each gateway of a router, wherever it is active,
-// is on a provider network of this chassis.
-func (p *pass) onlyProviderGateways(router string) bool {
-	return !slices.ContainsFunc(p.gatewaysByRouter.All(router), func(gateway *binding) bool {
-		outside := p.switchSide(gateway)
-		return outside == nil || p.providers[outside.datapath] == ""
-	})
+// doubtOf goes by all gateways of a router, wherever they are active.
+func (p *pass) doubtOf(router string) (doubt driver.Doubt) {
+	for _, gateway := range p.externalsByRouter.All(router) {
+		network := ovsdb.Value(p.switchSide(gateway)).datapath
+		doubt = max(doubt, driver.DoubtOf(network, p.providers, p.operators))
+	}
+	return doubt
 }
 
 // interfacesOf lists a router's links to its other networks.
@@ -124,7 +126,7 @@ func (p *pass) loadBalancers(r *localRouter) (served []netip.Prefix) {
 			continue
 		}
 		if served = append(served, lb.Served...); lb.Forwarding {
-			p.out.Forwardings(&lb.Balancer, r.gateways, p.onlyProviderGateways(r.datapath))
+			p.out.Forwardings(&lb.Balancer, r.gateways, p.doubtOf(r.datapath))
 			continue
 		}
 		for _, vip := range lb.Served {
@@ -156,6 +158,10 @@ func (p *pass) reservation(r *localRouter, ip netip.Addr) (*binding, driver.Gate
 
 func (p *pass) vip(r *localRouter, lb *balancer, ip netip.Addr) {
 	if port, way := p.reservation(r, ip); port != nil {
+		if why := p.doubtOf(r.datapath).Refusal(ip, port.CIDRs); why != "" {
+			p.out.Fault(lb.Origin(fmt.Sprintf("%s is not exposed: %s", ip, why)))
+			return
+		}
 		way.Project = cmp.Or(port.Project, way.Project)
 		p.out.VIP(&lb.Balancer, ip, way)
 		return

@@ -39,6 +39,8 @@ const (
 type binding struct {
 	driver.Port
 	kind bindingKind
+	// external is set for the router's own side of a gateway.
+	external bool
 	// These are UUIDs. The group has the chassis that may host a gateway.
 	datapath, chassis, group string
 	// localnet is set for a localnet port, and patch for a side of a link.
@@ -100,6 +102,7 @@ func parseBinding(r *bindingRow) (*binding, map[string]*translation) {
 		Type: r.Type, Parent: ovsdb.Value(r.ParentPort), Addresses: r.MAC, PortSecurity: r.PortSecurity,
 		Options: r.Options, ExternalIDs: r.ExternalIDs,
 	})
+	b.external = strings.HasPrefix(r.LogicalPort, routerPortPrefix) && r.ExternalIDs["neutron:is_ext_gw"] == "True"
 	var entries map[string]natEntry
 	switch b.kind {
 	case kindWorkload:

@@ -133,7 +133,7 @@ type view struct {
 	balancersByDatapath    *driver.Index[*balancer]
 	workloadsByChassis     *driver.Index[*binding]
 	gatewaysByChassis      *driver.Index[*binding]
-	gatewaysByRouter       *driver.Index[*binding]
+	externalsByRouter      *driver.Index[*binding]
 	workloadsByDatapath    *driver.Index[*binding]
 	workloadsByAdditional  *driver.Index[*binding]
 	workloadsByDestination *driver.Index[*binding]
@@ -164,7 +164,12 @@ func newView(w *driver.Watch) driver.View {
 	v.balancersByDatapath = v.balancers.MultiIndex(func(b *balancer) []string { return b.datapaths })
 	v.workloadsByChassis = v.byChassis(kindWorkload)
 	v.gatewaysByChassis = v.byChassis(kindGateway)
-	v.gatewaysByRouter = v.byDatapath(kindGateway)
+	v.externalsByRouter = v.bindings.Index(func(b *binding) string {
+		if !b.external {
+			return ""
+		}
+		return b.datapath
+	})
 	v.workloadsByDatapath = v.byDatapath(kindWorkload)
 	v.workloadsByDestination = v.index(kindWorkload, func(b *binding) string { return b.Destination })
 	v.workloadsByAdditional = v.bindings.MultiIndex(func(b *binding) []string { return ovsdb.Value(b.migration).Additional })

@@ -77,6 +77,20 @@ func (c *Cloud) ProviderNetwork(name string, segments ...Segment) *Network {
 	return n
 }
 
+// AddSubnet adds an IPv4 one without DHCP, so that no port tells of it.
+func (n *Network) AddSubnet(cidr string) Subnet {
+	c := n.cloud
+	c.t.Helper()
+	// Beside a router with several gateways, Neutron 26 makes the subnet and then fails.
+	err := c.TryCreate("subnets", "subnet", Attrs{"network_id": n.ID, "cidr": cidr, "ip_version": 4, "enable_dhcp": false})
+	made := list[Subnet](c, "subnets?network_id="+n.ID+"&cidr="+cidr, "subnets")
+	if len(made) == 0 {
+		c.t.Fatalf("neutron: there is no subnet %s: %v", cidr, err)
+	}
+	n.Subnets = append(n.Subnets, made[0])
+	return made[0]
+}
+
 // addSubnet gives out only the first hundred addresses. The probes use later ones.
 func (n *Network) addSubnet(cidr string, more Attrs) {
 	n.cloud.t.Helper()
