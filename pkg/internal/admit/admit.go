@@ -198,7 +198,7 @@ func (j *judge) admitsSubnet(s *intent.Subnet) bool {
 func (j *judge) admitsAddress(a *intent.Address, subnets subnetNetworks) bool {
 	c := new(j.addressClaim(a))
 	if c.routed { // Its subnet has passed the other rules for it.
-		return subnets.carries(a) && j.passes(c, j.denial(c)) && j.passes(c, j.allowedProject(c))
+		return subnets.carries(a) && j.passes(c, j.ownAddressInVNI(c)) && j.passes(c, j.denial(c)) && j.passes(c, j.allowedProject(c))
 	}
 	if !j.passes(c, j.safety(c)) {
 		return false

@@ -46,10 +46,10 @@ func shortest(p netip.Prefix) int {
 	return 32
 }
 
-// safety lets a prefix in a VNI overlap anything outside it, since it is in a VRF of its own.
+// safety lets a subnet in a VNI overlap anything outside it, since it is in a VRF of its own.
 func (j *judge) safety(c *claim) verdict {
 	if c.VNI != 0 {
-		return cmp.Or(j.reservation(c), j.providerOverlap(c))
+		return cmp.Or(j.reservation(c), j.ownAddressInVNI(c), j.providerOverlap(c))
 	}
 	return cmp.Or(j.ownPath(c), j.length(c), j.reservation(c), j.providerOverlap(c))
 }
