@@ -22,6 +22,7 @@ func (d *Dataplane) Check(ctx context.Context, t state.Trial) ([]state.Finding, 
 			return nil, err
 		}
 		c.forwarding()
+		c.checkVRFFilter()
 		c.flows(ctx)
 		c.switchTools(ctx)
 		c.bgpd(ctx)

@@ -14,12 +14,13 @@ import (
 	"ovn-bgp-agent/dataplane/internal/kernel"
 	"ovn-bgp-agent/dataplane/internal/ovs"
 	"ovn-bgp-agent/dataplane/internal/peering"
+	"ovn-bgp-agent/dataplane/internal/vrffilter"
 	"ovn-bgp-agent/dataplane/state"
 	"ovn-bgp-agent/internal/task"
 	"ovn-bgp-agent/internal/wake"
 )
 
-// Dataplane is the host of the calling process. Health, Trace and Changed are
+// Dataplane is the host of the calling process. Health, Trace, VRFDrops and Changed are
 // safe for any goroutine; the other methods are for one.
 type Dataplane struct {
 	log     *slog.Logger
@@ -32,6 +33,8 @@ type Dataplane struct {
 	fast    *fastPath
 	cache   *flowCache
 	peering *peering.Host
+
+	vrfFilter *vrffilter.Filter
 
 	reader   reader
 	writer   writer
@@ -62,6 +65,7 @@ func Open(log *slog.Logger) (*Dataplane, error) {
 	d.fast = &fastPath{log: log.With("module", "fastpath"), changed: d.changed.Send}
 	d.cache = &flowCache{log: log.With("module", "flowcache"), changed: d.changed.Send, drifted: d.markDrifted}
 	d.peering = peering.New(d.markDrifted)
+	d.vrfFilter = vrffilter.New(d.markDrifted)
 	d.stop = task.Start(d.frr.Run, func(ctx context.Context) { k.Watch(ctx, d.markDrifted) })
 	return d, nil
 }
@@ -73,6 +77,7 @@ func (d *Dataplane) Close() {
 	d.cache.replace(nil, "")
 	d.fast.unload()
 	d.peering.Close()
+	d.vrfFilter.Close()
 	d.ovs.Keep(nil)
 	d.kernel.Close()
 }

@@ -19,6 +19,7 @@ type reader interface {
 	Plan(*state.State) (kernel.Plan, error)
 	PlanAmendment([]state.Link, state.Amendment) (kernel.Plan, bool)
 	PlanRemoval(state.Device) (kernel.Step, bool, error)
+	VRFs(*state.State) ([]kernel.VRF, error)
 	Withdrawal(state.Announcement) (kernel.Step, bool)
 	planPorts(context.Context, *state.State) (ovs.PortPlan, error)
 }
@@ -52,6 +53,7 @@ type writer interface {
 	syncFastPath(want state.FastPath, partial bool) error
 	amendFastPath(old, now []state.FastEntry) error
 	syncFlowCache(want *state.State, whole bool) ([]state.Change, error)
+	syncVRFFilter([]kernel.VRF) ([]state.Change, error)
 	takeMissed() map[state.VPNPrefix]bool
 	stopAdverts(context.Context, []state.Device)
 	loadedClasses() func(state.VNI, state.ClassID) bool

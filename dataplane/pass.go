@@ -33,6 +33,8 @@ type pass struct {
 	plan  kernel.Plan
 	paths *paths
 	held  []state.VPNPrefix
+	// closedVRFs is what the VRF filter was given at the start of the pass.
+	closedVRFs []kernel.VRF
 	// stuck holds the prefixes that could not be withdrawn, and so stay wired.
 	stuck []netip.Prefix
 	// unconfirmed is set if the node-local router could not be wired.

@@ -20,6 +20,8 @@ type paths struct {
 	flows      map[state.Device]error
 	// added holds the routes that did not exist before the pass.
 	added map[state.Route]bool
+	// vrfFilter says why the host may be open to its VNIs.
+	vrfFilter error
 }
 
 func newPaths() *paths {
@@ -78,5 +80,5 @@ func (p *paths) doubt(path state.Path) error {
 	if path.Unconfirmed {
 		return errUnconfirmed
 	}
-	return nil
+	return p.vrfFilter
 }

@@ -21,7 +21,8 @@ func (d *Dataplane) Retire(ctx context.Context, base *state.State) (state.Result
 }
 
 // PrepareRollback leaves the host as the Python agent expects it: with a rule
-// for each address, and without the fast path and the barrier. No packet is lost on the way.
+// for each address, and without the fast path, the barrier or the VRF filter. No packet
+// is lost on the way.
 func (d *Dataplane) PrepareRollback() (state.Result, error) {
 	add, remove, err := d.kernel.PlanRollback()
 	if err != nil {
@@ -33,6 +34,7 @@ func (d *Dataplane) PrepareRollback() (state.Result, error) {
 	}
 	p.detachFastPath()
 	p.removeBarriers()
+	p.removeVRFFilter()
 	return p.result, nil
 }
 

@@ -35,6 +35,9 @@ type State struct {
 	Peering       Peering        `json:"peering,omitzero"`
 	// FlowCache runs the flow cache, and sets the conntrack sysctls that it needs.
 	FlowCache bool `json:"flow_cache,omitzero"`
+	// VRFFilter keeps packets from the VNIs out of the host. The filter is made from
+	// Links and Addresses, and from what the kernel has in the VNIs' VRFs.
+	VRFFilter bool `json:"vrf_filter,omitzero"`
 	// Moved holds the addresses whose MAC has just changed. What the kernel has
 	// learned of each is replaced, and goes on ageing.
 	Moved []Neighbour `json:"moved,omitempty"`

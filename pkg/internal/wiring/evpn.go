@@ -62,6 +62,7 @@ type overlay struct {
 func (t Tunnels) begin(local vswitch.Snapshot, seen state.Observed) *overlay {
 	o := &overlay{Wired: &Wired{}, Tunnels: t, local: local, seen: seen, vnis: map[state.VNI]bool{}, routes: distinct[state.Route]{}}
 	o.State.Claims = state.Claims{EVPN: true, OVS: true}
+	o.State.VRFFilter = true
 	o.State.FRR.RouterID = t.RouterID
 	var err error
 	if o.endpoint, err = t.endpoint(seen); err != nil {
