@@ -18,12 +18,16 @@ func barrierOf(b state.Barrier, bridge state.Device) state.Barrier {
 }
 
 // Drops asks for the count of packets that were kept from the infrastructure, on some
-// bridges. It is safe for any goroutine.
-func (*Dataplane) Drops(ctx context.Context, bridges []state.Device) (state.Drops, error) {
+// bridges and in the VNIs. It is safe for any goroutine.
+func (d *Dataplane) Drops(ctx context.Context, bridges []state.Device) (state.Drops, error) {
 	// A switch that hangs must not cost a scrape its other metrics.
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
 	defer cancel()
-	drops := state.Drops{}
+	fromVNIs, err := d.vrfFilter.Dropped()
+	if err != nil {
+		return nil, err
+	}
+	drops := state.Drops{state.DroppedFromVNI: fromVNIs}
 	for _, bridge := range bridges {
 		if err := ovs.ReadDrops(ctx, bridge, drops); err != nil {
 			return nil, err

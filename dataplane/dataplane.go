@@ -20,7 +20,7 @@ import (
 	"ovn-bgp-agent/internal/wake"
 )
 
-// Dataplane is the host of the calling process. Health, Trace, VRFDrops and Changed are
+// Dataplane is the host of the calling process. Health, Trace, Drops and Changed are
 // safe for any goroutine; the other methods are for one.
 type Dataplane struct {
 	log     *slog.Logger

@@ -125,6 +125,7 @@ func flowsOf(want *state.State, bridge state.Device, prune bool) ovs.Want {
 		Flows:      slices.DeleteFunc(slices.Clone(want.Flows), func(f state.Flow) bool { return f.Bridge != bridge }),
 		StaticMACs: slices.DeleteFunc(slices.Clone(want.OVS.Pins), func(m state.StaticMAC) bool { return m.Bridge != bridge }),
 		Barrier:    barrierOf(want.Barrier, bridge),
+		Guessing:   want.Partial,
 		Prune:      prune,
 	}
 }

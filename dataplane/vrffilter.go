@@ -14,11 +14,6 @@ import (
 
 const vrfFilterObject = "VRF filter"
 
-// VRFDrops counts the packets from VNIs that were kept from reaching the host. The count
-// outlasts the agent, and starts again when the filter's table is made anew. It is zero
-// on a node without VNIs. VRFDrops is safe for any goroutine.
-func (d *Dataplane) VRFDrops() (uint64, error) { return d.vrfFilter.Dropped() }
-
 func (w hostWriter) syncVRFFilter(vrfs []kernel.VRF) ([]state.Change, error) {
 	return w.vrfFilter.Sync(vrfs)
 }

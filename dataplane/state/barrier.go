@@ -71,6 +71,8 @@ const (
 	DroppedForged     DropReason = "closed_source"
 	DroppedTunnelPort DropReason = "tunnel_port"
 	DroppedOnLink     DropReason = "link_local"
+	// DroppedFromVNI is counted by the VRF filter.
+	DroppedFromVNI DropReason = "vni_to_host"
 )
 
 // Drops counts packets by reason.

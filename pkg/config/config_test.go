@@ -15,6 +15,7 @@ import (
 	"golang.org/x/tools/txtar"
 
 	"ovn-bgp-agent/dataplane/state"
+	"ovn-bgp-agent/pkg/internal/intent"
 )
 
 var sameSettings = cmp.Options{
@@ -141,6 +142,18 @@ var valueCases = []struct {
 	warnings   []string
 }{
 	{name: "defaults"},
+	{name: "no provider VLANs", file: "provider_vlans = None", change: func(c *Config) { c.ProviderVLANs.Stated = true }},
+	{
+		name: "provider VLANs and what VMs may reach",
+		file: "provider_vlans = physnet1:100:199,\n  physnet2, physnet1 : 7 : 7,\nvm_deny_prefixes = 198.18.0.0/15+, 2001:db8::1\nvm_allow_prefixes = 198.18.0.7",
+		change: func(c *Config) {
+			c.ProviderVLANs = ProviderVLANs{true, intent.VLANRanges{
+				{Physnet: "physnet1", First: 100, Last: 199}, {Physnet: "physnet2", First: 1, Last: 4094}, {Physnet: "physnet1", First: 7, Last: 7},
+			}}
+			c.VMAccess.Deny = []netip.Prefix{netip.MustParsePrefix("198.18.0.0/15"), netip.MustParsePrefix("2001:db8::1/128")}
+			c.VMAccess.Allow = []netip.Prefix{netip.MustParsePrefix("198.18.0.7/32")}
+		},
+	},
 	{
 		name: "our own options",
 		file: "dataplane = ovs\nrule_scope = bridge\nfastpath_uplinks = eth0,\n  eth1,\nfastpath_bypass_firewall = on\nfastpath_lease = 5\nfastpath_flow_cache = yes\n" +
@@ -324,6 +337,14 @@ var faultCases = map[string][]string{
 	"deny_networks = public":                                   {"f:2: …not the ID of a network"},
 	"allow_projects = ['a', 'b']":                              {"f:2: …no brackets or quotes"},
 	"deny_prefixes = 192.0.2.1/24":                             {"f:2: …did you mean 192.0.2.0/24?"},
+	"provider_vlans = a:100":                                   {"f:2: …write a single VLAN as a:100:100"},
+	"provider_vlans = a:100-199":                               {"f:2: …neither PHYSNET nor PHYSNET:FIRST:LAST"},
+	"provider_vlans = a:0:5":                                   {"f:2: …not a VLAN from 1 to 4094"},
+	"provider_vlans = a:9:5":                                   {"f:2: …ends before it begins"},
+	"provider_vlans = a b":                                     {"f:2: …separate them by commas"},
+	"provider_vlans = none, a":                                 {"f:2: …none must stand alone"},
+	"provider_vlans = 100:199":                                 {"f:2: …lacks the physical network"},
+	"vm_deny_prefixes = 192.0.2.1/24":                          {"f:2: …did you mean 192.0.2.0/24?"},
 	"max_prefixes = -1":                                        {"f:2: …not between 0 and"},
 	"driver = ovn_stretched_l2_bgp_driver\nallow_physnets = a": {"f:3: …use allow_networks"},
 	"debug = true # for now":                                   {"f:2: …a comment needs a line of its own"},

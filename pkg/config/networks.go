@@ -55,6 +55,9 @@ func parseVLANRange(s string) (intent.VLANRange, error) {
 	if err != nil {
 		return intent.VLANRange{}, err
 	}
+	if len(parts) < 3 && strings.Trim(string(physnet), "0123456789-") == "" {
+		return intent.VLANRange{}, fmt.Errorf("%.80q lacks the physical network; write PHYSNET:FIRST:LAST", s)
+	}
 	if len(parts) == 1 {
 		return intent.VLANRange{Physnet: physnet, First: 1, Last: intent.MaxVLAN}, nil
 	}

@@ -45,3 +45,15 @@ func Minus(a, b []string) []string {
 	}
 	return rest
 }
+
+// barrierCookie matches the flows of the barrier.
+const barrierCookie = `cookie=0x3e5[0-9a-f]{12}`
+
+// Flows labels those of a bridge, without its default one. The barrier is one line.
+func Flows(bridge, label, dump string) []string {
+	lines := Labelled(label, dump, `^priority=0 actions=NORMAL$|`+barrierCookie)
+	if regexp.MustCompile(barrierCookie).MatchString(dump) {
+		lines = append(lines, "barrier "+bridge)
+	}
+	return lines
+}

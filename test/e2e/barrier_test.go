@@ -191,7 +191,7 @@ func TestTheBarrierFollowsTheHostAndTheOptions(t *testing.T) {
 	// A new agent restores it before it has read OVN, and a rollback removes it.
 	s.agent.Stop()
 	s.NB.Stop()
-	s.node.OFCtl("del-flows", "br-ex", "ip")
+	s.node.OFCtl("del-flows", "br-ex", "cookie=0x3e5000000000000/0xffff000000000000")
 	s.start(lab.AgentSpec{NoWait: true})
 	in.expectReach(s.vm.Host, nil, in.closed)
 	s.agent.Stop()

@@ -80,6 +80,7 @@ func TestDrainSucceedsBesideAnUnrelatedFault(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, lab.CloudSpec{Daemons: lab.NorthdOnly})
 	s.start(lab.AgentSpec{})
+	s.ProviderNetwork(lab.NetworkSpec{Name: "other", Physnet: "other"})
 	s.node.VSCtl("set", "Open_vSwitch", ".", `external_ids:ovn-bridge-mappings="public:br-ex,other:br-missing"`)
 	s.waitNotReady("br-missing")
 	s.waitRoutes(s.vm.Addrs()...)
@@ -192,6 +193,6 @@ func TestRollbackLosesNothing(t *testing.T) {
 		s.agent.Stop()
 		s.expectCommand(0, withConfig("cleanup", "--for-rollback"), "add rule to 192.0.2.10/32", "remove fast path on eth0")
 	})
-	s.waitHost("the rules are those of the Python agent", bridgeLines, portLines(s.vm.Port))
+	s.waitHost("the rules are those of the Python agent", minus(bridgeLines, []string{"barrier br-ex"}), portLines(s.vm.Port))
 	s.expectNoFilters()
 }

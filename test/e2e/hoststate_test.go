@@ -19,9 +19,6 @@ var minus = compare.Minus
 
 func frrState(n *lab.Node) []string { return compare.FRR(n, "router bgp") }
 
-// barrierCookie matches the flows of the barrier, which count as one object.
-const barrierCookie = `cookie=0x3e5[0-9a-f]{12}`
-
 // hostState lists, one object a line and sorted, what an agent can change on a
 // node. It uses the operator's tools, not the agent's code, and leaves out what
 // the kernel, OVS and FRR make by themselves. Tables appear by name.
@@ -32,10 +29,7 @@ func hostState(n *lab.Node) []string {
 			flows := n.OFCtl("-O", "OpenFlow10,OpenFlow13", "--names", "--no-stats", "dump-flows", bridge)
 			flows = regexp.MustCompile(`set_field:([0-9a-f:]+)->eth_dst`).ReplaceAllString(flows, "mod_dl_dst:$1")
 			flows = strings.NewReplacer(n.MAC(bridge).String(), "BRIDGE", "reset_counts ", "", `"`, "").Replace(flows)
-			lines = append(lines, compare.Labelled("flow "+bridge, flows, `^priority=0 actions=NORMAL$|`+barrierCookie)...)
-			if regexp.MustCompile(barrierCookie).MatchString(flows) {
-				lines = append(lines, "barrier "+bridge)
-			}
+			lines = append(lines, compare.Flows(bridge, "flow "+bridge, flows)...)
 		}
 	}
 	if n.FRR != nil {

@@ -66,6 +66,17 @@ func (r *localOVNRun) carriesTraffic() {
 	r.Client.Transfer(r.fip.Addr, 50_000)
 }
 
+// keepsVMsOut goes by probes, since the router would send them round by a peer.
+func (r *localOVNRun) keepsVMsOut() {
+	own, peer := netip.MustParseAddr("198.18.32.2"), netip.MustParseAddr("198.18.32.1")
+	sink := r.Sink(r.node.Host, r.peers[0], r.Client)
+	r.vm.Probe(own, peer)
+	r.tenantVM.Probe(own, peer)
+	r.peers[0].Transfer(r.vm.IPv4, 10_000)
+	r.vm.Probe(localOVNClient)
+	sink.ExpectOnly(lab.Arrival(r.vm.Host, localOVNClient, r.Client))
+}
+
 func (r *localOVNRun) usesBothPeers() {
 	const size = 50_000
 	for peer := range r.peers {
@@ -223,6 +234,7 @@ func (r *localOVNRun) cleansUp() {
 func testLocalOVN(t *testing.T) {
 	r := startLocalOVNRun(t)
 	r.carriesTraffic()
+	r.keepsVMsOut()
 	r.usesBothPeers()
 	r.reportsItsLimits()
 	r.followsAVirtualPort()

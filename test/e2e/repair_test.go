@@ -186,7 +186,7 @@ func TestNothingIsWithdrawnWithoutACompleteView(t *testing.T) {
 	// With another switch, the view is complete, and no deleted row is needed.
 	s.NBCtl("ls-add", "another")
 	s.waitWithdrawn(s.vm.Addrs()...)
-	s.waitHost("the VM is unwired", bridgeLines)
+	s.waitHost("the VM and the bridge are unwired", []string{"up br-ex"})
 }
 
 func TestOtherNodesPortsAndLivenessStampsCauseNoWork(t *testing.T) {

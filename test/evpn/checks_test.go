@@ -81,6 +81,9 @@ func (f *fabric) expectCommands(v *vpn, vm *lab.VM) {
 	f.agent.Stop()
 	f.agent.Ctl("cleanup", "--config-file", lab.AgentConfig)
 	f.waitUntouched()
+	if flows := f.node.OFCtl("dump-flows", "br-ex"); strings.Contains(flows, "cookie=0x3e5") {
+		f.t.Errorf("the barrier has outlasted the cleanup:\n%s", flows)
+	}
 }
 
 // expectDrain requires that a drain first lowers the preference, and then leaves the

@@ -141,12 +141,12 @@ func (f *fabric) annotate(table, row string, pairs ...string) {
 }
 
 // host lists all that the agent could leave behind or damage, but for the taps
-// of VMs and the patch ports, which are OVN's.
+// of VMs and the patch ports, which are OVN's, and the barrier, which needs no VNI.
 func (f *fabric) host() string {
 	return f.node.Sh(`ip -o link | grep -v ': tap' | sed 's/ qdisc.*master/ master/; s/ qdisc.*//; s/<.*>//'
 		ip route show table all type unreachable | grep -v 'dev lo' || true
 		ovs-vsctl list-ports br-ex | grep -v ^patch- || true
-		ovs-ofctl --no-stats dump-flows br-ex
+		ovs-ofctl --no-stats dump-flows br-ex | grep -v cookie=0x3e5
 		vtysh -c 'show running-config' | grep -v ' forwarding$'`)
 }
 

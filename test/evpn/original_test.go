@@ -119,7 +119,7 @@ func (f *fabric) state() []string {
 		compare.Labelled("route", n.Sh("ip route show table 1001; ip -6 route show table 1001"), `proto (kernel|bgp)`),
 		compare.Labelled("neighbour", n.Sh("ip neighbour show nud permanent; ip neighbour show proxy"), `^$`),
 		compare.Labelled("port", n.Sh(`for p in $(ovs-vsctl list-ports br-ex); do echo $p tag $(ovs-vsctl get Port $p tag); done`), `^patch-`),
-		compare.Labelled("flow", flows, `^priority=0 actions=NORMAL$`),
+		compare.Flows("br-ex", "flow", flows),
 		compare.FRR(n, "router bgp 64999 vrf vrf-1001", "vrf vrf-1001", "interface "))
 	for i, line := range lines {
 		lines[i] = mac.ReplaceAllStringFunc(vethName.ReplaceAllString(noise.ReplaceAllString(line, ""), "${1}U"), func(address string) string {

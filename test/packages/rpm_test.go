@@ -29,7 +29,11 @@ func TestRPMIsInstalledUpgradedAndRemoved(t *testing.T) {
 			t.Errorf("%s ran systemctl with %q, want %q", step, got, want)
 		}
 	}
-	const restart = "daemon-reload\ttry-restart ovn-bgp-agent.service"
+	const (
+		unit    = " ovn-bgp-agent.service"
+		look    = "daemon-reload\tis-active --quiet" + unit
+		restart = look + "\ttry-restart" + unit
+	)
 	released, current := built(t, releasedDist, "*.rpm"), built(t, dist, "*.rpm")
 
 	// Debian's Open vSwitch is not in rpm's database.
@@ -37,7 +41,7 @@ func TestRPMIsInstalledUpgradedAndRemoved(t *testing.T) {
 		t.Errorf("without Open vSwitch, the installation gave: %v", err)
 	}
 	m.sh("rpm --install --nodeps " + released + "; echo 'bgp_AS = 64512' >>" + lab.AgentConfig)
-	expectCalls("the installation", restart)
+	expectCalls("the installation", "daemon-reload\ttry-restart"+unit)
 	edited := m.sh("cat " + lab.AgentConfig)
 
 	m.sh("rpm --upgrade --nodeps " + current)

@@ -75,8 +75,19 @@ func TestGuestRunsFromTheUnit(t *testing.T) {
 	l.Until("systemd to hear that the agent is ready", func() bool { return strings.HasPrefix(show("StatusText"), "ready") })
 	m.expect(t, "cat /etc/iproute2/rt_tables", "br-ex")
 
-	t.Log("an upgrade, a reload and a crash")
+	t.Log("an upgrade that would withdraw a VLAN leaves the release running")
+	tagged := c.ProviderNetwork(lab.NetworkSpec{Name: "tagged", VLAN: 100, Subnets: []string{"198.51.100.0/24"}}).VM("tagged", node)
+	c.Client.WaitPing(tagged.IPv4)
 	routes, stream := c.Leaf.Watch(), c.Client.Stream(vm.IPv4)
+	running := show("MainPID")
+	m.sh("sed -i s/^provider_vlans/#provider_vlans/ " + lab.AgentConfig)
+	m.expect(t, "dpkg --install "+m.deb+" 2>&1", "provider_vlans = public:100:100", "the old version still runs")
+	if now := show("MainPID"); now != running {
+		t.Errorf("process %s has taken the place of %s", now, running)
+	}
+
+	t.Log("an upgrade, a reload and a crash")
+	m.sh("sed -i s/^#provider_vlans/provider_vlans/ " + lab.AgentConfig)
 	m.install()
 	waitReady()
 	m.expect(t, "ovn-bgp-agent status --json", version)

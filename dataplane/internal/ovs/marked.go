@@ -27,6 +27,8 @@ const (
 	cookieHashBits        = 40
 )
 
+func (c cookie) table() int { return int(c >> cookieHashBits & 0xff) }
+
 // markedFlow is a flow of the barrier.
 type markedFlow struct {
 	cookie cookie
@@ -99,6 +101,16 @@ func (m marked) diff(want []markedFlow, prune bool) (commands []string, after ma
 		}
 	}
 	return commands, after
+}
+
+// hasGates reports whether anything leads into the barrier.
+func (m marked) hasGates() bool {
+	for c := range m {
+		if c.table() == 0 {
+			return true
+		}
+	}
+	return false
 }
 
 // change sums up the writes that turn m into after, which are too many to list.

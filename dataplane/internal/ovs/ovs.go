@@ -129,6 +129,9 @@ type Want struct {
 	StaticMACs []state.StaticMAC
 	// Barrier has only the gates, entrances and limits of this bridge.
 	Barrier state.Barrier
+	// Guessing is set while it is not known which patch port leads to which network. What
+	// selects OVN's frames is then written only to a bridge that has lost all of it.
+	Guessing bool
 	// Prune also removes what is not wanted.
 	Prune bool
 }
@@ -193,7 +196,14 @@ type difference struct {
 }
 
 func (f *flows) diff(want Want, meters []meter) (d difference) {
-	d.commands, d.barrier = f.barrier.diff(barrierFlows(want.Barrier, meters), want.Prune)
+	barrier := barrierFlows(want.Barrier, meters)
+	if want.Guessing && f.barrier.hasGates() {
+		barrier = slices.DeleteFunc(barrier, func(m markedFlow) bool { return m.cookie.table() == 0 })
+	}
+	if want.Guessing && f.table.hasRewrites() {
+		want.Flows = slices.DeleteFunc(slices.Clone(want.Flows), isRewrite)
+	}
+	d.commands, d.barrier = f.barrier.diff(barrier, want.Prune)
 	if len(d.commands) > 0 {
 		d.changes = append(d.changes, f.barrier.change(want.Bridge, d.barrier))
 	}

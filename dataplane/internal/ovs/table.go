@@ -23,6 +23,18 @@ func parseTable(bridge state.Device, dump string) table {
 	return t
 }
 
+// isRewrite reports whether a flow takes all of a patch port's IP packets.
+func isRewrite(f state.Flow) bool { return f.Kind == state.FlowToHost || f.Kind == state.FlowToRouter }
+
+func (t table) hasRewrites() bool {
+	for _, e := range t {
+		if e.ours && isRewrite(e.flow) {
+			return true
+		}
+	}
+	return false
+}
+
 // edit is one change to a bridge's flows.
 type edit struct {
 	op   state.Op

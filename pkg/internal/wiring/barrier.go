@@ -16,7 +16,7 @@ import (
 // is only known from the kernel, that may be any patch port.
 func patchPortsOf(bridge vswitch.Bridge, n intent.Network) (ports []state.OFPort) {
 	for _, port := range bridge.Ports {
-		if isPatchOf(port, n) || n.ID == "" && port.Type == "patch" && port.OFPort != 0 {
+		if isPatchOf(port, n) || isInherited(n) && port.Type == "patch" && port.OFPort != 0 {
 			ports = append(ports, state.OFPort(port.OFPort))
 		}
 	}

@@ -122,7 +122,7 @@ func (r *localRouter) addInner(m intent.Mapping, bridge vswitch.Bridge, networks
 	patch := localPatch(bridge, m.Physnet)
 	r.innerReady = patch != 0
 	networks = slices.DeleteFunc(slices.Clone(networks), func(n intent.Network) bool { return n.Bridge != m.Bridge || !isFlat(n) })
-	for _, f := range macRewrites(bridge, networks, RouterMAC) {
+	for _, f := range macRewrites(bridge, networks, state.Inherited{}, RouterMAC) {
 		f.Kind = state.FlowToRouter
 		r.State.Flows = append(r.State.Flows, f)
 	}

@@ -39,6 +39,7 @@ func wireProviders(w *Wired, networks []intent.Network, local vswitch.Snapshot, 
 		bridge, inOVS := local.Bridge(m.Bridge)
 		if inKernel && inOVS {
 			p.bridge(m, bridge, device, seen.Tables[m.Bridge], on)
+			w.State.Flows = append(w.State.Flows, macRewrites(bridge, on, seen.Inherited, device.MAC)...)
 			continue
 		}
 		// Creating a device of that name would keep OVS from making the bridge.
@@ -63,6 +64,9 @@ func servedBridges(local vswitch.Snapshot, networks []intent.Network) iter.Seq2[
 	}
 }
 
+// isInherited is true for a network that is only known from the kernel.
+func isInherited(n intent.Network) bool { return n.ID == "" }
+
 func isFlat(n intent.Network) bool { return n.VLAN == 0 }
 
 func (p *providers) bridge(m intent.Mapping, bridge vswitch.Bridge, device state.ObservedDevice, table state.Table, networks []intent.Network) {
@@ -74,7 +78,6 @@ func (p *providers) bridge(m intent.Mapping, bridge vswitch.Bridge, device state
 		p.answerForNeighbours(flat)
 	}
 	p.gateRoutedBridge(bridge, networks)
-	s.Flows = append(s.Flows, macRewrites(bridge, networks, device.MAC)...)
 	if table == 0 {
 		flat.unusable = fmt.Sprintf("bridge %s has no routing table", m.Bridge)
 		p.fault("bridge "+string(m.Bridge), "no routing table from 1 to 252 is free; remove unused lines from rt_tables")
@@ -148,10 +151,16 @@ func isPatchOf(port vswitch.Port, n intent.Network) bool {
 }
 
 // macRewrites leaves the patch ports of other networks alone.
-func macRewrites(bridge vswitch.Bridge, networks []intent.Network, mac state.MAC) []state.Flow {
+//
+// Until OVN has been read, the ports cannot be told apart. A bridge that is in use, and on
+// which no network has a link of its own to lose, then takes all that have Neutron's name.
+func macRewrites(bridge vswitch.Bridge, networks []intent.Network, inherited state.Inherited, mac state.MAC) []state.Flow {
+	inUse := slices.ContainsFunc(inherited.Segments, func(s state.Segment) bool { return string(s.Bridge) == bridge.Name && s.InUse })
+	takesAll := inUse && hasOnlyPatchPorts(bridge) && slices.ContainsFunc(networks, isInherited)
 	var flows []state.Flow
 	for _, port := range bridge.Ports {
-		if slices.ContainsFunc(networks, func(n intent.Network) bool { return isPatchOf(port, n) }) {
+		guessed := takesAll && port.OFPort != 0 && strings.HasPrefix(port.Name, "patch-provnet-")
+		if guessed || slices.ContainsFunc(networks, func(n intent.Network) bool { return isPatchOf(port, n) }) {
 			for _, f := range []state.Family{state.IPv4, state.IPv6} {
 				flows = append(flows, state.Flow{Bridge: state.Device(bridge.Name), Family: f, InPort: state.OFPort(port.OFPort), SetDst: mac})
 			}

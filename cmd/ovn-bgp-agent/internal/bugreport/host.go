@@ -57,14 +57,16 @@ func kernel(ctx context.Context) string {
 	return t.String()
 }
 
-// ovs has only the flows with the agent's two cookies, 998 and 999.
+// ovs has only the flows with the agent's cookies: 998, 999 and those of the barrier.
 func ovs(ctx context.Context, database, ovsDir string) string {
 	t := transcript{ctx: ctx}
 	t.run("ovs-vsctl", database, "get", "Open_vSwitch", ".", "external_ids")
 	t.run("ovs-vsctl", database, "show")
 	sockets, _ := filepath.Glob(filepath.Join(ovsDir, "*.mgmt")) // The pattern is good.
 	for _, socket := range sockets {
-		t.run("ovs-ofctl", "-O", "OpenFlow10,OpenFlow13,OpenFlow15", "dump-flows", "unix:"+socket, "cookie=998/0xfffffffffffffffe")
+		for _, cookies := range []string{"cookie=998/0xfffffffffffffffe", "cookie=0x3e5000000000000/0xffff000000000000"} {
+			t.run("ovs-ofctl", "-O", "OpenFlow10,OpenFlow13,OpenFlow15", "dump-flows", "unix:"+socket, cookies)
+		}
 	}
 	return t.String()
 }
