@@ -68,7 +68,11 @@ func withRig(t *testing.T, test func(*rig)) {
 		text := func(out *reconcile.Outcome) string { return fmt.Sprintf("%+v %+v", *out, *out.Wired) }
 		ctx, cancel := context.WithCancel(t.Context())
 		var wg sync.WaitGroup
-		wg.Go(func() { r.run(ctx, func(out *reconcile.Outcome, _ time.Time) { r.outcomes[out] = text(out) }) })
+		wg.Go(func() {
+			if err := r.run(ctx, func(out *reconcile.Outcome, _ time.Time) { r.outcomes[out] = text(out) }); err != nil {
+				t.Error(err)
+			}
+		})
 		r.expect("the start", "apply, withdraw all but [], announce []")
 		test(r)
 		cancel()

@@ -143,7 +143,7 @@ func TestVMsAreKeptOutOfTheInfrastructure(t *testing.T) {
 }
 
 func TestGuestVMsOnAVLANAreKeptOutOnEachPacketPath(t *testing.T) {
-	s := newSite(t, twoNodes)
+	s := newSite(t, lab.CloudSpec{Nodes: []lab.NodeSpec{{FRR: true}, {}}})
 	s.vm = s.ProviderNetwork(lab.NetworkSpec{Name: "tagged", VLAN: 100, Subnets: []string{"198.51.100.0/24", "2001:db8:200::/64"}}).VM("tagged", s.node)
 	in := s.keepsVMsOut(lab.AgentSpec{Config: "fastpath_flow_cache = true\n"})
 	s.waitStatus("the fast path and the flow cache", func(st status.Status) bool { return st.Dataplane.Active && st.Dataplane.FlowCache.Active })

@@ -104,6 +104,17 @@ func TestAnUnservedNetworkKeepsItsOwnLink(t *testing.T) {
 	}
 }
 
+func TestABridgeWithoutIPv6LosesItsWiringToo(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, lab.CloudSpec{Daemons: lab.NoDaemons})
+	s.node.Sysctl("net.ipv6.conf.br-ex.disable_ipv6", "1")
+	s.start(lab.AgentSpec{Config: "deny_prefixes = ::/0+"})
+	s.waitRoutes(s.vm.IPv4)
+	s.agent.Stop()
+	s.start(lab.AgentSpec{Config: "deny_physnets = public"})
+	s.expectLeftAlone("br-ex")
+}
+
 func TestOfTwoOverlappingNetworksEveryNodeServesTheSameOne(t *testing.T) {
 	mappings := lab.NodeSpec{Mappings: "public:br-ex,second:br-provider"}
 	onBothDrivers(t, lab.CloudSpec{Nodes: []lab.NodeSpec{mappings, mappings}}, func(s *site, driver string) {

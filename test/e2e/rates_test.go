@@ -5,6 +5,7 @@ package e2e
 import (
 	"bytes"
 	"fmt"
+	"net"
 	"net/netip"
 	"strings"
 	"testing"
@@ -38,8 +39,22 @@ func (s *site) passedBytes(source lab.Packet) (passed int, took time.Duration) {
 	return passed, time.Since(began)
 }
 
+// limitRate writes what Neutron does for a policy with a limit and a minimum.
+func (s *site) limitRate() {
+	s.NBCtl("set", "Logical_Switch_Port", s.vm.Name, "options:qos_max_rate=200000", "options:qos_min_rate=100000", "options:qos_burst=1100000")
+}
+
+// allowed is how many bytes that limit lets through in a time, with a second to spare.
+func allowed(took time.Duration) int { return int(1_100_000+200_000*(took+time.Second).Seconds()) / 8 }
+
+func (s *site) expectLimited(source lab.Packet) {
+	s.t.Helper()
+	if passed, took := s.passedBytes(source); passed == 0 || passed > allowed(took) {
+		s.t.Errorf("from %v, %d bytes passed in %v; the limit allows %d", source.Src, passed, took, allowed(took))
+	}
+}
+
 func (s *site) keepsRateLimits(driver string) {
-	const rate, burst = 200_000, 1_100_000 // Bits.
 	s.start(lab.AgentSpec{Driver: driver})
 	s.NBCtl("lsp-set-port-security", s.vm.Name)
 	s.Sync()
@@ -50,17 +65,12 @@ func (s *site) keepsRateLimits(driver string) {
 	hasMeter := func() bool {
 		return strings.Contains(s.node.OFCtl("-O", "OpenFlow13", "dump-meters", "br-ex"), "meter=")
 	}
-	allowed := func(took time.Duration) int { return int(burst+rate*(took+time.Second).Seconds()) / 8 }
 
-	// This is what Neutron writes for a policy with a limit and a minimum.
-	s.NBCtl("set", "Logical_Switch_Port", s.vm.Name, "options:qos_max_rate=200000", "options:qos_min_rate=100000", "options:qos_burst=1100000")
+	s.limitRate()
 	s.expectExplanation(s.vm.IPv4, 0, "ovs yes limit of 200 kbit/s", "ovs no minimum of 100 kbit/s", "cannot be kept")
 	s.expectCommand(0, withConfig("plan"), "0 changes")
-	for _, source := range []lab.Packet{own, forged} {
-		if passed, took := s.passedBytes(source); passed == 0 || passed > allowed(took) {
-			s.t.Errorf("from %v, %d bytes passed in %v; the limit allows %d", source.Src, passed, took, allowed(took))
-		}
-	}
+	s.expectLimited(own)
+	s.expectLimited(forged)
 
 	s.NBCtl("remove", "Logical_Switch_Port", s.vm.Name, "options", "qos_max_rate")
 	s.Until("the meter to go", func() bool { return !hasMeter() })
@@ -78,4 +88,23 @@ func TestAPortsRateLimitHolds(t *testing.T) {
 
 func TestGuestAPortsRateLimitHoldsInTheKernel(t *testing.T) {
 	newSite(t, lab.CloudSpec{}).keepsRateLimits(lab.DriverNB)
+}
+
+// Neutron writes the same options for a port on a project's VLAN network.
+func TestAPortsRateLimitHoldsForItsFloatingIP(t *testing.T) {
+	onBothDrivers(t, lab.CloudSpec{}, func(s *site, driver string) {
+		tenant := s.TenantNetwork(lab.NetworkSpec{Name: "tenant", Subnets: []string{"198.19.1.0/24"}})
+		router := s.Router(lab.RouterSpec{Name: "r", External: s.public, Gateways: s.Nodes}, tenant)
+		s.vm = tenant.VM("floating", s.node)
+		fip := router.FloatingIP(s.vm)
+		s.limitRate()
+		s.start(lab.AgentSpec{Driver: driver})
+		s.expectExplanation(fip.Addr, 0, "limit of 200 kbit/s")
+		s.vm.WaitPing(client4)
+		gateway, err := net.ParseMAC(strings.Trim(s.NBCtl("get", "Logical_Router_Port", "lrp-r-tenant", "mac"), `"`))
+		if err != nil {
+			s.t.Fatal(err)
+		}
+		s.expectLimited(lab.Packet{SrcMAC: s.vm.HardwareAddr, DstMAC: gateway, Src: netip.AddrPortFrom(s.vm.IPv4, 1000)})
+	})
 }

@@ -175,7 +175,7 @@ func TestAMemberReachesNoOtherProjectAndNoInfrastructure(t *testing.T) {
 	}
 	// A slow machine sends less, which is no fault. The bucket is full at the start.
 	got := result.End.Received
-	if rate := got.Bytes * 8 / got.Seconds; rate == 0 || rate > 66e6 {
+	if rate := got.Bytes * 8 / got.Seconds; rate == 0 || rate > 68e6 {
 		t.Errorf("the port sent %.0f Mbit/s under a limit of 60", rate/1e6)
 	}
 	t.Logf("%.1f Mbit/s under a limit of 60", got.Bytes*8/got.Seconds/1e6)

@@ -2,6 +2,7 @@ package kernel
 
 import (
 	"net/netip"
+	"slices"
 
 	"golang.org/x/sys/unix"
 
@@ -80,9 +81,27 @@ func (o *owner) findARPAndNDP() {
 		o.arpAndNDP[a] = present
 		o.arpAndNDP[state.Address{Device: a.Device, Prefix: state.HostPrefix(netip.AddrFrom4(v4))}] = present
 	}
+	for a := range o.have.addresses {
+		if o.have.isLoneARPAddress(a) {
+			o.arpAndNDP[a] = true
+		}
+	}
 	for a := range o.earlier.addresses {
 		o.arpAndNDP[a] = true
 	}
+}
+
+// isLoneARPAddress knows the ARP address of a bridge without IPv6 by its form,
+// 169.254.N.N, and by the default route in the bridge's table.
+func (s *snapshot) isLoneARPAddress(a state.Address) bool {
+	if !s.links[a.Device].noIPv6 || !a.Prefix.Addr().Is4() || !isARPOrNDPAddress(a.Prefix) {
+		return false
+	}
+	bytes := a.Prefix.Addr().As4()
+	return bytes[2] == bytes[3] && slices.ContainsFunc(slices.Concat(s.namedTables(a.Device), s.unnamedTables(a.Device)), func(t state.Table) bool {
+		fallback := state.Route{Table: t, To: state.IPv4.Default(), Device: a.Device}
+		return s.routes[keyOf(fallback)] == plainRoute(fallback)
+	})
 }
 
 func (o *owner) findDevices(want *state.State) {

@@ -50,12 +50,17 @@ func prefixes(texts ...string) (list []netip.Prefix) {
 	return list
 }
 
-// Ranges is the decision for a Node.
+// Ranges is the decision for a Node. It is for one goroutine.
 type Ranges struct {
 	// Rules explains it, without the link-local and multicast ranges.
 	Rules []Rule
 
 	closed, denied, opened, onLink *netipx.IPSet
+	closedRanges, deniedRanges     []netipx.IPRange
+	// last has the result of the last Fill, which had to leave out holes. Working it out
+	// takes longer than the rest of a pass in a cloud of many chassis.
+	last  *state.Barrier
+	holes []netip.Prefix
 }
 
 // Decide closes the node's infrastructure and what the operator adds.
@@ -85,23 +90,41 @@ func Decide(n Node) *Ranges {
 	infrastructure.RemoveSet(r.denied)
 	infrastructure.RemoveSet(r.closed)
 	r.opened = finish(infrastructure)
+	r.closedRanges, r.deniedRanges = r.closed.Ranges(), r.denied.Ranges()
 	return r
 }
 
-// Fill gives a Barrier its prefixes. Those that the node routes to OVN are the cloud's
-// own, and are never closed.
+// Fill gives a Barrier its prefixes, which it must not modify. Those that the node routes
+// to OVN are the cloud's own, and are never closed.
 func (r *Ranges) Fill(b *state.Barrier, routedToOVN []netip.Prefix) {
-	without := func(set *netipx.IPSet) []netip.Prefix {
-		var rest netipx.IPSetBuilder
-		rest.AddSet(set)
-		for _, p := range routedToOVN {
-			if set.OverlapsPrefix(p) {
-				rest.RemovePrefix(p)
-			}
+	var holes []netip.Prefix
+	for _, p := range routedToOVN {
+		if overlaps(r.closedRanges, p) || overlaps(r.deniedRanges, p) {
+			holes = append(holes, p)
 		}
-		return finish(&rest).Prefixes()
 	}
-	b.Closed, b.Denied, b.Opened, b.OnLink = without(r.closed), without(r.denied), r.opened.Prefixes(), r.onLink.Prefixes()
+	if r.last == nil || !slices.Equal(holes, r.holes) {
+		r.holes = holes
+		r.last = &state.Barrier{
+			Closed: without(r.closed, holes), Denied: without(r.denied, holes), Opened: r.opened.Prefixes(), OnLink: r.onLink.Prefixes(),
+		}
+	}
+	b.Closed, b.Denied, b.Opened, b.OnLink = r.last.Closed, r.last.Denied, r.last.Opened, r.last.OnLink
+}
+
+// overlaps searches sorted ranges. An IPSet would look at each of them.
+func overlaps(ranges []netipx.IPRange, p netip.Prefix) bool {
+	i, _ := slices.BinarySearchFunc(ranges, p.Addr(), func(r netipx.IPRange, ip netip.Addr) int { return r.To().Compare(ip) })
+	return i < len(ranges) && ranges[i].Overlaps(netipx.RangeOfPrefix(p))
+}
+
+func without(set *netipx.IPSet, holes []netip.Prefix) []netip.Prefix {
+	var rest netipx.IPSetBuilder
+	rest.AddSet(set)
+	for _, p := range holes {
+		rest.RemovePrefix(p)
+	}
+	return finish(&rest).Prefixes()
 }
 
 func finish(b *netipx.IPSetBuilder) *netipx.IPSet {

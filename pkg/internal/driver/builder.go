@@ -170,7 +170,7 @@ func (b *Builder) intent() intent.Intent {
 	for _, s := range b.subnets {
 		in.Subnets = append(in.Subnets, s.Subnet)
 	}
-	slices.SortFunc(in.RateLimits, func(a, b intent.RateLimit) int { return strings.Compare(a.Port, b.Port) })
+	slices.SortStableFunc(in.RateLimits, func(a, b intent.RateLimit) int { return strings.Compare(a.Port, b.Port) })
 	slices.SortFunc(in.Subnets, func(a, b intent.Subnet) int {
 		return cmp.Or(a.Prefix.Compare(b.Prefix), cmp.Compare(a.VPN.VNI, b.VPN.VNI))
 	})

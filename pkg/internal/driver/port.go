@@ -297,7 +297,7 @@ func (ports Ports) ExposeTenant(b *Builder, segment string, p *Port) {
 // never are: the kernel follows the master's own announcements.
 func (ports Ports) ExposeProvider(b *Builder, network intent.NetworkID, p *Port, pin bool, why string) {
 	b.UsesSubnets(network, p.CIDRs)
-	b.rateLimit(network, p)
+	b.limitPort(p, network)
 	for _, e := range ports.InUse(b, p) {
 		ip := e.CIDR.Addr()
 		a := intent.Address{IP: ip, Kind: intent.KindPort, Network: network, Proxies: Proxies(ip, p.CIDRs), Origin: p.Origin(Reason(p.Move, why))}

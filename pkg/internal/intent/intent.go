@@ -114,7 +114,8 @@ type Intent struct {
 	Networks []Network
 	// PrivateNetworks holds the other VLAN networks there. They count as tenant networks.
 	PrivateNetworks []Network
-	// RateLimits holds those of this chassis's ports on provider networks.
+	// RateLimits holds those of this chassis's ports, for each provider network that they
+	// send to: their own, and those of their floating IPs.
 	RateLimits []RateLimit
 	// Addresses holds each IP once in each VPN, however many rows ask for it.
 	Addresses []Address

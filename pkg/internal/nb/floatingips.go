@@ -33,6 +33,9 @@ func (p *pass) distributedFIP(fip *nat, port *port, refusal string) {
 			why = p.gatewayRefusal(r, gateway)
 		}
 	}
+	if network := p.providers[fip.network]; network != "" && why == "" {
+		p.out.LimitSource(&port.Port, network, fip.ip, fip.mac)
+	}
 	p.floatingIP(fip, fip.mac, driver.MoveOfFloatingIP(port.Move), why, "its port is on this chassis")
 }
 

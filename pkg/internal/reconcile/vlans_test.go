@@ -13,8 +13,11 @@ import (
 
 func TestWhichInheritedVLANsStopTheAgent(t *testing.T) {
 	inherited := state.Inherited{Segments: []state.Segment{
-		{Bridge: "br-ex", InUse: true}, {Bridge: "br-ex", VLAN: 100, InUse: true}, {Bridge: "br-ex", VLAN: 101},
-		{Bridge: "br-vlan", VLAN: 300, InUse: true}, {Bridge: "br-unmapped", VLAN: 5, InUse: true},
+		{Bridge: "br-ex", InUse: true},
+		{Bridge: "br-ex", VLAN: 100, InUse: true},
+		{Bridge: "br-ex", VLAN: 101},
+		{Bridge: "br-vlan", VLAN: 300, InUse: true},
+		{Bridge: "br-unmapped", VLAN: 5, InUse: true},
 	}}
 	for _, tt := range []struct {
 		name   string

@@ -54,7 +54,7 @@ func (n Node) Explain(ctx context.Context, out *reconcile.Outcome, ip netip.Addr
 			x.Cause = drainedReason
 		}
 		x.wiring(&out.Wired.State, s.Faults)
-		x.rates(out.View.Intent.RateLimits, exposed.Row, s.Faults)
+		x.rates(out.View.Intent.RateLimits, s.Faults)
 		trace, err := n.Speaker.Trace(ctx, n.Host, state.TraceQuery{IP: ip, Prefix: exposed.Prefix, VNI: exposed.VNI})
 		if err != nil {
 			trace.FRRError = err.Error()

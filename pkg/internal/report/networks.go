@@ -51,8 +51,8 @@ func (n Node) Drops(ctx context.Context, out *reconcile.Outcome) (state.Drops, e
 }
 
 // rates tells what becomes of a port's QoS policy.
-func (x *explainer) rates(limits []intent.RateLimit, port string, faults []state.Fault) {
-	i := slices.IndexFunc(limits, func(l intent.RateLimit) bool { return l.Port == port })
+func (x *explainer) rates(limits []intent.RateLimit, faults []state.Fault) {
+	i := slices.IndexFunc(limits, func(l intent.RateLimit) bool { return slices.Contains(l.IPs, x.IP) })
 	if i < 0 {
 		return
 	}

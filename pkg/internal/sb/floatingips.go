@@ -113,6 +113,7 @@ func (p *pass) floatingIPs(resident *binding, refusal func(ip netip.Addr, router
 			if why != "" {
 				p.out.Miss(driver.Host(ip), t.Origin(why))
 			} else {
+				p.out.LimitSource(&resident.Port, network, ip, e.MAC)
 				origin.Project = p.projectOf(ip, resident, inside.datapath)
 				p.out.Expose(intent.Address{
 					IP: ip, Kind: intent.KindFloatingIP, Network: network, Responder: e.MAC, Move: move, Unsteady: move == intent.Claiming, Origin: origin,

@@ -96,12 +96,13 @@ func (w *Wired) limitRates(in intent.Intent) {
 		if i < 0 || limit.Max == 0 {
 			continue
 		}
-		// A meter drops and does not queue. TCP reaches the rate only with a burst of about
-		// a tenth of a second, and a burst must hold two of the largest GSO frames.
+		// A meter drops and does not queue, so TCP waits for its retransmission timer, 200 ms.
+		// It reaches the rate only if the burst makes up for that. A burst must also hold two
+		// of the largest GSO frames.
 		const leastBurst = 2 * 64 * 1024 * 8
 		burst := limit.Burst
 		if burst == 0 {
-			burst = limit.Max / 10
+			burst = limit.Max / 4
 		}
 		w.State.Barrier.Limits = append(w.State.Barrier.Limits, state.RateLimit{
 			Bridge: in.Networks[i].Bridge, VLAN: in.Networks[i].VLAN, MACs: limit.MACs, IPs: limit.IPs,
