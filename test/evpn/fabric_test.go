@@ -5,6 +5,7 @@
 package evpn
 
 import (
+	"errors"
 	"fmt"
 	"net/netip"
 	"os"
@@ -223,5 +224,17 @@ func (f *fabric) exchange(v *vpn, vm *lab.VM) {
 	for i, addr := range vm.Addrs() {
 		v.client.Transfer(addr, 1000)
 		vm.Transfer(v.addrs[i], 1000)
+	}
+}
+
+// waitExchange is exchange after a test has deleted a route of the node. The leaf may
+// hear of that only after the route is back, and so lose the way again for a moment.
+func (f *fabric) waitExchange(v *vpn, vm *lab.VM) {
+	f.t.Helper()
+	f.waitRoutes(v, vm.Addrs()...)
+	for i, addr := range vm.Addrs() {
+		f.Eventually(fmt.Sprintf("%v and its client to reach each other", addr), func() error {
+			return errors.Join(v.client.TryTransfer(addr, 1000), vm.TryTransfer(v.addrs[i], 1000))
+		})
 	}
 }

@@ -73,7 +73,7 @@ func TestGuestFaultsInAVRF(t *testing.T) {
 	for _, drift := range []string{"ip route flush table 1001 scope link", "ip link set vxlan-1001 down", "ip link del br-1001", "ovs-ofctl del-flows br-ex cookie=999/-1"} {
 		f.step(drift, func() {
 			f.node.Sh("%s", drift)
-			f.exchange(f.red, red.vm)
+			f.waitExchange(f.red, red.vm)
 			f.agent.WaitReady()
 		})
 	}

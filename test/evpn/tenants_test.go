@@ -85,6 +85,6 @@ func TestGuestTwoTenantsWithTheSameAddress(t *testing.T) {
 		}, []string{fmt.Sprintln(red.vm.IPv4, 1001, status.Held), fmt.Sprintln(red.vm.IPv4, 1002, status.Announced)})
 		f.waitText("the explanation", explain, []string{"VNI 1001 announced false; VNI 1002 announced true;"})
 		f.node.Sh("ip route del %v dev br-1001 table 1001 proto static", red.vm.IPv4)
-		f.exchange(f.red, red.vm)
+		f.waitExchange(f.red, red.vm)
 	})
 }
