@@ -163,6 +163,7 @@ func (c *catalogue) unwire() {
 			ip -6 neighbour flush proxy dev $bridge
 			sysctl -w net.ipv4.conf.$bridge.proxy_arp=0 net.ipv6.conf.$bridge.proxy_ndp=0
 			ovs-ofctl del-flows $bridge cookie=999/-1
+			ovs-ofctl del-flows $bridge cookie=0x3e5000000000000/0xffff000000000000
 		done
 		echo '200 br-ex' > /etc/iproute2/rt_tables`)
 	if c.node.FRR == nil {

@@ -55,8 +55,7 @@ func TestBrokenOvsOfctl(t *testing.T) {
 	s.endures("ovs-ofctl hangs when there are flows to write", func() {
 		calls := s.tools.path("calls")
 		s.tools.replace("ovs-ofctl", `echo "$*" >>`+calls+"; sleep 300")
-		s.node.Sh(`ovs-vsctl add-port br-ex patch-provnet-new -- set Interface patch-provnet-new type=patch options:peer=new \
-			-- add-port br-int new -- set Interface new type=patch options:peer=patch-provnet-new`)
+		s.node.Sh("ip address add 198.18.77.1/32 dev lo") // The barrier has to close it.
 		s.waitFault("flows of br-ex", "did not finish within")
 		s.toggleSpare()
 		s.waitWithdrawn(s.spare.Addrs()...)
@@ -65,7 +64,7 @@ func TestBrokenOvsOfctl(t *testing.T) {
 			t.Errorf("%d passes waited for a write, want only the first", writes)
 		}
 		s.tools.restore("ovs-ofctl")
-		s.node.Sh("ovs-vsctl del-port patch-provnet-new -- del-port new")
+		s.node.Sh("ip address del 198.18.77.1/32 dev lo")
 	})
 	s.endures("ovs-ofctl is missing at the start", func() {
 		s.tools.damage("ovs-ofctl", toolFaults[0])

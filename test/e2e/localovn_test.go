@@ -38,7 +38,7 @@ func startLocalOVNRun(t *testing.T) *localOVNRun {
 
 	r.node.AddBridge("br-foo")
 	r.node.Sh(`ovs-ofctl add-flow br-foo cookie=7,priority=1000,ip,in_port=9,actions=drop
-		ovs-ofctl add-flow br-up1 cookie=7,priority=5,udp,tp_dst=9,actions=drop
+		ovs-ofctl add-flow br-up1 cookie=7,priority=5,udp,tp_dst=19,actions=drop
 		ovs-appctl fdb/add br-up1 br-up1 0 02:00:00:00:00:99
 		ip link add vxlan-foo type vxlan id 7 dstport 4790
 		ip link add vrf-foo type vrf table 77 || ip link add vrf-foo type bridge`)
@@ -66,8 +66,9 @@ func (r *localOVNRun) carriesTraffic() {
 	r.Client.Transfer(r.fip.Addr, 50_000)
 }
 
-// keepsVMsOut goes by probes, since the router would send them round by a peer.
 func (r *localOVNRun) keepsVMsOut() {
+	// The router sends through either peer, so the second needs a way to the first.
+	r.Leaf.Sh("ip route add 198.18.32.0/30 via 198.18.40.2")
 	own, peer := netip.MustParseAddr("198.18.32.2"), netip.MustParseAddr("198.18.32.1")
 	sink := r.Sink(r.node.Host, r.peers[0], r.Client)
 	r.vm.Probe(own, peer)

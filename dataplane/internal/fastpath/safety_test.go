@@ -436,11 +436,6 @@ func TestRuleScopes(t *testing.T) {
 	t.Parallel()
 	r := newRig(t).start(Options{})
 	foreignRoutes := "route %s 198.19.0.0/25 via 203.0.113.5 dev up1 table 10\nroute %[1]s 2001:db8:7::/120 via 2001:db8:f1::1 dev up1 table 10"
-	r.ip(r.node, foreignRoutes, "add")
-	r.expectBoth(client, tenantVM, packet{in: up0}, outcome{counter: "unmanaged", out: "up1"})
-	r.expectFast()
-	r.ip(r.node, foreignRoutes, "del")
-
 	var toAddress, toBridge string
 	for _, family := range []string{"", "-6"} {
 		for _, bridge := range r.want.Bridges {
@@ -471,4 +466,8 @@ func TestRuleScopes(t *testing.T) {
 	r.ip(r.node, foreignRoutes, "del")
 	r.waitUp()
 	change(state.ScopeAddress, toAddress, toBridge)
+
+	r.ip(r.node, foreignRoutes, "add")
+	r.expectBoth(client, tenantVM, packet{in: up0}, outcome{counter: "unmanaged", out: "up1"})
+	r.expectFast()
 }

@@ -39,6 +39,11 @@ func TestAGuessedGateIsWrittenOnlyWhereNoneIsLeft(t *testing.T) {
 	if d := have.diff(guess, nil); !d.barrier.hasGates() {
 		t.Error("a bare bridge got no gate")
 	}
+	toVRF := state.Flow{Kind: state.FlowToVRF, Family: state.IPv4, InPort: 7}
+	upgraded := flows{table: table{matchOf(toVRF): {flow: toVRF, ours: true}}}
+	if d := upgraded.diff(guess, nil); d.barrier.hasGates() {
+		t.Error("a bridge that leads into a VRF got a guessed gate")
+	}
 	have.barrier = have.diff(barrierWant(), nil).barrier
 	if d := have.diff(guess, nil); len(d.commands) > 0 {
 		t.Errorf("a bridge with gates got %q", d.commands)

@@ -197,10 +197,11 @@ type difference struct {
 
 func (f *flows) diff(want Want, meters []meter) (d difference) {
 	barrier := barrierFlows(want.Barrier, meters)
-	if want.Guessing && f.barrier.hasGates() {
+	// A guessed gate would take what goes to a VRF for packets to the host.
+	if want.Guessing && (f.barrier.hasGates() || f.table.has(leadsToVRF)) {
 		barrier = slices.DeleteFunc(barrier, func(m markedFlow) bool { return m.cookie.table() == 0 })
 	}
-	if want.Guessing && f.table.hasRewrites() {
+	if want.Guessing && f.table.has(isRewrite) {
 		want.Flows = slices.DeleteFunc(slices.Clone(want.Flows), isRewrite)
 	}
 	d.commands, d.barrier = f.barrier.diff(barrier, want.Prune)

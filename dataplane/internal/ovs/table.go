@@ -26,9 +26,12 @@ func parseTable(bridge state.Device, dump string) table {
 // isRewrite reports whether a flow takes all of a patch port's IP packets.
 func isRewrite(f state.Flow) bool { return f.Kind == state.FlowToHost || f.Kind == state.FlowToRouter }
 
-func (t table) hasRewrites() bool {
+func leadsToVRF(f state.Flow) bool { return f.Kind == state.FlowToVRF }
+
+// has reports whether one of the agent's flows is of a kind.
+func (t table) has(kind func(state.Flow) bool) bool {
 	for _, e := range t {
-		if e.ours && isRewrite(e.flow) {
+		if e.ours && kind(e.flow) {
 			return true
 		}
 	}

@@ -176,7 +176,7 @@ func (n Node) hosts() []Rule {
 		list = append(list, Rule{Prefix: a.Prefix, Why: "a local route of the node on " + string(a.Device)})
 	}
 	add := func(ips []netip.Addr, why string) {
-		for _, ip := range ips {
+		for _, ip := range slices.Compact(slices.SortedFunc(slices.Values(ips), netip.Addr.Compare)) {
 			if !ip.IsLoopback() && !ip.IsLinkLocalUnicast() {
 				list = append(list, Rule{Prefix: state.HostPrefix(ip), Why: why})
 			}

@@ -39,8 +39,11 @@ func TestUnderNeutron(t *testing.T) {
 // checkKeys keeps the hand-written rows of the unit tests honest: the drivers see
 // no other keys of them than these.
 func checkKeys(t *testing.T, c *neutron.Cloud) {
-	// Later releases of Neutron write the first two. The last is there only in a migration.
-	elsewhere := []string{"neutron:parent_hostname", "ethtype", driver.ActivatedOption}
+	elsewhere := []string{
+		"neutron:parent_hostname", "ethtype", // Later releases of Neutron write these.
+		driver.ActivatedOption,                      // It is there only in a migration.
+		"qos_max_rate", "qos_min_rate", "qos_burst", // These need a QoS policy.
+	}
 	for db, d := range map[*lab.Database]driver.Driver{c.NB: nb.New(), c.SB: sb.New()} {
 		for _, table := range d.Database().Tables {
 			for column, keys := range table.Keys {

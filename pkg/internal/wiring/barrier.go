@@ -54,15 +54,16 @@ func (w *Wired) gateRoutedBridge(bridge vswitch.Bridge, networks []intent.Networ
 // gateOwnDevice is for an EVPN mode's bridge, whose own device is on its flat networks.
 // Frames for other stations on such a network are not the node's to judge.
 func (w *Wired) gateOwnDevice(bridge vswitch.Bridge, mac state.MAC, networks []intent.Network) {
-	hasNIC := slices.ContainsFunc(bridge.Ports, func(p vswitch.Port) bool { return isForeign(bridge, p) && !p.Ours })
-	gate := state.Gate{}
-	if hasNIC {
-		gate.DstMAC = mac
-	}
 	w.enterByHost(bridge)
+	hasNIC := slices.ContainsFunc(bridge.Ports, func(p vswitch.Port) bool { return isForeign(bridge, p) && !p.Ours })
+	if !hasNIC {
+		// This also holds for a flat network that is not served, which has nowhere else to go.
+		w.State.Barrier.Gates = append(w.State.Barrier.Gates, state.Gate{Bridge: state.Device(bridge.Name)})
+		return
+	}
 	for _, n := range networks {
-		if n.VLAN == 0 {
-			w.gatePatchPorts(bridge, n, gate)
+		if isFlat(n) {
+			w.gatePatchPorts(bridge, n, state.Gate{DstMAC: mac})
 		}
 	}
 }
