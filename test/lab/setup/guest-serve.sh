@@ -20,9 +20,9 @@ fi
 /usr/sbin/modprobe -a openvswitch veth tun
 # The kernel patches itself when the first socket asks for timestamps, as ping's
 # does, and when the last is closed. Another emulated CPU can crash on that, so
-# one such socket stays open.
+# one such socket stays open. The shell's built-in ping does not ask for them.
 ip link set lo up
-[ "$(nproc)" = 1 ] || ping -q -i 1000 127.0.0.1 >/dev/null &
+[ "$(nproc)" = 1 ] || /usr/bin/ping -q -i 1000 127.0.0.1 >/dev/null &
 : >/spool/ready
 
 while :; do
