@@ -113,21 +113,8 @@ func subscribeNeighbours(ch chan<- netlink.NeighUpdate, done <-chan struct{}) er
 
 // subscribeRaw follows rules and sysctls, for which the library has no subscription.
 func subscribeRaw(ch chan<- nlsock.Message, done <-chan struct{}) error {
-	socket, err := nlsock.Subscribe(unix.NETLINK_ROUTE,
+	return nlsock.Stream(ch, done, unix.NETLINK_ROUTE,
 		unix.RTNLGRP_IPV4_RULE, unix.RTNLGRP_IPV6_RULE, unix.RTNLGRP_IPV4_NETCONF, unix.RTNLGRP_IPV6_NETCONF)
-	if err != nil {
-		return err
-	}
-	go func() {
-		<-done
-		socket.Close()
-	}()
-	go func() {
-		defer close(ch)
-		for socket.Receive(func(m nlsock.Message) { ch <- m }) == nil {
-		}
-	}()
-	return nil
 }
 
 func (w watcher) watchesIndex(index int) bool { return w.watched[w.have.names[index]] }

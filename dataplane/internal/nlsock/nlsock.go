@@ -53,6 +53,25 @@ func Subscribe(protocol int, groups ...int) (*Socket, error) {
 	return &Socket{Conn: conn}, nil
 }
 
+// Stream sends the events of the groups to a channel until done is closed. It closes the
+// channel then, and also when events have been lost.
+func Stream(events chan<- Message, done <-chan struct{}, protocol int, groups ...int) error {
+	socket, err := Subscribe(protocol, groups...)
+	if err != nil {
+		return err
+	}
+	go func() {
+		<-done
+		socket.Close()
+	}()
+	go func() {
+		defer close(events)
+		for socket.Receive(func(m Message) { events <- m }) == nil {
+		}
+	}()
+	return nil
+}
+
 // Receive waits for events and passes them on. unix.ENOBUFS says that some were
 // lost; the socket stays usable.
 func (s *Socket) Receive(each func(Message)) error {

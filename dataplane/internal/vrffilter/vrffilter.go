@@ -120,18 +120,5 @@ func concernsTable(event nlsock.Message) bool {
 }
 
 func subscribe(events chan<- nlsock.Message, done <-chan struct{}) error {
-	socket, err := nlsock.Subscribe(unix.NETLINK_NETFILTER, unix.NFNLGRP_NFTABLES)
-	if err != nil {
-		return err
-	}
-	go func() {
-		<-done
-		socket.Close()
-	}()
-	go func() {
-		defer close(events)
-		for socket.Receive(func(m nlsock.Message) { events <- m }) == nil {
-		}
-	}()
-	return nil
+	return nlsock.Stream(events, done, unix.NETLINK_NETFILTER, unix.NFNLGRP_NFTABLES)
 }
