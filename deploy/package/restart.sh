@@ -6,12 +6,13 @@ unit=ovn-bgp-agent.service
 systemctl daemon-reload
 systemctl is-active --quiet $unit || exit 0
 
-# systemd expands the arguments, as it does for the unit.
-# shellcheck disable=SC2016
-findings=$(systemd-run --quiet --wait --pipe --collect \
-	--setenv='ARGUMENTS=--config-dir /etc/ovn-bgp-agent' \
-	--property=EnvironmentFile=-/etc/ovn-bgp-agent/environment \
-	/usr/bin/ovn-bgp-agent check --timeout=30s '$ARGUMENTS' </dev/null)
+# The new version is asked with the running one's environment and arguments.
+process=/proc/$(systemctl show --value --property MainPID $unit)
+findings=$({
+	cat "$process/environ"
+	printf '%s\0' /usr/bin/ovn-bgp-agent check --timeout=30s
+	tail --zero-terminated --lines=+2 "$process/cmdline"
+} | xargs -0 env -i)
 
 if printf '%s\n' "$findings" | grep -A 1 '^FAIL  *configuration ' >&2; then
 	echo "ovn-bgp-agent: the old version still runs. Mend the above, then run \"systemctl restart $unit\"." >&2

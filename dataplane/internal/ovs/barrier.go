@@ -97,6 +97,14 @@ func to(p netip.Prefix) string {
 // onVLAN takes a frame with the tag 0 for an untagged one, as the kernel does.
 func onVLAN(tag state.VLAN) string { return fmt.Sprintf("vlan_tci=%#x/0xfff", uint16(tag)) }
 
+// inPort names the bridge's own port, since ovs-ofctl logs a warning at its number.
+func inPort(port state.OFPort) string {
+	if port == state.LocalPort {
+		return "in_port=LOCAL"
+	}
+	return fmt.Sprint("in_port=", port)
+}
+
 func is(register string, value int) string { return fmt.Sprintf("%s=%d", register, value) }
 
 // The actions are spelled as ovs-ofctl prints them, so that a dump can be compared.
@@ -247,7 +255,7 @@ func (p *pipeline) entrance(e state.Entrance) {
 		stage = stageToOVNInVNI
 	}
 	for _, v := range ipVersions {
-		p.add(0, gatePriority+2, when(is(regStage, stageNew), fmt.Sprint("in_port=", e.Port), v.ip),
+		p.add(0, gatePriority+2, when(is(regStage, stageNew), inPort(e.Port), v.ip),
 			set(regStage, stage), resubmit(tableSource), resubmit(tableToOVN))
 	}
 }
@@ -255,7 +263,7 @@ func (p *pipeline) entrance(e state.Entrance) {
 func (p *pipeline) gate(g state.Gate) {
 	match := when(is(regStage, stageNew), onVLAN(g.VLAN))
 	if g.InPort != 0 {
-		match = append(match, fmt.Sprint("in_port=", g.InPort))
+		match = append(match, inPort(g.InPort))
 	}
 	if !g.SrcMAC.IsZero() {
 		match = append(match, "dl_src="+g.SrcMAC.String())
