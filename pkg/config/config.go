@@ -48,6 +48,9 @@ type Config struct {
 	Files []string
 }
 
+// UsesEVPN reports whether all that is announced is in a VNI.
+func (c Config) UsesEVPN() bool { return c.Driver == DriverEVPN || c.Method == MethodVRF }
+
 // HasFastPath reports whether the driver and method are ones whose traffic the
 // fast path can carry.
 func (c Config) HasFastPath() bool {

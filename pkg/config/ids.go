@@ -35,8 +35,6 @@ func parseScopeID(s string) (string, error) {
 	return id, nil
 }
 
-func parseScopes(s string) ([]string, error) { return listOf(parseScopeID)(s) }
-
 // notAnID says what is wrong with an entry, and which command lists the right ones.
 func notAnID(s, of, command string) error {
 	if s == "" || strings.ContainsAny(s, " \t\n[]\"';") {

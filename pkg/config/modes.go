@@ -43,7 +43,7 @@ func (l *loader) checkModeSettings(c *Config) {
 	if c.Dataplane.Mode == state.ModeEBPF && !c.HasFastPath() {
 		l.refuse(global("dataplane"), "%s has no fast path; use auto or ovs", mode)
 	}
-	if c.BGP.Speaker == SpeakerGoBGP && (c.Driver == DriverEVPN || c.Method == MethodVRF) {
+	if c.BGP.Speaker == SpeakerGoBGP && c.UsesEVPN() {
 		l.refuse(global("bgp_speaker"), "the embedded speaker has no EVPN, which %s needs; use frr", mode)
 	}
 	if c.Driver != DriverNB || c.Method != MethodOVN {

@@ -54,7 +54,7 @@ func usesNB(d *draft) bool       { return d.Driver == DriverNB }
 func usesSB(d *draft) bool       { return d.Driver != DriverNB }
 func usesFRR(d *draft) bool      { return d.BGP.Speaker == SpeakerFRR }
 func usesSyslog(d *draft) bool   { return d.Logging.Syslog || d.Logging.Journal }
-func usesEVPN(d *draft) bool     { return d.Driver == DriverEVPN || d.Method == MethodVRF }
+func usesEVPN(d *draft) bool     { return d.UsesEVPN() }
 func usesLocalOVN(d *draft) bool { return d.Method == MethodOVN }
 
 // ovnField declares an option of [ovn] that older files have in [DEFAULT].
@@ -100,7 +100,7 @@ var options = append([]option{
 		func(d *draft) *bool { return &d.Tenants.AdvertiseSubnets }),
 	field(global("require_snat_disabled_for_tenant_networks"), "false", oslo.Bool,
 		func(d *draft) *bool { return &d.Tenants.RequireNoSNAT }),
-	field(global("address_scopes"), "", parseScopes,
+	field(global("address_scopes"), "", listOf(parseScopeID),
 		func(d *draft) *[]string { return &d.Tenants.AddressScopes }),
 
 	field(global("ovsdb_connection"), "unix:/usr/local/var/run/openvswitch/db.sock", parseRemote,

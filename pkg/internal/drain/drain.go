@@ -8,6 +8,7 @@ import (
 
 	"ovn-bgp-agent/pkg/internal/intent"
 	"ovn-bgp-agent/pkg/internal/reconcile"
+	"ovn-bgp-agent/pkg/internal/report"
 	"ovn-bgp-agent/pkg/status"
 )
 
@@ -56,7 +57,7 @@ func (n Node) Judge(step Step, force bool) status.DrainVerdict {
 		Refused:  !safe && !force,
 		Unknown:  n.Unknown,
 		Prefixes: n.prefixes(),
-		Routers:  n.routers(),
+		Routers:  report.Routers(n.Routers),
 	}
 }
 
@@ -83,23 +84,11 @@ func (n Node) prefixes() []status.DrainPrefix {
 	for _, p := range n.Prefixes {
 		list = append(list, status.DrainPrefix{
 			Prefix: p.Prefix, VNI: p.VNI, Kind: string(p.Kind),
-			Row: p.Origin.Row, Neutron: resource(p.Origin.Neutron), Home: p.Home,
+			Row: p.Origin.Row, Neutron: report.Resource(p.Origin.Neutron), Home: p.Home,
 		})
 	}
 	slices.SortFunc(list, func(a, b status.DrainPrefix) int {
 		return cmp.Or(cmp.Compare(a.VNI, b.VNI), a.Prefix.Compare(b.Prefix))
 	})
 	return list
-}
-
-func (n Node) routers() []status.Router {
-	var list []status.Router
-	for _, r := range n.Routers {
-		list = append(list, status.Router{Neutron: resource(r.Neutron), Port: r.Row, Pinned: r.Pinned})
-	}
-	return list
-}
-
-func resource(r intent.Resource) status.Resource {
-	return status.Resource{Kind: string(r.Kind), ID: r.ID, Name: r.Name}
 }

@@ -63,11 +63,6 @@ func UsesLocalOVN(cfg config.Config) bool {
 	return cfg.Driver == config.DriverNB && cfg.Method == config.MethodOVN
 }
 
-// UsesEVPN reports whether all that is announced is in a VNI.
-func UsesEVPN(cfg config.Config) bool {
-	return cfg.Driver == config.DriverEVPN || cfg.Method == config.MethodVRF
-}
-
 // Policy returns what a driver needs of the configuration.
 func Policy(cfg config.Config) intent.Policy {
 	t := cfg.Tenants
@@ -104,7 +99,7 @@ func HostSettings(cfg config.Config) state.Settings {
 
 // UsesFlowCache reports whether the cache is asked for, and the mode routes through the kernel.
 func UsesFlowCache(cfg config.Config) bool {
-	return cfg.Dataplane.FlowCache && cfg.Dataplane.Mode != state.ModeOVS && (cfg.HasFastPath() || UsesEVPN(cfg))
+	return cfg.Dataplane.FlowCache && cfg.Dataplane.Mode != state.ModeOVS && (cfg.HasFastPath() || cfg.UsesEVPN())
 }
 
 // Speaker returns the configured one. It calls changed when it has news.

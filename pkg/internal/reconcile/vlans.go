@@ -44,7 +44,7 @@ func unlisted(networks []intent.Network) error {
 }
 
 // needsVLANs is false where the option is there, or an annotation takes its place.
-func needsVLANs(cfg config.Config) bool { return !cfg.ProviderVLANs.Stated && !mode.UsesEVPN(cfg) }
+func needsVLANs(cfg config.Config) bool { return !cfg.ProviderVLANs.Stated && !cfg.UsesEVPN() }
 
 // allowsPhysnet goes by the operator's lists.
 func allowsPhysnet(cfg config.Config, physnet intent.Physnet) bool {

@@ -72,7 +72,7 @@ func (n Node) Explain(ctx context.Context, out *reconcile.Outcome, ip netip.Addr
 func (n Node) ExplainResource(ctx context.Context, out *reconcile.Outcome, id string) status.ResourceExplanation {
 	found, addresses, err := n.findResource(ctx, id)
 	id = cmp.Or(found.ID, id) // The rows may spell it otherwise.
-	x := status.ResourceExplanation{Resource: resource(found), Addresses: []status.Explanation{}}
+	x := status.ResourceExplanation{Resource: Resource(found), Addresses: []status.Explanation{}}
 	x.ID = id
 	switch {
 	case found.Kind == "":
@@ -119,7 +119,7 @@ func newExplainer(ip netip.Addr, vni state.VNI, rows []intent.Origin, covering [
 			}
 		}
 		if here || !elsewhere {
-			x.Steps = append(x.Steps, status.Step{Layer: status.LayerOVN, Object: o.Table + " " + o.Row, OK: here, Detail: o.Why, Neutron: resource(o.Neutron)})
+			x.Steps = append(x.Steps, status.Step{Layer: status.LayerOVN, Object: o.Table + " " + o.Row, OK: here, Detail: o.Why, Neutron: Resource(o.Neutron)})
 		}
 	}
 	return x

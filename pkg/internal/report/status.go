@@ -69,7 +69,7 @@ func Refused(w *wiring.Wired) (list []status.Refused) {
 	for _, r := range w.Refused {
 		list = append(list, status.Refused{
 			Prefix: r.Prefix, VNI: r.VNI, Kind: string(r.Kind), Table: r.Origin.Table, Row: r.Origin.Row,
-			Neutron: resource(r.Origin.Neutron), Project: string(r.Origin.Project), Reason: string(r.Reason), Detail: r.Detail,
+			Neutron: Resource(r.Origin.Neutron), Project: string(r.Origin.Project), Reason: string(r.Reason), Detail: r.Detail,
 		})
 	}
 	return list
@@ -112,7 +112,7 @@ func (r report) status() status.Status {
 		Speaker:    r.speaker.Speaker,
 		Dataplane:  r.dataplane(),
 		Exposed:    r.exposed(),
-		Routers:    r.routers(),
+		Routers:    Routers(r.View.Intent.Routers),
 		Refused:    Refused(r.Wired),
 		Faults:     r.Faults,
 		Passes:     r.Passes,
@@ -148,21 +148,23 @@ func (r report) exposed() []status.Exposed {
 		stage, reason := r.stage(e)
 		list = append(list, status.Exposed{
 			Prefix: e.Prefix, VNI: e.VNI, Kind: string(e.Kind), Device: e.Device,
-			Table: e.Origin.Table, Row: e.Origin.Row, Neutron: resource(e.Origin.Neutron), Stage: stage, Reason: reason,
+			Table: e.Origin.Table, Row: e.Origin.Row, Neutron: Resource(e.Origin.Neutron), Stage: stage, Reason: reason,
 		})
 	}
 	slices.SortFunc(list, func(a, b status.Exposed) int { return cmp.Or(cmp.Compare(a.VNI, b.VNI), a.Prefix.Compare(b.Prefix)) })
 	return list
 }
 
-func (r report) routers() (list []status.Router) {
-	for _, router := range r.View.Intent.Routers {
-		list = append(list, status.Router{Neutron: resource(router.Neutron), Port: router.Row, Pinned: router.Pinned})
+// Routers lists gateways as a status shows them.
+func Routers(routers []intent.Router) (list []status.Router) {
+	for _, router := range routers {
+		list = append(list, status.Router{Neutron: Resource(router.Neutron), Port: router.Row, Pinned: router.Pinned})
 	}
 	return list
 }
 
-func resource(r intent.Resource) status.Resource {
+// Resource gives a Neutron resource the form that it has in a status.
+func Resource(r intent.Resource) status.Resource {
 	return status.Resource{Kind: string(r.Kind), ID: r.ID, Name: r.Name}
 }
 
