@@ -64,13 +64,13 @@ test: build released
 	$(ONE_BOOT) go test -tags lab -timeout 20m ./...
 
 # These run on each kernel.
-FAST_PATH := ./loader ./dataplane/internal/fastpath
+FAST_PATH := ./loader/... ./dataplane/fastpath
 
 ON_ARM64  := ProgramsFindWhatWasSet|SlotsChange|WriteDuringAPacket|EveryVerdict|ForwardsEveryKind|HitsAreWhat|GuestUsesWhatTheKernelHas
 
 test-full: build released
 	$(ONE_BOOT) go test -tags lab,full -p 3 -timeout 120m ./...
-	LAB_KERNEL=6.12 $(ONE_BOOT) go test -tags lab,full -timeout 30m $(FAST_PATH) ./dataplane/internal/flowcache
+	LAB_KERNEL=6.12 $(ONE_BOOT) go test -tags lab,full -timeout 30m $(FAST_PATH) ./dataplane/flowcache
 	LAB_KERNEL=6.1 $(ONE_BOOT) go test -tags lab,full -timeout 30m $(FAST_PATH)
 	LAB_KERNEL=6.1 go test -tags lab,full -run GoesOnWithoutTheCache ./test/flowcache
 	$(MAKE) test-arm64
@@ -80,7 +80,7 @@ test-arm64:
 	GOARCH=arm64 $(MAKE) build AGENT=$(AGENT)-arm64
 	go build -o bin/onarm64 ./test/lab/onarm64
 	LAB_KERNEL=arm64 $(IN_LAB)-arm64 go run ./test/lab/oneboot env GOARCH=arm64 go test -exec $(CURDIR)/bin/onarm64 -tags lab,full -timeout 30m \
-		-run '$(ON_ARM64)' ./loader ./dataplane/internal/fastpath ./dataplane/internal/flowcache ./test/e2e
+		-run '$(ON_ARM64)' ./loader/... ./dataplane/fastpath ./dataplane/flowcache ./test/e2e
 
 test-matrix: build released
 	$(IN_LAB) test/matrix.sh $(PARTS)

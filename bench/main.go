@@ -9,10 +9,10 @@ import (
 	"path/filepath"
 	"strings"
 
-	"ovn-bgp-agent/bench/internal/controlplane"
-	"ovn-bgp-agent/bench/internal/dataplane"
-	"ovn-bgp-agent/bench/internal/moves"
-	"ovn-bgp-agent/bench/internal/wholepath"
+	"ovn-bgp-agent/bench/controlplane"
+	"ovn-bgp-agent/bench/dataplane"
+	"ovn-bgp-agent/bench/moves"
+	"ovn-bgp-agent/bench/wholepath"
 )
 
 // A benchmark parses its own arguments, and enters the lab by itself.

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"maps"
 
-	"ovn-bgp-agent/dataplane/internal/kernel"
+	"ovn-bgp-agent/dataplane/kernel"
 	"ovn-bgp-agent/dataplane/state"
 )
 

@@ -3,7 +3,6 @@ package dataplane
 import (
 	"context"
 
-	"ovn-bgp-agent/dataplane/internal/peering"
 	"ovn-bgp-agent/dataplane/state"
 )
 
@@ -57,16 +56,4 @@ func (d *Dataplane) Plan(ctx context.Context, want *state.State) (state.Result, 
 	p := d.newPass(ctx, whole, want)
 	p.writer = dryRun{}
 	return p.run()
-}
-
-// Fabric makes the learned routes and the router advertisements equal to want.
-//
-// Deprecated: Set State.Peering and Claims.Peering, and ask Observe what was found.
-func (d *Dataplane) Fabric(want state.Fabric) (state.FabricResult, error) { //nolint:staticcheck // Deprecated together.
-	result, err := d.peering.Apply(state.Peering(want))
-	found := state.FabricResult{Routers: d.peering.Routers(), Changes: result.Changes, Faults: result.Faults} //nolint:staticcheck // As above.
-	if err == nil && want.Partial {
-		found.Found, err = peering.Learned()
-	}
-	return found, err
 }

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"ovn-bgp-agent/dataplane/internal/ovs"
+	"ovn-bgp-agent/dataplane/ovs"
 	"ovn-bgp-agent/dataplane/state"
 )
 

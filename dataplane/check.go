@@ -6,9 +6,9 @@ import (
 	"slices"
 	"strings"
 
-	"ovn-bgp-agent/dataplane/internal/fastpath"
-	"ovn-bgp-agent/dataplane/internal/frr"
-	"ovn-bgp-agent/dataplane/internal/ovs"
+	"ovn-bgp-agent/dataplane/fastpath"
+	"ovn-bgp-agent/dataplane/frr"
+	"ovn-bgp-agent/dataplane/ovs"
 	"ovn-bgp-agent/dataplane/state"
 )
 

@@ -10,21 +10,20 @@ import (
 	"sync/atomic"
 	"time"
 
-	"ovn-bgp-agent/dataplane/internal/frr"
-	"ovn-bgp-agent/dataplane/internal/kernel"
-	"ovn-bgp-agent/dataplane/internal/ovs"
-	"ovn-bgp-agent/dataplane/internal/peering"
-	"ovn-bgp-agent/dataplane/internal/vrffilter"
+	"ovn-bgp-agent/dataplane/frr"
+	"ovn-bgp-agent/dataplane/kernel"
+	"ovn-bgp-agent/dataplane/ovs"
+	"ovn-bgp-agent/dataplane/peering"
 	"ovn-bgp-agent/dataplane/state"
-	"ovn-bgp-agent/internal/task"
-	"ovn-bgp-agent/internal/wake"
+	"ovn-bgp-agent/dataplane/vrffilter"
+	"ovn-bgp-agent/pkg/task"
 )
 
 // Dataplane is the host of the calling process. Health, Trace, Drops and Changed are
 // safe for any goroutine; the other methods are for one.
 type Dataplane struct {
 	log     *slog.Logger
-	changed wake.Signal
+	changed task.Signal
 	stop    func()
 
 	kernel  *kernel.Kernel
@@ -58,7 +57,7 @@ func Open(log *slog.Logger) (*Dataplane, error) {
 	if err != nil {
 		return nil, err
 	}
-	d := &Dataplane{log: log, changed: wake.New(), kernel: k, reader: hostReader{k}}
+	d := &Dataplane{log: log, changed: task.NewSignal(), kernel: k, reader: hostReader{k}}
 	d.writer, d.delegate = hostWriter{d}, func(state.Turn) bool { return true }
 	d.ovs = ovs.New(d.markDrifted)
 	d.frr = frr.New(log.With("module", "frr"), d.changed.Send)

@@ -7,9 +7,9 @@ import (
 	"log/slog"
 	"slices"
 
-	"ovn-bgp-agent/dataplane/internal/frr"
-	"ovn-bgp-agent/dataplane/internal/kernel"
-	"ovn-bgp-agent/dataplane/internal/ovs"
+	"ovn-bgp-agent/dataplane/frr"
+	"ovn-bgp-agent/dataplane/kernel"
+	"ovn-bgp-agent/dataplane/ovs"
 	"ovn-bgp-agent/dataplane/state"
 )
 

@@ -7,9 +7,9 @@ import (
 	"reflect"
 	"sync"
 
-	"ovn-bgp-agent/dataplane/internal/fastpath"
+	"ovn-bgp-agent/dataplane/fastpath"
 	"ovn-bgp-agent/dataplane/state"
-	"ovn-bgp-agent/internal/task"
+	"ovn-bgp-agent/pkg/task"
 )
 
 // fastPath loads, replaces or detaches the eBPF programs as the mode asks.

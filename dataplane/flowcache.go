@@ -4,7 +4,7 @@ import (
 	"log/slog"
 	"sync"
 
-	"ovn-bgp-agent/dataplane/internal/flowcache"
+	"ovn-bgp-agent/dataplane/flowcache"
 	"ovn-bgp-agent/dataplane/state"
 )
 

@@ -4,7 +4,7 @@ import (
 	"maps"
 	"slices"
 
-	"ovn-bgp-agent/dataplane/internal/kernel"
+	"ovn-bgp-agent/dataplane/kernel"
 	"ovn-bgp-agent/dataplane/state"
 )
 

@@ -3,12 +3,12 @@ package dataplane
 import (
 	"context"
 
-	"ovn-bgp-agent/dataplane/internal/fastpath"
-	"ovn-bgp-agent/dataplane/internal/flowcache"
-	"ovn-bgp-agent/dataplane/internal/frr"
-	"ovn-bgp-agent/dataplane/internal/kernel"
-	"ovn-bgp-agent/dataplane/internal/ovs"
-	"ovn-bgp-agent/dataplane/internal/peering"
+	"ovn-bgp-agent/dataplane/fastpath"
+	"ovn-bgp-agent/dataplane/flowcache"
+	"ovn-bgp-agent/dataplane/frr"
+	"ovn-bgp-agent/dataplane/kernel"
+	"ovn-bgp-agent/dataplane/ovs"
+	"ovn-bgp-agent/dataplane/peering"
 	"ovn-bgp-agent/dataplane/state"
 )
 

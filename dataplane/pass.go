@@ -7,8 +7,8 @@ import (
 	"net/netip"
 	"slices"
 
-	"ovn-bgp-agent/dataplane/internal/kernel"
-	"ovn-bgp-agent/dataplane/internal/ovs"
+	"ovn-bgp-agent/dataplane/kernel"
+	"ovn-bgp-agent/dataplane/ovs"
 	"ovn-bgp-agent/dataplane/state"
 )
 

@@ -4,9 +4,9 @@ import (
 	"errors"
 	"slices"
 
-	"ovn-bgp-agent/dataplane/internal/frr"
-	"ovn-bgp-agent/dataplane/internal/kernel"
-	"ovn-bgp-agent/dataplane/internal/ovs"
+	"ovn-bgp-agent/dataplane/frr"
+	"ovn-bgp-agent/dataplane/kernel"
+	"ovn-bgp-agent/dataplane/ovs"
 	"ovn-bgp-agent/dataplane/state"
 )
 

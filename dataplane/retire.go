@@ -4,7 +4,7 @@ import (
 	"context"
 	"slices"
 
-	"ovn-bgp-agent/dataplane/internal/frr"
+	"ovn-bgp-agent/dataplane/frr"
 	"ovn-bgp-agent/dataplane/state"
 )
 

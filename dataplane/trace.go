@@ -3,7 +3,7 @@ package dataplane
 import (
 	"context"
 
-	"ovn-bgp-agent/dataplane/internal/ovs"
+	"ovn-bgp-agent/dataplane/ovs"
 	"ovn-bgp-agent/dataplane/state"
 )
 

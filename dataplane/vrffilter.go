@@ -5,9 +5,9 @@ import (
 	"reflect"
 	"slices"
 
-	"ovn-bgp-agent/dataplane/internal/kernel"
-	"ovn-bgp-agent/dataplane/internal/vrffilter"
+	"ovn-bgp-agent/dataplane/kernel"
 	"ovn-bgp-agent/dataplane/state"
+	"ovn-bgp-agent/dataplane/vrffilter"
 )
 
 // This file holds the phases that keep packets from a VNI out of the host.

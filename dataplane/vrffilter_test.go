@@ -8,7 +8,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"ovn-bgp-agent/dataplane/internal/kernel"
+	"ovn-bgp-agent/dataplane/kernel"
 	"ovn-bgp-agent/dataplane/state"
 )
 

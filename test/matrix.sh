@@ -26,7 +26,7 @@ frr='LeakIsKeptInFRR EVPNLinesFollowTheState CheckPlanDrainAndCleanup ReportHasT
 # the newest gets them beside the Python agent.
 suites() {
 	for suite in bookworm trixie sid; do
-		run LAB_SUITE=$suite "$traffic $flows $frr LocalOVNSaysWhenItCannotAnswerARP" ./test/e2e ./dataplane/internal/frr
+		run LAB_SUITE=$suite "$traffic $flows $frr LocalOVNSaysWhenItCannotAnswerARP" ./test/e2e ./dataplane/frr
 		run LAB_SUITE=$suite OperatorsChanges ./test/neutron
 	done
 	# The first switch after a boot of Debian 12's guest gets no packet from the kernel.
@@ -51,7 +51,7 @@ original() {
 
 kernels() {
 	for kernel in 5.10 6.1 6.12 sid; do
-		run LAB_KERNEL=$kernel 'GuestUsesWhatTheKernelHas ProbeOfTheFIBLookup' -p 1 ./test/e2e ./loader
+		run LAB_KERNEL=$kernel 'GuestUsesWhatTheKernelHas ProbeOfTheFIBLookup' -p 1 ./test/e2e ./loader/...
 	done
 }
 

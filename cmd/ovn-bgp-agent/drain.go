@@ -11,9 +11,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"ovn-bgp-agent/dataplane/state"
-	"ovn-bgp-agent/internal/task"
 	"ovn-bgp-agent/pkg/config"
 	"ovn-bgp-agent/pkg/status"
+	"ovn-bgp-agent/pkg/task"
 )
 
 // drain holds the flags of that command.

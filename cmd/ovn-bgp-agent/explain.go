@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"ovn-bgp-agent/internal/cloudid"
+	"ovn-bgp-agent/pkg/cloudid"
 	"ovn-bgp-agent/pkg/status"
 )
 

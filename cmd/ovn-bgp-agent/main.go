@@ -10,9 +10,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"ovn-bgp-agent/internal/printable"
 	"ovn-bgp-agent/pkg/agent"
 	"ovn-bgp-agent/pkg/config"
+	"ovn-bgp-agent/pkg/printable"
 )
 
 // version is set by the build.

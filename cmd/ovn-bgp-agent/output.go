@@ -13,7 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"ovn-bgp-agent/dataplane/state"
-	"ovn-bgp-agent/internal/printable"
+	"ovn-bgp-agent/pkg/printable"
 	"ovn-bgp-agent/pkg/status"
 )
 

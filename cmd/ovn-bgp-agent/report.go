@@ -11,7 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"ovn-bgp-agent/cmd/ovn-bgp-agent/internal/bugreport"
+	"ovn-bgp-agent/pkg/bugreport"
 	"ovn-bgp-agent/pkg/config"
 	"ovn-bgp-agent/pkg/status"
 )

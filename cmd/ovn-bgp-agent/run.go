@@ -9,9 +9,9 @@ import (
 	"sync"
 	"syscall"
 
-	"ovn-bgp-agent/cmd/ovn-bgp-agent/internal/logging"
 	"ovn-bgp-agent/pkg/agent"
 	"ovn-bgp-agent/pkg/config"
+	"ovn-bgp-agent/pkg/logging"
 )
 
 // run is the agent itself.

@@ -18,17 +18,17 @@ import (
 	"github.com/coreos/go-systemd/v22/daemon"
 
 	"ovn-bgp-agent/dataplane/state"
+	"ovn-bgp-agent/pkg/api"
 	"ovn-bgp-agent/pkg/config"
-	"ovn-bgp-agent/pkg/internal/metrics"
-	"ovn-bgp-agent/pkg/internal/mode"
-	"ovn-bgp-agent/pkg/internal/privsep"
-	"ovn-bgp-agent/pkg/internal/reconcile"
-	"ovn-bgp-agent/pkg/internal/report"
-	"ovn-bgp-agent/pkg/internal/server"
-	"ovn-bgp-agent/pkg/internal/standalone"
-	"ovn-bgp-agent/pkg/internal/unmatched"
-	"ovn-bgp-agent/pkg/internal/view"
+	"ovn-bgp-agent/pkg/databases"
+	"ovn-bgp-agent/pkg/metrics"
+	"ovn-bgp-agent/pkg/mode"
+	"ovn-bgp-agent/pkg/privsep"
+	"ovn-bgp-agent/pkg/reconcile"
+	"ovn-bgp-agent/pkg/report"
+	"ovn-bgp-agent/pkg/standalone"
 	"ovn-bgp-agent/pkg/status"
+	"ovn-bgp-agent/pkg/unmatched"
 )
 
 // Options are what an Agent needs besides its configuration.
@@ -65,13 +65,13 @@ func New(cfg config.Config, opts Options) *Agent {
 // before anything is written; later faults are retried and shown in the status.
 // The process loses the capabilities that the agent does not need.
 func (a *Agent) Run(ctx context.Context) error {
-	unlock, err := server.Lock(fmt.Sprintf("version %s with status_socket %s", a.version, a.cfg.StatusSocket))
+	unlock, err := api.Lock(fmt.Sprintf("version %s with status_socket %s", a.version, a.cfg.StatusSocket))
 	if err != nil {
 		return err
 	}
 	defer unlock()
-	socket, err := server.Listen(a.cfg.StatusSocket)
-	if errors.Is(err, server.ErrAlreadyRunning) {
+	socket, err := api.Listen(a.cfg.StatusSocket)
+	if errors.Is(err, api.ErrAlreadyRunning) {
 		return err
 	} else if err != nil {
 		a.log.Warn("the status command will not work", "error", err)
@@ -98,7 +98,7 @@ func (a *Agent) Run(ctx context.Context) error {
 		return err
 	}
 	defer l.speaker.Close()
-	sources, err := view.Open(a.cfg, a.log, l.news.Send)
+	sources, err := databases.Open(a.cfg, a.log, l.news.Send)
 	if err != nil {
 		return err
 	}
@@ -118,8 +118,8 @@ func (a *Agent) Run(ctx context.Context) error {
 		l.alive)
 	a.log.Info("started", "version", a.version, "driver", a.cfg.Driver, "method", a.cfg.Method,
 		"speaker", a.cfg.BGP.Speaker, "dataplane", a.cfg.Dataplane.Mode)
-	defer server.Serve(socket, server.Commands(node, l), a.log)()
-	defer server.Serve(monitoring, monitor.Handler(), a.log)()
+	defer api.Serve(socket, api.Commands(node, l), a.log)()
+	defer api.Serve(monitoring, monitor.Handler(), a.log)()
 	if err := a.serve(ctx, node, monitor); err != nil {
 		return err
 	}

@@ -4,9 +4,9 @@ import (
 	"context"
 	"time"
 
-	"ovn-bgp-agent/internal/task"
-	"ovn-bgp-agent/pkg/internal/drain"
+	"ovn-bgp-agent/pkg/drain"
 	"ovn-bgp-agent/pkg/status"
+	"ovn-bgp-agent/pkg/task"
 )
 
 // JudgeDrain implements server.Loop.

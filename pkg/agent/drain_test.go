@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"ovn-bgp-agent/pkg/config"
-	"ovn-bgp-agent/pkg/internal/drain"
-	"ovn-bgp-agent/pkg/internal/intent"
+	"ovn-bgp-agent/pkg/drain"
+	"ovn-bgp-agent/pkg/ovn/intent"
 	"ovn-bgp-agent/pkg/status"
 )
 

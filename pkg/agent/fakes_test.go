@@ -13,16 +13,16 @@ import (
 	"time"
 
 	"ovn-bgp-agent/dataplane/state"
-	"ovn-bgp-agent/internal/wake"
 	"ovn-bgp-agent/pkg/config"
-	"ovn-bgp-agent/pkg/internal/intent"
-	"ovn-bgp-agent/pkg/internal/privsep"
-	"ovn-bgp-agent/pkg/internal/reconcile"
-	"ovn-bgp-agent/pkg/internal/speaker"
-	"ovn-bgp-agent/pkg/internal/unmatched"
-	"ovn-bgp-agent/pkg/internal/view"
-	"ovn-bgp-agent/pkg/internal/vswitch"
+	"ovn-bgp-agent/pkg/databases"
+	"ovn-bgp-agent/pkg/ovn/intent"
+	"ovn-bgp-agent/pkg/privsep"
+	"ovn-bgp-agent/pkg/reconcile"
+	"ovn-bgp-agent/pkg/speaker"
 	"ovn-bgp-agent/pkg/status"
+	"ovn-bgp-agent/pkg/task"
+	"ovn-bgp-agent/pkg/unmatched"
+	"ovn-bgp-agent/pkg/vswitch"
 )
 
 var errBroken = errors.New("broken")
@@ -33,8 +33,8 @@ type rig struct {
 	*loop
 	t *testing.T
 
-	view                 view.View
-	local, ovn, drifting wake.Signal
+	view                 databases.View
+	local, ovn, drifting task.Signal
 	drained              bool
 	databases            []status.Database
 	bindings             *status.Bindings
@@ -56,11 +56,11 @@ func withRig(t *testing.T, test func(*rig)) {
 	synctest.Test(t, func(t *testing.T) {
 		cfg := config.Config{Driver: config.DriverNB, ReconcileInterval: reconcileInterval}
 		cfg.BGP.Speaker = config.SpeakerGoBGP
-		r := &rig{loop: newLoop(cfg), t: t, local: wake.New(), ovn: wake.New(), drifting: wake.New(), outcomes: map[*reconcile.Outcome]string{}}
+		r := &rig{loop: newLoop(cfg), t: t, local: task.NewSignal(), ovn: task.NewSignal(), drifting: task.NewSignal(), outcomes: map[*reconcile.Outcome]string{}}
 		r.host, r.speaker, r.sources = &fakeHost{rig: r}, fakeSpeaker{rig: r}, fakeSources{r}
 		r.reconciler = reconcile.New(cfg, r.host, r.speaker, slog.New(slog.DiscardHandler), r.news.Send)
 		r.unmatched = unmatched.NewWatcher(nil, slog.New(slog.DiscardHandler), r.news.Send) // The configuration names no ID.
-		r.view = view.View{Loaded: true, Intent: intent.Intent{Networks: []intent.Network{{ID: "net", Bridge: "br-ex"}}}, Local: vswitch.Snapshot{
+		r.view = databases.View{Loaded: true, Intent: intent.Intent{Networks: []intent.Network{{ID: "net", Bridge: "br-ex"}}}, Local: vswitch.Snapshot{
 			Chassis: intent.Chassis{Mappings: []intent.Mapping{{Physnet: "public", Bridge: "br-ex", Position: 1}}},
 			Bridges: []vswitch.Bridge{{Name: "br-ex", Ports: []vswitch.Port{{Name: "patch-net-to-br-int", Type: "patch", OFPort: 1}}}},
 		}}
@@ -113,11 +113,11 @@ func (r *rig) expose(ips ...string) {
 
 type fakeSources struct{ *rig }
 
-func (s fakeSources) Read(config.Config) view.View          { return s.view }
-func (s fakeSources) Changed() (local, ovn <-chan struct{}) { return s.local, s.ovn }
-func (fakeSources) Reconfigure(config.Config) error         { return nil }
-func (s fakeSources) Databases() []status.Database          { return s.databases }
-func (s fakeSources) Bindings(*view.View) *status.Bindings  { return s.bindings }
+func (s fakeSources) Read(config.Config) databases.View         { return s.view }
+func (s fakeSources) Changed() (local, ovn <-chan struct{})     { return s.local, s.ovn }
+func (fakeSources) Reconfigure(config.Config) error             { return nil }
+func (s fakeSources) Databases() []status.Database              { return s.databases }
+func (s fakeSources) Bindings(*databases.View) *status.Bindings { return s.bindings }
 
 type fakeSpeaker struct {
 	speaker.FRR

@@ -7,16 +7,15 @@ import (
 	"sync/atomic"
 	"time"
 
-	"ovn-bgp-agent/internal/retry"
-	"ovn-bgp-agent/internal/wake"
 	"ovn-bgp-agent/pkg/config"
-	"ovn-bgp-agent/pkg/internal/privsep"
-	"ovn-bgp-agent/pkg/internal/reconcile"
-	"ovn-bgp-agent/pkg/internal/speaker"
-	"ovn-bgp-agent/pkg/internal/unmatched"
-	"ovn-bgp-agent/pkg/internal/view"
-	"ovn-bgp-agent/pkg/internal/wiring"
+	"ovn-bgp-agent/pkg/databases"
+	"ovn-bgp-agent/pkg/privsep"
+	"ovn-bgp-agent/pkg/reconcile"
+	"ovn-bgp-agent/pkg/speaker"
 	"ovn-bgp-agent/pkg/status"
+	"ovn-bgp-agent/pkg/task"
+	"ovn-bgp-agent/pkg/unmatched"
+	"ovn-bgp-agent/pkg/wiring"
 )
 
 const (
@@ -29,13 +28,13 @@ const (
 	stuckAfter = 5 * time.Minute
 )
 
-// sources is view.Sources, as far as the loop needs it.
+// sources is databases.Sources, as far as the loop needs it.
 type sources interface {
-	Read(config.Config) view.View
+	Read(config.Config) databases.View
 	Changed() (local, ovn <-chan struct{})
 	Reconfigure(config.Config) error
 	Databases() []status.Database
-	Bindings(*view.View) *status.Bindings
+	Bindings(*databases.View) *status.Bindings
 }
 
 // loop decides when a pass runs, and publishes its outcome.
@@ -43,7 +42,7 @@ type loop struct {
 	// calls carries work that must not run beside a pass.
 	calls chan func()
 	// news asks for a pass after a connection or a session has changed.
-	news wake.Signal
+	news task.Signal
 	last atomic.Pointer[reconcile.Outcome]
 	// busySince is set during a pass.
 	busySince atomic.Pointer[time.Time]
@@ -60,8 +59,8 @@ type loop struct {
 }
 
 func newLoop(cfg config.Config) *loop {
-	l := &loop{cfg: cfg, calls: make(chan func()), news: wake.New()}
-	l.last.Store(&reconcile.Outcome{Config: cfg, Wired: &wiring.Wired{}, View: view.View{Incomplete: errors.New("the first pass has not run yet")}})
+	l := &loop{cfg: cfg, calls: make(chan func()), news: task.NewSignal()}
+	l.last.Store(&reconcile.Outcome{Config: cfg, Wired: &wiring.Wired{}, View: databases.View{Incomplete: errors.New("the first pass has not run yet")}})
 	return l
 }
 
@@ -93,7 +92,7 @@ func (l *loop) run(ctx context.Context, published func(out *reconcile.Outcome, s
 	periodic := time.NewTicker(l.cfg.ReconcileInterval)
 	defer periodic.Stop()
 	localChanged, ovnChanged := l.sources.Changed()
-	delays := retry.Doubling(firstRetry, lastRetry)
+	delays := task.Backoff(firstRetry, lastRetry)
 	var again <-chan time.Time
 	for ctx.Err() == nil {
 		started := time.Now()

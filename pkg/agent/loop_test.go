@@ -13,9 +13,9 @@ import (
 
 	"ovn-bgp-agent/dataplane/state"
 	"ovn-bgp-agent/pkg/config"
-	"ovn-bgp-agent/pkg/internal/intent"
-	"ovn-bgp-agent/pkg/internal/vswitch"
+	"ovn-bgp-agent/pkg/ovn/intent"
 	"ovn-bgp-agent/pkg/status"
+	"ovn-bgp-agent/pkg/vswitch"
 )
 
 const (

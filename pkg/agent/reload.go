@@ -6,7 +6,7 @@ import (
 	"fmt"
 
 	"ovn-bgp-agent/pkg/config"
-	"ovn-bgp-agent/pkg/internal/mode"
+	"ovn-bgp-agent/pkg/mode"
 )
 
 // Reload hands new settings to a running agent. After an error, all of the old

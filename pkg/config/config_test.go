@@ -15,7 +15,7 @@ import (
 	"golang.org/x/tools/txtar"
 
 	"ovn-bgp-agent/dataplane/state"
-	"ovn-bgp-agent/pkg/internal/intent"
+	"ovn-bgp-agent/pkg/ovn/intent"
 )
 
 var sameSettings = cmp.Options{

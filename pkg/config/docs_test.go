@@ -10,7 +10,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/spf13/pflag"
 
-	"ovn-bgp-agent/pkg/config/internal/oslo"
+	"ovn-bgp-agent/pkg/config/oslo"
 )
 
 const (

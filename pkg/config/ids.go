@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"strings"
 
-	"ovn-bgp-agent/internal/cloudid"
+	"ovn-bgp-agent/pkg/cloudid"
 )
 
 // This file reads the IDs in options, and gives each its canonical spelling.

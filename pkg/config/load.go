@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"ovn-bgp-agent/pkg/config/internal/oslo"
+	"ovn-bgp-agent/pkg/config/oslo"
 )
 
 // key names an option.

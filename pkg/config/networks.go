@@ -9,8 +9,8 @@ import (
 	"strings"
 
 	"ovn-bgp-agent/dataplane/state"
-	"ovn-bgp-agent/pkg/config/internal/oslo"
-	"ovn-bgp-agent/pkg/internal/intent"
+	"ovn-bgp-agent/pkg/config/oslo"
+	"ovn-bgp-agent/pkg/ovn/intent"
 )
 
 // This file holds the options that say which VLANs are the operator's, and what VMs may reach.

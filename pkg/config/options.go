@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"ovn-bgp-agent/dataplane/state"
-	"ovn-bgp-agent/pkg/config/internal/oslo"
+	"ovn-bgp-agent/pkg/config/oslo"
 )
 
 // draft is a Config in the making.

@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"ovn-bgp-agent/dataplane/state"
-	"ovn-bgp-agent/pkg/config/internal/oslo"
+	"ovn-bgp-agent/pkg/config/oslo"
 )
 
 const peerPrefix = "peer:"

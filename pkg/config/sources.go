@@ -11,7 +11,7 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"ovn-bgp-agent/pkg/config/internal/oslo"
+	"ovn-bgp-agent/pkg/config/oslo"
 )
 
 const (

@@ -15,8 +15,8 @@ import (
 	"github.com/google/shlex"
 
 	"ovn-bgp-agent/dataplane/state"
-	"ovn-bgp-agent/pkg/config/internal/oslo"
-	"ovn-bgp-agent/pkg/internal/remote"
+	"ovn-bgp-agent/pkg/config/oslo"
+	"ovn-bgp-agent/pkg/ovsdb/remote"
 )
 
 func oneOf[T ~string](choices []T) string {

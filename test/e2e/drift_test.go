@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"ovn-bgp-agent/dataplane/state"
-	"ovn-bgp-agent/loader"
+	loader "ovn-bgp-agent/loader/fastpath"
 	"ovn-bgp-agent/pkg/status"
 	"ovn-bgp-agent/test/lab"
 )

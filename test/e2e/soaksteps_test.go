@@ -8,7 +8,7 @@ import (
 	"slices"
 	"syscall"
 
-	"ovn-bgp-agent/loader"
+	loader "ovn-bgp-agent/loader/fastpath"
 	"ovn-bgp-agent/test/lab"
 )
 

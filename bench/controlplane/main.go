@@ -1,0 +1,168 @@
+// Package controlplane measures how fast, and at what cost, the agent follows a
+// large cloud, beside OpenStack's Python agent.
+//
+// Both get the same real ovsdb-server and a fresh node with OVS and FRR. For
+// both, an address is announced when the kernel reports it on bgp-nic.
+package controlplane
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/spf13/pflag"
+
+	"ovn-bgp-agent/bench/launch"
+	"ovn-bgp-agent/bench/report"
+	"ovn-bgp-agent/test/lab"
+)
+
+const resultsFile = "controlplane.json"
+
+// Main runs the benchmark in the lab.
+func Main(args []string) error {
+	opts, err := parseOptions(args)
+	if errors.Is(err, pflag.ErrHelp) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	if opts.from != "" {
+		results, err := load(opts.from)
+		if err == nil {
+			results.print(opts.markdown)
+		}
+		return err
+	}
+	if !lab.Inside() {
+		if opts.agent, err = launch.Agent(opts.agent); err != nil {
+			return err
+		}
+		if err := os.MkdirAll(opts.out, 0o755); err != nil {
+			return err
+		}
+	}
+	lab.Run(func(t lab.T) {
+		path := filepath.Join(opts.out, resultsFile)
+		results := benchmark(t, opts, func(r *Results) {
+			if err := r.save(path); err != nil {
+				t.Fatalf("%v", err)
+			}
+		})
+		results.print(opts.markdown)
+		fmt.Printf("\nThe figures are also in %s.\n", path)
+	}, lab.WithAgentBinary(opts.agent), lab.WithKernel(lab.HostKernel))
+	return nil
+}
+
+// benchmark calls save after each run, so that an interrupted one leaves the others.
+func benchmark(t lab.T, opts options, save func(*Results)) *Results {
+	results := &Results{Machine: report.ThisMachine(), Size: opts.size}
+	plan := opts.plan()
+	progress := report.NewProgress(os.Stderr, len(plan))
+	for len(plan) > 0 {
+		first := plan[0]
+		within(t, func(t lab.T) {
+			var s *site
+			for ; len(plan) > 0 && plan[0].Size == first.Size && plan[0].Case.database() == first.Case.database(); plan = plan[1:] {
+				run := plan[0]
+				progress.Step("%s, %s, %s ports", run.Agent, run.Case, report.Count(run.Size.Ports))
+				if s == nil {
+					s = newSite(t, run.Case, run.Size, 0)
+				}
+				s.measure(t, opts, run, results)
+				results.Runs = append(results.Runs, run)
+				save(results)
+			}
+		})
+	}
+	return results
+}
+
+// newSite has a standalone server unless it is given members.
+func newSite(t lab.T, c Case, size Size, members int) *site {
+	s := &site{lab: lab.New(t), schema: northbound{}, cloud: newCloud(size)}
+	if c.database() == "sb" {
+		s.schema = &southbound{}
+	}
+	s.db = s.lab.Database(lab.DatabaseSpec{Schema: s.schema.file(), Members: members})
+	s.schema.fill(dial(t, s.db), s.cloud)
+	// Otherwise the server would do this by itself, in the middle of a measurement.
+	if members == 0 {
+		s.lab.Local().Run("ovs-appctl", "-t", s.db.Servers[0].Control, "ovsdb-server/compact")
+	}
+	return s
+}
+
+// measure fills in a run. Each cold start gets a new node, and the last one goes
+// on to the other measurements.
+func (s *site) measure(t lab.T, opts options, run *Run, results *Results) {
+	run.Announced = len(s.cloud.exposed(run.Case.tenants()))
+	if run.Agent == original {
+		opts.starts = 1
+	}
+	took, size := dial(t, s.db).download(s.schema.columns())
+	run.ServerSend, run.ServerBytes = &Figure{Value: took.Seconds()}, size
+	var starts, cpus, userCPUs []Figure
+	for i := range opts.starts {
+		within(t, func(t lab.T) {
+			tr := s.newTrial(t, opts, run, s.db.Remote())
+			tr.writer.transact() // The server has tidied up when it answers.
+
+			start := tr.coldStart()
+			starts = append(starts, start)
+			user, kernel := tr.usage.cpuByMode()
+			cpus = append(cpus, Figure{Value: (user + kernel).Seconds(), AtLeast: start.AtLeast})
+			userCPUs = append(userCPUs, Figure{Value: user.Seconds(), AtLeast: start.AtLeast})
+			if i == opts.starts-1 {
+				tr.measureRest(!start.AtLeast, results)
+			}
+		})
+	}
+	run.ColdStart, run.StartCPU, run.StartUserCPU = quantile(starts, 0.5), quantile(cpus, 0.5), quantile(userCPUs, 0.5)
+	if run.Agent != original && (opts.measures(measureTraffic) || opts.measures(measureFleet)) {
+		within(t, func(t lab.T) { s.traffic(t, opts, run) })
+	}
+	if run.Agent != original && run.Size == opts.size && opts.measures(measureImports) {
+		within(t, func(t lab.T) { s.imports(t, opts, run) })
+	}
+	if run.Agent == ours && run.Size == opts.size && opts.measures(measureResume) {
+		small := &Run{Agent: ours, Case: run.Case, Size: run.Size.smaller()}
+		within(t, func(t lab.T) { leaderChange(t, opts, small) })
+		run.ResumeShare, run.FleetResume = small.ResumeShare, small.FleetTime
+	}
+}
+
+// measureRest leaves out what an agent that has fallen behind would distort.
+func (tr *trial) measureRest(started bool, results *Results) {
+	full := tr.run.Size == tr.opts.size
+	keptUp := started
+	if tr.run.Agent != original {
+		tr.settle()
+		tr.run.StartMemory = &Figure{Value: tr.usage.peakMemory()}
+	}
+	step := func(m measurement, measure func() bool) {
+		if keptUp && tr.opts.measures(m) {
+			keptUp = measure()
+		}
+	}
+	step(measurePort, tr.onePort)
+	if full {
+		step(measureChurn, tr.churn)
+		step(measureFailover, tr.failover)
+	}
+	tr.run.Memory = &Figure{Value: tr.usage.peakMemory(), AtLeast: !started}
+	if tr.run.Agent != original && tr.opts.measures(measureReconnect) {
+		tr.reconnect()
+	}
+	if tr.run.Agent != ours || !full {
+		return
+	}
+	if tr.opts.measures(measureGrowth) && tr.opts.measures(measurePort) {
+		tr.lightNode()
+	}
+	if tr.opts.measures(measureDrift) && results.Repairs == nil {
+		results.RepairCase, results.Repairs = tr.run.Case, tr.drift()
+	}
+}

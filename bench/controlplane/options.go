@@ -1,0 +1,172 @@
+package controlplane
+
+import (
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"ovn-bgp-agent/bench/launch"
+)
+
+// Agent is one of those that are compared.
+type Agent string
+
+const (
+	ours     Agent = "ours"
+	original Agent = "original"
+	// released is the last release of ours, which "make released" builds.
+	released Agent = "released"
+)
+
+// Case is a driver, with tenant exposure off or on.
+type Case string
+
+var allCases = []Case{"nb", "nb+tenants", "sb", "sb+tenants"}
+
+func (c Case) tenants() bool { return strings.HasSuffix(string(c), "+tenants") }
+
+func (c Case) database() string { return strings.TrimSuffix(string(c), "+tenants") }
+
+// measurement is one that can be left out. Cold start and memory cannot.
+type measurement string
+
+const (
+	measurePort      measurement = "port"
+	measureChurn     measurement = "churn"
+	measureFailover  measurement = "failover"
+	measureReconnect measurement = "reconnect"
+	measureGrowth    measurement = "growth"
+	measureDrift     measurement = "drift"
+	measureTraffic   measurement = "traffic"
+	measureFleet     measurement = "fleet"
+	measureResume    measurement = "resume"
+	measureImports   measurement = "imports"
+)
+
+type options struct {
+	size                 Size
+	agents               []Agent
+	cases, originalCases []Case
+	measure              []measurement
+	cutoff, churn        time.Duration
+	starts, samples      int
+	imports              int
+	helper               bool
+
+	agent, out, from string
+	markdown         bool
+}
+
+// choice is a flag that narrows a list.
+type choice[T ~string] struct {
+	all    []T
+	chosen *[]T
+}
+
+func choose[T ~string](flags *pflag.FlagSet, chosen *[]T, name, usage string, all ...T) {
+	*chosen = all
+	flags.Var(choice[T]{all, chosen}, name, usage)
+}
+
+func (c choice[T]) Type() string   { return "list" }
+func (c choice[T]) String() string { return join(*c.chosen) }
+
+func (c choice[T]) Set(list string) error {
+	*c.chosen = nil
+	for item := range strings.FieldsFuncSeq(list, func(r rune) bool { return r == ',' }) {
+		if !slices.Contains(c.all, T(item)) {
+			return fmt.Errorf("%q is not one of %s", item, join(c.all))
+		}
+		*c.chosen = append(*c.chosen, T(item))
+	}
+	return nil
+}
+
+func join[T ~string](items []T) string {
+	return strings.ReplaceAll(strings.Trim(fmt.Sprint(items), "[]"), " ", ",")
+}
+
+func parseOptions(args []string) (options, error) {
+	var o options
+	flags := pflag.NewFlagSet("bench controlplane", pflag.ContinueOnError)
+	flags.SortFlags = false
+	flags.IntVar(&o.size.Ports, "ports", 50_000, "VM ports in the cloud")
+	flags.IntVar(&o.size.Local, "local", 0, "VM ports on the node (default: one in fifty)")
+	choose(flags, &o.agents, "agents", "the agents to run, of which released is a third", ours, original, released)
+	o.agents = o.agents[:2]
+	flags.Lookup("agents").DefValue = join(o.agents)
+	choose(flags, &o.cases, "cases", "the drivers, with tenant exposure off or on", allCases...)
+	choose(flags, &o.originalCases, "original-cases", "those of the cases in which the original runs", allCases...)
+	choose(flags, &o.measure, "measure", "what to measure besides cold start and memory",
+		measurePort, measureChurn, measureFailover, measureReconnect, measureGrowth, measureDrift, measureTraffic, measureFleet, measureResume,
+		measureImports)
+	flags.DurationVar(&o.cutoff, "cutoff", 10*time.Minute, "when to stop waiting for the original, and report a lower bound")
+	flags.IntVar(&o.starts, "starts", 3, "cold starts of our agent, of which the median counts")
+	flags.IntVar(&o.samples, "samples", 1000, "times that one port is plugged in, at most")
+	flags.DurationVar(&o.churn, "churn", 10*time.Second, "how long other nodes' ports, and the imported routes, are updated")
+	flags.IntVar(&o.imports, "imports", 50_000, "routes that a peer offers to the embedded speaker")
+	flags.BoolVar(&o.helper, "helper", false, "run our agent without privileges, beside its root helper")
+	flags.StringVar(&o.agent, "agent", "", launch.AgentUsage)
+	flags.StringVar(&o.out, "out", "bench-results", "the directory for "+resultsFile+", below the working directory")
+	flags.BoolVar(&o.markdown, "markdown", false, "print the tables as Markdown")
+	flags.StringVar(&o.from, "from", "", "measure nothing, and print the tables of this JSON file")
+	if err := flags.Parse(args); err != nil {
+		return o, err
+	}
+	if !flags.Changed("local") {
+		o.size.Local = o.size.Ports / 50
+	}
+	if flags.NArg() > 0 {
+		return o, fmt.Errorf("unexpected argument %q", flags.Arg(0))
+	}
+	return o, o.check()
+}
+
+func (o options) check() error {
+	if err := o.size.check(); err != nil {
+		return err
+	}
+	if err := o.size.tenth().check(); err != nil && o.measures(measureGrowth) {
+		return fmt.Errorf("growth starts at a tenth of the size, where %w; leave it out with --measure", err)
+	}
+	switch {
+	case !filepath.IsLocal(o.out):
+		return fmt.Errorf("--out %s is not below the working directory, which is all that the lab can write to", o.out)
+	case o.cutoff <= 0 || o.churn <= 0 || o.starts < 1 || o.samples < 1 || o.imports < 1:
+		return errors.New("--cutoff, --churn, --starts, --samples and --imports must be positive")
+	case len(o.plan()) == 0:
+		return errors.New("--agents, --cases and --original-cases leave nothing to run")
+	}
+	return nil
+}
+
+func (o options) measures(m measurement) bool { return slices.Contains(o.measure, m) }
+
+// plan lists the runs, so that those that share a database follow each other.
+func (o options) plan() []*Run {
+	var runs []*Run
+	for _, database := range []string{"nb", "sb"} {
+		add := func(agent Agent, size Size, cases []Case) {
+			for _, c := range allCases {
+				if c.database() == database && slices.Contains(o.agents, agent) && slices.Contains(o.cases, c) && slices.Contains(cases, c) {
+					runs = append(runs, &Run{Agent: agent, Case: c, Size: size})
+				}
+			}
+		}
+		if o.measures(measureGrowth) {
+			add(ours, o.size.tenth(), allCases)
+		}
+		if smaller := o.size.smaller(); smaller != o.size && o.measures(measureTraffic) {
+			add(ours, smaller, allCases)
+		}
+		add(ours, o.size, allCases)
+		add(released, o.size, allCases)
+		add(original, o.size, o.originalCases)
+	}
+	return runs
+}

@@ -1,0 +1,114 @@
+package controlplane
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+
+	"ovn-bgp-agent/bench/report"
+)
+
+// Results are what the JSON file holds.
+type Results struct {
+	Machine    report.Machine `json:"machine"`
+	Size       Size           `json:"size"`
+	Runs       []*Run         `json:"runs"`
+	RepairCase Case           `json:"repair_case,omitempty"`
+	Repairs    []Repair       `json:"repairs,omitempty"`
+}
+
+// Figure is a measurement, or a lower bound where it was cut off.
+type Figure struct {
+	Value   float64 `json:"value"`
+	AtLeast bool    `json:"at_least,omitempty"`
+}
+
+// Run is one agent in one case. What was not measured is nil.
+type Run struct {
+	Agent     Agent `json:"agent"`
+	Case      Case  `json:"case"`
+	Size      Size  `json:"size"`
+	Announced int   `json:"announced"`
+
+	ServerBytes     int     `json:"server_bytes"`
+	ServerSend      *Figure `json:"server_send_seconds"`
+	ColdStart       *Figure `json:"cold_start_seconds"`
+	StartCPU        *Figure `json:"cold_start_cpu_seconds"`
+	StartUserCPU    *Figure `json:"cold_start_user_cpu_seconds,omitempty"`
+	PortSamples     int     `json:"port_samples,omitempty"`
+	PortMedian      *Figure `json:"port_median_seconds,omitempty"`
+	PortP99         *Figure `json:"port_p99_seconds,omitempty"`
+	LightPortMedian *Figure `json:"port_median_with_a_tenth_local_seconds,omitempty"`
+	Failover        *Figure `json:"failover_seconds,omitempty"`
+	Memory          *Figure `json:"peak_memory_mib"`
+	ReconnectMemory *Figure `json:"peak_memory_after_reconnect_mib,omitempty"`
+	ChurnCPU        *Figure `json:"churn_cpu_percent,omitempty"`
+	ChurnWrites     *Figure `json:"churn_kernel_writes,omitempty"`
+	ChurnPasses     *Figure `json:"churn_passes,omitempty"`
+	FIPPasses       *Figure `json:"floating_ip_churn_passes,omitempty"`
+	StartMemory     *Figure `json:"peak_memory_at_start_mib,omitempty"`
+	Reschedule      *Figure `json:"reschedule_seconds,omitempty"`
+	Received        *Figure `json:"received_bytes,omitempty"`
+	ChurnUpdates    *Figure `json:"churn_updates_received,omitempty"`
+	ResumeShare     *Figure `json:"received_after_leader_change_percent,omitempty"`
+	FleetTime       *Figure `json:"fleet_seconds,omitempty"`
+	FleetResume     *Figure `json:"fleet_after_leader_change_seconds,omitempty"`
+	FleetMemory     *Figure `json:"fleet_server_memory_mib,omitempty"`
+	ImportCPU       *Figure `json:"import_cpu_percent,omitempty"`
+	TapPasses       *Figure `json:"tap_churn_passes,omitempty"`
+}
+
+// Repair is how long one kind of drift lasted.
+type Repair struct {
+	Drift string `json:"drift"`
+	Time  Figure `json:"seconds"`
+}
+
+func (r *Results) save(path string) error {
+	text, err := json.MarshalIndent(r, "", "  ")
+	if err == nil {
+		err = os.WriteFile(path, append(text, '\n'), 0o644) //nolint:gosec // Results are for everyone to read.
+	}
+	if err != nil {
+		return fmt.Errorf("save the results: %w", err)
+	}
+	return nil
+}
+
+func load(path string) (*Results, error) {
+	var r Results
+	text, err := os.ReadFile(path)
+	if err == nil {
+		err = json.Unmarshal(text, &r)
+	}
+	if err == nil && (len(r.Runs) == 0 || slices.Contains(r.Runs, nil)) {
+		err = errors.New("it holds no runs of this benchmark")
+	}
+	if err != nil {
+		return nil, fmt.Errorf("read the results in %s: %w", path, err)
+	}
+	return &r, nil
+}
+
+func (r *Results) print(markdown bool) {
+	fmt.Printf("\n%s\n", r.Machine)
+	for _, table := range r.tables() {
+		if markdown {
+			fmt.Print("\n", table.Markdown())
+		} else {
+			fmt.Print("\n", table.Text())
+		}
+	}
+}
+
+// find returns an empty Run if there was none.
+func (r *Results) find(agent Agent, c Case, size Size) *Run {
+	for _, run := range r.Runs {
+		if run.Agent == agent && run.Case == c && run.Size == size {
+			return run
+		}
+	}
+	return &Run{}
+}

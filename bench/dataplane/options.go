@@ -1,0 +1,199 @@
+package dataplane
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"ovn-bgp-agent/bench/dataplane/result"
+	"ovn-bgp-agent/bench/launch"
+	"ovn-bgp-agent/bench/report"
+)
+
+// A measure is one kind of figure.
+type measure string
+
+const (
+	measurePackets measure = "packets"
+	measureTCP     measure = "tcp"
+	measureLatency measure = "latency"
+	measureHook    measure = "hook"
+)
+
+var measures = []measure{measurePackets, measureTCP, measureLatency, measureHook}
+
+const (
+	// maxAddresses fit into the subnet of an arm.
+	maxAddresses = 16000
+	// Beyond maxGuestAddresses, an emulated agent needs too long to write its rules.
+	maxGuestAddresses = 1000
+
+	anyCPU = -1
+)
+
+// A plan is what to measure on one rig. It enters the lab as JSON.
+type plan struct {
+	Guest      bool
+	Sizes      []int // Ascending.
+	Rounds     int
+	Slice      time.Duration
+	Arms       []result.Arm
+	Measures   []measure
+	Families   []result.Family
+	Directions []result.Direction
+	RPFilter   int
+	CPU        int
+}
+
+var (
+	nativeDefaults = plan{Sizes: []int{10, 100, 1000, 10000}, Rounds: 35, Slice: 20 * time.Millisecond}
+	guestDefaults  = plan{Guest: true, Sizes: []int{1, 10, 100, 1000}, Rounds: 15, Slice: 40 * time.Millisecond}
+)
+
+type options struct {
+	plans            []plan
+	agent, out, from string
+	markdown         bool
+}
+
+// parseOptions returns pflag.ErrHelp after it has written the usage.
+func parseOptions(args []string, usage io.Writer) (options, error) {
+	var o options
+	var asked plan
+	flags := pflag.NewFlagSet("dataplane", pflag.ContinueOnError)
+	flags.SortFlags = false
+	flags.Usage = func() {
+		fmt.Fprintf(usage, "Usage: %s [dataplane] [FLAGS]\n\nMeasures what forwarding a packet costs, classic against eBPF.\n"+
+			"The argument \"help\" lists the other benchmarks.\n\n%s", filepath.Base(os.Args[0]), flags.FlagUsages())
+	}
+	native := flags.Bool("native", true, "measure on this machine's kernel")
+	guest := flags.Bool("guest", false, "also measure in a QEMU guest, whose kernel has the OVS module")
+	flags.IntSliceVar(&asked.Sizes, "sizes", nil,
+		fmt.Sprintf("numbers of exposed addresses (default %v; guest %v)", nativeDefaults.Sizes, guestDefaults.Sizes))
+	flags.IntVar(&asked.Rounds, "rounds", 0,
+		fmt.Sprintf("turns that each arm takes at each figure (default %d; guest %d)", nativeDefaults.Rounds, guestDefaults.Rounds))
+	flags.DurationVar(&asked.Slice, "slice", 0,
+		fmt.Sprintf("the length of a turn (default %v; guest %v)", nativeDefaults.Slice, guestDefaults.Slice))
+	choose(flags, &asked.Measures, "measure", measures, "what to measure")
+	choose(flags, &asked.Arms, "arms", result.Arms, "what to compare")
+	choose(flags, &asked.Families, "families", result.Families, "address families")
+	choose(flags, &asked.Directions, "directions", result.Directions, "directions, as the VM sees them")
+	flags.IntVar(&asked.RPFilter, "rp-filter", 1, "the nodes' rp_filter: 0 (off), 1 (strict) or 2 (loose)")
+	flags.IntVar(&asked.CPU, "cpu", 0, "the CPU to measure on natively (default: the last)")
+	flags.StringVar(&o.agent, "agent", "", launch.AgentUsage)
+	flags.StringVar(&o.out, "out", "bench-results", "the directory for "+jsonFile+" and "+chartFile)
+	flags.BoolVar(&o.markdown, "markdown", false, "print the tables as Markdown")
+	flags.StringVar(&o.from, "from", "", "measure nothing: make the tables and the chart from this JSON file")
+	if err := flags.Parse(args); err != nil {
+		return o, err
+	}
+
+	switch {
+	case flags.NArg() > 0:
+		return o, fmt.Errorf("unexpected argument %q", flags.Arg(0))
+	case !*native && !*guest:
+		return o, errors.New("--native=false leaves nothing to measure without --guest")
+	case flags.Changed("rounds") && asked.Rounds < 1:
+		return o, fmt.Errorf("--rounds is %d: want at least 1", asked.Rounds)
+	case flags.Changed("slice") && (asked.Slice < time.Millisecond || asked.Slice > time.Minute):
+		return o, fmt.Errorf("--slice is %v: want 1ms to 1m", asked.Slice)
+	case asked.RPFilter < 0 || asked.RPFilter > 2:
+		return o, fmt.Errorf("--rp-filter is %d: want 0, 1 or 2", asked.RPFilter)
+	case asked.CPU < 0:
+		return o, fmt.Errorf("--cpu is %d: CPUs count from 0", asked.CPU)
+	}
+	for _, size := range asked.Sizes {
+		if size < 1 || size > maxAddresses {
+			return o, fmt.Errorf("--sizes has %d: want 1 to %s", size, report.Count(maxAddresses))
+		}
+	}
+	if !flags.Changed("cpu") {
+		asked.CPU = anyCPU
+	}
+
+	if *native {
+		o.plans = append(o.plans, asked.over(nativeDefaults))
+	}
+	if *guest {
+		o.plans = append(o.plans, asked.over(guestDefaults))
+	}
+	for _, p := range o.plans {
+		if err := p.check(); err != nil {
+			return o, err
+		}
+	}
+	return o, nil
+}
+
+// over fills in what was not asked for, and leaves out what the rig cannot do.
+func (p plan) over(defaults plan) plan {
+	p.Guest, p.Rounds, p.Slice = defaults.Guest, cmp.Or(p.Rounds, defaults.Rounds), cmp.Or(p.Slice, defaults.Slice)
+	if len(p.Sizes) == 0 {
+		p.Sizes = defaults.Sizes
+	}
+	p.Sizes = slices.Compact(slices.Sorted(slices.Values(p.Sizes)))
+	if p.Guest {
+		p.Sizes = slices.DeleteFunc(p.Sizes, func(size int) bool { return size > maxGuestAddresses })
+		p.CPU = anyCPU
+	}
+	// An emulator's nanoseconds say nothing about a program's.
+	if p.Guest || !slices.Contains(p.Arms, result.EBPF) {
+		p.Measures = without(p.Measures, measureHook)
+	}
+	return p
+}
+
+func (p plan) check() error {
+	switch {
+	case len(p.Sizes) == 0:
+		return fmt.Errorf("--sizes has none for the guest, which takes up to %s", report.Count(maxGuestAddresses))
+	case len(p.Measures) == 0:
+		return errors.New("--measure hook needs the arm ebpf, and does not run in the guest")
+	}
+	return nil
+}
+
+func without[T comparable](list []T, unwanted T) []T {
+	return slices.DeleteFunc(slices.Clone(list), func(v T) bool { return v == unwanted })
+}
+
+// choice is a flag that picks some of a few words. They keep the order of all.
+type choice[T ~string] struct {
+	chosen *[]T
+	all    []T
+}
+
+func choose[T ~string](flags *pflag.FlagSet, chosen *[]T, name string, all []T, usage string) {
+	*chosen = all
+	flags.Var(choice[T]{chosen, all}, name, usage)
+}
+
+func (c choice[T]) Set(text string) error {
+	words := strings.Split(text, ",")
+	for _, word := range words {
+		if !slices.Contains(c.all, T(word)) {
+			return fmt.Errorf("%q is not one of %s", word, commas(c.all))
+		}
+	}
+	*c.chosen = slices.DeleteFunc(slices.Clone(c.all), func(v T) bool { return !slices.Contains(words, string(v)) })
+	return nil
+}
+
+func (c choice[T]) String() string { return commas(*c.chosen) }
+func (c choice[T]) Type() string   { return "list" }
+
+func commas[T ~string](list []T) string {
+	words := make([]string, len(list))
+	for i, v := range list {
+		words[i] = string(v)
+	}
+	return strings.Join(words, ",")
+}

@@ -1,0 +1,72 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/* What became of a packet, and the counter of each outcome. */
+#pragma once
+
+#include "../wire.h"
+
+/* The loader derives the counters' public names from these. */
+enum verdict {
+	CONTINUE, /* No objection so far. Never counted. */
+
+	FORWARDED_OUTBOUND,
+	FORWARDED_INBOUND,
+	FORWARDED_LOCAL,
+
+	PASSED_NOT_IP,
+	PASSED_NOT_EXPOSED,
+	PASSED_HOST_ADDRESS,
+	PASSED_TAGGED,
+	PASSED_FOREIGN_MAC,
+	PASSED_STANDING_DOWN,
+	PASSED_LEASE_EXPIRED,
+	PASSED_UNKNOWN_DEVICE,
+	PASSED_FORWARDING_OFF,
+	PASSED_BAD_HEADER,
+	PASSED_BAD_LENGTH,
+	PASSED_BAD_CHECKSUM,
+	PASSED_IP_OPTIONS,
+	PASSED_EXTENSION_HEADER,
+	PASSED_FRAGMENT,
+	PASSED_TTL_EXPIRED,
+	PASSED_MULTICAST,
+	PASSED_LINK_LOCAL,
+	PASSED_MARTIAN,
+	PASSED_NEIGHBOUR_DISCOVERY,
+	PASSED_OTHER_GSO,
+	PASSED_LOCAL_SOURCE,
+	PASSED_RP_FILTER,
+	PASSED_OVERLAP,
+	PASSED_UNMANAGED,
+	PASSED_SAME_DEVICE,
+	PASSED_TOO_BIG,
+	PASSED_NO_ROUTE,
+	PASSED_NO_NEIGHBOUR,
+	PASSED_NOT_UPLINK,
+	PASSED_NO_MEMORY,
+	PASSED_MAPS_CHANGED,
+
+	VERDICTS
+};
+
+struct {
+	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+	__uint(max_entries, VERDICTS);
+	__type(key, enum verdict);
+	__type(value, __u64);
+} counters SEC(".maps");
+
+static __always_inline bool is_forwarded(enum verdict verdict)
+{
+	return verdict <= FORWARDED_LOCAL;
+}
+
+/* The only way out of a program: nothing here can drop a packet. */
+static __always_inline int conclude(enum verdict verdict)
+{
+	enum verdict key = verdict;
+	__u64 *count = bpf_map_lookup_elem(&counters, &key);
+
+	if (count)
+		*count += 1;
+	return is_forwarded(verdict) ? TC_ACT_REDIRECT : TC_ACT_UNSPEC;
+}

@@ -1,0 +1,169 @@
+//go:build lab
+
+package flowcache
+
+import (
+	"bytes"
+	"fmt"
+	"net"
+	"net/netip"
+	"testing"
+	"time"
+
+	"ovn-bgp-agent/dataplane/state"
+	"ovn-bgp-agent/loader/flowcache/object"
+	"ovn-bgp-agent/test/lab"
+)
+
+func TestMain(m *testing.M) { lab.Main(m) }
+
+// forever keeps the clock out of a test.
+var forever = tuning{lifetime: time.Hour, sets: 1 << 10}
+
+// rig has the programs without their guard. The slow path is the node's kernel, which
+// translates the first VM's addresses and ports.
+type rig struct {
+	*lab.Lab
+	*programs
+	t                  *testing.T
+	node               *lab.Host
+	vm, rival, outside *end
+}
+
+// end is a host that only its wire speaks for.
+type end struct {
+	*lab.Wire
+	host         *lab.Host
+	device       string
+	ifindex      int
+	mac, gateway net.HardwareAddr
+	addrs        [2]netip.Addr
+}
+
+func newRig(t *testing.T, tune tuning) *rig {
+	r := &rig{Lab: lab.New(t), t: t}
+	var err error
+	if r.programs, err = loadPrograms(tune); err != nil {
+		t.Fatalf("%+v", err)
+	}
+	t.Cleanup(func() { r.Close() })
+	r.node = r.Host("node")
+	r.node.EnableForwarding()
+	r.vm, r.rival, r.outside = r.addEnd("tap1", 1, state.RoleTap), r.addEnd("tap2", 2, state.RoleTap), r.addEnd("up0", 3, state.RoleUplink)
+	r.nft(`table inet t {
+		chain nat { type nat hook postrouting priority 0
+			ip saddr %v meta l4proto { tcp, udp } snat ip to 192.0.2.1:5000-5999
+			ip6 saddr %v meta l4proto { tcp, udp } snat ip6 to [2001:db8:ffff::1]:5000-5999
+		}
+		chain filter { type filter hook forward priority 0; ct state invalid drop; }
+	}`, r.vm.addrs[0], r.vm.addrs[1])
+	return r
+}
+
+func (r *rig) must(err error) {
+	r.t.Helper()
+	if err != nil {
+		r.t.Fatal(err)
+	}
+}
+
+func (r *rig) nft(format string, args ...any) {
+	r.t.Helper()
+	r.node.WriteFile("/run/rules", fmt.Sprintf(format+"\n", args...))
+	r.node.Run("nft", "-f", "/run/rules")
+}
+
+func (r *rig) addEnd(device string, n int, role state.HookRole) *end {
+	h := r.Host(device)
+	lab.Link(h, "eth0", r.node, device)
+	e := &end{Wire: h.Wire("eth0"), host: h, device: device, mac: h.MAC("eth0"), gateway: r.node.MAC(device), addrs: [2]netip.Addr{
+		netip.MustParseAddr(fmt.Sprintf("198.18.%d.2", n)), netip.MustParseAddr(fmt.Sprintf("2001:db8:%d::2", n)),
+	}}
+	r.route(e, device)
+	r.node.Do(func() {
+		link, err := net.InterfaceByName(device)
+		r.must(err)
+		e.ifindex = link.Index
+		hooks, err := r.attach(e.ifindex)
+		r.must(err)
+		r.t.Cleanup(hooks.close)
+	})
+	r.must(r.admit(e.ifindex, role))
+	return e
+}
+
+func (r *rig) route(e *end, device string) {
+	for _, addr := range e.addrs {
+		r.node.Sh("ip route replace %v dev %s; ip neighbour replace %[1]v dev %[2]s lladdr %v", addr, device, e.mac)
+	}
+}
+
+// to describes a packet of an established flow.
+func (e *end) to(other *end, family int, tcp bool, port uint16) lab.Packet {
+	return lab.Packet{
+		SrcMAC: e.mac, DstMAC: e.gateway, TCP: tcp, Flags: lab.ACK, Payload: []byte(marker),
+		Src: netip.AddrPortFrom(e.addrs[family], port), Dst: netip.AddrPortFrom(other.addrs[family], 9),
+	}
+}
+
+// marker tells the tests' frames from neighbour discovery.
+const marker = "a payload that fills the least frame"
+
+// pass sends a frame, and returns what arrives, or nil, and whether it was a hit.
+// The guard has looked just before.
+func (r *rig) pass(from, to *end, frame []byte) (arrived []byte, hit bool) {
+	r.t.Helper()
+	r.must(r.vouch(coarseNow() + 1))
+	return r.passUnvouched(from, to, frame)
+}
+
+func (r *rig) passUnvouched(from, to *end, frame []byte) (arrived []byte, hit bool) {
+	r.t.Helper()
+	before := r.count(object.FlowCacheCountCOUNT_HIT)
+	to.Take()
+	from.Send(frame)
+	for _, f := range to.Take() {
+		if bytes.Contains(f, []byte(marker[:16])) {
+			arrived = f
+		}
+	}
+	return arrived, r.count(object.FlowCacheCountCOUNT_HIT) > before
+}
+
+// teach fails unless a packet misses, and then hits with the same result, which it returns.
+func (r *rig) teach(from, to *end, p lab.Packet) []byte {
+	r.t.Helper()
+	slow, hit := r.pass(from, to, p.Frame())
+	if slow == nil || hit {
+		r.t.Fatalf("%v to %v, the first packet: hit %v, arrived as %x", p.Src, p.Dst, hit, slow)
+	}
+	if fast, hit := r.pass(from, to, p.Frame()); !hit || !bytes.Equal(fast, slow) {
+		r.t.Fatalf("%v to %v, the second packet: hit %v, arrived as\n%x, want\n%x\n%+v", p.Src, p.Dst, hit, fast, slow, r.counts())
+	}
+	return slow
+}
+
+func (r *rig) hits(from, to *end, p lab.Packet) bool {
+	r.t.Helper()
+	_, hit := r.pass(from, to, p.Frame())
+	return hit
+}
+
+// learns reports whether a packet from the VM hits, at once or the second time.
+func (r *rig) learns(p lab.Packet) bool {
+	r.t.Helper()
+	first := r.hits(r.vm, r.outside, p)
+	return r.hits(r.vm, r.outside, p) || first
+}
+
+func eachKind(fn func(family int, tcp bool)) {
+	for family := range 2 {
+		fn(family, false)
+		fn(family, true)
+	}
+}
+
+func (r *rig) counts() (s state.FlowCacheStatus) {
+	r.readCounts(&s)
+	return s
+}

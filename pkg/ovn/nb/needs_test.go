@@ -1,0 +1,120 @@
+package nb
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"testing"
+
+	"ovn-bgp-agent/pkg/ovn/driver"
+	"ovn-bgp-agent/pkg/ovn/drivertest"
+	"ovn-bgp-agent/pkg/ovn/intent"
+)
+
+func TestTheNarrowViewGivesTheWholeOnesIntent(t *testing.T) {
+	drivertest.CheckNarrowView(t, New, slices.Concat(portCases, floatingIPCases, routerCases, balancerCases, bindingCases, faultCases))
+}
+
+// node is a driver whose conditions have settled, and which has given an Intent.
+type node struct {
+	*drivertest.Server
+	t      *testing.T
+	driver driver.Driver
+	policy intent.Policy
+}
+
+func settled(t *testing.T, rows drivertest.Rows, policy intent.Policy, bindings *intent.Bindings, want ...string) node {
+	t.Helper()
+	d := New()
+	n := node{drivertest.Serve(d, rows), t, d, policy}
+	if _, err := n.intent(bindings); !errors.Is(err, intent.ErrNotLoaded) {
+		t.Fatalf("before the conditions have settled: error = %v", err)
+	}
+	n.Settle()
+	n.expect(bindings, want...)
+	return n
+}
+
+func (n node) intent(bindings *intent.Bindings) (intent.Intent, error) {
+	chassis := drivertest.Here
+	chassis.Bound = bindings
+	return n.driver.Intent(chassis, n.policy)
+}
+
+func (n node) expect(bindings *intent.Bindings, want ...string) {
+	n.t.Helper()
+	in, err := n.intent(bindings)
+	if diff := drivertest.Diff(want, in); err != nil || diff != "" {
+		n.t.Fatal(err, diff)
+	}
+}
+
+// witness is the metadata port of the flat network.
+var witness = drivertest.Edit(vm("metadata", "ext", "192.0.2.2/24"), ofType("localport"))
+
+func TestRowsOfOtherNodesAreNotHeld(t *testing.T) {
+	other := drivertest.Edit(vm("other", "ext", "192.0.2.99/24"), requested(there), key("host_id", there))
+	n := settled(t, elsewhere.With(witness, providerVM, other, remoteTenantVM, distributedFIP, octavia, vipPort), hosts, bound("vm"), bothVM...)
+	for _, id := range []string{"other", "tenant-vm", "fip", "r", "lrp-gw", "if", "net", "lb", "lb-port"} {
+		if n.Holds(id) {
+			t.Errorf("%s is held", id)
+		}
+	}
+}
+
+func TestANewPortNeedsNoChangeOfConditions(t *testing.T) {
+	n := settled(t, cloud.With(witness), intent.Policy{}, bound())
+	n.Replace(cloud.With(witness, providerVM))
+	n.expect(bound("vm"), bothVM...)
+}
+
+// In each of these only the Southbound database changes, and the other does not answer.
+func TestWhatMayMoveHereIsAtHandBefore(t *testing.T) {
+	byGroup := drivertest.Edit(remoteGateway, func(r *routerPortRow) { r.GatewayChassis, r.HAChassisGroup = nil, new("group") })
+	behind := elsewhere.With(remoteTenantVM, centralFIP)
+	incoming := drivertest.Edit(remoteTenantVM, requested(there+","+here), func(r *portRow) { r.Options["activation-strategy"] = "rarp" })
+	subport := drivertest.Edit(providerVM, subportOf("tenant-vm"))
+	for name, tt := range map[string]struct {
+		rows  drivertest.Rows
+		after *intent.Bindings
+		want  []string
+	}{
+		"a gateway":         {behind.With(&candidateRow{"candidate", "id-a"}), bound("cr-lrp-gw"), append([]string{natLine}, allTenant...)},
+		"a group's gateway": {behind.With(byGroup, &memberRow{"me", "id-a"}, &driver.GroupRow{UUID: "group", Members: []string{"me"}}), bound("cr-lrp-gw"), append([]string{natLine}, allTenant...)},
+		"a migrating trunk": {elsewhere.With(incoming, subport, distributedFIP), bound("tenant-vm", "vm"), append([]string{fipLine}, bothVM...)},
+		"a virtual port": {
+			cloud.With(witness, drivertest.Edit(providerVM, pairs("192.0.2.30")), drivertest.Edit(vip, parents("vm"), key("host_id", there))),
+			bound("vm", "vip at vm"), append([]string{vipLine}, bothVM...),
+		},
+	} {
+		t.Run(name, func(t *testing.T) { settled(t, tt.rows, hosts, bound()).expect(tt.after, tt.want...) })
+	}
+}
+
+func TestAPortThatLeavesIsWithdrawnWhileTheDatabaseIsAway(t *testing.T) {
+	n := settled(t, cloud.With(providerVM), intent.Policy{}, bound("vm"), bothVM...)
+	n.expect(bound("unheard-of"))
+}
+
+func TestAFloatingIPThatMovesToANewPortIsNotWithdrawn(t *testing.T) {
+	n := settled(t, elsewhere.With(tenantVM, distributedFIP), intent.Policy{}, nil, fipLine)
+	n.Replace(elsewhere.With(tenantVM, vm("new", "net", "198.18.0.6/24"), drivertest.Edit(distributedFIP, func(r *natRow) { r.LogicalPort = new("new") })))
+	if _, err := n.intent(nil); !errors.Is(err, intent.ErrWidening) {
+		t.Errorf("error = %v", err)
+	}
+	n.Settle()
+	n.expect(nil, fipLine)
+}
+
+func TestProviderSubnetsComeFromWitnesses(t *testing.T) {
+	far := func(name, network, cidr string, edits ...func(*portRow)) *portRow {
+		return drivertest.Edit(vm(name, network, cidr), append(edits, requested(there), key("host_id", there))...)
+	}
+	rows := cloud.With(far("a", "far", "203.0.113.7/24"), far("b", "vlan", "198.51.100.2/25", ofType("localport")),
+		far("c", "vlan", "198.51.100.130/25", ofType("router"), key("device_owner", "network:router_gateway")))
+	in, err := settled(t, rows, intent.Policy{Operator: drivertest.AllVLANs}, bound()).intent(bound())
+	want := "[{198.51.100.0/25 vlan storage 100 0 false true} {198.51.100.128/25 vlan storage 100 0 false true} {203.0.113.0/24 far elsewhere 0 0 true false}]"
+	if got := fmt.Sprint(in.ProviderSubnets); err != nil || got != want {
+		t.Errorf("got %s, %v\nwant %s", got, err, want)
+	}
+}
