@@ -36,6 +36,8 @@ type Cache struct {
 	stop     func()
 	want     atomic.Pointer[Want]
 	changed  func()
+	// conntrackTuned is set while there is no reason to read conntrack's settings again.
+	conntrackTuned atomic.Bool
 
 	mu     sync.Mutex
 	status state.FlowCacheStatus
@@ -50,9 +52,13 @@ func Start(changed, drifted func()) (*Cache, error) {
 	}
 	c := &Cache{programs: p, changed: changed, status: state.FlowCacheStatus{Reason: "it is starting"}}
 	c.want.Store(&Want{})
+	conntrackDrifted := func() {
+		c.Forget()
+		drifted()
+	}
 	c.stop = task.Start(func(ctx context.Context) {
 		for ctx.Err() == nil {
-			if err := c.guard(ctx, drifted); err != nil {
+			if err := c.guard(ctx, conntrackDrifted); err != nil {
 				c.publish(state.FlowCacheStatus{Reason: err.Error()})
 				task.Sleep(ctx, pollEvery)
 			}
@@ -91,14 +97,26 @@ func (c *Cache) Follow(want Want) {
 	}
 }
 
-// Sync sets what the cache needs of conntrack.
-func (*Cache) Sync() ([]state.Change, error) {
+// Sync sets the conntrack sysctls that the cache needs, and returns what it changed.
+// After it has succeeded, Sync does nothing until the guard sees one of those sysctls
+// drift, or until [Cache.Forget]. So it can be called in every pass.
+func (c *Cache) Sync() ([]state.Change, error) {
+	// The flag is set before the sysctls are read, so that drift during this call is not lost.
+	alreadyTuned := c.conntrackTuned.Swap(true)
+	if alreadyTuned {
+		return nil, nil
+	}
+
 	changes, err := tuneConntrack(false)
 	if err != nil {
-		err = fmt.Errorf("tune conntrack: %w", err)
+		c.Forget()
+		return changes, fmt.Errorf("tune conntrack: %w", err)
 	}
-	return changes, err
+	return changes, nil
 }
+
+// Forget makes the next [Cache.Sync] read the host again. Cached flows stay.
+func (c *Cache) Forget() { c.conntrackTuned.Store(false) }
 
 // Status has the present counts.
 func (c *Cache) Status() state.FlowCacheStatus {
