@@ -1,4 +1,5 @@
-// Package manifest reads the example for Kubernetes as its API server would.
+// Package manifest reads the example for Kubernetes as its API server would. It is
+// a module of its own, so that the agent does not depend on Kubernetes.
 package manifest
 
 import (

@@ -10,10 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	corev1 "k8s.io/api/core/v1"
-
 	"ovn-bgp-agent/test/lab"
-	"ovn-bgp-agent/test/manifest"
 )
 
 const image = "localhost/ovn-bgp-agent"
@@ -92,7 +89,7 @@ func (s *containerSite) inside(argv ...string) string {
 }
 
 // asKubelet turns the manifest into podman's arguments, and writes its ConfigMap to the node.
-func (s *containerSite) asKubelet(m manifest.Manifest) []string {
+func (s *containerSite) asKubelet(m manifest) []string {
 	pod := m.DaemonSet.Spec.Template.Spec
 	container := pod.Containers[0]
 	if !pod.HostNetwork {
@@ -102,23 +99,23 @@ func (s *containerSite) asKubelet(m manifest.Manifest) []string {
 	for _, v := range pod.Volumes {
 		if v.HostPath != nil {
 			sources[v.Name] = v.HostPath.Path
-		} else if v.ConfigMap.Name == m.Config.Name {
+		} else if v.ConfigMap.Name == m.Config.Metadata.Name {
 			sources[v.Name] = "/run/configmap"
 		}
 	}
 	for name, text := range m.Config.Data {
 		s.node.WriteFile("/run/configmap/"+name, strings.Replace(text, "tcp:192.0.2.10:6641", s.NB.Remote(), 1))
 	}
-	args := []string{fmt.Sprint("--privileged=", *container.SecurityContext.Privileged)}
+	args := []string{fmt.Sprint("--privileged=", container.SecurityContext.Privileged)}
 	for _, v := range container.VolumeMounts {
 		args = append(args, "--volume", sources[v.Name]+":"+v.MountPath+map[bool]string{true: ":ro"}[v.ReadOnly])
 	}
 	return slices.Concat(args, []string{image}, container.Args)
 }
 
-func (s *containerSite) waitProbe(probe *corev1.Probe) {
+func (s *containerSite) waitProbe(p probe) {
 	s.t.Helper()
-	url := fmt.Sprintf("http://%s:%d%s", probe.HTTPGet.Host, probe.HTTPGet.Port.IntValue(), probe.HTTPGet.Path)
+	url := fmt.Sprintf("http://%s:%d%s", p.HTTPGet.Host, p.HTTPGet.Port, p.HTTPGet.Path)
 	s.Eventually(url, func() error {
 		_, err := s.node.Try("busybox", "wget", "-qO-", url)
 		return err
@@ -126,10 +123,7 @@ func (s *containerSite) waitProbe(probe *corev1.Probe) {
 }
 
 func TestDaemonSetsContainerIsReplacedUnderTraffic(t *testing.T) {
-	m, err := manifest.Read(top + "/deploy/daemonset.yaml")
-	if err != nil {
-		t.Fatal(err)
-	}
+	m := readManifest(t)
 	s := newContainerSite(t)
 	spec := m.DaemonSet.Spec.Template.Spec.Containers[0]
 	var container *lab.Process
