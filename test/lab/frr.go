@@ -43,6 +43,9 @@ type FRR struct {
 	BFDd        *Process // Nil until [FRR.StartBFD].
 
 	host *Host
+	// daemons lists the daemons in the order in which they must start. A daemon that
+	// starts too early waits for a timer before it tries to reach the previous one again.
+	daemons []*Process
 }
 
 // StartFRR starts FRR on the host with the given frr.conf.
@@ -60,23 +63,21 @@ func (h *Host) StartFRR(config string) *FRR {
 	if os.Getenv("LAB_SUITE") == "bookworm" { // Its zebra would change an IPv6 route by deleting and adding it.
 		zebraFlags = append(zebraFlags, "--v6-rr-semantics")
 	}
-	f.Zebra, f.BGPd = f.daemon("zebra", zebraFlags...), f.daemon("bgpd")
-	f.Zebra.quiet = true
 	if _, err := exec.LookPath("mgmtd"); err == nil {
 		f.Mgmtd = f.daemon("mgmtd")
 		f.Mgmtd.quiet = true
+		f.daemons = append(f.daemons, f.Mgmtd)
 	}
+	f.Zebra = f.daemon("zebra", zebraFlags...)
+	f.Zebra.quiet = true
+	f.BGPd = f.daemon("bgpd")
+	f.daemons = append(f.daemons, f.Zebra, f.BGPd)
 	f.Start()
 	return f
 }
 
 func (f *FRR) daemon(name string, args ...string) *Process {
 	return f.host.newDaemon("/run/frr/"+name+".vty", append([]string{name, "--log=stdout", "--limit-fds=1024", "--vty_port=0"}, args...))
-}
-
-// daemons must start in this order, or each waits for a timer before it tries the one before again.
-func (f *FRR) daemons() []*Process {
-	return slices.DeleteFunc([]*Process{f.Mgmtd, f.Zebra, f.BGPd}, func(p *Process) bool { return p == nil })
 }
 
 // StartBFD starts bfdd, which [FRR.Start] and [FRR.Stop] leave alone.
@@ -90,7 +91,7 @@ func (f *FRR) StartBFD() {
 // any restart of FRR, what was configured but not saved is gone from them.
 func (f *FRR) Start() {
 	f.host.t.Helper()
-	for _, p := range f.daemons() {
+	for _, p := range f.daemons {
 		if !p.Running() {
 			p.Start()
 		}
@@ -101,7 +102,7 @@ func (f *FRR) Start() {
 // Stop stops the daemons.
 func (f *FRR) Stop() {
 	f.host.t.Helper()
-	for _, p := range slices.Backward(f.daemons()) {
+	for _, p := range slices.Backward(f.daemons) {
 		p.Stop()
 	}
 }
