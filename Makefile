@@ -19,7 +19,7 @@ LINT         := $(TOOLS)/golangci-lint-$(LINT_VERSION)/golangci-lint
 # oldest first. test/lab/release.go names the same ones.
 RELEASES := 31fddf5 7a5fce0
 
-.PHONY: build build-race released install generate lint test-unit test test-full test-arm64 test-matrix soak soak-race bench packages image demo clean
+.PHONY: build build-race released install generate lint test-unit test-manifest test test-takeover test-full test-arm64 test-matrix soak soak-race bench packages image demo clean
 
 build:
 	go build -ldflags '-s -w -X main.version=$(VERSION)' -o $(AGENT) ./cmd/ovn-bgp-agent
@@ -29,11 +29,12 @@ build-race:
 	@command -v gcc >/dev/null || $(call apt-install,gcc libc6-dev)
 	CGO_ENABLED=1 go build -race -o $(AGENT)-race ./cmd/ovn-bgp-agent
 
-# The link bin/released leads to the last release.
+# This needs the history in git. The link bin/released leads to the last release.
 released: $(RELEASES:%=bin/released-%/ovn-bgp-agent)
 	@ln -sfn released-$(lastword $(RELEASES)) bin/released
 
 bin/released-%/ovn-bgp-agent:
+	@git cat-file -e '$*^{commit}' || { echo "commit $* is missing: use a clone with the whole history" >&2; exit 1; }
 	mkdir -p $(@D)
 	git archive $* | tar -x -C $(@D)
 	go build -C $(@D) -buildvcs=false -ldflags '-s -w -X main.version=$*' -o ovn-bgp-agent ./cmd/ovn-bgp-agent
@@ -50,26 +51,40 @@ generate:
 	@command -v clang-14 >/dev/null && command -v llvm-strip-14 >/dev/null || $(call apt-install,clang-14 llvm-14)
 	go generate ./...
 
+ALL_TAGS := lab,full,matrix,takeover
+
 lint: $(LINT)
-	go vet -tags lab,full,matrix ./...
-	$(LINT) run --allow-serial-runners ./...
+	go vet -tags $(ALL_TAGS) ./...
+	$(LINT) run --allow-serial-runners --build-tags $(ALL_TAGS) ./...
+	go vet -C test/manifest ./...
+	cd test/manifest && $(LINT) run --allow-serial-runners ./...
 
 $(LINT):
 	GOBIN=$(@D) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
 
-test-unit:
+test-unit: test-manifest
 	go test ./...
 
-test: build released
+# This is a module of its own, to keep Kubernetes' types out of the agent's go.mod.
+# Go would not notice a change to the manifest, which is outside of that module.
+test-manifest:
+	go test -C test/manifest -count=1 ./...
+
+# This needs no history, so it works in a shallow clone and in a source archive.
+test: build test-manifest
 	$(ONE_BOOT) go test -tags lab -timeout 20m ./...
+
+# In these tests, this tree takes over a node from a release.
+test-takeover: build released
+	$(ONE_BOOT) go test -tags lab,takeover -timeout 20m -run Takeover ./test/e2e
 
 # These run on each kernel.
 FAST_PATH := ./loader/... ./dataplane/fastpath
 
 ON_ARM64  := ProgramsFindWhatWasSet|SlotsChange|WriteDuringAPacket|EveryVerdict|ForwardsEveryKind|HitsAreWhat|GuestUsesWhatTheKernelHas
 
-test-full: build released
-	$(ONE_BOOT) go test -tags lab,full -p 3 -timeout 120m ./...
+test-full: build released test-manifest
+	$(ONE_BOOT) go test -tags lab,full,takeover -p 3 -timeout 120m ./...
 	LAB_KERNEL=6.12 $(ONE_BOOT) go test -tags lab,full -timeout 30m $(FAST_PATH) ./dataplane/flowcache
 	LAB_KERNEL=6.1 $(ONE_BOOT) go test -tags lab,full -timeout 30m $(FAST_PATH)
 	LAB_KERNEL=6.1 go test -tags lab,full -run GoesOnWithoutTheCache ./test/flowcache
@@ -82,7 +97,7 @@ test-arm64:
 	LAB_KERNEL=arm64 $(IN_LAB)-arm64 go run ./test/lab/oneboot env GOARCH=arm64 go test -exec $(CURDIR)/bin/onarm64 -tags lab,full -timeout 30m \
 		-run '$(ON_ARM64)' ./loader/... ./dataplane/fastpath ./dataplane/flowcache ./test/e2e
 
-test-matrix: build released
+test-matrix: build
 	$(IN_LAB) test/matrix.sh $(PARTS)
 
 DURATION ?= 10m

@@ -103,38 +103,6 @@ func TestTenantsTakeNobodysTraffic(t *testing.T) {
 	})
 }
 
-func TestANodeThatTheReleaseHasCutOffRecovers(t *testing.T) {
-	onBothDrivers(t, lab.CloudSpec{}, func(s *site, driver string) {
-		db, option, server, subnet := s.NB, "ovn_nb_connection", netip.MustParseAddr(lab.ClientIPv4), "203.0.113.0/25"
-		if driver == lab.DriverSB {
-			db, option, server, subnet = s.SB, "ovn_sb_connection", netip.MustParseAddr(lab.ClientIPv6), "2001:db8:ffff::/56"
-		}
-		// A relay beyond the leaf stands for the cloud's database.
-		at := netip.AddrPortFrom(server, 6641).String()
-		relay := s.Client.Start("ovsdb-server", "--unixctl=none", "-vsyslog:off",
-			"--remote=ptcp:6641:"+strings.TrimSuffix(at, ":6641"), "relay:"+db.Name+":"+db.Servers[0].Socket)
-		router := s.addRouter()
-		spec := lab.AgentSpec{Driver: driver, Config: exposeTenants + fmt.Sprintf("[ovn]\n%s = tcp:%s\n", option, at)}
-		spec.Release = lab.Format1 // Later releases refuse the subnet.
-		s.start(spec)
-		s.waitRoutes(s.vm.Addrs()...)
-		s.addSubnets(router, "database", subnet)
-		s.Until("the release to capture the database's address", func() bool {
-			return strings.Contains(s.node.Run("ip", "route", "get", server.String()), "br-ex")
-		})
-		s.agent.Stop()
-		relay.Stop()
-
-		spec.Release, spec.NoWait = lab.ThisTree, true
-		s.start(spec)
-		s.Until("the way to the database", func() bool { return strings.Contains(s.node.Run("ip", "route", "get", server.String()), lab.Uplink) })
-		relay.Start()
-		s.waitRefused(refusals{subnet: "own-path"})
-		s.waitRoutes(s.vm.Addrs()...)
-		s.Client.WaitPing(s.vm.Addrs()...)
-	})
-}
-
 func TestTheOperatorChoosesWhatIsExposed(t *testing.T) {
 	const secondID = "11111111-2222-4333-8444-555555555555"
 	steady, busy := strings.Repeat("a", 32), strings.Repeat("b", 32)

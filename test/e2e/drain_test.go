@@ -115,16 +115,3 @@ func TestDrainWithoutAViewOfOVN(t *testing.T) {
 	s.expectGatewayDuty(true)
 	s.expectCommand(0, drainWith("--force"), "The node is drained", "was forced", "is not known")
 }
-
-// A package can be upgraded while the agent of the last release goes on running.
-func TestDrainDoesNotTrustTheReleasedAgent(t *testing.T) {
-	t.Parallel()
-	s := newSite(t, lab.CloudSpec{Daemons: lab.NoDaemons})
-	s.start(lab.AgentSpec{Release: lab.LastRelease})
-	s.waitRoutes(s.vm.Addrs()...)
-	s.expectCommand(1, drainWith(), "older version")
-	s.expectCommand(1, drainWith("--dry-run", "--force"), "older version")
-	s.expectCommand(0, []string{"status"}, "State ready")
-	s.expectCommand(0, drainWith("--force"), "The node is drained")
-	s.waitWithdrawn(s.vm.Addrs()...)
-}

@@ -38,26 +38,6 @@ func TestRestartThatOutlastsTheLeaseLosesNothing(t *testing.T) {
 	})
 }
 
-func TestSuccessorWithoutItsDatabaseEndsALongLease(t *testing.T) {
-	t.Parallel()
-	s := newSite(t, lab.CloudSpec{})
-	blocked := s.public.VM("blocked", s.node)
-	s.start(lab.AgentSpec{Release: lab.LastRelease, Config: "fastpath_lease = 3600\n"})
-	s.waitRoutes(blocked.IPv4)
-	s.Client.WaitPing(blocked.IPv4)
-	ping := func() { s.Client.Ping(blocked.IPv4, 3) }
-	s.undisturbed(s.vm.Addrs(), func() {
-		s.agent.Stop()
-		s.NB.Stop()
-		s.staysFast("the VM", ping)
-		s.start(lab.AgentSpec{NoWait: true})
-		s.expectNewFirewallRuleActs(blocked)
-		s.NB.Start()
-		s.waitMode(state.ModeEBPF)
-		s.staysFast("the VM", ping)
-	})
-}
-
 func TestHangingPassKeepsTheLease(t *testing.T) {
 	t.Parallel()
 	s := newFaultSite(t, lab.CloudSpec{})

@@ -16,7 +16,7 @@ import (
 	"ovn-bgp-agent/test/lab"
 )
 
-func TestMain(m *testing.M) { lab.Main(m, lab.WithAgent(), lab.WithReleasedAgent()) }
+func TestMain(m *testing.M) { lab.Main(m, lab.WithAgent()) }
 
 // noTimers leaves every repair to notifications.
 const noTimers = "reconcile_interval = 999999\nfrr_reconcile_interval = 999999\n"

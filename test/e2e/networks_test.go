@@ -190,37 +190,6 @@ func TestAProjectsVLANNetworkIsNotServed(t *testing.T) {
 	})
 }
 
-func TestGuestAnUpgradeNeverWithdrawsAVLANUnasked(t *testing.T) {
-	s := newSite(t, lab.CloudSpec{})
-	tagged := func(name string, tag int, subnet string) *lab.VM {
-		return s.ProviderNetwork(lab.NetworkSpec{Name: name, VLAN: tag, Subnets: []string{subnet}}).VM(name, s.node)
-	}
-	ours, theirs := tagged("ours", 100, "198.51.100.0/24"), tagged("theirs", 101, "198.19.7.0/24")
-	const unset, line = "provider_vlans =\n", "provider_vlans = public:100:101"
-	s.start(lab.AgentSpec{Config: unset, Release: lab.LastRelease})
-	s.waitRoutes(theirs.IPv4)
-	wired := hostState(s.node)
-
-	s.undisturbed(ours.Addrs(), func() {
-		s.expectCommand(1, withConfig("check"), "FAIL configuration", line)
-		s.expectCommand(1, withConfig("plan"), "0 changes", line)
-		s.agent.Stop()
-		s.expectCommand(1, withConfig(), line)
-		s.waitHost("the agent has changed nothing", wired)
-	})
-
-	stream := s.Client.Stream(ours.IPv4)
-	s.start(lab.AgentSpec{Config: "provider_vlans = public:100:100\n"})
-	s.waitWithdrawn(theirs.IPv4)
-	s.Until("the project's VLAN to lose its device", func() bool { return !strings.Contains(strings.Join(hostState(s.node), "\n"), "br-ex.101") })
-	s.reload(unset)
-	s.agent.WaitLog("provider_vlans = public:100:100")
-	stream.ExpectNoLoss()
-
-	s.reload("provider_vlans = none\n")
-	s.waitWithdrawn(ours.IPv4)
-}
-
 func TestStretchedSubnetsNeedAGatewayOnTheOperatorsVLAN(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, lab.CloudSpec{Daemons: lab.NorthdOnly})

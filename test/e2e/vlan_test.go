@@ -111,17 +111,6 @@ func TestGuestVLANDevicesAndTheVRF(t *testing.T) {
 	s.waitStatus("both prefixes are advertised", func(st status.Status) bool { return st.Ready && len(st.Exposed) == 2 })
 }
 
-func TestGuestTakesOverFromEachReleaseOnAVLANWithFRR(t *testing.T) {
-	tagged := lab.NetworkSpec{Name: "tagged", VLAN: 100, Subnets: []string{"198.51.100.0/24", "2001:db8:200::/64"}}
-	for _, release := range lab.Releases() {
-		t.Run(string(release), func(t *testing.T) {
-			s := newSite(t, lab.CloudSpec{Nodes: []lab.NodeSpec{{FRR: true}}})
-			s.vm = s.ProviderNetwork(tagged).VM("tagged", s.node)
-			s.upgrade(release, lab.DriverNB)
-		})
-	}
-}
-
 func TestGuestVLANDeviceFollowsItsBridgeAndNetwork(t *testing.T) {
 	s := newSite(t, lab.CloudSpec{})
 	vm := s.ProviderNetwork(lab.NetworkSpec{Name: "tagged", VLAN: 200, Subnets: []string{"198.51.100.0/24"}}).VM("tagged", s.node)

@@ -19,7 +19,7 @@ import (
 	"ovn-bgp-agent/test/lab"
 )
 
-func TestMain(m *testing.M) { lab.Main(m, lab.WithAgent(), lab.WithReleasedAgent()) }
+func TestMain(m *testing.M) { lab.Main(m, lab.WithAgent()) }
 
 const (
 	// endpoint is the node's, as the manual has it.

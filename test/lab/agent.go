@@ -30,7 +30,7 @@ type AgentSpec struct {
 	Env    []string // More of our agent's environment, such as PATH=/some/tools.
 	Under  []string // A command that runs our agent, such as setpriv with its flags.
 	NoWait bool     // Do not wait, after each start, until the agent is ready.
-	// Release, if set, runs in place of this tree; see [WithReleasedAgent].
+	// Release, if set, runs in place of this tree. "make released" must have built it.
 	Release Release
 	// ForkHelpers has the Python agent fork its privileged helpers, which starts
 	// it much sooner than running each through sudo, as deployers do.
@@ -69,6 +69,9 @@ func (n *Node) WriteAgentConfig(spec AgentSpec) {
 // StartAgent starts the agent, which [WithAgent] must have put in the lab.
 func (n *Node) StartAgent(spec AgentSpec) *Agent {
 	n.t.Helper()
+	if spec.Release != ThisTree {
+		n.must(spec.Release.Built())
+	}
 	n.WriteAgentConfig(spec)
 	a := &Agent{Process: n.newProcess("ovn-bgp-agent", spec.command(spec.Flags)), node: n, spec: spec}
 	a.logLines = 80

@@ -74,10 +74,10 @@ var nodePackages = map[string]string{
 }
 
 // layeredRootFS returns the lower directories of an overlay.
-func layeredRootFS(packages string) (string, error) {
+func layeredRootFS(packages []string) (string, error) {
 	var layers [][]string
-	if packages != "" {
-		layers = append(layers, []string{"trixie", packages})
+	if len(packages) > 0 {
+		layers = append(layers, []string{"trixie", strings.Join(packages, ",")})
 	}
 	if suite := os.Getenv("LAB_NODE_SUITE"); nodePackages[suite] != "" {
 		layers = append(layers, []string{suite, nodePackages[suite], "ovs-vswitchd", "ovs-ofctl", "ovs-appctl", "ovs-vsctl", "ovn-controller", "ovn-northd"})

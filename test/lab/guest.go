@@ -25,7 +25,8 @@ func spoolVar(kernel Kernel) string {
 
 // ShareGuest boots the guest and runs a command beside it, typically go test
 // on many packages. Whatever the command runs in the guest uses that one
-// boot. It returns the status to exit with.
+// boot. If the caller itself runs under ShareGuest, that guest is used and no
+// other is booted. It returns the status to exit with.
 func ShareGuest(argv []string) int {
 	l, err := newLauncher(nil)
 	if err != nil {
@@ -34,7 +35,9 @@ func ShareGuest(argv []string) int {
 	defer l.close()
 	cmd := exec.Command(argv[0], argv[1:]...)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
-	if kernel := cmp.Or(l.kernel, Linux612); kernel != HostKernel {
+	kernel := cmp.Or(l.kernel, Linux612)
+	alreadyBooted := os.Getenv(spoolVar(kernel)) != ""
+	if kernel != HostKernel && !alreadyBooted {
 		g, err := l.bootGuest(kernel)
 		if err != nil {
 			return exitStatus(err)

@@ -10,7 +10,6 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
-	"strings"
 )
 
 //go:embed setup/enter.sh
@@ -59,13 +58,8 @@ func WithAgentBinary(path string) Option {
 	return func(l *launcher) { l.wantAgent, l.agent = true, path }
 }
 
-// WithReleasedAgent builds the [Releases] too, for [AgentSpec.Release].
-func WithReleasedAgent() Option { return func(l *launcher) { l.wantReleased = true } }
-
 // WithPackages adds the files of more Debian 13 packages, in namespaces only.
-func WithPackages(names ...string) Option {
-	return func(l *launcher) { l.packages = strings.Join(names, ",") }
-}
+func WithPackages(names ...string) Option { return func(l *launcher) { l.packages = names } }
 
 // WithKernel chooses the kernel, whatever LAB_KERNEL says.
 func WithKernel(k Kernel) Option { return func(l *launcher) { l.kernel = k } }
@@ -78,16 +72,15 @@ func WithCounting() Option {
 
 // launcher starts the running program again, inside the lab.
 type launcher struct {
-	kernel       Kernel
-	counting     bool
-	wantAgent    bool
-	wantReleased bool
-	packages     string // Separated by commas.
-	agent        string
-	program      string
-	workdir      string
-	shared       string // The tree that the lab sees: the module, else the working directory.
-	temp         string
+	kernel    Kernel
+	counting  bool
+	wantAgent bool
+	packages  []string
+	agent     string
+	program   string
+	workdir   string
+	shared    string // The tree that the lab sees: the module, else the working directory.
+	temp      string
 }
 
 func newLauncher(opts []Option) (*launcher, error) {
@@ -106,11 +99,6 @@ func newLauncher(opts []Option) (*launcher, error) {
 		return nil, err
 	}
 	l.shared = moduleRoot(l.workdir)
-	if l.wantReleased {
-		if out, err := exec.Command("make", "-C", l.shared, "released").CombinedOutput(); err != nil {
-			return nil, fmt.Errorf("build the released agents: %w\n%s", err, out)
-		}
-	}
 	if err := l.findAgent(); err != nil {
 		l.close()
 		return nil, err

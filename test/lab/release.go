@@ -1,6 +1,7 @@
 package lab
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 )
@@ -22,6 +23,15 @@ const (
 
 // Releases lists those whose state this tree must take over, oldest first.
 func Releases() []Release { return []Release{Format1, Format2} }
+
+// Built returns an error, which says what to run, if the release's binary is missing.
+func (r Release) Built() error {
+	_, err := os.Stat(r.program())
+	if err != nil {
+		return fmt.Errorf(`run "make released RELEASES=%s" in a clone with the whole history: %w`, r, err)
+	}
+	return nil
+}
 
 // program returns the path of the release's binary.
 func (r Release) program() string {
