@@ -87,7 +87,7 @@ test-full: build released test-manifest
 	$(ONE_BOOT) go test -tags lab,full,takeover -p 3 -timeout 120m ./...
 	LAB_KERNEL=6.12 $(ONE_BOOT) go test -tags lab,full -timeout 30m $(FAST_PATH) ./dataplane/flowcache
 	LAB_KERNEL=6.1 $(ONE_BOOT) go test -tags lab,full -timeout 30m $(FAST_PATH)
-	LAB_KERNEL=6.1 go test -tags lab,full -run GoesOnWithoutTheCache ./test/flowcache
+	LAB_KERNEL=6.1 go test -tags lab,full -run GoesOnWithoutTheCache ./test/e2e
 	$(MAKE) test-arm64
 
 # The arm64 agent and its eBPF programs, in an emulated guest.

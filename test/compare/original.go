@@ -21,7 +21,7 @@ type Original struct {
 // StartOriginal returns once it has started.
 func StartOriginal(t *testing.T, node *lab.Node, spec lab.AgentSpec) Original {
 	t.Helper()
-	spec.Config = "reconcile_interval = 999999\nfrr_reconcile_interval = 999999\ndebug = true\n" + spec.Config
+	spec.Config = lab.NoTimers + "debug = true\n" + spec.Config
 	o := Original{node.StartOriginal(spec), t}
 	o.wait("its start", func() bool { return strings.Contains(o.Log(), "Service 'BGPAgent' started") })
 	return o

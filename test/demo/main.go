@@ -69,7 +69,7 @@ func (d *demo) boot() {
 	fmt.Print(topology)
 	d.cloud = lab.New(d.t).Cloud(lab.CloudSpec{})
 	d.node = d.cloud.Nodes[0]
-	d.network = d.cloud.ProviderNetwork(lab.NetworkSpec{Name: "public", Subnets: []string{"192.0.2.0/24", "2001:db8:100::/64"}})
+	d.network = d.cloud.ProviderNetwork(lab.PublicNetwork)
 	d.agent = d.node.StartAgent(lab.AgentSpec{})
 	d.say("The agent peers with the leaf, and has nothing to announce yet.")
 }

@@ -70,7 +70,7 @@ func (s *site) reload(config string) { s.reloadWith(lab.AgentSpec{Config: config
 
 // reloadWith rewrites the configuration and signals the agent.
 func (s *site) reloadWith(spec lab.AgentSpec) {
-	spec.Config = noTimers + spec.Config
+	spec.Config = lab.NoTimers + spec.Config
 	s.node.WriteAgentConfig(spec)
 	s.agent.Signal(syscall.SIGHUP)
 }

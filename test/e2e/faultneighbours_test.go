@@ -90,7 +90,7 @@ func (s *faultSite) stallLog() {
 	for i := range 2000 {
 		fmt.Fprintf(&unknown, "unknown_%0100d = 1\n", i)
 	}
-	s.node.WriteAgentConfig(lab.AgentSpec{Config: noTimers + unknown.String()})
+	s.node.WriteAgentConfig(lab.AgentSpec{Config: lab.NoTimers + unknown.String()})
 	s.waitStatus("dropped lines", func(st status.Status) bool {
 		s.agent.Signal(syscall.SIGHUP)
 		return st.DroppedLogLines > 0

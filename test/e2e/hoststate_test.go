@@ -118,7 +118,7 @@ var bridgeLines = lines(`
 	flow br-ex cookie=0x3e7, priority=900,ip,in_port=patch-provnet-p actions=mod_dl_dst:BRIDGE,NORMAL
 	flow br-ex cookie=0x3e7, priority=900,ipv6,in_port=patch-provnet-p actions=mod_dl_dst:BRIDGE,NORMAL`)
 
-// portLines is the wiring of a dual-stack port of publicNetwork under the NB driver.
+// portLines is the wiring of a dual-stack port of lab.PublicNetwork under the NB driver.
 func portLines(p lab.Port) []string {
 	return lines(`
 		rule 32000: from all to %[1]s lookup br-ex

@@ -183,7 +183,7 @@ bgp_AS = %d
 %[4]s
 %[5]s
 %[6]s
-`, f.nodeAS, noTimers+f.options, f.frrOptions, common, f.birdOptions, more))
+`, f.nodeAS, lab.NoTimers+f.options, f.frrOptions, common, f.birdOptions, more))
 }
 
 func (f *twoLeaves) reload(more string) {

@@ -18,11 +18,6 @@ import (
 
 func TestMain(m *testing.M) { lab.Main(m, lab.WithAgent()) }
 
-// noTimers leaves every repair to notifications.
-const noTimers = "reconcile_interval = 999999\nfrr_reconcile_interval = 999999\n"
-
-var publicNetwork = lab.NetworkSpec{Name: "public", Subnets: []string{"192.0.2.0/24", "2001:db8:100::/64"}}
-
 // site is a cloud whose first node has a VM on a flat provider network.
 type site struct {
 	*lab.Lab
@@ -39,7 +34,7 @@ func newSite(t *testing.T, spec lab.CloudSpec) *site {
 	s := &site{Lab: lab.New(t), t: t}
 	s.Cloud = s.Lab.Cloud(spec)
 	s.node = s.Nodes[0]
-	s.public = s.ProviderNetwork(publicNetwork)
+	s.public = s.ProviderNetwork(lab.PublicNetwork)
 	s.vm = s.public.VM("vm", s.node)
 	return s
 }
@@ -47,7 +42,7 @@ func newSite(t *testing.T, spec lab.CloudSpec) *site {
 // start starts the agent without its timers.
 func (s *site) start(spec lab.AgentSpec) {
 	s.t.Helper()
-	spec.Config = noTimers + spec.Config
+	spec.Config = lab.NoTimers + spec.Config
 	s.agent = s.node.StartAgent(spec)
 }
 

@@ -18,8 +18,8 @@ func TestGuestMigrationsWithFRR(t *testing.T) {
 	floating := tenant.VM("floating", s.node)
 	addrs := append([]netip.Addr{router.FloatingIP(floating).Addr}, s.vm.Addrs()...)
 	from, to := s.Nodes[0], s.Nodes[1]
-	from.StartAgent(lab.AgentSpec{Config: noTimers + "announce_backup_paths = true"})
-	to.StartAgent(lab.AgentSpec{Driver: lab.DriverSB, Config: noTimers})
+	from.StartAgent(lab.AgentSpec{Config: lab.NoTimers + "announce_backup_paths = true"})
+	to.StartAgent(lab.AgentSpec{Driver: lab.DriverSB, Config: lab.NoTimers})
 	s.Leaf.WaitAttributes("default", from, plain, addrs...)
 
 	for range 4 {

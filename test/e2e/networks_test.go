@@ -119,7 +119,7 @@ func TestOfTwoOverlappingNetworksEveryNodeServesTheSameOne(t *testing.T) {
 	mappings := lab.NodeSpec{Mappings: "public:br-ex,second:br-provider"}
 	onBothDrivers(t, lab.CloudSpec{Nodes: []lab.NodeSpec{mappings, mappings}}, func(s *site, driver string) {
 		// The second node has a VM of the losing network alone, with the address of the winner's VM.
-		twin := s.ProviderNetwork(lab.NetworkSpec{Name: "copy", Physnet: "second", Subnets: publicNetwork.Subnets[:1]}).VM("twin", s.Nodes[1])
+		twin := s.ProviderNetwork(lab.NetworkSpec{Name: "copy", Physnet: "second", Subnets: lab.PublicNetwork.Subnets[:1]}).VM("twin", s.Nodes[1])
 		sink := s.Sink(s.vm.Host, twin.Host)
 		s.start(lab.AgentSpec{Driver: driver})
 		s.waitUnserved(map[string]string{"copy": "provider-subnet"})

@@ -48,7 +48,7 @@ func startSoakAgents(c *lab.Cloud) []*lab.Agent {
 	var starts []func()
 	for i, n := range c.Nodes {
 		spec := soakNodes[i].agent
-		spec.Config += noTimers + "metrics_address = " + monitoringAddress + "\n"
+		spec.Config += lab.NoTimers + "metrics_address = " + monitoringAddress + "\n"
 		starts = append(starts, func() { agents[i] = n.StartAgent(spec) })
 	}
 	lab.Parallel(starts...)

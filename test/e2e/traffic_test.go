@@ -45,7 +45,7 @@ func TestTrafficFollowsMigrationAndFailover(t *testing.T) {
 			server, floating := tenant.VM("server", a), tenant.VM("floating", a)
 			fip := router.FloatingIP(floating)
 			outer, inner := router.LoadBalancer("outer", s.public, server), router.LoadBalancer("inner", tenant, server)
-			spec := lab.AgentSpec{Driver: driver, Config: noTimers + tenantHosts}
+			spec := lab.AgentSpec{Driver: driver, Config: lab.NoTimers + tenantHosts}
 			agents := []*lab.Agent{a.StartAgent(spec), b.StartAgent(spec)}
 
 			withVMs := append(s.vm.Addrs(), fip.Addr)
@@ -69,7 +69,7 @@ func TestTrafficFollowsMigrationAndFailover(t *testing.T) {
 			s.reachAt(b, withVMs...)
 			s.reachAt(a, withGateway...)
 
-			spec.Config = noTimers + tenantSubnets
+			spec.Config = lab.NoTimers + tenantSubnets
 			for i, agent := range agents {
 				s.Nodes[i].WriteAgentConfig(spec)
 				agent.Restart()

@@ -21,7 +21,7 @@ func TestGuestTheHostIsClosedToProviderNetworks(t *testing.T) {
 		f.agent.Stop()
 		f.NB.Stop()
 		before := f.ruleset()
-		f.agent = f.node.StartAgent(lab.AgentSpec{Config: noTimers + vrfMethod, NoWait: true})
+		f.agent = f.node.StartAgent(lab.AgentSpec{Config: lab.NoTimers + vrfMethod, NoWait: true})
 		f.agent.WaitLog("no connection to the database")
 		f.Until("a pass", func() bool { return f.status().Passes > 0 })
 		if now := f.ruleset(); now != before {
@@ -65,7 +65,7 @@ func TestGuestTheHostIsClosedToProviderNetworks(t *testing.T) {
 	})
 	f.step("another mode removes the filter", func() {
 		f.agent.Stop()
-		f.agent = f.node.StartAgent(lab.AgentSpec{Config: noTimers + "dataplane = ovs\n", NoWait: true})
+		f.agent = f.node.StartAgent(lab.AgentSpec{Config: lab.NoTimers + "dataplane = ovs\n", NoWait: true})
 		f.waitText("the rule set", f.ruleset, nil, filterTable)
 	})
 }

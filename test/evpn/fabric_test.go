@@ -24,8 +24,6 @@ func TestMain(m *testing.M) { lab.Main(m, lab.WithAgent()) }
 const (
 	// endpoint is the node's, as the manual has it.
 	endpoint = "198.18.31.1"
-	// noTimers leaves every repair to notifications.
-	noTimers = "reconcile_interval = 999999\nfrr_reconcile_interval = 999999\n"
 	// operatorVNI looks like one of the agent's, and is not.
 	operatorVNI = "router bgp 64999 vrf vrf-77\nexit\nvrf vrf-77\n vni 77\nexit-vrf\n"
 )
@@ -157,7 +155,7 @@ func (f *fabric) start(driver, config string) {
 	} else {
 		f.agent.Stop()
 	}
-	f.agent = f.node.StartAgent(lab.AgentSpec{Driver: driver, Config: noTimers + config})
+	f.agent = f.node.StartAgent(lab.AgentSpec{Driver: driver, Config: lab.NoTimers + config})
 }
 
 func (f *fabric) waitUntouched() {

@@ -49,7 +49,7 @@ func TestGuestFaultsInAVRF(t *testing.T) {
 		server.Kill()
 		f.waitText("the reasons", notReady, []string{"not connected"})
 		f.agent.Stop()
-		f.agent = f.node.StartAgent(lab.AgentSpec{Config: noTimers + vrfMethod + "ovsdb_connection_timeout = 20\n", NoWait: true})
+		f.agent = f.node.StartAgent(lab.AgentSpec{Config: lab.NoTimers + vrfMethod + "ovsdb_connection_timeout = 20\n", NoWait: true})
 		f.agent.WaitLog("no connection to the database")
 		server.Start()
 		spare.Unplug()

@@ -21,6 +21,10 @@ const (
 // AgentConfig is where the lab writes a node's agent configuration.
 const AgentConfig = "/etc/ovn-bgp-agent/bgp-agent.conf"
 
+// NoTimers is agent configuration that turns the periodic passes off, so that only
+// a notification can cause a pass.
+const NoTimers = "reconcile_interval = 999999\nfrr_reconcile_interval = 999999\n"
+
 // AgentSpec describes how the agent runs. It speaks BGP through FRR on a node
 // that has FRR, and through the embedded speaker on any other.
 type AgentSpec struct {

@@ -11,7 +11,7 @@ import (
 )
 
 var (
-	public  = lab.NetworkSpec{Name: "public", Subnets: []string{"192.0.2.0/24", "2001:db8:100::/64"}}
+	public  = lab.PublicNetwork
 	private = lab.NetworkSpec{Name: "private", Subnets: []string{"198.51.100.0/24", "2001:db8:200::/64"}}
 )
 

@@ -19,6 +19,9 @@ type NetworkSpec struct {
 	VLAN    int      // Of a provider network; flat if zero.
 }
 
+// PublicNetwork is the flat provider network, with both families, that most tests use.
+var PublicNetwork = NetworkSpec{Name: "public", Subnets: []string{"192.0.2.0/24", "2001:db8:100::/64"}}
+
 // A Network is a logical switch as Neutron makes it.
 type Network struct {
 	Name    string

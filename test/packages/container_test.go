@@ -28,7 +28,7 @@ type containerSite struct {
 func newContainerSite(t *testing.T) *containerSite {
 	s := &containerSite{Lab: lab.New(t), t: t}
 	s.Cloud = s.Lab.Cloud(lab.CloudSpec{Nodes: []lab.NodeSpec{{FRR: true}}})
-	s.node, s.public = s.Nodes[0], s.ProviderNetwork(publicNetwork)
+	s.node, s.public = s.Nodes[0], s.ProviderNetwork(lab.PublicNetwork)
 	s.vm = s.public.VM("vm", s.node)
 	s.node.RouteAroundStandIns()
 	// Adding a device's first qdisc stops its queues for an instant.

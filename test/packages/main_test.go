@@ -25,8 +25,6 @@ const (
 	version      = "v0.1.0-2-gabcdef0"
 )
 
-var publicNetwork = lab.NetworkSpec{Name: "public", Subnets: []string{"192.0.2.0/24", "2001:db8:100::/64"}}
-
 func TestMain(m *testing.M) {
 	flag.Parse()
 	if !lab.Inside() && flag.Lookup("test.list").Value.String() == "" {

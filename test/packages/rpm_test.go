@@ -20,7 +20,7 @@ func TestRPMIsInstalledUpgradedAndRemoved(t *testing.T) {
 	l := lab.New(t)
 	c := l.Cloud(lab.CloudSpec{})
 	node := c.Nodes[0]
-	vm := c.ProviderNetwork(publicNetwork).VM("vm", node)
+	vm := c.ProviderNetwork(lab.PublicNetwork).VM("vm", node)
 	m := newMachine(t, l, node.Host, "exec sleep 600")
 	m.sh(notedSystemctl + "rpm --initdb")
 	expectCalls := func(step, want string) {

@@ -41,7 +41,7 @@ func TestGuestRunsFromTheUnit(t *testing.T) {
 			t.Log(m.try("journalctl --no-pager --lines=80"))
 		}
 	})
-	vm := c.ProviderNetwork(publicNetwork).VM("vm", node)
+	vm := c.ProviderNetwork(lab.PublicNetwork).VM("vm", node)
 	l.Eventually("systemd", func() error {
 		_, err := m.try("systemctl is-active basic.target")
 		return err

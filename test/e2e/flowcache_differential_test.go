@@ -1,6 +1,6 @@
 //go:build lab && full
 
-package flowcache
+package e2e
 
 import (
 	"bytes"
@@ -22,8 +22,8 @@ const (
 	closedPort = 23000
 )
 
-// A target is a VM under one of its addresses.
-type target struct {
+// A scriptTarget is a VM under one of its addresses.
+type scriptTarget struct {
 	vm              *end
 	inside, outside netip.Addr
 }
@@ -31,14 +31,14 @@ type target struct {
 // A script is a seeded sequence of packets, honest and forged.
 type script struct {
 	*stage
-	targets []target
+	targets []scriptTarget
 	// rival is a VM that has its own flows, and sends those of the others too.
 	rival *end
 	rand  *rand.Rand
 }
 
 func TestGuestTheSameFramesArriveWithAndWithoutTheCache(t *testing.T) {
-	s := newSite(t, lab.CloudSpec{})
+	s := newCacheSite(t, lab.CloudSpec{})
 	tagged := s.ProviderNetwork(lab.NetworkSpec{Name: "tagged", Subnets: []string{"198.51.100.0/24", "2001:db8:101::/64"}, VLAN: 123})
 	tenant := s.TenantNetwork(lab.NetworkSpec{Name: "tenant", Subnets: []string{"198.18.64.0/24"}})
 	router := s.Router(lab.RouterSpec{Name: "router", External: s.public, Gateways: s.Nodes}, tenant)
@@ -46,20 +46,20 @@ func TestGuestTheSameFramesArriveWithAndWithoutTheCache(t *testing.T) {
 	fip := router.FloatingIP(floating)
 	s.SecurityGroup("guarded", []string{openRule, "icmp"}, s.vm, onVLAN, floating)
 	second := s.addUplink()
-	s.start(cacheOn)
+	s.start(lab.AgentSpec{Config: cacheOn})
 	s.Client.WaitPing(slices.Concat(s.vm.Addrs(), rival.Addrs(), onVLAN.Addrs(), []netip.Addr{fip.Addr})...)
 
-	sc := &script{stage: &stage{site: s, uplinks: []*end{s.leafEnd(s.node.LeafDevice, lab.Uplink), second}}, rival: s.vmEnd(rival)}
+	sc := &script{stage: &stage{cacheSite: s, uplinks: []*end{s.leafEnd(s.node.LeafDevice, lab.Uplink), second}}, rival: s.vmEnd(rival)}
 	ends := append([]*end{sc.rival}, sc.uplinks...)
 	for _, vm := range []*lab.VM{s.vm, onVLAN} {
 		e := s.vmEnd(vm)
-		ends, sc.targets = append(ends, e), append(sc.targets, target{e, vm.IPv4, vm.IPv4}, target{e, vm.IPv6, vm.IPv6})
+		ends, sc.targets = append(ends, e), append(sc.targets, scriptTarget{e, vm.IPv4, vm.IPv4}, scriptTarget{e, vm.IPv6, vm.IPv6})
 	}
 	ends = append(ends, s.vmEnd(floating))
-	sc.targets = append(sc.targets, target{ends[len(ends)-1], floating.IPv4, fip.Addr}, target{sc.rival, rival.IPv4, rival.IPv4})
+	sc.targets = append(sc.targets, scriptTarget{ends[len(ends)-1], floating.IPv4, fip.Addr}, scriptTarget{sc.rival, rival.IPv4, rival.IPv4})
 
 	compare := func(seed uint64) {
-		s.reload("")
+		s.reloadCache("")
 		sc.play(seed, ends)
 		want := map[*end][][]byte{}
 		for _, e := range ends {
@@ -67,7 +67,7 @@ func TestGuestTheSameFramesArriveWithAndWithoutTheCache(t *testing.T) {
 				t.Fatalf("nothing reached %s without the cache", e.name)
 			}
 		}
-		s.reload(cacheOn)
+		s.reloadCache(cacheOn)
 		for _, device := range []string{s.vm.Tap, rival.Tap, onVLAN.Tap, floating.Tap, lab.Uplink, "eth9"} {
 			s.waitDevice(device, "")
 		}
@@ -91,7 +91,7 @@ func TestGuestTheSameFramesArriveWithAndWithoutTheCache(t *testing.T) {
 }
 
 // addUplink gives the node a second link to the leaf, and default routes over both.
-func (s *site) addUplink() *end {
+func (s *cacheSite) addUplink() *end {
 	lab.Link(s.node.Host, "eth9", s.Leaf.Host, "second")
 	s.node.AddAddress("eth9", "198.18.100.2/30", "2001:db8:e000::2/64")
 	s.Leaf.AddAddress("second", "198.18.100.1/30", "2001:db8:e000::1/64")
@@ -135,7 +135,7 @@ func (sc *script) play(seed uint64, ends []*end) {
 	sc.settle()
 }
 
-func (sc *script) converse(to target, tcp bool, first direction) {
+func (sc *script) converse(to scriptTarget, tcp bool, first direction) {
 	peer := peers4.Addr().AsSlice()
 	if to.inside.Is6() {
 		peer = peers6.Addr().AsSlice()

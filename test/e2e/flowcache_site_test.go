@@ -1,15 +1,15 @@
 //go:build lab && full
 
-// Package flowcache tests the flow cache on the whole path, through OVN and the
-// kernel's OVS datapath.
-package flowcache
+// The tests in flowcache_*_test.go send packets along the whole path, through OVN
+// and the kernel's OVS datapath, so they run in the guest.
+
+package e2e
 
 import (
 	"fmt"
 	"net/netip"
 	"slices"
 	"strings"
-	"syscall"
 	"testing"
 
 	"ovn-bgp-agent/dataplane/state"
@@ -17,36 +17,18 @@ import (
 	"ovn-bgp-agent/test/lab"
 )
 
-func TestMain(m *testing.M) { lab.Main(m, lab.WithAgent()) }
+const cacheOn = "fastpath_flow_cache = true\n"
 
-const (
-	noTimers = "reconcile_interval = 999999\nfrr_reconcile_interval = 999999\n"
-	cacheOn  = "fastpath_flow_cache = true\n"
-)
+// cacheSite is a site with what the tests of the flow cache have in common.
+type cacheSite struct{ *site }
 
-// site is a cloud whose first node has a VM on a flat provider network.
-type site struct {
-	*lab.Lab
-	*lab.Cloud
-	t      *testing.T
-	node   *lab.Node
-	public *lab.Network
-	vm     *lab.VM
-	agent  *lab.Agent
-}
-
-func newSite(t *testing.T, spec lab.CloudSpec) *site {
+func newCacheSite(t *testing.T, spec lab.CloudSpec) *cacheSite {
 	t.Helper()
-	s := &site{Lab: lab.New(t), t: t}
-	s.Cloud = s.Lab.Cloud(spec)
-	s.node = s.Nodes[0]
-	s.public = s.ProviderNetwork(lab.NetworkSpec{Name: "public", Subnets: []string{"192.0.2.0/24", "2001:db8:100::/64"}})
-	s.vm = s.public.VM("vm", s.node)
-	return s
+	return &cacheSite{newSite(t, spec)}
 }
 
 // step ends the test if an earlier one has failed, since each builds on the last.
-func (s *site) step(name string, run func()) {
+func (s *cacheSite) step(name string, run func()) {
 	s.t.Helper()
 	s.t.Log(name)
 	if run(); s.t.Failed() {
@@ -54,32 +36,26 @@ func (s *site) step(name string, run func()) {
 	}
 }
 
-func (s *site) start(config string) {
+// reloadCache returns once the cache runs, or is gone, as the configuration says.
+func (s *cacheSite) reloadCache(config string) {
 	s.t.Helper()
-	s.agent = s.node.StartAgent(lab.AgentSpec{Config: noTimers + config})
-}
-
-// reload returns once the cache runs, or is gone, as the configuration says.
-func (s *site) reload(config string) {
-	s.t.Helper()
-	s.node.WriteAgentConfig(lab.AgentSpec{Config: noTimers + config})
-	s.agent.Signal(syscall.SIGHUP)
+	s.reload(config)
 	s.Until("the reload", func() bool { return (s.cache() != nil) == strings.Contains(config, cacheOn) })
 }
 
-func (s *site) status() (st status.Status) {
+func (s *cacheSite) status() (st status.Status) {
 	s.t.Helper()
 	s.agent.Status(&st)
 	return st
 }
 
-func (s *site) cache() *state.FlowCacheStatus { return s.status().Dataplane.FlowCache }
+func (s *cacheSite) cache() *state.FlowCacheStatus { return s.status().Dataplane.FlowCache }
 
-func (s *site) hits() uint64 { return s.cache().Packets["hit"] }
+func (s *cacheSite) hits() uint64 { return s.cache().Packets["hit"] }
 
 // waitDevice waits until a device is left out for a reason with these words or, if
 // there are none, until it is cached.
-func (s *site) waitDevice(name, words string) {
+func (s *cacheSite) waitDevice(name, words string) {
 	s.t.Helper()
 	s.Eventually(fmt.Sprintf("the cache's verdict %q on %s", words, name), func() error {
 		c := s.cache()
@@ -93,7 +69,7 @@ func (s *site) waitDevice(name, words string) {
 }
 
 // expectCached sends TCP to each address and back, until the cache has carried some of it.
-func (s *site) expectCached(vm *lab.VM, addrs ...netip.Addr) {
+func (s *cacheSite) expectCached(vm *lab.VM, addrs ...netip.Addr) {
 	s.t.Helper()
 	s.Client.WaitPing(addrs...)
 	for _, addr := range addrs {
@@ -109,8 +85,8 @@ func (s *site) expectCached(vm *lab.VM, addrs ...netip.Addr) {
 	s.waitDevice(vm.Tap, "")
 }
 
-// expectCommand runs a subcommand, whose output must hold all the words.
-func (s *site) expectCommand(args []string, words ...string) {
+// expectOutput runs a subcommand, whose output must hold all the words.
+func (s *cacheSite) expectOutput(args []string, words ...string) {
 	s.t.Helper()
 	out := s.agent.Ctl(args...)
 	for _, w := range words {
@@ -121,7 +97,7 @@ func (s *site) expectCommand(args []string, words ...string) {
 }
 
 // dropInvalid is the rule of a usual host firewall. It also stands the fast path down.
-func (s *site) dropInvalid() {
+func (s *cacheSite) dropInvalid() {
 	s.t.Helper()
 	s.node.Sh(`nft 'table inet host { chain forward { type filter hook forward priority 0; ct state invalid drop; }; }'`)
 	s.Until("the fast path stands down", func() bool { return s.status().Dataplane.Mode != state.ModeEBPF })

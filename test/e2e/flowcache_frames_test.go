@@ -1,6 +1,6 @@
 //go:build lab && full
 
-package flowcache
+package e2e
 
 import (
 	"fmt"
@@ -29,7 +29,7 @@ type end struct {
 }
 
 // vmEnd keeps the VM's own stack from answering such frames.
-func (s *site) vmEnd(vm *lab.VM) *end {
+func (s *cacheSite) vmEnd(vm *lab.VM) *end {
 	s.t.Helper()
 	vm.Sh(`nft 'table inet mute { chain input { type filter hook input priority 0; meta l4proto { tcp, udp } th dport >= %[1]d th sport >= %[1]d drop; }; }'`, firstPort)
 	e := &end{name: vm.Name, wire: vm.Wire("eth0"), mac: vm.HardwareAddr}
@@ -45,7 +45,7 @@ func (s *site) vmEnd(vm *lab.VM) *end {
 }
 
 // leafEnd is the far end of one of the node's uplinks.
-func (s *site) leafEnd(leafDevice, uplink string) *end {
+func (s *cacheSite) leafEnd(leafDevice, uplink string) *end {
 	s.t.Helper()
 	s.Leaf.Sh("ip route replace blackhole %s; ip route replace blackhole %s", peers4, peers6)
 	hop := s.node.MAC(uplink)
@@ -128,7 +128,7 @@ func (f *flow) advance(d direction, p lab.Packet) {
 
 // A stage sends the flows' packets, and waits for those whose order matters.
 type stage struct {
-	*site
+	*cacheSite
 	// uplinks are the leaf's ends. Inbound packets take the first.
 	uplinks []*end
 	number  int
@@ -180,7 +180,7 @@ func (st *stage) open(f *flow, first direction) {
 }
 
 // settle returns once ovs-vswitchd has caught up with its packets and its tables.
-func (s *site) settle() {
+func (s *cacheSite) settle() {
 	s.t.Helper()
 	s.node.Sh("ovs-appctl revalidator/wait; ovs-appctl revalidator/wait")
 }

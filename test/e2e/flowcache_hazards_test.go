@@ -1,6 +1,6 @@
 //go:build lab && full
 
-package flowcache
+package e2e
 
 import (
 	"fmt"
@@ -46,14 +46,14 @@ func (st *stage) heat(f *flow) {
 }
 
 func TestGuestWatchedPortsAreLeftOut(t *testing.T) {
-	s := newSite(t, lab.CloudSpec{Nodes: make([]lab.NodeSpec, 2)})
+	s := newCacheSite(t, lab.CloudSpec{Nodes: make([]lab.NodeSpec, 2)})
 	bystander := s.public.VM("bystander", s.node)
 	group := s.SecurityGroup("guarded", []string{openRule, "icmp"}, s.vm)
 	lab.Link(s.node.Host, "span", s.node.Host, "analyser")
 	s.node.AddTap("br-int", "span")
-	s.start(cacheOn)
+	s.start(lab.AgentSpec{Config: cacheOn})
 	s.Client.WaitPing(s.vm.IPv4, bystander.IPv4)
-	st := &stage{site: s, uplinks: []*end{s.leafEnd(s.node.LeafDevice, lab.Uplink)}}
+	st := &stage{cacheSite: s, uplinks: []*end{s.leafEnd(s.node.LeafDevice, lab.Uplink)}}
 	watched, other := newFlow(s.vmEnd(s.vm), s.vm.IPv4, openPort, false), newFlow(s.vmEnd(bystander), bystander.IPv4, openPort, false)
 	analyser := &end{wire: s.node.Wire("analyser")}
 	st.open(watched, inbound)
@@ -131,7 +131,7 @@ func TestGuestWatchedPortsAreLeftOut(t *testing.T) {
 			}
 			st.deliver(watched, inbound, lab.ACK)
 			st.burst(watched)
-			s.expectCommand([]string{"explain", s.vm.IPv4.String()}, s.vm.Tap, tt.reason)
+			s.expectOutput([]string{"explain", s.vm.IPv4.String()}, s.vm.Tap, tt.reason)
 			if !tt.everyPort {
 				st.heat(other)
 			}
@@ -163,11 +163,11 @@ func TestGuestWatchedPortsAreLeftOut(t *testing.T) {
 }
 
 func TestGuestConnectionsEndWhenTheyShould(t *testing.T) {
-	s := newSite(t, lab.CloudSpec{})
+	s := newCacheSite(t, lab.CloudSpec{})
 	group := s.SecurityGroup("guarded", []string{openRule, "icmp", "tcp.dst == 7"}, s.vm)
-	s.start(cacheOn)
+	s.start(lab.AgentSpec{Config: cacheOn})
 	s.Client.WaitPing(s.vm.IPv4)
-	st, vm := &stage{site: s, uplinks: []*end{s.leafEnd(s.node.LeafDevice, lab.Uplink)}}, s.vmEnd(s.vm)
+	st, vm := &stage{cacheSite: s, uplinks: []*end{s.leafEnd(s.node.LeafDevice, lab.Uplink)}}, s.vmEnd(s.vm)
 	port := uint16(openPort)
 	hotFlow := func(tcp bool) *flow {
 		port++

@@ -1,6 +1,6 @@
 //go:build lab && full
 
-package flowcache
+package e2e
 
 import (
 	"regexp"
@@ -15,24 +15,24 @@ import (
 const liberal = "/proc/sys/net/netfilter/nf_conntrack_tcp_be_liberal"
 
 func TestGuestTheCacheComesAndGoesWithoutLoss(t *testing.T) {
-	s := newSite(t, lab.CloudSpec{})
+	s := newCacheSite(t, lab.CloudSpec{})
 	s.SecurityGroup("guarded", []string{"icmp", "tcp.dst == 7 || udp.dst == 7"}, s.vm)
-	s.start("")
+	s.start(lab.AgentSpec{})
 	s.Client.WaitPing(s.vm.Addrs()...)
 
 	s.step("it is off by default, and plan shows what it would set", func() {
 		if c, value := s.cache(), s.node.ReadFile(liberal); c != nil || strings.TrimSpace(value) != "0" {
 			t.Errorf("the cache's status is %+v, and %s is %s", c, liberal, value)
 		}
-		s.node.WriteAgentConfig(lab.AgentSpec{Config: noTimers + cacheOn})
-		s.expectCommand([]string{"plan", "--config-file", lab.AgentConfig}, "nf_conntrack_tcp_be_liberal = 1", "nf_conntrack_tcp_ignore_invalid_rst = 1")
-		s.expectCommand([]string{"check", "--config-file", lab.AgentConfig}, "flow cache")
+		s.node.WriteAgentConfig(lab.AgentSpec{Config: lab.NoTimers + cacheOn})
+		s.expectOutput([]string{"plan", "--config-file", lab.AgentConfig}, "nf_conntrack_tcp_be_liberal = 1", "nf_conntrack_tcp_ignore_invalid_rst = 1")
+		s.expectOutput([]string{"check", "--config-file", lab.AgentConfig}, "flow cache")
 	})
 	s.step("reloads, a restart and a crash lose nothing", func() {
 		routes, streams := s.Leaf.Watch(), []*lab.Stream{s.Client.Stream(s.vm.IPv4), s.Client.Stream(s.vm.IPv6)}
 		for _, change := range []func(){
-			func() { s.reload(cacheOn) },
-			func() { s.reload(""); s.reload(cacheOn) },
+			func() { s.reloadCache(cacheOn) },
+			func() { s.reloadCache(""); s.reloadCache(cacheOn) },
 			s.agent.Restart,
 			func() { s.agent.Kill(); s.agent.Start() },
 		} {
@@ -47,12 +47,12 @@ func TestGuestTheCacheComesAndGoesWithoutLoss(t *testing.T) {
 	})
 	s.step("status and explain tell of it", func() {
 		s.expectCached(s.vm, s.vm.Addrs()...)
-		s.expectCommand([]string{"status"}, "Flow cache")
-		s.expectCommand([]string{"explain", s.vm.IPv4.String()}, "tap "+s.vm.Tap)
+		s.expectOutput([]string{"status"}, "Flow cache")
+		s.expectOutput([]string{"explain", s.vm.IPv4.String()}, "tap "+s.vm.Tap)
 	})
 	s.step("so do the metrics", func() {
 		s.agent.Stop()
-		s.start(cacheOn + "metrics_address = 127.0.0.1:9179\n")
+		s.start(lab.AgentSpec{Config: cacheOn + "metrics_address = 127.0.0.1:9179\n"})
 		s.expectCached(s.vm, s.vm.IPv4)
 		page := s.node.Sh(`python3 -c 'import urllib.request as r; print(r.urlopen("http://127.0.0.1:9179/metrics").read().decode())'`)
 		for _, sample := range []string{`active 1`, `devices{state="cached"} 2`, `packets_total{result="hit"} [1-9]`, `packets_total{result="miss"} [1-9]`} {
@@ -80,7 +80,7 @@ func TestGuestTheCacheComesAndGoesWithoutLoss(t *testing.T) {
 		vm := tenant.TapVM("floating", s.node)
 		fip := router.FloatingIP(vm)
 		s.expectCached(vm, fip.Addr)
-		s.expectCommand([]string{"explain", fip.Addr.String()}, "tap "+vm.Tap)
+		s.expectOutput([]string{"explain", fip.Addr.String()}, "tap "+vm.Tap)
 	})
 	s.step("it outlasts a new datapath", func() {
 		s.node.Run("ovs-appctl", "exit", "--cleanup")
@@ -99,8 +99,8 @@ func TestGuestTheCacheComesAndGoesWithoutLoss(t *testing.T) {
 
 // "make test-full" also runs this on Linux 6.1, which has no tcx.
 func TestGuestTheAgentGoesOnWithoutTheCache(t *testing.T) {
-	s := newSite(t, lab.CloudSpec{})
-	s.start(cacheOn)
+	s := newCacheSite(t, lab.CloudSpec{})
+	s.start(lab.AgentSpec{Config: cacheOn})
 	s.Client.WaitPing(s.vm.Addrs()...)
 	if !strings.HasPrefix(s.node.Run("uname", "-r"), "6.1.") {
 		s.expectCached(s.vm, s.vm.Addrs()...)
@@ -110,5 +110,5 @@ func TestGuestTheAgentGoesOnWithoutTheCache(t *testing.T) {
 	if st := s.status(); !st.Ready || st.Dataplane.Mode != state.ModeEBPF || st.Dataplane.FlowCache.Active {
 		t.Errorf("the status is %+v", st)
 	}
-	s.expectCommand([]string{"status"}, "lacks tcx")
+	s.expectOutput([]string{"status"}, "lacks tcx")
 }
