@@ -3,11 +3,14 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"os"
 	"path/filepath"
 	"strings"
+
+	"github.com/spf13/pflag"
 
 	"ovn-bgp-agent/bench/controlplane"
 	"ovn-bgp-agent/bench/dataplane"
@@ -21,7 +24,7 @@ type benchmark struct {
 	main          func(args []string) error
 }
 
-// The first is the default.
+// benchmarks lists the subcommands. The first one is the default.
 var benchmarks = []benchmark{
 	{"dataplane", "the cost of forwarding a packet, classic against eBPF", dataplane.Main},
 	{"wholepath", "instructions from VM to uplink, with security groups and NAT", wholepath.Main},
@@ -30,9 +33,11 @@ var benchmarks = []benchmark{
 }
 
 func main() {
-	name, args := benchmarks[0].name, os.Args[1:]
+	name := benchmarks[0].name
+	args := os.Args[1:]
 	if len(args) > 0 && !strings.HasPrefix(args[0], "-") {
-		name, args = args[0], args[1:]
+		name = args[0]
+		args = args[1:]
 	}
 	if name == "help" {
 		usage(os.Stdout)
@@ -42,7 +47,8 @@ func main() {
 		if b.name != name {
 			continue
 		}
-		if err := b.main(args); err != nil {
+		err := b.main(args)
+		if err != nil && !errors.Is(err, pflag.ErrHelp) {
 			fmt.Fprintln(os.Stderr, "bench:", err)
 			os.Exit(1)
 		}

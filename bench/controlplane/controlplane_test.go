@@ -7,6 +7,8 @@ import (
 	"reflect"
 	"strings"
 	"testing"
+
+	"ovn-bgp-agent/bench/launch"
 )
 
 func TestCloudHasItsSize(t *testing.T) {
@@ -70,42 +72,33 @@ func TestFlagsNarrowThePlan(t *testing.T) {
 	}
 }
 
-func TestALowerBoundSettlesOnlyOneWay(t *testing.T) {
-	for _, tt := range []struct {
-		goal   target
-		figure Figure
-		want   string
-	}{
-		{startSpeedUp, Figure{50, false}, "≥ 50× met"},
-		{startSpeedUp, Figure{49, false}, "≥ 50× missed"},
-		{startSpeedUp, Figure{60, true}, "≥ 50× met"},
-		{startSpeedUp, Figure{40, true}, "≥ 50× open"},
-		{repairLimit, Figure{0.5, false}, "≤ 1 s met"},
-		{repairLimit, Figure{0.5, true}, "≤ 1 s open"},
-		{repairLimit, Figure{20, true}, "≤ 1 s missed"},
-		{nothing, Figure{1, false}, "≤ 0 missed"},
-	} {
-		if got := strings.Join(tt.goal.judge(&tt.figure), " "); got != tt.want {
-			t.Errorf("%+v: got %q, want %q", tt.figure, got, tt.want)
-		}
-	}
-}
-
 func TestSavedResultsGiveTheSameTables(t *testing.T) {
 	size, path := Size{5000, 100}, filepath.Join(t.TempDir(), resultsFile)
 	saved := &Results{Size: size, Runs: []*Run{
 		{Agent: ours, Case: "nb", Size: size, ColdStart: &Figure{Value: 2}},
 		{Agent: original, Case: "nb", Size: size, ColdStart: &Figure{Value: 600, AtLeast: true}},
 	}}
-	if err := saved.save(path); err != nil {
+	if err := launch.WriteJSON(path, saved); err != nil {
 		t.Fatal(err)
 	}
 	loaded, err := load(path)
 	if err != nil {
 		t.Fatal(err)
 	}
-	want := [][]string{{"Cold start", "2.00 s", "> 600 s", "> 300×", "≥ 50×", "met"}}
+	want := [][]string{{"Cold start", "2.00 s", "> 600 s", "> 300×"}}
 	if got := loaded.tables(); len(got) != 1 || !reflect.DeepEqual(got[0].Rows, want) {
 		t.Errorf("tables = %v, want the rows %q", got, want)
+	}
+}
+
+func TestTheReleasedAgentIsShownBesideOurs(t *testing.T) {
+	size := Size{10_000, 1000}
+	results := &Results{Size: size, Runs: []*Run{
+		{Agent: ours, Case: "nb", Size: size, PortMedian: &Figure{Value: 0.004}},
+		{Agent: released, Case: "nb", Size: size, PortMedian: &Figure{Value: 0.005}},
+	}}
+	want := [][]string{{"One port, median", "4.00 ms", "5.00 ms", "1.25×"}}
+	if got := results.besideRelease("nb").Rows; !reflect.DeepEqual(got, want) {
+		t.Errorf("rows = %q, want %q", got, want)
 	}
 }

@@ -6,12 +6,10 @@
 package controlplane
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
-
-	"github.com/spf13/pflag"
+	"slices"
 
 	"ovn-bgp-agent/bench/launch"
 	"ovn-bgp-agent/bench/report"
@@ -20,40 +18,54 @@ import (
 
 const resultsFile = "controlplane.json"
 
-// Main runs the benchmark in the lab.
+// Main runs the benchmark. It does not use launch.Measure, because the run in the lab
+// is long and saves its results as it goes.
 func Main(args []string) error {
 	opts, err := parseOptions(args)
-	if errors.Is(err, pflag.ErrHelp) {
-		return nil
-	} else if err != nil {
+	if err != nil {
 		return err
 	}
 	if opts.from != "" {
 		results, err := load(opts.from)
-		if err == nil {
-			results.print(opts.markdown)
+		if err != nil {
+			return err
 		}
-		return err
+		opts.print(results)
+		return nil
 	}
 	if !lab.Inside() {
-		if opts.agent, err = launch.Agent(opts.agent); err != nil {
-			return err
-		}
-		if err := os.MkdirAll(opts.out, 0o755); err != nil {
+		return enterLab(opts)
+	}
+	lab.Run(func(t lab.T) {
+		save := func(r *Results) { launch.Must(t, opts.Save(resultsFile, r)) }
+		opts.print(benchmark(t, opts, save))
+		fmt.Printf("The figures are also in %s.\n", filepath.Join(opts.Out, resultsFile))
+	})
+	return nil
+}
+
+// enterLab starts this program again in the lab, with the same arguments.
+func enterLab(opts options) error {
+	agent, err := launch.FindAgent(opts.Agent)
+	if err != nil {
+		return err
+	}
+	if slices.Contains(opts.agents, released) {
+		err = opts.release.Built()
+		if err != nil {
 			return err
 		}
 	}
-	lab.Run(func(t lab.T) {
-		path := filepath.Join(opts.out, resultsFile)
-		results := benchmark(t, opts, func(r *Results) {
-			if err := r.save(path); err != nil {
-				t.Fatalf("%v", err)
-			}
-		})
-		results.print(opts.markdown)
-		fmt.Printf("\nThe figures are also in %s.\n", path)
-	}, lab.WithAgentBinary(opts.agent), lab.WithKernel(lab.HostKernel))
-	return nil
+	err = os.MkdirAll(opts.Out, 0o755)
+	if err != nil {
+		return err
+	}
+	return lab.Exec(os.Args[1:], lab.WithAgentBinary(agent), lab.WithKernel(lab.HostKernel))
+}
+
+func (o options) print(r *Results) {
+	fmt.Printf("\n%s\n\n", r.Machine)
+	o.Print(r.tables()...)
 }
 
 // benchmark calls save after each run, so that an interrupted one leaves the others.

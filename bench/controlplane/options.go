@@ -8,9 +8,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/spf13/pflag"
-
 	"ovn-bgp-agent/bench/launch"
+	"ovn-bgp-agent/test/lab"
 )
 
 // Agent is one of those that are compared.
@@ -48,81 +47,49 @@ const (
 	measureImports   measurement = "imports"
 )
 
+var allMeasurements = []measurement{
+	measurePort, measureChurn, measureFailover, measureReconnect, measureGrowth,
+	measureDrift, measureTraffic, measureFleet, measureResume, measureImports,
+}
+
+// options holds the flags. parseOptions says what each one means.
 type options struct {
+	launch.Options
 	size                 Size
 	agents               []Agent
+	release              lab.Release
 	cases, originalCases []Case
 	measure              []measurement
 	cutoff, churn        time.Duration
 	starts, samples      int
 	imports              int
 	helper               bool
-
-	agent, out, from string
-	markdown         bool
-}
-
-// choice is a flag that narrows a list.
-type choice[T ~string] struct {
-	all    []T
-	chosen *[]T
-}
-
-func choose[T ~string](flags *pflag.FlagSet, chosen *[]T, name, usage string, all ...T) {
-	*chosen = all
-	flags.Var(choice[T]{all, chosen}, name, usage)
-}
-
-func (c choice[T]) Type() string   { return "list" }
-func (c choice[T]) String() string { return join(*c.chosen) }
-
-func (c choice[T]) Set(list string) error {
-	*c.chosen = nil
-	for item := range strings.FieldsFuncSeq(list, func(r rune) bool { return r == ',' }) {
-		if !slices.Contains(c.all, T(item)) {
-			return fmt.Errorf("%q is not one of %s", item, join(c.all))
-		}
-		*c.chosen = append(*c.chosen, T(item))
-	}
-	return nil
-}
-
-func join[T ~string](items []T) string {
-	return strings.ReplaceAll(strings.Trim(fmt.Sprint(items), "[]"), " ", ",")
+	from                 string
 }
 
 func parseOptions(args []string) (options, error) {
-	var o options
-	flags := pflag.NewFlagSet("bench controlplane", pflag.ContinueOnError)
-	flags.SortFlags = false
+	o := options{agents: []Agent{ours, original}}
+	flags := launch.NewFlagSet("controlplane", "Measures the agent's time and memory in a large cloud.")
 	flags.IntVar(&o.size.Ports, "ports", 50_000, "VM ports in the cloud")
 	flags.IntVar(&o.size.Local, "local", 0, "VM ports on the node (default: one in fifty)")
-	choose(flags, &o.agents, "agents", "the agents to run, of which released is a third", ours, original, released)
-	o.agents = o.agents[:2]
-	flags.Lookup("agents").DefValue = join(o.agents)
-	choose(flags, &o.cases, "cases", "the drivers, with tenant exposure off or on", allCases...)
-	choose(flags, &o.originalCases, "original-cases", "those of the cases in which the original runs", allCases...)
-	choose(flags, &o.measure, "measure", "what to measure besides cold start and memory",
-		measurePort, measureChurn, measureFailover, measureReconnect, measureGrowth, measureDrift, measureTraffic, measureFleet, measureResume,
-		measureImports)
+	flags.Var(launch.List[Agent]{Chosen: &o.agents, All: []Agent{ours, original, released}}, "agents",
+		"the agents to run; there is also released")
+	launch.AddReleaseFlag(flags, &o.release)
+	flags.Var(launch.SomeOf(&o.cases, allCases), "cases", "the drivers, with tenant exposure off or on")
+	flags.Var(launch.AnyOf(&o.originalCases, allCases), "original-cases", "the cases in which the Python agent runs")
+	flags.Var(launch.AnyOf(&o.measure, allMeasurements), "measure", "what to measure besides cold start and memory")
 	flags.DurationVar(&o.cutoff, "cutoff", 10*time.Minute, "when to stop waiting for the original, and report a lower bound")
 	flags.IntVar(&o.starts, "starts", 3, "cold starts of our agent, of which the median counts")
 	flags.IntVar(&o.samples, "samples", 1000, "times that one port is plugged in, at most")
 	flags.DurationVar(&o.churn, "churn", 10*time.Second, "how long other nodes' ports, and the imported routes, are updated")
 	flags.IntVar(&o.imports, "imports", 50_000, "routes that a peer offers to the embedded speaker")
 	flags.BoolVar(&o.helper, "helper", false, "run our agent without privileges, beside its root helper")
-	flags.StringVar(&o.agent, "agent", "", launch.AgentUsage)
-	flags.StringVar(&o.out, "out", "bench-results", "the directory for "+resultsFile+", below the working directory")
-	flags.BoolVar(&o.markdown, "markdown", false, "print the tables as Markdown")
 	flags.StringVar(&o.from, "from", "", "measure nothing, and print the tables of this JSON file")
-	if err := flags.Parse(args); err != nil {
+	if err := o.Parse(flags, args); err != nil {
 		return o, err
 	}
 	if !flags.Changed("local") {
 		o.size.Local = o.size.Ports / 50
-	}
-	if flags.NArg() > 0 {
-		return o, fmt.Errorf("unexpected argument %q", flags.Arg(0))
 	}
 	return o, o.check()
 }
@@ -135,8 +102,8 @@ func (o options) check() error {
 		return fmt.Errorf("growth starts at a tenth of the size, where %w; leave it out with --measure", err)
 	}
 	switch {
-	case !filepath.IsLocal(o.out):
-		return fmt.Errorf("--out %s is not below the working directory, which is all that the lab can write to", o.out)
+	case !filepath.IsLocal(o.Out):
+		return fmt.Errorf("--out %s is not below the working directory, which is all that the lab can write to", o.Out)
 	case o.cutoff <= 0 || o.churn <= 0 || o.starts < 1 || o.samples < 1 || o.imports < 1:
 		return errors.New("--cutoff, --churn, --starts, --samples and --imports must be positive")
 	case len(o.plan()) == 0:

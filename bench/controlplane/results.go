@@ -1,12 +1,10 @@
 package controlplane
 
 import (
-	"encoding/json"
-	"errors"
 	"fmt"
-	"os"
 	"slices"
 
+	"ovn-bgp-agent/bench/launch"
 	"ovn-bgp-agent/bench/report"
 )
 
@@ -66,41 +64,16 @@ type Repair struct {
 	Time  Figure `json:"seconds"`
 }
 
-func (r *Results) save(path string) error {
-	text, err := json.MarshalIndent(r, "", "  ")
-	if err == nil {
-		err = os.WriteFile(path, append(text, '\n'), 0o644) //nolint:gosec // Results are for everyone to read.
-	}
-	if err != nil {
-		return fmt.Errorf("save the results: %w", err)
-	}
-	return nil
-}
-
 func load(path string) (*Results, error) {
 	var r Results
-	text, err := os.ReadFile(path)
-	if err == nil {
-		err = json.Unmarshal(text, &r)
-	}
-	if err == nil && (len(r.Runs) == 0 || slices.Contains(r.Runs, nil)) {
-		err = errors.New("it holds no runs of this benchmark")
-	}
+	err := launch.ReadJSON(path, &r)
 	if err != nil {
-		return nil, fmt.Errorf("read the results in %s: %w", path, err)
+		return nil, err
+	}
+	if len(r.Runs) == 0 || slices.Contains(r.Runs, nil) {
+		return nil, fmt.Errorf("%s holds no runs of this benchmark", path)
 	}
 	return &r, nil
-}
-
-func (r *Results) print(markdown bool) {
-	fmt.Printf("\n%s\n", r.Machine)
-	for _, table := range r.tables() {
-		if markdown {
-			fmt.Print("\n", table.Markdown())
-		} else {
-			fmt.Print("\n", table.Text())
-		}
-	}
 }
 
 // find returns an empty Run if there was none.

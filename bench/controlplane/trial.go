@@ -25,9 +25,6 @@ const (
 	bystanderChanges = 40
 )
 
-// timersOff keeps periodic work out of the figures, and out of the repairs.
-const timersOff = "reconcile_interval = 999999\nfrr_reconcile_interval = 999999\n"
-
 // site is a database with a cloud in it. Every trial leaves it as it found it.
 type site struct {
 	lab    *lab.Lab
@@ -106,10 +103,10 @@ func (tr *trial) commit(ops ...operation) func() time.Time {
 func (tr *trial) agentSpec() lab.AgentSpec {
 	spec := lab.AgentSpec{
 		Driver: tr.schema.driver(), NoWait: true,
-		Config: fmt.Sprintf("%sexpose_tenant_networks = %v\n", timersOff, tr.run.Case.tenants()),
+		Config: fmt.Sprintf("%sexpose_tenant_networks = %v\n", lab.NoTimers, tr.run.Case.tenants()),
 	}
 	if tr.run.Agent == released {
-		spec.Release = lab.LastRelease
+		spec.Release = tr.opts.release
 	}
 	if tr.opts.helper && tr.run.Agent == ours {
 		tr.node.AdmitNobody(tr.db)

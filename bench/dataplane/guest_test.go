@@ -3,7 +3,6 @@
 package dataplane
 
 import (
-	"io"
 	"strings"
 	"testing"
 
@@ -16,7 +15,7 @@ func TestMain(m *testing.M) { lab.Main(m, lab.WithAgent()) }
 // The run itself fails if an arm's frames take another's path, or if the flows
 // are not as the arm says.
 func TestGuestWholePath(t *testing.T) {
-	o, err := parseOptions(strings.Fields("--native=false --guest --sizes=3 --rounds=1 --slice=1ms --arms=classic,noflows"), io.Discard)
+	o, err := parseOptions(strings.Fields("--native=false --guest --sizes=3 --rounds=1 --slice=1ms --arms=classic,noflows"))
 	if err != nil {
 		t.Fatal(err)
 	}

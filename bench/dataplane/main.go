@@ -1,6 +1,6 @@
-// Package dataplane measures what forwarding a packet costs. Each way to
-// forward, an arm, gets a node of its own in one lab, and the arms take short
-// turns on one core.
+// Package dataplane measures what forwarding a packet costs. Each way to forward is
+// called an arm. Every arm gets a node of its own in one lab, and the arms take short
+// turns on one core, so that a disturbance of the machine affects them alike.
 package dataplane
 
 import (
@@ -9,8 +9,6 @@ import (
 	"os"
 	"path/filepath"
 	"time"
-
-	"github.com/spf13/pflag"
 
 	"ovn-bgp-agent/bench/dataplane/result"
 	"ovn-bgp-agent/bench/launch"
@@ -22,10 +20,8 @@ const jsonFile, chartFile = "dataplane.json", "dataplane.svg"
 // Main runs the benchmark.
 func Main(args []string) error {
 	launch.ServeInLab(func(t lab.T, p plan) result.Rig { return carryOut(t, p, os.Stderr) })
-	o, err := parseOptions(args, os.Stdout)
-	if errors.Is(err, pflag.ErrHelp) {
-		return nil
-	} else if err != nil {
+	o, err := parseOptions(args)
+	if err != nil {
 		return err
 	}
 
@@ -39,7 +35,7 @@ func Main(args []string) error {
 		}
 		return o.publish(run)
 	}
-	// A rig that fails does not take the results of an earlier one with it.
+	// If the guest rig fails, the results of the native rig are still published.
 	run, err = o.measure()
 	if len(run.Rigs) > 0 {
 		err = errors.Join(err, o.publish(run))
@@ -49,59 +45,44 @@ func Main(args []string) error {
 
 func (o options) measure() (result.Run, error) {
 	run := result.Run{Date: time.Now().UTC().Truncate(time.Second)}
-	agent, err := launch.Agent(o.agent)
-	if err != nil {
-		return run, err
-	}
-	leave, err := launch.EnterScratch(o.out)
-	if err != nil {
-		return run, fmt.Errorf("--out: %w", err)
-	}
-	defer leave()
 	for _, p := range o.plans {
-		rig, err := enter(p, agent)
+		name := "native"
+		kernel := lab.HostKernel
+		if p.Guest {
+			name = "guest"
+			kernel = lab.Linux612
+		}
+		fmt.Fprintf(os.Stderr, "The %s rig:\n", name)
+		rig, err := launch.Measure[result.Rig](o.Options, "dataplane", p, lab.WithKernel(kernel))
 		if err != nil {
-			return run, err
+			return run, fmt.Errorf("the %s rig: %w", name, err)
 		}
 		run.Rigs = append(run.Rigs, rig)
 	}
 	return run, nil
 }
 
-// enter carries out a plan in the lab.
-func enter(p plan, agent string) (result.Rig, error) {
-	name, kernel := "native", lab.HostKernel
-	if p.Guest {
-		name, kernel = "guest", lab.Linux612
-	}
-	fmt.Fprintf(os.Stderr, "The %s rig:\n", name)
-	rig, err := launch.Measure[result.Rig]("dataplane", p, lab.WithAgentBinary(agent), lab.WithKernel(kernel))
-	if err != nil {
-		return rig, fmt.Errorf("the %s rig failed: %w", name, err)
-	}
-	return rig, nil
-}
-
+// publish prints the tables, and writes the JSON file and the chart.
 func (o options) publish(run result.Run) error {
 	tables := run.Text()
-	if o.markdown {
+	if o.Markdown {
 		tables = run.Markdown()
 	}
 	fmt.Fprintln(os.Stderr)
 	fmt.Println(tables)
 
-	if err := os.MkdirAll(o.out, 0o755); err != nil {
+	if err := os.MkdirAll(o.Out, 0o755); err != nil {
 		return fmt.Errorf("--out: %w", err)
 	}
 	if o.from == "" {
-		path := filepath.Join(o.out, jsonFile)
+		path := filepath.Join(o.Out, jsonFile)
 		if err := launch.WriteJSON(path, run); err != nil {
 			return err
 		}
 		fmt.Fprintln(os.Stderr, "Wrote", path)
 	}
 	if chart := run.Chart(); chart != "" {
-		path := filepath.Join(o.out, chartFile)
+		path := filepath.Join(o.Out, chartFile)
 		if err := os.WriteFile(path, []byte(chart), 0o644); err != nil {
 			return err
 		}

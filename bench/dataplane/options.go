@@ -4,14 +4,8 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
-	"os"
-	"path/filepath"
 	"slices"
-	"strings"
 	"time"
-
-	"github.com/spf13/pflag"
 
 	"ovn-bgp-agent/bench/dataplane/result"
 	"ovn-bgp-agent/bench/launch"
@@ -59,21 +53,17 @@ var (
 )
 
 type options struct {
-	plans            []plan
-	agent, out, from string
-	markdown         bool
+	launch.Options
+	// plans has one plan for each rig.
+	plans []plan
+	// from names a JSON file whose results are shown, in place of measuring.
+	from string
 }
 
-// parseOptions returns pflag.ErrHelp after it has written the usage.
-func parseOptions(args []string, usage io.Writer) (options, error) {
+func parseOptions(args []string) (options, error) {
 	var o options
 	var asked plan
-	flags := pflag.NewFlagSet("dataplane", pflag.ContinueOnError)
-	flags.SortFlags = false
-	flags.Usage = func() {
-		fmt.Fprintf(usage, "Usage: %s [dataplane] [FLAGS]\n\nMeasures what forwarding a packet costs, classic against eBPF.\n"+
-			"The argument \"help\" lists the other benchmarks.\n\n%s", filepath.Base(os.Args[0]), flags.FlagUsages())
-	}
+	flags := launch.NewFlagSet("dataplane", "Measures what forwarding a packet costs, classic against eBPF.")
 	native := flags.Bool("native", true, "measure on this machine's kernel")
 	guest := flags.Bool("guest", false, "also measure in a QEMU guest, whose kernel has the OVS module")
 	flags.IntSliceVar(&asked.Sizes, "sizes", nil,
@@ -82,23 +72,18 @@ func parseOptions(args []string, usage io.Writer) (options, error) {
 		fmt.Sprintf("turns that each arm takes at each figure (default %d; guest %d)", nativeDefaults.Rounds, guestDefaults.Rounds))
 	flags.DurationVar(&asked.Slice, "slice", 0,
 		fmt.Sprintf("the length of a turn (default %v; guest %v)", nativeDefaults.Slice, guestDefaults.Slice))
-	choose(flags, &asked.Measures, "measure", measures, "what to measure")
-	choose(flags, &asked.Arms, "arms", result.Arms, "what to compare")
-	choose(flags, &asked.Families, "families", result.Families, "address families")
-	choose(flags, &asked.Directions, "directions", result.Directions, "directions, as the VM sees them")
+	flags.Var(launch.SomeOf(&asked.Measures, measures), "measure", "what to measure")
+	flags.Var(launch.SomeOf(&asked.Arms, result.Arms), "arms", "what to compare")
+	flags.Var(launch.SomeOf(&asked.Families, result.Families), "families", "address families")
+	flags.Var(launch.SomeOf(&asked.Directions, result.Directions), "directions", "directions, as the VM sees them")
 	flags.IntVar(&asked.RPFilter, "rp-filter", 1, "the nodes' rp_filter: 0 (off), 1 (strict) or 2 (loose)")
 	flags.IntVar(&asked.CPU, "cpu", 0, "the CPU to measure on natively (default: the last)")
-	flags.StringVar(&o.agent, "agent", "", launch.AgentUsage)
-	flags.StringVar(&o.out, "out", "bench-results", "the directory for "+jsonFile+" and "+chartFile)
-	flags.BoolVar(&o.markdown, "markdown", false, "print the tables as Markdown")
 	flags.StringVar(&o.from, "from", "", "measure nothing: make the tables and the chart from this JSON file")
-	if err := flags.Parse(args); err != nil {
+	if err := o.Parse(flags, args); err != nil {
 		return o, err
 	}
 
 	switch {
-	case flags.NArg() > 0:
-		return o, fmt.Errorf("unexpected argument %q", flags.Arg(0))
 	case !*native && !*guest:
 		return o, errors.New("--native=false leaves nothing to measure without --guest")
 	case flags.Changed("rounds") && asked.Rounds < 1:
@@ -163,37 +148,4 @@ func (p plan) check() error {
 
 func without[T comparable](list []T, unwanted T) []T {
 	return slices.DeleteFunc(slices.Clone(list), func(v T) bool { return v == unwanted })
-}
-
-// choice is a flag that picks some of a few words. They keep the order of all.
-type choice[T ~string] struct {
-	chosen *[]T
-	all    []T
-}
-
-func choose[T ~string](flags *pflag.FlagSet, chosen *[]T, name string, all []T, usage string) {
-	*chosen = all
-	flags.Var(choice[T]{chosen, all}, name, usage)
-}
-
-func (c choice[T]) Set(text string) error {
-	words := strings.Split(text, ",")
-	for _, word := range words {
-		if !slices.Contains(c.all, T(word)) {
-			return fmt.Errorf("%q is not one of %s", word, commas(c.all))
-		}
-	}
-	*c.chosen = slices.DeleteFunc(slices.Clone(c.all), func(v T) bool { return !slices.Contains(words, string(v)) })
-	return nil
-}
-
-func (c choice[T]) String() string { return commas(*c.chosen) }
-func (c choice[T]) Type() string   { return "list" }
-
-func commas[T ~string](list []T) string {
-	words := make([]string, len(list))
-	for i, v := range list {
-		words[i] = string(v)
-	}
-	return strings.Join(words, ",")
 }

@@ -1,7 +1,6 @@
 package dataplane
 
 import (
-	"io"
 	"slices"
 	"strings"
 	"testing"
@@ -13,8 +12,8 @@ import (
 )
 
 func TestFlagsNarrowBothRigs(t *testing.T) {
-	o, err := parseOptions(strings.Fields("--guest --sizes 5000,10,10 --rounds 3 --slice 5ms --arms floor,ebpf "+
-		"--measure hook,tcp --families ipv6 --directions in --rp-filter 0 --cpu 0"), io.Discard)
+	o, err := parseOptions(strings.Fields("--guest --sizes 5000,10,10 --rounds 3 --slice 5ms --arms floor,ebpf " +
+		"--measure hook,tcp --families ipv6 --directions in --rp-filter 0 --cpu 0"))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -31,7 +30,7 @@ func TestFlagsNarrowBothRigs(t *testing.T) {
 }
 
 func TestTheDefaultIsEverythingNatively(t *testing.T) {
-	o, err := parseOptions(nil, io.Discard)
+	o, err := parseOptions(nil)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -61,7 +60,7 @@ func TestBadFlags(t *testing.T) {
 		"10":                            `unexpected argument "10"`,
 		"--fast":                        "--fast",
 	} {
-		if _, err := parseOptions(strings.Fields(args), io.Discard); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := parseOptions(strings.Fields(args)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: the error is %v, want one with %q", args, err, want)
 		}
 	}

@@ -1,4 +1,3 @@
-// Package launch finds what a benchmark needs before it enters the lab.
 package launch
 
 import (
@@ -12,12 +11,11 @@ import (
 
 const agentName = "ovn-bgp-agent"
 
-// AgentUsage describes the flag whose value goes to [Agent].
-const AgentUsage = "the agent to measure (default: $LAB_AGENT, else the one beside this program, else the one on the PATH)"
-
-// Agent returns the path of the agent to measure, for lab.WithAgentBinary.
-func Agent(chosen string) (string, error) {
-	if chosen = cmp.Or(chosen, os.Getenv("LAB_AGENT")); chosen != "" {
+// FindAgent returns the path of the agent to measure. It takes the first of: the chosen
+// path, $LAB_AGENT, the agent beside this program, and the agent on the PATH.
+func FindAgent(chosen string) (string, error) {
+	chosen = cmp.Or(chosen, os.Getenv("LAB_AGENT"))
+	if chosen != "" {
 		path, err := filepath.Abs(chosen)
 		if err == nil {
 			_, err = exec.LookPath(path)

@@ -27,9 +27,9 @@ func TestAgent(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Setenv("LAB_AGENT", c.env)
 			t.Setenv("PATH", c.path)
-			got, err := Agent(c.flag)
+			got, err := FindAgent(c.flag)
 			if got != c.want || (err != nil) != (c.wantErr != "") || err != nil && !strings.Contains(err.Error(), c.wantErr) {
-				t.Errorf("Agent = %q, %v; want %q and an error with %q", got, err, c.want, c.wantErr)
+				t.Errorf("FindAgent = %q, %v; want %q and an error with %q", got, err, c.want, c.wantErr)
 			}
 		})
 	}

@@ -9,9 +9,10 @@ import (
 	"syscall"
 )
 
-// EnterScratch changes to a new directory under parent. The lab shares the
-// working directory, and the caller's own might hide a part of the lab's root.
-func EnterScratch(parent string) (leave func(), err error) {
+// enterScratch changes to a new directory under parent. The lab mounts the working
+// directory at the same path, and the user's own, such as /usr, could hide a part of
+// the lab's root file system. leave changes back and removes the new directory.
+func enterScratch(parent string) (leave func(), err error) {
 	back, err := os.Getwd()
 	if err != nil {
 		return nil, err
@@ -40,7 +41,7 @@ func EnterScratch(parent string) (leave func(), err error) {
 	return func() {
 		signal.Stop(interrupted)
 		close(interrupted)
-		_ = os.Chdir(back) // If that is gone, writing the results says so.
+		_ = os.Chdir(back) // If that directory is gone, writing the results will fail.
 		os.RemoveAll(dir)
 	}, nil
 }
@@ -57,9 +58,9 @@ func ReadJSON(path string, v any) error {
 	return nil
 }
 
-// WriteJSON writes one.
+// WriteJSON writes a plan or a result.
 func WriteJSON(path string, v any) error {
-	data, err := json.Marshal(v)
+	data, err := json.MarshalIndent(v, "", "  ")
 	if err != nil {
 		return fmt.Errorf("write %s: %w", path, err)
 	}

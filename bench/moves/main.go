@@ -1,117 +1,110 @@
-// Package moves counts the packets that are lost when something moves between two
-// nodes under a real Neutron. Each way to reach the cloud, an arm, gets a cloud of its own.
+// Package moves counts the packets that are lost when a VM, a virtual IP or a gateway
+// moves between two nodes under a real Neutron. Each way to reach the cloud is called
+// an arm, and gets a cloud of its own.
 package moves
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
-
-	"github.com/spf13/pflag"
 
 	"ovn-bgp-agent/bench/launch"
 	"ovn-bgp-agent/bench/report"
 	"ovn-bgp-agent/test/lab"
 )
 
-const resultFile = "moves.json"
-
-// A plan is one arm's part of a run.
+// A plan says what to measure in one arm. It enters the lab as JSON.
 type plan struct {
 	Arm    string   `json:"arm"`
 	Moves  []string `json:"moves"`
 	Rounds int      `json:"rounds"`
+	// Release is the version that runs in the arms of the released agent.
+	Release lab.Release `json:"release"`
 }
 
 type options struct {
+	launch.Options
 	plan
-	arms       []string
-	agent, out string
-	markdown   bool
+	arms []string
 }
 
-func parseOptions(args []string) (o options, err error) {
+func parseOptions(args []string) (options, error) {
+	var o options
 	var armNames, moveNames []string
 	for _, a := range arms {
 		armNames = append(armNames, a.name)
+		// A released agent exists only in a checkout, so its arms must be asked for.
+		if !a.released {
+			o.arms = append(o.arms, a.name)
+		}
 	}
 	for _, m := range moves {
 		moveNames = append(moveNames, m.name)
 	}
-	flags := pflag.NewFlagSet("moves", pflag.ContinueOnError)
-	flags.SetOutput(os.Stdout)
-	flags.StringSliceVar(&o.arms, "arms", armNames, "the ways to reach the cloud")
-	flags.StringSliceVar(&o.Moves, "measure", moveNames, "the moves")
+
+	flags := launch.NewFlagSet("moves", "Counts the packets that are lost when a VM, a virtual IP or a gateway moves.")
+	flags.Var(launch.List[string]{Chosen: &o.arms, All: armNames}, "arms",
+		"the ways to reach the cloud; there are also embedded-released and frr-released")
+	flags.Var(launch.SomeOf(&o.Moves, moveNames), "measure", "the moves")
 	flags.IntVar(&o.Rounds, "rounds", 7, "times that each move is made, of which the median counts")
-	flags.StringVar(&o.agent, "agent", "", launch.AgentUsage)
-	flags.StringVar(&o.out, "out", "bench-results", "the directory for "+resultFile)
-	flags.BoolVar(&o.markdown, "markdown", false, "print the table as Markdown")
-	if err := flags.Parse(args); err != nil {
+	launch.AddReleaseFlag(flags, &o.Release)
+	err := o.Parse(flags, args)
+	if err != nil {
 		return o, err
-	}
-	if flags.NArg() > 0 {
-		return o, fmt.Errorf("unexpected argument %q", flags.Arg(0))
 	}
 	if o.Rounds < 1 || o.Rounds > 100 {
 		return o, fmt.Errorf("--rounds: %d is not between 1 and 100", o.Rounds)
 	}
-	return o, errors.Join(launch.Among("--arms", o.arms, armNames), launch.Among("--measure", o.Moves, moveNames))
+	return o, o.checkRelease()
 }
 
-// Main runs the benchmark.
+// checkRelease fails if an arm needs the released agent and the lab would not find it.
+func (o options) checkRelease() error {
+	needed := slices.ContainsFunc(o.arms, func(name string) bool { return armNamed(name).released })
+	if !needed {
+		return nil
+	}
+	// The lab runs in the output directory, and sees the checkout only if that holds the directory.
+	if !filepath.IsLocal(o.Out) {
+		return fmt.Errorf("--out %s must be below the working directory when a released agent runs", o.Out)
+	}
+	return o.Release.Built()
+}
+
+// Main runs the benchmark. Each arm gets a lab of its own.
 func Main(args []string) error {
 	launch.ServeInLab(carryOut)
 	o, err := parseOptions(args)
-	if errors.Is(err, pflag.ErrHelp) {
-		return nil
-	} else if err != nil {
-		return err
-	}
-	r, err := o.measure()
 	if err != nil {
 		return err
 	}
-	if o.markdown {
-		fmt.Println(r.table().Markdown())
-	} else {
-		fmt.Println(r.table().Text())
-	}
-	return launch.WriteJSON(filepath.Join(o.out, resultFile), r)
-}
 
-// measure runs this program again for each arm, in the lab.
-func (o options) measure() (all results, err error) {
-	agent, err := launch.Agent(o.agent)
-	if err != nil {
-		return nil, err
-	}
-	leave, err := launch.EnterScratch(o.out)
-	if err != nil {
-		return nil, fmt.Errorf("--out: %w", err)
-	}
-	defer leave()
+	var all results
 	progress := report.NewProgress(os.Stderr, len(o.arms))
-	for _, o.Arm = range o.arms {
-		progress.Step("%s", o.Arm)
-		r, err := launch.Measure[results]("moves", o.plan, lab.WithAgentBinary(agent), lab.WithKernel(lab.HostKernel))
+	for _, name := range o.arms {
+		progress.Step("%s", name)
+		o.Arm = name
+		r, err := launch.Measure[results](o.Options, "moves", o.plan, lab.WithKernel(lab.HostKernel))
 		if err != nil {
-			return nil, fmt.Errorf("the rig of %s failed: %w", o.Arm, err)
+			return fmt.Errorf("%s: %w", name, err)
 		}
 		all = append(all, r...)
 	}
-	return all, nil
+	o.Print(all.table())
+	return o.Save("moves.json", all)
 }
 
+// carryOut runs in the lab. It gives up on a move after a round in which the address never answered.
 func carryOut(t lab.T, p plan) (r results) {
-	s := newSite(t, arms[slices.IndexFunc(arms, func(a arm) bool { return a.name == p.Arm })])
+	s := newSite(t, armNamed(p.Arm), p.Release)
 	for _, m := range moves {
 		if !slices.Contains(p.Moves, m.name) {
 			continue
 		}
-		f, round := figure{Arm: p.Arm, Move: m.name}, m.prepare(s)
-		for len(f.Lost) < p.Rounds && !slices.Contains(f.Lost, never) {
+		f := figure{Arm: p.Arm, Move: m.name}
+		round := m.prepare(s)
+		for len(f.Lost) < p.Rounds && !slices.Contains(f.Lost, noAnswer) {
 			f.Lost = append(f.Lost, round())
 		}
 		t.Logf("%s: %v", m.name, f.Lost)

@@ -19,7 +19,7 @@ type figure struct {
 type results []figure
 
 func (f figure) String() string {
-	if slices.Contains(f.Lost, never) {
+	if slices.Contains(f.Lost, noAnswer) {
 		return "no answer"
 	}
 	var samples []float64

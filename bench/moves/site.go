@@ -3,6 +3,7 @@ package moves
 import (
 	"fmt"
 	"net/netip"
+	"slices"
 	"time"
 
 	"ovn-bgp-agent/test/lab"
@@ -14,9 +15,14 @@ const publicSubnet, privateSubnet = "192.0.2.0/24", "198.19.0.0/24"
 // An arm is one way for the client to reach the provider network.
 type arm struct {
 	name, title string
-	// frr runs it on the nodes, and bird makes that the leaf.
-	frr, bird bool
-	// start runs an agent on a node. It is nil where the provider network is switched.
+	// frr makes the nodes speak BGP through FRR, and not through the embedded speaker.
+	frr bool
+	// bird makes the leaf run BIRD in place of FRR.
+	bird bool
+	// released runs a released agent in place of this tree's.
+	released bool
+	// start runs an agent on a node. It is nil for the arm without BGP, in which the
+	// provider network is switched at layer 2.
 	start func(*lab.Node, lab.AgentSpec) *lab.Process
 }
 
@@ -25,12 +31,18 @@ func startOurs(n *lab.Node, spec lab.AgentSpec) *lab.Process { return n.StartAge
 var arms = []arm{
 	{name: "ovn", title: "OVN alone, on L2"},
 	{name: "embedded", title: "Embedded speaker", start: startOurs},
+	{name: "embedded-released", title: "Embedded, released", released: true, start: startOurs},
 	{name: "embedded-bird", title: "Embedded, BIRD leaf", bird: true, start: startOurs},
 	{name: "frr", title: "FRR", frr: true, start: startOurs},
+	{name: "frr-released", title: "FRR, released", frr: true, released: true, start: startOurs},
 	{name: "python", title: "Python agent", frr: true, start: (*lab.Node).StartOriginal},
 }
 
-// site is a cloud of two nodes, both on gateway duty.
+func armNamed(name string) arm {
+	return arms[slices.IndexFunc(arms, func(a arm) bool { return a.name == name })]
+}
+
+// site is a cloud of two nodes, both of which can host a router's gateway.
 type site struct {
 	*neutron.Cloud
 	// bystander is a third chassis without an agent. OVN takes over no gateway on a chassis
@@ -45,7 +57,7 @@ type site struct {
 	leafPorts map[*lab.Node]string
 }
 
-func newSite(t lab.T, a arm) *site {
+func newSite(t lab.T, a arm, release lab.Release) *site {
 	s := &site{lab: lab.New(t), agents: map[*lab.Node]*lab.Process{}, leafPorts: map[*lab.Node]string{}}
 	s.Cloud = neutron.Start(t, s.lab, lab.CloudSpec{Nodes: []lab.NodeSpec{{FRR: a.frr}, {FRR: a.frr}, {}}})
 	s.bystander = s.Nodes[2]
@@ -61,12 +73,16 @@ func newSite(t lab.T, a arm) *site {
 	if a.bird {
 		s.replaceLeafByBIRD()
 	}
+	spec := lab.AgentSpec{Config: "expose_tenant_networks = true", ForkHelpers: true}
+	if a.released {
+		spec.Release = release
+	}
 	for _, node := range s.Nodes[:2] {
 		if a.frr {
 			node.RouteAroundStandIns()
 		}
 		s.leafPorts[node] = node.LeafDevice
-		s.agents[node] = a.start(node, lab.AgentSpec{Config: "expose_tenant_networks = true", ForkHelpers: true})
+		s.agents[node] = a.start(node, spec)
 	}
 	return s
 }
@@ -108,23 +124,32 @@ func (s *site) other(node *lab.Node) *lab.Node {
 	return s.Nodes[0]
 }
 
-// never is the loss of an address that stays silent.
-const never = -1
+// noAnswer stands in place of a count of lost packets when an address never answered steadily.
+const noAnswer = -1
 
-// lostIn counts the probes of an address that go unanswered, from before a move
-// until they have been answered for a while.
+// lostIn probes an address from before a move until it answers steadily again, and
+// returns the number of probes that got no answer.
 func (s *site) lostIn(addr netip.Addr, move func()) int {
-	const interval, warm, steady, patience = time.Millisecond, 500, 1500, 30 * time.Second
+	const (
+		interval = time.Millisecond
+		timeout  = 30 * time.Second
+		// The path counts as steady after this many answers in a row.
+		answersBefore = 500
+		answersAfter  = 1500
+	)
 	warmUp := s.Client.StreamEvery(addr, interval)
-	reached := warmUp.Steadies(warm, patience)
-	if warmUp.Stop(); !reached {
-		return never
+	reached := warmUp.Steadies(answersBefore, timeout)
+	warmUp.Stop()
+	if !reached {
+		return noAnswer
 	}
+
 	stream := s.Client.StreamEvery(addr, interval)
 	move()
-	recovered := stream.Steadies(steady, patience)
-	if _, lost := stream.Stop(); recovered {
-		return len(lost)
+	recovered := stream.Steadies(answersAfter, timeout)
+	_, lost := stream.Stop()
+	if !recovered {
+		return noAnswer
 	}
-	return never
+	return len(lost)
 }

@@ -9,9 +9,9 @@ import (
 
 func TestBadOptionsAreNamed(t *testing.T) {
 	for args, want := range map[string]string{
-		"--arms=fast,quick": `--arms: "quick" is not one of`,
-		"--arms=":           "--arms: name some of",
-		"--measure=udp":     `--measure: "udp" is not one of`,
+		"--arms=fast,quick": `"--arms" flag: "quick" is not one of`,
+		"--arms=":           `"--arms" flag: "" is not one of`,
+		"--measure=udp":     `"--measure" flag: "udp" is not one of`,
 		"--sets=0":          "--sets: 0 is not between",
 		"cache":             `unexpected argument "cache"`,
 	} {
