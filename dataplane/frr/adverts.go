@@ -27,18 +27,15 @@ func (k *Keeper) StopAdverts(ctx context.Context, devices []state.Device) error 
 	*adverts = slices.DeleteFunc(slices.Clone(*adverts), func(a state.RouterAdvert) bool { return slices.Contains(devices, a.Device) })
 	k.mu.Unlock()
 
-	running, err := EVPN{}.read(ctx)
-	if err != nil {
-		return err
-	}
-	var lines []line
-	for _, device := range devices {
-		if node := interfaceNode(device); running[line{node, "", advertsOn}] {
-			lines = append(lines, line{node, "", advertsOff})
+	_, err := configureAndVerify(ctx, daemons, func() ([]line, error) {
+		running, err := readAllDaemons(ctx)
+		var lines []line
+		for _, device := range devices {
+			if node := interfaceNode(device); running[line{node, "", advertsOn}] {
+				lines = append(lines, line{node, "", advertsOff})
+			}
 		}
-	}
-	if len(lines) == 0 {
-		return nil
-	}
-	return configure(ctx, lines)
+		return lines, err
+	})
+	return err
 }

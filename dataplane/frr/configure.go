@@ -19,10 +19,10 @@ func (l line) isBGP() bool {
 }
 
 // configure goes on after a line that is refused, and returns the first refusal.
-func configure(ctx context.Context, lines []line) error {
-	shared, some := slices.DeleteFunc(slices.Clone(lines), line.isBGP), daemons
+func configure(ctx context.Context, some []vty.Daemon, lines []line) error {
+	shared := slices.DeleteFunc(slices.Clone(lines), line.isBGP)
 	if len(shared) == 0 {
-		some = []vty.Daemon{vty.BGPd}
+		some = onlyBGPd
 	}
 	o := offer{known: map[line]bool{}}
 	err := visit(ctx, some, func(d vty.Daemon, s *vty.Session) error {
@@ -35,6 +35,33 @@ func configure(ctx context.Context, lines []line) error {
 		return cmp.Or(err, o.refusal, unknownLine(lines[i].String()))
 	}
 	return cmp.Or(err, o.refusal)
+}
+
+// configureAndVerify sends the lines that pending returns until it returns none. pending must read
+// the running configuration anew each time. The result lists each line that was sent, once.
+//
+// Reading back is needed because mgmtd 10.3 discards a batch that is not yet committed whenever any
+// other vty session ends, such as a vtysh that only shows something, and then reports success.
+func configureAndVerify(ctx context.Context, some []vty.Daemon, pending func() ([]line, error)) ([]line, error) {
+	const maxAttempts = 5
+	var sent []line
+	for attempt := 0; ; attempt++ {
+		lines, err := pending()
+		if err != nil || len(lines) == 0 {
+			return sent, err
+		}
+		if attempt == maxAttempts {
+			return sent, fmt.Errorf("FRR did not take the line %q", lines[0])
+		}
+		if err := configure(ctx, some, lines); err != nil {
+			return sent, fmt.Errorf("configure FRR: %w", err)
+		}
+		for _, l := range lines {
+			if !slices.Contains(sent, l) {
+				sent = append(sent, l)
+			}
+		}
+	}
 }
 
 func unknownLine(text string) error {

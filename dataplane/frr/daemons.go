@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"maps"
 	"net"
 	"time"
 
@@ -14,7 +15,11 @@ import (
 
 // daemons are those that have a part in the agent's lines. bgpd comes last, as it
 // names what the others define.
-var daemons = []vty.Daemon{vty.Mgmtd, vty.Zebra, vty.BGPd}
+var (
+	daemons           = []vty.Daemon{vty.Mgmtd, vty.Zebra, vty.BGPd}
+	daemonsBesideBGPd = []vty.Daemon{vty.Mgmtd, vty.Zebra}
+	onlyBGPd          = []vty.Daemon{vty.BGPd}
+)
 
 // visit calls fn for each of some daemons that runs. bgpd must.
 func visit(ctx context.Context, some []vty.Daemon, fn func(vty.Daemon, *vty.Session) error) error {
@@ -49,11 +54,11 @@ func show[T any](ctx context.Context, query string) (T, error) {
 
 // runningConfig is that of bgpd.
 func runningConfig(ctx context.Context) (config, error) {
-	return readConfig(ctx, vty.BGPd)
+	return readConfig(ctx, onlyBGPd)
 }
 
 // readConfig merges the running configurations of some daemons.
-func readConfig(ctx context.Context, some ...vty.Daemon) (config, error) {
+func readConfig(ctx context.Context, some []vty.Daemon) (config, error) {
 	var text string
 	err := visit(ctx, some, func(_ vty.Daemon, s *vty.Session) error {
 		part, err := s.Run("write terminal")
@@ -61,6 +66,23 @@ func readConfig(ctx context.Context, some ...vty.Daemon) (config, error) {
 		return err
 	})
 	return parseConfig(text), err
+}
+
+// readAllDaemons merges the running configurations of all daemons, but takes the agent's route maps
+// from bgpd alone. Another daemon's copy would hide that a restarted bgpd has lost them.
+func readAllDaemons(ctx context.Context) (config, error) {
+	running, err := readConfig(ctx, daemonsBesideBGPd)
+	if err != nil {
+		return nil, err
+	}
+	maps.DeleteFunc(running, func(l line, _ bool) bool { return agentRouteMap(l.node) != "" })
+
+	ofBGPd, err := readConfig(ctx, onlyBGPd)
+	if err != nil {
+		return nil, err
+	}
+	maps.Copy(running, ofBGPd)
+	return running, nil
 }
 
 // watchDaemon calls changed whenever bgpd goes or comes, until ctx ends. It

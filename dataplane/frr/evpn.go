@@ -43,7 +43,7 @@ var (
 
 // read fetches the configuration of all daemons, and checks the operator's part.
 func (e EVPN) read(ctx context.Context) (config, error) {
-	running, err := readConfig(ctx, daemons...)
+	running, err := readAllDaemons(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -115,7 +115,7 @@ func (e EVPN) sync(ctx context.Context) ([]state.Change, config, error) {
 		if repeats > maxRepeats || round == maxRounds {
 			return changes(sent), running, fmt.Errorf("FRR did not take the line %q: %w", next[0], cmp.Or(refusal, errSilent))
 		}
-		refusal = configure(ctx, next)
+		refusal = configure(ctx, daemons, next)
 	}
 }
 

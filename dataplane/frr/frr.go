@@ -40,7 +40,9 @@ type Keeper struct {
 
 	// checking is held from the reading of want to the end of its check.
 	checking sync.Mutex
-	looked   sync.Once
+	// copiesClean is set while no daemon can have a stale copy of a route map. checking guards it.
+	copiesClean bool
+	looked      sync.Once
 
 	mu         sync.Mutex
 	want       Want
@@ -183,7 +185,9 @@ func (k *Keeper) check(ctx context.Context, want Want) bool {
 	sent, running, err := want.sync(ctx)
 	if len(sent) > 0 {
 		status.Writes++
+		k.copiesClean = false
 	}
+	synced := err == nil
 	err = cmp.Or(err, k.noteClasses(want, running))
 	var stages map[state.VPNPrefix]state.Advertised
 	if err == nil {
@@ -224,5 +228,21 @@ func (k *Keeper) check(ctx context.Context, want Want) bool {
 	if news || k.Overdue() {
 		k.changed()
 	}
-	return well
+	if synced && !k.copiesClean {
+		k.cleanCopies(ctx)
+	}
+	return well && k.copiesClean
+}
+
+// cleanCopies removes stale copies of the agent's route maps. They affect no route, so a failure is
+// only logged, and the next check tries again.
+func (k *Keeper) cleanCopies(ctx context.Context) {
+	removed, err := removeStaleCopies(ctx)
+	k.copiesClean = err == nil
+	if err != nil {
+		k.log.Debug("cannot remove stale copies of route maps from FRR", "error", err)
+	}
+	if len(removed) > 0 {
+		k.log.Info("removed stale copies of route maps from FRR", "lines", len(removed))
+	}
 }

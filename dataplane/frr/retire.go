@@ -14,28 +14,41 @@ import (
 // leak, or else those of the VNIs whose VRF is gone. The instance of a leak's
 // VRF goes too, unless the operator has lines in it.
 func Retire(ctx context.Context, was state.FRR, left EVPN) ([]state.Change, error) {
-	if was.Leak.VRF == "" {
-		sent, _, err := left.sync(ctx)
-		return sent, err
+	var done []state.Change
+	var err error
+	switch {
+	case was.Leak.VRF != "":
+		done, err = retireLeak(ctx, was)
+	case left.claimed:
+		done, _, err = left.sync(ctx)
+	default:
+		return nil, nil
 	}
-	running, err := runningConfig(ctx)
 	if err != nil {
-		return nil, err
+		return done, err
 	}
-	undo, emptied := running.undoLeak(was)
-	if len(undo) > 0 {
-		if err := configure(ctx, undo); err != nil {
-			return nil, fmt.Errorf("configure FRR: %w", err)
+	removed, err := removeStaleCopies(ctx)
+	return append(done, changes(removed)...), err
+}
+
+func retireLeak(ctx context.Context, was state.FRR) ([]state.Change, error) {
+	var emptied bool
+	sent, err := configureAndVerify(ctx, daemons, func() (undo []line, err error) {
+		running, err := runningConfig(ctx)
+		if err == nil {
+			undo, emptied = running.undoLeak(was)
 		}
+		return undo, err
+	})
+	if err != nil || !emptied {
+		return changes(sent), err
 	}
-	done := changes(undo)
-	if vrf := instance(was.AS, was.Leak.VRF); emptied {
-		if err := configure(ctx, []line{{node: "no " + vrf}}); err != nil {
-			return done, fmt.Errorf("remove %q: %w", vrf, err)
-		}
-		done = append(done, state.Change{Op: state.Remove, Object: "FRR: " + vrf})
+	vrf := instance(was.AS, was.Leak.VRF)
+	removal := line{node: "no " + vrf}
+	if err := configure(ctx, daemons, []line{removal}); err != nil {
+		return changes(sent), fmt.Errorf("remove %q: %w", vrf, err)
 	}
-	return done, nil
+	return changes(append(sent, removal)), nil
 }
 
 // undoLeak negates the lines of a leak that c has in their exact form. It also

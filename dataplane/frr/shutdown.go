@@ -15,7 +15,8 @@ const (
 	gracefulShutdown = "bgp graceful-shutdown"
 	// shutdownMark and a VRF's name make an unused route map. It says that the
 	// instance has that line from the agent, and not from the operator.
-	shutdownMark = "route-map ovn-bgp-agent-drains-"
+	shutdownMark    = "route-map " + drainMarkPrefix
+	drainMarkPrefix = "ovn-bgp-agent-drains-"
 )
 
 // mendShutdown returns the lines that begin it, or else those that end it.

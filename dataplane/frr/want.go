@@ -64,7 +64,7 @@ func (w Want) sync(ctx context.Context) (sent []state.Change, running config, er
 			return sent, running, fmt.Errorf("FRR did not take the line %q", next[0])
 		}
 		sent, last = append(sent, changes(next)...), append(last, next...)
-		if err := configure(ctx, next); err != nil {
+		if err := configure(ctx, daemons, next); err != nil {
 			return sent, running, fmt.Errorf("configure FRR: %w", err)
 		}
 	}
