@@ -11,8 +11,8 @@ import (
 	"ovn-bgp-agent/test/lab"
 )
 
-// serverPatience bounds every exchange with the server.
-const serverPatience = 10 * time.Minute
+// serverTimeout bounds every exchange with the server.
+const serverTimeout = 10 * time.Minute
 
 type (
 	row       map[string]any
@@ -23,7 +23,7 @@ func insert(table, id string, r row) operation {
 	return operation{"op": "insert", "table": table, "uuid": uuid(table, id), "row": r}
 }
 
-// update names its row by UUID, since the server would search for anything else.
+// update selects its row by UUID, because the server would scan the table for any other condition.
 func update(table, id string, r row) operation {
 	return operation{"op": "update", "table": table, "where": whereID(table, id), "row": r}
 }
@@ -66,18 +66,19 @@ func (c *client) must(err error) {
 	}
 }
 
-// send returns when the request left.
+// send sends a request, and returns the time at which it did.
 func (c *client) send(id, method string, params ...any) time.Time {
 	text, err := json.Marshal(map[string]any{"id": id, "method": method, "params": append([]any{}, params...)})
 	c.must(err)
-	c.must(c.conn.SetDeadline(time.Now().Add(serverPatience)))
+	c.must(c.conn.SetDeadline(time.Now().Add(serverTimeout)))
 	sent := time.Now()
 	_, err = c.conn.Write(text)
 	c.must(err)
 	return sent
 }
 
-// transact commits, and returns when the request left.
+// transact runs one transaction and waits for the reply. It returns the time at which it
+// sent the request.
 func (c *client) transact(ops ...operation) time.Time {
 	params := []any{c.database}
 	for _, op := range ops {
@@ -113,15 +114,16 @@ func (c *client) download(columns map[string]string) (took time.Duration, size i
 	return time.Since(start), size
 }
 
-// replay sends some requests, and discards all that the server says until it has
-// answered them. It is safe for any goroutine.
+// replay sends some requests, and discards all that the server sends until it has
+// answered them. It returns errors and does not end the run, so any goroutine may call it.
 func (c *client) replay(requests []byte) (size int, err error) {
-	// The reply to an echo marks the end, without any parsing.
+	// An echo follows the requests. Its reply marks the end, so nothing needs to be parsed.
 	const last, overlap = "end of the rows", 100
-	if err := c.conn.SetDeadline(time.Now().Add(serverPatience)); err != nil {
+	if err := c.conn.SetDeadline(time.Now().Add(serverTimeout)); err != nil {
 		return 0, err
 	}
-	// A server reads no request while a reply waits. If this write fails, so does the read.
+	// The server reads no request while its reply is unread, so write beside the reading.
+	// If the write fails, the read fails too.
 	go fmt.Fprintf(c.conn, `%s{"id":%q,"method":"echo","params":[]}`, requests, last) //nolint:errcheck
 	buf := make([]byte, 1<<18)
 	for kept := 0; ; {

@@ -9,7 +9,7 @@ import (
 
 // The shape of the cloud, whatever its size.
 const (
-	providerShare   = 5 // One port in so many is on the provider network.
+	providerShare   = 5 // One port in five is on the provider network.
 	portsPerNetwork = 100
 	portsPerFIP     = 10
 	// portsPerGateway is how many local ports the node has for each of its routers.
@@ -21,16 +21,17 @@ const (
 	maxProviderVMs = 30_000
 
 	minPorts = 1000
-	// These are what the benchmarking address range has room for.
+	// The address range for benchmarks has room for no more ports than these.
 	maxPorts = 250_000
 	maxLocal = 10_000
 )
 
 var (
 	providerSubnet = netip.MustParsePrefix("198.19.0.0/16")
-	// floatingSubnet is a second one of the provider network.
+	// floatingSubnet is a second subnet of the provider network, for the floating IPs.
 	floatingSubnet = netip.MustParsePrefix("198.18.128.0/17")
-	// Tenant subnets repeat after tenantSubnets, as those of real tenants do.
+	// There are only tenantSubnets different tenant subnets. Beyond that, networks reuse
+	// them, as real tenants do.
 	firstTenantSubnet = netip.MustParsePrefix("198.18.32.0/25")
 )
 
@@ -54,16 +55,21 @@ func (s Size) check() error {
 
 func (s Size) tenth() Size { return Size{s.Ports / 10, s.Local / 10} }
 
-// smaller has the same node in a tenth of the cloud, or in the least that has room for it.
+// smaller keeps the local ports, and shrinks the cloud to a tenth, or to the smallest
+// size that has room for them.
 func (s Size) smaller() Size {
 	return Size{max(s.Ports/10, s.Local*providerShare*2, minPorts), s.Local}
 }
 
-// host is a chassis. The zero value is none.
+// host is the number of a chassis.
 type host int
 
-// thisNode has the names that the lab gives its first node.
-const thisNode host = 1
+const (
+	// noHost is the host of a port that is not bound.
+	noHost host = 0
+	// thisNode is the measured node. Its names are those that the lab gives its first node.
+	thisNode host = 1
+)
 
 func otherHost(n int) host { return thisNode + 1 + host(n%otherHosts) }
 
@@ -73,7 +79,7 @@ func (h host) systemID() string { return fmt.Sprint("chassis-", int(h)) }
 // A cloud is what Neutron knows. northbound and southbound turn it into rows.
 // Floating IPs are centralised, so that they follow their gateway.
 type cloud struct {
-	// floating only gives out addresses.
+	// floating has no ports. It only allocates the floating IPs.
 	provider, floating *network
 	routers            []*router
 	// spare is a provider port that is not bound yet.
@@ -109,16 +115,21 @@ type router struct {
 
 func newCloud(size Size) *cloud {
 	c := &cloud{}
-	c.provider, c.floating = c.newNetwork(providerSubnet), c.newNetwork(floatingSubnet)
+	c.provider = c.newNetwork(providerSubnet)
+	c.floating = c.newNetwork(floatingSubnet)
 	for i := range min(size.Ports/providerShare, maxProviderVMs) {
 		vm := c.newPort(c.provider, otherHost(i))
 		if i < size.Local {
 			vm.host = thisNode
 		} else if c.spare == nil {
-			c.spare, vm.host = vm, 0
+			vm.host = noHost
+			c.spare = vm
 		}
 		c.provider.vms = append(c.provider.vms, vm)
 	}
+
+	// The first tenant networks are behind the failover router, and all their VMs have a
+	// floating IP. Each later network has a router of its own.
 	c.failover = c.newRouter(otherHost(0))
 	for i, left := 0, size.Ports-len(c.provider.vms); left > 0; i, left = i+1, left-portsPerNetwork {
 		r, perFIP := c.failover, 1
@@ -147,7 +158,7 @@ func (c *cloud) newTenantNetwork(index, vms, perFIP int) *network {
 	index %= tenantSubnets
 	first[2], first[3] = first[2]+byte(index/2), byte(index%2*128)
 	n := c.newNetwork(netip.PrefixFrom(netip.AddrFrom4(first), firstTenantSubnet.Bits()))
-	n.uplink = c.newPort(n, 0)
+	n.uplink = c.newPort(n, noHost)
 	for i := range vms {
 		vm := c.newPort(n, otherHost(c.serial))
 		if i%perFIP == 0 {
@@ -181,7 +192,7 @@ func (r *router) name() string      { return "neutron-" + r.id }
 func (p *port) cidr() string        { return netip.PrefixFrom(p.ip, p.network.subnet.Bits()).String() }
 func (p *port) address() string     { return p.mac + " " + p.ip.String() }
 
-// exposed lists what the node announces at rest.
+// exposed lists the addresses that the node announces between measurements.
 func (c *cloud) exposed(tenants bool) []netip.Addr {
 	var all []netip.Addr
 	for _, vm := range c.provider.vms {
@@ -226,7 +237,7 @@ func (c *cloud) elsewhere() []*port {
 	return vms
 }
 
-// uuid looks random, and is the same for the same object in every run.
+// uuid returns a UUID that looks random, but is the same for the same object in every run.
 func uuid(kind, id string) string {
 	sum := sha256.Sum256([]byte(kind + " " + id))
 	return fmt.Sprintf("%x-%x-%x-%x-%x", sum[:4], sum[4:6], sum[6:8], sum[8:10], sum[10:16])
@@ -257,14 +268,14 @@ func (p *port) externalIDs(owner, device string) map[string]string {
 
 func (p *port) vmExternalIDs(on host) map[string]string {
 	ids := p.externalIDs("compute:nova", uuid("server", p.id))
-	if on != 0 {
+	if on != noHost {
 		ids["neutron:host_id"] = on.name()
 	}
 	return ids
 }
 
 func vmOptions(on host) map[string]string {
-	if on == 0 {
+	if on == noHost {
 		return nil
 	}
 	return map[string]string{"requested-chassis": on.name()}

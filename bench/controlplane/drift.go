@@ -6,12 +6,12 @@ import (
 )
 
 const (
-	repairPatience = 20 * time.Second
-	repairPoll     = 10 * time.Millisecond
+	repairTimeout = 20 * time.Second
+	repairPoll    = 10 * time.Millisecond
 )
 
-// A drift is damage to the node. Both members are shell commands, and the damage
-// is repaired once look prints what it printed before.
+// A drift is a kind of damage to the node. damage and look are shell commands. The
+// damage counts as repaired once look prints what it printed before.
 type drift struct{ name, damage, look string }
 
 const (
@@ -44,11 +44,11 @@ func (tr *trial) drift() []Repair {
 	agent := tr.usage.processes()
 	signal := func(sig syscall.Signal) {
 		for _, pid := range agent {
-			_ = syscall.Kill(pid, sig) // A passing command may have ended.
+			_ = syscall.Kill(pid, sig) // A short-lived child may have ended already.
 		}
 	}
 	var repairs []Repair
-	// The agent stands still meanwhile, or it would repair faster than ip flushes.
+	// The agent is stopped during the damage, or it would repair faster than ip can flush.
 	for _, d := range drifts {
 		repairs = append(repairs, tr.repair(d.name, d.look, func() {
 			signal(syscall.SIGSTOP)
@@ -63,19 +63,20 @@ func (tr *trial) drift() []Repair {
 		tr.repair("FRR restarted", leak, tr.node.FRR.Stop, tr.node.FRR.Start))
 }
 
-// repair starts the clock when release, which lets the repair begin, has returned.
+// repair calls damage, waits until the command look shows it, and calls release to let
+// the repair begin. It times the repair from the moment when release returns.
 func (tr *trial) repair(name, look string, damage, release func()) Repair {
-	tr.usage.settle(repairPatience)
+	tr.usage.settle(repairTimeout)
 	see := func() string {
-		out, _ := tr.node.Try("sh", "-c", look) // A count of zero is a failure, and a result.
+		out, _ := tr.node.Try("sh", "-c", look) // grep -c fails when it counts zero, which is a valid result.
 		return out
 	}
 	healthy := see()
 	waitFor := func(repaired bool) Figure {
 		start := time.Now()
 		for ; (see() == healthy) != repaired; time.Sleep(repairPoll) {
-			if time.Since(start) > repairPatience {
-				return Figure{Value: repairPatience.Seconds(), AtLeast: true}
+			if time.Since(start) > repairTimeout {
+				return Figure{Value: repairTimeout.Seconds(), AtLeast: true}
 			}
 		}
 		return Figure{Value: time.Since(start).Seconds()}

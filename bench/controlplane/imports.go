@@ -14,7 +14,7 @@ import (
 // This file measures what it costs the embedded speaker to follow a peer that
 // offers many routes.
 
-// importRate is how often a second the peer offers or withdraws one more route.
+// importRate is how many times a second the peer offers or withdraws one more route.
 const importRate = 5
 
 const importingPeer = `[peer:bird]
@@ -43,9 +43,10 @@ func (s *site) imports(t lab.T, opts options, run *Run) {
 	bird.WriteFile("/run/bird.conf", fmt.Sprintf(birdConfig, &routes, lab.NodeAS))
 	bird.Start("bird", "-f", "-c", "/run/bird.conf", "-s", "/run/bird.ctl")
 
-	tr := &trial{site: s, t: t, opts: opts, run: run, node: node, usage: account(t, node)}
+	tr := &trial{site: s, t: t, opts: opts, run: run, node: node, usage: trackUsage(t, node)}
 	spec := tr.agentSpec()
-	spec.Config, spec.NoWait = spec.Config+importingPeer, false
+	spec.Config += importingPeer
+	spec.NoWait = false
 	tr.agent = node.StartAgent(spec)
 	l.Until("the imported routes", func() bool {
 		tr.settle()
@@ -61,13 +62,15 @@ func (s *site) imports(t lab.T, opts options, run *Run) {
 		tr.settle()
 	}
 	updates := 2 * max(1, int(opts.churn.Seconds()*importRate/2))
-	update(updates) // The fast path catches up with the first routes only after a rest.
+	// The first series of updates is not measured, because the fast path catches up with
+	// the first routes only after a pause.
+	update(updates)
 	var before, after status.Status
 	tr.agent.Status(&before)
 	cpu := tr.usage.cpu()
 	update(updates)
 	run.ImportCPU = &Figure{Value: 100 * (tr.usage.cpu() - cpu).Seconds() * importRate / float64(updates)}
 	tr.agent.Status(&after)
-	// An agent that lags skips updates, and would have needed more.
+	// An agent that lags merges updates. It would have needed more CPU time to keep up.
 	run.ImportCPU.AtLeast = after.Writes-before.Writes < uint64(updates) //nolint:gosec // It is positive.
 }

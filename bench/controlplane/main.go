@@ -1,8 +1,9 @@
 // Package controlplane measures how fast, and at what cost, the agent follows a
 // large cloud, beside OpenStack's Python agent.
 //
-// Both get the same real ovsdb-server and a fresh node with OVS and FRR. For
-// both, an address is announced when the kernel reports it on bgp-nic.
+// The code calls the Python agent "the original". Every agent gets the same real
+// ovsdb-server and a fresh node with OVS and FRR. For every agent, an address counts
+// as announced when the kernel reports it on bgp-nic.
 package controlplane
 
 import (
@@ -68,7 +69,8 @@ func (o options) print(r *Results) {
 	o.Print(r.tables()...)
 }
 
-// benchmark calls save after each run, so that an interrupted one leaves the others.
+// benchmark carries out all runs that the options ask for. It calls save after each run,
+// so that an interrupted benchmark keeps its earlier results.
 func benchmark(t lab.T, opts options, save func(*Results)) *Results {
 	results := &Results{Machine: report.ThisMachine(), Size: opts.size}
 	plan := opts.plan()
@@ -76,9 +78,11 @@ func benchmark(t lab.T, opts options, save func(*Results)) *Results {
 	for len(plan) > 0 {
 		first := plan[0]
 		within(t, func(t lab.T) {
+			// Filling a database takes long, so consecutive runs share one if they can.
 			var s *site
-			for ; len(plan) > 0 && plan[0].Size == first.Size && plan[0].Case.database() == first.Case.database(); plan = plan[1:] {
+			for len(plan) > 0 && plan[0].sharesDatabaseWith(first) {
 				run := plan[0]
+				plan = plan[1:]
 				progress.Step("%s, %s, %s ports", run.Agent, run.Case, report.Count(run.Size.Ports))
 				if s == nil {
 					s = newSite(t, run.Case, run.Size, 0)
@@ -92,7 +96,8 @@ func benchmark(t lab.T, opts options, save func(*Results)) *Results {
 	return results
 }
 
-// newSite has a standalone server unless it is given members.
+// newSite starts a database and fills it with a cloud. members is the size of the
+// cluster, or zero for a standalone server.
 func newSite(t lab.T, c Case, size Size, members int) *site {
 	s := &site{lab: lab.New(t), schema: northbound{}, cloud: newCloud(size)}
 	if c.database() == "sb" {
@@ -100,27 +105,28 @@ func newSite(t lab.T, c Case, size Size, members int) *site {
 	}
 	s.db = s.lab.Database(lab.DatabaseSpec{Schema: s.schema.file(), Members: members})
 	s.schema.fill(dial(t, s.db), s.cloud)
-	// Otherwise the server would do this by itself, in the middle of a measurement.
+	// Compact now, or the server would do it by itself in the middle of a measurement.
 	if members == 0 {
 		s.lab.Local().Run("ovs-appctl", "-t", s.db.Servers[0].Control, "ovsdb-server/compact")
 	}
 	return s
 }
 
-// measure fills in a run. Each cold start gets a new node, and the last one goes
-// on to the other measurements.
+// measure fills in the figures of a run. Each cold start gets a new node, and the
+// agent of the last start is used for the other measurements.
 func (s *site) measure(t lab.T, opts options, run *Run, results *Results) {
 	run.Announced = len(s.cloud.exposed(run.Case.tenants()))
 	if run.Agent == original {
 		opts.starts = 1
 	}
 	took, size := dial(t, s.db).download(s.schema.columns())
-	run.ServerSend, run.ServerBytes = &Figure{Value: took.Seconds()}, size
+	run.ServerSend = &Figure{Value: took.Seconds()}
+	run.ServerBytes = size
 	var starts, cpus, userCPUs []Figure
 	for i := range opts.starts {
 		within(t, func(t lab.T) {
 			tr := s.newTrial(t, opts, run, s.db.Remote())
-			tr.writer.transact() // The server has tidied up when it answers.
+			tr.writer.transact() // Once the server answers, it has cleaned up after the previous client.
 
 			start := tr.coldStart()
 			starts = append(starts, start)
@@ -132,7 +138,10 @@ func (s *site) measure(t lab.T, opts options, run *Run, results *Results) {
 			}
 		})
 	}
-	run.ColdStart, run.StartCPU, run.StartUserCPU = quantile(starts, 0.5), quantile(cpus, 0.5), quantile(userCPUs, 0.5)
+	run.ColdStart = quantile(starts, 0.5)
+	run.StartCPU = quantile(cpus, 0.5)
+	run.StartUserCPU = quantile(userCPUs, 0.5)
+
 	if run.Agent != original && (opts.measures(measureTraffic) || opts.measures(measureFleet)) {
 		within(t, func(t lab.T) { s.traffic(t, opts, run) })
 	}
@@ -142,11 +151,13 @@ func (s *site) measure(t lab.T, opts options, run *Run, results *Results) {
 	if run.Agent == ours && run.Size == opts.size && opts.measures(measureResume) {
 		small := &Run{Agent: ours, Case: run.Case, Size: run.Size.smaller()}
 		within(t, func(t lab.T) { leaderChange(t, opts, small) })
-		run.ResumeShare, run.FleetResume = small.ResumeShare, small.FleetTime
+		run.ResumeShare = small.ResumeShare
+		run.FleetResume = small.FleetTime
 	}
 }
 
-// measureRest leaves out what an agent that has fallen behind would distort.
+// measureRest takes the measurements that follow a cold start. Once the agent has
+// fallen behind, the later ones are left out, because its backlog would distort them.
 func (tr *trial) measureRest(started bool, results *Results) {
 	full := tr.run.Size == tr.opts.size
 	keptUp := started
@@ -175,6 +186,7 @@ func (tr *trial) measureRest(started bool, results *Results) {
 		tr.lightNode()
 	}
 	if tr.opts.measures(measureDrift) && results.Repairs == nil {
-		results.RepairCase, results.Repairs = tr.run.Case, tr.drift()
+		results.RepairCase = tr.run.Case
+		results.Repairs = tr.drift()
 	}
 }

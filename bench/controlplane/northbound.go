@@ -11,10 +11,10 @@ import (
 type schema interface {
 	file() string
 	driver() string
-	// columns are those that a client of whole tables would monitor.
+	// columns lists, by table, the columns that a client of whole tables would monitor.
 	columns() map[string]string
 	fill(*client, *cloud)
-	// bind plugs a VM in on a host, or unplugs it if there is none.
+	// bind plugs a VM in on a host. With noHost it unplugs the VM.
 	bind(*port, host) operation
 	moveGateway(*router, host) operation
 	// standBy makes the node a candidate for a gateway, or undoes that.
@@ -70,7 +70,7 @@ func (northbound) network(n *network) operation {
 	})})
 }
 
-// attach adds to the insertions of ports what makes them members of a switch.
+// attach returns the insertions of the ports, and an operation that adds them to the network's switch.
 func (northbound) attach(n *network, ports ...operation) []operation {
 	return append(ports, operation{
 		"op": "mutate", "table": switches, "where": whereID(switches, n.id),

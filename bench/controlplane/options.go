@@ -12,13 +12,15 @@ import (
 	"ovn-bgp-agent/test/lab"
 )
 
-// Agent is one of those that are compared.
+// Agent names one of the agents that the benchmark compares.
 type Agent string
 
 const (
-	ours     Agent = "ours"
+	// ours is the agent of this tree.
+	ours Agent = "ours"
+	// original is OpenStack's Python agent.
 	original Agent = "original"
-	// released is the last release of ours, which "make released" builds.
+	// released is an earlier version of our agent, which "make released" builds.
 	released Agent = "released"
 )
 
@@ -31,7 +33,7 @@ func (c Case) tenants() bool { return strings.HasSuffix(string(c), "+tenants") }
 
 func (c Case) database() string { return strings.TrimSuffix(string(c), "+tenants") }
 
-// measurement is one that can be left out. Cold start and memory cannot.
+// A measurement is a value of --measure. Cold start and memory are always measured.
 type measurement string
 
 const (
@@ -114,13 +116,16 @@ func (o options) check() error {
 
 func (o options) measures(m measurement) bool { return slices.Contains(o.measure, m) }
 
-// plan lists the runs, so that those that share a database follow each other.
+// plan lists the runs, in an order in which runs that can share a database follow each other.
 func (o options) plan() []*Run {
 	var runs []*Run
 	for _, database := range []string{"nb", "sb"} {
 		add := func(agent Agent, size Size, cases []Case) {
+			if !slices.Contains(o.agents, agent) {
+				return
+			}
 			for _, c := range allCases {
-				if c.database() == database && slices.Contains(o.agents, agent) && slices.Contains(o.cases, c) && slices.Contains(cases, c) {
+				if c.database() == database && slices.Contains(o.cases, c) && slices.Contains(cases, c) {
 					runs = append(runs, &Run{Agent: agent, Case: c, Size: size})
 				}
 			}

@@ -17,13 +17,15 @@ type Results struct {
 	Repairs    []Repair       `json:"repairs,omitempty"`
 }
 
-// Figure is a measurement, or a lower bound where it was cut off.
+// Figure is one measured value. AtLeast is set if the measurement was cut off, so
+// that the value is only a lower bound.
 type Figure struct {
 	Value   float64 `json:"value"`
 	AtLeast bool    `json:"at_least,omitempty"`
 }
 
-// Run is one agent in one case. What was not measured is nil.
+// Run holds the figures of one agent in one case, at one size. A figure that was not
+// measured is nil.
 type Run struct {
 	Agent     Agent `json:"agent"`
 	Case      Case  `json:"case"`
@@ -58,6 +60,10 @@ type Run struct {
 	TapPasses       *Figure `json:"tap_churn_passes,omitempty"`
 }
 
+func (r *Run) sharesDatabaseWith(other *Run) bool {
+	return r.Size == other.Size && r.Case.database() == other.Case.database()
+}
+
 // Repair is how long one kind of drift lasted.
 type Repair struct {
 	Drift string `json:"drift"`
@@ -76,7 +82,7 @@ func load(path string) (*Results, error) {
 	return &r, nil
 }
 
-// find returns an empty Run if there was none.
+// find returns the run of an agent in a case and at a size, or an empty Run if there was none.
 func (r *Results) find(agent Agent, c Case, size Size) *Run {
 	for _, run := range r.Runs {
 		if run.Agent == agent && run.Case == c && run.Size == size {

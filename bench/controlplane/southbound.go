@@ -15,10 +15,11 @@ const (
 	chassis   = "Chassis"
 )
 
-// southbound writes what ovn-northd and ovn-controller would, less the flows,
-// which neither agent reads.
+// southbound writes the rows that ovn-northd and ovn-controller would write, except
+// for the logical flows.
 type southbound struct {
-	// keys counts the tunnel keys of each datapath, and under "" the datapaths.
+	// keys holds the last tunnel key of a port in each datapath. The entry "" holds the
+	// last tunnel key of a datapath.
 	keys map[string]int
 }
 

@@ -14,18 +14,21 @@ import (
 )
 
 const (
-	// repeatBudget ends the repeats of a measurement early, for a slow agent.
+	// repeatBudget limits how long a measurement is repeated. A slow agent gets fewer repeats.
 	repeatBudget = 20 * time.Second
-	failovers    = 5
-	// portPause lets one sample's aftermath, FRR's above all, end before the next.
+	// failovers is how often the failover is repeated.
+	failovers = 5
+	// portPause lets the work that one sample has caused, mostly in FRR, end before the next sample.
 	portPause = 10 * time.Millisecond
 
+	// churnRate is the number of updates a second to the ports of other nodes.
 	churnRate = 100
-	// bystanderChanges is how often a thing comes or goes that does not concern the node.
+	// bystanderChanges is how often a tap or a floating IP that does not concern the
+	// agent is added or removed.
 	bystanderChanges = 40
 )
 
-// site is a database with a cloud in it. Every trial leaves it as it found it.
+// site is a database with a cloud in it. Every trial undoes its changes to the database.
 type site struct {
 	lab    *lab.Lab
 	schema schema
@@ -33,7 +36,7 @@ type site struct {
 	db     *lab.Database
 }
 
-// trial is one agent on a fresh node.
+// trial is one start of an agent on a fresh node, and what observes that agent.
 type trial struct {
 	*site
 	t       lab.T
@@ -43,11 +46,11 @@ type trial struct {
 	node    *lab.Node
 	watcher *watcher
 	usage   *usage
-	// agent is nil for the original.
+	// agent is nil when the Python agent runs.
 	agent *lab.Agent
 }
 
-// scope is a lab.T whose cleanups run when its part of the program ends.
+// scope is a lab.T that collects its own cleanups.
 type scope struct {
 	lab.T
 	cleanups []func()
@@ -55,6 +58,7 @@ type scope struct {
 
 func (s *scope) Cleanup(fn func()) { s.cleanups = append(s.cleanups, fn) }
 
+// within calls fn, and runs the cleanups that fn has registered as soon as it returns.
 func within(t lab.T, fn func(lab.T)) {
 	s := &scope{T: t}
 	defer func() {
@@ -77,17 +81,20 @@ func (s *site) newNode(l *lab.Lab, spec lab.NodeSpec, remote string) *lab.Node {
 func (s *site) newTrial(t lab.T, opts options, run *Run, remote string) *trial {
 	node := s.newNode(lab.New(t), lab.NodeSpec{FRR: true}, remote)
 	tr := &trial{site: s, t: t, opts: opts, run: run, writer: dial(t, s.db), node: node}
-	tr.watcher, tr.usage = watch(t, node), account(t, node)
+	tr.watcher = watch(t, node)
+	tr.usage = trackUsage(t, node)
 	return tr
 }
 
-// timed fails the benchmark if our own agent is cut off.
+// timed calls cause, and measures how long it takes until all the addresses are announced,
+// or all are withdrawn. If the Python agent takes too long, the figure is a lower bound.
+// If our agent does, the benchmark fails.
 func (tr *trial) timed(ips []netip.Addr, announced bool, cause func() time.Time) Figure {
 	if tr.run.Agent == original {
 		return tr.watcher.measure(ips, announced, tr.opts.cutoff, cause)
 	}
-	const patience = 2 * time.Minute
-	f := tr.watcher.measure(ips, announced, patience, cause)
+	const timeout = 2 * time.Minute
+	f := tr.watcher.measure(ips, announced, timeout, cause)
 	if f.AtLeast {
 		tr.t.Fatalf("the agent did not finish")
 	}
@@ -96,6 +103,7 @@ func (tr *trial) timed(ips []netip.Addr, announced bool, cause func() time.Time)
 
 func (tr *trial) settle() { tr.usage.settle(tr.opts.cutoff) }
 
+// commit returns a cause for [trial.timed] that runs one transaction.
 func (tr *trial) commit(ops ...operation) func() time.Time {
 	return func() time.Time { return tr.writer.transact(ops...) }
 }
@@ -129,8 +137,8 @@ func (tr *trial) coldStart() Figure {
 	})
 }
 
-// repeat measures an action and undoes it, up to n times. It reports whether the
-// agent has kept up.
+// repeat times how long after the operation do the addresses are announced, and then
+// undoes it, up to n times. It also reports whether the agent has kept up.
 func (tr *trial) repeat(n int, ips []netip.Addr, do, undo operation, pause func()) (samples []Figure, keptUp bool) {
 	tr.settle()
 	for end := time.Now().Add(repeatBudget); len(samples) < n && time.Now().Before(end); pause() {
@@ -149,43 +157,54 @@ func (tr *trial) repeat(n int, ips []netip.Addr, do, undo operation, pause func(
 	return samples, true
 }
 
+// quantile returns a quantile of the samples. It is a lower bound if any sample is one.
 func quantile(samples []Figure, q float64) *Figure {
 	var f Figure
 	var values []float64
 	for _, s := range samples {
-		values, f.AtLeast = append(values, s.Value), f.AtLeast || s.AtLeast
+		values = append(values, s.Value)
+		f.AtLeast = f.AtLeast || s.AtLeast
 	}
 	f.Value = stats.Quantile(values, q)
 	return &f
 }
 
+// samplePort plugs the spare VM into the node and unplugs it, again and again.
 func (tr *trial) samplePort() (samples []Figure, keptUp bool) {
-	vm, pause := tr.cloud.spare, func() { time.Sleep(portPause) }
+	vm := tr.cloud.spare
+	pause := func() { time.Sleep(portPause) }
 	if tr.run.Agent == original {
-		pause = tr.settle // It overlooks a change to a port on which it is still at work.
+		// The Python agent overlooks a change to a port that it is still working on.
+		pause = tr.settle
 	}
-	return tr.repeat(tr.opts.samples, []netip.Addr{vm.ip}, tr.schema.bind(vm, thisNode), tr.schema.bind(vm, 0), pause)
+	plug := tr.schema.bind(vm, thisNode)
+	unplug := tr.schema.bind(vm, noHost)
+	return tr.repeat(tr.opts.samples, []netip.Addr{vm.ip}, plug, unplug, pause)
 }
 
 func (tr *trial) onePort() (keptUp bool) {
 	samples, keptUp := tr.samplePort()
-	tr.run.PortSamples, tr.run.PortMedian, tr.run.PortP99 = len(samples), quantile(samples, 0.5), quantile(samples, 0.99)
+	tr.run.PortSamples = len(samples)
+	tr.run.PortMedian = quantile(samples, 0.5)
+	tr.run.PortP99 = quantile(samples, 0.99)
 	return keptUp
 }
 
-// lightNode leaves the node as much to do as in a cloud of a tenth of the size.
-// That tells the cost of a larger cloud from that of a fuller node.
+// lightNode moves nine tenths of the node's ports and gateways to another node, and times
+// one port again. That separates the cost of a larger cloud from that of a fuller node.
 func (tr *trial) lightNode() {
 	light := tr.run.Size.tenth()
 	var ips []netip.Addr
 	var away, back []operation
 	for _, vm := range tr.cloud.provider.vms[light.Local:tr.run.Size.Local] {
 		ips = append(ips, vm.ip)
-		away, back = append(away, tr.schema.bind(vm, otherHost(0))), append(back, tr.schema.bind(vm, thisNode))
+		away = append(away, tr.schema.bind(vm, otherHost(0)))
+		back = append(back, tr.schema.bind(vm, thisNode))
 	}
 	for _, r := range tr.cloud.localRouters()[light.Local/portsPerGateway:] {
 		ips = append(ips, r.exposed(tr.run.Case.tenants())...)
-		away, back = append(away, tr.schema.moveGateway(r, otherHost(0))), append(back, tr.schema.moveGateway(r, thisNode))
+		away = append(away, tr.schema.moveGateway(r, otherHost(0)))
+		back = append(back, tr.schema.moveGateway(r, thisNode))
 	}
 	tr.timed(ips, false, tr.commit(away...))
 	samples, _ := tr.samplePort()
@@ -193,8 +212,9 @@ func (tr *trial) lightNode() {
 	tr.timed(ips, true, tr.commit(back...))
 }
 
-// failover first has the gateway rescheduled to the node, which finds it unprepared,
-// and then makes the node one of its candidates.
+// failover times the move of a gateway to the node. For the first move, the node is no
+// candidate of that gateway, so our agent has yet to download the router's rows. For the
+// later moves it is a candidate.
 func (tr *trial) failover() (keptUp bool) {
 	r := tr.cloud.failover
 	move := func(times int) (*Figure, bool) {
@@ -213,20 +233,28 @@ func (tr *trial) failover() (keptUp bool) {
 
 // updateElsewhere unplugs VMs of other nodes and plugs them in again, one transaction each.
 func (tr *trial) updateElsewhere() (updates int) {
-	vms, start := tr.cloud.elsewhere(), time.Now()
+	vms := tr.cloud.elsewhere()
+	start := time.Now()
 	updates = 2 * max(1, int(tr.opts.churn.Seconds()*churnRate/2))
 	for i := range updates {
 		vm := vms[i/2%len(vms)]
-		tr.writer.transact(tr.schema.bind(vm, vm.host*host(i%2)))
+		on := noHost
+		if i%2 == 1 {
+			on = vm.host
+		}
+		tr.writer.transact(tr.schema.bind(vm, on))
 		time.Sleep(time.Until(start.Add(time.Duration(i+1) * time.Second / churnRate)))
 	}
-	tr.settle() // An agent that lags is charged for the rest as well.
+	tr.settle() // The CPU time must include the backlog of an agent that lags.
 	return updates
 }
 
+// churn measures what updates to the ports of other nodes cost the agent.
 func (tr *trial) churn() (keptUp bool) {
 	tr.settle()
-	passes, writes, cpu := tr.passes(), tr.watcher.kernelWrites(), tr.usage.cpu()
+	passes := tr.passes()
+	writes := tr.watcher.kernelWrites()
+	cpu := tr.usage.cpu()
 	updates := tr.updateElsewhere()
 	tr.run.ChurnCPU = &Figure{Value: 100 * (tr.usage.cpu() - cpu).Seconds() * churnRate / float64(updates)}
 	tr.run.ChurnWrites = &Figure{Value: float64(tr.watcher.kernelWrites() - writes)}
@@ -237,8 +265,9 @@ func (tr *trial) churn() (keptUp bool) {
 	return true
 }
 
-// bystanders changes what is near the node's work, and still none of it: a tap
-// with no port, and the floating IP that a router of this node distributes to another.
+// bystanders counts the passes that are caused by changes which the agent sees but need
+// not act on: a tap device without a logical port, and a distributed floating IP that a
+// router of this node gives to a VM on another node.
 func (tr *trial) bystanders() {
 	passesFor := func(change func(add bool)) *Figure {
 		before := tr.passes()
@@ -272,7 +301,7 @@ func (tr *trial) passes() uint64 {
 	return s.Passes
 }
 
-// connected is true once the agent has a view through its present connection.
+// connected reports whether the agent has its rows from its present connection.
 func (tr *trial) connected() bool {
 	var s status.Status
 	tr.agent.Status(&s)
@@ -284,8 +313,8 @@ func (tr *trial) dropClients() {
 	tr.writer = dial(tr.t, tr.db)
 }
 
-// reconnect has the agent hold its old view while it downloads a new one, which is
-// when it needs the most memory.
+// reconnect measures the peak memory after the server has dropped the connection. The agent
+// then holds its old rows while it downloads new ones, which is when it needs the most.
 func (tr *trial) reconnect() {
 	tr.dropClients()
 	tr.plugAndUnplug()

@@ -20,19 +20,22 @@ const (
 	clockTick = 10 * time.Millisecond
 )
 
-// usage accounts for every process that appears on a node after a point in time.
-// A process tree would miss the original's privileged helpers, which detach.
+// usage tracks the memory and CPU time of every process that appears in a node's network
+// namespace after a point in time. Following the process tree would miss the Python
+// agent's privileged helpers, which detach from their parent.
 type usage struct {
 	namespace uint64
-	earlier   []int
-	stop      func()
+	// earlier lists the processes that were there before, and do not count.
+	earlier []int
+	stop    func()
 
-	mu   sync.Mutex
+	mu sync.Mutex
+	// seen lists the processes of the last sample.
 	seen []int
 	peak float64
 }
 
-func account(t lab.T, node *lab.Node) *usage {
+func trackUsage(t lab.T, node *lab.Node) *usage {
 	var namespace unix.Stat_t
 	if err := unix.Fstat(node.NetNS(), &namespace); err != nil {
 		t.Fatalf("identify the node's namespace: %v", err)
@@ -72,7 +75,7 @@ func (u *usage) processes() []int {
 	return pids
 }
 
-// procFile is empty for a process that has ended.
+// procFile reads one of a process's files in /proc. It returns "" if the process has ended.
 func procFile(pid int, name string) string {
 	data, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/" + name)
 	return string(data)
@@ -92,13 +95,15 @@ func peakOf(pid int) float64 {
 func (u *usage) peakMemory() float64 {
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	pids, sum := u.processes(), 0.0
+	pids := u.processes()
+	sum := 0.0
 	for _, pid := range pids {
 		if slices.Contains(u.seen, pid) {
 			sum += peakOf(pid)
 		}
 	}
-	u.seen, u.peak = pids, max(u.peak, sum)
+	u.seen = pids
+	u.peak = max(u.peak, sum)
 	return u.peak
 }
 
@@ -121,13 +126,14 @@ func (u *usage) cpuByMode() (user, kernel time.Duration) {
 	return user, kernel
 }
 
-// statFields returns what follows the name, starting with the state.
+// statFields returns the fields of a stat file that follow the command's name. The first is the state.
 func statFields(pid int, file string) []string {
 	stat := procFile(pid, file)
 	return strings.Fields(stat[strings.LastIndexByte(stat, ')')+1:])
 }
 
-// runnable finds a thread that a busy machine keeps from using any time.
+// runnable reports whether any thread wants to run. On a busy machine, such a thread may
+// have work to do and still use no CPU time.
 func (u *usage) runnable() bool {
 	for _, pid := range u.processes() {
 		threads, _ := os.ReadDir("/proc/" + strconv.Itoa(pid) + "/task") // It may have ended.
@@ -140,7 +146,7 @@ func (u *usage) runnable() bool {
 	return false
 }
 
-// settle waits until the processes are all but idle, or for the limit.
+// settle waits until the processes are almost idle, but no longer than limit.
 func (u *usage) settle(limit time.Duration) {
 	const window = 300 * time.Millisecond
 	for end := time.Now().Add(limit); time.Now().Before(end); {

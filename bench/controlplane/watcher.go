@@ -16,12 +16,13 @@ import (
 	"ovn-bgp-agent/test/lab"
 )
 
-// announcer is the device whose addresses FRR announces.
-const announcer = "bgp-nic"
+// announcingDevice is the device whose addresses FRR announces.
+const announcingDevice = "bgp-nic"
 
 const watchBuffer = 64 << 20
 
-// watcher follows the node's kernel, and knows nothing of either agent.
+// watcher follows the netlink notifications of the node's kernel, so it measures every
+// agent in the same way.
 type watcher struct {
 	t     lab.T
 	index uint32
@@ -31,7 +32,8 @@ type watcher struct {
 	// writes counts the changes of addresses, routes, rules and permanent neighbours.
 	writes int
 	err    error
-	// pending holds what the current wait still lacks, and done gets its end.
+	// pending holds the addresses that the current measurement still waits for, each with
+	// whether it is to be announced. done receives the time at which the last one changed.
 	pending map[netip.Addr]bool
 	done    chan time.Time
 }
@@ -40,13 +42,13 @@ func watch(t lab.T, node *lab.Node) *watcher {
 	w := &watcher{t: t, announced: map[netip.Addr]bool{}}
 	var socket int
 	node.Do(func() {
-		link, err := netlink.LinkByName(announcer)
+		link, err := netlink.LinkByName(announcingDevice)
 		if err == nil {
 			w.index = uint32(link.Attrs().Index) //nolint:gosec // An index is positive.
 			socket, err = subscribe()
 		}
 		if err != nil {
-			t.Fatalf("watch %s: %v", announcer, err)
+			t.Fatalf("watch %s: %v", announcingDevice, err)
 		}
 	})
 	var closing atomic.Bool
@@ -69,9 +71,9 @@ func subscribe() (int, error) {
 		unix.Bind(socket, &unix.SockaddrNetlink{Family: unix.AF_NETLINK, Groups: groups}))
 }
 
-// read has a thread with real-time priority. Notifications carry no time, and
-// an ordinary thread may wait for a whole time slice behind FRR, which the same
-// notification wakes.
+// read receives the notifications on a thread with real-time priority. They carry no
+// timestamp, and an ordinary thread could wait a whole time slice behind FRR, which the
+// same notification wakes.
 func (w *watcher) read(socket int, closing *atomic.Bool) {
 	runtime.LockOSThread() // The thread ends with the goroutine.
 	if err := unix.SchedSetAttr(0, &unix.SchedAttr{Policy: unix.SCHED_FIFO, Priority: 1}, 0); err != nil {
@@ -119,18 +121,20 @@ func (w *watcher) note(m syscall.NetlinkMessage, now time.Time) {
 func (w *watcher) set(ip netip.Addr, announced bool, now time.Time) {
 	w.announced[ip] = announced
 	if want, waiting := w.pending[ip]; waiting && want == announced {
-		if delete(w.pending, ip); len(w.pending) == 0 {
+		delete(w.pending, ip)
+		if len(w.pending) == 0 {
 			w.done <- now
 		}
 	}
 }
 
 // measure times how long after cause all the addresses are announced, or all are
-// withdrawn. cause returns when the clock starts.
+// withdrawn. cause returns the time from which to count.
 func (w *watcher) measure(ips []netip.Addr, announced bool, limit time.Duration, cause func() time.Time) Figure {
 	done := make(chan time.Time, 1)
 	w.mu.Lock()
-	w.pending, w.done = map[netip.Addr]bool{}, done
+	w.pending = map[netip.Addr]bool{}
+	w.done = done
 	for _, ip := range ips {
 		if w.announced[ip] != announced {
 			w.pending[ip] = announced
@@ -150,7 +154,7 @@ func (w *watcher) measure(ips []netip.Addr, announced bool, limit time.Duration,
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.err != nil {
-		w.t.Fatalf("watch %s: %v", announcer, w.err)
+		w.t.Fatalf("watch %s: %v", announcingDevice, w.err)
 	}
 	w.t.Logf("       cut off after %v, with %d of %d addresses done", limit, len(ips)-len(w.pending), len(ips))
 	return Figure{Value: limit.Seconds(), AtLeast: true}

@@ -19,11 +19,11 @@ func subnets(index int) map[result.Family]netip.Prefix {
 	}
 }
 
-// neverExposed is an address of the subnet beyond any that an arm is given.
+// neverExposed returns an address of the subnet that is higher than any that an arm exposes.
 func neverExposed(subnet netip.Prefix) netip.Addr { return netipx.PrefixLastIP(subnet).Prev() }
 
-// sample picks at most n items, each from the middle of its share of the list.
-// What an address costs depends on its place in the list of rules.
+// sample divides the list into at most n equal parts, and picks the middle item of each.
+// The picks must be spread, because an address costs more the later its rule is in the list.
 func sample[T any](list []T, n int) []T {
 	n = min(n, len(list))
 	picked := make([]T, n)

@@ -16,8 +16,8 @@ import (
 	"ovn-bgp-agent/test/lab"
 )
 
-// hook measures the agent's programs alone, by the kernel's statistics. They
-// slow every program down, so they are on for no longer than this.
+// hook measures the run time of the agent's eBPF programs alone, with the kernel's BPF
+// statistics. The statistics slow every program down, so they are on only during this call.
 func (s *session) hook(c result.Case) result.Cell[result.Probe, result.RunTime] {
 	cell := result.Cell[result.Probe, result.RunTime]{Case: c, Series: map[result.Probe]*result.RunTime{}}
 	l := s.lane(result.EBPF)
@@ -77,7 +77,8 @@ func (s *session) hook(c result.Case) result.Cell[result.Probe, result.RunTime] 
 // The two ends of the spare host's veth.
 const spareOut, spareIn = "out", "in"
 
-// spareGenerator sends to an empty program, after which the kernel drops the frames.
+// spareGenerator returns a generator whose frames meet an empty program on the spare
+// host. The kernel then drops them.
 func (s *session) spareGenerator(family result.Family) (g *traffic.Generator) {
 	if s.spare == nil {
 		s.spare = s.lab.Host("spare")

@@ -23,7 +23,8 @@ const (
 	addressesPerPort = 250
 )
 
-// foreignMAC is a gateway's MAC that only the flows or the fast path make the host take.
+// foreignMAC is the MAC that a VM has for its gateway. It is not the bridge's, so the node
+// accepts a frame for it only if the agent's flows or the fast path handle that frame.
 var foreignMAC = net.HardwareAddr{0x02, 0, 0x5e, 0, 0x53, 0x01}
 
 // agentConfig keeps timers out of the measurements, and the fast path running
@@ -37,8 +38,8 @@ var armConfigs = map[result.Arm]string{
 	result.NoFlows: "dataplane = ebpf\nrule_scope = address",
 }
 
-// A lane is one arm's path: a VM that has all the addresses, its node, and a
-// port of the leaf.
+// A lane is the path that one arm's packets take: a VM that has all the addresses, its
+// node, and a port of the leaf.
 type lane struct {
 	*rig
 	arm     result.Arm
@@ -46,15 +47,17 @@ type lane struct {
 	subnets map[result.Family]netip.Prefix
 
 	vm      *lab.VM
-	agent   *lab.Agent // The floor has none.
+	agent   *lab.Agent // Nil for the floor.
 	paused  bool
 	exposed map[result.Family][]netip.Addr
 	// ends holds where the traffic of each direction is sent from and counted.
 	ends map[result.Direction]*ends
-	// before is the tally at the start of the current measurement.
-	before tally
+	// before holds the counters from the start of the current measurement.
+	before pathCounters
 }
 
+// ends says where the frames of one direction are sent, and has the sink that counts them
+// at the other end.
 type ends struct {
 	host           *lab.Host
 	device         string
@@ -62,6 +65,7 @@ type ends struct {
 	sink           *filter.Sink
 }
 
+// plug adds the lane's provider network and its VM.
 func (l *lane) plug() {
 	v4, v6 := l.subnets[result.IPv4].String(), l.subnets[result.IPv6].String()
 	network := l.cloud.ProviderNetwork(lab.NetworkSpec{Name: string(l.arm), Subnets: []string{v4, v6}})
@@ -74,12 +78,12 @@ func (l *lane) plug() {
 		return
 	}
 	l.cloud.NBCtl("lsp-set-port-security", l.vm.Name, fmt.Sprintf("%v %s %s", l.vm.HardwareAddr, v4, v6))
-	// The datapath's flows must outlast the other arms' turns.
+	// The datapath's flows must not expire while the other arms take their turns.
 	l.node.VSCtl("set", "Open_vSwitch", ".", "other_config:max-idle=3600000", "other_config:max-revalidator=60000")
 }
 
-// bypassOVS makes the VM's veth the device that has the bridge's name, so the
-// agent wires that.
+// bypassOVS takes OVS out of the path. It gives the bridge's name to the VM's veth, so that
+// the agent wires the veth in place of the bridge.
 func (l *lane) bypassOVS() {
 	l.node.VSCtl("del-port", l.vm.Tap)
 	l.node.Sh(`
@@ -90,6 +94,7 @@ func (l *lane) bypassOVS() {
 	l.vm.Run("ethtool", "-K", vmNIC, "tx", "on", "tso", "on")
 }
 
+// start sets up both ends of the traffic, and starts the agent or attaches the floor's programs.
 func (l *lane) start(rpFilter int) {
 	leaf := l.cloud.Leaf.Host
 	gatewayMAC := l.node.MAC(bridge)
@@ -98,9 +103,11 @@ func (l *lane) start(rpFilter int) {
 	}
 	out := &ends{host: l.vm.Host, device: vmNIC, srcMAC: l.vm.HardwareAddr, dstMAC: gatewayMAC}
 	in := &ends{host: leaf, device: l.node.LeafDevice, srcMAC: leaf.MAC(l.node.LeafDevice), dstMAC: l.node.MAC(lab.Uplink)}
-	out.sink, in.sink = l.sinkAt(in), l.sinkAt(out)
+	out.sink = l.sinkAt(in)
+	in.sink = l.sinkAt(out)
 	l.ends = map[result.Direction]*ends{result.Outbound: out, result.Inbound: in}
-	// The floor answers no neighbour discovery. The node's own entries stay dynamic.
+	// The VM and the leaf get permanent neighbours, because the floor answers no neighbour
+	// discovery. The node's own entries stay dynamic.
 	out.pin(l.vm.Network.Gateways()...)
 	in.pin(l.node.IPv4, l.node.IPv6)
 	l.node.Sysctl("net.ipv4.conf.all.rp_filter", strconv.Itoa(rpFilter))
@@ -131,6 +138,7 @@ func (e *ends) pin(gateways ...netip.Addr) {
 	}
 }
 
+// expose grows the lane to size addresses of each family, and waits until the agent has exposed them.
 func (l *lane) expose(size int) {
 	entries := l.grow(size)
 	if l.agent == nil {
@@ -149,7 +157,8 @@ func (l *lane) expose(size int) {
 	}
 }
 
-// grow gives the VM more addresses, and returns them as entries of a port's addresses.
+// grow gives the VM more addresses. It returns the new ones as entries for the column
+// addresses of a Logical_Switch_Port.
 func (l *lane) grow(size int) (entries []string) {
 	for len(l.exposed[result.IPv4]) < size {
 		entry := l.vm.HardwareAddr.String()
@@ -178,10 +187,11 @@ func (l *lane) addPorts(size int, entries []string) {
 	}
 }
 
-// awaitAgent is more patient than the lab. The kernel compares each new rule
-// with all the others, under a lock that the nodes share.
+// awaitAgent waits until the agent exposes size addresses of each family. That can take
+// longer than the lab's usual timeout, because the kernel compares each new rule with all
+// the others, under a lock that the nodes share.
 func (l *lane) awaitAgent(size int) {
-	patience := lab.Scale(time.Minute + time.Duration(size)*60*time.Millisecond)
+	timeout := lab.Scale(time.Minute + time.Duration(size)*60*time.Millisecond)
 	for start := time.Now(); ; {
 		err := l.exposes(size)
 		switch waited := time.Since(start); {
@@ -189,10 +199,10 @@ func (l *lane) awaitAgent(size int) {
 			return
 		case !l.agent.Running():
 			l.t.Fatalf("the %s agent has ended; its log follows", l.arm)
-		case waited > patience:
-			l.t.Fatalf("waited %v for the %s agent to expose %d addresses of each family: %v", patience, l.arm, size, err)
+		case waited > timeout:
+			l.t.Fatalf("waited %v for the %s agent to expose %d addresses of each family: %v", timeout, l.arm, size, err)
 		default:
-			// A long status takes its time from the agent's work.
+			// Ask less and less often, because a long status takes CPU time from the agent's work.
 			time.Sleep(min(lab.Scale(100*time.Millisecond)+waited/5, 5*time.Second))
 		}
 	}

@@ -25,7 +25,7 @@ const (
 var measures = []measure{measurePackets, measureTCP, measureLatency, measureHook}
 
 const (
-	// maxAddresses fit into the subnet of an arm.
+	// maxAddresses is the largest size that fits into the subnet of an arm.
 	maxAddresses = 16000
 	// Beyond maxGuestAddresses, an emulated agent needs too long to write its rules.
 	maxGuestAddresses = 1000
@@ -105,10 +105,10 @@ func parseOptions(args []string) (options, error) {
 	}
 
 	if *native {
-		o.plans = append(o.plans, asked.over(nativeDefaults))
+		o.plans = append(o.plans, asked.withDefaults(nativeDefaults))
 	}
 	if *guest {
-		o.plans = append(o.plans, asked.over(guestDefaults))
+		o.plans = append(o.plans, asked.withDefaults(guestDefaults))
 	}
 	for _, p := range o.plans {
 		if err := p.check(); err != nil {
@@ -118,9 +118,11 @@ func parseOptions(args []string) (options, error) {
 	return o, nil
 }
 
-// over fills in what was not asked for, and leaves out what the rig cannot do.
-func (p plan) over(defaults plan) plan {
-	p.Guest, p.Rounds, p.Slice = defaults.Guest, cmp.Or(p.Rounds, defaults.Rounds), cmp.Or(p.Slice, defaults.Slice)
+// withDefaults fills in what the user did not ask for, and leaves out what the rig cannot do.
+func (p plan) withDefaults(defaults plan) plan {
+	p.Guest = defaults.Guest
+	p.Rounds = cmp.Or(p.Rounds, defaults.Rounds)
+	p.Slice = cmp.Or(p.Slice, defaults.Slice)
 	if len(p.Sizes) == 0 {
 		p.Sizes = defaults.Sizes
 	}
@@ -129,7 +131,7 @@ func (p plan) over(defaults plan) plan {
 		p.Sizes = slices.DeleteFunc(p.Sizes, func(size int) bool { return size > maxGuestAddresses })
 		p.CPU = anyCPU
 	}
-	// An emulator's nanoseconds say nothing about a program's.
+	// The run time of a program means nothing under emulation, and only the arm ebpf has the program.
 	if p.Guest || !slices.Contains(p.Arms, result.EBPF) {
 		p.Measures = without(p.Measures, measureHook)
 	}

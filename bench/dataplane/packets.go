@@ -27,9 +27,11 @@ func (s *session) packets(c result.Case) result.Cell[result.Arm, result.Packets]
 			turn: func(core *traffic.Core, d time.Duration) error { return f.measure(series, core, d) },
 		})
 	}
-	s.each(func(l *lane) { l.before = l.tally() })
+	s.each(func(l *lane) { l.before = l.counters() })
 	s.interleave(contenders)
-	s.each(func(l *lane) { launch.Must(s.t, l.tally().since(l.before).check(l.arm, cell.Series[l.arm].Delivered)) })
+	s.each(func(l *lane) {
+		launch.Must(s.t, l.counters().since(l.before).check(l.arm, cell.Series[l.arm].Delivered))
+	})
 	return cell
 }
 
@@ -65,13 +67,14 @@ func (l *lane) generator(direction result.Direction, family result.Family, addrs
 	return g
 }
 
-// A flood is a generator, and the sink that its frames should reach.
+// A flood is a generator together with the sink that its frames should reach.
 type flood struct {
 	*traffic.Generator
 	sink *filter.Sink
 }
 
-// flood returns once frames arrive as they are sent. By then neighbours are
+// flood returns a flood to all exposed addresses, once every frame that it sends arrives.
+// By then neighbours are
 // resolved, and OVS has the datapath flows of every address.
 func (l *lane) flood(direction result.Direction, family result.Family) flood {
 	f := flood{l.generator(direction, family, l.exposed[family]...), l.ends[direction].sink}
@@ -80,7 +83,7 @@ func (l *lane) flood(direction result.Direction, family result.Family) flood {
 		send = f.SendAll
 	}
 	l.lab.Eventually(fmt.Sprintf("%s to deliver every %s frame %s", l.arm, family.Label(), direction), func() error {
-		// Once could be chance, with late frames of an earlier attempt.
+		// Check twice, because late frames of an earlier attempt could make one count match.
 		for range 2 {
 			before := l.delivered(direction)
 			sent, err := send()
@@ -111,7 +114,7 @@ func (f flood) measure(series *result.Packets, core *traffic.Core, d time.Durati
 		return err
 	}
 
-	delivered := min(count-countBefore, sent) // A straggler of the warm-up does not count.
+	delivered := min(count-countBefore, sent) // A late frame of the warm-up does not count.
 	if delivered == 0 {
 		return fmt.Errorf("none of %d frames arrived", sent)
 	}

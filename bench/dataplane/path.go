@@ -12,19 +12,19 @@ import (
 // flowCookie selects the flows that give frames the bridge's MAC.
 const flowCookie = "cookie=999/-1"
 
-// A tally is a node's counts that tell which path frames took.
-type tally struct {
-	// routed were forwarded by the kernel.
+// pathCounters are the counters of a node that tell which path its frames took.
+type pathCounters struct {
+	// routed counts the frames that the kernel has forwarded.
 	routed int
-	// upcalls were handed to ovs-vswitchd, whose time is not measured.
+	// upcalls counts the frames that were handed to ovs-vswitchd, whose time is not measured.
 	upcalls int
 }
 
 var missedLookups = regexp.MustCompile(`lookups:.* missed:(\d+)`)
 
-func (l *lane) tally() tally {
+func (l *lane) counters() pathCounters {
 	forwarded := l.node.Forwarded()
-	t := tally{routed: int(forwarded.IPv4 + forwarded.IPv6)}
+	t := pathCounters{routed: int(forwarded.IPv4 + forwarded.IPv6)}
 	if !l.wholePath {
 		return t
 	}
@@ -39,12 +39,12 @@ func (l *lane) tally() tally {
 	return t
 }
 
-func (t tally) since(before tally) tally {
-	return tally{routed: t.routed - before.routed, upcalls: t.upcalls - before.upcalls}
+func (t pathCounters) since(before pathCounters) pathCounters {
+	return pathCounters{routed: t.routed - before.routed, upcalls: t.upcalls - before.upcalls}
 }
 
-// check refuses figures for frames that did not take the path of their arm.
-func (t tally) check(arm result.Arm, delivered int) error {
+// check returns an error if the frames did not take the path that their arm is meant to measure.
+func (t pathCounters) check(arm result.Arm, delivered int) error {
 	// Neighbour discovery and the like add a few packets.
 	strays := 10 + delivered/100
 	byKernel := arm == result.Classic || arm == result.Bridge
@@ -59,7 +59,8 @@ func (t tally) check(arm result.Arm, delivered int) error {
 	return nil
 }
 
-// checkFlows fails unless the cookie-999 flows are as the arm says.
+// checkFlows ends the run unless the agent's flows are absent in the arm noflows, and
+// present in the others.
 func (l *lane) checkFlows() {
 	if !l.wholePath || l.agent == nil {
 		return

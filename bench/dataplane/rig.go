@@ -21,8 +21,9 @@ type rig struct {
 	t     lab.T
 	lab   *lab.Lab
 	cloud *lab.Cloud
-	// wholePath is set when the kernel has the OVS module. OVS's userspace
-	// datapath would drown every difference, so it is never in the path.
+	// wholePath is set when the kernel has the OVS module, and packets then pass through
+	// OVS. The userspace datapath is so slow that it would hide every difference between
+	// the arms, so without the module OVS is bypassed.
 	wholePath bool
 	lanes     []*lane
 }
@@ -53,6 +54,7 @@ func newRig(t lab.T, p plan) *rig {
 	return r
 }
 
+// each calls fn for all lanes in parallel.
 func (r *rig) each(fn func(*lane)) {
 	var steps []func()
 	for _, l := range r.lanes {
@@ -61,13 +63,13 @@ func (r *rig) each(fn func(*lane)) {
 	lab.Parallel(steps...)
 }
 
-// lane returns that of an arm which the plan has.
+// lane returns the lane of an arm, which must be in the plan.
 func (r *rig) lane(arm result.Arm) *lane {
 	return r.lanes[slices.IndexFunc(r.lanes, func(l *lane) bool { return l.arm == arm })]
 }
 
-// ignoreAnnouncements keeps the leaf's table the same for every arm and size.
-// It gets one static route to each lane's subnet instead.
+// ignoreAnnouncements makes the leaf refuse all BGP routes, which keeps its table the same
+// for every arm and size. The leaf gets one static route to each lane's subnet instead.
 func (r *rig) ignoreAnnouncements() {
 	commands := []string{"configure terminal", "route-map nothing deny 10", "exit", fmt.Sprint("router bgp ", lab.LeafAS)}
 	for _, family := range result.Families {
@@ -76,9 +78,10 @@ func (r *rig) ignoreAnnouncements() {
 	r.cloud.Leaf.FRR.Vtysh(commands...)
 }
 
-// freezeOVN stops OVN's daemons once each VM has its pipeline. That one serves
-// all the VM's addresses, and the ports that follow are for the agents alone.
-// The southbound database goes too, since it would say that they are unbound.
+// freezeOVN stops OVN's daemons once they have written the flows of each VM's port. Those
+// flows serve all of the VM's addresses. The ports that are added later exist only for the
+// agents to read. The Southbound database is stopped too, because it would tell the agents
+// that these ports are not bound.
 func (r *rig) freezeOVN() {
 	r.cloud.Sync()
 	r.cloud.Northd.Stop()

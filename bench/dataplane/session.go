@@ -19,7 +19,8 @@ import (
 type session struct {
 	*rig
 	plan plan
-	// spare has an empty program to compare the agent's with. It is made on first use.
+	// spare is a host with an empty eBPF program, to compare the agent's programs with.
+	// It is made on first use.
 	spare *lab.Host
 }
 
@@ -30,7 +31,7 @@ func carryOut(t lab.T, p plan, log io.Writer) result.Rig {
 		launch.Must(t, err)
 	}
 	s := &session{rig: &rig{t: t}, plan: p}
-	s.pinned(func(*traffic.Core) {}) // A CPU that cannot be had shows before the long part.
+	s.pinned(func(*traffic.Core) {}) // Fail now, before the long set-up, if the CPU cannot be used.
 
 	progress := report.NewProgress(log, 1+len(p.Sizes)*(1+len(p.Measures)*len(p.Families)))
 	progress.Step("start OVN, OVS, a leaf router and a node for each arm")
@@ -74,10 +75,10 @@ func (s *session) measure(out *result.Rig, m measure, c result.Case) {
 	}
 }
 
-// A contender takes turns with others.
+// A contender is one of the things that a comparison measures in turns, such as an arm.
 type contender struct {
 	name string
-	// warm refills the caches after the others' turns, and turn then measures.
+	// warm refills the CPU's caches after the other contenders' turns. turn then measures.
 	warm func(time.Duration) error
 	turn func(*traffic.Core, time.Duration) error
 }
@@ -107,7 +108,8 @@ func (s *session) pinned(fn func(*traffic.Core)) {
 	clock := traffic.TaskClock
 	if lab.InGuest() {
 		// A perf event makes the kernel patch its scheduler's code, which can
-		// crash it under emulation. Debian's kernels do not need perf's clock.
+		// crash it under emulation. In Debian's kernels, the thread's
+		// own clock includes softirqs too.
 		clock = traffic.ThreadClock
 	}
 	lab.Parallel(func() {

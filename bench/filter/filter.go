@@ -54,8 +54,8 @@ func attach(device, name string, body ...asm.Instructions) error {
 	return nil
 }
 
-// reach points R2 at the frame, and passes one that is shorter than size.
-func reach(size int32) asm.Instructions {
+// loadFrame points R2 at the frame's data. It jumps to [pass] if the frame is shorter than size.
+func loadFrame(size int32) asm.Instructions {
 	return asm.Instructions{
 		asm.LoadMem(asm.R2, asm.R1, skbData, asm.Word),
 		asm.LoadMem(asm.R3, asm.R1, skbDataEnd, asm.Word),
@@ -69,8 +69,8 @@ func reach(size int32) asm.Instructions {
 // statistics add to that of any other.
 func Empty(device string) error { return attach(device, "bench_empty") }
 
-// Redirect attaches the floor: it sends every frame out of another device, to
-// one neighbour, and looks at nothing.
+// Redirect attaches the program of the floor. It sets both MACs of every frame and sends the
+// frame out of another device to one neighbour, without any look-up.
 func Redirect(device, out string, neighbour net.HardwareAddr) error {
 	link, err := net.InterfaceByName(out)
 	if err != nil {
@@ -81,7 +81,7 @@ func Redirect(device, out string, neighbour net.HardwareAddr) error {
 	for at := 0; at < len(macs); at += 2 {
 		rewrite = append(rewrite, asm.StoreImm(asm.R2, int16(at), int64(binary.NativeEndian.Uint16(macs[at:])), asm.Half))
 	}
-	return attach(device, "bench_floor", reach(int32(len(macs))), rewrite, asm.Instructions{
+	return attach(device, "bench_floor", loadFrame(int32(len(macs))), rewrite, asm.Instructions{
 		asm.Mov.Imm(asm.R1, int32(link.Index)),
 		asm.Mov.Imm(asm.R2, 0),
 		asm.FnRedirect.Call(),
@@ -104,7 +104,7 @@ func NewSink(device string) (*Sink, error) {
 		asm.JNE.Imm(asm.R2, traffic.FrameSize, pass),
 		asm.LoadMem(asm.R2, asm.R1, skbType, asm.Word),
 		asm.JNE.Imm(asm.R2, unix.PACKET_HOST, pass),
-	}, reach(traffic.FrameSize), asm.Instructions{
+	}, loadFrame(traffic.FrameSize), asm.Instructions{
 		asm.LoadMem(asm.R2, asm.R2, traffic.FrameSize-2, asm.Half),
 		asm.JNE.Imm(asm.R2, traffic.Mark<<8|traffic.Mark, pass),
 		asm.LoadMapValue(asm.R1, counter.FD(), 0),
@@ -129,10 +129,10 @@ func (s *Sink) Delivered() (int, error) {
 	return int(count), nil
 }
 
-// Close lets go of the counter.
+// Close closes the counter. The program stays attached.
 func (s *Sink) Close() { s.counter.Close() }
 
-// Attached opens the first program on a device's ingress, whoever put it there.
+// Attached opens the first eBPF program on a device's ingress, such as the agent's.
 func Attached(device string) (*ebpf.Program, error) {
 	link, err := netlink.LinkByName(device)
 	if err != nil {

@@ -9,7 +9,8 @@ import (
 	"ovn-bgp-agent/test/lab/neutron"
 )
 
-// A move is prepared once. Each round makes it, and returns the packets lost.
+// A move is one kind of event that changes where an address is. prepare is called once.
+// Each call of round then makes the move, and returns the number of packets lost.
 type move struct {
 	name, title string
 	prepare     func(*site) (round func() int)
@@ -40,7 +41,7 @@ func (s *site) migration(vm *neutron.Server, addr netip.Addr) func() int {
 	}
 }
 
-// copyTime stands for the copying of a small VM's memory.
+// copyTime stands in for the time that a migration takes to copy a small VM's memory.
 const copyTime = time.Second
 
 func (s *site) keepalivedFailover() func() int {
@@ -65,8 +66,8 @@ func (s *site) plannedGatewayMove() func() int {
 	}
 }
 
-// gatewayDeath is a loss of power: the node's programs stand still, and its link
-// has no carrier.
+// gatewayDeath imitates a loss of power on the node that hosts the gateway: its programs
+// are frozen, and its link loses its carrier.
 func (s *site) gatewayDeath() func() int {
 	addr := s.private.Server("orphan", s.bystander).Addrs[0]
 	victim := s.router.WaitCandidates(2)

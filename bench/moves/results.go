@@ -8,8 +8,8 @@ import (
 	"ovn-bgp-agent/bench/stats"
 )
 
-// A figure has the packets that were lost in each round. A round with -1, in which
-// the address stayed silent, is the last.
+// A figure holds the number of packets that were lost in each round of one move. If the
+// address did not answer in a round, that round has noAnswer and is the last.
 type figure struct {
 	Arm  string `json:"arm"`
 	Move string `json:"move"`

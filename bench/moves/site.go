@@ -45,15 +45,15 @@ func armNamed(name string) arm {
 // site is a cloud of two nodes, both of which can host a router's gateway.
 type site struct {
 	*neutron.Cloud
-	// bystander is a third chassis without an agent. OVN takes over no gateway on a chassis
-	// that hears no other.
+	// bystander is a third chassis, without an agent. It is needed because a chassis takes
+	// over no gateway unless it has a working BFD session with some other chassis.
 	bystander       *lab.Node
 	lab             *lab.Lab
 	public, private *neutron.Network
 	router          *neutron.Router
 	// agents is empty without BGP.
 	agents map[*lab.Node]*lab.Process
-	// leafPorts has the other end of the link that carries a node's provider traffic.
+	// leafPorts names, for each node, the leaf's end of the link that carries its provider traffic.
 	leafPorts map[*lab.Node]string
 }
 

@@ -6,8 +6,8 @@ import (
 	"time"
 )
 
-// Progress prints a line as each step begins. Plain lines suit a terminal, a
-// log and the guest's relay alike.
+// Progress prints a line as each step begins. It prints plain lines, which work
+// in a terminal, in a log, and when they are relayed from the guest.
 type Progress struct {
 	w           io.Writer
 	start       time.Time

@@ -68,10 +68,10 @@ func Count(n int) string {
 	return fmt.Sprintf("%s,%03d", Count(n/1000), n%1000)
 }
 
-// Figure writes a measurement to three significant digits, since no more of
-// them would repeat.
+// Figure writes a measurement to three significant digits, because further
+// digits would differ from run to run.
 func Figure(v float64) string {
-	v, _ = strconv.ParseFloat(strconv.FormatFloat(v, 'e', 2, 64), 64) // It reads what it wrote.
+	v, _ = strconv.ParseFloat(strconv.FormatFloat(v, 'e', 2, 64), 64) // This rounds, and cannot fail.
 	if v == 0 || math.Abs(v) >= 100 {
 		return Count(int(v))
 	}

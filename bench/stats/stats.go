@@ -1,4 +1,4 @@
-// Package stats summarises noisy measurements by their order, so that one
+// Package stats summarises noisy measurements by medians and quartiles, so that one
 // disturbed round cannot move a result.
 package stats
 

@@ -14,9 +14,10 @@ import (
 type Clock int
 
 const (
-	// TaskClock is perf's. It always includes the softirqs, in which forwarding runs.
+	// TaskClock is perf's task clock. It always includes the softirqs, in which forwarding runs.
 	TaskClock Clock = iota
-	// ThreadClock includes them only in a kernel without CONFIG_IRQ_TIME_ACCOUNTING.
+	// ThreadClock is CLOCK_THREAD_CPUTIME_ID. It includes softirqs only in a kernel
+	// without CONFIG_IRQ_TIME_ACCOUNTING.
 	ThreadClock
 )
 
@@ -35,14 +36,15 @@ func LastCPU() (int, error) {
 	}
 	cpu := -1
 	for left := allowed.Count(); left > 0; {
-		if cpu++; allowed.IsSet(cpu) {
+		cpu++
+		if allowed.IsSet(cpu) {
 			left--
 		}
 	}
 	return cpu, nil
 }
 
-// Pin binds the calling goroutine to a thread and that to a CPU. The thread
+// Pin locks the calling goroutine to its thread, and binds that thread to a CPU. The thread
 // ends with the goroutine.
 func Pin(cpu int, clock Clock) (*Core, error) {
 	runtime.LockOSThread()

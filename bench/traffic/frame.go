@@ -12,7 +12,8 @@ import (
 )
 
 // A generated frame has FrameSize bytes, without a frame check sequence. It is
-// UDP, by default to DiscardPort, and ends in two bytes of Mark.
+// UDP, by default to DiscardPort, and ends in two bytes of Mark, by which a sink
+// recognises it.
 const (
 	FrameSize   = 64
 	DiscardPort = 9
@@ -26,7 +27,7 @@ const (
 	hopLimit   = 64
 )
 
-// A Frame is an Ethernet frame of the least size that both families can fill.
+// A Frame is a small Ethernet frame, with just enough room for UDP over IPv6 and the mark.
 type Frame [FrameSize]byte
 
 // NewFrame returns a frame with correct checksums. The addresses are of one family.

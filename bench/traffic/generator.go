@@ -27,8 +27,8 @@ type Generator struct {
 	next int
 }
 
-// NewGenerator sends through a device of the calling thread's namespace. It
-// shuffles the frames, so that even a short run is a fair sample of them.
+// NewGenerator returns a Generator that sends through a device of the calling thread's
+// namespace. It shuffles the frames, so that even a short run is a fair sample of them.
 func NewGenerator(device string, frames []Frame) (*Generator, error) {
 	link, err := net.InterfaceByName(device)
 	if err != nil {
@@ -87,7 +87,7 @@ func (g *Generator) sendWhile(more func(sent int) bool) (sent int, err error) {
 		case errors.Is(errno, unix.EINTR):
 			continue
 		case errors.Is(errno, unix.ENOBUFS):
-			n = 1 // The device dropped it, which the receiver's count shows.
+			n = 1 // The device has dropped a frame, which the receiver's count will show.
 		case errno != 0:
 			return sent, fmt.Errorf("send frames: %w", errno)
 		}

@@ -13,8 +13,8 @@ import (
 // chunk is the most that one write hands to TCP: two full GSO packets.
 const chunk = 128 << 10
 
-// A Socket is one end of a TCP connection, outside Go's poller: another thread
-// must not be woken for each segment.
+// A Socket is one end of a TCP connection. It is kept out of Go's poller, which would wake
+// another thread for each segment.
 type Socket int
 
 // Take closes conn, and keeps its connection as a Socket on which a read gives
@@ -36,7 +36,7 @@ func Take(conn *net.TCPConn, timeout time.Duration) (Socket, error) {
 		unix.SetNonblock(fd, false),
 		unix.SetsockoptTimeval(fd, unix.SOL_SOCKET, unix.SO_RCVTIMEO, &limit),
 		unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_KEEPALIVE, 0),
-		// Every kernel has this one, and it never paces by a timer.
+		// Every kernel has Reno, and Reno never paces packets with a timer.
 		unix.SetsockoptString(fd, unix.IPPROTO_TCP, unix.TCP_CONGESTION, "reno"),
 	); err != nil {
 		unix.Close(fd)
@@ -88,7 +88,7 @@ type Connections struct {
 	buf   []byte
 }
 
-// NewConnections does not own the pairs.
+// NewConnections uses the pairs. The caller must still close them.
 func NewConnections(pairs []Pair) *Connections {
 	return &Connections{pairs: pairs, buf: make([]byte, chunk)}
 }

@@ -16,29 +16,39 @@ import (
 // An arm is a way to forward.
 type arm struct {
 	name, title string
-	// setUp returns what makes the node bare again.
+	// setUp makes the node forward in this way. undo restores the node for the next arm.
 	setUp func(*site) (undo func())
-	// blind is set for a floor. It takes only a few flows of one VM.
-	blind bool
-	// crowded is set for those that are compared under many flows, which takes long.
-	crowded bool
+	// isFloor is set for an arm that redirects every frame without a look-up. It is
+	// measured only with a few flows of one VM.
+	isFloor bool
+	// manyFlows is set for the arms that are also measured with many flows, which takes long.
+	manyFlows bool
 }
 
-const classic10, fast, cache, insideOVS, floor, fastFloor = "classic10", "fast", "cache", "ovs", "floor", "fastfloor"
+// These are the names of the arms that the tables compare with each other.
+const (
+	classic10 = "classic10"
+	fast      = "fast"
+	cache     = "cache"
+	insideOVS = "ovs"
+	floor     = "floor"
+	fastFloor = "fastfloor"
+)
 
-// The one inside OVS cannot be undone, so it comes last.
+// arms lists the arms in the order in which they run. The set-up of insideOVS cannot be
+// undone, so it comes last.
 var arms = []arm{
-	{name: floor, title: "Floor", blind: true, setUp: func(s *site) func() { return s.redirect(s.targets[0].vm.Tap) }},
-	{name: fastFloor, title: "Floor behind OVS", blind: true, setUp: func(s *site) func() { return s.redirect(bridge) }},
+	{name: floor, title: "Floor", isFloor: true, setUp: func(s *site) func() { return s.redirect(s.targets[0].vm.Tap) }},
+	{name: fastFloor, title: "Floor behind OVS", isFloor: true, setUp: func(s *site) func() { return s.redirect(bridge) }},
 	{name: "classic100", title: "Classic, 100", setUp: agentArm(100, state.ModeOVS, "")},
 	{name: classic10, title: "Classic, 10", setUp: agentArm(10, state.ModeOVS, "")},
 	{name: "bridge", title: "Bridge scope", setUp: agentArm(10, state.ModeOVS, "rule_scope = bridge")},
-	{name: fast, title: "Fast path", crowded: true, setUp: agentArm(10, state.ModeEBPF, "")},
-	{name: cache, title: "Flow cache", crowded: true, setUp: agentArm(10, state.ModeEBPF, "fastpath_flow_cache = true")},
+	{name: fast, title: "Fast path", manyFlows: true, setUp: agentArm(10, state.ModeEBPF, "")},
+	{name: cache, title: "Flow cache", manyFlows: true, setUp: agentArm(10, state.ModeEBPF, "fastpath_flow_cache = true")},
 	{name: insideOVS, title: "Uplink in OVS", setUp: (*site).routeInOVS},
 }
 
-// redirect joins a device and the uplink with programs that look at nothing.
+// redirect joins a device and the uplink with eBPF programs that redirect every frame.
 func (s *site) redirect(device string) func() {
 	s.node.Do(func() {
 		launch.Must(s.t, filter.Redirect(device, lab.Uplink, s.leaf.mac))
@@ -47,6 +57,8 @@ func (s *site) redirect(device string) func() {
 	return func() { s.node.Sh("tc qdisc del dev %s clsact; tc qdisc del dev %s clsact", device, lab.Uplink) }
 }
 
+// agentArm returns the set-up of an arm in which the agent runs and exposes so many IPv4
+// addresses. The agent's mode is checked before and after the measurements.
 func agentArm(addresses int, mode state.Mode, config string) func(*site) func() {
 	return func(s *site) func() {
 		s.fill(addresses)
@@ -62,6 +74,8 @@ func agentArm(addresses int, mode state.Mode, config string) func(*site) func() 
 	}
 }
 
+// runsAs returns an error unless the agent is in this mode and exposes so many IPv4
+// addresses. If it has a flow cache, that must be active on all devices.
 func (s *site) runsAs(mode state.Mode, addresses int) error {
 	var st status.Status
 	if err := s.agent.TryStatus(&st); err != nil {

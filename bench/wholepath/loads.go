@@ -19,24 +19,30 @@ import (
 	"ovn-bgp-agent/test/lab"
 )
 
-// A turn is as long as an entry of the flow cache lives, so it includes a renewal.
-const warmUp, turn = 30 * time.Millisecond, 100 * time.Millisecond
+const (
+	warmUp = 30 * time.Millisecond
+	// turn is how long one measurement lasts. An entry of the flow cache lives as long, so
+	// the measurement includes the cost of renewing it.
+	turn = 100 * time.Millisecond
+)
 
 const fewFlows = 8
 
-// A load measures one target, and notes each figure under a title.
+// A load is a kind of traffic. suits reports whether an arm is measured with it, and
+// measure sends it to one target.
 type load struct {
 	name    string
 	suits   func(arm) bool
 	measure func(s *site, to *target, note noter)
 }
 
+// A noter records a figure under a title.
 type noter func(title string, cost float64)
 
 var loads = []load{
 	{"packets", func(arm) bool { return true }, (*site).packets},
-	{"tcp", func(a arm) bool { return !a.blind }, (*site).tcp},
-	{"flows", func(a arm) bool { return a.crowded }, (*site).manyFlows},
+	{"tcp", func(a arm) bool { return !a.isFloor }, (*site).tcp},
+	{"flows", func(a arm) bool { return a.manyFlows }, (*site).manyFlows},
 }
 
 func carryOut(t lab.T, p plan) results {
@@ -46,7 +52,7 @@ func carryOut(t lab.T, p plan) results {
 			continue
 		}
 		undo, targets := a.setUp(s), s.targets
-		if a.blind {
+		if a.isFloor {
 			targets = targets[:1]
 		}
 		for _, l := range loads {
@@ -66,7 +72,7 @@ func carryOut(t lab.T, p plan) results {
 	return r
 }
 
-// mapBytes is the memory of all maps in the guest.
+// mapBytes returns the memory that all BPF maps in the guest take.
 func (s *site) mapBytes() (bytes uint64) {
 	for id, err := ebpf.MapGetNextID(0); err == nil; id, err = ebpf.MapGetNextID(id) {
 		m, err := ebpf.NewMapFromID(id)
@@ -79,8 +85,8 @@ func (s *site) mapBytes() (bytes uint64) {
 	return bytes
 }
 
-// cost runs work on the leaf, once to warm up, and divides the CPU time of its
-// second run by the units that it has done.
+// cost runs work twice on the leaf, first to warm up. It returns the CPU time of the second
+// run, divided by the units of work, such as frames, that were done in it.
 func (s *site) cost(work func(time.Duration) (units float64, err error)) (cost float64) {
 	s.Leaf.Do(func() {
 		core, err := traffic.Pin(0, traffic.ThreadClock)
@@ -110,7 +116,8 @@ func medians(sets int, note noter, measure func(set int, note noter)) {
 	samples := map[string][]float64{}
 	for set := range sets {
 		measure(set, func(title string, cost float64) {
-			if samples[title] = append(samples[title], cost); set == 0 {
+			samples[title] = append(samples[title], cost)
+			if set == 0 {
 				titles = append(titles, title)
 			}
 		})
@@ -130,8 +137,8 @@ func (s *site) packets(to *target, note noter) {
 	})
 }
 
-// manyFlows sends one frame of each flow in turn. With the larger number the cache
-// always misses, and a run takes too long to be repeated.
+// manyFlows sends one frame of each flow in turn. With 100,000 flows the flow cache always
+// misses, and the measurement takes too long to be repeated.
 func (s *site) manyFlows(to *target, note noter) {
 	for _, run := range []struct{ flows, sets int }{{10_000, s.sets}, {100_000, 1}} {
 		medians(run.sets, note, func(_ int, note noter) {
@@ -143,7 +150,8 @@ func (s *site) manyFlows(to *target, note noter) {
 }
 
 // flood returns the cost of a delivered frame in each direction, over established
-// flows to one of the target's addresses.
+// flows to one of the target's addresses. address is 0 for IPv4 and 1 for IPv6. The flows
+// are numbered from first.
 func (s *site) flood(to *target, address, first, flows int) (out, in float64) {
 	peer := netip.MustParseAddr([]string{lab.ClientIPv4, lab.ClientIPv6}[address])
 	var outFrames, inFrames []traffic.Frame
@@ -169,14 +177,14 @@ func (s *site) flood(to *target, address, first, flows int) (out, in float64) {
 	return s.cost(outbound.run), s.cost(inbound.run)
 }
 
-// purge empties the datapath. It lets ovs-vswitchd go idle first, which aborts if a
-// flow is purged while it is being set up.
+// purge removes all flows from OVS's datapath. It first lets ovs-vswitchd go idle, because
+// that daemon aborts if a flow is purged while it is being set up.
 func (s *site) purge() {
 	time.Sleep(200 * time.Millisecond)
 	s.node.Run("ovs-appctl", "revalidator/purge")
 }
 
-// A stream is frames from one end to the other.
+// A stream sends frames from one end to the other, and counts those that arrive.
 type stream struct {
 	*traffic.Generator
 	delivered func() (int, error)
@@ -192,12 +200,14 @@ func (s *site) newStream(from, to end, frames []traffic.Frame) stream {
 	return st
 }
 
-// deliver fails unless all frames have arrived by the time that send returns.
+// deliver calls send, and returns the number of frames that have arrived by the time that
+// it returns. It fails if more than one frame in a thousand is missing.
 func (st stream) deliver(send func() (int, error)) (float64, error) {
 	before, beforeErr := st.delivered()
 	sent, err := send()
 	after, afterErr := st.delivered()
-	if err = errors.Join(beforeErr, err, afterErr); err == nil && after-before < sent-sent/1000 {
+	err = errors.Join(beforeErr, err, afterErr)
+	if err == nil && after-before < sent-sent/1000 {
 		err = fmt.Errorf("%d of %d frames arrived", after-before, sent)
 	}
 	return float64(after - before), err
@@ -207,7 +217,7 @@ func (st stream) run(d time.Duration) (float64, error) {
 	return st.deliver(func() (int, error) { return st.SendFor(d) })
 }
 
-// tcp includes the work of both ends' TCP.
+// tcp measures long and short connections. The figures include the work of TCP at both ends.
 func (s *site) tcp(to *target, note noter) {
 	for _, addr := range to.outside {
 		var listener *net.TCPListener

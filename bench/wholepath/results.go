@@ -23,7 +23,8 @@ type results struct {
 	Maps map[string]uint64 `json:"maps"`
 }
 
-// cost is zero if it was not measured. The floor skips OVN, so it is one for all scenes.
+// cost returns a figure, or zero if it was not measured. The floor skips OVN, so its one
+// figure serves all scenes.
 func (r results) cost(arm string, sc scene, load string) float64 {
 	for _, f := range r.Figures {
 		if f.Arm == arm && f.Load == load && (f.Scene == sc || arm == floor) {
@@ -88,7 +89,7 @@ func (r results) tables() (tables []report.Table) {
 	}
 	memory := report.Table{Title: "All eBPF maps", Header: []string{"Arm", "MiB"}, Labels: 1}
 	for _, a := range arms {
-		if bytes, measured := r.Maps[a.name]; measured && a.crowded {
+		if bytes, measured := r.Maps[a.name]; measured && a.manyFlows {
 			memory.Add(a.title, report.Figure(float64(bytes)/(1<<20)))
 		}
 	}

@@ -13,7 +13,7 @@ import (
 
 const bridge, vmNIC = "br-ex", "eth0"
 
-// A scene is what OVN does to a VM's packets.
+// A scene says what OVN applies to a VM's packets: a security group, NAT, or neither.
 type scene string
 
 const (
@@ -22,7 +22,8 @@ const (
 	floating scene = "A security group and a floating IP"
 )
 
-// An end sends frames, and counts those that it receives.
+// An end is a device that sends frames, and counts those that it receives. It sends them
+// from its own mac to the next hop's.
 type end struct {
 	host     *lab.Host
 	device   string
@@ -48,22 +49,23 @@ type site struct {
 	providers []*lab.Network
 	targets   []*target
 	leaf      end
-	// crowd has the node's other addresses.
-	crowd *lab.VM
-	agent *lab.Agent
-	sets  int
+	// filler is a VM that gets as many addresses as the node needs to reach an arm's number.
+	filler *lab.VM
+	agent  *lab.Agent
+	sets   int
 }
 
 func newSite(t lab.T, sets int) *site {
 	s := &site{Lab: lab.New(t), t: t, sets: sets}
 	s.Cloud = s.Lab.Cloud(lab.CloudSpec{})
 	s.node = s.Nodes[0]
-	// One stateful rule sends all ports of its network through conntrack.
+	// There are two networks, because one stateful rule makes OVN send the packets of all
+	// ports on its network through conntrack.
 	open, guarded := s.addProvider("open", "198.18.64.0/24", "2001:db8:100::/64"), s.addProvider("guarded", "198.18.65.0/24", "2001:db8:101::/64")
 	tenant := s.TenantNetwork(lab.NetworkSpec{Name: "tenant", Subnets: []string{"198.18.66.0/24"}})
 	router := s.Router(lab.RouterSpec{Name: "router", External: open, Gateways: s.Nodes}, tenant)
 	plain, member, inner := open.VM("plain", s.node), guarded.VM("member", s.node), tenant.VM("inner", s.node)
-	s.crowd = open.VM("crowd", s.node)
+	s.filler = open.VM("filler", s.node)
 	fip := router.FloatingIP(inner)
 	s.SecurityGroup("group", []string{"icmp", "udp", "tcp"}, member, inner)
 
@@ -79,7 +81,8 @@ func newSite(t lab.T, sets int) *site {
 	return s
 }
 
-// addProvider gives the leaf static routes too, for the arms without an agent.
+// addProvider adds a provider network. It gives the leaf static routes to it, for the arms
+// without an agent.
 func (s *site) addProvider(name, v4, v6 string) *lab.Network {
 	n := s.ProviderNetwork(lab.NetworkSpec{Name: name, Subnets: []string{v4, v6}})
 	s.Leaf.Sh("ip route add %s via %v; ip route add %s via %v", v4, s.node.IPv4, v6, s.node.IPv6)
@@ -91,7 +94,8 @@ func (s *site) addTarget(sc scene, vm *lab.VM, hop net.HardwareAddr, outside ...
 	s.targets = append(s.targets, &target{scene: sc, vm: vm, outside: outside, end: s.newEnd(vm.Host, vmNIC, hop, vm.Network.Gateways()...)})
 }
 
-// newEnd pins the MAC of its gateways, since a floor answers no neighbour discovery.
+// newEnd makes a device an end. It adds permanent neighbours for the gateways, because
+// a floor answers no neighbour discovery.
 func (s *site) newEnd(host *lab.Host, device string, hop net.HardwareAddr, gateways ...netip.Addr) end {
 	e := end{host: host, device: device, mac: host.MAC(device), hop: hop}
 	for _, gateway := range gateways {
@@ -107,12 +111,12 @@ func (s *site) newEnd(host *lab.Host, device string, hop net.HardwareAddr, gatew
 }
 
 // fill has the node expose so many IPv4 addresses, and about as many of IPv6. Half
-// of them sort before the targets', whose rules are then in the middle of the list.
+// of them sort before the targets' addresses, whose rules are then in the middle of the list.
 func (s *site) fill(addresses int) {
-	const taken = 4 // The targets and the router's gateway.
-	entry := s.crowd.HardwareAddr.String()
+	const taken = 4 // The three targets and the router's gateway have an address already.
+	entry := s.filler.HardwareAddr.String()
 	for i := range addresses - taken {
 		entry += fmt.Sprintf([]string{" 192.0.2.%[1]d 2001:db8:50::%[1]d", " 198.51.100.%[1]d 2001:db8:200::%[1]d"}[i%2], 10+i)
 	}
-	s.NBCtl("--wait=hv", "set", "Logical_Switch_Port", s.crowd.Name, "addresses="+strconv.Quote(entry))
+	s.NBCtl("--wait=hv", "set", "Logical_Switch_Port", s.filler.Name, "addresses="+strconv.Quote(entry))
 }

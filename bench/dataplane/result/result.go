@@ -22,7 +22,7 @@ const (
 	Floor   Arm = "floor"
 )
 
-// Arms lists them in the order of a table's columns.
+// Arms lists the arms in the order of a table's columns.
 var Arms = []Arm{Classic, Bridge, EBPF, NoFlows, Floor}
 
 // Label names the arm for a reader.
@@ -39,7 +39,7 @@ const (
 	IPv6 Family = "ipv6"
 )
 
-// Families lists both.
+// Families lists both families.
 var Families = []Family{IPv4, IPv6}
 
 // Label names the family for a reader.
@@ -54,10 +54,10 @@ const (
 	Inbound  Direction = "in"
 )
 
-// Directions lists both.
+// Directions lists both directions.
 var Directions = []Direction{Outbound, Inbound}
 
-// A Probe is a program and a kind of traffic, whose run time the kernel counts.
+// A Probe is an eBPF program under one kind of traffic. The kernel measures its run time.
 type Probe string
 
 // The probes.
@@ -69,7 +69,7 @@ const (
 	ForwardedIn  Probe = "forwarded-in"
 )
 
-// Probes lists them in the order of a table's columns.
+// Probes lists the probes in the order of a table's columns.
 var Probes = []Probe{Empty, HostsOwn, NotExposed, ForwardedOut, ForwardedIn}
 
 // Label names the probe for a reader.
@@ -134,13 +134,15 @@ func (c Case) Traffic() string {
 	return strings.TrimSpace(c.Family.Label() + " " + string(c.Direction))
 }
 
-// A Cell is one comparison. Its series were interleaved round by round.
+// A Cell is one comparison. It has a series of figures for each arm or probe, and these
+// took turns in each round.
 type Cell[K ~string, V any] struct {
 	Case
 	Series map[K]*V `json:"series"`
 }
 
-// Packets holds a figure for each round. Both count delivered frames only.
+// Packets holds the CPU time per frame and the frames per second of each round. Both
+// count only the frames that were delivered.
 type Packets struct {
 	CPU       []float64 `json:"cpu_ns"`
 	PerSecond []float64 `json:"per_second"`
