@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /*
  * The part of the kernel's stable BPF interface that the programs use; see
- * include/uapi/linux/bpf.h. System headers would make the compiled object
- * depend on the build machine.
+ * include/uapi/linux/bpf.h. It is declared here because system headers would make the compiled
+ * objects depend on the build machine.
  */
 #pragma once
 
@@ -18,7 +18,7 @@ typedef _Bool bool;
 #define offsetof __builtin_offsetof
 #define __always_inline inline __attribute__((always_inline))
 #define barrier() asm volatile("" ::: "memory")
-#define rarely(x) __builtin_expect(!!(x), 0)
+#define unlikely(x) __builtin_expect(!!(x), 0)
 
 #if __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__
 #define bpf_htons(x) __builtin_bswap16(x)
@@ -30,7 +30,7 @@ typedef _Bool bool;
 #define bpf_ntohs bpf_htons
 #define bpf_ntohl bpf_htonl
 
-/* How a map is described in BTF. */
+/* These macros describe a map in BTF, as libbpf's macros of the same names do. */
 #define SEC(name) __attribute__((section(name), used))
 #define __uint(name, value) int(*name)[value]
 #define __type(name, type) typeof(type) *name
@@ -41,13 +41,16 @@ typedef _Bool bool;
 #define BPF_MAP_TYPE_LPM_TRIE 11
 #define BPF_F_NO_PREALLOC 1
 
-#define TC_ACT_UNSPEC (-1)
+#define TC_ACT_UNSPEC (-1) /* Go on with the next filter, and then with the kernel's own path. */
 #define TC_ACT_REDIRECT 7
+
 #define PACKET_HOST 0
 #define PACKET_OTHERHOST 3
+
 #define AF_INET 2
 #define AF_INET6 10
 
+/* The fields that no program reads are named "unused", and only keep the offsets right. */
 struct __sk_buff {
 	__u32 len;
 	__u32 pkt_type;
@@ -70,12 +73,18 @@ struct __sk_buff {
 _Static_assert(offsetof(struct __sk_buff, data) == 76, "kernel ABI");
 _Static_assert(offsetof(struct __sk_buff, gso_size) == 176, "kernel ABI");
 
+/*
+ * Reads skb->data and skb->data_end. This is assembly because clang may turn the same in C into
+ * 32-bit moves, which the verifier refuses.
+ */
 static __always_inline void read_bounds(struct __sk_buff *skb, void **data, void **end)
 {
-	/* The verifier refuses the 32-bit moves that clang may make of these. */
-	asm volatile("%0 = *(u32 *)(%2 + %3)\n\t%1 = *(u32 *)(%2 + %4)"
+	asm volatile("%0 = *(u32 *)(%2 + %3)\n\t"
+		     "%1 = *(u32 *)(%2 + %4)"
 		     : "=&r"(*data), "=r"(*end)
-		     : "r"(skb), "i"(offsetof(struct __sk_buff, data)), "i"(offsetof(struct __sk_buff, data_end)));
+		     : "r"(skb),
+		       "i"(offsetof(struct __sk_buff, data)),
+		       "i"(offsetof(struct __sk_buff, data_end)));
 }
 
 #define BPF_F_PSEUDO_HDR (1U << 4)
@@ -83,7 +92,7 @@ static __always_inline void read_bounds(struct __sk_buff *skb, void **data, void
 #define BPF_CSUM_LEVEL_QUERY 0
 
 #define BPF_FIB_LOOKUP_DIRECT (1U << 0)
-/* Since Linux 6.5, and in the stable 6.1 series. Older kernels refuse the look-up. */
+/* This flag came with Linux 6.5 and the stable 6.1 series. Older kernels refuse the look-up. */
 #define BPF_FIB_LOOKUP_TBID (1U << 3)
 
 #define BPF_FIB_LKUP_RET_SUCCESS 0
@@ -115,16 +124,19 @@ struct bpf_redir_neigh {
 	__be32 addr[4];
 };
 
+/* The kernel's helpers, each with its number in enum bpf_func_id. See bpf-helpers(7). */
 static void *(*const bpf_map_lookup_elem)(void *map, const void *key) = (void *)1;
 static __u32 (*const bpf_get_smp_processor_id)(void) = (void *)8;
-static long (*const bpf_skb_store_bytes)(struct __sk_buff *skb, __u32 offset, const void *from, __u32 size,
-					 __u64 flags) = (void *)9;
+static long (*const bpf_skb_store_bytes)(struct __sk_buff *skb, __u32 offset, const void *from,
+					 __u32 size, __u64 flags) = (void *)9;
 static long (*const bpf_l4_csum_replace)(struct __sk_buff *skb, __u32 offset, __u64 from, __u64 to,
 					 __u64 flags) = (void *)11;
-static long (*const bpf_skb_vlan_push)(struct __sk_buff *skb, __be16 protocol, __u16 tci) = (void *)18;
+static long (*const bpf_skb_vlan_push)(struct __sk_buff *skb, __be16 protocol,
+				       __u16 tci) = (void *)18;
 static long (*const bpf_skb_vlan_pop)(struct __sk_buff *skb) = (void *)19;
 static long (*const bpf_redirect)(__u32 ifindex, __u64 flags) = (void *)23;
-static long (*const bpf_skb_load_bytes)(struct __sk_buff *skb, __u32 offset, void *to, __u32 size) = (void *)26;
+static long (*const bpf_skb_load_bytes)(struct __sk_buff *skb, __u32 offset, void *to,
+					__u32 size) = (void *)26;
 static long (*const bpf_skb_change_type)(struct __sk_buff *skb, __u32 type) = (void *)32;
 static long (*const bpf_skb_pull_data)(struct __sk_buff *skb, __u32 size) = (void *)39;
 static long (*const bpf_csum_update)(struct __sk_buff *skb, __u32 sum) = (void *)40;

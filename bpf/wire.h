@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
-/* Wire formats, free of bit fields so that they suit both byte orders. */
+/* The formats of packet headers. They have no bit fields, so that they suit both byte orders. */
 #pragma once
 
 #include "kernel.h"
@@ -10,7 +10,7 @@
 #define ETH_P_8021Q 0x8100
 #define ETH_P_IPV6 0x86dd
 #define VLAN_VID_MASK 0x0fff
-/* A short frame is padded to 60 bytes, or to 64 by a switch that untags it. */
+/* A short frame is padded to 60 bytes, or to 64 by a switch that removes its VLAN tag. */
 #define ETH_PADDED_MAX 64
 
 #define PROTO_HOP_BY_HOP 0
@@ -24,9 +24,13 @@
 #define PROTO_SCTP 132
 #define PROTO_UDPLITE 136
 
-#define IP4_PLAIN 0x45 /* Version 4, five words of header. */
-#define IP4_FRAGMENT_MASK 0x3fff
+/* The first byte of an IPv4 header: the version, and the header's length in 32-bit words. */
+#define IP4_NO_OPTIONS 0x45
+#define IP4_MAX_OPTIONS 0x4f
+#define IP4_FRAGMENT_MASK 0x3fff /* The "more fragments" flag and the offset. */
 #define IP6_FLOWINFO_MASK 0x0fffffff
+
+/* The first and the last ICMPv6 type of neighbour discovery. */
 #define ND_ROUTER_SOLICIT 133
 #define ND_REDIRECT 137
 
@@ -57,18 +61,18 @@ struct ports {
 	__be16 dst;
 };
 
-/* As much of a TCP header as tells its length. */
+/* A TCP header up to its flags. */
 struct tcp_start {
 	struct ports ports;
 	__be32 seq;
 	__be32 ack;
-	__u8 words; /* In the upper four bits. */
+	__u8 data_offset; /* The upper four bits are the header's length in 32-bit words. */
 	__u8 flags;
 } __attribute__((packed));
 
 /*
- * Functions that take a family are inlined into a caller that passes a
- * constant, so each family gets straight code of its own.
+ * Every function that takes a family is inlined into a caller that passes a constant. So each
+ * family gets code of its own, and "family == V4" costs nothing at run time.
  */
 enum family { V4, V6 };
 

@@ -1,12 +1,16 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
-/* What became of a packet, and the counter of each outcome. */
+/* The verdicts that the fast path can reach on a packet, and their counters. */
 #pragma once
 
 #include "../wire.h"
 
-/* The loader derives the counters' public names from these. */
+/*
+ * A FORWARDED packet is redirected to another device, and a PASSED one is left to the kernel.
+ * docs/fast-path.md explains each. The loader derives the counters' names in the status and the
+ * metrics from these names, so they must not change.
+ */
 enum verdict {
-	CONTINUE, /* No objection so far. Never counted. */
+	CONTINUE, /* A check has found nothing wrong. This is never a packet's final verdict. */
 
 	FORWARDED_OUTBOUND,
 	FORWARDED_INBOUND,
@@ -48,6 +52,7 @@ enum verdict {
 	VERDICTS
 };
 
+/* The number of packets with each verdict. */
 struct {
 	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
 	__uint(max_entries, VERDICTS);
@@ -60,8 +65,11 @@ static __always_inline bool is_forwarded(enum verdict verdict)
 	return verdict <= FORWARDED_LOCAL;
 }
 
-/* The only way out of a program: nothing here can drop a packet. */
-static __always_inline int conclude(enum verdict verdict)
+/*
+ * Counts a verdict and returns its tc action. Both programs return only through this function, so
+ * they can never drop a packet.
+ */
+static __always_inline int count_verdict(enum verdict verdict)
 {
 	enum verdict key = verdict;
 	__u64 *count = bpf_map_lookup_elem(&counters, &key);

@@ -1,26 +1,36 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
-/* Reading the headers that make a flow, and writing them back. */
+/* The headers that identify a flow, and how they are read from a packet. */
 #pragma once
 
 #include "../wire.h"
 
 #define TCP_PSH 0x08
 #define TCP_ACK 0x10
-#define TCP_ECN 0xc0
+#define TCP_ECN 0xc0 /* The flags ECE and CWR. */
+
+/* The sizes of the headers without options, and the offsets of their fields. */
 #define TCP_HLEN 20
 #define UDP_HLEN 8
-#define TCP_CHECKSUM 16
-#define UDP_CHECKSUM 6
-#define VLAN_PRESENT 0x1000 /* In place of the tag's drop-eligible bit. */
+#define TCP_CHECKSUM_OFFSET 16
+#define UDP_LENGTH_OFFSET 4
+#define UDP_CHECKSUM_OFFSET 6
+
+/* Tells a tag of all zeros from no tag. It takes the place of the tag's drop-eligible bit. */
+#define VLAN_PRESENT 0x1000
 
 /*
- * A frame up to its ports, with its VLAN tag and its device. What differs between
- * the packets of a flow is left out: the TCP flags stand in the length's place.
+ * The headers of a frame up to its ports, with its VLAN tag and its device. This is the key of a
+ * flow, so the fields that differ between a flow's packets are replaced: IPv4's ID and checksum
+ * are zero, and the IP length holds the TCP flags other than PSH.
  */
 union headers {
+	/*
+	 * Word 2 is the start of the IP header. IPv6's addresses are words 3 to 6. IPv4 does not
+	 * use words 5 and 6, which stay uninitialised.
+	 */
 	__u64 words[8];
 	struct {
-		__u16 vlan;
+		__u16 vlan; /* The tag with VLAN_PRESENT, or zero. */
 		__u16 macs[6];
 		__be16 type;
 		union {
@@ -38,32 +48,37 @@ union headers {
 };
 _Static_assert(sizeof(union headers) == 64, "no padding");
 
-/* The words before the one that holds ifindex. */
+/* A family uses this many words from the start, and LAST_WORD, which holds the ifindex. */
 #define HEADER_WORDS(family) ((family) == V4 ? 5 : 7)
+#define LAST_WORD 7
 
 struct size {
-	__u32 frame;
-	__u32 segment; /* The longest IP packet that the frame becomes. */
+	__u32 frame; /* The length of the frame, without padding. */
+	__u32 segment; /* The length of the IP packet or, with GSO, of its longest segment. */
 };
 
+/* A copy of what the programs need of a packet. */
 struct packet {
 	union headers headers;
 	struct size size;
-	__be16 length, id; /* As the IP header has them. */
-	__u16 checksum; /* Of TCP or UDP. */
+	__be16 length; /* The IP header's own length field. */
+	__be16 id; /* IPv4's ID, or zero. */
+	__u16 checksum; /* The checksum of TCP or UDP. */
 };
 
-static __always_inline void copy_headers(enum family family, union headers *to, const union headers *from)
+static __always_inline void copy_headers(enum family family, union headers *to,
+					 const union headers *from)
 {
 #pragma unroll
 	for (int i = 0; i < HEADER_WORDS(family); i++)
 		to->words[i] = from->words[i];
-	to->words[7] = from->words[7];
+	to->words[LAST_WORD] = from->words[LAST_WORD];
 }
 
-static __always_inline bool same_headers(enum family family, const union headers *a, const union headers *b)
+static __always_inline bool same_headers(enum family family, const union headers *a,
+					 const union headers *b)
 {
-	__u64 difference = a->words[7] ^ b->words[7];
+	__u64 difference = a->words[LAST_WORD] ^ b->words[LAST_WORD];
 
 #pragma unroll
 	for (int i = 0; i < HEADER_WORDS(family); i++)
@@ -81,12 +96,13 @@ static __always_inline struct ports ports_of(enum family family, const union hea
 	return family == V4 ? h->v4.ports : h->v6.ports;
 }
 
+/* Adds the halves of a word, which keeps its ones' complement sum and leaves room for carries. */
 static __always_inline __u64 add_halves(__u64 word)
 {
 	return (word >> 32) + (__u32)word;
 }
 
-/* Makes a ones' complement sum of 16 bits from one of up to 40. */
+/* Folds a ones' complement sum of up to 40 bits into 16 bits. */
 static __always_inline __u16 fold(__u64 sum)
 {
 	sum = (sum >> 16) + (sum & 0xffff);
@@ -94,13 +110,23 @@ static __always_inline __u16 fold(__u64 sum)
 	return sum + (sum >> 16);
 }
 
+/* Returns the ones' complement sum of the IPv4 header, which is 0xffff if its checksum is right. */
 static __always_inline __u16 sum_ip4(const union headers *h)
 {
 	return fold(add_halves(h->words[2]) + add_halves(h->words[3]) + h->v4.ip.dst);
 }
 
-/* The start of the frame, if so many bytes are in linear data. */
-static __always_inline void *linear(struct __sk_buff *skb, __u32 size)
+/* Returns the sum of the source and the destination address, not yet folded. */
+static __always_inline __u64 sum_addresses(enum family family, const union headers *h)
+{
+	if (family == V4)
+		return (__u64)h->v4.ip.src + h->v4.ip.dst;
+	return add_halves(h->words[3]) + add_halves(h->words[4]) +
+	       add_halves(h->words[5]) + add_halves(h->words[6]);
+}
+
+/* Returns the start of the frame, or NULL unless size bytes of it are in the skb's linear data. */
+static __always_inline void *linear_data(struct __sk_buff *skb, __u32 size)
 {
 	void *data, *end;
 
@@ -108,150 +134,112 @@ static __always_inline void *linear(struct __sk_buff *skb, __u32 size)
 	return data + size <= end ? data : NULL;
 }
 
-static __always_inline void *pull(struct __sk_buff *skb, __u32 size)
+/* Is like linear_data(), but first pulls the bytes into the linear data if they are not there. */
+static __always_inline void *pull_data(struct __sk_buff *skb, __u32 size)
 {
-	void *data = linear(skb, size);
+	void *data = linear_data(skb, size);
 
-	if (!rarely(!data))
+	if (!unlikely(!data))
 		return data;
 	bpf_skb_pull_data(skb, size);
-	return linear(skb, size);
+	return linear_data(skb, size);
 }
 
 /*
- * Reads a packet, unless it is one that the slow path must see: a fragment, one with
- * options, one that opens or closes a connection, or one that conntrack finds malformed.
+ * Reads a packet into *pkt. Returns false for a packet that the slow path must see: multicast,
+ * anything but TCP and UDP, a fragment, a packet with IP options, one that opens or closes a
+ * connection, and one that conntrack would find malformed.
  */
-static __always_inline bool read_packet(struct __sk_buff *skb, enum family family, struct packet *p)
+static __always_inline bool read_packet(struct __sk_buff *skb, enum family family,
+					struct packet *pkt)
 {
-	const __u32 ip_size = ip_header_size(family), at = ETH_HLEN + ip_size;
-	union headers *h = &p->headers;
-	__u32 total, header = UDP_HLEN;
-	__u8 flags = 0;
-	void *data = pull(skb, at + UDP_HLEN);
+	const __u32 ip_size = ip_header_size(family);
+	const __u32 l4_offset = ETH_HLEN + ip_size;
+	union headers *h = &pkt->headers;
+	__u32 ip_length;
+	__u32 l4_size = UDP_HLEN;
+	__u8 tcp_flags = 0;
+	void *data = pull_data(skb, l4_offset + UDP_HLEN);
 
-	if (rarely(!data || *(__u8 *)data & 1))
+	/* The lowest bit of a MAC's first byte marks multicast. */
+	if (unlikely(!data || (*(__u8 *)data & 1)))
 		return false;
+
 	h->vlan = 0;
-	if (rarely(skb->vlan_present)) {
-		if (skb->vlan_proto != bpf_htons(ETH_P_8021Q) || skb->vlan_tci & VLAN_PRESENT)
+	if (unlikely(skb->vlan_present)) {
+		if (skb->vlan_proto != bpf_htons(ETH_P_8021Q) || (skb->vlan_tci & VLAN_PRESENT))
 			return false;
 		h->vlan = skb->vlan_tci | VLAN_PRESENT;
 	}
+
+	/* Copy the headers in whole words. In *h they begin two bytes in, after the VLAN tag. */
 	h->macs[0] = *(__u16 *)data;
 	*(__u32 *)&h->macs[1] = *(__u32 *)(data + 2);
 #pragma unroll
 	for (int i = 1; i < HEADER_WORDS(family); i++)
 		h->words[i] = *(__u64 *)(data + 8 * i - 2);
-	*(__u32 *)&h->v6.ports = family == V6 ? *(__u32 *)(data + at) : 0;
+	/* IPv6's ports share the last word with the ifindex, so IPv4 must clear them. */
+	*(__u32 *)&h->v6.ports = family == V6 ? *(__u32 *)(data + l4_offset) : 0;
 	h->ifindex = skb->ifindex;
 
 	if (family == V4) {
-		if (rarely(h->v4.ip.version_ihl != IP4_PLAIN || h->v4.ip.fragment & bpf_htons(IP4_FRAGMENT_MASK) ||
-			   sum_ip4(h) != 0xffff))
+		if (unlikely(h->v4.ip.version_ihl != IP4_NO_OPTIONS ||
+			     (h->v4.ip.fragment & bpf_htons(IP4_FRAGMENT_MASK)) ||
+			     sum_ip4(h) != 0xffff))
 			return false;
-		p->length = h->v4.ip.length;
-		p->id = h->v4.ip.id;
-		total = bpf_ntohs(p->length);
+		pkt->length = h->v4.ip.length;
+		pkt->id = h->v4.ip.id;
+		ip_length = bpf_ntohs(pkt->length);
 	} else {
-		p->length = h->v6.ip.payload_length;
-		p->id = 0;
-		total = ip_size + bpf_ntohs(p->length);
+		pkt->length = h->v6.ip.payload_length;
+		pkt->id = 0;
+		ip_length = ip_size + bpf_ntohs(pkt->length);
 	}
-	/* The slow path may cut off padding. It is harmless within the least frame. */
-	p->size.frame = ETH_HLEN + total;
-	if (rarely(p->size.frame != skb->len) && (p->size.frame > skb->len || skb->len > ETH_PADDED_MAX))
-		return false;
+
+	/*
+	 * The slow path may cut off whatever follows the IP packet, and the cache does not. So the
+	 * only excess that it accepts is the padding of a short Ethernet frame, which is harmless.
+	 */
+	pkt->size.frame = ETH_HLEN + ip_length;
+	if (unlikely(pkt->size.frame != skb->len)) {
+		if (pkt->size.frame > skb->len || skb->len > ETH_PADDED_MAX)
+			return false;
+	}
 
 	if (protocol_of(family, h) == PROTO_UDP) {
-		if (rarely(ip_size + bpf_ntohs(*(__be16 *)(data + at + 4)) != total))
+		const __be16 udp_length = *(__be16 *)(data + l4_offset + UDP_LENGTH_OFFSET);
+
+		if (unlikely(ip_size + bpf_ntohs(udp_length) != ip_length))
 			return false;
-		p->checksum = *(__u16 *)(data + at + UDP_CHECKSUM);
+		pkt->checksum = *(__u16 *)(data + l4_offset + UDP_CHECKSUM_OFFSET);
 	} else if (protocol_of(family, h) == PROTO_TCP) {
 		const struct tcp_start *tcp;
 
-		data = pull(skb, at + TCP_HLEN);
-		if (rarely(!data))
+		data = pull_data(skb, l4_offset + TCP_HLEN);
+		if (unlikely(!data))
 			return false;
-		tcp = data + at;
-		p->checksum = *(__u16 *)(data + at + TCP_CHECKSUM);
-		header = (tcp->words >> 4) * 4;
-		flags = tcp->flags & ~TCP_PSH;
-		if (rarely(header < TCP_HLEN || tcp->words & 0x0f || (flags & ~TCP_ECN) != TCP_ACK))
+		tcp = data + l4_offset;
+		pkt->checksum = *(__u16 *)(data + l4_offset + TCP_CHECKSUM_OFFSET);
+		l4_size = (tcp->data_offset >> 4) * 4;
+		tcp_flags = tcp->flags & ~TCP_PSH;
+		if (unlikely(l4_size < TCP_HLEN ||
+			     (tcp->data_offset & 0x0f) || /* The reserved bits. */
+			     (tcp_flags & ~TCP_ECN) != TCP_ACK))
 			return false;
 	} else {
 		return false;
 	}
-	if (rarely(total < ip_size + header))
+	if (unlikely(ip_length < ip_size + l4_size))
 		return false;
-	p->size.segment = skb->gso_size ? ip_size + header + skb->gso_size : total;
+	pkt->size.segment = skb->gso_size ? ip_size + l4_size + skb->gso_size : ip_length;
 
+	/* Replace the fields that differ between the packets of a flow. */
 	if (family == V4) {
-		h->v4.ip.length = flags;
-		h->v4.ip.id = h->v4.ip.checksum = 0;
+		h->v4.ip.length = tcp_flags;
+		h->v4.ip.checksum = 0;
+		h->v4.ip.id = 0;
 	} else {
-		h->v6.ip.payload_length = flags;
+		h->v6.ip.payload_length = tcp_flags;
 	}
-	return true;
-}
-
-/* What a rewrite adds to the sums over a packet. */
-struct deltas {
-	__u16 addresses, ports;
-	__u16 ip6; /* Over IPv6's whole header, for which no checksum makes up. */
-};
-
-static __always_inline __u16 delta(__u64 from, __u64 to)
-{
-	return from == to ? 0 : fold((__u16)~fold(from) + to);
-}
-
-static __always_inline __u64 sum_addresses(enum family family, const union headers *h)
-{
-	if (family == V4)
-		return (__u64)h->v4.ip.src + h->v4.ip.dst;
-	return add_halves(h->words[3]) + add_halves(h->words[4]) + add_halves(h->words[5]) + add_halves(h->words[6]);
-}
-
-static __always_inline struct deltas deltas_of(enum family family, const union headers *in, const union headers *out)
-{
-	const struct ports a = ports_of(family, in), b = ports_of(family, out);
-	const __u64 from = sum_addresses(family, in), to = sum_addresses(family, out);
-
-	return (struct deltas){
-		.addresses = delta(from, to),
-		.ports = delta(a.src + a.dst, b.src + b.dst),
-		.ip6 = family == V6 ? delta(from + add_halves(in->words[2]), to + add_halves(out->words[2])) : 0,
-	};
-}
-
-/* Gives a packet the headers out, which it uses up. On failure the packet is unchanged. */
-static __always_inline bool write_packet(struct __sk_buff *skb, enum family family, const struct packet *p,
-					 union headers *out, struct deltas d)
-{
-	const __u32 at = ETH_HLEN + ip_header_size(family);
-	const bool udp = protocol_of(family, out) == PROTO_UDP;
-	const __u32 checksum = at + (udp ? UDP_CHECKSUM : TCP_CHECKSUM), flags = udp ? BPF_F_MARK_MANGLED_0 : 0;
-
-	if (family == V4) {
-		out->v4.ip.length = p->length;
-		out->v4.ip.id = p->id;
-		out->v4.ip.checksum = ~sum_ip4(out);
-	} else {
-		out->v6.ip.payload_length = p->length;
-	}
-	if (rarely(bpf_skb_store_bytes(skb, 0, out->macs, at + sizeof(struct ports), 0)))
-		return false;
-	/* The data is writable by now, so these cannot fail. */
-	if (d.addresses)
-		bpf_l4_csum_replace(skb, checksum, 0, d.addresses, flags | BPF_F_PSEUDO_HDR);
-	if (rarely(d.ports))
-		bpf_l4_csum_replace(skb, checksum, 0, d.ports, flags);
-	if (family == V6)
-		bpf_csum_update(skb, d.ip6);
-	if (rarely(p->headers.vlan))
-		bpf_skb_vlan_pop(skb);
-	if (rarely(out->vlan))
-		bpf_skb_vlan_push(skb, bpf_htons(ETH_P_8021Q), out->vlan & ~VLAN_PRESENT);
 	return true;
 }

@@ -1,41 +1,48 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
-/* The table of flows: who may read an entry, and who may have one. */
+/*
+ * The table of cached flows. It is set-associative: a flow hashes to one set, and may take any of
+ * that set's entries. All times are by CLOCK_MONOTONIC_COARSE, in nanoseconds.
+ */
 #pragma once
 
 #include "../fence.h"
-#include "headers.h"
+#include "rewrite.h"
 
-/* Set by the loader. Times are by CLOCK_MONOTONIC_COARSE, in nanoseconds. */
-const volatile __u64 lifetime, hash_seed;
-const volatile __u32 set_mask;
+/* The loader sets these before it loads the programs. */
+const volatile __u64 lifetime; /* How long an entry lasts. */
+const volatile __u64 hash_seed;
+const volatile __u32 set_mask; /* The number of sets, minus one. */
 
-/* Written by the agent while the programs run. */
-volatile __u32 epoch; /* Entries of any other are void. */
-volatile __u64 vouched; /* It has seen all that had changed by then. */
+/* The agent writes these while the programs run. */
+volatile __u32 epoch; /* Entries of any other epoch are invalid. */
+volatile __u64 host_checked_at; /* The agent has seen every change to the host before this time. */
 
 /* What the slow path did to a packet. */
 struct outcome {
-	union headers out;
+	union headers out; /* The headers at the egress, with the egress device. */
 	struct deltas deltas;
-	__u32 priority, mark;
+	__u32 priority;
+	__u32 mark;
 };
 
+/* One direction of a flow. */
 struct entry {
-	union headers in;
+	union headers in; /* The key: the headers at the ingress, with the ingress device. */
 	struct outcome outcome;
-	struct size largest; /* That has passed, which settles every MTU on the way. */
-	__u64 since, until;
+	/* The largest packet that the slow path has passed, and so fits every MTU on the way. */
+	struct size largest;
+	__u64 learned_at;
+	__u64 expires_at;
 	__u32 epoch;
-	__u32 tap; /* Whose share it counts to. */
+	__u32 tap; /* The ifindex of the flow's tap, by which choose_entry() shares out a set. */
 };
 
-#define WAYS 4
+#define SET_SIZE 4
 
-/* A flow may take any way of the set that it hashes to. */
 struct set {
-	__u32 version; /* Odd while the set is written. */
-	__u32 tags[WAYS];
-	struct entry ways[WAYS];
+	__u32 version; /* A seqlock: odd while the set is written. */
+	__u32 tags[SET_SIZE]; /* A part of each entry's hash, which is quicker to compare. */
+	struct entry entries[SET_SIZE];
 };
 
 /* The loader sets max_entries. */
@@ -46,7 +53,10 @@ struct {
 	__uint(value_size, sizeof(struct set));
 } sets SEC(".maps");
 
-/* Nobody waits for a lock: whoever finds it taken leaves the packet to the slow path. */
+/*
+ * Takes a lock by making its counter odd, and returns false if it is odd already. No program waits
+ * for a lock: one that finds it taken leaves the packet to the slow path.
+ */
 static __always_inline bool try_lock(__u32 *version)
 {
 	const __u32 even = *(volatile __u32 *)version & ~1;
@@ -56,13 +66,14 @@ static __always_inline bool try_lock(__u32 *version)
 
 static __always_inline void unlock(__u32 *version)
 {
+	/* This is an atomic exchange, so other CPUs see the earlier writes first. */
 	__sync_lock_test_and_set(version, *version + 1);
 }
 
-/* The seed is secret, so that no sender can aim at a set. */
+/* Hashes a flow's headers. The seed is secret, so that no sender can aim at a certain set. */
 static __always_inline __u64 hash_of(enum family family, const union headers *h)
 {
-	__u64 hash = hash_seed ^ h->words[7];
+	__u64 hash = hash_seed ^ h->words[LAST_WORD];
 
 #pragma unroll
 	for (int i = 0; i < HEADER_WORDS(family); i++) {
@@ -72,92 +83,111 @@ static __always_inline __u64 hash_of(enum family family, const union headers *h)
 	return hash * 0x9e3779b97f4a7c15;
 }
 
+/* The top 16 bits of a hash choose the set. */
 static __always_inline struct set *set_of(__u64 hash)
 {
-	const __u32 index = hash >> 48 & set_mask;
+	const __u32 index = (hash >> 48) & set_mask;
 
 	return bpf_map_lookup_elem(&sets, &index);
 }
 
+/* The next 32 bits of a hash are the tag. */
 static __always_inline __u32 tag_of(__u64 hash)
 {
 	return hash >> 16;
 }
 
-/* Returns WAYS if no way has the tag. */
-static __always_inline __u32 way_of(const struct set *set, __u64 hash)
+/* Returns the index of the entry that has the hash's tag, or SET_SIZE if there is none. */
+static __always_inline __u32 find_tag(const struct set *set, __u64 hash)
 {
 #pragma unroll
-	for (__u32 way = 0; way < WAYS; way++)
-		if (set->tags[way] == tag_of(hash))
-			return way;
-	return WAYS;
+	for (__u32 i = 0; i < SET_SIZE; i++)
+		if (set->tags[i] == tag_of(hash))
+			return i;
+	return SET_SIZE;
 }
 
-static __always_inline bool is_alive(const struct entry *e, __u64 now)
+static __always_inline bool is_valid(const struct entry *entry, __u64 now)
 {
-	return now < e->until && e->epoch == epoch;
+	return now < entry->expires_at && entry->epoch == epoch;
 }
 
-enum finding { FOUND, ABSENT, NOT_YET };
+enum lookup_result {
+	FOUND,
+	ABSENT, /* No entry covers the packet, so one should be learned from it. */
+	NOT_READY, /* There is an entry, but it cannot be used at the moment. */
+};
 
-/*
- * An entry counts only once the agent has looked at the host after it was learned,
- * and only while the agent goes on looking.
- */
-static __always_inline enum finding find(enum family family, const struct packet *p, __u64 hash, __u64 now,
-					 struct outcome *to)
+/* Looks for the entry of a packet's flow. If the result is FOUND, *outcome is the entry's. */
+static __always_inline enum lookup_result find_flow(enum family family, const struct packet *pkt,
+						    __u64 hash, __u64 now, struct outcome *outcome)
 {
 	const struct set *set = set_of(hash);
-	const struct entry *e;
-	__u32 version, way;
-	__u64 seen;
+	const struct entry *entry;
+	__u32 version, index;
+	__u64 checked_at;
 
 	if (!set)
 		return ABSENT;
 	version = set->version;
 	load_fence();
-	way = way_of(set, hash);
-	if (way >= WAYS)
+
+	index = find_tag(set, hash);
+	if (index >= SET_SIZE)
 		return ABSENT;
-	e = &set->ways[way];
-	if (rarely(!is_alive(e, now) || !same_headers(family, &e->in, &p->headers) ||
-		   p->size.frame > e->largest.frame || p->size.segment > e->largest.segment))
+	entry = &set->entries[index];
+	if (unlikely(!is_valid(entry, now) ||
+		     !same_headers(family, &entry->in, &pkt->headers) ||
+		     pkt->size.frame > entry->largest.frame ||
+		     pkt->size.segment > entry->largest.segment))
 		return ABSENT;
-	seen = vouched;
-	if (rarely(e->since >= seen || now >= seen + lifetime))
-		return NOT_YET;
-	copy_headers(family, &to->out, &e->outcome.out);
-	to->deltas = e->outcome.deltas;
-	to->priority = e->outcome.priority;
-	to->mark = e->outcome.mark;
+
+	/*
+	 * The programs cannot see whether the slow path has also metered or logged the packet. So
+	 * an entry is used only once the agent has checked the host after the entry was learned,
+	 * and only for one lifetime after the agent's last check.
+	 */
+	checked_at = host_checked_at;
+	if (unlikely(entry->learned_at >= checked_at || now >= checked_at + lifetime))
+		return NOT_READY;
+
+	copy_headers(family, &outcome->out, &entry->outcome.out);
+	outcome->deltas = entry->outcome.deltas;
+	outcome->priority = entry->outcome.priority;
+	outcome->mark = entry->outcome.mark;
+
+	/* The copy is good only if no other CPU has written to the set meanwhile. */
 	load_fence();
-	return rarely(version & 1 || version != set->version) ? NOT_YET : FOUND;
+	return unlikely((version & 1) || version != set->version) ? NOT_READY : FOUND;
 }
 
 /*
- * Returns a way for a new flow of a tap, or WAYS. In a full set, a tap takes one from
- * another that would still have no fewer. So no flood can push a tap out of a set.
+ * Returns the index of the entry that a tap's new flow may take, or SET_SIZE if there is none.
+ *
+ * In a full set, the tap takes an entry from another tap that has at least two more. That tap
+ * still has no fewer afterwards, so one VM's flood cannot push another VM out of a set.
  */
-static __always_inline __u32 make_room(const struct set *set, __u32 tap, __u64 now)
+static __always_inline __u32 choose_entry(const struct set *set, __u32 tap, __u64 now)
 {
 	__u32 own = 0;
 
 #pragma unroll
-	for (__u32 way = 0; way < WAYS; way++) {
-		if (!is_alive(&set->ways[way], now))
-			return way;
-		own += set->ways[way].tap == tap;
+	for (__u32 i = 0; i < SET_SIZE; i++) {
+		if (!is_valid(&set->entries[i], now))
+			return i;
+		own += set->entries[i].tap == tap;
 	}
-#pragma unroll
-	for (__u32 way = 0; way < WAYS - 1; way++) {
-		__u32 held = 1;
 
 #pragma unroll
-		for (__u32 later = way + 1; later < WAYS; later++)
-			held += set->ways[later].tap == set->ways[way].tap;
-		if (held >= own + 2)
-			return way;
+	for (__u32 i = 0; i < SET_SIZE - 1; i++) {
+		/* Count the entries of this entry's tap. */
+		__u32 theirs = 1;
+
+#pragma unroll
+		for (__u32 later = i + 1; later < SET_SIZE; later++)
+			theirs += set->entries[later].tap == set->entries[i].tap;
+		if (theirs >= own + 2)
+			return i;
 	}
-	return WAYS;
+	return SET_SIZE;
 }

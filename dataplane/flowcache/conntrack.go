@@ -1,7 +1,6 @@
 package flowcache
 
 import (
-	"cmp"
 	"os"
 	"strings"
 
@@ -10,36 +9,50 @@ import (
 
 const conntrackDir = "/proc/sys/net/netfilter/"
 
-func readSysctl(name string) (string, error) {
-	text, err := os.ReadFile(conntrackDir + name)
-	return strings.TrimSpace(string(text)), err
+// sysctl is a file in conntrackDir, and the value that it must have.
+type sysctl struct {
+	name, value string
 }
 
-// tuneConntrack keeps conntrack, which sees only some segments of a cached connection,
-// from holding that against it. A dry run only returns the changes.
-func tuneConntrack(dry bool) (changes []state.Change, _ error) {
+// tuneConntrack makes conntrack lenient, and returns the changes. Conntrack sees only some
+// segments of a cached TCP connection, and with its default settings it would take the gaps for
+// errors. A dry run only returns the changes.
+func tuneConntrack(dryRun bool) ([]state.Change, error) {
 	established, err := readSysctl("nf_conntrack_tcp_timeout_established")
 	if err != nil {
 		return nil, err
 	}
-	for _, want := range []struct{ name, value string }{
-		// It may miss the last acknowledgement, and would then forget an idle connection.
+	wanted := []sysctl{
+		// Conntrack may miss the last acknowledgement before a connection goes idle. It would
+		// then forget the connection after this timeout, which is short by default.
 		{"nf_conntrack_tcp_timeout_unacknowledged", established},
-		// A reset, like any other segment, may lie far beyond the window that it knows.
+		// A reset, like any other segment, may lie far beyond the window that conntrack knows.
 		{"nf_conntrack_tcp_ignore_invalid_rst", "1"},
 		{"nf_conntrack_tcp_be_liberal", "1"},
-	} {
+	}
+
+	var changes []state.Change
+	for _, want := range wanted {
 		value, err := readSysctl(want.name)
-		if value == want.value {
-			continue
-		}
-		if !dry {
-			err = cmp.Or(err, os.WriteFile(conntrackDir+want.name, []byte(want.value), 0))
-		}
 		if err != nil {
 			return changes, err
 		}
-		changes = append(changes, state.Change{Op: state.Update, Object: "sysctl net.netfilter." + want.name + " = " + want.value})
+		if value == want.value {
+			continue
+		}
+
+		if !dryRun {
+			if err := os.WriteFile(conntrackDir+want.name, []byte(want.value), 0); err != nil {
+				return changes, err
+			}
+		}
+		object := "sysctl net.netfilter." + want.name + " = " + want.value
+		changes = append(changes, state.Change{Op: state.Update, Object: object})
 	}
 	return changes, nil
+}
+
+func readSysctl(name string) (string, error) {
+	text, err := os.ReadFile(conntrackDir + name)
+	return strings.TrimSpace(string(text)), err
 }

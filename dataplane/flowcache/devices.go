@@ -1,7 +1,6 @@
 package flowcache
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -11,81 +10,119 @@ import (
 	"ovn-bgp-agent/dataplane/flowcache/datapath"
 	"ovn-bgp-agent/dataplane/nlsock"
 	"ovn-bgp-agent/dataplane/state"
-	loader "ovn-bgp-agent/loader/fastpath"
+	cacheloader "ovn-bgp-agent/loader/flowcache"
 )
 
-// device is a tap, an uplink, or a bridge between the two. A bridge takes no hooks.
+// device is a tap, an uplink, or a bridge between the two. The programs are not attached to a
+// bridge, which is only watched for tc filters.
 type device struct {
 	name state.Device
 	role state.HookRole
 	port datapath.Port
 
-	hooks *hooks
-	// admitted is set while the programs know its role.
-	admitted bool
+	// hooks is nil until the programs are attached.
+	hooks *cacheloader.Attachment
+	// caching is set while the programs may learn the device's flows.
+	caching bool
 
-	// The rest is why it may be left out.
-	attachErr    error
-	filters      string
+	// The other fields hold the reasons for which the device may be left out.
+
+	// attachErr is why the programs could not be attached, or could not be given the device's
+	// role. It is cleared, for another attempt, whenever the devices are listed.
+	attachErr error
+	// filterProblem describes a tc filter that cached packets would skip, or is empty.
+	filterProblem string
+	// filtersStale is set when the tc filters must be read again.
 	filtersStale bool
-	overtaken    bool
-	// helped stays set, since only a connection's first packet shows its helper.
-	helped bool
+	// overtaken is set while another tcx program is between ours and the slow path.
+	overtaken bool
+	// usesALG is set once a conntrack helper has read one of the device's packets. It is never
+	// cleared, because only a connection's first packet shows that it has a helper.
+	usesALG bool
 }
 
-// isTap tells a VM's or a container's device from the other ports of the switch.
-func isTap(attrs nlsock.Bytes) bool {
-	kind := attrs.Attr(unix.IFLA_LINKINFO).Attr(unix.IFLA_INFO_KIND).String()
-	return kind == "tun" || kind == "veth" && attrs.Attr(unix.IFLA_LINK_NETNSID) != nil
-}
-
+// listDevices brings g.devices in line with the host's links and with g.want.
 func (g *guard) listDevices() error {
 	ports, err := g.datapath.Ports()
 	if err != nil {
 		return err
 	}
-	found := map[int]device{}
-	err = nlsock.Dump(unix.NETLINK_ROUTE, unix.RTM_GETLINK, make([]byte, unix.SizeofIfInfomsg), func(m nlsock.Bytes) {
-		ifindex, attrs := int(m.Uint32At(4)), m.From(unix.SizeofIfInfomsg)
-		port, inSwitch := ports[ifindex]
-		d := device{name: state.Device(attrs.Attr(unix.IFLA_IFNAME).String()), port: port, filtersStale: true}
-		switch {
-		case slices.Contains(g.want.Uplinks, d.name):
-			d.role = state.RoleUplink
-		case slices.Contains(g.want.Bridges, d.name):
-			d.role = state.RoleBridge
-		case inSwitch && isTap(attrs):
-			d.role = state.RoleTap
-		default:
-			return
-		}
-		found[ifindex] = d
-	})
-	// An interrupted list may lack a device, which is then left out until the next.
-	if g.linksStale = errors.Is(err, nlsock.ErrInterrupted); err != nil && !g.linksStale {
+	found, err := findDevices(g.want, ports)
+	// An interrupted dump may lack a device. So the guard lists them again at its next check,
+	// and until then drops no device merely for being absent.
+	interrupted := errors.Is(err, nlsock.ErrInterrupted)
+	if err != nil && !interrupted {
 		return fmt.Errorf("list the devices: %w", err)
 	}
-	for ifindex, d := range g.devices {
-		if now, exists := found[ifindex]; now.role == d.role {
-			d.name, d.port, d.attachErr = now.name, now.port, nil
-		} else if exists || !g.linksStale {
+	g.linksStale = interrupted
+
+	for ifindex, known := range g.devices {
+		current, exists := found[ifindex]
+		switch {
+		case exists && current.role == known.role:
+			known.name = current.name
+			known.port = current.port
+			known.attachErr = nil
+		case exists || !interrupted:
 			g.dropDevice(ifindex)
 		}
 	}
-	for ifindex, d := range found {
+	for ifindex, current := range found {
 		if g.devices[ifindex] == nil {
-			g.devices[ifindex] = &d
+			g.devices[ifindex] = current
 		}
 	}
 	return nil
 }
 
+// findDevices returns the host's taps and the devices that want names, by ifindex. With an error
+// it also returns those that it has found so far.
+func findDevices(want *Want, ports map[int]datapath.Port) (map[int]*device, error) {
+	const ifindexOffset = 4 // In struct ifinfomsg.
+
+	found := map[int]*device{}
+	addLink := func(message nlsock.Bytes) {
+		ifindex := int(message.Uint32At(ifindexOffset))
+		attrs := message.From(unix.SizeofIfInfomsg)
+		name := state.Device(attrs.Attr(unix.IFLA_IFNAME).String())
+		port, inSwitch := ports[ifindex]
+
+		var role state.HookRole
+		switch {
+		case slices.Contains(want.Uplinks, name):
+			role = state.RoleUplink
+		case slices.Contains(want.Bridges, name):
+			role = state.RoleBridge
+		case inSwitch && isTap(attrs):
+			role = state.RoleTap
+		default:
+			return
+		}
+		found[ifindex] = &device{name: name, role: role, port: port, filtersStale: true}
+	}
+
+	request := make([]byte, unix.SizeofIfInfomsg)
+	err := nlsock.Dump(unix.NETLINK_ROUTE, unix.RTM_GETLINK, request, addLink)
+	return found, err
+}
+
+// isTap tells from a link's attributes whether a port of OVS leads to a VM or a container. A VM
+// has a tun device, and a container has a veth whose peer is in another network namespace.
+func isTap(attrs nlsock.Bytes) bool {
+	kind := attrs.Attr(unix.IFLA_LINKINFO).Attr(unix.IFLA_INFO_KIND).String()
+	peerElsewhere := attrs.Attr(unix.IFLA_LINK_NETNSID) != nil
+	return kind == "tun" || (kind == "veth" && peerElsewhere)
+}
+
+// dropDevice stops caching a device, detaches the programs, and removes it from g.devices.
 func (g *guard) dropDevice(ifindex int) {
 	d := g.devices[ifindex]
-	if d.admitted {
-		_ = g.programs.bar(ifindex) // The hooks go in any case.
+	if d.caching {
+		_ = g.programs.StopCaching(ifindex) // The programs are detached even if this fails.
 	}
-	d.hooks.close()
+	if d.hooks != nil {
+		d.hooks.Close()
+	}
 	delete(g.devices, ifindex)
 }
 
@@ -95,83 +132,14 @@ func (g *guard) dropDevices() {
 	}
 }
 
-// hookOne attaches to one device that needs it. The kernel takes some milliseconds
-// for each, and all of them at once would stop the cache meanwhile.
+// hookOne attaches the programs to one device that lacks them. The kernel takes some
+// milliseconds for each. Attaching to all at once would delay the guard's next check for so long
+// that the cache would stop.
 func (g *guard) hookOne() {
 	for ifindex, d := range g.devices {
 		if d.role != state.RoleBridge && d.hooks == nil && d.attachErr == nil {
-			d.hooks, d.attachErr = g.programs.attach(ifindex)
+			d.hooks, d.attachErr = g.programs.Attach(ifindex)
 			return
 		}
 	}
-}
-
-// readFilters describes a tc filter that cached packets would skip, if there is one.
-func (d *device) readFilters(ifindex int) string {
-	if d.filtersStale {
-		priorities, err := loader.OtherFilters(ifindex)
-		if d.filters, d.filtersStale = "", err != nil; err != nil {
-			d.filters = fmt.Sprintf("the tc filters of %s cannot be read: %v", d.name, err)
-		} else if len(priorities) > 0 {
-			d.filters = fmt.Sprintf("%s has a tc ingress filter or policer, with priority %d", d.name, priorities[0])
-		}
-	}
-	return d.filters
-}
-
-// bridgeObjection is empty unless a bridge has a filter, which concerns every tap.
-func (g *guard) bridgeObjection() (objection string) {
-	for ifindex, d := range g.devices {
-		if d.role == state.RoleBridge {
-			objection = max(objection, d.readFilters(ifindex))
-		}
-	}
-	return objection
-}
-
-func (d *device) objection(ifindex int, extra datapath.Extra) string {
-	if d.helped = d.helped || extra == datapath.Helped; d.helped {
-		extra = datapath.Helped
-	}
-	switch {
-	case d.attachErr != nil:
-		return "the programs cannot be attached: " + d.attachErr.Error()
-	case d.hooks == nil:
-		return "the programs are not attached yet"
-	case d.overtaken:
-		return "cached packets would skip another tcx program"
-	}
-	return cmp.Or(d.readFilters(ifindex), extra.String())
-}
-
-// judgeDevices tells the programs whose flows they may cache.
-func (g *guard) judgeDevices(active bool) ([]state.CachedDevice, error) {
-	taps := make(map[datapath.Port]bool, len(g.devices))
-	for _, d := range g.devices {
-		if d.role == state.RoleTap {
-			taps[d.port] = true
-		}
-	}
-	extras := g.datapath.Extras(func(p datapath.Port) bool { return taps[p] })
-
-	list := make([]state.CachedDevice, 0, len(g.devices))
-	for ifindex, d := range g.devices {
-		if d.role == state.RoleBridge {
-			continue
-		}
-		objection := d.objection(ifindex, extras[d.port])
-		switch admit := active && objection == ""; {
-		case admit && !d.admitted:
-			d.attachErr = g.programs.admit(ifindex, d.role)
-			d.admitted = d.attachErr == nil
-		case !admit && d.admitted:
-			if err := g.programs.bar(ifindex); err != nil {
-				return nil, err
-			}
-			d.admitted = false
-		}
-		list = append(list, state.CachedDevice{Device: d.name, Role: d.role, LeftOut: objection})
-	}
-	slices.SortFunc(list, func(a, b state.CachedDevice) int { return cmp.Compare(a.Device, b.Device) })
-	return list, nil
 }

@@ -1,9 +1,13 @@
-// Package flowcache runs the eBPF flow cache, which repeats for a flow's packets what
-// the whole slow path has just done to one of them.
+// Package flowcache runs the eBPF flow cache, which repeats for a flow's packets what the slow
+// path has just done to one of them. The slow path is everything between a VM's tap and an
+// uplink: OVS, conntrack and the host's routing. Package loader/flowcache loads the programs.
 //
-// The programs cannot see a meter, a log or a new route. So they use an entry only
-// while a guard here, which follows the host, keeps vouching for it. Nothing outlives
-// the process but the conntrack settings.
+// The programs see only how a packet's headers change. They cannot see that the packet was also
+// metered or logged, or that a route has changed since. So a goroutine here, the guard, watches
+// the host and OVS. It leaves out the devices that must not be cached, and invalidates the
+// entries after a change. The programs stop using their entries if the guard stops checking.
+//
+// Nothing outlives the process but the conntrack sysctls.
 package flowcache
 
 import (
@@ -11,90 +15,108 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"slices"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"ovn-bgp-agent/dataplane/flowcache/datapath"
 	"ovn-bgp-agent/dataplane/state"
+	cacheloader "ovn-bgp-agent/loader/flowcache"
 	"ovn-bgp-agent/pkg/task"
 )
 
-// Lifetime is the longest that the cache goes on with what the slow path no longer does.
-const Lifetime = 100 * time.Millisecond
+// Lifetime is the longest time for which the cache can go on doing what the slow path no longer
+// does.
+const Lifetime = cacheloader.Lifetime
 
-// Want names the devices that are not found by their kind.
+// Want names the devices that the cache cannot find by itself, as it does the taps.
 type Want struct {
+	// Uplinks are the devices at the other end of the taps' flows.
 	Uplinks []state.Device
-	// Bridges are on the way between taps and uplinks.
+	// Bridges are the devices that a packet crosses between a tap and an uplink. Cached packets
+	// skip them, so the cache stops while one of them has a tc ingress filter.
 	Bridges []state.Device
 }
 
-// Cache is a running flow cache. Status may be called from any goroutine.
+// Cache is a running flow cache. [Cache.Status] may be called from any goroutine.
 type Cache struct {
-	programs *programs
-	stop     func()
-	want     atomic.Pointer[Want]
-	changed  func()
-	// conntrackTuned is set while there is no reason to read conntrack's settings again.
+	programs  *programs
+	stopGuard func()
+	// want is replaced only when it differs, so the guard can compare pointers.
+	want atomic.Pointer[Want]
+	// conntrackTuned is set while there is no reason to read conntrack's sysctls again.
 	conntrackTuned atomic.Bool
 
-	mu     sync.Mutex
-	status state.FlowCacheStatus
+	statusChanged func()
+	mu            sync.Mutex
+	status        state.FlowCacheStatus // Without the counts.
 }
 
-// Start loads the programs and starts the guard. It calls changed when the status,
-// counts aside, has changed, and drifted when Sync has work.
+// Start loads the programs and starts the guard. The guard calls changed when the status has
+// changed in more than its counts, and drifted when [Cache.Sync] has work to do. The caller must
+// close the result.
 func Start(changed, drifted func()) (*Cache, error) {
-	p, err := load()
+	loaded, err := load()
 	if err != nil {
 		return nil, err
 	}
-	c := &Cache{programs: p, changed: changed, status: state.FlowCacheStatus{Reason: "it is starting"}}
+
+	c := &Cache{
+		programs:      &programs{loaded},
+		statusChanged: changed,
+		status:        state.FlowCacheStatus{Reason: "it is starting"},
+	}
 	c.want.Store(&Want{})
+	c.stopGuard = task.Start(func(ctx context.Context) { c.keepGuarding(ctx, drifted) })
+	return c, nil
+}
+
+// load loads the programs, unless the guard would be unable to watch OVS.
+func load() (*cacheloader.Programs, error) {
+	if err := datapath.Probe(); err != nil {
+		return nil, err
+	}
+	return cacheloader.Load()
+}
+
+// keepGuarding runs the guard until ctx ends, and starts it anew after each failure.
+func (c *Cache) keepGuarding(ctx context.Context, drifted func()) {
 	conntrackDrifted := func() {
 		c.Forget()
 		drifted()
 	}
-	c.stop = task.Start(func(ctx context.Context) {
-		for ctx.Err() == nil {
-			if err := c.guard(ctx, conntrackDrifted); err != nil {
-				c.publish(state.FlowCacheStatus{Reason: err.Error()})
-				task.Sleep(ctx, pollEvery)
-			}
+	for ctx.Err() == nil {
+		if err := c.guard(ctx, conntrackDrifted); err != nil {
+			c.publish(state.FlowCacheStatus{Reason: err.Error()})
+			task.Sleep(ctx, pollEvery)
 		}
-	})
-	return c, nil
-}
-
-func load() (*programs, error) {
-	if err := datapath.Probe(); err != nil {
-		return nil, err
 	}
-	return loadPrograms(defaultTuning)
 }
 
-// Plan returns what Start and Sync would change, or why the cache cannot run.
+// Plan returns what [Start] and [Cache.Sync] would change, or why the cache cannot run.
 func Plan() ([]state.Change, error) {
-	p, err := load()
+	loaded, err := load()
 	if err != nil {
 		return nil, err
 	}
 	changes, err := tuneConntrack(true)
-	return changes, errors.Join(err, p.Close())
+	return changes, errors.Join(err, loaded.Close())
 }
 
-// Close leaves every packet to the slow path again.
+// Close stops the guard and detaches the programs, so that every packet takes the slow path again.
 func (c *Cache) Close() {
-	c.stop()
+	c.stopGuard()
 	c.programs.Close()
 }
 
-// Follow hands the guard its devices.
+// Follow tells the guard which devices are uplinks and bridges. The cache keeps the slices.
+// Repeating the call with the same devices changes nothing.
 func (c *Cache) Follow(want Want) {
-	if !reflect.DeepEqual(want, *c.want.Load()) {
-		c.want.Store(&want)
+	old := c.want.Load()
+	if slices.Equal(want.Uplinks, old.Uplinks) && slices.Equal(want.Bridges, old.Bridges) {
+		return
 	}
+	c.want.Store(&want)
 }
 
 // Sync sets the conntrack sysctls that the cache needs, and returns what it changed.
@@ -118,21 +140,32 @@ func (c *Cache) Sync() ([]state.Change, error) {
 // Forget makes the next [Cache.Sync] read the host again. Cached flows stay.
 func (c *Cache) Forget() { c.conntrackTuned.Store(false) }
 
-// Status has the present counts.
+// Status returns the guard's latest findings, with the programs' present counts.
 func (c *Cache) Status() state.FlowCacheStatus {
 	c.mu.Lock()
-	s := c.status
+	status := c.status
 	c.mu.Unlock()
-	c.programs.readCounts(&s)
-	return s
+
+	counters := c.programs.Counters()
+	status.Packets = map[string]uint64{
+		"hit":     counters.Hit,
+		"miss":    counters.Miss,
+		"refused": counters.Refused,
+		"unfit":   counters.Unfit,
+	}
+	status.Learned = counters.Learned
+	status.NoRoom = counters.NoRoom
+	return status
 }
 
-func (c *Cache) publish(s state.FlowCacheStatus) {
+// publish stores the guard's findings, and tells the cache's owner if they have changed.
+func (c *Cache) publish(status state.FlowCacheStatus) {
 	c.mu.Lock()
-	same := reflect.DeepEqual(s, c.status)
-	c.status = s
+	same := reflect.DeepEqual(status, c.status)
+	c.status = status
 	c.mu.Unlock()
+
 	if !same {
-		c.changed()
+		c.statusChanged()
 	}
 }

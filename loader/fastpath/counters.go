@@ -7,12 +7,13 @@ import (
 
 	"github.com/cilium/ebpf/btf"
 
-	"ovn-bgp-agent/loader/fastpath/object"
+	"ovn-bgp-agent/loader"
 )
 
-// verdicts is the C enum that indexes the counters, so their names have one source.
+// verdicts returns the members of enum verdict in bpf/fastpath/verdict.h, which indexes the
+// counters. Reading them from the object's BTF keeps the counters' names in one place.
 var verdicts = sync.OnceValues(func() ([]btf.EnumValue, error) {
-	spec, err := object.LoadFastPath()
+	spec, err := loadBpf()
 	if err != nil {
 		return nil, err
 	}
@@ -23,26 +24,27 @@ var verdicts = sync.OnceValues(func() ([]btf.EnumValue, error) {
 	return enum.Values, nil
 })
 
-// Counters returns the packets redirected, by direction, and those left to the
-// kernel, by reason, since [Load]. Every name is always present.
+// Counters returns the numbers of packets since [Load]: those that were forwarded, by
+// direction, and those that were passed to the kernel, by reason. Every name is always present.
 func (p *Programs) Counters() (forwarded, passed map[string]uint64, err error) {
-	names, err := verdicts()
+	all, err := verdicts()
 	if err != nil {
 		return nil, nil, err
 	}
-	forwarded, passed = map[string]uint64{}, map[string]uint64{}
-	groups := map[string]map[string]uint64{"forwarded": forwarded, "passed": passed}
-	var perCPU []uint64
-	for _, verdict := range names {
-		group, name, _ := strings.Cut(strings.ToLower(verdict.Name), "_")
-		if groups[group] == nil {
+
+	forwarded = map[string]uint64{}
+	passed = map[string]uint64{}
+	byPrefix := map[string]map[string]uint64{"forwarded": forwarded, "passed": passed}
+	for _, verdict := range all {
+		// For example, PASSED_NOT_IP becomes passed["not_ip"].
+		prefix, name, _ := strings.Cut(strings.ToLower(verdict.Name), "_")
+		counters, counted := byPrefix[prefix]
+		if !counted {
 			continue
 		}
-		if err := p.objects.Counters.Lookup(uint32(verdict.Value), &perCPU); err != nil {
+		counters[name], err = loader.ReadCounter(p.objects.Counters, uint32(verdict.Value))
+		if err != nil {
 			return nil, nil, fmt.Errorf("read the counter %s: %w", name, err)
-		}
-		for _, n := range perCPU {
-			groups[group][name] += n
 		}
 	}
 	return forwarded, passed, nil

@@ -1,9 +1,10 @@
-// Package fastpath loads the fast path's eBPF programs, keeps their maps, and
-// attaches them to devices.
+// Package fastpath loads the fast path's eBPF programs, which are in bpf/fastpath, keeps
+// their maps, and attaches them to devices. Package dataplane/fastpath decides what goes
+// into the maps.
 //
-// An attached program and its maps outlive the process, and stop forwarding
-// when the lease runs out. Nothing is pinned and nothing is opened by id: a new
-// process loads programs and maps of its own, and replaces the filters.
+// An attached program and its maps outlive the process, and stop forwarding when the lease
+// runs out. Nothing is pinned in bpffs and nothing is opened by ID: a new process loads
+// programs and maps of its own, and replaces the tc filters.
 //
 // Functions act on the network namespace of the calling thread.
 package fastpath
@@ -11,41 +12,40 @@ package fastpath
 import (
 	"errors"
 	"fmt"
-	"strings"
-	"time"
 
 	"github.com/cilium/ebpf"
 	"golang.org/x/sys/unix"
 
-	"ovn-bgp-agent/loader/fastpath/object"
-	"ovn-bgp-agent/loader/memorder"
+	"ovn-bgp-agent/loader"
 )
 
 // ErrFull says that a map cannot hold what is wanted in it.
 var ErrFull = errors.New("map is full")
 
-// Programs is one loaded copy of the programs and their maps. They forward
-// nothing until [Programs.Renew]. Only [Programs.Counters] may be called
-// concurrently with other methods.
+// Programs is one loaded copy of the programs and their maps. They forward nothing until
+// [Programs.Renew]. Only [Programs.Counters] may be called concurrently with other methods.
 type Programs struct {
-	objects  object.FastPathObjects
-	ids      map[Hook]ebpf.ProgramID
+	objects bpfObjects
+	ids     map[Hook]ebpf.ProgramID
+
+	// These remember what the maps hold, so that only differences are written.
 	targets  prefixMaps[Target]
 	routes   prefixMaps[Route]
-	slots    map[int]deviceSlot
-	settings object.FastPathSettings
+	devices  map[int]deviceEntry // By ifindex.
+	settings bpfSettings
 }
 
-// Load loads the programs with empty maps, each with room for capacity
-// prefixes. It attaches nothing. The caller must close the result.
+// Load loads the programs with empty maps, each with room for capacity prefixes. It
+// attaches nothing. The caller must close the result.
 func Load(capacity int) (*Programs, error) {
-	spec, err := object.LoadFastPath()
+	spec, err := loadBpf()
 	if err != nil {
 		return nil, err
 	}
 	return load(spec, capacity)
 }
 
+// load is [Load] for a given spec, which a test may have changed.
 func load(spec *ebpf.CollectionSpec, capacity int) (*Programs, error) {
 	if err := checkCapabilities(); err != nil {
 		return nil, err
@@ -53,62 +53,43 @@ func load(spec *ebpf.CollectionSpec, capacity int) (*Programs, error) {
 	if err := checkHelpers(); err != nil {
 		return nil, err
 	}
+
 	for _, m := range spec.Maps {
-		if m.Type == ebpf.Hash || m.Type == ebpf.LPMTrie {
+		holdsPrefixes := m.Type == ebpf.Hash || m.Type == ebpf.LPMTrie
+		if holdsPrefixes {
 			m.MaxEntries = uint32(capacity)
 		}
 	}
-	if err := spec.Variables["reorders_loads"].Set(memorder.ReordersLoads); err != nil {
+	if err := spec.Variables[bpfVarReordersLoads].Set(loader.ReordersLoads); err != nil {
 		return nil, err
 	}
-	p := &Programs{ids: map[Hook]ebpf.ProgramID{}, slots: map[int]deviceSlot{}}
+
+	p := &Programs{
+		ids:     map[Hook]ebpf.ProgramID{},
+		devices: map[int]deviceEntry{},
+	}
 	if err := spec.LoadAndAssign(&p.objects, nil); err != nil {
-		return nil, explain(err)
+		return nil, explainLoadError(err)
 	}
 	for _, hook := range []Hook{BridgeHook, UplinkHook} {
-		info, err := p.program(hook).Info()
+		id, err := loader.ProgramID(p.program(hook))
 		if err != nil {
 			p.Close()
-			return nil, fmt.Errorf("read the loaded program's id: %w", err)
+			return nil, err
 		}
-		p.ids[hook], _ = info.ID()
+		p.ids[hook] = id
 	}
-	maps := &p.objects.FastPathMaps
-	p.targets = newPrefixMaps(Target.encode, p.countWrite, maps.Addresses4, maps.Addresses6, maps.Subnets4, maps.Subnets6)
-	p.targets.changed = addressSlots{maps.Slots, map[uint32]*addressSlot{}}.follow
-	p.routes = newPrefixMaps(Route.encode, p.countWrite, maps.Routes4, maps.Routes6, maps.Routes4, maps.Routes6)
+
+	p.targets = p.newTargetMaps()
+	p.routes = p.newRouteMaps()
 	return p, nil
 }
 
-// Close releases the descriptors. Attached programs go on running.
+// Close releases the file descriptors. Attached programs go on running.
 func (p *Programs) Close() error { return p.objects.Close() }
 
-// checkCapabilities names what is missing, where the kernel would say only
-// "not permitted", or have the verifier refuse a sound program.
-func checkCapabilities() error {
-	header := unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}
-	var sets [2]unix.CapUserData
-	if err := unix.Capget(&header, &sets[0]); err != nil {
-		return fmt.Errorf("read the process's capabilities: %w", err)
-	}
-	has := func(c int) bool { return sets[c/32].Effective&(1<<(c%32)) != 0 }
-	var missing []string
-	if !has(unix.CAP_BPF) && !has(unix.CAP_SYS_ADMIN) {
-		missing = append(missing, "CAP_BPF")
-	}
-	if !has(unix.CAP_NET_ADMIN) {
-		missing = append(missing, "CAP_NET_ADMIN")
-	}
-	if !has(unix.CAP_PERFMON) && !has(unix.CAP_SYS_ADMIN) {
-		missing = append(missing, "CAP_PERFMON")
-	}
-	if missing != nil {
-		return fmt.Errorf("the process lacks %s, which the eBPF programs need", strings.Join(missing, " and "))
-	}
-	return nil
-}
-
-func explain(err error) error {
+// explainLoadError adds the likely cause to the kernel's refusal to load a program.
+func explainLoadError(err error) error {
 	var refusal *ebpf.VerifierError
 	switch {
 	case errors.As(err, &refusal) && len(refusal.Log) > 0:
@@ -119,34 +100,4 @@ func explain(err error) error {
 		return fmt.Errorf("the kernel lacks an eBPF feature that the programs need: %w", err)
 	}
 	return fmt.Errorf("load the eBPF programs: %w", err)
-}
-
-// Renew lets the programs forward for the given time from now.
-func (p *Programs) Renew(lease time.Duration) error {
-	var now unix.Timespec
-	if err := unix.ClockGettime(unix.CLOCK_MONOTONIC_COARSE, &now); err != nil {
-		return fmt.Errorf("read the clock: %w", err)
-	}
-	p.settings.Running = 1
-	p.settings.LeaseEnd = uint64(now.Nano() + lease.Nanoseconds())
-	return p.writeSettings()
-}
-
-// StandDown leaves every packet to the kernel until the next [Programs.Renew].
-func (p *Programs) StandDown() error {
-	p.settings.Running = 0
-	return p.writeSettings()
-}
-
-func (p *Programs) countWrite() error {
-	defer memorder.Fence()
-	p.settings.Writes++
-	return p.writeSettings()
-}
-
-func (p *Programs) writeSettings() error {
-	if err := p.objects.Settings.Put(uint32(0), &p.settings); err != nil {
-		return fmt.Errorf("write the programs' settings: %w", err)
-	}
-	return nil
 }

@@ -14,7 +14,6 @@ import (
 	"github.com/cilium/ebpf/asm"
 	"golang.org/x/sys/unix"
 
-	"ovn-bgp-agent/loader/fastpath/object"
 	"ovn-bgp-agent/test/lab"
 )
 
@@ -26,7 +25,7 @@ var testDevices = map[int]Device{loopback: {Uplink: true, Forwards6: true}, brid
 
 // withoutHelper returns the programs with each call of a helper replaced by a constant result.
 func withoutHelper(t *testing.T, helper asm.BuiltinFunc, result int32) *ebpf.CollectionSpec {
-	spec, err := object.LoadFastPath()
+	spec, err := loadBpf()
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -49,7 +48,7 @@ func TestVerifierRefusalIsNamed(t *testing.T) {
 
 // The clock is read between the look-ups. Here that counts a write, as the agent might.
 func TestWriteDuringAPacketLeavesItToTheKernel(t *testing.T) {
-	spec, err := object.LoadFastPath()
+	spec, err := loadBpf()
 	if err != nil {
 		t.Fatal(err)
 	}

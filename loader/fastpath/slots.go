@@ -8,82 +8,100 @@ import (
 
 	"github.com/cilium/ebpf"
 
-	"ovn-bgp-agent/loader/fastpath/object"
-	"ovn-bgp-agent/loader/memorder"
+	"ovn-bgp-agent/loader"
 )
 
-// addressSlots keeps the array that answers for the address maps; see
-// struct slot in bpf/maps.h.
+// addressSlots keeps the array "slots", which is a faster copy of the two hash maps of
+// addresses; see struct slot in bpf/fastpath/maps.h.
 type addressSlots struct {
 	array *ebpf.Map
-	slots map[uint32]*addressSlot
+	slots map[uint32]*addressSlot // By index in the array.
 }
 
+// addressSlot is one element of the array.
 type addressSlot struct {
-	written   object.FastPathSlot
-	occupants []occupant
+	written bpfSlot
+	// targets are those of all addresses that hash to the slot. If there are several, the
+	// slot holds none of them, and the programs ask the hash map.
+	targets []addressTarget
 }
 
-type occupant struct {
+type addressTarget struct {
 	addr   netip.Addr
 	target Target
 }
 
-// slotOf computes what slot_of in bpf/maps.h does.
+// slotOf returns the index of an address's slot. It must compute the same as slot_of in
+// bpf/fastpath/maps.h.
 func slotOf(addr netip.Addr) uint32 {
 	const (
-		bits   = uint32(object.FastPathSlotLayoutSLOT_BITS)
-		factor = uint32(object.FastPathSlotLayoutSLOT_FACTOR)
+		bits      = uint32(bpfSlotLayoutSLOT_BITS)
+		factor    = uint32(bpfSlotLayoutSLOT_FACTOR)
+		perFamily = 1 << bits
 	)
 	var sum uint32
 	for word := range slices.Chunk(addr.AsSlice(), 4) {
 		sum = sum*factor + binary.BigEndian.Uint32(word)
 	}
-	index := (sum + (sum>>bits)*factor>>(32-bits)) % (1 << bits)
+	sum += ((sum >> bits) * factor) >> (32 - bits)
+
+	index := sum % perFamily
 	if addr.Is6() {
-		index += 1 << bits
+		index += perFamily
 	}
 	return index
 }
 
-// follow brings a slot in line with a change just made to the maps. A nil
-// target is a removal.
-func (s addressSlots) follow(prefix netip.Prefix, target *Target) error {
+// update repeats in the array a change that was just made to the maps of targets. A nil target
+// means that the prefix was removed.
+func (s addressSlots) update(prefix netip.Prefix, target *Target) error {
 	if !prefix.IsSingleIP() {
 		return nil
 	}
-	index := slotOf(prefix.Addr())
+	addr := prefix.Addr()
+
+	index := slotOf(addr)
 	slot := s.slots[index]
 	if slot == nil {
 		slot = &addressSlot{}
 		s.slots[index] = slot
 	}
-	slot.occupants = slices.DeleteFunc(slot.occupants, func(o occupant) bool { return o.addr == prefix.Addr() })
+
+	slot.targets = slices.DeleteFunc(slot.targets, func(t addressTarget) bool { return t.addr == addr })
 	if target != nil {
-		slot.occupants = append(slot.occupants, occupant{prefix.Addr(), *target})
+		slot.targets = append(slot.targets, addressTarget{addr, *target})
 	}
 
-	// The kernel copies a value in no particular order, so each write changes
-	// either the version or the rest.
-	closed := slot.written
-	closed.Version |= 1
-	steps := []object.FastPathSlot{closed}
-	if len(slot.occupants) <= 1 {
-		filled := object.FastPathSlot{Version: closed.Version}
-		for _, o := range slot.occupants {
-			filled.Target = o.target.value()
-			_, _ = binary.Decode(o.addr.AsSlice(), binary.NativeEndian, filled.Addr[:o.addr.BitLen()/32]) // The sizes match.
+	for _, value := range slot.valuesToWrite() {
+		if err := s.array.Put(index, &value); err != nil {
+			return fmt.Errorf("write the slot of %s: %w", addr, err)
 		}
-		open := filled
-		open.Version++
-		steps = append(steps, filled, open)
-	}
-	for _, step := range steps {
-		if err := s.array.Put(index, &step); err != nil {
-			return fmt.Errorf("write the slot of %s: %w", prefix.Addr(), err)
-		}
-		memorder.Fence()
-		slot.written = step
+		loader.Fence()
+		slot.written = value
 	}
 	return nil
+}
+
+// valuesToWrite returns the values that bring the array's element up to date, in their order.
+// The kernel copies the bytes of a value in no particular order, so each write changes either
+// the version or the rest, and never both.
+func (s *addressSlot) valuesToWrite() []bpfSlot {
+	// An odd version sends the programs to the hash map. A shared slot stays that way.
+	locked := s.written
+	locked.Version |= 1
+	if len(s.targets) > 1 {
+		return []bpfSlot{locked}
+	}
+
+	filled := bpfSlot{Version: locked.Version}
+	if len(s.targets) == 1 {
+		only := s.targets[0]
+		filled.Target = only.target.value()
+		words := filled.Addr[:only.addr.BitLen()/32]
+		_, _ = binary.Decode(only.addr.AsSlice(), binary.NativeEndian, words) // The sizes match.
+	}
+
+	unlocked := filled
+	unlocked.Version++
+	return []bpfSlot{locked, filled, unlocked}
 }

@@ -1,6 +1,7 @@
-// Package datapath follows the flows of Open vSwitch's kernel datapath, and tells
-// which ports' packets it does more to than rewrite and forward. Whatever OVN, an
-// operator or OVS itself asks for ends up in those flows, so no database is needed.
+// Package datapath keeps a copy of the flows in Open vSwitch's kernel datapath. From them it
+// tells for which taps OVS does more to packets than rewrite and forward them, since the flow
+// cache would skip the rest. Whatever OVN, an operator or OVS itself asks for ends up in those
+// flows, so no database is needed.
 package datapath
 
 import (
@@ -14,71 +15,51 @@ import (
 	"ovn-bgp-agent/dataplane/nlsock"
 )
 
-// From linux/openvswitch.h.
+// The commands and attributes of the datapath's netlink messages, from linux/openvswitch.h.
 const (
-	cmdDel, cmdGet = 2, 3
-	// headerSize is that of struct genlmsghdr and struct ovs_header.
-	headerSize = 8
+	cmdDel = 2 // OVS_FLOW_CMD_DEL
+	cmdGet = 3 // OVS_FLOW_CMD_GET and OVS_VPORT_CMD_GET
 
-	vportNumber, vportIfindex      = 1, 8
-	flowKey, flowActions, flowUFID = 1, 2, 9
+	vportNumber  = 1 // OVS_VPORT_ATTR_PORT_NO
+	vportIfindex = 8 // OVS_VPORT_ATTR_IFINDEX
+
+	flowKey     = 1 // OVS_FLOW_ATTR_KEY
+	flowActions = 2 // OVS_FLOW_ATTR_ACTIONS
+	flowUFID    = 9 // OVS_FLOW_ATTR_UFID
 )
 
-// Port is a port number of the datapath.
+// headerSize is the size of what precedes a message's attributes: struct genlmsghdr, which begins
+// with the command, and struct ovs_header, which is the datapath's ifindex.
+const headerSize = unix.GENL_HDRLEN + 4
+
+// Port is a port number of the datapath. It is not an OpenFlow port number.
 type Port uint32
 
-// Datapath is for one goroutine.
+// Datapath is a copy of the datapath's flows, which [Datapath.CatchUp] brings up to date. It is
+// not safe for concurrent use.
 type Datapath struct {
-	vports, flows family
-	events        *nlsock.Socket
-	ifindex       uint32
-	graph         graph
+	// ifindex is that of the device ovs-system, which identifies the datapath in messages.
+	ifindex     uint32
+	vportFamily family
+	flowFamily  family
+	events      *nlsock.Socket
+	graph       graph
 }
 
-// family is one of generic netlink.
-type family struct {
-	id    uint16
-	group int
-}
-
-func findFamily(name string) (f family, err error) {
-	request := nlsock.AppendAttr([]byte{unix.CTRL_CMD_GETFAMILY, 1, 0, 0}, unix.CTRL_ATTR_FAMILY_NAME, []byte(name+"\x00"))
-	err = nlsock.Get(unix.NETLINK_GENERIC, unix.GENL_ID_CTRL, request, func(m nlsock.Bytes) {
-		attrs := m.From(unix.GENL_HDRLEN)
-		f.id = attrs.Attr(unix.CTRL_ATTR_FAMILY_ID).Uint16At(0)
-		f.group = int(attrs.Attr(unix.CTRL_ATTR_MCAST_GROUPS).Attr(1).Attr(unix.CTRL_ATTR_MCAST_GRP_ID).Uint32())
-	})
-	return f, err
-}
-
-// Probe says why the datapath cannot be followed, or returns nil.
+// Probe says why the datapath cannot be watched, or returns nil.
 func Probe() error {
 	_, err := find()
 	return err
 }
 
-func find() (*Datapath, error) {
-	device, err := net.InterfaceByName("ovs-system")
-	if err != nil {
-		return nil, errors.New("there is no device ovs-system, so Open vSwitch does not use the kernel's datapath")
-	}
-	d := &Datapath{ifindex: uint32(device.Index)}
-	if d.vports, err = findFamily("ovs_vport"); err == nil {
-		d.flows, err = findFamily("ovs_flow")
-	}
-	if err != nil {
-		return nil, fmt.Errorf("find the datapath's netlink families: %w", err)
-	}
-	return d, nil
-}
-
-// Open starts to follow the datapath. The caller closes the result.
+// Open reads the datapath's flows and subscribes to their changes. The caller must close the result.
 func Open() (*Datapath, error) {
 	d, err := find()
 	if err != nil {
 		return nil, err
 	}
-	if d.events, err = nlsock.Subscribe(unix.NETLINK_GENERIC, d.flows.group); err != nil {
+	d.events, err = nlsock.Subscribe(unix.NETLINK_GENERIC, d.flowFamily.group)
+	if err != nil {
 		return nil, fmt.Errorf("follow the datapath's flows: %w", err)
 	}
 	if err := d.Reread(); err != nil {
@@ -88,19 +69,32 @@ func Open() (*Datapath, error) {
 	return d, nil
 }
 
-// Close stops following.
-func (d *Datapath) Close() { d.events.Close() }
-
-func (d *Datapath) dump(f family, each func(attrs nlsock.Bytes)) error {
-	request := binary.NativeEndian.AppendUint32([]byte{cmdGet, 1, 0, 0}, d.ifindex)
-	return nlsock.Dump(unix.NETLINK_GENERIC, f.id, request, func(m nlsock.Bytes) { each(m.From(headerSize)) })
+// find returns a Datapath that has no subscription and no flows yet.
+func find() (*Datapath, error) {
+	device, err := net.InterfaceByName("ovs-system")
+	if err != nil {
+		return nil, errors.New("there is no device ovs-system, so Open vSwitch does not use the kernel's datapath")
+	}
+	vportFamily, err := findFamily("ovs_vport")
+	if err != nil {
+		return nil, err
+	}
+	flowFamily, err := findFamily("ovs_flow")
+	if err != nil {
+		return nil, err
+	}
+	return &Datapath{ifindex: uint32(device.Index), vportFamily: vportFamily, flowFamily: flowFamily}, nil
 }
 
-// Ports returns the port of each ifindex.
+// Close ends the subscription.
+func (d *Datapath) Close() { d.events.Close() }
+
+// Ports returns the datapath's port numbers, by the ifindex of their devices.
 func (d *Datapath) Ports() (map[int]Port, error) {
 	ports := map[int]Port{}
-	err := d.dump(d.vports, func(attrs nlsock.Bytes) {
-		ports[int(attrs.Attr(vportIfindex).Uint32())] = Port(attrs.Attr(vportNumber).Uint32())
+	err := d.dump(d.vportFamily, func(attrs nlsock.Bytes) {
+		ifindex := int(attrs.Attr(vportIfindex).Uint32())
+		ports[ifindex] = Port(attrs.Attr(vportNumber).Uint32())
 	})
 	if err != nil {
 		return nil, fmt.Errorf("list the datapath's ports: %w", err)
@@ -108,16 +102,57 @@ func (d *Datapath) Ports() (map[int]Port, error) {
 	return ports, nil
 }
 
-// Reread lists all flows anew. A flush of the datapath sends no event.
+// Reread replaces the copy with a new listing of all flows. It must be called now and then,
+// because a flush of the datapath sends no event.
 func (d *Datapath) Reread() error {
 	d.graph = newGraph()
-	if err := errors.Join(d.events.Discard(), d.dump(d.flows, d.put)); err != nil {
+
+	// The listing includes what the waiting events would tell.
+	discardErr := d.events.Discard()
+	dumpErr := d.dump(d.flowFamily, d.putFlow)
+	if err := errors.Join(discardErr, dumpErr); err != nil {
 		return fmt.Errorf("list the datapath's flows: %w", err)
 	}
 	return nil
 }
 
-// idOf also serves a flow that was added by hand, which has only its key.
+// CatchUp applies every change that has been made to the flows so far. It does not wait for more.
+func (d *Datapath) CatchUp() error {
+	err := d.events.Drain(d.applyEvent)
+	if errors.Is(err, unix.ENOBUFS) {
+		return d.Reread() // The socket has overflowed, so events were lost.
+	}
+	return err
+}
+
+// SideEffects returns, for each tap that has one, the side effect that OVS has on the packets that
+// come from the tap, or that go to it from a port that is no tap.
+func (d *Datapath) SideEffects(isTap func(Port) bool) map[Port]SideEffect {
+	return d.graph.sideEffects(isTap)
+}
+
+func (d *Datapath) applyEvent(event nlsock.Message) {
+	command := event.Data.Uint8At(0)
+	ifindex := event.Data.Uint32At(unix.GENL_HDRLEN)
+	attrs := event.Data.From(headerSize)
+
+	if ifindex != d.ifindex {
+		return // The event is about another datapath.
+	}
+	if command == cmdDel {
+		d.graph.remove(idOf(attrs))
+		return
+	}
+	d.putFlow(attrs)
+}
+
+func (d *Datapath) putFlow(attrs nlsock.Bytes) {
+	parsed := parseFlow(attrs.Attr(flowKey), attrs.Attr(flowActions))
+	d.graph.put(idOf(attrs), parsed)
+}
+
+// idOf returns a flow's unique flow identifier (UFID). A flow that was added by hand may have
+// none, and is then identified by its key.
 func idOf(attrs nlsock.Bytes) flowID {
 	if id := attrs.Attr(flowUFID); id != nil {
 		return flowID(id)
@@ -125,27 +160,10 @@ func idOf(attrs nlsock.Bytes) flowID {
 	return flowID(attrs.Attr(flowKey))
 }
 
-func (d *Datapath) put(attrs nlsock.Bytes) {
-	d.graph.put(idOf(attrs), parseFlow(attrs.Attr(flowKey), attrs.Attr(flowActions)))
-}
-
-// CatchUp takes in every change made so far.
-func (d *Datapath) CatchUp() error {
-	err := d.events.Drain(func(m nlsock.Message) {
-		switch attrs := m.Data.From(headerSize); {
-		case m.Data.Uint32At(unix.GENL_HDRLEN) != d.ifindex:
-		case m.Data.Uint8At(0) == cmdDel:
-			d.graph.put(idOf(attrs), flow{})
-		default:
-			d.put(attrs)
-		}
+// dump lists the datapath's objects of one family, and calls each with the attributes of each one.
+func (d *Datapath) dump(f family, each func(attrs nlsock.Bytes)) error {
+	request := binary.NativeEndian.AppendUint32(genlHeader(cmdGet), d.ifindex)
+	return nlsock.Dump(unix.NETLINK_GENERIC, f.id, request, func(message nlsock.Bytes) {
+		each(message.From(headerSize))
 	})
-	if errors.Is(err, unix.ENOBUFS) {
-		return d.Reread()
-	}
-	return err
 }
-
-// Extras returns what else is done to packets that come in by a tap, or from
-// elsewhere to it.
-func (d *Datapath) Extras(isTap func(Port) bool) map[Port]Extra { return d.graph.extras(isTap) }

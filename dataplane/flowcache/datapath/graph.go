@@ -1,38 +1,35 @@
 package datapath
 
+// flowID identifies a flow in the datapath; see idOf.
 type flowID string
 
-// graph links the flows by their recirculations.
+// graph holds the flows that can deliver a cacheable packet, linked by their recirculations.
 type graph struct {
 	flows map[flowID]flow
-	// special holds the flows that have an extra.
-	special map[flowID]flow
-	// exits counts the flows that leave a stage by each exit.
+	// withEffect holds those of the flows that have a side effect.
+	withEffect map[flowID]flow
+	// exits has for each stage the exits of its flows, and how many times each occurs.
 	exits map[stage]map[exit]int
 }
 
 func newGraph() graph {
-	return graph{flows: map[flowID]flow{}, special: map[flowID]flow{}, exits: map[stage]map[exit]int{}}
+	return graph{
+		flows:      map[flowID]flow{},
+		withEffect: map[flowID]flow{},
+		exits:      map[stage]map[exit]int{},
+	}
 }
 
-// put replaces a flow. One without exits is removed.
+// put adds a flow, or replaces the one with the same ID. A flow without exits is not kept.
 func (g graph) put(id flowID, f flow) {
-	old := g.flows[id]
-	for _, e := range old.exits {
-		if g.exits[old.stage][e]--; g.exits[old.stage][e] == 0 {
-			delete(g.exits[old.stage], e)
-		}
-	}
-	if len(g.exits[old.stage]) == 0 {
-		delete(g.exits, old.stage)
-	}
-	delete(g.flows, id)
-	delete(g.special, id)
+	g.remove(id)
 	if len(f.exits) == 0 {
 		return
 	}
-	if g.flows[id] = f; f.extra != None {
-		g.special[id] = f
+
+	g.flows[id] = f
+	if f.effect != None {
+		g.withEffect[id] = f
 	}
 	if g.exits[f.stage] == nil {
 		g.exits[f.stage] = map[exit]int{}
@@ -42,29 +39,65 @@ func (g graph) put(id flowID, f flow) {
 	}
 }
 
-// extras blames the tap that a special flow's packets come from, or else every tap
-// that they can reach.
-func (g graph) extras(isTap func(Port) bool) map[Port]Extra {
-	found, passed := map[Port]Extra{}, map[stage]Extra{}
-	var follow func(in Port, e exit, extra Extra)
-	follow = func(in Port, e exit, extra Extra) {
-		if to := Port(e.to); !e.recirc && isTap(to) {
-			found[to] = max(found[to], extra)
-		} else if next := (stage{in, e.to}); e.recirc && passed[next] < extra {
-			passed[next] = extra
-			for e := range g.exits[next] {
-				follow(in, e, extra)
-			}
+// remove removes a flow, if the graph has it.
+func (g graph) remove(id flowID) {
+	f, known := g.flows[id]
+	if !known {
+		return
+	}
+	delete(g.flows, id)
+	delete(g.withEffect, id)
+
+	counts := g.exits[f.stage]
+	for _, e := range f.exits {
+		counts[e]--
+		if counts[e] == 0 {
+			delete(counts, e)
 		}
 	}
-	for _, f := range g.special {
-		if isTap(f.in) {
-			found[f.in] = max(found[f.in], f.extra)
+	if len(counts) == 0 {
+		delete(g.exits, f.stage)
+	}
+}
+
+// sideEffects assigns the flows' side effects to taps. If a flow's packets come from a tap, its
+// side effect is that tap's. Otherwise it is that of every tap that those packets can reach.
+func (g graph) sideEffects(isTap func(Port) bool) map[Port]SideEffect {
+	byTap := map[Port]SideEffect{}
+	// visited has the greatest side effect that has been carried into each stage. It ends the
+	// search where recirculations form a loop.
+	visited := map[stage]SideEffect{}
+
+	// follow carries a side effect through an exit, and on to the taps behind it.
+	var follow func(inPort Port, e exit, effect SideEffect)
+	follow = func(inPort Port, e exit, effect SideEffect) {
+		if !e.recirc {
+			outPort := Port(e.to)
+			if isTap(outPort) {
+				byTap[outPort] = max(byTap[outPort], effect)
+			}
+			return
+		}
+
+		next := stage{inPort: inPort, recircID: e.to}
+		if visited[next] >= effect {
+			return
+		}
+		visited[next] = effect
+		for nextExit := range g.exits[next] {
+			follow(inPort, nextExit, effect)
+		}
+	}
+
+	for _, f := range g.withEffect {
+		inPort := f.stage.inPort
+		if isTap(inPort) {
+			byTap[inPort] = max(byTap[inPort], f.effect)
 			continue
 		}
 		for _, e := range f.exits {
-			follow(f.in, e, f.extra)
+			follow(inPort, e, f.effect)
 		}
 	}
-	return found
+	return byTap
 }

@@ -28,7 +28,7 @@ const bridge, tapA, tapB, probe = 1, 2, 3, 9
 
 func isTap(p Port) bool { return p == tapA || p == tapB }
 
-func TestExtras(t *testing.T) {
+func TestSideEffects(t *testing.T) {
 	output := func(p uint32) []byte { return number(actionOutput, p) }
 	recirc := func(id uint32) []byte { return number(actionRecirc, id) }
 	meter, log := number(actionMeter, 1), attr(actionUserspace)
@@ -36,22 +36,22 @@ func TestExtras(t *testing.T) {
 	icmp := attr(keyIPv4, make([]byte, 8), []byte{unix.IPPROTO_ICMP, 0, 0, 0})
 	for name, tt := range map[string]struct {
 		flows []flow
-		want  map[Port]Extra
+		want  map[Port]SideEffect
 	}{
 		"rewritten and tracked": {[]flow{
 			flowOf(tapA, 0, nil, attr(actionCT), recirc(1)), flowOf(tapA, 1, nil, attr(actionSetMasked), output(bridge)),
 		}, nil},
-		"a meter on the way out": {[]flow{flowOf(tapA, 0, nil, meter, output(tapB))}, map[Port]Extra{tapA: Metered}},
+		"a meter on the way out": {[]flow{flowOf(tapA, 0, nil, meter, output(tapB))}, map[Port]SideEffect{tapA: Metered}},
 		"a meter stages before a tap, and a loop": {[]flow{
 			flowOf(bridge, 0, nil, meter, recirc(1)), flowOf(bridge, 1, nil, recirc(2)), flowOf(bridge, 2, nil, recirc(1)),
 			flowOf(bridge, 2, nil, output(tapA)), flowOf(bridge, 0, nil, recirc(3)), flowOf(bridge, 3, nil, output(tapB)),
-		}, map[Port]Extra{tapA: Metered}},
-		"a log of what passes":     {[]flow{flowOf(bridge, 0, nil, log, output(tapA))}, map[Port]Extra{tapA: Logged}},
+		}, map[Port]SideEffect{tapA: Metered}},
+		"a log of what passes":     {[]flow{flowOf(bridge, 0, nil, log, output(tapA))}, map[Port]SideEffect{tapA: Logged}},
 		"a log of what is dropped": {[]flow{flowOf(tapA, 0, nil, meter, log)}, nil},
-		"a sampler":                {[]flow{flowOf(tapA, 0, nil, attr(actionSample), output(bridge))}, map[Port]Extra{tapA: Sampled}},
-		"a helper":                 {[]flow{flowOf(tapA, 0, nil, attr(actionCT, attr(ctHelper, []byte("sip"))), recirc(1))}, map[Port]Extra{tapA: Helped}},
-		"a mirror in a clone":      {[]flow{flowOf(tapA, 0, nil, attr(actionClone, output(probe)), output(bridge))}, map[Port]Extra{tapA: Copied}},
-		"an action of the future":  {[]flow{flowOf(tapA, 0, nil, attr(99), output(bridge))}, map[Port]Extra{tapA: Unknown}},
+		"a sampler":                {[]flow{flowOf(tapA, 0, nil, attr(actionSample), output(bridge))}, map[Port]SideEffect{tapA: Sampled}},
+		"a helper":                 {[]flow{flowOf(tapA, 0, nil, attr(actionCT, attr(ctHelper, []byte("sip"))), recirc(1))}, map[Port]SideEffect{tapA: UsesALG}},
+		"a mirror in a clone":      {[]flow{flowOf(tapA, 0, nil, attr(actionClone, output(probe)), output(bridge))}, map[Port]SideEffect{tapA: Copied}},
+		"an action of the future":  {[]flow{flowOf(tapA, 0, nil, attr(99), output(bridge))}, map[Port]SideEffect{tapA: Unknown}},
 		"a check of the length": {[]flow{
 			flowOf(tapA, 0, nil, attr(actionCheckLength, attr(ifGreater, log), attr(ifNotGreater, output(bridge)))),
 		}, nil},
@@ -64,13 +64,13 @@ func TestExtras(t *testing.T) {
 		for i, f := range tt.flows {
 			g.put(flowID(fmt.Sprint(i)), f)
 		}
-		if got := g.extras(isTap); !maps.Equal(got, tt.want) {
-			t.Errorf("%s: the extras are %v, want %v", name, got, tt.want)
+		if got := g.sideEffects(isTap); !maps.Equal(got, tt.want) {
+			t.Errorf("%s: the side effects are %v, want %v", name, got, tt.want)
 		}
 		for i := range tt.flows {
 			g.put(flowID(fmt.Sprint(i)), flow{})
 		}
-		if len(g.flows)+len(g.special)+len(g.exits) != 0 {
+		if len(g.flows)+len(g.withEffect)+len(g.exits) != 0 {
 			t.Errorf("%s: without flows, the graph is %+v", name, g)
 		}
 	}

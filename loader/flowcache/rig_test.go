@@ -10,21 +10,20 @@ import (
 	"testing"
 	"time"
 
-	"ovn-bgp-agent/dataplane/state"
-	"ovn-bgp-agent/loader/flowcache/object"
+	"ovn-bgp-agent/loader"
 	"ovn-bgp-agent/test/lab"
 )
 
 func TestMain(m *testing.M) { lab.Main(m) }
 
 // forever keeps the clock out of a test.
-var forever = tuning{lifetime: time.Hour, sets: 1 << 10}
+var forever = options{lifetime: time.Hour, sets: 1 << 10}
 
 // rig has the programs without their guard. The slow path is the node's kernel, which
 // translates the first VM's addresses and ports.
 type rig struct {
 	*lab.Lab
-	*programs
+	*Programs
 	t                  *testing.T
 	node               *lab.Host
 	vm, rival, outside *end
@@ -40,16 +39,16 @@ type end struct {
 	addrs        [2]netip.Addr
 }
 
-func newRig(t *testing.T, tune tuning) *rig {
+func newRig(t *testing.T, opts options) *rig {
 	r := &rig{Lab: lab.New(t), t: t}
 	var err error
-	if r.programs, err = loadPrograms(tune); err != nil {
+	if r.Programs, err = load(opts); err != nil {
 		t.Fatalf("%+v", err)
 	}
 	t.Cleanup(func() { r.Close() })
 	r.node = r.Host("node")
 	r.node.EnableForwarding()
-	r.vm, r.rival, r.outside = r.addEnd("tap1", 1, state.RoleTap), r.addEnd("tap2", 2, state.RoleTap), r.addEnd("up0", 3, state.RoleUplink)
+	r.vm, r.rival, r.outside = r.addEnd("tap1", 1, Tap), r.addEnd("tap2", 2, Tap), r.addEnd("up0", 3, Uplink)
 	r.nft(`table inet t {
 		chain nat { type nat hook postrouting priority 0
 			ip saddr %v meta l4proto { tcp, udp } snat ip to 192.0.2.1:5000-5999
@@ -73,7 +72,7 @@ func (r *rig) nft(format string, args ...any) {
 	r.node.Run("nft", "-f", "/run/rules")
 }
 
-func (r *rig) addEnd(device string, n int, role state.HookRole) *end {
+func (r *rig) addEnd(device string, n int, role Role) *end {
 	h := r.Host(device)
 	lab.Link(h, "eth0", r.node, device)
 	e := &end{Wire: h.Wire("eth0"), host: h, device: device, mac: h.MAC("eth0"), gateway: r.node.MAC(device), addrs: [2]netip.Addr{
@@ -84,11 +83,11 @@ func (r *rig) addEnd(device string, n int, role state.HookRole) *end {
 		link, err := net.InterfaceByName(device)
 		r.must(err)
 		e.ifindex = link.Index
-		hooks, err := r.attach(e.ifindex)
+		attachment, err := r.Attach(e.ifindex)
 		r.must(err)
-		r.t.Cleanup(hooks.close)
+		r.t.Cleanup(attachment.Close)
 	})
-	r.must(r.admit(e.ifindex, role))
+	r.must(r.StartCaching(e.ifindex, role))
 	return e
 }
 
@@ -110,16 +109,16 @@ func (e *end) to(other *end, family int, tcp bool, port uint16) lab.Packet {
 const marker = "a payload that fills the least frame"
 
 // pass sends a frame, and returns what arrives, or nil, and whether it was a hit.
-// The guard has looked just before.
+// The host counts as checked just before.
 func (r *rig) pass(from, to *end, frame []byte) (arrived []byte, hit bool) {
 	r.t.Helper()
-	r.must(r.vouch(coarseNow() + 1))
-	return r.passUnvouched(from, to, frame)
+	r.must(r.SetHostChecked(loader.Now() + 1))
+	return r.passUnchecked(from, to, frame)
 }
 
-func (r *rig) passUnvouched(from, to *end, frame []byte) (arrived []byte, hit bool) {
+func (r *rig) passUnchecked(from, to *end, frame []byte) (arrived []byte, hit bool) {
 	r.t.Helper()
-	before := r.count(object.FlowCacheCountCOUNT_HIT)
+	before := r.Counters().Hit
 	to.Take()
 	from.Send(frame)
 	for _, f := range to.Take() {
@@ -127,7 +126,7 @@ func (r *rig) passUnvouched(from, to *end, frame []byte) (arrived []byte, hit bo
 			arrived = f
 		}
 	}
-	return arrived, r.count(object.FlowCacheCountCOUNT_HIT) > before
+	return arrived, r.Counters().Hit > before
 }
 
 // teach fails unless a packet misses, and then hits with the same result, which it returns.
@@ -138,7 +137,7 @@ func (r *rig) teach(from, to *end, p lab.Packet) []byte {
 		r.t.Fatalf("%v to %v, the first packet: hit %v, arrived as %x", p.Src, p.Dst, hit, slow)
 	}
 	if fast, hit := r.pass(from, to, p.Frame()); !hit || !bytes.Equal(fast, slow) {
-		r.t.Fatalf("%v to %v, the second packet: hit %v, arrived as\n%x, want\n%x\n%+v", p.Src, p.Dst, hit, fast, slow, r.counts())
+		r.t.Fatalf("%v to %v, the second packet: hit %v, arrived as\n%x, want\n%x\n%+v", p.Src, p.Dst, hit, fast, slow, r.Counters())
 	}
 	return slow
 }
@@ -161,9 +160,4 @@ func eachKind(fn func(family int, tcp bool)) {
 		fn(family, false)
 		fn(family, true)
 	}
-}
-
-func (r *rig) counts() (s state.FlowCacheStatus) {
-	r.readCounts(&s)
-	return s
 }

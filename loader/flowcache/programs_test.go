@@ -13,8 +13,7 @@ import (
 
 	"github.com/cilium/ebpf"
 
-	"ovn-bgp-agent/dataplane/state"
-	"ovn-bgp-agent/loader/flowcache/object"
+	"ovn-bgp-agent/loader"
 	"ovn-bgp-agent/test/lab"
 )
 
@@ -32,9 +31,9 @@ func (r *rig) reply(p lab.Packet, arrived []byte) lab.Packet {
 
 func TestHitsAreWhatTheSlowPathSends(t *testing.T) {
 	for _, fences := range []bool{false, true} {
-		tune := forever
-		tune.fences = fences
-		r, random := newRig(t, tune), rand.New(rand.NewPCG(1, 1))
+		opts := forever
+		opts.fences = fences
+		r, random := newRig(t, opts), rand.New(rand.NewPCG(1, 1))
 		r.node.Sysctl("net.netfilter.nf_conntrack_tcp_be_liberal", "1")
 		eachKind(func(family int, tcp bool) {
 			out := r.vm.to(r.outside, family, tcp, 1000)
@@ -49,7 +48,7 @@ func TestHitsAreWhatTheSlowPathSends(t *testing.T) {
 				}
 				id, tos := uint16(random.Uint32()), uint8(random.Uint32())
 				out.Payload, out.ID, out.TOS, in.Payload, in.ID, in.TOS = payload, id, tos, payload, id, tos
-				r.must(r.forget())
+				r.must(r.Invalidate())
 				r.teach(r.vm, r.outside, out)
 				r.teach(r.outside, r.vm, in)
 			}
@@ -57,16 +56,16 @@ func TestHitsAreWhatTheSlowPathSends(t *testing.T) {
 	}
 }
 
-func TestDevicesThatShareASeatAreToldApart(t *testing.T) {
+func TestDevicesThatShareAnIndexAreToldApart(t *testing.T) {
 	r := newRig(t, forever)
-	twin := r.vm.ifindex + int(r.Seats.MaxEntries())
-	if err := r.admit(twin, state.RoleTap); err == nil {
-		t.Error("two devices have one seat")
+	twin := r.vm.ifindex + int(r.objects.Seats.MaxEntries())
+	if err := r.StartCaching(twin, Tap); err == nil {
+		t.Error("two devices have one place in the map of roles")
 	}
-	r.must(r.bar(r.vm.ifindex))
-	r.must(r.admit(twin, state.RoleTap))
+	r.must(r.StopCaching(r.vm.ifindex))
+	r.must(r.StartCaching(twin, Tap))
 	if p := r.vm.to(r.outside, 0, false, 1000); r.learns(p) {
-		t.Error("a device is cached by its twin's seat")
+		t.Error("a device is cached by its twin's role")
 	}
 }
 
@@ -74,8 +73,8 @@ func TestGuestTagsArePoppedAndPushed(t *testing.T) {
 	r := newRig(t, forever)
 	r.node.Sh("ip link add tap1.7 link tap1 up type vlan id 7")
 	r.route(r.vm, "tap1.7")
-	// IPv6 clones a packet that lacks headroom for a VLAN device, and a clone answers no
-	// question. A NIC leaves enough, and a packet socket only on such a device.
+	// IPv6 clones a packet that lacks headroom for a VLAN device, and nothing is learned
+	// from a clone. A NIC leaves enough, and a packet socket only on such a device.
 	r.outside.host.Sh("ip link add eth0.0 link eth0 up type vlan id 0")
 	roomy := &end{Wire: r.outside.host.Wire("eth0.0")}
 	eachKind(func(family int, tcp bool) {
@@ -154,40 +153,40 @@ func TestWhatIsNeverLearned(t *testing.T) {
 	}
 }
 
-func TestABarredTapLosesItsFlows(t *testing.T) {
+func TestAStoppedTapLosesItsFlows(t *testing.T) {
 	r := newRig(t, forever)
 	out, in := r.rival.to(r.outside, 0, false, 1000), r.outside.to(r.rival, 0, false, 1000)
 	r.teach(r.rival, r.outside, out)
 	r.teach(r.outside, r.rival, in)
-	r.must(r.bar(r.rival.ifindex))
+	r.must(r.StopCaching(r.rival.ifindex))
 	for range 3 {
 		if r.hits(r.rival, r.outside, out) || r.hits(r.outside, r.rival, in) {
 			t.Error("a hit")
 		}
 	}
-	if refused := r.count(object.FlowCacheCountCOUNT_REFUSED); refused != 3 {
+	if refused := r.Counters().Refused; refused != 3 {
 		t.Errorf("%d packets count as refused, want 3", refused)
 	}
 }
 
 func TestAnEntryNeedsTheGuardAndEnds(t *testing.T) {
-	r := newRig(t, defaultTuning)
+	r := newRig(t, defaultOptions)
 	p := r.vm.to(r.outside, 0, false, 1000)
-	r.must(r.vouch(coarseNow()))
+	r.must(r.SetHostChecked(loader.Now()))
 	for range 3 {
-		if _, hit := r.passUnvouched(r.vm, r.outside, p.Frame()); hit {
+		if _, hit := r.passUnchecked(r.vm, r.outside, p.Frame()); hit {
 			t.Fatal("a hit before the guard has looked")
 		}
 	}
 	r.Until("a hit", func() bool { return r.hits(r.vm, r.outside, p) })
 
 	outlive := func(each func()) {
-		for end := coarseNow() + uint64(Lifetime); coarseNow() <= end; time.Sleep(time.Millisecond) {
+		for end := loader.Now() + uint64(Lifetime); loader.Now() <= end; time.Sleep(time.Millisecond) {
 			each()
 		}
 	}
-	outlive(func() { r.passUnvouched(r.vm, r.outside, p.Frame()) })
-	if arrived, hit := r.passUnvouched(r.vm, r.outside, p.Frame()); hit || arrived == nil {
+	outlive(func() { r.passUnchecked(r.vm, r.outside, p.Frame()) })
+	if arrived, hit := r.passUnchecked(r.vm, r.outside, p.Frame()); hit || arrived == nil {
 		t.Errorf("a lifetime after the guard has stopped: hit %v, arrived as %x", hit, arrived)
 	}
 
@@ -199,8 +198,8 @@ func TestAnEntryNeedsTheGuardAndEnds(t *testing.T) {
 	}
 }
 
-// A packet waits for its neighbour while its number goes to a forbidden flow.
-func TestALateAnswerTeachesNothing(t *testing.T) {
+// A packet waits for its neighbour while the record of its miss is reused for a forbidden flow.
+func TestADelayedPacketTeachesNothing(t *testing.T) {
 	r := newRig(t, forever)
 	r.nft("add rule inet t filter udp dport 10 drop")
 	r.node.Sh("sysctl -q net.ipv4.neigh.up0.mcast_solicit=100; ip neighbour del %v dev up0", r.outside.addrs[0])
@@ -221,9 +220,9 @@ func TestALateAnswerTeachesNothing(t *testing.T) {
 }
 
 func TestAFloodTakesOnlyItsShare(t *testing.T) {
-	tune := forever
-	tune.sets = 1
-	r := newRig(t, tune)
+	opts := forever
+	opts.sets = 1
+	r := newRig(t, opts)
 	flood := func(first uint16) {
 		for port := range uint16(200) {
 			r.rival.Send(r.rival.to(r.outside, 0, false, first+port).Frame())
@@ -231,7 +230,7 @@ func TestAFloodTakesOnlyItsShare(t *testing.T) {
 		}
 	}
 	flood(1000)
-	if r.count(object.FlowCacheCountCOUNT_NO_ROOM) == 0 {
+	if r.Counters().NoRoom == 0 {
 		t.Fatal("the flood has not filled the table")
 	}
 	flows := []lab.Packet{r.vm.to(r.outside, 0, false, 1000), r.vm.to(r.outside, 1, true, 1000)}
@@ -247,9 +246,9 @@ func TestAFloodTakesOnlyItsShare(t *testing.T) {
 }
 
 func TestTheMapsAreSmall(t *testing.T) {
-	r := newRig(t, defaultTuning)
+	r := newRig(t, defaultOptions)
 	var total uint64
-	for _, m := range []*ebpf.Map{r.Sets, r.Questions, r.Seats, r.Counts} {
+	for _, m := range []*ebpf.Map{r.objects.Sets, r.objects.Questions, r.objects.Seats, r.objects.Counts} {
 		total += uint64(m.MaxEntries()) * uint64(m.KeySize()+m.ValueSize())
 	}
 	if total > 32<<20 {
