@@ -12,26 +12,29 @@ import (
 	"ovn-bgp-agent/dataplane/state"
 )
 
-// Check says what would keep the host from carrying out a State. It changes
-// nothing, and needs no Configure.
+// Check says what would keep the host from carrying out a State. It changes nothing, and takes
+// its settings from the trial, so it needs no Configure.
 func (d *Dataplane) Check(ctx context.Context, t state.Trial) ([]state.Finding, error) {
 	d.settled = nil // As in Plan.
 	c := checker{Dataplane: d, want: &t.State}
 	if !t.FastPathOnly {
-		if err := c.devices(); err != nil {
+		err := c.checkDeviceKinds()
+		if err != nil {
 			return nil, err
 		}
-		c.forwarding()
+		c.checkSysctls()
 		c.checkVRFFilter()
-		c.flows(ctx)
-		c.switchTools(ctx)
-		c.bgpd(ctx)
+		c.checkFlows(ctx)
+		c.checkSwitchDatabase(ctx, t.Settings.SwitchDatabase)
+		c.checkAppctl(ctx)
+		c.checkFRR(ctx)
 		c.flowCache(t.Settings)
 	}
-	c.fastPath(t.Settings)
+	c.checkFastPath(t.Settings)
 	return c.findings, nil
 }
 
+// checker collects the findings of one Check.
 type checker struct {
 	*Dataplane
 	want     *state.State
@@ -42,131 +45,170 @@ func (c *checker) add(subject string, level state.Level, detail, remedy string) 
 	c.findings = append(c.findings, state.Finding{Subject: subject, Level: level, Detail: detail, Remedy: remedy})
 }
 
-// devices probes the kinds of device that a run would have to create.
-func (c *checker) devices() error {
+// addResult adds a failure with its remedy if err is set, and otherwise the detail of a success.
+func (c *checker) addResult(subject string, err error, success, remedy string) {
+	if err != nil {
+		c.add(subject, state.Failure, err.Error(), remedy)
+	} else {
+		c.add(subject, state.OK, success, "")
+	}
+}
+
+// checkDeviceKinds checks that the kernel supports each kind of device that a pass would create.
+func (c *checker) checkDeviceKinds() error {
 	plan, err := c.kernel.Plan(c.want)
 	if err != nil {
 		return err
 	}
-	probed, well := map[state.LinkKind]bool{}, true
+
+	probed := map[state.LinkKind]bool{}
+	allSupported := true
 	for _, step := range plan.Links {
-		l, isLink := step.Object.(state.Link)
-		if !isLink || step.Op != state.Add || l.Kind == state.KindOVS || probed[l.Kind] {
+		link, isLink := step.Object.(state.Link)
+		createdByAgent := isLink && step.Op == state.Add && link.Kind != state.KindOVS
+		if !createdByAgent || probed[link.Kind] {
 			continue
 		}
-		if probed[l.Kind] = true; !c.kernel.Supports(l.Kind) {
-			well = false
-			remedy := "install the kernel's extra modules"
-			if l.Name == c.want.FRR.Leak.VRF || l.Name == c.want.Claims.Announcer {
-				remedy += ", or set bgp_speaker = gobgp, which needs no such device"
-			}
-			c.add("kernel", state.Failure, fmt.Sprintf("it has no %s devices, and %s must be one", l.Kind, l.Name), remedy)
+		probed[link.Kind] = true
+		if !c.kernel.Supports(link.Kind) {
+			allSupported = false
+			c.addUnsupportedKind(link)
 		}
 	}
-	if well {
+	if allSupported {
 		c.add("kernel", state.OK, "it has every kind of device that is needed", "")
 	}
 	return nil
 }
 
-func (c *checker) forwarding() {
+func (c *checker) addUnsupportedKind(link state.Link) {
+	detail := fmt.Sprintf("it has no %s devices, and %s must be one", link.Kind, link.Name)
+	remedy := "install the kernel's extra modules"
+	onlyForFRR := link.Name == c.want.FRR.Leak.VRF || link.Name == c.want.Claims.Announcer
+	if onlyForFRR {
+		remedy += ", or set bgp_speaker = gobgp, which needs no such device"
+	}
+	c.add("kernel", state.Failure, detail, remedy)
+}
+
+// checkSysctls checks the settings that turn IP forwarding on. One that is off is only a warning
+// while nothing that is announced needs it.
+func (c *checker) checkSysctls() {
 	var announced []state.VPNPrefix
 	for _, a := range c.want.Announcements {
 		announced = append(announced, a.VPNPrefix())
 	}
-	for _, s := range readForwarding(c.reader, c.want, slices.Values(announced)) {
+	for _, sysctl := range readForwarding(c.reader, c.want, slices.Values(announced)) {
 		switch {
-		case s.on:
-			c.add("forwarding", state.OK, s.name+" is on", "")
-		case s.needed || s.err != nil:
-			c.add("forwarding", state.Failure, s.problem(), s.remedy())
+		case sysctl.on:
+			c.add("forwarding", state.OK, sysctl.name+" is on", "")
+		case sysctl.needed || sysctl.err != nil:
+			c.add("forwarding", state.Failure, sysctl.problem(), sysctl.remedy())
 		default:
-			c.add("forwarding", state.Warning, s.name+" is off, and will be needed for the first such address", s.remedy())
+			detail := sysctl.name + " is off, and will be needed for the first such address"
+			c.add("forwarding", state.Warning, detail, sysctl.remedy())
 		}
 	}
 }
 
-func (c *checker) flows(ctx context.Context) {
-	for _, b := range c.want.Bridges {
-		subject := "bridge " + string(b.Name)
-		if _, err := ovs.Plan(ctx, flowsOf(c.want, b.Name, !c.want.Partial)); err != nil {
-			c.add(subject, state.Failure, err.Error(), "install ovs-ofctl, start ovs-vswitchd, and give the agent /run/openvswitch")
-		} else {
-			c.add(subject, state.OK, "ovs-ofctl reads its flows", "")
-		}
+// checkFlows plans the flows of each provider bridge, which needs ovs-ofctl.
+func (c *checker) checkFlows(ctx context.Context) {
+	const remedy = "install ovs-ofctl, start ovs-vswitchd, and give the agent /run/openvswitch"
+	prune := !c.want.Partial
+	for _, bridge := range c.want.Bridges {
+		_, err := ovs.Plan(ctx, flowsOf(c.want, bridge.Name, prune))
+		c.addResult("bridge "+string(bridge.Name), err, "ovs-ofctl reads its flows", remedy)
 	}
 }
 
-// switchTools runs those that the mode will need, even if there is no work for them yet.
-func (c *checker) switchTools(ctx context.Context) {
-	try := func(tool string, err error) {
-		if err != nil {
-			c.add(tool, state.Failure, err.Error(), "install it, start Open vSwitch, and give the agent /run/openvswitch")
-		} else {
-			c.add(tool, state.OK, "it reaches the switch", "")
-		}
-	}
+// checkSwitchDatabase checks that ports can be added, if the mode will ever add or remove one.
+func (c *checker) checkSwitchDatabase(ctx context.Context, db state.SwitchDatabase) {
+	const remedy = "start Open vSwitch, and let ovsdb_connection name a remote that is not read-only"
 	if usesSwitchDatabase(c.want) {
-		try("ovs-vsctl", ovs.TryVsctl(ctx))
-	}
-	if len(c.want.LocalOVN.Uplinks) > 0 {
-		try("ovs-appctl", ovs.TryAppctl(ctx))
+		c.addResult("switch ports", ovs.TryDatabase(ctx, db), "the switch's database takes writes", remedy)
 	}
 }
 
-func (c *checker) bgpd(ctx context.Context) {
-	well := fmt.Sprintf("bgpd answers, and runs AS %d", c.want.FRR.AS)
-	remedy := fmt.Sprintf(`run bgpd with "router bgp %d", as bgp_AS says`, c.want.FRR.AS)
-	if c.want.Claims.EVPN {
-		well, remedy = "bgpd answers", "run zebra and bgpd with EVPN peers and advertise-all-vni"
-	} else if c.want.FRR.AS == 0 {
+// checkAppctl checks ovs-appctl, which writes the static MACs for the uplinks of a node-local OVN.
+func (c *checker) checkAppctl(ctx context.Context) {
+	const remedy = "install it, start Open vSwitch, and give the agent /run/openvswitch"
+	if len(c.want.LocalOVN.Uplinks) > 0 {
+		c.addResult("ovs-appctl", ovs.TryAppctl(ctx), "it reaches the switch", remedy)
+	}
+}
+
+// checkFRR checks that FRR's configuration can be read and changed, if the mode uses FRR.
+func (c *checker) checkFRR(ctx context.Context) {
+	usesEVPN := c.want.Claims.EVPN
+	if !usesEVPN && c.want.FRR.AS == 0 {
 		return
 	}
+	success := fmt.Sprintf("bgpd answers, and runs AS %d", c.want.FRR.AS)
+	remedy := fmt.Sprintf(`run bgpd with "router bgp %d", as bgp_AS says`, c.want.FRR.AS)
+	if usesEVPN {
+		success = "bgpd answers"
+		remedy = "run zebra and bgpd with EVPN peers and advertise-all-vni"
+	}
+
 	_, err := frr.Plan(ctx, frr.Want{Config: c.want.FRR, EVPN: frr.EVPNOf(c.want, nil)})
 	if err == nil {
-		err = frr.TryConfigure(ctx, c.want.Claims.EVPN)
+		err = frr.TryConfigure(ctx, usesEVPN)
 	}
-	if err != nil {
-		c.add("FRR", state.Failure, err.Error(), remedy+", and give the agent /run/frr")
-	} else {
-		c.add("FRR", state.OK, well, "")
-	}
+	c.addResult("FRR", err, success, remedy+", and give the agent /run/frr")
 }
 
-func (c *checker) fastPath(s state.Settings) {
+// checkFastPath checks that the fast path loads, and that nothing on the host would keep it from
+// forwarding. A problem is a failure only if the settings insist on the fast path.
+func (c *checker) checkFastPath(s state.Settings) {
+	const subject = state.SubjectFastPath
 	if s.Mode == state.ModeOVS {
-		c.add(state.SubjectFastPath, state.OK, "it is not used with these settings", "")
+		c.add(subject, state.OK, "it is not used with these settings", "")
 		return
 	}
 	level := state.Warning
 	if s.Mode == state.ModeEBPF {
 		level = state.Failure
 	}
-	opts := fastpath.Options{Uplinks: s.Uplinks, BypassFirewall: s.BypassFirewall, Log: c.log, Changed: func() {}}
-	loaded, err := fastpath.Load(opts)
-	if err == nil {
-		err = loaded.Close()
-	}
-	var blockers []string
-	if err == nil {
-		blockers, err = fastpath.Blockers(opts, c.want.FastPath)
-	}
+
+	limitation, blockers, err := c.tryFastPath(s)
 	if err != nil {
-		c.add(state.SubjectFastPath, level, "it does not load: "+err.Error(),
-			"use Linux 6.1 or later and grant CAP_BPF and CAP_PERFMON, or set dataplane = ovs")
+		const remedy = "use Linux 6.1 or later and grant CAP_BPF and CAP_PERFMON, or set dataplane = ovs"
+		c.add(subject, level, "it does not load: "+err.Error(), remedy)
 		return
 	}
-	if limitation := loaded.Limitation(); limitation != "" {
-		c.add(state.SubjectFastPath, state.Warning, limitation, "use a newer kernel if that traffic must be fast")
+	if limitation != "" {
+		c.add(subject, state.Warning, limitation, "use a newer kernel if that traffic must be fast")
 	}
 	for _, blocker := range blockers {
-		detail, remedy, found := strings.Cut(blocker, "; ")
-		if !found {
+		// A blocker that has a remedy of its own gives it after a semicolon.
+		detail, remedy, hasRemedy := strings.Cut(blocker, "; ")
+		if !hasRemedy {
 			remedy = "mend that, or set dataplane = ovs"
 		}
-		c.add(state.SubjectFastPath, level, "it would stand down: "+detail, remedy)
+		c.add(subject, level, "it would stand down: "+detail, remedy)
 	}
 	if len(blockers) == 0 {
-		c.add(state.SubjectFastPath, state.OK, "it loads, and nothing on the host keeps it down", "")
+		c.add(subject, state.OK, "it loads, and nothing on the host keeps it down", "")
 	}
+}
+
+// tryFastPath loads the programs without attaching them, and unloads them again. It returns which
+// traffic this kernel cannot forward fast, and what on the host would keep the fast path off.
+func (c *checker) tryFastPath(s state.Settings) (limitation string, blockers []string, err error) {
+	opts := fastpath.Options{
+		Uplinks:        s.Uplinks,
+		BypassFirewall: s.BypassFirewall,
+		Log:            c.log,
+		Changed:        func() {},
+	}
+	loaded, err := fastpath.Load(opts)
+	if err != nil {
+		return "", nil, err
+	}
+	err = loaded.Close()
+	if err != nil {
+		return "", nil, err
+	}
+	blockers, err = fastpath.Blockers(opts, c.want.FastPath)
+	return loaded.Limitation(), blockers, err
 }

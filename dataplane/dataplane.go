@@ -57,9 +57,10 @@ func Open(log *slog.Logger) (*Dataplane, error) {
 	if err != nil {
 		return nil, err
 	}
-	d := &Dataplane{log: log, changed: task.NewSignal(), kernel: k, reader: hostReader{k}}
+	d := &Dataplane{log: log, changed: task.NewSignal(), kernel: k}
 	d.writer, d.delegate = hostWriter{d}, func(state.Turn) bool { return true }
 	d.ovs = ovs.New(d.markDrifted)
+	d.reader = hostReader{Kernel: k, ovs: d.ovs}
 	d.frr = frr.New(log.With("module", "frr"), d.changed.Send)
 	d.fast = &fastPath{log: log.With("module", "fastpath"), changed: d.changed.Send}
 	d.cache = &flowCache{log: log.With("module", "flowcache"), changed: d.changed.Send, drifted: d.markDrifted}
@@ -93,9 +94,12 @@ func (d *Dataplane) markDrifted() {
 // keeps the earlier settings, if they insist on a fast path that does not load.
 func (d *Dataplane) Configure(s state.Settings) error {
 	d.settled = nil
+	database := s.SwitchDatabase
+	s.SwitchDatabase = state.SwitchDatabase{} // A change of it must not reload the fast path.
 	if err := d.fast.configure(s); err != nil {
 		return err
 	}
+	d.ovs.SetDatabase(database)
 	d.frrInterval = s.FRRInterval
 	return nil
 }

@@ -24,17 +24,20 @@ type reader interface {
 	planPorts(context.Context, *state.State) (ovs.PortPlan, error)
 }
 
-type hostReader struct{ *kernel.Kernel }
+type hostReader struct {
+	*kernel.Kernel
+	ovs *ovs.Switch
+}
 
 func usesSwitchDatabase(want *state.State) bool {
 	return want.Claims.OVS || len(want.OVS.Create)+len(want.OVS.Ports) > 0
 }
 
-func (hostReader) planPorts(ctx context.Context, want *state.State) (ovs.PortPlan, error) {
+func (r hostReader) planPorts(ctx context.Context, want *state.State) (ovs.PortPlan, error) {
 	if !usesSwitchDatabase(want) {
 		return ovs.PortPlan{}, nil
 	}
-	layout, err := ovs.ReadLayout(ctx)
+	layout, err := r.ovs.Layout(ctx)
 	if err != nil {
 		return ovs.PortPlan{}, err
 	}
@@ -71,7 +74,7 @@ type writer interface {
 type hostWriter struct{ *Dataplane }
 
 func (w hostWriter) writeKernel(s kernel.Step) error                   { return w.kernel.Write(s) }
-func (hostWriter) writePort(ctx context.Context, s ovs.Step) error     { return s.Write(ctx) }
+func (w hostWriter) writePort(ctx context.Context, s ovs.Step) error   { return w.ovs.Write(ctx, s) }
 func (w hostWriter) keepWatching(bridges []state.Device)               { w.ovs.Keep(bridges) }
 func (w hostWriter) syncPeering(p state.Peering) (state.Result, error) { return w.peering.Apply(p) }
 

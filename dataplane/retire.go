@@ -33,7 +33,7 @@ func (d *Dataplane) PrepareRollback() (state.Result, error) {
 		p.writeEach(remove)
 	}
 	p.detachFastPath()
-	p.removeBarriers()
+	p.removeBarriers(d.ovs)
 	p.removeVRFFilter()
 	return p.result, nil
 }

@@ -1,5 +1,5 @@
-// Package command runs the programs through which the agent reaches OVS:
-// without a shell, for a limited time, and with their words in the error.
+// Package command runs external programs, such as the tools of Open vSwitch. It uses no shell,
+// limits a program's time and output, and quotes the program's complaint in the error.
 package command
 
 import (
@@ -15,60 +15,83 @@ import (
 )
 
 const (
-	// maxMessage bounds what an error quotes of a program's output.
+	// maxMessage limits how much of a program's output an error quotes.
 	maxMessage = 400
-	// maxOutput bounds the memory that a runaway program can cost.
+	// maxRawMessage is how much output is looked at for that quote. It is more than maxMessage,
+	// because runs of white space are collapsed.
+	maxRawMessage = 16 * maxMessage
+	// maxOutput limits the memory that a runaway program can cost.
 	maxOutput = 64 << 20
 )
 
-// ErrTimeout is in the error of a program that took too long.
+// ErrTimeout is wrapped in the error of a program that took too long.
 var ErrTimeout = errors.New("did not finish")
 
-// Run runs a program with the given input and returns its standard output. A
-// program that takes too long is killed with its children, since deployers
-// wrap these tools in scripts. It also dies with the agent.
+var errTooMuchOutput = fmt.Errorf("printed more than %d MiB", maxOutput>>20)
+
+// Run runs a program with the given standard input, and returns its standard output.
+//
+// A program that takes too long or prints too much is killed together with its children,
+// since deployers wrap these tools in scripts. The program is also killed if the agent dies.
 func Run(ctx context.Context, timeout time.Duration, input, program string, args ...string) (string, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("%w within %s", ErrTimeout, timeout))
 	defer cancel()
-	ctx, stop := context.WithCancelCause(ctx)
-	defer stop(nil)
-	stdout := &capped{room: maxOutput, full: func() { stop(fmt.Errorf("printed more than %d MiB", maxOutput>>20)) }}
-	stderr := &capped{room: 16 * maxMessage, full: func() {}}
+	ctx, abort := context.WithCancelCause(ctx)
+	defer abort(nil)
 
+	stdout := &limitedBuffer{limit: maxOutput, onOverflow: func() { abort(errTooMuchOutput) }}
+	stderr := &limitedBuffer{limit: maxRawMessage, onOverflow: func() {}}
 	cmd := exec.CommandContext(ctx, program, args...)
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(input), stdout, stderr
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
-	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
-	cmd.WaitDelay = time.Second // A child that left the group may hold the pipes open.
-	// The parent-death signal is tied to the thread that starts the child.
-	runtime.LockOSThread()
-	defer runtime.UnlockOSThread()
-	err := cmd.Run()
+	cmd.Stdin = strings.NewReader(input)
+	cmd.Stdout = stdout
+	cmd.Stderr = stderr
+
+	err := runInOwnGroup(cmd)
 	switch {
-	case err == nil && stdout.room >= 0:
+	case err == nil && !stdout.overflowed:
 		return stdout.kept.String(), nil
 	case errors.Is(context.Cause(ctx), context.Canceled):
 		return "", fmt.Errorf("%s: %w", program, context.Canceled)
 	case ctx.Err() != nil:
 		return "", fmt.Errorf("%s %w", program, context.Cause(ctx))
 	}
-	if said := strings.Fields(fmt.Sprintf("%s %.*s", &stderr.kept, 16*maxMessage, stdout.kept.Bytes())); len(said) > 0 {
-		return "", fmt.Errorf("%s: %w: %.*s", program, err, maxMessage, strings.Join(said, " "))
+
+	output := fmt.Sprintf("%s %.*s", stderr.kept.Bytes(), maxRawMessage, stdout.kept.Bytes())
+	message := strings.Join(strings.Fields(output), " ")
+	if message == "" {
+		return "", fmt.Errorf("%s: %w", program, err)
 	}
-	return "", fmt.Errorf("%s: %w", program, err)
+	return "", fmt.Errorf("%s: %w: %.*s", program, err, maxMessage, message)
 }
 
-// capped keeps what it has room for, and calls full when it has had to drop some.
-type capped struct {
-	kept bytes.Buffer
-	room int
-	full func()
+// runInOwnGroup runs cmd in a new process group, and kills the whole group when cmd's context ends.
+func runInOwnGroup(cmd *exec.Cmd) error {
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
+	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
+	cmd.WaitDelay = time.Second // A child that has left the group may hold the pipes open.
+
+	// The kernel sends the parent-death signal when the thread that started the child ends.
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	return cmd.Run()
 }
 
-func (c *capped) Write(p []byte) (int, error) {
-	c.kept.Write(p[:max(0, min(len(p), c.room))])
-	if c.room = max(c.room-len(p), -1); c.room < 0 {
-		c.full()
+// limitedBuffer keeps the first limit bytes that are written to it, and drops the rest.
+type limitedBuffer struct {
+	limit int
+	// onOverflow is called for each write of which a part is dropped.
+	onOverflow func()
+
+	kept       bytes.Buffer
+	overflowed bool
+}
+
+func (b *limitedBuffer) Write(p []byte) (int, error) {
+	fits := min(len(p), b.limit-b.kept.Len())
+	b.kept.Write(p[:fits])
+	if fits < len(p) {
+		b.overflowed = true
+		b.onOverflow()
 	}
 	return len(p), nil
 }

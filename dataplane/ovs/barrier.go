@@ -8,169 +8,134 @@ import (
 	"ovn-bgp-agent/dataplane/state"
 )
 
-// This file lays a state.Barrier out as flows. "ovs-appctl ofproto/trace" follows a
+// This file turns a state.Barrier into OpenFlow flows. "ovs-appctl ofproto/trace" follows a
 // packet through them.
 //
-// Table 0 sends each IP packet on a detour through the tables below, and notes that in
-// a register. A packet that may pass comes back to table 0, and meets the bridge's
-// other flows as if nothing had happened.
+// Table 0 sends each IP packet through the tables below, and records in regStage that it has
+// done so. A packet that may pass returns to table 0, and there meets the bridge's other flows
+// as if nothing had happened.
+//
+//	from OVN: gate -> tableSource, tableDestination -> tableFromOVN [-> tableTracked] -> tableLimit -> 0
+//	to OVN:   entrance -> tableSource -> tableToOVN [-> tableCommit] -> 0
 const (
-	// tableSource and tableDestination look up the class of an address.
+	// tableSource and tableDestination look up on which of the barrier's lists an address is.
 	tableSource = 240 + iota
 	tableDestination
-	// tableFromOVN passes most packets. The others meet conntrack, and then tableTracked.
+	// tableFromOVN passes most packets, and sends the rest through conntrack to tableTracked.
 	tableFromOVN
+	// tableTracked passes the replies to connections that a closed address has opened.
 	tableTracked
-	// tableLimit polices the packets that have passed.
+	// tableLimit applies the rate limits to the packets that have passed.
 	tableLimit
-	// tableToOVN finds the packets of closed addresses, and tableCommit notes their connections.
+	// tableToOVN picks out the packets that come from a listed address.
 	tableToOVN
+	// tableCommit commits their connections to conntrack, so that the replies can pass.
 	tableCommit
-	// tableDrop counts by reason.
+	// tableDrop has one flow for each reason, whose counter is read as a metric.
 	tableDrop
 )
 
-// The registers. A patch port clears them, so OVN's own use of them does no harm.
+// The registers that the barrier uses. A patch port clears all registers, so OVN's own use of
+// them on br-int does not interfere.
 const (
 	regStage       = "reg13"
 	regSource      = "reg14"
 	regDestination = "reg15"
 )
 
-// The values of regStage. In tableDrop it holds the index of a reason instead.
+// The values of regStage say by which kind of gate or entrance a packet has come in.
+// For tableDrop, the register holds an index into dropReasons instead.
 const (
-	stageNew = iota
+	stageNew = iota // The packet has not been through the barrier.
 	stageFromOVN
 	stageFromOVNInVNI
 	stageToOVN
 	stageToOVNInVNI
 )
 
-// The values of regSource and regDestination. They are also the priorities of their
-// flows, for the moment in which an old prefix overlaps a new one.
+// The values of regSource and regDestination say on which list of the state.Barrier an address is.
+// They are also the priorities of the flows that set them, which decides for the moment in
+// which an old prefix overlaps a new one.
 const (
-	classOpen = iota
-	classClosed
-	classDenied
-	classOpened
-	classOnLink
+	addrUnlisted = iota
+	addrClosed
+	addrDenied
+	addrOpened
+	addrOnLink
 )
 
-// conntrackZone is far above those that ovn-controller gives out, which count up from 1.
+// conntrackZone is far above the zones that ovn-controller assigns, which count up from 1.
 const conntrackZone = 64997
 
-// gatePriority is high, since a flow above it would let packets round the barrier. The
-// flows below it lose nothing.
+// gatePriority is high, because a flow of a higher priority would let packets bypass the barrier.
+// Flows of a lower priority still see each packet that passes.
 const gatePriority = 60000
 
-var dropReasons = []state.DropReason{state.DroppedClosed, state.DroppedForged, state.DroppedTunnelPort, state.DroppedOnLink}
-
-// ipVersion holds the words of one IP version.
-type ipVersion struct {
-	ip, tcp, udp string
-	// src and dst are the fields of the addresses.
-	src, dst string
+var dropReasons = []state.DropReason{
+	state.DroppedClosed,
+	state.DroppedForged,
+	state.DroppedTunnelPort,
+	state.DroppedOnLink,
 }
 
-var ipVersions = []ipVersion{
-	{"ip", "tcp", "udp", "nw_src", "nw_dst"},
-	{"ipv6", "tcp6", "udp6", "ipv6_src", "ipv6_dst"},
-}
-
-func versionOf(ip netip.Addr) ipVersion {
-	if ip.Is4() {
-		return ipVersions[0]
-	}
-	return ipVersions[1]
-}
-
-func from(p netip.Prefix) string {
-	v := versionOf(p.Addr())
-	return v.ip + "," + v.src + "=" + p.String()
-}
-
-func to(p netip.Prefix) string {
-	v := versionOf(p.Addr())
-	return v.ip + "," + v.dst + "=" + p.String()
-}
-
-// onVLAN takes a frame with the tag 0 for an untagged one, as the kernel does.
-func onVLAN(tag state.VLAN) string { return fmt.Sprintf("vlan_tci=%#x/0xfff", uint16(tag)) }
-
-// inPort names the bridge's own port, since ovs-ofctl logs a warning at its number.
-func inPort(port state.OFPort) string {
-	if port == state.LocalPort {
-		return "in_port=LOCAL"
-	}
-	return fmt.Sprint("in_port=", port)
-}
-
-func is(register string, value int) string { return fmt.Sprintf("%s=%d", register, value) }
-
-// The actions are spelled as ovs-ofctl prints them, so that a dump can be compared.
-
-func set(register string, value int) string {
-	if value == 0 {
-		return "set_field:0->" + register
-	}
-	return fmt.Sprintf("set_field:%#x->%s", value, register)
-}
-
-func resubmit(table int) string { return fmt.Sprintf("resubmit(,%d)", table) }
-
+// drop returns the actions that drop a packet and count it under a reason.
 func drop(reason state.DropReason) []string {
 	return []string{set(regStage, slices.Index(dropReasons, reason)), resubmit(tableDrop)}
 }
 
-// pipeline collects the flows of one bridge.
-type pipeline []markedFlow
-
-func (p *pipeline) add(table, priority int, match []string, actions ...string) {
-	*p = append(*p, newMarkedFlow(table, priority, match, actions))
+// dropFlow returns the flow of tableDrop that counts the packets dropped for a reason.
+func dropFlow(reason state.DropReason) barrierFlow {
+	hasReason := is(regStage, slices.Index(dropReasons, reason))
+	return newBarrierFlow(tableDrop, 1, when(hasReason), []string{"drop"})
 }
 
-func when(fields ...string) []string { return fields }
+// pipeline collects the barrier's flows for one bridge.
+type pipeline []barrierFlow
 
-// barrierFlows returns none for a barrier without gates. The gates come last, for a
-// bridge that cannot take all as one bundle.
-func barrierFlows(b state.Barrier, meters []meter) []markedFlow {
+func (p *pipeline) add(table, priority int, match []string, actions ...string) {
+	*p = append(*p, newBarrierFlow(table, priority, match, actions))
+}
+
+// barrierFlows returns the flows of a barrier, or none if it has no gates. The gates come last,
+// so that a bridge that cannot take one bundle sends no packet into half-filled tables.
+func barrierFlows(b state.Barrier, meters []meter) []barrierFlow {
 	if len(b.Gates) == 0 {
 		return nil
 	}
+
 	var p pipeline
-	p.classify(b)
-	p.judge()
-	p.judgeTracked(b.TunnelPorts)
-	p.limit(meters)
-	p.noteConnections()
+	p.addLookups(addrClosed, b.Closed)
+	p.addLookups(addrDenied, b.Denied)
+	p.addLookups(addrOpened, b.Opened)
+	p.addLookups(addrOnLink, b.OnLink)
+	p.addStatelessFilter()
+	p.addStatefulFilter(b.TunnelPorts)
+	p.addRateLimits(meters)
+	p.addConnectionTracking()
 	for _, reason := range dropReasons {
 		p = append(p, dropFlow(reason))
 	}
+
 	for _, e := range b.Entrances {
-		p.entrance(e)
+		p.addEntrance(e)
 	}
 	for _, g := range b.Gates {
-		p.gate(g)
+		p.addGate(g)
 	}
 	return p
 }
 
-func dropFlow(reason state.DropReason) markedFlow {
-	return newMarkedFlow(tableDrop, 1, when(is(regStage, slices.Index(dropReasons, reason))), []string{"drop"})
-}
-
-func (p *pipeline) classify(b state.Barrier) {
-	for class, prefixes := range [][]netip.Prefix{classClosed: b.Closed, classDenied: b.Denied, classOpened: b.Opened, classOnLink: b.OnLink} {
-		for _, prefix := range prefixes {
-			p.add(tableSource, class, when(from(prefix)), set(regSource, class))
-			p.add(tableDestination, class, when(to(prefix)), set(regDestination, class))
-		}
+// addLookups fills tableSource and tableDestination with the prefixes of one list.
+func (p *pipeline) addLookups(list int, prefixes []netip.Prefix) {
+	for _, prefix := range prefixes {
+		p.add(tableSource, list, when(from(prefix)), set(regSource, list))
+		p.add(tableDestination, list, when(to(prefix)), set(regDestination, list))
 	}
 }
 
-// judge decides by the classes alone. So the datapath's flows for everyday traffic
-// match no further field, and need no second pass.
-func (p *pipeline) judge() {
+// addStatelessFilter fills tableFromOVN. It decides on everyday traffic by the registers alone.
+// So the datapath's flows for that traffic match no further field, and need no recirculation.
+func (p *pipeline) addStatelessFilter() {
 	const (
 		routerSolicitation     = "icmp6,icmp_type=133"
 		neighbourSolicitation  = "icmp6,icmp_type=135"
@@ -179,52 +144,68 @@ func (p *pipeline) judge() {
 		dhcp6                  = "udp6,tp_src=546,tp_dst=547"
 	)
 	pass := resubmit(tableLimit)
+
+	// Neighbour discovery and DHCP pass to on-link addresses.
 	for _, message := range []string{routerSolicitation, neighbourSolicitation, neighbourAdvertisement, dhcp4, dhcp6} {
-		p.add(tableFromOVN, 6, when(is(regDestination, classOnLink), message), pass)
+		p.add(tableFromOVN, 6, when(is(regDestination, addrOnLink), message), pass)
 	}
-	// The node may solicit from its own address on the bridge.
-	for _, class := range []int{classClosed, classDenied} {
-		p.add(tableFromOVN, 6, when(is(regDestination, class), to(state.NDPRange), neighbourAdvertisement), pass)
+	// The node may send a neighbour solicitation from its own address on the bridge, and needs the answer.
+	for _, list := range []int{addrClosed, addrDenied} {
+		p.add(tableFromOVN, 6, when(is(regDestination, list), to(state.NDPRange), neighbourAdvertisement), pass)
 	}
-	// A chassis believes a tunnel packet by its source, at whichever address it arrives.
-	for _, class := range []int{classClosed, classDenied, classOpened} {
-		p.add(tableFromOVN, 5, when(is(regStage, stageFromOVN), is(regSource, class)), drop(state.DroppedForged)...)
+
+	// A VM must not send from an address of the infrastructure, to any destination: a chassis
+	// trusts a tunnel packet for its source, at whichever of its addresses the packet arrives.
+	for _, list := range []int{addrClosed, addrDenied, addrOpened} {
+		p.add(tableFromOVN, 5, when(is(regStage, stageFromOVN), is(regSource, list)), drop(state.DroppedForged)...)
 	}
-	p.add(tableFromOVN, 4, when(is(regDestination, classOpen)), pass)
+
+	// This is the everyday traffic.
+	p.add(tableFromOVN, 4, when(is(regDestination, addrUnlisted)), pass)
+
+	// The rest goes through conntrack. In a VNI the host's addresses mean nothing, so there
+	// only packets to denied addresses do.
 	track := fmt.Sprintf("ct(table=%d,zone=%d)", tableTracked, conntrackZone)
 	for _, v := range ipVersions {
-		p.add(tableFromOVN, 3, when(is(regDestination, classDenied), v.ip), track)
+		p.add(tableFromOVN, 3, when(is(regDestination, addrDenied), v.ip), track)
 		p.add(tableFromOVN, 1, when(v.ip), track)
 	}
 	p.add(tableFromOVN, 2, when(is(regStage, stageFromOVNInVNI)), pass)
 }
 
-// judgeTracked passes replies. A forged packet from outside can make anything look
-// like one, so it never passes a tunnel's packet or the opening of a TCP connection.
-func (p *pipeline) judgeTracked(tunnelPorts []uint16) {
+// addStatefulFilter fills tableTracked, which passes replies and packets to opened addresses.
+// A forged packet from outside can make any packet look like a reply. So a tunnel packet or
+// a TCP SYN never passes as one.
+func (p *pipeline) addStatefulFilter(tunnelPorts []uint16) {
+	const udpConnection = "ct_nw_proto=17"
 	pass := resubmit(tableLimit)
+
 	for _, v := range ipVersions {
-		// Unlike a packet's own ports, those of its connection are known for a fragment too.
+		// These match the connection's ports, which unlike the packet's are known for a fragment too.
 		for _, port := range tunnelPorts {
-			p.add(tableTracked, 6, when("ct_state=+new+trk", v.ip, "ct_nw_proto=17", fmt.Sprint("ct_tp_dst=", port)), drop(state.DroppedTunnelPort)...)
-			p.add(tableTracked, 6, when("ct_state=+est+trk", v.udp, "ct_nw_proto=17", fmt.Sprint("ct_tp_src=", port)), drop(state.DroppedTunnelPort)...)
+			newToPort := when("ct_state=+new+trk", v.ip, udpConnection, fmt.Sprint("ct_tp_dst=", port))
+			replyToPort := when("ct_state=+est+trk", v.udp, udpConnection, fmt.Sprint("ct_tp_src=", port))
+			p.add(tableTracked, 6, newToPort, drop(state.DroppedTunnelPort)...)
+			p.add(tableTracked, 6, replyToPort, drop(state.DroppedTunnelPort)...)
 		}
 		p.add(tableTracked, 4, when(v.tcp, "tcp_flags=+syn-ack"), drop(state.DroppedClosed)...)
 	}
-	p.add(tableTracked, 5, when(is(regDestination, classOpened)), pass)
+
+	p.add(tableTracked, 5, when(is(regDestination, addrOpened)), pass)
 	p.add(tableTracked, 3, when("ct_state=+est+rpl+trk"), pass)
 	p.add(tableTracked, 3, when("ct_state=+rel+rpl+trk"), pass)
-	p.add(tableTracked, 2, when(is(regDestination, classOnLink)), drop(state.DroppedOnLink)...)
+	p.add(tableTracked, 2, when(is(regDestination, addrOnLink)), drop(state.DroppedOnLink)...)
 	p.add(tableTracked, 1, nil, drop(state.DroppedClosed)...)
 }
 
-func (p *pipeline) limit(meters []meter) {
+// addRateLimits fills tableLimit.
+func (p *pipeline) addRateLimits(meters []meter) {
 	for _, m := range meters {
 		police := fmt.Sprint("meter:", m.id)
 		for _, mac := range m.MACs {
 			p.add(tableLimit, 3, when(onVLAN(m.VLAN), "dl_src="+mac.String()), police, resubmit(0))
 		}
-		// Without port security, a VM can send from any MAC.
+		// Without port security a VM can send from any MAC, so its IP addresses count too.
 		for _, ip := range m.IPs {
 			p.add(tableLimit, 2, when(onVLAN(m.VLAN), from(state.HostPrefix(ip))), police, resubmit(0))
 		}
@@ -232,35 +213,39 @@ func (p *pipeline) limit(meters []meter) {
 	p.add(tableLimit, 1, nil, resubmit(0))
 }
 
-// noteConnections leaves out what goes from the infrastructure to the infrastructure,
-// as the node's own traffic does on a bridge that has a NIC.
-func (p *pipeline) noteConnections() {
-	p.add(tableToOVN, 3, when(is(regSource, classOpen)), resubmit(0))
+// addConnectionTracking fills tableToOVN and tableCommit. They commit the connections that listed
+// addresses open, and in a VNI only those of denied addresses. They leave out traffic within
+// the infrastructure, such as the node's own on a bridge that has a NIC.
+func (p *pipeline) addConnectionTracking() {
+	p.add(tableToOVN, 3, when(is(regSource, addrUnlisted)), resubmit(0))
 	p.add(tableToOVN, 2, when(is(regStage, stageToOVN)), resubmit(tableDestination), resubmit(tableCommit))
-	p.add(tableToOVN, 2, when(is(regStage, stageToOVNInVNI), is(regSource, classDenied)), resubmit(tableCommit))
+	p.add(tableToOVN, 2, when(is(regStage, stageToOVNInVNI), is(regSource, addrDenied)), resubmit(tableCommit))
 	p.add(tableToOVN, 1, nil, resubmit(0))
 
 	commit := fmt.Sprintf("ct(commit,zone=%d)", conntrackZone)
 	for _, v := range ipVersions {
-		for _, class := range []int{classOpen, classOnLink} {
-			p.add(tableCommit, 2, when(is(regDestination, class), v.ip), commit, resubmit(0))
+		for _, list := range []int{addrUnlisted, addrOnLink} {
+			p.add(tableCommit, 2, when(is(regDestination, list), v.ip), commit, resubmit(0))
 		}
 	}
 	p.add(tableCommit, 1, nil, resubmit(0))
 }
 
-func (p *pipeline) entrance(e state.Entrance) {
+// addEntrance adds the flows of table 0 for a port by which frames go to OVN. Their priority
+// is above the gates', since a gate may match every port.
+func (p *pipeline) addEntrance(e state.Entrance) {
 	stage := stageToOVN
 	if e.InVNI {
 		stage = stageToOVNInVNI
 	}
 	for _, v := range ipVersions {
-		p.add(0, gatePriority+2, when(is(regStage, stageNew), inPort(e.Port), v.ip),
-			set(regStage, stage), resubmit(tableSource), resubmit(tableToOVN))
+		match := when(is(regStage, stageNew), inPort(e.Port), v.ip)
+		p.add(0, gatePriority+2, match, set(regStage, stage), resubmit(tableSource), resubmit(tableToOVN))
 	}
 }
 
-func (p *pipeline) gate(g state.Gate) {
+// addGate adds the flows of table 0 that send frames from OVN into the barrier.
+func (p *pipeline) addGate(g state.Gate) {
 	match := when(is(regStage, stageNew), onVLAN(g.VLAN))
 	if g.InPort != 0 {
 		match = append(match, inPort(g.InPort))
@@ -271,16 +256,20 @@ func (p *pipeline) gate(g state.Gate) {
 	if !g.DstMAC.IsZero() {
 		match = append(match, "dl_dst="+g.DstMAC.String())
 	}
-	priority, stage := gatePriority, stageFromOVN
+
+	priority := gatePriority
+	stage := stageFromOVN
 	if g.InVNI {
-		priority, stage = gatePriority+1, stageFromOVNInVNI
+		priority = gatePriority + 1
+		stage = stageFromOVNInVNI
 	}
-	protocols := []string{"ip", "ipv6"}
+
+	protocols := []string{ipv4.ip, ipv6.ip}
 	if g.Source.IsValid() {
 		protocols = []string{from(g.Source)}
 	}
+	actions := []string{set(regStage, stage), resubmit(tableSource), resubmit(tableDestination), resubmit(tableFromOVN)}
 	for _, protocol := range protocols {
-		p.add(0, priority, slices.Concat(match, when(protocol)),
-			set(regStage, stage), resubmit(tableSource), resubmit(tableDestination), resubmit(tableFromOVN))
+		p.add(0, priority, slices.Concat(match, when(protocol)), actions...)
 	}
 }

@@ -20,7 +20,7 @@ func barrierWant(closed ...string) Want {
 }
 
 func TestAChangeOfTheBarrierWritesOnlyItsPrefixes(t *testing.T) {
-	var have flows
+	var have bridgeFlows
 	have.barrier = have.diff(barrierWant("192.0.2.1/32", "2001:db8::/64"), nil).barrier
 	if d := have.diff(barrierWant("2001:db8::/64", "192.0.2.1/32"), nil); len(d.commands)+len(d.changes) > 0 {
 		t.Errorf("the same barrier needs %q", d.commands)
@@ -35,12 +35,12 @@ func TestAChangeOfTheBarrierWritesOnlyItsPrefixes(t *testing.T) {
 func TestAGuessedGateIsWrittenOnlyWhereNoneIsLeft(t *testing.T) {
 	guess := barrierWant()
 	guess.Guessing, guess.Prune, guess.Barrier.Gates[0].InPort = true, false, 7
-	var have flows
+	var have bridgeFlows
 	if d := have.diff(guess, nil); !d.barrier.hasGates() {
 		t.Error("a bare bridge got no gate")
 	}
 	toVRF := state.Flow{Kind: state.FlowToVRF, Family: state.IPv4, InPort: 7}
-	upgraded := flows{table: table{matchOf(toVRF): {flow: toVRF, ours: true}}}
+	upgraded := bridgeFlows{table: flowTable{matchOf(toVRF): {flow: toVRF, ours: true}}}
 	if d := upgraded.diff(guess, nil); d.barrier.hasGates() {
 		t.Error("a bridge that leads into a VRF got a guessed gate")
 	}
@@ -52,9 +52,9 @@ func TestAGuessedGateIsWrittenOnlyWhereNoneIsLeft(t *testing.T) {
 
 func TestEveryVersionOfOpenFlowGivesTheSameActions(t *testing.T) {
 	const flow = " cookie=0x3e5f00000000001, table=240, priority=1,ip,nw_src=192.0.2.1 actions=%s,resubmit(,247)\n cookie=0x3e7, actions=NORMAL\n"
-	want := marked{0x3e5f00000000001: set(regSource, 1) + "," + resubmit(tableDrop)}
+	want := installedBarrier{0x3e5f00000000001: set(regSource, 1) + "," + resubmit(tableDrop)}
 	for _, action := range []string{"set_field:0x1->reg14", "load:0x1->NXM_NX_REG14[]"} {
-		if got := parseMarked(fmt.Sprintf(flow, action)); !maps.Equal(got, want) {
+		if got := parseBarrier(fmt.Sprintf(flow, action)); !maps.Equal(got, want) {
 			t.Errorf("%s gives %v, want %v", action, got, want)
 		}
 	}
@@ -81,7 +81,7 @@ func FuzzOnlyWhatIsMarkedIsRemoved(f *testing.F) {
 	f.Add(" cookie=0x3e5f00000000001, table=240 actions=drop\n cookie=0x3e7, actions=drop\n")
 	removal := regexp.MustCompile(`^delete cookie=0x3e5[0-9a-f]{12}/-1\n$`)
 	f.Fuzz(func(t *testing.T, dump string) {
-		commands, _ := parseMarked(dump).diff(nil, true)
+		commands, _ := parseBarrier(dump).diff(nil, true)
 		for _, c := range commands {
 			if !removal.MatchString(c) {
 				t.Errorf("the command is %q", c)

@@ -2,52 +2,69 @@ package ovs
 
 import (
 	"fmt"
-	"net/netip"
 	"slices"
-	"strconv"
 	"strings"
 
 	"ovn-bgp-agent/dataplane/state"
 )
 
-// shape says how a kind of flow is written.
+// This file writes a state.Flow in the syntax of ovs-ofctl.
+
+// shape says which match fields and actions one kind of flow has.
 type shape struct {
 	cookie   uint64
 	priority int
-	// protocol is empty for all of the flow's family.
+	// protocol holds the match fields of the protocol. It is nil if the flow matches all
+	// packets of its IP family.
 	protocol []string
-	// side is "src" or "dst" if the flow matches a prefix there.
-	side string
-	// The rest say which other fields and actions the flow has.
-	srcMAC, setDst, output, normal bool
+	// prefixSide is "src" or "dst" if the flow matches its Prefix against that address.
+	prefixSide string
+	// srcMAC is set if the flow matches on its SrcMAC.
+	srcMAC bool
+
+	// setDst, output and normal are set for the actions mod_dl_dst, output and NORMAL.
+	setDst bool
+	output bool
+	normal bool
 }
 
-// The cookies and priorities are those of the Python agent, whose flows are
-// thereby adopted.
+// shapes has the cookies and priorities of the Python agent, so that its flows are adopted.
 var shapes = map[state.FlowKind]shape{
 	state.FlowToHost:   {cookie: 999, priority: 900, setDst: true, normal: true},
-	state.FlowToVRF:    {cookie: 998, priority: 1000, side: "src", srcMAC: true, setDst: true, output: true},
+	state.FlowToVRF:    {cookie: 998, priority: 1000, prefixSide: "src", srcMAC: true, setDst: true, output: true},
 	state.FlowToRouter: {cookie: 999, priority: 1000, setDst: true, normal: true},
-	state.FlowPool:     {cookie: 999, priority: 1000, side: "dst", setDst: true, output: true},
-	state.FlowBFD:      {cookie: 999, priority: 1001, protocol: []string{"udp", "tp_dst=3784"}, side: "src", output: true},
-	state.FlowARP:      {cookie: 999, priority: 1000, protocol: []string{"arp", "arp_op=2"}, output: true, normal: true},
+	state.FlowPool:     {cookie: 999, priority: 1000, prefixSide: "dst", setDst: true, output: true},
+	state.FlowBFD:      {cookie: 999, priority: 1001, protocol: bfdControl, prefixSide: "src", output: true},
+	state.FlowARP:      {cookie: 999, priority: 1000, protocol: arpReply, output: true, normal: true},
 }
 
-// firstReservedPort is where the numbers of LOCAL, CONTROLLER and so on begin.
-const firstReservedPort = 0xff00
+var (
+	bfdControl = []string{"udp", "tp_dst=3784"}
+	arpReply   = []string{"arp", "arp_op=2"}
+)
 
-// check refuses a flow that OVS would reject, or list in another form.
-func check(f state.Flow) error {
+// isOrdinaryPort reports whether a number is that of a port, and not of LOCAL, CONTROLLER and the like.
+func isOrdinaryPort(port state.OFPort) bool {
+	const firstReservedPort = 0xff00
+	return port > 0 && port < firstReservedPort
+}
+
+// validateFlow refuses a flow that OVS would reject, or would list in another form.
+func validateFlow(f state.Flow) error {
 	s, known := shapes[f.Kind]
-	isPort := func(p state.OFPort) bool { return p > 0 && p < firstReservedPort }
+	// The kinds with a protocol of their own exist only for IPv4.
+	familyFits := f.Family == state.IPv4 || (f.Family == state.IPv6 && s.protocol == nil)
+	portsFit := isOrdinaryPort(f.InPort) && (!s.output || isOrdinaryPort(f.Output))
+	prefixFits := f.Prefix.IsValid() && f.Prefix == f.Prefix.Masked() && state.FamilyOf(f.Prefix.Addr()) == f.Family
+
 	switch {
 	case !known:
 		return fmt.Errorf("%s is of the unknown kind %d", f, f.Kind)
-	case f.Family != state.IPv4 && (f.Family != state.IPv6 || s.protocol != nil):
+	case !familyFits:
 		return fmt.Errorf("%s cannot be for %s", f, f.Family)
-	case !isPort(f.InPort) || s.output && !isPort(f.Output):
+	case !portsFit:
 		return fmt.Errorf("%s lacks a usable port number", f)
-	case s.side != "" && (!f.Prefix.IsValid() || f.Prefix != f.Prefix.Masked() || state.FamilyOf(f.Prefix.Addr()) != f.Family):
+	case s.prefixSide != "" && !prefixFits:
 		return fmt.Errorf("%s needs an %s prefix without host bits", f, f.Family)
 	case f.Kind == state.FlowPool && f.Prefix.Bits() == 0:
 		return fmt.Errorf("%s would take the host's own traffic", f)
@@ -55,7 +72,8 @@ func check(f state.Flow) error {
 	return nil
 }
 
-// match is what OVS tells two flows apart by, with its fields in sorted order.
+// match is a flow's priority and match fields, which together identify the flow in its table.
+// The fields are sorted, so equal matches are equal strings.
 type match string
 
 func newMatch(fields []string) match {
@@ -65,25 +83,31 @@ func newMatch(fields []string) match {
 
 func matchOf(f state.Flow) match {
 	s := shapes[f.Kind]
-	protocol, address := "ip", "nw_"
+	family := "ip"
+	addressField := "nw_" + s.prefixSide
 	if f.Family == state.IPv6 {
-		protocol, address = "ipv6", "ipv6_"
+		family = "ipv6"
+		addressField = "ipv6_" + s.prefixSide
 	}
-	fields := append([]string{fmt.Sprint("priority=", s.priority), fmt.Sprint("in_port=", f.InPort)}, s.protocol...)
+
+	fields := []string{fmt.Sprint("priority=", s.priority), fmt.Sprint("in_port=", f.InPort)}
 	if s.protocol == nil {
-		fields = append(fields, protocol)
+		fields = append(fields, family)
+	} else {
+		fields = append(fields, s.protocol...)
 	}
 	if s.srcMAC {
 		fields = append(fields, "dl_src="+f.SrcMAC.String())
 	}
-	if s.side != "" && f.Prefix.Bits() > 0 {
-		fields = append(fields, address+s.side+"="+f.Prefix.String())
+	// OVS does not list a field that matches every address.
+	if s.prefixSide != "" && f.Prefix.Bits() > 0 {
+		fields = append(fields, addressField+"="+f.Prefix.String())
 	}
 	return newMatch(fields)
 }
 
-// stripVLAN stands for strip_vlan, which OpenFlow 1.1 and later allow only in a
-// flow that matches on a tag.
+// stripVLAN removes the VLAN tag. OpenFlow 1.1 and later allow the action strip_vlan only
+// in a flow that matches on a tag.
 const stripVLAN = "set_field:0->vlan_tci"
 
 func actionsOf(f state.Flow) string {
@@ -102,99 +126,4 @@ func actionsOf(f state.Flow) string {
 		actions = append(actions, "NORMAL")
 	}
 	return strings.Join(actions, ",")
-}
-
-// entry is a flow on a bridge with a match like one of ours.
-type entry struct {
-	flow state.Flow
-	// actions are as actionsOf would write them, as far as it can.
-	actions string
-	// ours is set when the flow has our cookie. Its actions may still be wrong.
-	ours bool
-}
-
-// parseEntry reads a line of "ovs-ofctl --no-names --no-stats dump-flows". It
-// skips every flow that matches on more, less or other than one of ours.
-func parseEntry(bridge state.Device, line string) (entry, bool) {
-	head, actions, found := strings.Cut(line, "actions=")
-	if !found {
-		return entry{}, false
-	}
-	f, m, cookie := parseMatch(head)
-	f.Bridge = bridge
-	actions = parseActions(actions, &f)
-	for kind, s := range shapes {
-		candidate := f
-		if candidate.Kind = kind; s.side != "" && !f.Prefix.IsValid() {
-			candidate.Prefix = f.Family.Default()
-		}
-		if matchOf(candidate) != m {
-			continue
-		}
-		// A flow of ours whose output was changed must still be found.
-		sound := candidate
-		if sound.Output = f.InPort; check(sound) == nil {
-			return entry{flow: candidate, actions: actions, ours: cookie == s.cookie}, true
-		}
-	}
-	return entry{}, false
-}
-
-// parseMatch leaves what it cannot read in the match alone, which is then
-// unlike that of the flow.
-func parseMatch(text string) (f state.Flow, m match, cookie uint64) {
-	f.Family = state.IPv4
-	var fields []string
-	for _, field := range strings.FieldsFunc(text, func(r rune) bool { return r == ',' || r == ' ' }) {
-		switch key, value, _ := strings.Cut(field, "="); key {
-		case "cookie":
-			cookie, _ = strconv.ParseUint(value, 0, 64)
-			continue
-		case "reset_counts", "send_flow_rem", "check_overlap", "no_packet_counts", "no_byte_counts":
-			continue
-		case "ipv6":
-			f.Family = state.IPv6
-		case "in_port":
-			f.InPort = parsePort(value)
-		case "dl_src":
-			f.SrcMAC, _ = state.ParseMAC(value)
-		case "nw_src", "nw_dst", "ipv6_src", "ipv6_dst":
-			if ip, err := netip.ParseAddr(value); err == nil {
-				f.Prefix = state.HostPrefix(ip)
-			} else {
-				f.Prefix, _ = netip.ParsePrefix(value)
-			}
-			field = key + "=" + f.Prefix.String()
-		}
-		fields = append(fields, field)
-	}
-	return f, newMatch(fields), cookie
-}
-
-// parseActions undoes the differences in spelling between OpenFlow versions.
-func parseActions(text string, f *state.Flow) string {
-	actions := strings.Split(strings.TrimSpace(text), ",")
-	for i, action := range actions {
-		if mac, found := strings.CutSuffix(action, "->eth_dst"); found {
-			action = "mod_dl_dst:" + strings.TrimPrefix(mac, "set_field:")
-		}
-		switch name, value, _ := strings.Cut(action, ":"); {
-		case name == "mod_dl_dst":
-			f.SetDst, _ = state.ParseMAC(value)
-		case name == "output":
-			f.Output = parsePort(value)
-		case slices.Contains([]string{stripVLAN, "strip_vlan", "pop_vlan", "load:0->NXM_OF_VLAN_TCI[]"}, action):
-			f.StripVLAN, action = true, stripVLAN
-		}
-		actions[i] = action
-	}
-	return strings.Join(actions, ",")
-}
-
-func parsePort(s string) state.OFPort {
-	n, err := strconv.ParseUint(s, 10, 16)
-	if err != nil {
-		return 0
-	}
-	return state.OFPort(n)
 }

@@ -3,38 +3,62 @@ package ovs
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"maps"
-	"os"
-	"path/filepath"
+	"regexp"
 	"slices"
 
-	"github.com/go-logr/logr"
-	"github.com/ovn-kubernetes/libovsdb/client"
-	"github.com/ovn-kubernetes/libovsdb/model"
-
-	"ovn-bgp-agent/dataplane/command"
 	"ovn-bgp-agent/dataplane/state"
+	"ovn-bgp-agent/pkg/ovsdb/oneshot"
 )
 
-// Layout is the bridges and ports of the switch at one moment.
+// The agent's ports have this key and value in their external_ids.
+const (
+	markKey   = "owner"
+	markValue = "ovn-bgp-agent"
+)
+
+// pythonAgentVeth matches the names of the veth ports that the Python agent adds, without
+// a mark. Its vlan-N ports could as well be an operator's, so those are adopted only while wanted.
+var pythonAgentVeth = regexp.MustCompile(`^(veth-ovs-[0-9]+|ovs[0-9a-f]{8}-[0-9a-f]{2})$`)
+
+// Layout is the bridges and ports of the switch at one moment. It is never modified.
 type Layout struct {
-	// Taps has the device of each logical port that is plugged in.
-	Taps    map[string]state.Device
-	bridges map[state.Device]bool
+	// Taps maps the iface-id of each logical port that is plugged in to its device.
+	Taps map[string]state.Device
+
+	// bridges is sorted. It leaves out the names that are not valid for a state.Device.
+	bridges []state.Device
 	ports   map[state.Device]port
+	// ownPorts holds, by name, the ports that the agent may remove. With this list,
+	// a pass need not look at the ports of the VMs.
+	ownPorts []port
 }
 
+// Bridges returns, sorted, the bridges that have a name which the agent could have used.
+// The caller owns the result.
+func (l *Layout) Bridges() []state.Device { return slices.Clone(l.bridges) }
+
+// port is a port that exists in the switch's database.
 type port struct {
 	state.Port
+	uuid string
+	// marked is set if external_ids has the agent's mark.
 	marked bool
-	// exotic is set for a bond, a patch port, a tunnel and the like.
-	exotic bool
+	// special is set unless the port is one system or internal interface. The agent adds
+	// no special ports, such as bonds, patch ports and tunnels.
+	special bool
+}
+
+// ours reports whether this agent or the Python agent has added the port.
+func (p port) ours() bool {
+	if p.marked {
+		return true
+	}
+	return !p.special && !p.Internal && pythonAgentVeth.MatchString(string(p.Name))
 }
 
 type bridgeRow struct {
-	UUID  string   `ovsdb:"_uuid"`
 	Name  string   `ovsdb:"name"`
 	Ports []string `ovsdb:"ports"`
 }
@@ -47,100 +71,99 @@ type portRow struct {
 }
 
 type interfaceRow struct {
-	UUID        string            `ovsdb:"_uuid"`
 	Name        string            `ovsdb:"name"`
 	Type        string            `ovsdb:"type"`
 	MTU         *int              `ovsdb:"mtu_request"`
 	ExternalIDs map[string]string `ovsdb:"external_ids"`
 }
 
-// database prefers the socket where deployers mount it to where a build of Open
-// vSwitch from source has it.
-func database() string {
-	socket := filepath.Join(runDir, "db.sock")
-	other := filepath.Join(cmp.Or(os.Getenv("OVS_RUNDIR"), "/usr/local/var/run/openvswitch"), "db.sock")
-	if !exists(socket) && exists(other) {
-		socket = other
+// Layout returns the switch's bridges and ports. It asks the database the first time, and
+// then only after Reread, ForgetLayout, Write, a change of the database, or a failed read.
+func (s *Switch) Layout(ctx context.Context) (*Layout, error) {
+	var err error
+	if s.layout == nil {
+		s.layout, err = s.ReadLayout(ctx)
 	}
-	return "unix:" + socket
+	return s.layout, err
 }
 
-// vsctl writes to the database, and waits until ovs-vswitchd has acted on it.
-func vsctl(ctx context.Context, args ...string) (string, error) {
-	return command.Run(ctx, timeout, "", "ovs-vsctl", append([]string{"--db=" + database()}, args...)...)
-}
-
-// ReadLayout asks the switch's database.
-func ReadLayout(ctx context.Context) (*Layout, error) {
+// ReadLayout asks the database for the switch's bridges and ports, and does not keep the
+// answer. It is safe for any goroutine.
+func (s *Switch) ReadLayout(ctx context.Context) (*Layout, error) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	tables, err := model.NewClientDBModel("Open_vSwitch", map[string]model.Model{"Bridge": &bridgeRow{}, "Port": &portRow{}, "Interface": &interfaceRow{}})
+	conn, err := dial(ctx, *s.database.Load())
 	if err != nil {
 		return nil, err
 	}
-	db, err := client.NewOVSDBClient(tables, client.WithEndpoint(database()), client.WithLogger(new(logr.Discard())))
-	if err != nil {
-		return nil, err
-	}
-	defer db.Close()
-	if err := db.Connect(ctx); err != nil {
-		return nil, err
-	}
-	b, p, i := &bridgeRow{}, &portRow{}, &interfaceRow{}
-	if _, err := db.Monitor(ctx, db.NewMonitor(
-		client.WithTable(b, &b.Name, &b.Ports),
-		client.WithTable(p, &p.Name, &p.Tag, &p.ExternalIDs),
-		client.WithTable(i, &i.Name, &i.Type, &i.MTU, &i.ExternalIDs),
-	)); err != nil {
-		return nil, fmt.Errorf("read %s: %w", database(), err)
-	}
+	defer conn.Close()
+
 	var bridges []bridgeRow
 	var ports []portRow
 	var interfaces []interfaceRow
-	if err := errors.Join(db.List(ctx, &bridges), db.List(ctx, &ports), db.List(ctx, &interfaces)); err != nil {
-		return nil, err
+	err = conn.Read(ctx,
+		oneshot.Select("Bridge", &bridges),
+		oneshot.Select("Port", &ports),
+		oneshot.Select("Interface", &interfaces))
+	if err != nil {
+		return nil, fmt.Errorf("list the bridges and ports: %w", err)
 	}
 	return newLayout(bridges, ports, interfaces), nil
 }
 
 func newLayout(bridges []bridgeRow, ports []portRow, interfaces []interfaceRow) *Layout {
-	l := &Layout{Taps: map[string]state.Device{}, bridges: map[state.Device]bool{}, ports: map[state.Device]port{}}
-	bridgeOf, interfaceOf := map[string]state.Device{}, map[string]interfaceRow{}
+	l := &Layout{Taps: map[string]state.Device{}, ports: map[state.Device]port{}}
+
+	bridgeOfPort := map[string]state.Device{}
 	for _, row := range bridges {
-		l.bridges[state.Device(row.Name)] = true
-		for _, id := range row.Ports {
-			bridgeOf[id] = state.Device(row.Name)
+		name := state.Device(row.Name)
+		if isValidName(name) {
+			l.bridges = append(l.bridges, name)
+		}
+		for _, uuid := range row.Ports {
+			bridgeOfPort[uuid] = name
 		}
 	}
+	slices.Sort(l.bridges)
+
+	interfaceNamed := map[string]interfaceRow{}
 	for _, row := range interfaces {
-		interfaceOf[row.Name] = row
-		if id := row.ExternalIDs["iface-id"]; id != "" {
-			l.Taps[id] = state.Device(row.Name)
+		interfaceNamed[row.Name] = row
+		logicalPort := row.ExternalIDs["iface-id"]
+		if logicalPort != "" {
+			l.Taps[logicalPort] = state.Device(row.Name)
 		}
 	}
+
 	for _, row := range ports {
-		device, single := interfaceOf[row.Name]
+		// Only a bond has no interface with the port's own name.
+		iface, found := interfaceNamed[row.Name]
+		isPlain := found && slices.Contains([]string{"", "system", "internal"}, iface.Type)
 		l.ports[state.Device(row.Name)] = port{
 			Port: state.Port{
-				Bridge: bridgeOf[row.UUID], Name: state.Device(row.Name), Internal: device.Type == "internal",
-				Tag: state.VLAN(*cmp.Or(row.Tag, new(0))), MTU: *cmp.Or(device.MTU, new(0)),
+				Bridge:   bridgeOfPort[row.UUID],
+				Name:     state.Device(row.Name),
+				Tag:      state.VLAN(*cmp.Or(row.Tag, new(0))),
+				Internal: iface.Type == "internal",
+				MTU:      *cmp.Or(iface.MTU, new(0)),
 			},
-			marked: row.ExternalIDs[markKey] == markValue,
-			exotic: !single || !slices.Contains([]string{"", "system", "internal"}, device.Type),
+			uuid:    row.UUID,
+			marked:  row.ExternalIDs[markKey] == markValue,
+			special: !isPlain,
+		}
+	}
+
+	for _, name := range slices.Sorted(maps.Keys(l.ports)) {
+		if l.ports[name].ours() && isValidName(name) {
+			l.ownPorts = append(l.ownPorts, l.ports[name])
 		}
 	}
 	return l
 }
 
-func (l *Layout) usableBridges() []state.Device {
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(l.bridges)), func(name state.Device) bool {
-		_, err := state.ParseDevice(string(name))
-		return err != nil
-	})
-}
-
-// TryVsctl asks the database something harmless.
-func TryVsctl(ctx context.Context) error {
-	_, err := vsctl(ctx, "list-br")
-	return err
+// isValidName reports whether the agent could have chosen a name. The database takes any
+// text as a name, and such text must not reach a program's arguments.
+func isValidName(name state.Device) bool {
+	_, err := state.ParseDevice(string(name))
+	return err == nil
 }

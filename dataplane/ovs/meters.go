@@ -10,26 +10,28 @@ import (
 	"slices"
 	"strings"
 
-	"ovn-bgp-agent/dataplane/command"
 	"ovn-bgp-agent/dataplane/state"
 )
+
+// This file keeps the OpenFlow meters with which the barrier limits the rate of a logical port.
 
 // ErrUnlimited says that a bridge has all its flows, but not all its rate limits.
 var ErrUnlimited = errors.New("a port's rate limit does not hold")
 
-// A meter carries no mark, so ours have their own range of numbers.
+// A meter has no cookie, so the agent's meters are known by their range of IDs.
 const (
 	firstMeter = 997 << 20
 	meterCount = 1 << 20
 )
 
-// meter is a rate limit with its number in OpenFlow.
+// meter is a rate limit with its OpenFlow meter ID.
 type meter struct {
 	state.RateLimit
 	id uint32
 }
 
-// numberMeters goes by a port's addresses, so that a meter keeps its number as others come and go.
+// numberMeters gives each limit an ID. The ID is a hash of the port's addresses, so that a
+// meter keeps its ID while others come and go. After a collision it is the next free ID.
 func numberMeters(limits []state.RateLimit) []meter {
 	meters := make([]meter, len(limits))
 	taken := map[uint32]bool{}
@@ -41,66 +43,89 @@ func numberMeters(limits []state.RateLimit) []meter {
 			offset = (offset + 1) % meterCount
 		}
 		taken[offset] = true
-		meters[i] = meter{limit, firstMeter + offset}
+		meters[i] = meter{RateLimit: limit, id: firstMeter + offset}
 	}
 	return meters
 }
 
-// settings are spelled as "ovs-ofctl dump-meters" prints them.
+// settings returns the meter's settings as "ovs-ofctl dump-meters" prints them, so that the
+// two can be compared as text.
 func (m meter) settings() string {
 	return fmt.Sprintf("kbps burst bands= type=drop rate=%d burst_size=%d", m.Rate, m.Burst)
 }
 
-var meterField = regexp.MustCompile(`^([0-9]+) `)
+var leadingMeterID = regexp.MustCompile(`^([0-9]+) `)
 
-// parseMeters returns the settings of those in our range.
+// parseMeters returns the settings of the agent's meters by ID, from the output of "ovs-ofctl dump-meters".
 func parseMeters(dump string) map[uint32]string {
 	meters := map[uint32]string{}
 	for _, text := range strings.Split(dump, "meter=")[1:] {
-		if id := number(meterField, text); id >= firstMeter && id < firstMeter+meterCount {
-			// A long reply has further headers, which begin with OFPST.
-			text, _, _ = strings.Cut(text, "OFPST")
-			meters[uint32(id)] = strings.Join(strings.Fields(text)[1:], " ")
+		id := findNumber(leadingMeterID, text)
+		if id < firstMeter || id >= firstMeter+meterCount {
+			continue
 		}
+		// A long reply comes in parts, and each part has a header that begins with OFPST.
+		text, _, _ = strings.Cut(text, "OFPST")
+		afterID := strings.Fields(text)[1:]
+		meters[uint32(id)] = strings.Join(afterID, " ")
 	}
 	return meters
 }
 
-// meterEdit is one change to a bridge's meters.
+// meterEdit adds, changes or removes one meter.
 type meterEdit struct {
 	op state.Op
 	meter
 }
 
 func (e meterEdit) change(bridge state.Device) state.Change {
-	if e.op == state.Remove {
-		return state.Change{Op: e.op, Object: fmt.Sprintf("meter %d on %s", e.id, bridge)}
+	object := fmt.Sprintf("meter %d on %s", e.id, bridge)
+	if e.op != state.Remove {
+		object += fmt.Sprintf(", %d kbit/s for %v", e.Rate, e.IPs)
 	}
-	return state.Change{Op: e.op, Object: fmt.Sprintf("meter %d on %s, %d kbit/s for %v", e.id, bridge, e.Rate, e.IPs)}
+	return state.Change{Op: e.op, Object: object}
 }
 
-// write takes a meter's flows along when it removes the meter.
+var meterCommands = map[state.Op]string{
+	state.Add:    "add-meter",
+	state.Update: "mod-meter",
+	state.Remove: "del-meter",
+}
+
+// write carries the edit out. When OVS removes a meter, it also removes the flows that use it.
 func (e meterEdit) write(ctx context.Context, bridge state.Device) error {
-	verb := map[state.Op]string{state.Add: "add-meter", state.Update: "mod-meter", state.Remove: "del-meter"}[e.op]
 	text := fmt.Sprint("meter=", e.id)
 	if e.op != state.Remove {
 		text += " " + e.settings()
 	}
-	_, err := command.Run(ctx, timeout, "", program, "-O", bundleVersions, verb, target(bridge), text)
+	_, err := ofctl(ctx, bundleVersions, "", meterCommands[e.op], ofctlTarget(bridge), text)
 	return err
 }
 
-// diffMeters reads the bridge's meters only if one is wanted or in use.
-func (m marked) diffMeters(ctx context.Context, bridge state.Device, want []meter, prune bool) ([]meterEdit, error) {
-	inUse := slices.ContainsFunc(slices.Collect(maps.Values(m)), func(actions string) bool { return strings.HasPrefix(actions, "meter:") })
-	if len(want) == 0 && !inUse {
+// usesMeters reports whether a flow of the barrier has a meter.
+func (b installedBarrier) usesMeters() bool {
+	for _, actions := range b {
+		if strings.HasPrefix(actions, "meter:") {
+			return true
+		}
+	}
+	return false
+}
+
+// diffMeters returns the edits that give the bridge the wanted meters. It runs ovs-ofctl only
+// if a meter is wanted or in use.
+func (b installedBarrier) diffMeters(
+	ctx context.Context, bridge state.Device, want []meter, prune bool,
+) ([]meterEdit, error) {
+	if len(want) == 0 && !b.usesMeters() {
 		return nil, nil
 	}
-	dump, err := command.Run(ctx, timeout, "", program, "-O", bundleVersions, "dump-meters", target(bridge))
+	dump, err := ofctl(ctx, bundleVersions, "", "dump-meters", ofctlTarget(bridge))
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrUnlimited, err)
 	}
 	have := parseMeters(dump)
+
 	var edits []meterEdit
 	for _, wanted := range want {
 		settings, exists := have[wanted.id]
@@ -119,25 +144,29 @@ func (m marked) diffMeters(ctx context.Context, bridge state.Device, want []mete
 	return edits, nil
 }
 
-// syncMeters returns the wanted meters that flows can use afterwards.
-func (m marked) syncMeters(ctx context.Context, want Want) (usable []meter, done []state.Change, err error) {
-	usable = numberMeters(want.Barrier.Limits)
-	edits, err := m.diffMeters(ctx, want.Bridge, usable, want.Prune)
+// syncMeters writes the edits until one fails. It returns the wanted meters that exist
+// afterwards, since OVS refuses a flow whose meter is missing.
+func (b installedBarrier) syncMeters(ctx context.Context, want Want) (usable []meter, done []state.Change, err error) {
+	meters := numberMeters(want.Barrier.Limits)
+	edits, err := b.diffMeters(ctx, want.Bridge, meters, want.Prune)
 	if err != nil {
 		return nil, nil, err
 	}
-	for _, e := range edits {
-		if err == nil {
-			err = e.write(ctx, want.Bridge)
+	for i, e := range edits {
+		err = e.write(ctx, want.Bridge)
+		if err != nil {
+			return withoutUnadded(meters, edits[i:]), done, fmt.Errorf("%w: %w", ErrUnlimited, err)
 		}
-		if err == nil {
-			done = append(done, e.change(want.Bridge))
-		} else if e.op == state.Add {
-			usable = slices.DeleteFunc(usable, func(m meter) bool { return m.id == e.id })
-		}
+		done = append(done, e.change(want.Bridge))
 	}
-	if err != nil {
-		err = fmt.Errorf("%w: %w", ErrUnlimited, err)
+	return meters, done, nil
+}
+
+// withoutUnadded leaves out the meters that the unwritten edits would have added.
+func withoutUnadded(meters []meter, unwritten []meterEdit) []meter {
+	missing := map[uint32]bool{}
+	for _, e := range unwritten {
+		missing[e.id] = e.op == state.Add
 	}
-	return usable, done, err
+	return slices.DeleteFunc(meters, func(m meter) bool { return missing[m.id] })
 }

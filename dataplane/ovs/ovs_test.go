@@ -74,17 +74,17 @@ func randomFlows(r *rand.Rand) (flows []state.Flow) {
 			SrcMAC: state.MAC{2}, SetDst: state.MAC{2, byte(r.IntN(2))}, StripVLAN: r.IntN(2) == 0, Output: state.OFPort(3 + r.IntN(2)),
 			Prefix: netip.MustParsePrefix([]string{"192.0.2.0/24", "192.0.2.1/32", "2001:db8::/64", "::/0"}[r.IntN(4)]),
 		}
-		if f.Family = state.FamilyOf(f.Prefix.Addr()); check(f) == nil && !taken[matchOf(f)] {
+		if f.Family = state.FamilyOf(f.Prefix.Addr()); validateFlow(f) == nil && !taken[matchOf(f)] {
 			taken[matchOf(f)], flows = true, append(flows, f)
 		}
 	}
 	return flows
 }
 
-func dumpOf(flows []state.Flow) table {
+func dumpOf(flows []state.Flow) flowTable {
 	var dump strings.Builder
 	for _, f := range flows {
-		dump.WriteString(strings.TrimPrefix(edit{state.Add, f}.command(), "add"))
+		dump.WriteString(strings.TrimPrefix(flowEdit{state.Add, f}.command(), "add"))
 	}
 	return parseTable("br", dump.String())
 }
@@ -125,19 +125,27 @@ func TestARefusedFlowCostsOnlyItself(t *testing.T) {
 }
 
 func TestPortPlan(t *testing.T) {
-	l := &Layout{bridges: map[state.Device]bool{"br": true}, ports: map[state.Device]port{}}
-	for _, p := range []port{
-		{Port: state.Port{Name: "same"}, marked: true},
-		{Port: state.Port{Name: "surplus"}, marked: true},
-		{Port: state.Port{Name: "veth-ovs-7"}},
-		{Port: state.Port{Name: "ovs0123abcd-ef"}},
-		{Port: state.Port{Name: "vlan-7", Tag: 7, Internal: true}},
-		{Port: state.Port{Name: "vlan-8", Tag: 8, Internal: true}},
-		{Port: state.Port{Name: "vlan-9", Tag: 9, Internal: true}},
-	} {
-		p.Bridge = "br"
-		l.ports[p.Name] = p
+	mark := map[string]string{markKey: markValue}
+	ports := []portRow{
+		{Name: "same", ExternalIDs: mark},
+		{Name: "surplus", ExternalIDs: mark},
+		{Name: "veth-ovs-7"},
+		{Name: "ovs0123abcd-ef"},
+		{Name: "vlan-7", Tag: new(7)},
+		{Name: "vlan-8", Tag: new(8)},
+		{Name: "vlan-9", Tag: new(9)},
 	}
+	bridge := bridgeRow{Name: "br"}
+	var interfaces []interfaceRow
+	for i, p := range ports {
+		ports[i].UUID = p.Name
+		bridge.Ports = append(bridge.Ports, p.Name)
+		interfaces = append(interfaces, interfaceRow{Name: p.Name})
+		if p.Tag != nil {
+			interfaces[i].Type = "internal"
+		}
+	}
+	l := newLayout([]bridgeRow{bridge}, ports, interfaces)
 	want := state.OVS{Create: []state.Device{"br", "br-new"}, Ports: []state.Port{
 		{Bridge: "br", Name: "same"},
 		{Bridge: "br", Name: "new"},

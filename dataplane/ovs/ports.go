@@ -3,129 +3,195 @@ package ovs
 import (
 	"context"
 	"errors"
-	"fmt"
-	"maps"
-	"regexp"
 	"slices"
+
+	wire "github.com/ovn-kubernetes/libovsdb/ovsdb"
 
 	"ovn-bgp-agent/dataplane/state"
 )
 
-// The agent's ports have this in their external_ids.
-const markKey, markValue = "owner", "ovn-bgp-agent"
+var errForeignPort = errors.New("the name is taken by a port that is not the agent's")
 
-// inherited matches the veths of the Python agent, which marks nothing. Its
-// vlan-N ports could as well be an operator's, and are only adopted while wanted.
-var inherited = regexp.MustCompile(`^(veth-ovs-[0-9]+|ovs[0-9a-f]{8}-[0-9a-f]{2})$`)
-
-func (p port) ours() bool {
-	return p.marked || !p.exotic && !p.Internal && inherited.MatchString(string(p.Name))
-}
-
-// Step is one transaction on the switch's database.
+// Step adds, changes or removes one bridge or port, in one transaction on the switch's database.
 type Step struct {
 	state.Change
 	// Device is the bridge or the port.
 	Device state.Device
-	// Refused is set when the write is needed but would harm what is not ours.
+	// Refused is set if the step is needed, but would harm a port that is not the agent's.
 	Refused error
-	args    []string
+
+	transaction transaction
 }
 
-// Write returns once ovs-vswitchd has acted on the step.
-func (s Step) Write(ctx context.Context) error {
-	if s.Refused != nil {
-		return s.Refused
+// Write carries a step out, and returns once ovs-vswitchd has acted on it.
+func (s *Switch) Write(ctx context.Context, step Step) error {
+	if step.Refused != nil {
+		return step.Refused
 	}
-	_, err := vsctl(ctx, s.args...)
-	return err
+	s.ForgetLayout() // A write that fails may still have changed the database.
+	return step.transaction.commit(ctx, *s.database.Load())
 }
 
-// PortPlan holds the writes that make a Layout equal to a state.OVS.
+// PortPlan holds the steps that make a Layout equal to a state.OVS.
 type PortPlan struct {
-	// Create makes kernel devices: bridges and internal ports.
+	// Create holds the steps for which OVS creates a kernel device: bridges and internal ports.
 	Create []Step
-	// Attach adds the ports whose devices the agent makes.
+	// Attach holds the steps for ports whose devices the agent must create first.
 	Attach []Step
+	// Remove holds the steps for the agent's ports that are no longer wanted.
 	Remove []Step
-	// Bridges lists all that exist with a name that the agent could have used.
+	// Bridges lists the existing bridges that have a name which the agent could have used.
 	Bridges []state.Device
 }
 
-// Plan does no I/O. Without prune it removes nothing.
+// Plan compares the layout with want, without any I/O. Unless prune is set, it removes nothing.
+// The caller owns the result.
 func (l *Layout) Plan(want state.OVS, prune bool) PortPlan {
-	plan := PortPlan{Bridges: l.usableBridges()}
+	plan := PortPlan{Bridges: l.Bridges()}
 	for _, name := range want.Create {
-		if !l.bridges[name] {
-			plan.Create = append(plan.Create, Step{
-				Change: state.Change{Op: state.Add, Object: "bridge " + string(name)},
-				Device: name, args: []string{"--may-exist", "add-br", string(name)},
-			})
+		if !slices.Contains(l.bridges, name) {
+			plan.Create = append(plan.Create, bridgeStep(name))
 		}
 	}
-	surplus := maps.Clone(l.ports)
+
+	wanted := make(map[state.Device]bool, len(want.Ports))
 	for _, p := range want.Ports {
-		delete(surplus, p.Name)
-		switch step, needed := l.put(p); {
-		case !needed:
-		case p.Internal:
+		wanted[p.Name] = true
+		step, needed := l.planPort(p)
+		if !needed {
+			continue
+		}
+		if p.Internal {
 			plan.Create = append(plan.Create, step)
-		default:
+		} else {
 			plan.Attach = append(plan.Attach, step)
 		}
 	}
-	for _, name := range slices.Sorted(maps.Keys(surplus)) {
-		if _, err := state.ParseDevice(string(name)); err == nil && prune && surplus[name].ours() {
-			plan.Remove = append(plan.Remove, portStep(state.Remove, surplus[name].Port, removePort(name)))
+
+	for _, p := range l.ownPorts {
+		if prune && !wanted[p.Name] {
+			plan.Remove = append(plan.Remove, portStep(state.Remove, p.Port, removePort(p)))
 		}
 	}
 	return plan
 }
 
-var errForeignPort = errors.New("the name is taken by a port that is not the agent's")
+// planPort returns the step that gives the switch a wanted port, if one is needed.
+func (l *Layout) planPort(want state.Port) (_ Step, needed bool) {
+	have, exists := l.ports[want.Name]
+	if !exists {
+		return portStep(state.Add, want, addPort(want)), true
+	}
 
-func (l *Layout) put(p state.Port) (_ Step, needed bool) {
-	got, exists := l.ports[p.Name]
-	same := got.Bridge == p.Bridge && got.Tag == p.Tag && got.Internal == p.Internal && !got.exotic
+	canStay := have.Bridge == want.Bridge && have.Internal == want.Internal && !have.special
+	sameShape := canStay && have.Tag == want.Tag
+	sameMTU := want.MTU == 0 || have.MTU == want.MTU
 	switch {
-	case !exists:
-		return portStep(state.Add, p, addPort(p), setPort(p)), true
-	case same && got.marked && (p.MTU == 0 || got.MTU == p.MTU):
+	case sameShape && sameMTU && have.marked:
 		return Step{}, false
-	case !same && !got.ours():
-		step := portStep(state.Add, p)
+	case !sameShape && !have.ours():
+		step := portStep(state.Add, want, transaction{})
 		step.Refused = errForeignPort
 		return step, true
-	case got.Bridge == p.Bridge && got.Internal == p.Internal && !got.exotic:
-		return portStep(state.Update, p, setPort(p)), true
+	case canStay: // This also adopts a port of the wanted shape that has no mark.
+		return portStep(state.Update, want, updatePort(want)), true
 	}
-	return portStep(state.Update, p, removePort(p.Name), addPort(p), setPort(p)), true
+
+	replace := addPort(want)
+	replace.ops = slices.Concat(removePort(have).ops, replace.ops)
+	return portStep(state.Update, want, replace), true
 }
 
-func portStep(op state.Op, p state.Port, commands ...[]string) Step {
-	return Step{Change: state.Change{Op: op, Object: p.String()}, Device: p.Name, args: slices.Concat(commands...)}
+func portStep(op state.Op, p state.Port, t transaction) Step {
+	return Step{
+		Change:      state.Change{Op: op, Object: p.String()},
+		Device:      p.Name,
+		transaction: t,
+	}
 }
 
-func addPort(p state.Port) []string {
-	args := []string{"--", "add-port", string(p.Bridge), string(p.Name)}
+func bridgeStep(name state.Device) Step {
+	return Step{
+		Change:      state.Change{Op: state.Add, Object: "bridge " + string(name)},
+		Device:      name,
+		transaction: addBridge(name),
+	}
+}
+
+// addBridge is "ovs-vsctl --may-exist add-br". A bridge has an internal port of its own name.
+func addBridge(name state.Device) transaction {
+	newInterface, interfaceID := insert("Interface", wire.Row{"name": string(name), "type": "internal"})
+	newPort, portID := insert("Port", wire.Row{"name": string(name), "interfaces": interfaceID})
+	newBridge, bridgeID := insert("Bridge", wire.Row{"name": string(name), "ports": portID})
+	return transaction{
+		newInterface: name,
+		ops: []wire.Operation{
+			requireNoRow("Bridge", name),
+			newInterface,
+			newPort,
+			newBridge,
+			mutate(rootTable, anyRow(), "bridges", wire.MutateOperationInsert, bridgeID),
+		},
+	}
+}
+
+// addPort is "ovs-vsctl add-port", with the agent's mark. The schema's indexes refuse a name that is taken.
+func addPort(p state.Port) transaction {
+	iface := wire.Row{"name": string(p.Name)}
 	if p.Internal {
-		args = append(args, "--", "set", "Interface", string(p.Name), "type=internal")
+		iface["type"] = "internal"
 	}
-	return args
-}
-
-func setPort(p state.Port) []string {
-	tag := "tag=[]"
-	if p.Tag != 0 {
-		tag = fmt.Sprint("tag=", p.Tag)
-	}
-	args := []string{"--", "set", "Port", string(p.Name), tag, "external_ids:" + markKey + "=" + markValue}
 	if p.MTU != 0 {
-		args = append(args, "--", "set", "Interface", string(p.Name), fmt.Sprint("mtu_request=", p.MTU))
+		iface["mtu_request"] = p.MTU
 	}
-	return args
+	newInterface, interfaceID := insert("Interface", iface)
+	newPort, portID := insert("Port", wire.Row{
+		"name":         string(p.Name),
+		"interfaces":   interfaceID,
+		"tag":          tagOf(p),
+		"external_ids": mark(),
+	})
+	return transaction{
+		newInterface: p.Name,
+		ops: []wire.Operation{
+			requireRow("Bridge", p.Bridge),
+			newInterface,
+			newPort,
+			mutate("Bridge", named(p.Bridge), "ports", wire.MutateOperationInsert, portID),
+		},
+	}
 }
 
-func removePort(name state.Device) []string {
-	return []string{"--", "--if-exists", "del-port", string(name)}
+// updatePort sets the tag, the mark and the MTU of an existing port. Other keys of external_ids stay.
+func updatePort(p state.Port) transaction {
+	ops := []wire.Operation{
+		requireRow("Port", p.Name),
+		update("Port", named(p.Name), wire.Row{"tag": tagOf(p)}),
+		// Inserting into a map does not overwrite a key, so the key is deleted first.
+		mutate("Port", named(p.Name), "external_ids", wire.MutateOperationDelete, markKey),
+		mutate("Port", named(p.Name), "external_ids", wire.MutateOperationInsert, mark()),
+	}
+	if p.MTU != 0 {
+		ops = append(ops, update("Interface", named(p.Name), wire.Row{"mtu_request": p.MTU}))
+	}
+	return transaction{ops: ops}
 }
+
+// removePort is "ovs-vsctl --if-exists del-port". It takes the port off its bridge, and the
+// server then deletes the rows of the port and its interfaces.
+func removePort(p port) transaction {
+	id := wire.UUID{GoUUID: p.uuid}
+	hasPort := wire.NewCondition("ports", wire.ConditionIncludes, id)
+	detach := mutate("Bridge", hasPort, "ports", wire.MutateOperationDelete, id)
+	return transaction{ops: []wire.Operation{detach}}
+}
+
+// tagOf returns the value of the column tag, which is an empty set for a trunk port.
+func tagOf(p state.Port) any {
+	if p.Tag == 0 {
+		return wire.OvsSet{}
+	}
+	return int(p.Tag)
+}
+
+func mark() wire.OvsMap { return wire.OvsMap{GoMap: map[any]any{markKey: markValue}} }

@@ -11,7 +11,28 @@ import (
 	"ovn-bgp-agent/dataplane/state"
 )
 
-// macEdit is one change to a bridge's static forwarding entries.
+// This file keeps the static entries in a bridge's MAC learning table, through ovs-appctl.
+
+// appctl runs a command of ovs-vswitchd. It finds the control socket itself if it can,
+// because ovs-appctl rejects the pid file of a daemon that runs in another container.
+func appctl(ctx context.Context, args ...string) (string, error) {
+	target := "ovs-vswitchd"
+	pid, err := os.ReadFile(filepath.Join(runDir, "ovs-vswitchd.pid"))
+	if err == nil {
+		socket := "ovs-vswitchd." + strings.TrimSpace(string(pid)) + ".ctl"
+		target = filepath.Join(runDir, socket)
+	}
+	args = append([]string{"-t", target}, args...)
+	return command.Run(ctx, timeout, "", "ovs-appctl", args...)
+}
+
+// TryAppctl checks that ovs-appctl is installed and reaches ovs-vswitchd. It changes nothing.
+func TryAppctl(ctx context.Context) error {
+	_, err := appctl(ctx, "version")
+	return err
+}
+
+// macEdit adds or removes one static entry.
 type macEdit struct {
 	op     state.Op
 	static state.StaticMAC
@@ -20,56 +41,59 @@ type macEdit struct {
 func (e macEdit) change() state.Change { return state.Change{Op: e.op, Object: e.static.String()} }
 
 func (e macEdit) write(ctx context.Context) error {
-	bridge, mac := string(e.static.Bridge), e.static.MAC.String()
-	args := []string{"fdb/add", bridge, bridge, "0", mac}
+	const vlan = "0"
+	bridge := string(e.static.Bridge)
+	localPort := bridge // A bridge's own port has the bridge's name.
+	mac := e.static.MAC.String()
+
+	args := []string{"fdb/add", bridge, localPort, vlan, mac}
 	if e.op == state.Remove {
-		args = []string{"fdb/del", bridge, "0", mac}
+		args = []string{"fdb/del", bridge, vlan, mac}
 	}
 	_, err := appctl(ctx, args...)
 	return err
 }
 
-// appctl finds the socket itself: ovs-appctl distrusts the pid file of a daemon
-// in another container.
-func appctl(ctx context.Context, args ...string) (string, error) {
-	target := "ovs-vswitchd"
-	if pid, err := os.ReadFile(filepath.Join(runDir, target+".pid")); err == nil {
-		target = filepath.Join(runDir, target+"."+strings.TrimSpace(string(pid))+".ctl")
-	}
-	return command.Run(ctx, timeout, "", "ovs-appctl", append([]string{"-t", target}, args...)...)
-}
-
-// TryAppctl asks ovs-vswitchd something harmless.
-func TryAppctl(ctx context.Context) error {
-	_, err := appctl(ctx, "version")
-	return err
-}
-
-// parseStaticMACs reads the output of "ovs-appctl fdb/show".
+// parseStaticMACs returns the untagged static entries of the bridge's own port, from the
+// output of "ovs-appctl fdb/show". Its columns are the port, the VLAN, the MAC and the age.
 func parseStaticMACs(bridge state.Device, listing string) []state.StaticMAC {
 	var macs []state.StaticMAC
 	for line := range strings.Lines(listing) {
-		if f := strings.Fields(line); len(f) == 4 && f[0] == "LOCAL" && f[1] == "0" && f[3] == "static" {
-			if mac, err := state.ParseMAC(f[2]); err == nil {
-				macs = append(macs, state.StaticMAC{Bridge: bridge, MAC: mac})
-			}
+		columns := strings.Fields(line)
+		if len(columns) != 4 || columns[0] != "LOCAL" || columns[1] != "0" || columns[3] != "static" {
+			continue
+		}
+		mac, err := state.ParseMAC(columns[2])
+		if err == nil {
+			macs = append(macs, state.StaticMAC{Bridge: bridge, MAC: mac})
 		}
 	}
 	return macs
 }
 
-// diffStaticMACs reads the bridge's entries only if any can matter. An entry carries
-// no mark: it is ours if one of our pool flows writes its MAC. So it must be
-// removed before that flow.
-func (t table) diffStaticMACs(ctx context.Context, want Want) ([]macEdit, error) {
-	var surplus []state.StaticMAC
-	for _, e := range t {
-		static := state.StaticMAC{Bridge: want.Bridge, MAC: e.flow.SetDst}
-		if want.Prune && e.ours && e.flow.Kind == state.FlowPool && !slices.Contains(want.StaticMACs, static) {
-			surplus = append(surplus, static)
+// unwantedStaticMACs returns the agent's static entries that are to be removed. An entry has
+// no mark: it is the agent's if one of the agent's pool flows sets its MAC as the destination.
+// So the entry must be removed before that flow.
+func (t flowTable) unwantedStaticMACs(want Want) []state.StaticMAC {
+	if !want.Prune {
+		return nil
+	}
+	var unwanted []state.StaticMAC
+	for _, entry := range t {
+		static := state.StaticMAC{Bridge: want.Bridge, MAC: entry.flow.SetDst}
+		isOwnPoolFlow := entry.ours && entry.flow.Kind == state.FlowPool
+		if isOwnPoolFlow && !slices.Contains(want.StaticMACs, static) {
+			unwanted = append(unwanted, static)
 		}
 	}
-	if len(want.StaticMACs)+len(surplus) == 0 {
+	return unwanted
+}
+
+// diffStaticMACs returns the edits that want calls for. It runs ovs-appctl only if an entry
+// is wanted or may have to be removed.
+func (t flowTable) diffStaticMACs(ctx context.Context, want Want) ([]macEdit, error) {
+	unwanted := t.unwantedStaticMACs(want)
+	if len(want.StaticMACs) == 0 && len(unwanted) == 0 {
 		return nil, nil
 	}
 	listing, err := appctl(ctx, "fdb/show", string(want.Bridge))
@@ -77,6 +101,7 @@ func (t table) diffStaticMACs(ctx context.Context, want Want) ([]macEdit, error)
 		return nil, err
 	}
 	have := parseStaticMACs(want.Bridge, listing)
+
 	var edits []macEdit
 	for _, static := range want.StaticMACs {
 		if !slices.Contains(have, static) {
@@ -84,9 +109,26 @@ func (t table) diffStaticMACs(ctx context.Context, want Want) ([]macEdit, error)
 		}
 	}
 	for _, static := range have {
-		if slices.Contains(surplus, static) {
+		if slices.Contains(unwanted, static) {
 			edits = append(edits, macEdit{state.Remove, static})
 		}
 	}
 	return edits, nil
+}
+
+// syncStaticMACs writes the edits until one fails, and returns those that it has written.
+func (t flowTable) syncStaticMACs(ctx context.Context, want Want) ([]state.Change, error) {
+	edits, err := t.diffStaticMACs(ctx, want)
+	if err != nil {
+		return nil, err
+	}
+	var done []state.Change
+	for _, e := range edits {
+		err = e.write(ctx)
+		if err != nil {
+			return done, err
+		}
+		done = append(done, e.change())
+	}
+	return done, nil
 }

@@ -104,6 +104,8 @@ type Settings struct {
 	Lease          time.Duration `json:"lease"`
 	// FRRInterval is the time between two checks of FRR.
 	FRRInterval time.Duration `json:"frr_interval"`
+	// SwitchDatabase is where bridges and ports are read and written.
+	SwitchDatabase SwitchDatabase `json:"switch_database,omitzero"`
 }
 
 // Health is the state of the parts that work between passes.

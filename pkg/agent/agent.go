@@ -152,7 +152,7 @@ func (a *Agent) openHost() (privsep.Host, error) {
 }
 
 func (a *Agent) command() standalone.Command {
-	return standalone.Command{Config: a.cfg, Log: a.log, OpenHost: a.openHost}
+	return standalone.Command{Config: a.cfg, Log: a.log, OpenHost: a.openHostForCommand}
 }
 
 // Check says what on this node would keep the agent from working, and changes

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"ovn-bgp-agent/dataplane/state"
 	"ovn-bgp-agent/pkg/config"
 	"ovn-bgp-agent/pkg/databases"
 	"ovn-bgp-agent/pkg/privsep"
@@ -54,6 +55,8 @@ type loop struct {
 	sources    sources
 	reconciler *reconcile.Reconciler
 	unmatched  *unmatched.Watcher
+	// switchDatabase is what renewSwitchTLS last gave the dataplane.
+	switchDatabase state.SwitchDatabase
 	// withdrawAt is the end of the latest drain's wait.
 	withdrawAt time.Time
 }
@@ -97,6 +100,7 @@ func (l *loop) run(ctx context.Context, published func(out *reconcile.Outcome, s
 	for ctx.Err() == nil {
 		started := time.Now()
 		l.busySince.Store(&started)
+		l.renewSwitchTLS()
 		out := l.reconciler.Pass(ctx, l.cfg, l.sources.Read(l.cfg))
 		if ctx.Err() != nil {
 			return nil // What failed in this pass was cut short, and is no fault.

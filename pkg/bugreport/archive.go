@@ -1,4 +1,5 @@
-// Package bugreport gathers what the node's own tools and the kernel say into one archive.
+// Package bugreport collects the state of the kernel, Open vSwitch, FRR and eBPF as text files,
+// and packs them into one archive. It changes nothing on the node.
 package bugreport
 
 import (
@@ -12,18 +13,27 @@ import (
 
 // File is one member of the archive.
 type File struct {
-	Name, Text string
+	Name string
+	Text string
 }
 
-// Write makes a .tar.gz that has the files in one directory.
+// Write writes a .tar.gz in which the files are in the directory dir.
 func Write(w io.Writer, dir string, files []File) error {
 	zipped := gzip.NewWriter(w)
-	archive, now := tar.NewWriter(zipped), time.Now()
+	archive := tar.NewWriter(zipped)
+	now := time.Now()
 	for _, f := range files {
-		if err := archive.WriteHeader(&tar.Header{Name: path.Join(dir, f.Name), Mode: 0o600, Size: int64(len(f.Text)), ModTime: now}); err != nil {
+		err := archive.WriteHeader(&tar.Header{
+			Name:    path.Join(dir, f.Name),
+			Mode:    0o600,
+			Size:    int64(len(f.Text)),
+			ModTime: now,
+		})
+		if err != nil {
 			return err
 		}
-		if _, err := io.WriteString(archive, f.Text); err != nil {
+		_, err = io.WriteString(archive, f.Text)
+		if err != nil {
 			return err
 		}
 	}

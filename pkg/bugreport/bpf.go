@@ -11,57 +11,69 @@ import (
 )
 
 const (
+	// programPrefix begins the name of each of the agent's eBPF programs.
 	programPrefix = "ovn_bgp_"
-	// maxEntries keeps the flow cache's millions of slots out.
+	// maxEntries limits how many entries of a map are read. The flow cache's maps can have millions.
 	maxEntries = 4096
 )
 
-// bpf lists the agent's programs, whichever process has loaded them, and their maps.
-func bpf() string {
-	l := listing{seen: map[ebpf.MapID]bool{}}
+// describeBPF lists the agent's programs and their maps, whichever process has loaded them.
+func describeBPF() string {
+	l := bpfListing{listed: map[ebpf.MapID]bool{}}
 	id, err := ebpf.ProgramGetNextID(0)
-	for ; err == nil; id, err = ebpf.ProgramGetNextID(id) {
-		l.failed(l.program(id))
+	for err == nil {
+		l.addError(l.addProgram(id))
+		id, err = ebpf.ProgramGetNextID(id)
 	}
-	l.failed(err)
+	l.addError(err)
 	return l.String()
 }
 
-type listing struct {
+// bpfListing is the text of bpf.txt.
+type bpfListing struct {
 	strings.Builder
-	seen map[ebpf.MapID]bool
+	// listed holds the maps that are in the text already, since programs share maps.
+	listed map[ebpf.MapID]bool
 }
 
-// failed passes over the end of a list, and what has just been unloaded.
-func (l *listing) failed(err error) {
+// addError notes a failure. ErrNotExist is none: it means the end of the list of programs,
+// or that a program or a map has just been unloaded.
+func (l *bpfListing) addError(err error) {
 	if err != nil && !errors.Is(err, os.ErrNotExist) {
 		fmt.Fprintln(l, "failed:", err)
 	}
 }
 
-func (l *listing) program(id ebpf.ProgramID) error {
-	p, err := ebpf.NewProgramFromID(id)
+// addProgram lists a program with its maps, if the program is one of the agent's.
+func (l *bpfListing) addProgram(id ebpf.ProgramID) error {
+	program, err := ebpf.NewProgramFromID(id)
 	if err != nil {
 		return err
 	}
-	defer p.Close()
-	info, err := p.Info()
-	if err != nil || !strings.HasPrefix(info.Name, programPrefix) {
+	defer program.Close()
+	info, err := program.Info()
+	if err != nil {
 		return err
 	}
-	maps, _ := info.MapIDs()
-	fmt.Fprintf(l, "program %d %s, tag %s, maps %v\n", id, info.Name, info.Tag, maps)
-	for _, id := range maps {
-		l.failed(l.table(id))
+	if !strings.HasPrefix(info.Name, programPrefix) {
+		return nil
+	}
+
+	mapIDs, _ := info.MapIDs()
+	fmt.Fprintf(l, "program %d %s, tag %s, maps %v\n", id, info.Name, info.Tag, mapIDs)
+	for _, mapID := range mapIDs {
+		l.addError(l.addMap(mapID))
 	}
 	return nil
 }
 
-func (l *listing) table(id ebpf.MapID) error {
-	if l.seen[id] {
+// addMap lists a map with its entries, and then the maps that it holds.
+func (l *bpfListing) addMap(id ebpf.MapID) error {
+	if l.listed[id] {
 		return nil
 	}
-	l.seen[id] = true
+	l.listed[id] = true
+
 	m, err := ebpf.NewMapFromID(id)
 	if err != nil {
 		return err
@@ -71,20 +83,32 @@ func (l *listing) table(id ebpf.MapID) error {
 	if err != nil {
 		return err
 	}
+
 	fmt.Fprintf(l, "map %d %s, %v of at most %d entries\n", id, info.Name, info.Type, info.MaxEntries)
-	var inner []ebpf.MapID
-	key, err := m.NextKeyBytes(nil)
-	for n := 0; err == nil && key != nil && n < maxEntries; key, err = m.NextKeyBytes(key) {
-		value, _ := m.LookupBytes(key) // It is nil for an empty slot.
-		if n++; strings.Trim(string(value), "\x00") != "" {
-			fmt.Fprintf(l, "  %x: %.256x\n", key, value)
-		}
-		if value != nil && (info.Type == ebpf.ArrayOfMaps || info.Type == ebpf.HashOfMaps) {
-			inner = append(inner, ebpf.MapID(binary.NativeEndian.Uint32(value)))
-		}
-	}
-	for _, id := range inner {
-		l.failed(l.table(id))
+	innerMaps, err := l.addEntries(m)
+	for _, inner := range innerMaps {
+		l.addError(l.addMap(inner))
 	}
 	return err
+}
+
+// addEntries lists in hexadecimal those of the first maxEntries entries that are not all zero.
+// For a map of maps, it returns the IDs of the inner maps.
+func (l *bpfListing) addEntries(m *ebpf.Map) (innerMaps []ebpf.MapID, err error) {
+	holdsMaps := m.Type() == ebpf.ArrayOfMaps || m.Type() == ebpf.HashOfMaps
+	key, err := m.NextKeyBytes(nil)
+	for range maxEntries {
+		if err != nil || key == nil {
+			break
+		}
+		value, _ := m.LookupBytes(key) // The value is nil for an empty slot.
+		if strings.Trim(string(value), "\x00") != "" {
+			fmt.Fprintf(l, "  %x: %.256x\n", key, value)
+		}
+		if holdsMaps && value != nil {
+			innerMaps = append(innerMaps, ebpf.MapID(binary.NativeEndian.Uint32(value)))
+		}
+		key, err = m.NextKeyBytes(key)
+	}
+	return innerMaps, err
 }

@@ -1,122 +1,159 @@
-// Package localovn owns the agent's rows in the northbound database of the
-// node-local OVN: one router, with its ports, switches, routes and MAC bindings.
-// They outlive the process. Each write is one transaction with the leader,
-// planned on what the leader has just returned.
+// Package localovn owns the agent's rows in the Northbound database of the node-local OVN:
+// one router, with its ports, switches, routes and MAC bindings. The rows outlive the agent.
+//
+// Each write is one transaction with the database's leader. It is planned on rows that have
+// just been read over the same connection.
 package localovn
 
 import (
 	"context"
 	"fmt"
+	"reflect"
 	"sync/atomic"
 	"time"
 
 	"ovn-bgp-agent/dataplane/state"
 	"ovn-bgp-agent/pkg/ovsdb"
+	"ovn-bgp-agent/pkg/ovsdb/oneshot"
+	"ovn-bgp-agent/pkg/ovsdb/remote"
 )
 
-// timeout bounds connecting, reading and writing together.
+// timeout limits connecting, reading and writing together.
 const timeout = 15 * time.Second
 
-// Plan returns the changes that would make the database hold want. It writes
-// nothing.
-func Plan(ctx context.Context, at ovsdb.Options, want state.LocalOVN, scope Scope) ([]state.Change, error) {
-	var changes []state.Change
-	err := withLeader(ctx, at, func(_ context.Context, _ *ovsdb.Leader, have *view) error {
-		changes = diff(have, rowsOf(want, have), scope).changes
-		return nil
-	})
-	return changes, err
-}
+// Scope says which of the agent's unwanted rows may be removed.
+type Scope uint8
 
-func withLeader(ctx context.Context, at ovsdb.Options, use func(context.Context, *ovsdb.Leader, *view) error) error {
+// The scopes. Each allows all that the one before it does.
+const (
+	// AddOnly removes nothing. It is for a caller that does not know yet what is exposed.
+	AddOnly Scope = iota
+	// KeepBindings removes all but the MAC bindings, whose addresses may still be announced.
+	KeepBindings
+	// Everything removes each unwanted row.
+	Everything
+)
+
+// Plan returns the changes that would make the database hold want. It writes nothing.
+func Plan(ctx context.Context, at ovsdb.Options, want state.LocalOVN, scope Scope) ([]state.Change, error) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	at.Timeout = timeout
-	leader, err := ovsdb.DialLeader(ctx, database, at)
+	conn, err := dial(ctx, at)
 	if err != nil {
-		return fmt.Errorf("connect to the leader: %w", err)
+		return nil, err
 	}
-	defer leader.Close()
-	have, err := read(ctx, leader)
+	defer conn.Close()
+
+	have, err := readSnapshot(ctx, conn)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	return use(ctx, leader, have)
+	return planTransaction(have, want, scope).changes, nil
+}
+
+// dial connects to the leader. Of the options it uses only Remote and TLS.
+func dial(ctx context.Context, at ovsdb.Options) (*oneshot.Conn, error) {
+	servers, err := remote.Parse(at.Remote)
+	if err != nil {
+		return nil, err
+	}
+	conn, err := oneshot.Dial(ctx, oneshot.Target{
+		Database: database,
+		Servers:  servers,
+		TLS:      remote.TLSFiles(at.TLS),
+		Timeout:  timeout,
+	})
+	if err != nil {
+		return nil, fmt.Errorf("connect to the leader: %w", err)
+	}
+	return conn, nil
 }
 
 // Writer keeps the database equal to a state.LocalOVN. It is also the ovsdb.Store of a
-// connection to that database, from which it learns when to read it again.
+// monitor of that database, from which it learns only that it must read the rows again.
 // Sync and Sessions are for one goroutine.
 type Writer struct {
 	ovsdb.NoNeeds
 	changed func()
-	// current is set while have is not known to be out of date.
-	current atomic.Bool
-	have    *view
+	// drifted is set by the monitor when the database has changed, and cleared by Sync.
+	drifted atomic.Bool
+
+	// have holds the rows as they were last read.
+	have *snapshot
+	// haveIsCurrent is set while nobody, the Writer included, is known to have written since that read.
+	haveIsCurrent bool
+	// synced is what the last Sync has made the database hold. It is nil after a failure or drift.
+	synced *syncRequest
+}
+
+type syncRequest struct {
+	want  state.LocalOVN
+	scope Scope
+}
+
+// covers reports whether a Sync of want would find nothing to do after this request.
+func (r *syncRequest) covers(want state.LocalOVN, scope Scope) bool {
+	return scope <= r.scope && reflect.DeepEqual(want, r.want)
 }
 
 // NewWriter returns a Writer that calls changed after the database has changed.
-func NewWriter(changed func()) *Writer { return &Writer{changed: changed, have: &view{}} }
+func NewWriter(changed func()) *Writer { return &Writer{changed: changed, have: &snapshot{}} }
 
-// Sync writes what differs, all of it or nothing. While neither want nor the
-// database changes, it does no I/O.
+// Sync writes what differs from want, all of it or nothing. While neither want nor the database
+// changes, it opens no connection. The caller must not modify want afterwards.
 func (w *Writer) Sync(ctx context.Context, at ovsdb.Options, want state.LocalOVN, scope Scope) ([]state.Change, error) {
-	if w.current.Swap(true) && len(diff(w.have, rowsOf(want, w.have), scope).ops) == 0 {
+	drifted := w.drifted.Swap(false)
+	if drifted {
+		w.haveIsCurrent = false
+		w.synced = nil
+	}
+	if w.synced != nil && w.synced.covers(want, scope) {
 		return nil, nil
 	}
-	var changes []state.Change
-	err := withLeader(ctx, at, func(ctx context.Context, leader *ovsdb.Leader, have *view) error {
-		w.have = have
-		t := diff(have, rowsOf(want, have), scope)
-		if len(t.ops) == 0 {
-			return nil
-		}
-		w.current.Store(false)
-		if _, err := leader.Transact(ctx, t.ops...); err != nil {
-			return fmt.Errorf("write: %w", err)
-		}
-		changes = t.changes
-		return nil
-	})
+
+	w.synced = nil
+	changes, err := w.write(ctx, at, want, scope)
 	if err != nil {
-		w.current.Store(false)
+		return nil, err
 	}
-	return changes, err
+	w.synced = &syncRequest{want: want, scope: scope}
+	return changes, nil
 }
 
-// Sessions returns the state of each peer of c, as Sync last saw it.
-func (w *Writer) Sessions(c state.LocalOVN) []Session { return w.have.sessionsOf(c) }
-
-// Database implements ovsdb.Store.
-func (*Writer) Database() ovsdb.Database {
-	db := ovsdb.Database{Name: database}
-	for _, t := range tables {
-		watched := ovsdb.Table{Name: t.name, Columns: t.watched}
-		if t == policies {
-			watched.Optional = map[string]string{sessionsColumn: "avoiding a dead peer while the agent is stopped"}
-		}
-		db.Tables = append(db.Tables, watched)
+// write connects, unless the rows that were last read are current and call for no change.
+func (w *Writer) write(
+	ctx context.Context, at ovsdb.Options, want state.LocalOVN, scope Scope,
+) ([]state.Change, error) {
+	if w.haveIsCurrent && len(planTransaction(w.have, want, scope).ops) == 0 {
+		return nil, nil
 	}
-	// The schema does not show what arp_proxy takes. Prefixes came in the same release as this column.
-	db.Tables = append(db.Tables, ovsdb.Table{Name: "ACL", Columns: names{"tier"}, Optional: map[string]string{
-		"tier": "answering ARP for the pools, without which VMs find no gateway; use OVN 23.06 or later",
-	}})
-	return db
+	w.haveIsCurrent = false
+
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	conn, err := dial(ctx, at)
+	if err != nil {
+		return nil, err
+	}
+	defer conn.Close()
+
+	have, err := readSnapshot(ctx, conn)
+	if err != nil {
+		return nil, err
+	}
+	w.have = have
+
+	t := planTransaction(have, want, scope)
+	if len(t.ops) == 0 {
+		w.haveIsCurrent = true
+		return nil, nil
+	}
+	_, err = conn.Transact(ctx, t.ops...)
+	if err != nil {
+		return nil, fmt.Errorf("write: %w", err)
+	}
+	return t.changes, nil
 }
 
-// Load implements ovsdb.Store.
-func (w *Writer) Load() ovsdb.Loader { return loader{writer: w} }
-
-// Apply implements ovsdb.Store.
-func (w *Writer) Apply([]ovsdb.Change) {
-	w.current.Store(false)
-	w.changed()
-}
-
-type loader struct {
-	ovsdb.NoNeeds
-	writer *Writer
-}
-
-func (loader) Add(ovsdb.Change) {}
-func (l loader) Commit()        { l.writer.Apply(nil) }
+// Sessions returns the state of the BFD session with each peer of want, as Sync last read it.
+func (w *Writer) Sessions(want state.LocalOVN) []Session { return w.have.sessionsOf(want) }

@@ -207,3 +207,43 @@ func TestOldSchemaLeavesDeadPeersOutOfThePolicy(t *testing.T) {
 		}
 	}
 }
+
+func TestAnUnchangedWantNeedsNoServerUntilThereIsDrift(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, lab.New(t), lab.DatabaseSpec{Schema: lab.SchemaNB})
+	w := NewWriter(func() {})
+	if changes, err := w.Sync(t.Context(), r.at, cluster(), Everything); len(changes) == 0 || err != nil {
+		t.Fatalf("the first Sync gives %v, %v", changes, err)
+	}
+
+	r.Ctl("lr-policy-del", routerName)
+	r.Stop()
+	for _, scope := range []Scope{KeepBindings, Everything} {
+		if changes, err := w.Sync(t.Context(), r.at, cluster(), scope); len(changes) > 0 || err != nil {
+			t.Errorf("the same Sync again gives %v, %v", changes, err)
+		}
+	}
+	w.Apply(nil)
+	if _, err := w.Sync(t.Context(), r.at, cluster(), Everything); err == nil {
+		t.Error("after drift, Sync did not try to connect")
+	}
+
+	r.Start()
+	if changes, err := w.Sync(t.Context(), r.at, cluster(), Everything); len(changes) != 1 || err != nil {
+		t.Errorf("the repair of the policy gives %v, %v", changes, err)
+	}
+}
+
+func TestAWiderScopeRemovesWhatANarrowerOneKept(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, lab.New(t), lab.DatabaseSpec{Schema: lab.SchemaNB})
+	want := cluster()
+	r.sync(want, Everything)
+	want.Bindings = nil
+	w := NewWriter(nil)
+	for removals, scope := range []Scope{KeepBindings, Everything} {
+		if changes, err := w.Sync(t.Context(), r.at, want, scope); len(changes) != removals || err != nil {
+			t.Errorf("scope %d gives %v, %v, want %d changes", scope, changes, err, removals)
+		}
+	}
+}

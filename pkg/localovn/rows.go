@@ -1,8 +1,6 @@
 package localovn
 
 import (
-	"cmp"
-	"net/netip"
 	"slices"
 	"strings"
 
@@ -11,125 +9,181 @@ import (
 	"ovn-bgp-agent/pkg/wiring"
 )
 
-// The names are those of the Python agent, whose rows are thereby adopted.
+// This file says which rows a state.LocalOVN needs.
+
+// The names are those of the Python agent, so that its rows are adopted.
 const (
 	routerName = "bgp-router"
-	innerPort  = routerName + "-" + string(wiring.InnerName)
+	// innerPort is the router's port on the network that it shares with the cloud.
+	innerPort = routerName + "-" + string(wiring.InnerName)
 )
 
-// row is a row that should exist. Columns that it does not name are left alone.
-type row struct {
-	table   *table
-	parent  *row
+func routerPortName(network intent.Physnet) string { return routerName + "-" + string(network) }
+
+// wantedRow is a row that should exist. Columns that it does not name are left alone.
+type wantedRow struct {
+	table *table
+	// parent is the row that must refer to this one, or nil in a root table.
+	parent  *wantedRow
 	columns columns
 }
 
-// columns holds values of the types string, int, bool, names, dict and []*row.
-// A dict leaves other keys alone.
+// columns holds a row's values by column. A value is a string, an int, a bool, a []string for a set,
+// a []*wantedRow for references, or a map[string]string. Keys that such a map lacks are left alone.
 type columns map[string]any
 
-// rowSet lists each row after its parent and after those that it refers to.
-type rowSet []*row
+// wantedRows lists each row after its parent, and after the rows that it refers to.
+type wantedRows []*wantedRow
 
-func (s *rowSet) add(t *table, parent *row, c columns) *row {
-	r := &row{t, parent, c}
-	*s = append(*s, r)
-	return r
+func (w *wantedRows) add(t *table, parent *wantedRow, c columns) *wantedRow {
+	row := &wantedRow{table: t, parent: parent, columns: c}
+	*w = append(*w, row)
+	return row
 }
 
-// rowsOf returns nothing for a cluster that has no inner network to route for.
-func rowsOf(c state.LocalOVN, have *view) rowSet {
-	if c.Inner == "" || len(c.Pools) == 0 {
+// rowsOf returns the rows for want, or none if want has no inner network or no pool to route for.
+// With an old schema the rows depend on the BFD states in have.
+func rowsOf(want state.LocalOVN, have *snapshot) wantedRows {
+	if want.Inner == "" || len(want.Pools) == 0 {
 		return nil
 	}
-	var s rowSet
-	router := s.add(routers, nil, columns{"name": routerName})
-	connect := func(network, as intent.Physnet, mac string, networks names, options dict) string {
-		port := portName(as)
-		lrp := s.add(routerPorts, router, columns{"name": port, "mac": mac, "networks": networks})
-		s.add(gatewayChassis, lrp, columns{"name": port + "_" + c.Chassis, "chassis_name": c.Chassis, "priority": 1})
-		sw := s.add(switches, nil, columns{"name": string(network)})
-		s.add(switchPorts, sw, columns{
-			"name": string(network) + "-localnet", "type": "localnet", "addresses": names{"unknown"},
-			"options": dict{"network_name": string(network)},
-		})
-		options["router-port"] = port
-		s.add(switchPorts, sw, columns{"name": string(as) + "-" + routerName, "type": "router", "addresses": names{"router"}, "options": options})
-		return port
+	var rows wantedRows
+	router := rows.add(routers, nil, columns{"name": routerName})
+	rows.addNetwork(router, want.Chassis, innerNetwork(want))
+
+	var hops []nextHop
+	for _, uplink := range want.Uplinks {
+		rows.addNetwork(router, want.Chassis, uplinkNetwork(uplink))
+		for _, peer := range uplink.Peers {
+			hop := nextHop{
+				address: peer.String(),
+				session: rows.add(bfdSessions, nil, sessionColumns(uplink, peer)),
+			}
+			rows.add(routes, router, defaultRoute(hop))
+			hops = append(hops, hop)
+		}
+	}
+	if len(hops) > 0 {
+		rows.add(policies, router, reroutePolicy(hops, have))
 	}
 
-	var pools names
-	for _, pool := range c.Pools {
+	for _, binding := range want.Bindings {
+		rows.add(macBindings, nil, columns{
+			"logical_port":         innerPort,
+			"ip":                   binding.IP.String(),
+			"mac":                  binding.MAC.String(),
+			"override_dynamic_mac": true,
+		})
+	}
+	return rows
+}
+
+// network is a physical network to which the router is attached.
+type network struct {
+	physnet intent.Physnet
+	// alias stands for the network in the names of the two ports that join it to the router.
+	alias intent.Physnet
+	// mac and addresses are those of the router's port.
+	mac       string
+	addresses []string
+	// arpProxy, if set, lists the prefixes for which the router answers ARP requests.
+	arpProxy string
+}
+
+func innerNetwork(want state.LocalOVN) network {
+	var pools []string
+	for _, pool := range want.Pools {
 		if !slices.Contains(pools, pool.String()) {
 			pools = append(pools, pool.String())
 		}
 	}
-	connect(c.Inner, wiring.InnerName, wiring.RouterMAC.String(), pools, dict{"arp_proxy": strings.Join(pools, " ")})
-	var peers names
-	var guards []*row
-	for _, u := range c.Uplinks {
-		port := connect(u.Network, u.Network, u.MAC.String(), names{u.Address.String()}, dict{})
-		for _, peer := range u.Peers {
-			session := s.add(sessions, nil, columns{"logical_port": port, "dst_ip": peer.String()})
-			s.add(routes, router, columns{"ip_prefix": "0.0.0.0/0", "nexthop": peer.String(), "policy": "dst-ip", "bfd": []*row{session}})
-			peers, guards = append(peers, peer.String()), append(guards, session)
+	return network{
+		physnet:   want.Inner,
+		alias:     wiring.InnerName,
+		mac:       wiring.RouterMAC.String(),
+		addresses: pools,
+		arpProxy:  strings.Join(pools, " "),
+	}
+}
+
+func uplinkNetwork(uplink state.RouterUplink) network {
+	return network{
+		physnet:   uplink.Network,
+		alias:     uplink.Network,
+		mac:       uplink.MAC.String(),
+		addresses: []string{uplink.Address.String()},
+	}
+}
+
+// addNetwork adds a router port that is bound to the chassis, and a switch that joins that
+// port to the physical network.
+func (w *wantedRows) addNetwork(router *wantedRow, chassis string, n network) {
+	portName := routerPortName(n.alias)
+	port := w.add(routerPorts, router, columns{"name": portName, "mac": n.mac, "networks": n.addresses})
+	w.add(gatewayChassis, port, columns{"name": portName + "_" + chassis, "chassis_name": chassis, "priority": 1})
+
+	logicalSwitch := w.add(switches, nil, columns{"name": string(n.physnet)})
+	w.add(switchPorts, logicalSwitch, columns{
+		"name":      string(n.physnet) + "-localnet",
+		"type":      "localnet",
+		"addresses": []string{"unknown"},
+		"options":   map[string]string{"network_name": string(n.physnet)},
+	})
+
+	options := map[string]string{"router-port": portName}
+	if n.arpProxy != "" {
+		options["arp_proxy"] = n.arpProxy
+	}
+	w.add(switchPorts, logicalSwitch, columns{
+		"name":      string(n.alias) + "-" + routerName,
+		"type":      "router",
+		"addresses": []string{"router"},
+		"options":   options,
+	})
+}
+
+// nextHop is a peer of the router, with the BFD session that watches it.
+type nextHop struct {
+	address string
+	session *wantedRow
+}
+
+func defaultRoute(hop nextHop) columns {
+	return columns{
+		"ip_prefix": "0.0.0.0/0",
+		"nexthop":   hop.address,
+		"policy":    "dst-ip",
+		"bfd":       []*wantedRow{hop.session},
+	}
+}
+
+// reroutePolicy sends every packet that leaves the cloud to a peer, even a packet for a pool,
+// since its address may be on another node.
+//
+// A policy overrides the routes, so it needs the BFD sessions too. Where OVN cannot tie a policy
+// to BFD, the agent itself leaves out the peers that are down, unless all are.
+func reroutePolicy(hops []nextHop, have *snapshot) columns {
+	var all, up []string
+	var sessions []*wantedRow
+	for _, hop := range hops {
+		all = append(all, hop.address)
+		sessions = append(sessions, hop.session)
+		if have.statusOf(hop.session) == statusUp {
+			up = append(up, hop.address)
 		}
 	}
-	if len(peers) > 0 {
-		s.add(policies, router, policy(peers, guards, have))
+
+	policy := columns{
+		"priority": 10,
+		"match":    `inport=="` + innerPort + `"`,
+		"action":   "reroute",
+		"nexthop":  []string{}, // This older column takes only one address, and is kept empty.
+		"nexthops": all,
 	}
-	for _, b := range c.Bindings {
-		s.add(bindings, nil, columns{"logical_port": innerPort, "ip": b.IP.String(), "mac": b.MAC.String(), "override_dynamic_mac": true})
+	if have.policiesHaveBFD {
+		policy[sessionsColumn] = sessions
+	} else if len(up) > 0 {
+		policy["nexthops"] = up
 	}
-	return s
+	return policy
 }
-
-// policy sends all that leaves the cloud to a peer, even if it is for a pool: the
-// address may be on another node. It overrides the routes, so it needs BFD too.
-// Where OVN cannot tie a policy to BFD, the dead peers are left out of it.
-func policy(peers names, guards []*row, have *view) columns {
-	c := columns{"priority": 10, "match": `inport=="` + innerPort + `"`, "action": "reroute", "nexthop": names{}, "nexthops": peers}
-	if have.guardsPolicies {
-		c[sessionsColumn] = guards
-		return c
-	}
-	var alive names
-	for i, session := range guards {
-		if have.statusOf(session) == statusUp {
-			alive = append(alive, peers[i])
-		}
-	}
-	if len(alive) > 0 {
-		c["nexthops"] = alive
-	}
-	return c
-}
-
-const statusUp = "up"
-
-// statusOf returns what ovn-northd has reported of a BFD session.
-func (v *view) statusOf(session *row) string {
-	return cmp.Or(strings.Join(atoms(v.find(session, nil)["status"]), ""), "unknown")
-}
-
-// Session is the state of the router's BFD session with a peer.
-type Session struct {
-	Peer   netip.Addr
-	Status string
-}
-
-// Up reports whether the router sends traffic to the peer.
-func (s Session) Up() bool { return s.Status == statusUp }
-
-func (v *view) sessionsOf(c state.LocalOVN) []Session {
-	var list []Session
-	for _, u := range c.Uplinks {
-		for _, peer := range u.Peers {
-			session := &row{table: sessions, columns: columns{"logical_port": portName(u.Network), "dst_ip": peer.String()}}
-			list = append(list, Session{peer, v.statusOf(session)})
-		}
-	}
-	return list
-}
-
-func portName(network intent.Physnet) string { return routerName + "-" + string(network) }

@@ -1,4 +1,5 @@
-// Package mode turns the configuration into the agent's parts and their settings.
+// Package mode turns the configuration into the agent's parts and their settings. A mode is the
+// combination of a driver and a wiring that the options driver and exposing_method choose.
 package mode
 
 import (
@@ -10,12 +11,11 @@ import (
 	"ovn-bgp-agent/pkg/ovn/intent"
 	"ovn-bgp-agent/pkg/ovn/nb"
 	"ovn-bgp-agent/pkg/ovn/sb"
-	"ovn-bgp-agent/pkg/ovsdb"
 	"ovn-bgp-agent/pkg/speaker"
 	"ovn-bgp-agent/pkg/wiring"
 )
 
-// Driver returns a new driver, with nothing loaded.
+// Driver returns the configured driver, with no rows loaded yet.
 func Driver(cfg config.Config) driver.Driver {
 	switch cfg.Driver {
 	case config.DriverEVPN:
@@ -32,7 +32,8 @@ func Driver(cfg config.Config) driver.Driver {
 	}
 }
 
-// Wiring clears the VRF's table, if that is asked for, only while first is set.
+// Wiring returns the configured wiring. The caller sets first while the agent is starting up,
+// which is the only time at which clear_vrf_routes_on_startup applies.
 func Wiring(cfg config.Config, first bool) wiring.Wiring {
 	announcer := wiring.Announcer{
 		Embedded:   cfg.BGP.Speaker == config.SpeakerGoBGP,
@@ -43,7 +44,13 @@ func Wiring(cfg config.Config, first bool) wiring.Wiring {
 		RouterID:   cfg.BGP.RouterID,
 		ClearTable: cfg.BGP.ClearVRFRoutes && first,
 	}
-	tunnels := wiring.Tunnels{LocalIP: cfg.EVPN.LocalIP, NIC: cfg.EVPN.NIC, Port: cfg.EVPN.Port, RouterID: cfg.BGP.RouterID}
+	tunnels := wiring.Tunnels{
+		LocalIP:  cfg.EVPN.LocalIP,
+		NIC:      cfg.EVPN.NIC,
+		Port:     cfg.EVPN.Port,
+		RouterID: cfg.BGP.RouterID,
+	}
+
 	switch {
 	case cfg.Driver == config.DriverEVPN:
 		return wiring.EVPNRouters{Tunnels: tunnels}
@@ -52,85 +59,88 @@ func Wiring(cfg config.Config, first bool) wiring.Wiring {
 	case cfg.Driver == config.DriverStretchedL2:
 		return wiring.AnnounceOnly{Announcer: announcer, Connected: cfg.Tenants.AdvertiseSubnets}
 	case UsesLocalOVN(cfg):
-		c := cfg.LocalOVN
-		return wiring.LocalOVN{Announcer: announcer, Chassis: c.ChassisID, NICs: c.NICs, Peers: c.Peers, Pools: c.Pools}
+		return wiring.LocalOVN{
+			Announcer: announcer,
+			Chassis:   cfg.LocalOVN.ChassisID,
+			NICs:      cfg.LocalOVN.NICs,
+			Peers:     cfg.LocalOVN.Peers,
+			Pools:     cfg.LocalOVN.Pools,
+		}
 	}
 	return wiring.Underlay{Announcer: announcer, Scope: cfg.Dataplane.RuleScope, Subnets: cfg.Tenants.AdvertiseSubnets}
 }
 
-// UsesLocalOVN reports whether a second OVN on the node does the routing.
+// UsesLocalOVN reports whether a second OVN on the node does the routing, instead of the kernel.
 func UsesLocalOVN(cfg config.Config) bool {
 	return cfg.Driver == config.DriverNB && cfg.Method == config.MethodOVN
 }
 
-// Policy returns what a driver needs of the configuration.
+// Policy returns the options that decide what a driver exposes.
 func Policy(cfg config.Config) intent.Policy {
-	t := cfg.Tenants
-	p := intent.Policy{
-		AdvertiseSubnets: t.AdvertiseSubnets, RequireNoSNAT: t.RequireNoSNAT, AddressScopes: t.AddressScopes,
-		Operator: intent.OperatorNetworks{VLANs: cfg.ProviderVLANs.Ranges},
+	tenants := cfg.Tenants
+	policy := intent.Policy{
+		AdvertiseSubnets: tenants.AdvertiseSubnets,
+		RequireNoSNAT:    tenants.RequireNoSNAT,
+		AddressScopes:    tenants.AddressScopes,
+		Operator:         intent.OperatorNetworks{VLANs: cfg.ProviderVLANs.Ranges},
 	}
 	for _, id := range cfg.Admission.Allow.Networks {
-		p.Operator.Networks = append(p.Operator.Networks, intent.NeutronNetwork(id))
+		policy.Operator.Networks = append(policy.Operator.Networks, intent.NeutronNetwork(id))
 	}
 	switch {
-	case t.ExposeAll:
-		p.Tenants = intent.TenantsAll
-	case t.ExposeGUA:
-		p.Tenants = intent.TenantsGUA
+	case tenants.ExposeAll:
+		policy.Tenants = intent.TenantsAll
+	case tenants.ExposeGUA:
+		policy.Tenants = intent.TenantsGUA
 	}
-	return p
+	return policy
 }
 
-// HostSettings returns what the dataplane needs of it.
+// HostSettings returns the settings of the dataplane. A mode without a fast path gets the
+// classic path, whatever the option dataplane says.
 func HostSettings(cfg config.Config) state.Settings {
-	s := state.Settings{
+	settings := state.Settings{
 		Mode:           cfg.Dataplane.Mode,
 		Uplinks:        cfg.Dataplane.Uplinks,
 		BypassFirewall: cfg.Dataplane.BypassFirewall,
 		Lease:          cfg.Dataplane.Lease,
 		FRRInterval:    cfg.FRRReconcileInterval,
+		SwitchDatabase: SwitchDatabase(cfg),
 	}
 	if !cfg.HasFastPath() {
-		s.Mode = state.ModeOVS
+		settings.Mode = state.ModeOVS
 	}
-	return s
+	return settings
 }
 
-// UsesFlowCache reports whether the cache is asked for, and the mode routes through the kernel.
+// UsesFlowCache reports whether the flow cache is turned on, in a mode that routes through the kernel.
 func UsesFlowCache(cfg config.Config) bool {
-	return cfg.Dataplane.FlowCache && cfg.Dataplane.Mode != state.ModeOVS && (cfg.HasFastPath() || cfg.UsesEVPN())
+	turnedOn := cfg.Dataplane.FlowCache && cfg.Dataplane.Mode != state.ModeOVS
+	routesInKernel := cfg.HasFastPath() || cfg.UsesEVPN()
+	return turnedOn && routesInKernel
 }
 
-// Speaker returns the configured one. It calls changed when it has news.
+// Speaker returns the configured BGP speaker. The embedded speaker calls changed when a session
+// or its learned routes have changed.
 func Speaker(cfg config.Config, log *slog.Logger, changed func()) (speaker.Speaker, error) {
 	if cfg.BGP.Speaker != config.SpeakerGoBGP {
 		return speaker.FRR{}, nil
 	}
 	opts := SpeakerOptions(cfg)
-	opts.Log, opts.Changed = log.With("module", "speaker"), changed
+	opts.Log = log.With("module", "speaker")
+	opts.Changed = changed
 	return speaker.New(opts)
 }
 
-// SpeakerOptions returns those that a reload can change.
+// SpeakerOptions returns those options of the embedded speaker that a reload can change.
 func SpeakerOptions(cfg config.Config) speaker.Options {
-	b := cfg.BGP
 	return speaker.Options{
-		AS: b.AS, RouterID: b.RouterID, Peers: b.Peers, RestartTime: b.GracefulRestartTime,
-		ListenPort: b.ListenPort, HostDevices: b.HostDevices, RouteSource: b.RouteSource,
+		AS:          cfg.BGP.AS,
+		RouterID:    cfg.BGP.RouterID,
+		Peers:       cfg.BGP.Peers,
+		RestartTime: cfg.BGP.GracefulRestartTime,
+		ListenPort:  cfg.BGP.ListenPort,
+		HostDevices: cfg.BGP.HostDevices,
+		RouteSource: cfg.BGP.RouteSource,
 	}
-}
-
-// TLS returns the settings for a connection with a database's files.
-func TLS(cfg config.Config, db config.Database) ovsdb.TLS {
-	return ovsdb.TLS{PrivateKey: db.PrivateKey, Certificate: db.Certificate, CACert: db.CACert, VerifyHostname: cfg.OVN.VerifyHostname}
-}
-
-// LocalDatabase lends that of Open vSwitch, which has no TLS options, those of OVN.
-func LocalDatabase(cfg config.Config) ovsdb.Options {
-	db := cfg.OVN.SB
-	if cfg.Driver == config.DriverNB {
-		db = cfg.OVN.NB
-	}
-	return ovsdb.Options{Remote: string(cfg.OVSDB), TLS: TLS(cfg, db), Timeout: cfg.OVN.Timeout}
 }

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"ovn-bgp-agent/dataplane/state"
+	ovsdbremote "ovn-bgp-agent/pkg/ovsdb/remote"
 )
 
 // A rule judges the values of one type. The zero value always passes.
@@ -76,6 +77,10 @@ var rules = index(
 		}
 		return nil
 	}),
+	// The switch's database is the only socket that a request can name. The helper
+	// sends it only OVSDB requests, and is given the contents of the TLS files.
+	ruleFor(ovsdbremote.List.Validate),
+	ruleFor(ovsdbremote.PEM.Validate),
 	oneOf(state.IPv4, state.IPv6),
 	oneOf(state.ModeAuto, state.ModeEBPF, state.ModeOVS),
 	oneOf(state.ScopeAddress, state.ScopeBridge),

@@ -11,77 +11,104 @@ import (
 	wire "github.com/ovn-kubernetes/libovsdb/ovsdb"
 
 	"ovn-bgp-agent/pkg/ovsdb"
+	"ovn-bgp-agent/pkg/ovsdb/oneshot"
 )
 
+// This file takes the chassis out of gateway duty for a drain, and gives the duty back.
+
 const (
+	// optionsKey is the key of external_ids that holds the chassis's options for Neutron.
 	optionsKey = "ovn-cms-options"
-	// gatewayOption has Neutron schedule routers' gateways on the chassis.
+	// gatewayOption lets Neutron schedule routers' gateways on the chassis.
 	gatewayOption = "enable-chassis-as-gw"
-	// drainedKey says that the agent has taken that option away. Like the options, it
-	// outlasts a reboot.
+	// drainedKey is the key of external_ids that records that the agent has removed gatewayOption.
+	// It is kept beside the options so that it outlasts a reboot, as they do.
 	drainedKey = "ovn-bgp-agent-drained-gateways"
 )
 
-// gatewayEdits returns the external_ids to set in order to take the chassis out of
-// gateway duty, or to give back what was taken. An empty mark is to be removed.
-func gatewayEdits(ids map[string]string, drained bool) map[string]string {
-	key := optionsKey + "-" + ids["system-id"]
-	if _, exists := ids[key]; !exists {
-		key = optionsKey
-	}
-	options := strings.FieldsFunc(ids[key], func(r rune) bool { return r == ',' })
-	rest := slices.DeleteFunc(slices.Clone(options), func(o string) bool { return strings.TrimSpace(o) == gatewayOption })
-	switch onDuty := len(rest) < len(options); {
-	case drained && onDuty:
-		return map[string]string{key: strings.Join(rest, ","), drainedKey: "true"}
-	case drained || ids[drainedKey] == "":
-		return nil
-	case onDuty:
-		return map[string]string{drainedKey: ""}
-	}
-	return map[string]string{key: strings.Join(append([]string{gatewayOption}, rest...), ","), drainedKey: ""}
-}
-
-// SetGatewaysDrained takes the chassis out of gateway duty, or undoes that. It leaves
-// the other options as they are, and gives no chassis a duty that it did not have.
+// SetGatewaysDrained takes the chassis out of gateway duty, or undoes that. It leaves the other
+// options as they are, and gives no duty to a chassis that did not have it.
 func SetGatewaysDrained(ctx context.Context, at ovsdb.Options, drained bool) error {
-	const table, column = "Open_vSwitch", "external_ids"
-	db, err := ovsdb.DialLeader(ctx, table, at)
+	conn, err := Dial(ctx, at)
 	if err != nil {
 		return fmt.Errorf("connect to Open vSwitch: %w", err)
 	}
-	defer db.Close()
-	found, err := db.Transact(ctx, wire.Operation{Op: wire.OperationSelect, Table: table, Columns: []string{column}})
+	defer conn.Close()
+
+	var roots []rootRow
+	err = conn.Read(ctx, oneshot.Select(rootTable, &roots))
 	if err != nil {
 		return fmt.Errorf("read %s: %w", optionsKey, err)
-	} else if len(found[0].Rows) != 1 {
+	}
+	if len(roots) != 1 {
 		return errors.New("the Open vSwitch database is empty")
 	}
-	was, _ := found[0].Rows[0][column].(wire.OvsMap)
-	ids := map[string]string{}
-	for key, value := range was.GoMap {
-		ids[fmt.Sprint(key)] = fmt.Sprint(value)
-	}
-	edits := gatewayEdits(ids, drained)
+
+	before := roots[0].ExternalIDs
+	edits := gatewayEdits(before, drained)
 	if len(edits) == 0 {
 		return nil
 	}
-	next := wire.OvsMap{GoMap: maps.Clone(was.GoMap)}
-	for key, value := range edits {
-		if next.GoMap[key] = value; key == drainedKey && value == "" {
-			delete(next.GoMap, key)
-		}
+	after := maps.Clone(before)
+	maps.Copy(after, edits)
+	if after[drainedKey] == "" {
+		delete(after, drainedKey)
 	}
-	// The condition keeps a change of someone else's from being undone.
-	written, err := db.Transact(ctx, wire.Operation{
-		Op: wire.OperationUpdate, Table: table, Row: wire.Row{column: next},
-		Where: []wire.Condition{wire.NewCondition(column, wire.ConditionEqual, was)},
-	})
-	if err == nil && written[0].Count == 0 {
-		err = errors.New("someone else has just changed external_ids; try again")
-	}
+
+	err = replaceExternalIDs(ctx, conn, before, after)
 	if err != nil {
 		return fmt.Errorf("write %s: %w", optionsKey, err)
 	}
 	return nil
+}
+
+// gatewayEdits returns the keys of external_ids to set, in order to take the chassis out of
+// gateway duty or to give the duty back. An empty value of drainedKey means to remove that key.
+func gatewayEdits(ids map[string]string, drained bool) map[string]string {
+	// ovn-controller prefers a key that ends in the chassis's name.
+	key := optionsKey + "-" + ids["system-id"]
+	_, hasOwnKey := ids[key]
+	if !hasOwnKey {
+		key = optionsKey
+	}
+
+	options := strings.FieldsFunc(ids[key], func(r rune) bool { return r == ',' })
+	isGatewayOption := func(option string) bool { return strings.TrimSpace(option) == gatewayOption }
+	onDuty := slices.ContainsFunc(options, isGatewayOption)
+	others := slices.DeleteFunc(options, isGatewayOption)
+	dutyWasTaken := ids[drainedKey] != ""
+
+	switch {
+	case drained && onDuty:
+		return map[string]string{key: strings.Join(others, ","), drainedKey: "true"}
+	case drained || !dutyWasTaken:
+		return nil
+	case onDuty: // Someone else has already given the duty back.
+		return map[string]string{drainedKey: ""}
+	}
+	restored := append([]string{gatewayOption}, others...)
+	return map[string]string{key: strings.Join(restored, ","), drainedKey: ""}
+}
+
+// replaceExternalIDs writes after only if the switch's external_ids are still equal to before.
+// So it cannot undo a change that someone else has made since they were read.
+func replaceExternalIDs(ctx context.Context, conn *oneshot.Conn, before, after map[string]string) error {
+	results, err := conn.Transact(ctx, wire.Operation{
+		Op:    wire.OperationUpdate,
+		Table: rootTable,
+		Where: []wire.Condition{oneshot.Equal("external_ids", encodeMap(before))},
+		Row:   wire.Row{"external_ids": encodeMap(after)},
+	})
+	if err != nil {
+		return err
+	}
+	if results[0].Count == 0 {
+		return errors.New("someone else has just changed external_ids; try again")
+	}
+	return nil
+}
+
+func encodeMap(pairs map[string]string) wire.OvsMap {
+	encoded, _ := wire.NewOvsMap(pairs) // It fails only for a value that is no map.
+	return encoded
 }

@@ -13,6 +13,8 @@ import (
 	"ovn-bgp-agent/pkg/ovsdb"
 )
 
+// This file keeps the monitored rows, and derives a Snapshot from them.
+
 type rootRow struct {
 	UUID        string            `ovsdb:"_uuid"`
 	ExternalIDs map[string]string `ovsdb:"external_ids"`
@@ -41,7 +43,7 @@ type interfaceRow struct {
 	Options    map[string]string `ovsdb:"options"`
 }
 
-// rows holds each table by UUID.
+// rows holds each table's rows by UUID.
 type rows struct {
 	roots      map[string]rootRow
 	bridges    map[string]bridgeRow
@@ -50,9 +52,15 @@ type rows struct {
 }
 
 func newRows() *rows {
-	return &rows{map[string]rootRow{}, map[string]bridgeRow{}, map[string]portRow{}, map[string]interfaceRow{}}
+	return &rows{
+		roots:      map[string]rootRow{},
+		bridges:    map[string]bridgeRow{},
+		ports:      map[string]portRow{},
+		interfaces: map[string]interfaceRow{},
+	}
 }
 
+// Add stores or deletes the row of a change.
 func (r *rows) Add(c ovsdb.Change) {
 	switch row := c.Row.(type) {
 	case *rootRow:
@@ -76,101 +84,150 @@ func put[R any](table map[string]R, id string, row *R, deleted bool) {
 
 func (r *rows) snapshot(hostname string) Snapshot {
 	var ids map[string]string
-	for _, root := range r.roots { // The schema allows only one.
+	for _, root := range r.roots { // The schema allows only one root row.
 		ids = root.ExternalIDs
 	}
-	// As for ovn-controller, a key that ends in the chassis's name comes first.
-	setting := func(key string) string { return cmp.Or(ids[key+"-"+ids["system-id"]], ids[key]) }
-	s := Snapshot{SBRemote: setting("ovn-remote"), NBRemote: ids["ovn-nb-remote"], GatewaysDrained: ids[drainedKey] != ""}
-	s.Chassis.ID = ids["system-id"]
+	chassis := ids["system-id"]
+	// As in ovn-controller, a key that ends in the chassis's name overrides the plain key.
+	setting := func(key string) string { return cmp.Or(ids[key+"-"+chassis], ids[key]) }
+
+	s := Snapshot{
+		OtherMappings:   mappingsByChassis(ids),
+		SBRemote:        setting("ovn-remote"),
+		NBRemote:        ids["ovn-nb-remote"],
+		GatewaysDrained: ids[drainedKey] != "",
+		Tunnels:         r.tunnelAddresses(),
+		TunnelPorts:     r.tunnelPorts(),
+	}
+	s.Chassis.ID = chassis
 	s.Chassis.Hostname = cmp.Or(setting("hostname"), hostname)
 	s.Chassis.Mappings, s.Skipped = parseMappings(setting(mappingsKey))
-	mapped := slices.Clone(s.Chassis.Mappings)
-	for key, list := range ids {
-		if chassis, ok := strings.CutPrefix(key, mappingsKey+"-"); ok {
-			if s.OtherMappings == nil {
-				s.OtherMappings = map[string]string{}
-			}
-			s.OtherMappings[chassis] = list
-			others, _ := parseMappings(list)
-			mapped = append(mapped, others...)
-		}
+
+	allMappings := slices.Clone(s.Chassis.Mappings)
+	for _, list := range s.OtherMappings {
+		others, _ := parseMappings(list) // MappingsOf reports the entries that are skipped.
+		allMappings = append(allMappings, others...)
 	}
-	for _, row := range r.bridges {
-		if !slices.ContainsFunc(mapped, func(m intent.Mapping) bool { return string(m.Bridge) == row.Name }) {
-			continue
-		}
-		s.Bridges = append(s.Bridges, Bridge{
-			Name:  row.Name,
-			Ports: r.portsOf(row),
-			MTU:   r.mtuOf(row),
-		})
-	}
-	slices.SortFunc(s.Bridges, func(a, b Bridge) int { return strings.Compare(a.Name, b.Name) })
-	s.Tunnels, s.TunnelPorts = r.tunnels(), r.tunnelPorts()
+	s.Bridges = r.mappedBridges(allMappings)
 	return s
 }
 
-func (r *rows) tunnels() (ends []netip.Addr) {
-	for _, row := range r.interfaces {
-		if text := row.Options["remote_ip"]; text != "" {
-			if ip, err := netip.ParseAddr(text); err == nil { // It may also be "flow".
-				ends = append(ends, ip.Unmap().WithZone(""))
-			}
+// mappingsByChassis returns the values of the keys ovn-bridge-mappings-CHASSIS, or nil if there is none.
+func mappingsByChassis(ids map[string]string) map[string]string {
+	lists := map[string]string{}
+	for key, list := range ids {
+		chassis, found := strings.CutPrefix(key, mappingsKey+"-")
+		if found {
+			lists[chassis] = list
 		}
 	}
-	slices.SortFunc(ends, netip.Addr.Compare)
-	return slices.Compact(ends)
+	if len(lists) == 0 {
+		return nil
+	}
+	return lists
 }
 
-func (r *rows) tunnelPorts() (ports []uint16) {
+// mappedBridges returns the existing bridges that the mappings name, sorted by name.
+func (r *rows) mappedBridges(mappings []intent.Mapping) []Bridge {
+	mapped := map[string]bool{}
+	for _, m := range mappings {
+		mapped[string(m.Bridge)] = true
+	}
+
+	var bridges []Bridge
+	for _, row := range r.bridges {
+		if mapped[row.Name] {
+			bridges = append(bridges, Bridge{Name: row.Name, Ports: r.portsOf(row), MTU: r.mtuOf(row)})
+		}
+	}
+	slices.SortFunc(bridges, func(a, b Bridge) int { return strings.Compare(a.Name, b.Name) })
+	return bridges
+}
+
+func (r *rows) tunnelAddresses() []netip.Addr {
+	var addresses []netip.Addr
 	for _, row := range r.interfaces {
-		if text := row.Options["dst_port"]; text != "" {
-			if port, err := strconv.ParseUint(text, 10, 16); err == nil {
-				ports = append(ports, uint16(port))
-			}
+		text := row.Options["remote_ip"]
+		if text == "" { // Most interfaces are taps, and a failed parse would allocate an error for each.
+			continue
+		}
+		ip, err := netip.ParseAddr(text)
+		if err == nil { // The option may also be "flow".
+			addresses = append(addresses, ip.Unmap().WithZone(""))
+		}
+	}
+	slices.SortFunc(addresses, netip.Addr.Compare)
+	return slices.Compact(addresses)
+}
+
+func (r *rows) tunnelPorts() []uint16 {
+	var ports []uint16
+	for _, row := range r.interfaces {
+		text := row.Options["dst_port"]
+		if text == "" {
+			continue
+		}
+		port, err := strconv.ParseUint(text, 10, 16)
+		if err == nil {
+			ports = append(ports, uint16(port))
 		}
 	}
 	slices.Sort(ports)
 	return slices.Compact(ports)
 }
 
+// isOurs reports whether the port has the mark that the dataplane gives the agent's ports.
 func (p portRow) isOurs() bool { return p.ExternalIDs["owner"] == "ovn-bgp-agent" }
 
-// mtuOf works out a bridge's MTU as OVS does, but without the agent's own ports.
-// Those follow the result, and would keep it from ever changing.
+// mtuOf works out a bridge's MTU as OVS does, but ignores the agent's own ports. The agent gives
+// those the resulting MTU, so counting them would keep the result from ever rising.
 func (r *rows) mtuOf(bridge bridgeRow) int {
-	const ethernet = 1500
+	const ethernetMTU = 1500
 	var mtus []int
 	for _, portID := range bridge.Ports {
 		port := r.ports[portID]
-		for _, id := range port.Interfaces {
-			switch row := r.interfaces[id]; {
-			case row.Name == bridge.Name && row.MTURequest != nil:
-				return *row.MTURequest
-			case row.MTU != nil && row.Type != "internal" && !port.isOurs():
-				mtus = append(mtus, *row.MTU)
+		for _, interfaceID := range port.Interfaces {
+			iface := r.interfaces[interfaceID]
+			if iface.Name == bridge.Name && iface.MTURequest != nil {
+				return *iface.MTURequest
+			}
+			if iface.MTU != nil && iface.Type != "internal" && !port.isOurs() {
+				mtus = append(mtus, *iface.MTU)
 			}
 		}
 	}
 	if len(mtus) == 0 {
-		return ethernet
+		return ethernetMTU
 	}
 	return slices.Min(mtus)
 }
 
+// portsOf returns a Port for each interface of a bridge, sorted by name.
 func (r *rows) portsOf(bridge bridgeRow) []Port {
 	var ports []Port
 	for _, portID := range bridge.Ports {
-		for _, id := range r.ports[portID].Interfaces {
-			row := r.interfaces[id]
-			port := Port{Name: row.Name, Type: row.Type, Tag: state.VLAN(ovsdb.Value(r.ports[portID].Tag)), Ours: r.ports[portID].isOurs()}
-			if n := ovsdb.Value(row.OFPort); n > 0 && n <= math.MaxUint16 {
-				port.OFPort = uint16(n)
-			}
-			ports = append(ports, port)
+		port := r.ports[portID]
+		for _, interfaceID := range port.Interfaces {
+			iface := r.interfaces[interfaceID]
+			ports = append(ports, Port{
+				Name:       iface.Name,
+				Type:       iface.Type,
+				Tag:        state.VLAN(ovsdb.Value(port.Tag)),
+				OFPort:     iface.openFlowPort(),
+				Ours:       port.isOurs(),
+				MTURequest: ovsdb.Value(iface.MTURequest),
+			})
 		}
 	}
 	slices.SortFunc(ports, func(a, b Port) int { return strings.Compare(a.Name, b.Name) })
 	return ports
+}
+
+// openFlowPort returns zero if ofport is not set yet, or is the -1 of an interface that has failed.
+func (i interfaceRow) openFlowPort() uint16 {
+	number := ovsdb.Value(i.OFPort)
+	if number <= 0 || number > math.MaxUint16 {
+		return 0
+	}
+	return uint16(number)
 }

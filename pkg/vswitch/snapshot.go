@@ -1,8 +1,6 @@
 package vswitch
 
 import (
-	"errors"
-	"fmt"
 	"net/netip"
 	"slices"
 	"strings"
@@ -11,15 +9,13 @@ import (
 	"ovn-bgp-agent/pkg/ovn/intent"
 )
 
-const mappingsKey = "ovn-bridge-mappings"
-
-// Snapshot is what the agent needs of the local database.
+// Snapshot is what the agent needs to know of the local database, at one moment.
 type Snapshot struct {
 	Chassis intent.Chassis
 	// Skipped holds the entries of ovn-bridge-mappings that cannot be used.
 	Skipped []intent.Fault
-	// OtherMappings holds, as written, the mappings of each further chassis that
-	// shares this switch.
+	// OtherMappings holds the unparsed value of each key ovn-bridge-mappings-CHASSIS, by chassis.
+	// Further instances of ovn-controller on this switch use such keys, as the node-local OVN's does.
 	OtherMappings map[string]string
 	// SBRemote is external_ids:ovn-remote.
 	SBRemote string
@@ -27,11 +23,12 @@ type Snapshot struct {
 	NBRemote string
 	// GatewaysDrained is set while a drain keeps the chassis out of gateway duty.
 	GatewaysDrained bool
-	// Bridges holds the mapped ones, by name. So a VM's tap on br-int changes nothing.
+	// Bridges holds the bridges that a mapping names, sorted by name. The others are left out,
+	// so that a VM's new tap on br-int does not change the snapshot.
 	Bridges []Bridge
-	// Tunnels holds, in order, the other ends of all tunnels.
+	// Tunnels holds the remote addresses of all tunnels, sorted.
 	Tunnels []netip.Addr
-	// TunnelPorts holds, in order, the UDP ports that tunnels name in place of their default.
+	// TunnelPorts holds the UDP ports that tunnels use instead of their protocol's default, sorted.
 	TunnelPorts []uint16
 }
 
@@ -41,7 +38,7 @@ type Bridge struct {
 	Name string
 	// Ports is sorted by name. A bond appears as its members.
 	Ports []Port
-	// MTU is the requested one, or else the least among the ports that are not the agent's.
+	// MTU is the bridge's mtu_request, or else the lowest MTU among the ports that are not the agent's.
 	MTU int
 }
 
@@ -50,63 +47,32 @@ type Port struct {
 	Name string
 	// Type is "patch", "internal" and so on, or empty for a system device.
 	Type string
-	// Tag is set for an access port.
+	// Tag is the VLAN of an access port, or zero.
 	Tag state.VLAN
 	// OFPort is zero while the interface has no OpenFlow port, or has failed.
 	OFPort uint16
 	// Ours is set for a port that this agent has added.
 	Ours bool
+	// MTURequest is the interface's mtu_request, or zero. The agent sets it on its own internal
+	// ports, and it is here so that a change by someone else causes a pass.
+	MTURequest int
 }
 
 // Bridge finds a bridge by name.
 func (s Snapshot) Bridge(name state.Device) (Bridge, bool) {
-	i, ok := slices.BinarySearchFunc(s.Bridges, string(name), func(b Bridge, name string) int {
-		return strings.Compare(b.Name, name)
-	})
-	if !ok {
+	compareName := func(b Bridge, name string) int { return strings.Compare(b.Name, name) }
+	i, found := slices.BinarySearchFunc(s.Bridges, string(name), compareName)
+	if !found {
 		return Bridge{}, false
 	}
 	return s.Bridges[i], true
 }
 
-// MappingsOf reads the mappings of a further chassis.
+// MappingsOf parses the bridge mappings of another chassis on this switch.
 func (s Snapshot) MappingsOf(chassis string) (mappings []intent.Mapping, skipped []intent.Fault) {
 	mappings, skipped = parseMappings(s.OtherMappings[chassis])
 	for i := range skipped {
 		skipped[i].Origin.Row += "-" + chassis
 	}
 	return mappings, skipped
-}
-
-// parseMappings reads a list of physnet:bridge.
-func parseMappings(list string) (mappings []intent.Mapping, skipped []intent.Fault) {
-	for i, entry := range strings.Split(list, ",") {
-		if entry = strings.TrimSpace(entry); entry == "" {
-			continue
-		}
-		m, err := parseMapping(entry)
-		if err == nil && slices.ContainsFunc(mappings, func(o intent.Mapping) bool { return o.Physnet == m.Physnet }) {
-			err = errors.New("an earlier entry maps the same network")
-		}
-		if err != nil {
-			skipped = append(skipped, intent.Fault{Origin: intent.Origin{
-				Table: "Open_vSwitch",
-				Row:   "external_ids:" + mappingsKey,
-				Why:   fmt.Sprintf("entry %d, %.60q, is skipped: %v", i+1, entry, err),
-			}})
-			continue
-		}
-		m.Position = i + 1
-		mappings = append(mappings, m)
-	}
-	return mappings, skipped
-}
-
-func parseMapping(entry string) (intent.Mapping, error) {
-	physnet, name, ok := strings.Cut(entry, ":")
-	if physnet = strings.TrimSpace(physnet); !ok || physnet == "" {
-		return intent.Mapping{}, errors.New("it is not of the form network:bridge")
-	}
-	bridge, err := state.ParseDevice(strings.TrimSpace(name))
-	return intent.Mapping{Physnet: intent.Physnet(physnet), Bridge: bridge}, err
 }

@@ -100,9 +100,9 @@ func (r *localOVNRun) reportsItsLimits() {
 
 func (r *localOVNRun) takesCommands() {
 	r.expectCommand(0, withConfig("plan"), "would make 0 changes")
-	r.expectCommand(0, withConfig("check"), "ok ovs-vsctl", "ok ovs-appctl")
+	r.expectCommand(0, withConfig("check"), "ok switch ports", "ok ovs-appctl")
 	out, err := r.node.Try("sh", "-c", `agent=$(command -v ovn-bgp-agent); PATH=/nowhere $agent check --config-file `+lab.AgentConfig)
-	if err == nil || !containsAll(strings.Join(strings.Fields(out), " "), []string{"FAIL ovs-vsctl", "FAIL ovs-appctl"}) {
+	if err == nil || !containsAll(strings.Join(strings.Fields(out), " "), []string{"ok switch ports", "FAIL ovs-appctl"}) {
 		r.t.Errorf("without its tools, check ends with %v and says:\n%s", err, out)
 	}
 	if lab.InGuest() { // FRR is asked about an address only in a real VRF.

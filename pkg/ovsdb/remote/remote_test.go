@@ -67,3 +67,37 @@ func FuzzRemoteReachesLibovsdbUnchanged(f *testing.F) {
 		}
 	})
 }
+
+func TestValidateTakesOnlyWhatParseReturns(t *testing.T) {
+	good, err := Parse("unix:db.sock,tcp:192.0.2.1,ssl:[2001:db8::1]:1,cid:0a000000-0000-0000-0000-00000000000b")
+	if err != nil || good.Validate() != nil {
+		t.Errorf("a parsed list gives %v and %v", err, good.Validate())
+	}
+	for _, bad := range []Server{
+		{"unix", ""},
+		{"unix", "db.sock"},
+		{"unix", "@abstract"},
+		{"unix", "/run/../db.sock"},
+		{"unixgram", "/run/db.sock"},
+		{"unix:/run", "db.sock"},
+		{"tcp", "192.0.2.1"},
+		{"ssl", "a b:1"},
+		{"", ""},
+	} {
+		if (List{Members: []Server{bad}}).Validate() == nil {
+			t.Errorf("%#v is accepted", bad)
+		}
+	}
+	if (List{Members: good.Members, Cluster: "x"}).Validate() == nil {
+		t.Error("a cluster ID that is no UUID is accepted")
+	}
+}
+
+func TestAPathIsNotPEM(t *testing.T) {
+	if PEM("/etc/pki/key.pem").Validate() == nil {
+		t.Error("a path is accepted")
+	}
+	if err := PEM("-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n").Validate(); err != nil {
+		t.Error(err)
+	}
+}
