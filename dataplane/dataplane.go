@@ -12,6 +12,7 @@ import (
 
 	"ovn-bgp-agent/dataplane/frr"
 	"ovn-bgp-agent/dataplane/kernel"
+	"ovn-bgp-agent/dataplane/nlsock"
 	"ovn-bgp-agent/dataplane/ovs"
 	"ovn-bgp-agent/dataplane/peering"
 	"ovn-bgp-agent/dataplane/state"
@@ -108,6 +109,7 @@ func (d *Dataplane) Configure(s state.Settings) error {
 func (d *Dataplane) Reread() {
 	d.settled = nil
 	d.kernel.Forget()
+	d.vrfFilter.Forget()
 	d.ovs.Reread()
 	d.peering.Forget()
 }
@@ -134,5 +136,5 @@ func (d *Dataplane) Observe(q state.Query) (state.Observed, error) {
 
 // Health reports on the parts that work between passes.
 func (d *Dataplane) Health() state.Health {
-	return state.Health{FastPath: d.fast.status(), FlowCache: d.cache.status(), FRR: d.frr.Status(), NetlinkOverruns: d.kernel.Overruns()}
+	return state.Health{FastPath: d.fast.status(), FlowCache: d.cache.status(), FRR: d.frr.Status(), NetlinkOverruns: nlsock.Overruns()}
 }

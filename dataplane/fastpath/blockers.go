@@ -7,8 +7,6 @@ import (
 	"net/netip"
 	"slices"
 
-	"github.com/cilium/ebpf"
-	"github.com/cilium/ebpf/link"
 	"golang.org/x/sys/unix"
 
 	"ovn-bgp-agent/dataplane/fastpath/host"
@@ -20,22 +18,47 @@ const (
 	remedyRemove   = "remove it, or set dataplane = ovs"
 	remedyFirewall = "if the firewall accepts provider traffic unchanged, set fastpath_bypass_firewall = true"
 
-	// namedBlockers bounds how many blockers of one kind are named.
-	namedBlockers = 5
+	// maxBlockersOfAKind bounds how many blockers of one kind are named.
+	maxBlockersOfAKind = 5
 )
 
-// block adds blockers of one kind. Each subject is followed by the same words.
-func (p *plan) block(subjects []string, predicate, remedy string) {
+// Blockers names what on the host would keep the fast path down, each with its remedy.
+// It changes nothing, and does not try whether the programs load.
+func Blockers(opts Options, want state.FastPath) ([]string, error) {
+	var s snapshot
+	s.read(allParts, opts, want.Bridges)
+	if len(s.failures) > 0 {
+		failures := slices.Collect(maps.Values(s.failures))
+		return nil, errors.Join(failures...)
+	}
+	p := makePlan(opts, want, &s, plan{}, mapCapacity)
+	return append(p.blockers, findFilterBlockers(p)...), nil
+}
+
+// blockerList holds the reasons for standing down, each as a sentence for the operator.
+type blockerList []string
+
+// add adds blockers of one kind: a sentence for each subject, all with the same predicate and remedy.
+func (b *blockerList) add(subjects []string, predicate, remedy string) {
 	slices.Sort(subjects)
-	if more := len(subjects) - namedBlockers; more > 0 {
-		subjects = subjects[:namedBlockers]
-		subjects[namedBlockers-1] += fmt.Sprintf(", like %d more,", more)
+	unnamed := len(subjects) - maxBlockersOfAKind
+	if unnamed > 0 {
+		subjects = subjects[:maxBlockersOfAKind]
+		subjects[maxBlockersOfAKind-1] += fmt.Sprintf(", like %d more,", unnamed)
 	}
 	for _, subject := range subjects {
-		p.blockers = append(p.blockers, fmt.Sprintf("%s %s; %s", subject, predicate, remedy))
+		*b = append(*b, fmt.Sprintf("%s %s; %s", subject, predicate, remedy))
 	}
 }
 
+// addUnchecked adds a blocker for a device that could not be read, unless err is nil.
+func (b *blockerList) addUnchecked(device state.Device, err error) {
+	if err != nil {
+		*b = append(*b, fmt.Sprintf("%s cannot be checked: %v", device, err))
+	}
+}
+
+// findBlockers runs last, because it needs the planned targets, routes and devices.
 func (p *planner) findBlockers(capacity int) {
 	for _, failed := range slices.Sorted(maps.Keys(p.host.failures)) {
 		p.blockers = append(p.blockers, fmt.Sprintf("the host cannot be checked: %v", p.host.failures[failed]))
@@ -43,123 +66,108 @@ func (p *planner) findBlockers(capacity int) {
 	p.blockOnRules()
 	p.blockOnIPsec()
 	p.blockOnFirewall()
-	if len(p.targets) > capacity {
-		p.block([]string{fmt.Sprintf("the address map is full: %d exposed and local prefixes", len(p.targets))},
-			fmt.Sprintf("exceed its %d", capacity), "expose fewer, or set dataplane = ovs")
-		p.targets = nil
-	}
-	if len(p.routes) > capacity {
-		p.block([]string{fmt.Sprintf("the route map is full: %d distinct prefixes of the main table", len(p.routes))},
-			fmt.Sprintf("exceed its %d", capacity), "learn fewer routes, or turn rp_filter off on the uplinks")
-		p.routes = nil
-	}
+	p.blockOnFullMaps(capacity)
 }
 
+// blockOnRules adds a blocker for each foreign rule that the kernel tries before the main
+// table's rule, and for a family that lacks the main table's rule. A later rule changes
+// nothing, because the programs forward only what the main table has a route for.
 func (p *planner) blockOnRules() {
-	// The programs take only what the main table routes, so a later rule changes nothing.
-	mainAt, hasRules := map[int]uint32{}, map[int]bool{}
-	var others []host.Rule
+	hasRules := map[int]bool{}       // By family.
+	mainPriority := map[int]uint32{} // By family, the priority of the first rule for the main table.
+	var foreign []host.Rule
 	for rule := range p.host.rules {
-		if p.steers(rule) {
+		if p.isAgentRule(rule) {
 			continue
 		}
-		family, plain := host.Family(rule.To), !rule.Other && !rule.SkipsDefault && rule.To.Bits() == 0
+		family := host.Family(rule.To)
 		hasRules[family] = true
+
+		matchesAll := rule.To.Bits() == 0 && !rule.HasOtherOptions && !rule.SkipsDefault
+		isLocalRule := matchesAll && rule.Table == unix.RT_TABLE_LOCAL
+		isMainRule := matchesAll && rule.Table == unix.RT_TABLE_MAIN && rule.Priority > state.RulePriority
 		switch {
-		case rule.Inert, plain && rule.Table == unix.RT_TABLE_LOCAL:
-		case plain && rule.Table == unix.RT_TABLE_MAIN && rule.Priority > state.RulePriority:
-			if at, ok := mainAt[family]; !ok || rule.Priority < at {
-				mainAt[family] = rule.Priority
+		case rule.Inert || isLocalRule:
+		case isMainRule:
+			priority, found := mainPriority[family]
+			if !found || rule.Priority < priority {
+				mainPriority[family] = rule.Priority
 			}
 		default:
-			others = append(others, rule)
+			foreign = append(foreign, rule)
 		}
 	}
-	var foreign, missing []string
-	for _, rule := range others {
-		if at, ok := mainAt[host.Family(rule.To)]; ok && rule.Priority <= at {
-			foreign = append(foreign, rule.String())
+
+	var beforeMain []string
+	for _, rule := range foreign {
+		priority, found := mainPriority[host.Family(rule.To)]
+		if found && rule.Priority <= priority {
+			beforeMain = append(beforeMain, rule.String())
 		}
 	}
+	p.blockers.add(beforeMain, "can route forwarded packets", remedyRemove)
+
+	var missing []string
 	for family := range hasRules {
-		if _, ok := mainAt[family]; !ok {
+		_, found := mainPriority[family]
+		if !found {
 			missing = append(missing, fmt.Sprintf("the default IPv%d policy rule for the main table", family))
 		}
 	}
-	p.block(foreign, "can route forwarded packets", remedyRemove)
-	p.block(missing, "is missing", "restore it, or set dataplane = ovs")
+	p.blockers.add(missing, "is missing", "restore it, or set dataplane = ovs")
 }
 
-func (p *planner) blockOnRoutes(routes []tableRoute) {
+func (p *planner) blockOnRoutes(routes []bridgeRoute) {
 	var subjects []string
 	for _, route := range routes {
 		subjects = append(subjects, fmt.Sprintf("the foreign route to %s in table %d", route.to, route.table))
 	}
-	p.block(subjects, "is in force under rule_scope = bridge", "remove it, or set rule_scope = address")
+	p.blockers.add(subjects, "is in force under rule_scope = bridge", "remove it, or set rule_scope = address")
 }
 
+// blockOnIPsec ignores a policy for one of the host's own addresses, such as those of OVN's
+// tunnels. The programs forward no packet from or to such an address.
 func (p *planner) blockOnIPsec() {
-	// A policy for the host's own traffic, as OVN's tunnels have, meets no packet of ours.
-	own := func(prefix netip.Prefix) bool { return prefix.IsSingleIP() && p.targets[prefix].Kind == loader.Host }
 	var subjects []string
 	for _, policy := range p.host.ipsec {
-		if !own(policy.From) && !own(policy.To) {
+		if !p.isHostAddress(policy.From) && !p.isHostAddress(policy.To) {
 			subjects = append(subjects, policy.String())
 		}
 	}
-	p.block(subjects, "can act on forwarded packets", remedyRemove)
+	p.blockers.add(subjects, "can act on forwarded packets", remedyRemove)
 }
 
+func (p *planner) isHostAddress(prefix netip.Prefix) bool {
+	return prefix.IsSingleIP() && p.targets[prefix].Kind == loader.Host
+}
+
+// blockOnFirewall ignores an ingress chain that is only on devices which the programs do not use.
 func (p *planner) blockOnFirewall() {
-	taken := func(name string) bool {
-		_, ok := p.devices[p.byName[state.Device(name)].Index]
-		return ok
+	isInPlan := func(name string) bool {
+		link := p.linksByName[state.Device(name)]
+		_, found := p.devices[link.Index]
+		return found
 	}
 	var subjects []string
-	for _, finding := range slices.Concat(p.host.nftables, p.host.legacy) {
-		if finding.Devices == nil || slices.ContainsFunc(finding.Devices, taken) {
+	for _, finding := range slices.Concat(p.host.nftables, p.host.iptablesLegacy) {
+		if finding.Devices == nil || slices.ContainsFunc(finding.Devices, isInPlan) {
 			subjects = append(subjects, finding.What)
 		}
 	}
-	p.block(subjects, "can act on forwarded packets", remedyFirewall)
+	p.blockers.add(subjects, "can act on forwarded packets", remedyFirewall)
 }
 
-// filterBlockers names the filters and programs that a redirect would skip:
-// those behind ours, and all on the ingress of a bridge's VLAN device.
-func filterBlockers(p plan) []string {
-	var found plan
-	var late, onVLAN []string
-	priorities := func(name state.Device, ifindex int) []uint16 {
-		all, err := loader.OtherFilters(ifindex)
-		if err != nil {
-			found.blockers = append(found.blockers, fmt.Sprintf("%s cannot be checked: %v", name, err))
-		}
-		return all
+// blockOnFullMaps also drops from the plan what does not fit, so that the maps can be written.
+func (p *planner) blockOnFullMaps(capacity int) {
+	exceeds := fmt.Sprintf("exceed its %d", capacity)
+	if len(p.targets) > capacity {
+		subject := fmt.Sprintf("the address map is full: %d exposed and local prefixes", len(p.targets))
+		p.blockers.add([]string{subject}, exceeds, "expose fewer, or set dataplane = ovs")
+		p.targets = nil
 	}
-	for _, h := range p.hooks {
-		if h.ifindex == 0 {
-			continue
-		}
-		for _, priority := range priorities(h.Device, h.ifindex) {
-			if priority >= loader.Priority {
-				late = append(late, fmt.Sprintf("the tc ingress filter with priority %d on %s", priority, h.Device))
-			}
-		}
+	if len(p.routes) > capacity {
+		subject := fmt.Sprintf("the route map is full: %d distinct prefixes of the main table", len(p.routes))
+		p.blockers.add([]string{subject}, exceeds, "learn fewer routes, or turn rp_filter off on the uplinks")
+		p.routes = nil
 	}
-	for _, vlan := range p.vlans {
-		for _, priority := range priorities(vlan.Name, vlan.Index) {
-			onVLAN = append(onVLAN, fmt.Sprintf("the tc ingress filter with priority %d on %s", priority, vlan.Name))
-		}
-		programs, err := link.QueryPrograms(link.QueryOptions{Target: vlan.Index, Attach: ebpf.AttachTCXIngress})
-		// Before Linux 6.6 there is no tcx, and a device may have just gone.
-		if err != nil && !errors.Is(err, ebpf.ErrNotSupported) && !errors.Is(err, unix.EINVAL) && !errors.Is(err, unix.ENODEV) {
-			found.blockers = append(found.blockers, fmt.Sprintf("%s cannot be checked: %v", vlan.Name, err))
-		}
-		if vlan.XDP || err == nil && len(programs.Programs) > 0 {
-			onVLAN = append(onVLAN, fmt.Sprintf("the eBPF program on the ingress of %s", vlan.Name))
-		}
-	}
-	found.block(late, "would be skipped", fmt.Sprintf("give it a priority below %d", loader.Priority))
-	found.block(onVLAN, "would be skipped", "move it to the bridge, or set dataplane = ovs")
-	return found.blockers
 }

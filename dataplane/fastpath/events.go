@@ -1,222 +1,175 @@
 package fastpath
 
 import (
-	"errors"
 	"slices"
-	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
 
 	"ovn-bgp-agent/dataplane/fastpath/host"
-	"ovn-bgp-agent/dataplane/firewall"
 	"ovn-bgp-agent/dataplane/nlsock"
 	"ovn-bgp-agent/dataplane/state"
-	"ovn-bgp-agent/pkg/task"
 )
 
-// watcher reads the kernel's events. They only mark parts as stale, except that
-// the rules and routes of single addresses, and the routes of the fabric, which
-// come by the thousand, are applied to the mirror one by one and so cause no dump.
-type watcher struct {
-	sockets []*nlsock.Socket
-	readers sync.WaitGroup
-	// failed receives the error that ended a reader.
-	failed chan error
-}
+// This file interprets rtnetlink events. Most only mark a part of the snapshot as stale. But
+// the rules and routes of exposed addresses, and the routes of the fabric, come by the
+// thousand. Those are applied to the snapshot one by one, so that they cause no dump.
 
-// eventLag is longer than an event waits in its socket.
-const eventLag = time.Second
+const (
+	// maxEventDelay is longer than an event waits in a queue before it gets here.
+	maxEventDelay = time.Second
+	// maxRouteEvents is how many events of the main and local tables are applied between two
+	// refreshes. Each costs a search of the table, so for a longer burst a dump is cheaper.
+	maxRouteEvents = 64
+)
 
-type eventSource struct {
-	protocol int
-	groups   []int
-	covers   part
-	note     func(nlsock.Message) part
-}
-
-func (f *FastPath) eventSources() []eventSource {
-	sources := []eventSource{
-		{unix.NETLINK_ROUTE, []int{
-			unix.RTNLGRP_LINK, unix.RTNLGRP_TC, unix.RTNLGRP_NEXTHOP,
-			unix.RTNLGRP_IPV4_RULE, unix.RTNLGRP_IPV4_ROUTE, unix.RTNLGRP_IPV4_NETCONF,
-			unix.RTNLGRP_IPV6_RULE, unix.RTNLGRP_IPV6_ROUTE, unix.RTNLGRP_IPV6_NETCONF,
-		}, allParts, f.noteRouting},
-		{unix.NETLINK_XFRM, host.PolicyGroups, partIPsec, func(nlsock.Message) part { return partIPsec }},
-	}
-	if f.opts.BypassFirewall {
-		return sources
-	}
-	return append(sources, eventSource{unix.NETLINK_NETFILTER, []int{unix.NFNLGRP_NFTABLES}, partNftables, func(m nlsock.Message) part {
-		if firewall.Matters(m) {
-			return partNftables
-		}
-		return 0
-	}})
-}
-
-// watch subscribes to every source, and sends work when there is work.
-func (f *FastPath) watch(work task.Signal) (*watcher, error) {
-	sources := f.eventSources()
-	w := &watcher{failed: make(chan error, len(sources))}
-	for _, source := range sources {
-		socket, err := nlsock.Subscribe(source.protocol, source.groups...)
-		if errors.Is(err, unix.EPROTONOSUPPORT) {
-			continue
-		} else if err != nil {
-			w.stop()
-			return nil, err
-		}
-		w.sockets = append(w.sockets, socket)
-		w.readers.Go(func() { w.failed <- f.follow(socket, source, work) })
-	}
-	return w, nil
-}
-
-func (w *watcher) stop() {
-	for _, socket := range w.sockets {
-		socket.Close()
-	}
-	w.readers.Wait()
-}
-
-func (f *FastPath) follow(socket *nlsock.Socket, source eventSource, work task.Signal) error {
-	mark := func(stale func() part) {
-		f.mu.Lock()
-		defer f.mu.Unlock()
-		if fresh := stale() &^ f.stale; fresh != 0 {
-			f.stale |= fresh
-			work.Send()
-		}
-	}
-	for {
-		err := socket.Receive(func(m nlsock.Message) { mark(func() part { return source.note(m) }) })
-		if errors.Is(err, unix.ENOBUFS) {
-			// What is still queued is older than the gap, and must not be
-			// applied on top of the dump that closes it.
-			if err = socket.Discard(); err == nil {
-				mark(func() part { return source.covers })
-			}
-		}
-		if err != nil {
-			return err
-		}
-	}
-}
-
-// noteRouting returns the parts that an rtnetlink event makes stale.
-func (f *FastPath) noteRouting(m nlsock.Message) part {
-	switch m.Type {
+// noteRoutingEvent returns the parts that an rtnetlink event makes stale.
+func (f *FastPath) noteRoutingEvent(event nlsock.Message) part {
+	switch event.Type {
 	case unix.RTM_NEWRULE, unix.RTM_DELRULE:
-		return f.noteRule(m)
+		return f.noteRule(event)
 	case unix.RTM_NEWROUTE, unix.RTM_DELROUTE:
-		return f.noteRoute(m)
+		return f.noteRoute(event)
+	case unix.RTM_NEWNEXTHOP, unix.RTM_DELNEXTHOP:
+		return partMainTable
 	case unix.RTM_NEWLINK, unix.RTM_DELLINK:
-		// A device that goes down takes its IPv4 routes along, with no event.
-		if f.concerns(host.ParseLink(m.Data)) {
-			return partLinks | partLocal | partMain | partTables
+		if f.linkMatters(host.ParseLink(event.Data)) {
+			// When a device goes down, the kernel deletes its IPv4 routes without an event.
+			return partLinks | partLocalTable | partMainTable | partBridgeTables
 		}
 	case unix.RTM_NEWNETCONF:
-		const header, attrIfindex = 4, 1
-		ifindex := int(int32(m.Data.From(header).Attr(attrIfindex).Uint32())) // Negative for "all".
-		if _, ours := f.plan.devices[ifindex]; ours || ifindex < 0 {
+		ifindex := nlsock.ParseNetconf(event.Data).Ifindex
+		_, inPlan := f.plan.devices[ifindex]
+		if inPlan || ifindex <= nlsock.AllDevices {
 			return partLinks | partSysctls
 		}
-	case unix.RTM_NEWNEXTHOP, unix.RTM_DELNEXTHOP:
-		return partMain
 	case unix.RTM_NEWTFILTER, unix.RTM_DELTFILTER, unix.RTM_NEWQDISC, unix.RTM_DELQDISC, unix.RTM_DELCHAIN:
-		ifindex := int(m.Data.Uint32At(4))
-		_, known := f.plan.devices[ifindex]
-		if _, hooked := f.attached[ifindex]; known || hooked {
+		if f.usesDevice(nlsock.Ifindex(event.Data)) {
 			return partFilters
 		}
 	}
-	return 0
+	return noParts
 }
 
-// concerns tells our devices from the many of VMs and containers. Any other
-// that comes to matter does so through a route, which has its own event.
-func (f *FastPath) concerns(link host.Link) bool {
-	_, known := f.plan.devices[link.Index]
-	_, hooked := f.attached[link.Index]
-	_, onHooked := f.attached[link.Parent]
-	return known || hooked || onHooked ||
-		slices.ContainsFunc(f.plan.hooks, func(h hook) bool { return h.Device == link.Name })
+// usesDevice reports whether the programs know a device, or are to be attached to it.
+func (f *FastPath) usesDevice(ifindex int) bool {
+	_, inPlan := f.plan.devices[ifindex]
+	_, hooked := f.attached[ifindex]
+	return inPlan || hooked
 }
 
-func (f *FastPath) noteRule(m nlsock.Message) part {
-	rule, ok := host.ParseRule(m.Data)
+// linkMatters tells our devices from the many of VMs and containers. Another device can
+// come to matter only by getting a route, and that route has an event of its own.
+func (f *FastPath) linkMatters(link host.Link) bool {
+	_, parentIsHooked := f.attached[link.Parent]
+	hasHookName := slices.ContainsFunc(f.plan.hooks, func(h hook) bool { return h.Device == link.Name })
+	return f.usesDevice(link.Index) || parentIsHooked || hasHookName
+}
+
+func (f *FastPath) noteRule(event nlsock.Message) part {
+	rule, ok := host.ParseRule(event.Data)
 	if !ok {
-		return 0
+		return noParts
 	}
-	if !agentShaped(rule) || rule.SkipsDefault || !f.isBridgeTable(rule.Table) || f.mirror.rules == nil {
+	steersOnePrefix := hasAgentShape(rule) && !rule.SkipsDefault && f.isBridgeTable(rule.Table)
+	if !steersOnePrefix || f.snapshot.rules == nil {
 		return partRules
 	}
-	if m.Type == unix.RTM_NEWRULE {
-		f.mirror.rules[rule] = struct{}{}
-		return partPlanSoon
+
+	if event.Type == unix.RTM_NEWRULE {
+		f.snapshot.rules[rule] = struct{}{}
+		return partBulkPlan
 	}
-	delete(f.mirror.rules, rule)
-	// The kernel resumes a dump of rules by position and does not flag it, so a
-	// deletion during one can hide another rule.
-	if time.Since(f.mirror.rulesReadAt) < eventLag {
-		return partRulesSoon | partPlanSoon
+	delete(f.snapshot.rules, rule)
+	// The kernel continues a dump of rules by position, and does not flag it as interrupted.
+	// So if this deletion happened during the last dump, that dump may have missed another rule.
+	if time.Since(f.snapshot.rulesReadAt) < maxEventDelay {
+		return partBulkRules | partBulkPlan
 	}
-	return partPlanSoon
+	return partBulkPlan
 }
 
-func (f *FastPath) noteRoute(m nlsock.Message) part {
-	route, ok := host.ParseRoute(m.Data)
+func (f *FastPath) noteRoute(event nlsock.Message) part {
+	route, ok := nlsock.ParseRoute(event.Data)
+	if !ok {
+		return noParts
+	}
+	// Every tap brings link-local and multicast IPv6 routes.
+	if route.To.Addr().Is6() && neverForwarded(route.To) {
+		return noParts
+	}
+
+	deleted := event.Type == unix.RTM_DELROUTE
 	switch {
-	case !ok, route.To.Addr().Is6() && neverForwarded(route.To):
-		return 0
 	case route.Table == unix.RT_TABLE_LOCAL:
-		stale := partLocal
-		if f.applyRoute(&f.mirror.local, route, m.Type) {
-			stale = partPlan
-		}
-		if m.Type == unix.RTM_DELROUTE {
-			stale |= partMain // Routes that used the address as their source have gone, silently.
-		}
-		return stale
+		return f.noteLocalRoute(route, deleted)
 	case route.Table == unix.RT_TABLE_MAIN:
-		return f.noteMainRoute(route, m.Type)
+		return f.noteMainRoute(route, deleted)
 	case !f.isBridgeTable(route.Table):
-		return 0
-	case !route.Plain || m.Flags&unix.NLM_F_REPLACE != 0 || f.mirror.tables == nil:
-		return partTables
-	case m.Type == unix.RTM_NEWROUTE:
-		f.mirror.tables[newTableRoute(route)] = struct{}{}
-	default:
-		delete(f.mirror.tables, newTableRoute(route))
+		return noParts
+	case event.Flags&unix.NLM_F_REPLACE != 0:
+		return partBridgeTables // The event does not say which route was replaced.
 	}
-	return partPlanSoon
+	return f.noteBridgeRoute(route, deleted)
 }
 
-func (f *FastPath) noteMainRoute(route host.Route, event uint16) part {
-	// The links are read with the table, so another gateway's may not be known yet.
-	offUplink := slices.ContainsFunc(route.Hops, func(h host.Hop) bool { return h.Gateway && !f.plan.devices[h.Device].Uplink })
-	switch {
-	case offUplink || !f.applyRoute(&f.mirror.main, route, event):
-		return partMain
-	case f.plan.holdsWithOrWithout(route, f.mirror.main):
-		return 0
+func (f *FastPath) noteLocalRoute(route nlsock.Route, deleted bool) part {
+	stale := partLocalTable
+	applied := f.applyRoute(&f.snapshot.localTable, route, deleted)
+	if applied {
+		stale = partPlan
 	}
-	return partPlanSoon
+	if deleted {
+		// Routes that had the address as their source have gone too, without an event.
+		stale |= partMainTable
+	}
+	return stale
 }
 
-// applyRoute takes the arrival or the end of the first route to a prefix. Only a
-// dump shows where another one ranks, and for a burst a dump is cheaper.
-func (f *FastPath) applyRoute(routes *[]host.Route, route host.Route, event uint16) bool {
-	const burst = 64
-	if f.applied++; route.Unresolved() || f.applied > burst {
+func (f *FastPath) noteMainRoute(route nlsock.Route, deleted bool) part {
+	// A gateway on a device that is no uplink yet may make it one. The snapshot may not have
+	// that device, so the table is dumped, and the links with it.
+	for _, hop := range route.Hops {
+		if hop.HasGateway() && !f.plan.devices[hop.Device].Uplink {
+			return partMainTable
+		}
+	}
+	applied := f.applyRoute(&f.snapshot.mainTable, route, deleted)
+	if !applied {
+		return partMainTable
+	}
+	if f.plan.isUnaffectedBy(route, f.snapshot.mainTable) {
+		return noParts
+	}
+	return partBulkPlan
+}
+
+func (f *FastPath) noteBridgeRoute(route nlsock.Route, deleted bool) part {
+	if !isPlain(route) || f.snapshot.bridgeRoutes == nil {
+		return partBridgeTables
+	}
+	if deleted {
+		delete(f.snapshot.bridgeRoutes, newBridgeRoute(route))
+	} else {
+		f.snapshot.bridgeRoutes[newBridgeRoute(route)] = struct{}{}
+	}
+	return partBulkPlan
+}
+
+// applyRoute adds the only route to a prefix to a table of the snapshot, or removes the first.
+// It returns false, and changes nothing, if the table must be dumped instead. Only a dump
+// shows the order in which the kernel tries several routes to one prefix.
+func (f *FastPath) applyRoute(table *[]nlsock.Route, route nlsock.Route, deleted bool) bool {
+	f.routeEvents++
+	if f.routeEvents > maxRouteEvents || route.Unresolved() {
 		return false
 	}
-	switch at := slices.IndexFunc(*routes, func(r host.Route) bool { return r.To == route.To }); {
-	case event == unix.RTM_NEWROUTE && at < 0:
-		*routes = append(*routes, route)
-	case event == unix.RTM_DELROUTE && at >= 0 && deepEqual((*routes)[at], route):
-		*routes = slices.Delete(*routes, at, at+1)
+	first := slices.IndexFunc(*table, func(other nlsock.Route) bool { return other.To == route.To })
+	switch {
+	case !deleted && first < 0:
+		*table = append(*table, route)
+	case deleted && first >= 0 && route.Equal((*table)[first]):
+		*table = slices.Delete(*table, first, first+1)
 	default:
 		return false
 	}

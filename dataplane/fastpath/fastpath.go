@@ -1,10 +1,15 @@
-// Package fastpath runs the eBPF fast path: it decides what goes in the maps
-// and which devices take a program, and guards the host.
+// Package fastpath runs the eBPF fast path. It decides what goes in the programs' maps and
+// which devices get a program, and it runs the guard.
 //
-// The programs skip the kernel's rules, netfilter and IPsec. So they forward
-// only while the guard sees nothing there that would have acted, and only
-// under a lease that the guard renews. Programs and maps survive a restart,
-// until the next agent replaces them or the lease ends.
+// The programs redirect packets past the kernel's policy rules, netfilter and IPsec. The
+// guard keeps a snapshot of those parts of the host, and stands the programs down while
+// anything there could act on a forwarded packet. The programs forward only under a lease,
+// which the guard renews, so they also stop if the guard does. Programs and maps survive
+// a restart, until the next agent replaces them or the lease ends.
+//
+// Two things drive the work: a pass calls [FastPath.Sync], and the guard runs in
+// [FastPath.Run]. Both end in refresh, which reads the stale parts of the snapshot, makes
+// a plan from the snapshot and the wanted entries, and writes the plan to the maps.
 //
 // Each function acts on the network namespace of the thread that calls it.
 package fastpath
@@ -14,7 +19,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"maps"
 	"reflect"
 	"slices"
 	"sync"
@@ -27,22 +31,23 @@ import (
 
 const (
 	defaultLease = 3 * time.Second
-	// mapCapacity bounds the targets, and likewise the routes.
+	// mapCapacity is the most targets that the maps hold, and also the most routes.
 	mapCapacity = 1 << 16
 )
 
 // Options configure the fast path.
 type Options struct {
-	// Uplinks, if empty, are the devices that the main table's gateways are on.
+	// Uplinks names the uplinks. If it is empty, they are the devices on which the
+	// main table has gateways.
 	Uplinks []state.Device
-	// BypassFirewall keeps the fast path up whatever netfilter holds.
+	// BypassFirewall keeps the fast path up whatever rules netfilter has.
 	BypassFirewall bool
-	// Lease is how long the programs forward after the guard last vouched for
-	// the host. Zero is three seconds.
+	// Lease is how long the programs go on forwarding after the guard last found the
+	// host in order. Zero means three seconds.
 	Lease time.Duration
 	Log   *slog.Logger
-	// Changed is called when the status, counters aside, has changed. It must
-	// not block, and may call only [FastPath.Status].
+	// Changed is called when the status has changed in more than its counters. It must
+	// not block, and may call no method but [FastPath.Status].
 	Changed func()
 }
 
@@ -51,27 +56,38 @@ type FastPath struct {
 	opts     Options
 	capacity int
 	programs *loader.Programs
-	report   atomic.Pointer[report]
-	// limitation is what this kernel keeps the programs from forwarding, if anything.
+	// limitation is what [FastPath.Limitation] returns.
 	limitation string
+	published  atomic.Pointer[publishedStatus]
 
-	mu       sync.Mutex
-	want     state.FastPath
-	synced   bool // want is set.
-	guarded  bool // Run is following the host's events.
+	// mu guards the remaining fields, and all writes to the programs.
+	mu   sync.Mutex
+	want state.FastPath
+	// synced is set by the first Sync. Until then the guard writes nothing.
+	synced bool
+	// guarded is set while Run follows the host's events.
+	guarded bool
+	// watchErr is why Run cannot follow them.
 	watchErr error
-	mirror   mirror
-	stale    part
-	plan     plan
-	// applied counts the routes that events have put in the mirror since the last refresh.
-	applied  int
-	writeErr error // Why the maps do not hold the plan.
-	skipped  []string
-	// attached has the outcome for each device that should carry a program.
+
+	snapshot snapshot
+	// stale holds the parts that the guard has yet to read or to redo.
+	stale part
+	// routeEvents counts the events of the main and local tables since the last refresh.
+	routeEvents int
+
+	plan plan
+	// writeErr is why the maps do not hold the plan.
+	writeErr error
+	// filterBlockers names the tc filters and programs of others that a redirect would skip.
+	filterBlockers []string
+	// attached holds, for the ifindex of each device that should have our filter, the
+	// result of attaching it.
 	attached map[int]error
-	// leftovers are the devices that may carry a filter of ours and should not.
-	leftovers map[int]bool
-	leaseEnd  time.Time
+	// toDetach holds the ifindex of each device that may have our filter and should not.
+	toDetach map[int]bool
+	// leaseEnd is zero while the programs stand down.
+	leaseEnd time.Time
 }
 
 // Load loads the programs with new maps. It attaches nothing, so the filters of
@@ -86,113 +102,137 @@ func load(opts Options, capacity int) (*FastPath, error) {
 	}
 	opts.Lease = cmp.Or(opts.Lease, defaultLease)
 	opts.Log = cmp.Or(opts.Log, slog.New(slog.DiscardHandler))
-	f := &FastPath{opts: opts, capacity: capacity, programs: programs, stale: allParts}
-	if tables, err := loader.LooksUpInTables(); err == nil && !tables {
-		f.limitation = "the kernel's FIB look-up takes no table ID, so it routes to tenant subnets and virtual ports itself"
+	f := &FastPath{
+		opts:       opts,
+		capacity:   capacity,
+		programs:   programs,
+		limitation: probeLimitation(),
+		stale:      allParts,
 	}
-	f.report.Store(&report{FastPathStatus: state.FastPathStatus{Reason: "waiting for the first pass"}})
+	initial := state.FastPathStatus{Reason: "waiting for the first pass"}
+	f.published.Store(&publishedStatus{status: initial})
 	return f, nil
 }
 
-// Limitation says what this kernel keeps the programs from forwarding, or is empty.
+func probeLimitation() string {
+	takesTableID, err := loader.LooksUpInTables()
+	if err != nil || takesTableID {
+		return ""
+	}
+	return "the kernel's FIB look-up takes no table ID, so it routes to tenant subnets and virtual ports itself"
+}
+
+// Limitation says which packets the programs cannot forward on this kernel. It is empty
+// if the kernel has all that they use.
 func (f *FastPath) Limitation() string { return f.limitation }
 
 // Close releases the programs and detaches nothing. [FastPath.Run] must have returned.
 func (f *FastPath) Close() error { return f.programs.Close() }
 
-// Sync makes the programs know exactly want. The first call replaces the
-// filters of a previous agent, and removes those that are no longer needed.
+// Sync makes the programs forward for exactly the entries of want. The first call replaces
+// the filters of a previous agent, and removes those that are no longer needed.
 //
-// An error says that the maps could not be written. The fast path then stands
-// down, and the guard tries again. What else keeps it down is only in the status.
+// Sync is meant for every pass. With an unchanged want it only compares, and if only entries
+// have changed it reads nothing from the host. Following the host, and checking all of it
+// now and then, is the guard's job.
+//
+// An error says that the maps could not be written. The fast path then stands down, and
+// the guard tries again. Any other reason for standing down shows only in the status.
 func (f *FastPath) Sync(want state.FastPath) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	sameBridges := reflect.DeepEqual(want.Bridges, f.want.Bridges)
-	if f.synced && sameBridges && want.Scope == f.want.Scope && slices.Equal(want.Entries, f.want.Entries) {
+	sameEntries := want.Scope == f.want.Scope && slices.Equal(want.Entries, f.want.Entries)
+	if f.synced && sameBridges && sameEntries {
 		return f.writeErr
 	}
-	f.want = clone(want)
-	return f.apply(sameBridges)
-}
+	f.setWant(want)
 
-// apply brings the maps in line with a new f.want.
-func (f *FastPath) apply(sameBridges bool) error {
-	// The pass may be ahead of the events that tell of its devices.
 	parts := partPlan
 	switch {
 	case !f.synced:
 		parts = allParts
 	case !sameBridges:
-		parts |= partLinks | partTables
-	case slices.ContainsFunc(f.plan.hooks, func(h hook) bool { return h.ifindex == 0 }):
-		parts |= partLinks
+		// The pass may have just created the devices, and their events may not be here yet.
+		parts |= partLinks | partBridgeTables
+	case f.plan.hasUnusableHook():
+		// The device may have appeared. If the guard has yet to read it, do not wait for that.
+		parts |= f.stale & partLinks
 	}
-	f.refresh(parts, f.guarded || !f.synced)
+	// Without the guard, the snapshot is current only right after all of it was read.
+	snapshotIsCurrent := f.guarded || !f.synced
+	f.refresh(parts, snapshotIsCurrent)
 	f.synced = true
 	return f.writeErr
 }
 
-// Amend is Sync for a change of some entries, and must follow one.
-func (f *FastPath) Amend(old, now []state.FastEntry) error {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if len(old)+len(now) == 0 {
-		return f.writeErr
+// setWant keeps a copy of want, which stays the caller's.
+func (f *FastPath) setWant(want state.FastPath) {
+	f.want.Scope = want.Scope
+	f.want.Entries = append(f.want.Entries[:0], want.Entries...)
+	f.want.Bridges = slices.Clone(want.Bridges)
+	for i, bridge := range want.Bridges {
+		f.want.Bridges[i].VLANs = slices.Clone(bridge.VLANs)
 	}
-	f.want.Entries = append(slices.DeleteFunc(f.want.Entries, func(e state.FastEntry) bool { return slices.Contains(old, e) }), now...)
-	return f.apply(true)
 }
 
-func clone(want state.FastPath) state.FastPath {
-	want.Entries, want.Bridges = slices.Clone(want.Entries), slices.Clone(want.Bridges)
-	for i := range want.Bridges {
-		want.Bridges[i].VLANs = slices.Clone(want.Bridges[i].VLANs)
-	}
-	return want
-}
+// refresh reads some parts of the host, and then brings the maps, the lease and the filters
+// in line, in an order in which the programs never forward by a wrong plan. Only a caller
+// that knows the snapshot to be current may ask for the lease to be renewed.
+func (f *FastPath) refresh(parts part, renewLease bool) {
+	hostChanged, toRetry := f.snapshot.read(parts, f.opts, f.want.Bridges)
+	f.stale &^= parts
+	f.stale |= toRetry
+	f.routeEvents = 0
 
-// refresh reads parts of the host and brings the maps, the lease and the
-// filters in line, in the order that never forwards on a wrong view. Only a
-// caller that knows the mirror to be current may renew the lease.
-func (f *FastPath) refresh(parts part, renew bool) {
-	changed, again := f.mirror.read(parts, f.opts, f.want.Bridges)
-	f.stale, f.applied = f.stale&^parts|again, 0
-
-	replan := changed || parts&(partPlan|partPlanSoon) != 0 || f.writeErr != nil
-	recheck := parts&partFilters != 0
-	if replan {
-		f.stale &^= partPlan | partPlanSoon
-		next := makePlan(f.opts, f.want, &f.mirror, f.plan, f.capacity)
-		recheck = recheck || !slices.Equal(next.hooks, f.plan.hooks) || !slices.Equal(next.vlans, f.plan.vlans)
-		f.plan = next
+	mustPlan := hostChanged || parts&planParts != 0 || f.writeErr != nil
+	mustCheckFilters := parts&partFilters != 0
+	if mustPlan {
+		devicesChanged := f.replan()
+		mustCheckFilters = mustCheckFilters || devicesChanged
 	}
-	if recheck {
-		f.skipped = filterBlockers(f.plan)
+	if mustCheckFilters {
+		f.filterBlockers = findFilterBlockers(f.plan)
 	}
 
-	if len(f.blockers()) > 0 {
+	// A plan with a blocker must never be in force, so the programs stop before it is written.
+	if f.isBlocked() {
 		f.standDown()
 	}
-	if replan {
-		f.writeErr = errors.Join(
-			f.programs.SetDevices(f.plan.devices),
-			f.programs.SetRoutes(f.plan.routes),
-			f.programs.SetTargets(f.plan.targets))
+	if mustPlan {
+		f.writeErr = f.writeMaps()
 	}
-	if len(f.blockers()) > 0 {
+	// Writing the maps may have added a blocker, or removed one.
+	if f.isBlocked() {
 		f.standDown()
-	} else if renew {
-		f.renew()
+	} else if renewLease {
+		f.renewLease()
 	}
-	if recheck {
+
+	if mustCheckFilters {
 		f.placeFilters()
 	}
 	f.publish()
 }
 
+// replan replaces the plan. It reports whether the devices whose filters matter have changed.
+func (f *FastPath) replan() (devicesChanged bool) {
+	before := f.plan
+	f.plan = makePlan(f.opts, f.want, &f.snapshot, before, f.capacity)
+	f.stale &^= planParts
+	return !slices.Equal(f.plan.hooks, before.hooks) || !slices.Equal(f.plan.vlans, before.vlans)
+}
+
+func (f *FastPath) writeMaps() error {
+	devicesErr := f.programs.SetDevices(f.plan.devices)
+	routesErr := f.programs.SetRoutes(f.plan.routes)
+	targetsErr := f.programs.SetTargets(f.plan.targets)
+	return errors.Join(devicesErr, routesErr, targetsErr)
+}
+
+// blockers lists every reason for which the programs must stand down.
 func (f *FastPath) blockers() []string {
-	blockers := slices.Concat(f.plan.blockers, f.skipped)
+	blockers := slices.Concat(f.plan.blockers, f.filterBlockers)
 	if f.watchErr != nil {
 		blockers = append(blockers, fmt.Sprintf("the host's changes cannot be followed: %v", f.watchErr))
 	}
@@ -202,81 +242,23 @@ func (f *FastPath) blockers() []string {
 	return blockers
 }
 
+func (f *FastPath) isBlocked() bool { return len(f.blockers()) > 0 }
+
+// standDown makes the programs leave every packet to the kernel.
 func (f *FastPath) standDown() {
 	f.leaseEnd = time.Time{}
-	if err := f.programs.StandDown(); err != nil {
+	err := f.programs.StandDown()
+	if err != nil {
 		f.writeErr = err
 	}
 }
 
-func (f *FastPath) renew() {
-	if err := f.programs.Renew(f.opts.Lease); err != nil {
+// renewLease lets the programs forward for one lease from now.
+func (f *FastPath) renewLease() {
+	err := f.programs.Renew(f.opts.Lease)
+	if err != nil {
 		f.writeErr = err
 		return
 	}
 	f.leaseEnd = time.Now().Add(f.opts.Lease)
-}
-
-// placeFilters attaches the wanted programs, and then removes the others.
-func (f *FastPath) placeFilters() {
-	// A previous agent's filter may be on any device.
-	if f.leftovers == nil && f.mirror.complete&partLinks != 0 {
-		f.leftovers = map[int]bool{}
-		for ifindex := range f.mirror.links {
-			f.leftovers[ifindex] = true
-		}
-	}
-	for ifindex := range f.attached {
-		f.leftovers[ifindex] = true
-	}
-	f.attached = map[int]error{}
-	for _, h := range f.plan.hooks {
-		if h.ifindex == 0 {
-			continue
-		}
-		program := loader.BridgeHook
-		if h.Role == state.RoleUplink {
-			program = loader.UplinkHook
-		}
-		// A filter that could not be replaced must not go on with its old maps.
-		if f.attached[h.ifindex] = f.programs.Attach(h.ifindex, program); f.attached[h.ifindex] == nil {
-			delete(f.leftovers, h.ifindex)
-		}
-	}
-	for ifindex := range f.leftovers {
-		if _, err := loader.Detach(ifindex); err != nil {
-			f.opts.Log.Warn("Cannot remove a fast-path filter", "device", f.mirror.links[ifindex].Name, "error", err)
-			continue
-		}
-		delete(f.leftovers, ifindex)
-	}
-}
-
-// Detach removes every filter of ours from every device, and nothing else. It
-// returns, sorted, the devices that had one, and needs only CAP_NET_ADMIN.
-func Detach() (detached []state.Device, err error) {
-	var m mirror
-	m.read(partLinks, Options{}, nil)
-	errs := []error{m.failures[partLinks]}
-	for _, link := range m.links {
-		if removed, err := loader.Detach(link.Index); err != nil {
-			errs = append(errs, fmt.Errorf("detach the fast path from %s: %w", link.Name, err))
-		} else if removed {
-			detached = append(detached, link.Name)
-		}
-	}
-	slices.Sort(detached)
-	return detached, errors.Join(errs...)
-}
-
-// Blockers names what would keep the fast path down, each with its remedy. It
-// changes nothing, and does not try whether the programs load.
-func Blockers(opts Options, want state.FastPath) ([]string, error) {
-	var m mirror
-	m.read(allParts, opts, want.Bridges)
-	if len(m.failures) > 0 {
-		return nil, errors.Join(slices.Collect(maps.Values(m.failures))...)
-	}
-	p := makePlan(opts, want, &m, plan{}, mapCapacity)
-	return append(p.blockers, filterBlockers(p)...), nil
 }

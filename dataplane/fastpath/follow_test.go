@@ -19,7 +19,7 @@ func (r *rig) waitWholePlan(after string, addrs []netip.Addr) {
 	r.t.Helper()
 	r.Eventually("the plan of a new agent, after "+after, func() (err error) {
 		r.node.Do(func() {
-			var m mirror
+			var m snapshot
 			m.read(allParts, Options{}, r.want.Bridges)
 			f := r.fast
 			f.mu.Lock()
@@ -41,21 +41,15 @@ func (r *rig) waitWholePlan(after string, addrs []netip.Addr) {
 	})
 }
 
-// toggleEntry exposes an address by an amendment alone, or takes it back.
+// toggleEntry adds an entry without its rule and route, or takes it back.
 func (r *rig) toggleEntry(e state.FastEntry) {
 	r.t.Helper()
-	var old, now []state.FastEntry
 	if at := slices.IndexFunc(r.want.Entries, func(o state.FastEntry) bool { return o.Prefix == e.Prefix }); at >= 0 {
-		old = append(old, r.want.Entries[at])
 		r.want.Entries = slices.Delete(r.want.Entries, at, at+1)
 	} else {
-		now, r.want.Entries = append(now, e), append(r.want.Entries, e)
+		r.want.Entries = append(r.want.Entries, e)
 	}
-	r.node.Do(func() {
-		if err := r.fast.Amend(old, now); err != nil {
-			r.t.Fatalf("Amend: %v", err)
-		}
-	})
+	r.sync()
 }
 
 func TestPlanFollowsSingleAddresses(t *testing.T) {

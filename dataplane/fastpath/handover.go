@@ -2,17 +2,20 @@ package fastpath
 
 import (
 	"context"
+	"slices"
 
 	"ovn-bgp-agent/pkg/task"
 )
 
-// TakeOver replaces the filters of a fast path of this process, whose guard has
-// stopped, and forwards for the same addresses. That needs no pass, which could take
-// longer than the old lease. It does nothing if the old one was never synced.
-// An error is that of [FastPath.Sync].
+// TakeOver replaces the filters of an older fast path of this process, whose guard has
+// stopped, and forwards for the same addresses. A reload uses it so as not to wait for
+// a pass, which could take longer than the old lease. It does nothing if the old fast path
+// was never synced. Its error is that of [FastPath.Sync].
 func (f *FastPath) TakeOver(old *FastPath) error {
 	old.mu.Lock()
-	want, synced := old.want, old.synced
+	want := old.want
+	want.Entries = slices.Clone(want.Entries)
+	synced := old.synced
 	old.mu.Unlock()
 	if !synced {
 		return nil
@@ -24,8 +27,8 @@ func (f *FastPath) TakeOver(old *FastPath) error {
 // [FastPath.Sync] replaces them within one lease. It returns once either has
 // happened, or when ctx ends.
 //
-// Nothing guards those programs, and their own lease may be much longer than ours.
-// It cannot be shortened, since opening another process's maps takes CAP_SYS_ADMIN.
+// No guard watches the host for the previous agent's programs, and their lease may be much
+// longer than ours. We cannot shorten it, since opening another process's maps takes CAP_SYS_ADMIN.
 func (f *FastPath) DetachPredecessor(ctx context.Context) {
 	for task.Sleep(ctx, f.opts.Lease) {
 		err := f.detachUnlessSynced()
@@ -44,7 +47,8 @@ func (f *FastPath) detachUnlessSynced() error {
 	}
 	devices, err := Detach()
 	if len(devices) > 0 {
-		f.opts.Log.Info("Removed the previous agent's fast path; the kernel forwards until the first complete pass", "devices", devices)
+		f.opts.Log.Info("Removed the previous agent's fast path; the kernel forwards until the first complete pass",
+			"devices", devices)
 	}
 	return err
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/cilium/ebpf/link"
 	"github.com/vishvananda/netlink"
 
+	"ovn-bgp-agent/dataplane/nlsock"
 	"ovn-bgp-agent/dataplane/state"
 	loader "ovn-bgp-agent/loader/fastpath"
 	"ovn-bgp-agent/test/lab"
@@ -303,7 +304,7 @@ func TestFullMaps(t *testing.T) {
 	})
 }
 
-// While the guard is held up, a burst overruns its socket, and the event that
+// While the guard is held up, a burst overruns its queue, and the event that
 // matters is among those lost.
 func TestEventOverrun(t *testing.T) {
 	t.Parallel()
@@ -314,21 +315,15 @@ func TestEventOverrun(t *testing.T) {
 		defer r.fast.mu.Unlock()
 		return r.fast.guarded && r.fast.stale == 0
 	})
-	overrun := func() bool {
-		var dropped bool
-		for line := range strings.Lines(r.node.ReadFile("/proc/thread-self/net/netlink")) {
-			fields := strings.Fields(line)
-			dropped = dropped || fields[1] == "0" && fields[8] != "0"
-		}
-		return dropped
-	}
+	before := nlsock.Overruns()
+	overrun := func() bool { return nlsock.Overruns() > before }
 	func() {
 		r.fast.mu.Lock()
 		defer r.fast.mu.Unlock()
 		burst := strings.Repeat("link set lo mtu 9000\nlink set lo mtu 9001\n", 500)
 		for try := 0; !overrun(); try++ {
 			if try == 100 {
-				t.Fatal("the socket does not overrun")
+				t.Fatal("the queue does not overrun")
 			}
 			r.ip(r.node, "%s", burst)
 		}

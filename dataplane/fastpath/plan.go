@@ -8,65 +8,79 @@ import (
 	"golang.org/x/sys/unix"
 
 	"ovn-bgp-agent/dataplane/fastpath/host"
+	"ovn-bgp-agent/dataplane/nlsock"
 	"ovn-bgp-agent/dataplane/state"
 	loader "ovn-bgp-agent/loader/fastpath"
 )
 
-// plan is what the maps and filters should be. Making one does no I/O.
+// plan is what the maps should hold, and where the filters should be. Making one does no I/O.
 type plan struct {
+	// targets holds the prefixes that the main table does not decide on: the exposed ones,
+	// the host's own, and those that are left to the kernel.
 	targets map[netip.Prefix]loader.Target
-	routes  map[netip.Prefix]loader.Route
+	// routes holds what rp_filter and route MTUs need to know of the main table.
+	routes map[netip.Prefix]loader.Route
+	// devices holds, by ifindex, the devices by which the programs may take or send packets.
 	devices map[int]loader.Device
 	hooks   []hook
-	// vlans are the VLAN devices whose own ingress the bridge's program bypasses.
+	// vlans are the bridges' VLAN devices that have an entry. The bridge's program takes
+	// their packets before their own ingress hook runs.
 	vlans    []host.Link
-	blockers []string
+	blockers blockerList
 }
 
-// hook is a device that should carry a program. If it cannot, Reason is set
-// and ifindex is not.
+// hook is a device that should have a program attached.
 type hook struct {
 	state.Hook
+	// ifindex is zero if the device cannot take the program. Reason then says why.
 	ifindex int
 }
 
+func (h hook) isUsable() bool { return h.ifindex != 0 }
+
+func (p *plan) hasUnusableHook() bool {
+	return slices.ContainsFunc(p.hooks, func(h hook) bool { return !h.isUsable() })
+}
+
+// planner holds a plan while it is being made, and what it is made from.
 type planner struct {
 	plan
-	opts   Options
-	want   state.FastPath
-	host   *mirror
-	byName map[state.Device]host.Link
-	// bridgeOf has the ifindex, or zero, of the bridge that each table belongs to.
+	opts        Options
+	want        state.FastPath
+	host        *snapshot
+	linksByName map[state.Device]host.Link
+	// bridgeOf maps the table of each bridge to the bridge's ifindex, or to zero if the
+	// bridge does not exist.
 	bridgeOf map[state.Table]int
 }
 
-func newPlanner(opts Options, want state.FastPath, m *mirror, targets map[netip.Prefix]loader.Target) *planner {
+// makePlan returns the plan for want on a host. It takes the previous plan so that each
+// uplink keeps its bit. It also reuses that plan's large map of targets, which the caller
+// must no longer read.
+func makePlan(opts Options, want state.FastPath, s *snapshot, previous plan, capacity int) plan {
 	p := &planner{
-		plan: plan{devices: map[int]loader.Device{}, targets: targets},
-		opts: opts, want: want, host: m,
-		byName:   make(map[state.Device]host.Link, len(m.links)),
-		bridgeOf: map[state.Table]int{},
+		plan:        plan{devices: map[int]loader.Device{}, targets: previous.targets},
+		opts:        opts,
+		want:        want,
+		host:        s,
+		linksByName: make(map[state.Device]host.Link, len(s.links)),
+		bridgeOf:    map[state.Table]int{},
 	}
-	for _, link := range m.links {
-		p.byName[link.Name] = link
+	for _, link := range s.links {
+		p.linksByName[link.Name] = link
 	}
-	return p
-}
 
-// makePlan takes the plan before, so that an uplink keeps its bit, and uses up
-// its targets, whose map is large.
-func makePlan(opts Options, want state.FastPath, m *mirror, before plan, capacity int) plan {
-	p := newPlanner(opts, want, m, before.targets)
 	p.planBridges()
-	p.planUplinks(before.devices)
+	p.planUplinks(previous.devices)
 	p.planTargets()
 	p.planRoutes()
 	p.findBlockers(capacity)
 	return p.plan
 }
 
-// unusable says why no packet may be taken from, or sent to, a device.
-func unusable(link host.Link) string {
+// whyUnusable says why the programs may neither take packets from a device nor send any
+// to it. It is empty if they may.
+func whyUnusable(link host.Link) string {
 	switch {
 	case link.Index == 0:
 		return "the device does not exist"
@@ -80,64 +94,75 @@ func unusable(link host.Link) string {
 	return ""
 }
 
-// addDevice makes a device known to the programs, if it is up.
+// addDevice completes a device from its link, and makes it known to the programs if it is up.
 func (p *planner) addDevice(link host.Link, device loader.Device) {
 	if !link.Up {
 		return
 	}
-	device.MAC, device.MTU4, device.MTU6 = link.MAC, link.MTU4, link.MTU6
+	device.MAC = link.MAC
+	device.MTU4 = link.MTU4
+	device.MTU6 = link.MTU6
 	device.Forwards4 = link.Forwards4
 	device.Forwards6 = link.Forwards6 && p.host.sysctls.Forwards6
 	device.PriorityFromTOS = p.host.sysctls.PriorityFromTOS
 	p.devices[link.Index] = device
 }
 
-// addHook reports whether the device can take the program.
-func (p *planner) addHook(name state.Device, role state.HookRole, objection string) bool {
-	h := hook{Hook: state.Hook{Device: name, Role: role, Reason: objection}}
-	if objection == "" {
-		h.ifindex = p.byName[name].Index
+// addHook lists a device that should have a program. Unless refusal is empty, it says why
+// the device cannot.
+func (p *planner) addHook(name state.Device, role state.HookRole, refusal string) {
+	h := hook{Hook: state.Hook{Device: name, Role: role, Reason: refusal}}
+	if refusal == "" {
+		h.ifindex = p.linksByName[name].Index
 	}
 	p.hooks = append(p.hooks, h)
-	return objection == ""
 }
 
 func (p *planner) planBridges() {
 	for _, bridge := range p.want.Bridges {
-		link := p.byName[bridge.Name]
+		link := p.linksByName[bridge.Name]
 		p.bridgeOf[bridge.Table] = link.Index
-		if p.addHook(bridge.Name, state.RoleBridge, unusable(link)) {
+		refusal := whyUnusable(link)
+		p.addHook(bridge.Name, state.RoleBridge, refusal)
+		if refusal == "" {
 			p.addDevice(link, loader.Device{OnlyPatchPorts: bridge.OnlyPatchPorts})
 		}
 	}
 }
 
-func (p *planner) isProvider(link host.Link) bool {
-	return slices.ContainsFunc(p.want.Bridges, func(b state.FastBridge) bool {
-		return b.Name == link.Name || link.Parent != 0 && b.Name == p.host.links[link.Parent].Name
-	})
-}
-
-func (p *planner) unfitUplink(link host.Link) string {
-	if p.isProvider(link) {
-		return "it is a provider bridge, or a VLAN device of one"
+// planUplinks gives each uplink a bit, which stands for it in the routes. An uplink keeps
+// the bit that it had, and no new one gets a bit that the maps may still hold for another.
+func (p *planner) planUplinks(previous map[int]loader.Device) {
+	var bitsInUse uint32
+	for _, device := range previous {
+		bitsInUse |= device.UplinkBit
 	}
-	return unusable(link)
+	for _, name := range p.uplinkNames() {
+		link := p.linksByName[name]
+		refusal := p.whyNoUplink(link)
+		p.addHook(name, state.RoleUplink, refusal)
+		if refusal != "" {
+			continue
+		}
+
+		device := loader.Device{Uplink: true, UplinkBit: previous[link.Index].UplinkBit}
+		if device.UplinkBit == 0 {
+			// Past 32 uplinks the bit is zero, and the strict rp_filter check is left to the kernel.
+			device.UplinkBit = 1 << bits.TrailingZeros32(^bitsInUse)
+			bitsInUse |= device.UplinkBit
+		}
+		device.StrictRP, device.LooseRP = p.rpFilterOf(link)
+		p.addDevice(link, device)
+	}
 }
 
+// uplinkNames returns the configured uplinks, or else those that the main table implies, sorted.
 func (p *planner) uplinkNames() []state.Device {
 	names := slices.Clone(p.opts.Uplinks)
 	if len(names) == 0 {
-		gateways := map[int]bool{}
-		for _, route := range p.host.main {
-			for _, hop := range route.Hops {
-				if hop.Gateway {
-					gateways[hop.Device] = true
-				}
-			}
-		}
-		for ifindex := range gateways {
-			if link := p.host.links[ifindex]; p.unfitUplink(link) == "" {
+		for _, ifindex := range devicesWithGateways(p.host.mainTable) {
+			link := p.host.links[ifindex]
+			if p.whyNoUplink(link) == "" {
 				names = append(names, link.Name)
 			}
 		}
@@ -146,33 +171,44 @@ func (p *planner) uplinkNames() []state.Device {
 	return slices.Compact(names)
 }
 
-func (p *planner) planUplinks(before map[int]loader.Device) {
-	var taken uint32
-	for _, device := range before {
-		taken |= device.UplinkBit
+func devicesWithGateways(routes []nlsock.Route) []int {
+	var devices []int
+	for i := range routes {
+		for _, hop := range routes[i].Hops {
+			if hop.HasGateway() && !slices.Contains(devices, hop.Device) {
+				devices = append(devices, hop.Device)
+			}
+		}
 	}
-	for _, name := range p.uplinkNames() {
-		link := p.byName[name]
-		if !p.addHook(name, state.RoleUplink, p.unfitUplink(link)) {
-			continue
-		}
-		device := loader.Device{Uplink: true, UplinkBit: before[link.Index].UplinkBit}
-		if device.UplinkBit == 0 {
-			// Past 32 uplinks this is zero, and a strict check is left to the kernel.
-			device.UplinkBit = 1 << bits.TrailingZeros32(^taken)
-			taken |= device.UplinkBit
-		}
-		// On a device without an IPv4 address, the kernel's loose mode is strict.
-		if mode := max(link.RPFilter, p.host.sysctls.RPFilter); mode != 0 {
-			device.LooseRP = mode != 1 && p.hasAddress4(link)
-			device.StrictRP = !device.LooseRP
-		}
-		p.addDevice(link, device)
-	}
+	return devices
 }
 
-func (p *planner) hasAddress4(link host.Link) bool {
-	return slices.ContainsFunc(p.host.local, func(r host.Route) bool {
-		return r.Type == unix.RTN_LOCAL && r.To.Addr().Is4() && len(r.Hops) > 0 && r.Hops[0].Device == link.Index
+// whyNoUplink is whyUnusable for a device that is to be an uplink.
+func (p *planner) whyNoUplink(link host.Link) string {
+	for _, bridge := range p.want.Bridges {
+		isVLANOfBridge := link.Parent != 0 && p.host.links[link.Parent].Name == bridge.Name
+		if link.Name == bridge.Name || isVLANOfBridge {
+			return "it is a provider bridge, or a VLAN device of one"
+		}
+	}
+	return whyUnusable(link)
+}
+
+// rpFilterOf returns the reverse-path check that the kernel makes on a device, if any.
+func (p *planner) rpFilterOf(link host.Link) (strict, loose bool) {
+	const modeOff, modeStrict = 0, 1
+	mode := max(link.RPFilter, p.host.sysctls.RPFilter)
+	if mode == modeOff {
+		return false, false
+	}
+	// On a device without an IPv4 address, the kernel's loose mode acts like the strict one.
+	strict = mode == modeStrict || !p.hasIPv4Address(link)
+	return strict, !strict
+}
+
+func (p *planner) hasIPv4Address(link host.Link) bool {
+	return slices.ContainsFunc(p.host.localTable, func(route nlsock.Route) bool {
+		isOnLink := len(route.Hops) > 0 && route.Hops[0].Device == link.Index
+		return isOnLink && route.Type == unix.RTN_LOCAL && route.To.Addr().Is4()
 	})
 }

@@ -8,37 +8,65 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"ovn-bgp-agent/dataplane/fastpath/host"
+	"ovn-bgp-agent/dataplane/nlsock"
 	loader "ovn-bgp-agent/loader/fastpath"
 )
 
-// planRoutes mirrors the main table as far as rp_filter and route MTUs need it.
-// With neither in use, nothing is left.
+// planRoutes copies from the main table what the programs need for rp_filter and for the
+// MTUs of routes. On a host that uses neither, the plan has no routes.
 func (p *planner) planRoutes() {
 	checksSource := p.checksSource()
+	if !checksSource && !anyHasMTU(p.host.mainTable) {
+		return
+	}
+
 	routes := map[netip.Prefix]loader.Route{}
-	for _, route := range p.host.main {
-		// FRR may leak a route for each exposed address. The targets answer for those.
-		if _, shadowed := p.targets[route.To]; shadowed || neverForwarded(route.To) || allDead(route.Hops) {
+	for _, route := range p.host.mainTable {
+		// FRR may leak a route for each exposed address. The programs find those among the targets.
+		_, isTarget := p.targets[route.To]
+		if isTarget || neverForwarded(route.To) || allDead(route.Hops) {
 			continue
 		}
-		value, outranked := routes[route.To]
-		routes[route.To] = p.withRoute(value, route, checksSource && !outranked)
+		// Of several routes to a prefix, the kernel checks a source against the first.
+		value, hasEarlierRoute := routes[route.To]
+		routes[route.To] = p.withRoute(value, route, checksSource && !hasEarlierRoute)
 	}
 	p.routes = withoutRedundant(routes)
 }
 
+// checksSource reports whether any uplink has rp_filter on.
 func (p *plan) checksSource() bool {
-	return slices.ContainsFunc(slices.Collect(maps.Values(p.devices)), func(d loader.Device) bool { return d.StrictRP || d.LooseRP })
+	for _, device := range p.devices {
+		if device.StrictRP || device.LooseRP {
+			return true
+		}
+	}
+	return false
 }
 
-// withRoute adds a route to the value of its prefix. Of several routes the first
-// decides about sources, and a selective one leaves that to the kernel.
-func (p *plan) withRoute(value loader.Route, route host.Route, decides bool) loader.Route {
+func anyHasMTU(routes []nlsock.Route) bool {
+	for i := range routes {
+		if routes[i].MTU != 0 {
+			return true
+		}
+	}
+	return false
+}
+
+func allDead(hops []nlsock.Hop) bool {
+	isAlive := func(hop nlsock.Hop) bool { return !hop.Dead }
+	return len(hops) > 0 && !slices.ContainsFunc(hops, isAlive)
+}
+
+// withRoute merges a route into the map's value for its prefix. The value gets the least MTU
+// of the prefix's routes, and the uplinks of the route that is used for rp_filter. If that
+// route is selective, the value gets no uplinks, which leaves the check to the kernel.
+func (p *plan) withRoute(value loader.Route, route nlsock.Route, usedForRPFilter bool) loader.Route {
 	if route.MTU != 0 {
 		value.MTU = min(cmp.Or(value.MTU, route.MTU), route.MTU)
 	}
-	if decides && route.To.Addr().Is4() && !route.Selective && route.Type == unix.RTN_UNICAST {
+	isIPv4Unicast := route.To.Addr().Is4() && route.Type == unix.RTN_UNICAST
+	if usedForRPFilter && isIPv4Unicast && !route.Selective {
 		value.Unicast = true
 		for _, hop := range route.Hops {
 			value.Uplinks |= p.devices[hop.Device].UplinkBit
@@ -47,56 +75,76 @@ func (p *plan) withRoute(value loader.Route, route host.Route, decides bool) loa
 	return value
 }
 
-// holdsWithOrWithout reports whether a route of the main table is redundant, as
-// most of a fabric's are: its coming or going leaves the plan as it is.
-func (p *plan) holdsWithOrWithout(route host.Route, main []host.Route) bool {
-	if _, planned := p.routes[route.To]; planned || route.Type != unix.RTN_UNICAST {
-		return false
+// withoutRedundant removes each prefix for which a longest-prefix match would find the same
+// value in a shorter prefix. A fabric's many routes over the same uplinks become a few.
+func withoutRedundant(routes map[netip.Prefix]loader.Route) map[netip.Prefix]loader.Route {
+	kept := map[netip.Prefix]loader.Route{}
+	// In sorted order a prefix comes just before those inside it. So the kept prefixes that
+	// cover the current one form a stack, with the longest on top.
+	var covering []netip.Prefix
+	for _, prefix := range slices.SortedFunc(maps.Keys(routes), netip.Prefix.Compare) {
+		for len(covering) > 0 && !covering[len(covering)-1].Contains(prefix.Addr()) {
+			covering = covering[:len(covering)-1]
+		}
+		var inherited loader.Route
+		if len(covering) > 0 {
+			inherited = kept[covering[len(covering)-1]]
+		}
+		if routes[prefix] != inherited {
+			kept[prefix] = routes[prefix]
+			covering = append(covering, prefix)
+		}
 	}
-	var inherited loader.Route
-	for bits, found := route.To.Bits()-1, false; bits >= 0 && !found; bits-- {
-		inherited, found = p.routes[netip.PrefixFrom(route.To.Addr(), bits).Masked()]
-	}
-	// A device is an uplink by its gateways.
-	aloneOnItsDevice := func(hop host.Hop) bool {
-		return hop.Gateway && !slices.ContainsFunc(main, func(other host.Route) bool {
-			return other.To != route.To && slices.ContainsFunc(other.Hops, func(h host.Hop) bool { return h.Gateway && h.Device == hop.Device })
-		})
-	}
-	return p.withRoute(loader.Route{}, route, p.checksSource()) == inherited && !slices.ContainsFunc(route.Hops, aloneOnItsDevice) &&
-		!hasRival(main, route)
+	return kept
 }
 
-func hasRival(routes []host.Route, route host.Route) bool {
+// isUnaffectedBy reports whether the plan is the same with and without a route of the main
+// table. That is so for most routes of a fabric, whose coming and going then costs no new plan.
+func (p *plan) isUnaffectedBy(route nlsock.Route, mainTable []nlsock.Route) bool {
+	_, inPlan := p.routes[route.To]
+	if inPlan || route.Type != unix.RTN_UNICAST {
+		return false
+	}
+	value := p.withRoute(loader.Route{}, route, p.checksSource())
+	if value != p.coveringValue(route.To) {
+		return false
+	}
+	// A device is an uplink because it has a gateway, so its only such route matters.
+	for _, hop := range route.Hops {
+		if hop.HasGateway() && !hasGatewayForOtherPrefix(mainTable, hop.Device, route.To) {
+			return false
+		}
+	}
+	return !hasOtherRouteToSamePrefix(mainTable, route)
+}
+
+// coveringValue returns the value of the longest planned prefix that is shorter than
+// a prefix and contains it.
+func (p *plan) coveringValue(prefix netip.Prefix) loader.Route {
+	for length := prefix.Bits() - 1; length >= 0; length-- {
+		value, found := p.routes[shorten(prefix, length)]
+		if found {
+			return value
+		}
+	}
+	return loader.Route{}
+}
+
+func hasGatewayForOtherPrefix(routes []nlsock.Route, device int, prefix netip.Prefix) bool {
+	isGatewayOnDevice := func(hop nlsock.Hop) bool { return hop.HasGateway() && hop.Device == device }
 	for i := range routes {
-		if routes[i].To == route.To && !deepEqual(routes[i], route) {
+		if routes[i].To != prefix && slices.ContainsFunc(routes[i].Hops, isGatewayOnDevice) {
 			return true
 		}
 	}
 	return false
 }
 
-func allDead(hops []host.Hop) bool {
-	return len(hops) > 0 && !slices.ContainsFunc(hops, func(h host.Hop) bool { return !h.Dead })
-}
-
-// withoutRedundant removes each prefix whose value a longest-prefix match would
-// find without it. A fabric's many routes over the same uplinks become a few.
-func withoutRedundant(routes map[netip.Prefix]loader.Route) map[netip.Prefix]loader.Route {
-	kept := map[netip.Prefix]loader.Route{}
-	var around []netip.Prefix
-	for _, prefix := range slices.SortedFunc(maps.Keys(routes), netip.Prefix.Compare) {
-		for len(around) > 0 && !around[len(around)-1].Contains(prefix.Addr()) {
-			around = around[:len(around)-1]
-		}
-		var inherited loader.Route
-		if len(around) > 0 {
-			inherited = kept[around[len(around)-1]]
-		}
-		if routes[prefix] != inherited {
-			kept[prefix] = routes[prefix]
-			around = append(around, prefix)
+func hasOtherRouteToSamePrefix(routes []nlsock.Route, route nlsock.Route) bool {
+	for i := range routes {
+		if routes[i].To == route.To && !routes[i].Equal(route) {
+			return true
 		}
 	}
-	return kept
+	return false
 }

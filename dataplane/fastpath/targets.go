@@ -11,41 +11,54 @@ import (
 	loader "ovn-bgp-agent/loader/fastpath"
 )
 
-// planTargets flattens the local table, our rules and the bridges' tables into
-// one longest-prefix table that gives the kernel's answer, or defers to it.
+// planTargets flattens the local table, our rules and the bridges' tables into one table for
+// longest-prefix matches. For each address, that table either gives the kernel's answer or
+// leaves the packet to the kernel. Each step may override the ones before.
 func (p *planner) planTargets() {
 	if p.targets == nil {
 		p.targets = map[netip.Prefix]loader.Target{}
 	}
 	clear(p.targets)
+
 	p.addEntries()
-	p.addStrays()
+	wholeTables := p.compareWithRules()
+	p.compareWithBridgeRoutes(wholeTables)
 	p.markOverlaps()
 	p.addHostAddresses()
 }
 
+// network identifies a provider network.
+type network struct {
+	bridge state.Device
+	device state.Device
+	vlan   state.VLAN
+}
+
+// addEntries adds a target for each wanted entry.
 func (p *planner) addEntries() {
-	type network struct {
-		bridge, device state.Device
-		vlan           state.VLAN
-	}
-	networks := map[network]loader.Target{}
+	networkTargets := map[network]loader.Target{}
 	for _, entry := range p.want.Entries {
-		key := network{entry.Bridge, entry.Device, entry.VLAN}
-		target, ok := networks[key]
-		if !ok {
-			target = p.networkTarget(entry)
-			networks[key] = target
+		n := network{bridge: entry.Bridge, device: entry.Device, vlan: entry.VLAN}
+		target, known := networkTargets[n]
+		if !known {
+			target = p.planNetwork(n)
+			networkTargets[n] = target
 		}
-		// A subnet without a gateway has a next hop for each address.
-		if target.Kind == loader.Resolved && !entry.MAC.IsZero() && (entry.Prefix.IsSingleIP() || entry.Via.IsValid()) {
-			target.Kind, target.MAC = loader.Permanent, entry.MAC
+
+		// In a subnet without a gateway, each address is its own next hop, so no one MAC serves.
+		hasOneNextHop := entry.Prefix.IsSingleIP() || entry.Via.IsValid()
+		if target.Kind == loader.Resolved && hasOneNextHop && !entry.MAC.IsZero() {
+			target.Kind = loader.Permanent
+			target.MAC = entry.MAC
 		}
+		// A rule of rule_scope = address steers a /0, but one of rule_scope = bridge does not.
 		if entry.Prefix.Bits() == 0 {
-			target.Kind = loader.Unmanaged // The two rule scopes disagree on a /0.
+			target.Kind = loader.Unmanaged
 		}
+
 		prefix := entry.Prefix.Masked()
-		if other, twice := p.targets[prefix]; twice && other != target {
+		other, taken := p.targets[prefix]
+		if taken && other != target {
 			target.Kind = loader.Overlap
 		}
 		if prefix.IsValid() {
@@ -54,87 +67,121 @@ func (p *planner) addEntries() {
 	}
 }
 
-// networkTarget returns what the entries of one provider network have in common.
-func (p *planner) networkTarget(entry state.FastEntry) loader.Target {
-	i := slices.IndexFunc(p.want.Bridges, func(b state.FastBridge) bool { return b.Name == entry.Bridge })
-	if i < 0 {
+// planNetwork returns the part of a target that all entries of a provider network share.
+// It also adds the network's VLAN device, if there is one, to the plan.
+func (p *planner) planNetwork(n network) loader.Target {
+	at := slices.IndexFunc(p.want.Bridges, func(b state.FastBridge) bool { return b.Name == n.bridge })
+	if at < 0 {
 		return loader.Target{Kind: loader.Unmanaged}
 	}
-	bridge, device := p.byName[entry.Bridge], p.byName[entry.Device]
-	target := loader.Target{Kind: loader.Unmanaged, Table: uint32(p.want.Bridges[i].Table)}
-	flat := entry.VLAN == 0 && device.Index == bridge.Index
-	tagged := entry.VLAN != 0 && device.Parent == bridge.Index && device.Tag == entry.VLAN
-	if unusable(bridge) != "" || unusable(device) != "" || !flat && !tagged {
-		return target
+	table := uint32(p.want.Bridges[at].Table)
+
+	bridge := p.linksByName[n.bridge]
+	device := p.linksByName[n.device]
+	usable := whyUnusable(bridge) == "" && whyUnusable(device) == ""
+	isFlat := n.vlan == 0 && device.Index == bridge.Index
+	isTagged := n.vlan != 0 && device.Parent == bridge.Index && device.Tag == n.vlan
+	if !usable || !isFlat && !isTagged {
+		return loader.Target{Kind: loader.Unmanaged, Table: table}
 	}
-	if tagged {
+
+	if isTagged {
 		p.addDevice(device, loader.Device{})
 		p.vlans = append(p.vlans, device)
 	}
-	target.Kind, target.Bridge, target.Device, target.VLAN = loader.Resolved, bridge.Index, device.Index, uint16(entry.VLAN)
-	return target
+	return loader.Target{
+		Kind:   loader.Resolved,
+		VLAN:   uint16(n.vlan),
+		Bridge: bridge.Index,
+		Device: device.Index,
+		Table:  table,
+	}
 }
 
-// steers reports whether a rule has one of the two shapes that the agent writes.
-func (p *planner) steers(rule host.Rule) bool {
-	_, ours := p.bridgeOf[rule.Table]
-	return ours && agentShaped(rule)
+// isAgentRule reports whether a rule is one by which the agent steers packets to a bridge's table.
+func (p *planner) isAgentRule(rule host.Rule) bool {
+	_, isBridgeTable := p.bridgeOf[rule.Table]
+	return isBridgeTable && hasAgentShape(rule)
 }
 
-func agentShaped(rule host.Rule) bool {
-	return rule.Priority == state.RulePriority && !rule.Other && rule.SkipsDefault == (rule.To.Bits() == 0)
+// hasAgentShape reports whether a rule has one of the two shapes that the agent writes:
+// "to PREFIX lookup TABLE", or "lookup TABLE suppress_prefixlength 0".
+func hasAgentShape(rule host.Rule) bool {
+	matchesAll := rule.To.Bits() == 0
+	return rule.Priority == state.RulePriority && !rule.HasOtherOptions && rule.SkipsDefault == matchesAll
 }
 
-// foreign reports whether a route in a bridge's table is not of the agent's making.
-func (p *planner) foreign(route tableRoute) bool {
-	bridge := p.bridgeOf[route.table]
-	// An unknown device is one that is coming or going: its event is on the way.
-	link, known := p.host.links[route.device]
-	onBridge := route.device != 0 && (!known || link.Index == bridge || link.Parent == bridge)
-	return !onBridge || !route.gateway && !route.to.IsSingleIP()
-}
-
-// addStrays leaves to the kernel what is steered without an entry, as during
-// every pass, and what a foreign route in a bridge's table takes from an entry.
-func (p *planner) addStrays() {
-	wholeTable := map[state.Table]bool{}
+// compareWithRules leaves to the kernel each prefix that one of our rules steers and that has
+// no entry. Every pass has such prefixes for a moment: a rule comes before its entry, and goes
+// after it. The result holds the tables that a rule puts in force for all destinations.
+func (p *planner) compareWithRules() (wholeTables map[state.Table]bool) {
+	wholeTables = map[state.Table]bool{}
 	for rule := range p.host.rules {
-		if !p.steers(rule) {
+		if !p.isAgentRule(rule) {
 			continue
 		}
 		if rule.SkipsDefault {
-			wholeTable[rule.Table] = true
+			wholeTables[rule.Table] = true
 		} else {
-			p.addStray(rule.To, rule.Table)
+			p.addSteered(rule.To, rule.Table)
 		}
 	}
+	return wholeTables
+}
 
+// compareWithBridgeRoutes leaves to the kernel each prefix that a bridge's table routes
+// otherwise than the entries say. It adds a blocker for a foreign route in a table that is
+// in force as a whole.
+func (p *planner) compareWithBridgeRoutes(wholeTables map[state.Table]bool) {
 	lengths := subnetLengths(p.targets)
-	var foreignRoutes []tableRoute
-	for route := range p.host.tables {
+	var foreignInForce []bridgeRoute
+	for route := range p.host.bridgeRoutes {
 		if route.to.Bits() == 0 {
 			continue
 		}
-		foreign, inForce := p.foreign(route), wholeTable[route.table] || p.want.Scope == state.ScopeBridge
-		if foreign && inForce {
-			foreignRoutes = append(foreignRoutes, route)
+		isForeign := p.isForeign(route)
+		tableIsInForce := p.want.Scope == state.ScopeBridge || wholeTables[route.table]
+		if isForeign && tableIsInForce {
+			foreignInForce = append(foreignInForce, route)
 		}
-		target, exact := p.targets[route.to]
-		if exact && target.Table == uint32(route.table) {
-			if foreign || route.device != target.Device {
+
+		usesTable := func(t loader.Target) bool { return t.Table == uint32(route.table) }
+		target, exists := p.targets[route.to]
+		switch {
+		case exists && usesTable(target):
+			if isForeign || route.device != target.Device {
 				target.Kind = loader.Unmanaged
 				p.targets[route.to] = target
 			}
-		} else if inForce || p.within(route.to, lengths, func(t loader.Target) bool { return t.Table == uint32(route.table) }) {
-			p.addStray(route.to, route.table)
+		case tableIsInForce || p.isInsideTarget(route.to, lengths, usesTable):
+			p.addSteered(route.to, route.table)
 		}
 	}
-	p.blockOnRoutes(foreignRoutes)
+	p.blockOnRoutes(foreignInForce)
 }
 
-func (p *planner) addStray(prefix netip.Prefix, table state.Table) {
-	switch target, ok := p.targets[prefix]; {
-	case !ok:
+// isForeign reports whether a route in a bridge's table is not of the agent's making.
+func (p *planner) isForeign(route bridgeRoute) bool {
+	isPlain := route.device != 0
+	hasOneNextHop := route.hasGateway || route.to.IsSingleIP()
+	if !isPlain || !hasOneNextHop {
+		return true
+	}
+	bridge := p.bridgeOf[route.table]
+	if route.device == bridge {
+		return false
+	}
+	// A device that the snapshot lacks is coming or going, and its event is on the way.
+	link, known := p.host.links[route.device]
+	return known && link.Parent != bridge
+}
+
+// addSteered notes that the kernel sends a prefix to a bridge's table. Unless the prefix has
+// a target for that same table, its packets are left to the kernel.
+func (p *planner) addSteered(prefix netip.Prefix, table state.Table) {
+	target, exists := p.targets[prefix]
+	switch {
+	case !exists:
 		p.targets[prefix] = loader.Target{Kind: loader.Unmanaged, Table: uint32(table)}
 	case target.Table != uint32(table):
 		target.Kind = loader.Overlap
@@ -142,82 +189,114 @@ func (p *planner) addStray(prefix netip.Prefix, table state.Table) {
 	}
 }
 
-// markOverlaps finds prefixes inside one of another bridge. Between bridges the
-// kernel goes by the order of the rules, and not by the longest match.
+// markOverlaps leaves to the kernel each prefix that is inside a prefix of another bridge.
+// Between bridges, the kernel goes by the order of the rules and not by the longest match.
 func (p *planner) markOverlaps() {
+	if len(p.bridgeOf) < 2 {
+		return
+	}
 	lengths := subnetLengths(p.targets)
-	if len(p.bridgeOf) < 2 || len(lengths) == 0 {
+	if len(lengths) == 0 {
 		return
 	}
 	for prefix, target := range p.targets {
-		if p.within(prefix, lengths, func(t loader.Target) bool { return t.Table != target.Table || t.Kind == loader.Overlap }) {
+		conflicts := func(outer loader.Target) bool {
+			return outer.Table != target.Table || outer.Kind == loader.Overlap
+		}
+		if p.isInsideTarget(prefix, lengths, conflicts) {
 			target.Kind = loader.Overlap
 			p.targets[prefix] = target
 		}
 	}
 }
 
-// addHostAddresses lets the local table win over anything inside its prefixes,
-// as it does in the kernel.
+// addHostAddresses lets the host's own prefixes win over every target inside them, as the
+// local table does in the kernel.
 func (p *planner) addHostAddresses() {
+	hostTarget := loader.Target{Kind: loader.Host}
 	var lengths []int
-	own := func(prefix netip.Prefix) {
-		if neverForwarded(prefix) {
-			return
-		}
-		p.targets[prefix] = loader.Target{Kind: loader.Host}
-		if !prefix.IsSingleIP() && !slices.Contains(lengths, prefix.Bits()) {
-			lengths = append(lengths, prefix.Bits())
-		}
-	}
-	for _, route := range p.host.local {
-		own(route.To)
-	}
-	// Such a route in the main table makes its addresses invalid as a source.
-	for _, route := range p.host.main {
-		if slices.Contains([]uint8{unix.RTN_LOCAL, unix.RTN_BROADCAST, unix.RTN_ANYCAST, unix.RTN_MULTICAST}, route.Type) {
-			own(route.To)
+	for _, prefix := range p.hostPrefixes() {
+		if !neverForwarded(prefix) {
+			p.targets[prefix] = hostTarget
+			lengths = withSubnetLength(lengths, prefix)
 		}
 	}
 	if len(lengths) == 0 {
 		return
 	}
+
+	isHost := func(t loader.Target) bool { return t.Kind == loader.Host }
 	for prefix := range p.targets {
-		if p.within(prefix, lengths, func(t loader.Target) bool { return t.Kind == loader.Host }) {
-			p.targets[prefix] = loader.Target{Kind: loader.Host}
+		if p.isInsideTarget(prefix, lengths, isHost) {
+			p.targets[prefix] = hostTarget
 		}
 	}
 }
 
-// within reports whether a matching target, of one of the lengths, contains a
-// prefix and is not that prefix.
-func (p *planner) within(prefix netip.Prefix, lengths []int, matches func(loader.Target) bool) bool {
+// hostPrefixes returns the destinations in the local table, and those of the same types of
+// route in the main table. The kernel refuses the latter's addresses as a source too.
+func (p *planner) hostPrefixes() []netip.Prefix {
+	var prefixes []netip.Prefix
+	for _, route := range p.host.localTable {
+		prefixes = append(prefixes, route.To)
+	}
+	for i := range p.host.mainTable {
+		route := &p.host.mainTable[i]
+		switch route.Type {
+		case unix.RTN_LOCAL, unix.RTN_BROADCAST, unix.RTN_ANYCAST, unix.RTN_MULTICAST:
+			prefixes = append(prefixes, route.To)
+		}
+	}
+	return prefixes
+}
+
+// isInsideTarget reports whether a prefix lies inside a shorter one whose target matches.
+// It tries only the given prefix lengths.
+func (p *planner) isInsideTarget(prefix netip.Prefix, lengths []int, matches func(loader.Target) bool) bool {
 	for _, length := range lengths {
-		if length < prefix.Bits() {
-			if target, ok := p.targets[netip.PrefixFrom(prefix.Addr(), length).Masked()]; ok && matches(target) {
-				return true
-			}
+		if length >= prefix.Bits() {
+			continue
+		}
+		target, exists := p.targets[shorten(prefix, length)]
+		if exists && matches(target) {
+			return true
 		}
 	}
 	return false
 }
 
-func subnetLengths(targets map[netip.Prefix]loader.Target) (lengths []int) {
+// shorten returns the prefix of a given length that contains another.
+func shorten(prefix netip.Prefix, length int) netip.Prefix {
+	return netip.PrefixFrom(prefix.Addr(), length).Masked()
+}
+
+// subnetLengths returns each length that a target has, except those of single addresses.
+func subnetLengths(targets map[netip.Prefix]loader.Target) []int {
+	var lengths []int
 	for prefix := range targets {
-		if !prefix.IsSingleIP() && !slices.Contains(lengths, prefix.Bits()) {
-			lengths = append(lengths, prefix.Bits())
-		}
+		lengths = withSubnetLength(lengths, prefix)
 	}
 	return lengths
 }
 
-var neverForwardedRanges = []netip.Prefix{
-	netip.MustParsePrefix("127.0.0.0/8"), netip.MustParsePrefix("169.254.0.0/16"), netip.MustParsePrefix("224.0.0.0/4"),
-	netip.MustParsePrefix("fe80::/10"), netip.MustParsePrefix("ff00::/8"),
+func withSubnetLength(lengths []int, prefix netip.Prefix) []int {
+	if prefix.IsSingleIP() || slices.Contains(lengths, prefix.Bits()) {
+		return lengths
+	}
+	return append(lengths, prefix.Bits())
 }
 
-// neverForwarded reports whether the programs refuse all of a prefix by
-// themselves. Leaving those out keeps the subnet maps empty on most hosts.
+// neverForwardedRanges are the loopback, link-local and multicast ranges.
+var neverForwardedRanges = []netip.Prefix{
+	netip.MustParsePrefix("127.0.0.0/8"),
+	netip.MustParsePrefix("169.254.0.0/16"),
+	netip.MustParsePrefix("224.0.0.0/4"),
+	netip.MustParsePrefix("fe80::/10"),
+	netip.MustParsePrefix("ff00::/8"),
+}
+
+// neverForwarded reports whether the programs leave all of a prefix to the kernel without
+// looking it up. Keeping such prefixes out of the plan leaves the subnet maps empty on most hosts.
 func neverForwarded(prefix netip.Prefix) bool {
 	return slices.ContainsFunc(neverForwardedRanges, func(r netip.Prefix) bool {
 		return r.Bits() <= prefix.Bits() && r.Contains(prefix.Addr())

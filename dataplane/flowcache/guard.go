@@ -28,7 +28,7 @@ const (
 type guard struct {
 	programs *programs
 	datapath *datapath.Datapath
-	routing  *nlsock.Socket
+	routing  *nlsock.Listener
 	// firewall is nil on a kernel without nftables.
 	firewall *nlsock.Socket
 	drifted  func()
@@ -45,11 +45,9 @@ type guard struct {
 // guard returns nil when ctx ends, or the error that keeps it from following the host.
 func (c *Cache) guard(ctx context.Context, drifted func()) (err error) {
 	g := &guard{programs: c.programs, drifted: drifted, devices: map[int]*device{}, reread: time.Now().Add(rereadEvery)}
-	if g.routing, err = nlsock.Subscribe(unix.NETLINK_ROUTE,
-		unix.RTNLGRP_LINK, unix.RTNLGRP_TC, unix.RTNLGRP_NEIGH, unix.RTNLGRP_NEXTHOP,
-		unix.RTNLGRP_IPV4_RULE, unix.RTNLGRP_IPV4_ROUTE, unix.RTNLGRP_IPV4_NETCONF,
-		unix.RTNLGRP_IPV6_RULE, unix.RTNLGRP_IPV6_ROUTE, unix.RTNLGRP_IPV6_NETCONF,
-	); err != nil {
+	g.routing, err = nlsock.Listen(nlsock.Links | nlsock.TrafficControl | nlsock.Neighbours |
+		nlsock.Nexthops | nlsock.Rules | nlsock.Routes | nlsock.Netconf)
+	if err != nil {
 		return err
 	}
 	defer g.routing.Close()

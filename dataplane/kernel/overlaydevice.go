@@ -3,13 +3,12 @@ package kernel
 import (
 	"errors"
 	"fmt"
-	"net/netip"
 
 	"github.com/vishvananda/netlink"
 	"github.com/vishvananda/netlink/nl"
 	"golang.org/x/sys/unix"
 
-	"ovn-bgp-agent/dataplane/rtnl"
+	"ovn-bgp-agent/dataplane/nlsock"
 	"ovn-bgp-agent/dataplane/state"
 )
 
@@ -35,7 +34,7 @@ func (k *Kernel) readBridgePorts(s *snapshot) error {
 	if !needed {
 		return nil
 	}
-	messages, err := rtnl.Dump("bridge ports", func() ([][]byte, error) {
+	messages, err := nlsock.Consistent("bridge ports", func() ([][]byte, error) {
 		request := nl.NewNetlinkRequest(unix.RTM_GETLINK, unix.NLM_F_DUMP)
 		request.AddData(nl.NewIfInfomsg(unix.AF_BRIDGE))
 		return request.Execute(unix.NETLINK_ROUTE, unix.RTM_NEWLINK)
@@ -59,9 +58,9 @@ func isSuppressing(port netlink.Link) bool {
 
 // isConnected reports whether r is a route that the kernel added with an address of
 // a VNI's dummy device.
-func (s *snapshot) isConnected(r netlink.Route, to netip.Prefix) bool {
-	device := s.links[s.names[r.LinkIndex]]
-	return device.overlay && device.Kind == state.KindDummy && to.IsSingleIP() && to.Addr().IsGlobalUnicast()
+func (s *snapshot) isConnected(r nlsock.Route) bool {
+	device := s.links[s.names[r.OnlyHop().Device]]
+	return device.overlay && device.Kind == state.KindDummy && r.To.IsSingleIP() && r.To.Addr().IsGlobalUnicast()
 }
 
 // removeConnected removes those routes as soon as it can. The local route of an IPv6

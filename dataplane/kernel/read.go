@@ -8,42 +8,58 @@ import (
 	"go4.org/netipx"
 	"golang.org/x/sys/unix"
 
-	"ovn-bgp-agent/dataplane/rtnl"
+	"ovn-bgp-agent/dataplane/nlsock"
 	"ovn-bgp-agent/dataplane/state"
 )
 
+// This file fills a snapshot from the kernel's dumps. The methods named ...From convert one
+// object, and the watcher uses them for events too, so that the two cannot disagree.
+
 var families = map[state.Family]int{state.IPv4: netlink.FAMILY_V4, state.IPv6: netlink.FAMILY_V6}
 
-// read takes a whole snapshot, or none.
+// read returns a complete snapshot, or an error.
 func (k *Kernel) read() (*snapshot, error) {
+	// Links come first, because the other objects name their device by its index.
+	// Routes come after the addresses, with which they are compared.
+	steps := []func(*snapshot) error{
+		k.readLinks,
+		k.readBridgePorts,
+		k.readAddresses,
+		k.readRoutes,
+		k.readRules,
+		k.readNeighbours,
+	}
 	s := newSnapshot()
-	// Links come first: the other objects name theirs by index.
-	for _, part := range []func(*snapshot) error{
-		k.readLinks, k.readBridgePorts, k.readAddresses, k.readRoutes, k.readRules, k.readNeighbours,
-	} {
-		if err := part(s); err != nil {
+	for _, step := range steps {
+		err := step(s)
+		if err != nil {
 			return nil, err
 		}
 	}
-	var err error
-	if s.proxies, err = k.listProxies(s); err != nil {
+
+	proxies, err := k.listProxies(s)
+	if err != nil {
 		return nil, err
 	}
-	// Without the names, tables are still recognised by their routes.
+	s.proxies = proxies
+	// An unreadable rt_tables is no error: a bridge's table is still recognised by its routes.
 	s.tables = k.files.read()
 	return s, nil
 }
 
 func (k *Kernel) readLinks(s *snapshot) error {
-	links, err := rtnl.Dump("links", k.netlink.LinkList)
+	links, err := nlsock.Consistent("links", k.netlink.LinkList)
 	if err != nil {
 		return err
 	}
+	// A link refers to its master, parent and peer by index, so all names must be known first.
 	for _, l := range links {
 		s.names[l.Attrs().Index] = state.Device(l.Attrs().Name)
 	}
+
 	for _, l := range links {
 		got := s.linkFrom(l)
+		// Each sysctl costs a file read, so those of the many taps are left out.
 		if k.watched[got.Name] || got.Kind == state.KindVLAN {
 			got.noIPv6 = ipv6Disabled(got.Name)
 			s.readSysctls(got.Name, state.ProxyARP, state.ProxyNDP)
@@ -57,10 +73,12 @@ func (k *Kernel) readLinks(s *snapshot) error {
 	return nil
 }
 
-func (s *snapshot) readSysctls(device state.Device, switches ...state.SysctlName) {
-	for _, sw := range switches {
-		if ctl := (state.Sysctl{Device: device, Switch: sw}); sysctlIsOn(ctl) {
-			s.sysctls[ctl] = true
+// readSysctls notes which of some sysctls of a device are on.
+func (s *snapshot) readSysctls(device state.Device, names ...state.SysctlName) {
+	for _, name := range names {
+		sysctl := state.Sysctl{Device: device, Switch: name}
+		if sysctlIsOn(sysctl) {
+			s.sysctls[sysctl] = true
 		}
 	}
 }
@@ -84,98 +102,140 @@ func (s *snapshot) linkFrom(l netlink.Link) link {
 	case *netlink.Vrf:
 		got.Table = state.Table(l.Table)
 	case *netlink.Vlan:
-		got.Parent, got.VLAN = s.names[attrs.ParentIndex], state.VLAN(l.VlanId)
+		got.Parent = s.names[attrs.ParentIndex]
+		got.VLAN = state.VLAN(l.VlanId)
 		got.QinQ = l.VlanProtocol == netlink.VLAN_PROTOCOL_8021AD
 	case *netlink.Vxlan:
-		got.VNI, got.Local, got.Port = state.VNI(l.VxlanId), addrFrom(l.SrcAddr), uint16(l.Port)
+		got.VNI = state.VNI(l.VxlanId)
+		got.Local = addrFrom(l.SrcAddr)
+		got.Port = uint16(l.Port)
 	case *netlink.Veth:
-		if attrs.NetNsID < 0 {
+		peerIsInThisNamespace := attrs.NetNsID < 0
+		if peerIsInThisNamespace {
 			got.Peer = s.names[attrs.ParentIndex]
 		}
 	}
 	return got
 }
 
-// maxObserved keeps the thousands of addresses of an announcer out of an answer.
+// maxObserved limits how many addresses of one device Observe returns. The device whose
+// addresses FRR announces may have thousands.
 const maxObserved = 16
 
 func (k *Kernel) readAddresses(s *snapshot) error {
-	addrs, err := rtnl.Dump("addresses", func() ([]netlink.Addr, error) { return k.netlink.AddrList(nil, netlink.FAMILY_ALL) })
-	for _, a := range addrs {
-		if got, ok := s.addressFrom(a.LinkIndex, a.IPNet); ok {
-			s.addresses[got] = true
-			if first := s.firstAddresses[got.Device]; len(first) < maxObserved {
-				s.firstAddresses[got.Device] = append(first, got.Prefix)
-			}
-		}
+	addrs, err := nlsock.Consistent("addresses", func() ([]netlink.Addr, error) {
+		return k.netlink.AddrList(nil, netlink.FAMILY_ALL)
+	})
+	if err != nil {
+		return err
 	}
-	return err
-}
-
-func (s *snapshot) addressFrom(index int, n *net.IPNet) (state.Address, bool) {
-	p := prefixFrom(n)
-	automatic := p.Addr().Is6() && p.Addr().IsLinkLocalUnicast() && p != s.links[s.names[index]].mac.LinkLocal()
-	return state.Address{Device: s.names[index], Prefix: p}, p.IsValid() && !automatic
-}
-
-func (k *Kernel) readRoutes(s *snapshot) error {
-	for _, family := range families {
-		routes, err := rtnl.Dump("routes", func() (routes []route, err error) {
-			// The main table may be huge, so it is dropped as it streams by.
-			err = k.netlink.RouteListFilteredIter(family, &netlink.Route{}, netlink.RT_FILTER_TABLE, func(r netlink.Route) bool {
-				if got, ok := s.routeFrom(r); ok {
-					routes = append(routes, got)
-				}
-				for _, g := range s.gatewaysOf(r) {
-					s.gateways[g] = true
-				}
-				if direct, ok := s.directRouteFrom(r); ok {
-					s.directRoutes[direct] = true
-				}
-				return true
-			})
-			return routes, err
-		})
-		if err != nil {
-			return err
+	for _, a := range addrs {
+		got, inSnapshot := s.addressFrom(a.LinkIndex, prefixFrom(a.IPNet))
+		if !inSnapshot {
+			continue
 		}
-		for _, r := range routes {
-			// Of two routes with one key, the first is the one in use.
-			if _, taken := s.routes[r.key()]; !taken {
-				s.routes[r.key()] = r
-			}
+		s.addresses[got] = true
+		first := s.firstAddresses[got.Device]
+		if len(first) < maxObserved {
+			s.firstAddresses[got.Device] = append(first, got.Prefix)
 		}
 	}
 	return nil
 }
 
-func (s *snapshot) routeFrom(r netlink.Route) (route, bool) {
-	to := prefixFrom(r.Dst)
-	if !to.IsValid() || r.Table == unix.RT_TABLE_MAIN || r.Table == unix.RT_TABLE_LOCAL ||
-		r.Protocol == unix.RTPROT_KERNEL && !s.isConnected(r, to) {
+// addressFrom also reports whether the address belongs in a snapshot. Of the IPv6 link-local
+// addresses, only the one that is derived from the device's MAC does.
+func (s *snapshot) addressFrom(index int, prefix netip.Prefix) (address state.Address, inSnapshot bool) {
+	device := s.names[index]
+	ip := prefix.Addr()
+	otherLinkLocal := ip.Is6() && ip.IsLinkLocalUnicast() && prefix != s.links[device].mac.LinkLocal()
+	inSnapshot = prefix.IsValid() && !ip.Is4In6() && !otherLinkLocal
+	return state.Address{Device: device, Prefix: prefix}, inSnapshot
+}
+
+func (k *Kernel) readRoutes(s *snapshot) error {
+	routes, err := nlsock.Consistent("routes", s.dumpRoutes)
+	if err != nil {
+		return err
+	}
+	for _, r := range routes {
+		// Of two routes with the same key, the kernel uses the first.
+		_, taken := s.routes[r.key()]
+		if !taken {
+			s.routes[r.key()] = r
+		}
+	}
+	return nil
+}
+
+// dumpRoutes returns the routes that belong in the snapshot. The main table may be huge,
+// so only its gateways and direct routes are noted while it streams by.
+func (s *snapshot) dumpRoutes() ([]route, error) {
+	var routes []route
+	err := nlsock.EachRoute(nlsock.AllTables, func(r nlsock.Route) {
+		got, inSnapshot := s.routeFrom(r)
+		if inSnapshot {
+			routes = append(routes, got)
+		}
+		for _, gateway := range s.gatewaysOf(r) {
+			s.gateways[gateway] = true
+		}
+		direct, isDirect := s.directRouteFrom(r)
+		if isDirect {
+			s.directRoutes[direct] = true
+		}
+	})
+	return routes, err
+}
+
+// routeFrom also reports whether the route belongs in a snapshot. Those of the main and
+// local tables do not, nor do most that the kernel adds by itself.
+func (s *snapshot) routeFrom(r nlsock.Route) (got route, inSnapshot bool) {
+	inSystemTable := r.Table == unix.RT_TABLE_MAIN || r.Table == unix.RT_TABLE_LOCAL
+	// The library that writes routes would take an IPv4-mapped prefix for an IPv4 one.
+	if inSystemTable || r.To.Addr().Is4In6() {
 		return route{}, false
 	}
-	got := route{
-		Route:    state.Route{Table: state.Table(r.Table), To: to, Via: addrFrom(r.Gw), Device: s.names[r.LinkIndex], Class: state.ClassOfMetric(r.Priority)},
-		metric:   r.Priority,
+	if r.Protocol == unix.RTPROT_KERNEL && !s.isConnected(r) {
+		return route{}, false
+	}
+
+	hop := r.OnlyHop()
+	got = route{
+		Route: state.Route{
+			Table:  r.Table,
+			To:     r.To,
+			Device: s.names[hop.Device],
+			Class:  state.ClassOfMetric(int(r.Metric)),
+		},
+		metric:   int(r.Metric),
 		protocol: int(r.Protocol),
-		kind:     r.Type,
+		kind:     int(r.Type),
 	}
-	if got.kind == unix.RTN_UNREACHABLE && to.Bits() == 0 && got.metric == unreachableMetric {
-		got.Unreachable, got.Device = true, ""
+	if !r.HasForeignGateway() {
+		got.Via = hop.Gateway
 	}
-	got.plain = got.protocol == unix.RTPROT_BOOT && got.kind == unix.RTN_UNICAST && got.key() == keyOf(got.Route) &&
-		got.Device != "" && r.Src == nil && r.Tos == 0 && r.MTU == 0 && r.Via == nil && r.Encap == nil
+	if got.kind == unix.RTN_UNREACHABLE && r.To.Bits() == 0 && got.metric == unreachableMetric {
+		got.Unreachable = true
+		got.Device = "" // IPv6 reports such a route on the loopback device.
+	}
+
+	hasUsualMetric := got.key() == keyOf(got.Route)
+	hasOptions := r.Source.IsValid() || r.Selective || r.MTU != 0 || r.Encapsulates || r.HasForeignGateway()
+	isStaticUnicast := got.protocol == unix.RTPROT_BOOT && got.kind == unix.RTN_UNICAST
+	got.plain = isStaticUnicast && got.Device != "" && hasUsualMetric && !hasOptions
 	return got, true
 }
 
 func (k *Kernel) readRules(s *snapshot) error {
 	for family, af := range families {
-		rules, err := rtnl.Dump("rules", func() ([]netlink.Rule, error) { return k.netlink.RuleList(af) })
+		rules, err := nlsock.Consistent("rules", func() ([]netlink.Rule, error) { return k.netlink.RuleList(af) })
 		if err != nil {
 			return err
 		}
-		earlier := set[state.Rule]{}
+		// foreignAhead holds the destination and table of each foreign rule, so far, that
+		// the kernel would pick if asked to delete such a rule of ours.
+		foreignAhead := set[state.Rule]{}
 		for _, r := range rules {
 			if r.Family != af { // A kernel without IPv6 answers with every family.
 				continue
@@ -184,13 +244,16 @@ func (k *Kernel) readRules(s *snapshot) error {
 			if r.Dst != nil {
 				got.To = prefixFrom(r.Dst)
 			}
+
 			if !isPlainRule(r) {
 				s.foreignRules[got] = true
-				earlier[got] = earlier[got] || r.Priority == state.RulePriority && r.Dst != nil
+				if r.Priority == state.RulePriority && r.Dst != nil {
+					foreignAhead[got] = true
+				}
 				continue
 			}
 			s.rules[got]++
-			if earlier[got] {
+			if foreignAhead[got] {
 				s.shadowed[got] = true
 			}
 		}
@@ -198,44 +261,62 @@ func (k *Kernel) readRules(s *snapshot) error {
 	return nil
 }
 
-// isPlainRule reports whether r has one of the two shapes of state.Rule.
+// isPlainRule reports whether a rule has one of the two shapes that the agent writes:
+// "to PREFIX lookup TABLE", or "lookup TABLE suppress_prefixlength 0".
 func isPlainRule(r netlink.Rule) bool {
-	suppress := -1
+	const unset = -1 // The library's value for a number that the rule does not have.
+	wantSuppress := unset
 	if r.Dst == nil {
-		suppress = 0
+		wantSuppress = 0
 	}
-	return r.Priority == state.RulePriority && r.Table > 0 && r.SuppressPrefixlen == suppress &&
-		r.Src == nil && r.Mark == 0 && r.Mask == nil && r.Tos == 0 && r.TunID == 0 && r.Goto < 0 && r.Flow < 0 &&
-		r.IifName == "" && r.OifName == "" && r.SuppressIfgroup < 0 && !r.Invert &&
-		r.Dport == nil && r.Sport == nil && r.IPProto == 0 && r.UIDRange == nil
+	hasOurShape := r.Priority == state.RulePriority && r.Table > 0 && r.SuppressPrefixlen == wantSuppress
+
+	selectsByHeader := r.Src != nil || r.Tos != 0 || r.IPProto != 0 || r.Sport != nil || r.Dport != nil
+	selectsByDevice := r.IifName != "" || r.OifName != ""
+	selectsByMetadata := r.Mark != 0 || r.Mask != nil || r.TunID != 0 || r.UIDRange != nil
+	hasOptions := r.Invert || r.Goto > unset || r.Flow > unset || r.SuppressIfgroup > unset
+	return hasOurShape && !selectsByHeader && !selectsByDevice && !selectsByMetadata && !hasOptions
 }
 
+// readNeighbours reads the permanent entries.
 func (k *Kernel) readNeighbours(s *snapshot) error {
 	for _, family := range families {
-		entries, err := rtnl.Dump("neighbours", func() ([]netlink.Neigh, error) { return k.netlink.NeighList(0, family) })
+		entries, err := nlsock.Consistent("neighbours", func() ([]netlink.Neigh, error) {
+			return k.netlink.NeighList(0, family)
+		})
 		if err != nil {
 			return err
 		}
-		for _, n := range entries {
-			if n.State&netlink.NUD_PERMANENT != 0 {
-				s.neighbours[neighbourKey{s.names[n.LinkIndex], addrFrom(n.IP)}] = macFrom(n.HardwareAddr)
+		for _, entry := range entries {
+			if entry.State&netlink.NUD_PERMANENT != 0 {
+				s.neighbours[s.neighbourKeyFrom(&entry)] = macFrom(entry.HardwareAddr)
 			}
 		}
 	}
 	return nil
 }
 
-func (k *Kernel) listProxies(s *snapshot) (set[state.Proxy], error) {
-	entries, err := rtnl.Dump("proxy neighbours", func() ([]netlink.Neigh, error) {
-		return k.netlink.NeighProxyList(0, netlink.FAMILY_V6)
-	})
-	proxies := set[state.Proxy]{}
-	for _, n := range entries {
-		proxies[state.Proxy{Device: s.names[n.LinkIndex], IP: addrFrom(n.IP)}] = true
-	}
-	return proxies, err
+func (s *snapshot) neighbourKeyFrom(entry *netlink.Neigh) neighbourKey {
+	return neighbourKey{device: s.names[entry.LinkIndex], ip: addrFrom(entry.IP)}
 }
 
+// listProxies returns the IPv6 proxy entries. It takes the names of devices from s.
+func (k *Kernel) listProxies(s *snapshot) (set[state.Proxy], error) {
+	entries, err := nlsock.Consistent("proxy neighbours", func() ([]netlink.Neigh, error) {
+		return k.netlink.NeighProxyList(0, netlink.FAMILY_V6)
+	})
+	if err != nil {
+		return nil, err
+	}
+	proxies := set[state.Proxy]{}
+	for _, entry := range entries {
+		proxy := state.Proxy{Device: s.names[entry.LinkIndex], IP: addrFrom(entry.IP)}
+		proxies[proxy] = true
+	}
+	return proxies, nil
+}
+
+// addrFrom returns the invalid address for nil.
 func addrFrom(ip net.IP) netip.Addr {
 	addr, _ := netipx.FromStdIP(ip)
 	return addr
@@ -250,6 +331,7 @@ func prefixFrom(n *net.IPNet) netip.Prefix {
 	return netip.PrefixFrom(addrFrom(n.IP), ones)
 }
 
+// macFrom returns the zero MAC for a hardware address that is not Ethernet's.
 func macFrom(hw net.HardwareAddr) state.MAC {
 	if len(hw) != len(state.MAC{}) {
 		return state.MAC{}

@@ -6,32 +6,25 @@ import (
 	"net/netip"
 	"slices"
 
-	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
 
+	"ovn-bgp-agent/dataplane/nlsock"
 	"ovn-bgp-agent/dataplane/state"
 )
 
 // This file reads what the host's own traffic depends on, and plans the removal
 // of what stands in its way.
 
-// gatewaysOf returns the next hops of a route of the main table.
-func (s *snapshot) gatewaysOf(r netlink.Route) (gateways []state.Gateway) {
+// gatewaysOf returns the gateways of a route of the main table, except the link-local ones.
+func (s *snapshot) gatewaysOf(r nlsock.Route) (gateways []state.Gateway) {
 	if r.Table != unix.RT_TABLE_MAIN {
 		return nil
 	}
-	add := func(hop *netlink.NexthopInfo) {
-		ip := addrFrom(hop.Gw)
-		if via, ok := hop.Via.(*netlink.Via); ok {
-			ip = addrFrom(via.Addr)
-		}
+	for _, hop := range r.Hops {
+		ip := hop.Gateway.Unmap()
 		if ip.IsValid() && !ip.IsLinkLocalUnicast() {
-			gateways = append(gateways, state.Gateway{IP: ip, Device: s.names[hop.LinkIndex], Default: prefixFrom(r.Dst).Bits() <= 0})
+			gateways = append(gateways, state.Gateway{IP: ip, Device: s.names[hop.Device], Default: r.To.Bits() == 0})
 		}
-	}
-	add(&netlink.NexthopInfo{LinkIndex: r.LinkIndex, Gw: r.Gw, Via: r.Via})
-	for _, hop := range r.MultiPath {
-		add(hop)
 	}
 	return gateways
 }
@@ -43,16 +36,21 @@ type directRoute struct {
 }
 
 // directRouteFrom leaves out the routes that only repeat an address of the host.
-func (s *snapshot) directRouteFrom(r netlink.Route) (directRoute, bool) {
-	route := directRoute{Address: state.Address{Device: s.names[r.LinkIndex], Prefix: prefixFrom(r.Dst)}, local: r.Type == unix.RTN_LOCAL}
-	if route.Prefix.Bits() <= 0 || route.Prefix.Addr().IsLinkLocalUnicast() || s.addresses[route.Address] {
+func (s *snapshot) directRouteFrom(r nlsock.Route) (directRoute, bool) {
+	hop := r.OnlyHop()
+	route := directRoute{
+		Address: state.Address{Device: s.names[hop.Device], Prefix: r.To},
+		local:   r.Type == unix.RTN_LOCAL,
+	}
+	if r.To.Bits() == 0 || r.To.Addr().Is4In6() || r.To.Addr().IsLinkLocalUnicast() || s.addresses[route.Address] {
 		return directRoute{}, false
 	}
 	if route.local {
 		return route, (r.Table == unix.RT_TABLE_LOCAL || r.Table == unix.RT_TABLE_MAIN) && r.Protocol != unix.RTPROT_KERNEL
 	}
 	automatic := r.Protocol == unix.RTPROT_KERNEL || r.Protocol == unix.RTPROT_RA
-	return route, r.Table == unix.RT_TABLE_MAIN && r.Type == unix.RTN_UNICAST && automatic && r.Gw == nil && len(r.MultiPath) == 0
+	onLink := !r.Multipath && !hop.HasGateway()
+	return route, r.Table == unix.RT_TABLE_MAIN && r.Type == unix.RTN_UNICAST && automatic && onLink
 }
 
 func (s *snapshot) inVRF(device state.Device) bool {

@@ -12,61 +12,46 @@ import (
 	"golang.org/x/sys/unix"
 
 	"ovn-bgp-agent/dataplane/nlsock"
-	"ovn-bgp-agent/dataplane/rtnl"
 	"ovn-bgp-agent/dataplane/state"
 )
 
-const (
-	// receiveBuffer holds the echo of some thousand writes of our own. An
-	// overrun costs a new subscription and a read.
-	receiveBuffer = 8 << 20
-	// pollInterval is the time between two looks at the proxy entries and at
-	// rt_tables, for which the kernel sends no notification.
-	pollInterval = 500 * time.Millisecond
-)
+// pollInterval is the time between two checks of the proxy entries and of rt_tables,
+// for which the kernel sends no events.
+const pollInterval = 500 * time.Millisecond
 
-// mayForceBuffer reports whether a buffer may exceed net.core.rmem_max, which by
-// default holds only a few hundred notifications. In a user namespace it may not.
-var mayForceBuffer = sync.OnceValue(func() bool {
-	fd, err := unix.Socket(unix.AF_NETLINK, unix.SOCK_RAW|unix.SOCK_CLOEXEC, unix.NETLINK_ROUTE)
-	if err != nil {
-		return false
-	}
-	defer unix.Close(fd)
-	return unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_RCVBUFFORCE, receiveBuffer) == nil
-})
+const watchedTopics = nlsock.Links | nlsock.Addresses | nlsock.Routes |
+	nlsock.Rules | nlsock.Neighbours | nlsock.Netconf
 
-// Overruns counts the times that notifications were lost, and the kernel had to
-// be read again. It is safe for any goroutine.
-func (k *Kernel) Overruns() uint64 { return k.overruns.Load() }
-
-// Watch calls drifted whenever the kernel may differ from the snapshot, until
-// ctx ends. The echoes of our own writes agree with the snapshot and are ignored.
+// Watch calls drifted whenever the kernel may differ from the snapshot, until ctx ends.
+// The events that our own writes cause agree with the snapshot, and so are ignored.
 func (k *Kernel) Watch(ctx context.Context, drifted func()) {
 	w := watcher{Kernel: k, drifted: drifted}
-	var wg sync.WaitGroup
-	wg.Go(func() { stream(ctx, w, subscribeLinks, w.linkDiffers) })
-	wg.Go(func() { stream(ctx, w, subscribeAddresses, w.addressDiffers) })
-	wg.Go(func() { stream(ctx, w, subscribeRoutes, w.routeDiffers) })
-	wg.Go(func() { stream(ctx, w, subscribeNeighbours, w.neighbourDiffers) })
-	wg.Go(func() { stream(ctx, w, subscribeRaw, w.rawDiffers) })
-	defer wg.Wait()
-	for tick := time.Tick(pollInterval); ; {
+	listen := func() (nlsock.Source, error) { return nlsock.Listen(watchedTopics) }
+
+	var listening sync.WaitGroup
+	defer listening.Wait()
+	listening.Go(func() { nlsock.Follow(ctx, listen, w.noteMissedEvents, w.noteEvent) })
+
+	poll := time.Tick(pollInterval)
+	for {
 		select {
 		case <-ctx.Done():
 			return
-		case <-tick:
+		case <-poll:
 			w.check(w.proxiesDiffer)
 			w.check(w.tableNamesDiffer)
 		}
 	}
 }
 
+// watcher compares the kernel's events with the snapshot. It never changes the snapshot,
+// but only marks it as stale.
 type watcher struct {
 	*Kernel
 	drifted func()
 }
 
+// check runs a comparison with the snapshot locked, and reports drift if it finds a difference.
 func (w watcher) check(differs func() bool) {
 	w.mu.Lock()
 	drift := differs()
@@ -77,150 +62,166 @@ func (w watcher) check(differs func() bool) {
 	}
 }
 
-// stream follows one kind of notification.
-func stream[T any](ctx context.Context, w watcher, subscribe func(chan<- T, <-chan struct{}) error, differs func(T) bool) {
-	rtnl.Follow(ctx, subscribe, func(lost bool) {
-		if lost {
-			w.overruns.Add(1)
+func (w watcher) noteMissedEvents() {
+	w.Forget()
+	w.drifted()
+}
+
+// noteEvent decodes an event before it takes the lock, for which a pass may be waiting.
+// It skips an event that cannot be decoded.
+func (w watcher) noteEvent(event nlsock.Message) {
+	switch event.Type {
+	case unix.RTM_NEWLINK, unix.RTM_DELLINK:
+		device, err := netlink.LinkDeserialize(&unix.NlMsghdr{Type: event.Type}, event.Data)
+		if err == nil {
+			w.check(func() bool { return w.linkDiffers(event, device) })
 		}
-		w.check(func() bool { return true })
-	}, func(event T) { w.check(func() bool { return differs(event) }) })
-}
-
-func subscribeLinks(ch chan<- netlink.LinkUpdate, done <-chan struct{}) error {
-	return netlink.LinkSubscribeWithOptions(ch, done, netlink.LinkSubscribeOptions{
-		ReceiveBufferSize: receiveBuffer, ReceiveBufferForceSize: mayForceBuffer(),
-	})
-}
-
-func subscribeAddresses(ch chan<- netlink.AddrUpdate, done <-chan struct{}) error {
-	return netlink.AddrSubscribeWithOptions(ch, done, netlink.AddrSubscribeOptions{
-		ReceiveBufferSize: receiveBuffer, ReceiveBufferForceSize: mayForceBuffer(),
-	})
-}
-
-func subscribeRoutes(ch chan<- netlink.RouteUpdate, done <-chan struct{}) error {
-	return netlink.RouteSubscribeWithOptions(ch, done, netlink.RouteSubscribeOptions{
-		ReceiveBufferSize: receiveBuffer, ReceiveBufferForceSize: mayForceBuffer(),
-	})
-}
-
-func subscribeNeighbours(ch chan<- netlink.NeighUpdate, done <-chan struct{}) error {
-	return netlink.NeighSubscribeWithOptions(ch, done, netlink.NeighSubscribeOptions{
-		ReceiveBufferSize: receiveBuffer, ReceiveBufferForceSize: mayForceBuffer(),
-	})
-}
-
-// subscribeRaw follows rules and sysctls, for which the library has no subscription.
-func subscribeRaw(ch chan<- nlsock.Message, done <-chan struct{}) error {
-	return nlsock.Stream(ch, done, unix.NETLINK_ROUTE,
-		unix.RTNLGRP_IPV4_RULE, unix.RTNLGRP_IPV6_RULE, unix.RTNLGRP_IPV4_NETCONF, unix.RTNLGRP_IPV6_NETCONF)
+	case unix.RTM_NEWADDR, unix.RTM_DELADDR:
+		w.check(func() bool { return w.addressDiffers(event) })
+	case unix.RTM_NEWROUTE, unix.RTM_DELROUTE:
+		r, ok := nlsock.ParseRoute(event.Data)
+		if ok {
+			w.check(func() bool { return w.routeDiffers(r, event.Type == unix.RTM_DELROUTE) })
+		}
+	case unix.RTM_NEWNEIGH, unix.RTM_DELNEIGH, unix.RTM_GETNEIGH:
+		entry, err := netlink.NeighDeserialize(event.Data)
+		if err == nil {
+			w.check(func() bool { return w.neighbourDiffers(event, entry) })
+		}
+	case unix.RTM_NEWRULE, unix.RTM_DELRULE:
+		w.check(func() bool { return w.ruleDiffers(event) })
+	case unix.RTM_NEWNETCONF:
+		w.check(func() bool { return w.forwardingChanged(event) || w.sysctlsDiffer() })
+	}
 }
 
 func (w watcher) watchesIndex(index int) bool { return w.watched[w.have.names[index]] }
 
-func (w watcher) linkDiffers(u netlink.LinkUpdate) bool {
-	got := w.have.linkFrom(u.Link)
+func (w watcher) linkDiffers(event nlsock.Message, device netlink.Link) bool {
+	got := w.have.linkFrom(device)
+	deleted := event.Type == unix.RTM_DELLINK
+	// An event of the bridge family describes the device only as a port of a Linux bridge.
+	aboutBridgePort := event.Data.Uint8At(0) == unix.AF_BRIDGE
+
 	if !w.watched[got.Name] && !w.watchesIndex(got.index) {
-		// The addresses of a device are the host's own only while it is in no VRF.
+		// Another's device matters only if it has addresses and enters or leaves a VRF,
+		// because addresses are the host's own only outside a VRF.
 		name := w.have.names[got.index]
-		return u.Family != unix.AF_BRIDGE && len(w.have.firstAddresses[name]) > 0 && got.Master != w.have.links[name].Master
+		hasAddresses := len(w.have.firstAddresses[name]) > 0
+		return !aboutBridgePort && hasAddresses && got.Master != w.have.links[name].Master
 	}
-	if u.Family == unix.AF_BRIDGE { // It tells only of the device as a bridge's port.
-		return w.have.suppressing[got.Name] && (u.Header.Type == unix.RTM_DELLINK || !isSuppressing(u.Link))
+	if aboutBridgePort {
+		return w.have.suppressing[got.Name] && (deleted || !isSuppressing(device))
 	}
 	known := w.have.links[got.Name]
-	got.noIPv6 = known.noIPv6
-	return u.Header.Type == unix.RTM_DELLINK || got != known
+	got.noIPv6 = known.noIPv6 // This comes from a sysctl, and not from the event.
+	return deleted || got != known
 }
 
-func (w watcher) addressDiffers(u netlink.AddrUpdate) bool {
-	a, ok := w.have.addressFrom(u.LinkIndex, &u.LinkAddress)
-	if !ok { // A link-local address comes with IPv6 being enabled.
-		return w.watchesIndex(u.LinkIndex) && u.NewAddr == w.have.links[a.Device].noIPv6
+func (w watcher) addressDiffers(event nlsock.Message) bool {
+	added := event.Type == unix.RTM_NEWADDR
+	index := nlsock.Ifindex(event.Data)
+	address, inSnapshot := w.have.addressFrom(index, nlsock.ParseAddress(event.Data))
+	if inSnapshot {
+		return w.have.addresses[address] != added
 	}
-	return w.have.addresses[a] != u.NewAddr
+	// A link-local address comes when IPv6 is enabled on the device, and goes
+	// when it is disabled.
+	hadIPv6 := !w.have.links[address.Device].noIPv6
+	return w.watchesIndex(index) && added != hadIPv6
 }
 
-// gatewaysDiffer ignores the end of a route from BGP. Those are many, and share a
-// few gateways.
-func (w watcher) gatewaysDiffer(u netlink.RouteUpdate) bool {
-	return slices.ContainsFunc(w.have.gatewaysOf(u.Route), func(g state.Gateway) bool {
-		if u.Type == unix.RTM_DELROUTE {
-			return w.have.gateways[g] && (g.Default || u.Protocol != unix.RTPROT_BGP && u.Protocol != state.LearnedProtocol)
+func (w watcher) routeDiffers(r nlsock.Route, deleted bool) bool {
+	direct, isDirect := w.have.directRouteFrom(r)
+	if isDirect {
+		return w.have.directRoutes[direct] == deleted
+	}
+	if r.Table == unix.RT_TABLE_MAIN {
+		return w.gatewaysDiffer(r, deleted)
+	}
+
+	got, inSnapshot := w.have.routeFrom(r)
+	if !inSnapshot || !w.watchedTables[got.Table] {
+		return false
+	}
+	known, exists := w.have.routes[got.key()]
+	// FRR's routes come and go all the time, and matter only in the place of another route.
+	if got.protocol == unix.RTPROT_BGP && (!exists || known.protocol == unix.RTPROT_BGP) {
+		return false
+	}
+	if deleted {
+		return exists
+	}
+	return known != got
+}
+
+// gatewaysDiffer reports whether a route of the main table brings a new gateway, or may
+// have taken a known one away. It ignores the deletion of a route from BGP, unless that is
+// a default route: such routes are many, and share a few gateways.
+func (w watcher) gatewaysDiffer(r nlsock.Route, deleted bool) bool {
+	fromBGP := r.Protocol == unix.RTPROT_BGP || r.Protocol == state.LearnedProtocol
+	return slices.ContainsFunc(w.have.gatewaysOf(r), func(gateway state.Gateway) bool {
+		known := w.have.gateways[gateway]
+		if deleted {
+			return known && (gateway.Default || !fromBGP)
 		}
-		return !w.have.gateways[g]
+		return !known
 	})
 }
 
-func (w watcher) routeDiffers(u netlink.RouteUpdate) bool {
-	if direct, ok := w.have.directRouteFrom(u.Route); ok {
-		return w.have.directRoutes[direct] != (u.Type == unix.RTM_NEWROUTE)
-	}
-	if u.Table == unix.RT_TABLE_MAIN {
-		return w.gatewaysDiffer(u)
-	}
-	r, ok := w.have.routeFrom(u.Route)
-	if !ok || !w.watchedTables[r.Table] {
+func (w watcher) neighbourDiffers(event nlsock.Message, entry *netlink.Neigh) bool {
+	isIP := entry.Family == unix.AF_INET || entry.Family == unix.AF_INET6
+	if !isIP || !w.watchesIndex(entry.LinkIndex) {
 		return false
 	}
-	known, exists := w.have.routes[r.key()]
-	if r.protocol == unix.RTPROT_BGP && (!exists || known.protocol == unix.RTPROT_BGP) {
+	mac, wasPermanent := w.have.neighbours[w.have.neighbourKeyFrom(entry)]
+	isPermanent := event.Type == unix.RTM_NEWNEIGH && entry.State&netlink.NUD_PERMANENT != 0
+	if isPermanent {
+		return mac != macFrom(entry.HardwareAddr)
+	}
+	return wasPermanent
+}
+
+func (w watcher) ruleDiffers(event nlsock.Message) bool {
+	family := event.Data.Uint8At(nlsock.RtmFamily)
+	bits := event.Data.Uint8At(nlsock.RtmDstLen)
+	attrs := event.Data.From(unix.SizeofRtMsg)
+	rule := state.Rule{
+		To:    nlsock.ParsePrefix(family, attrs.Attr(unix.FRA_DST), bits),
+		Table: state.Table(attrs.Attr(unix.FRA_TABLE).Uint32()),
+	}
+	if bits > 0 {
+		// The snapshot keeps a rule's host bits, as the kernel does.
+		rule.To = netip.PrefixFrom(attrs.Attr(unix.FRA_DST).Addr(), int(bits))
+	}
+
+	priority := attrs.Attr(unix.FRA_PRIORITY).Uint32()
+	if priority != state.RulePriority || !w.watchedTables[rule.Table] {
 		return false
 	}
-	if u.Type == unix.RTM_DELROUTE {
-		return exists
-	}
-	return known != r
+	known := w.have.rules[rule] > 0
+	added := event.Type == unix.RTM_NEWRULE
+	return known != added
 }
 
-func (w watcher) neighbourDiffers(u netlink.NeighUpdate) bool {
-	if !w.watchesIndex(u.LinkIndex) || u.Family != unix.AF_INET && u.Family != unix.AF_INET6 {
-		return false
-	}
-	mac, exists := w.have.neighbours[neighbourKey{w.have.names[u.LinkIndex], addrFrom(u.IP)}]
-	if u.Type == unix.RTM_NEWNEIGH && u.State&netlink.NUD_PERMANENT != 0 {
-		return mac != macFrom(u.HardwareAddr)
-	}
-	return exists
+// forwardingChanged reports whether forwarding was switched on a watched device, or on all.
+func (w watcher) forwardingChanged(event nlsock.Message) bool {
+	netconf := nlsock.ParseNetconf(event.Data)
+	concernsUs := netconf.Ifindex == nlsock.AllDevices || w.watchesIndex(netconf.Ifindex)
+	return netconf.HasForwarding && concernsUs
 }
 
-func (w watcher) rawDiffers(m nlsock.Message) bool {
-	if m.Type != unix.RTM_NEWRULE && m.Type != unix.RTM_DELRULE {
-		return m.Type == unix.RTM_NEWNETCONF && (w.forwardingChanged(m.Data) || w.sysctlsDiffer())
-	}
-	// The header of a rule is laid out as a route's, and starts with these two.
-	family, length, attrs := m.Data.Uint8At(0), int(m.Data.Uint8At(1)), m.Data.From(unix.SizeofRtMsg)
-	r := state.Rule{To: state.IPv6.Default(), Table: state.Table(attrs.Attr(unix.FRA_TABLE).Uint32())}
-	if length > 0 {
-		r.To = netip.PrefixFrom(addrFrom([]byte(attrs.Attr(unix.FRA_DST))), length)
-	} else if family == unix.AF_INET {
-		r.To = state.IPv4.Default()
-	}
-	if attrs.Attr(unix.FRA_PRIORITY).Uint32() != state.RulePriority || !w.watchedTables[r.Table] {
-		return false
-	}
-	return w.have.rules[r] > 0 != (m.Type == unix.RTM_NEWRULE)
-}
-
-// forwardingChanged reads a notification of linux/netconf.h, which names only the
-// settings that have changed.
-func (w watcher) forwardingChanged(netconf nlsock.Bytes) bool {
-	const headerSize, attrIndex, attrForwarding, allDevices = 4, 1, 2, -1
-	attrs := netconf.From(headerSize)
-	index := int(int32(attrs.Attr(attrIndex).Uint32())) //nolint:gosec // The kernel's type is signed.
-	return attrs.Attr(attrForwarding) != nil && (index == allDevices || w.watchesIndex(index))
-}
-
+// sysctlsDiffer reports whether a sysctl that was on has been turned off.
 func (w watcher) sysctlsDiffer() bool {
-	for s := range w.have.sysctls {
-		if !sysctlIsOn(s) {
+	for sysctl := range w.have.sysctls {
+		if !sysctlIsOn(sysctl) {
 			return true
 		}
 	}
 	return false
 }
 
+// proxiesDiffer makes no dump on a host that had no proxy entries to lose.
 func (w watcher) proxiesDiffer() bool {
 	if len(w.have.proxies) == 0 {
 		return false

@@ -4,17 +4,19 @@ import (
 	"bytes"
 	"encoding/binary"
 	"iter"
+	"net/netip"
 
 	"golang.org/x/sys/unix"
 )
 
+// align rounds a size up to the boundary on which the next message or attribute starts.
 func align(n int) int { return (n + unix.NLA_ALIGNTO - 1) &^ (unix.NLA_ALIGNTO - 1) }
 
-// Bytes is a structure from the kernel. Reading past its end gives zero, which
-// is what a field means that an older kernel does not have.
+// Bytes is a structure from the kernel, or a sequence of netlink attributes. Reading past
+// its end gives zero, which is the right value for a field that an older kernel lacks.
 type Bytes []byte
 
-// From returns what follows an offset.
+// From returns the bytes from an offset on.
 func (b Bytes) From(offset int) Bytes { return b[min(offset, len(b)):] }
 
 // Uint8At reads a byte.
@@ -52,19 +54,29 @@ func (b Bytes) BigUint32() uint32 {
 	return binary.BigEndian.Uint32(b)
 }
 
+// Addr reads an attribute's IPv4 or IPv6 address. Any other length gives the invalid address.
+func (b Bytes) Addr() netip.Addr {
+	addr, _ := netip.AddrFromSlice(b)
+	return addr
+}
+
 // String reads text up to its NUL.
 func (b Bytes) String() string {
 	text, _, _ := bytes.Cut(b, []byte{0})
 	return string(text)
 }
 
-// Attrs yields the type and value of each attribute.
+// Attrs yields the type and value of each attribute. It stops at one that is cut short.
 func (b Bytes) Attrs() iter.Seq2[uint16, Bytes] {
 	return func(yield func(uint16, Bytes) bool) {
-		for rest := b; ; {
+		rest := b
+		for {
 			size := int(rest.Uint16At(0))
+			if size < unix.NLA_HDRLEN || size > len(rest) {
+				return
+			}
 			kind := rest.Uint16At(2) &^ (unix.NLA_F_NESTED | unix.NLA_F_NET_BYTEORDER)
-			if size < unix.NLA_HDRLEN || size > len(rest) || !yield(kind, rest[unix.NLA_HDRLEN:size]) {
+			if !yield(kind, rest[unix.NLA_HDRLEN:size]) {
 				return
 			}
 			rest = rest.From(align(size))

@@ -12,17 +12,18 @@ import (
 	"ovn-bgp-agent/dataplane/state"
 )
 
-// difference is what the kernel's table lacks, or has too much.
+// difference is what must be written to make the kernel's table the wanted one.
 type difference struct {
-	// op is what must happen to the table as a whole. An update makes it anew.
-	// It is empty if at most the elements differ.
+	// op is what must happen to the table as a whole. An update deletes the table and
+	// creates it again. op is empty if at most the sets' elements differ.
 	op     state.Op
 	chains []chain
 	add    []element
 	remove []element
 }
 
-// compare needs no nftables in the kernel if there is no VRF to close.
+// compare reads the table and returns how it differs from what the VRFs need. Without
+// any VRF, a kernel that lacks nftables is no error.
 func compare(vrfs []kernel.VRF) (difference, error) {
 	d, err := compareWithKernel(vrfs)
 	if len(vrfs) == 0 && errors.Is(err, errNoNftables) {
@@ -37,6 +38,7 @@ func compareWithKernel(vrfs []kernel.VRF) (difference, error) {
 		return difference{}, err
 	}
 	defer disconnect(conn)
+
 	found, err := readTable(conn)
 	switch {
 	case err != nil:
@@ -56,14 +58,16 @@ func compareWithKernel(vrfs []kernel.VRF) (difference, error) {
 	if found == nil {
 		return difference{op: state.Add, chains: wantChains, add: wantElements}, nil
 	}
+
 	intact, err := hasChains(conn, wantChains)
 	if err != nil {
 		return difference{}, err
 	}
-	// Our table has no flags. The flag "dormant" would turn it off.
+	// The agent sets no flag on its table. Someone else may have set "dormant", which turns it off.
 	if !intact || found.Flags != 0 {
 		return difference{op: state.Update, chains: wantChains, add: wantElements}, nil
 	}
+
 	haveElements, err := readElements(conn)
 	if err != nil {
 		return difference{}, err
@@ -71,6 +75,7 @@ func compareWithKernel(vrfs []kernel.VRF) (difference, error) {
 	return difference{add: without(wantElements, haveElements), remove: without(haveElements, wantElements)}, nil
 }
 
+// without returns the elements that are not among the others.
 func without(elements, others []element) []element {
 	excluded := make(map[element]bool, len(others))
 	for _, e := range others {
@@ -79,6 +84,7 @@ func without(elements, others []element) []element {
 	return slices.DeleteFunc(slices.Clone(elements), func(e element) bool { return excluded[e] })
 }
 
+// changes describes the difference for the log and for a plan.
 func (d difference) changes() []state.Change {
 	var all []state.Change
 	if d.op != "" {
@@ -111,6 +117,7 @@ func (d difference) write() error {
 	if err == nil {
 		return nil
 	}
+
 	// The library joins one error for each message that has failed. The first is the cause.
 	var cause unix.Errno
 	if errors.As(err, &cause) {
@@ -122,6 +129,7 @@ func (d difference) write() error {
 	return fmt.Errorf("write the table: %w", err)
 }
 
+// queue adds the messages of the transaction to conn, and sends nothing yet.
 func (d difference) queue(conn *nftables.Conn) error {
 	if d.op == state.Remove || d.op == state.Update {
 		conn.DelTable(table)
@@ -132,7 +140,9 @@ func (d difference) queue(conn *nftables.Conn) error {
 			return err
 		}
 	}
-	return errors.Join(queueElements(d.add, conn.SetAddElements), queueElements(d.remove, conn.SetDeleteElements))
+	addErr := queueElements(d.add, conn.SetAddElements)
+	removeErr := queueElements(d.remove, conn.SetDeleteElements)
+	return errors.Join(addErr, removeErr)
 }
 
 func queueTable(conn *nftables.Conn, chains []chain) error {

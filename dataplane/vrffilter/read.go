@@ -16,17 +16,19 @@ import (
 
 var errNoNftables = errors.New("the kernel has no nftables")
 
-// connect opens a socket for one comparison or one transaction. The caller closes it.
+// connect opens a socket for one comparison or one transaction. The caller must disconnect it.
 func connect() (*nftables.Conn, error) {
 	const (
 		timeout = 30 * time.Second
-		// A transaction must fit the buffer whole. This one holds some 100,000 elements.
+		// A transaction must fit the send buffer whole. This size holds some 100,000 elements.
 		sendBuffer = 8 << 20
 	)
-	conn, err := nftables.New(nftables.AsLasting(), nftables.WithSockOptions(func(socket *netlink.Conn) error {
-		_ = socket.SetWriteBuffer(sendBuffer) // The default is enough for a few hundred VNIs.
+	configure := func(socket *netlink.Conn) error {
+		// If this fails, the default size is still enough for a few hundred VNIs.
+		_ = socket.SetWriteBuffer(sendBuffer)
 		return socket.SetDeadline(time.Now().Add(timeout))
-	}))
+	}
+	conn, err := nftables.New(nftables.AsLasting(), nftables.WithSockOptions(configure))
 	if errors.Is(err, unix.EPROTONOSUPPORT) {
 		return nil, errNoNftables
 	}
@@ -36,10 +38,10 @@ func connect() (*nftables.Conn, error) {
 	return conn, nil
 }
 
-// disconnect ignores an error, because every reply has been read by then.
+// disconnect closes the socket. It ignores an error, because every reply has been read by then.
 func disconnect(conn *nftables.Conn) { _ = conn.CloseLasting() }
 
-// readTable returns nil if the kernel has nftables, but not our table.
+// readTable looks our table up. It returns nil if the kernel has nftables, but not the table.
 func readTable(conn *nftables.Conn) (*nftables.Table, error) {
 	found, err := conn.ListTableOfFamily(table.Name, table.Family)
 	switch {
@@ -112,6 +114,7 @@ func readElements(conn *nftables.Conn) ([]element, error) {
 	return all, nil
 }
 
+// readDropped reads the counter of dropped packets. It is zero without nftables or the table.
 func readDropped() (uint64, error) {
 	conn, err := connect()
 	if errors.Is(err, errNoNftables) {
@@ -121,6 +124,7 @@ func readDropped() (uint64, error) {
 		return 0, err
 	}
 	defer disconnect(conn)
+
 	found, err := readTable(conn)
 	if err != nil && !errors.Is(err, errNoNftables) {
 		return 0, err
@@ -128,6 +132,7 @@ func readDropped() (uint64, error) {
 	if found == nil {
 		return 0, nil
 	}
+
 	object, err := conn.GetObject(&nftables.CounterObj{Table: table, Name: dropCounter})
 	if err != nil {
 		return 0, fmt.Errorf("read the counter: %w", err)

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"net/netip"
+	"slices"
 
 	"github.com/google/nftables"
 	"github.com/google/nftables/binaryutil"
@@ -13,13 +14,15 @@ import (
 	"ovn-bgp-agent/dataplane/state"
 )
 
-// setName names one of the table's sets. They hold all that differs from node to node.
+// setName names one of the table's sets. Whatever depends on the node's VNIs is in a set,
+// so a VNI comes and goes without a change to the rules.
 type setName string
 
 const (
 	// devices holds the names of the devices by which a VNI's packets come in.
 	devices setName = "vni-devices"
-	// The others hold pairs of a VRF's name and an address in that VRF.
+	// The other sets hold pairs of a VRF's name and an address of the host in that VRF.
+	// The agent's addresses take only ICMP and replies, and the operator's take everything.
 	agent4    setName = "agent4"
 	agent6    setName = "agent6"
 	operator4 setName = "operator4"
@@ -28,6 +31,7 @@ const (
 
 var setNames = []setName{devices, agent4, agent6, operator4, operator6}
 
+// definition returns the set as the nftables library describes it.
 func (name setName) definition() *nftables.Set {
 	s := &nftables.Set{Table: table, Name: string(name)}
 	switch name {
@@ -49,6 +53,7 @@ type element struct {
 	ip     netip.Addr
 }
 
+// elementsOf returns what the sets must hold for some VRFs.
 func elementsOf(vrfs []kernel.VRF) []element {
 	var all []element
 	addAddresses := func(vrf state.Device, addresses []netip.Addr, set4, set6 setName) {
@@ -70,6 +75,14 @@ func elementsOf(vrfs []kernel.VRF) []element {
 	return all
 }
 
+// sameElements reports whether two VRFs put the same elements in the sets.
+func sameElements(a, b kernel.VRF) bool {
+	return a.VNI == b.VNI &&
+		slices.Equal(a.Devices, b.Devices) &&
+		slices.Equal(a.AgentAddresses, b.AgentAddresses) &&
+		slices.Equal(a.OperatorAddresses, b.OperatorAddresses)
+}
+
 // key is the element as the kernel holds it: the name padded with zeros, then the address.
 func (e element) key() []byte {
 	name := make([]byte, unix.IFNAMSIZ)
@@ -77,10 +90,12 @@ func (e element) key() []byte {
 	return append(name, e.ip.AsSlice()...)
 }
 
+// parseElement is the inverse of key.
 func parseElement(set setName, key []byte) element {
-	split := min(len(key), unix.IFNAMSIZ)
-	ip, _ := netip.AddrFromSlice(key[split:]) // It is invalid for a key without an address.
-	return element{set: set, device: state.Device(bytes.TrimRight(key[:split], "\x00")), ip: ip}
+	nameEnd := min(len(key), unix.IFNAMSIZ)
+	name := bytes.TrimRight(key[:nameEnd], "\x00")
+	ip, _ := netip.AddrFromSlice(key[nameEnd:]) // A key without an address gives the invalid one.
+	return element{set: set, device: state.Device(name), ip: ip}
 }
 
 func (e element) String() string {

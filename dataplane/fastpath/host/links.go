@@ -1,15 +1,10 @@
-// Package host reads what the kernel's forwarding depends on: devices, sysctls,
-// policy rules, routes and IPsec policies. It changes nothing.
+// Package host reads those parts of the host's configuration on which the kernel's
+// forwarding depends: devices, sysctls, policy rules and IPsec policies. It changes nothing.
 package host
 
 import (
 	"encoding/binary"
-	"errors"
 	"fmt"
-	"io/fs"
-	"os"
-	"strconv"
-	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -25,31 +20,30 @@ type Link struct {
 	Ethernet bool
 	Up       bool
 	VRF      bool
+	// Enslaved is set if the device has a master, such as a bond, a bridge or a VRF.
 	Enslaved bool
-	XDP      bool
-	// Parent and Tag are set for an 802.1Q device.
+	// XDP is set if an XDP program is attached to the device.
+	XDP bool
+	// Parent and Tag are set for an 802.1Q device whose parent is in the same namespace.
 	Parent int
 	Tag    state.VLAN
 
+	// MTU6 is zero, and Forwards6 is false, while IPv6 is disabled on the device.
 	MTU4, MTU6           uint32
 	Forwards4, Forwards6 bool
-	RPFilter             uint32
+	// RPFilter is the device's own rp_filter sysctl.
+	RPFilter uint32
 }
-
-// Offsets in the arrays of IFLA_INET_CONF and IFLA_INET6_CONF.
-const (
-	conf4Forwarding, conf4RPFilter           = 0 * 4, 7 * 4
-	conf6Forwarding, conf6MTU, conf6Disabled = 0 * 4, 2 * 4, 26 * 4
-)
 
 // Links lists the devices by ifindex.
 func Links() (map[int]Link, error) {
 	const skipStatistics = 1 << 3 // RTEXT_FILTER_SKIP_STATS
-	request := nlsock.AppendAttr(make([]byte, unix.SizeofIfInfomsg), unix.IFLA_EXT_MASK,
-		binary.NativeEndian.AppendUint32(nil, skipStatistics))
+	request := make([]byte, unix.SizeofIfInfomsg)
+	request = nlsock.AppendAttr(request, unix.IFLA_EXT_MASK, binary.NativeEndian.AppendUint32(nil, skipStatistics))
+
 	links := map[int]Link{}
-	err := nlsock.Dump(unix.NETLINK_ROUTE, unix.RTM_GETLINK, request, func(m nlsock.Bytes) {
-		link := ParseLink(m)
+	err := nlsock.Dump(unix.NETLINK_ROUTE, unix.RTM_GETLINK, request, func(data nlsock.Bytes) {
+		link := ParseLink(data)
 		links[link.Index] = link
 	})
 	if err != nil {
@@ -58,14 +52,15 @@ func Links() (map[int]Link, error) {
 	return links, nil
 }
 
-// ParseLink reads a link message.
-func ParseLink(m nlsock.Bytes) Link {
+// ParseLink decodes the data of an RTM_NEWLINK or RTM_DELLINK message.
+func ParseLink(data nlsock.Bytes) Link {
+	const typeOffset, flagsOffset = 2, 8 // In struct ifinfomsg.
 	link := Link{
-		Index:    int(m.Uint32At(4)),
-		Ethernet: m.Uint16At(2) == unix.ARPHRD_ETHER,
-		Up:       m.Uint32At(8)&unix.IFF_UP != 0,
+		Index:    nlsock.Ifindex(data),
+		Ethernet: data.Uint16At(typeOffset) == unix.ARPHRD_ETHER,
+		Up:       data.Uint32At(flagsOffset)&unix.IFF_UP != 0,
 	}
-	attrs := m.From(unix.SizeofIfInfomsg)
+	attrs := data.From(unix.SizeofIfInfomsg)
 	for kind, value := range attrs.Attrs() {
 		switch kind {
 		case unix.IFLA_IFNAME:
@@ -79,54 +74,49 @@ func ParseLink(m nlsock.Bytes) Link {
 		case unix.IFLA_XDP:
 			link.XDP = value.Attr(unix.IFLA_XDP_ATTACHED).Uint8At(0) != 0
 		case unix.IFLA_LINKINFO:
-			kind, data := value.Attr(unix.IFLA_INFO_KIND).String(), value.Attr(unix.IFLA_INFO_DATA)
-			link.VRF = kind == "vrf"
-			dot1Q := string(data.Attr(unix.IFLA_VLAN_PROTOCOL)) == "\x81\x00"
-			if kind == "vlan" && dot1Q && attrs.Attr(unix.IFLA_LINK_NETNSID) == nil {
-				link.Parent = int(attrs.Attr(unix.IFLA_LINK).Uint32())
-				link.Tag = state.VLAN(data.Attr(unix.IFLA_VLAN_ID).Uint16At(0))
-			}
+			link.parseLinkInfo(value, attrs)
 		case unix.IFLA_AF_SPEC:
-			conf4 := value.Attr(unix.AF_INET).Attr(unix.IFLA_INET_CONF)
-			link.Forwards4 = conf4.Uint32At(conf4Forwarding) != 0
-			link.RPFilter = conf4.Uint32At(conf4RPFilter)
-			if conf6 := value.Attr(unix.AF_INET6).Attr(unix.IFLA_INET6_CONF); conf6.Uint32At(conf6Disabled) == 0 {
-				link.Forwards6 = conf6.Uint32At(conf6Forwarding) != 0
-				link.MTU6 = conf6.Uint32At(conf6MTU)
-			}
+			link.parseSysctls(value)
 		}
 	}
 	return link
 }
 
-// Sysctls are the settings that apply to every device.
-type Sysctls struct {
-	RPFilter        uint32
-	Forwards6       bool
-	PriorityFromTOS bool
+// parseLinkInfo reads what depends on the kind of device. A VLAN device's parent is not in
+// info, but among the attributes of the whole message.
+func (link *Link) parseLinkInfo(info, attrs nlsock.Bytes) {
+	kind := info.Attr(unix.IFLA_INFO_KIND).String()
+	link.VRF = kind == "vrf"
+	if kind != "vlan" {
+		return
+	}
+
+	const etherType8021Q = "\x81\x00"
+	vlan := info.Attr(unix.IFLA_INFO_DATA)
+	is8021Q := string(vlan.Attr(unix.IFLA_VLAN_PROTOCOL)) == etherType8021Q
+	parentIsInThisNamespace := attrs.Attr(unix.IFLA_LINK_NETNSID) == nil
+	if is8021Q && parentIsInThisNamespace {
+		link.Parent = int(attrs.Attr(unix.IFLA_LINK).Uint32())
+		link.Tag = state.VLAN(vlan.Attr(unix.IFLA_VLAN_ID).Uint16At(0))
+	}
 }
 
-// ReadSysctls reads them. A kernel without IPv6 does not forward it.
-func ReadSysctls() (Sysctls, error) {
-	var errs []error
-	read := func(name string) uint32 {
-		text, err := os.ReadFile("/proc/sys/net/" + name)
-		if errors.Is(err, fs.ErrNotExist) && strings.HasPrefix(name, "ipv6/") {
-			return 0
-		}
-		var n int64
-		if err == nil {
-			n, err = strconv.ParseInt(strings.TrimSpace(string(text)), 10, 32)
-		}
-		if err != nil {
-			errs = append(errs, fmt.Errorf("read sysctl net/%s: %w", name, err))
-		}
-		return uint32(n)
+// parseSysctls reads the device's sysctls. The kernel sends each family's as an array of 32-bit numbers.
+func (link *Link) parseSysctls(byFamily nlsock.Bytes) {
+	const (
+		forwarding4 = 0 * 4
+		rpFilter4   = 7 * 4
+		forwarding6 = 0 * 4
+		mtu6        = 2 * 4
+		disabled6   = 26 * 4
+	)
+	conf4 := byFamily.Attr(unix.AF_INET).Attr(unix.IFLA_INET_CONF)
+	link.Forwards4 = conf4.Uint32At(forwarding4) != 0
+	link.RPFilter = conf4.Uint32At(rpFilter4)
+
+	conf6 := byFamily.Attr(unix.AF_INET6).Attr(unix.IFLA_INET6_CONF)
+	if conf6.Uint32At(disabled6) == 0 {
+		link.Forwards6 = conf6.Uint32At(forwarding6) != 0
+		link.MTU6 = conf6.Uint32At(mtu6)
 	}
-	sysctls := Sysctls{
-		RPFilter:        read("ipv4/conf/all/rp_filter"),
-		Forwards6:       read("ipv6/conf/all/forwarding") != 0,
-		PriorityFromTOS: read("ipv4/ip_forward_update_priority") != 0,
-	}
-	return sysctls, errors.Join(errs...)
 }

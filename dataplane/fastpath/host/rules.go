@@ -15,16 +15,17 @@ type Rule struct {
 	Priority uint32
 	// To is masked, and is the family's /0 for a rule without a destination.
 	To netip.Prefix
-	// Table is zero unless the rule's action is to look one up.
+	// Table is the table that the rule looks up. It is zero if the rule has another action.
 	Table state.Table
-	// SkipsDefault stands for "suppress_prefixlength 0".
+	// SkipsDefault stands for "suppress_prefixlength 0": the table's default route is ignored.
 	SkipsDefault bool
-	// Inert is set if the rule cannot match a packet forwarded outside a VRF.
+	// Inert is set if the rule cannot match a packet that is forwarded outside a VRF.
 	Inert bool
-	// Other is set if the rule has any selector or option besides those above.
-	Other bool
+	// HasOtherOptions is set if the rule has any selector or option besides those above.
+	HasOtherOptions bool
 }
 
+// String describes the rule as the subject of a sentence.
 func (r Rule) String() string {
 	text := fmt.Sprintf("the IPv%d policy rule with priority %d", Family(r.To), r.Priority)
 	if r.To.Bits() > 0 {
@@ -36,7 +37,7 @@ func (r Rule) String() string {
 	return text
 }
 
-// Family returns 4 or 6.
+// Family returns the IP version of a prefix: 4 or 6.
 func Family(p netip.Prefix) int {
 	if p.Addr().Is4() {
 		return 4
@@ -47,8 +48,10 @@ func Family(p netip.Prefix) int {
 // Rules lists the policy rules.
 func Rules() (map[Rule]struct{}, error) {
 	rules := map[Rule]struct{}{}
-	err := nlsock.Dump(unix.NETLINK_ROUTE, unix.RTM_GETRULE, make([]byte, unix.SizeofRtMsg), func(m nlsock.Bytes) {
-		if rule, ok := ParseRule(m); ok {
+	request := make([]byte, unix.SizeofRtMsg)
+	err := nlsock.Dump(unix.NETLINK_ROUTE, unix.RTM_GETRULE, request, func(data nlsock.Bytes) {
+		rule, ok := ParseRule(data)
+		if ok {
 			rules[rule] = struct{}{}
 		}
 	})
@@ -58,51 +61,42 @@ func Rules() (map[Rule]struct{}, error) {
 	return rules, nil
 }
 
-// The fields of struct rtmsg, which struct fib_rule_hdr follows.
-const (
-	rtFamily, rtDstLen, rtSrcLen, rtTOS, rtTable, rtProtocol, rtType, rtFlags = 0, 1, 2, 3, 4, 5, 7, 8
-)
+// ParseRule decodes the data of an RTM_NEWRULE or RTM_DELRULE message. It returns false
+// for a rule of multicast routing.
+func ParseRule(data nlsock.Bytes) (Rule, bool) {
+	inverted := data.Uint32At(nlsock.RtmFlags)&unix.FIB_RULE_INVERT != 0
+	looksUpTable := data.Uint8At(nlsock.RtmType) == unix.FR_ACT_TO_TBL
+	rule := Rule{HasOtherOptions: inverted || data.Uint8At(nlsock.RtmTOS) != 0}
+	var destination nlsock.Bytes
 
-// ParseRule reads a rule message. It refuses the multicast families.
-func ParseRule(m nlsock.Bytes) (rule Rule, ok bool) {
-	inverted := m.Uint32At(rtFlags)&unix.FIB_RULE_INVERT != 0
-	rule.Other = inverted || m.Uint8At(rtTOS) != 0
-	var to nlsock.Bytes
-	for kind, value := range m.From(unix.SizeofRtMsg).Attrs() {
+	for kind, value := range data.From(unix.SizeofRtMsg).Attrs() {
 		switch kind {
 		case unix.FRA_PRIORITY:
 			rule.Priority = value.Uint32()
 		case unix.FRA_DST:
-			to = value
+			destination = value
 		case unix.FRA_TABLE:
-			if m.Uint8At(rtType) == unix.FR_ACT_TO_TBL {
+			if looksUpTable {
 				rule.Table = state.Table(value.Uint32())
 			}
 		case unix.FRA_SUPPRESS_PREFIXLEN:
-			rule.SkipsDefault = value.Uint32() == 0
-			rule.Other = rule.Other || int32(value.Uint32()) > 0
+			length := int32(value.Uint32()) // It is -1 in a rule without the option.
+			rule.SkipsDefault = length == 0
+			rule.HasOtherOptions = rule.HasOtherOptions || length > 0
 		case unix.FRA_L3MDEV, unix.FRA_IIFNAME:
-			// "iif lo" selects what the host itself sends.
-			rule.Inert = rule.Inert || !inverted && (kind == unix.FRA_L3MDEV || value.String() == "lo")
-			rule.Other = true
+			// "l3mdev" matches only inside a VRF, and "iif lo" only what the host itself sends.
+			excludesForwarding := kind == unix.FRA_L3MDEV || value.String() == "lo"
+			if excludesForwarding && !inverted {
+				rule.Inert = true
+			}
+			rule.HasOtherOptions = true
 		case unix.FRA_PROTOCOL, unix.FRA_PAD:
+			// These have no bearing on which packets match.
 		default:
-			rule.Other = true
+			rule.HasOtherOptions = true
 		}
 	}
-	rule.To, ok = prefix(m.Uint8At(rtFamily), to, m.Uint8At(rtDstLen))
-	return rule, ok
-}
 
-// prefix reads an address, which the kernel leaves out of a /0, and masks it.
-func prefix(family uint8, addr []byte, bits uint8) (netip.Prefix, bool) {
-	var all [16]byte
-	copy(all[:], addr)
-	switch family {
-	case unix.AF_INET:
-		return netip.PrefixFrom(netip.AddrFrom4([4]byte(all[:4])), int(bits)).Masked(), true
-	case unix.AF_INET6:
-		return netip.PrefixFrom(netip.AddrFrom16(all), int(bits)).Masked(), true
-	}
-	return netip.Prefix{}, false
+	rule.To = nlsock.ParsePrefix(data.Uint8At(nlsock.RtmFamily), destination, data.Uint8At(nlsock.RtmDstLen))
+	return rule, rule.To.IsValid()
 }
