@@ -12,64 +12,91 @@ import (
 
 // Node is what admission knows of the host.
 type Node struct {
-	// paths are the addresses that the node must reach, or be reached at.
-	paths []path
-	// links are its own addresses, with their subnets.
-	links []state.Address
-	// Announced holds what the node announces already. It matters only to the limits.
+	// protected holds the addresses that the node must reach, or be reached at.
+	protected []addressGroup
+	// addresses holds the node's own addresses, sorted, with their devices and subnets.
+	addresses []state.Address
+	// Announced holds the prefixes that the node announces already. Only the limits need it.
 	Announced map[state.VPNPrefix]bool
 }
 
-type path struct {
-	// what names a member, as in "the node's gateway".
-	what   string
+// addressGroup holds the protected addresses that have one role.
+type addressGroup struct {
+	// role describes one of the addresses in a message, as in "the node's gateway".
+	role   string
 	sorted []netip.Addr
 }
 
 // Remotes are the addresses that the node's daemons connect to. Each list is sorted.
-type Remotes struct{ Peers, Databases, NameServers, Tunnels []netip.Addr }
-
-// NewNode leaves out the next hops that lie on a provider bridge, other than those of a
-// default route. Such a hop is mostly a router of the cloud, or a VM.
-func NewNode(u state.Underlay, mappings []intent.Mapping, remotes Remotes) Node {
-	var own, gateways []netip.Addr
-	for _, a := range u.Addresses {
-		own = append(own, a.Prefix.Addr())
-	}
-	for _, g := range u.Gateways {
-		if g.Default || !slices.ContainsFunc(mappings, func(m intent.Mapping) bool { return isOn(g.Device, m.Bridge) }) {
-			gateways = append(gateways, g.IP)
-		}
-	}
-	return Node{links: u.Addresses, paths: []path{
-		{"the node's own address", own},
-		{"the node's BGP peer", u.Peers},
-		{"the node's BGP peer", remotes.Peers},
-		{"the node's gateway", gateways},
-		{"the database server", remotes.Databases},
-		{"the name server", remotes.NameServers},
-		{"the tunnel endpoint", remotes.Tunnels},
-	}}
+type Remotes struct {
+	// Peers are the BGP peers in the agent's configuration.
+	Peers       []netip.Addr
+	Databases   []netip.Addr
+	NameServers []netip.Addr
+	// Tunnels are the tunnel endpoints of the other chassis.
+	Tunnels []netip.Addr
 }
 
-// isOn reports whether a device is a bridge, or one of its VLAN devices.
-func isOn(device, bridge state.Device) bool {
-	return device == bridge || strings.HasPrefix(string(device), fmt.Sprintf("%.10s.", bridge))
+// NewNode collects the addresses whose traffic no prefix may take: the node's own, its next
+// hops, and those that it connects to.
+func NewNode(underlay state.Underlay, mappings []intent.Mapping, remotes Remotes) Node {
+	var own []netip.Addr
+	for _, address := range underlay.Addresses {
+		own = append(own, address.Prefix.Addr())
+	}
+
+	var nextHops []netip.Addr
+	for _, gateway := range underlay.Gateways {
+		// A next hop on a provider bridge is mostly a router of the cloud or a VM, whose
+		// address has to be exposed. It is protected only if a default route uses it.
+		if gateway.Default || !isProviderDevice(gateway.Device, mappings) {
+			nextHops = append(nextHops, gateway.IP)
+		}
+	}
+
+	return Node{
+		addresses: underlay.Addresses,
+		protected: []addressGroup{
+			{"the node's own address", own},
+			{"the node's BGP peer", underlay.Peers},
+			{"the node's BGP peer", remotes.Peers},
+			{"the node's gateway", nextHops},
+			{"the database server", remotes.Databases},
+			{"the name server", remotes.NameServers},
+			{"the tunnel endpoint", remotes.Tunnels},
+		},
+	}
+}
+
+// isProviderDevice reports whether a device is a provider bridge or one of its VLAN devices.
+// The name of a VLAN device is the first ten characters of the bridge's, a dot and the tag.
+func isProviderDevice(device state.Device, mappings []intent.Mapping) bool {
+	for _, mapping := range mappings {
+		if device == mapping.Bridge {
+			return true
+		}
+		vlanPrefix := fmt.Sprintf("%.10s.", mapping.Bridge)
+		if strings.HasPrefix(string(device), vlanPrefix) {
+			return true
+		}
+	}
+	return false
 }
 
 // Protected lists the addresses that no prefix may cover.
-func (n Node) Protected() (all []netip.Addr) {
-	for _, p := range n.paths {
-		all = append(all, p.sorted...)
+func (n Node) Protected() []netip.Addr {
+	var all []netip.Addr
+	for _, group := range n.protected {
+		all = append(all, group.sorted...)
 	}
 	return all
 }
 
-// covered returns a member that lies in a prefix, if there is one.
-func (p path) covered(prefix netip.Prefix) (netip.Addr, bool) {
-	i, _ := slices.BinarySearchFunc(p.sorted, prefix.Addr(), netip.Addr.Compare)
-	if i < len(p.sorted) && prefix.Contains(p.sorted[i]) {
-		return p.sorted[i], true
+// firstIn returns the group's first address that lies in a prefix, if there is one.
+func (g addressGroup) firstIn(prefix netip.Prefix) (netip.Addr, bool) {
+	i, _ := slices.BinarySearchFunc(g.sorted, prefix.Addr(), netip.Addr.Compare)
+	if i < len(g.sorted) && prefix.Contains(g.sorted[i]) {
+		return g.sorted[i], true
 	}
 	return netip.Addr{}, false
 }

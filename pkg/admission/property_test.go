@@ -13,17 +13,17 @@ import (
 	"ovn-bgp-agent/pkg/ovn/intent"
 )
 
-// ways are the addresses that testNode must reach, or be reached at.
-var ways = addrs(`192.0.2.250 192.0.2.254 198.18.1.1 198.18.1.2 198.18.5.1 198.18.6.1 198.18.7.1 198.18.8.1 198.18.9.1
+// protected holds the addresses that testNode must reach, or be reached at.
+var protected = addrs(`192.0.2.250 192.0.2.254 198.18.1.1 198.18.1.2 198.18.5.1 198.18.6.1 198.18.7.1 198.18.8.1 198.18.9.1
 	2001:db8:ff00:1::2 2001:db8:ff00:6::1 2001:db8:ff00:7::1`)
 
-// dice aims at the node's ways, and often misses them by a bit.
+// dice aims at the protected addresses, and often misses them by a bit.
 type dice struct{ *rand.Rand }
 
 func pick[T any](d dice, from ...T) T { return from[d.IntN(len(from))] }
 
 func (d dice) addr() netip.Addr {
-	bytes := pick(d, ways...).AsSlice()
+	bytes := pick(d, protected...).AsSlice()
 	for range d.IntN(3) {
 		bytes[d.IntN(len(bytes))] ^= 1 << d.IntN(8)
 	}
@@ -62,15 +62,15 @@ func (d dice) rules(c *cloud) (rules config.Admission) {
 }
 
 // A rule or a route of the wiring changes the way to an address only if its prefix holds that.
-func TestWhateverTheRowsTheNodeKeepsItsWays(t *testing.T) {
+func TestWhateverTheRowsTheNodeKeepsItsOwnTraffic(t *testing.T) {
 	passed := 0
 	for seed := range uint64(2000) {
 		d, c, twin := dice{rand.New(rand.NewPCG(seed, 0))}, newCloud(), newCloud()
 		d.grow(c)
 		dice{rand.New(rand.NewPCG(seed, 0))}.grow(twin)
 		for _, p := range admitted(Admit(c.Intent, testNode(), d.rules(c))) {
-			if i := slices.IndexFunc(ways, p.Prefix.Contains); i >= 0 {
-				t.Fatalf("seed %d: %v is admitted, and takes the way to %v", seed, p, ways[i])
+			if i := slices.IndexFunc(protected, p.Prefix.Contains); i >= 0 {
+				t.Fatalf("seed %d: %v is admitted, and takes the way to %v", seed, p, protected[i])
 			}
 			passed++
 		}

@@ -11,119 +11,123 @@ import (
 	"ovn-bgp-agent/pkg/ovn/intent"
 )
 
-// This file holds the rules that need no configuration.
+// This file holds the safety rules, which apply without any configuration.
 
-// reserved holds the ranges that no fabric routes. The host itself uses the firm ones.
-var reserved = []struct {
-	netip.Prefix
-	firm bool
-}{
-	{netip.MustParsePrefix("0.0.0.0/8"), false},
-	{netip.MustParsePrefix("127.0.0.0/8"), true},
-	{netip.MustParsePrefix("169.254.0.0/16"), true},
-	{netip.MustParsePrefix("224.0.0.0/4"), true},
-	{netip.MustParsePrefix("240.0.0.0/4"), false},
-	{netip.MustParsePrefix("::/8"), false},
-	{netip.MustParsePrefix("fe80::/10"), true},
-	{netip.MustParsePrefix("fec0::/10"), false},
-	{netip.MustParsePrefix("ff00::/8"), true},
-	{state.NDPRange, true},
-}
-
-// overlap is Prefix.Overlaps for prefixes without host bits, which need no masking.
-func overlap(a, b netip.Prefix) bool {
-	if a.Bits() > b.Bits() {
-		a, b = b, a
+// checkSafety applies all the safety rules to a prefix. Fewer of them apply in a VNI, whose VRF
+// keeps the prefix apart from the node's own routes.
+func (ad *admitter) checkSafety(c *candidate) refusal {
+	if c.VNI != 0 {
+		return cmp.Or(ad.checkReserved(c), ad.checkNodeAddressInVNI(c), ad.checkProviderOverlap(c))
 	}
-	return a.Contains(b.Addr())
+	return cmp.Or(ad.checkNodeTraffic(c), ad.checkLength(c), ad.checkReserved(c), ad.checkProviderOverlap(c))
 }
 
-// shortest is the length of the largest subnet that a tenant may have.
-func shortest(p netip.Prefix) int {
-	if p.Addr().Is4() {
+// checkNodeTraffic refuses a prefix that would send the node's own traffic to OVN, because it
+// covers a protected address or overlaps one of the node's subnets.
+func (ad *admitter) checkNodeTraffic(c *candidate) refusal {
+	for _, group := range ad.node.protected {
+		if ip, covered := group.firstIn(c.Prefix); covered {
+			return refusal{intent.OwnPath, fmt.Sprintf("it would take the traffic of %s %s", group.role, ip)}
+		}
+	}
+
+	// The node may well have an address in a provider network that the operator has made.
+	if ad.rankOf(c) > rankVLAN {
+		return refusal{}
+	}
+	for _, own := range ad.node.addresses {
+		if !own.Prefix.Overlaps(c.Prefix) {
+			continue
+		}
+		// A VLAN network may share the subnet of a device that is named after it, like bond0.100.
+		onSameVLAN := !c.behindRouter && c.provider.NamesDevice(own.Device)
+		if !onSameVLAN {
+			detail := fmt.Sprintf("it overlaps %s, the node's own subnet on %s", own.Prefix.Masked(), own.Device)
+			return refusal{intent.OwnPath, detail}
+		}
+	}
+	return refusal{}
+}
+
+// checkNodeAddressInVNI refuses a single address in a VNI that the node has too. The kernel
+// looks at its table of local addresses before a VRF's table, so no packet would reach the VM.
+// A subnet that contains such an address is admitted, because the rest of the subnet works.
+func (ad *admitter) checkNodeAddressInVNI(c *candidate) refusal {
+	if c.VNI == 0 || !c.Prefix.IsSingleIP() {
+		return refusal{}
+	}
+	compare := func(own state.Address, ip netip.Addr) int { return own.Prefix.Addr().Compare(ip) }
+	i, found := slices.BinarySearchFunc(ad.node.addresses, c.Prefix.Addr(), compare)
+	if !found {
+		return refusal{}
+	}
+	const detail = "it is also the node's own address on %s, which the kernel prefers to any route in a VRF"
+	return refusal{intent.OwnPath, fmt.Sprintf(detail, ad.node.addresses[i].Device)}
+}
+
+// minPrefixLength returns the length of the largest subnet that a tenant may have in the
+// address family of a prefix.
+func minPrefixLength(prefix netip.Prefix) int {
+	if prefix.Addr().Is4() {
 		return 8
 	}
 	return 32
 }
 
-// safety lets a subnet in a VNI overlap anything outside it, since it is in a VRF of its own.
-func (j *judge) safety(c *claim) verdict {
-	if c.VNI != 0 {
-		return cmp.Or(j.reservation(c), j.ownAddressInVNI(c), j.providerOverlap(c))
+// checkLength refuses a subnet that is too large, unless allow_prefixes names exactly that one.
+func (ad *admitter) checkLength(c *candidate) refusal {
+	minLength := minPrefixLength(c.Prefix)
+	if c.Prefix.Bits() >= minLength || ad.allowsExactly(c.Prefix) {
+		return refusal{}
 	}
-	return cmp.Or(j.ownPath(c), j.length(c), j.reservation(c), j.providerOverlap(c))
+	detail := fmt.Sprintf("it is shorter than /%d; name it in allow_prefixes to admit it", minLength)
+	return refusal{intent.TooShort, detail}
 }
 
-func (j *judge) ownPath(c *claim) verdict {
-	for _, p := range j.node.paths {
-		if ip, covered := p.covered(c.Prefix); covered {
-			return verdict{intent.OwnPath, fmt.Sprintf("it would take the traffic of %s %s", p.what, ip)}
+// allowsExactly reports whether allow_prefixes has this very prefix, without "+".
+func (ad *admitter) allowsExactly(prefix netip.Prefix) bool {
+	return slices.Contains(ad.rules.Allow.Prefixes, config.PrefixRange{Prefix: prefix})
+}
+
+// reservedRanges holds the ranges that no fabric routes.
+var reservedRanges = []struct {
+	prefix netip.Prefix
+	// allowable is set if allow_prefixes can admit prefixes in the range. The host itself uses
+	// the other ranges, so nothing admits those.
+	allowable bool
+}{
+	{prefix: netip.MustParsePrefix("0.0.0.0/8"), allowable: true},   // "This network"
+	{prefix: netip.MustParsePrefix("127.0.0.0/8")},                  // Loopback
+	{prefix: netip.MustParsePrefix("169.254.0.0/16")},               // Link-local
+	{prefix: netip.MustParsePrefix("224.0.0.0/4")},                  // Multicast
+	{prefix: netip.MustParsePrefix("240.0.0.0/4"), allowable: true}, // The former class E
+	{prefix: netip.MustParsePrefix("::/8"), allowable: true},        // Reserved by the IETF
+	{prefix: netip.MustParsePrefix("fe80::/10")},                    // Link-local
+	{prefix: netip.MustParsePrefix("fec0::/10"), allowable: true},   // The former site-local range
+	{prefix: netip.MustParsePrefix("ff00::/8")},                     // Multicast
+	{prefix: state.NDPRange},                                        // The agent's addresses on provider devices
+}
+
+// checkReserved refuses a prefix that overlaps a reserved range.
+func (ad *admitter) checkReserved(c *candidate) refusal {
+	for _, reserved := range reservedRanges {
+		if !maskedOverlap(reserved.prefix, c.Prefix) {
+			continue
 		}
-	}
-	// The node may well have an address in a provider network that the operator has made.
-	if j.rankOf(c) > rankVLAN {
-		return verdict{}
-	}
-	for _, link := range j.node.links {
-		if link.Prefix.Overlaps(c.Prefix) && (c.routed || !c.way.NamesDevice(link.Device)) {
-			return verdict{intent.OwnPath, fmt.Sprintf("it overlaps %s, the node's own subnet on %s", link.Prefix.Masked(), link.Device)}
+		if reserved.allowable && ad.allowsWithin(reserved.prefix, c.Prefix) {
+			continue
 		}
+		detail := fmt.Sprintf("it overlaps %s, which a fabric does not route", reserved.prefix)
+		return refusal{intent.Reserved, detail}
 	}
-	return verdict{}
+	return refusal{}
 }
 
-func (j *judge) length(c *claim) verdict {
-	if c.Prefix.Bits() < shortest(c.Prefix) && !j.allowsExactly(c.Prefix) {
-		return verdict{intent.TooShort, fmt.Sprintf("it is shorter than /%d; name it in allow_prefixes to admit it", shortest(c.Prefix))}
-	}
-	return verdict{}
-}
-
-func (j *judge) reservation(c *claim) verdict {
-	for _, r := range reserved {
-		// An entry such as 0.0.0.0/0+ does not speak of the range.
-		lifts := func(entry config.PrefixRange) bool {
-			return entry.Contains(c.Prefix) && entry.Prefix.Bits() >= r.Bits()
-		}
-		if overlap(r.Prefix, c.Prefix) && (r.firm || !slices.ContainsFunc(j.rules.Allow.Prefixes, lifts)) {
-			return verdict{intent.Reserved, fmt.Sprintf("it overlaps %s, which a fabric does not route", r.Prefix)}
-		}
-	}
-	return verdict{}
-}
-
-func (j *judge) allowsExactly(p netip.Prefix) bool {
-	return slices.Contains(j.rules.Allow.Prefixes, config.PrefixRange{Prefix: p})
-}
-
-func (j *judge) providerOverlap(c *claim) verdict {
-	if len(j.providers.subnets) == 0 || j.allowsExactly(c.Prefix) {
-		return verdict{}
-	}
-	if lost := j.outranked[c.network]; lost.reason != "" && !c.routed {
-		return lost
-	}
-	var other intent.ProviderSubnet
-	var overlaps bool
-	switch {
-	case c.routed && c.VNI == 0:
-		other, overlaps = j.providers.ofAnother(c.network, c.Prefix)
-	case !c.routed: // Its own subnet may be unknown, and so cannot have lost.
-		other, overlaps = j.served.overlapping(c.VNI, c.Prefix)
-		overlaps = overlaps && other.Network != c.network && j.providers.ranks[other.Network] >= j.rankOf(c)
-	}
-	if !overlaps {
-		return verdict{}
-	}
-	return verdict{intent.ProviderOverlap, fmt.Sprintf("it overlaps %s, a subnet of the provider network %s", other.Prefix, other.Network)}
-}
-
-func (j *judge) rankOf(c *claim) rank {
-	if c.routed {
-		return rankRouted
-	}
-	if r, known := j.providers.ranks[c.network]; known {
-		return r
-	}
-	return rankOf(intent.ProviderSubnet{Network: c.network, Flat: c.way.VLAN == 0}, j.rules)
+// allowsWithin reports whether an entry of allow_prefixes matches a prefix and is no larger than
+// the reserved range that the prefix overlaps. A wider entry, such as 0.0.0.0/0+, does not show
+// that the operator means that range.
+func (ad *admitter) allowsWithin(reserved, prefix netip.Prefix) bool {
+	return slices.ContainsFunc(ad.rules.Allow.Prefixes, func(entry config.PrefixRange) bool {
+		return entry.Contains(prefix) && entry.Prefix.Bits() >= reserved.Bits()
+	})
 }
