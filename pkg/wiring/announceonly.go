@@ -8,37 +8,45 @@ import (
 	"ovn-bgp-agent/pkg/vswitch"
 )
 
-// AnnounceOnly advertises tenant subnets with their router as the next hop, for
-// peers that sit on the provider network. No traffic passes through the host.
+// AnnounceOnly is the wiring of the stretched L2 driver. It announces each tenant subnet with
+// its router's gateway as the next hop, for BGP peers that are on the provider network
+// themselves. No traffic passes through the host.
 type AnnounceOnly struct {
 	Announcer
-	// Connected also has FRR redistribute the addresses in the VRF.
+	// Connected has FRR redistribute the addresses in the VRF as well as its routes.
 	Connected bool
 }
 
 // Query implements Wiring.
-func (o AnnounceOnly) Query(intent.Intent, vswitch.Snapshot) state.Query { return o.query() }
+func (a AnnounceOnly) Query(intent.Intent, vswitch.Snapshot) state.Query { return a.query() }
 
 // Wire implements Wiring.
-func (o AnnounceOnly) Wire(in intent.Intent, _ vswitch.Snapshot, seen state.Observed) *Wired {
+func (a AnnounceOnly) Wire(in intent.Intent, _ vswitch.Snapshot, observed state.Observed) *Wired {
 	w := &Wired{}
-	o.wire(w, seen, state.Leak{Kernel: true, Connected: o.Connected})
-	done := map[netip.Prefix]bool{}
-	// The kernel accepts a next hop only inside a route on the link. FRR then
-	// advertises that route too, which the embedded speaker has no need for.
-	for _, s := range in.Subnets {
-		if link := s.Gateway.Masked(); !o.Embedded && !done[link] {
-			done[link] = true
-			o.announce(w, Exposed{Prefix: link, Kind: intent.KindGateway, Origin: new(s.Origin)}, state.Announcement{By: state.ByRoute})
-		}
-	}
-	for _, s := range in.Subnets {
-		if done[s.Prefix] {
-			w.warn("subnet "+s.Prefix.String(), "a provider network has the same prefix, and is announced instead")
+	a.wireVRF(w, observed, state.Leak{Kernel: true, Connected: a.Connected})
+
+	// The kernel accepts a next hop only within a route on the link, so each gateway's provider
+	// subnet gets such a route. FRR then announces that route too. The embedded speaker does not
+	// go through the kernel, and needs none.
+	providerSubnets := map[netip.Prefix]bool{}
+	for _, subnet := range in.Subnets {
+		prefix := subnet.Gateway.Masked()
+		if a.Embedded || providerSubnets[prefix] {
 			continue
 		}
-		o.announce(w, Exposed{Prefix: s.Prefix, Kind: intent.KindTenantSubnet, Origin: new(s.Origin)},
-			state.Announcement{By: state.ByRoute, NextHop: s.Gateway.Addr()})
+		providerSubnets[prefix] = true
+		exposed := Exposed{Prefix: prefix, Kind: intent.KindGateway, Origin: new(subnet.Origin)}
+		a.announce(w, exposed, state.Announcement{By: state.ByRoute})
+	}
+
+	for _, subnet := range in.Subnets {
+		if providerSubnets[subnet.Prefix] {
+			object := "subnet " + subnet.Prefix.String()
+			w.addMinorFault(object, "a provider network has the same prefix, and is announced instead")
+			continue
+		}
+		exposed := Exposed{Prefix: subnet.Prefix, Kind: intent.KindTenantSubnet, Origin: new(subnet.Origin)}
+		a.announce(w, exposed, state.Announcement{By: state.ByRoute, NextHop: subnet.Gateway.Addr()})
 	}
 	return w
 }

@@ -6,66 +6,88 @@ import (
 	"ovn-bgp-agent/dataplane/state"
 )
 
-// Announcer says how prefixes get to the BGP speaker.
+// Announcer says how prefixes get to the BGP speaker, in the wirings without EVPN.
+//
+// For FRR, a prefix becomes an address or a route on a dummy device in a VRF. FRR redistributes
+// what that VRF holds, and leaks it into its default BGP instance. The embedded speaker is given
+// the prefixes directly.
 type Announcer struct {
-	// Embedded is set when the agent speaks BGP itself. NIC is then only kept
-	// free of what FRR was given earlier.
+	// Embedded is set if the agent speaks BGP itself. The agent then creates neither NIC nor VRF,
+	// and only clears NIC of what an earlier agent has put there for FRR.
 	Embedded bool
+	// NIC is the dummy device, bgp_nic, and VRF is bgp_vrf.
 	NIC, VRF state.Device
-	Table    state.Table
-	AS       uint32
-	// RouterID is unset when FRR's own should be used.
+	// Table is the routing table that the VRF is created with.
+	Table state.Table
+	AS    uint32
+	// RouterID is unset if FRR's own should be used.
 	RouterID netip.Addr
-	// ClearTable also removes routes that are not ours from the VRF's table.
+	// ClearTable removes the routes of others from the VRF's table too.
 	ClearTable bool
 }
 
+// query asks for what wireVRF needs, and for FRR's peers.
 func (a Announcer) query() state.Query {
-	return state.Query{Devices: []state.Device{a.VRF, a.NIC}, Reserved: a.Table, Announcer: a.NIC, Peers: !a.Embedded}
+	return state.Query{
+		Devices:   []state.Device{a.VRF, a.NIC},
+		Reserved:  a.Table,
+		Announcer: a.NIC,
+		Peers:     !a.Embedded,
+	}
 }
 
-// wire adds the VRF, its dummy device and FRR's leak out of it.
-func (a Announcer) wire(w *Wired, seen state.Observed, leak state.Leak) {
-	claims := &w.State.Claims
-	claims.Announcer, claims.Table = a.NIC, a.Table
-	vrf, exists := seen.Devices[a.VRF]
-	if exists && vrf.Kind == state.KindVRF {
-		claims.Table = vrf.Table
+// wireVRF adds the VRF, its dummy device and FRR's leak out of the VRF. A device that exists
+// already is used as it is, even if it has another table or is of another kind.
+func (a Announcer) wireVRF(w *Wired, observed state.Observed, leak state.Leak) {
+	table := a.Table
+	if vrf, exists := observed.Devices[a.VRF]; exists && vrf.Kind == state.KindVRF {
+		table = vrf.Table
 	}
+	w.State.Claims.Announcer = a.NIC
+	w.State.Claims.Table = table
 	if a.Embedded {
 		return
 	}
-	claims.WholeTable = a.ClearTable
-	if claims.Table != a.Table {
-		w.warn("link "+string(a.VRF), "it has table %d, not bgp_vrf_table_id %d, and is used as it is", vrf.Table, a.Table)
+
+	w.State.Claims.WholeTable = a.ClearTable
+	if table != a.Table {
+		object := "link " + string(a.VRF)
+		w.addMinorFault(object, "it has table %d, not bgp_vrf_table_id %d, and is used as it is", table, a.Table)
 	}
+
 	leak.VRF = a.VRF
 	w.State.FRR = state.FRR{AS: a.AS, RouterID: a.RouterID, Leak: leak}
-	for _, l := range []state.Link{
+
+	links := []state.Link{
 		{Name: a.VRF, Kind: state.KindVRF, Table: a.Table, AnyKind: true},
 		{Name: a.NIC, Kind: state.KindDummy, Master: a.VRF, AnyKind: true},
-	} {
-		w.State.Links = append(w.State.Links, l)
-		if got, exists := seen.Devices[l.Name]; exists && got.Kind != l.Kind {
-			w.warn(l.String(), "it is a %s device, not a %s device, and is used as it is", got.Kind, l.Kind)
+	}
+	for _, link := range links {
+		w.State.Links = append(w.State.Links, link)
+		if device, exists := observed.Devices[link.Name]; exists && device.Kind != link.Kind {
+			const cause = "it is a %s device, not a %s device, and is used as it is"
+			w.addMinorFault(link.String(), cause, device.Kind, link.Kind)
 		}
 	}
 }
 
-// announce adds e to the exposed prefixes and, unless it is held, announces it.
-func (a Announcer) announce(w *Wired, e Exposed, ann state.Announcement) {
-	w.Exposed = append(w.Exposed, e)
-	if e.Held != "" {
+// announce lists a prefix as exposed and, unless it is held back, adds its announcement. The
+// caller says in the announcement whether FRR should get an address or a route.
+func (a Announcer) announce(w *Wired, exposed Exposed, announcement state.Announcement) {
+	w.Exposed = append(w.Exposed, exposed)
+	if exposed.Held != "" {
 		return
 	}
-	ann.Prefix = e.Prefix
+
+	announcement.Prefix = exposed.Prefix
 	switch {
 	case a.Embedded:
-		ann.By = state.BySpeaker
-	case ann.By == state.ByRoute:
-		ann.Device, ann.Table = a.NIC, w.State.Claims.Table
+		announcement.By = state.BySpeaker
+	case announcement.By == state.ByRoute:
+		announcement.Device = a.NIC
+		announcement.Table = w.State.Claims.Table
 	default:
-		ann.Device = a.NIC
+		announcement.Device = a.NIC
 	}
-	w.State.Announcements = append(w.State.Announcements, ann)
+	w.State.Announcements = append(w.State.Announcements, announcement)
 }

@@ -9,108 +9,122 @@ import (
 	"ovn-bgp-agent/pkg/vswitch"
 )
 
-// This file says where frames from OVN meet the barrier. What it closes does not depend
-// on the wiring.
+// This file says where on a bridge the barrier applies. Package barrier decides which addresses
+// it closes, which does not depend on the wiring.
+//
+// A gate selects frames that come from OVN, and sends them through the barrier. An entrance is a
+// port by which frames go towards OVN. The barrier tracks the connections that closed addresses
+// open through an entrance, so that a VM can reply.
 
-// patchPortsOf returns the ports by which a network's frames come from OVN. For one that
-// is only known from the kernel, that may be any patch port.
-func patchPortsOf(bridge vswitch.Bridge, n intent.Network) (ports []state.OFPort) {
-	for _, port := range bridge.Ports {
-		if isPatchOf(port, n) || isInherited(n) && port.Type == "patch" && port.OFPort != 0 {
-			ports = append(ports, state.OFPort(port.OFPort))
-		}
-	}
-	return ports
-}
-
-// gatePatchPorts adds a copy of a gate for each patch port of a network.
-func (w *Wired) gatePatchPorts(bridge vswitch.Bridge, n intent.Network, gate state.Gate) {
-	gate.Bridge, gate.VLAN = n.Bridge, n.VLAN
-	for _, gate.InPort = range patchPortsOf(bridge, n) {
-		w.State.Barrier.Gates = append(w.State.Barrier.Gates, gate)
-	}
-}
-
-// gateRoutedBridge is for a bridge whose networks the host routes.
-func (w *Wired) gateRoutedBridge(bridge vswitch.Bridge, networks []intent.Network) {
-	b, name := &w.State.Barrier, state.Device(bridge.Name)
-	w.enterByHost(bridge)
+// addRoutedBridgeGates puts the barrier on a bridge whose networks the host routes.
+func (w *Wired) addRoutedBridgeGates(bridge vswitch.Bridge, networks []intent.Network) {
+	w.addHostEntrances(bridge)
 	if !hasOnlyPatchPorts(bridge) {
-		for _, n := range networks {
-			w.gatePatchPorts(bridge, n, state.Gate{})
+		for _, network := range networks {
+			w.addPatchPortGates(bridge, network, state.Gate{})
 		}
 		return
 	}
-	// Nothing but OVN can send here. A gate that names no port also holds for the next
-	// patch port, from its first frame on and while no agent runs.
-	b.Gates = append(b.Gates, state.Gate{Bridge: name})
-	for _, n := range networks {
-		if n.VLAN != 0 {
-			b.Gates = append(b.Gates, state.Gate{Bridge: name, VLAN: n.VLAN})
+
+	// Apart from the host, only OVN can send on this bridge, so the gates need not name a port. They
+	// then also apply to a new patch port from its first frame on, even while no agent runs.
+	name := state.Device(bridge.Name)
+	w.addGate(state.Gate{Bridge: name})
+	for _, network := range networks {
+		if !isFlat(network) {
+			w.addGate(state.Gate{Bridge: name, VLAN: network.VLAN})
 		}
 	}
 }
 
-// gateOwnDevice is for an EVPN mode's bridge, whose own device is on its flat networks.
-// Frames for other stations on such a network are not the node's to judge.
-func (w *Wired) gateOwnDevice(bridge vswitch.Bridge, mac state.MAC, networks []intent.Network) {
-	w.enterByHost(bridge)
-	hasNIC := slices.ContainsFunc(bridge.Ports, func(p vswitch.Port) bool { return isForeign(bridge, p) && !p.Ours })
+// addBridgeDeviceGates puts the barrier before a bridge's own device in the EVPN wirings, where VMs
+// on the bridge's flat networks could reach that device. mac is the MAC of the device.
+func (w *Wired) addBridgeDeviceGates(bridge vswitch.Bridge, mac state.MAC, networks []intent.Network) {
+	w.addHostEntrances(bridge)
+	hasNIC := slices.ContainsFunc(bridge.Ports, func(port vswitch.Port) bool { return isOperatorPort(bridge, port) })
 	if !hasNIC {
-		// This also holds for a flat network that is not served, which has nowhere else to go.
-		w.State.Barrier.Gates = append(w.State.Barrier.Gates, state.Gate{Bridge: state.Device(bridge.Name)})
+		// This gate also covers a flat network that is not served, whose frames can go nowhere else.
+		w.addGate(state.Gate{Bridge: state.Device(bridge.Name)})
 		return
 	}
-	for _, n := range networks {
-		if isFlat(n) {
-			w.gatePatchPorts(bridge, n, state.Gate{DstMAC: mac})
+
+	// Frames for the other stations behind the NIC do not enter the host, so they are not filtered.
+	for _, network := range networks {
+		if isFlat(network) {
+			w.addPatchPortGates(bridge, network, state.Gate{DstMAC: mac})
 		}
 	}
 }
 
-// isForeign is false for a bridge's own port and its patch ports.
-func isForeign(bridge vswitch.Bridge, p vswitch.Port) bool {
-	return p.Type != "patch" && p.Name != bridge.Name
-}
-
-// enterByHost makes entrances of the bridge's own port and of the operator's.
-func (w *Wired) enterByHost(bridge vswitch.Bridge) {
-	w.enter(state.Entrance{Bridge: state.Device(bridge.Name), Port: state.LocalPort})
-	for _, p := range bridge.Ports {
-		if isForeign(bridge, p) && !p.Ours {
-			w.enter(state.Entrance{Bridge: state.Device(bridge.Name), Port: state.OFPort(p.OFPort)})
+// addPatchPortGates adds a copy of a gate for each port by which a network's frames come from OVN.
+// For a network that is known only from the kernel, that may be any patch port of the bridge.
+func (w *Wired) addPatchPortGates(bridge vswitch.Bridge, network intent.Network, gate state.Gate) {
+	gate.Bridge = network.Bridge
+	gate.VLAN = network.VLAN
+	for _, port := range bridge.Ports {
+		guessed := isInherited(network) && port.Type == "patch" && port.OFPort != 0
+		if guessed || isPatchPortOf(port, network.ID) {
+			gate.InPort = state.OFPort(port.OFPort)
+			w.addGate(gate)
 		}
 	}
 }
 
-// enter skips a port that has no number yet.
-func (w *Wired) enter(e state.Entrance) {
-	if e.Port != 0 {
-		w.State.Barrier.Entrances = append(w.State.Barrier.Entrances, e)
+func (w *Wired) addGate(gate state.Gate) {
+	w.State.Barrier.Gates = append(w.State.Barrier.Gates, gate)
+}
+
+// addHostEntrances makes an entrance of the bridge's own port, and of each of the operator's ports.
+func (w *Wired) addHostEntrances(bridge vswitch.Bridge) {
+	name := state.Device(bridge.Name)
+	w.addEntrance(state.Entrance{Bridge: name, Port: state.LocalPort})
+	for _, port := range bridge.Ports {
+		if isOperatorPort(bridge, port) {
+			w.addEntrance(state.Entrance{Bridge: name, Port: state.OFPort(port.OFPort)})
+		}
 	}
 }
 
-// limitRates polices the ports whose limit OVN would keep only on a NIC.
-func (w *Wired) limitRates(in intent.Intent) {
+// addEntrance adds an entrance, unless OVS has not given its port a number yet.
+func (w *Wired) addEntrance(entrance state.Entrance) {
+	if entrance.Port != 0 {
+		w.State.Barrier.Entrances = append(w.State.Barrier.Entrances, entrance)
+	}
+}
+
+// addRateLimits has the barrier's meters enforce the QoS limits that OVN leaves to a NIC of the
+// provider bridge. Routed traffic passes through no such NIC, and would otherwise be unlimited.
+func (w *Wired) addRateLimits(in intent.Intent) {
 	for _, limit := range in.RateLimits {
-		i := slices.IndexFunc(in.Networks, func(n intent.Network) bool { return n.ID == limit.Network })
-		if i < 0 || limit.Max == 0 {
+		network, found := findNetwork(in.Networks, limit.Network)
+		if !found || limit.Max == 0 {
 			continue
 		}
-		// A meter drops and does not queue, so TCP waits for its retransmission timer, 200 ms.
-		// It reaches the rate only if the burst makes up for that. A burst must also hold two
-		// of the largest GSO frames.
-		const leastBurst = 2 * 64 * 1024 * 8
-		burst := limit.Burst
-		if burst == 0 {
-			burst = limit.Max / 4
-		}
 		w.State.Barrier.Limits = append(w.State.Barrier.Limits, state.RateLimit{
-			Bridge: in.Networks[i].Bridge, VLAN: in.Networks[i].VLAN, MACs: limit.MACs, IPs: limit.IPs,
-			Rate: kilobits(limit.Max), Burst: kilobits(max(burst, leastBurst)),
+			Bridge: network.Bridge,
+			VLAN:   network.VLAN,
+			MACs:   limit.MACs,
+			IPs:    limit.IPs,
+			Rate:   kilobits(limit.Max),
+			Burst:  kilobits(burstBits(limit.Rates)),
 		})
 	}
 }
 
-// kilobits stays within what a meter can hold.
-func kilobits(bits uint64) uint32 { return uint32(min(max(bits/1000, 1), math.MaxUint32)) }
+// burstBits returns the burst size for a port's meter.
+func burstBits(rates intent.Rates) uint64 {
+	burst := rates.Burst
+	if burst == 0 {
+		// A meter drops packets instead of queueing them, so TCP waits 200 ms for its retransmission
+		// timer. It reaches the rate only if the burst makes up for that time.
+		burst = rates.Max / 4
+	}
+	const twoLargestGSOFrames = 2 * 64 * 1024 * 8
+	return max(burst, twoLargestGSOFrames)
+}
+
+// kilobits converts a number of bits, and keeps the result within what a meter can hold.
+func kilobits(bits uint64) uint32 {
+	atLeastOne := max(bits/1000, 1)
+	return uint32(min(atLeastOne, math.MaxUint32))
+}

@@ -38,7 +38,7 @@ func TestTunnelEndpoint(t *testing.T) {
 		{}:            "192.0.2.8",
 		{NIC: "eth9"}: "evpn_nic eth9 has no address",
 	} {
-		if got := fmt.Sprint(tunnels.endpoint(seen)); !strings.Contains(got, want) {
+		if got := fmt.Sprint(tunnels.findEndpoint(seen)); !strings.Contains(got, want) {
 			t.Errorf("%+v gives %s, want %s", tunnels, got, want)
 		}
 	}

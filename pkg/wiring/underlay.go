@@ -9,100 +9,113 @@ import (
 	"ovn-bgp-agent/pkg/vswitch"
 )
 
-// Underlay routes between the provider bridges and the host's own uplinks.
-// Policy rules steer each exposed destination to its bridge's table, and what
-// leaves OVN follows the main table.
+// Underlay is the wiring of exposing_method underlay, in which the kernel routes between the
+// provider bridges and the host's uplinks. Each bridge has a routing table, to which ip rules
+// send the exposed destinations. Packets that leave OVN follow the main table.
 type Underlay struct {
 	Announcer
+	// Scope says whether there is an ip rule for each exposed prefix, or for each bridge.
 	Scope state.RuleScope
-	// Subnets has FRR redistribute routes as well as addresses.
+	// Subnets has FRR redistribute routes as well as addresses, which it needs to announce
+	// tenant subnets.
 	Subnets bool
 }
 
 // Query implements Wiring.
 func (u Underlay) Query(_ intent.Intent, local vswitch.Snapshot) state.Query {
-	q := u.query()
-	seen := distinct[state.Device]{}
-	for _, m := range local.Chassis.Mappings {
-		seen.add(&q.Bridges, m.Bridge)
+	query := u.query()
+	bridges := seenSet[state.Device]{}
+	for _, mapping := range local.Chassis.Mappings {
+		bridges.appendOnce(&query.Bridges, mapping.Bridge)
 	}
-	return q
+	return query
 }
 
 // Wire implements Wiring.
-func (u Underlay) Wire(in intent.Intent, local vswitch.Snapshot, seen state.Observed) *Wired {
+func (u Underlay) Wire(in intent.Intent, local vswitch.Snapshot, observed state.Observed) *Wired {
 	w := &Wired{Exposed: make([]Exposed, 0, len(in.Addresses))}
 	w.State.Claims = state.Claims{Underlay: true, HostAddresses: true}
 	w.State.FastPath.Scope = u.Scope
-	w.reserve(in)
-	u.wire(w, seen, state.Leak{Connected: true, Kernel: u.Subnets})
-	s := steering{
-		Wired:    w,
-		scope:    u.Scope,
-		networks: wireProviders(w, in.Networks, local, seen, u.Scope),
-		subnets:  make(map[netip.Prefix]steered, len(in.Subnets)),
-		gateways: make(map[netip.Addr]state.MAC, len(in.Subnets)),
-		proxies:  distinct[state.Proxy]{},
-	}
-	w.limitRates(in)
-	// A subnet of one address gives way to that address.
-	hosts := map[netip.Addr]bool{}
-	for _, subnet := range in.Subnets {
-		if s.gateways[subnet.Gateway.Addr()] = (state.MAC{}); subnet.Prefix.IsSingleIP() {
-			hosts[subnet.Prefix.Addr()] = false
-		}
-	}
-	for i := range in.Addresses {
-		a := &in.Addresses[i]
-		if _, isSubnet := hosts[a.IP]; isSubnet {
-			hosts[a.IP] = true
-			if !a.Behind.IsValid() {
-				s.subnets[state.HostPrefix(a.IP)] = s.wayOfAddress(a)
-			}
-		}
-		if !a.Behind.IsValid() {
-			s.address(a)
-		}
-	}
-	for i := range in.Subnets {
-		s.subnet(&in.Subnets[i])
-	}
+	preallocate(&w.State, in)
 
-	announce := func(e Exposed, by state.Carrier, way steered) {
-		e.Device, e.Held = way.path.Route.Device, way.held
-		u.announce(w, e, state.Announcement{By: by, Path: way.path})
+	u.wireVRF(w, observed, state.Leak{Connected: true, Kernel: u.Subnets})
+	networks := u.wireBridges(w, in.Networks, local, observed)
+	w.addRateLimits(in)
+
+	routes := underlayRoutes{
+		Wired:       w,
+		scope:       u.Scope,
+		networks:    networks,
+		subnetPaths: make(map[netip.Prefix]prefixPath, len(in.Subnets)),
+		gatewayMACs: make(map[netip.Addr]state.MAC, len(in.Subnets)),
+		shadowed:    map[netip.Addr]bool{},
+		proxies:     seenSet[state.Proxy]{},
 	}
-	for i := range in.Addresses {
-		a := &in.Addresses[i]
-		e := Exposed{Prefix: state.HostPrefix(a.IP), Kind: a.Kind, Origin: &a.Origin}
-		if a.Kind == intent.KindFloatingIP {
-			e.Responder = a.Responder
-		}
-		announce(e, state.ByAddress, s.wayOfAddress(a))
-	}
-	for i := range in.Subnets {
-		// The route has no gateway: the kernel refuses an IPv6 one that is also
-		// an address of the device, and traffic never follows this route.
-		if subnet := &in.Subnets[i]; subnet.Announce && (!subnet.Prefix.IsSingleIP() || !hosts[subnet.Prefix.Addr()]) {
-			announce(Exposed{Prefix: subnet.Prefix, Kind: intent.KindTenantSubnet, Origin: &subnet.Origin}, state.ByRoute, s.subnets[subnet.Prefix])
-		}
-	}
+	routes.wirePrefixes(in)
+
+	u.announceAddresses(&routes, in.Addresses)
+	u.announceSubnets(&routes, in.Subnets)
 	return w
 }
 
-// reserve makes room for an Intent's objects, which would otherwise be most of
-// the garbage of a pass.
-func (w *Wired) reserve(in intent.Intent) {
-	direct := len(in.Subnets)
+// announceAddresses announces each address, or holds it back if its path is not ready.
+func (u Underlay) announceAddresses(routes *underlayRoutes, addresses []intent.Address) {
+	for i := range addresses {
+		address := &addresses[i]
+		path := routes.pathToAddress(address)
+		exposed := Exposed{
+			Prefix: state.HostPrefix(address.IP),
+			Kind:   address.Kind,
+			Origin: &address.Origin,
+			Device: path.Route.Device,
+			Held:   path.held,
+		}
+		if address.Kind == intent.KindFloatingIP {
+			exposed.Responder = address.Responder
+		}
+		u.announce(routes.Wired, exposed, state.Announcement{By: state.ByAddress, Path: path.Path})
+	}
+}
+
+// announceSubnets does the same for the tenant subnets that are to be announced as a whole.
+func (u Underlay) announceSubnets(routes *underlayRoutes, subnets []intent.Subnet) {
+	for i := range subnets {
+		subnet := &subnets[i]
+		if !subnet.Announce || routes.isShadowed(subnet.Prefix) {
+			continue
+		}
+		path := routes.subnetPaths[subnet.Prefix]
+		exposed := Exposed{
+			Prefix: subnet.Prefix,
+			Kind:   intent.KindTenantSubnet,
+			Origin: &subnet.Origin,
+			Device: path.Route.Device,
+			Held:   path.held,
+		}
+		// The route that FRR announces has no next hop. Traffic never follows that route, and the
+		// kernel would refuse an IPv6 next hop that is also an address of the dummy device.
+		u.announce(routes.Wired, exposed, state.Announcement{By: state.ByRoute, Path: path.Path})
+	}
+}
+
+// preallocate makes room in a State for an Intent's objects. Growing the slices step by step
+// would cause most of the garbage of a pass.
+func preallocate(want *state.State, in intent.Intent) {
+	// An address behind a router uses the route of its subnet. Any other prefix has its own.
+	routes := len(in.Subnets)
 	for i := range in.Addresses {
 		if !in.Addresses[i].Behind.IsValid() {
-			direct++
+			routes++
 		}
 	}
-	if s := &w.State; direct > 0 {
-		const base = 8 // For the bridges' own routes.
-		s.Routes, s.Rules = slices.Grow(s.Routes, direct+base), slices.Grow(s.Rules, direct)
-		s.Neighbours, s.FastPath.Entries = slices.Grow(s.Neighbours, direct), slices.Grow(s.FastPath.Entries, direct)
-		s.Announcements = slices.Grow(s.Announcements, len(in.Addresses)+len(in.Subnets))
+	if routes == 0 {
+		return
 	}
+
+	const bridgeRoutes = 8 // Room for the default routes in the bridges' tables.
+	want.Routes = slices.Grow(want.Routes, routes+bridgeRoutes)
+	want.Rules = slices.Grow(want.Rules, routes)
+	want.Neighbours = slices.Grow(want.Neighbours, routes)
+	want.FastPath.Entries = slices.Grow(want.FastPath.Entries, routes)
+	want.Announcements = slices.Grow(want.Announcements, len(in.Addresses)+len(in.Subnets))
 }
