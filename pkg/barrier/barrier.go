@@ -1,8 +1,10 @@
 // Package barrier decides which addresses are closed to the packets that come from OVN.
+// It does no I/O.
 //
-// On an L2 provider network a VM's first hop is the operator's router and firewall. With
-// this agent it is the node, so a VM would reach whatever the node reaches. The package
-// does no I/O.
+// On an L2 provider network, a VM's first hop is the operator's router and firewall. With
+// this agent the first hop is the node, so a VM would reach whatever the node reaches. The
+// barrier is a set of OpenFlow flows that prevents this. This package chooses their prefixes,
+// and package wiring the ports at which they apply. docs/security.md has the operator's view.
 package barrier
 
 import (
@@ -13,223 +15,182 @@ import (
 	"go4.org/netipx"
 
 	"ovn-bgp-agent/dataplane/state"
-	"ovn-bgp-agent/pkg/config"
-	"ovn-bgp-agent/pkg/ovn/intent"
 )
 
-// Node is all that the decision rests on.
-type Node struct {
-	Underlay state.Underlay
-	// The node's daemons connect to these.
-	Peers, Databases, Tunnels []netip.Addr
-	// Networks are those that the node serves.
-	Networks []intent.Network
-	// ProviderSubnets are those of the cloud, as far as they are known.
-	ProviderSubnets []intent.ProviderSubnet
-	Access          config.VMAccess
-}
-
-// Rule is one reason why addresses are closed or open.
+// Rule closes or opens a prefix, and says why.
 type Rule struct {
 	Prefix netip.Prefix
-	// Open is set for an exception.
+	// Open is set for an exception, which VMs may reach.
 	Open bool
-	Why  string
+	// Why is shown to the operator.
+	Why string
 }
 
-var (
-	onLink = prefixes("0.0.0.0/8", "224.0.0.0/4", "255.255.255.255/32", "::/128", "fe80::/10", "ff00::/8")
-	// metadata is served by OVN, or else by whatever the operator has put there.
-	metadata = netip.MustParsePrefix("169.254.169.254/32")
-)
-
-func prefixes(texts ...string) (list []netip.Prefix) {
-	for _, text := range texts {
-		list = append(list, netip.MustParsePrefix(text))
-	}
-	return list
+// onLinkRanges are the unspecified, link-local, multicast and broadcast addresses, at which
+// only the node itself would answer a VM.
+var onLinkRanges = []netip.Prefix{
+	netip.MustParsePrefix("0.0.0.0/8"),
+	netip.MustParsePrefix("224.0.0.0/4"),
+	netip.MustParsePrefix("255.255.255.255/32"),
+	netip.MustParsePrefix("::/128"),
+	netip.MustParsePrefix("fe80::/10"),
+	netip.MustParsePrefix("ff00::/8"),
 }
 
-// Ranges is the decision for a Node. It is for one goroutine.
+// metadataAddress is not infrastructure, although it lies in state.ARPRange. OVN serves it, or
+// else whatever the operator has put there.
+var metadataAddress = netip.MustParsePrefix("169.254.169.254/32")
+
+// Ranges holds the addresses that are closed and open on a Node. It is not safe for
+// concurrent use.
 type Ranges struct {
-	// Rules explains it, without the link-local and multicast ranges.
+	// Rules explains the decision, except for the link-local and multicast ranges.
 	Rules []Rule
 
+	// These sets have the meanings of the fields of state.Barrier with the same names.
 	closed, denied, opened, onLink *netipx.IPSet
-	closedRanges, deniedRanges     []netipx.IPRange
-	// last has the result of the last Fill, which had to leave out holes. Working it out
-	// takes longer than the rest of a pass in a cloud of many chassis.
-	last  *state.Barrier
-	holes []netip.Prefix
+	// closedRanges and deniedRanges are the first two sets as sorted ranges, for a binary search.
+	closedRanges, deniedRanges []netipx.IPRange
+
+	// cached holds the prefixes that the last call of Fill worked out, and cachedHoles the
+	// prefixes that it had to leave open. In a cloud of many chassis, working them out anew
+	// would take longer than the rest of a pass.
+	cached      *state.Barrier
+	cachedHoles []netip.Prefix
 }
 
-// Decide closes the node's infrastructure and what the operator adds.
-func Decide(n Node) *Ranges {
-	subnets, hosts, exceptions := n.connectedSubnets(), n.hosts(), n.exceptions()
-	denials, allowances := rules(n.Access.Deny, false, "vm_deny_prefixes"), rules(n.Access.Allow, true, "vm_allow_prefixes")
+// Decide works out what is closed to VMs: the node's infrastructure and vm_deny_prefixes, less
+// vm_allow_prefixes and the node's addresses on provider networks.
+func Decide(node Node) *Ranges {
+	hosts := node.hostRules()
+	subnets := node.connectedSubnetRules()
+	exceptions := node.providerAddressRules()
+	denyList := closeRules(node.Access.Deny, "vm_deny_prefixes")
+	allowList := openRules(node.Access.Allow, "vm_allow_prefixes")
 
-	// The node may have a leg in a provider network, which stays open to VMs.
-	infrastructure := longestMatch(subnets, n.providerSubnets(false))
-	for _, r := range hosts {
-		infrastructure.AddPrefix(r.Prefix)
+	// The node may have an address in a provider subnet. That subnet stays open to VMs, but
+	// for the single hosts in it that are infrastructure.
+	infrastructure := closedByLongestMatch(subnets, node.providerSubnetRules(outsideVNIs))
+	for _, rule := range hosts {
+		infrastructure.AddPrefix(rule.Prefix)
 	}
-	infrastructure.RemovePrefix(metadata)
-	// Of two rules of one length, the later one counts.
-	denied := longestMatch(n.providerSubnets(true), allowances, exceptions, denials)
-	link := longestMatch(rules(onLink, false, ""))
-	denied.RemoveSet(finish(link))
+	infrastructure.RemovePrefix(metadataAddress)
+
+	// The deny list comes last, so it wins over a rule for the very same prefix. It does not
+	// apply to the on-link ranges, where neighbour discovery and DHCP must go on working.
+	denied := closedByLongestMatch(node.providerSubnetRules(alsoInVNIs), allowList, exceptions, denyList)
+	onLink := closedByLongestMatch(closeRules(onLinkRanges, ""))
+	denied.RemoveSet(toSet(onLink))
 
 	closed := infrastructure.Clone()
-	for _, r := range slices.Concat(exceptions, allowances) {
-		closed.RemovePrefix(r.Prefix)
-		link.RemovePrefix(r.Prefix)
+	for _, rule := range slices.Concat(exceptions, allowList) {
+		closed.RemovePrefix(rule.Prefix)
+		onLink.RemovePrefix(rule.Prefix)
 	}
-	r := &Ranges{Rules: slices.Concat(hosts, subnets, denials, exceptions, allowances), denied: finish(denied), onLink: finish(link)}
+
+	r := &Ranges{
+		Rules:  slices.Concat(hosts, subnets, denyList, exceptions, allowList),
+		denied: toSet(denied),
+		onLink: toSet(onLink),
+	}
+
+	// The denied, closed and opened sets must not overlap.
 	closed.RemoveSet(r.denied)
-	r.closed = finish(closed)
-	infrastructure.RemoveSet(r.denied)
-	infrastructure.RemoveSet(r.closed)
-	r.opened = finish(infrastructure)
-	r.closedRanges, r.deniedRanges = r.closed.Ranges(), r.denied.Ranges()
+	r.closed = toSet(closed)
+
+	opened := infrastructure
+	opened.RemoveSet(r.denied)
+	opened.RemoveSet(r.closed)
+	r.opened = toSet(opened)
+
+	r.closedRanges = r.closed.Ranges()
+	r.deniedRanges = r.denied.Ranges()
 	return r
 }
 
-// Fill gives a Barrier its prefixes, which it must not modify. Those that the node routes
-// to OVN are the cloud's own, and are never closed.
-func (r *Ranges) Fill(b *state.Barrier, routedToOVN []netip.Prefix) {
+// Fill sets the four lists of prefixes in a Barrier. The lists are shared between calls, so the
+// caller must not modify them.
+//
+// The prefixes that the node routes to OVN are the cloud's own, and are never closed.
+func (r *Ranges) Fill(barrier *state.Barrier, routedToOVN []netip.Prefix) {
 	var holes []netip.Prefix
-	for _, p := range routedToOVN {
-		if overlaps(r.closedRanges, p) || overlaps(r.deniedRanges, p) {
-			holes = append(holes, p)
+	for _, prefix := range routedToOVN {
+		if overlaps(r.closedRanges, prefix) || overlaps(r.deniedRanges, prefix) {
+			holes = append(holes, prefix)
 		}
 	}
-	if r.last == nil || !slices.Equal(holes, r.holes) {
-		r.holes = holes
-		r.last = &state.Barrier{
-			Closed: without(r.closed, holes), Denied: without(r.denied, holes), Opened: r.opened.Prefixes(), OnLink: r.onLink.Prefixes(),
+
+	if r.cached == nil || !slices.Equal(holes, r.cachedHoles) {
+		r.cachedHoles = holes
+		r.cached = &state.Barrier{
+			Closed: prefixesWithout(r.closed, holes),
+			Denied: prefixesWithout(r.denied, holes),
+			Opened: r.opened.Prefixes(),
+			OnLink: r.onLink.Prefixes(),
 		}
 	}
-	b.Closed, b.Denied, b.Opened, b.OnLink = r.last.Closed, r.last.Denied, r.last.Opened, r.last.OnLink
+
+	barrier.Closed = r.cached.Closed
+	barrier.Denied = r.cached.Denied
+	barrier.Opened = r.cached.Opened
+	barrier.OnLink = r.cached.OnLink
 }
 
-// overlaps searches sorted ranges. An IPSet would look at each of them.
-func overlaps(ranges []netipx.IPRange, p netip.Prefix) bool {
-	i, _ := slices.BinarySearchFunc(ranges, p.Addr(), func(r netipx.IPRange, ip netip.Addr) int { return r.To().Compare(ip) })
-	return i < len(ranges) && ranges[i].Overlaps(netipx.RangeOfPrefix(p))
+// overlaps reports whether a prefix overlaps any of the sorted ranges. It is a binary search,
+// whereas IPSet.OverlapsPrefix looks at every range.
+func overlaps(ranges []netipx.IPRange, prefix netip.Prefix) bool {
+	compareEnd := func(r netipx.IPRange, ip netip.Addr) int { return r.To().Compare(ip) }
+	i, _ := slices.BinarySearchFunc(ranges, prefix.Addr(), compareEnd)
+	return i < len(ranges) && ranges[i].Overlaps(netipx.RangeOfPrefix(prefix))
 }
 
-func without(set *netipx.IPSet, holes []netip.Prefix) []netip.Prefix {
+// prefixesWithout returns the prefixes that cover a set, apart from the holes.
+func prefixesWithout(set *netipx.IPSet, holes []netip.Prefix) []netip.Prefix {
 	var rest netipx.IPSetBuilder
 	rest.AddSet(set)
-	for _, p := range holes {
-		rest.RemovePrefix(p)
+	for _, hole := range holes {
+		rest.RemovePrefix(hole)
 	}
-	return finish(&rest).Prefixes()
+	return toSet(&rest).Prefixes()
 }
 
-func finish(b *netipx.IPSetBuilder) *netipx.IPSet {
-	set, _ := b.IPSet() // Its only error is for an invalid prefix, which it has skipped.
+// toSet returns what a builder holds at present. The builder can still be used afterwards.
+func toSet(builder *netipx.IPSetBuilder) *netipx.IPSet {
+	set, _ := builder.IPSet() // The only error is for an invalid prefix, which was skipped.
 	return set
 }
 
-// longestMatch collects the addresses whose longest rule closes them.
-func longestMatch(lists ...[]Rule) *netipx.IPSetBuilder {
-	all := slices.Concat(lists...)
-	slices.SortStableFunc(all, func(a, b Rule) int { return cmp.Compare(a.Prefix.Bits(), b.Prefix.Bits()) })
+// closedByLongestMatch collects the addresses whose most specific rule closes them. Of two rules
+// for the same prefix, the later one counts.
+func closedByLongestMatch(lists ...[]Rule) *netipx.IPSetBuilder {
+	rules := slices.Concat(lists...)
+	slices.SortStableFunc(rules, func(a, b Rule) int { return cmp.Compare(a.Prefix.Bits(), b.Prefix.Bits()) })
+
 	closed := new(netipx.IPSetBuilder)
-	for _, r := range all {
-		if r.Open {
-			closed.RemovePrefix(r.Prefix)
+	for _, rule := range rules {
+		if rule.Open {
+			closed.RemovePrefix(rule.Prefix)
 		} else {
-			closed.AddPrefix(r.Prefix)
+			closed.AddPrefix(rule.Prefix)
 		}
 	}
 	return closed
 }
 
-func rules(prefixes []netip.Prefix, open bool, why string) (list []Rule) {
-	for _, p := range prefixes {
-		list = append(list, Rule{Prefix: p, Open: open, Why: why})
+// closeRules returns a rule for each prefix that closes it.
+func closeRules(prefixes []netip.Prefix, why string) []Rule {
+	var rules []Rule
+	for _, prefix := range prefixes {
+		rules = append(rules, Rule{Prefix: prefix, Why: why})
 	}
-	return list
+	return rules
 }
 
-// isOnProviderNetwork reports whether the operator has put an address of the node on a
-// network that it serves.
-func (n Node) isOnProviderNetwork(a state.Address) bool {
-	return slices.ContainsFunc(n.Networks, func(network intent.Network) bool {
-		inSubnet := slices.ContainsFunc(network.Subnets, a.Prefix.Overlaps)
-		return a.Device == network.Device() || inSubnet && network.NamesDevice(a.Device)
-	})
-}
-
-// hosts lists the single machines, and the node's own addresses.
-func (n Node) hosts() []Rule {
-	list := []Rule{
-		{Prefix: state.ARPRange, Why: "the node's addresses on provider networks"},
-		{Prefix: state.NDPRange, Why: "the node's addresses on provider networks"},
+// openRules returns a rule for each prefix that opens it.
+func openRules(prefixes []netip.Prefix, why string) []Rule {
+	rules := closeRules(prefixes, why)
+	for i := range rules {
+		rules[i].Open = true
 	}
-	for _, a := range slices.Concat(n.Underlay.Addresses, n.Underlay.InVRFs) {
-		list = append(list, Rule{Prefix: state.HostPrefix(a.Prefix.Addr()), Why: "the node's address on " + string(a.Device)})
-	}
-	for _, a := range n.Underlay.LocalRoutes {
-		list = append(list, Rule{Prefix: a.Prefix, Why: "a local route of the node on " + string(a.Device)})
-	}
-	add := func(ips []netip.Addr, why string) {
-		for _, ip := range slices.Compact(slices.SortedFunc(slices.Values(ips), netip.Addr.Compare)) {
-			if !ip.IsLoopback() && !ip.IsLinkLocalUnicast() {
-				list = append(list, Rule{Prefix: state.HostPrefix(ip), Why: why})
-			}
-		}
-	}
-	add(slices.Concat(n.Underlay.Peers, n.Peers), "a BGP peer")
-	add(n.Databases, "a database server")
-	add(n.Tunnels, "a tunnel endpoint")
-	return list
-}
-
-func (n Node) connectedSubnets() (list []Rule) {
-	seen := map[netip.Prefix]bool{}
-	add := func(a state.Address) {
-		subnet := a.Prefix.Masked()
-		if subnet.Bits() > 0 && !seen[subnet] && !n.isOnProviderNetwork(a) {
-			seen[subnet] = true
-			list = append(list, Rule{Prefix: subnet, Why: "the subnet on " + string(a.Device)})
-		}
-	}
-	for _, a := range slices.Concat(n.Underlay.Addresses, n.Underlay.InVRFs) {
-		if !a.Prefix.IsSingleIP() {
-			add(a)
-		}
-	}
-	for _, route := range n.Underlay.ConnectedRoutes {
-		add(route)
-	}
-	return list
-}
-
-func (n Node) exceptions() (list []Rule) {
-	for _, a := range n.Underlay.Addresses {
-		if n.isOnProviderNetwork(a) {
-			list = append(list, Rule{Prefix: state.HostPrefix(a.Prefix.Addr()), Open: true, Why: "the node's address on a provider network"})
-		}
-	}
-	return list
-}
-
-// providerSubnets lists those of the served networks.
-func (n Node) providerSubnets(inVNIsToo bool) (list []Rule) {
-	served := map[intent.NeutronNetwork]bool{}
-	for _, network := range n.Networks {
-		if network.EVPN == nil || inVNIsToo {
-			served[network.Neutron] = true
-			list = append(list, rules(network.Subnets, true, "")...)
-		}
-	}
-	for _, s := range n.ProviderSubnets {
-		if served[s.Network] {
-			list = append(list, Rule{Prefix: s.Prefix, Open: true})
-		}
-	}
-	return list
+	return rules
 }

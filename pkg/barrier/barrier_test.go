@@ -14,6 +14,13 @@ import (
 
 var addr = netip.MustParseAddr
 
+func prefixes(texts ...string) (list []netip.Prefix) {
+	for _, text := range texts {
+		list = append(list, netip.MustParsePrefix(text))
+	}
+	return list
+}
+
 func on(device state.Device, texts ...string) (addresses []state.Address) {
 	for _, p := range prefixes(texts...) {
 		addresses = append(addresses, state.Address{Device: device, Prefix: p})

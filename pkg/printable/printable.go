@@ -1,4 +1,5 @@
-// Package printable keeps text from a database from acting on a terminal or a log.
+// Package printable escapes untrusted text, such as a name from an OVN database, so that
+// it cannot send commands to a terminal or forge a line in a log.
 package printable
 
 import (
@@ -8,15 +9,18 @@ import (
 	"unicode/utf8"
 )
 
-// Not reports whether a rune has to be escaped.
+// Not reports whether a rune has to be escaped, because it is not printable or stands for
+// an invalid byte.
 func Not(r rune) bool { return r == utf8.RuneError || !unicode.IsPrint(r) }
 
-// Escape writes control characters, line breaks and invalid bytes as Go does in a
-// string literal. Text that has none is returned as it is.
+// Escape writes control characters, line breaks and invalid bytes as Go does in a string
+// literal. Text that has none of those is returned as it is.
 func Escape(s string) string {
 	if !strings.ContainsFunc(s, Not) {
 		return s
 	}
 	quoted := strconv.Quote(s)
-	return strings.ReplaceAll(quoted[1:len(quoted)-1], `\"`, `"`)
+	escaped := quoted[1 : len(quoted)-1]
+	// Without the surrounding quotes, a quote in the text needs no backslash.
+	return strings.ReplaceAll(escaped, `\"`, `"`)
 }
