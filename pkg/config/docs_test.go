@@ -31,8 +31,8 @@ func readText(t *testing.T, path string) string {
 func effectiveDefaults() map[key]string {
 	m := map[key]string{}
 	for _, opt := range options {
-		if !opt.inert {
-			m[opt.key] = opt.fallback
+		if !opt.checkOnly {
+			m[opt.key] = opt.defaultText
 		}
 	}
 	return m

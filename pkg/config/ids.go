@@ -7,10 +7,10 @@ import (
 	"ovn-bgp-agent/pkg/cloudid"
 )
 
-// This file reads the IDs in options, and gives each its canonical spelling.
-// A name is refused, since OVN's rows hold only IDs and it would match nothing.
+// This file reads the IDs of OpenStack resources in options, and gives each ID its canonical spelling.
+// A resource's name is refused, since OVN's rows hold only IDs and a name would match nothing.
 
-// parseNetworkID also takes the name of the network's logical switch.
+// parseNetworkID reads the ID of a network, or the name of its logical switch, neutron-ID.
 func parseNetworkID(s string) (string, error) {
 	id, ok := cloudid.UUID(strings.TrimPrefix(s, "neutron-"))
 	if !ok {
@@ -27,6 +27,7 @@ func parseProjectID(s string) (string, error) {
 	return id, nil
 }
 
+// parseScopeID reads the ID of an address scope.
 func parseScopeID(s string) (string, error) {
 	id, ok := cloudid.UUID(s)
 	if !ok {
@@ -35,10 +36,11 @@ func parseScopeID(s string) (string, error) {
 	return id, nil
 }
 
-// notAnID says what is wrong with an entry, and which command lists the right ones.
-func notAnID(s, of, command string) error {
+// notAnID returns the error for an entry that is not the ID of a resource. command is the one that lists
+// the IDs of such resources.
+func notAnID(s, resource, command string) error {
 	if s == "" || strings.ContainsAny(s, " \t\n[]\"';") {
 		return fmt.Errorf("%.80q is not one ID; separate IDs by commas, with no brackets or quotes", s)
 	}
-	return fmt.Errorf("%.80q is not the ID of %s; %q shows the IDs", s, of, command)
+	return fmt.Errorf("%.80q is not the ID of %s; %q shows the IDs", s, resource, command)
 }

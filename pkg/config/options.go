@@ -3,81 +3,58 @@ package config
 import (
 	"log/syslog"
 	"net/netip"
+	"slices"
 	"time"
 
 	"ovn-bgp-agent/dataplane/state"
 	"ovn-bgp-agent/pkg/config/oslo"
 )
 
-// draft is a Config in the making.
-type draft struct {
-	Config
-	logFile, logDir string
-}
-
-// option is one key of the files.
-type option struct {
-	key      key
-	fallback string
-	set      func(*draft, string) error
-	// inert is set if the value goes nowhere.
-	inert bool
-	// alias is another name for the option, in [DEFAULT].
-	alias string
-	// flagWins lets the option's flag beat even the files that follow it.
-	flagWins bool
-	// needed is nil if every configuration uses the option. A bad value in an
-	// unused one only warns, because the Python agent runs with such a file.
-	needed func(*draft) bool
-}
-
-// field declares an option that is stored.
-func field[T any](k key, fallback string, parse func(string) (T, error), at func(*draft) *T) option {
-	return option{key: k, fallback: fallback, set: func(d *draft, text string) (err error) {
-		*at(d), err = parse(text)
-		return err
-	}}
-}
-
-// checked declares an option whose value is only checked.
-func checked[T any](k key, fallback string, parse func(string) (T, error)) option {
-	opt := field(k, fallback, parse, func(*draft) *T { return new(T) })
-	opt.inert = true
-	return opt
-}
-
-func (o option) when(needed func(*draft) bool) option { o.needed = needed; return o }
-func (o option) or(alias string) option               { o.alias = alias; return o }
-func (o option) withWinningFlag() option              { o.flagWins = true; return o }
-
-func usesNB(d *draft) bool       { return d.Driver == DriverNB }
-func usesSB(d *draft) bool       { return d.Driver != DriverNB }
-func usesFRR(d *draft) bool      { return d.BGP.Speaker == SpeakerFRR }
-func usesSyslog(d *draft) bool   { return d.Logging.Syslog || d.Logging.Journal }
-func usesEVPN(d *draft) bool     { return d.UsesEVPN() }
-func usesLocalOVN(d *draft) bool { return d.Method == MethodOVN }
-
-// ovnField declares an option of [ovn] that older files have in [DEFAULT].
-func ovnField[T any](name, fallback string, parse func(string) (T, error), at func(*draft) *T) option {
-	return field(key{"ovn", name}, fallback, parse, at).or(name)
-}
-
-func localOVN(name string) key { return key{"local_ovn_cluster", name} }
+// This file declares the options. Each entry gives the option's key, its default, the parser of its
+// value, and the field in which the value is stored.
 
 const (
 	defaultPrivateKey  = "/etc/pki/tls/private/ovn_bgp_agent.key"
 	defaultCertificate = "/etc/pki/tls/certs/ovn_bgp_agent.crt"
 	defaultCACert      = "/etc/ipa/ca.crt"
 
-	// maxRestartTime is what the 12 bits of the BGP capability can hold.
+	// maxRestartTime is the most seconds that the 12 bits in BGP's graceful restart capability can hold.
 	maxRestartTime = 4095
 	secondsPerDay  = 24 * 60 * 60
 )
 
-var options = append([]option{
+// options holds all the options of the fixed sections. Their errors are reported in this order.
+var options = slices.Concat(
+	generalOptions,
+	tenantOptions,
+	databaseOptions,
+	bgpOptions,
+	dataplaneOptions,
+	loggingOptions,
+	evpnOptions,
+	localOVNOptions,
+	listOptions("allow", func(d *draft) *Lists { return &d.Admission.Allow }),
+	listOptions("deny", func(d *draft) *Lists { return &d.Admission.Deny }),
+	limitOptions,
+	networkOptions,
+)
+
+// optionByKey finds an option by its key, but not by its alias.
+var optionByKey = indexOptions()
+
+func indexOptions() map[key]option {
+	index := make(map[key]option, len(options))
+	for _, opt := range options {
+		index[opt.key] = opt
+	}
+	return index
+}
+
+var generalOptions = []option{
 	field(global("driver"), string(DriverSB), choice(DriverSB, DriverNB, DriverStretchedL2, DriverEVPN),
 		func(d *draft) *Driver { return &d.Driver }),
-	field(global("exposing_method"), string(MethodUnderlay), choice(MethodUnderlay, MethodVRF, MethodOVN, methodL2VNI, methodDynamic),
+	field(global("exposing_method"), string(MethodUnderlay),
+		choice(MethodUnderlay, MethodVRF, MethodOVN, methodL2VNI, methodDynamic),
 		func(d *draft) *Method { return &d.Method }),
 	field(global("reconcile_interval"), "300", parseInterval,
 		func(d *draft) *time.Duration { return &d.ReconcileInterval }),
@@ -91,7 +68,9 @@ var options = append([]option{
 		func(d *draft) *netip.AddrPort { return &d.MetricsAddress }),
 	field(key{"agent", "root_helper"}, "sudo", parseCommand,
 		func(d *draft) *[]string { return &d.RootHelper }),
+}
 
+var tenantOptions = []option{
 	field(global("expose_tenant_networks"), "false", oslo.Bool,
 		func(d *draft) *bool { return &d.Tenants.ExposeAll }),
 	field(global("expose_ipv6_gua_tenant_networks"), "false", oslo.Bool,
@@ -102,45 +81,49 @@ var options = append([]option{
 		func(d *draft) *bool { return &d.Tenants.RequireNoSNAT }),
 	field(global("address_scopes"), "", listOf(parseScopeID),
 		func(d *draft) *[]string { return &d.Tenants.AddressScopes }),
+}
 
+var databaseOptions = []option{
 	field(global("ovsdb_connection"), "unix:/usr/local/var/run/openvswitch/db.sock", parseRemote,
 		func(d *draft) *Remote { return &d.OVSDB }),
 	field(global("ovsdb_connection_timeout"), "180", parseInterval,
 		func(d *draft) *time.Duration { return &d.OVN.Timeout }),
 	ovnField("ovn_nb_connection", "", optional(parseRemote),
-		func(d *draft) *Remote { return &d.OVN.NB.Remote }).when(usesNB),
+		func(d *draft) *Remote { return &d.OVN.NB.Remote }).usedIf(usesNB),
 	ovnField("ovn_nb_private_key", defaultPrivateKey, parseLine,
-		func(d *draft) *string { return &d.OVN.NB.PrivateKey }).when(usesNB),
+		func(d *draft) *string { return &d.OVN.NB.PrivateKey }).usedIf(usesNB),
 	ovnField("ovn_nb_certificate", defaultCertificate, parseLine,
-		func(d *draft) *string { return &d.OVN.NB.Certificate }).when(usesNB),
+		func(d *draft) *string { return &d.OVN.NB.Certificate }).usedIf(usesNB),
 	ovnField("ovn_nb_ca_cert", defaultCACert, parseLine,
-		func(d *draft) *string { return &d.OVN.NB.CACert }).when(usesNB),
+		func(d *draft) *string { return &d.OVN.NB.CACert }).usedIf(usesNB),
 	ovnField("ovn_sb_connection", "", optional(parseRemote),
-		func(d *draft) *Remote { return &d.OVN.SB.Remote }).when(usesSB),
+		func(d *draft) *Remote { return &d.OVN.SB.Remote }).usedIf(usesSB),
 	ovnField("ovn_sb_private_key", defaultPrivateKey, parseLine,
-		func(d *draft) *string { return &d.OVN.SB.PrivateKey }).when(usesSB),
+		func(d *draft) *string { return &d.OVN.SB.PrivateKey }).usedIf(usesSB),
 	ovnField("ovn_sb_certificate", defaultCertificate, parseLine,
-		func(d *draft) *string { return &d.OVN.SB.Certificate }).when(usesSB),
+		func(d *draft) *string { return &d.OVN.SB.Certificate }).usedIf(usesSB),
 	ovnField("ovn_sb_ca_cert", defaultCACert, parseLine,
-		func(d *draft) *string { return &d.OVN.SB.CACert }).when(usesSB),
+		func(d *draft) *string { return &d.OVN.SB.CACert }).usedIf(usesSB),
 	ovnField("ovn_verify_hostname", "false", oslo.Bool,
 		func(d *draft) *bool { return &d.OVN.VerifyHostname }),
+}
 
+var bgpOptions = []option{
 	field(global("bgp_speaker"), string(SpeakerFRR), choice(SpeakerFRR, SpeakerGoBGP),
 		func(d *draft) *Speaker { return &d.BGP.Speaker }),
-	checked(global("bgp_driver"), "frr", parseBGPDriver),
+	checkOnly(global("bgp_driver"), "frr", parseBGPDriver),
 	field(global("bgp_AS"), "64999", parseAS,
 		func(d *draft) *uint32 { return &d.BGP.AS }),
 	field(global("bgp_router_id"), "", optional(parseRouterID),
 		func(d *draft) *netip.Addr { return &d.BGP.RouterID }),
 	field(global("bgp_nic"), "bgp-nic", state.ParseDevice,
-		func(d *draft) *state.Device { return &d.BGP.NIC }).when(usesFRR),
+		func(d *draft) *state.Device { return &d.BGP.NIC }).usedIf(usesFRR),
 	field(global("bgp_vrf"), "bgp-vrf", state.ParseDevice,
-		func(d *draft) *state.Device { return &d.BGP.VRF }).when(usesFRR),
+		func(d *draft) *state.Device { return &d.BGP.VRF }).usedIf(usesFRR),
 	field(global("bgp_vrf_table_id"), "10", parseTable,
-		func(d *draft) *state.Table { return &d.BGP.VRFTable }).when(usesFRR),
+		func(d *draft) *state.Table { return &d.BGP.VRFTable }).usedIf(usesFRR),
 	field(global("clear_vrf_routes_on_startup"), "false", oslo.Bool,
-		func(d *draft) *bool { return &d.BGP.ClearVRFRoutes }).when(usesFRR),
+		func(d *draft) *bool { return &d.BGP.ClearVRFRoutes }).usedIf(usesFRR),
 	field(global("bgp_graceful_restart_time"), "120", seconds(0, maxRestartTime),
 		func(d *draft) *time.Duration { return &d.BGP.GracefulRestartTime }),
 	field(global("announce_backup_paths"), "false", oslo.Bool,
@@ -151,7 +134,9 @@ var options = append([]option{
 		func(d *draft) *[]state.Device { return &d.BGP.HostDevices }),
 	field(global("bgp_route_source"), "auto", parseRouteSource,
 		func(d *draft) *RouteSource { return &d.BGP.RouteSource }),
+}
 
+var dataplaneOptions = []option{
 	field(global("dataplane"), string(state.ModeAuto), choice(state.ModeAuto, state.ModeEBPF, state.ModeOVS),
 		func(d *draft) *state.Mode { return &d.Dataplane.Mode }).withWinningFlag(),
 	field(global("rule_scope"), string(state.ScopeAddress), choice(state.ScopeAddress, state.ScopeBridge),
@@ -164,13 +149,15 @@ var options = append([]option{
 		func(d *draft) *bool { return &d.Dataplane.BypassFirewall }),
 	field(global("fastpath_lease"), "3", seconds(1, secondsPerDay),
 		func(d *draft) *time.Duration { return &d.Dataplane.Lease }),
+}
 
+var loggingOptions = []option{
 	field(global("debug"), "false", oslo.Bool,
 		func(d *draft) *bool { return &d.Logging.Debug }),
 	field(global("log_file"), "", parseLine,
-		func(d *draft) *string { return &d.logFile }).or("logfile"),
+		func(d *draft) *string { return &d.logFile }).withAlias("logfile"),
 	field(global("log_dir"), "", parseLine,
-		func(d *draft) *string { return &d.logDir }).or("logdir"),
+		func(d *draft) *string { return &d.logDir }).withAlias("logdir"),
 	field(global("watch_log_file"), "false", oslo.Bool,
 		func(d *draft) *bool { return &d.Logging.WatchFile }),
 	field(global("use_stderr"), "false", oslo.Bool,
@@ -182,33 +169,59 @@ var options = append([]option{
 	field(global("use_syslog"), "false", oslo.Bool,
 		func(d *draft) *bool { return &d.Logging.Syslog }),
 	field(global("syslog_log_facility"), "LOG_USER", parseFacility,
-		func(d *draft) *syslog.Priority { return &d.Logging.Facility }).when(usesSyslog),
+		func(d *draft) *syslog.Priority { return &d.Logging.Facility }).usedIf(usesSyslog),
+}
 
+var evpnOptions = []option{
 	field(global("delete_vrf_on_disconnect"), "true", oslo.Bool,
-		func(d *draft) *bool { return &d.EVPN.DeleteVRF }).when(usesEVPN),
+		func(d *draft) *bool { return &d.EVPN.DeleteVRF }).usedIf(usesEVPN),
 	field(global("evpn_local_ip"), "", optional(parseAddr),
-		func(d *draft) *netip.Addr { return &d.EVPN.LocalIP }).when(usesEVPN),
+		func(d *draft) *netip.Addr { return &d.EVPN.LocalIP }).usedIf(usesEVPN),
 	field(global("evpn_nic"), "", optional(state.ParseDevice),
-		func(d *draft) *state.Device { return &d.EVPN.NIC }).when(usesEVPN),
+		func(d *draft) *state.Device { return &d.EVPN.NIC }).usedIf(usesEVPN),
 	field(global("evpn_udp_dstport"), "4789", parsePort,
-		func(d *draft) *uint16 { return &d.EVPN.Port }).when(usesEVPN),
+		func(d *draft) *uint16 { return &d.EVPN.Port }).usedIf(usesEVPN),
+}
 
+var localOVNOptions = []option{
 	field(localOVN("ovn_nb_connection"), "unix:/var/run/ovn/ovnnb_db.sock", parseRemote,
-		func(d *draft) *Remote { return &d.LocalOVN.NB }).when(usesLocalOVN),
+		func(d *draft) *Remote { return &d.LocalOVN.NB }).usedIf(usesLocalOVN),
 	field(localOVN("external_nics"), "", listOf(state.ParseDevice),
-		func(d *draft) *[]state.Device { return &d.LocalOVN.NICs }).when(usesLocalOVN),
+		func(d *draft) *[]state.Device { return &d.LocalOVN.NICs }).usedIf(usesLocalOVN),
 	field(localOVN("peer_ips"), "", listOf(parseAddr),
-		func(d *draft) *[]netip.Addr { return &d.LocalOVN.Peers }).when(usesLocalOVN),
+		func(d *draft) *[]netip.Addr { return &d.LocalOVN.Peers }).usedIf(usesLocalOVN),
 	field(localOVN("provider_networks_pool_prefixes"), "192.168.0.0/16", listOf(parsePrefix),
-		func(d *draft) *[]netip.Prefix { return &d.LocalOVN.Pools }).when(usesLocalOVN),
+		func(d *draft) *[]netip.Prefix { return &d.LocalOVN.Pools }).usedIf(usesLocalOVN),
 	field(localOVN("bgp_chassis_id"), "bgp", parseLine,
-		func(d *draft) *string { return &d.LocalOVN.ChassisID }).when(usesLocalOVN),
-}, append(admissionOptions(), networkOptions()...)...)
+		func(d *draft) *string { return &d.LocalOVN.ChassisID }).usedIf(usesLocalOVN),
+}
 
-var optionByKey = func() map[key]option {
-	m := make(map[key]option, len(options))
-	for _, opt := range options {
-		m[opt.key] = opt
+// listOptions declares the four lists whose names start with a verb, which is "allow" or "deny".
+func listOptions(verb string, lists func(*draft) *Lists) []option {
+	return []option{
+		field(global(verb+"_prefixes"), "", listOf(parsePrefixRange),
+			func(d *draft) *[]PrefixRange { return &lists(d).Prefixes }),
+		field(global(verb+"_networks"), "", listOf(parseNetworkID),
+			func(d *draft) *[]string { return &lists(d).Networks }),
+		field(global(verb+"_projects"), "", listOf(parseProjectID),
+			func(d *draft) *[]string { return &lists(d).Projects }),
+		field(global(verb+"_physnets"), "", listOf(parsePhysnet),
+			func(d *draft) *[]state.Physnet { return &lists(d).Physnets }),
 	}
-	return m
-}()
+}
+
+var limitOptions = []option{
+	field(global("max_prefixes"), "0", parseLimit,
+		func(d *draft) *int { return &d.Admission.MaxPrefixes }),
+	field(global("max_prefixes_per_project"), "0", parseLimit,
+		func(d *draft) *int { return &d.Admission.MaxPerProject }),
+}
+
+var networkOptions = []option{
+	field(global("provider_vlans"), "", parseProviderVLANs,
+		func(d *draft) *ProviderVLANs { return &d.ProviderVLANs }),
+	field(global("vm_deny_prefixes"), "", listOf(parseDestination),
+		func(d *draft) *[]netip.Prefix { return &d.VMAccess.Deny }),
+	field(global("vm_allow_prefixes"), "", listOf(parseDestination),
+		func(d *draft) *[]netip.Prefix { return &d.VMAccess.Allow }),
+}

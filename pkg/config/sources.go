@@ -22,88 +22,110 @@ const (
 	maxFileSize = 4 << 20
 )
 
-// Sources remembers the command line in its order, since a later file beats an
-// earlier flag. The zero value reads the default locations.
+// Sources says where the configuration comes from: the files, directories and options on the command line.
+// It keeps them in their order, since a later file beats an earlier flag. The zero value reads the
+// default locations.
 type Sources struct {
 	args []argument
 }
 
+// argument is one configuration flag on the command line.
 type argument struct {
-	flag  string // As typed, without dashes.
-	key   string // The [DEFAULT] option that it sets; empty for a file or directory.
-	value string
+	// flag is the flag's long name, without the leading dashes.
+	flag string
+	// option is the name of the [DEFAULT] option that the flag sets. It is empty for a file or a directory.
+	option string
+	value  string
 }
 
-// AddFlags defines the configuration flags on fs. Parsing fs fills in s.
+// AddFlags defines the configuration flags on fs. Parsing fs then fills in s.
 func (s *Sources) AddFlags(fs *pflag.FlagSet) {
-	text := func(flag, key, usage string) {
-		fs.Func(flag, usage, func(value string) error {
-			s.args = append(s.args, argument{flag, key, value})
-			return nil
-		})
-	}
-	toggle := func(flag, short, usage string) {
-		key := strings.ReplaceAll(flag, "-", "_")
-		record := func(flag string, on bool) func(string) error {
-			return func(value string) error {
-				given, err := oslo.Bool(value)
-				s.args = append(s.args, argument{flag, key, strconv.FormatBool(given == on)})
-				return err
-			}
+	s.addStringFlag(fs, flagFile, "", "read this configuration `file`; repeat it, and the last value wins")
+	s.addStringFlag(fs, flagDir, "", "read each *.conf in this `directory`, in order of name; repeatable")
+	s.addStringFlag(fs, flagDataplane, "dataplane", "forwarding `mode`: auto, ebpf or ovs; beats every file")
+	s.addBoolFlag(fs, "debug", "d", "log at debug level")
+	s.addStringFlag(fs, "log-file", "log_file", "log to this `file`")
+	s.addStringFlag(fs, "log-dir", "log_dir", "`directory` of the log file")
+	s.addBoolFlag(fs, "watch-log-file", "", "reopen the log file after it is rotated")
+	s.addBoolFlag(fs, "use-json", "", "log in JSON")
+	s.addBoolFlag(fs, "use-journal", "", "log to the systemd journal")
+	s.addBoolFlag(fs, "use-syslog", "", "log to syslog as well")
+	s.addStringFlag(fs, "syslog-log-facility", "syslog_log_facility", "syslog `facility`")
+
+	// The Python agent takes these flags too, so existing command lines may have them. The first two are
+	// older spellings, and the others have no effect.
+	s.addHiddenFlag(fs, "logfile", "log_file")
+	s.addHiddenFlag(fs, "logdir", "log_dir")
+	s.addHiddenFlag(fs, "log-config-append", "log_config_append")
+	s.addHiddenFlag(fs, "log-date-format", "log_date_format")
+}
+
+// addStringFlag defines a flag that takes a value.
+func (s *Sources) addStringFlag(fs *pflag.FlagSet, flag, option, usage string) {
+	fs.Func(flag, usage, func(value string) error {
+		s.args = append(s.args, argument{flag: flag, option: option, value: value})
+		return nil
+	})
+}
+
+// addHiddenFlag defines a flag that takes a value, and that the help does not show.
+func (s *Sources) addHiddenFlag(fs *pflag.FlagSet, flag, option string) {
+	s.addStringFlag(fs, flag, option, "")
+	fs.Lookup(flag).Hidden = true
+}
+
+// addBoolFlag defines --FLAG for the boolean option of the same name. As oslo.config does, it also defines
+// the opposite, --noFLAG.
+func (s *Sources) addBoolFlag(fs *pflag.FlagSet, flag, shorthand, usage string) {
+	option := strings.ReplaceAll(flag, "-", "_")
+	opposite := "no" + flag
+
+	record := func(given, text string) error {
+		on, err := oslo.Bool(text)
+		if given == opposite {
+			on = !on
 		}
-		fs.BoolFuncP(flag, short, usage+" (opposite: --no"+flag+")", record(flag, true))
-		fs.BoolFunc("no"+flag, "", record("no"+flag, false))
-		fs.Lookup("no" + flag).Hidden = true
+		s.args = append(s.args, argument{flag: given, option: option, value: strconv.FormatBool(on)})
+		return err
 	}
 
-	text(flagFile, "", "read this configuration `file`; repeat it, and the last value wins")
-	text(flagDir, "", "read each *.conf in this `directory`, in order of name; repeatable")
-	text(flagDataplane, "dataplane", "forwarding `mode`: auto, ebpf or ovs; beats every file")
-	toggle("debug", "d", "log at debug level")
-	text("log-file", "log_file", "log to this `file`")
-	text("log-dir", "log_dir", "`directory` of the log file")
-	toggle("watch-log-file", "", "reopen the log file after it is rotated")
-	toggle("use-json", "", "log in JSON")
-	toggle("use-journal", "", "log to the systemd journal")
-	toggle("use-syslog", "", "log to syslog as well")
-	text("syslog-log-facility", "syslog_log_facility", "syslog `facility`")
-
-	text("logfile", "log_file", "")
-	text("logdir", "log_dir", "")
-	text("log-config-append", "log_config_append", "")
-	text("log-date-format", "log_date_format", "")
-	for _, flag := range []string{"logfile", "logdir", "log-config-append", "log-date-format"} {
-		fs.Lookup(flag).Hidden = true
-	}
+	usage += " (opposite: --" + opposite + ")"
+	fs.BoolFuncP(flag, shorthand, usage, func(text string) error { return record(flag, text) })
+	fs.BoolFunc(opposite, "", func(text string) error { return record(opposite, text) })
+	fs.Lookup(opposite).Hidden = true
 }
 
-// Load reads the files and the environment afresh, so it also serves a reload.
-// The error has one line for each fault, with its place. Warnings are returned
-// in either case, as they often explain the error.
+// Load reads and checks the configuration. Each call reads the files and the environment afresh, so it
+// also serves for a reload.
+//
+// The error has one line for each fault, which starts with the place of the fault. The warnings are returned
+// even with an error, as they often explain it.
 func (s *Sources) Load() (Config, []Warning, error) {
-	dirs := []string{"/etc/bgp-agent", "/etc"}
+	var searchDirs []string
 	if home, err := os.UserHomeDir(); err == nil {
-		dirs = append([]string{filepath.Join(home, ".bgp-agent"), home}, dirs...)
+		searchDirs = append(searchDirs, filepath.Join(home, ".bgp-agent"), home)
 	}
-	return s.load(dirs)
+	searchDirs = append(searchDirs, "/etc/bgp-agent", "/etc")
+	return s.load(searchDirs)
 }
 
+// load is Load, given the directories in which to look for the default files.
 func (s *Sources) load(searchDirs []string) (Config, []Warning, error) {
-	l := newLoader()
-	for _, arg := range slices.Concat(
-		s.defaults(flagFile, ".conf", searchDirs),
-		s.defaults(flagDir, ".conf.d", searchDirs),
+	args := slices.Concat(
+		s.defaultArguments(flagFile, ".conf", searchDirs),
+		s.defaultArguments(flagDir, ".conf.d", searchDirs),
 		s.args,
-	) {
+	)
+
+	l := newLoader()
+	for _, arg := range args {
 		switch arg.flag {
 		case flagFile:
 			l.readFile(expandHome(arg.value))
 		case flagDir:
 			l.readDir(expandHome(arg.value))
 		default:
-			l.layers = append(l.layers, layer{
-				{oslo.Default, arg.key}: {text: arg.value, where: "--" + arg.flag, fromFlag: true},
-			})
+			l.addFlag(arg)
 		}
 	}
 	if len(l.files) == 0 && len(l.errs) == 0 {
@@ -112,11 +134,13 @@ func (s *Sources) load(searchDirs []string) (Config, []Warning, error) {
 	return l.finish()
 }
 
-// defaults gives the arguments that stand in for flag when it is not given.
-func (s *Sources) defaults(flag, suffix string, searchDirs []string) []argument {
-	if slices.ContainsFunc(s.args, func(a argument) bool { return a.flag == flag }) {
+// defaultArguments returns what stands in for --config-file or --config-dir if the command line lacks that
+// flag: bgp-agent.SUFFIX and ovn-bgp-agent.SUFFIX, each from the first directory that has it.
+func (s *Sources) defaultArguments(flag, suffix string, searchDirs []string) []argument {
+	if slices.ContainsFunc(s.args, func(arg argument) bool { return arg.flag == flag }) {
 		return nil
 	}
+
 	var found []argument
 	for _, name := range []string{"bgp-agent", "ovn-bgp-agent"} {
 		for _, dir := range searchDirs {
@@ -130,14 +154,20 @@ func (s *Sources) defaults(flag, suffix string, searchDirs []string) []argument 
 	return found
 }
 
-// expandHome does what no shell does for --config-file=~/x or in a unit file.
+// expandHome replaces a leading "~" with the home directory. A shell does not do that in
+// --config-file=~/x, and neither does systemd in a unit file.
 func expandHome(path string) string {
-	if home, err := os.UserHomeDir(); err == nil && (path == "~" || strings.HasPrefix(path, "~/")) {
-		return home + path[1:]
+	if path != "~" && !strings.HasPrefix(path, "~/") {
+		return path
 	}
-	return path
+	home, err := os.UserHomeDir()
+	if err != nil {
+		return path
+	}
+	return home + path[1:]
 }
 
+// readDir reads the *.conf files of a directory in the order of their names, except for hidden files.
 func (l *loader) readDir(dir string) {
 	if info, err := os.Stat(dir); err == nil && !info.IsDir() {
 		l.warn(dir, "not read, because --config-dir takes a directory; use --config-file")
@@ -148,8 +178,11 @@ func (l *loader) readDir(dir string) {
 		l.errs = append(l.errs, fmt.Errorf("read configuration directory: %w", err))
 		return
 	}
-	for _, e := range entries {
-		if name := e.Name(); strings.HasSuffix(name, ".conf") && name[0] != '.' && !e.IsDir() {
+
+	for _, entry := range entries {
+		name := entry.Name()
+		isHidden := strings.HasPrefix(name, ".")
+		if strings.HasSuffix(name, ".conf") && !isHidden && !entry.IsDir() {
 			l.readFile(filepath.Join(dir, name))
 		}
 	}
@@ -164,12 +197,14 @@ func (l *loader) readFile(path string) {
 	l.addFile(path, data)
 }
 
+// readLimited reads a file of at most maxFileSize bytes, so that a wrong path cannot fill the memory.
 func readLimited(path string) ([]byte, error) {
 	f, err := os.Open(path)
 	if err != nil {
 		return nil, err
 	}
 	defer f.Close()
+
 	data, err := io.ReadAll(io.LimitReader(f, maxFileSize+1))
 	if len(data) > maxFileSize {
 		return nil, fmt.Errorf("%s is larger than %d MiB", path, maxFileSize>>20)

@@ -10,9 +10,11 @@ import (
 	"ovn-bgp-agent/pkg/config/oslo"
 )
 
-// foreignKeys are patterns for the keys that working deployments hold and that
-// mean nothing here.
-var foreignKeys = map[string][]string{
+// This file warns of the sections and options that the agent does not know, and guesses what was meant.
+
+// ignoredKeys holds, by section, patterns for the options that mean nothing to this agent but get no
+// warning, because the files of working deployments have them.
+var ignoredKeys = map[string][]string{
 	oslo.Default: {
 		// oslo.log and oslo.service.
 		"log_config_append", "log_config", "log_date_format", "logging_*", "default_log_levels",
@@ -26,9 +28,10 @@ var foreignKeys = map[string][]string{
 	"local_ovn_cluster": {"ovn_sb_connection"},
 }
 
-// foreignSections are patterns for the sections of Python libraries.
-var foreignSections = []string{"privsep", "privsep_*", "oslo_*"}
+// ignoredSections holds patterns for the sections of Python libraries, which get no warning either.
+var ignoredSections = []string{"privsep", "privsep_*", "oslo_*"}
 
+// matchesAny reports whether a name matches one of the shell patterns.
 func matchesAny(patterns []string, name string) bool {
 	return slices.ContainsFunc(patterns, func(pattern string) bool {
 		ok, _ := path.Match(pattern, name) // The patterns are well-formed.
@@ -36,8 +39,8 @@ func matchesAny(patterns []string, name string) bool {
 	})
 }
 
-// namesIn lists the keys that a section takes, aliases included.
-func namesIn(section string) []string {
+// optionNamesIn lists the names of a section's options, aliases included. An unknown section has none.
+func optionNamesIn(section string) []string {
 	var names []string
 	for _, opt := range options {
 		if opt.key.section == section {
@@ -50,6 +53,7 @@ func namesIn(section string) []string {
 	return names
 }
 
+// sectionNames lists the fixed sections, that is, all but [peer:NAME] and [routes:NAME].
 func sectionNames() []string {
 	var names []string
 	for _, opt := range options {
@@ -60,58 +64,73 @@ func sectionNames() []string {
 	return names
 }
 
-func (l *loader) warnUnknown(file string, s oslo.Section) {
-	names := namesIn(s.Name)
-	if len(names) == 0 {
-		if len(s.Entries) > 0 && !matchesAny(foreignSections, s.Name) {
-			l.warn(place(file, s.Line), "unknown section [%.60s] is ignored%s", s.Name, suggestSection(s.Name))
+// warnUnknown warns of a section that is unknown, or else of each unknown option in it.
+func (l *loader) warnUnknown(file string, section oslo.Section) {
+	known := optionNamesIn(section.Name)
+	if len(known) == 0 {
+		if len(section.Entries) > 0 && !matchesAny(ignoredSections, section.Name) {
+			hint := suggestSection(section.Name)
+			l.warn(location(file, section.Line), "unknown section [%.60s] is ignored%s", section.Name, hint)
 		}
 		return
 	}
-	for _, e := range s.Entries {
-		if !slices.Contains(names, e.Key) && !matchesAny(foreignKeys[s.Name], e.Key) {
-			l.warn(place(file, e.Line), "unknown option %.60q in [%s] is ignored%s", e.Key, s.Name, suggestKey(e.Key, names))
+
+	for _, entry := range section.Entries {
+		if slices.Contains(known, entry.Key) || matchesAny(ignoredKeys[section.Name], entry.Key) {
+			continue
 		}
+		hint := suggestKey(entry.Key, known)
+		l.warn(location(file, entry.Line), "unknown option %.60q in [%s] is ignored%s", entry.Key, section.Name, hint)
 	}
 }
 
+// suggestSection returns the end of the warning of an unknown section: a guess at what was meant, or "".
 func suggestSection(name string) string {
-	if near, ok := nearest(strings.TrimSpace(name), sectionNames()); ok {
-		return "; did you mean [" + near + "]?"
+	name = strings.TrimSpace(name)
+	if meant, ok := closestSpelling(name, sectionNames()); ok {
+		return "; did you mean [" + meant + "]?"
 	}
-	if strings.HasPrefix(strings.TrimSpace(name), "peer") {
+	if strings.HasPrefix(name, "peer") {
 		return "; did you mean [peer:NAME]?"
 	}
-	if strings.HasPrefix(strings.TrimSpace(name), "route") {
+	if strings.HasPrefix(name, "route") {
 		return "; did you mean [routes:NAME]?"
 	}
 	return ""
 }
 
-func suggestKey(name string, siblings []string) string {
+// suggestKey does the same for an unknown option, given the names that its section does know.
+func suggestKey(name string, known []string) string {
 	for _, opt := range options {
 		if opt.key.name == name {
 			return "; it belongs in [" + opt.key.section + "]"
 		}
 	}
-	if near, ok := nearest(name, siblings); ok {
-		return "; did you mean " + near + "?"
+	if meant, ok := closestSpelling(name, known); ok {
+		return "; did you mean " + meant + "?"
 	}
 	return ""
 }
 
-// nearest finds the candidate of which word is most likely a misspelling.
-func nearest(word string, candidates []string) (string, bool) {
-	const longest = 64
-	if len(word) > longest {
+// closestSpelling returns the candidate that is the fewest edits away from a word, if it is close enough
+// for the word to be a misspelling. Of candidates that are equally close, it returns the first.
+func closestSpelling(word string, candidates []string) (string, bool) {
+	const maxWordLength = 64
+	if len(word) > maxWordLength {
 		return "", false
 	}
-	fold := func(s string) string { return strings.ReplaceAll(strings.ToLower(s), "-", "_") }
-	best, limit := "", min(3, 1+len(word)/5)
-	for _, c := range candidates {
-		if d := levenshtein.ComputeDistance(fold(word), fold(c)); d <= limit {
-			best, limit = c, d-1
+
+	best := ""
+	maxEdits := min(3, 1+len(word)/5) // A longer word may have more mistakes.
+	for _, candidate := range candidates {
+		edits := levenshtein.ComputeDistance(foldSpelling(word), foldSpelling(candidate))
+		if edits <= maxEdits {
+			best = candidate
+			maxEdits = edits - 1 // From here on, only a closer candidate counts.
 		}
 	}
 	return best, best != ""
 }
+
+// foldSpelling removes the differences that do not count as edits: case, and dashes for underscores.
+func foldSpelling(s string) string { return strings.ReplaceAll(strings.ToLower(s), "-", "_") }

@@ -19,6 +19,10 @@ import (
 	"ovn-bgp-agent/pkg/ovsdb/remote"
 )
 
+// This file holds the parsers of the common kinds of value, and the functions that combine parsers.
+// A message cuts the text that it quotes short, as with %.60q, since a bad value can be of any length.
+
+// oneOf joins choices for a message, as in "a, b or c".
 func oneOf[T ~string](choices []T) string {
 	words := make([]string, len(choices))
 	for i, c := range choices {
@@ -31,7 +35,8 @@ func oneOf[T ~string](choices []T) string {
 	return strings.Join(words[:last], ", ") + " or " + words[last]
 }
 
-func choice[T ~string](choices ...T) func(string) (T, error) {
+// choice returns a parser that accepts exactly one of the choices.
+func choice[T ~string](choices ...T) parser[T] {
 	return func(s string) (T, error) {
 		if !slices.Contains(choices, T(s)) {
 			return "", fmt.Errorf("%.60q is not %s", s, oneOf(choices))
@@ -40,81 +45,110 @@ func choice[T ~string](choices ...T) func(string) (T, error) {
 	}
 }
 
-// optional reads an empty value as unset.
-func optional[T any](parse func(string) (T, error)) func(string) (T, error) {
-	return func(s string) (unset T, _ error) {
+// optional returns a parser that also accepts an empty text, and gives the zero value for it.
+func optional[T any](parse parser[T]) parser[T] {
+	return func(s string) (T, error) {
 		if s == "" {
+			var unset T
 			return unset, nil
 		}
 		return parse(s)
 	}
 }
 
-func listOf[T any](parse func(string) (T, error)) func(string) ([]T, error) {
+// listOf returns a parser for a comma-separated list, given the parser for one item.
+func listOf[T any](parse parser[T]) parser[[]T] {
 	return func(s string) ([]T, error) {
 		var list []T
 		for _, item := range oslo.List(s) {
-			v, err := parse(item)
+			value, err := parse(item)
 			if err != nil {
 				return nil, err
 			}
-			list = append(list, v)
+			list = append(list, value)
 		}
 		return list, nil
 	}
 }
 
-func integer(lowest, highest int64) func(string) (int64, error) {
-	return func(s string) (int64, error) {
-		n, err := oslo.Int(s)
-		if err == nil && (n < lowest || n > highest) {
-			return 0, fmt.Errorf("%d is not between %d and %d", n, lowest, highest)
-		}
-		return n, err
-	}
+// integer returns a parser for a whole number from lowest to highest.
+func integer(lowest, highest int64) parser[int64] {
+	return func(s string) (int64, error) { return parseInteger(s, lowest, highest) }
 }
 
-func seconds(lowest, highest int64) func(string) (time.Duration, error) {
+func parseInteger(s string, lowest, highest int64) (int64, error) {
+	n, err := oslo.Int(s)
+	if err != nil {
+		return 0, err
+	}
+	if n < lowest || n > highest {
+		return 0, fmt.Errorf("%d is not between %d and %d", n, lowest, highest)
+	}
+	return n, nil
+}
+
+// seconds returns a parser for a whole number of seconds from lowest to highest.
+func seconds(lowest, highest int64) parser[time.Duration] {
+	return duration(time.Second, lowest, highest)
+}
+
+// duration returns a parser for a whole number of a unit of time, from lowest to highest.
+func duration(unit time.Duration, lowest, highest int64) parser[time.Duration] {
 	return func(s string) (time.Duration, error) {
-		n, err := integer(lowest, highest)(s)
-		return time.Duration(n) * time.Second, err
+		n, err := parseInteger(s, lowest, highest)
+		return time.Duration(n) * unit, err
 	}
 }
 
-// errNotPositive only warns, because the Python agent starts with such a value.
+// errNotPositive is for an interval that is empty, zero or negative. The loader only warns of it and
+// uses the default, because the Python agent starts with such a value.
 var errNotPositive = errors.New("not a positive number of seconds")
 
+// parseInterval reads a positive number of seconds.
 func parseInterval(s string) (time.Duration, error) {
 	n, err := oslo.Int(s)
-	if errors.Is(err, oslo.ErrNoValue) || err == nil && n <= 0 {
+	if err != nil && !errors.Is(err, oslo.ErrNoValue) {
+		return 0, err
+	}
+	if n <= 0 {
 		return 0, fmt.Errorf("%.60q is %w", s, errNotPositive)
 	}
-	// A row of nines stands for "never", and must not overflow into "always".
-	return time.Duration(min(n, math.MaxInt32)) * time.Second, err
+	// Operators write a huge number for "never". It must not overflow into a tiny interval.
+	return time.Duration(min(n, math.MaxInt32)) * time.Second, nil
 }
 
+// parseTable reads the number of a routing table.
 func parseTable(s string) (state.Table, error) {
-	n, err := integer(1, math.MaxUint32)(s)
+	n, err := parseInteger(s, 1, math.MaxUint32)
+	if err != nil {
+		return 0, err
+	}
 	if n >= 253 && n <= 255 {
 		return 0, fmt.Errorf("table %d is one of the kernel's own (253 to 255)", n)
 	}
-	return state.Table(n), err
+	return state.Table(n), nil
 }
 
-// parseAS takes the plain and the dotted notation, as FRR does.
+// parseAS reads an AS number. As FRR does, it takes both the plain notation, like 65546, and the
+// dotted one, like 1.10 (RFC 5396).
 func parseAS(s string) (uint32, error) {
-	n, err := strconv.ParseUint(s, 10, 32)
-	if high, low, dotted := strings.Cut(s, "."); dotted {
-		h, errHigh := strconv.ParseUint(high, 10, 16)
-		l, errLow := strconv.ParseUint(low, 10, 16)
-		n, err = h<<16|l, errors.Join(errHigh, errLow)
+	var number uint64
+	var err error
+	if highText, lowText, dotted := strings.Cut(s, "."); dotted {
+		high, highErr := strconv.ParseUint(highText, 10, 16)
+		low, lowErr := strconv.ParseUint(lowText, 10, 16)
+		number = high<<16 | low
+		err = errors.Join(highErr, lowErr)
+	} else {
+		number, err = strconv.ParseUint(s, 10, 32)
 	}
-	if err != nil || n == 0 {
+	if err != nil || number == 0 {
 		return 0, fmt.Errorf("%.60q is not an AS number from 1 to 4294967295", s)
 	}
-	return uint32(n), nil
+	return uint32(number), nil
 }
 
+// parseAddr reads an IP address. An IPv4-mapped IPv6 address becomes an IPv4 address.
 func parseAddr(s string) (netip.Addr, error) {
 	addr, err := netip.ParseAddr(s)
 	if err != nil {
@@ -123,6 +157,7 @@ func parseAddr(s string) (netip.Addr, error) {
 	return addr.Unmap(), nil
 }
 
+// parsePrefix reads an IP prefix, which may have host bits.
 func parsePrefix(s string) (netip.Prefix, error) {
 	prefix, err := netip.ParsePrefix(s)
 	if err != nil {
@@ -139,8 +174,10 @@ func parseRouterID(s string) (netip.Addr, error) {
 	return id, nil
 }
 
+// parseRemote reads the address of an OVSDB server, or those of a cluster's members. It drops spaces
+// and empty items.
 func parseRemote(s string) (Remote, error) {
-	members := slices.DeleteFunc(oslo.List(s), func(m string) bool { return m == "" })
+	members := slices.DeleteFunc(oslo.List(s), func(member string) bool { return member == "" })
 	if len(members) == 0 {
 		return "", oslo.ErrNoValue
 	}
@@ -151,19 +188,22 @@ func parseRemote(s string) (Remote, error) {
 	return Remote(list), nil
 }
 
+// parsePort reads a TCP or UDP port.
 func parsePort(s string) (uint16, error) {
-	n, err := integer(1, math.MaxUint16)(s)
+	n, err := parseInteger(s, 1, math.MaxUint16)
 	return uint16(n), err
 }
 
+// hasComment reports whether a value seems to end in a comment. oslo.config has no such comments, and
+// takes the whole line for the value.
 func hasComment(s string) bool {
 	return slices.ContainsFunc([]string{" #", " ;", "\t#", "\t;"}, func(mark string) bool {
 		return strings.Contains(s, mark)
 	})
 }
 
-// parseLine takes any text but the kinds that have swallowed a comment or the
-// next option.
+// parseLine reads free text, such as a path. It refuses a value that has taken in a comment or, by an
+// indent, the next line.
 func parseLine(s string) (string, error) {
 	if strings.ContainsFunc(s, unicode.IsControl) || hasComment(s) {
 		return "", fmt.Errorf("%.80q holds more than one value", s)
@@ -171,14 +211,16 @@ func parseLine(s string) (string, error) {
 	return s, nil
 }
 
+// parseSocketPath reads the path of a Unix socket.
 func parseSocketPath(s string) (string, error) {
-	const longest = 107 // sun_path, less its NUL.
-	if !strings.HasPrefix(s, "/") || len(s) > longest {
-		return "", fmt.Errorf("%.60q is not an absolute path of at most %d bytes", s, longest)
+	const maxLength = 107 // The size of sun_path in struct sockaddr_un, less the closing NUL.
+	if !strings.HasPrefix(s, "/") || len(s) > maxLength {
+		return "", fmt.Errorf("%.60q is not an absolute path of at most %d bytes", s, maxLength)
 	}
 	return parseLine(s)
 }
 
+// parseCommand splits a command line into words, with the quoting rules of a shell.
 func parseCommand(s string) ([]string, error) {
 	words, err := shlex.Split(s)
 	if err != nil {
@@ -187,45 +229,66 @@ func parseCommand(s string) ([]string, error) {
 	return words, nil
 }
 
+// parseAdvertiseSubnets reads advertisement_method_tenant_networks, and returns true for "subnet".
 func parseAdvertiseSubnets(s string) (bool, error) {
-	method, err := choice("host", "subnet")(s)
+	parseMethod := choice("host", "subnet")
+	method, err := parseMethod(s)
 	return method == "subnet", err
 }
 
-// parseBGPDriver guards against files written for a fork of the Python agent,
-// which announces through Kubernetes resources.
+// parseBGPDriver accepts only "frr". The option bgp_driver comes from a fork of the Python agent that
+// can announce through Kubernetes resources. A file that asks for that must not seem to work here.
 func parseBGPDriver(s string) (string, error) {
 	if s != "frr" {
-		return "", fmt.Errorf("the backend %.60q is not supported; remove the option and set bgp_speaker to frr or gobgp", s)
+		const unsupported = "the backend %.60q is not supported; remove the option and set bgp_speaker to frr or gobgp"
+		return "", fmt.Errorf(unsupported, s)
 	}
 	return s, nil
 }
 
 var facilities = map[string]syslog.Priority{
-	"KERN": syslog.LOG_KERN, "USER": syslog.LOG_USER, "MAIL": syslog.LOG_MAIL, "DAEMON": syslog.LOG_DAEMON,
-	"AUTH": syslog.LOG_AUTH, "SYSLOG": syslog.LOG_SYSLOG, "LPR": syslog.LOG_LPR, "NEWS": syslog.LOG_NEWS,
-	"UUCP": syslog.LOG_UUCP, "CRON": syslog.LOG_CRON, "AUTHPRIV": syslog.LOG_AUTHPRIV, "FTP": syslog.LOG_FTP,
-	"LOCAL0": syslog.LOG_LOCAL0, "LOCAL1": syslog.LOG_LOCAL1, "LOCAL2": syslog.LOG_LOCAL2, "LOCAL3": syslog.LOG_LOCAL3,
-	"LOCAL4": syslog.LOG_LOCAL4, "LOCAL5": syslog.LOG_LOCAL5, "LOCAL6": syslog.LOG_LOCAL6, "LOCAL7": syslog.LOG_LOCAL7,
+	"KERN":     syslog.LOG_KERN,
+	"USER":     syslog.LOG_USER,
+	"MAIL":     syslog.LOG_MAIL,
+	"DAEMON":   syslog.LOG_DAEMON,
+	"AUTH":     syslog.LOG_AUTH,
+	"SYSLOG":   syslog.LOG_SYSLOG,
+	"LPR":      syslog.LOG_LPR,
+	"NEWS":     syslog.LOG_NEWS,
+	"UUCP":     syslog.LOG_UUCP,
+	"CRON":     syslog.LOG_CRON,
+	"AUTHPRIV": syslog.LOG_AUTHPRIV,
+	"FTP":      syslog.LOG_FTP,
+	"LOCAL0":   syslog.LOG_LOCAL0,
+	"LOCAL1":   syslog.LOG_LOCAL1,
+	"LOCAL2":   syslog.LOG_LOCAL2,
+	"LOCAL3":   syslog.LOG_LOCAL3,
+	"LOCAL4":   syslog.LOG_LOCAL4,
+	"LOCAL5":   syslog.LOG_LOCAL5,
+	"LOCAL6":   syslog.LOG_LOCAL6,
+	"LOCAL7":   syslog.LOG_LOCAL7,
 }
 
+// parseFacility reads the name of a syslog facility in any case, with or without "LOG_".
 func parseFacility(s string) (syslog.Priority, error) {
-	facility, ok := facilities[strings.TrimPrefix(strings.ToUpper(s), "LOG_")]
+	name := strings.TrimPrefix(strings.ToUpper(s), "LOG_")
+	facility, ok := facilities[name]
 	if !ok {
 		return 0, fmt.Errorf("%.60q is not a syslog facility such as LOG_USER, LOG_DAEMON or LOG_LOCAL0", s)
 	}
 	return facility, nil
 }
 
-// parseListenAddress takes ":PORT" for every address of the host.
-func parseListenAddress(text string) (netip.AddrPort, error) {
-	full := text
-	if strings.HasPrefix(text, ":") {
-		full = "[::]" + text
+// parseListenAddress reads ADDRESS:PORT, or ":PORT" for every address of the host.
+func parseListenAddress(s string) (netip.AddrPort, error) {
+	full := s
+	if strings.HasPrefix(s, ":") {
+		full = "[::]" + s
 	}
-	at, err := netip.ParseAddrPort(full)
-	if err != nil || at.Port() == 0 {
-		return netip.AddrPort{}, fmt.Errorf("%.60q is not an address and a port, such as 127.0.0.1:9476, [::1]:9476 or :9476", text)
+	address, err := netip.ParseAddrPort(full)
+	if err != nil || address.Port() == 0 {
+		const invalid = "%.60q is not an address and a port, such as 127.0.0.1:9476, [::1]:9476 or :9476"
+		return netip.AddrPort{}, fmt.Errorf(invalid, s)
 	}
-	return at, nil
+	return address, nil
 }

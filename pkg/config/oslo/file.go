@@ -1,8 +1,8 @@
-// Package oslo reads the file syntax and the value syntax of oslo.config. It
-// knows nothing of which options exist.
+// Package oslo reads the file syntax and the value syntax of oslo.config, OpenStack's configuration
+// library. It knows nothing of which options exist.
 //
-// General INI libraries differ from oslo.config in what they take for a
-// comment, a continuation and a repeated key, and they forget line numbers.
+// A general INI library would not do. Those differ from oslo.config in what they take for a comment, a
+// continuation line and a repeated key, and they do not keep line numbers.
 package oslo
 
 import (
@@ -14,10 +14,10 @@ import (
 	"unicode/utf16"
 )
 
-// Default is the one section name that is not folded to lower case.
+// Default is the name of the main section. It is the only section name that is not folded to lower case.
 const Default = "DEFAULT"
 
-// Section is one header and the entries below it. A name can repeat in a file.
+// Section is one header and the entries below it. Several sections of a file can have the same name.
 type Section struct {
 	Name    string
 	Line    int
@@ -30,33 +30,38 @@ type Entry struct {
 	Line       int
 }
 
-// SyntaxError is a line that cannot be read.
+// SyntaxError says what is wrong with a line that cannot be read.
 type SyntaxError struct {
 	Line int
 	Text string
 }
 
-// Parse reads a whole file. It goes on after a bad line, so that one run
-// reports them all.
+// Parse reads a whole file. It goes on after a bad line, so that one run reports all the errors.
 func Parse(data []byte) ([]Section, []SyntaxError) {
 	text := decode(data)
 	if i := strings.IndexByte(text, 0); i >= 0 {
 		line := 1 + strings.Count(text[:i], "\n")
 		return nil, []SyntaxError{{line, "found a NUL byte; save the file as UTF-8 text"}}
 	}
+
 	var p parser
 	for line := range strings.SplitSeq(text, "\n") {
-		p.line++
-		// Files joined with cat have a byte order mark at each seam.
-		p.read(strings.TrimRightFunc(strings.TrimLeft(line, "\ufeff"), unicode.IsSpace))
+		p.lineNumber++
+		// Any line may start with a byte order mark, if several files were joined with cat.
+		line = strings.TrimLeft(line, byteOrderMark)
+		line = strings.TrimRightFunc(line, unicode.IsSpace)
+		p.readLine(line)
 	}
-	p.closeValue()
+	p.finishEntry()
 	return p.sections, p.errs
 }
 
-var newlines = strings.NewReplacer("\r\n", "\n", "\r", "\n")
+const byteOrderMark = "\ufeff"
 
-// decode leaves invalid UTF-8 as it is, since it does no harm in a comment.
+var toUnixNewlines = strings.NewReplacer("\r\n", "\n", "\r", "\n")
+
+// decode returns the text of a file, with Unix line endings. The file is in UTF-8, unless it starts with
+// the byte order mark of UTF-16. Invalid UTF-8 is left as it is, since it does no harm in a comment.
 func decode(data []byte) string {
 	var order binary.ByteOrder
 	switch {
@@ -65,96 +70,124 @@ func decode(data []byte) string {
 	case bytes.HasPrefix(data, []byte{0xfe, 0xff}):
 		order = binary.BigEndian
 	default:
-		return newlines.Replace(string(data))
+		return toUnixNewlines.Replace(string(data))
 	}
+
 	units := make([]uint16, len(data)/2)
 	for i := range units {
 		units[i] = order.Uint16(data[2*i:])
 	}
-	return newlines.Replace(string(utf16.Decode(units)))
+	text := string(utf16.Decode(units))
+	return toUnixNewlines.Replace(text)
 }
 
+// parser is the state of one call of Parse.
 type parser struct {
-	line     int
-	sections []Section
-	errs     []SyntaxError
-	// open is the entry that an indented line would continue, with its lines so far.
-	open  Entry
-	lines []string
-	// lost is set below a bad header, whose entries belong to no section.
-	lost bool
+	lineNumber int
+	sections   []Section
+	errs       []SyntaxError
+	// entry is the entry that an indented line would continue, and valueLines are the lines of its value
+	// so far. valueLines is nil if there is no such entry.
+	entry      Entry
+	valueLines []string
+	// skipEntries is set after a bad or missing section header has been reported. The entries up to the
+	// next good header belong to no section, and are dropped.
+	skipEntries bool
 }
 
-func (p *parser) read(line string) {
-	if line != "" && (line[0] == ' ' || line[0] == '\t') {
-		if p.lines == nil {
-			p.fail("an indented line continues a value, and there is none above %.40q; remove the indent", strings.TrimSpace(line))
-			return
-		}
-		p.lines = append(p.lines, strings.TrimSpace(line))
+// readLine reads a line that has no trailing space.
+func (p *parser) readLine(line string) {
+	indented := strings.HasPrefix(line, " ") || strings.HasPrefix(line, "\t")
+	if indented {
+		p.readContinuation(strings.TrimSpace(line))
 		return
 	}
-	p.closeValue()
+
+	p.finishEntry()
 	switch {
 	case line == "" || line[0] == '#' || line[0] == ';':
+		// This is an empty line or a comment.
 	case line[0] == '[':
-		p.header(line)
+		p.readHeader(line)
 	default:
-		p.assignment(line)
+		p.readAssignment(line)
 	}
 }
 
-func (p *parser) header(line string) {
-	name, closed := strings.CutSuffix(line[1:], "]")
-	if p.lost = !closed || name == ""; p.lost {
-		p.fail("a section header is [name] with nothing after it, not %.40q", line)
+// readContinuation adds the text of an indented line to the value above it.
+func (p *parser) readContinuation(text string) {
+	if p.valueLines == nil {
+		p.fail("an indented line continues a value, and there is none above %.40q; remove the indent", text)
 		return
 	}
-	p.sections = append(p.sections, Section{Name: FoldSection(name), Line: p.line})
+	p.valueLines = append(p.valueLines, text)
 }
 
-// FoldSection gives the spelling by which a section is known.
-func FoldSection(name string) string {
+// readHeader starts a section.
+func (p *parser) readHeader(line string) {
+	name, closed := strings.CutSuffix(line[1:], "]")
+	if !closed || name == "" {
+		p.fail("a section header is [name] with nothing after it, not %.40q", line)
+		p.skipEntries = true
+		return
+	}
+	p.skipEntries = false
+	p.sections = append(p.sections, Section{Name: foldSection(name), Line: p.lineNumber})
+}
+
+// foldSection returns the spelling by which a section is known: lower case, except for DEFAULT.
+func foldSection(name string) string {
 	if name == Default {
 		return name
 	}
 	return strings.ToLower(name)
 }
 
-func (p *parser) assignment(line string) {
-	at := strings.IndexAny(line, "=:")
-	if at < 0 {
+// readAssignment starts an entry from "key = value" or "key: value".
+func (p *parser) readAssignment(line string) {
+	separator := strings.IndexAny(line, "=:")
+	if separator < 0 {
 		p.fail("expected key = value, found %.40q", line)
 		return
 	}
-	key := strings.TrimSpace(line[:at])
+	key := strings.TrimSpace(line[:separator])
 	if key == "" {
-		p.fail("no key before %q", line[at])
+		p.fail("no key before %q", line[separator])
 		return
 	}
-	if len(p.sections) == 0 && !p.lost {
+	if len(p.sections) == 0 && !p.skipEntries {
 		p.fail("%.40q comes before any section; put [DEFAULT] above it", key)
-		p.lost = true
+		p.skipEntries = true
 	}
-	p.open = Entry{Key: key, Line: p.line}
-	p.lines = []string{unquote(strings.TrimSpace(line[at+1:]))}
+
+	value := strings.TrimSpace(line[separator+1:])
+	p.entry = Entry{Key: key, Line: p.lineNumber}
+	p.valueLines = []string{unquote(value)}
 }
 
-func (p *parser) closeValue() {
-	if p.lines != nil && !p.lost {
-		p.open.Value = strings.Join(p.lines, "\n")
-		s := &p.sections[len(p.sections)-1]
-		s.Entries = append(s.Entries, p.open)
+// finishEntry adds the current entry to its section, once no further line can continue it.
+func (p *parser) finishEntry() {
+	if p.valueLines != nil && !p.skipEntries {
+		p.entry.Value = strings.Join(p.valueLines, "\n")
+		section := &p.sections[len(p.sections)-1]
+		section.Entries = append(section.Entries, p.entry)
 	}
-	p.lines = nil
+	p.valueLines = nil
 }
 
+// fail reports an error in the current line.
 func (p *parser) fail(format string, args ...any) {
-	p.errs = append(p.errs, SyntaxError{p.line, fmt.Sprintf(format, args...)})
+	p.errs = append(p.errs, SyntaxError{p.lineNumber, fmt.Sprintf(format, args...)})
 }
 
+// unquote removes one pair of matching single or double quotes from around a value.
 func unquote(s string) string {
-	if len(s) >= 2 && s[0] == s[len(s)-1] && (s[0] == '"' || s[0] == '\'') {
+	if len(s) < 2 {
+		return s
+	}
+	first := s[0]
+	last := s[len(s)-1]
+	if first == last && (first == '"' || first == '\'') {
 		return s[1 : len(s)-1]
 	}
 	return s

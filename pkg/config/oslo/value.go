@@ -8,7 +8,7 @@ import (
 	"strings"
 )
 
-// Bool reads a boolean in any of its spellings.
+// Bool reads a boolean in any of the spellings that oslo.config accepts.
 func Bool(s string) (bool, error) {
 	switch strings.ToLower(s) {
 	case "true", "yes", "on", "1":
@@ -40,7 +40,8 @@ func Int(s string) (int64, error) {
 	return n, nil
 }
 
-// List splits at commas. Trailing commas are dropped; inner empty items stay.
+// List splits a value at its commas, and trims the space around each item. Trailing commas are dropped,
+// but an empty item between two commas stays.
 func List(s string) []string {
 	s = strings.TrimRight(strings.TrimSpace(s), ",")
 	if s == "" {
@@ -53,29 +54,32 @@ func List(s string) []string {
 	return items
 }
 
-// maxExpansion stops options that each repeat the one before from filling memory.
+// maxExpansion is the most bytes to which a value may expand. Without a limit, a chain of options that
+// each repeat the one before could fill the memory.
 const maxExpansion = 64 << 10
 
+// reference matches an escaped dollar sign, \$ or $$, and a reference to an option, $name or ${name}.
 var reference = regexp.MustCompile(`\\\$|\$\$|\$[A-Za-z_][\w.]*|\$\{[A-Za-z_][\w.]*\}`)
 
-// Expand replaces $name, ${name} and ${section.name} with what lookup gives,
-// and $$ and \$ with a dollar sign. The section is empty when none is named.
+// Expand replaces $name, ${name} and ${section.name} with the value that lookup returns, and $$ and \$
+// with a dollar sign. lookup is given an empty section if the reference names none.
 func Expand(s string, lookup func(section, name string) (string, error)) (string, error) {
 	var out strings.Builder
-	done := 0
-	for _, at := range reference.FindAllStringIndex(s, -1) {
-		out.WriteString(s[done:at[0]])
-		done = at[1]
-		ref := s[at[0]:at[1]]
+	consumed := 0
+	for _, match := range reference.FindAllStringIndex(s, -1) {
+		start := match[0]
+		end := match[1]
+		out.WriteString(s[consumed:start])
+		consumed = end
+
+		ref := s[start:end]
 		if ref == `\$` || ref == "$$" {
 			out.WriteByte('$')
 			continue
 		}
-		section, name, qualified := strings.Cut(strings.Trim(ref, "${}"), ".")
-		if !qualified {
-			section, name = "", section
-		}
-		value, err := lookup(FoldSection(section), name)
+
+		section, name := splitReference(ref)
+		value, err := lookup(section, name)
 		if err != nil {
 			return "", fmt.Errorf("%.60s: %w", ref, err)
 		}
@@ -84,5 +88,15 @@ func Expand(s string, lookup func(section, name string) (string, error)) (string
 		}
 		out.WriteString(value)
 	}
-	return out.String() + s[done:], nil
+	return out.String() + s[consumed:], nil
+}
+
+// splitReference returns the section and the option that a reference names. The section may be empty.
+func splitReference(ref string) (section, name string) {
+	bare := strings.Trim(ref, "${}")
+	section, name, hasSection := strings.Cut(bare, ".")
+	if !hasSection {
+		return "", bare
+	}
+	return foldSection(section), name
 }

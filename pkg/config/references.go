@@ -6,8 +6,9 @@ import (
 	"ovn-bgp-agent/dataplane/state"
 )
 
-// This file lists the entries that name something outside the configuration.
-// Only the node or the cloud can tell whether such an entry matches anything.
+// This file lists the entries of the configuration that refer to something outside it: physical networks,
+// and the IDs of OpenStack resources. Only the node or the cloud can tell whether such an entry matches
+// anything, so package unmatched checks that.
 
 // NamedPhysnet is a physical network that an option names.
 type NamedPhysnet struct {
@@ -15,11 +16,11 @@ type NamedPhysnet struct {
 	Physnet state.Physnet
 }
 
-// NamedPhysnets lists the physical networks of all options.
+// NamedPhysnets lists the physical networks that the options name.
 func (c Config) NamedPhysnets() []NamedPhysnet {
 	var withVLANs []state.Physnet
-	for _, r := range c.ProviderVLANs.Ranges {
-		withVLANs = append(withVLANs, r.Physnet)
+	for _, vlans := range c.ProviderVLANs.Ranges {
+		withVLANs = append(withVLANs, vlans.Physnet)
 	}
 	return slices.Concat(
 		namedPhysnets("provider_vlans", withVLANs),
@@ -28,16 +29,18 @@ func (c Config) NamedPhysnets() []NamedPhysnet {
 	)
 }
 
-func namedPhysnets(option string, physnets []state.Physnet) (named []NamedPhysnet) {
+func namedPhysnets(option string, physnets []state.Physnet) []NamedPhysnet {
+	var named []NamedPhysnet
 	for _, physnet := range physnets {
 		named = append(named, NamedPhysnet{Option: option, Physnet: physnet})
 	}
 	return named
 }
 
-// NearMiss finds the candidate of which the name is most likely a misspelling.
+// NearMiss returns the candidate that the operator most likely meant, if the physical network's name looks
+// like a misspelling of one.
 func (n NamedPhysnet) NearMiss(candidates []string) (string, bool) {
-	return nearest(string(n.Physnet), candidates)
+	return closestSpelling(string(n.Physnet), candidates)
 }
 
 // IDKind is the type of resource that an ID stands for.
@@ -57,13 +60,16 @@ type NamedID struct {
 	ID     string
 }
 
-// NamedIDs lists the IDs of all options.
-func (c Config) NamedIDs() (named []NamedID) {
+// NamedIDs lists the IDs that the options name. Those of one option are sorted, and each appears once.
+func (c Config) NamedIDs() []NamedID {
+	var named []NamedID
 	add := func(option string, kind IDKind, ids []string) {
-		for _, id := range slices.Compact(slices.Sorted(slices.Values(ids))) {
+		sorted := slices.Sorted(slices.Values(ids))
+		for _, id := range slices.Compact(sorted) {
 			named = append(named, NamedID{Option: option, Kind: kind, ID: id})
 		}
 	}
+
 	add("address_scopes", IDScope, c.Tenants.AddressScopes)
 	add("allow_networks", IDNetwork, c.Admission.Allow.Networks)
 	add("deny_networks", IDNetwork, c.Admission.Deny.Networks)
