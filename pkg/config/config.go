@@ -18,6 +18,8 @@ import (
 const DefaultStatusSocket = "/run/ovn-bgp-agent/agent.sock"
 
 // Config is a complete set of settings, defaults included. The caller owns it.
+//
+// The bug report holds it as JSON, so the names of the fields in this package are visible to users.
 type Config struct {
 	Driver Driver
 	Method Method
@@ -137,13 +139,6 @@ type BGP struct {
 	// RouterID is an IPv4 address, or unset to leave the choice to the speaker.
 	RouterID netip.Addr
 
-	// Routes holds the [routes:NAME] sections, the least specific first. Where two of them give a
-	// route a local preference or a MED, the later one counts.
-	Routes []RouteRule
-	// BackupPaths has the destination of a live migration announce the VM's addresses ahead of time,
-	// with a low preference.
-	BackupPaths bool
-
 	// The next fields are for FRR.
 
 	// NIC is the dummy device that holds what FRR announces, and VRF the VRF that it belongs to.
@@ -152,7 +147,7 @@ type BGP struct {
 	// ClearVRFRoutes removes the routes of others from the VRF's table when the agent starts.
 	ClearVRFRoutes bool
 
-	// The remaining fields are for the embedded speaker.
+	// The next fields are for the embedded speaker.
 
 	// GracefulRestartTime is how long peers keep the routes over a restart. Zero turns that off.
 	GracefulRestartTime time.Duration
@@ -164,6 +159,15 @@ type BGP struct {
 	// HostDevices are the devices whose addresses the speaker announces too.
 	HostDevices []state.Device
 	RouteSource RouteSource
+
+	// The remaining fields are for both speakers.
+
+	// Routes holds the [routes:NAME] sections, the least specific first. Where two of them give a
+	// route a local preference or a MED, the later one counts.
+	Routes []RouteRule
+	// BackupPaths has the destination of a live migration announce the VM's addresses ahead of time,
+	// with a low preference.
+	BackupPaths bool
 }
 
 // Dataplane says how packets are forwarded.
