@@ -1,9 +1,3 @@
-// Package firewall finds the netfilter rules that could act on a forwarded
-// packet, in nftables and in iptables-legacy.
-//
-// A rule is harmless when all it can do is count, accept, exempt from
-// connection tracking, or jump to a chain of such rules. Anything that this
-// package does not know is taken to act.
 package firewall
 
 import (
@@ -16,28 +10,44 @@ import (
 	"ovn-bgp-agent/dataplane/nlsock"
 )
 
-// Finding is a chain that acts on forwarded packets.
-type Finding struct {
-	// What names the chain and the cause, as the subject of a sentence.
-	What string
-	// Devices, unless nil, are the only ones whose incoming packets it sees.
-	Devices []string
-}
-
-// Verdicts and attributes that x/sys does not name.
+// Values of nftables that package unix does not name.
 const (
-	verdictAccept   = 1
-	hookInetIngress = 5
-	attrHookDevices = 4
-	attrDeviceName  = 1
-	attrRuleHandle  = 3
-	objectCounter   = 1
-	tableDormant    = 1
-	nfgenmsgSize    = 4
+	verdictAccept   = 1 // NF_ACCEPT
+	hookInetIngress = 5 // NF_INET_INGRESS
+	attrHookDevices = 4 // NFTA_HOOK_DEVS
+	attrDeviceName  = 1 // NFTA_DEVICE_NAME
+	objectCounter   = 1 // NFT_OBJECT_COUNTER
 )
 
+// familyNames holds the names that nft gives to the families.
 var familyNames = map[uint8]string{
-	unix.NFPROTO_INET: "inet", unix.NFPROTO_IPV4: "ip", unix.NFPROTO_IPV6: "ip6", unix.NFPROTO_NETDEV: "netdev",
+	unix.NFPROTO_INET:   "inet",
+	unix.NFPROTO_IPV4:   "ip",
+	unix.NFPROTO_IPV6:   "ip6",
+	unix.NFPROTO_NETDEV: "netdev",
+}
+
+// Nftables inspects the nftables rule set, which includes the rules of iptables-nft.
+// A kernel without nftables has no findings.
+func Nftables() ([]Finding, error) {
+	return ruleSet{dump: dumpFromKernel}.findings()
+}
+
+// Matters reports whether an nftables event can change the findings. The events of tables,
+// chains and rules can. Those of sets and stateful objects cannot, and may be frequent.
+func Matters(event nlsock.Message) bool {
+	const commandMask = 0xff // The type's upper byte names the netfilter subsystem.
+	return event.Type&commandMask <= unix.NFT_MSG_DELRULE
+}
+
+// ruleSet reads an nftables rule set.
+type ruleSet struct {
+	// dump answers a request of one of the commands unix.NFT_MSG_GET*.
+	dump func(command uint16, request []byte, each func(nlsock.Bytes)) error
+}
+
+func dumpFromKernel(command uint16, request []byte, each func(nlsock.Bytes)) error {
+	return nlsock.Dump(unix.NETLINK_NETFILTER, unix.NFNL_SUBSYS_NFTABLES<<8|command, request, each)
 }
 
 type table struct {
@@ -45,182 +55,150 @@ type table struct {
 	name   string
 }
 
+// baseChain is a chain that is attached to a hook.
 type baseChain struct {
-	table
-	name    string
-	drops   bool
-	devices []string
+	table         table
+	name          string
+	hasDropPolicy bool
+	devices       []string
 }
 
-// Nftables inspects the nftables rule set, which includes that of iptables-nft.
-func Nftables() ([]Finding, error) {
-	chains, err := forwardingChains()
-	if absent(err) {
+func (r ruleSet) findings() ([]Finding, error) {
+	chains, err := r.skippedChains()
+	if meansNoNftables(err) {
 		return nil, nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, fmt.Errorf("list the nftables chains: %w", err)
 	}
+
 	var findings []Finding
 	for _, chain := range chains {
-		cause := "the drop policy of chain " + chain.name
-		if !chain.drops {
-			if cause, err = chain.firstActingRule(chain.name, map[string]bool{}); err != nil {
-				return nil, fmt.Errorf("list the rules of nftables chain %s: %w", chain.name, err)
-			}
+		cause, err := r.whatActs(chain)
+		if err != nil {
+			return nil, fmt.Errorf("list the rules of nftables chain %s: %w", chain.name, err)
 		}
 		if cause != "" {
-			what := fmt.Sprintf("%s in nftables table %s %s", cause, familyNames[chain.family], chain.table.name)
-			findings = append(findings, Finding{what, chain.devices})
+			what := fmt.Sprintf("%s in nftables table %s %s", cause, familyNames[chain.table.family], chain.table.name)
+			findings = append(findings, Finding{What: what, Devices: chain.devices})
 		}
 	}
 	return findings, nil
 }
 
-// absent reports whether an error says that the kernel has no nftables.
-func absent(err error) bool {
+func meansNoNftables(err error) bool {
 	return errors.Is(err, unix.EPROTONOSUPPORT) || errors.Is(err, unix.EINVAL) || errors.Is(err, unix.EOPNOTSUPP)
 }
 
-// Matters reports whether an nftables event can change the findings. Those of
-// sets and stateful objects cannot, and may be frequent.
-func Matters(event nlsock.Message) bool {
-	return event.Type&0xff <= unix.NFT_MSG_DELRULE
-}
-
-func dump(kind uint16, request []byte, each func(family uint8, attrs nlsock.Bytes)) error {
-	return nlsock.Dump(unix.NETLINK_NETFILTER, unix.NFNL_SUBSYS_NFTABLES<<8|kind, request, func(m nlsock.Bytes) {
-		each(m.Uint8At(0), m.From(nfgenmsgSize))
+// skippedChains lists the base chains that a redirected packet would skip.
+func (r ruleSet) skippedChains() ([]baseChain, error) {
+	// isDormant has every table. The chains of a dormant one are not attached to their hooks.
+	isDormant := map[table]bool{}
+	err := r.dump(unix.NFT_MSG_GETTABLE, newRequest(unix.NFPROTO_UNSPEC), func(data nlsock.Bytes) {
+		attrs := data.From(nfgenmsgSize)
+		t := table{family: data.Uint8At(0), name: attrs.Attr(unix.NFTA_TABLE_NAME).String()}
+		isDormant[t] = attrs.Attr(unix.NFTA_TABLE_FLAGS).BigUint32()&unix.NFT_TABLE_F_DORMANT != 0
 	})
-}
-
-// forwardingChains lists the base chains that a redirected packet would skip.
-func forwardingChains() ([]baseChain, error) {
-	dormant := map[table]bool{}
-	err := dump(unix.NFT_MSG_GETTABLE, make([]byte, nfgenmsgSize), func(family uint8, attrs nlsock.Bytes) {
-		t := table{family, attrs.Attr(unix.NFTA_TABLE_NAME).String()}
-		dormant[t] = attrs.Attr(unix.NFTA_TABLE_FLAGS).BigUint32()&tableDormant != 0
-	})
-	if err != nil || len(dormant) == 0 {
+	if err != nil || len(isDormant) == 0 {
 		return nil, err
 	}
+
 	var chains []baseChain
-	err = dump(unix.NFT_MSG_GETCHAIN, make([]byte, nfgenmsgSize), func(family uint8, attrs nlsock.Bytes) {
-		t, hook := table{family, attrs.Attr(unix.NFTA_CHAIN_TABLE).String()}, attrs.Attr(unix.NFTA_CHAIN_HOOK)
-		if hook == nil || dormant[t] || !skipped(family, hook.Attr(unix.NFTA_HOOK_HOOKNUM).BigUint32()) {
+	err = r.dump(unix.NFT_MSG_GETCHAIN, newRequest(unix.NFPROTO_UNSPEC), func(data nlsock.Bytes) {
+		attrs := data.From(nfgenmsgSize)
+		t := table{family: data.Uint8At(0), name: attrs.Attr(unix.NFTA_CHAIN_TABLE).String()}
+		hook := attrs.Attr(unix.NFTA_CHAIN_HOOK)
+		hookNumber := hook.Attr(unix.NFTA_HOOK_HOOKNUM).BigUint32()
+		if hook == nil || isDormant[t] || !redirectSkips(t.family, hookNumber) {
 			return
 		}
 		chains = append(chains, baseChain{
-			table:   t,
-			name:    attrs.Attr(unix.NFTA_CHAIN_NAME).String(),
-			drops:   attrs.Attr(unix.NFTA_CHAIN_POLICY).BigUint32() != verdictAccept,
-			devices: hookDevices(hook),
+			table:         t,
+			name:          attrs.Attr(unix.NFTA_CHAIN_NAME).String(),
+			hasDropPolicy: attrs.Attr(unix.NFTA_CHAIN_POLICY).BigUint32() != verdictAccept,
+			devices:       hookDevices(hook),
 		})
 	})
 	return chains, err
 }
 
-// skipped reports whether a redirect skips a hook. Those of the bridge family,
-// and netdev's egress, run on either path.
-func skipped(family uint8, hook uint32) bool {
+// redirectSkips reports whether a redirected packet skips a hook. The hooks of the bridge
+// family, and netdev's egress, run on the fast path as they do on the classic path.
+func redirectSkips(family uint8, hook uint32) bool {
 	switch family {
 	case unix.NFPROTO_INET, unix.NFPROTO_IPV4, unix.NFPROTO_IPV6:
-		return hook == hookInetIngress || slices.Contains(forwardingHooks[:], int(hook))
+		return hook == hookInetIngress || slices.Contains(forwardingHooks, hook)
 	case unix.NFPROTO_NETDEV:
 		return hook == unix.NF_NETDEV_INGRESS
 	}
 	return false
 }
 
-var forwardingHooks = [...]int{unix.NF_INET_PRE_ROUTING, unix.NF_INET_FORWARD, unix.NF_INET_POST_ROUTING}
-
-func hookDevices(hook nlsock.Bytes) (devices []string) {
+// hookDevices returns the devices of an ingress hook. It returns nil, which stands for
+// every device, if the hook names none or has a wildcard.
+func hookDevices(hook nlsock.Bytes) []string {
+	var devices []string
 	for kind, name := range hook.Attr(attrHookDevices).Attrs() {
 		if kind != attrDeviceName {
-			return nil // A wildcard.
+			return nil
 		}
 		devices = append(devices, name.String())
 	}
-	if name := hook.Attr(unix.NFTA_HOOK_DEV); devices == nil && name != nil {
-		return []string{name.String()}
+	// Older kernels give a hook's only device in an attribute of its own.
+	only := hook.Attr(unix.NFTA_HOOK_DEV)
+	if devices == nil && only != nil {
+		return []string{only.String()}
 	}
 	return devices
 }
 
-// firstActingRule reads a chain and those it jumps to, and no others: a rule
-// set may be huge where it does not concern us.
-func (t table) firstActingRule(chain string, seen map[string]bool) (cause string, err error) {
-	if seen[chain] {
+// whatActs names the policy or the rule by which a base chain acts. It is empty for a harmless chain.
+func (r ruleSet) whatActs(chain baseChain) (string, error) {
+	if chain.hasDropPolicy {
+		return "the drop policy of chain " + chain.name, nil
+	}
+	return r.firstActingRule(chain.table, chain.name, map[string]bool{})
+}
+
+// firstActingRule names the first rule that acts in a chain, or else in the chains that it
+// jumps to. It reads no other chain, because a rule set may be huge where it does not concern us.
+func (r ruleSet) firstActingRule(t table, chain string, visited map[string]bool) (string, error) {
+	if visited[chain] {
 		return "", nil
 	}
-	seen[chain] = true
-	request := []byte{t.family, 0, 0, 0}
+	visited[chain] = true
+
+	request := newRequest(t.family)
 	request = nlsock.AppendAttr(request, unix.NFTA_RULE_TABLE, []byte(t.name+"\x00"))
 	request = nlsock.AppendAttr(request, unix.NFTA_RULE_CHAIN, []byte(chain+"\x00"))
+	var cause string
 	var jumps []string
-	err = dump(unix.NFT_MSG_GETRULE, request, func(_ uint8, rule nlsock.Bytes) {
-		for _, expr := range rule.Attr(unix.NFTA_RULE_EXPRESSIONS).Attrs() {
-			action, jump := judge(expr.Attr(unix.NFTA_EXPR_NAME).String(), expr.Attr(unix.NFTA_EXPR_DATA))
-			if action != "" && cause == "" {
-				handle := rule.Attr(attrRuleHandle).From(4).BigUint32()
-				cause = fmt.Sprintf("the rule with handle %d (%s) of chain %s", handle, action, chain)
+	err := r.dump(unix.NFT_MSG_GETRULE, request, func(data nlsock.Bytes) {
+		rule := data.From(nfgenmsgSize)
+		for _, expression := range rule.Attr(unix.NFTA_RULE_EXPRESSIONS).Attrs() {
+			e := effectOfExpression(expression)
+			if e.action != "" && cause == "" {
+				cause = fmt.Sprintf("the rule with handle %d (%s) of chain %s", handleOf(rule), e.action, chain)
 			}
-			if jump != "" {
-				jumps = append(jumps, jump)
+			if e.jump != "" {
+				jumps = append(jumps, e.jump)
 			}
 		}
 	})
+	if cause != "" || err != nil {
+		return cause, err
+	}
+
 	for _, next := range jumps {
+		cause, err := r.firstActingRule(t, next, visited)
 		if cause != "" || err != nil {
-			break
+			return cause, err
 		}
-		cause, err = t.firstActingRule(next, seen)
 	}
-	return cause, err
+	return "", nil
 }
 
-// loaders are the expressions that only read when they have this attribute,
-// a destination register, and otherwise write to the packet or its state.
-var loaders = map[string]uint16{
-	"payload": unix.NFTA_PAYLOAD_DREG, "meta": unix.NFTA_META_DREG, "ct": unix.NFTA_CT_DREG, "exthdr": unix.NFTA_EXTHDR_DREG,
-}
-
-// judge names what an expression does if that is not harmless, or else the
-// chain that it jumps to, if any.
-func judge(name string, data nlsock.Bytes) (action, jump string) {
-	switch name {
-	case "cmp", "range", "bitwise", "byteorder", "fib", "rt", "counter", "notrack":
-	case "payload", "meta", "ct", "exthdr":
-		if data.Attr(loaders[name]) == nil {
-			return name + " set", ""
-		}
-	case "lookup":
-		if to := data.Attr(unix.NFTA_LOOKUP_DREG); to != nil && to.BigUint32() == unix.NFT_REG_VERDICT {
-			return "vmap", ""
-		}
-	case "objref":
-		if data.Attr(unix.NFTA_OBJREF_IMM_TYPE).BigUint32() != objectCounter {
-			return "stateful object", ""
-		}
-	case "match":
-		return matchAction(data.Attr(unix.NFTA_MATCH_NAME).String()), ""
-	case "target":
-		return targetAction(data.Attr(unix.NFTA_TARGET_NAME).String(), data.Attr(unix.NFTA_TARGET_INFO)), ""
-	case "immediate":
-		if verdict := data.Attr(unix.NFTA_IMMEDIATE_DATA).Attr(unix.NFTA_DATA_VERDICT); verdict != nil {
-			return judgeVerdict(verdict)
-		}
-	default:
-		return name, ""
-	}
-	return "", ""
-}
-
-func judgeVerdict(verdict nlsock.Bytes) (action, jump string) {
-	switch int32(verdict.Attr(unix.NFTA_VERDICT_CODE).BigUint32()) {
-	case verdictAccept, unix.NFT_CONTINUE, unix.NFT_BREAK, unix.NFT_RETURN:
-		return "", ""
-	case unix.NFT_JUMP, unix.NFT_GOTO:
-		return "", verdict.Attr(unix.NFTA_VERDICT_CHAIN).String()
-	}
-	return "drop", ""
+// handleOf returns the lower half of a rule's 64-bit handle, which "nft -a" shows.
+func handleOf(rule nlsock.Bytes) uint32 {
+	return rule.Attr(unix.NFTA_RULE_HANDLE).From(4).BigUint32()
 }
