@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [lab, full, matrix]
+  build-tags: [lab, full, matrix, takeover]
   timeout: 10m
 
 linters:

@@ -79,13 +79,13 @@ test-takeover: build released
 	$(ONE_BOOT) go test -tags lab,takeover -timeout 20m -run Takeover ./test/e2e
 
 # These run on each kernel.
-FAST_PATH := ./loader/... ./dataplane/fastpath
+FAST_PATH := ./loader/fastpath ./dataplane/fastpath
 
 ON_ARM64  := ProgramsFindWhatWasSet|SlotsChange|WriteDuringAPacket|EveryVerdict|ForwardsEveryKind|HitsAreWhat|GuestUsesWhatTheKernelHas
 
 test-full: build released test-manifest
 	$(ONE_BOOT) go test -tags lab,full,takeover -p 3 -timeout 120m ./...
-	LAB_KERNEL=6.12 $(ONE_BOOT) go test -tags lab,full -timeout 30m $(FAST_PATH) ./dataplane/flowcache
+	LAB_KERNEL=6.12 $(ONE_BOOT) go test -tags lab,full -timeout 30m $(FAST_PATH) ./loader/flowcache ./dataplane/flowcache
 	LAB_KERNEL=6.1 $(ONE_BOOT) go test -tags lab,full -timeout 30m $(FAST_PATH)
 	LAB_KERNEL=6.1 go test -tags lab,full -run GoesOnWithoutTheCache ./test/e2e
 	$(MAKE) test-arm64

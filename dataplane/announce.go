@@ -3,19 +3,12 @@ package dataplane
 import (
 	"errors"
 	"fmt"
-	"maps"
 
 	"ovn-bgp-agent/dataplane/kernel"
 	"ovn-bgp-agent/dataplane/state"
 )
 
 // This file holds the phases that change what peers are told.
-
-func (p *pass) withdrawFromSpeaker() {
-	if (!p.want.Partial || p.want.Drained) && !p.turn(state.Turn{Phase: state.PhaseWithdraw}) {
-		p.stuck = append(p.stuck, state.IPv4.Default(), state.IPv6.Default())
-	}
-}
 
 // withdrawMissed takes away what zebra has failed to notice, as it can while a
 // device joins a VRF, so that this pass adds it anew.
@@ -57,20 +50,11 @@ func (p *pass) announce() {
 	if !p.want.Partial {
 		p.announced = p.announceInKernel()
 	}
-	if !p.want.Partial || p.want.Drained {
-		p.turn(state.Turn{Phase: state.PhaseAnnounce, Held: p.held})
-	}
 }
 
 // announceInKernel writes the carriers, and returns all that is announced then.
 func (p *pass) announceInKernel() map[state.VPNPrefix]bool {
 	announced := make(map[state.VPNPrefix]bool, len(p.want.Announcements))
-	if p.scope == narrow {
-		announced = maps.Clone(p.announced)
-		for _, a := range p.change.Old.Announcements {
-			delete(announced, a.VPNPrefix())
-		}
-	}
 	absent := make(map[state.VPNPrefix]bool, len(p.plan.Announce))
 	for _, step := range p.plan.Announce {
 		absent[carried(step)] = step.Op == state.Add
@@ -115,10 +99,7 @@ func (p *pass) announceInKernel() map[state.VPNPrefix]bool {
 var errNoClass = errors.New("FRR does not have the route map with its communities and preference yet")
 
 func (p *pass) hold(prefix state.VPNPrefix, why error) {
-	p.held = append(p.held, prefix)
-	if p.result.Held[prefix.Prefix] = why.Error(); prefix.VNI != 0 {
-		p.result.HeldInVNI[prefix] = why.Error()
-	}
+	p.result.Held[prefix] = why.Error()
 }
 
 // obstacle returns why a prefix must not be announced, or nil. A switch or a
@@ -128,8 +109,7 @@ func (p *pass) obstacle(a state.Announcement, carrierAbsent bool) error {
 	if err := p.paths.broken(a.Path.Route); err != nil {
 		return err
 	}
-	a.Path.Unconfirmed = a.Path.Unconfirmed || p.unconfirmed
-	if doubt := p.paths.doubt(a.Path); doubt != nil && !p.wasAnnounced(a, carrierAbsent) {
+	if doubt := p.paths.doubt(a.Path, p.want.RouterUnconfirmed); doubt != nil && !p.wasAnnounced(a, carrierAbsent) {
 		return doubt
 	}
 	return nil

@@ -15,7 +15,6 @@ import (
 // Check says what would keep the host from carrying out a State. It changes nothing, and takes
 // its settings from the trial, so it needs no Configure.
 func (d *Dataplane) Check(ctx context.Context, t state.Trial) ([]state.Finding, error) {
-	d.settled = nil // As in Plan.
 	c := checker{Dataplane: d, want: &t.State}
 	if !t.FastPathOnly {
 		err := c.checkDeviceKinds()

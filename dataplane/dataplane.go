@@ -7,7 +7,6 @@ package dataplane
 import (
 	"context"
 	"log/slog"
-	"sync/atomic"
 	"time"
 
 	"ovn-bgp-agent/dataplane/frr"
@@ -36,20 +35,12 @@ type Dataplane struct {
 
 	vrfFilter *vrffilter.Filter
 
-	reader   reader
-	writer   writer
-	delegate func(state.Turn) bool
+	reader reader
+	writer writer
 
 	frrInterval time.Duration
-	// drained is the mark as last read. An amendment does not read it.
-	drained bool
 	// announced holds what the last complete pass announced; nil before it.
 	announced map[state.VPNPrefix]bool
-	// settled is the last State without its Exposure, while all of it is known to
-	// be in place. Only then can it be amended.
-	settled *state.State
-	// drifted is set if the host has changed since the last Observe.
-	drifted atomic.Bool
 }
 
 // Open starts watching the host. It writes nothing.
@@ -59,15 +50,15 @@ func Open(log *slog.Logger) (*Dataplane, error) {
 		return nil, err
 	}
 	d := &Dataplane{log: log, changed: task.NewSignal(), kernel: k}
-	d.writer, d.delegate = hostWriter{d}, func(state.Turn) bool { return true }
-	d.ovs = ovs.New(d.markDrifted)
+	d.writer = hostWriter{d}
+	d.ovs = ovs.New(d.changed.Send)
 	d.reader = hostReader{Kernel: k, ovs: d.ovs}
 	d.frr = frr.New(log.With("module", "frr"), d.changed.Send)
 	d.fast = &fastPath{log: log.With("module", "fastpath"), changed: d.changed.Send}
-	d.cache = &flowCache{log: log.With("module", "flowcache"), changed: d.changed.Send, drifted: d.markDrifted}
-	d.peering = peering.New(d.markDrifted)
-	d.vrfFilter = vrffilter.New(d.markDrifted)
-	d.stop = task.Start(d.frr.Run, func(ctx context.Context) { k.Watch(ctx, d.markDrifted) })
+	d.cache = &flowCache{log: log.With("module", "flowcache"), changed: d.changed.Send}
+	d.peering = peering.New(d.changed.Send)
+	d.vrfFilter = vrffilter.New(d.changed.Send)
+	d.stop = task.Start(d.frr.Run, func(ctx context.Context) { k.Watch(ctx, d.changed.Send) })
 	return d, nil
 }
 
@@ -86,15 +77,9 @@ func (d *Dataplane) Close() {
 // Changed signals that the host may have drifted, or that Health has changed.
 func (d *Dataplane) Changed() <-chan struct{} { return d.changed }
 
-func (d *Dataplane) markDrifted() {
-	d.drifted.Store(true)
-	d.changed.Send()
-}
-
 // Configure must precede the first Apply, and may be repeated. It fails, and
 // keeps the earlier settings, if they insist on a fast path that does not load.
 func (d *Dataplane) Configure(s state.Settings) error {
-	d.settled = nil
 	database := s.SwitchDatabase
 	s.SwitchDatabase = state.SwitchDatabase{} // A change of it must not reload the fast path.
 	if err := d.fast.configure(s); err != nil {
@@ -107,24 +92,23 @@ func (d *Dataplane) Configure(s state.Settings) error {
 
 // Reread distrusts what notifications have told of the host so far.
 func (d *Dataplane) Reread() {
-	d.settled = nil
 	d.kernel.Forget()
 	d.vrfFilter.Forget()
 	d.ovs.Reread()
 	d.peering.Forget()
+	d.cache.forget()
 }
 
 // Observe tells a wiring what it needs to know. It writes nothing.
 func (d *Dataplane) Observe(q state.Query) (state.Observed, error) {
-	// Drift from now on may outdate the State that is made of the answer.
-	if d.drifted.Swap(false) {
-		d.settled = nil
+	if q.SwitchChanged {
+		d.ovs.ForgetLayout()
 	}
 	seen, err := d.kernel.Observe(q)
-	if err == nil && d.settled == nil {
-		_, d.drained, err = readDrainMark()
+	if err == nil {
+		_, seen.Drained, err = readDrainMark()
 	}
-	seen.Routers, seen.Drained = d.peering.Routers(), d.drained
+	seen.Routers = d.peering.Routers()
 	if q.Peers {
 		seen.Underlay.Peers = d.frr.Neighbours()
 	}

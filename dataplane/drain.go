@@ -25,7 +25,7 @@ func readDrainMark() (loopback netlink.Link, drained bool, err error) {
 // Observe reports it; acting on it is the caller's job.
 func (d *Dataplane) SetDrained(drained bool) error {
 	loopback, marked, err := readDrainMark()
-	if d.settled = nil; err != nil || marked == drained {
+	if err != nil || marked == drained {
 		return err
 	}
 	write := netlink.LinkDelAltName

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"slices"
 
 	"ovn-bgp-agent/dataplane/frr"
@@ -17,10 +16,9 @@ var errBroken = errors.New("broken")
 
 // fakeHost has a fixed plan, records each write by name, and fails at one.
 type fakeHost struct {
-	plan     kernel.Plan
-	ports    ovs.PortPlan
-	failAt   string
-	outdated bool
+	plan   kernel.Plan
+	ports  ovs.PortPlan
+	failAt string
 	// lacksClasses is set while FRR has no route map.
 	lacksClasses bool
 	// tried holds the writes in order, the failed one included.
@@ -28,17 +26,7 @@ type fakeHost struct {
 }
 
 func (h *fakeHost) dataplane() *Dataplane {
-	return &Dataplane{
-		reader: h, writer: h, stop: func() {}, frr: frr.New(slog.New(slog.DiscardHandler), func() {}),
-		delegate: func(t state.Turn) bool {
-			name := "turn " + string(t.Phase)
-			err := h.try(name)
-			for _, held := range t.Held {
-				h.tried = append(h.tried, "hold "+held.String())
-			}
-			return err == nil
-		},
-	}
+	return &Dataplane{reader: h, writer: h, stop: func() {}}
 }
 
 func (h *fakeHost) try(name string) error {
@@ -57,10 +45,6 @@ func (h *fakeHost) Plan(*state.State) (kernel.Plan, error) {
 		return kernel.Plan{}, errBroken
 	}
 	return h.plan, nil
-}
-
-func (h *fakeHost) PlanAmendment([]state.Link, state.Amendment) (kernel.Plan, bool) {
-	return h.plan, !h.outdated
 }
 
 func (*fakeHost) PlanRemoval(name state.Device) (kernel.Step, bool, error) {
@@ -90,14 +74,6 @@ func (h *fakeHost) clearFlows(_ context.Context, bridge state.Device) ([]state.C
 	return nil, h.try("clear flows " + string(bridge))
 }
 
-func (h *fakeHost) amendPeering(_, _ []state.LearnedRoute) (state.Result, bool) {
-	return state.Result{}, true
-}
-
-func (h *fakeHost) syncPeering(state.Peering) (state.Result, error) {
-	return state.Result{}, h.try("learned routes")
-}
-
 func (h *fakeHost) syncFRR(context.Context, frr.Want) ([]state.Change, error) {
 	return nil, h.try("FRR")
 }
@@ -106,18 +82,17 @@ func (h *fakeHost) retireFRR(context.Context, state.FRR, frr.EVPN) ([]state.Chan
 	return nil, h.try("retire FRR")
 }
 
-func (*fakeHost) keepWatching([]state.Device)                  {}
-func (*fakeHost) takeMissed() map[state.VPNPrefix]bool         { return nil }
-func (*fakeHost) stopAdverts(context.Context, []state.Device)  {}
-func (h *fakeHost) syncFastPath(state.FastPath, bool) error    { return h.try("fast path") }
-func (h *fakeHost) amendFastPath(_, _ []state.FastEntry) error { return h.try("fast path") }
-func (h *fakeHost) detachFastPath() ([]state.Device, error)    { return nil, h.try("detach") }
-func (h *fakeHost) removeTableNames() ([]state.Change, error)  { return nil, h.try("rt_tables") }
-func (h *fakeHost) removeDrainMark() ([]state.Change, error)   { return nil, h.try("drain mark") }
+func (*fakeHost) keepWatching([]state.Device)                 {}
+func (*fakeHost) takeMissed() map[state.VPNPrefix]bool        { return nil }
+func (*fakeHost) stopAdverts(context.Context, []state.Device) {}
+func (h *fakeHost) syncFastPath(state.FastPath, bool) error   { return h.try("fast path") }
+func (h *fakeHost) detachFastPath() ([]state.Device, error)   { return nil, h.try("detach") }
+func (h *fakeHost) removeTableNames() ([]state.Change, error) { return nil, h.try("rt_tables") }
+func (h *fakeHost) removeDrainMark() ([]state.Change, error)  { return nil, h.try("drain mark") }
 
 func (*fakeHost) Forwards(state.Family, state.Device) (bool, error) { return true, nil }
 
-func (*fakeHost) syncFlowCache(*state.State, bool) ([]state.Change, error) { return nil, nil }
+func (*fakeHost) syncFlowCache(*state.State) ([]state.Change, error) { return nil, nil }
 
 func (h *fakeHost) loadedClasses() func(state.VNI, state.ClassID) bool {
 	return func(state.VNI, state.ClassID) bool { return !h.lacksClasses }

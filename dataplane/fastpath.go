@@ -92,13 +92,6 @@ func (f *fastPath) sync(want state.FastPath, partial bool) error {
 	return nil
 }
 
-func (f *fastPath) amend(old, now []state.FastEntry) error {
-	if f.running == nil {
-		return nil
-	}
-	return f.running.Amend(old, now)
-}
-
 // lookup returns nil if the maps hold nothing for addr, or none are loaded.
 func (f *fastPath) lookup(addr netip.Addr) (*state.FastMatch, error) {
 	f.mu.Lock()

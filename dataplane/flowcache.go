@@ -10,8 +10,10 @@ import (
 
 // flowCache starts and stops the cache as a State asks.
 type flowCache struct {
-	log              *slog.Logger
-	changed, drifted func()
+	log     *slog.Logger
+	changed func()
+	// tried keeps a cache that does not start from delaying every pass.
+	tried bool
 
 	mu      sync.Mutex
 	running *flowcache.Cache
@@ -19,14 +21,23 @@ type flowCache struct {
 	failure string
 }
 
-// sync tries to start the cache, and reads the host, only if whole is set.
-func (f *flowCache) sync(want *state.State, fast *fastPath, whole bool) (changes []state.Change, err error) {
+// forget has the next sync check the cache's settings, or try again to start it.
+func (f *flowCache) forget() {
+	f.tried = false
+	if f.running != nil {
+		f.running.Forget()
+	}
+}
+
+func (f *flowCache) sync(want *state.State, fast *fastPath) (changes []state.Change, err error) {
 	if !want.FlowCache {
 		f.replace(nil, "")
+		f.forget()
 		return nil, nil
 	}
-	if f.running == nil && whole {
-		started, err := flowcache.Start(f.changed, f.drifted)
+	if f.running == nil && !f.tried {
+		f.tried = true
+		started, err := flowcache.Start(f.changed, f.changed)
 		if err == nil {
 			f.replace(started, "")
 		} else if err.Error() != f.failure {
@@ -37,9 +48,7 @@ func (f *flowCache) sync(want *state.State, fast *fastPath, whole bool) (changes
 	if f.running == nil {
 		return nil, nil
 	}
-	if whole {
-		changes, err = f.running.Sync()
-	}
+	changes, err = f.running.Sync()
 	f.running.Follow(cachedDevices(want, fast.status().Hooks))
 	return changes, err
 }
@@ -88,7 +97,7 @@ func (f *flowCache) status() *state.FlowCacheStatus {
 }
 
 func (p *pass) syncFlowCache() {
-	changes, err := p.writer.syncFlowCache(p.want, p.scope == whole)
+	changes, err := p.writer.syncFlowCache(p.want)
 	if p.result.Changes = append(p.result.Changes, changes...); err != nil {
 		p.fail(state.Fault{Object: "flow cache", Cause: err.Error(), Minor: true})
 	}

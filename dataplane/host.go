@@ -8,7 +8,6 @@ import (
 	"ovn-bgp-agent/dataplane/frr"
 	"ovn-bgp-agent/dataplane/kernel"
 	"ovn-bgp-agent/dataplane/ovs"
-	"ovn-bgp-agent/dataplane/peering"
 	"ovn-bgp-agent/dataplane/state"
 )
 
@@ -17,7 +16,6 @@ type reader interface {
 	Forget()
 	Forwards(state.Family, state.Device) (bool, error)
 	Plan(*state.State) (kernel.Plan, error)
-	PlanAmendment([]state.Link, state.Amendment) (kernel.Plan, bool)
 	PlanRemoval(state.Device) (kernel.Step, bool, error)
 	VRFs(*state.State) ([]kernel.VRF, error)
 	Withdrawal(state.Announcement) (kernel.Step, bool)
@@ -51,11 +49,8 @@ type writer interface {
 	syncFlows(context.Context, ovs.Want) ([]state.Change, error)
 	clearFlows(context.Context, state.Device) ([]state.Change, error)
 	keepWatching(bridges []state.Device)
-	syncPeering(state.Peering) (state.Result, error)
-	amendPeering(gone, come []state.LearnedRoute) (result state.Result, done bool)
 	syncFastPath(want state.FastPath, partial bool) error
-	amendFastPath(old, now []state.FastEntry) error
-	syncFlowCache(want *state.State, whole bool) ([]state.Change, error)
+	syncFlowCache(want *state.State) ([]state.Change, error)
 	syncVRFFilter([]kernel.VRF) ([]state.Change, error)
 	takeMissed() map[state.VPNPrefix]bool
 	stopAdverts(context.Context, []state.Device)
@@ -73,25 +68,19 @@ type writer interface {
 // hostWriter writes to the host.
 type hostWriter struct{ *Dataplane }
 
-func (w hostWriter) writeKernel(s kernel.Step) error                   { return w.kernel.Write(s) }
-func (w hostWriter) writePort(ctx context.Context, s ovs.Step) error   { return w.ovs.Write(ctx, s) }
-func (w hostWriter) keepWatching(bridges []state.Device)               { w.ovs.Keep(bridges) }
-func (w hostWriter) syncPeering(p state.Peering) (state.Result, error) { return w.peering.Apply(p) }
-
-func (w hostWriter) amendPeering(gone, come []state.LearnedRoute) (state.Result, bool) {
-	return w.peering.Amend(gone, come)
-}
+func (w hostWriter) writeKernel(s kernel.Step) error                 { return w.kernel.Write(s) }
+func (w hostWriter) writePort(ctx context.Context, s ovs.Step) error { return w.ovs.Write(ctx, s) }
+func (w hostWriter) keepWatching(bridges []state.Device)             { w.ovs.Keep(bridges) }
 
 func (w hostWriter) syncFastPath(f state.FastPath, partial bool) error {
 	return w.fast.sync(f, partial)
 }
 
-func (w hostWriter) amendFastPath(old, now []state.FastEntry) error { return w.fast.amend(old, now) }
-func (hostWriter) detachFastPath() ([]state.Device, error)          { return fastpath.Detach() }
-func (w hostWriter) removeTableNames() ([]state.Change, error)      { return w.kernel.RemoveTableNames() }
+func (hostWriter) detachFastPath() ([]state.Device, error)     { return fastpath.Detach() }
+func (w hostWriter) removeTableNames() ([]state.Change, error) { return w.kernel.RemoveTableNames() }
 
-func (w hostWriter) syncFlowCache(want *state.State, whole bool) ([]state.Change, error) {
-	return w.cache.sync(want, w.fast, whole)
+func (w hostWriter) syncFlowCache(want *state.State) ([]state.Change, error) {
+	return w.cache.sync(want, w.fast)
 }
 
 func (w hostWriter) syncFlows(ctx context.Context, want ovs.Want) ([]state.Change, error) {
@@ -155,19 +144,15 @@ func (w hostWriter) removeDrainMark() ([]state.Change, error) {
 // refused nothing. There is no dry run of a cleanup.
 type dryRun struct{ writer }
 
-func (dryRun) writeKernel(s kernel.Step) error                   { return s.Refused }
-func (dryRun) writePort(_ context.Context, s ovs.Step) error     { return s.Refused }
-func (dryRun) keepWatching([]state.Device)                       {}
-func (dryRun) syncPeering(p state.Peering) (state.Result, error) { return peering.Plan(p) }
+func (dryRun) writeKernel(s kernel.Step) error               { return s.Refused }
+func (dryRun) writePort(_ context.Context, s ovs.Step) error { return s.Refused }
+func (dryRun) keepWatching([]state.Device)                   {}
 
-func (dryRun) amendPeering(_, _ []state.LearnedRoute) (state.Result, bool) {
-	return state.Result{}, false
-}
 func (dryRun) syncFastPath(state.FastPath, bool) error     { return nil }
 func (dryRun) takeMissed() map[state.VPNPrefix]bool        { return nil }
 func (dryRun) stopAdverts(context.Context, []state.Device) {}
 
-func (dryRun) syncFlowCache(want *state.State, _ bool) ([]state.Change, error) {
+func (dryRun) syncFlowCache(want *state.State) ([]state.Change, error) {
 	if !want.FlowCache {
 		return nil, nil
 	}

@@ -2,28 +2,20 @@ package dataplane
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net/netip"
-	"slices"
 
 	"ovn-bgp-agent/dataplane/kernel"
 	"ovn-bgp-agent/dataplane/ovs"
 	"ovn-bgp-agent/dataplane/state"
 )
 
-var errOutdated = errors.New("the kernel has to be read again")
-
 // pass is one walk through the phases.
 type pass struct {
-	ctx      context.Context
-	scope    scope
-	reader   reader
-	writer   writer
-	delegate func(state.Turn) bool
-	// In a narrow pass, the Exposure of want is only that of change.New.
+	ctx    context.Context
+	reader reader
+	writer writer
 	want   *state.State
-	change state.Amendment
 	// base is what a cleanup removes last.
 	base *state.State
 	// announced is replaced, never modified. It is nil before the first complete State.
@@ -32,51 +24,34 @@ type pass struct {
 	ports ovs.PortPlan
 	plan  kernel.Plan
 	paths *paths
-	held  []state.VPNPrefix
 	// closedVRFs is what the VRF filter was given at the start of the pass.
 	closedVRFs []kernel.VRF
 	// stuck holds the prefixes that could not be withdrawn, and so stay wired.
 	stuck []netip.Prefix
-	// unconfirmed is set if the node-local router could not be wired.
-	unconfirmed bool
 	// leftovers is set if something is still there that was to go.
 	leftovers bool
 	// postponed is set if a carrier waits for FRR to know its class.
 	postponed bool
-	// refused is set if the delegate has failed in a turn.
-	refused bool
 
 	result state.Result
 	// err ends the pass: the host could not be read.
 	err error
 }
 
-func (p *pass) run() (state.Result, error) {
+func (p *pass) run(phases []phase) (state.Result, error) {
 	p.paths = newPaths()
-	p.result.Held, p.result.HeldInVNI = map[netip.Prefix]string{}, map[state.VPNPrefix]string{}
-	for _, phase := range phases {
-		if phase.in&p.scope != 0 && p.err == nil {
-			phase.run(p)
+	p.result.Held = map[state.VPNPrefix]string{}
+	for _, run := range phases {
+		run(p)
+		if p.err != nil {
+			break
 		}
 	}
+	p.result.WithdrawalFailed = len(p.stuck) > 0
 	return p.result, p.err
 }
 
-// settled reports whether all that traffic depends on is in place.
-func (p *pass) settled() bool {
-	failing := slices.ContainsFunc(p.result.Faults, func(f state.Fault) bool { return !f.Minor })
-	return !failing && p.err == nil && !p.want.Partial && !p.refused && !p.postponed && len(p.held) == 0
-}
-
 func (p *pass) mayPrune() bool { return !p.want.Partial && len(p.stuck) == 0 }
-
-// turn reports whether the delegate has done its phase.
-func (p *pass) turn(t state.Turn) bool {
-	t.Prune = p.mayPrune()
-	done := p.delegate(t)
-	p.refused = p.refused || !done
-	return done
-}
 
 func (p *pass) fail(f state.Fault) { p.result.Faults = append(p.result.Faults, f) }
 

@@ -73,11 +73,11 @@ func (p *paths) broken(r state.Route) error {
 var errUnconfirmed = errors.New("its wiring could not be checked")
 
 // doubt returns why a path may not be whole, or nil.
-func (p *paths) doubt(path state.Path) error {
+func (p *paths) doubt(path state.Path, routerUnconfirmed bool) error {
 	if err := p.flows[path.Bridge]; err != nil {
 		return fmt.Errorf("flows of %s: %w", path.Bridge, err)
 	}
-	if path.Unconfirmed {
+	if routerUnconfirmed {
 		return errUnconfirmed
 	}
 	return p.vrfFilter

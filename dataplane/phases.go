@@ -10,68 +10,28 @@ import (
 	"ovn-bgp-agent/dataplane/state"
 )
 
-// scope says how much of the host a pass looks at. Scopes combine as bits.
-type scope uint8
+// A phase is one step of a pass.
+type phase func(*pass)
 
-const (
-	whole   scope = 1 << iota // Apply and Plan.
-	narrow                    // Amend.
-	cleanup                   // Retire.
-
-	wide  = whole | cleanup
-	every = whole | narrow | cleanup
-)
-
-// phases is the order of writes. A path is wired before its prefix is announced,
+// applyPhases is the order of writes. A path is wired before its prefix is announced,
 // and a prefix is withdrawn before its path is unwired.
-var phases = []struct {
-	in  scope
-	run func(*pass)
-}{
-	{cleanup, (*pass).detachFastPath},
-	{wide, (*pass).syncLearnedRoutes}, // They may be the way to the databases.
-	{narrow, (*pass).amendLearnedRoutes},
-	{every, (*pass).withdrawFromSpeaker},
-	{whole, (*pass).withdrawMissed},
-	{whole, (*pass).closeVRFs},
-	{wide, (*pass).createPorts},
-	{wide, (*pass).writeLinks},
-	{narrow, (*pass).planAmendment},
-	{every, (*pass).withdraw},
-	{wide, (*pass).attachPorts},
-	{every, (*pass).wire},
-	{wide, (*pass).syncFlows},
-	{every, (*pass).wireRouter},
-	{every, (*pass).announce},
-	{whole | narrow, (*pass).syncFastPath},
-	{whole | narrow, (*pass).syncFlowCache},
-	{every, (*pass).unwire},
-	{every, (*pass).unwireRouter},
-	{wide, (*pass).release},
-	{whole, (*pass).trimVRFFilter},
-	{cleanup, (*pass).retireVRFFilter},
-	{whole | narrow, (*pass).syncFRR},
-	{whole | narrow, (*pass).checkForwarding},
-	{cleanup, (*pass).removeBase},
-}
-
-func (p *pass) syncLearnedRoutes() {
-	if p.want.Claims.Peering {
-		result, err := p.writer.syncPeering(p.want.Peering)
-		p.result.Faults = append(p.result.Faults, result.Faults...)
-		p.record("learned routes")(result.Changes, err)
-	}
-}
-
-func (p *pass) amendLearnedRoutes() {
-	if p.want.Claims.Peering {
-		result, done := p.writer.amendPeering(p.change.Old.Learned, p.change.New.Learned)
-		p.result.Changes = append(p.result.Changes, result.Changes...)
-		p.result.Faults = append(p.result.Faults, result.Faults...)
-		if !done {
-			p.err = errOutdated
-		}
-	}
+var applyPhases = []phase{
+	(*pass).withdrawMissed,
+	(*pass).closeVRFs,
+	(*pass).createPorts,
+	(*pass).writeLinks,
+	(*pass).withdraw,
+	(*pass).attachPorts,
+	(*pass).wire,
+	(*pass).syncFlows,
+	(*pass).announce,
+	(*pass).syncFastPath,
+	(*pass).syncFlowCache,
+	(*pass).unwire,
+	(*pass).release,
+	(*pass).trimVRFFilter,
+	(*pass).syncFRR,
+	(*pass).checkForwarding,
 }
 
 func (p *pass) createPorts() {
@@ -90,13 +50,6 @@ func (p *pass) writeLinks() {
 	if p.plan, p.err = p.reader.Plan(p.want); p.err == nil && len(p.plan.Links) > 0 {
 		p.writePath(p.plan.Links)
 		p.plan, p.err = p.reader.Plan(p.want)
-	}
-}
-
-func (p *pass) planAmendment() {
-	var current bool
-	if p.plan, current = p.reader.PlanAmendment(p.want.Links, p.change); !current {
-		p.err = errOutdated
 	}
 }
 
@@ -130,10 +83,6 @@ func flowsOf(want *state.State, bridge state.Device, prune bool) ovs.Want {
 	}
 }
 
-func (p *pass) wireRouter() {
-	p.unconfirmed = !p.turn(state.Turn{Phase: state.PhaseWireRouter})
-}
-
 // syncFastPath mirrors the classic path, less what could not be wired.
 func (p *pass) syncFastPath() {
 	want := p.want.FastPath
@@ -146,13 +95,7 @@ func (p *pass) syncFastPath() {
 			return p.paths.broken(state.Route{Table: tables[e.Bridge], To: e.Prefix, Via: e.Via, Device: e.Device}) != nil
 		})
 	}
-	var err error
-	if p.scope == narrow {
-		err = p.writer.amendFastPath(p.change.Old.FastEntries, want.Entries)
-	} else {
-		err = p.writer.syncFastPath(want, p.want.Partial)
-	}
-	if err != nil {
+	if err := p.writer.syncFastPath(want, p.want.Partial); err != nil {
 		p.fail(state.Fault{Object: "fast path", Cause: err.Error(), Minor: true})
 	}
 }
@@ -171,12 +114,6 @@ func (p *pass) unwire() {
 		if spared := len(needed) > 0 && (!to.IsValid() || slices.ContainsFunc(needed, to.Overlaps)); spared || p.write(step) != nil {
 			p.leftovers = true
 		}
-	}
-}
-
-func (p *pass) unwireRouter() {
-	if p.mayPrune() && !p.unconfirmed {
-		p.turn(state.Turn{Phase: state.PhaseUnwireRouter})
 	}
 }
 

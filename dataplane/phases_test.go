@@ -65,13 +65,13 @@ func busyHost(failAt string) (*fakeHost, *state.State) {
 			Former:  []state.Device{"br-old"},
 			Release: steps(state.Remove, state.Link{Name: "br-old.7"}),
 		},
-	}, &state.State{Claims: state.Claims{Peering: true}, Bridges: []state.Bridge{{Name: "br-ex"}}, Announcements: []state.Announcement{a}}
+	}, &state.State{Bridges: []state.Bridge{{Name: "br-ex"}}, Announcements: []state.Announcement{a}}
 }
 
 var wholeOrder = []string{
-	"learned routes", "turn withdraw", addBridge, addLink, withdraw, attachPort, addRoute, addNeighbour, addRule, "sync flows br-ex",
-	"turn wire-router", announce, "turn announce", "fast path", removeGateway, removeOther, removeSubnet,
-	"turn unwire-router", "clear flows br-old", removePort, removeLink, "FRR",
+	addBridge, addLink, withdraw, attachPort, addRoute, addNeighbour, addRule, "sync flows br-ex",
+	announce, "fast path", removeGateway, removeOther, removeSubnet,
+	"clear flows br-old", removePort, removeLink, "FRR",
 }
 
 func except(writes ...string) []string {
@@ -93,23 +93,17 @@ func TestEveryKindOfPassKeepsTheOrder(t *testing.T) {
 	}
 	expect("Apply", wholeOrder)
 
-	if !d.Amend(state.Amendment{New: state.Exposure{Announcements: want.Announcements}}).Done {
-		t.Error("the amendment was not done")
-	}
-	expect("Amend", except("learned routes", addBridge, addLink, attachPort, "sync flows br-ex", "clear flows br-old", removePort, removeLink))
-
 	if _, err := d.Retire(t.Context(), &state.State{Links: []state.Link{{Name: "vrf"}, {Name: "nic"}}}); err != nil {
 		t.Fatal(err)
 	}
-	expect("Retire", slices.Concat([]string{"detach"}, except("sync flows br-ex", announce, "fast path", "FRR"),
+	expect("Retire", slices.Concat([]string{"detach"}, except(attachPort, addRoute, addNeighbour, addRule, "sync flows br-ex", announce, "fast path", "FRR"),
 		[]string{"retire FRR", "remove link nic", "remove link vrf", "rt_tables", "drain mark"}))
 }
 
 func TestAFailedWriteCostsWhatDependsOnItAndNoMore(t *testing.T) {
-	release := []string{"turn unwire-router", "clear flows br-old", removePort, removeLink, "sync flows br-ex"}
+	release := []string{"clear flows br-old", removePort, removeLink, "sync flows br-ex"}
 	// lost holds the writes that must not be tried after each has failed.
 	lost := map[string][]string{
-		"turn withdraw":      append(release, removeGateway, removeOther, removeSubnet),
 		withdraw:             append(release, removeGateway, removeSubnet),
 		addLink:              {announce},
 		attachPort:           {announce},
@@ -117,7 +111,6 @@ func TestAFailedWriteCostsWhatDependsOnItAndNoMore(t *testing.T) {
 		addNeighbour:         {announce},
 		addRule:              {announce},
 		"sync flows br-ex":   {announce},
-		"turn wire-router":   {announce, "turn unwire-router"},
 		removeGateway:        {removeLink},
 		removeOther:          {removeLink},
 		removeSubnet:         {removeLink},
@@ -133,43 +126,25 @@ func TestAFailedWriteCostsWhatDependsOnItAndNoMore(t *testing.T) {
 			t.Errorf("%s fails: %v (-want +got):\n%s", failing, err, diff)
 		}
 		wantHeld := failing == announce || slices.Contains(lost[failing], announce)
-		if held := result.Held[arriving] != ""; held != wantHeld || host.did("hold "+arriving.String()) != wantHeld {
-			t.Errorf("%s fails: held = %v, want %v; the speaker's turn was among %q", failing, held, wantHeld, host.tried)
+		if held := result.Held[state.VPNPrefix{Prefix: arriving}] != ""; held != wantHeld {
+			t.Errorf("%s fails: held = %v, want %v", failing, held, wantHeld)
 		}
-		if ours := !strings.HasPrefix(failing, "turn "); (len(result.Faults) == 1) != ours {
-			t.Errorf("%s fails: faults = %v", failing, result.Faults)
-		}
-		host.failAt = ""
-		if done, minor := d.Amend(state.Amendment{}).Done, failing == "fast path"; done != minor {
-			t.Errorf("%s fails: the next amendment is done = %v", failing, done)
+		if len(result.Faults) != 1 || result.WithdrawalFailed != (failing == withdraw) {
+			t.Errorf("%s fails: faults = %v, withdrawal failed = %v", failing, result.Faults, result.WithdrawalFailed)
 		}
 	}
 }
 
-func TestAnAmendmentIsDoneOnlyIfEveryWriteIs(t *testing.T) {
-	amend := func(prepare func(*fakeHost, *Dataplane)) (*fakeHost, bool) {
+func TestAnUnconfirmedRouterKeepsAnnouncementsButMakesNone(t *testing.T) {
+	for _, announcedBefore := range []bool{false, true} {
 		host, want := busyHost("")
-		d := host.dataplane()
-		if _, err := d.Apply(t.Context(), want); err != nil {
-			t.Fatal(err)
+		want.RouterUnconfirmed = true
+		if announcedBefore {
+			host.plan.Announce = nil
 		}
-		host.tried = nil
-		prepare(host, d)
-		return host, d.Amend(state.Amendment{New: state.Exposure{Announcements: want.Announcements}}).Done
-	}
-	all, _ := amend(func(*fakeHost, *Dataplane) {})
-	for _, failing := range all.tried {
-		host, done := amend(func(h *fakeHost, _ *Dataplane) { h.failAt = failing })
-		if done || failing == addRule && host.did(announce) || failing == "turn withdraw" && host.did(removeOther) {
-			t.Errorf("%s fails: done = %v after %q", failing, done, host.tried)
-		}
-	}
-	for name, prepare := range map[string]func(*fakeHost, *Dataplane){
-		"drift":              func(_ *fakeHost, d *Dataplane) { d.drifted.Store(true) },
-		"an outdated kernel": func(h *fakeHost, _ *Dataplane) { h.outdated = true },
-	} {
-		if host, done := amend(prepare); done || host.did(addRoute) {
-			t.Errorf("after %s: done = %v after %q", name, done, host.tried)
+		result, err := host.dataplane().Apply(t.Context(), want)
+		if held := len(result.Held) > 0; err != nil || held == announcedBefore || host.did(announce) {
+			t.Errorf("announced before = %v: held %v, %v after %q", announcedBefore, result.Held, err, host.tried)
 		}
 	}
 }
@@ -185,7 +160,7 @@ func TestNothingGoesWithoutACompleteView(t *testing.T) {
 		t.Fatal(err)
 	}
 	if diff := cmp.Diff([]string{
-		"learned routes", addBridge, addLink, attachPort, addRoute, addNeighbour, addRule, "add flows br-ex", "turn wire-router", "fast path", "FRR",
+		addBridge, addLink, attachPort, addRoute, addNeighbour, addRule, "add flows br-ex", "fast path", "FRR",
 	}, host.tried); diff != "" {
 		t.Errorf("with a partial State (-want +got):\n%s", diff)
 	}
@@ -202,12 +177,11 @@ func TestACleanupWithAFaultKeepsTheMarks(t *testing.T) {
 func TestPlanShowsWhatWouldBeHeldAndWritesNothing(t *testing.T) {
 	host, want := busyHost("")
 	// The rest of a dry run asks the real switch and kernel.
-	want.Bridges, want.Claims.Peering, host.plan.Former = nil, false, nil
+	want.Bridges, host.plan.Former = nil, nil
 	host.plan.Wire[0].Refused = errBroken
 	d := host.dataplane()
-	d.SetDelegate(func(state.Turn) bool { return true })
 	result, err := d.Plan(t.Context(), want)
-	if err != nil || !strings.Contains(result.Held[arriving], "broken") || len(host.tried) > 0 || d.announced != nil {
+	if err != nil || !strings.Contains(result.Held[state.VPNPrefix{Prefix: arriving}], "broken") || len(host.tried) > 0 || d.announced != nil {
 		t.Errorf("held %v, %v after %q", result.Held, err, host.tried)
 	}
 	if text := fmt.Sprint(result.Changes); strings.Contains(text, announce) || !strings.Contains(text, withdraw) {
@@ -227,9 +201,9 @@ func TestAPrefixIsHeldOnlyInItsOwnVNI(t *testing.T) {
 	}
 	result, err := host.dataplane().Apply(t.Context(), want)
 	first, second := want.Announcements[0], want.Announcements[1]
-	if err != nil || result.WhyHeld(first.VPNPrefix()) == "" || result.WhyHeld(second.VPNPrefix()) != "" ||
+	if err != nil || result.Held[first.VPNPrefix()] == "" || result.Held[second.VPNPrefix()] != "" ||
 		host.did("add "+first.Route().String()) || !host.did("add "+second.Route().String()) {
-		t.Errorf("held %v, %v after %q", result.HeldInVNI, err, host.tried)
+		t.Errorf("held %v, %v after %q", result.Held, err, host.tried)
 	}
 }
 
@@ -240,15 +214,15 @@ func TestACarrierIsReplacedInTheOrderThatZebraNeeds(t *testing.T) {
 	add := func(o fmt.Stringer) string { return "add " + o.String() }
 	remove := func(o fmt.Stringer) string { return "remove " + o.String() }
 	for name, tt := range map[string]struct {
-		host          fakeHost
-		old, next     fmt.Stringer
-		writes        []string
-		held, settled bool
+		host      fakeHost
+		old, next fmt.Stringer
+		writes    []string
+		held      bool
 	}{
-		"the new route comes first":         {old: other, next: route, writes: []string{add(route), remove(other)}, settled: true},
+		"the new route comes first":         {old: other, next: route, writes: []string{add(route), remove(other)}},
 		"the old one stays if that fails":   {old: other, next: route, host: fakeHost{failAt: add(route)}, writes: []string{add(route)}},
-		"an address goes before its route":  {old: address, next: route, writes: []string{remove(address), "zebra", add(route)}, settled: true},
-		"and comes before that goes":        {old: route, next: address, writes: []string{add(address), "zebra", remove(route)}, settled: true},
+		"an address goes before its route":  {old: address, next: route, writes: []string{remove(address), "zebra", add(route)}},
+		"and comes before that goes":        {old: route, next: address, writes: []string{add(address), "zebra", remove(route)}},
 		"it stays until FRR has the class":  {old: address, next: route, host: fakeHost{lacksClasses: true}},
 		"for which a new prefix waits, too": {next: route, host: fakeHost{lacksClasses: true}, held: true},
 	} {
@@ -259,8 +233,8 @@ func TestACarrierIsReplacedInTheOrderThatZebraNeeds(t *testing.T) {
 		d := host.dataplane()
 		result, err := d.Apply(t.Context(), &state.State{Announcements: []state.Announcement{a}})
 		writes := slices.DeleteFunc(host.tried, func(w string) bool { return w != "zebra" && !strings.Contains(w, " dev ") })
-		if err != nil || !slices.Equal(writes, tt.writes) || (result.Held[arriving] != "") != tt.held || (d.settled != nil) != tt.settled {
-			t.Errorf("%s: wrote %q, held %v, settled: %t, %v", name, writes, result.Held, d.settled != nil, err)
+		if err != nil || !slices.Equal(writes, tt.writes) || (result.Held[state.VPNPrefix{Prefix: arriving}] != "") != tt.held {
+			t.Errorf("%s: wrote %q, held %v, %v", name, writes, result.Held, err)
 		}
 	}
 }

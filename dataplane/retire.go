@@ -8,16 +8,29 @@ import (
 	"ovn-bgp-agent/dataplane/state"
 )
 
+// retirePhases are the phases of applyPhases that take something away, in the same
+// order. They are followed by what no pass of a running agent removes.
+var retirePhases = []phase{
+	(*pass).detachFastPath,
+	(*pass).createPorts,
+	(*pass).writeLinks,
+	(*pass).withdraw,
+	(*pass).unwire,
+	(*pass).release,
+	(*pass).retireVRFFilter,
+	(*pass).removeBase,
+}
+
 // Retire removes all that a mode has put on the host. It takes the State that
 // the mode wants when there is nothing to expose, and needs no Configure.
 // Only Close may follow.
 func (d *Dataplane) Retire(ctx context.Context, base *state.State) (state.Result, error) {
 	d.stop() // Nothing else is to write to FRR meanwhile.
 	nothing := &state.State{Claims: base.Claims}
-	nothing.Claims.KeepVRFs, nothing.Claims.Peering = false, true
-	p := d.newPass(ctx, cleanup, nothing)
+	nothing.Claims.KeepVRFs = false
+	p := d.newPass(ctx, nothing)
 	p.base = base
-	return p.run()
+	return p.run(retirePhases)
 }
 
 // PrepareRollback leaves the host as the Python agent expects it: with a rule

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
-	"net/netip"
 	"slices"
 
 	"ovn-bgp-agent/dataplane/state"
@@ -61,18 +60,6 @@ func traceEVPN(ctx context.Context, announced []state.VPNPrefix) (map[state.VPNP
 		}
 	}
 	return stages, peers, nil
-}
-
-// leastAdvanced gives a prefix that is in several VNIs one stage.
-func leastAdvanced(stages map[state.VPNPrefix]state.Advertised) map[netip.Prefix]state.Advertised {
-	order := []state.Advertised{state.NotInRIB, state.NoPeer, state.Filtered, state.Sent}
-	merged := make(map[netip.Prefix]state.Advertised, len(stages))
-	for s, stage := range stages {
-		if other, ok := merged[s.Prefix]; !ok || slices.Index(order, stage) < slices.Index(order, other) {
-			merged[s.Prefix] = stage
-		}
-	}
-	return merged
 }
 
 // typeFives finds the routes that stand for the prefixes. It fails if a VNI is

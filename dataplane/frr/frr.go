@@ -112,8 +112,8 @@ func (k *Keeper) noteClasses(want Want, running config) error {
 	return err
 }
 
-// Overdue reports whether Missed would return anything.
-func (k *Keeper) Overdue() bool {
+// overdue reports whether Missed would return anything.
+func (k *Keeper) overdue() bool {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	for _, since := range k.absent {
@@ -196,9 +196,7 @@ func (k *Keeper) check(ctx context.Context, want Want) bool {
 		}
 		stages, status.Peers, err = want.follow(ctx, slices.SortedFunc(maps.Keys(want.Announced), state.VPNPrefix.Compare))
 	}
-	if status.Advertised = leastAdvanced(stages); want.EVPN.claimed {
-		status.AdvertisedInVNI = stages
-	}
+	status.Advertised = stages
 	if ctx.Err() != nil {
 		return false
 	}
@@ -225,7 +223,7 @@ func (k *Keeper) check(ctx context.Context, want Want) bool {
 	k.status, k.absent = status, absent
 	k.mu.Unlock()
 
-	if news || k.Overdue() {
+	if news || k.overdue() {
 		k.changed()
 	}
 	if synced && !k.copiesClean {

@@ -26,7 +26,18 @@ func (k *Keeper) Follow(ctx context.Context, p state.VPNPrefix) (state.Advertise
 	for i, peer := range peers {
 		traces[i] = state.PeerTrace{Name: peer.Name, State: strings.ToLower(peer.State), Sent: peer.Sent > 0}
 	}
-	return leastAdvanced(stages)[p.Prefix], traces, err
+	return leastAdvanced(stages), traces, err
+}
+
+// leastAdvanced returns the earliest of the stages, or "" if there are none.
+func leastAdvanced(stages map[state.VPNPrefix]state.Advertised) state.Advertised {
+	reached := slices.Collect(maps.Values(stages))
+	for _, stage := range []state.Advertised{state.NotInRIB, state.NoPeer, state.Filtered, state.Sent} {
+		if slices.Contains(reached, stage) {
+			return stage
+		}
+	}
+	return ""
 }
 
 // Plan returns the lines that a Keeper would send, and sends none.

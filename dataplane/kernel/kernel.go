@@ -23,8 +23,6 @@ type Kernel struct {
 	netlink *netlink.Handle
 	files   tableFiles
 	earlier memory
-	// owner is that of the latest plan.
-	owner *owner
 
 	overruns atomic.Uint64
 
@@ -142,7 +140,6 @@ func (k *Kernel) Plan(want *state.State) (Plan, error) {
 			follow(k, k.watchedTables, table)
 		}
 		if !k.stale {
-			k.owner = owner
 			k.remember(want, plan)
 			return plan, nil
 		}

@@ -19,8 +19,11 @@ type Host struct {
 	// have is the kernel's table as read and then written, or nil. The watcher
 	// says when it is outdated.
 	have *table
-	// sources are those of the last Apply.
-	sources []netip.Addr
+	// planned and sources are what the last Apply was given, and refusals are the faults
+	// that it found in those routes. The next Apply plans only the routes that differ.
+	planned  []state.LearnedRoute
+	sources  []netip.Addr
+	refusals []refusal
 }
 
 // New does nothing to the host. It has changed called, from any goroutine, when
@@ -69,7 +72,7 @@ func Plan(want state.Peering) (state.Result, error) {
 		return state.Result{}, err
 	}
 	p := have.plan(want)
-	result := state.Result{Faults: p.faults}
+	result := state.Result{Faults: faultsOf(p.refusals)}
 	for _, s := range p.steps {
 		result.Changes = append(result.Changes, state.Change{Op: s.op, Object: describe(s.to)})
 	}
@@ -78,70 +81,74 @@ func Plan(want state.Peering) (state.Result, error) {
 
 // Apply makes the host equal to want. It reads the kernel only if that has
 // drifted. An error means that the kernel could not be read.
-func (h *Host) Apply(want state.Peering) (result state.Result, err error) {
-	if result.Faults = h.advertise(want.Unnumbered); !want.Partial {
-		err = h.route(want, &result)
+func (h *Host) Apply(want state.Peering) (state.Result, error) {
+	result := state.Result{Faults: h.advertise(want.Unnumbered)}
+	if want.Partial {
+		return result, nil
 	}
-	return result, err
-}
+	p, err := h.plan(want)
+	if err != nil {
+		return result, err
+	}
+	h.planned = want.Routes
+	h.refusals = p.updateRefusals(h.refusals)
 
-func (h *Host) route(want state.Peering, result *state.Result) (err error) {
-	if h.watcher == nil && len(want.Routes) > 0 {
-		h.watcher = watch(h.changed)
-	}
-	if h.sources = want.Sources; h.watcher != nil {
-		h.watcher.sources.Store(&want.Sources)
-	}
-	p, current := h.planFromMemory(func(t *table) plan { return t.plan(want) })
-	if !current {
-		if h.watcher != nil {
-			h.watcher.compareWith(nil)
-		}
-		if h.have, err = readTable(); err != nil {
-			h.have = nil
-			return err
-		}
-		if p = h.have.plan(want); h.watcher != nil {
-			h.watcher.compareWith(h.have)
-			h.watcher.follow(p.devices)
-		}
-	}
-	h.carryOut(p, result)
-	return nil
-}
-
-// Amend is Apply for the routes that go and come. It reports false, and writes
-// nothing, if only Apply can tell what to write or which faults remain.
-func (h *Host) Amend(gone, come []state.LearnedRoute) (result state.Result, done bool) {
-	if len(gone)+len(come) == 0 {
-		return result, true
-	}
-	p, current := h.planFromMemory(func(t *table) plan { return t.planAmendment(gone, come, h.sources) })
-	if done = current && h.watcher != nil && len(p.faults) == 0; done {
-		h.carryOut(p, &result)
-	}
-	return result, done
-}
-
-// planFromMemory reports false if the plan needs a fresh table. That is also so
-// if it uses a device that has not been watched.
-func (h *Host) planFromMemory(planner func(*table) plan) (p plan, current bool) {
-	if h.watcher != nil && h.watcher.drifted.Swap(false) {
-		h.Forget()
-	}
-	if h.have == nil {
-		return plan{}, false
-	}
-	p = planner(h.have)
-	return p, h.watcher == nil || h.watcher.follows(p.devices)
-}
-
-func (h *Host) carryOut(p plan, result *state.Result) {
 	changes, failures := h.have.write(p.steps)
 	if len(failures) > 0 {
 		h.Forget()
 	}
-	result.Changes, result.Faults = changes, slices.Concat(result.Faults, p.faults, failures)
+	result.Changes = changes
+	result.Faults = slices.Concat(result.Faults, faultsOf(h.refusals), failures)
+	return result, nil
+}
+
+// plan returns the writes that install want. It reads the kernel if it has to.
+func (h *Host) plan(want state.Peering) (plan, error) {
+	if h.watcher == nil && len(want.Routes) > 0 {
+		h.watcher = watch(h.changed)
+	}
+	if h.watcher != nil {
+		h.watcher.sources.Store(&want.Sources)
+	}
+	drifted := h.watcher != nil && h.watcher.drifted.Swap(false)
+	if drifted || !slices.Equal(h.sources, want.Sources) {
+		h.Forget()
+	}
+	h.sources = want.Sources
+
+	if h.have != nil {
+		p := h.have.planSince(h.planned, want)
+		// What the table says of a device that is not watched may be out of date.
+		if h.watcher == nil || h.watcher.follows(p.devices) {
+			return p, nil
+		}
+	}
+	if err := h.read(); err != nil {
+		return plan{}, err
+	}
+	p := h.have.plan(want)
+	if h.watcher != nil {
+		h.watcher.follow(p.devices)
+	}
+	return p, nil
+}
+
+// read replaces the table with the kernel's.
+func (h *Host) read() error {
+	h.have = nil
+	h.refusals = nil
+	if h.watcher != nil {
+		h.watcher.compareWith(nil)
+	}
+	have, err := readTable()
+	if err != nil {
+		return err
+	}
+	h.have = have
+	if h.watcher != nil {
+		h.watcher.compareWith(have)
+	}
+	return nil
 }
 
 func (h *Host) advertise(devices []state.Device) (faults []state.Fault) {

@@ -2,7 +2,10 @@ package peering
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"net/netip"
+	"reflect"
+	"slices"
 	"strings"
 	"testing"
 
@@ -57,7 +60,7 @@ func TestPlan(t *testing.T) {
 		for _, s := range p.steps {
 			got = append(got, fmt.Sprintf("%s %s %v", s.op, s.to, s.hops))
 		}
-		for _, f := range p.faults {
+		for _, f := range faultsOf(p.refusals) {
 			got = append(got, f.Object+": "+f.Cause)
 		}
 		if diff := cmp.Diff(tt.plan, got); diff != "" {
@@ -85,5 +88,37 @@ func TestPlanFollowsTheSources(t *testing.T) {
 		if got != want {
 			t.Errorf("with the sources %v: %q, want %q", sources, got, want)
 		}
+	}
+}
+
+// Planning only the routes that have changed must give the writes and the faults of
+// planning all of them.
+func TestPlanSinceEqualsPlan(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 1))
+	hops := []string{"", "", "192.0.2.1", "192.0.2.2", "192.0.2.1 192.0.2.2", "198.51.100.1", "fe80::1@cut"}
+	host := &table{
+		devices:   map[state.Device]device{"eth0": {1, true}, "cut": {2, false}},
+		ours:      map[netip.Prefix]installed{},
+		connected: []network{{netip.MustParsePrefix("192.0.2.0/24"), "eth0"}},
+	}
+	var last []state.LearnedRoute
+	var refusals []refusal
+	for round := range 500 {
+		var want state.Peering
+		for i := range 6 {
+			if via := hops[random.IntN(len(hops))]; via != "" {
+				want.Routes = append(want.Routes, route(fmt.Sprintf("198.18.%d.0/24 %s", i, via)))
+			}
+		}
+		all, changed := host.plan(want), host.planSince(last, want)
+		refusals = changed.updateRefusals(refusals)
+		slices.SortStableFunc(refusals, func(a, b refusal) int { return a.to.Compare(b.to) })
+		if !reflect.DeepEqual(changed.steps, all.steps) || !slices.Equal(refusals, all.refusals) {
+			t.Fatalf("round %d: got %v with %v, want %v with %v", round, changed.steps, refusals, all.steps, all.refusals)
+		}
+		for _, s := range changed.steps {
+			host.expect(s)
+		}
+		last = want.Routes
 	}
 }

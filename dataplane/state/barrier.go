@@ -1,6 +1,9 @@
 package state
 
-import "net/netip"
+import (
+	"net/netip"
+	"slices"
+)
 
 // LocalPort is the OpenFlow number of a bridge's own device.
 const LocalPort OFPort = 0xfffe
@@ -60,6 +63,12 @@ type RateLimit struct {
 	// Rate is in kilobits per second, and Burst in kilobits.
 	Rate  uint32 `json:"rate"`
 	Burst uint32 `json:"burst"`
+}
+
+// Equal reports whether two limits are the same, with their addresses in the same order.
+func (l RateLimit) Equal(o RateLimit) bool {
+	sameFrames := l.Bridge == o.Bridge && l.VLAN == o.VLAN && slices.Equal(l.MACs, o.MACs) && slices.Equal(l.IPs, o.IPs)
+	return sameFrames && l.Rate == o.Rate && l.Burst == o.Burst
 }
 
 // DropReason says why a packet was kept from the infrastructure. It labels a metric.

@@ -1,6 +1,7 @@
 package state
 
 import (
+	"maps"
 	"net/netip"
 	"time"
 )
@@ -20,6 +21,9 @@ type Query struct {
 	// Peers asks for FRR's neighbours, and Inherited for that field of the answer.
 	Peers     bool `json:"peers,omitzero"`
 	Inherited bool `json:"inherited,omitzero"`
+	// SwitchChanged says that the bridges or ports of Open vSwitch have changed since the
+	// last Query. The dataplane does not watch the switch's database itself.
+	SwitchChanged bool `json:"switch_changed,omitzero"`
 }
 
 // Observed answers a Query.
@@ -82,17 +86,21 @@ type Result struct {
 	Changes []Change `json:"changes,omitempty"`
 	Faults  []Fault  `json:"faults,omitempty"`
 	// Held maps each announcement that was not made to the reason.
-	Held map[netip.Prefix]string `json:"held,omitempty"`
-	// HeldInVNI repeats those of EVPN, and tells the VNIs apart.
-	HeldInVNI map[VPNPrefix]string `json:"held_in_vni,omitempty"`
+	Held map[VPNPrefix]string `json:"held,omitempty"`
+	// WithdrawalFailed is set if FRR may still announce a prefix that was to go.
+	WithdrawalFailed bool `json:"withdrawal_failed,omitzero"`
 }
 
-// WhyHeld is empty unless the announcement of p was held back.
-func (r *Result) WhyHeld(p VPNPrefix) string {
-	if p.VNI != 0 {
-		return r.HeldInVNI[p]
+// Add merges another part of the same pass into r.
+func (r *Result) Add(part Result) {
+	r.Changes = append(r.Changes, part.Changes...)
+	r.Faults = append(r.Faults, part.Faults...)
+	r.WithdrawalFailed = r.WithdrawalFailed || part.WithdrawalFailed
+	if r.Held == nil {
+		r.Held = part.Held
+	} else {
+		maps.Copy(r.Held, part.Held)
 	}
-	return r.Held[p.Prefix]
 }
 
 // Settings tell a dataplane how to work, as opposed to what to write.
@@ -129,21 +137,10 @@ type FRRStatus struct {
 	// Error says why FRR does not hold the wanted configuration.
 	Error string    `json:"error,omitempty"`
 	Peers []FRRPeer `json:"peers,omitempty"`
-	// Advertised holds the announcements that FRR was asked about. A prefix that
-	// is in several VNIs has the least of their stages.
-	Advertised map[netip.Prefix]Advertised `json:"advertised,omitempty"`
-	// AdvertisedInVNI repeats those of EVPN, and tells the VNIs apart.
-	AdvertisedInVNI map[VPNPrefix]Advertised `json:"advertised_in_vni,omitempty"`
+	// Advertised holds the stage of each announcement that FRR was asked about.
+	Advertised map[VPNPrefix]Advertised `json:"advertised,omitempty"`
 	// Writes counts the checks that had lines to send.
 	Writes uint64 `json:"writes"`
-}
-
-// Stage is empty until FRR has been asked about p.
-func (s *FRRStatus) Stage(p VPNPrefix) Advertised {
-	if p.VNI != 0 {
-		return s.AdvertisedInVNI[p]
-	}
-	return s.Advertised[p.Prefix]
 }
 
 // FRRPeer is a neighbour of FRR's default instance.

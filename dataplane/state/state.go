@@ -32,7 +32,6 @@ type State struct {
 	Announcements []Announcement `json:"announcements,omitempty"`
 	FastPath      FastPath       `json:"fast_path,omitzero"`
 	FRR           FRR            `json:"frr,omitzero"`
-	Peering       Peering        `json:"peering,omitzero"`
 	// FlowCache runs the flow cache, and sets the conntrack sysctls that it needs.
 	FlowCache bool `json:"flow_cache,omitzero"`
 	// VRFFilter keeps packets from the VNIs out of the host. The filter is made from
@@ -41,8 +40,11 @@ type State struct {
 	// Moved holds the addresses whose MAC has just changed. What the kernel has
 	// learned of each is replaced, and goes on ageing.
 	Moved []Neighbour `json:"moved,omitempty"`
-	// LocalOVN needs no privilege. The caller writes it when it is given a Turn.
+	// LocalOVN needs no privilege. The caller of Apply writes it.
 	LocalOVN LocalOVN `json:"-"`
+	// RouterUnconfirmed is set if the caller could not write LocalOVN. The router most
+	// likely still has its rows, so announcements are kept, but no new one is made.
+	RouterUnconfirmed bool `json:"router_unconfirmed,omitzero"`
 }
 
 // Claims says where objects of the agent's shapes are the agent's to remove.
@@ -55,8 +57,6 @@ type Claims struct {
 	// routes and their lines in FRR. KeepVRFs exempts the VRFs and those lines.
 	EVPN     bool `json:"evpn,omitzero"`
 	KeepVRFs bool `json:"keep_vrfs,omitzero"`
-	// Peering claims the learned routes.
-	Peering bool `json:"peering,omitzero"`
 	// Announcer is bgp_nic, and Table the table of its VRF. Plain routes
 	// through it are claimed.
 	Announcer Device `json:"announcer,omitzero"`
@@ -120,9 +120,6 @@ type Path struct {
 	Bridge Device `json:"bridge,omitzero"`
 	// Route must exist, with its device, its rule and its neighbour.
 	Route Route `json:"route,omitzero"`
-	// Unconfirmed is set when wiring outside the State could not be checked.
-	// That is enough to keep an announcement, but not to make one.
-	Unconfirmed bool `json:"unconfirmed,omitzero"`
 }
 
 // FRR is what the agent needs in FRR's running configuration. The zero value

@@ -41,6 +41,8 @@ type rig struct {
 	// failAt names the call that fails, and fault is what Apply reports.
 	failAt string
 	fault  []state.Fault
+	// held is what Apply holds back.
+	held map[state.VPNPrefix]string
 	// pause is how long Apply takes.
 	pause time.Duration
 	calls []string
@@ -73,7 +75,7 @@ func withRig(t *testing.T, test func(*rig)) {
 				t.Error(err)
 			}
 		})
-		r.expect("the start", "apply, withdraw all but [], announce []")
+		r.expect("the start", withNothing)
 		test(r)
 		cancel()
 		wg.Wait()
@@ -132,8 +134,8 @@ func prefixes(routes []speaker.Route) string {
 	return fmt.Sprint(list)
 }
 
-func (s fakeSpeaker) Withdraw(_ context.Context, keep []speaker.Route) error {
-	return s.rig.call("withdraw", "all but "+prefixes(keep))
+func (s fakeSpeaker) Withdraw(keep []speaker.Route) {
+	_ = s.rig.call("withdraw", "all but "+prefixes(keep))
 }
 
 func (s fakeSpeaker) Announce(_ context.Context, routes []speaker.Route) error {
@@ -143,22 +145,14 @@ func (s fakeSpeaker) Announce(_ context.Context, routes []speaker.Route) error {
 
 func (s fakeSpeaker) Reconfigure(speaker.Options) error { return s.rig.call("reconfigure", "") }
 
-// fakeHost, like the real one, takes an amendment only while it is settled.
 type fakeHost struct {
 	privsep.Host
-	rig      *rig
-	delegate func(state.Turn) bool
-	settled  bool
+	rig *rig
 }
 
-func (h *fakeHost) SetDelegate(delegate func(state.Turn) bool) { h.delegate = delegate }
-func (h *fakeHost) Changed() <-chan struct{}                   { return h.rig.drifting }
-func (h *fakeHost) Reread()                                    { h.settled = false }
-
-func (h *fakeHost) Configure(state.Settings) error {
-	h.settled = false
-	return h.rig.call("configure", "")
-}
+func (h *fakeHost) Changed() <-chan struct{}       { return h.rig.drifting }
+func (h *fakeHost) Reread()                        { _ = h.rig.call("reread", "") }
+func (h *fakeHost) Configure(state.Settings) error { return h.rig.call("configure", "") }
 
 func (h *fakeHost) SetDrained(drained bool) error {
 	h.rig.drained = drained
@@ -175,19 +169,21 @@ func (h *fakeHost) Observe(state.Query) (state.Observed, error) {
 	}, nil
 }
 
-func (h *fakeHost) turns() bool {
-	withdrawn := h.delegate(state.Turn{Phase: state.PhaseWithdraw})
-	return h.delegate(state.Turn{Phase: state.PhaseAnnounce}) && withdrawn
+func (h *fakeHost) ApplyPeering(state.Peering) (state.Result, error) {
+	if h.rig.failAt == "peering" {
+		return state.Result{}, errBroken
+	}
+	return state.Result{}, nil
 }
 
-func (h *fakeHost) Apply(context.Context, *state.State) (state.Result, error) {
+// Apply records how many addresses are wired.
+func (h *fakeHost) Apply(_ context.Context, want *state.State) (state.Result, error) {
 	time.Sleep(h.rig.pause)
-	err := h.rig.call("apply", "")
-	h.settled = err == nil && h.turns()
-	return state.Result{Faults: h.rig.fault}, err
-}
-
-func (h *fakeHost) Amend(change state.Amendment) state.Amended {
-	h.settled = h.settled && h.rig.call("amend", fmt.Sprintf("-%d +%d", len(change.Old.Routes), len(change.New.Routes))) == nil && h.turns()
-	return state.Amended{Done: h.settled}
+	wired := 0
+	for _, route := range want.Routes {
+		if route.To.IsSingleIP() {
+			wired++
+		}
+	}
+	return state.Result{Faults: h.rig.fault, Held: h.rig.held}, h.rig.call("apply", fmt.Sprint(wired))
 }

@@ -138,7 +138,6 @@ func (l *loop) run(ctx context.Context, published func(out *reconcile.Outcome, s
 			case <-expiry:
 			case <-again:
 				again = nil
-				l.reconciler.Forget()
 			case <-periodic.C:
 				l.host.Reread()
 			case work := <-l.calls:

@@ -20,8 +20,10 @@ import (
 
 const (
 	vm          = "192.0.2.10"
-	withVM      = "withdraw all but [192.0.2.10], announce [192.0.2.10]"
-	withNothing = "withdraw all but [], announce []"
+	withVM      = "withdraw all but [192.0.2.10], apply 1, announce [192.0.2.10]"
+	withNothing = "withdraw all but [], apply 0, announce []"
+	// onlyWired is a pass in which the VM is wired, but not announced.
+	onlyWired = "withdraw all but [], apply 1, announce []"
 )
 
 // afterAtMost lets time pass until the loop has done something, and returns how long that took.
@@ -39,21 +41,21 @@ func (r *rig) reload(change func(*config.Config)) error {
 	return (&Agent{loop: r.loop}).Reload(r.t.Context(), cfg)
 }
 
-func TestWhatIsAmendedAndWhatIsApplied(t *testing.T) {
+func TestEveryCauseRunsTheSamePass(t *testing.T) {
 	withRig(t, func(r *rig) {
 		r.expose(vm)
-		r.expect("a port", "amend -0 +1, "+withVM)
+		r.expect("a port", withVM)
 		r.news.Send()
-		r.expect("news of a session", "amend -0 +0, "+withVM)
+		r.expect("news of a session", withVM)
 		r.view.Local.Bridges = append(slices.Clone(r.view.Local.Bridges), vswitch.Bridge{Name: "br-new"})
 		r.local.Send()
-		r.expect("a change of the switch", "apply, "+withVM)
+		r.expect("a change of the switch", withVM)
 		time.Sleep(reconcileInterval)
-		r.expect("the periodic check", "apply, "+withVM)
+		r.expect("the periodic check", "reread, "+withVM)
 		r.expose()
-		r.expect("the port's leaving", "amend -1 +0, "+withNothing)
-		if out := r.Last(); out.Passes != 6 || out.Amendments != 3 {
-			r.t.Errorf("%d passes with %d amendments, want 6 with 3", out.Passes, out.Amendments)
+		r.expect("the port's leaving", withNothing)
+		if out := r.Last(); out.Passes != 6 {
+			r.t.Errorf("%d passes, want 6", out.Passes)
 		}
 	})
 }
@@ -61,13 +63,12 @@ func TestWhatIsAmendedAndWhatIsApplied(t *testing.T) {
 func TestEachFailureIsReportedAndRetried(t *testing.T) {
 	for failing, calls := range map[string]string{
 		"observe":  "observe",
-		"apply":    "apply",
-		"withdraw": "apply, " + withVM,
-		"announce": "apply, " + withVM,
+		"peering":  withVM,
+		"apply":    "withdraw all but [192.0.2.10], apply 1",
+		"announce": withVM,
 	} {
 		withRig(t, func(r *rig) {
 			r.failAt = failing
-			r.host.Reread()
 			r.expose(vm)
 			r.expect(failing+" failed", calls)
 			if out := r.Last(); len(out.Faults) != 1 || out.Faults[0].Cause != "broken" {
@@ -81,7 +82,7 @@ func TestEachFailureIsReportedAndRetried(t *testing.T) {
 			}
 			r.failAt = ""
 			r.afterAtMost(time.Minute)
-			r.expect("the end of the fault", "apply, "+withVM)
+			r.expect("the end of the fault", withVM)
 			time.Sleep(10 * lastRetry)
 			r.expect("a quiet time", "")
 			if out := r.Last(); len(out.Faults) > 0 || len(out.Wired.Exposed) != 1 {
@@ -91,47 +92,46 @@ func TestEachFailureIsReportedAndRetried(t *testing.T) {
 	}
 }
 
-func TestAFailedAmendmentGivesWayToApplyAtOnce(t *testing.T) {
+func TestWhatTheHostHoldsBackIsNotAnnounced(t *testing.T) {
 	withRig(t, func(r *rig) {
-		r.failAt = "amend"
-		r.expose(vm)
-		r.expect("a port", "amend -0 +1, apply, "+withVM)
-		if out := r.Last(); len(out.Faults) > 0 || out.Amendments != 0 {
-			r.t.Errorf("faults = %v, amendments = %d", out.Faults, out.Amendments)
-		}
+		r.held = map[state.VPNPrefix]string{{Prefix: netip.MustParsePrefix(vm + "/32")}: "broken"}
+		r.expose(vm, "192.0.2.11")
+		r.expect("two ports", "withdraw all but [192.0.2.10 192.0.2.11], apply 2, announce [192.0.2.11]")
 	})
 }
 
-func TestAMinorFaultOutlastsAmendmentsAndIsStillRetried(t *testing.T) {
+func TestTheSpeakerIsLeftAloneUntilTheDatabasesAreLoaded(t *testing.T) {
+	withRig(t, func(r *rig) {
+		r.view.Loaded = false
+		r.ovn.Send()
+		r.expect("a partial view", "apply 0")
+	})
+}
+
+func TestAMinorFaultIsRetried(t *testing.T) {
 	withRig(t, func(r *rig) {
 		r.fault = []state.Fault{{Object: "rt_tables", Minor: true}}
-		time.Sleep(reconcileInterval)
-		r.expect("the periodic check", "apply, "+withNothing)
-		r.fault = nil
 		r.expose(vm)
-		r.expect("a port", "amend -0 +1, "+withVM)
+		r.expect("a port", withVM)
 		if faults := r.Last().Faults; len(faults) != 1 {
-			r.t.Errorf("faults = %v, want the standing one", faults)
+			r.t.Errorf("faults = %v, want one", faults)
 		}
-		for range 4 { // Each of these comes sooner than the retry is due.
-			time.Sleep(firstRetry / 2)
-			r.news.Send()
-			synctest.Wait()
-		}
-		if !slices.Contains(r.calls, "apply") || len(r.Last().Faults) > 0 {
-			r.t.Errorf("calls = %q, faults = %v", r.calls, r.Last().Faults)
+		r.fault = nil
+		time.Sleep(2 * firstRetry)
+		r.expect("the retry", withVM)
+		if faults := r.Last().Faults; len(faults) > 0 {
+			r.t.Errorf("faults = %v, want none", faults)
 		}
 	})
 }
 
 func TestABurstOfDriftIsOnePass(t *testing.T) {
 	withRig(t, func(r *rig) {
-		r.host.Reread()
 		r.drifting.Send()
 		time.Sleep(driftSettle / 2)
 		r.expect("the first drift", "")
 		time.Sleep(driftSettle)
-		r.expect("the burst", "apply, "+withNothing)
+		r.expect("the burst", withNothing)
 	})
 }
 
@@ -140,28 +140,29 @@ func TestAHeldAddressGoesByItself(t *testing.T) {
 		if err := r.reload(func(cfg *config.Config) { cfg.WithdrawHoldTime = time.Minute }); err != nil {
 			r.t.Fatal(err)
 		}
-		r.expect("the reload", "configure, reconfigure, apply, "+withNothing)
+		r.expect("the reload", "configure, reconfigure, "+withNothing)
 		r.expose(vm)
-		r.expect("a port", "amend -0 +1, "+withVM)
+		r.expect("a port", withVM)
 		r.expose()
-		r.expect("its leaving", "amend -0 +0, "+withVM)
+		r.expect("its leaving", withVM)
 		time.Sleep(time.Minute)
-		r.expect("the hold time", "amend -0 +0, "+withNothing)
+		r.expect("the hold time", onlyWired)
 		time.Sleep(time.Minute)
-		r.expect("the time for packets on their way", "amend -1 +0, "+withNothing)
+		r.expect("the time for packets on their way", withNothing)
 	})
 }
 
 func TestDrainReturnsAfterThePassThatWithdraws(t *testing.T) {
 	withRig(t, func(r *rig) {
 		r.expose(vm)
-		r.expect("a port", "amend -0 +1, "+withVM)
+		r.expect("a port", withVM)
 		r.pause = time.Second
 		_, err := r.Drain(r.t.Context(), status.DrainOptions{Force: true})
 		if err != nil || !r.Last().Wired.State.Drained {
 			r.t.Errorf("drained = %v, %v", r.Last().Wired.State.Drained, err)
 		}
-		r.expect("the drain", "apply, "+withNothing+", amend -0 +0, "+withNothing)
+		time.Sleep(r.pause)
+		r.expect("the drain", onlyWired+", "+onlyWired)
 	})
 }
 
@@ -170,12 +171,12 @@ func TestAFailedReloadKeepsTheOldSettings(t *testing.T) {
 		if err := r.reload(func(cfg *config.Config) { cfg.Driver = config.DriverEVPN }); err == nil || !strings.Contains(err.Error(), "needs a restart") {
 			r.t.Errorf("a new driver: %v", err)
 		}
-		r.expect("a new driver", "amend -0 +0, "+withNothing)
+		r.expect("a new driver", withNothing)
 		r.failAt = "reconfigure"
 		if err := r.reload(func(cfg *config.Config) { cfg.ReconcileInterval = time.Second }); !errors.Is(err, errBroken) {
 			r.t.Errorf("a speaker that refuses: %v", err)
 		}
-		r.expect("the refusal", "configure, reconfigure, configure, reconfigure, apply, "+withNothing)
+		r.expect("the refusal", "configure, reconfigure, configure, reconfigure, "+withNothing)
 		time.Sleep(time.Minute)
 		r.expect("the refused interval", "")
 
@@ -183,9 +184,9 @@ func TestAFailedReloadKeepsTheOldSettings(t *testing.T) {
 		if err := r.reload(func(cfg *config.Config) { cfg.ReconcileInterval = time.Second }); err != nil {
 			r.t.Fatal(err)
 		}
-		r.expect("the reload", "configure, reconfigure, apply, "+withNothing)
+		r.expect("the reload", "configure, reconfigure, "+withNothing)
 		time.Sleep(time.Second)
-		r.expect("the new interval", "apply, "+withNothing)
+		r.expect("the new interval", "reread, "+withNothing)
 	})
 }
 
@@ -193,7 +194,6 @@ func TestAStuckPassIsNotAliveAndBlocksNoReader(t *testing.T) {
 	withRig(t, func(r *rig) {
 		before := r.Last()
 		r.pause = 2 * stuckAfter
-		r.host.Reread()
 		r.expose(vm)
 		time.Sleep(stuckAfter + time.Second)
 		if r.alive() == nil || r.Last() != before {

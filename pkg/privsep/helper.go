@@ -40,8 +40,7 @@ func serve(host Host, version string, agent io.ReadWriteCloser) error {
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
 	server := rpc.NewServer()
-	s := &service{ctx: ctx, host: host, version: version, progress: make(chan Progress), resumed: make(chan bool)}
-	host.SetDelegate(s.giveTurn)
+	s := &service{ctx: ctx, host: host, version: version, lastState: new(state.State)}
 	if err := server.RegisterName(serviceName, s); err != nil {
 		return err
 	}
@@ -91,9 +90,10 @@ type service struct {
 	// mu keeps the host to one caller, as it demands.
 	mu   sync.Mutex
 	host Host
-	// A pass sends progress, and waits for resumed after each turn.
-	progress chan Progress
-	resumed  chan bool
+	// lastState and lastPeering are the last that were applied without an error. The
+	// patches in the next requests refer to them.
+	lastState   *state.State
+	lastPeering state.Peering
 }
 
 func (s *service) exclusively(work func() error) error {
@@ -137,6 +137,55 @@ func (s *service) Reread(_ none, _ *none) error {
 
 func (s *service) Observe(q state.Query, seen *state.Observed) error {
 	return s.exclusively(func() (err error) { *seen, err = s.host.Observe(q); return err })
+}
+
+func (s *service) Apply(request *StateRequest, result *state.Result) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	want, err := request.decode(s.lastState)
+	if err != nil {
+		return err
+	}
+	*result, err = s.host.Apply(s.ctx, want)
+	if err == nil {
+		s.lastState = want
+	}
+	return err
+}
+
+func (s *service) ApplyPeering(request *PeeringRequest, result *state.Result) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	want, err := request.decode(s.lastPeering)
+	if err != nil {
+		return err
+	}
+	*result, err = s.host.ApplyPeering(want)
+	if err == nil {
+		s.lastPeering = want
+	}
+	return err
+}
+
+func (s *service) Plan(want *state.State, result *state.Result) (err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	*result, err = s.host.Plan(s.ctx, want)
+	return err
+}
+
+func (s *service) PlanPeering(want state.Peering, result *state.Result) (err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	*result, err = s.host.PlanPeering(want)
+	return err
+}
+
+func (s *service) Retire(base *state.State, result *state.Result) (err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	*result, err = s.host.Retire(s.ctx, base)
+	return err
 }
 
 func (s *service) Check(trial state.Trial, findings *[]state.Finding) error {

@@ -3,8 +3,11 @@ package privsep
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"math/rand/v2"
 	"net"
+	"net/netip"
 	"net/rpc"
 	"net/rpc/jsonrpc"
 	"reflect"
@@ -17,26 +20,25 @@ import (
 	"ovn-bgp-agent/dataplane/state"
 )
 
-// recordingHost takes Apply, with two turns, and Trace. Any other call that gets
-// through panics.
+// recordingHost takes Apply, ApplyPeering and Trace. Any other call that gets through panics.
 type recordingHost struct {
 	Host
-	delegate func(state.Turn) bool
-	applied  []*state.State
-	// answers holds what the turns returned.
-	answers []bool
+	applied []*state.State
+	peering state.Peering
+	// failure is what Apply and ApplyPeering return.
+	failure error
 	// traced lets a Trace end.
 	traced chan struct{}
 }
 
-func (h *recordingHost) SetDelegate(delegate func(state.Turn) bool) { h.delegate = delegate }
-
 func (h *recordingHost) Apply(_ context.Context, want *state.State) (state.Result, error) {
 	h.applied = append(h.applied, want)
-	for _, phase := range []state.Phase{state.PhaseWithdraw, state.PhaseAnnounce} {
-		h.answers = append(h.answers, h.delegate(state.Turn{Phase: phase}))
-	}
-	return state.Result{Changes: []state.Change{{Op: state.Add}}}, nil
+	return state.Result{}, h.failure
+}
+
+func (h *recordingHost) ApplyPeering(want state.Peering) (state.Result, error) {
+	h.peering = want
+	return state.Result{}, h.failure
 }
 
 func (h *recordingHost) Trace(context.Context, state.TraceQuery) (state.Trace, error) {
@@ -44,42 +46,75 @@ func (h *recordingHost) Trace(context.Context, state.TraceQuery) (state.Trace, e
 	return state.Trace{Stage: state.Sent}, nil
 }
 
-func remoteOf(client *rpc.Client, delegate func(state.Turn) bool) *remote {
-	r := &remote{delegate: delegate}
+func remoteOf(client *rpc.Client) *remote {
+	r := new(remote)
 	r.helper.Store(&process{client: client})
 	return r
 }
 
-func TestTheAgentTakesItsTurnsInAPassOfTheHelper(t *testing.T) {
+func TestTheHelperGetsEachRequestWhole(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 1))
 	host := new(recordingHost)
-	var phases []state.Phase
-	result, err := remoteOf(dialHelper(t, host), func(turn state.Turn) bool {
-		phases = append(phases, turn.Phase)
-		return turn.Phase == state.PhaseAnnounce
-	}).Apply(t.Context(), &state.State{})
-	if got := fmt.Sprint(phases, host.answers, len(result.Changes), err); got != "[withdraw announce] [false true] 1 <nil>" {
-		t.Errorf("the turns, their answers, the changes and the error are %s", got)
+	r := remoteOf(dialHelper(t, host))
+	for round := range 200 {
+		want, peering := new(state.State), state.Peering{}
+		for i := range byte(8) {
+			if random.IntN(3) == 0 {
+				continue
+			}
+			ip := netip.AddrFrom4([4]byte{192, 0, 2, i})
+			to := state.HostPrefix(ip)
+			want.Routes = append(want.Routes, state.Route{To: to})
+			want.Neighbours = append(want.Neighbours, state.Neighbour{IP: ip})
+			want.Rules = append(want.Rules, state.Rule{To: to})
+			want.Announcements = append(want.Announcements, state.Announcement{Prefix: to})
+			want.FastPath.Entries = append(want.FastPath.Entries, state.FastEntry{Prefix: to})
+			want.Flows = append(want.Flows, state.Flow{InPort: state.OFPort(i)})
+			want.Barrier.Closed = append(want.Barrier.Closed, to)
+			want.Barrier.Limits = append(want.Barrier.Limits, state.RateLimit{IPs: []netip.Addr{ip}, Rate: random.Uint32N(2)})
+			peering.Routes = append(peering.Routes, state.LearnedRoute{To: to, Hops: []state.Hop{{Gateway: ip}}})
+		}
+		host.failure = []error{nil, nil, errors.New("broken")}[random.IntN(3)]
+		_, errState := r.Apply(t.Context(), want)
+		_, errPeering := r.ApplyPeering(peering)
+		if want := fmt.Sprint(host.failure); fmt.Sprint(errState) != want || fmt.Sprint(errPeering) != want {
+			t.Fatalf("round %d: the errors are %v and %v, want %v", round, errState, errPeering, host.failure)
+		}
+		if got := host.applied[round]; !reflect.DeepEqual(got, want) || !reflect.DeepEqual(host.peering, peering) {
+			t.Fatalf("round %d: got %+v and %+v, want %+v and %+v", round, got, host.peering, want, peering)
+		}
 	}
 }
 
-func TestATurnFailsOnceTheAgentHasGone(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		host := new(recordingHost)
-		client := dialHelper(t, host)
-		if err := client.Call(serviceName+".Apply", &state.State{}, new(Progress)); err != nil {
-			t.Fatal(err)
+func TestAPatchHoldsOnlyWhatIsNew(t *testing.T) {
+	var old []int
+	for i := range 1000 {
+		old = append(old, i)
+	}
+	for name, tt := range map[string]struct {
+		next []int
+		sent int
+	}{
+		"the same":          {old, 0},
+		"nothing":           {nil, 0},
+		"scattered changes": {slices.Concat([]int{-1}, old[:10], old[20:500], []int{-2, -3}, old[501:]), 3},
+		"a long gap":        {old[900:], 100},
+	} {
+		p := makePatch(old, tt.next, same)
+		sent := 0
+		for _, r := range p {
+			sent += len(r.New)
 		}
-		client.Close()
-		if synctest.Wait(); !slices.Equal(host.answers, []bool{false, false}) {
-			t.Errorf("the turns returned %v", host.answers)
+		if got, err := p.apply(old); err != nil || !slices.Equal(got, tt.next) || sent != tt.sent {
+			t.Errorf("%s: sent %d items, want %d; the result is %v, %v", name, sent, tt.sent, got, err)
 		}
-	})
+	}
 }
 
 func TestAnAbandonedTraceNeitherEndsNorBlocksTheHelper(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		host := &recordingHost{traced: make(chan struct{})}
-		r := remoteOf(dialHelper(t, host), func(state.Turn) bool { return true })
+		r := remoteOf(dialHelper(t, host))
 		ctx, cancel := context.WithCancel(t.Context())
 		go func() {
 			if trace, err := r.Trace(ctx, state.TraceQuery{}); err != nil || trace.Stage != state.Sent {
@@ -114,16 +149,18 @@ func TestHelperRefusesWhatIsNotOfItsTypes(t *testing.T) {
 	host := new(recordingHost)
 	client := dialHelper(t, host)
 	for _, tt := range []struct{ method, request, want string }{
-		{"Apply", `{"sysctls":[{"device":"../all","switch":"proxy_arp"}]}`, `Sysctls: item 1: Device: device name "../all"`},
-		{"Apply", `{"sysctls":[{"device":"br-ex","switch":"forwarding"}]}`, `"forwarding" is not one of`},
-		{"Apply", `{"bridges":[{"name":"br-ex"},{"name":"--help"}]}`, "Bridges: item 2: Name"},
-		{"Apply", `{"frr":{"as":1,"leak":{"vrf":"a\nb"}}}`, "FRR: Leak: VRF"},
-		{"Apply", `{"frr":{"as":1,"router_id":"fe80::1%two words"}}`, "must not have a zone"},
-		{"Apply", `{"routes":[{"table":254,"to":"0.0.0.0/0","device":"eth0"}]}`, "table 254 belongs to the system"},
-		{"Apply", `{"links":[{"name":"x","kind":"tun"}]}`, `"tun" is not one of`},
-		{"Apply", `{"links":[{"name":"x","kind":"vlan","vlan":5000}]}`, "5000 is not a VLAN"},
-		{"Apply", `{"rules":[{"to":"everywhere"}]}`, "everywhere"},
-		{"Amend", `{"new":{"routes":[{"table":254,"to":"192.0.2.1/32"}]}}`, "New: Routes: item 1: Table"},
+		{"Apply", `{"rest":{"sysctls":[{"device":"../all","switch":"proxy_arp"}]}}`, `Sysctls: item 1: Device: device name "../all"`},
+		{"Apply", `{"rest":{"sysctls":[{"device":"br-ex","switch":"forwarding"}]}}`, `"forwarding" is not one of`},
+		{"Apply", `{"rest":{"bridges":[{"name":"br-ex"},{"name":"--help"}]}}`, "Bridges: item 2: Name"},
+		{"Apply", `{"rest":{"frr":{"as":1,"leak":{"vrf":"a\nb"}}}}`, "FRR: Leak: VRF"},
+		{"Apply", `{"rest":{"frr":{"as":1,"router_id":"fe80::1%two words"}}}`, "must not have a zone"},
+		{"Apply", `{"rest":{"routes":[{"table":254,"to":"0.0.0.0/0","device":"eth0"}]}}`, "table 254 belongs to the system"},
+		{"Apply", `{"rest":{"links":[{"name":"x","kind":"tun"}]}}`, `"tun" is not one of`},
+		{"Apply", `{"rest":{"links":[{"name":"x","kind":"vlan","vlan":5000}]}}`, "5000 is not a VLAN"},
+		{"Apply", `{"rest":{"rules":[{"to":"everywhere"}]}}`, "everywhere"},
+		{"Apply", `{"routes":[{"new":[{"table":254,"to":"192.0.2.1/32"}]}]}`, "Routes: item 1: New: item 1: Table"},
+		{"Apply", `{"rules":[{"from":0,"to":1}]}`, "are not in the last list"},
+		{"ApplyPeering", `{"routes":[{"new":[{"hops":[{"device":"a/b"}]}]}]}`, "Hops: item 1: Device"},
 		{"Observe", `{"devices":["a/b"]}`, "Devices: item 1"},
 		{"Configure", `{"mode":"xdp"}`, `"xdp" is not one of`},
 		{"Configure", `{"mode":"auto","lease":-1}`, "is negative"},
@@ -136,7 +173,7 @@ func TestHelperRefusesWhatIsNotOfItsTypes(t *testing.T) {
 	}
 
 	good := &state.State{Sysctls: []state.Sysctl{{Device: "br-ex.100", Switch: state.ProxyARP}}}
-	if _, err := remoteOf(client, func(state.Turn) bool { return true }).Apply(t.Context(), good); err != nil {
+	if _, err := remoteOf(client).Apply(t.Context(), good); err != nil {
 		t.Fatal(err)
 	}
 	if !reflect.DeepEqual(host.applied, []*state.State{good}) {

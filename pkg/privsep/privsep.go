@@ -19,12 +19,12 @@ const HelperCommand = "helper"
 // Host is the privilege boundary. Its methods are those of dataplane.Dataplane.
 type Host interface {
 	Configure(state.Settings) error
-	SetDelegate(func(state.Turn) bool)
 	Reread()
 	Observe(state.Query) (state.Observed, error)
 	Apply(context.Context, *state.State) (state.Result, error)
-	Amend(state.Amendment) state.Amended
+	ApplyPeering(state.Peering) (state.Result, error)
 	Plan(context.Context, *state.State) (state.Result, error)
+	PlanPeering(state.Peering) (state.Result, error)
 	Check(context.Context, state.Trial) ([]state.Finding, error)
 	Trace(context.Context, state.TraceQuery) (state.Trace, error)
 	Drops(context.Context, []state.Device) (state.Drops, error)

@@ -18,6 +18,8 @@ import (
 	"sync/atomic"
 	"syscall"
 	"time"
+
+	"ovn-bgp-agent/dataplane/state"
 )
 
 // exitTimeout is how long a helper may take to notice that its input has ended.
@@ -36,6 +38,10 @@ type process struct {
 	frozen atomic.Bool
 	// pid is the helper's own, where cmd may be sudo.
 	pid int
+	// lastState and lastPeering are the last that this helper has applied without an
+	// error. The next requests are patches to them.
+	lastState   state.State
+	lastPeering state.Peering
 }
 
 func startProcess(argv []string, log *slog.Logger) (*process, error) {

@@ -29,7 +29,6 @@ type remote struct {
 	Options
 	argv     []string
 	changed  task.Signal
-	delegate func(state.Turn) bool
 	helper   atomic.Pointer[process]
 	watchers sync.WaitGroup
 	// settings are the last that a helper accepted, for its successor.
@@ -139,6 +138,45 @@ func (r *remote) Reread() {
 
 func (r *remote) Observe(q state.Query) (state.Observed, error) {
 	return ask[state.Observed](context.Background(), r, "Observe", q)
+}
+
+func (r *remote) Apply(ctx context.Context, want *state.State) (state.Result, error) {
+	p, err := r.connect()
+	if err != nil {
+		return state.Result{}, err
+	}
+	result, err := askProcess[state.Result](ctx, p, "Apply", newStateRequest(&p.lastState, want))
+	if err != nil {
+		return state.Result{}, err
+	}
+	p.lastState = *want
+	return result, nil
+}
+
+func (r *remote) ApplyPeering(want state.Peering) (state.Result, error) {
+	p, err := r.connect()
+	if err != nil {
+		return state.Result{}, err
+	}
+	request := newPeeringRequest(p.lastPeering, want)
+	result, err := askProcess[state.Result](context.Background(), p, "ApplyPeering", request)
+	if err != nil {
+		return state.Result{}, err
+	}
+	p.lastPeering = want
+	return result, nil
+}
+
+func (r *remote) Plan(ctx context.Context, want *state.State) (state.Result, error) {
+	return ask[state.Result](ctx, r, "Plan", want)
+}
+
+func (r *remote) PlanPeering(want state.Peering) (state.Result, error) {
+	return ask[state.Result](context.Background(), r, "PlanPeering", want)
+}
+
+func (r *remote) Retire(ctx context.Context, base *state.State) (state.Result, error) {
+	return ask[state.Result](ctx, r, "Retire", base)
 }
 
 func (r *remote) Check(ctx context.Context, trial state.Trial) ([]state.Finding, error) {

@@ -40,7 +40,7 @@ type Outcome struct {
 	// Draining is set while the routes' preference is lowered ahead of their withdrawal.
 	Draining bool
 	// The counts are of all passes so far.
-	Passes, Amendments, Writes uint64
+	Passes, Writes uint64
 }
 
 // Reconciler holds what one pass leaves to the next. None of it is needed after
@@ -60,8 +60,6 @@ type Reconciler struct {
 	withdrawAt time.Time
 	draining   bool
 	last       *Outcome
-	// amendable is set while the host was last given the State of last.
-	amendable bool
 	// applied is set once a complete view has been applied.
 	applied bool
 }
@@ -82,9 +80,6 @@ func (r *Reconciler) Close() {
 	}
 }
 
-// Forget makes the next pass apply the whole State.
-func (r *Reconciler) Forget() { r.amendable = false }
-
 // WithdrawAt has a drained node announce its routes until then, with a low preference.
 func (r *Reconciler) WithdrawAt(t time.Time) { r.withdrawAt = t }
 
@@ -94,7 +89,7 @@ func (r *Reconciler) Pass(ctx context.Context, cfg config.Config, v databases.Vi
 	last := r.last
 	out := &Outcome{
 		Config: cfg, View: v, Wired: last.Wired, Applied: last.Applied, Faults: RowFaults(v),
-		Passes: last.Passes + 1, Amendments: last.Amendments, Writes: last.Writes,
+		Passes: last.Passes + 1, Writes: last.Writes,
 	}
 	wired, err := r.Desired(cfg, v)
 	if err == nil && wired.Unlisted != nil {
@@ -104,9 +99,9 @@ func (r *Reconciler) Pass(ctx context.Context, cfg config.Config, v databases.Vi
 		return out
 	}
 	if err == nil {
-		err = r.apply(ctx, wired, out)
+		err = r.record(ctx, wired, out)
 	}
-	if r.amendable = err == nil; err != nil {
+	if err != nil {
 		out.Faults, out.Retry = append(out.Faults, state.Fault{Object: "kernel", Cause: err.Error()}), true
 	}
 	out.Writes += uint64(len(out.Changes))
@@ -127,6 +122,7 @@ func (r *Reconciler) Desired(cfg config.Config, v databases.View) (*wiring.Wired
 		return r.host.Observe(query)
 	}
 	query := how.Query(in, v.Local)
+	query.SwitchChanged = !reflect.DeepEqual(r.last.View.Local.Bridges, v.Local.Bridges)
 	seen, err := observe(query)
 	if err != nil {
 		return nil, err
@@ -151,7 +147,8 @@ func (r *Reconciler) Desired(cfg config.Config, v databases.View) (*wiring.Wired
 	silence(wired, admitted.Quiet)
 	silence(wired, awaited(admitted.Intent, cfg.BGP.BackupPaths))
 	want := &wired.State
-	want.Partial, want.Peering, want.Claims.Peering = !v.Loaded, r.speaker.Need(seen), true
+	want.Partial = !v.Loaded
+	wired.Peering = r.speaker.Need(seen)
 	want.FlowCache = mode.UsesFlowCache(cfg)
 	if want.Partial {
 		want.Protected = node.Protected()
@@ -170,30 +167,23 @@ func (r *Reconciler) Desired(cfg config.Config, v databases.View) (*wiring.Wired
 	return wired, nil
 }
 
-// apply amends the host if it can, and else gives it the whole State.
-func (r *Reconciler) apply(ctx context.Context, wired *wiring.Wired, out *Outcome) (err error) {
-	want := &wired.State
-	d := r.delegate(ctx, out.Config, want, (*Router).sync)
-	var amended state.Amended
-	// The dataplane does not watch the switch's database, so it is not told of drift there.
-	if r.amendable && reflect.DeepEqual(r.last.View.Local.Bridges, out.View.Local.Bridges) {
-		if change, small := state.Diff(&r.last.Wired.State, want); small {
-			amended = r.host.Amend(change)
-		}
+// record applies a wiring, and notes in out how that went.
+func (r *Reconciler) record(ctx context.Context, wired *wiring.Wired, out *Outcome) error {
+	result, err := r.apply(ctx, out.Config, wired)
+	out.Changes = result.Changes
+	out.Faults = slices.Concat(out.Faults, wired.Faults, result.Faults)
+	out.Retry = len(result.Faults) > 0
+	if err != nil {
+		return err
 	}
-	result := state.Result{Faults: r.last.Applied.Faults} // An amendment leaves the minor ones standing.
-	if amended.Done {
-		out.Amendments++
-	} else {
-		result, err = r.host.Apply(ctx, want)
+	if r.Router != nil && !wired.State.RouterUnconfirmed {
+		// These cause no retry: the database tells when a session comes up.
+		out.Faults = append(out.Faults, r.Router.sessionFaults(wired.State.LocalOVN)...)
 	}
-	out.Changes = slices.Concat(amended.Changes, result.Changes, d.result.Changes)
-	out.Faults = slices.Concat(out.Faults, wired.Faults, result.Faults, d.result.Faults, d.sessionFaults())
-	out.Retry = len(result.Faults)+len(d.result.Faults) > 0
-	if err == nil {
-		out.Wired, out.Applied, r.applied = wired, result, r.applied || out.View.Loaded
-	}
-	return err
+	out.Wired = wired
+	out.Applied = result
+	r.applied = r.applied || out.View.Loaded
+	return nil
 }
 
 // RowFaults lists the rows that cannot be used. They never affect readiness: a
@@ -203,20 +193,4 @@ func RowFaults(v databases.View) (faults []state.Fault) {
 		faults = append(faults, state.Fault{Object: f.Origin.Table + " " + f.Origin.Row, Cause: f.Origin.Why, Minor: true})
 	}
 	return faults
-}
-
-// Plan returns what a pass would write for a State, and writes nothing.
-func (r *Reconciler) Plan(ctx context.Context, cfg config.Config, want *state.State) (state.Result, error) {
-	return r.delegate(ctx, cfg, want, (*Router).plan).join(r.host.Plan(ctx, want))
-}
-
-// Retire removes all that the mode puts on the node. It needs no central database.
-func (r *Reconciler) Retire(ctx context.Context, cfg config.Config) (state.Result, error) {
-	// Wiring nothing tells what the mode claims, and what it adds to FRR.
-	base, err := r.Desired(cfg, databases.View{})
-	if err != nil {
-		return state.Result{}, err
-	}
-	base.State.Claims.WholeTable = false
-	return r.delegate(ctx, cfg, &state.State{}, (*Router).write).join(r.host.Retire(ctx, &base.State))
 }

@@ -106,14 +106,6 @@ func (r *Router) write(ctx context.Context, cfg config.Config, want state.LocalO
 	return r.writer.Sync(ctx, routerAt(cfg), want, scope)
 }
 
-// plan lists each write once: the last turn finds all that the first did.
-func (*Router) plan(ctx context.Context, cfg config.Config, want state.LocalOVN, scope localovn.Scope) ([]state.Change, error) {
-	if scope == localovn.KeepBindings {
-		return nil, nil
-	}
-	return PlanRouter(ctx, cfg, want, scope)
-}
-
 // PlanRouter returns the writes to the node-local OVN that a State needs.
 func PlanRouter(ctx context.Context, cfg config.Config, want state.LocalOVN, scope localovn.Scope) ([]state.Change, error) {
 	return localovn.Plan(ctx, routerAt(cfg), want, scope)

@@ -67,7 +67,7 @@ func (j *Journal) recordExposed(out *reconcile.Outcome) (logged bool) {
 	j.announced = make(map[state.VPNPrefix]bool, len(out.Wired.Exposed))
 	for i := range out.Wired.Exposed {
 		e := &out.Wired.Exposed[i]
-		key, reason := e.VPNPrefix(), cmp.Or(e.Held, out.Applied.WhyHeld(e.VPNPrefix()))
+		key, reason := e.VPNPrefix(), cmp.Or(e.Held, out.Applied.Held[e.VPNPrefix()])
 		if reason == "" && out.Wired.State.Drained {
 			reason = "the node is drained"
 		}

@@ -96,28 +96,27 @@ func (n Node) observe(out *reconcile.Outcome) report {
 func (r report) status() status.Status {
 	notReady := r.notReady()
 	return status.Status{
-		Ready:      len(notReady) == 0,
-		Converged:  len(r.notConverged()) == 0,
-		Current:    r.View.Loaded && r.View.Incomplete == nil,
-		Drained:    r.Wired.State.Drained,
-		Draining:   r.Draining,
-		NotReady:   notReady,
-		Version:    r.version,
-		Driver:     string(r.Config.Driver),
-		Method:     string(r.Config.Method),
-		Chassis:    r.View.Local.Chassis.ID,
-		Hostname:   r.View.Local.Chassis.Hostname,
-		Databases:  r.databases,
-		Bindings:   r.bindings,
-		Speaker:    r.speaker.Speaker,
-		Dataplane:  r.dataplane(),
-		Exposed:    r.exposed(),
-		Routers:    Routers(r.View.Intent.Routers),
-		Refused:    Refused(r.Wired),
-		Faults:     r.Faults,
-		Passes:     r.Passes,
-		Amendments: r.Amendments,
-		Writes:     r.Writes + r.health.FRR.Writes,
+		Ready:     len(notReady) == 0,
+		Converged: len(r.notConverged()) == 0,
+		Current:   r.View.Loaded && r.View.Incomplete == nil,
+		Drained:   r.Wired.State.Drained,
+		Draining:  r.Draining,
+		NotReady:  notReady,
+		Version:   r.version,
+		Driver:    string(r.Config.Driver),
+		Method:    string(r.Config.Method),
+		Chassis:   r.View.Local.Chassis.ID,
+		Hostname:  r.View.Local.Chassis.Hostname,
+		Databases: r.databases,
+		Bindings:  r.bindings,
+		Speaker:   r.speaker.Speaker,
+		Dataplane: r.dataplane(),
+		Exposed:   r.exposed(),
+		Routers:   Routers(r.View.Intent.Routers),
+		Refused:   Refused(r.Wired),
+		Faults:    r.Faults,
+		Passes:    r.Passes,
+		Writes:    r.Writes + r.health.FRR.Writes,
 
 		UnservedNetworks: Unserved(r.Wired, &r.View.Intent),
 		GatewaysDrained:  r.View.Local.GatewaysDrained,
@@ -128,7 +127,7 @@ func (r report) status() status.Status {
 }
 
 func (r report) stage(e *wiring.Exposed) (_ status.Stage, reason string) {
-	if reason = cmp.Or(e.Held, r.Applied.WhyHeld(e.VPNPrefix())); reason != "" {
+	if reason = cmp.Or(e.Held, r.Applied.Held[e.VPNPrefix()]); reason != "" {
 		return status.Held, reason
 	}
 	if r.Wired.State.Drained {

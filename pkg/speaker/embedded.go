@@ -149,7 +149,7 @@ func (s *Embedded) Announce(ctx context.Context, list []Route) error {
 }
 
 // Withdraw implements Speaker.
-func (s *Embedded) Withdraw(_ context.Context, keep []Route) error {
+func (s *Embedded) Withdraw(keep []Route) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	kept := make(routes, len(keep))
@@ -162,7 +162,6 @@ func (s *Embedded) Withdraw(_ context.Context, keep []Route) error {
 		s.want = kept
 		s.offerAnew()
 	}
-	return nil
 }
 
 // offerAnew has each sender look at what its peer is to hold.

@@ -22,7 +22,7 @@ func (FRR) Ask(*state.Query) {}
 func (FRR) Need(state.Observed) state.Peering { return state.Peering{} }
 
 // Withdraw implements Speaker.
-func (FRR) Withdraw(context.Context, []Route) error { return nil }
+func (FRR) Withdraw([]Route) {}
 
 // Announce implements Speaker.
 func (FRR) Announce(context.Context, []Route) error { return nil }
@@ -45,7 +45,7 @@ func (FRR) Report(health state.Health) Report {
 	frr := health.FRR
 	r := Report{
 		Speaker: status.Speaker{Kind: string(config.SpeakerFRR), Error: frr.Error},
-		Unsent:  func(p state.VPNPrefix) string { return UnsentAt[frr.Stage(p)] },
+		Unsent:  func(p state.VPNPrefix) string { return UnsentAt[frr.Advertised[p]] },
 	}
 	if !frr.Checked {
 		r.Error = "it has not been checked yet"

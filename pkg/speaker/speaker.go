@@ -18,7 +18,7 @@ type Speaker interface {
 	// Need returns the speaker's part of the State.
 	Need(state.Observed) state.Peering
 	// Withdraw takes back all routes but the given ones, and adds none.
-	Withdraw(ctx context.Context, keep []Route) error
+	Withdraw(keep []Route)
 	// Announce makes the given routes the whole set.
 	Announce(context.Context, []Route) error
 	Report(state.Health) Report

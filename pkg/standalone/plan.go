@@ -42,8 +42,8 @@ func (c Command) Plan(ctx context.Context) (status.Plan, error) {
 		}, nil
 	}
 	// Only a running speaker knows which routes it will learn.
-	wired.State.Peering.Partial = c.Config.BGP.Speaker == config.SpeakerGoBGP
-	result, err := r.Plan(ctx, c.Config, &wired.State)
+	wired.Peering.Partial = c.Config.BGP.Speaker == config.SpeakerGoBGP
+	result, err := r.Plan(ctx, c.Config, wired)
 	if err != nil {
 		return status.Plan{}, err
 	}

@@ -52,8 +52,6 @@ type Status struct {
 	// the changes that they made to the kernel, OVS and FRR.
 	Passes uint64 `json:"passes"`
 	Writes uint64 `json:"writes"`
-	// Amendments counts the passes that had to look only at what had changed.
-	Amendments uint64 `json:"amendments"`
 	// NetlinkOverruns counts the times that the kernel dropped notifications,
 	// and had to be read again.
 	NetlinkOverruns uint64 `json:"netlink_overruns"`

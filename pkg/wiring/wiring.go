@@ -42,6 +42,8 @@ type Wired struct {
 
 	// Wire leaves the remaining fields empty. Its caller fills them in.
 
+	// Peering is what the embedded speaker needs of the host.
+	Peering state.Peering
 	// Refused holds the prefixes that admission has refused, sorted.
 	Refused []intent.Refusal
 	// Served holds the provider networks that were admitted, and Unserved the others.

@@ -88,28 +88,21 @@ func (f *twoLeaves) changeByReload() {
 }
 
 func (f *twoLeaves) followUpdates() {
-	f.t.Log("routes of both families that come and go are only amended")
+	f.t.Log("routes of both families come and go")
 	f.reload("hold_time = 60\nkeepalive_time = 7\nimport_prefixes = 0.0.0.0/0+, ::/0+")
 	both := "default " + lab.Uplink + " " + birdUplink
 	without := []string{both, leafExtra + " " + birdUplink, both}
 	with := []string{both, leafExtra + " " + birdUplink, "203.0.113.128/25 " + birdUplink, "2001:db8:e::/48 " + birdUplink, both}
 	f.waitLearned(without...)
-	f.Eventually("updates that need no whole pass", func() error {
-		before := commandJSON[status.Status](f.site, "status")
-		f.birdHost.WriteFile("/run/bird.conf", f.birdHost.ReadFile("/run/bird.conf")+`
+	f.birdHost.WriteFile("/run/bird.conf", f.birdHost.ReadFile("/run/bird.conf")+`
 protocol static more4 { ipv4; route 203.0.113.128/25 unreachable; }
 protocol static more6 { ipv6; route 2001:db8:e::/48 unreachable; }`)
-		if _, err := f.birdc("configure"); err != nil {
-			f.t.Fatal(err)
-		}
-		f.waitLearned(with...)
-		f.exportFromBIRD("all")
-		f.waitLearned(without...)
-		if after := commandJSON[status.Status](f.site, "status"); after.Passes-before.Passes != after.Amendments-before.Amendments {
-			return fmt.Errorf("%d passes and %d amendments", after.Passes-before.Passes, after.Amendments-before.Amendments)
-		}
-		return nil
-	})
+	if _, err := f.birdc("configure"); err != nil {
+		f.t.Fatal(err)
+	}
+	f.waitLearned(with...)
+	f.exportFromBIRD("all")
+	f.waitLearned(without...)
 
 	f.t.Log("a path through the node's own AS withdraws the one before it")
 	f.exportFromBIRD(fmt.Sprintf("filter { if net.len = 25 then bgp_path.prepend(%d); accept; }", f.nodeAS))

@@ -134,13 +134,11 @@ func (r *localOVNRun) followsAVirtualPort() {
 		master.Run("ip", "address", "del", vip.String()+"/32", "dev", "eth0")
 	}
 	r.NBCtl("lsp-del", "vip")
-	r.agent.WaitAmended(func() {
-		standby.Unplug()
-		r.waitPaths(0, standby.IPv4)
-		standby.Plug()
-		r.waitPaths(2, standby.IPv4)
-		r.waitBindings(r.vm.IPv4, r.fip.Addr, r.router.Gateway.IPv4, standby.IPv4)
-	})
+	standby.Unplug()
+	r.waitPaths(0, standby.IPv4)
+	standby.Plug()
+	r.waitPaths(2, standby.IPv4)
+	r.waitBindings(r.vm.IPv4, r.fip.Addr, r.router.Gateway.IPv4, standby.IPv4)
 	standby.Delete()
 	r.waitPaths(0, vip, standby.IPv4)
 	r.Until("the leaf's kernel to follow", func() bool { return r.Leaf.Sh("ip route show %v; ip route show %v", vip, standby.IPv4) == "" })

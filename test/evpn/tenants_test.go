@@ -66,14 +66,12 @@ func TestGuestTwoTenantsWithTheSameAddress(t *testing.T) {
 	}
 	f.waitText("the explanation", explain, []string{"VNI 1001 announced true; VNI 1002 announced true;"})
 
-	f.step("a port of one comes and goes by amendments", func() {
-		f.agent.WaitAmended(func() {
-			red.vm.Unplug()
-			f.waitWithdrawn(f.red, red.vm.Addrs()...)
-			f.exchange(f.blue, blue.vm)
-			red.vm.Plug()
-			f.waitRoutes(f.red, red.vm.Addrs()...)
-		})
+	f.step("a port of one comes and goes", func() {
+		red.vm.Unplug()
+		f.waitWithdrawn(f.red, red.vm.Addrs()...)
+		f.exchange(f.blue, blue.vm)
+		red.vm.Plug()
+		f.waitRoutes(f.red, red.vm.Addrs()...)
 	})
 	f.step("a route in the way of one holds back only that one", func() {
 		f.node.Sh("ip route replace %v dev br-1001 table 1001 proto static", red.vm.IPv4)

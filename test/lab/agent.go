@@ -127,22 +127,6 @@ func (a *Agent) TryStatus(v any) error {
 	return json.Unmarshal([]byte(out), v)
 }
 
-// WaitAmended repeats some changes until the agent has followed them by writes
-// that needed no whole pass. The echo of an earlier change can cause one.
-func (a *Agent) WaitAmended(changes func()) {
-	a.node.t.Helper()
-	a.await("changes that are only amended", func() error {
-		var before, after struct{ Passes, Amendments, Writes uint64 }
-		a.Status(&before)
-		changes()
-		a.Status(&after)
-		if after.Writes == before.Writes || after.Passes-before.Passes != after.Amendments-before.Amendments {
-			return fmt.Errorf("the counts went from %+v to %+v", before, after)
-		}
-		return nil
-	})
-}
-
 // WaitReady waits until the agent says that it is ready.
 func (a *Agent) WaitReady() {
 	a.node.t.Helper()

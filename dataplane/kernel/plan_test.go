@@ -16,7 +16,7 @@ import (
 const bridgeTable state.Table = 200
 
 // expose adds the objects of an address. A MAC of zero gives no neighbour.
-func expose(e *state.Exposure, ip netip.Addr, mac byte) {
+func expose(e *state.State, ip netip.Addr, mac byte) {
 	to := state.HostPrefix(ip)
 	e.Routes = append(e.Routes, state.Route{Table: bridgeTable, To: to, Device: "br-ex"})
 	e.Rules = append(e.Rules, state.Rule{To: to, Table: bridgeTable})
@@ -26,7 +26,7 @@ func expose(e *state.Exposure, ip netip.Addr, mac byte) {
 	}
 }
 
-func stateOf(a, b state.Exposure) *state.State {
+func stateOf(a, b state.State) *state.State {
 	return &state.State{
 		Claims:  state.Claims{Underlay: true, HostAddresses: true, Announcer: "bgp-nic", Table: 10},
 		Bridges: []state.Bridge{{Name: "br-ex", Table: bridgeTable}},
@@ -64,72 +64,73 @@ func describe(p Plan) (lines []string) {
 	return lines
 }
 
-func TestAmendmentPlansWhatPlanWould(t *testing.T) {
+// Each object is planned on its own: what stays must not change the writes for what
+// comes and goes. An operator's objects stand in the way of some.
+func TestSteadyAddressesDoNotChangeThePlan(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 1))
 	for round := range 500 {
-		var steady state.Exposure
-		var change state.Amendment
-		var arrivals []netip.Addr
+		var steady, old, next state.State
+		var obstacles []route
 		for _, text := range []string{"192.0.2.10", "192.0.2.11", "192.0.2.12", "2001:db8::a", "2001:db8::b"} {
 			ip, mac := netip.MustParseAddr(text), byte(random.IntN(3))
 			switch random.IntN(4) {
 			case 0:
 				expose(&steady, ip, mac)
 			case 1:
-				expose(&change.Old, ip, mac)
+				expose(&old, ip, mac)
 			case 2:
-				expose(&change.New, ip, mac)
-				arrivals = append(arrivals, ip)
+				expose(&next, ip, mac)
+				if r := plainRoute(state.Route{Table: bridgeTable, To: state.HostPrefix(ip), Device: "eth0"}); random.IntN(3) == 0 {
+					r.protocol, r.plain = unix.RTPROT_STATIC, false
+					obstacles = append(obstacles, r)
+				}
 			case 3:
-				expose(&change.Old, ip, mac)
-				expose(&change.New, ip, byte(random.IntN(3)))
+				expose(&old, ip, mac)
+				expose(&next, ip, byte(random.IntN(3)))
 			}
 		}
-		before := stateOf(steady, change.Old)
-		have := converged(before)
-		// An operator's objects stand in the way of some.
-		for _, ip := range arrivals {
-			if r := plainRoute(state.Route{Table: bridgeTable, To: state.HostPrefix(ip), Device: "eth0"}); random.IntN(3) == 0 {
-				r.protocol, r.plain = unix.RTPROT_STATIC, false
+		shadowed := set[state.Rule]{}
+		for _, r := range old.Rules {
+			shadowed[r] = random.IntN(3) == 0
+		}
+		planBeside := func(steady state.State) []string {
+			before := stateOf(steady, old)
+			have := converged(before)
+			have.shadowed = shadowed
+			for _, r := range obstacles {
 				have.routes[r.key()] = r
 			}
+			if idle, _ := makePlan(have, before, memory{}); len(describe(idle)) > 0 {
+				t.Fatalf("round %d does not start converged: %q", round, describe(idle))
+			}
+			plan, _ := makePlan(have, stateOf(steady, next), memory{})
+			return describe(plan)
 		}
-		for _, r := range change.Old.Rules {
-			have.shadowed[r] = random.IntN(3) == 0
-		}
-		idle, owner := makePlan(have, before, memory{})
-		if steps := describe(idle); len(steps) > 0 {
-			t.Fatalf("round %d does not start converged: %q", round, steps)
-		}
-		after := stateOf(steady, change.New)
-		whole, _ := makePlan(have, after, memory{})
-		least, _ := state.Diff(before, after)
-		if diff := cmp.Diff(describe(whole), describe(makeAmendment(owner, nil, least))); diff != "" {
-			t.Fatalf("round %d (-whole +amendment):\n%s", round, diff)
+		if diff := cmp.Diff(planBeside(state.State{}), planBeside(steady)); diff != "" {
+			t.Fatalf("round %d (-alone +beside others):\n%s", round, diff)
 		}
 	}
 }
 
-func TestAmendmentRemovesASubnetsRuleThatHasHostBits(t *testing.T) {
-	subnet := state.Exposure{Rules: []state.Rule{{To: netip.MustParsePrefix("198.18.0.0/24"), Table: bridgeTable}}}
-	have, inherited := converged(stateOf(state.Exposure{}, state.Exposure{})), state.Rule{To: netip.MustParsePrefix("198.18.0.1/24"), Table: bridgeTable}
+func TestPlanRemovesASubnetsRuleThatHasHostBits(t *testing.T) {
+	nothing := stateOf(state.State{}, state.State{})
+	have, inherited := converged(nothing), state.Rule{To: netip.MustParsePrefix("198.18.0.1/24"), Table: bridgeTable}
 	have.rules[inherited] = 1
-	_, owner := makePlan(have, stateOf(subnet, state.Exposure{}), memory{})
-	if steps := makeAmendment(owner, nil, state.Amendment{Old: subnet}).Unwire; len(steps) != 1 || steps[0].Object != inherited {
-		t.Errorf("steps = %v, want the removal of %v", steps, inherited)
+	if plan, _ := makePlan(have, nothing, memory{}); len(plan.Unwire) != 1 || plan.Unwire[0].Object != inherited {
+		t.Errorf("steps = %v, want the removal of %v", plan.Unwire, inherited)
 	}
 }
 
-func TestAmendmentRemovesOnlyWhatIsOurs(t *testing.T) {
+func TestPlanRemovesOnlyWhatIsOurs(t *testing.T) {
 	to := netip.MustParsePrefix("192.0.2.10/32")
-	theirs := state.Exposure{
+	theirs := state.State{
 		Routes:        []state.Route{{Table: 77, To: to, Device: "eth0"}},
 		Neighbours:    []state.Neighbour{{Device: "eth0", IP: to.Addr(), MAC: state.MAC{0xfa, 0x16, 0x3e, 0, 0, 1}}},
 		Rules:         []state.Rule{{To: to, Table: 77}},
 		Announcements: []state.Announcement{{Prefix: to, By: state.ByAddress, Device: "eth0"}},
 	}
-	_, owner := makePlan(converged(stateOf(theirs, state.Exposure{})), stateOf(state.Exposure{}, state.Exposure{}), memory{})
-	if steps := describe(makeAmendment(owner, nil, state.Amendment{Old: theirs})); len(steps) > 0 {
+	plan, _ := makePlan(converged(stateOf(theirs, state.State{})), stateOf(state.State{}, state.State{}), memory{})
+	if steps := describe(plan); len(steps) > 0 {
 		t.Errorf("steps = %q, want none", steps)
 	}
 }

@@ -11,7 +11,7 @@ import (
 	"ovn-bgp-agent/test/lab"
 )
 
-// With the timers off, nothing but the narrow pass follows these changes.
+// With the timers off, no periodic check follows these changes.
 func TestOnePortAtATime(t *testing.T) {
 	t.Parallel()
 	s := newFaultSite(t, lab.CloudSpec{})
@@ -43,12 +43,10 @@ func TestOnePortAtATime(t *testing.T) {
 		}
 		s.node.Sh("ip route del %s dev eth0 table br-ex proto static", s.spare.IPv4)
 	})
-	s.agent.WaitAmended(func() {
-		for range 2 {
-			s.toggleSpare()
-			s.waitCalm()
-		}
-	})
+	for range 2 {
+		s.toggleSpare()
+		s.waitCalm()
+	}
 	s.expectExplanation(s.spare.IPv4, 0, "fast-path yes entry", "kernel yes route")
 	s.Client.WaitPing(s.spare.Addrs()...)
 }

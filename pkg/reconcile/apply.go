@@ -1,0 +1,152 @@
+package reconcile
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"ovn-bgp-agent/dataplane/state"
+	"ovn-bgp-agent/pkg/config"
+	"ovn-bgp-agent/pkg/databases"
+	"ovn-bgp-agent/pkg/localovn"
+	"ovn-bgp-agent/pkg/speaker"
+	"ovn-bgp-agent/pkg/wiring"
+)
+
+// This file writes what a wiring wants: to the host, to the embedded speaker and to
+// the node-local OVN. Only the host needs privilege, so the other two are written
+// from here, before and after the request to the host.
+
+// apply withdraws from the speaker, applies the State, and announces what the host
+// has not held back. An error means that the host could not be read.
+func (r *Reconciler) apply(ctx context.Context, cfg config.Config, wired *wiring.Wired) (state.Result, error) {
+	want := &wired.State
+	var result state.Result
+
+	// The learned routes come first, because they may be the way to the databases.
+	result.Add(peeringResult(r.host.ApplyPeering(wired.Peering)))
+
+	// Until the databases are loaded, the peers keep what an earlier agent has announced.
+	knowsAnnouncements := !want.Partial || want.Drained
+	routes := r.speakerRoutes(want)
+	if knowsAnnouncements {
+		r.speaker.Withdraw(routes)
+	}
+
+	routerWired := r.syncRouter(ctx, cfg, want.LocalOVN, localovn.AddOnly, &result)
+	want.RouterUnconfirmed = !routerWired
+
+	applied, err := r.host.Apply(ctx, want)
+	result.Add(applied)
+	if err != nil {
+		return result, err
+	}
+
+	if knowsAnnouncements {
+		r.announce(ctx, routes, &result)
+	}
+
+	// The router keeps its old rows while a prefix that needs them may still be announced.
+	if routerWired && !want.Partial && !applied.WithdrawalFailed {
+		r.syncRouter(ctx, cfg, want.LocalOVN, localovn.Everything, &result)
+	}
+	return result, nil
+}
+
+// peeringResult turns a failure to read the learned routes into a fault, so that
+// the rest of the pass still runs.
+func peeringResult(result state.Result, err error) state.Result {
+	if err != nil {
+		result.Faults = append(result.Faults, state.Fault{Object: "learned routes", Cause: err.Error()})
+	}
+	return result
+}
+
+// speakerRoutes lists the announcements that the embedded speaker makes.
+func (r *Reconciler) speakerRoutes(want *state.State) []speaker.Route {
+	var routes []speaker.Route
+	for i := range want.Announcements {
+		a := &want.Announcements[i]
+		if a.By != state.BySpeaker {
+			continue
+		}
+		if routes == nil {
+			routes = make([]speaker.Route, 0, len(want.Announcements))
+		}
+		routes = append(routes, speaker.Route{
+			Prefix:     a.Prefix,
+			NextHop:    a.NextHop,
+			Attributes: r.classes.Attributes(a.Class),
+		})
+	}
+	return routes
+}
+
+// announce gives the speaker the routes that result does not hold back.
+func (r *Reconciler) announce(ctx context.Context, routes []speaker.Route, result *state.Result) {
+	if len(result.Held) > 0 {
+		routes = slices.DeleteFunc(routes, func(route speaker.Route) bool {
+			return result.Held[state.VPNPrefix{Prefix: route.Prefix}] != ""
+		})
+	}
+	if err := r.speaker.Announce(ctx, routes); err != nil {
+		fault := state.Fault{Object: "BGP speaker", Cause: err.Error(), Announcement: true}
+		result.Faults = append(result.Faults, fault)
+	}
+}
+
+// syncRouter writes to the node-local OVN, and adds the outcome to result. It
+// reports whether the write went through, or the mode has no such router.
+func (r *Reconciler) syncRouter(
+	ctx context.Context, cfg config.Config, want state.LocalOVN, scope localovn.Scope, result *state.Result,
+) bool {
+	if r.Router == nil {
+		return true
+	}
+	changes, err := r.Router.sync(ctx, cfg, want, scope)
+	result.Add(routerResult(changes, err))
+	return err == nil
+}
+
+// routerResult turns the outcome of a request to the node-local OVN into a Result.
+func routerResult(changes []state.Change, err error) state.Result {
+	result := state.Result{Changes: changes}
+	if err != nil && !errors.Is(err, errAway) {
+		result.Faults = []state.Fault{{Object: RouterName, Cause: err.Error()}}
+	}
+	return result
+}
+
+// Plan returns what a pass would write for a wiring, and writes nothing.
+func (r *Reconciler) Plan(ctx context.Context, cfg config.Config, wired *wiring.Wired) (state.Result, error) {
+	want := wired.State
+	var router state.Result
+	if r.Router != nil {
+		router = routerResult(PlanRouter(ctx, cfg, want.LocalOVN, localovn.Everything))
+		want.RouterUnconfirmed = len(router.Faults) > 0
+	}
+
+	result := peeringResult(r.host.PlanPeering(wired.Peering))
+	planned, err := r.host.Plan(ctx, &want)
+	result.Add(planned)
+	result.Add(router)
+	return result, err
+}
+
+// Retire removes all that the mode puts on the node. It needs no central database.
+func (r *Reconciler) Retire(ctx context.Context, cfg config.Config) (state.Result, error) {
+	// Wiring nothing tells what the mode claims, and what it adds to FRR.
+	base, err := r.Desired(cfg, databases.View{})
+	if err != nil {
+		return state.Result{}, err
+	}
+	base.State.Claims.WholeTable = false
+
+	result := peeringResult(r.host.ApplyPeering(state.Peering{}))
+	retired, err := r.host.Retire(ctx, &base.State)
+	result.Add(retired)
+	if err == nil && r.Router != nil && !retired.WithdrawalFailed {
+		result.Add(routerResult(r.Router.write(ctx, cfg, state.LocalOVN{}, localovn.Everything)))
+	}
+	return result, err
+}
