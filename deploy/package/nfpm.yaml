@@ -1,10 +1,11 @@
-# deploy/package.sh sets the variables, and runs nFPM from the top of the tree.
+# The .deb and the .rpm. deploy/package.sh sets the variables, and runs nFPM from the top of the tree.
 name: ovn-bgp-agent
 arch: ${ARCH}
 version: ${PACKAGE_VERSION}
 version_schema: none
 release: "1"
-# Distributions ship the Python agent under this name, with higher versions.
+# Distributions ship the Python agent under the same name, with higher versions.
+# The epoch makes this package the newer one.
 epoch: "1"
 section: net
 license: Apache-2.0 AND (BSD-2-Clause OR GPL-2.0-only)
@@ -31,10 +32,11 @@ contents:
   - {src: deploy/package/restart.sh, dst: /usr/share/ovn-bgp-agent/restart.sh, file_info: *program}
   - {src: CHANGELOG.md, dst: /usr/share/doc/ovn-bgp-agent/, file_info: *text}
   - {dst: /etc/ovn-bgp-agent, type: dir}
-  # The unit cannot make this directory, and Debian 13 has none.
+  # The agent writes rt_tables here. Debian 13 lacks the directory, and the service's
+  # sandbox does not let the agent create it.
   - {dst: /etc/iproute2, type: dir}
-  # dpkg would stop to ask about a changed conffile, so the .deb copies the
-  # sample when there is no file.
+  # Only the .rpm ships the configuration file. dpkg would stop an upgrade to ask about a
+  # changed conffile, so the .deb's postinst copies the sample if there is no file.
   - {src: deploy/bgp-agent.conf, dst: /etc/ovn-bgp-agent/bgp-agent.conf, type: config|noreplace, file_info: {mode: 0640}, packager: rpm}
 
 overrides:

@@ -13,7 +13,8 @@ import (
 	"ovn-bgp-agent/test/lab"
 )
 
-// toolFault is a way for a tool to break, and what the status then says.
+// toolFault is a way for a tool to break. The script replaces the tool, or is empty if the tool
+// is missing. The status must then have the words.
 type toolFault struct{ name, script, words string }
 
 var toolFaults = []toolFault{
@@ -74,7 +75,8 @@ func TestBrokenOvsOfctl(t *testing.T) {
 	})
 }
 
-// hideBGPd shows that announcements come and go while bgpd's socket is missing, or silent.
+// hideBGPd checks that addresses are still announced and withdrawn while bgpd's socket is
+// missing, and while it does not answer.
 func (s *faultSite) hideBGPd() {
 	s.t.Helper()
 	socket := s.node.Path("/run/frr/bgpd.vty")

@@ -143,8 +143,8 @@ func TestDaemonSetsContainerIsReplacedUnderTraffic(t *testing.T) {
 	if got := s.inside("ovn-bgp-agent", "version"); !strings.Contains(got, version) {
 		t.Errorf("the version is %q, want %s", got, version)
 	}
-	// The EVPN modes and the bug report need these.
-	s.inside("sh", "-ec", "ovs-vsctl show; ovs-appctl --version; ip rule; tc qdisc")
+	// The node-local OVN and the bug report need these.
+	s.inside("sh", "-ec", "ovs-appctl --version; ip rule; tc qdisc")
 }
 
 // A stand-in for a deployer's image has a command that would announce nothing. Kolla's
