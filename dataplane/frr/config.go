@@ -3,7 +3,6 @@ package frr
 import (
 	"errors"
 	"fmt"
-	"net/netip"
 	"slices"
 	"strconv"
 	"strings"
@@ -11,41 +10,65 @@ import (
 	"ovn-bgp-agent/dataplane/state"
 )
 
-// line is one command of a configuration, with the nodes that enclose it.
+// This file parses FRR's running configuration.
+
+// Lines that both a leak and a VNI have.
+const (
+	redistributeConnected = "redistribute connected"
+	redistributeKernel    = "redistribute kernel"
+)
+
+var unicastFamilies = []string{"address-family ipv4 unicast", "address-family ipv6 unicast"}
+
+// line is one command of FRR's configuration, with the lines that enclose it.
 type line struct {
-	// node is a top-level line such as "router bgp 64999".
+	// node is an unindented line such as "router bgp 64999". FRR calls the block that it opens a node.
 	node string
-	// family is an "address-family" line, if the command is inside one.
-	family  string
+	// family is an "address-family" line, if the command is inside such a block.
+	family string
+	// command is empty in the line that stands for the node itself.
 	command string
 }
 
-// config is FRR's running configuration. A node is a line without a command.
+func (l line) String() string {
+	parts := []string{l.node, l.family, l.command}
+	parts = slices.DeleteFunc(parts, func(part string) bool { return part == "" })
+	return strings.Join(parts, " / ")
+}
+
+// negated returns the line that removes l's command.
+func (l line) negated() line {
+	return line{l.node, l.family, "no " + l.command}
+}
+
+// config is FRR's running configuration, as the set of its lines.
 type config map[line]bool
 
 func parseConfig(text string) config {
 	c := config{}
-	var at line
+	var block line // The node and the family that enclose the present line.
 	for raw := range strings.Lines(text) {
 		command := strings.TrimSpace(raw)
 		switch {
 		case command == "" || command[0] == '!':
+			// An empty line or a comment.
 		case raw[0] != ' ':
-			at = line{node: canonical(command)}
-			c[at] = true
+			block = line{node: canonicalNode(command)}
+			c[block] = true
 		case strings.HasPrefix(command, "address-family "):
-			at.family = command
+			block.family = command
 		case command == "exit-address-family":
-			at.family = ""
+			block.family = ""
 		default:
-			c[line{at.node, at.family, command}] = true
+			c[line{block.node, block.family, command}] = true
 		}
 	}
 	return c
 }
 
-// canonical writes a BGP instance's AS as a plain number and drops its options.
-func canonical(node string) string {
+// canonicalNode spells the node of a BGP instance as instanceNode does: with the AS as a plain number,
+// and without options. It returns any other node unchanged.
+func canonicalNode(node string) string {
 	words := strings.Fields(node)
 	if len(words) < 3 || words[0] != "router" || words[1] != "bgp" {
 		return node
@@ -55,36 +78,45 @@ func canonical(node string) string {
 	case !ok:
 		return node
 	case len(words) >= 5 && words[3] == "vrf":
-		return instance(as, state.Device(words[4]))
+		return instanceNode(as, state.Device(words[4]))
 	case len(words) >= 5 && words[3] == "view":
 		return node
 	}
-	return instance(as, "")
+	return instanceNode(as, "")
 }
 
-func parseAS(s string) (uint32, bool) {
-	high, low, dotted := strings.Cut(s, ".")
+// parseAS parses an AS number in plain notation, such as 65546, or in dotted notation, such as 1.10.
+func parseAS(text string) (uint32, bool) {
+	highText, lowText, dotted := strings.Cut(text, ".")
 	if !dotted {
-		n, err := strconv.ParseUint(s, 10, 32)
-		return uint32(n), err == nil
+		as, err := strconv.ParseUint(text, 10, 32)
+		return uint32(as), err == nil
 	}
-	h, errHigh := strconv.ParseUint(high, 10, 16)
-	l, errLow := strconv.ParseUint(low, 10, 16)
-	return uint32(h<<16 | l), errHigh == nil && errLow == nil
+	high, errHigh := strconv.ParseUint(highText, 10, 16)
+	low, errLow := strconv.ParseUint(lowText, 10, 16)
+	return uint32(high<<16 | low), errHigh == nil && errLow == nil
 }
 
-func instance(as uint32, vrf state.Device) string {
+// instanceNode returns the node of a VRF's BGP instance, or of the default instance if vrf is empty.
+func instanceNode(as uint32, vrf state.Device) string {
 	if vrf == "" || vrf == "default" {
 		return fmt.Sprintf("router bgp %d", as)
 	}
 	return fmt.Sprintf("router bgp %d vrf %s", as, vrf)
 }
 
-var errNoInstance = errors.New(`FRR has no "router bgp" instance; the operator's configuration must provide it and its peers`)
+func interfaceNode(device state.Device) string { return "interface " + string(device) }
 
-// checkAS makes sure that the operator's instance is the one we would extend.
+func vrfNode(vni state.VNI) string { return "vrf " + string(vni.VRF()) }
+
+func (c config) hasNode(node string) bool { return c[line{node: node}] }
+
+var errNoInstance = errors.New(
+	`FRR has no "router bgp" instance; the operator's configuration must provide it and its peers`)
+
+// checkAS fails unless the operator has configured a default BGP instance with the given AS.
 func (c config) checkAS(as uint32) error {
-	if c[line{node: instance(as, "")}] {
+	if c.hasNode(instanceNode(as, "")) {
 		return nil
 	}
 	if other, found := c.defaultAS(); found {
@@ -93,55 +125,13 @@ func (c config) checkAS(as uint32) error {
 	return errNoInstance
 }
 
+// defaultAS returns the AS of the default BGP instance, if there is such an instance.
 func (c config) defaultAS() (uint32, bool) {
 	for l := range c {
-		if rest, ok := strings.CutPrefix(l.node, "router bgp "); ok && !strings.Contains(rest, " ") {
+		rest, isInstance := strings.CutPrefix(l.node, "router bgp ")
+		if isInstance && !strings.Contains(rest, " ") {
 			return parseAS(rest)
 		}
 	}
 	return 0, false
-}
-
-var unicast = []string{"address-family ipv4 unicast", "address-family ipv6 unicast"}
-
-// render returns the lines that want stands for. Everything in them is printed
-// from a type or is a checked device name.
-func render(want state.FRR, routerID netip.Addr) []line {
-	var lines []line
-	if leak := want.Leak; leak.VRF != "" {
-		vrf := instance(want.AS, leak.VRF)
-		lines = append(lines, line{vrf, "", "bgp router-id " + routerID.String()})
-		for _, family := range unicast {
-			if leak.Connected {
-				lines = append(lines, line{vrf, family, redistributeConnected})
-			}
-			if leak.Kernel {
-				lines = append(lines, line{vrf, family, redistributeKernel})
-			}
-		}
-		for _, family := range unicast {
-			lines = append(lines, line{instance(want.AS, ""), family, "import vrf " + string(leak.VRF)})
-		}
-	}
-	return lines
-}
-
-// missing returns the wanted lines that c lacks. An operator may have added a
-// route map or a metric to a redistribution, which repeating it would undo.
-func (c config) missing(want []line) []line {
-	return slices.DeleteFunc(slices.Clone(want), func(w line) bool {
-		if c[w] {
-			return true
-		}
-		for l := range c {
-			if l.node == w.node && l.family == w.family && strings.HasPrefix(l.command, w.command+" ") {
-				return true
-			}
-		}
-		return false
-	})
-}
-
-func (l line) String() string {
-	return strings.Join(slices.DeleteFunc([]string{l.node, l.family, l.command}, func(s string) bool { return s == "" }), " / ")
 }

@@ -11,30 +11,40 @@ import (
 	"ovn-bgp-agent/dataplane/vty"
 )
 
-// This file sends lines to FRR. Which daemon takes a line depends on the version, so
-// each is offered all that may be its own.
+// This file sends lines to FRR's daemons. The lines of a BGP instance go to bgpd. Which daemon takes
+// any other line depends on FRR's version, so such a line goes to all, and at least one must know it.
 
+// isBGP reports whether the line belongs to a BGP instance, or removes one.
 func (l line) isBGP() bool {
-	return strings.HasPrefix(strings.TrimPrefix(l.node, "no "), "router bgp ")
+	node := strings.TrimPrefix(l.node, "no ")
+	return strings.HasPrefix(node, "router bgp ")
 }
 
-// configure goes on after a line that is refused, and returns the first refusal.
-func configure(ctx context.Context, some []vty.Daemon, lines []line) error {
-	shared := slices.DeleteFunc(slices.Clone(lines), line.isBGP)
-	if len(shared) == 0 {
-		some = onlyBGPd
+// configure sends lines to the daemons. It goes on after a line that is refused, and returns the first
+// refusal.
+func configure(ctx context.Context, daemons []vty.Daemon, lines []line) error {
+	nonBGP := slices.DeleteFunc(slices.Clone(lines), line.isBGP)
+	if len(nonBGP) == 0 {
+		daemons = onlyBGPd
 	}
-	o := offer{known: map[line]bool{}}
-	err := visit(ctx, some, func(d vty.Daemon, s *vty.Session) error {
-		if d == vty.BGPd {
-			return o.makeTo(s, lines)
+
+	b := batch{accepted: map[line]bool{}}
+	err := forEachDaemon(ctx, daemons, func(daemon vty.Daemon, session *vty.Session) error {
+		if daemon == vty.BGPd {
+			return b.send(session, lines)
 		}
-		return o.makeTo(s, shared)
+		return b.send(session, nonBGP)
 	})
-	if i := slices.IndexFunc(lines, func(l line) bool { return !o.known[l] }); i >= 0 {
-		return cmp.Or(err, o.refusal, unknownLine(lines[i].String()))
+	if err != nil || b.refusal != nil {
+		return cmp.Or(err, b.refusal)
 	}
-	return cmp.Or(err, o.refusal)
+
+	for _, l := range lines {
+		if !b.accepted[l] {
+			return unknownLine(l.String())
+		}
+	}
+	return nil
 }
 
 // configureAndVerify sends the lines that pending returns until it returns none. pending must read
@@ -42,7 +52,7 @@ func configure(ctx context.Context, some []vty.Daemon, lines []line) error {
 //
 // Reading back is needed because mgmtd 10.3 discards a batch that is not yet committed whenever any
 // other vty session ends, such as a vtysh that only shows something, and then reports success.
-func configureAndVerify(ctx context.Context, some []vty.Daemon, pending func() ([]line, error)) ([]line, error) {
+func configureAndVerify(ctx context.Context, daemons []vty.Daemon, pending func() ([]line, error)) ([]line, error) {
 	const maxAttempts = 5
 	var sent []line
 	for attempt := 0; ; attempt++ {
@@ -51,9 +61,9 @@ func configureAndVerify(ctx context.Context, some []vty.Daemon, pending func() (
 			return sent, err
 		}
 		if attempt == maxAttempts {
-			return sent, fmt.Errorf("FRR did not take the line %q", lines[0])
+			return sent, lineNotTaken(lines[0])
 		}
-		if err := configure(ctx, some, lines); err != nil {
+		if err := configure(ctx, daemons, lines); err != nil {
 			return sent, fmt.Errorf("configure FRR: %w", err)
 		}
 		for _, l := range lines {
@@ -64,99 +74,134 @@ func configureAndVerify(ctx context.Context, some []vty.Daemon, pending func() (
 	}
 }
 
+func lineNotTaken(l line) error {
+	return fmt.Errorf("FRR did not take the line %q", l)
+}
+
 func unknownLine(text string) error {
 	return fmt.Errorf("no running daemon knows %q; see that zebra runs, and mgmtd with FRR 10", text)
 }
 
-// offer collects what the daemons make of some lines.
-type offer struct {
-	known   map[line]bool
+// batch sends lines to one daemon after another, and collects their answers.
+type batch struct {
+	// accepted has the lines that at least one daemon has accepted.
+	accepted map[line]bool
+	// refusal is the first refusal of a command by a daemon that knows the command.
 	refusal error
+	// sessionErr is set once a session has failed. No further command is sent then.
+	sessionErr error
 }
 
-// makeTo fails only if the session does.
-func (o *offer) makeTo(s *vty.Session, lines []line) error {
-	if err := enterConfig(s); err != nil {
+// send sends lines to one daemon. It fails only if the session does, or the daemon does not enter
+// configuration mode.
+func (b *batch) send(session *vty.Session, lines []line) error {
+	if err := enterConfigMode(session); err != nil {
 		return err
 	}
-	var broken error
-	run := func(command string) bool {
-		if broken != nil {
-			return false
-		}
-		_, err := s.Run(command)
-		if _, refused := errors.AsType[*vty.Refusal](err); !refused {
-			broken = err
-		} else if !vty.Unknown(err) && !vty.Warning(err) {
-			o.refusal = cmp.Or(o.refusal, err)
-		}
-		return err == nil || vty.Warning(err)
+	sameNode := func(x, y line) bool {
+		return x.node == y.node && x.command != "" && y.command != ""
 	}
-	// Between these two marks, a daemon commits all lines at once.
-	run("XFRR_start_configuration")
-	for _, inNode := range runs(lines, func(a, b line) bool { return a.node == b.node && a.command != "" && b.command != "" }) {
-		if !run(inNode[0].node) {
-			continue
-		}
-		if inNode[0].command == "" { // It enters no node, as "no vrf NAME".
-			o.known[inNode[0]] = true
-			continue
-		}
-		for _, inFamily := range runs(inNode, func(a, b line) bool { return a.family == b.family }) {
-			family := inFamily[0].family
-			if family != "" && !run(family) {
-				continue
-			}
-			for _, l := range inFamily {
-				o.known[l] = run(l.command) || o.known[l]
-			}
-			if family != "" {
-				run("exit-address-family")
-			}
-		}
-		run("exit")
+
+	// A daemon commits all the lines between these two commands at once.
+	b.run(session, "XFRR_start_configuration")
+	for _, inNode := range groupAdjacent(lines, sameNode) {
+		b.sendNode(session, inNode)
 	}
-	run("XFRR_end_configuration")
-	run("end")
-	return broken
+	b.run(session, "XFRR_end_configuration")
+
+	b.run(session, "end")
+	return b.sessionErr
 }
 
-// runs splits lines wherever two neighbours do not belong together.
-func runs(lines []line, together func(a, b line) bool) (all [][]line) {
+// sendNode enters the node that the lines share, sends their commands, and leaves the node.
+func (b *batch) sendNode(session *vty.Session, lines []line) {
+	first := lines[0]
+	if !b.run(session, first.node) {
+		return
+	}
+	if first.command == "" {
+		// A line such as "no vrf NAME" enters no node, so there is none to leave.
+		b.accepted[first] = true
+		return
+	}
+
+	sameFamily := func(x, y line) bool { return x.family == y.family }
+	for _, inFamily := range groupAdjacent(lines, sameFamily) {
+		family := inFamily[0].family
+		if family != "" && !b.run(session, family) {
+			continue
+		}
+		for _, l := range inFamily {
+			if b.run(session, l.command) {
+				b.accepted[l] = true
+			}
+		}
+		if family != "" {
+			b.run(session, "exit-address-family")
+		}
+	}
+	b.run(session, "exit")
+}
+
+// run sends one command, and reports whether the daemon accepted it.
+func (b *batch) run(session *vty.Session, command string) bool {
+	if b.sessionErr != nil {
+		return false
+	}
+	_, err := session.Run(command)
+	if err == nil || vty.Warning(err) {
+		return true
+	}
+
+	_, refused := errors.AsType[*vty.Refusal](err)
+	if !refused {
+		b.sessionErr = err
+	} else if !vty.Unknown(err) {
+		b.refusal = cmp.Or(b.refusal, err)
+	}
+	return false
+}
+
+// groupAdjacent splits lines wherever two adjacent ones do not belong together.
+func groupAdjacent(lines []line, together func(a, b line) bool) [][]line {
+	var groups [][]line
 	for i, l := range lines {
 		if i == 0 || !together(lines[i-1], l) {
-			all = append(all, nil)
+			groups = append(groups, nil)
 		}
-		all[len(all)-1] = append(all[len(all)-1], l)
+		last := len(groups) - 1
+		groups[last] = append(groups[last], l)
 	}
-	return all
+	return groups
 }
 
-// enterConfig takes the lock that mgmtd needs for a batch. FRR 8 has none.
-func enterConfig(s *vty.Session) error {
-	_, err := s.Run("configure terminal file-lock")
+// enterConfigMode enters configuration mode, with the lock that mgmtd needs for a batch. FRR 8 does not
+// know that lock.
+func enterConfigMode(session *vty.Session) error {
+	_, err := session.Run("configure terminal file-lock")
 	if vty.Unknown(err) {
-		_, err = s.Run("configure terminal")
+		_, err = session.Run("configure terminal")
 	}
 	return err
 }
 
-// TryConfigure goes as far as it can without a change. It has the daemons enter
-// configuration mode and, for EVPN, sees that one of them takes a VNI.
+// TryConfigure checks, without changing anything, that FRR can be configured. Each daemon must enter
+// configuration mode. If evpn is set, one of them must also know the "vni" command.
 func TryConfigure(ctx context.Context, evpn bool) error {
-	const withoutNumber = "vni"
+	// The command lacks its number, so a daemon that knows it answers that it is incomplete.
+	const probe = "vni"
 	known := false
-	err := visit(ctx, daemons, func(_ vty.Daemon, s *vty.Session) error {
-		if err := enterConfig(s); err != nil {
+	err := forEachDaemon(ctx, allDaemons, func(_ vty.Daemon, session *vty.Session) error {
+		if err := enterConfigMode(session); err != nil {
 			return err
 		}
-		_, err := s.Run(withoutNumber)
+		_, err := session.Run(probe)
 		known = known || vty.Incomplete(err)
-		_, err = s.Run("end")
+		_, err = session.Run("end")
 		return err
 	})
 	if err == nil && evpn && !known {
-		return unknownLine(withoutNumber)
+		return unknownLine(probe)
 	}
 	return err
 }

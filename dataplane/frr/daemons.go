@@ -7,65 +7,68 @@ import (
 	"io"
 	"maps"
 	"net"
+	"strings"
 	"time"
 
 	"ovn-bgp-agent/dataplane/vty"
 	"ovn-bgp-agent/pkg/task"
 )
 
-// daemons are those that have a part in the agent's lines. bgpd comes last, as it
-// names what the others define.
+// This file reads from FRR's daemons.
+
 var (
-	daemons           = []vty.Daemon{vty.Mgmtd, vty.Zebra, vty.BGPd}
+	// allDaemons are the daemons that may hold lines of the agent's. bgpd comes last, because its lines
+	// refer to what the others define.
+	allDaemons        = []vty.Daemon{vty.Mgmtd, vty.Zebra, vty.BGPd}
 	daemonsBesideBGPd = []vty.Daemon{vty.Mgmtd, vty.Zebra}
 	onlyBGPd          = []vty.Daemon{vty.BGPd}
 )
 
-// visit calls fn for each of some daemons that runs. bgpd must.
-func visit(ctx context.Context, some []vty.Daemon, fn func(vty.Daemon, *vty.Session) error) error {
-	for _, d := range some {
-		s, err := vty.Dial(ctx, d)
-		if d != vty.BGPd && vty.Absent(err) {
+// forEachDaemon calls fn with a session to each of the daemons, and stops at the first error. It skips
+// a daemon that is not running, except bgpd, whose absence is an error.
+func forEachDaemon(ctx context.Context, daemons []vty.Daemon, fn func(vty.Daemon, *vty.Session) error) error {
+	for _, daemon := range daemons {
+		session, err := vty.Dial(ctx, daemon)
+		if daemon != vty.BGPd && vty.Absent(err) {
 			continue
 		}
 		if err != nil {
-			return fmt.Errorf("%s does not answer: %w", d, err)
+			return fmt.Errorf("%s does not answer: %w", daemon, err)
 		}
-		err = fn(d, s)
-		if s.Close(); err != nil {
+		err = fn(daemon, session)
+		session.Close()
+		if err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// show asks bgpd.
-func show[T any](ctx context.Context, query string) (T, error) {
+// show runs a "show ... json" command in bgpd, and decodes the reply.
+func show[T any](ctx context.Context, command string) (T, error) {
 	var reply T
-	out, err := vty.Ask(ctx, vty.BGPd, query)
+	out, err := vty.Ask(ctx, vty.BGPd, command)
 	if err != nil {
 		return reply, err
 	}
 	if err := json.Unmarshal([]byte(out), &reply); err != nil {
-		return reply, fmt.Errorf("read the answer to %q: %w", query, err)
+		return reply, fmt.Errorf("read the answer to %q: %w", command, err)
 	}
 	return reply, nil
 }
 
-// runningConfig is that of bgpd.
-func runningConfig(ctx context.Context) (config, error) {
-	return readConfig(ctx, onlyBGPd)
-}
-
-// readConfig merges the running configurations of some daemons.
-func readConfig(ctx context.Context, some []vty.Daemon) (config, error) {
-	var text string
-	err := visit(ctx, some, func(_ vty.Daemon, s *vty.Session) error {
-		part, err := s.Run("write terminal")
-		text += part + "\n"
+// readConfig returns the running configurations of the daemons, merged.
+func readConfig(ctx context.Context, daemons []vty.Daemon) (config, error) {
+	var parts []string
+	err := forEachDaemon(ctx, daemons, func(_ vty.Daemon, session *vty.Session) error {
+		part, err := session.Run("write terminal")
+		parts = append(parts, part)
 		return err
 	})
-	return parseConfig(text), err
+	if err != nil {
+		return nil, err
+	}
+	return parseConfig(strings.Join(parts, "\n")), nil
 }
 
 // readAllDaemons merges the running configurations of all daemons, but takes the agent's route maps
@@ -85,22 +88,28 @@ func readAllDaemons(ctx context.Context) (config, error) {
 	return running, nil
 }
 
-// watchDaemon calls changed whenever bgpd goes or comes, until ctx ends. It
-// holds a silent connection, since a socket file is no proof of life.
-func watchDaemon(ctx context.Context, changed func()) {
-	const redial = 200 * time.Millisecond
+// watchBGPd calls changed whenever bgpd starts or stops, until ctx ends. It holds an idle connection
+// to bgpd, because the socket's file stays when bgpd dies.
+func watchBGPd(ctx context.Context, changed func()) {
+	const redialInterval = 200 * time.Millisecond
 	var dialer net.Dialer
 	for {
-		if conn, err := dialer.DialContext(ctx, "unix", vty.BGPd.Socket()); err == nil {
+		conn, err := dialer.DialContext(ctx, "unix", vty.BGPd.Socket())
+		if err == nil {
 			changed()
-			stop := context.AfterFunc(ctx, func() { conn.Close() })
-			_, _ = io.Copy(io.Discard, conn) // Any end of the connection means the same.
-			stop()
-			conn.Close()
+			waitUntilClosed(ctx, conn)
 			changed()
 		}
-		if !task.Sleep(ctx, redial) {
+		if !task.Sleep(ctx, redialInterval) {
 			return
 		}
 	}
+}
+
+// waitUntilClosed closes conn once the other end has closed it, or ctx has ended.
+func waitUntilClosed(ctx context.Context, conn net.Conn) {
+	defer conn.Close()
+	detach := context.AfterFunc(ctx, func() { conn.Close() })
+	defer detach()
+	_, _ = io.Copy(io.Discard, conn) // It does not matter how the connection ends.
 }

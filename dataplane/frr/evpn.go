@@ -12,51 +12,65 @@ import (
 	"ovn-bgp-agent/dataplane/state"
 )
 
-// EVPN is the part of a State that concerns the lines of VNIs. The zero value
-// leaves them alone.
+// This file reads and writes FRR's configuration for EVPN. evpnlines.go works out the lines.
+
+// EVPN is the part of a State that decides FRR's lines for VNIs and for router advertisements. The zero
+// value leaves those lines alone.
 type EVPN struct {
+	// claimed is set if the agent manages these lines at all.
 	claimed bool
-	// prune is set when the VNIs and adverts are all that is wanted.
+	// prune is set if config is complete, so that the agent's lines that it lacks are to be removed.
 	prune bool
-	// keepClasses is that of a Want.
+	// keepClasses is a copy of Want.KeepClasses.
 	keepClasses bool
-	// drained takes back the addresses of the VRFs' own devices, such as a network's gateway.
+	// drained stops the redistribution of connected routes. That withdraws the addresses of the VRFs' own
+	// devices, such as a network's gateway address.
 	drained bool
 	config  state.FRR
-	// vrfs lists the VNIs that have their VRF. Only those are configured, and
-	// only the others can be removed.
-	vrfs []state.VNI
+	// withVRF lists the VNIs whose VRF exists in the kernel. Only these VNIs are configured, and only the
+	// others can be removed.
+	withVRF []state.VNI
 }
 
-// EVPNOf takes the VNIs that have their VRF once want is applied to the kernel.
-func EVPNOf(want *state.State, vrfs []state.VNI) EVPN {
+// EVPNOf returns the EVPN part of want. withVRF lists the VNIs that have their VRF once want has been
+// applied to the kernel.
+func EVPNOf(want *state.State, withVRF []state.VNI) EVPN {
 	if !want.Claims.EVPN {
 		return EVPN{}
 	}
-	return EVPN{claimed: true, prune: !want.Partial, drained: want.Drained, config: want.FRR, vrfs: vrfs}
+	return EVPN{
+		claimed: true,
+		prune:   !want.Partial,
+		drained: want.Drained,
+		config:  want.FRR,
+		withVRF: withVRF,
+	}
 }
 
 var (
 	errNoAdvertiseAll = errors.New(`FRR's default instance lacks "advertise-all-vni" in "address-family l2vpn evpn"`)
-	errSilent         = errors.New("it gave no reason")
+	errNoReason       = errors.New("it gave no reason")
 )
 
-// read fetches the configuration of all daemons, and checks the operator's part.
+// read returns the running configuration of all daemons. It also fails if the operator's default BGP
+// instance is needed and is missing, or has another AS.
 func (e EVPN) read(ctx context.Context) (config, error) {
 	running, err := readAllDaemons(ctx)
 	if err != nil {
 		return nil, err
 	}
-	as, _ := running.defaultAS()
-	if e.config.AS != 0 || len(e.config.VNIs) > 0 {
-		err = running.checkAS(cmp.Or(e.config.AS, as))
+	if e.config.AS == 0 && len(e.config.VNIs) == 0 {
+		return running, nil
 	}
-	return running, err
+	runningAS, _ := running.defaultAS()
+	return running, running.checkAS(cmp.Or(e.config.AS, runningAS))
 }
 
+// routerID returns the router ID for new BGP instances. If none is configured, it asks FRR for that of
+// the default instance, but only if an instance is to be created.
 func (e EVPN) routerID(ctx context.Context, running config) (netip.Addr, error) {
-	isNew := func(v state.L3VNI) bool { return !running[line{node: instance(v.AS, v.VNI.VRF())}] }
-	if e.config.RouterID.IsValid() || !slices.ContainsFunc(e.config.VNIs, isNew) {
+	lacksInstance := func(v state.L3VNI) bool { return !running.hasNode(instanceNode(v.AS, v.VNI.VRF())) }
+	if e.config.RouterID.IsValid() || !slices.ContainsFunc(e.config.VNIs, lacksInstance) {
 		return e.config.RouterID, nil
 	}
 	return defaultRouterID(ctx)
@@ -73,60 +87,89 @@ func (e EVPN) plan(ctx context.Context) ([]state.Change, error) {
 	}
 	routerID, err := e.routerID(ctx, running)
 	var lines []line
-	for _, j := range e.jobs(running, routerID) {
-		lines = append(lines, slices.Concat(j...)...)
+	for _, steps := range e.sequences(running, routerID) {
+		lines = append(lines, slices.Concat(steps...)...)
 	}
-	return changes(lines), cmp.Or(err, e.checkBase(running))
+	return changes(lines), cmp.Or(err, e.checkOperatorLines(running))
 }
 
-// sync makes the running configuration equal to e, and returns what it sent and
-// what it last read. It reads everything back, because FRR can lose a line without
-// saying so. A line that FRR refuses holds up only its own VNI.
+// sync gives FRR the lines of e. It returns the lines that it sent, and the running configuration as
+// it last read it.
+//
+// Each round sends the next step of every VNI and interface, so a line that FRR refuses holds up only
+// its own VNI. The next round reads everything back, because FRR can lose a line without saying so.
 func (e EVPN) sync(ctx context.Context) ([]state.Change, config, error) {
 	if !e.claimed {
 		return nil, nil, nil
 	}
-	// No job has nearly as many steps as maxRounds. A refused step is repeated,
-	// since one daemon may not have heard from another, or from the kernel, yet.
-	const maxRounds, maxRepeats, pause = 16, 2, 100 * time.Millisecond
-	var sent, last []line
+	const (
+		// maxRounds is far more than the steps of any sequence.
+		maxRounds = 16
+		// A round that had no effect is repeated, since one daemon may not yet have heard from another
+		// daemon, or from the kernel.
+		maxRepeats  = 2
+		repeatDelay = 100 * time.Millisecond
+	)
+	var sent, previous []line
 	var refusal error
-	for round, repeats := 0, 0; ; round++ {
-		running, err := e.read(ctx)
+	repeats := 0
+	for round := 0; ; round++ {
+		running, next, err := e.nextRound(ctx)
 		if err != nil {
 			return changes(sent), running, err
-		}
-		routerID, err := e.routerID(ctx, running)
-		if err != nil {
-			return changes(sent), running, err
-		}
-		var next []line
-		for _, j := range e.jobs(running, routerID) {
-			next = append(next, j.next()...)
 		}
 		if len(next) == 0 {
-			return changes(sent), running, e.checkBase(running)
+			return changes(sent), running, e.checkOperatorLines(running)
 		}
-		if !slices.Equal(next, last) {
-			sent, last, repeats = append(sent, next...), next, 0
-		} else if repeats++; repeats <= maxRepeats {
-			time.Sleep(pause)
+
+		if slices.Equal(next, previous) {
+			repeats++
+		} else {
+			repeats = 0
+			sent = append(sent, next...)
+			previous = next
 		}
 		if repeats > maxRepeats || round == maxRounds {
-			return changes(sent), running, fmt.Errorf("FRR did not take the line %q: %w", next[0], cmp.Or(refusal, errSilent))
+			return changes(sent), running, fmt.Errorf("%w: %w", lineNotTaken(next[0]), cmp.Or(refusal, errNoReason))
 		}
-		refusal = configure(ctx, daemons, next)
+		if repeats > 0 {
+			time.Sleep(repeatDelay)
+		}
+		refusal = configure(ctx, allDaemons, next)
 	}
 }
 
-func (e EVPN) checkBase(running config) error {
-	if as, _ := running.defaultAS(); len(e.config.VNIs) > 0 && !running[line{instance(as, ""), evpnFamily, "advertise-all-vni"}] {
+// nextRound reads the running configuration, and returns it with the next step of every sequence.
+func (e EVPN) nextRound(ctx context.Context) (running config, next []line, err error) {
+	running, err = e.read(ctx)
+	if err != nil {
+		return running, nil, err
+	}
+	routerID, err := e.routerID(ctx, running)
+	if err != nil {
+		return running, nil, err
+	}
+	for _, steps := range e.sequences(running, routerID) {
+		next = append(next, steps.next()...)
+	}
+	return running, next, nil
+}
+
+// checkOperatorLines fails if the operator's part of the configuration lacks a line that EVPN needs, or
+// has one that defeats a drain.
+func (e EVPN) checkOperatorLines(running config) error {
+	as, _ := running.defaultAS()
+	advertiseAll := line{instanceNode(as, ""), evpnFamily, "advertise-all-vni"}
+	if len(e.config.VNIs) > 0 && !running[advertiseAll] {
 		return errNoAdvertiseAll
 	}
-	if e.drained {
-		for _, l := range running.outline().connected() {
-			return fmt.Errorf("the operator's line %q goes on announcing the gateway addresses of a drained node", l)
-		}
+	if !e.drained {
+		return nil
+	}
+	// A drain removes only the agent's own form of the line, and leaves one with further arguments.
+	left := running.index().connectedRedistributions()
+	if len(left) > 0 {
+		return fmt.Errorf("the operator's line %q goes on announcing the gateway addresses of a drained node", left[0])
 	}
 	return nil
 }

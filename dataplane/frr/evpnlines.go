@@ -1,7 +1,6 @@
 package frr
 
 import (
-	"maps"
 	"net/netip"
 	"slices"
 	"strings"
@@ -9,100 +8,98 @@ import (
 	"ovn-bgp-agent/dataplane/state"
 )
 
+// This file compares the wanted VNIs with the running configuration. It does no I/O.
+
 const (
 	evpnFamily = "address-family l2vpn evpn"
 
-	// mark, on an interface, makes its lines the agent's and, on a VNI's bridge,
-	// those of the VNI. It lasts exactly as long as they do.
-	mark = "description ovn-bgp-agent"
-	// markWithTargets adds the route targets. Without it, they are the operator's.
-	markWithTargets = mark + ", with route targets"
+	// ownerMark, on an interface, says that the interface's lines are the agent's. On the bridge of a VNI
+	// it says the same of all lines of that VNI. It is there exactly as long as those lines are.
+	ownerMark = "description ovn-bgp-agent"
+	// ownerMarkWithTargets says that the VNI's route targets are the agent's too. With ownerMark, they
+	// are the operator's.
+	ownerMarkWithTargets = ownerMark + ", with route targets"
+
+	routeTargetPrefix = "route-target "
 )
 
-// job is the steps that bring one VNI or interface in order. FRR's daemons tell
-// each other of a change at their own pace, so a step must have taken before the next is sent.
-type job [][]line
+// sequences returns what the running configuration needs to match e. The sequences are independent of
+// each other: each VNI and each interface has its own.
+func (e EVPN) sequences(running config, routerID netip.Addr) []sequence {
+	c := running.index()
 
-func (j job) next() []line {
-	for _, step := range j {
-		if len(step) > 0 {
-			return step
+	// The route map comes first, so that bgpd has it before a redistribution names it.
+	redistributesKernel := slices.ContainsFunc(e.config.VNIs, func(v state.L3VNI) bool { return v.Kernel })
+	use := routeMapUse{
+		plainRoutes: redistributesKernel || len(e.config.VNIs) == 0,
+		keepClasses: e.keepClasses,
+	}
+	all := []sequence{{c.routeMapChanges(e.config.Classes, use)}}
+
+	if e.drained {
+		for _, l := range c.connectedRedistributions() {
+			if l.command == redistributeConnected {
+				all = append(all, sequence{{l.negated()}})
+			}
 		}
 	}
-	return nil
-}
 
-// outline is a config with the commands of each node in order.
-type outline struct {
-	config
-	nodes map[string][]line
-}
-
-func (c config) outline() outline {
-	o := outline{c, map[string][]line{}}
-	for l := range c {
-		o.nodes[l.node] = append(o.nodes[l.node], l)
-	}
-	for _, lines := range o.nodes {
-		slices.SortFunc(lines, func(a, b line) int { return strings.Compare(a.String(), b.String()) })
-	}
-	return o
-}
-
-func interfaceNode(device state.Device) string { return "interface " + string(device) }
-
-func vrfNode(vni state.VNI) string { return "vrf " + string(vni.VRF()) }
-
-// jobs compares e with what is running. It does no I/O.
-func (e EVPN) jobs(running config, routerID netip.Addr) []job {
-	o := running.outline()
-	plain := slices.ContainsFunc(e.config.VNIs, func(v state.L3VNI) bool { return v.Kernel })
-	// The route map comes first, so that bgpd has it before it is named.
-	jobs := []job{{o.mendRouteMap(e.config.Classes, plain || len(e.config.VNIs) == 0, e.keepClasses)}}
-	for _, l := range o.connected() {
-		if e.drained && l.command == redistributeConnected {
-			jobs = append(jobs, job{{{l.node, l.family, "no " + l.command}}})
-		}
-	}
-	wanted := map[string]bool{}
+	wantedInterfaces := map[string]bool{}
 	for _, v := range e.config.VNIs {
-		wanted[interfaceNode(v.VNI.Bridge())] = true
-		if slices.Contains(e.vrfs, v.VNI) {
-			jobs = append(jobs, e.addVNI(o, v, routerID))
+		wantedInterfaces[interfaceNode(v.VNI.Bridge())] = true
+		if slices.Contains(e.withVRF, v.VNI) {
+			all = append(all, e.configureVNI(c, v, routerID))
 		}
 	}
-	for _, a := range e.config.Adverts {
-		wanted[interfaceNode(a.Device)] = true
-		jobs = append(jobs, job{o.advertise(a)})
+	for _, advert := range e.config.Adverts {
+		wantedInterfaces[interfaceNode(advert.Device)] = true
+		all = append(all, sequence{c.advertChanges(advert)})
 	}
-	for _, node := range slices.Sorted(maps.Keys(o.nodes)) {
+	if e.prune {
+		all = append(all, e.pruneInterfaces(c, wantedInterfaces)...)
+	}
+
+	return append(all, sequence{c.shutdownChanges(e.config)})
+}
+
+// pruneInterfaces returns the sequences that remove the agent's interfaces that are not wanted. The
+// bridge of a VNI takes all lines of the VNI with it, but only once the VNI's VRF is gone.
+func (e EVPN) pruneInterfaces(c indexedConfig, wanted map[string]bool) []sequence {
+	var all []sequence
+	for _, node := range c.sortedNodes() {
 		name, isInterface := strings.CutPrefix(node, "interface ")
-		if !e.prune || !isInterface || wanted[node] || !o.isMarked(node) {
+		if !isInterface || wanted[node] || !c.hasOwnerMark(node) {
 			continue
 		}
-		switch vni, err := state.ParseVNI(strings.TrimPrefix(name, "br-")); {
-		case err != nil:
-			jobs = append(jobs, job{o.drop(node)})
-		case !slices.Contains(e.vrfs, vni):
-			jobs = append(jobs, append(o.clearVNI(vni, ""), o.drop(vrfNode(vni)), o.drop(node)))
+		vni, err := state.ParseVNI(strings.TrimPrefix(name, "br-"))
+		isBridge := err == nil
+		if !isBridge {
+			all = append(all, sequence{c.removeNode(node)})
+		} else if !slices.Contains(e.withVRF, vni) {
+			// The bridge goes last, because it has the mark by which the other lines are found.
+			steps := append(c.removeInstances(vni, ""), c.removeNode(vrfNode(vni)), c.removeNode(node))
+			all = append(all, steps)
 		}
 	}
-	return append(jobs, job{o.mendShutdown(e.config)})
+	return all
 }
 
-func (o outline) isMarked(node string) bool {
-	return o.config[line{node, "", mark}] || o.config[line{node, "", markWithTargets}]
+func (c config) hasOwnerMark(node string) bool {
+	return c[line{node, "", ownerMark}] || c[line{node, "", ownerMarkWithTargets}]
 }
 
-// connected lists the redistributions of connected routes in the agent's VNIs, whether
-// or not it knows yet that they are wanted.
-func (o outline) connected() (lines []line) {
-	for _, node := range slices.Sorted(maps.Keys(o.nodes)) {
+// connectedRedistributions returns the "redistribute connected" lines, with any arguments, in the
+// instances of the agent's VNIs. It goes by the owner mark, since the agent may not know yet which VNIs
+// are wanted.
+func (c indexedConfig) connectedRedistributions() []line {
+	var lines []line
+	for _, node := range c.sortedNodes() {
 		_, number, inVRF := strings.Cut(node, " vrf vrf-")
-		if vni, err := state.ParseVNI(number); !inVRF || err != nil || !o.isMarked(interfaceNode(vni.Bridge())) {
+		vni, err := state.ParseVNI(number)
+		if !inVRF || err != nil || !c.hasOwnerMark(interfaceNode(vni.Bridge())) {
 			continue
 		}
-		for _, l := range o.nodes[node] {
+		for _, l := range c.byNode[node] {
 			if strings.HasPrefix(l.command, redistributeConnected) {
 				lines = append(lines, l)
 			}
@@ -111,120 +108,104 @@ func (o outline) connected() (lines []line) {
 	return lines
 }
 
-// drop removes a whole node.
-func (o outline) drop(node string) []line {
-	if len(o.nodes[node]) == 0 {
-		return nil
-	}
-	return []line{{node: "no " + node}}
-}
-
-// surplus negates those commands of a node that begin with one of the words,
-// and are not wanted.
-func (o outline) surplus(node string, want []line, words ...string) []line {
-	var undo []line
-	for _, l := range o.nodes[node] {
-		if !slices.Contains(want, l) && slices.ContainsFunc(words, func(w string) bool { return strings.HasPrefix(l.command, w) }) {
-			undo = append(undo, line{l.node, l.family, "no " + l.command})
+// removeInstances returns the steps that remove any BGP instance of a VNI's VRF other than keep. FRR
+// refuses to remove an instance while its VRF has a VNI, so the first step removes the "vni" line.
+func (c indexedConfig) removeInstances(vni state.VNI, keep string) sequence {
+	vrf := vrfNode(vni)
+	var removals []line
+	for _, node := range c.sortedNodes() {
+		isInstanceOfVRF := strings.HasPrefix(node, "router bgp ") && strings.HasSuffix(node, " "+vrf)
+		if isInstanceOfVRF && node != keep {
+			removals = append(removals, c.removeNode(node)...)
 		}
 	}
-	return undo
-}
-
-// absent is missing for lines that an operator is not to extend.
-func (o outline) absent(want ...line) []line {
-	return slices.DeleteFunc(slices.Clone(want), func(l line) bool { return o.config[l] })
-}
-
-// clearVNI removes the BGP instance of a VNI's VRF, unless it is the one to
-// keep. FRR wants the VNI gone first.
-func (o outline) clearVNI(vni state.VNI, keep string) job {
-	var instances []line
-	for _, node := range slices.Sorted(maps.Keys(o.nodes)) {
-		if node != keep && strings.HasPrefix(node, "router bgp ") && strings.HasSuffix(node, " "+vrfNode(vni)) {
-			instances = append(instances, o.drop(node)...)
-		}
-	}
-	if len(instances) == 0 && keep != "" {
+	if len(removals) == 0 && keep != "" {
 		return nil
 	}
-	return job{o.surplus(vrfNode(vni), nil, "vni "), instances}
+	return sequence{c.removeUnwanted(vrf, nil, "vni "), removals}
 }
 
-// addVNI names the VNI last, so that no route leaves with a derived target.
-func (e EVPN) addVNI(o outline, v state.L3VNI, routerID netip.Addr) job {
-	node, bridge := instance(v.AS, v.VNI.VRF()), interfaceNode(v.VNI.Bridge())
+// configureVNI returns the steps that configure one VNI. The "vni" line comes last, so that no route
+// leaves with the route target that FRR derives when it has been given none.
+func (e EVPN) configureVNI(c indexedConfig, v state.L3VNI, routerID netip.Addr) sequence {
+	instance := instanceNode(v.AS, v.VNI.VRF())
+	steps := c.removeInstances(v.VNI, instance) // The VRF may have an instance with another AS.
+	return append(steps, e.instanceChanges(c, v, routerID), c.vniLineChanges(v.VNI))
+}
+
+// instanceChanges returns the lines that make the BGP instance of a VNI right, and mark its bridge.
+func (e EVPN) instanceChanges(c indexedConfig, v state.L3VNI, routerID netip.Addr) []line {
+	instance := instanceNode(v.AS, v.VNI.VRF())
+	bridge := interfaceNode(v.VNI.Bridge())
+
 	var want []line
-	// FRR would take an address from the VRF, and withdraw everything when that
-	// changes. So does setting the ID, which a running instance is spared.
-	if len(o.nodes[node]) == 0 {
-		want = append(want, line{node, "", "bgp router-id " + routerID.String()})
+	// Without a router ID, FRR takes an address from the VRF, and withdraws all routes when that address
+	// changes. Setting the ID withdraws them too, so only a new instance is given one.
+	if !c.hasNode(instance) {
+		want = append(want, line{instance, "", "bgp router-id " + routerID.String()})
 	}
-	for _, family := range unicast {
+	want = append(want, e.linesOfInstance(instance, v)...)
+
+	// owned has the beginnings of the commands that are removed unless they are wanted. A wanted route
+	// distinguisher replaces the old one by itself.
+	var owned []string
+	if !v.RD.IsValid() {
+		owned = append(owned, "rd ")
+	}
+
+	// The agent owns the route targets if it wants any, and until it has removed the last of its own.
+	mark := line{bridge, "", ownerMark}
+	markWithTargets := line{bridge, "", ownerMarkWithTargets}
+	wantsTargets := len(v.Import)+len(v.Export) > 0
+	hasOwnTargets := c.config[markWithTargets] && len(c.removeUnwanted(instance, nil, routeTargetPrefix)) > 0
+	if wantsTargets || hasOwnTargets {
+		mark = markWithTargets
+		owned = append(owned, routeTargetPrefix)
+	}
+
+	use := routeMapUse{plainRoutes: v.Kernel, keepClasses: e.keepClasses}
+	return slices.Concat(
+		c.missingExactly(mark),
+		c.withRouteMap(c.missing(want), instance, e.config, use),
+		// Old route targets go after the new ones have come, or FRR would derive one in between.
+		c.removeUnwanted(instance, want, owned...),
+	)
+}
+
+// linesOfInstance returns the wanted lines of a VNI's BGP instance, apart from the router ID.
+func (e EVPN) linesOfInstance(instance string, v state.L3VNI) []line {
+	var lines []line
+	for _, family := range unicastFamilies {
 		if !e.drained {
-			want = append(want, line{node, family, redistributeConnected})
+			lines = append(lines, line{instance, family, redistributeConnected})
 		}
 		if v.Kernel {
-			want = append(want, line{node, family, redistributeKernel})
+			lines = append(lines, line{instance, family, redistributeKernel})
 		}
 	}
-	evpn := func(command string) { want = append(want, line{node, evpnFamily, command}) }
-	evpn("advertise ipv4 unicast")
-	evpn("advertise ipv6 unicast")
-	var ours []string
+
+	commands := []string{"advertise ipv4 unicast", "advertise ipv6 unicast"}
 	if v.RD.IsValid() {
-		evpn("rd " + v.RD.String())
-	} else {
-		ours = append(ours, "rd ")
+		commands = append(commands, "rd "+v.RD.String())
 	}
 	for _, target := range v.Import {
-		evpn("route-target import " + target.String())
+		commands = append(commands, "route-target import "+target.String())
 	}
 	for _, target := range v.Export {
-		evpn("route-target export " + target.String())
+		commands = append(commands, "route-target export "+target.String())
 	}
-	const targets = "route-target "
-	marked := line{bridge, "", mark}
-	if strong := (line{bridge, "", markWithTargets}); len(v.Import)+len(v.Export) > 0 || o.config[strong] && len(o.surplus(node, nil, targets)) > 0 {
-		marked, ours = strong, append(ours, targets)
+	for _, command := range commands {
+		lines = append(lines, line{instance, evpnFamily, command})
 	}
-	// The old targets go after the new have come, or FRR would derive one meanwhile.
-	settings := slices.Concat(o.absent(marked), o.withClasses(o.missing(want), node, e.config, v.Kernel, e.keepClasses), o.surplus(node, want, ours...))
-	number := o.missing([]line{{vrfNode(v.VNI), "", "vni " + v.VNI.String()}})
-	if len(number) > 0 {
-		number = append(o.surplus(vrfNode(v.VNI), nil, "vni "), number...)
-	}
-	return append(o.clearVNI(v.VNI, node), settings, number)
+	return lines
 }
 
-// advertise derives the flags from the prefixes, as Neutron's own routers do.
-func (o outline) advertise(a state.RouterAdvert) []line {
-	const managed, other = "ipv6 nd managed-config-flag", "ipv6 nd other-config-flag"
-	node := interfaceNode(a.Device)
-	want := []line{{node, "", mark}}
-	add := func(command string) {
-		if l := (line{node, "", command}); !slices.Contains(want, l) {
-			want = append(want, l)
-		}
+// vniLineChanges returns the lines that give a VRF its VNI, in place of any other.
+func (c indexedConfig) vniLineChanges(vni state.VNI) []line {
+	vrf := vrfNode(vni)
+	missing := c.missing([]line{{vrf, "", "vni " + vni.String()}})
+	if len(missing) == 0 {
+		return nil
 	}
-	for _, p := range a.Prefixes {
-		if p.Stateless {
-			add(other)
-			add("ipv6 nd prefix " + p.Prefix.String())
-		} else {
-			add(managed)
-			add("ipv6 nd prefix " + p.Prefix.String() + " no-autoconfig")
-		}
-	}
-	for _, ip := range a.DNS {
-		// Without its zone, an address holds no text.
-		add("ipv6 nd rdnss " + ip.WithZone("").String())
-	}
-	undo := o.surplus(node, want, managed, other, "ipv6 nd prefix ", "ipv6 nd rdnss ")
-	if len(a.Prefixes) > 0 {
-		add(advertsOn)
-	} else if o.config[line{node, "", advertsOn}] {
-		undo = append(undo, line{node, "", advertsOff})
-	}
-	return append(undo, o.absent(want...)...)
+	return append(c.removeUnwanted(vrf, nil, "vni "), missing...)
 }

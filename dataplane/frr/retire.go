@@ -10,15 +10,17 @@ import (
 	"ovn-bgp-agent/dataplane/state"
 )
 
-// Retire takes the agent's lines out of the running configuration: those of a
-// leak, or else those of the VNIs whose VRF is gone. The instance of a leak's
-// VRF goes too, unless the operator has lines in it.
+// Retire removes the agent's lines from the running configuration, and returns what it removed.
+//
+// If was has a leak, the lines of that leak go. The BGP instance of its VRF goes too, unless the
+// operator has lines in it. Otherwise FRR is made to match left, which removes the VNIs whose VRF is
+// gone.
 func Retire(ctx context.Context, was state.FRR, left EVPN) ([]state.Change, error) {
 	var done []state.Change
 	var err error
 	switch {
 	case was.Leak.VRF != "":
-		done, err = retireLeak(ctx, was)
+		done, err = removeLeak(ctx, was)
 	case left.claimed:
 		done, _, err = left.sync(ctx)
 	default:
@@ -31,52 +33,60 @@ func Retire(ctx context.Context, was state.FRR, left EVPN) ([]state.Change, erro
 	return append(done, changes(removed)...), err
 }
 
-func retireLeak(ctx context.Context, was state.FRR) ([]state.Change, error) {
-	var emptied bool
-	sent, err := configureAndVerify(ctx, daemons, func() (undo []line, err error) {
-		running, err := runningConfig(ctx)
-		if err == nil {
-			undo, emptied = running.undoLeak(was)
-		}
-		return undo, err
+func removeLeak(ctx context.Context, was state.FRR) ([]state.Change, error) {
+	var running config
+	sent, err := configureAndVerify(ctx, allDaemons, func() ([]line, error) {
+		var err error
+		running, err = readConfig(ctx, onlyBGPd)
+		return running.leakRemovals(was), err
 	})
-	if err != nil || !emptied {
+	instance := instanceNode(was.AS, was.Leak.VRF)
+	if err != nil || !running.isEmptyInstance(instance) {
 		return changes(sent), err
 	}
-	vrf := instance(was.AS, was.Leak.VRF)
-	removal := line{node: "no " + vrf}
-	if err := configure(ctx, daemons, []line{removal}); err != nil {
-		return changes(sent), fmt.Errorf("remove %q: %w", vrf, err)
+
+	removal := running.removeNode(instance)
+	if err := configure(ctx, allDaemons, removal); err != nil {
+		return changes(sent), fmt.Errorf("remove %q: %w", instance, err)
 	}
-	return changes(append(sent, removal)), nil
+	return changes(append(sent, removal...)), nil
 }
 
-// undoLeak negates the lines of a leak that c has in their exact form. It also
-// reports whether the VRF's instance exists, and holds nothing else.
-func (c config) undoLeak(was state.FRR) (undo []line, emptied bool) {
-	was.Leak.Connected, was.Leak.Kernel = true, true // An earlier configuration may have asked for either.
-	rest := maps.Clone(c)
-	for _, l := range slices.Backward(render(was, was.RouterID)) {
+// leakRemovals returns the lines that remove a leak, with its route map and its graceful shutdown. A
+// line to which the operator has added arguments stays, and so does the router ID.
+func (c config) leakRemovals(was state.FRR) []line {
+	// An earlier configuration of the agent may have asked for either redistribution.
+	was.Leak.Connected = true
+	was.Leak.Kernel = true
+
+	var removals []line
+	remaining := maps.Clone(c)
+	for _, l := range slices.Backward(linesOfLeak(was, was.RouterID)) {
 		if l.family != "" && c[l] {
-			delete(rest, l)
-			undo = append(undo, line{l.node, l.family, "no " + l.command})
+			removals = append(removals, l.negated())
+			delete(remaining, l)
 		}
 	}
-	vrf := instance(was.AS, was.Leak.VRF)
-	for _, family := range unicast {
-		if l := (line{vrf, family, redistributeClasses}); c[l] {
-			delete(rest, l)
-			undo = append(undo, line{vrf, family, "no " + redistributeKernel})
+	instance := instanceNode(was.AS, was.Leak.VRF)
+	for _, family := range unicastFamilies {
+		withMap := line{instance, family, redistributeWithRouteMap}
+		if c[withMap] {
+			removals = append(removals, line{instance, family, "no " + redistributeKernel})
+			delete(remaining, withMap)
 		}
 	}
-	undo = slices.Concat(undo, rest.outline().mendRouteMap(nil, true, false), rest.outline().endShutdown())
-	if slices.Contains(undo, line{vrf, "", "no " + gracefulShutdown}) {
-		delete(rest, line{vrf, "", gracefulShutdown})
-	}
-	for l := range rest {
-		if l.node == vrf && l.command != "" && !strings.HasPrefix(l.command, "bgp router-id ") {
-			return undo, false
+
+	indexed := remaining.index()
+	routeMapRemovals := indexed.routeMapChanges(nil, routeMapUse{plainRoutes: true})
+	return slices.Concat(removals, routeMapRemovals, indexed.endShutdown())
+}
+
+// isEmptyInstance reports whether a BGP instance exists, and has no command but its router ID.
+func (c config) isEmptyInstance(instance string) bool {
+	for l := range c {
+		if l.node == instance && l.command != "" && !strings.HasPrefix(l.command, "bgp router-id ") {
+			return false
 		}
 	}
-	return undo, c[line{node: vrf}]
+	return c.hasNode(instance)
 }

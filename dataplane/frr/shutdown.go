@@ -1,57 +1,72 @@
 package frr
 
 import (
-	"maps"
-	"slices"
 	"strings"
 
 	"ovn-bgp-agent/dataplane/state"
 )
 
-// This file lowers the preference of all that the agent announces, by FRR's own
-// graceful shutdown (RFC 8326) of the instances in the agent's VRFs.
+// This file lowers the preference of all the agent's routes for a drain. It uses FRR's own graceful
+// shutdown (RFC 8326), in the BGP instances of the agent's VRFs.
 
 const (
 	gracefulShutdown = "bgp graceful-shutdown"
-	// shutdownMark and a VRF's name make an unused route map. It says that the
-	// instance has that line from the agent, and not from the operator.
-	shutdownMark    = "route-map " + drainMarkPrefix
+	// drainMarkPrefix, followed by a VRF's name, names an unused route map. That route map records that
+	// the VRF's instance has gracefulShutdown from the agent, and not from the operator.
 	drainMarkPrefix = "ovn-bgp-agent-drains-"
+	drainMarkEntry  = " permit 1"
 )
 
-// mendShutdown returns the lines that begin it, or else those that end it.
-func (o outline) mendShutdown(want state.FRR) (lines []line) {
+// shutdownChanges returns the lines that begin a graceful shutdown if want is lowered, and otherwise
+// the lines that end it.
+func (c indexedConfig) shutdownChanges(want state.FRR) []line {
 	if !want.Lowered {
-		return o.endShutdown()
+		return c.endShutdown()
 	}
-	begin := func(as uint32, vrf state.Device) {
-		// FRR refuses the line beside the same one for all instances.
-		if l := (line{instance(as, vrf), "", gracefulShutdown}); len(o.nodes[l.node]) > 0 && !o.config[l] && !o.config[line{node: gracefulShutdown}] {
-			lines = append(lines, line{shutdownMark + string(vrf) + " permit 1", "", "description marks a drain"}, l)
-		}
+	// FRR refuses the line in an instance while the same line is set globally, for all instances.
+	if c.hasNode(gracefulShutdown) {
+		return nil
 	}
+
+	var lines []line
 	if want.Leak.VRF != "" {
-		begin(want.AS, want.Leak.VRF)
+		lines = c.beginShutdown(want.AS, want.Leak.VRF)
 	}
 	for _, v := range want.VNIs {
-		begin(v.AS, v.VNI.VRF())
+		lines = append(lines, c.beginShutdown(v.AS, v.VNI.VRF())...)
 	}
 	return lines
 }
 
-func (o outline) endShutdown() (lines []line) {
-	nodes := slices.Sorted(maps.Keys(o.nodes))
+// beginShutdown returns the lines that mark a VRF's instance and shut it down gracefully. It returns
+// none if the instance does not exist, or is shutting down already.
+func (c indexedConfig) beginShutdown(as uint32, vrf state.Device) []line {
+	instance := instanceNode(as, vrf)
+	shutdown := line{instance, "", gracefulShutdown}
+	if !c.hasNode(instance) || c.config[shutdown] {
+		return nil
+	}
+	markNode := "route-map " + drainMarkPrefix + string(vrf) + drainMarkEntry
+	return []line{{markNode, "", "description marks a drain"}, shutdown}
+}
+
+// endShutdown returns the lines that end the graceful shutdown of each marked VRF, and remove its mark.
+func (c indexedConfig) endShutdown() []line {
+	var lines []line
+	nodes := c.sortedNodes()
 	for _, node := range nodes {
-		vrf, isMark := strings.CutPrefix(strings.TrimSuffix(node, " permit 1"), shutdownMark)
+		mark := strings.TrimSuffix(node, drainMarkEntry)
+		vrf, isMark := strings.CutPrefix(mark, "route-map "+drainMarkPrefix)
 		if !isMark {
 			continue
 		}
-		for _, other := range nodes {
-			if strings.HasSuffix(other, " vrf "+vrf) && o.config[line{other, "", gracefulShutdown}] {
-				lines = append(lines, line{other, "", "no " + gracefulShutdown})
+		for _, instance := range nodes {
+			shutdown := line{instance, "", gracefulShutdown}
+			if strings.HasSuffix(instance, " vrf "+vrf) && c.config[shutdown] {
+				lines = append(lines, shutdown.negated())
 			}
 		}
-		lines = append(lines, line{node: "no " + shutdownMark + vrf})
+		lines = append(lines, line{node: "no " + mark})
 	}
 	return lines
 }

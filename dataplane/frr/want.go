@@ -2,93 +2,68 @@ package frr
 
 import (
 	"context"
-	"fmt"
 	"reflect"
-	"slices"
 	"time"
 
 	"ovn-bgp-agent/dataplane/state"
 )
 
-// Want is the work of a Keeper.
+// Want is what a Keeper is to configure in FRR, and to check.
 type Want struct {
-	Config   state.FRR
+	Config state.FRR
+	// Interval is the time between two checks while all is well.
 	Interval time.Duration
-	EVPN     EVPN
-	// Announced is followed to the peers: always in a VNI, and else if Trace is set.
+	// EVPN, unless it is the zero value, takes the place of the leak in Config.
+	EVPN EVPN
+	// Announced has the prefixes that FRR should be sending to its peers.
 	Announced map[state.VPNPrefix]bool
-	Trace     bool
-	// KeepClasses is set while routes may still have a class that Config lacks.
+	// Trace has each check ask FRR how far the prefixes in Announced have come. With EVPN, a check
+	// always asks.
+	Trace bool
+	// KeepClasses keeps all entries of the route map. It is set while kernel routes may still have a
+	// class that Config lacks.
 	KeepClasses bool
 }
 
-// sameLines leaves out the classes, which come and go with migrations.
+func (w Want) usesFRR() bool {
+	return w.Config.AS != 0 || w.EVPN.claimed
+}
+
+// sameLines reports whether two Wants ask for the same configuration, apart from the classes. Classes
+// come and go as VMs migrate, which must not make FRR's status "not checked".
 func (w Want) sameLines(other Want) bool {
 	for _, config := range []*state.FRR{&w.Config, &w.EVPN.config, &other.Config, &other.EVPN.config} {
-		config.Classes, config.NeedsAttributes = nil, false
+		config.Classes = nil
+		config.NeedsAttributes = false
 	}
 	return reflect.DeepEqual(w.Config, other.Config) && reflect.DeepEqual(w.EVPN, other.EVPN)
 }
 
 func (w Want) sameClasses(other Want) bool {
-	return reflect.DeepEqual(w.Config.Classes, other.Config.Classes) && w.Config.NeedsAttributes == other.Config.NeedsAttributes
+	return reflect.DeepEqual(w.Config.Classes, other.Config.Classes) &&
+		w.Config.NeedsAttributes == other.Config.NeedsAttributes
 }
 
-// follow finds out how far some announcements have come.
-func (w Want) follow(ctx context.Context, announced []state.VPNPrefix) (map[state.VPNPrefix]state.Advertised, []state.FRRPeer, error) {
-	switch {
-	case w.EVPN.claimed:
-		return traceEVPN(ctx, announced)
-	case w.Trace:
-		return trace(ctx, w.Config.Leak.VRF, announced)
-	}
-	return nil, nil, nil
-}
-
-// sync returns the lines that it has sent, and the configuration as last read. It
-// reads the lines back, because FRR can lose one without saying so.
+// sync gives FRR the wanted configuration. It returns the lines that it sent, and the running
+// configuration as it last read it, which is nil if FRR did not answer.
 func (w Want) sync(ctx context.Context) (sent []state.Change, running config, err error) {
 	if w.EVPN.claimed {
 		w.EVPN.keepClasses = w.KeepClasses
 		return w.EVPN.sync(ctx)
 	}
-	var last []line
-	for {
-		var steps job
-		running, steps, err = w.planLeak(ctx)
-		next := steps.next()
-		switch {
-		case err != nil || len(next) == 0:
-			return sent, running, err
-		case slices.Contains(last, next[0]):
-			return sent, running, fmt.Errorf("FRR did not take the line %q", next[0])
-		}
-		sent, last = append(sent, changes(next)...), append(last, next...)
-		if err := configure(ctx, daemons, next); err != nil {
-			return sent, running, fmt.Errorf("configure FRR: %w", err)
-		}
-	}
+	return w.syncLeak(ctx)
 }
 
-// planLeak returns the running configuration, and the steps that bring a leak in order.
-func (w *Want) planLeak(ctx context.Context) (config, job, error) {
-	running, err := runningConfig(ctx)
-	if err != nil {
-		return nil, nil, err
+// trace asks FRR how far each of the prefixes has come, and for the state of its peers. It returns
+// nothing if w asks for no tracing.
+func (w Want) trace(
+	ctx context.Context, prefixes []state.VPNPrefix,
+) (map[state.VPNPrefix]state.Advertised, []state.FRRPeer, error) {
+	switch {
+	case w.EVPN.claimed:
+		return traceEVPN(ctx, prefixes)
+	case w.Trace:
+		return traceLeak(ctx, w.Config.Leak.VRF, prefixes)
 	}
-	want := &w.Config
-	if err := running.checkAS(want.AS); err != nil {
-		return running, nil, err
-	}
-	if !want.RouterID.IsValid() {
-		if want.RouterID, err = defaultRouterID(ctx); err != nil {
-			return running, nil, err
-		}
-	}
-	o, plain := running.outline(), want.Leak.Kernel
-	return running, job{
-		o.mendRouteMap(want.Classes, plain, w.KeepClasses),
-		o.withClasses(running.missing(render(*want, want.RouterID)), instance(want.AS, want.Leak.VRF), *want, plain, w.KeepClasses),
-		o.mendShutdown(*want),
-	}, nil
+	return nil, nil, nil
 }

@@ -12,30 +12,36 @@ import (
 	"ovn-bgp-agent/pkg/task"
 )
 
-// AwaitAddress returns once zebra has noticed that an address has come to a VRF, or gone.
+// AwaitAddress waits until zebra has a connected route for an address in a VRF or, if present is
+// false, until it has none. It fails if that takes more than a few seconds.
 func AwaitAddress(ctx context.Context, vrf state.Device, host netip.Prefix, present bool) error {
-	const limit, pause = 5 * time.Second, 2 * time.Millisecond
-	ctx, cancel := context.WithTimeout(ctx, limit)
+	const (
+		timeout      = 5 * time.Second
+		pollInterval = 2 * time.Millisecond
+	)
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	zebra, err := vty.Dial(ctx, vty.Zebra)
 	if err != nil {
 		return err
 	}
 	defer zebra.Close()
+
 	family := "ipv6"
 	if host.Addr().Is4() {
 		family = "ip"
 	}
+	command := fmt.Sprintf("show %s route vrf %s %s json", family, vrf, host)
 	for {
-		// It is a warning that there is no route.
-		reply, err := zebra.Run(fmt.Sprintf("show %s route vrf %s %s json", family, vrf, host))
+		reply, err := zebra.Run(command)
+		// zebra answers with a warning if it has no route to the address.
 		if err != nil && !vty.Warning(err) {
 			return err
 		}
 		if strings.Contains(reply, `"connected"`) == present {
 			return nil
 		}
-		if !task.Sleep(ctx, pause) {
+		if !task.Sleep(ctx, pollInterval) {
 			return ctx.Err()
 		}
 	}

@@ -1,5 +1,7 @@
-// Package vty talks to FRR's daemons on their own sockets. vtysh would do the same, but
-// it has built in which daemon takes which command, and so fits only its own version.
+// Package vty runs commands in FRR's daemons, over the vty socket of each.
+//
+// The agent does not use vtysh for this. vtysh has built in which daemon takes which command, so it
+// works only with the daemons of its own version.
 package vty
 
 import (
@@ -15,10 +17,11 @@ import (
 	"time"
 )
 
-// Daemon is one of FRR's.
+// Daemon is the name of one of FRR's daemons.
 type Daemon string
 
-// Since FRR 10, mgmtd keeps zebra's configuration. Before FRR 9 there is none.
+// The daemons that the agent talks to. Since FRR 10, mgmtd keeps zebra's configuration. Before FRR 9
+// there is no mgmtd.
 const (
 	Mgmtd Daemon = "mgmtd"
 	Zebra Daemon = "zebra"
@@ -26,18 +29,19 @@ const (
 	BFDd  Daemon = "bfdd"
 )
 
-// Socket is where every deployer has it.
+// Socket returns the path of the daemon's vty socket. Every deployment tool uses this directory.
 func (d Daemon) Socket() string { return filepath.Join("/run/frr", string(d)+".vty") }
 
 const (
-	timeout = 20 * time.Second
-	// maxReply bounds the memory that a runaway daemon can cost.
+	// commandTimeout is how long a daemon may take to answer one command.
+	commandTimeout = 20 * time.Second
+	// maxReply limits the size of a reply, and so the memory that a runaway daemon can cost the agent.
 	maxReply = 64 << 20
-	// maxMessage bounds what an error quotes of a reply.
-	maxMessage = 400
+	// maxQuoted limits how much of a reply an error message quotes.
+	maxQuoted = 400
 )
 
-// The statuses of a command, from FRR's lib/command.h.
+// The statuses with which a daemon answers a command, from FRR's lib/command.h.
 const (
 	statusSuccess    = 0
 	statusWarning    = 1
@@ -45,7 +49,8 @@ const (
 	statusIncomplete = 4
 )
 
-// Refusal is the error of a command that a daemon has answered. The session goes on.
+// Refusal is the error of a command that the daemon answered with a status other than success. The
+// session can still be used.
 type Refusal struct {
 	message string
 	status  byte
@@ -59,33 +64,37 @@ func Unknown(err error) bool { return hasStatus(err, statusNoMatch) }
 // Incomplete reports whether an error says that the command lacks an argument.
 func Incomplete(err error) bool { return hasStatus(err, statusIncomplete) }
 
-// Warning reports whether an error is only a remark, such as that a line was already there.
+// Warning reports whether an error is only a warning, such as that a line was already configured.
 func Warning(err error) bool { return hasStatus(err, statusWarning) }
 
 func hasStatus(err error, status byte) bool {
-	r, refused := errors.AsType[*Refusal](err)
-	return refused && r.status == status
+	refusal, refused := errors.AsType[*Refusal](err)
+	return refused && refusal.status == status
 }
 
-// Absent reports whether an error of [Dial] says that the daemon does not run.
+// Absent reports whether an error of [Dial] says that the daemon is not running.
 func Absent(err error) bool {
 	return errors.Is(err, syscall.ENOENT) || errors.Is(err, syscall.ECONNREFUSED)
 }
 
-// Session is a privileged one, as after "enable".
+// Session is a connection to one daemon, in the privileged mode that "enable" enters.
 type Session struct {
 	daemon Daemon
 	conn   net.Conn
-	unlink func() bool
+	// detachContext stops the context of Dial from closing conn.
+	detachContext func() bool
 }
 
-// Dial opens a session that ends with ctx at the latest.
+// Dial opens a session. The session ends when it is closed or when ctx ends.
 func Dial(ctx context.Context, d Daemon) (*Session, error) {
-	conn, err := new(net.Dialer).DialContext(ctx, "unix", d.Socket())
+	var dialer net.Dialer
+	conn, err := dialer.DialContext(ctx, "unix", d.Socket())
 	if err != nil {
 		return nil, err
 	}
-	s := &Session{daemon: d, conn: conn, unlink: context.AfterFunc(ctx, func() { conn.Close() })}
+	s := &Session{daemon: d, conn: conn}
+	s.detachContext = context.AfterFunc(ctx, func() { conn.Close() })
+
 	if _, err := s.Run("enable"); err != nil {
 		s.Close()
 		return nil, err
@@ -93,49 +102,54 @@ func Dial(ctx context.Context, d Daemon) (*Session, error) {
 	return s, nil
 }
 
-// Close ends the session, and the daemon releases its locks.
+// Close ends the session. The daemon then releases the locks that the session held.
 func (s *Session) Close() {
-	s.unlink()
+	s.detachContext()
 	s.conn.Close()
 }
 
-// Run returns the output of one command.
+// Run runs one command and returns its output. If the daemon refuses it, the error is a [*Refusal].
 func (s *Session) Run(command string) (string, error) {
 	if strings.ContainsAny(command, "\x00\r\n") {
 		return "", fmt.Errorf("%q is more than one command", command)
 	}
 	reply, status, err := s.exchange(command)
-	switch {
-	case err != nil:
+	if err != nil {
 		return "", fmt.Errorf("%s did not answer %q: %w", s.daemon, command, err)
-	case status != statusSuccess:
-		said := strings.Join(strings.Fields(fmt.Sprintf("%.*s", maxMessage, reply)), " ")
-		return "", &Refusal{fmt.Sprintf("%s refuses %q: %s", s.daemon, command, said), status}
+	}
+	if status != statusSuccess {
+		shortened := fmt.Sprintf("%.*s", maxQuoted, reply)
+		oneLine := strings.Join(strings.Fields(shortened), " ")
+		message := fmt.Sprintf("%s refuses %q: %s", s.daemon, command, oneLine)
+		return "", &Refusal{message: message, status: status}
 	}
 	return reply, nil
 }
 
-// A command ends in a zero. A reply ends in three, and a status.
+// exchange sends a command and reads the reply. On the socket, a command ends in a zero byte. A reply
+// ends in three zero bytes and a status byte.
 func (s *Session) exchange(command string) (reply string, status byte, err error) {
-	if err := s.conn.SetDeadline(time.Now().Add(timeout)); err != nil {
+	if err := s.conn.SetDeadline(time.Now().Add(commandTimeout)); err != nil {
 		return "", 0, err
 	}
 	if _, err := io.WriteString(s.conn, command+"\x00"); err != nil {
 		return "", 0, err
 	}
+
 	limited := &io.LimitedReader{R: s.conn, N: maxReply}
-	replies := bufio.NewReader(limited)
-	var end [3]byte
-	if reply, err = replies.ReadString(0); err == nil {
-		_, err = io.ReadFull(replies, end[:])
+	reader := bufio.NewReader(limited)
+	var trailer [3]byte // The other two zero bytes, and the status.
+	reply, err = reader.ReadString(0)
+	if err == nil {
+		_, err = io.ReadFull(reader, trailer[:])
 	}
 	if err != nil && limited.N == 0 {
 		err = fmt.Errorf("the reply is longer than %d MiB", maxReply>>20)
 	}
-	return strings.TrimSuffix(reply, "\x00"), end[2], err
+	return strings.TrimSuffix(reply, "\x00"), trailer[2], err
 }
 
-// Ask runs one command in a session of its own.
+// Ask runs one command in a session of its own, and returns the output.
 func Ask(ctx context.Context, d Daemon, command string) (string, error) {
 	s, err := Dial(ctx, d)
 	if err != nil {
