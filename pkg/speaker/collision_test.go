@@ -22,22 +22,22 @@ func TestOneOfTwoConnectionsStays(t *testing.T) {
 	} {
 		var c session
 		var ended *connection
-		l := new(link)
+		l := new(connector)
 		connect := func(dialled bool) *connection {
 			conn := newConnection(l, &bgp.Conn{Local: bgp.Local{RouterID: tt.own}, Peer: bgp.Peer{RouterID: tt.peer}}, dialled)
 			conn.end = func(error) { ended = conn }
-			c.consider(conn)
+			c.addConnection(conn)
 			return conn
 		}
 		stays := connect(tt.firstDialled)
 		if tt.established {
-			stays.upSince = time.Now()
+			stays.establishedAt = time.Now()
 		}
 		goes := connect(!tt.firstDialled)
 		if tt.secondWins {
 			stays, goes = goes, stays
 		}
-		if c.conn != stays || ended != goes || stays.chores.probe != tt.established {
+		if c.conn != stays || ended != goes || stays.pending.keepalive != tt.established {
 			t.Errorf("%s: the wrong connection stays", name)
 		}
 	}

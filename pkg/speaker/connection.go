@@ -11,121 +11,161 @@ import (
 	"ovn-bgp-agent/pkg/task"
 )
 
-// connection is one on which the peer has sent a good OPEN message.
+// connection is a TCP connection on which the peer has sent a valid OPEN message. One goroutine receives
+// on it. Another, the sender, does the sending, so that a slow peer holds up nothing else.
+//
+// Its methods run in those goroutines, without the speaker's lock.
 type connection struct {
 	*bgp.Conn
-	link    *link
-	dialled bool
-	end     context.CancelCauseFunc
-	// work tells the sender of a new offer, or of chores.
-	work task.Signal
+	connector *connector
+	// outgoing is set if this host has dialled.
+	outgoing bool
+	// end ends the connection. A cause that is a *bgp.Notification is sent to the peer.
+	end context.CancelCauseFunc
+	// wakeSender tells the sender that the routes may have changed, or that something is pending.
+	wakeSender task.Signal
 
-	// The lock of the speaker guards the rest.
-	upSince  time.Time // Zero until it is established.
-	chores   chores
-	progress progress
+	// The speaker's lock guards the fields below.
+
+	// establishedAt is zero until the connection is established.
+	establishedAt time.Time
+	pending       pendingSends
+	advertised    advertised
 }
 
-// chores are what the sender is to do besides following the offer.
-type chores struct {
-	// resend has all our routes sent again, and askAgain all the peer's.
-	resend   bgp.PerFamily[bool]
-	askAgain bool
-	// probe sends a keepalive, to which a peer that has lost the connection answers with a reset.
-	probe bool
+// pendingSends is what the sender has to send besides the changes of the routes.
+type pendingSends struct {
+	// resend has the families in which the peer has asked for all our routes again.
+	resend bgp.PerFamily[bool]
+	// requestRefresh asks the peer for all its routes again.
+	requestRefresh bool
+	// keepalive sends a KEEPALIVE at once, to find out whether the peer still has the connection.
+	keepalive bool
 }
 
-func newConnection(l *link, conn *bgp.Conn, dialled bool) *connection {
-	return &connection{Conn: conn, link: l, dialled: dialled, work: task.NewSignal()}
+func newConnection(c *connector, conn *bgp.Conn, outgoing bool) *connection {
+	return &connection{
+		Conn:       conn,
+		connector:  c,
+		outgoing:   outgoing,
+		wakeSender: task.NewSignal(),
+	}
 }
 
+// run takes the connection from the state OpenConfirm to its end.
 func (c *connection) run(ctx context.Context) {
 	ctx, c.end = context.WithCancelCause(ctx)
-	session, silent := c.link.session, make(chan struct{})
+	sess := c.connector.session
+	receiveEnded := make(chan struct{})
 	var wg sync.WaitGroup
 	defer wg.Wait()
-	wg.Go(func() { c.closeAtEnd(ctx, silent) })
+	wg.Go(func() { c.closeWhenEnded(ctx, receiveEnded) })
 
-	c.link.locked(func() { session.consider(c) })
-	err := context.Cause(ctx)
+	c.connector.withLock(func() { sess.addConnection(c) })
+	err := context.Cause(ctx) // The connection may have lost a collision.
 	if err == nil {
-		err = c.Confirm()
+		err = c.Establish()
 	}
 	if err == nil {
-		c.link.locked(func() { session.establish(c) })
-		wg.Go(func() { c.send(ctx) })
-		err = c.receive()
+		c.connector.withLock(func() { sess.connectionEstablished(c) })
+		wg.Go(func() { c.runSender(ctx) })
+		err = c.runReceiver()
 	}
-	close(silent)
+
+	close(receiveEnded)
 	c.end(err)
-	c.link.locked(func() { session.lose(c, context.Cause(ctx)) })
+	c.connector.withLock(func() { sess.connectionEnded(c, context.Cause(ctx)) })
 }
 
-// closeAtEnd waits, if BFD is to end next, until the peer has seen the connection go.
-func (c *connection) closeAtEnd(ctx context.Context, silent <-chan struct{}) {
-	const patience = time.Second
+// closeWhenEnded closes the connection once ctx has ended.
+//
+// If the session is suspended and has BFD, BFD is shut down next. The peer must have seen the connection
+// end before that (see connector.run), so closeWhenEnded waits for the peer to close its own half.
+func (c *connection) closeWhenEnded(ctx context.Context, receiveEnded <-chan struct{}) {
+	const peerCloseTimeout = time.Second
 	<-ctx.Done()
-	if c.link.hasBFD() && errors.Is(context.Cause(ctx), errSuspended) {
-		c.HangUp()
+	cause := context.Cause(ctx)
+	if hasBFD(c.connector.peer) && errors.Is(cause, errSuspended) {
+		c.CloseWrite()
 		select {
-		case <-silent:
-		case <-time.After(patience):
+		case <-receiveEnded:
+		case <-time.After(peerCloseTimeout):
 		}
 	}
-	c.Close(context.Cause(ctx))
+	c.Close(cause)
 }
 
-func (c *connection) receive() error {
+// runReceiver passes the peer's messages to the session, until the connection fails.
+func (c *connection) runReceiver() error {
 	for {
-		news, err := c.Receive()
+		message, err := c.Receive()
 		if err != nil {
 			return err
 		}
-		if len(news.Routes)+len(news.Withdrawn) > 0 || news.EndOfRIB.IsValid() || news.Refresh.IsValid() {
-			c.link.locked(func() { c.link.session.hear(c, news) })
+		if !message.IsEmpty() {
+			c.connector.withLock(func() { c.connector.session.handleMessage(c, message) })
 		}
 	}
 }
 
-// send leaves a failed write for receive to notice.
-func (c *connection) send(ctx context.Context) {
-	interval := c.Peer.HoldTime / 3
-	if own := c.link.peer; own.KeepaliveTime > 0 && own.HoldTime == c.Peer.HoldTime {
-		interval = own.KeepaliveTime
-	}
-	out := ribOut{conn: c.Conn, sent: map[netip.Prefix]route{}}
-	keepalives := time.Tick(interval) // It is nil without a hold time.
-	for err := error(nil); err == nil; {
+// runSender sends keepalives and routes until ctx ends or a write fails. It does not end the connection
+// after a failed write: the receiver notices the failure too.
+func (c *connection) runSender(ctx context.Context) {
+	ribOut := adjRIBOut{conn: c.Conn, sent: map[netip.Prefix]route{}}
+	keepalives := time.Tick(c.keepaliveInterval()) // An interval of zero gives a nil channel.
+	for {
+		var err error
 		select {
 		case <-ctx.Done():
 			return
 		case <-keepalives:
 			err = c.Keepalive()
-		case <-c.work:
-			err = c.catchUp(&out)
+		case <-c.wakeSender:
+			err = c.sendUpdates(&ribOut)
+		}
+		if err != nil {
+			return
 		}
 	}
 }
 
-func (c *connection) catchUp(out *ribOut) error {
-	var next *offer
-	var todo chores
-	c.link.locked(func() { next, todo, c.chores = c.link.speaker.offerTo(c), c.chores, chores{} })
-	if next == nil {
-		return errSuspended
+// keepaliveInterval is a third of the negotiated hold time. The configured interval is used in its place
+// only if the peer has not lowered the hold time.
+func (c *connection) keepaliveInterval() time.Duration {
+	configured := c.connector.peer
+	if configured.KeepaliveTime > 0 && configured.HoldTime == c.Peer.HoldTime {
+		return configured.KeepaliveTime
 	}
+	return c.Peer.HoldTime / 3
+}
+
+// sendUpdates sends what is pending, and brings the peer up to date with the present routes.
+func (c *connection) sendUpdates(ribOut *adjRIBOut) error {
+	var exports *exportSet
+	var pending pendingSends
+	c.connector.withLock(func() {
+		exports = c.connector.speaker.exportsTo(c)
+		pending = c.pending
+		c.pending = pendingSends{}
+	})
+	if exports == nil {
+		return errSuspended // The connector has been stopped, so withLock did nothing.
+	}
+
 	var errs []error
-	if todo.probe {
+	if pending.keepalive {
 		errs = append(errs, c.Keepalive())
 	}
 	for _, family := range bgp.Families {
-		if todo.askAgain && *c.Peer.Accepts.Of(family) {
-			errs = append(errs, c.AskAgain(family))
+		if pending.requestRefresh && *c.Peer.Accepts.Of(family) {
+			errs = append(errs, c.RequestRefresh(family))
 		}
 	}
-	done, err := out.follow(next, todo.resend)
+
+	result, err := ribOut.sync(exports, pending.resend)
 	if err == nil {
-		c.link.locked(func() { c.progress = done })
+		c.connector.withLock(func() { c.advertised = result })
 	}
-	return errors.Join(append(errs, err)...)
+	errs = append(errs, err)
+	return errors.Join(errs...)
 }

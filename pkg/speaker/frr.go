@@ -9,54 +9,57 @@ import (
 	"ovn-bgp-agent/pkg/status"
 )
 
-// FRR is the Speaker that runs beside the agent. It picks announcements up from
-// the kernel, and only root may ask it. So the dataplane does all the work, and
-// what is left here is to read its results.
+// FRR is the Speaker for a node that runs FRR. FRR picks the announcements up from the kernel, and only
+// root may talk to it. So the dataplane does all the work, and this type only reads the results.
 type FRR struct{}
 
-// Ask implements Speaker.
+// Ask implements Speaker. FRR needs to know nothing of the host.
 func (FRR) Ask(*state.Query) {}
 
-// Need implements Speaker. It wants none of the routes that an embedded speaker
-// has learned earlier, which FRR would prefer to its own.
+// Need implements Speaker. The empty result removes any routes that an embedded speaker has learned
+// earlier, which FRR would prefer to its own.
 func (FRR) Need(state.Observed) state.Peering { return state.Peering{} }
 
-// Withdraw implements Speaker.
+// Withdraw implements Speaker, and does nothing.
 func (FRR) Withdraw([]Route) {}
 
-// Announce implements Speaker.
+// Announce implements Speaker, and does nothing.
 func (FRR) Announce(context.Context, []Route) error { return nil }
 
-// Reconfigure implements Speaker.
+// Reconfigure implements Speaker, and does nothing.
 func (FRR) Reconfigure(Options) error { return nil }
 
-// Close implements Speaker.
+// Close implements Speaker, and does nothing.
 func (FRR) Close() error { return nil }
 
-// UnsentAt says why a prefix at a stage in FRR has reached no peer.
+// UnsentAt has, for each stage in FRR, the reason why a prefix at that stage has reached no peer.
 var UnsentAt = map[state.Advertised]string{
 	state.NotInRIB: "it is in the kernel, but not in FRR's RIB",
 	state.NoPeer:   "FRR has no established session for its family",
 	state.Filtered: "it is in FRR's RIB, but no peer is sent it; check the export filter",
 }
 
-// Report implements Speaker.
+// Report implements Speaker. It passes on what the dataplane's last check of FRR found.
 func (FRR) Report(health state.Health) Report {
 	frr := health.FRR
-	r := Report{
+	report := Report{
 		Speaker: status.Speaker{Kind: string(config.SpeakerFRR), Error: frr.Error},
 		Unsent:  func(p state.VPNPrefix) string { return UnsentAt[frr.Advertised[p]] },
 	}
 	if !frr.Checked {
-		r.Error = "it has not been checked yet"
+		report.Error = "it has not been checked yet"
 	}
-	for _, p := range frr.Peers {
-		r.Peers = append(r.Peers, status.Peer{Name: p.Name, State: strings.ToLower(p.State), Sent: p.Sent})
+	for _, peer := range frr.Peers {
+		report.Peers = append(report.Peers, status.Peer{
+			Name:  peer.Name,
+			State: strings.ToLower(peer.State),
+			Sent:  peer.Sent,
+		})
 	}
-	return r
+	return report
 }
 
-// Trace implements Speaker.
+// Trace implements Speaker. It has the dataplane ask FRR about the peers.
 func (FRR) Trace(ctx context.Context, host Tracer, q state.TraceQuery) (state.Trace, error) {
 	q.FRR = true
 	return host.Trace(ctx, q)

@@ -17,53 +17,64 @@ import (
 	"ovn-bgp-agent/pkg/status"
 )
 
-// PeerStatus describes one session.
+// This file reports the state of the sessions, in the status and in the log.
+
+// PeerStatus describes the session with one peer.
 type PeerStatus struct {
 	Name string
-	// Address is unset until an unnumbered peer has been heard on Interface.
+	// Address is unset until an unnumbered peer has been discovered on Interface.
 	Address   netip.Addr
 	Interface state.Device
-	// State is the BGP state in lower case, such as "active".
+	// State is the name of the BGP state in lower case, such as "active".
 	State       string
 	Established bool
-	// GracefulRestart is set if both ends have agreed on it.
+	// GracefulRestart is set if both ends have that capability.
 	GracefulRestart bool
-	// BFD is the state of its session, or empty for a peer without.
+	// BFD is the state of the BFD session, or empty for a peer without BFD.
 	BFD string
-	// Advertised counts the routes sent over the present session.
+	// Advertised counts the routes that the peer holds from the present connection.
 	Advertised int
-	// CarriesIPv4 and CarriesIPv6 are set once the session has been sent all the
-	// routes of that family.
+	// CarriesIPv4 and CarriesIPv6 are set once the peer has been sent all routes of that family.
 	CarriesIPv4, CarriesIPv6 bool
-	// Learned counts the routes taken from the peer.
+	// Learned counts the routes that have been imported from the peer.
 	Learned int
-	// Problem says why the session is down, or why routes are held back from it.
+	// Problem says why the session is down, or why some routes are not sent or not used.
 	Problem string
 }
 
-// Peers returns the state of each session, in the configured order. It never
-// waits for another method.
-func (s *Embedded) Peers() []PeerStatus { return slices.Clone(*s.status.Load()) }
+// Peers returns the state of each session, in the configured order. It takes no lock.
+func (s *Embedded) Peers() []PeerStatus { return slices.Clone(*s.peerStatus.Load()) }
 
-// Report implements Speaker.
+// Report implements Speaker. A prefix counts as sent once any peer has been sent all routes of its
+// family.
 func (s *Embedded) Report(state.Health) Report {
-	r := Report{Speaker: status.Speaker{Kind: string(config.SpeakerGoBGP)}}
-	var established bool
+	report := Report{Speaker: status.Speaker{Kind: string(config.SpeakerGoBGP)}}
+	var anyEstablished bool
 	var carried bgp.PerFamily[bool]
-	for _, p := range s.Peers() {
-		r.Peers = append(r.Peers, status.Peer{Name: p.Name, State: p.State, BFD: p.BFD, Sent: p.Advertised, Learned: p.Learned, Problem: p.Problem})
-		established, carried.V4, carried.V6 = established || p.Established, carried.V4 || p.CarriesIPv4, carried.V6 || p.CarriesIPv6
+	for _, peer := range s.Peers() {
+		report.Peers = append(report.Peers, status.Peer{
+			Name:    peer.Name,
+			State:   peer.State,
+			BFD:     peer.BFD,
+			Sent:    peer.Advertised,
+			Learned: peer.Learned,
+			Problem: peer.Problem,
+		})
+		anyEstablished = anyEstablished || peer.Established
+		carried.V4 = carried.V4 || peer.CarriesIPv4
+		carried.V6 = carried.V6 || peer.CarriesIPv6
 	}
-	r.Unsent = func(p state.VPNPrefix) string {
+
+	report.Unsent = func(p state.VPNPrefix) string {
 		switch {
 		case *carried.Of(p.Prefix.Addr()):
 			return ""
-		case established:
+		case anyEstablished:
 			return "no BGP session carries its family"
 		}
 		return "no BGP session is established"
 	}
-	return r
+	return report
 }
 
 // Trace implements Speaker.
@@ -71,126 +82,175 @@ func (s *Embedded) Trace(ctx context.Context, host Tracer, q state.TraceQuery) (
 	trace, err := host.Trace(ctx, q)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for _, c := range s.sessions {
-		trace.Peers = append(trace.Peers, state.PeerTrace{Name: c.peer.Name, State: c.state(), Sent: c.sent(q.Prefix)})
+	for _, sess := range s.sessions {
+		trace.Peers = append(trace.Peers, state.PeerTrace{
+			Name:  sess.peer.Name,
+			State: sess.stateName(),
+			Sent:  sess.hasSent(q.Prefix),
+		})
 	}
 	return trace, err
 }
 
-// publish chooses among the learned routes, and tells of whatever is new.
+// publish updates the best routes and the status of the peers. It logs what has changed, and calls
+// Options.Changed.
 func (s *Embedded) publish() {
-	rerouted := s.choose()
-	now := make([]PeerStatus, len(s.sessions))
-	for i, c := range s.sessions {
-		if now[i] = c.status(); s.observed && !s.closed {
-			now[i].Problem = c.problem(s.identity())
+	routesChanged := s.updateBestRoutes()
+
+	peers := make([]PeerStatus, len(s.sessions))
+	for i, sess := range s.sessions {
+		peers[i] = sess.status()
+		if s.started && !s.closed {
+			peers[i].Problem = sess.problem(s.localSettings())
 		}
-		c.logChange(s.log, now[i])
+		sess.logChange(s.log, peers[i])
 	}
-	if before := s.status.Swap(&now); before != nil && (rerouted || !slices.EqualFunc(*before, now, sameButCount)) && s.changed != nil {
+
+	previous := s.peerStatus.Swap(&peers) // This is nil during New.
+	if previous == nil || s.changed == nil {
+		return
+	}
+	if routesChanged || !slices.EqualFunc(*previous, peers, equalExceptAdvertised) {
 		s.changed()
 	}
 }
 
-func sameButCount(a, b PeerStatus) bool {
+func equalExceptAdvertised(a, b PeerStatus) bool {
 	a.Advertised = b.Advertised
 	return a == b
 }
 
-func (c *session) state() string {
+// stateName returns the session's state in the terms of RFC 4271. "active" also covers the states Connect
+// and OpenSent.
+func (sess *session) stateName() string {
 	switch {
-	case c.established() != nil:
+	case sess.established() != nil:
 		return status.Established
-	case c.conn != nil:
+	case sess.conn != nil:
 		return "openconfirm"
-	case len(c.links) > 0:
+	case len(sess.connectors) > 0:
 		return "active"
 	}
 	return "idle"
 }
 
-func (c *session) status() PeerStatus {
+// status returns all of a PeerStatus but its Problem.
+func (sess *session) status() PeerStatus {
 	st := PeerStatus{
-		Name: c.peer.Name, Address: cmp.Or(c.peer.Address.Addr(), c.found), Interface: c.peer.Interface,
-		Learned: len(c.learned.all()), State: c.state(),
+		Name:      sess.peer.Name,
+		Address:   cmp.Or(sess.peer.Address.Addr(), sess.discovered),
+		Interface: sess.peer.Interface,
+		State:     sess.stateName(),
+		Learned:   len(sess.ribIn.all()),
 	}
-	if c.peer.BFD != (config.BFD{}) {
+	if hasBFD(sess.peer) {
 		best := bfd.Down
-		for _, l := range c.links {
-			best = max(best, l.bfd)
+		for _, c := range sess.connectors {
+			best = max(best, c.bfdState)
 		}
 		st.BFD = best.String()
 	}
-	conn := c.established()
+
+	conn := sess.established()
 	if conn == nil {
 		return st
 	}
-	done := conn.progress
-	st.Address, st.Established, st.GracefulRestart, st.Advertised = conn.link.to.Addr(), true, conn.Peer.GracefulRestart, done.sent
-	if done.offer != nil && done.offer.exposed != nil {
-		st.CarriesIPv4, st.CarriesIPv6 = conn.Peer.Accepts.V4 && !done.heldBack.V4, conn.Peer.Accepts.V6 && !done.heldBack.V6
+	sent := conn.advertised
+	st.Address = conn.connector.remote.Addr()
+	st.Established = true
+	st.GracefulRestart = conn.Peer.GracefulRestart
+	st.Advertised = sent.count
+	if sent.exports != nil && sent.exports.isComplete() {
+		st.CarriesIPv4 = conn.Peer.Accepts.V4 && !sent.heldBack.V4
+		st.CarriesIPv6 = conn.Peer.Accepts.V6 && !sent.heldBack.V6
 	}
 	return st
 }
 
-// sent reports whether the present session has carried the prefix.
-func (c *session) sent(prefix netip.Prefix) bool {
-	conn := c.established()
-	if conn == nil || conn.progress.offer == nil {
+// hasSent reports whether the peer holds a route to a prefix from the present connection.
+func (sess *session) hasSent(prefix netip.Prefix) bool {
+	conn := sess.established()
+	if conn == nil || conn.advertised.exports == nil {
 		return false
 	}
-	_, sendable := conn.progress.offer.route(prefix)
+	_, sendable := conn.advertised.exports.lookup(prefix)
 	return sendable && *conn.Peer.Accepts.Of(prefix.Addr())
 }
 
-func (c *session) problem(local identity) string {
-	switch conn := c.established(); {
-	case conn != nil && conn.progress.heldBack.V4:
-		return fmt.Sprintf("IPv4 routes are held back: the device of %s has no IPv4 address to be their next hop, and the peer takes no IPv6 one", conn.link.from)
-	case conn != nil && conn.progress.heldBack.V6:
-		return fmt.Sprintf("IPv6 routes are held back: the device of %s has no global IPv6 address to be their next hop", conn.link.from)
-	case conn != nil && c.shadowed:
-		return "a route in its VRF, such as a default one, takes the packets for exposed addresses; remove it, or add a rule before the VRF's"
-	case conn != nil:
-		return c.unreachableNextHop()
-	case c.unlocated != nil:
-		return c.unlocated.Error()
-	case len(c.places) == 0 && c.peer.Interface != "":
-		return fmt.Sprintf("no router advertisement has come from the peer on %s", c.peer.Interface)
-	case !local.routerID.IsValid():
+// problem returns the text of PeerStatus.Problem.
+func (sess *session) problem(settings localSettings) string {
+	if conn := sess.established(); conn != nil {
+		return sess.routesProblem(conn)
+	}
+	switch {
+	case sess.locateErr != nil:
+		return sess.locateErr.Error()
+	case len(sess.locations) == 0 && sess.peer.Interface != "":
+		return fmt.Sprintf("no router advertisement has come from the peer on %s", sess.peer.Interface)
+	case !settings.routerID.IsValid():
 		return "no router ID: set bgp_router_id, or wait for an IPv4 address on a host device or towards a peer"
 	}
-	var faults []string
-	for _, l := range c.links {
-		if err := cmp.Or(l.blocked, l.fault); os.IsTimeout(err) {
-			faults = append(faults, err.Error()+"; the peer is unreachable, or differs in password or TTL")
-		} else if err != nil {
-			faults = append(faults, err.Error())
+
+	var problems []string
+	for _, c := range sess.connectors {
+		err := cmp.Or(c.socketErr, c.connErr)
+		if err == nil {
+			continue
 		}
+		problem := err.Error()
+		if os.IsTimeout(err) {
+			// The peer's kernel silently drops a segment with the wrong MD5 key or TTL.
+			problem += "; the peer is unreachable, or differs in password or TTL"
+		}
+		problems = append(problems, problem)
 	}
-	return strings.Join(faults, "; ")
+	return strings.Join(problems, "; ")
 }
 
-// logChange stays quiet while a peer keeps failing in the same way.
-func (c *session) logChange(log *slog.Logger, now PeerStatus) {
+// routesProblem says what is wrong with the routes of an established session, or returns "".
+func (sess *session) routesProblem(conn *connection) string {
+	local := conn.connector.local
+	switch {
+	case conn.advertised.heldBack.V4:
+		return fmt.Sprintf("IPv4 routes are held back: the device of %s has no IPv4 address to be their next hop, "+
+			"and the peer takes no IPv6 one", local)
+	case conn.advertised.heldBack.V6:
+		return fmt.Sprintf("IPv6 routes are held back: the device of %s has no global IPv6 address "+
+			"to be their next hop", local)
+	case sess.vrfShadowsExposed:
+		return "a route in its VRF, such as a default one, takes the packets for exposed addresses; " +
+			"remove it, or add a rule before the VRF's"
+	}
+	return sess.nextHopProblem()
+}
+
+// logChange logs how a session's status differs from the last one. So a peer that keeps failing in the
+// same way is logged only once.
+func (sess *session) logChange(log *slog.Logger, now PeerStatus) {
+	before := sess.logged
+	sess.logged = now
+
 	peer := []any{"peer", now.Name, "address", now.Address}
 	if now.Interface != "" {
 		peer = []any{"peer", now.Name, "interface", now.Interface}
 	}
+
 	switch {
-	case now.Established && !c.logged.Established:
+	case now.Established && !before.Established:
 		log.Info("BGP session is up", append(peer, "graceful_restart", now.GracefulRestart)...)
-	case !now.Established && c.logged.Established:
+	case !now.Established && before.Established:
 		log.Info("BGP session is down", peer...)
 	}
-	switch up := bfd.Up.String(); {
-	case now.BFD == up && c.logged.BFD != up:
+
+	up := bfd.Up.String()
+	switch {
+	case now.BFD == up && before.BFD != up:
 		log.Info("BFD session is up", peer...)
-	case now.BFD != up && c.logged.BFD == up:
+	case now.BFD != up && before.BFD == up:
 		log.Info("BFD session is down", peer...)
 	}
-	if now.Problem != "" && now.Problem != c.logged.Problem {
+
+	if now.Problem != "" && now.Problem != before.Problem {
 		log.Warn("BGP peer lacks routes", append(peer, "reason", now.Problem)...)
 	}
-	c.logged = now
 }

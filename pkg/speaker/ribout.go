@@ -10,40 +10,63 @@ import (
 	"ovn-bgp-agent/pkg/speaker/bgp"
 )
 
-// routes is replaced, never modified, so that senders can read it without the lock.
-type routes map[netip.Prefix]route
+// This file sends our routes to a peer. A sender compares the latest routes with those that it has sent.
+// There is no queue of changes, so a peer that stalls costs no memory.
+
+// routeSet is a set of routes to announce. It is replaced as a whole and never modified, so that the
+// senders can read it without the lock.
+type routeSet map[netip.Prefix]route
 
 type route struct {
-	// hop is unset for this host.
-	hop        netip.Addr
+	// nextHop is unset for a route via this host.
+	nextHop    netip.Addr
 	attributes *state.Attributes
 }
 
-// lowestOwn returns one address that is routed through this host, if there is any.
-func (r routes) lowestOwn() (lowest netip.Addr) {
-	for prefix, way := range r {
-		if addr := prefix.Addr(); !way.hop.IsValid() && (!lowest.IsValid() || addr.Less(lowest)) {
+// lowestViaThisHost returns the lowest address whose route is via this host, or the zero Addr.
+func (set routeSet) lowestViaThisHost() netip.Addr {
+	var lowest netip.Addr
+	for prefix, r := range set {
+		addr := prefix.Addr()
+		if !r.nextHop.IsValid() && (!lowest.IsValid() || addr.Less(lowest)) {
 			lowest = addr
 		}
 	}
 	return lowest
 }
 
-// offer is all that one peer is to hold.
-type offer struct {
-	// own has the host's addresses. Exposed is nil until the first complete view.
-	own, exposed routes
-	// self has the next hops that stand for this host, where there is one that the peer takes.
-	self bgp.PerFamily[netip.Addr]
-	// tags go on every route.
-	tags state.Attributes
+// exportSet is a snapshot of all that one peer is to be sent.
+type exportSet struct {
+	// hostRoutes and exposed are those of Embedded. So exposed is nil until the first Announce.
+	hostRoutes routeSet
+	exposed    routeSet
+	// ownNextHops has the next hops of the routes via this host. It is unset for a family in which this
+	// host has no address that the peer accepts.
+	ownNextHops bgp.PerFamily[netip.Addr]
+	// communities are added to every route.
+	communities state.Attributes
 }
 
-func (o *offer) all() iter.Seq2[netip.Prefix, route] {
+func (s *Embedded) exportsTo(conn *connection) *exportSet {
+	sess := conn.connector.session
+	return &exportSet{
+		hostRoutes:  s.hostRoutes,
+		exposed:     s.exposed,
+		ownNextHops: sess.ownNextHops(conn),
+		communities: sess.communities(),
+	}
+}
+
+// isComplete reports whether the set includes the exposed routes.
+func (e *exportSet) isComplete() bool { return e.exposed != nil }
+
+// all yields each prefix with the route that lookup returns for it.
+func (e *exportSet) all() iter.Seq2[netip.Prefix, route] {
 	return func(yield func(netip.Prefix, route) bool) {
-		for _, table := range []routes{o.own, o.exposed} {
-			for prefix := range table {
-				if r, _ := o.route(prefix); !yield(prefix, r) {
+		for _, set := range []routeSet{e.hostRoutes, e.exposed} {
+			for prefix := range set {
+				r, _ := e.lookup(prefix)
+				if !yield(prefix, r) {
 					return
 				}
 			}
@@ -51,94 +74,125 @@ func (o *offer) all() iter.Seq2[netip.Prefix, route] {
 	}
 }
 
-// route fills in the next hop, and reports whether the prefix can be sent.
-func (o *offer) route(prefix netip.Prefix) (r route, sendable bool) {
-	r, offered := o.own[prefix]
-	if !offered {
-		r, offered = o.exposed[prefix]
+// lookup returns the route to a prefix, with this host's next hop filled in. The route can be sent only
+// if the set has the prefix, and there is a next hop.
+func (e *exportSet) lookup(prefix netip.Prefix) (r route, sendable bool) {
+	r, found := e.hostRoutes[prefix]
+	if !found {
+		r, found = e.exposed[prefix]
 	}
-	if !r.hop.IsValid() {
-		r.hop = *o.self.Of(prefix.Addr())
+	if !r.nextHop.IsValid() {
+		r.nextHop = *e.ownNextHops.Of(prefix.Addr())
 	}
-	return r, offered && r.hop.IsValid()
+	return r, found && r.nextHop.IsValid()
 }
 
-// progress says what a peer has been sent.
-type progress struct {
-	// offer is nil before the first.
-	offer *offer
-	sent  int
-	// heldBack is set if routes of a family have no next hop.
+// advertised says what a peer has been sent, for the status.
+type advertised struct {
+	// exports is the last set that was sent in full, or nil before the first.
+	exports *exportSet
+	count   int
+	// heldBack has the families in which routes could not be sent, for lack of a next hop.
 	heldBack bgp.PerFamily[bool]
 }
 
-// ribOut is what has been sent over one connection.
-type ribOut struct {
-	conn  *bgp.Conn
-	sent  map[netip.Prefix]route
-	tags  state.Attributes
-	ended bool
+// adjRIBOut holds what has been sent over one connection. Only that connection's sender uses it.
+type adjRIBOut struct {
+	conn *bgp.Conn
+	sent map[netip.Prefix]route
+	// communities are the peer's communities with which the routes were sent.
+	communities  state.Attributes
+	sentEndOfRIB bool
 }
 
-// follow sends the difference. Withdrawals come after announcements, so that a
-// subnet is there before its hosts go. The end-of-RIB waits for a complete view,
-// since the peer then drops all that it has kept from before a restart.
-func (r *ribOut) follow(o *offer, resend bgp.PerFamily[bool]) (progress, error) {
-	type group struct {
-		route
-		is4 bool
+// updateGroup is what the prefixes of one UPDATE message have in common.
+type updateGroup struct {
+	route
+	isIPv4 bool
+}
+
+// sync sends the difference between exports and what has been sent. In the families of resend, it sends
+// all routes again.
+func (r *adjRIBOut) sync(exports *exportSet, resend bgp.PerFamily[bool]) (advertised, error) {
+	// Announcements go before withdrawals, so that a subnet's route is there before its host routes go.
+	heldBack, err := r.announceChanged(exports, resend)
+	if err != nil {
+		return advertised{}, err
 	}
-	done, retag := progress{offer: o}, !reflect.DeepEqual(r.tags, o.tags)
-	groups := map[group][]netip.Prefix{}
-	for prefix, next := range o.all() {
-		switch addr := prefix.Addr(); {
-		case !*r.conn.Peer.Accepts.Of(addr):
-		case !next.hop.IsValid():
-			*done.heldBack.Of(addr) = true
-		case r.sent[prefix] != next || retag || *resend.Of(addr):
-			g := group{next, addr.Is4()}
-			r.sent[prefix], groups[g] = next, append(groups[g], prefix)
+	if err := r.withdrawRemoved(exports); err != nil {
+		return advertised{}, err
+	}
+
+	// The end-of-RIB marker waits for the exposed routes. On receiving it, the peer drops all the routes
+	// that it has kept from before a restart and has not been sent again.
+	if exports.isComplete() && !r.sentEndOfRIB {
+		r.sentEndOfRIB = true
+		err = r.sendEndOfRIB()
+	}
+	return advertised{exports: exports, count: len(r.sent), heldBack: heldBack}, err
+}
+
+// announceChanged sends the routes that are new or have changed.
+func (r *adjRIBOut) announceChanged(
+	exports *exportSet, resend bgp.PerFamily[bool],
+) (heldBack bgp.PerFamily[bool], err error) {
+	communitiesChanged := !reflect.DeepEqual(r.communities, exports.communities)
+	r.communities = exports.communities
+
+	groups := map[updateGroup][]netip.Prefix{}
+	for prefix, next := range exports.all() {
+		family := prefix.Addr()
+		if !*r.conn.Peer.Accepts.Of(family) {
+			continue
+		}
+		if !next.nextHop.IsValid() {
+			*heldBack.Of(family) = true
+			continue
+		}
+		if r.sent[prefix] != next || communitiesChanged || *resend.Of(family) {
+			group := updateGroup{route: next, isIPv4: family.Is4()}
+			groups[group] = append(groups[group], prefix)
+			r.sent[prefix] = next
 		}
 	}
-	r.tags = o.tags
-	for g, prefixes := range groups {
-		attributes := o.tags
-		if g.attributes != nil {
-			attributes = attributes.With(*g.attributes)
+
+	for group, prefixes := range groups {
+		attributes := exports.communities
+		if group.attributes != nil {
+			attributes = attributes.With(*group.attributes)
 		}
 		slices.SortFunc(prefixes, netip.Prefix.Compare)
-		if err := r.conn.Announce(prefixes, g.hop, attributes); err != nil {
-			return done, err
+		if err := r.conn.Announce(prefixes, group.nextHop, attributes); err != nil {
+			return heldBack, err
 		}
 	}
-	if err := r.withdrawSurplus(o); err != nil {
-		return done, err
-	}
-	if done.sent = len(r.sent); r.ended || o.exposed == nil {
-		return done, nil
-	}
-	r.ended = true
-	for _, family := range bgp.Families {
-		if *r.conn.Peer.Accepts.Of(family) {
-			if err := r.conn.EndOfRIB(family); err != nil {
-				return done, err
-			}
-		}
-	}
-	return done, nil
+	return heldBack, nil
 }
 
-func (r *ribOut) withdrawSurplus(o *offer) error {
-	var surplus bgp.PerFamily[[]netip.Prefix]
+// withdrawRemoved withdraws the sent routes that exports lacks, or that have lost their next hop.
+func (r *adjRIBOut) withdrawRemoved(exports *exportSet) error {
+	var removed bgp.PerFamily[[]netip.Prefix]
 	for prefix := range r.sent {
-		if _, stays := o.route(prefix); !stays {
-			list := surplus.Of(prefix.Addr())
+		if _, sendable := exports.lookup(prefix); !sendable {
+			list := removed.Of(prefix.Addr())
 			*list = append(*list, prefix)
 			delete(r.sent, prefix)
 		}
 	}
-	if err := r.conn.Withdraw(surplus.V4); err != nil {
+	if err := r.conn.Withdraw(removed.V4); err != nil {
 		return err
 	}
-	return r.conn.Withdraw(surplus.V6)
+	return r.conn.Withdraw(removed.V6)
+}
+
+func (r *adjRIBOut) sendEndOfRIB() error {
+	for _, family := range bgp.Families {
+		if !*r.conn.Peer.Accepts.Of(family) {
+			continue
+		}
+		if err := r.conn.EndOfRIB(family); err != nil {
+			return err
+		}
+	}
+	return nil
 }

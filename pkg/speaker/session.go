@@ -2,7 +2,6 @@ package speaker
 
 import (
 	"errors"
-	"maps"
 	"net/netip"
 	"slices"
 	"time"
@@ -13,207 +12,276 @@ import (
 	"ovn-bgp-agent/pkg/speaker/bgp"
 )
 
-// session is one peer, across its connections. The lock of Embedded guards it.
+// session is the state of one configured peer, which lasts across connections. The lock of Embedded
+// guards it.
 type session struct {
 	peer config.Peer
-	// found is the address at which an unnumbered peer was heard.
-	found netip.Addr
-	// places has one for each address at which the peer may be.
-	places    []place
-	unlocated error // Why the places could not be refreshed.
-	// shadowed is set if the peer's VRF keeps packets from the exposed addresses.
-	shadowed bool
+	// discovered is the address from which an unnumbered peer has sent a router advertisement.
+	discovered netip.Addr
+	// locations has one entry for each address at which the peer may be.
+	locations []location
+	// locateErr says why the locations could not be refreshed.
+	locateErr error
+	// vrfShadowsExposed is set if a route in the peer's VRF takes the packets for the exposed addresses.
+	vrfShadowsExposed bool
 
-	links []*link
-	// conn is the connection that is established, or about to be. It may be nil.
+	connectors []*connector
+	// conn is the connection that is in the state Established or OpenConfirm, or nil.
 	conn *connection
-	// helping is set if the last connection was lost because the peer restarts.
-	helping bool
+	// peerRestarting is set if the last connection ended in what may be a graceful restart of the peer.
+	peerRestarting bool
 
-	learned learned
-	// ways has how each next hop of a peer that is not on a link of ours is reached.
-	ways   map[netip.Addr]*way
+	ribIn adjRIBIn
+	// recursive has the next hops of a multihop peer's routes.
+	recursive map[netip.Addr]*recursiveNextHop
+	// logged is the status that logChange last saw.
 	logged PeerStatus
 }
 
-// established returns the connection if it is, and else nil.
-func (c *session) established() *connection {
-	if c.conn == nil || c.conn.upSince.IsZero() {
+// established returns the session's connection if it is established, and otherwise nil.
+func (sess *session) established() *connection {
+	if sess.conn == nil || sess.conn.establishedAt.IsZero() {
 		return nil
 	}
-	return c.conn
+	return sess.conn
 }
 
-// idle takes the lock, and reports whether there is reason to dial.
-func (c *session) idle(s *Embedded) bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return c.conn == nil
-}
-
-// consider keeps one of two connections. If each end has dialled, that is the one
-// dialled by the higher router ID (RFC 4271, section 6.8).
-func (c *session) consider(next *connection) {
-	switch held, higher := c.conn, next.Peer.RouterID.Less(next.Local.RouterID); {
-	case held == nil:
-		c.conn = next
-	case c.established() != nil:
-		held.chores.probe = true
-		held.work.Send()
+// addConnection makes a new connection that of the session. If the session has one already, one of
+// the two is ended (RFC 4271, section 6.8).
+func (sess *session) addConnection(next *connection) {
+	existing := sess.conn
+	switch {
+	case existing == nil:
+		sess.conn = next
+	case sess.established() != nil:
+		// The peer may have restarted unnoticed. Its kernel then answers a KEEPALIVE with a reset, which
+		// frees the session for the peer's next attempt.
+		existing.pending.keepalive = true
+		existing.wakeSender.Send()
 		next.end(bgp.Collision)
-	case held.link == next.link && held.dialled != next.dialled && next.dialled == higher:
-		held.end(bgp.Collision)
-		c.conn = next
+	case winsCollision(next, existing):
+		existing.end(bgp.Collision)
+		sess.conn = next
 	default:
 		next.end(bgp.Collision)
 	}
 }
 
-func (c *session) establish(conn *connection) {
-	if c.conn != conn {
+// winsCollision reports whether next replaces a connection that is not yet established. If both ends
+// have dialled between the same addresses, the connection stays that the higher router ID has dialled.
+// Otherwise the existing one stays.
+func winsCollision(next, existing *connection) bool {
+	bothDialled := next.connector == existing.connector && next.outgoing != existing.outgoing
+	ownIDIsHigher := next.Peer.RouterID.Less(next.Local.RouterID)
+	return bothDialled && next.outgoing == ownIDIsHigher
+}
+
+// connectionEstablished is called when a connection has reached the state Established.
+func (sess *session) connectionEstablished(conn *connection) {
+	if sess.conn != conn {
 		return
 	}
-	conn.upSince = time.Now()
-	conn.work.Send()
-	for _, l := range c.links {
-		l.fault = nil
+	conn.establishedAt = time.Now()
+	conn.wakeSender.Send()
+	for _, c := range sess.connectors {
+		c.connErr = nil
 	}
+	// No end-of-RIB marker will come for a family that the session does not carry.
 	for _, family := range bgp.Families {
 		if !*conn.Peer.Accepts.Of(family) {
-			c.learned.complete(family)
+			sess.ribIn.dropStale(family)
 		}
 	}
 }
 
-// lose keeps the peer's routes if it may be restarting.
-func (c *session) lose(conn *connection, cause error) {
-	if c.conn != conn {
+// connectionEnded is called when a connection has ended. If the peer may be restarting gracefully, its
+// routes are kept as stale. A NOTIFICATION rules that out, unless it only resolved a collision.
+func (sess *session) connectionEnded(conn *connection, cause error) {
+	if sess.conn != conn {
 		return
 	}
-	if c.established() != nil {
-		keep := conn.Peer.RestartTime
-		if _, notified := errors.AsType[*bgp.Notification](cause); notified && !errors.Is(cause, bgp.Collision) {
-			keep = bgp.PerFamily[time.Duration]{}
+	if sess.established() != nil {
+		staleTime := conn.Peer.RestartTime
+		_, notified := errors.AsType[*bgp.Notification](cause)
+		if notified && !errors.Is(cause, bgp.Collision) {
+			staleTime = noStaleTime
 		}
-		c.learned.interrupt(time.Now(), keep)
-		c.helping = keep != bgp.PerFamily[time.Duration]{}
+		sess.ribIn.markStale(time.Now(), staleTime)
+		sess.peerRestarting = staleTime != noStaleTime
 	}
-	c.conn, conn.link.fault = nil, withoutOwnPort(cause)
+	sess.conn = nil
+	conn.connector.connErr = withoutLocalPort(cause)
 }
 
-// followBFD drops the peer's routes if the path has failed. While the peer restarts,
-// a BFD that has gone with its control plane proves nothing (RFC 5882, section 4.3.2).
-func (c *session) followBFD(l *link, e bfd.Event) {
-	l.bfd = e.State
-	switch conn := c.established(); {
-	case !e.Failed:
-	case conn != nil && conn.link == l:
+// bfdChanged records the BFD state of a connector, and drops the peer's routes if the path has failed.
+func (sess *session) bfdChanged(c *connector, event bfd.Event) {
+	c.bfdState = event.State
+	if !event.Failed {
+		return
+	}
+	conn := sess.established()
+	switch {
+	case conn != nil && conn.connector == c:
 		conn.end(bgp.BFDDown)
-		c.lose(conn, bgp.BFDDown)
-	case conn == nil && e.Independent:
-		c.learned.interrupt(time.Now(), bgp.PerFamily[time.Duration]{})
+		sess.connectionEnded(conn, bgp.BFDDown)
+	case conn == nil && event.ControlPlaneIndependent:
+		// While the peer restarts, a failure of BFD proves a failure of the path only if the peer's BFD does
+		// not stop with its control plane (RFC 5882, section 4.3.2).
+		sess.ribIn.markStale(time.Now(), noStaleTime)
 	}
 }
 
-// hear takes in a message.
-func (c *session) hear(conn *connection, news bgp.News) {
-	if c.conn != conn {
+// handleMessage acts on a message that has arrived on a connection.
+func (sess *session) handleMessage(conn *connection, message bgp.Message) {
+	if sess.conn != conn {
 		return
 	}
-	for _, to := range news.Withdrawn {
-		if covered(c.peer.Import, to) {
-			c.learned.update(to, path{}, false)
+	for _, prefix := range message.Withdrawn {
+		if sess.imports(prefix) {
+			sess.ribIn.withdraw(prefix)
 		}
 	}
-	at := c.placeOf(conn.link)
-	for _, r := range news.Routes {
-		if covered(c.peer.Import, r.Prefix) {
-			p, usable := pathOf(r, c.peer, at)
-			c.learned.update(r.Prefix, p, usable)
-			c.noteNextHop(p, usable && !at.direct)
+	at := sess.locationOf(conn.connector)
+	for _, r := range message.Routes {
+		if sess.imports(r.Prefix) {
+			sess.importRoute(r, at)
 		}
 	}
-	if news.EndOfRIB.IsValid() {
-		c.learned.complete(news.EndOfRIB)
+
+	if message.EndOfRIB.IsValid() {
+		sess.ribIn.dropStale(message.EndOfRIB)
 	}
-	if news.Refresh.IsValid() {
-		*conn.chores.resend.Of(news.Refresh) = true
-		conn.work.Send()
+	if message.Refresh.IsValid() {
+		*conn.pending.resend.Of(message.Refresh) = true
+		conn.wakeSender.Send()
 	}
 }
 
-func covered(ranges []config.PrefixRange, prefix netip.Prefix) bool {
-	return slices.ContainsFunc(ranges, func(r config.PrefixRange) bool { return r.Contains(prefix) })
+// imports reports whether a prefix passes the peer's import filter.
+func (sess *session) imports(prefix netip.Prefix) bool {
+	return slices.ContainsFunc(sess.peer.Import, func(r config.PrefixRange) bool { return r.Contains(prefix) })
 }
 
-// pathOf takes the peer itself for the gateway where that is named by its link,
-// since what it gives there may be anything.
-func pathOf(r bgp.Route, peer config.Peer, at place) (p path, usable bool) {
-	gateway := r.NextHop
-	switch session := at.to.Addr(); {
-	case peer.Interface == "":
-	case session.Is6() || r.Prefix.Addr().Is4():
-		gateway = session
-	case r.LinkLocal.IsLinkLocalUnicast():
-		gateway = r.LinkLocal
+// importRoute stores a route of the peer. A route that cannot be used counts as a withdrawal.
+func (sess *session) importRoute(r bgp.Route, at location) {
+	p, usable := pathOf(r, sess.peer, at)
+	if !usable {
+		sess.ribIn.withdraw(r.Prefix)
+		return
 	}
-	p = path{hop: state.Hop{Gateway: gateway}, preference: r.Preference, length: r.Length}
-	if at.direct && (gateway.Is6() && gateway.IsLinkLocalUnicast() || peer.Interface != "" || peer.VRF != "") {
+	sess.ribIn.add(r.Prefix, p)
+	if !at.onLink {
+		sess.trackNextHop(p.hop.Gateway)
+	}
+}
+
+// pathOf converts a route of a peer. The path is not usable without a gateway, or if the gateway is this
+// host.
+func pathOf(r bgp.Route, peer config.Peer, at location) (p path, usable bool) {
+	gateway := gatewayOf(r, peer, at)
+	p = path{
+		hop:          state.Hop{Gateway: gateway},
+		localPref:    r.LocalPref,
+		asPathLength: r.ASPathLength,
+	}
+
+	// In these cases the kernel cannot find the gateway's device in the main table.
+	isLinkLocal := gateway.Is6() && gateway.IsLinkLocalUnicast()
+	needsDevice := isLinkLocal || peer.Interface != "" || peer.VRF != ""
+	if at.onLink && needsDevice {
 		p.hop.Device = at.device
 	}
-	return p, gateway.IsValid() && gateway != at.self.V4 && gateway != at.self.V6
+
+	isThisHost := gateway == at.ownAddresses.V4 || gateway == at.ownAddresses.V6
+	return p, gateway.IsValid() && !isThisHost
 }
 
-// placeOf falls back on what the link knows, if its address is no longer a candidate.
-func (c *session) placeOf(l *link) place {
-	if i := slices.IndexFunc(c.places, func(at place) bool { return at.ends == l.ends }); i >= 0 {
-		return c.places[i]
+// gatewayOf returns the gateway for a route of a peer. A peer that is configured by its interface is
+// the gateway itself, since the next hop that such a peer sends may be any of its addresses, or none.
+func gatewayOf(r bgp.Route, peer config.Peer, at location) netip.Addr {
+	if peer.Interface == "" {
+		return r.NextHop
 	}
-	at := place{ends: l.ends}
-	*at.self.Of(l.from) = l.from
+	peerAddr := at.remote.Addr()
+	if peerAddr.Is6() || r.Prefix.Addr().Is4() {
+		return peerAddr
+	}
+	// An IPv6 route cannot have the IPv4 address of the session as its gateway.
+	if r.LinkLocal.IsLinkLocalUnicast() {
+		return r.LinkLocal
+	}
+	return r.NextHop
+}
+
+// findLocation returns the location with the given endpoints, if the session still has it.
+func (sess *session) findLocation(ends endpoints) (location, bool) {
+	for _, at := range sess.locations {
+		if at.endpoints == ends {
+			return at, true
+		}
+	}
+	return location{}, false
+}
+
+// locationOf returns the location of a connector. A connector with a connection can outlast its
+// location, and then this host's only known address is that of the connection.
+func (sess *session) locationOf(c *connector) location {
+	at, found := sess.findLocation(c.endpoints)
+	if !found {
+		at.endpoints = c.endpoints
+		*at.ownAddresses.Of(c.local) = c.local
+	}
 	return at
 }
 
-// nextHops returns this host's for each family, where it has one that the peer takes.
-func (c *session) nextHops(conn *connection) bgp.PerFamily[netip.Addr] {
-	at := c.placeOf(conn.link)
-	hops := at.self
-	if at.from.Is6() && conn.Peer.ExtendedNextHop && (c.peer.Interface != "" || !hops.V4.IsValid()) {
-		hops.V4 = at.from
+// ownNextHops returns the next hop that stands for this host in the routes of each family. It is unset
+// for a family in which this host has no address that the peer accepts.
+func (sess *session) ownNextHops(conn *connection) bgp.PerFamily[netip.Addr] {
+	at := sess.locationOf(conn.connector)
+	nextHops := at.ownAddresses
+	canUseIPv6 := at.local.Is6() && conn.Peer.ExtendedNextHop
+	if canUseIPv6 && (sess.peer.Interface != "" || !nextHops.V4.IsValid()) {
+		nextHops.V4 = at.local
 	}
-	return hops
+	return nextHops
 }
 
-func (c *session) tags() state.Attributes {
-	return config.Tags{Communities: c.peer.Communities, LargeCommunities: c.peer.LargeCommunities}.Attributes()
+// communities returns the communities that every route to this peer gets.
+func (sess *session) communities() state.Attributes {
+	tags := config.Tags{Communities: sess.peer.Communities, LargeCommunities: sess.peer.LargeCommunities}
+	return tags.Attributes()
 }
 
-// adopt takes over the settings that need no new connection. It reports false if
-// only a new one would have the peer send its routes again.
-func (c *session) adopt(peer config.Peer) bool {
-	same := slices.Equal(c.peer.Import, peer.Import)
-	if c.peer = peer; same {
-		return true
+// reconfigure replaces the peer's settings, and reports whether they need a new connection.
+func (sess *session) reconfigure(peer config.Peer) (needsNewConnection bool) {
+	old := sess.peer
+	sess.peer = peer
+	needsNewConnection = !sameConnection(old, peer)
+	if slices.Equal(old.Import, peer.Import) {
+		return needsNewConnection
 	}
-	for _, paths := range []map[netip.Prefix]path{c.learned.fresh, c.learned.stale} {
-		c.learned.changed = slices.AppendSeq(c.learned.changed, maps.Keys(paths))
-		maps.DeleteFunc(paths, func(to netip.Prefix, _ path) bool { return !covered(peer.Import, to) })
+
+	// Routes that the old import filter rejected were not stored, so the peer has to send its routes
+	// again. Without route refresh, it does that only on a new connection.
+	sess.ribIn.filter(sess.imports)
+	conn := sess.established()
+	if conn == nil {
+		return needsNewConnection
 	}
-	conn := c.established()
-	if conn != nil {
-		conn.chores.askAgain = true
-	}
-	return conn == nil || conn.Peer.RouteRefresh
+	conn.pending.requestRefresh = true
+	return needsNewConnection || !conn.Peer.RouteRefresh
 }
 
-// expire ends the waits that are over. Without graceful restart, a peer need not
-// say when it has sent everything.
-func (c *session) expire(now time.Time) {
-	const quietAfter = 5 * time.Second
-	if conn := c.established(); conn != nil && !conn.Peer.GracefulRestart && now.Sub(conn.upSince) > quietAfter {
+// expireStale drops the stale routes whose time is up.
+func (sess *session) expireStale(now time.Time) {
+	// A peer without graceful restart need not send an end-of-RIB marker. It is taken to have sent all
+	// its routes after this time.
+	const initialUpdateTime = 5 * time.Second
+	conn := sess.established()
+	if conn != nil && !conn.Peer.GracefulRestart && now.Sub(conn.establishedAt) > initialUpdateTime {
 		for _, family := range bgp.Families {
-			c.learned.complete(family)
+			sess.ribIn.dropStale(family)
 		}
 	}
-	c.learned.expire(now)
+	sess.ribIn.expireStale(now)
 }

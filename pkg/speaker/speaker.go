@@ -1,5 +1,16 @@
-// Package speaker puts the two programs that can speak BGP for the agent behind
-// one interface: the node's FRR, and an embedded speaker.
+// Package speaker puts the two programs that can speak BGP for the agent behind one interface: the
+// node's FRR, and a speaker that is embedded in the agent.
+//
+// Nearly all of the package is the embedded speaker, which has three layers:
+//
+//   - A session is one configured peer. It lasts across connections, and holds the peer's routes.
+//   - A session has a connector for each address at which the peer may be. The connector dials, accepts
+//     connections and runs BFD.
+//   - A connection is one TCP connection on which OPEN messages have been exchanged. At most one of a
+//     session's connections is established.
+//
+// One lock, that of Embedded, guards the state of all three. The embedded speaker stores nothing: after
+// a restart it reads the routes that it had learned back from the kernel.
 package speaker
 
 import (
@@ -10,41 +21,46 @@ import (
 	"ovn-bgp-agent/pkg/status"
 )
 
-// Speaker tells the peers what the node announces. Report and Trace are safe for
-// any goroutine.
+// Speaker tells the node's BGP peers which prefixes the node announces. Report and Trace may be called
+// from any goroutine.
 type Speaker interface {
-	// Ask adds to a query what Need must know of the host.
+	// Ask adds to a query of the host what Need has to know.
 	Ask(*state.Query)
-	// Need returns the speaker's part of the State.
+	// Need takes what was observed on the host, and returns the speaker's part of the State.
 	Need(state.Observed) state.Peering
-	// Withdraw takes back all routes but the given ones, and adds none.
+	// Withdraw withdraws all routes but the given ones, and announces none.
 	Withdraw(keep []Route)
-	// Announce makes the given routes the whole set.
+	// Announce makes the given routes the whole set that is announced.
 	Announce(context.Context, []Route) error
+	// Report returns the state of the speaker and its peers.
 	Report(state.Health) Report
-	// Trace adds to the host's trace of an address which peers were sent its prefix.
+	// Trace returns the host's trace of an address, together with the peers that were sent its prefix.
 	Trace(context.Context, Tracer, state.TraceQuery) (state.Trace, error)
+	// Reconfigure applies the options of a reloaded configuration.
 	Reconfigure(Options) error
+	// Close stops the speaker, and withdraws nothing.
 	Close() error
 }
 
-// Route is an announcement whose carrier is state.BySpeaker.
+// Route is an announcement that is handed to the speaker directly (state.BySpeaker), and not through an
+// address or a route in the kernel.
 type Route struct {
 	Prefix netip.Prefix
-	// NextHop is of the prefix's family, or unset for this host.
+	// NextHop is an address of the prefix's family. If it is unset, the next hop is this host.
 	NextHop netip.Addr
-	// Attributes is nil for a plain route. It is shared, and sent again when the pointer changes.
+	// Attributes is nil for a route without any. Routes share the value, so it must not be modified. A
+	// route is sent again when this pointer changes.
 	Attributes *state.Attributes
 }
 
 // Report is the state of a Speaker at one moment.
 type Report struct {
 	status.Speaker
-	// Unsent says why an announced prefix has reached no peer, or "".
+	// Unsent returns the reason why an announced prefix has reached no peer, or "" if there is none.
 	Unsent func(state.VPNPrefix) string
 }
 
-// Tracer is the host.
+// Tracer looks up what the host has for an address.
 type Tracer interface {
 	Trace(context.Context, state.TraceQuery) (state.Trace, error)
 }

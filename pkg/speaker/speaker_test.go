@@ -66,36 +66,36 @@ func TestNextHopOfTheOtherFamily(t *testing.T) {
 		"198.51.100.2": "198.51.100.2 invalid IP",
 		"203.0.113.1":  "203.0.113.1 invalid IP",
 	} {
-		self := withSibling(netip.MustParseAddr(source), host)
+		self := withOtherFamily(netip.MustParseAddr(source), host)
 		if got := self.V4.String() + " " + self.V6.String(); got != want {
 			t.Errorf("from %s: %s, want %s", source, got, want)
 		}
 	}
 }
 
-func TestPlacesOfAPeerOnALink(t *testing.T) {
-	heard := netip.MustParseAddr("fe80::1")
+func TestLocationsOfAPeerOnALink(t *testing.T) {
+	discovered := netip.MustParseAddr("fe80::1")
 	for _, tt := range []struct {
-		own   string
-		heard netip.Addr
-		want  string
+		own        string
+		discovered netip.Addr
+		want       string
 	}{
-		{"fe80::2/64", heard, "fe80::2>fe80::1 "},
+		{"fe80::2/64", discovered, "fe80::2>fe80::1 "},
 		{"fe80::2/64 192.0.2.2/24", netip.Addr{}, ""},
-		{"fe80::2/64 192.0.2.2/30", heard, "192.0.2.2>192.0.2.1 fe80::2>fe80::1 "},
-		{"192.0.2.5/30", heard, "192.0.2.5>192.0.2.6 "},
+		{"fe80::2/64 192.0.2.2/30", discovered, "192.0.2.2>192.0.2.1 fe80::2>fe80::1 "},
+		{"192.0.2.5/30", discovered, "192.0.2.5>192.0.2.6 "},
 		{"192.0.2.6/31", netip.Addr{}, "192.0.2.6>192.0.2.7 "},
 		{"192.0.2.7/31", netip.Addr{}, "192.0.2.7>192.0.2.6 "},
-		{"192.0.2.7/24", heard, "up0 has no IPv6 link-local address"},
+		{"192.0.2.7/24", discovered, "up0 has no IPv6 link-local address"},
 	} {
 		var own []netlink.Addr
 		for text := range strings.FieldsSeq(tt.own) {
 			own = append(own, netlink.Addr{IPNet: netipx.PrefixIPNet(netip.MustParsePrefix(text))})
 		}
-		places, err := placesOn(config.Peer{Interface: "up0"}, tt.heard, own)
+		locations, err := locateOnLink(config.Peer{Interface: "up0"}, tt.discovered, own)
 		got := ""
-		for _, at := range places {
-			got += fmt.Sprintf("%s>%s ", at.from, at.to.Addr())
+		for _, at := range locations {
+			got += fmt.Sprintf("%s>%s ", at.local, at.remote.Addr())
 		}
 		if err != nil {
 			got = err.Error()
@@ -112,13 +112,13 @@ func TestOwnAddressesAndSources(t *testing.T) {
 		device, prefix, _ := strings.Cut(text, " ")
 		s.addresses = append(s.addresses, state.Address{Device: state.Device(device), Prefix: netip.MustParsePrefix(prefix)})
 	}
-	s.followAddresses()
-	got := fmt.Sprint(slices.SortedFunc(maps.Keys(s.own), netip.Prefix.Compare), s.sources(), s.derived)
+	s.updateHostRoutes()
+	got := fmt.Sprint(slices.SortedFunc(maps.Keys(s.hostRoutes), netip.Prefix.Compare), s.routeSources(), s.derivedRouterID)
 	if want := "[192.0.2.1/32 192.0.2.9/32 2001:db8::1/128] [192.0.2.9 2001:db8::1] 192.0.2.9"; got != want {
 		t.Errorf("prefixes, sources and router ID: %s, want %s", got, want)
 	}
 	s.opts.RouteSource = config.RouteSource{Given: true, Addresses: []netip.Addr{netip.MustParseAddr("2001:db8::99"), netip.MustParseAddr("192.0.2.3")}}
-	if got := fmt.Sprint(s.sources()); got != "[192.0.2.3]" {
+	if got := fmt.Sprint(s.routeSources()); got != "[192.0.2.3]" {
 		t.Errorf("of two given sources, one of which the host lacks: %s", got)
 	}
 }

@@ -9,118 +9,157 @@ import (
 	"ovn-bgp-agent/pkg/speaker/bgp"
 )
 
-// headStart is how long the sessions wait for the first Announce. They must not wait
-// for ever, since their routes may be the way to OVN. But a peer drops what it has
-// kept of ours if a session ends before its end-of-RIB, so that time is best avoided.
-const headStart = 3 * time.Second
+// firstAnnounceTimeout is how long after the start the sessions wait for the first Announce.
+//
+// They wait because no end-of-RIB marker can be sent before that Announce, and a peer drops the stale
+// routes that it has kept for us if a session ends again before the marker. They must not wait for ever,
+// because the agent may need the peers' routes to reach OVN.
+const firstAnnounceTimeout = 3 * time.Second
 
-// supervise keeps a link to each address of each peer, and publishes their news.
+// supervise is the speaker's own goroutine. It keeps a connector for each location of each peer, expires
+// stale routes, and publishes what has changed. It takes the lock itself.
 func (s *Embedded) supervise(ctx context.Context) {
-	var tick <-chan time.Time
+	var nextLocate <-chan time.Time
 	for {
 		select {
 		case <-ctx.Done():
 			return
 		case <-s.wake:
-		case <-tick:
+		case <-nextLocate:
 		}
 		s.mu.Lock()
-		if now := time.Now(); s.observed {
-			if now.Sub(s.located) >= s.pause() {
-				s.located = now
-				s.locate()
-			}
-			for _, c := range s.sessions {
-				if s.want != nil || now.After(s.opening) {
-					s.keepLinks(c)
-				}
-				c.expire(now)
-			}
-			s.publish()
-			tick = time.After(time.Until(s.located.Add(s.pause())))
+		if s.started {
+			s.superviseOnce(time.Now())
+			due := s.lastLocated.Add(s.locateInterval())
+			nextLocate = time.After(time.Until(due))
 		}
 		s.mu.Unlock()
 	}
 }
 
-// pause is the time between two looks at the host's addresses and routes.
-func (s *Embedded) pause() time.Duration {
-	const unsettled, settled = 500 * time.Millisecond, 5 * time.Second
-	if slices.ContainsFunc(s.sessions, func(c *session) bool {
-		return c.established() == nil || c.learned.awaited != bgp.PerFamily[time.Time]{} || len(c.ways) > 0
-	}) {
-		return unsettled
+func (s *Embedded) superviseOnce(now time.Time) {
+	if now.Sub(s.lastLocated) >= s.locateInterval() {
+		s.lastLocated = now
+		s.locatePeers()
 	}
-	return settled
+	mayConnect := s.exposed != nil || now.After(s.connectDeadline)
+	for _, sess := range s.sessions {
+		if mayConnect {
+			s.syncConnectors(sess)
+		}
+		sess.expireStale(now)
+	}
+	s.publish()
 }
 
-// relocate has the next look taken at once.
-func (s *Embedded) relocate() {
-	s.located = time.Time{}
+// locateInterval is the time between two calls of locatePeers. It is short while a session is down or
+// awaits an end-of-RIB marker, and while a multihop peer's next hops depend on the kernel's routes.
+func (s *Embedded) locateInterval() time.Duration {
+	const (
+		short = 500 * time.Millisecond
+		long  = 5 * time.Second
+	)
+	for _, sess := range s.sessions {
+		awaitsEndOfRIB := slices.ContainsFunc(bgp.Families, sess.ribIn.awaitsEndOfRIB)
+		if sess.established() == nil || awaitsEndOfRIB || len(sess.recursive) > 0 {
+			return short
+		}
+	}
+	return long
+}
+
+// locateSoon has supervise call locatePeers without waiting for the interval.
+func (s *Embedded) locateSoon() {
+	s.lastLocated = time.Time{}
 	s.wake.Send()
 }
 
-// locate finds this host's addresses towards each peer. Where it cannot, the
-// last answer stands.
-func (s *Embedded) locate() {
-	sample := s.want.lowestOwn()
-	for _, c := range s.sessions {
-		c.findWays()
-		device := cmp.Or(c.peer.Interface, c.peer.VRF)
-		c.shadowed = device != "" && sample.IsValid() && vrfTakes(device, sample)
-		places, err := findPlaces(c.peer, c.found)
-		if c.unlocated = err; err != nil {
+// locatePeers reads from the kernel how each peer is reached. If that fails for a peer, the peer keeps
+// its last locations.
+func (s *Embedded) locatePeers() {
+	// One exposed address stands for all in the check of the VRFs.
+	sample := s.exposed.lowestViaThisHost()
+	for _, sess := range s.sessions {
+		sess.refreshStaticHops()
+		device := cmp.Or(sess.peer.Interface, sess.peer.VRF)
+		sess.vrfShadowsExposed = device != "" && sample.IsValid() && vrfHasRoute(device, sample)
+
+		locations, err := locate(sess.peer, sess.discovered)
+		sess.locateErr = err
+		if err != nil {
 			continue
 		}
-		if !slices.Equal(places, c.places) {
-			c.places = places
-			s.offerAnew()
+		if !slices.Equal(locations, sess.locations) {
+			sess.locations = locations
+			s.wakeSenders() // The next hops of our routes may have changed.
 		}
-		if !s.derived.IsValid() && overIPv4(c.peer) {
-			s.derived = places[0].from
+		if !s.derivedRouterID.IsValid() && hasIPv4Address(sess.peer) {
+			s.derivedRouterID = locations[0].local
 		}
 	}
 }
 
-// keepLinks lets a link that has a connection outlast its place.
-func (s *Embedded) keepLinks(c *session) {
-	s.stopLinks(c, errSuspended, func(l *link) bool {
-		return (c.conn == nil || c.conn.link != l) && !slices.ContainsFunc(c.places, func(at place) bool { return at.ends == l.ends })
+// syncConnectors gives a session one connector for each of its locations. A connector whose location is
+// gone is stopped, unless it has the session's connection.
+func (s *Embedded) syncConnectors(sess *session) {
+	s.stopConnectors(sess, errSuspended, func(c *connector) bool {
+		hasConnection := sess.conn != nil && sess.conn.connector == c
+		_, hasLocation := sess.findLocation(c.endpoints)
+		return !hasConnection && !hasLocation
 	})
-	for _, at := range c.places {
-		if local := s.identity(); local.routerID.IsValid() && !slices.ContainsFunc(c.links, func(l *link) bool { return l.to == at.to }) {
-			c.links = append(c.links, s.startLink(c, at.ends, local))
+
+	settings := s.localSettings()
+	if !settings.routerID.IsValid() {
+		return
+	}
+	for _, at := range sess.locations {
+		running := slices.ContainsFunc(sess.connectors, func(c *connector) bool { return c.remote == at.remote })
+		if !running {
+			sess.connectors = append(sess.connectors, s.startConnector(sess, at.endpoints, settings))
 		}
 	}
 }
 
-func (s *Embedded) stopLinks(c *session, cause error, goes func(*link) bool) {
-	c.links = slices.DeleteFunc(c.links, func(l *link) bool {
-		if l.stopped = goes(l); l.stopped {
-			l.stop(cause)
-			s.stopping = append(s.stopping, l.done)
-		}
-		return l.stopped
-	})
-}
-
-// suspend ends a session in a way that lets both ends keep the other's routes.
-func (s *Embedded) suspend(c *session) {
-	if c.established() != nil {
-		c.learned.interrupt(time.Now(), s.patience())
-	}
-	s.stopLinks(c, errSuspended, func(*link) bool { return true })
-	c.conn, c.helping = nil, false
-}
-
-func (s *Embedded) stillStopping() []chan struct{} {
-	s.stopping = slices.DeleteFunc(s.stopping, func(done chan struct{}) bool {
-		select {
-		case <-done:
-			return true
-		default:
+// stopConnectors stops the chosen connectors of a session, and does not wait for them to end. Their
+// connections end with cause.
+func (s *Embedded) stopConnectors(sess *session, cause error, chosen func(*connector) bool) {
+	sess.connectors = slices.DeleteFunc(sess.connectors, func(c *connector) bool {
+		if !chosen(c) {
 			return false
 		}
+		c.stopped = true
+		c.stop(cause)
+		s.stopping = append(s.stopping, c.done)
+		return true
 	})
+}
+
+func (s *Embedded) stopAllConnectors(sess *session, cause error) {
+	s.stopConnectors(sess, cause, func(*connector) bool { return true })
+}
+
+// suspend ends a session's connection as a graceful restart would, so that each end keeps the other's
+// routes. Unless the speaker is closed, supervise then starts new connectors.
+func (s *Embedded) suspend(sess *session) {
+	if sess.established() != nil {
+		sess.ribIn.markStale(time.Now(), s.ownStaleTime())
+	}
+	s.stopAllConnectors(sess, errSuspended)
+	sess.conn = nil
+	sess.peerRestarting = false
+}
+
+// stillStopping returns the done channels of the stopped connectors that have not ended yet.
+func (s *Embedded) stillStopping() []chan struct{} {
+	s.stopping = slices.DeleteFunc(s.stopping, isClosed)
 	return slices.Clone(s.stopping)
+}
+
+func isClosed(done chan struct{}) bool {
+	select {
+	case <-done:
+		return true
+	default:
+		return false
+	}
 }

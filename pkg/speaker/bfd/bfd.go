@@ -1,5 +1,5 @@
-// Package bfd runs single-hop BFD sessions in asynchronous mode (RFC 5880 and
-// 5881), without authentication or echo. It needs no privilege.
+// Package bfd runs single-hop BFD sessions in asynchronous mode (RFC 5880 and RFC 5881), without
+// authentication or the echo function. It needs no privilege.
 package bfd
 
 import (
@@ -16,148 +16,194 @@ import (
 	"ovn-bgp-agent/pkg/speaker/socket"
 )
 
+// The UDP ports of RFC 5881, section 4.
 const (
-	port            = 3784
+	controlPort     = 3784
 	firstSourcePort = 49152
 )
 
-// Session describes one.
+// Session describes the BFD session with one peer.
 type Session struct {
-	// Local has no port. Its device is the link, so that nobody elsewhere can pose as the peer.
+	// Local is this host's address, without a port. Its device is the link to the peer, so that a host
+	// on another link cannot pose as the peer.
 	Local  socket.Endpoint
 	Peer   netip.Addr
 	Timers config.BFD
-	// Changed is called from the session's goroutine, with the first state and each later one.
+	// Changed is called from the session's goroutine, with the first state and with each later one.
 	Changed func(Event)
-	// Settled is called once the peer no longer believes in a session of an earlier
-	// process, whose end it would take for a failure of the path.
-	Settled func()
+	// OldSessionEnded is called once the peer can no longer have a session with an earlier process of the
+	// agent. The peer takes the end of such a session for a failure of the path, so BGP waits until then.
+	OldSessionEnded func()
 }
 
 // Event is a change of a session's state.
 type Event struct {
 	State State
-	// Failed is set if the session was up, and the peer has not merely shut it down.
+	// Failed is set if the session was up, and went down for another reason than the peer's AdminDown.
 	Failed bool
-	// Independent is set if the peer's BFD outlives its control plane.
-	Independent bool
+	// ControlPlaneIndependent is the peer's C bit: its BFD goes on while its control plane restarts.
+	ControlPlaneIndependent bool
 }
 
-// Sessions shares the receiving sockets. The zero value is ready for use.
+// Sessions runs BFD sessions. Those with the same local address and device share a receiving socket.
+// The zero value is ready for use.
 type Sessions struct {
-	sockets socket.Shared[*net.UDPConn, chan packet]
+	sockets socket.Shared[*socket.SingleHopConn, chan packet]
 }
 
-// Run keeps a session until ctx ends, and then tells the peer that it is shut down.
-// It fails only if it cannot open its sockets.
+// Run runs a session until ctx ends, and then tells the peer that the session is administratively
+// down. It fails only if it cannot open its sockets.
 func (all *Sessions) Run(ctx context.Context, s Session) error {
-	at := socket.Endpoint{Addr: netip.AddrPortFrom(s.Local.Addr.Addr(), port), Device: s.Local.Device}
+	at := s.localEndpoint(controlPort)
 	packets := make(chan packet, 16)
-	_, leave, err := all.sockets.Join(at, s.Peer, packets, func() (*net.UDPConn, func(), error) {
-		conn, receive, err := socket.ListenOnLink(at)
-		return conn, func() { all.dispatch(at, receive) }, err
-	})
+	open := func() (*socket.SingleHopConn, error) { return socket.ListenSingleHop(at) }
+	serve := func(conn *socket.SingleHopConn) { all.dispatch(conn, at) }
+	_, leave, err := all.sockets.Join(at, s.Peer, packets, open, serve)
 	if err != nil {
 		return err
 	}
 	defer leave()
+
 	conn, err := s.dial(ctx)
 	if err != nil {
 		return err
 	}
 	defer conn.Close()
-	s.run(ctx, packets, func(p packet) {
-		// A write may only report that an earlier packet found no listener.
-		if _, err := conn.Write(p.encode()); errors.Is(err, syscall.ECONNREFUSED) {
-			_, _ = conn.Write(p.encode()) // The peer notices what cannot be sent.
-		}
-	})
+
+	s.run(ctx, packets, func(p packet) { writePacket(conn, p) })
 	return nil
 }
 
-func (all *Sessions) dispatch(at socket.Endpoint, receive func([]byte) (int, netip.Addr, error)) {
-	buf := make([]byte, math.MaxUint8)
+// writePacket ignores errors: the peer notices missing packets, and takes the session down.
+func writePacket(conn net.Conn, p packet) {
+	_, err := conn.Write(p.encode())
+	if errors.Is(err, syscall.ECONNREFUSED) {
+		// The error is about an earlier packet, which found no listener. This packet has not been sent.
+		_, _ = conn.Write(p.encode())
+	}
+}
+
+// dispatch passes each valid packet to the session with its sender, until conn is closed.
+func (all *Sessions) dispatch(conn *socket.SingleHopConn, at socket.Endpoint) {
+	buf := make([]byte, math.MaxUint8) // A packet's length field has one byte.
 	for {
-		n, from, err := receive(buf)
+		n, from, err := conn.Receive(buf)
 		if errors.Is(err, net.ErrClosed) {
 			return
 		}
+		if err != nil {
+			continue
+		}
 		packets, known := all.sockets.Handler(at, from)
-		if p, valid := decode(buf[:max(n, 0)]); known && valid {
-			select {
-			case packets <- p:
-			default:
-			}
+		p, valid := decode(buf[:n])
+		if !known || !valid {
+			continue
+		}
+		select {
+		case packets <- p:
+		default: // A session that has fallen behind must not hold up the others.
 		}
 	}
 }
 
+func (s Session) localEndpoint(port uint16) socket.Endpoint {
+	return socket.Endpoint{Addr: netip.AddrPortFrom(s.Local.Addr.Addr(), port), Device: s.Local.Device}
+}
+
+// dial opens the sending socket. It picks the source port itself, because the kernel's choice may be
+// below firstSourcePort.
 func (s Session) dial(ctx context.Context) (conn net.Conn, err error) {
 	const attempts = 16
+	to := netip.AddrPortFrom(s.Peer, controlPort)
 	for range attempts {
-		from := s.Local
-		from.Addr = netip.AddrPortFrom(from.Addr.Addr(), firstSourcePort+rand.N[uint16](math.MaxUint16-firstSourcePort))
-		if conn, err = socket.Dial(ctx, "udp", from, netip.AddrPortFrom(s.Peer, port), socket.Options{}); !errors.Is(err, syscall.EADDRINUSE) {
+		port := firstSourcePort + rand.N[uint16](math.MaxUint16-firstSourcePort)
+		conn, err = socket.Dial(ctx, "udp", s.localEndpoint(port), to, socket.Options{})
+		if !errors.Is(err, syscall.EADDRINUSE) {
 			break
 		}
 	}
 	return conn, err
 }
 
+// run drives the state machine with the received packets and with the timers, until ctx ends.
 func (s Session) run(ctx context.Context, packets <-chan packet, send func(packet)) {
-	m := newMachine(s.Timers, 1+rand.N[uint32](math.MaxUint32))
-	quiet := max(slowInterval, time.Duration(s.Timers.Multiplier)*s.Timers.Receive)
-	transmit, settle := time.NewTimer(0), time.After(quiet)
-	defer transmit.Stop()
-	var detect <-chan time.Time
+	discriminator := 1 + rand.N[uint32](math.MaxUint32) // Zero is not a valid discriminator.
+	m := newMachine(s.Timers, discriminator)
+
+	// The session of an earlier process counts as ended once the peer has not claimed for this long that
+	// it is up.
+	oldSessionTimeout := max(slowInterval, time.Duration(s.Timers.Multiplier)*s.Timers.Receive)
+	oldSessionTimer := time.After(oldSessionTimeout)
+	transmitTimer := time.NewTimer(0)
+	defer transmitTimer.Stop()
+	var detectionTimer <-chan time.Time
+
 	s.Changed(Event{State: m.state})
 	for {
-		was, interval := m.state, m.interval()
-		var failed, due bool
+		oldState := m.state
+		oldInterval := m.transmitInterval()
+		var failed, transmitDue bool
+
 		select {
 		case <-ctx.Done():
-			shutDown(m, send)
+			sendAdminDown(m, send)
 			return
-		case <-settle:
-			settle = nil
-			s.Settled()
-		case <-transmit.C:
-			due = true
-		case <-detect:
+		case <-oldSessionTimer:
+			oldSessionTimer = nil
+			s.OldSessionEnded()
+		case <-transmitTimer.C:
+			transmitDue = true
+		case <-detectionTimer:
 			failed = m.expire()
 		case p := <-packets:
-			if p.yours != 0 && p.yours != m.discriminator {
-				if settle != nil && p.state == Up {
-					settle = time.After(quiet)
+			forOldSession := p.yourDiscriminator != 0 && p.yourDiscriminator != m.discriminator
+			if forOldSession {
+				if oldSessionTimer != nil && p.state == Up {
+					oldSessionTimer = time.After(oldSessionTimeout)
 				}
 				continue
 			}
 			failed = m.receive(p)
-			detect = time.After(m.detectionTime())
-			if p.flags&poll != 0 {
-				send(m.packet(true))
+			detectionTimer = time.After(m.detectionTime())
+			if p.flags.has(poll) {
+				send(m.finalPacket())
 			}
 		}
-		if due || m.state != was || m.interval() < interval {
-			if !m.silenced() {
-				send(m.packet(false))
+
+		// A new state or a shorter interval does not wait for the timer.
+		stateChanged := m.state != oldState
+		interval := m.transmitInterval()
+		if transmitDue || stateChanged || interval < oldInterval {
+			if m.mayTransmit() {
+				send(m.periodicPacket())
 			}
-			transmit.Reset(m.interval() - rand.N(m.interval()/4))
+			jitter := rand.N(interval / 4) // RFC 5880, section 6.8.7.
+			transmitTimer.Reset(interval - jitter)
 		}
-		if m.state != was {
-			s.Changed(Event{State: m.state, Failed: failed, Independent: m.remote.flags&controlPlaneIndependent != 0})
+		if stateChanged {
+			s.Changed(Event{
+				State:                   m.state,
+				Failed:                  failed,
+				ControlPlaneIndependent: m.remote.flags.has(controlPlaneIndependent),
+			})
 		}
 	}
 }
 
-// shutDown repeats its packet, since the peer would take silence for a failure.
-func shutDown(m *machine, send func(packet)) {
-	const repeats, pause = 3, 50 * time.Millisecond
-	if m.enter(AdminDown, administrativelyDown); m.remote.mine == 0 {
+// sendAdminDown tells the peer that the session is shut down on purpose. It sends several packets,
+// since a peer that misses them takes the silence for a failure.
+func sendAdminDown(m *machine, send func(packet)) {
+	const (
+		repeats = 3
+		pause   = 50 * time.Millisecond
+	)
+	m.enter(AdminDown, administrativelyDown)
+	peerIsSilent := m.remote.myDiscriminator == 0
+	if peerIsSilent {
 		return
 	}
 	for range repeats {
-		send(m.packet(false))
+		send(m.periodicPacket())
 		time.Sleep(pause)
 	}
 }

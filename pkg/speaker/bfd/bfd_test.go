@@ -17,7 +17,7 @@ import (
 var usual = config.BFD{Transmit: 300 * time.Millisecond, Receive: 300 * time.Millisecond, Multiplier: 3}
 
 func TestWireFormat(t *testing.T) {
-	p := packet{diagnostic: detectionTimeExpired, state: Up, flags: poll, multiplier: 3, mine: 1, yours: 2, transmit: time.Second, receive: 300 * time.Millisecond}
+	p := packet{diagnostic: detectionTimeExpired, state: Up, flags: poll, detectMult: 3, myDiscriminator: 1, yourDiscriminator: 2, desiredMinTx: time.Second, requiredMinRx: 300 * time.Millisecond}
 	if got, want := hex.EncodeToString(p.encode()), "21e003180000000100000002000f4240000493e000000000"; got != want {
 		t.Errorf("encoded %s, want %s", got, want)
 	}
@@ -77,9 +77,9 @@ func (e *end) locked(work func()) {
 func (e *end) start(t *testing.T, timers config.BFD, other *end) {
 	note := func(work func()) { e.mu.Lock(); defer e.mu.Unlock(); work() }
 	s := Session{
-		Timers:  timers,
-		Changed: func(event Event) { note(func() { e.last, e.changed = event, time.Now() }) },
-		Settled: func() { note(func() { e.settled = true }) },
+		Timers:          timers,
+		Changed:         func(event Event) { note(func() { e.last, e.changed = event, time.Now() }) },
+		OldSessionEnded: func() { note(func() { e.settled = true }) },
 	}
 	e.stop = task.Start(func(ctx context.Context) {
 		s.run(ctx, e.in, func(p packet) {
@@ -165,7 +165,7 @@ func TestSettlesOnlyOnceThePeerHasGivenUpTheLastProcess(t *testing.T) {
 			}
 		}
 		for range 20 {
-			e.in <- packet{state: Up, multiplier: 3, mine: 7, yours: 8}
+			e.in <- packet{state: Up, detectMult: 3, myDiscriminator: 7, yourDiscriminator: 8}
 			time.Sleep(usual.Receive)
 			expect(false)
 		}

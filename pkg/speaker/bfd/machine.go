@@ -6,89 +6,123 @@ import (
 	"ovn-bgp-agent/pkg/config"
 )
 
-// slowInterval is the least time between the packets of a session that is not up.
+// slowInterval is the shortest transmit interval of a session that is not up (RFC 5880, section 6.8.3).
 const slowInterval = time.Second
 
-// machine holds the rules of one session (RFC 5880, section 6.8). It does no I/O.
+// machine is the state machine of one session (RFC 5880, section 6.8). It does no I/O.
 type machine struct {
 	timers        config.BFD
 	discriminator uint32
 	state         State
 	diagnostic    diagnostic
-	// polling is set until the peer has confirmed that it knows our timers.
+	// polling is set during a Poll Sequence, which lasts until the peer confirms that it knows our timers.
 	polling bool
-	// remote is the peer's last packet.
+	// remote is the peer's last packet. It stands for the RFC's bfd.Remote... variables.
 	remote packet
 }
 
 func newMachine(timers config.BFD, discriminator uint32) *machine {
-	return &machine{timers: timers, discriminator: discriminator, state: Down, remote: packet{state: Down, receive: time.Microsecond}}
+	return &machine{
+		timers:        timers,
+		discriminator: discriminator,
+		state:         Down,
+		// These are the initial values of RFC 5880, section 6.8.1.
+		remote: packet{state: Down, requiredMinRx: time.Microsecond},
+	}
 }
 
-func (m *machine) enter(s State, why diagnostic) {
-	m.state, m.diagnostic, m.polling = s, why, s == Up
+// enter changes the state. Coming up starts a Poll Sequence, because the transmit interval then changes
+// from slowInterval to the configured one.
+func (m *machine) enter(state State, why diagnostic) {
+	m.state = state
+	m.diagnostic = why
+	m.polling = state == Up
 }
 
-// receive takes a packet of this session, and reports whether it says that the
-// path has failed. A peer that is shut down says nothing of the path.
+// receive processes a packet of this session (RFC 5880, section 6.8.6), and reports whether it says
+// that the path has failed. AdminDown is no failure, since it says nothing about the path.
 func (m *machine) receive(p packet) (failed bool) {
-	if m.remote = p; p.flags&final != 0 {
+	m.remote = p
+	if p.flags.has(final) {
 		m.polling = false
 	}
+
 	switch {
 	case p.state == AdminDown:
 		if m.state != Down {
-			m.enter(Down, neighbourSignalled)
+			m.enter(Down, neighbourSignalledDown)
 		}
 	case m.state == Down && p.state == Down:
 		m.enter(Init, m.diagnostic)
-	case m.state == Down && p.state == Init, m.state == Init && p.state != Down:
+	case m.state == Down && p.state == Init:
+		m.enter(Up, noDiagnostic)
+	case m.state == Init && p.state != Down:
 		m.enter(Up, noDiagnostic)
 	case m.state == Up && p.state == Down:
-		m.enter(Down, neighbourSignalled)
+		m.enter(Down, neighbourSignalledDown)
 		return true
 	}
 	return false
 }
 
-// expire is for the end of the detection time, and reports whether the session was up.
+// expire is called when the detection time has passed without a packet. It reports whether the session
+// was up.
 func (m *machine) expire() (failed bool) {
-	failed, m.remote.mine = m.state == Up, 0
+	failed = m.state == Up
+	m.remote.myDiscriminator = 0
 	if m.state != Down {
 		m.enter(Down, detectionTimeExpired)
 	}
 	return failed
 }
 
+// detectionTime is how long the peer may be silent (RFC 5880, section 6.8.4).
 func (m *machine) detectionTime() time.Duration {
-	return time.Duration(m.remote.multiplier) * max(m.timers.Receive, m.remote.transmit)
+	peerInterval := max(m.timers.Receive, m.remote.desiredMinTx)
+	return time.Duration(m.remote.detectMult) * peerInterval
 }
 
-func (m *machine) desiredInterval() time.Duration {
+func (m *machine) desiredMinTx() time.Duration {
 	if m.state == Up {
 		return m.timers.Transmit
 	}
 	return max(m.timers.Transmit, slowInterval)
 }
 
-// interval is the time between periodic packets, before jitter.
-func (m *machine) interval() time.Duration { return max(m.desiredInterval(), m.remote.receive) }
-
-// silenced reports that the peer wants no periodic packets.
-func (m *machine) silenced() bool {
-	return m.remote.receive == 0 || m.remote.flags&demand != 0 && m.state == Up && m.remote.state == Up && !m.polling
+// transmitInterval is the time between two periodic packets, before jitter.
+func (m *machine) transmitInterval() time.Duration {
+	return max(m.desiredMinTx(), m.remote.requiredMinRx)
 }
 
-// packet returns the next one to send, which may answer a poll.
-func (m *machine) packet(answer bool) packet {
-	p := packet{
-		diagnostic: m.diagnostic, state: m.state, multiplier: m.timers.Multiplier,
-		mine: m.discriminator, yours: m.remote.mine, transmit: m.desiredInterval(), receive: m.timers.Receive,
+// mayTransmit reports whether the peer wants periodic packets (RFC 5880, section 6.8.7).
+func (m *machine) mayTransmit() bool {
+	if m.remote.requiredMinRx == 0 {
+		return false
 	}
-	if answer {
-		p.flags = final
-	} else if m.polling {
+	peerInDemandMode := m.remote.flags.has(demand) && m.state == Up && m.remote.state == Up
+	return !peerInDemandMode || m.polling
+}
+
+// periodicPacket returns the packet that tells the peer the present state.
+func (m *machine) periodicPacket() packet {
+	p := packet{
+		diagnostic:        m.diagnostic,
+		state:             m.state,
+		detectMult:        m.timers.Multiplier,
+		myDiscriminator:   m.discriminator,
+		yourDiscriminator: m.remote.myDiscriminator,
+		desiredMinTx:      m.desiredMinTx(),
+		requiredMinRx:     m.timers.Receive,
+	}
+	if m.polling {
 		p.flags = poll
 	}
+	return p
+}
+
+// finalPacket returns the answer to a packet with the Poll bit. It never has the Poll bit itself.
+func (m *machine) finalPacket() packet {
+	p := m.periodicPacket()
+	p.flags = final
 	return p
 }

@@ -32,16 +32,16 @@ func (*tape) SetReadDeadline(time.Time) error { return nil }
 
 func onTape(l Local, p Peer) *Conn {
 	t := new(tape)
-	return &Conn{Local: l, Peer: p, conn: t, in: bufio.NewReader(t)}
+	return &Conn{Local: l, Peer: p, conn: t, reader: bufio.NewReader(t)}
 }
 
-func TestAgree(t *testing.T) {
+func TestNegotiate(t *testing.T) {
 	open := func(as uint32, change func(*Local)) *wire.BGPOpen {
 		peer := Local{AS: as, RouterID: netip.MustParseAddr("192.0.2.1"), HoldTime: 9 * time.Second, RestartTime: 7 * time.Second}
 		if change != nil {
 			change(&peer)
 		}
-		return peer.message().Body.(*wire.BGPOpen)
+		return peer.openMessage().Body.(*wire.BGPOpen)
 	}
 	for name, tt := range map[string]struct {
 		expected uint32
@@ -59,7 +59,7 @@ func TestAgree(t *testing.T) {
 	} {
 		l := local
 		l.PeerAS = tt.expected
-		p, err := l.agree(tt.open)
+		p, err := l.negotiate(tt.open)
 		got := fmt.Sprint(p.AS, p.HoldTime, p.Accepts, p.RestartTime)
 		if err != nil {
 			got = err.Error()
@@ -100,11 +100,11 @@ func TestReceive(t *testing.T) {
 		if err := c.send(wire.NewBGPUpdateMessage(nil, tt.attributes, []*wire.IPAddrPrefix{wire.NewIPAddrPrefix(0, "0.0.0.0")})); err != nil {
 			t.Fatal(err)
 		}
-		news, err := c.Receive()
+		message, err := c.Receive()
 		got := fmt.Sprint(err)
-		if len(news.Routes) == 1 && news.Routes[0].Prefix == state.IPv4.Default() {
-			got = fmt.Sprint(news.Routes[0].NextHop, news.Routes[0].Preference, news.Routes[0].Length)
-		} else if slices.Equal(news.Withdrawn, []netip.Prefix{state.IPv4.Default()}) {
+		if len(message.Routes) == 1 && message.Routes[0].Prefix == state.IPv4.Default() {
+			got = fmt.Sprint(message.Routes[0].NextHop, message.Routes[0].LocalPref, message.Routes[0].ASPathLength)
+		} else if slices.Equal(message.Withdrawn, []netip.Prefix{state.IPv4.Default()}) {
 			got = withdrawn
 		}
 		if !strings.HasPrefix(got, tt.want) {
@@ -128,21 +128,21 @@ func TestLargeSetsAreSplit(t *testing.T) {
 		if err := errors.Join(c.Announce(prefixes, hop, a), c.Withdraw(prefixes), c.EndOfRIB(prefixes[0].Addr())); err != nil {
 			t.Fatal(err)
 		}
-		var news News
-		for !news.EndOfRIB.IsValid() {
+		var message Message
+		for !message.EndOfRIB.IsValid() {
 			var err error
-			if news, err = c.Receive(); err != nil {
+			if message, err = c.Receive(); err != nil {
 				t.Fatal(err)
 			}
-			withdrawn = append(withdrawn, news.Withdrawn...)
-			for _, r := range news.Routes {
+			withdrawn = append(withdrawn, message.Withdrawn...)
+			for _, r := range message.Routes {
 				if r.NextHop == hop {
 					announced = append(announced, r.Prefix)
 				}
 			}
 		}
-		if !slices.Equal(announced, prefixes) || !slices.Equal(withdrawn, prefixes) || news.EndOfRIB.Is4() != prefixes[0].Addr().Is4() {
-			t.Errorf("%+v: %d announced and %d withdrawn, then the end of %s", tt, len(announced), len(withdrawn), news.EndOfRIB)
+		if !slices.Equal(announced, prefixes) || !slices.Equal(withdrawn, prefixes) || message.EndOfRIB.Is4() != prefixes[0].Addr().Is4() {
+			t.Errorf("%+v: %d announced and %d withdrawn, then the end of %s", tt, len(announced), len(withdrawn), message.EndOfRIB)
 		}
 	}
 }
@@ -156,7 +156,7 @@ func TestOwnASOnTheWire(t *testing.T) {
 		"[{Origin: ?} {AsPath: 64999}]":             onTape(local, Peer{AS: 1}),
 		"[{Origin: ?} {AsPath: 23456} 4200000000]":  onTape(large, Peer{AS: 1}),
 	} {
-		if got := fmt.Sprint(c.encode(state.Attributes{})); got != want {
+		if got := fmt.Sprint(c.pathAttributes(state.Attributes{})); got != want {
 			t.Errorf("got %s, want %s", got, want)
 		}
 	}
@@ -172,11 +172,11 @@ func FuzzReceive(f *testing.F) {
 	f.Fuzz(func(t *testing.T, body []byte) {
 		c, length := onTape(local, Peer{AS: 1}), len(body)+wire.BGP_HEADER_LENGTH-1
 		_, _ = c.conn.Write(slices.Concat(marker, []byte{byte(length >> 8), byte(length)}, body))
-		news, err := c.Receive()
+		message, err := c.Receive()
 		if _, notified := errors.AsType[*Notification](err); err != nil && !notified && len(body) > 0 {
 			t.Errorf("the session ends without a notification: %v", err)
 		}
-		for _, r := range news.Routes {
+		for _, r := range message.Routes {
 			if !r.Prefix.IsValid() || r.Prefix != r.Prefix.Masked() {
 				t.Errorf("the prefix %v came through", r.Prefix)
 			}

@@ -11,120 +11,148 @@ import (
 	"ovn-bgp-agent/pkg/config"
 )
 
-// DefaultPreference is the local preference of a route that has none.
-const DefaultPreference = 100
+// defaultLocalPref is the local preference of a route that has none.
+const defaultLocalPref = 100
 
-// News is what one message of the peer says.
-type News struct {
-	// Withdrawn includes the routes that are malformed, or have been through this host or its AS.
+// Message is what one message of the peer says. It is empty for a KEEPALIVE.
+type Message struct {
+	Routes []Route
+	// Withdrawn also has the prefixes of routes that are malformed, or that have passed through this
+	// speaker or its AS.
 	Withdrawn []netip.Prefix
-	Routes    []Route
-	// EndOfRIB and Refresh are each unset, or a member of Families. The second asks
-	// for all our routes again.
-	EndOfRIB, Refresh netip.Addr
+	// EndOfRIB is the family whose end-of-RIB marker this is, or else the zero Addr.
+	EndOfRIB netip.Addr
+	// Refresh is the family of which the peer asks for all our routes again, or else the zero Addr.
+	Refresh netip.Addr
 }
 
-// Route is one of the peer's.
+// IsEmpty reports whether the message calls for no action.
+func (m Message) IsEmpty() bool {
+	return len(m.Routes) == 0 && len(m.Withdrawn) == 0 && !m.EndOfRIB.IsValid() && !m.Refresh.IsValid()
+}
+
+// Route is a route that the peer has announced.
 type Route struct {
-	Prefix netip.Prefix
-	// LinkLocal is set if the peer gave such a next hop besides.
-	NextHop, LinkLocal netip.Addr
-	// Preference is zero for a route that is about to go.
-	Preference uint32
-	// Length is that of the AS path.
-	Length int
+	Prefix  netip.Prefix
+	NextHop netip.Addr
+	// LinkLocal is set if the peer gave a link-local next hop in addition to NextHop.
+	LinkLocal netip.Addr
+	// LocalPref is zero for a route with the community GRACEFUL_SHUTDOWN (RFC 8326).
+	LocalPref    uint32
+	ASPathLength int
 }
 
-// Receive waits for the next message. After an error, the caller passes that to Close.
-func (c *Conn) Receive() (News, error) {
-	m, flaw, err := c.read()
+// Receive waits for the next message. After an error, the caller must pass that error to Close.
+func (c *Conn) Receive() (Message, error) {
+	m, attributeErr, err := c.read()
 	if err != nil {
-		return News{}, err
+		return Message{}, err
 	}
 	switch body := m.Body.(type) {
 	case *wire.BGPUpdate:
-		return c.readUpdate(body, flaw)
+		return c.readUpdate(body, attributeErr)
 	case *wire.BGPRouteRefresh:
-		return News{Refresh: familyOf(wire.AfiSafiToRouteFamily(body.AFI, body.SAFI))}, nil
+		return Message{Refresh: familyOf(wire.AfiSafiToRouteFamily(body.AFI, body.SAFI))}, nil
 	case *wire.BGPKeepAlive:
-		return News{}, nil
+		return Message{}, nil
 	}
-	return News{}, unexpected(m)
+	return Message{}, unexpectedMessage(m)
 }
 
-var spoken = map[wire.RouteFamily]wire.BGPAddPathMode{wire.RF_IPv4_UC: wire.BGP_ADD_PATH_NONE, wire.RF_IPv6_UC: wire.BGP_ADD_PATH_NONE}
-
-func costsRoutes(flaw *wire.MessageError) bool {
-	return flaw != nil && flaw.ErrorHandling == wire.ERROR_HANDLING_TREAT_AS_WITHDRAW
+// supportedFamilies is the form in which GoBGP's validation wants the session's families.
+var supportedFamilies = map[wire.RouteFamily]wire.BGPAddPathMode{
+	wire.RF_IPv4_UC: wire.BGP_ADD_PATH_NONE,
+	wire.RF_IPv6_UC: wire.BGP_ADD_PATH_NONE,
 }
 
-func (c *Conn) readUpdate(u *wire.BGPUpdate, flaw *wire.MessageError) (news News, err error) {
-	if end, family := u.IsEndOfRib(); end && flaw == nil {
-		return News{EndOfRIB: familyOf(family)}, nil
+// treatAsWithdraw reports whether an error makes the routes of its UPDATE count as withdrawn (RFC 7606).
+func treatAsWithdraw(attributeErr *wire.MessageError) bool {
+	return attributeErr != nil && attributeErr.ErrorHandling == wire.ERROR_HANDLING_TREAT_AS_WITHDRAW
+}
+
+// readUpdate validates and converts an UPDATE. attributeErr is what decoding it has found, if anything.
+func (c *Conn) readUpdate(update *wire.BGPUpdate, attributeErr *wire.MessageError) (Message, error) {
+	if isEnd, family := update.IsEndOfRib(); isEnd && attributeErr == nil {
+		return Message{EndOfRIB: familyOf(family)}, nil
 	}
-	if !costsRoutes(flaw) {
-		_, invalid := wire.ValidateUpdateMsg(u, spoken, !c.internal(), false, false)
-		if flaw, err = survivable(invalid); err != nil {
-			return News{}, err
+	if !treatAsWithdraw(attributeErr) {
+		const isConfederation, allowLoopbackNextHop = false, false
+		_, err := wire.ValidateUpdateMsg(update, supportedFamilies, !c.isIBGP(), isConfederation, allowLoopbackNextHop)
+		attributeErr, err = classifyError(err)
+		if err != nil {
+			return Message{}, err
 		}
 	}
-	route, looped := c.readAttributes(u.PathAttributes)
-	offer := func(prefixes []netip.Prefix, hop, linkLocal net.IP) {
-		if looped || costsRoutes(flaw) {
-			news.Withdrawn = append(news.Withdrawn, prefixes...)
+
+	route, looped := c.readAttributes(update.PathAttributes)
+	rejected := looped || treatAsWithdraw(attributeErr)
+	message := Message{Withdrawn: prefixesOf(update.WithdrawnRoutes)}
+	addRoutes := func(prefixes []netip.Prefix, nextHop, linkLocal net.IP) {
+		if rejected {
+			message.Withdrawn = append(message.Withdrawn, prefixes...)
 			return
 		}
-		route.NextHop, _ = netipx.FromStdIP(hop)
+		route.NextHop, _ = netipx.FromStdIP(nextHop)
 		route.LinkLocal, _ = netipx.FromStdIP(linkLocal)
-		for _, route.Prefix = range prefixes {
-			news.Routes = append(news.Routes, route)
+		for _, prefix := range prefixes {
+			route.Prefix = prefix
+			message.Routes = append(message.Routes, route)
 		}
 	}
-	news.Withdrawn = prefixesOf(u.WithdrawnRoutes)
-	var hop net.IP
-	for _, attribute := range u.PathAttributes {
+
+	var ipv4NextHop net.IP
+	for _, attribute := range update.PathAttributes {
 		switch a := attribute.(type) {
 		case *wire.PathAttributeNextHop:
-			hop = a.Value
+			ipv4NextHop = a.Value
 		case *wire.PathAttributeMpReachNLRI:
-			offer(prefixesOf(a.Value), a.Nexthop, a.LinkLocalNexthop)
+			addRoutes(prefixesOf(a.Value), a.Nexthop, a.LinkLocalNexthop)
 		case *wire.PathAttributeMpUnreachNLRI:
-			news.Withdrawn = append(news.Withdrawn, prefixesOf(a.Value)...)
+			message.Withdrawn = append(message.Withdrawn, prefixesOf(a.Value)...)
 		}
 	}
-	offer(prefixesOf(u.NLRI), hop, nil)
-	return news, nil
+	addRoutes(prefixesOf(update.NLRI), ipv4NextHop, nil)
+	return message, nil
 }
 
-func (c *Conn) readAttributes(attributes []wire.PathAttributeInterface) (r Route, looped bool) {
-	r.Preference = DefaultPreference
-	leaving := false
+// readAttributes returns a Route with the fields that all routes of an UPDATE share. It also reports
+// whether the routes have looped: passed through our AS, or been reflected back to this speaker.
+func (c *Conn) readAttributes(attributes []wire.PathAttributeInterface) (route Route, looped bool) {
+	route.LocalPref = defaultLocalPref
+	gracefulShutdown := false
 	for _, attribute := range attributes {
 		switch a := attribute.(type) {
 		case *wire.PathAttributeLocalPref:
-			if c.internal() {
-				r.Preference = a.Value
+			if c.isIBGP() {
+				route.LocalPref = a.Value
 			}
 		case *wire.PathAttributeCommunities:
-			leaving = slices.Contains(a.Value, uint32(config.GracefulShutdown))
+			gracefulShutdown = slices.Contains(a.Value, uint32(config.GracefulShutdown))
 		case *wire.PathAttributeOriginatorId:
-			origin, _ := netipx.FromStdIP(a.Value)
-			looped = looped || c.internal() && origin == c.Local.RouterID
+			originator, _ := netipx.FromStdIP(a.Value)
+			if c.isIBGP() && originator == c.Local.RouterID {
+				looped = true
+			}
 		case *wire.PathAttributeAsPath:
 			for _, segment := range a.Value {
-				looped, r.Length = looped || slices.Contains(segment.GetAS(), c.Local.AS), r.Length+segment.ASLen()
+				route.ASPathLength += segment.ASLen()
+				looped = looped || slices.Contains(segment.GetAS(), c.Local.AS)
 			}
 		case *wire.PathAttributeAs4Path:
-			looped = looped || slices.ContainsFunc(a.Value, func(segment *wire.As4PathParam) bool { return slices.Contains(segment.AS, c.Local.AS) })
+			for _, segment := range a.Value {
+				looped = looped || slices.Contains(segment.AS, c.Local.AS)
+			}
 		}
 	}
-	if leaving {
-		r.Preference = 0
+	if gracefulShutdown {
+		route.LocalPref = 0
 	}
-	return r, looped
+	return route, looped
 }
 
-func prefixesOf[T wire.AddrPrefixInterface](list []T) (prefixes []netip.Prefix) {
+// prefixesOf converts GoBGP's prefixes. It skips those that are invalid or of another family.
+func prefixesOf[T wire.AddrPrefixInterface](list []T) []netip.Prefix {
+	var prefixes []netip.Prefix
 	for _, item := range list {
 		var encoded *wire.IPAddrPrefix
 		switch p := any(item).(type) {
@@ -136,7 +164,8 @@ func prefixesOf[T wire.AddrPrefixInterface](list []T) (prefixes []netip.Prefix) 
 			continue
 		}
 		addr, _ := netip.AddrFromSlice(encoded.Prefix)
-		if prefix, err := addr.Prefix(int(encoded.Length)); err == nil && prefix.IsValid() {
+		prefix, err := addr.Prefix(int(encoded.Length))
+		if err == nil && prefix.IsValid() {
 			prefixes = append(prefixes, prefix)
 		}
 	}

@@ -7,95 +7,109 @@ import (
 	"net"
 	"net/netip"
 	"os"
-	"syscall"
 	"time"
 )
 
-// Listeners accepts the TCP connections of known peers, and closes any other at
-// once. The zero value is ready for use.
+// Listeners accepts the TCP connections of known peers, and closes any other at once. The zero value
+// is ready for use.
 type Listeners struct {
 	shared Shared[*net.TCPListener, func(*net.TCPConn)]
 }
 
-// Serve hands a peer's connections to accept, one at a time, until ctx ends.
-func (l *Listeners) Serve(ctx context.Context, at Endpoint, peer netip.Addr, opts Options, accept func(net.Conn)) error {
-	arrivals := make(chan *net.TCPConn)
+// Serve listens for one peer, and passes its connections to accept, one at a time, until ctx ends. It
+// fails only if it cannot listen.
+func (l *Listeners) Serve(
+	ctx context.Context, at Endpoint, peer netip.Addr, opts Options, accept func(net.Conn),
+) error {
 	ctx, cancel := context.WithCancel(ctx)
-	arrive := func(conn *net.TCPConn) {
+	arrivals := make(chan *net.TCPConn)
+	handler := func(conn *net.TCPConn) {
 		select {
 		case arrivals <- conn:
 		case <-ctx.Done():
 			conn.Close()
 		}
 	}
-	listener, leave, err := l.shared.Join(at, peer, arrive, func() (*net.TCPListener, func(), error) { return l.open(at, peer, opts.Password) })
+	open := func() (*net.TCPListener, error) { return listenTCP(at, peer, opts.Password) }
+	serve := func(listener *net.TCPListener) { l.dispatch(listener, at) }
+
+	listener, leave, err := l.shared.Join(at, peer, handler, open, serve)
 	if err != nil {
 		cancel()
 		return err
 	}
 	defer leave()
-	defer cancel()
+	defer cancel() // This runs first, and releases a blocked handler, for which leave may wait.
+
+	// The listener may have been opened for another peer, so it may lack this peer's key.
 	if opts.Password != "" {
-		if err := configure(listener, func(fd int) error { return writeKey(fd, peer, opts.Password) }); err != nil {
+		if err := setListenerKey(listener, peer, opts.Password); err != nil {
 			return err
 		}
-		defer configure(listener, func(fd int) error { return writeKey(fd, peer, "") }) //nolint:errcheck // The key is there.
+		defer setListenerKey(listener, peer, "") //nolint:errcheck // Removing a key that is there does not fail.
 	}
+
 	for {
 		select {
 		case <-ctx.Done():
 			return nil
 		case conn := <-arrivals:
-			// Setting the key again covers a connection that was made before the listener had it.
-			if configure(conn, func(fd int) error { return errors.Join(setTTL(fd, peer, opts), setPassword(fd, peer, opts.Password)) }) != nil {
+			// This sets the key again, for a connection that was made before the listener had the key.
+			err := withFD(conn, func(fd int) error { return opts.apply(fd, peer) })
+			if err != nil {
 				conn.Close()
-			} else {
-				accept(conn)
+				continue
 			}
+			accept(conn)
 		}
 	}
 }
 
-func (l *Listeners) open(at Endpoint, peer netip.Addr, password string) (*net.TCPListener, func(), error) {
-	config := net.ListenConfig{KeepAlive: -1, Control: func(_, _ string, raw syscall.RawConn) error {
-		// A peer with TTL security takes only a handshake with the highest TTL.
-		return control(raw, func(fd int) error {
-			return errors.Join(bind(fd, at.Device), setTTL(fd, peer, Options{}), setPassword(fd, peer, password))
-		})
-	}}
-	config.SetMultipathTCP(false) // It has no MD5.
-	opened, err := config.Listen(context.Background(), network("tcp", peer), at.Addr.String())
-	if errors.Is(err, os.ErrPermission) {
-		return nil, nil, fmt.Errorf("%w; that port needs CAP_NET_BIND_SERVICE", err)
-	} else if err != nil {
-		return nil, nil, err
-	}
-	listener := opened.(*net.TCPListener)
-	return listener, func() { l.dispatch(listener, at) }, nil
+func setListenerKey(listener *net.TCPListener, peer netip.Addr, password string) error {
+	return withFD(listener, func(fd int) error { return setMD5Key(fd, peer, password) })
 }
 
+// listenTCP opens a listener that has the MD5 key of its first peer from the start.
+func listenTCP(at Endpoint, peer netip.Addr, password string) (*net.TCPListener, error) {
+	// The listener answers every peer with MaxTTL, since a peer with TTL security accepts no other
+	// handshake. A connection gets its own peer's TTL once it has been accepted.
+	opts := Options{Password: password, TTL: MaxTTL}
+	setOptions := func(fd int) error {
+		return errors.Join(bindToDevice(fd, at.Device), opts.apply(fd, peer))
+	}
+	config := net.ListenConfig{KeepAlive: noKeepAlive, Control: controlFunc(setOptions)}
+	config.SetMultipathTCP(false) // Multipath TCP, which is Go's default, does not support MD5.
+
+	listener, err := config.Listen(context.Background(), network("tcp", peer), at.Addr.String())
+	if errors.Is(err, os.ErrPermission) {
+		return nil, fmt.Errorf("%w; that port needs CAP_NET_BIND_SERVICE", err)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return listener.(*net.TCPListener), nil
+}
+
+// dispatch passes each new connection to the handler of its peer, until the listener is closed.
 func (l *Listeners) dispatch(listener *net.TCPListener, at Endpoint) {
-	const pause = 100 * time.Millisecond
+	const retryDelay = 100 * time.Millisecond
 	for {
 		conn, err := listener.AcceptTCP()
 		if errors.Is(err, net.ErrClosed) {
 			return
-		} else if err != nil { // Such as a lack of descriptors.
-			time.Sleep(pause)
+		}
+		if err != nil {
+			// Any other error, such as a lack of file descriptors, may pass.
+			time.Sleep(retryDelay)
 			continue
 		}
-		if arrive, known := l.shared.Handler(at, conn.RemoteAddr().(*net.TCPAddr).AddrPort().Addr().Unmap().WithZone("")); known {
-			arrive(conn)
+
+		remote := conn.RemoteAddr().(*net.TCPAddr).AddrPort()
+		peer := remote.Addr().Unmap().WithZone("")
+		if handler, known := l.shared.Handler(at, peer); known {
+			handler(conn)
 		} else {
 			conn.Close()
 		}
 	}
-}
-
-func configure(conn syscall.Conn, set func(fd int) error) error {
-	raw, err := conn.SyscallConn()
-	if err != nil {
-		return err
-	}
-	return control(raw, set)
 }

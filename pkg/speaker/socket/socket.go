@@ -1,41 +1,45 @@
-// Package socket opens the sockets of BGP and BFD, with the options that tie each
-// to one peer.
+// Package socket opens the sockets of BGP and BFD, with the options that tie each to one peer: the
+// device, the TTL, and the TCP MD5 key.
 package socket
 
 import (
-	"cmp"
 	"context"
 	"encoding/binary"
 	"errors"
-	"fmt"
 	"net"
 	"net/netip"
-	"syscall"
 
 	"golang.org/x/sys/unix"
 
 	"ovn-bgp-agent/dataplane/state"
 )
 
-// MaxTTL is what a packet has that no router has forwarded.
+// MaxTTL is the highest TTL. A packet that arrives with it has not been forwarded by any router.
 const MaxTTL = 255
 
-// Endpoint is an address of this host. Addresses have no zone here: the device
-// stands in for it.
+// Endpoint is an address and port of this host.
 type Endpoint struct {
+	// Addr has no IPv6 zone. Device says which link a link-local address is on.
 	Addr netip.AddrPort
-	// Device is a link or a VRF, or empty for any link outside the VRFs.
+	// Device is the link or the VRF to which the socket is bound. If it is empty, the socket uses any
+	// link outside the VRFs.
 	Device state.Device
 }
 
-// Options are those of the packets to and from one peer.
+// Options are the settings of the packets to and from one peer.
 type Options struct {
-	// Password is the TCP MD5 key, or empty.
+	// Password is the TCP MD5 key (RFC 2385), or empty for none.
 	Password string
-	// TTL is sent, or MaxTTL if it is zero. A TCP segment must arrive with at least MinTTL.
-	TTL, MinTTL int
+	// TTL is the TTL of the packets that are sent. Zero means MaxTTL.
+	TTL int
+	// MinTTL is the lowest TTL with which a TCP segment is accepted (RFC 5082).
+	MinTTL int
 }
 
+// noKeepAlive turns TCP's keepalives off. BGP has its own.
+const noKeepAlive = -1
+
+// network returns the name, such as "tcp4", by which package net knows a protocol in addr's family.
 func network(protocol string, addr netip.Addr) string {
 	if addr.Is4() {
 		return protocol + "4"
@@ -43,101 +47,66 @@ func network(protocol string, addr netip.Addr) string {
 	return protocol + "6"
 }
 
-// Dial connects by "tcp" or "udp". The local address may be unset.
+// Dial connects to a peer. The protocol is "tcp" or "udp". If from has no address, the kernel chooses.
 func Dial(ctx context.Context, protocol string, from Endpoint, to netip.AddrPort, opts Options) (net.Conn, error) {
-	dialer := net.Dialer{KeepAlive: -1, Control: func(_, _ string, raw syscall.RawConn) error {
-		return control(raw, func(fd int) error {
-			return errors.Join(bind(fd, from.Device), setTTL(fd, to.Addr(), opts), setPassword(fd, to.Addr(), opts.Password))
-		})
-	}}
-	switch {
-	case !from.Addr.IsValid():
-	case protocol == "tcp":
-		dialer.LocalAddr = net.TCPAddrFromAddrPort(from.Addr)
-	default:
-		dialer.LocalAddr = net.UDPAddrFromAddrPort(from.Addr)
+	setOptions := func(fd int) error {
+		return errors.Join(bindToDevice(fd, from.Device), opts.apply(fd, to.Addr()))
+	}
+	dialer := net.Dialer{KeepAlive: noKeepAlive, Control: controlFunc(setOptions)}
+	if from.Addr.IsValid() {
+		if protocol == "tcp" {
+			dialer.LocalAddr = net.TCPAddrFromAddrPort(from.Addr)
+		} else {
+			dialer.LocalAddr = net.UDPAddrFromAddrPort(from.Addr)
+		}
 	}
 	return dialer.DialContext(ctx, network(protocol, to.Addr()), to.String())
 }
 
-// ListenOnLink receives only the datagrams that arrive with MaxTTL, through the
-// returned function. Closing the socket ends a call of that.
-func ListenOnLink(at Endpoint) (conn *net.UDPConn, receive func([]byte) (int, netip.Addr, error), err error) {
-	level, option := unix.IPPROTO_IPV6, unix.IPV6_RECVHOPLIMIT
-	if at.Addr.Addr().Is4() {
-		level, option = unix.IPPROTO_IP, unix.IP_RECVTTL
+// SingleHopConn is a UDP socket that receives only from neighbours on the link (RFC 5881, section 5).
+type SingleHopConn struct {
+	conn *net.UDPConn
+	// control is the buffer for the control message in which the kernel reports a datagram's TTL.
+	control []byte
+}
+
+// ttlSize is the size of the C int in that control message.
+const ttlSize = 4
+
+// ListenSingleHop opens a SingleHopConn.
+func ListenSingleHop(at Endpoint) (*SingleHopConn, error) {
+	setOptions := func(fd int) error {
+		return errors.Join(bindToDevice(fd, at.Device), reportTTL(fd, at.Addr.Addr()))
 	}
-	config := net.ListenConfig{Control: func(_, _ string, raw syscall.RawConn) error {
-		return control(raw, func(fd int) error { return errors.Join(bind(fd, at.Device), unix.SetsockoptInt(fd, level, option, 1)) })
-	}}
-	opened, err := config.ListenPacket(context.Background(), network("udp", at.Addr.Addr()), at.Addr.String())
+	config := net.ListenConfig{Control: controlFunc(setOptions)}
+	conn, err := config.ListenPacket(context.Background(), network("udp", at.Addr.Addr()), at.Addr.String())
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
-	conn = opened.(*net.UDPConn)
-	oob := make([]byte, unix.CmsgSpace(4))
-	return conn, func(buf []byte) (int, netip.Addr, error) {
-		for {
-			n, oobn, _, from, err := conn.ReadMsgUDPAddrPort(buf, oob)
-			if err != nil || ttlOf(oob[:oobn]) == MaxTTL {
-				return n, from.Addr().WithZone(""), err
-			}
-		}
+	return &SingleHopConn{
+		conn:    conn.(*net.UDPConn),
+		control: make([]byte, unix.CmsgSpace(ttlSize)),
 	}, nil
 }
 
-func ttlOf(oob []byte) uint32 {
-	if len(oob) < unix.CmsgLen(4) {
+// Receive waits for a datagram that arrives with MaxTTL, and returns its length and its sender. It
+// drops all others. Only one goroutine may call it.
+func (c *SingleHopConn) Receive(buf []byte) (int, netip.Addr, error) {
+	for {
+		n, controlLen, _, from, err := c.conn.ReadMsgUDPAddrPort(buf, c.control)
+		if err != nil || ttlOf(c.control[:controlLen]) == MaxTTL {
+			return n, from.Addr().WithZone(""), err
+		}
+	}
+}
+
+// Close closes the socket, and ends a call of Receive.
+func (c *SingleHopConn) Close() error { return c.conn.Close() }
+
+// ttlOf returns the TTL in a control message, or zero if the message is too short.
+func ttlOf(control []byte) uint32 {
+	if len(control) < unix.CmsgLen(ttlSize) {
 		return 0
 	}
-	return binary.NativeEndian.Uint32(oob[unix.CmsgLen(0):])
-}
-
-func control(raw syscall.RawConn, set func(fd int) error) (err error) {
-	if closed := raw.Control(func(fd uintptr) { err = set(int(fd)) }); closed != nil {
-		return closed
-	}
-	return err
-}
-
-func bind(fd int, device state.Device) error {
-	if device == "" {
-		return nil
-	}
-	if err := unix.BindToDevice(fd, string(device)); err != nil {
-		return fmt.Errorf("bind to %s: %w", device, err)
-	}
-	return nil
-}
-
-func setTTL(fd int, peer netip.Addr, opts Options) error {
-	level, sent, least := unix.IPPROTO_IPV6, unix.IPV6_UNICAST_HOPS, unix.IPV6_MINHOPCOUNT
-	if peer.Is4() {
-		level, sent, least = unix.IPPROTO_IP, unix.IP_TTL, unix.IP_MINTTL
-	}
-	return errors.Join(unix.SetsockoptInt(fd, level, sent, cmp.Or(opts.TTL, MaxTTL)), unix.SetsockoptInt(fd, level, least, opts.MinTTL))
-}
-
-func setPassword(fd int, peer netip.Addr, password string) error {
-	if password == "" {
-		return nil
-	}
-	return writeKey(fd, peer, password)
-}
-
-// writeKey removes the peer's key if the password is empty.
-func writeKey(fd int, peer netip.Addr, password string) error {
-	var sig unix.TCPMD5Sig
-	sig.Keylen = uint16(copy(sig.Key[:], password))
-	// Data follows the family: the port, then for IPv6 the flow label, then the address.
-	if sig.Addr.Family = unix.AF_INET6; peer.Is4() {
-		sig.Addr.Family = unix.AF_INET
-		copy(sig.Addr.Data[2:], peer.AsSlice())
-	} else {
-		copy(sig.Addr.Data[6:], peer.AsSlice())
-	}
-	if err := unix.SetsockoptTCPMD5Sig(fd, unix.IPPROTO_TCP, unix.TCP_MD5SIG, &sig); err != nil {
-		return fmt.Errorf("set the TCP MD5 key: %w", err)
-	}
-	return nil
+	return binary.NativeEndian.Uint32(control[unix.CmsgLen(0):])
 }

@@ -1,0 +1,272 @@
+package speaker
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"net"
+	"net/netip"
+	"sync"
+	"time"
+
+	"ovn-bgp-agent/pkg/config"
+	"ovn-bgp-agent/pkg/speaker/bfd"
+	"ovn-bgp-agent/pkg/speaker/bgp"
+	"ovn-bgp-agent/pkg/speaker/socket"
+	"ovn-bgp-agent/pkg/task"
+)
+
+const (
+	// retryInterval is the time between two attempts to dial, or to open a socket.
+	retryInterval = time.Second
+	dialTimeout   = 3 * time.Second
+)
+
+// errSuspended ends a connection without a NOTIFICATION, so that the peer keeps our routes.
+var errSuspended = errors.New("the session is suspended")
+
+// connector dials a peer at one of its addresses, accepts connections from that address, and runs BFD
+// with it. Its settings never change: for new settings, a new connector takes its place.
+//
+// Its methods run in its own goroutines, without the speaker's lock.
+type connector struct {
+	endpoints
+	speaker  *Embedded
+	session  *session
+	settings localSettings
+	peer     config.Peer
+	// stop tells the connector to end, and done is closed once it has.
+	stop context.CancelCauseFunc
+	done chan struct{}
+
+	// The speaker's lock guards the fields below.
+	stopped  bool
+	bfdState bfd.State
+	// connErr says why the last connection, or attempt to connect, failed.
+	connErr error
+	// socketErr says why the listening socket or a socket of BFD cannot be opened.
+	socketErr error
+}
+
+func (s *Embedded) startConnector(sess *session, ends endpoints, settings localSettings) *connector {
+	ctx, stop := context.WithCancelCause(context.Background())
+	c := &connector{
+		endpoints: ends,
+		speaker:   s,
+		session:   sess,
+		settings:  settings,
+		peer:      sess.peer,
+		stop:      stop,
+		done:      make(chan struct{}),
+		bfdState:  bfd.Down,
+	}
+	predecessors := s.stillStopping()
+	go func() {
+		defer close(c.done)
+		// A connector that is still stopping may hold the same ports, or have more to tell the peer.
+		for _, done := range predecessors {
+			<-done
+		}
+		c.run(ctx)
+	}()
+	return c
+}
+
+// withLock calls work under the speaker's lock, and has the speaker publish the result. It does nothing
+// once the connector has been stopped, so that a stopped connector cannot change its session.
+func (c *connector) withLock(work func()) {
+	c.speaker.mu.Lock()
+	defer c.speaker.mu.Unlock()
+	if !c.stopped {
+		work()
+		c.speaker.wake.Send()
+	}
+}
+
+func hasBFD(peer config.Peer) bool { return peer.BFD != config.BFD{} }
+
+// run runs BFD and BGP until ctx ends.
+//
+// BFD has a context of its own, so that it ends only after BGP has. FRR takes even an orderly shutdown
+// of BFD for a failure, and drops our routes unless it knows by then that this speaker is restarting.
+func (c *connector) run(ctx context.Context) {
+	if hasBFD(c.peer) {
+		oldSessionEnded := make(chan struct{})
+		signal := sync.OnceFunc(func() { close(oldSessionEnded) })
+		stopBFD := task.Start(func(bfdCtx context.Context) { c.runBFD(bfdCtx, signal) })
+		defer stopBFD()
+
+		select {
+		case <-oldSessionEnded:
+		case <-ctx.Done():
+			return
+		}
+	}
+
+	var wg sync.WaitGroup
+	defer wg.Wait()
+	if c.settings.listenPort != 0 {
+		wg.Go(func() { c.listen(ctx) })
+	}
+	if !c.peer.Passive {
+		c.keepDialling(ctx)
+	}
+}
+
+// keepServing calls serve again and again until ctx ends. serve returns an error if it cannot open its
+// sockets, and the peer's status then shows that error after action.
+func (c *connector) keepServing(ctx context.Context, action string, serve func() error) {
+	clearError := func() {
+		c.withLock(func() { c.socketErr = nil })
+	}
+	for {
+		// A call that has not returned after some time must have opened its sockets.
+		timer := time.AfterFunc(retryInterval, clearError)
+		err := serve()
+		timer.Stop()
+		if err != nil {
+			c.withLock(func() { c.socketErr = fmt.Errorf("%s: %w", action, err) })
+		}
+		if !task.Sleep(ctx, retryInterval) {
+			return
+		}
+	}
+}
+
+func (c *connector) runBFD(ctx context.Context, oldSessionEnded func()) {
+	changed := func(event bfd.Event) {
+		c.withLock(func() { c.session.bfdChanged(c, event) })
+	}
+	bfdSession := bfd.Session{
+		Local:           socket.Endpoint{Addr: netip.AddrPortFrom(c.local, 0), Device: c.device},
+		Peer:            c.remote.Addr(),
+		Timers:          c.peer.BFD,
+		Changed:         changed,
+		OldSessionEnded: oldSessionEnded,
+	}
+	c.keepServing(ctx, "start BFD", func() error {
+		if !c.onLink {
+			return fmt.Errorf("%s is more than one hop away", c.remote.Addr())
+		}
+		return c.speaker.bfd.Run(ctx, bfdSession)
+	})
+}
+
+// localEndpoint returns this host's end of a BGP connection.
+func (c *connector) localEndpoint(port uint16) socket.Endpoint {
+	return socket.Endpoint{
+		Addr:   netip.AddrPortFrom(c.local, port),
+		Device: cmp.Or(c.peer.Interface, c.peer.VRF),
+	}
+}
+
+// socketOptions returns the MD5 key and the TTLs of a BGP connection.
+func (c *connector) socketOptions() socket.Options {
+	opts := socket.Options{Password: string(c.peer.Password)}
+	hops := int(max(1, c.peer.Multihop))
+	isEBGP := c.peer.RemoteAS != c.settings.as
+	switch {
+	case c.peer.TTLSecurity:
+		// Both ends send the highest TTL, and accept only what has lost no more than it may (RFC 5082).
+		opts.MinTTL = socket.MaxTTL + 1 - hops
+	case c.peer.Multihop > 0 || isEBGP:
+		opts.TTL = hops
+	}
+	return opts
+}
+
+// listen accepts the peer's connections until ctx ends.
+func (c *connector) listen(ctx context.Context) {
+	var wg sync.WaitGroup
+	defer wg.Wait()
+
+	// A new connection ends the previous one if that has not yet sent its OPEN message. So silent
+	// connections cannot pile up.
+	cancelPreviousOpen := func() {}
+	accept := func(conn net.Conn) {
+		cancelPreviousOpen()
+		openCtx, cancel := context.WithCancel(ctx)
+		cancelPreviousOpen = cancel
+		wg.Go(func() {
+			defer cancel()
+			c.runConnection(ctx, openCtx, conn, false)
+		})
+	}
+
+	at := c.localEndpoint(c.settings.listenPort)
+	c.keepServing(ctx, "accept connections", func() error {
+		return c.speaker.listeners.Serve(ctx, at, c.remote.Addr(), c.socketOptions(), accept)
+	})
+}
+
+// keepDialling dials the peer whenever the session has no connection, until ctx ends.
+func (c *connector) keepDialling(ctx context.Context) {
+	for {
+		if !c.sessionHasConnection() {
+			c.dial(ctx)
+		}
+		jitter := rand.N(retryInterval / 4) // RFC 4271, section 10.
+		if !task.Sleep(ctx, retryInterval-jitter) {
+			return
+		}
+	}
+}
+
+func (c *connector) sessionHasConnection() bool {
+	c.speaker.mu.Lock()
+	defer c.speaker.mu.Unlock()
+	return c.session.conn != nil
+}
+
+// dial makes one attempt to connect. If that succeeds, dial returns when the connection has ended.
+func (c *connector) dial(ctx context.Context) {
+	dialCtx, cancel := context.WithTimeout(ctx, dialTimeout)
+	conn, err := socket.Dial(dialCtx, "tcp", c.localEndpoint(0), c.remote, c.socketOptions())
+	cancel()
+	if err != nil {
+		c.setConnErr(err)
+		return
+	}
+	c.runConnection(ctx, ctx, conn, true)
+}
+
+// runConnection runs BGP on a TCP connection until that ends. openCtx limits only the exchange of the
+// OPEN messages. outgoing is set if this host has dialled.
+func (c *connector) runConnection(ctx, openCtx context.Context, tcp net.Conn, outgoing bool) {
+	local := bgp.Local{
+		AS:          c.settings.as,
+		RouterID:    c.settings.routerID,
+		PeerAS:      c.peer.RemoteAS,
+		HoldTime:    c.peer.HoldTime,
+		RestartTime: c.settings.restartTime,
+	}
+	// A peer that is restarting should wait for our routes, so it is not told that this speaker restarts
+	// too. But it must not wait before the first Announce, which may depend on the peer's routes.
+	c.withLock(func() { local.Restarting = !c.session.peerRestarting || c.speaker.exposed == nil })
+
+	conn, err := bgp.Open(openCtx, tcp, local)
+	if err != nil {
+		c.setConnErr(err)
+		return
+	}
+	newConnection(c, conn, outgoing).run(ctx)
+}
+
+func (c *connector) setConnErr(err error) {
+	c.withLock(func() { c.connErr = withoutLocalPort(err) })
+}
+
+// withoutLocalPort removes this host's address and port from a network error. The port differs for each
+// connection, so the same fault would otherwise be logged anew at each attempt.
+func withoutLocalPort(err error) error {
+	op, ok := errors.AsType[*net.OpError](err)
+	if !ok {
+		return err
+	}
+	if op.Op == "dial" {
+		return &net.OpError{Op: op.Op, Net: "tcp", Addr: op.Addr, Err: op.Err}
+	}
+	return op.Err
+}

@@ -1,0 +1,191 @@
+package speaker
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"slices"
+
+	"github.com/vishvananda/netlink"
+	"golang.org/x/sys/unix"
+
+	"ovn-bgp-agent/dataplane/state"
+	"ovn-bgp-agent/pkg/config"
+	"ovn-bgp-agent/pkg/speaker/bgp"
+	"ovn-bgp-agent/pkg/speaker/socket"
+)
+
+// This file works out at which addresses a peer may be, and which of its own addresses this host uses
+// towards each.
+
+// endpoints are the two ends of a connection to a peer.
+type endpoints struct {
+	local  netip.Addr
+	remote netip.AddrPort
+	// onLink is set if the peer is reached without a gateway. device is then the link to the peer.
+	onLink bool
+	device state.Device
+}
+
+// location is one address at which a peer may be, with this host's addresses towards it.
+type location struct {
+	endpoints
+	// ownAddresses has the local address of the connection and, if the same device has one, an address
+	// of the other family. They are the next hops of the routes that are sent to the peer.
+	ownAddresses bgp.PerFamily[netip.Addr]
+}
+
+// locate returns the locations of a peer. For an unnumbered peer, discovered is the address from which
+// it has sent a router advertisement, if it has.
+func locate(peer config.Peer, discovered netip.Addr) ([]location, error) {
+	addresses, err := netlink.AddrList(nil, netlink.FAMILY_ALL)
+	if err != nil {
+		return nil, fmt.Errorf("list this host's addresses: %w", err)
+	}
+	if peer.Interface == "" {
+		return locateByAddress(peer, addresses)
+	}
+
+	link, err := netlink.LinkByName(string(peer.Interface))
+	if err != nil {
+		return nil, fmt.Errorf("find %s: %w", peer.Interface, err)
+	}
+	ofLink := slices.DeleteFunc(addresses, func(a netlink.Addr) bool { return a.LinkIndex != link.Attrs().Index })
+	return locateOnLink(peer, discovered, ofLink)
+}
+
+// locateByAddress returns the one location of a peer that is configured by its address.
+func locateByAddress(peer config.Peer, addresses []netlink.Addr) ([]location, error) {
+	source, err := sourceAddress(peer)
+	if err != nil {
+		return nil, fmt.Errorf("find the local address of the session: %w", err)
+	}
+	options := &netlink.RouteGetOptions{VrfName: string(peer.VRF), SrcAddr: source.AsSlice()}
+	routes, err := netlink.RouteGetWithOptions(peer.Address.Addr().AsSlice(), options)
+	if err != nil {
+		return nil, fmt.Errorf("find the route to the peer: %w", err)
+	}
+
+	at := location{
+		endpoints:    endpoints{local: source, remote: peer.Address},
+		ownAddresses: withOtherFamily(source, addresses),
+	}
+	if len(routes) > 0 && routes[0].Gw == nil && routes[0].Via == nil {
+		at.onLink = true
+		at.device = deviceName(routes[0].LinkIndex)
+	}
+	return []location{at}, nil
+}
+
+// locateOnLink returns the locations of a peer that is configured by its interface. addresses are this
+// host's addresses on that interface.
+//
+// There can be two locations. If the link has a /30 or a /31, FRR listens on its address in that subnet
+// and not on its link-local address, unless it is configured with "v6only".
+func locateOnLink(peer config.Peer, discovered netip.Addr, addresses []netlink.Addr) ([]location, error) {
+	newLocation := func(local, remote netip.Addr) location {
+		return location{
+			endpoints: endpoints{
+				local:  local,
+				remote: netip.AddrPortFrom(remote, peer.Address.Port()),
+				onLink: true,
+				device: peer.Interface,
+			},
+			ownAddresses: withOtherFamily(local, addresses),
+		}
+	}
+	linkLocal := linkLocalAddress(addresses)
+
+	var locations []location
+	local, remote := pointToPointAddresses(addresses)
+	if local.IsValid() && !peer.Address.IsValid() {
+		at := newLocation(local, remote)
+		at.ownAddresses.V6 = cmp.Or(at.ownAddresses.V6, linkLocal)
+		locations = append(locations, at)
+	}
+	peerLinkLocal := cmp.Or(peer.Address.Addr(), discovered)
+	if linkLocal.IsValid() && peerLinkLocal.IsValid() {
+		locations = append(locations, newLocation(linkLocal, peerLinkLocal))
+	}
+
+	if len(locations) == 0 && !linkLocal.IsValid() {
+		return nil, fmt.Errorf("%s has no IPv6 link-local address", peer.Interface)
+	}
+	return locations, nil
+}
+
+// linkLocalAddress returns the first IPv6 link-local address that has passed duplicate address
+// detection, or the zero Addr.
+func linkLocalAddress(addresses []netlink.Addr) netip.Addr {
+	for _, a := range addresses {
+		addr := addrOf(a.IP)
+		if addr.Is6() && addr.IsLinkLocalUnicast() && a.Flags&unix.IFA_F_TENTATIVE == 0 {
+			return addr
+		}
+	}
+	return netip.Addr{}
+}
+
+// pointToPointAddresses returns the first IPv4 address that is in a /30 or a /31, and the other host
+// address of that subnet. If there is none, both are the zero Addr.
+func pointToPointAddresses(addresses []netlink.Addr) (local, remote netip.Addr) {
+	for _, a := range addresses {
+		addr := addrOf(a.IP)
+		bits, _ := a.Mask.Size()
+		if !addr.Is4() || (bits != 30 && bits != 31) {
+			continue
+		}
+		// Flipping the host bits swaps .0 and .1 of a /31, and .1 and .2 of a /30.
+		hostBits := byte(1)<<(32-bits) - 1
+		other := addr.As4()
+		other[3] ^= hostBits
+		return addr, netip.AddrFrom4(other)
+	}
+	return netip.Addr{}, netip.Addr{}
+}
+
+// sourceAddress returns the address that this host uses towards a peer. It asks the kernel by
+// connecting a UDP socket, which sends nothing.
+func sourceAddress(peer config.Peer) (netip.Addr, error) {
+	from := socket.Endpoint{Addr: netip.AddrPortFrom(peer.LocalAddress, 0), Device: peer.VRF}
+	conn, err := socket.Dial(context.Background(), "udp", from, peer.Address, socket.Options{})
+	if op, ok := errors.AsType[*net.OpError](err); ok {
+		err = op.Err // The outer error mentions UDP, which would mislead the operator.
+	}
+	if err != nil {
+		return netip.Addr{}, err
+	}
+	defer conn.Close()
+	local := conn.LocalAddr().(*net.UDPAddr).AddrPort()
+	return local.Addr().Unmap(), nil
+}
+
+// withOtherFamily returns source, and a global address of the other family on the same device. It
+// takes the lowest permanent address, so that the choice is the same after a restart.
+func withOtherFamily(source netip.Addr, addresses []netlink.Addr) bgp.PerFamily[netip.Addr] {
+	const notPermanent = unix.IFA_F_TEMPORARY | unix.IFA_F_DEPRECATED | unix.IFA_F_DADFAILED
+	var own bgp.PerFamily[netip.Addr]
+	*own.Of(source) = source
+
+	i := slices.IndexFunc(addresses, func(a netlink.Addr) bool { return addrOf(a.IP) == source })
+	if i < 0 {
+		return own
+	}
+	linkIndex := addresses[i].LinkIndex
+
+	for _, a := range addresses {
+		addr := addrOf(a.IP)
+		usable := addr.IsGlobalUnicast() && a.Flags&notPermanent == 0
+		if a.LinkIndex != linkIndex || addr.Is4() == source.Is4() || !usable {
+			continue
+		}
+		lowest := own.Of(addr)
+		if !lowest.IsValid() || addr.Less(*lowest) {
+			*lowest = addr
+		}
+	}
+	return own
+}

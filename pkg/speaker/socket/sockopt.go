@@ -1,0 +1,97 @@
+package socket
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net/netip"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"ovn-bgp-agent/dataplane/state"
+)
+
+// This file sets socket options.
+
+// controlFunc makes the Control function of a net.Dialer or a net.ListenConfig out of set.
+func controlFunc(set func(fd int) error) func(string, string, syscall.RawConn) error {
+	return func(_, _ string, raw syscall.RawConn) error { return withRawFD(raw, set) }
+}
+
+// withFD calls set with the file descriptor of an open socket.
+func withFD(conn syscall.Conn, set func(fd int) error) error {
+	raw, err := conn.SyscallConn()
+	if err != nil {
+		return err
+	}
+	return withRawFD(raw, set)
+}
+
+func withRawFD(raw syscall.RawConn, set func(fd int) error) error {
+	var setErr error
+	err := raw.Control(func(fd uintptr) { setErr = set(int(fd)) })
+	return cmp.Or(err, setErr)
+}
+
+// bindToDevice does nothing if device is empty.
+func bindToDevice(fd int, device state.Device) error {
+	if device == "" {
+		return nil
+	}
+	if err := unix.BindToDevice(fd, string(device)); err != nil {
+		return fmt.Errorf("bind to %s: %w", device, err)
+	}
+	return nil
+}
+
+// apply sets the options on a socket that talks to peer.
+func (o Options) apply(fd int, peer netip.Addr) error {
+	err := setTTLs(fd, peer, cmp.Or(o.TTL, MaxTTL), o.MinTTL)
+	if o.Password == "" {
+		return err
+	}
+	return errors.Join(err, setMD5Key(fd, peer, o.Password))
+}
+
+func setTTLs(fd int, peer netip.Addr, sent, minReceived int) error {
+	if peer.Is4() {
+		return errors.Join(
+			unix.SetsockoptInt(fd, unix.IPPROTO_IP, unix.IP_TTL, sent),
+			unix.SetsockoptInt(fd, unix.IPPROTO_IP, unix.IP_MINTTL, minReceived),
+		)
+	}
+	return errors.Join(
+		unix.SetsockoptInt(fd, unix.IPPROTO_IPV6, unix.IPV6_UNICAST_HOPS, sent),
+		unix.SetsockoptInt(fd, unix.IPPROTO_IPV6, unix.IPV6_MINHOPCOUNT, minReceived),
+	)
+}
+
+// reportTTL has the kernel pass the TTL of each received datagram in a control message.
+func reportTTL(fd int, local netip.Addr) error {
+	if local.Is4() {
+		return unix.SetsockoptInt(fd, unix.IPPROTO_IP, unix.IP_RECVTTL, 1)
+	}
+	return unix.SetsockoptInt(fd, unix.IPPROTO_IPV6, unix.IPV6_RECVHOPLIMIT, 1)
+}
+
+// setMD5Key sets the TCP MD5 key for a peer. An empty password removes the peer's key.
+func setMD5Key(fd int, peer netip.Addr, password string) error {
+	var sig unix.TCPMD5Sig
+	sig.Keylen = uint16(copy(sig.Key[:], password))
+
+	// Data is the part of a sockaddr that follows the family: the port, then for IPv6 the flow label,
+	// and then the address.
+	if peer.Is4() {
+		sig.Addr.Family = unix.AF_INET
+		copy(sig.Addr.Data[2:], peer.AsSlice())
+	} else {
+		sig.Addr.Family = unix.AF_INET6
+		copy(sig.Addr.Data[6:], peer.AsSlice())
+	}
+
+	if err := unix.SetsockoptTCPMD5Sig(fd, unix.IPPROTO_TCP, unix.TCP_MD5SIG, &sig); err != nil {
+		return fmt.Errorf("set the TCP MD5 key: %w", err)
+	}
+	return nil
+}
