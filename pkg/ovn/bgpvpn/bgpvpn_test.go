@@ -36,7 +36,7 @@ func TestSwitch(t *testing.T) {
 		{keyExport, "0:1", `neutron_bgpvpn:et: "0:1" is neither`},
 		{keyRD, "192.0.2.1:65536", `neutron_bgpvpn:rd: "192.0.2.1:65536" does not fit`},
 		{keyRD, "65536:65536", `neutron_bgpvpn:rd: "65536:65536" does not fit`},
-		{keyBoth, strings.Repeat("1:1,", maxTags+1), "neutron_bgpvpn:rt: more items than the limit"},
+		{keyBoth, strings.Repeat("1:1,", maxTargets+1), "neutron_bgpvpn:rt: more items than the limit"},
 	} {
 		ids := map[string]string{keyType: "l3", keyVNI: "1001"}
 		ids[tt.key] = tt.value

@@ -6,39 +6,40 @@ import (
 	"ovn-bgp-agent/dataplane/state"
 )
 
-// VPN is the EVPN in which something is exposed. Each has an address space of
-// its own. The zero value stands for none.
+// VPN is the EVPN in which an address or a subnet is exposed. Each VPN has an address space of its own. The zero
+// value means no EVPN.
 type VPN struct {
 	VNI state.VNI
-	// AS is zero where the configuration decides it.
+	// AS is the autonomous system of the VNI's BGP instance. It is zero if the configuration decides that.
 	AS uint32
 }
 
-// Targets say how a VNI's routes are tagged. The slices are sorted.
+// Targets holds the route distinguisher and the route targets of a VNI. The slices are sorted.
 type Targets struct {
 	RD             state.RouteTarget
 	Import, Export []state.RouteTarget
 }
 
-// EVPN describes a provider network that belongs to a VNI as a whole.
+// EVPN describes a provider network that belongs to one VNI as a whole.
 type EVPN struct {
 	VNI state.VNI
-	// Targets are the same for all the networks of a VNI.
+	// Targets is the same for all networks of a VNI.
 	Targets Targets
-	// UUID is that of the localnet port.
+	// UUID is the UUID of the localnet port, after which the network's devices are named.
 	UUID string
 	// MTU is zero if the network does not give one.
 	MTU int
-	// Subnets are those on which some port uses DHCP.
+	// Subnets holds the subnets on which some port uses DHCP.
 	Subnets []DHCPSubnet
 }
 
-// DHCPSubnet is what the ports of a subnet are told, or expect, of their router.
+// DHCPSubnet holds the DHCP options of a subnet. In an EVPN the host is the subnet's router, and has to match what
+// the VMs are told.
 type DHCPSubnet struct {
 	Prefix netip.Prefix
-	// Router is unset if the subnet names none.
+	// Router is the address that the VMs use as their gateway. It is unset if the subnet names none.
 	Router netip.Addr
-	// DNS and Stateless are for IPv6.
+	// DNS and Stateless are set only for IPv6, and go into the router advertisements.
 	DNS       []netip.Addr
 	Stateless bool
 }

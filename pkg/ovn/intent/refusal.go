@@ -2,42 +2,47 @@ package intent
 
 import "ovn-bgp-agent/dataplane/state"
 
-// Reason is the rule under which a prefix is refused.
+// Reason is the rule under which admission refuses a prefix or a network.
 type Reason string
 
-// The reasons. They are shown in the status and label a metric, and are stable.
+// The reasons appear in the status and as the label of a metric, so their values must not change.
 const (
-	// OwnPath is an address or a subnet that the node itself depends on.
+	// OwnPath refuses an address or a subnet that the node itself depends on.
 	OwnPath Reason = "own-path"
-	// Reserved is a range that no fabric routes.
-	Reserved        Reason = "reserved"
-	TooShort        Reason = "too-short"
+	// Reserved refuses a prefix in a range that no fabric routes.
+	Reserved Reason = "reserved"
+	// TooShort refuses a subnet with an implausibly short prefix length.
+	TooShort Reason = "too-short"
+	// ProviderOverlap refuses what overlaps a subnet of another provider network.
 	ProviderOverlap Reason = "provider-subnet"
-	Denied          Reason = "denied"
-	NotAllowed      Reason = "not-allowed"
-	OverLimit       Reason = "limit"
+	// Denied refuses what is on one of the operator's deny lists.
+	Denied Reason = "denied"
+	// NotAllowed refuses what is missing from one of the operator's allow lists.
+	NotAllowed Reason = "not-allowed"
+	// OverLimit refuses a prefix that would exceed a configured number of prefixes.
+	OverLimit Reason = "limit"
 )
 
-// Reasons lists them all.
+// Reasons lists every Reason.
 func Reasons() []Reason {
 	return []Reason{OwnPath, Reserved, TooShort, ProviderOverlap, Denied, NotAllowed, OverLimit}
 }
 
-// Refusal is an address or a subnet that a row asks for, and that is not admitted.
+// Refusal is an address or a subnet that a row asks for, and that admission has refused.
 type Refusal struct {
 	state.VPNPrefix
 	Kind   Kind
 	Origin Origin
 	Reason Reason
-	// Detail says it in a sentence.
+	// Detail explains the refusal to the operator, in a sentence.
 	Detail string
 }
 
-// Unserved is a network on a mapped physical network that this node leaves alone.
+// Unserved is a network that is mapped on this chassis, but that admission has refused. The node does not wire it.
 type Unserved struct {
 	Network
 	// Reason is Denied, NotAllowed or ProviderOverlap.
 	Reason Reason
-	// Detail says it in a sentence.
+	// Detail explains the refusal to the operator, in a sentence.
 	Detail string
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
 	"ovn-bgp-agent/dataplane/state"
@@ -13,13 +12,13 @@ import (
 // MaxVLAN is the highest tag that a network can have.
 const MaxVLAN state.VLAN = 4094
 
-// VLANRange is the tags from First to Last of one physical network.
+// VLANRange is the tags from First to Last, inclusive, on one physical network.
 type VLANRange struct {
 	Physnet     Physnet
 	First, Last state.VLAN
 }
 
-// String uses the syntax of Neutron's network_vlan_ranges.
+// String returns the range in the syntax of Neutron's network_vlan_ranges, where the name alone means all tags.
 func (r VLANRange) String() string {
 	if r.First == 1 && r.Last == MaxVLAN {
 		return string(r.Physnet)
@@ -37,55 +36,29 @@ func (ranges VLANRanges) Contains(physnet Physnet, tag state.VLAN) bool {
 	})
 }
 
-// String sorts the ranges, and joins those that touch.
+// String returns the set as a value for provider_vlans, with as few ranges as possible.
 func (ranges VLANRanges) String() string {
-	sorted := slices.SortedFunc(slices.Values(ranges), func(a, b VLANRange) int {
-		return cmp.Or(cmp.Compare(a.Physnet, b.Physnet), cmp.Compare(a.First, b.First))
-	})
-	var joined VLANRanges
-	for _, r := range sorted {
-		last := len(joined) - 1
-		if last >= 0 && joined[last].Physnet == r.Physnet && r.First <= joined[last].Last+1 {
-			joined[last].Last = max(joined[last].Last, r.Last)
-		} else {
-			joined = append(joined, r)
-		}
-	}
-	texts := make([]string, len(joined))
-	for i, r := range joined {
-		texts[i] = r.String()
+	var texts []string
+	for _, r := range ranges.merged() {
+		texts = append(texts, r.String())
 	}
 	return strings.Join(texts, ", ")
 }
 
-// OperatorNetworks says which of the networks with a localnet port are the operator's.
-// Any project can get a VLAN network, and no row tells who has made one.
-type OperatorNetworks struct {
-	VLANs    VLANRanges
-	Networks []NeutronNetwork
-}
-
-// Include is always true for a flat network, since Neutron gives a project none.
-func (o OperatorNetworks) Include(id NeutronNetwork, physnet Physnet, tag state.VLAN) bool {
-	return tag == 0 || o.VLANs.Contains(physnet, tag) || slices.Contains(o.Networks, id)
-}
-
-// WhyPrivate says why one of an Intent's PrivateNetworks is no provider network.
-func (n *Network) WhyPrivate() string {
-	return fmt.Sprintf("VLAN %d of %s is not in provider_vlans", n.VLAN, n.Physnet)
-}
-
-// Device is the host's device on a network that it routes.
-func (n *Network) Device() state.Device {
-	if n.VLAN == 0 {
-		return n.Bridge
+// merged returns the ranges sorted, with those that overlap or touch joined into one.
+func (ranges VLANRanges) merged() (merged VLANRanges) {
+	sorted := slices.SortedFunc(slices.Values(ranges), func(a, b VLANRange) int {
+		return cmp.Or(cmp.Compare(a.Physnet, b.Physnet), cmp.Compare(a.First, b.First))
+	})
+	for _, r := range sorted {
+		if len(merged) > 0 {
+			previous := &merged[len(merged)-1]
+			if previous.Physnet == r.Physnet && r.First <= previous.Last+1 {
+				previous.Last = max(previous.Last, r.Last)
+				continue
+			}
+		}
+		merged = append(merged, r)
 	}
-	return state.VLANDevice(n.Bridge, n.VLAN)
-}
-
-// NamesDevice guesses whether one of the operator's devices is on a VLAN network: it is
-// named after the tag, as bond0.100 and vlan100 are.
-func (n *Network) NamesDevice(device state.Device) bool {
-	tag := strconv.Itoa(int(n.VLAN))
-	return strings.HasSuffix(string(device), "."+tag) || string(device) == "vlan"+tag
+	return merged
 }
