@@ -93,7 +93,7 @@ func TestAbsurdRowsAreRefusedByNameAndNotKept(t *testing.T) {
 		}
 		expect(want...)
 		if grown := liveHeap() - before; grown > oversized<<20/2 {
-			t.Errorf("%s: two views of %d MiB of values hold %d bytes", db.Name, oversized, grown)
+			t.Errorf("%s: two downloads of %d MiB of values hold %d bytes", db.Name, oversized, grown)
 		}
 
 		for _, vm := range vms[1:] {
@@ -113,7 +113,7 @@ func differsIn(d driver.Driver, want []string) error {
 	for i, a := range in.Addresses {
 		got[i] = a.IP.String()
 	}
-	if !slices.Equal(driver.Sorted(got), driver.Sorted(want)) {
+	if !slices.Equal(driver.SortedSet(got), driver.SortedSet(want)) {
 		return fmt.Errorf("\n got %q\nwant %q", got, want)
 	}
 	return nil

@@ -2,7 +2,6 @@ package driver
 
 import (
 	"cmp"
-	"fmt"
 	"net/netip"
 	"slices"
 	"strings"
@@ -11,229 +10,181 @@ import (
 	"ovn-bgp-agent/pkg/ovn/intent"
 )
 
-// precedence decides between rows that ask for the same IP.
-var precedence = []intent.Kind{
-	intent.KindGateway, intent.KindPort, intent.KindVirtualPort, intent.KindFloatingIP,
-	intent.KindLoadBalancer, intent.KindPortForwarding, intent.KindTenantPort,
-}
-
-// Builder collects a View's decisions. Among equal claims the first one wins,
-// so they must come in an order that depends only on the database.
+// Builder collects what Tables.Decide finds, and assembles the Intent from it.
+//
+// Several rows may ask for the same address or subnet. Among rows of equal rank the first one wins,
+// so the order of the calls must depend only on the content of the database.
 type Builder struct {
-	networks  []intent.Network
-	private   []intent.Network
-	limits    []intent.RateLimit
-	claims    []intent.Address
-	subnets   map[state.VPNPrefix]placedSubnet
-	segments  map[string][]placedSubnet
-	rivals    intent.Rivals
-	providers []intent.ProviderSubnet
-	routers   []intent.Router
-	faults    []intent.Fault
-	// misses are kept only while explaining.
-	misses     []miss
-	explaining bool
-	// vpns holds the networks that are in a VPN as a whole.
+	buffers
+
+	providerNetworks []intent.Network
+	privateNetworks  []intent.Network
+	// vpns holds the VPN of each provider network that is in an EVPN as a whole.
 	vpns map[intent.NetworkID]intent.VPN
-	// inUse holds the subnets of each network in which this chassis has an address.
-	inUse map[intent.NetworkID][]netip.Prefix
+	// subnetsInUse holds, for each network, the subnets in which this chassis has an address.
+	subnetsInUse map[intent.NetworkID][]netip.Prefix
+
+	// subnets holds the exposed tenant subnets. subnetsBySwitch holds them again by switch key,
+	// together with those that were not exposed because they are duplicates.
+	subnets         map[state.VPNPrefix]tenantSubnet
+	subnetsBySwitch map[string][]tenantSubnet
+	// duplicates holds the tenant subnets whose prefix another network has taken, and the
+	// addresses in them.
+	duplicates intent.Rivals
+
+	providerSubnets []intent.ProviderSubnet
+	limits          []intent.RateLimit
+	routers         []intent.Router
+	faults          []intent.Fault
+
+	// explaining is set if the Builder serves Driver.Explain. Only then is skipped filled.
+	explaining bool
+	skipped    []skippedPrefix
 }
 
-// miss is an address or subnet that is not exposed; its origin says why not.
-type miss struct {
-	prefix netip.Prefix
-	origin intent.Origin
+// buffers holds the large parts of a Builder that do not end up in its Intent. The next Builder
+// uses their memory again.
+type buffers struct {
+	// candidates holds every address that a row asks for, duplicates included.
+	candidates []intent.Address
+	// limitPositions holds the position of each rate limit in Builder.limits.
+	limitPositions map[limitKey]int
 }
 
-type placedSubnet struct {
-	intent.Subnet
-	segment string
-	// rival is set if another network has the prefix.
-	rival bool
+func (b *buffers) reset() {
+	clear(b.candidates) // Otherwise the unused part would keep deleted rows in memory.
+	b.candidates = b.candidates[:0]
+	clear(b.limitPositions)
 }
 
 func newBuilder() *Builder {
 	return &Builder{
-		subnets:  map[state.VPNPrefix]placedSubnet{},
-		segments: map[string][]placedSubnet{},
-		vpns:     map[intent.NetworkID]intent.VPN{},
-		inUse:    map[intent.NetworkID][]netip.Prefix{},
+		vpns:            map[intent.NetworkID]intent.VPN{},
+		subnetsInUse:    map[intent.NetworkID][]netip.Prefix{},
+		subnets:         map[state.VPNPrefix]tenantSubnet{},
+		subnetsBySwitch: map[string][]tenantSubnet{},
 	}
 }
 
-// Usable reports the fault of a row that has one.
-func (b *Builder) Usable(r *Row) bool {
+// CheckRow reports whether a row can be used. If not, it adds the row's fault to the Intent.
+func (b *Builder) CheckRow(r *Row) bool {
 	if r.Fault != "" {
-		b.Fault(r.Origin(r.Fault))
+		b.AddFault(r.Origin(r.Fault))
+		return false
 	}
-	return r.Fault == ""
+	return true
 }
 
-// Fault reports a row that cannot be used.
-func (b *Builder) Fault(o intent.Origin) { b.faults = append(b.faults, intent.Fault{Origin: o}) }
-
-// Miss records why something is rightly not exposed.
-func (b *Builder) Miss(p netip.Prefix, o intent.Origin) {
-	if b.explaining {
-		b.misses = append(b.misses, miss{p, o})
-	}
+// AddFault reports a row that concerns this chassis and cannot be used.
+func (b *Builder) AddFault(origin intent.Origin) {
+	b.faults = append(b.faults, intent.Fault{Origin: origin})
 }
 
-// MissAll is Miss for the address of each CIDR.
-func (b *Builder) MissAll(cidrs []netip.Prefix, o intent.Origin) {
-	for _, cidr := range cidrs {
-		b.Miss(Host(cidr.Addr()), o)
-	}
-}
+// AddRouter notes that a gateway of a router is active on this chassis, whether or not it is exposed.
+func (b *Builder) AddRouter(r intent.Router) { b.routers = append(b.routers, r) }
 
-// Host notes a gateway that is active on this chassis.
-func (b *Builder) Host(r intent.Router) { b.routers = append(b.routers, r) }
-
-// Expose claims an address.
+// Expose asks for an address to be exposed. Unless the address names a VPN, it gets the VPN of its
+// provider network.
 func (b *Builder) Expose(a intent.Address) {
 	a.VPN = cmp.Or(a.VPN, b.vpns[a.Network])
-	b.claims = append(b.claims, a)
+	b.candidates = append(b.candidates, a)
 }
 
-// Proxies returns the neighbour proxies that go with an IPv6 address of a port:
-// the network address of each of the port's IPv6 subnets.
-func Proxies(ip netip.Addr, cidrs []netip.Prefix) []netip.Addr {
-	var proxies []netip.Addr
-	for _, cidr := range cidrs {
-		if ip.Is6() && cidr.Addr().Is6() {
-			proxies = append(proxies, cidr.Masked().Addr())
-		}
-	}
-	slices.SortFunc(proxies, netip.Addr.Compare)
-	return slices.Compact(proxies)
+// kindPrecedence decides between rows that ask for the same IP. An earlier kind wins.
+var kindPrecedence = []intent.Kind{
+	intent.KindGateway,
+	intent.KindPort,
+	intent.KindVirtualPort,
+	intent.KindFloatingIP,
+	intent.KindLoadBalancer,
+	intent.KindPortForwarding,
+	intent.KindTenantPort,
 }
 
-// Subnet claims a prefix for a tenant network. The same prefix on another
-// network of its VPN is a fault, since only one of the two can be reached.
-func (b *Builder) Subnet(segment string, s intent.Subnet) {
-	s.VPN = cmp.Or(s.VPN, b.vpns[s.Network])
-	key := state.VPNPrefix{VNI: s.VPN.VNI, Prefix: s.Prefix}
-	switch first, taken := b.subnets[key]; {
-	case !taken:
-		b.subnets[key] = placedSubnet{Subnet: s, segment: segment}
-		b.segments[segment] = append(b.segments[segment], b.subnets[key])
-	case first.segment != segment:
-		b.segments[segment] = append(b.segments[segment], placedSubnet{Subnet: s, segment: segment, rival: true})
-		b.rivals.Subnets = append(b.rivals.Subnets, s)
-		s.Origin.Why = fmt.Sprintf("%s is already exposed for another network, through %s", s.Prefix, first.Origin.Row)
-		b.Fault(s.Origin)
+// rank orders the candidates for one IP. The lowest rank wins.
+func rank(a *intent.Address) int {
+	switch {
+	case a.Move == intent.Arriving: // This chassis does not serve the address yet.
+		return len(kindPrecedence) + 1
+	case a.Behind.IsValid(): // A tenant address loses to any address on a provider network.
+		return len(kindPrecedence)
 	}
+	return slices.Index(kindPrecedence, a.Kind)
 }
 
-// winners returns the claim that counts for each IP, in order, and the others.
-func (b *Builder) winners() (winners, rivals []intent.Address) {
-	rank := func(a *intent.Address) int {
-		switch {
-		case a.Move == intent.Arriving:
-			return len(precedence) + 1
-		case a.Behind.IsValid():
-			return len(precedence)
-		}
-		return slices.Index(precedence, a.Kind)
-	}
-	// Claims are large, so their positions are sorted in their place.
-	order := make([]int, len(b.claims))
+// candidateOrder returns the positions of the candidates, sorted by IP, VNI and rank. An Address
+// is large, so sorting the candidates themselves would be slower.
+func (b *Builder) candidateOrder() []int {
+	order := make([]int, len(b.candidates))
 	for i := range order {
 		order[i] = i
 	}
 	slices.SortFunc(order, func(i, j int) int {
-		x, y := &b.claims[i], &b.claims[j]
-		if c := x.IP.Compare(y.IP); c != 0 {
-			return c
+		x := &b.candidates[i]
+		y := &b.candidates[j]
+		if byIP := x.IP.Compare(y.IP); byIP != 0 {
+			return byIP
 		}
 		return cmp.Or(cmp.Compare(x.VPN.VNI, y.VPN.VNI), cmp.Compare(rank(x), rank(y)), cmp.Compare(i, j))
 	})
-	winners = slices.Grow(winners, len(order))
-	var last *intent.Address
-	for _, i := range order {
-		if claim := &b.claims[i]; last == nil || last.IP != claim.IP || last.VPN.VNI != claim.VPN.VNI {
-			last, winners = claim, append(winners, *claim)
-		} else if claim.Network != last.Network || claim.Neutron != last.Neutron {
-			rivals = append(rivals, *claim)
-		}
-	}
-	return winners, rivals
+	return order
 }
 
-func (b *Builder) intent() intent.Intent {
-	in := intent.Intent{
-		Networks: b.finished(b.networks), PrivateNetworks: b.finished(b.private), RateLimits: b.limits,
-		ProviderSubnets: b.providerSubnets(), Routers: b.routers, Faults: b.faults,
+// finishAddresses returns the winning candidate for each IP in each VPN, sorted. It also returns the
+// losers that are on another network than their winner, since admission may yet refuse the winner.
+func (b *Builder) finishAddresses() (winners, losers []intent.Address) {
+	winners = slices.Grow(winners, len(b.candidates))
+	var winner *intent.Address
+	for _, i := range b.candidateOrder() {
+		candidate := &b.candidates[i]
+		isDuplicate := winner != nil && candidate.IP == winner.IP && candidate.VPN.VNI == winner.VPN.VNI
+		switch {
+		case !isDuplicate:
+			winner = candidate
+			winners = append(winners, *candidate)
+		case candidate.Network != winner.Network || candidate.Neutron != winner.Neutron:
+			losers = append(losers, *candidate)
+		}
 	}
-	in.Addresses, in.Rivals.Addresses = b.winners()
-	in.Rivals.Addresses, in.Rivals.Subnets = append(in.Rivals.Addresses, b.rivals.Addresses...), b.rivals.Subnets
+	return winners, losers
+}
+
+// finishSubnets returns the exposed tenant subnets, sorted.
+func (b *Builder) finishSubnets() (subnets []intent.Subnet) {
 	for _, s := range b.subnets {
-		in.Subnets = append(in.Subnets, s.Subnet)
+		subnets = append(subnets, s.Subnet)
 	}
-	slices.SortStableFunc(in.RateLimits, func(a, b intent.RateLimit) int { return strings.Compare(a.Port, b.Port) })
-	slices.SortFunc(in.Subnets, func(a, b intent.Subnet) int {
-		return cmp.Or(a.Prefix.Compare(b.Prefix), cmp.Compare(a.VPN.VNI, b.VPN.VNI))
+	slices.SortFunc(subnets, func(x, y intent.Subnet) int {
+		return cmp.Or(x.Prefix.Compare(y.Prefix), cmp.Compare(x.VPN.VNI, y.VPN.VNI))
 	})
-	slices.SortFunc(in.Routers, func(a, b intent.Router) int { return strings.Compare(a.Row, b.Row) })
-	slices.SortFunc(in.Faults, func(a, b intent.Fault) int { return compareOrigins(a.Origin, b.Origin) })
-	in.Faults = slices.Compact(in.Faults)
-	return in
+	return subnets
+}
+
+// finish assembles the Intent. Nothing may be added to the Builder afterwards.
+func (b *Builder) finish() intent.Intent {
+	addresses, losers := b.finishAddresses()
+	duplicates := intent.Rivals{
+		Addresses: append(losers, b.duplicates.Addresses...),
+		Subnets:   b.duplicates.Subnets,
+	}
+
+	slices.SortStableFunc(b.limits, func(x, y intent.RateLimit) int { return strings.Compare(x.Port, y.Port) })
+	slices.SortFunc(b.routers, func(x, y intent.Router) int { return strings.Compare(x.Row, y.Row) })
+	slices.SortFunc(b.faults, func(x, y intent.Fault) int { return compareOrigins(x.Origin, y.Origin) })
+
+	return intent.Intent{
+		Networks:        b.finishNetworks(b.providerNetworks),
+		PrivateNetworks: b.finishNetworks(b.privateNetworks),
+		RateLimits:      b.limits,
+		Addresses:       addresses,
+		Subnets:         b.finishSubnets(),
+		Rivals:          duplicates,
+		ProviderSubnets: b.finishProviderSubnets(),
+		Routers:         b.routers,
+		Faults:          slices.Compact(b.faults), // A faulty row may have been reached on several paths.
+	}
 }
 
 func compareOrigins(a, b intent.Origin) int {
 	return cmp.Or(strings.Compare(a.Table, b.Table), strings.Compare(a.Row, b.Row), strings.Compare(a.Why, b.Why))
-}
-
-func sameRow(a intent.Origin) func(intent.Origin) bool {
-	return func(b intent.Origin) bool { return a.Table == b.Table && a.Row == b.Row }
-}
-
-func inVPN(vpn intent.VPN) string {
-	if vpn.VNI == 0 {
-		return ""
-	}
-	return fmt.Sprintf(" in VNI %d", vpn.VNI)
-}
-
-// explain gives one verdict for each row that holds ip or a subnet around it,
-// the most telling first.
-func (b *Builder) explain(ip netip.Addr, holders []intent.Origin) []intent.Origin {
-	var verdicts []intent.Origin
-	say := func(verdict string, o intent.Origin) {
-		if !slices.ContainsFunc(verdicts, sameRow(o)) {
-			o.Why = verdict + ": " + o.Why
-			verdicts = append(verdicts, o)
-		}
-	}
-	in := b.intent()
-	for _, a := range in.Addresses {
-		if a.IP == ip {
-			say("exposed as "+string(a.Kind)+inVPN(a.VPN), a.Origin)
-		}
-	}
-	for _, claim := range b.claims {
-		if claim.IP == ip {
-			say("also wanted as "+string(claim.Kind), claim.Origin)
-		}
-	}
-	for _, s := range in.Subnets {
-		if s.Prefix.Contains(ip) {
-			say("subnet "+s.Prefix.String()+" is exposed"+inVPN(s.VPN), s.Origin)
-		}
-	}
-	for _, miss := range slices.Backward(b.misses) { // Later steps know more.
-		if miss.prefix == Host(ip) {
-			say("not exposed", miss.origin)
-		} else if miss.prefix.Contains(ip) {
-			say("subnet "+miss.prefix.String()+" is not exposed", miss.origin)
-		}
-	}
-	slices.SortFunc(holders, compareOrigins)
-	for _, holder := range holders {
-		if i := slices.IndexFunc(in.Faults, func(f intent.Fault) bool { return sameRow(holder)(f.Origin) }); i >= 0 {
-			holder = in.Faults[i].Origin
-		}
-		say("not exposed", holder)
-	}
-	return verdicts
 }

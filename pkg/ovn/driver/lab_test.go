@@ -38,7 +38,7 @@ func follow(t *testing.T, l *lab.Lab, store ovsdb.Store, db *lab.Database) *ovsd
 	var wg sync.WaitGroup
 	wg.Go(func() { conn.Run(ctx) })
 	t.Cleanup(func() { cancel(); wg.Wait() })
-	l.Eventually("a view of "+db.Name, func() error {
+	l.Eventually("the rows of "+db.Name, func() error {
 		if status := conn.Status(); !status.Connected {
 			return fmt.Errorf("%+v", status)
 		}
@@ -70,7 +70,7 @@ func (w *watcher) differs(want []string) (err error) {
 		got = append(got, s.Prefix.String()+" via "+s.Gateway.Addr().String())
 	}
 	slices.Sort(got)
-	if want = driver.Sorted(want); !slices.Equal(got, want) || len(w.last.Faults) > 0 {
+	if want = driver.SortedSet(want); !slices.Equal(got, want) || len(w.last.Faults) > 0 {
 		return fmt.Errorf("\n got %q\nwant %q\nfaults %v", got, want, w.last.Faults)
 	}
 	return nil
@@ -148,7 +148,7 @@ func TestNorthboundWithoutGatewayColumns(t *testing.T) {
 	db := l.Database(lab.DatabaseSpec{Schema: schematest.Without(t, lab.SchemaNB, "Logical_Router_Port.status", "NAT.gateway_port")})
 	d := nb.New()
 	conn := follow(t, l, d, db)
-	l.Until("an empty view", func() bool {
+	l.Until("an empty database", func() bool {
 		_, err := d.Intent(drivertest.Here, allTenants)
 		return errors.Is(err, intent.ErrEmpty)
 	})

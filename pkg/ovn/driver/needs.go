@@ -1,74 +1,91 @@
 package driver
 
-import (
-	"net/netip"
+import "ovn-bgp-agent/pkg/ovsdb"
 
-	"ovn-bgp-agent/pkg/ovn/intent"
-	"ovn-bgp-agent/pkg/ovsdb"
-)
-
-// Needs collects the conditions that a View calls for, each with what its absence
-// means for the Intent. Every row that a View relies on must meet one of them, or it
-// is dropped before long.
+// Needs collects the clauses of the monitor conditions that select the rows a driver needs. A clause
+// is answered once the server has sent all its rows. Require, Add and Keep all request a clause, and
+// differ in what happens to the Intent until the answer is in.
+//
+// Every row that a driver relies on must match a requested clause, even if the driver already has
+// the row. The connection soon drops the clauses that are no longer requested, and their rows too.
 type Needs struct {
-	*demand
-	// ahead is set for what does not concern the present Intent.
-	ahead bool
+	*request
+	// prefetch is set if the rows do not concern the present Intent.
+	prefetch bool
 }
 
-type demand struct {
+// request is what a Needs has collected.
+type request struct {
 	clauses ovsdb.Conditions
-	// answered is nil for a view that has whole tables.
+	// answered holds the clauses that the server has answered. It is nil if whole tables were loaded.
 	answered ovsdb.Conditions
-	// undecided is set if no Intent can be made yet, and partial if it may lack something.
-	undecided, partial bool
+	// lacksRequired is set if no Intent can be derived yet, because it could be wrong.
+	lacksRequired bool
+	// lacksAdditions is set if an Intent can be derived, but may be incomplete.
+	lacksAdditions bool
 }
 
 func newNeeds(answered ovsdb.Conditions) Needs {
-	return Needs{demand: &demand{clauses: make(ovsdb.Conditions, len(answered)), answered: answered}}
+	clauses := make(ovsdb.Conditions, len(answered))
+	return Needs{request: &request{clauses: clauses, answered: answered}}
 }
 
-func (d *demand) settled() bool { return !d.undecided && !d.partial }
+// complete reports whether all rows that the Intent depends on have arrived.
+func (r *request) complete() bool { return !r.lacksRequired && !r.lacksAdditions }
 
-// Ahead returns the Needs for what may soon be here, such as a gateway for which the
-// chassis is on standby. The Intent waits for none of them.
-func (n Needs) Ahead() Needs { return Needs{n.demand, true} }
+// Prefetch returns a Needs that adds to the same clauses, but never delays the Intent. It is for what
+// may soon move to this chassis, such as a gateway for which the chassis is on standby.
+func (n Needs) Prefetch() Needs { return Needs{request: n.request, prefetch: true} }
 
-// Keep asks for rows that the Intent does not wait for. It reports whether the view has them.
+// Keep requests rows that the Intent does not wait for. It reports whether they have arrived.
 func (n Needs) Keep(c ovsdb.Clause) (answered bool) {
 	n.clauses[c] = true
 	return n.answered == nil || n.answered.Cover(c)
 }
 
-// Add is Keep for rows that can only add to the Intent.
+// Add requests rows that can only add to the Intent, and reports whether they have arrived. Until
+// then, an Intent is used unless it is the first, or might withdraw something for lack of those rows.
 func (n Needs) Add(c ovsdb.Clause) (answered bool) {
 	answered = n.Keep(c)
-	n.partial = n.partial || !answered && !n.ahead
+	if !answered && !n.prefetch {
+		n.lacksAdditions = true
+	}
 	return answered
 }
 
-// Require is Keep for rows without which the Intent could hold something wrong.
+// Require requests rows without which the Intent could be wrong, and reports whether they have
+// arrived. Until then, there is no Intent.
 func (n Needs) Require(c ovsdb.Clause) (answered bool) {
 	answered = n.Keep(c)
-	n.undecided = n.undecided || !answered && !n.ahead
+	if !answered {
+		n.DelayIntent()
+	}
 	return answered
 }
 
-// Await holds the Intent back until a clause that has been asked for is answered.
-func (n Needs) Await() { n.undecided = n.undecided || !n.ahead }
-
-// Hold keeps a row that is at hand by a clause of its own. If a wider clause has it,
-// the narrow one is only kept, since adding it would cost the server a scan.
-func (n Needs) Hold(c ovsdb.Clause, byWider bool) {
-	if !byWider || n.answered[c] {
-		n.Keep(c)
+// DelayIntent says that there is no Intent yet. The caller must have requested a clause that is still
+// unanswered, so that the delay ends.
+func (n Needs) DelayIntent() {
+	if !n.prefetch {
+		n.lacksRequired = true
 	}
 }
 
-// NeedRow requires the row with a UUID, and returns it or nil.
-func NeedRow[R Record](n Needs, table string, rows *Table[R], id string) (row R) {
+// KeepRow keeps a row that the driver already has, by a clause that selects just that row. If a wider
+// clause selects the row too, the narrow clause is not newly added, since each change of conditions
+// costs the server a scan of the table. If it is already in the conditions, it stays.
+func (n Needs) KeepRow(narrow ovsdb.Clause, inWiderClause bool) {
+	if !inWiderClause || n.answered[narrow] {
+		n.Keep(narrow)
+	}
+}
+
+// RequireRow requires the row with a UUID, unless the UUID is empty. It returns the row, or nil if the
+// driver does not have it.
+func RequireRow[R Record](n Needs, table string, rows *Table[R], id string) R {
 	var none R
-	if row = rows.Get(id); row != none {
+	row := rows.Get(id)
+	if row != none {
 		n.Keep(ovsdb.ByUUID(table, id))
 	} else if id != "" {
 		n.Require(ovsdb.ByUUID(table, id))
@@ -76,50 +93,33 @@ func NeedRow[R Record](n Needs, table string, rows *Table[R], id string) (row R)
 	return row
 }
 
-// Related finds the ports that the judgement of a workload reads, by a function that
-// needs a port.
-func Related(p *Port, need func(name string) *Port) {
+// RequireParents requests the other ports that PortRules reads for a workload: the parent of a subport,
+// the parents of a virtual port, and their own parents if those are subports. The function require
+// requests one port by name, and returns it or nil.
+func RequireParents(p *Port, require func(name string) *Port) {
 	if p.Parent != "" {
-		need(p.Parent)
+		require(p.Parent)
 	}
 	if p.Virtual == nil {
 		return
 	}
 	for _, name := range p.Virtual.Parents {
-		if parent := need(name); parent != nil && parent.Parent != "" {
-			need(parent.Parent)
+		parent := require(name)
+		if parent != nil && parent.Parent != "" {
+			require(parent.Parent)
 		}
 	}
 }
 
-// Migrations selects the ports that Neutron is moving between any two chassis. OVSDB
-// cannot match one name in their list of two.
-func Migrations(table string) ovsdb.Clause {
+// MigratingPorts selects every port of the cloud that is in a live migration. It cannot select only those
+// of one chassis: requested-chassis is then a string with two names, and OVSDB cannot match part of it.
+func MigratingPorts(table string) ovsdb.Clause {
 	return ovsdb.Has(table, "options", "activation-strategy", "rarp")
 }
 
-// OnNetwork selects the ports of a network, or those of them with some more keys.
-func OnNetwork(table, name string, pairs ...string) ovsdb.Clause {
-	return ovsdb.Has(table, "external_ids", append([]string{"neutron:network_name", name}, pairs...)...)
-}
-
-// withdraws reports whether the next Intent lacks something of the last.
-func withdraws(last, next *intent.Intent) bool {
-	type item struct {
-		prefix  netip.Prefix
-		vpn     intent.VPN
-		network intent.NetworkID
-	}
-	items := func(in *intent.Intent, yield func(item)) {
-		for i := range in.Addresses {
-			yield(item{Host(in.Addresses[i].IP), in.Addresses[i].VPN, in.Addresses[i].Network})
-		}
-		for _, s := range in.Subnets {
-			yield(item{s.Prefix, s.VPN, s.Network})
-		}
-	}
-	kept, lacks := make(map[item]bool, len(next.Addresses)), false
-	items(next, func(i item) { kept[i] = true })
-	items(last, func(i item) { lacks = lacks || !kept[i] })
-	return lacks
+// PortsOfSwitch selects the ports of the switch with a name. Further external_ids, each key followed by
+// its value, narrow the selection.
+func PortsOfSwitch(table, name string, externalIDs ...string) ovsdb.Clause {
+	pairs := append([]string{"neutron:network_name", name}, externalIDs...)
+	return ovsdb.Has(table, "external_ids", pairs...)
 }

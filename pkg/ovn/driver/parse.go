@@ -1,18 +1,16 @@
 package driver
 
 import (
-	"cmp"
 	"fmt"
 	"net/netip"
 	"slices"
 	"strings"
 
 	"ovn-bgp-agent/dataplane/state"
-	"ovn-bgp-agent/pkg/ovn/intent"
 	"ovn-bgp-agent/pkg/ovsdb"
 )
 
-// The limits past which a row is refused. They are far above real use.
+// A row that exceeds one of these limits is reported as a fault. They are far above real use.
 const (
 	// MaxName is the length in bytes of a name, an ID or one address.
 	MaxName = 255
@@ -20,248 +18,243 @@ const (
 	MaxText = ovsdb.MaxValue
 	// MaxItems is the number of addresses or names in one column or key.
 	MaxItems = 1024
-	// MaxNATText and MaxNATItems apply to an entry of nat_addresses, which holds
-	// all the centralised floating IPs of a router.
+	// MaxNATText and MaxNATItems replace MaxText and MaxItems for nat_addresses, where a single entry
+	// holds all centralised floating IPs of a router.
 	MaxNATText  = 512 << 10
 	MaxNATItems = 8192
 )
 
-// Parser turns the text of one row into types, and keeps the first fault. Each
-// method takes the name of the column or key, for the message. An empty value
-// is an absent one, as Neutron writes both.
+// Parser turns the text of one row into types. Its methods return no error. Instead it remembers the first
+// fault, and Row puts that into the parsed row. The zero value is ready to use.
+//
+// The parameter called source names the column or key that is being read, for the text of a fault. An empty
+// value counts as absent, since Neutron writes it both ways.
 type Parser struct{ fault string }
 
-// Failf records a fault.
-func (p *Parser) Failf(what, format string, args ...any) {
+// Failf records a fault, unless there already is one.
+func (p *Parser) Failf(source, format string, args ...any) {
 	if p.fault == "" {
-		p.fault = what + ": " + fmt.Sprintf(format, args...)
+		p.fault = source + ": " + fmt.Sprintf(format, args...)
 	}
 }
 
 // Fault returns the first fault, or "".
 func (p *Parser) Fault() string { return p.fault }
 
-// Row finishes a row, after everything else has been parsed.
-func (p *Parser) Row(table, id, name string) Row {
-	name = p.Name("name", name)
-	return Row{Table: table, ID: id, Name: cmp.Or(name, id), Fault: p.fault}
+// CheckCount reports whether a number of items is within a limit, and records a fault if not.
+func (p *Parser) CheckCount(source string, count, limit int) bool {
+	if count > limit {
+		p.Failf(source, "more items than the limit of %d", limit)
+		return false
+	}
+	return true
 }
 
-// NeutronRow is Row for one that stands for a resource.
-func (p *Parser) NeutronRow(table, id, name string, resource intent.Resource) Row {
-	row := p.Row(table, id, name)
-	row.Neutron = resource
-	return row
-}
-
-func (p *Parser) text(what, s string, limit int) string {
-	if n := ovsdb.Length(s); n > limit {
-		p.Failf(what, "%d bytes are more than the limit of %d", n, limit)
+// limitText returns a text if its length is within a limit. Otherwise it records a fault and returns "".
+func (p *Parser) limitText(source, text string, limit int) string {
+	if length := ovsdb.Length(text); length > limit {
+		p.Failf(source, "%d bytes are more than the limit of %d", length, limit)
 		return ""
 	}
-	return s
+	return text
 }
 
-// Within checks the number of items in a list.
-func (p *Parser) Within(what string, n, limit int) bool {
-	if n > limit {
-		p.Failf(what, "more items than the limit of %d", limit)
-	}
-	return n <= limit
-}
-
-// Name checks the length of a name.
-func (p *Parser) Name(what, s string) string { return p.text(what, s, MaxName) }
-
-// Key is Name for a key of a map column.
-func (p *Parser) Key(column map[string]string, key string) string { return p.Name(key, column[key]) }
-
-// fields splits a list at spaces and commas.
-func (p *Parser) fields(what, s string, maxText int) []string {
-	return strings.Fields(strings.ReplaceAll(p.text(what, s, maxText), ",", " "))
-}
-
-func (p *Parser) limit(what string, items []string, limit int) []string {
-	if !p.Within(what, len(items), limit) {
+// limitItems returns some items if their number is within a limit. Otherwise it records a fault and returns nil.
+func (p *Parser) limitItems(source string, items []string, limit int) []string {
+	if !p.CheckCount(source, len(items), limit) {
 		return nil
 	}
 	return items
 }
 
-func (p *Parser) list(what, s string) []string {
-	return p.limit(what, p.fields(what, s, MaxText), MaxItems)
+// Name returns a name or an ID unchanged. If it is too long, Name records a fault and returns "".
+func (p *Parser) Name(source, text string) string { return p.limitText(source, text, MaxName) }
+
+// Key is like Name, for the value of a key in a map column.
+func (p *Parser) Key(column map[string]string, key string) string { return p.Name(key, column[key]) }
+
+// fields splits a text of at most maxLength bytes at spaces and commas.
+func (p *Parser) fields(source, text string, maxLength int) []string {
+	text = p.limitText(source, text, maxLength)
+	return strings.Fields(strings.ReplaceAll(text, ",", " "))
 }
 
-// Names reads a list as a sorted set.
-func (p *Parser) Names(what, s string) []string {
-	return Sorted(slices.DeleteFunc(p.list(what, s), func(name string) bool {
-		return p.Name(what, name) == ""
-	}))
+// list splits a text at spaces and commas, under the usual limits.
+func (p *Parser) list(source, text string) []string {
+	items := p.fields(source, text, MaxText)
+	return p.limitItems(source, items, MaxItems)
+}
+
+// Names reads a list of names, and returns them sorted and without duplicates.
+func (p *Parser) Names(source, text string) []string {
+	isTooLong := func(name string) bool { return p.Name(source, name) == "" }
+	names := slices.DeleteFunc(p.list(source, text), isTooLong)
+	return SortedSet(names)
 }
 
 // MAC reads an Ethernet address.
-func (p *Parser) MAC(what, s string) state.MAC {
-	if s = p.Name(what, s); s == "" {
+func (p *Parser) MAC(source, text string) state.MAC {
+	text = p.Name(source, text)
+	if text == "" {
 		return state.MAC{}
 	}
-	mac, err := state.ParseMAC(s)
+	mac, err := state.ParseMAC(text)
 	if err != nil {
-		p.Failf(what, "%v", err)
+		p.Failf(source, "%v", err)
 	}
 	return mac
 }
 
-// Prefix reads any address, with or without a length, and keeps its host bits.
-func (p *Parser) Prefix(what, s string) netip.Prefix {
-	if s = p.Name(what, s); s == "" {
+// Prefix reads an IP address of any kind, with or without a prefix length, and keeps its host bits. The
+// result is invalid if the text is empty or faulty.
+func (p *Parser) Prefix(source, text string) netip.Prefix {
+	text = p.Name(source, text)
+	if text == "" {
 		return netip.Prefix{}
 	}
+
 	var prefix netip.Prefix
-	if strings.Contains(s, "/") {
-		prefix, _ = netip.ParsePrefix(s) // Invalid on failure.
-	} else if ip, err := netip.ParseAddr(s); err == nil && ip.Zone() == "" {
-		prefix = Host(ip)
+	if strings.Contains(text, "/") {
+		prefix, _ = netip.ParsePrefix(text) // On an error the prefix is invalid, which is checked below.
+	} else if ip, err := netip.ParseAddr(text); err == nil && ip.Zone() == "" {
+		prefix = state.HostPrefix(ip)
 	}
 	if !prefix.IsValid() {
-		p.Failf(what, "%.60q is not an IP address", s)
+		p.Failf(source, "%.60q is not an IP address", text)
 	}
 	return prefix
 }
 
-// CIDR is Prefix for an address that a port can have. A link-local one is no
-// fault, but is left out because it cannot be announced.
-func (p *Parser) CIDR(what, s string) netip.Prefix {
-	prefix := p.Prefix(what, s)
-	switch ip := prefix.Addr(); {
-	case !prefix.IsValid() || ip.IsLinkLocalUnicast():
-	case !ip.IsGlobalUnicast() || ip.Is4In6() || prefix.Bits() == 0:
-		p.Failf(what, "%.60q is not the unicast address of a host", s)
-	default:
-		return prefix
+// CIDR is like Prefix, but accepts only a unicast address that a port can have. A link-local address is no
+// fault, but gives an invalid result too, because it cannot be announced.
+func (p *Parser) CIDR(source, text string) netip.Prefix {
+	prefix := p.Prefix(source, text)
+	ip := prefix.Addr()
+	if !prefix.IsValid() || ip.IsLinkLocalUnicast() {
+		return netip.Prefix{}
 	}
-	return netip.Prefix{}
+	if !ip.IsGlobalUnicast() || ip.Is4In6() || prefix.Bits() == 0 {
+		p.Failf(source, "%.60q is not the unicast address of a host", text)
+		return netip.Prefix{}
+	}
+	return prefix
 }
 
-// CIDRs reads a list of CIDR.
-func (p *Parser) CIDRs(what, s string) []netip.Prefix {
-	return p.cidrs(what, p.list(what, s))
+// CIDRs reads a text that lists addresses, each as CIDR does.
+func (p *Parser) CIDRs(source, text string) []netip.Prefix {
+	return p.cidrs(source, p.list(source, text))
 }
 
-// CIDRSet reads a column that is a set of CIDR, in the database's order.
-func (p *Parser) CIDRSet(what string, set []string) []netip.Prefix {
-	return p.cidrs(what, Sorted(p.limit(what, set, MaxItems)))
+// CIDRSet reads a set column of addresses, each as CIDR does. The elements of a set arrive in no particular
+// order, so they are sorted as strings, which is the database's own order.
+func (p *Parser) CIDRSet(source string, set []string) []netip.Prefix {
+	set = p.limitItems(source, set, MaxItems)
+	return p.cidrs(source, SortedSet(set))
 }
 
-func (p *Parser) cidrs(what string, items []string) []netip.Prefix {
-	var all []netip.Prefix
+// cidrs calls CIDR for each item, and returns the valid results.
+func (p *Parser) cidrs(source string, items []string) []netip.Prefix {
+	var cidrs []netip.Prefix
 	for _, item := range items {
-		if prefix := p.CIDR(what, item); prefix.IsValid() {
-			all = append(all, prefix)
+		if cidr := p.CIDR(source, item); cidr.IsValid() {
+			cidrs = append(cidrs, cidr)
 		}
 	}
-	return all
+	return cidrs
 }
 
-// Endpoint is an address of a port.
+// Endpoint is an IP address of a port, with the MAC that goes with it.
 type Endpoint struct {
-	// CIDR has the length of its network where the database gives one.
+	// CIDR has the prefix length of its subnet where the database gives one, as it does for a router's port.
 	CIDR netip.Prefix
-	// MAC is unset if the address came from neutron:cidrs.
+	// MAC is unset if the address was taken from neutron:cidrs.
 	MAC state.MAC
 }
 
-// Endpoints reads the addresses of a switch port or the mac of a port binding:
-// entries of the form "MAC IP...", and OVN's keywords. A port whose addresses
-// are "unknown" gets those of cidrs.
-func (p *Parser) Endpoints(what string, entries []string, cidrs []netip.Prefix) []Endpoint {
-	entries = p.limit(what, entries, MaxItems)
-	var all []Endpoint
-	for _, entry := range Sorted(entries) {
-		fields := p.fields(what, entry, MaxText)
-		if len(fields) == 0 || slices.Contains(fields, "dynamic") || entry == "unknown" || entry == "router" {
+// Endpoints reads Logical_Switch_Port.addresses or Port_Binding.mac. An entry has the form "MAC IP...", or
+// uses one of OVN's keywords. If one entry is "unknown" and no other has an address, the port gets the
+// addresses in neutronCIDRs.
+func (p *Parser) Endpoints(source string, entries []string, neutronCIDRs []netip.Prefix) []Endpoint {
+	entries = p.limitItems(source, entries, MaxItems)
+
+	var endpoints []Endpoint
+	for _, entry := range SortedSet(entries) {
+		fields := p.fields(source, entry, MaxText)
+		isKeyword := entry == "unknown" || entry == "router" || slices.Contains(fields, "dynamic")
+		if isKeyword {
 			continue
 		}
-		mac := p.MAC(what, fields[0])
-		for _, cidr := range p.cidrs(what, p.limit(what, fields[1:], MaxItems)) {
-			all = append(all, Endpoint{CIDR: cidr, MAC: mac})
-		}
-		if !p.Within(what, len(all), MaxItems) {
+		endpoints = p.appendEndpoints(endpoints, source, fields, MaxItems)
+		if !p.CheckCount(source, len(endpoints), MaxItems) {
 			return nil
 		}
 	}
-	if len(all) == 0 && slices.Contains(entries, "unknown") {
-		for _, cidr := range cidrs {
-			all = append(all, Endpoint{CIDR: cidr})
+
+	if len(endpoints) == 0 && slices.Contains(entries, "unknown") {
+		for _, cidr := range neutronCIDRs {
+			endpoints = append(endpoints, Endpoint{CIDR: cidr})
 		}
 	}
-	return all
+	return endpoints
 }
 
-// VIPs returns the distinct addresses among the keys of a load balancer's vips,
-// which are IP, IP:PORT or [IP]:PORT.
+// appendEndpoints reads the fields of "MAC IP...", with at most maxIPs addresses.
+func (p *Parser) appendEndpoints(endpoints []Endpoint, source string, fields []string, maxIPs int) []Endpoint {
+	if len(fields) == 0 {
+		return endpoints
+	}
+	mac := p.MAC(source, fields[0])
+	ips := p.limitItems(source, fields[1:], maxIPs)
+	for _, cidr := range p.cidrs(source, ips) {
+		endpoints = append(endpoints, Endpoint{CIDR: cidr, MAC: mac})
+	}
+	return endpoints
+}
+
+// VIPs returns the distinct addresses among the keys of Load_Balancer.vips. A key has the form IP, IP:PORT
+// or [IP]:PORT.
 func (p *Parser) VIPs(vips map[string]string) []netip.Prefix {
-	hosts := make([]string, 0, len(vips))
+	addresses := make([]string, 0, len(vips))
 	for key := range vips {
-		if len(key) <= MaxName {
-			if hostPort, err := netip.ParseAddrPort(key); err == nil {
-				key = hostPort.Addr().String()
+		if len(key) <= MaxName { // A longer key is passed on as it is, and CIDRSet reports it.
+			if addrPort, err := netip.ParseAddrPort(key); err == nil {
+				key = addrPort.Addr().String()
 			}
 		}
-		hosts = append(hosts, strings.Trim(key, "[]"))
+		addresses = append(addresses, strings.Trim(key, "[]"))
 	}
-	return p.CIDRSet("vips", Sorted(hosts))
+	// Duplicates go first, so that many ports of one address count only once against the limit.
+	return p.CIDRSet("vips", SortedSet(addresses))
 }
 
-// NATEntry reads `MAC IP... is_chassis_resident("PORT")`, an entry of
-// nat_addresses. The port is empty if the entry names none.
-func (p *Parser) NATEntry(entry string) (port string, ips []Endpoint) {
-	const what = "nat_addresses"
+// NATEntry reads an entry of Port_Binding.nat_addresses, which has the form
+//
+//	MAC IP... is_chassis_resident("PORT")
+//
+// OVN serves the addresses on the chassis where that port is bound. The port is "" if the entry names none.
+func (p *Parser) NATEntry(entry string) (residentPort string, endpoints []Endpoint) {
+	const source = "nat_addresses"
 	addresses, condition, _ := strings.Cut(entry, `is_chassis_resident("`)
-	port, _, _ = strings.Cut(condition, `")`)
-	port = strings.Clone(p.Name(what, port)) // It must not keep a refused entry in memory.
-	if fields := p.fields(what, addresses, MaxNATText); len(fields) > 0 {
-		mac := p.MAC(what, fields[0])
-		for _, cidr := range p.cidrs(what, p.limit(what, fields[1:], MaxNATItems)) {
-			ips = append(ips, Endpoint{CIDR: cidr, MAC: mac})
-		}
-	}
-	return port, ips
+	residentPort, _, _ = strings.Cut(condition, `")`)
+
+	// Without the copy, the short name would keep the whole entry in memory, even an over-long one.
+	residentPort = strings.Clone(p.Name(source, residentPort))
+
+	fields := p.fields(source, addresses, MaxNATText)
+	return residentPort, p.appendEndpoints(nil, source, fields, MaxNATItems)
 }
 
-// Localnet is what a localnet port says of its physical network.
-type Localnet struct {
-	Physnet intent.Physnet
-	VLAN    state.VLAN
-	QinQ    bool
+// HasAddress reports whether ip is the address of one of the CIDRs. Their prefix lengths are ignored.
+func HasAddress(cidrs []netip.Prefix, ip netip.Addr) bool {
+	return slices.ContainsFunc(cidrs, func(cidr netip.Prefix) bool { return cidr.Addr() == ip })
 }
 
-// LocalnetOptions lists the options that Parser.Localnet reads.
-func LocalnetOptions() []string { return []string{"network_name", "ethtype"} }
-
-// Localnet takes both of the spellings of 802.1ad that OVN does.
-func (p *Parser) Localnet(options map[string]string, tag int) *Localnet {
-	qinq := strings.EqualFold(options["ethtype"], "802.1ad") || strings.EqualFold(options["ethtype"], "802.11ad")
-	return &Localnet{Physnet: intent.Physnet(p.Key(options, "network_name")), VLAN: p.VLAN(tag), QinQ: qinq && tag != 0}
+// InSubnets reports whether ip lies in the subnet of one of the CIDRs.
+func InSubnets(cidrs []netip.Prefix, ip netip.Addr) bool {
+	return slices.ContainsFunc(cidrs, func(cidr netip.Prefix) bool { return cidr.Contains(ip) })
 }
 
-// VLAN reads the tag of a localnet port.
-func (p *Parser) VLAN(tag int) state.VLAN {
-	if tag < 0 || tag > 4094 {
-		p.Failf("tag", "%d is not a VLAN that a device can have", tag)
-		return 0
-	}
-	return state.VLAN(tag)
-}
-
-// Host returns the prefix that holds only ip.
-func Host(ip netip.Addr) netip.Prefix { return netip.PrefixFrom(ip, ip.BitLen()) }
-
-// Holds reports whether ip is the address of one of the CIDRs.
-func Holds(cidrs []netip.Prefix, ip netip.Addr) bool {
-	return slices.ContainsFunc(cidrs, func(c netip.Prefix) bool { return c.Addr() == ip })
-}
-
-// CIDRsOf drops the MACs.
+// CIDRsOf returns the addresses of some endpoints, without their MACs.
 func CIDRsOf(endpoints []Endpoint) []netip.Prefix {
 	cidrs := make([]netip.Prefix, len(endpoints))
 	for i, e := range endpoints {

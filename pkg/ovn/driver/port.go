@@ -10,8 +10,8 @@ import (
 	"ovn-bgp-agent/pkg/ovn/intent"
 )
 
-// PortColumns are those that ovn-northd copies from a Logical_Switch_Port to its
-// Port_Binding, so that both drivers can judge a port by the same rules.
+// PortColumns holds the columns that ovn-northd copies from a Logical_Switch_Port to its Port_Binding.
+// They let both drivers apply the same rules to a port.
 type PortColumns struct {
 	Type, Parent            string
 	Addresses, PortSecurity []string
@@ -23,7 +23,7 @@ func PortOptions() []string {
 	return []string{"requested-chassis", "virtual-ip", "virtual-parents", maxRateOption, minRateOption, burstOption}
 }
 
-// PortKeys lists the external_ids that Parser.Port and Parser.Scopes read.
+// PortKeys lists the external_ids that Parser.Port, Parser.PortRow and Parser.Scopes read.
 func PortKeys() []string {
 	return []string{
 		"neutron:cidrs", "neutron:host_id", "neutron:parent_hostname", "neutron:port_name", "neutron:project_id",
@@ -31,90 +31,136 @@ func PortKeys() []string {
 	}
 }
 
-const gatewayOwner, typeMetadata = "network:router_gateway", "localport"
+// These are values of a port's type column.
+const (
+	typeVM       = "" // Also the type of a trunk's subport.
+	typeVirtual  = "virtual"
+	typeMetadata = "localport"
+)
 
+// gatewayOwner is the neutron:device_owner of a router's gateway port.
+const gatewayOwner = "network:router_gateway"
+
+// interfaceOwners holds the values of neutron:device_owner that mark a router's interface. A cloud that
+// was converted from ML2/OVS still has the last three.
 var interfaceOwners = []string{
-	"network:router_interface", "network:router_interface_distributed",
-	"network:ha_router_replicated_interface", "network:router_ha_interface",
+	"network:router_interface",
+	"network:router_interface_distributed",
+	"network:ha_router_replicated_interface",
+	"network:router_ha_interface",
 }
 
-// InterfaceOwners lists the device owners that Neutron counts as a router's interface.
-// A cloud that was converted from ML2/OVS still has the last three.
+// InterfaceOwners lists the values of neutron:device_owner that mark a router's interface.
 func InterfaceOwners() []string { return slices.Clone(interfaceOwners) }
 
-// Port is a port of a logical switch.
+// Port is a port of a logical switch, as either database describes it.
 type Port struct {
 	Row
-	// Workload is set for the port of a VM, a trunk's subport or a virtual port.
+	// Workload is set for the port of a VM, the subport of a trunk, and a virtual port.
 	Workload bool
 	// Up says that OVN has bound the port and installed its flows.
 	Up bool
-	// Disabled is the enabled column, which only the Northbound database has.
+	// Disabled is set if the enabled column is false. Only the Northbound database has that column.
 	Disabled bool
-	// Migrating is set while a live migration requests a second chassis.
+	// Migrating is set while requested-chassis names a second chassis, for a live migration.
 	Migrating bool
-	// Move is set only in a copy that is made for the chassis at either end of that.
+	// Move is this chassis's part in that migration. It is never set in a stored row, only in a copy
+	// that Decide makes.
 	Move intent.Move
-	// RouterGateway and RouterInterface are set for the ports that a router has on a switch.
+	// RouterGateway and RouterInterface are set for the switch's side of a link to a router.
 	RouterGateway, RouterInterface bool
-	// metadata is set for the port from which a network serves its guests' metadata.
+	// metadata is set for the port on which a network serves metadata to its guests.
 	metadata bool
-	// anyMAC is set if the port takes frames for addresses that OVN does not know.
-	anyMAC bool
-	// Requested is the chassis that may bind the port, by its name or its host's. In
-	// a migration it is the source. Host is where Neutron last saw the port up.
-	Requested, Host string
-	// Destination is the second chassis of a migration.
-	Destination string
-	// Parent is the port of a subport's trunk.
-	Parent    string
-	Virtual   *Virtual
+	// takesUnknownMACs is set if the port's addresses include "unknown". OVN then also delivers to it the
+	// frames for MACs that no port has.
+	takesUnknownMACs bool
+
+	// RequestedChassis is the first entry of requested-chassis: the name or the host name of the chassis
+	// that may bind the port. During a migration that is the source.
+	RequestedChassis string
+	// DestinationChassis is the second entry of requested-chassis, which is the destination of a migration.
+	DestinationChassis string
+	// NeutronHost is the host on which Neutron last saw the port up.
+	NeutronHost string
+
+	// Parent is set for a subport, and is the name of its trunk's parent port.
+	Parent string
+	// Virtual is set for a virtual port.
+	Virtual *Virtual
+
+	// Endpoints holds the addresses for which OVN delivers packets to the port.
 	Endpoints []Endpoint
-	CIDRs     []netip.Prefix
-	// rates is nil for nearly all ports.
+	// CIDRs holds the addresses that Neutron has allocated to the port, each with the prefix length of its
+	// subnet. A port that only reserves an address, as for a load balancer, has CIDRs but no Endpoints.
+	CIDRs []netip.Prefix
+
+	// rates is nil unless the port has QoS options, which few have.
 	rates *intent.Rates
-	// security is parsed on demand, since only the parents of virtual ports need it.
-	security []string
+	// portSecurity holds the entries of port_security, each of the form "MAC IP...". Few decisions need
+	// them, so they are parsed on demand.
+	portSecurity []string
 }
 
-// Virtual is an address that moves between ports, as with keepalived.
+// Virtual describes a virtual port: an address that moves between the ports of VMs, as with keepalived.
 type Virtual struct {
-	// IP is the address whose ARP or neighbour advertisement OVN follows.
-	IP      netip.Addr
+	// IP is the address whose ARP or neighbour advertisements tell OVN which parent has the port.
+	IP netip.Addr
+	// Parents holds the names of the ports that may take the address.
 	Parents []string
-	// Master is the parent that has the address, where that is known.
+	// Master is the parent that has the address at present, or "" if that is not known.
 	Master string
 }
 
-// Port reads all but Row and Up. The addresses column has the name what.
-func (p *Parser) Port(what string, c PortColumns) Port {
-	port := Port{Workload: c.Type == "" || c.Type == "virtual", anyMAC: slices.Contains(c.Addresses, "unknown")}
+// Port reads a switch port. The caller fills in Row, Up and Disabled. AddressColumn is the name that the
+// database has for c.Addresses, and is used in faults.
+func (p *Parser) Port(addressColumn string, c PortColumns) Port {
 	owner := c.ExternalIDs["neutron:device_owner"]
-	port.RouterGateway, port.RouterInterface, port.metadata = owner == gatewayOwner, slices.Contains(interfaceOwners, owner), c.Type == typeMetadata
+	port := Port{
+		Workload:         c.Type == typeVM || c.Type == typeVirtual,
+		RouterGateway:    owner == gatewayOwner,
+		RouterInterface:  slices.Contains(interfaceOwners, owner),
+		metadata:         c.Type == typeMetadata,
+		takesUnknownMACs: slices.Contains(c.Addresses, "unknown"),
+	}
 	port.CIDRs = p.CIDRs("neutron:cidrs", c.ExternalIDs["neutron:cidrs"])
-	port.Endpoints = p.Endpoints(what, c.Addresses, port.CIDRs)
+	port.Endpoints = p.Endpoints(addressColumn, c.Addresses, port.CIDRs)
+
 	switch c.Type {
-	case "":
-		port.Parent, port.Host = p.Name("parent_name", c.Parent), p.Key(c.ExternalIDs, "neutron:host_id")
-		port.rates = parseRates(c.Options)
-		port.security = Sorted(c.PortSecurity[:min(len(c.PortSecurity), MaxItems)])
-		if requested := p.list("requested-chassis", c.Options["requested-chassis"]); len(requested) > 0 {
-			port.Requested, port.Migrating = p.Name("requested-chassis", requested[0]), len(requested) > 1
-			if port.Migrating {
-				port.Destination = p.Name("requested-chassis", requested[1])
-			}
-		}
-	case "virtual":
-		port.Host = cmp.Or(p.Key(c.ExternalIDs, "neutron:parent_hostname"), p.Key(c.ExternalIDs, "neutron:host_id"))
-		port.Virtual = &Virtual{
-			IP:      p.Prefix("virtual-ip", c.Options["virtual-ip"]).Addr(),
-			Parents: p.Names("virtual-parents", c.Options["virtual-parents"]),
-		}
+	case typeVM:
+		p.vmPort(&port, c)
+	case typeVirtual:
+		p.virtualPort(&port, c)
 	}
 	return port
 }
 
-// PortRow is Row for a port of a switch.
+// vmPort reads the columns that only the port of a VM or a subport has.
+func (p *Parser) vmPort(port *Port, c PortColumns) {
+	port.Parent = p.Name("parent_name", c.Parent)
+	port.NeutronHost = p.Key(c.ExternalIDs, "neutron:host_id")
+	port.rates = parseRates(c.Options)
+	port.portSecurity = SortedSet(c.PortSecurity[:min(len(c.PortSecurity), MaxItems)])
+
+	requested := p.list("requested-chassis", c.Options["requested-chassis"])
+	if len(requested) > 0 {
+		port.RequestedChassis = p.Name("requested-chassis", requested[0])
+	}
+	if len(requested) > 1 {
+		port.Migrating = true
+		port.DestinationChassis = p.Name("requested-chassis", requested[1])
+	}
+}
+
+// virtualPort reads the columns that only a virtual port has.
+func (p *Parser) virtualPort(port *Port, c PortColumns) {
+	port.NeutronHost = cmp.Or(p.Key(c.ExternalIDs, "neutron:parent_hostname"), p.Key(c.ExternalIDs, "neutron:host_id"))
+	port.Virtual = &Virtual{
+		IP:      p.Prefix("virtual-ip", c.Options["virtual-ip"]).Addr(),
+		Parents: p.Names("virtual-parents", c.Options["virtual-parents"]),
+	}
+}
+
+// PortRow is like Row, for a switch port. It adds the port's project and its Neutron resource.
 func (p *Parser) PortRow(table, id, name string, externalIDs map[string]string) Row {
 	project := intent.Project(p.Key(externalIDs, "neutron:project_id"))
 	row := p.NeutronRow(table, id, name, portResource(name, externalIDs))
@@ -122,7 +168,8 @@ func (p *Parser) PortRow(table, id, name string, externalIDs map[string]string) 
 	return row
 }
 
-// portResource describes a port by its row, if Neutron has written that.
+// portResource returns the Neutron port that a row stands for. The row's name is that port's ID. A row
+// without neutron:cidrs, such as a localnet port, stands for none.
 func portResource(name string, externalIDs map[string]string) intent.Resource {
 	if externalIDs["neutron:cidrs"] == "" {
 		return intent.Resource{}
@@ -130,184 +177,55 @@ func portResource(name string, externalIDs map[string]string) intent.Resource {
 	return Resource(intent.ResourcePort, name, externalIDs["neutron:port_name"])
 }
 
-// Resource is zero without an ID. Its texts are only shown, so an over-long one
-// is cut and is no fault.
-func Resource(kind intent.ResourceKind, id, name string) intent.Resource {
-	if id == "" {
-		return intent.Resource{}
-	}
-	cut := func(s string) string { return strings.ToValidUTF8(s[:min(len(s), MaxName)], "") }
-	return intent.Resource{Kind: kind, ID: cut(id), Name: cut(name)}
-}
-
-// Addresses returns those of the port's endpoints.
+// Addresses returns the addresses of the port's endpoints.
 func (p *Port) Addresses() []netip.Prefix { return CIDRsOf(p.Endpoints) }
 
-// Holds reports whether the port has or reserves an address.
-func (p *Port) Holds(ip netip.Addr) bool { return Holds(p.CIDRs, ip) || Holds(p.Addresses(), ip) }
+// HasAddress reports whether the port uses or reserves an address.
+func (p *Port) HasAddress(ip netip.Addr) bool {
+	return HasAddress(p.CIDRs, ip) || HasAddress(p.Addresses(), ip)
+}
 
-// admits returns the MAC under which port security lets the port use an address.
-func (p *Port) admits(ip netip.Addr) (mac state.MAC, admitted bool) {
-	for _, entry := range p.security {
-		var parser Parser // OVN ignores a malformed item too.
+// allowedMAC reports whether port security lets the port use an address, and with which MAC. A port
+// without port security may use any address, and is assumed to do so with its own MAC.
+func (p *Port) allowedMAC(ip netip.Addr) (_ state.MAC, allowed bool) {
+	if len(p.portSecurity) == 0 {
+		if len(p.Endpoints) == 0 {
+			return state.MAC{}, true
+		}
+		return p.Endpoints[0].MAC, true
+	}
+
+	for _, entry := range p.portSecurity {
+		var parser Parser // Its faults are dropped, since OVN ignores a malformed item too.
 		fields := parser.list("", entry)
-		for _, item := range fields[min(1, len(fields)):] {
+		if len(fields) == 0 {
+			continue
+		}
+		for _, item := range fields[1:] {
 			if parser.Prefix("", item).Contains(ip) {
 				return parser.MAC("", fields[0]), true
 			}
 		}
 	}
-	if len(p.security) == 0 && len(p.Endpoints) > 0 {
-		mac = p.Endpoints[0].MAC
-	}
-	return mac, len(p.security) == 0
+	return state.MAC{}, false
 }
 
-// Pairs returns the single addresses that port security allows besides the port's own.
-func (p *Port) Pairs() (pairs []netip.Addr) {
-	if len(p.security) == 1 && strings.Count(p.security[0], " ") <= len(p.Endpoints) {
-		return nil // As for nearly all ports.
+// AllowedAddressPairs returns the addresses that port security allows besides the port's own. It leaves
+// out the pairs that are written as a prefix.
+func (p *Port) AllowedAddressPairs() (pairs []netip.Addr) {
+	// Nearly all ports have a single entry, with no more addresses than their own. That needs no parsing.
+	if len(p.portSecurity) == 1 && strings.Count(p.portSecurity[0], " ") <= len(p.Endpoints) {
+		return nil
 	}
-	for _, entry := range p.security {
+
+	for _, entry := range p.portSecurity {
 		var parser Parser
 		for _, item := range parser.list("", entry) {
-			if ip, err := netip.ParseAddr(item); err == nil && !p.Holds(ip) {
+			ip, err := netip.ParseAddr(item)
+			if err == nil && !p.HasAddress(ip) {
 				pairs = append(pairs, ip)
 			}
 		}
 	}
 	return pairs
-}
-
-// Ports finds the ports of one view, and judges those that depend on others.
-type Ports struct {
-	// Named returns nil for a port that does not exist.
-	Named    func(name string) *Port
-	Disabled func(*Port) bool
-}
-
-// Carrier returns the port that a VM is plugged into: a subport's parent, or
-// else the port itself.
-func (ports Ports) Carrier(p *Port) *Port {
-	if p.Parent != "" {
-		return cmp.Or(ports.Named(p.Parent), p)
-	}
-	return p
-}
-
-// masters returns the parents of a virtual port that may have its address.
-func (ports Ports) masters(v *Virtual) (masters []*Port) {
-	for _, name := range v.Parents {
-		if v.Master == "" || v.Master == name {
-			if parent := ports.Named(name); parent != nil {
-				masters = append(masters, parent)
-			}
-		}
-	}
-	return masters
-}
-
-// disabled ignores a virtual port's own flag, since no packet passes that port.
-// Octavia's amphorae, for one, keep theirs disabled.
-func (ports Ports) disabled(p *Port) bool {
-	if p.Virtual == nil {
-		return ports.Disabled(p)
-	}
-	masters := ports.masters(p.Virtual)
-	return len(masters) > 0 && !slices.ContainsFunc(masters, func(m *Port) bool { return !ports.Disabled(m) })
-}
-
-// Refusal says why a workload takes no packets, or "". OVN marks a port down for
-// a moment during a live migration, which does not count.
-func (ports Ports) Refusal(p *Port) string {
-	switch {
-	case !p.Up && !ports.Carrier(p).Migrating && p.Move == intent.Staying:
-		return "down"
-	case ports.disabled(p):
-		return "disabled"
-	}
-	return ""
-}
-
-// RemoteRefusal is Refusal for the port behind a centralised floating IP, which
-// is withdrawn only if it is certain that the router cannot reach that port.
-// Bridged says that the port's network has a localnet port on this chassis.
-func (ports Ports) RemoteRefusal(p *Port, bridged bool) string {
-	switch {
-	case !p.Workload:
-		return ""
-	case ports.disabled(p):
-		return "disabled"
-	// OVN sends to an unbound port through the localnet port, as for bare metal, or
-	// to whoever answers for it.
-	case bridged, p.anyMAC && p.Requested == "":
-		return ""
-	// Neutron forgets the host of a VM that stays down, but not in the moment that
-	// its binding takes to move.
-	case p.Virtual == nil && ports.Carrier(p).Host != "":
-		return ""
-	}
-	return ports.Refusal(p)
-}
-
-// InUse returns the endpoints of a workload that a guest may use. For a virtual
-// port, those have the MAC of the master, or none if it is not known.
-func (ports Ports) InUse(b *Builder, p *Port) []Endpoint {
-	if p.Virtual == nil {
-		return p.Endpoints
-	}
-	var used []Endpoint
-	masters := ports.masters(p.Virtual)
-	for _, e := range p.Endpoints {
-		ip := e.CIDR.Addr()
-		e.MAC = state.MAC{}
-		admitted := ip == p.Virtual.IP || len(masters) == 0
-		for _, master := range masters {
-			mac, ok := master.admits(ip)
-			if admitted = admitted || ok; len(masters) == 1 {
-				e.MAC = mac
-			}
-		}
-		if admitted {
-			used = append(used, e)
-		} else {
-			b.Miss(Host(ip), p.Origin("it is no allowed address pair of the virtual port's parent"))
-		}
-	}
-	return used
-}
-
-// ExposeTenant announces the addresses of a workload on a tenant network,
-// wherever it is bound.
-func (ports Ports) ExposeTenant(b *Builder, segment string, p *Port) {
-	if !b.Usable(&p.Row) {
-		return
-	}
-	if why := ports.Refusal(p); why != "" {
-		b.MissAll(p.Addresses(), p.Origin("the port is "+why))
-		return
-	}
-	for _, e := range ports.InUse(b, p) {
-		b.tenant(segment, intent.Address{IP: e.CIDR.Addr(), Kind: intent.KindTenantPort, Unsteady: ports.Carrier(p).Migrating, Origin: p.Origin("")})
-	}
-}
-
-// ExposeProvider announces the addresses of a local workload on a provider
-// network. With pin, a VM's neighbour entries are permanent. A virtual port's
-// never are: the kernel follows the master's own announcements.
-func (ports Ports) ExposeProvider(b *Builder, network intent.NetworkID, p *Port, pin bool, why string) {
-	b.UsesSubnets(network, p.CIDRs)
-	b.limitPort(p, network)
-	for _, e := range ports.InUse(b, p) {
-		ip := e.CIDR.Addr()
-		a := intent.Address{IP: ip, Kind: intent.KindPort, Network: network, Proxies: Proxies(ip, p.CIDRs), Origin: p.Origin(Reason(p.Move, why))}
-		a.Move, a.Unsteady = p.Move, p.Move >= intent.Arrived
-		switch {
-		case p.Virtual != nil:
-			a.Kind, a.Responder = intent.KindVirtualPort, e.MAC
-		case pin:
-			a.MAC = e.MAC
-		}
-		b.Expose(a)
-	}
 }

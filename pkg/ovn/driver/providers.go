@@ -10,135 +10,153 @@ import (
 	"ovn-bgp-agent/pkg/ovsdb"
 )
 
-// Census knows the subnets that the ports of each network use. Unlike with an
-// Index, one more port in a known subnet concerns nobody.
+// This file finds the subnets of all provider networks of the cloud. Admission needs them to
+// refuse a tenant subnet, or a second provider network, that overlaps one.
+
+// SubnetIndex knows the subnets in which the ports of each switch have addresses. Unlike with an
+// Index, one more port in a known subnet causes no pass.
 //
-// No row describes a subnet, and the ports of a provider network are too many to hold.
-// So only the witnesses count: a network's metadata port, which has an address in each
-// subnet with DHCP, and the gateways of routers.
-type Census struct {
-	watch  *Watch
-	id     int
-	counts map[string]map[subnetUse]int
+// No row describes a subnet, and a provider network has too many ports to monitor them all. So the
+// agent goes by two kinds of port: the network's metadata port, which has an address in each subnet
+// with DHCP, and the gateway ports of routers. The other ports count only on a network that has
+// neither kind.
+type SubnetIndex struct {
+	// uses is keyed by switch key.
+	uses valueCounts[subnetUse]
 }
 
+// subnetUse says that some kind of port has an address in a subnet.
 type subnetUse struct {
-	prefix               netip.Prefix
-	byWitness, byGateway bool
+	prefix              netip.Prefix
+	byMetadataOrGateway bool
+	byGateway           bool
 }
 
-// Census adds one to an empty table. The function returns a row's port and the key
-// of its network.
-func (t *Table[R]) Census(portOf func(R) (network string, _ *Port)) *Census {
-	c := &Census{watch: t.watch, id: t.watch.newIndex(), counts: map[string]map[subnetUse]int{}}
-	t.count = func(r R, by int) {
-		network, port := portOf(r)
+// SubnetIndex adds a SubnetIndex to a table of ports, which must still be empty. The function
+// portOf returns the switch key and the Port of a row.
+func (t *Table[R]) SubnetIndex(portOf func(R) (switchKey string, _ *Port)) *SubnetIndex {
+	index := &SubnetIndex{uses: newValueCounts[subnetUse](t.tracker)}
+	t.countSubnets = func(r R, delta int) {
+		switchKey, port := portOf(r)
 		for _, cidr := range port.CIDRs {
-			c.count(network, subnetUse{cidr.Masked(), port.RouterGateway || port.metadata, port.RouterGateway}, by)
+			use := subnetUse{
+				prefix:              cidr.Masked(),
+				byMetadataOrGateway: port.metadata || port.RouterGateway,
+				byGateway:           port.RouterGateway,
+			}
+			index.uses.add(switchKey, use, delta)
 		}
 	}
-	return c
+	return index
 }
 
-func (c *Census) count(network string, use subnetUse, by int) {
-	counts := c.counts[network]
-	if counts == nil {
-		counts = map[subnetUse]int{}
-		c.counts[network] = counts
-	}
-	before := counts[use]
-	if counts[use] += by; before == 0 || before+by == 0 {
-		c.watch.wrote(c.id, network)
-	}
-	if counts[use] == 0 {
-		delete(counts, use)
-	}
-	if len(counts) == 0 {
-		delete(c.counts, network)
-	}
-}
-
-// countsAll reports that a network's other ports count too, for want of a witness.
-func (c *Census) countsAll(key string) bool {
-	c.watch.read(c.id, key)
-	for use := range c.counts[key] {
-		if use.byWitness {
-			return false
+// hasMetadataOrGateway reports whether a switch has a metadata or gateway port with an address.
+func (x *SubnetIndex) hasMetadataOrGateway(switchKey string) bool {
+	for use := range x.uses.of(switchKey) {
+		if use.byMetadataOrGateway {
+			return true
 		}
 	}
-	return true
+	return false
 }
 
-// Segment is a localnet port of a provider network, anywhere in the cloud.
+// Segment is one segment of a provider network, which OVN represents by a localnet port. It may be
+// anywhere in the cloud, and need not be mapped on this chassis.
 type Segment struct {
 	*Localnet
-	// Key is that of the network in the Census.
-	Key     string
-	Network intent.NeutronNetwork
-	// VNI is set if the network is in an EVPN as a whole.
+	SwitchKey string
+	Network   intent.NeutronNetwork
+	// VNI is set if the whole network is in an EVPN.
 	VNI state.VNI
 }
 
-// contested reports whether something so far could overlap a subnet of another
-// network: a tenant subnet can, and so can one of several provider networks.
-func (b *Builder) contested(segments []Segment) bool {
-	several := slices.ContainsFunc(segments, func(s Segment) bool { return s.Network != segments[0].Network })
-	return len(b.subnets) > 0 || len(b.networks) > 0 && several
+// mayOverlap reports whether anything collected so far could overlap a provider subnet of another
+// network. A tenant subnet always could. A provider network of this chassis could if the cloud has
+// more than one.
+func (b *Builder) mayOverlap(segments []Segment) bool {
+	if len(b.subnets) > 0 {
+		return true
+	}
+	severalNetworks := slices.ContainsFunc(segments, func(s Segment) bool { return s.Network != segments[0].Network })
+	return len(b.providerNetworks) > 0 && severalNetworks
 }
 
-// NeedsCensus asks for the ports that reveal the provider subnets, if a prefix could
-// overlap one. The function selects all ports of the network with a key.
-func (b *Builder) NeedsCensus(n Needs, table string, c *Census, segments []Segment, portsOf func(key string) ovsdb.Clause) {
-	if !b.contested(segments) {
+// RequireSubnetPorts requests the ports that reveal the provider subnets, if a prefix could overlap
+// one of those subnets. The function allPortsOf selects all ports of a switch.
+func (b *Builder) RequireSubnetPorts(
+	n Needs, portTable string, subnets *SubnetIndex, segments []Segment, allPortsOf func(switchKey string) ovsdb.Clause,
+) {
+	if !b.mayOverlap(segments) {
 		return
 	}
-	hasMetadata := n.Require(ovsdb.Equals(table, "type", typeMetadata))
-	hasGateways := n.Require(ovsdb.Has(table, "external_ids", "neutron:device_owner", gatewayOwner))
-	if !hasMetadata || !hasGateways {
+
+	// Only when both answers are in is it known which networks have neither kind of port.
+	metadataAnswered := n.Require(ovsdb.Equals(portTable, "type", typeMetadata))
+	gatewaysAnswered := n.Require(ovsdb.Has(portTable, "external_ids", "neutron:device_owner", gatewayOwner))
+	if !metadataAnswered || !gatewaysAnswered {
 		return
 	}
-	for _, s := range segments {
-		if c.countsAll(s.Key) {
-			n.Require(portsOf(s.Key))
+
+	for _, segment := range segments {
+		if !subnets.hasMetadataOrGateway(segment.SwitchKey) {
+			n.Require(allPortsOf(segment.SwitchKey))
 		}
 	}
 }
 
-// ProviderSubnets adds the subnets of the cloud's provider networks, if a prefix
-// could overlap one. It must follow all claims.
-func (b *Builder) ProviderSubnets(c *Census, segments []Segment) {
-	if !b.contested(segments) {
+// AddProviderSubnets adds the subnets of the given segments to the Intent, if a prefix could overlap
+// one of them. It must be called after all networks and tenant subnets have been added.
+func (b *Builder) AddProviderSubnets(subnets *SubnetIndex, segments []Segment) {
+	if !b.mayOverlap(segments) {
 		return
 	}
-	for _, s := range segments {
-		all := c.countsAll(s.Key)
-		for use := range c.counts[s.Key] {
-			if all || use.byWitness {
-				b.ProviderSubnet(intent.ProviderSubnet{
-					Prefix: use.prefix, Network: s.Network, Physnet: s.Physnet, VLAN: s.VLAN, VNI: s.VNI,
-					Flat: s.VLAN == 0, External: use.byGateway,
-				})
+	for _, segment := range segments {
+		everyPortCounts := !subnets.hasMetadataOrGateway(segment.SwitchKey)
+		for use := range subnets.uses.of(segment.SwitchKey) {
+			if !everyPortCounts && !use.byMetadataOrGateway {
+				continue
 			}
+			b.AddProviderSubnet(intent.ProviderSubnet{
+				Prefix:   use.prefix,
+				Network:  segment.Network,
+				Physnet:  segment.Physnet,
+				VLAN:     segment.VLAN,
+				VNI:      segment.VNI,
+				Flat:     segment.VLAN == 0,
+				External: use.byGateway,
+			})
 		}
 	}
 }
 
-// ProviderSubnet adds one. It may be repeated.
-func (b *Builder) ProviderSubnet(s intent.ProviderSubnet) { b.providers = append(b.providers, s) }
+// AddProviderSubnet adds one provider subnet to the Intent. Adding it twice does no harm.
+func (b *Builder) AddProviderSubnet(s intent.ProviderSubnet) {
+	b.providerSubnets = append(b.providerSubnets, s)
+}
 
-// providerSubnets lists each once. What holds for one subnet or segment of a
-// network holds for all.
-func (b *Builder) providerSubnets() []intent.ProviderSubnet {
-	flat, external := map[intent.NeutronNetwork]bool{}, map[intent.NeutronNetwork]bool{}
-	for _, s := range b.providers {
-		flat[s.Network], external[s.Network] = flat[s.Network] || s.Flat, external[s.Network] || s.External
+// finishProviderSubnets returns the provider subnets, sorted and without duplicates.
+func (b *Builder) finishProviderSubnets() []intent.ProviderSubnet {
+	// Flat and External describe a whole network. If one of its subnets or segments has the flag,
+	// they all get it.
+	flat := map[intent.NeutronNetwork]bool{}
+	external := map[intent.NeutronNetwork]bool{}
+	for _, s := range b.providerSubnets {
+		flat[s.Network] = flat[s.Network] || s.Flat
+		external[s.Network] = external[s.Network] || s.External
 	}
-	for i := range b.providers {
-		s := &b.providers[i]
-		s.Flat, s.External = flat[s.Network], external[s.Network]
+	for i := range b.providerSubnets {
+		s := &b.providerSubnets[i]
+		s.Flat = flat[s.Network]
+		s.External = external[s.Network]
 	}
-	slices.SortFunc(b.providers, func(x, y intent.ProviderSubnet) int {
-		return cmp.Or(x.Prefix.Compare(y.Prefix), cmp.Compare(x.Network, y.Network), cmp.Compare(x.Physnet, y.Physnet), cmp.Compare(x.VLAN, y.VLAN))
+
+	slices.SortFunc(b.providerSubnets, func(x, y intent.ProviderSubnet) int {
+		return cmp.Or(
+			x.Prefix.Compare(y.Prefix),
+			cmp.Compare(x.Network, y.Network),
+			cmp.Compare(x.Physnet, y.Physnet),
+			cmp.Compare(x.VLAN, y.VLAN),
+		)
 	})
-	return slices.Compact(b.providers)
+	return slices.Compact(b.providerSubnets)
 }

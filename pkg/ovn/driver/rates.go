@@ -9,41 +9,60 @@ import (
 	"ovn-bgp-agent/pkg/ovn/intent"
 )
 
-// These options of a port ask OVN for a queue on a NIC of the provider bridge.
+// These options of a port ask OVN for a queue on a NIC of the provider bridge. Routed traffic passes no
+// such NIC, so the agent has to enforce the limit itself.
 const (
 	maxRateOption = "qos_max_rate"
 	minRateOption = "qos_min_rate"
 	burstOption   = "qos_burst"
 )
 
-// parseRates returns nil for a port that has none. Like OVN, it ignores a value that
-// is no number.
+// parseRates reads the QoS options of a port. It returns nil if the port has no rate.
 func parseRates(options map[string]string) *intent.Rates {
-	number := func(option string) uint64 {
-		n, err := strconv.ParseUint(options[option], 10, 64)
-		if err != nil {
-			return 0
-		}
-		return n
-	}
 	if options[maxRateOption] == "" && options[minRateOption] == "" {
 		return nil
 	}
-	return &intent.Rates{Max: number(maxRateOption), Min: number(minRateOption), Burst: number(burstOption)}
+	return &intent.Rates{
+		Max:   numberOrZero(options[maxRateOption]),
+		Min:   numberOrZero(options[minRateOption]),
+		Burst: numberOrZero(options[burstOption]),
+	}
 }
 
-// limitOf returns the limit of a port on a network, and adds it if it is new.
+// numberOrZero ignores a value that is not a number, as OVN does.
+func numberOrZero(text string) uint64 {
+	n, err := strconv.ParseUint(text, 10, 64)
+	if err != nil {
+		return 0
+	}
+	return n
+}
+
+// limitKey identifies a rate limit. A port has one for each provider network that it sends to.
+type limitKey struct {
+	port    string
+	network intent.NetworkID
+}
+
+// limitOf returns the rate limit of a port on a network, and adds it if it is new. The pointer is valid
+// until the next call.
 func (b *Builder) limitOf(p *Port, network intent.NetworkID) *intent.RateLimit {
-	i := slices.IndexFunc(b.limits, func(l intent.RateLimit) bool { return l.Port == p.Name && l.Network == network })
-	if i < 0 {
-		i = len(b.limits)
+	if b.limitPositions == nil { // Most nodes have no rate limit at all.
+		b.limitPositions = map[limitKey]int{}
+	}
+
+	key := limitKey{p.Name, network}
+	position, known := b.limitPositions[key]
+	if !known {
+		position = len(b.limits)
+		b.limitPositions[key] = position
 		b.limits = append(b.limits, intent.RateLimit{Port: p.Name, Network: network, Rates: *p.rates})
 	}
-	return &b.limits[i]
+	return &b.limits[position]
 }
 
-// LimitSource makes a port's rates, if it has any, hold for an address that it sends
-// from on a provider network. The MAC may be unset.
+// LimitSource applies a port's rates, if it has any, to a source IP and MAC that its packets have on a
+// provider network. Either of the two may be unset.
 func (b *Builder) LimitSource(p *Port, network intent.NetworkID, ip netip.Addr, mac state.MAC) {
 	if p.rates == nil {
 		return
@@ -57,7 +76,7 @@ func (b *Builder) LimitSource(p *Port, network intent.NetworkID, ip netip.Addr, 
 	}
 }
 
-// limitPort is LimitSource for all that a port on a provider network has.
+// limitPort calls LimitSource for every address and MAC of a port on a provider network.
 func (b *Builder) limitPort(p *Port, network intent.NetworkID) {
 	if p.rates == nil {
 		return
@@ -65,8 +84,9 @@ func (b *Builder) limitPort(p *Port, network intent.NetworkID) {
 	for _, e := range p.Endpoints {
 		b.LimitSource(p, network, e.CIDR.Addr(), e.MAC)
 	}
-	// An allowed address pair may have a MAC of its own.
-	for _, entry := range p.security {
+
+	// An allowed address pair may have a MAC of its own, which only port_security shows.
+	for _, entry := range p.portSecurity {
 		var parser Parser
 		if fields := parser.list("", entry); len(fields) > 0 {
 			b.LimitSource(p, network, netip.Addr{}, parser.MAC("", fields[0]))

@@ -1,117 +1,114 @@
 package driver
 
 import (
-	"fmt"
 	"net/netip"
 	"slices"
-	"strings"
 
 	"ovn-bgp-agent/dataplane/state"
 	"ovn-bgp-agent/pkg/ovn/intent"
 )
 
-// Gateway is a router's port on a provider network, hosted by this chassis.
+// Gateway is a router's port on a provider network, which is active on this chassis.
 type Gateway struct {
 	Network intent.NetworkID
-	// VPN is set when the gateway, and not its network, names one.
-	VPN   intent.VPN
-	MAC   state.MAC
+	// VPN is set if the gateway itself names a VNI. It is unset if only its network does.
+	VPN intent.VPN
+	MAC state.MAC
+	// CIDRs holds the gateway's addresses, each with the prefix length of its subnet.
 	CIDRs []netip.Prefix
-	// Project is the router's.
+	// Project is the project of the router.
 	Project intent.Project
 }
 
-// Covers reports whether one of the subnets contains ip.
-func Covers(cidrs []netip.Prefix, ip netip.Addr) bool {
-	return slices.ContainsFunc(cidrs, func(c netip.Prefix) bool { return c.Contains(ip) })
+// Interface is a router's port on one of its inner networks, which is usually a tenant network.
+type Interface struct {
+	*Row
+	// SwitchKey and Neutron identify the network.
+	SwitchKey string
+	Neutron   intent.NeutronNetwork
+	// PortProject is the project of the interface's port on the switch.
+	PortProject intent.Project
+	// CIDRs holds the router's address in each subnet, with the subnet's prefix length.
+	CIDRs  []netip.Prefix
+	Scopes Scopes
+	// Disabled is set if the router or the switch drops the interface's packets.
+	Disabled bool
+	// Provider is set if the network is itself a provider network of this chassis.
+	Provider intent.NetworkID
+	// SNAT holds the prefixes to which the router applies SNAT. It is filled only if the policy forbids
+	// exposing such subnets.
+	SNAT []netip.Prefix
 }
 
-// Gateway exposes the addresses of a router's gateway port.
-func (b *Builder) Gateway(row *Row, router intent.Resource, g Gateway) {
-	origin := row.OriginFor(g.Project, "the gateway is on this chassis")
+// RouterProject returns the project of a router. Neutron writes none into the router's row or its gateway
+// port, so it is taken from the interfaces. If those differ, the lowest ID counts.
+func RouterProject(interfaces []Interface) (project intent.Project) {
+	for _, iface := range interfaces {
+		if iface.PortProject == "" {
+			continue
+		}
+		if project == "" || iface.PortProject < project {
+			project = iface.PortProject
+		}
+	}
+	return project
+}
+
+// ExposeGateway exposes the addresses of a router's gateway port. A gateway that names a VNI is wired as
+// the next hop of its router's subnets, but is not announced.
+func (b *Builder) ExposeGateway(row *Row, router intent.Resource, g Gateway) {
+	origin := row.OriginInProject(g.Project, "the gateway is on this chassis")
 	origin.Neutron = router
-	b.UsesSubnets(g.Network, g.CIDRs)
+
+	b.UseSubnets(g.Network, g.CIDRs)
 	for _, cidr := range g.CIDRs {
 		b.Expose(intent.Address{
-			IP: cidr.Addr(), Kind: intent.KindGateway, Network: g.Network, VPN: g.VPN, MAC: g.MAC,
-			Proxies: Proxies(cidr.Addr(), g.CIDRs), Unannounced: g.VPN.VNI != 0, Origin: origin,
+			IP:          cidr.Addr(),
+			Kind:        intent.KindGateway,
+			Network:     g.Network,
+			VPN:         g.VPN,
+			MAC:         g.MAC,
+			Proxies:     ndpProxies(cidr.Addr(), g.CIDRs),
+			Unannounced: g.VPN.VNI != 0,
+			Origin:      origin,
 		})
 	}
 }
 
-// Balancer is what both databases say of a Load_Balancer row.
-type Balancer struct {
-	Row
-	// Forwarding is set for a port forwarding. Otherwise it is one of Octavia's.
-	Forwarding bool
-	// Served holds the addresses that have a listener with a member.
-	Served []netip.Prefix
-}
+// WhyInterfaceDisabled is the reason to skip a floating IP when BehindDisabledInterface is true of its port.
+const WhyInterfaceDisabled = "the router's interface on its port's network is disabled"
 
-// Balancer reads all but Row, and tells which resource the row stands for.
-func (p *Parser) Balancer(name string, vips map[string]string) (Balancer, intent.Resource) {
-	// A port forwarding is named pf-floatingip-ID-PROTOCOL, and perhaps -PORT.
-	const uuidLength = 36
-	rest, forwarding := strings.CutPrefix(name, "pf-floatingip-")
-	lb := Balancer{Forwarding: forwarding, Served: p.VIPs(vips)}
-	if forwarding {
-		return lb, Resource(intent.ResourceFloatingIP, rest[:min(len(rest), uuidLength)], "")
-	}
-	return lb, Resource(intent.ResourceLoadBalancer, name, "")
-}
-
-// Forwardings exposes the floating IP of a port forwarding. Of several gateways,
-// it takes the one on the address's own subnet.
-func (b *Builder) Forwardings(lb *Balancer, gateways []Gateway, doubt Doubt) {
-	for _, vip := range lb.Served {
-		onLink := slices.IndexFunc(gateways, func(g Gateway) bool { return Covers(g.CIDRs, vip.Addr()) })
-		gateway := gateways[max(onLink, 0)]
-		if why := doubt.Refusal(vip.Addr(), gateway.CIDRs); why != "" {
-			b.Fault(lb.Origin(fmt.Sprintf("%s is not exposed: %s", vip.Addr(), why)))
-		} else {
-			b.VIP(lb, vip.Addr(), gateway)
+// BehindDisabledInterface reports whether a router cannot reach a port, because it has interfaces in the
+// port's subnets and all of them are disabled. Only IPv4 subnets count, since floating IPs are IPv4.
+func BehindDisabledInterface(p *Port, switchKey string, interfaces []Interface) bool {
+	foundDisabled := false
+	for i := range interfaces {
+		iface := &interfaces[i]
+		if iface.SwitchKey != switchKey || !iface.sharesIPv4Subnet(p) {
+			continue
 		}
-	}
-}
-
-// VIP exposes an address that a router balances, on one of its provider networks.
-func (b *Builder) VIP(lb *Balancer, ip netip.Addr, g Gateway) {
-	a := intent.Address{
-		IP: ip, Kind: intent.KindLoadBalancer, Network: g.Network, Responder: g.MAC,
-		Origin: lb.OriginFor(g.Project, "the gateway of its router is on this chassis"),
-	}
-	if lb.Forwarding {
-		a.Kind = intent.KindPortForwarding
-	}
-	// A router answers ARP and neighbour discovery only for a VIP in its own subnets.
-	if !Covers(g.CIDRs, ip) {
-		a.MAC = g.MAC
-	}
-	b.Expose(a)
-}
-
-// CutOff reports whether a router has interfaces toward a port's IPv4 addresses,
-// which floating IPs lead to, and all of them are disabled.
-func CutOff(p *Port, segment string, interfaces []Interface) bool {
-	cut := false
-	for _, iface := range interfaces {
-		if iface.Segment == segment && slices.ContainsFunc(p.CIDRs, func(c netip.Prefix) bool { return c.Addr().Is4() && Covers(iface.CIDRs, c.Addr()) }) {
-			if cut = iface.Disabled; !cut {
-				break
-			}
+		if !iface.Disabled {
+			return false
 		}
+		foundDisabled = true
 	}
-	return cut
+	return foundDisabled
 }
 
-// CutOffReason is why a floating IP is not exposed when CutOff says so.
-const CutOffReason = "the router's interface on its port's network is disabled"
+func (i *Interface) sharesIPv4Subnet(p *Port) bool {
+	return slices.ContainsFunc(p.CIDRs, func(cidr netip.Prefix) bool {
+		return cidr.Addr().Is4() && InSubnets(i.CIDRs, cidr.Addr())
+	})
+}
 
-// WayTo returns a router's port on a provider network. That is mostly a gateway,
-// but a provider network may also be attached as an interface.
-func WayTo(network intent.NetworkID, gateways []Gateway, interfaces []Interface) (Gateway, bool) {
-	if i := slices.IndexFunc(gateways, func(g Gateway) bool { return g.Network == network }); i >= 0 {
-		return gateways[i], true
+// RouterPortOn returns a router's port on a provider network, and reports whether there is one. That port
+// is usually a gateway. A provider network may also be attached as an interface, and the result then has
+// no MAC and no addresses.
+func RouterPortOn(network intent.NetworkID, gateways []Gateway, interfaces []Interface) (Gateway, bool) {
+	for _, gateway := range gateways {
+		if gateway.Network == network {
+			return gateway, true
+		}
 	}
 	attached := slices.ContainsFunc(interfaces, func(i Interface) bool { return i.Provider == network && !i.Disabled })
 	return Gateway{Network: network, Project: RouterProject(interfaces)}, attached

@@ -3,7 +3,6 @@ package driver
 import (
 	"net/netip"
 	"reflect"
-	"slices"
 	"sync/atomic"
 
 	"ovn-bgp-agent/pkg/ovn/intent"
@@ -11,41 +10,49 @@ import (
 	"ovn-bgp-agent/pkg/task"
 )
 
-// New makes a Driver of a kind of View.
-func New(db ovsdb.Database, newView func(*Watch) View) Driver {
-	s := &store{db: db, changed: task.NewSignal(), reselect: task.NewSignal()}
-	s.New = func() *narrowView {
-		w := newWatch()
-		return &narrowView{View: newView(w), watch: w}
+// New returns a Driver for a database. It calls newTables for empty Tables at each download.
+func New(db ovsdb.Database, newTables func(*Tracker) Tables) Driver {
+	s := &store{db: db, changed: task.NewSignal(), selectionChanged: task.NewSignal()}
+	s.New = func() *monitoredTables {
+		tracker := newTracker()
+		return &monitoredTables{Tables: newTables(tracker), tracker: tracker}
 	}
-	s.Replica.Changed = func(v *narrowView) {
-		if !v.watch.current {
+	s.Replica.Changed = func(t *monitoredTables) {
+		if !t.tracker.upToDate {
 			s.changed.Send()
 		}
 	}
-	s.Select = func(v *narrowView) ovsdb.Conditions { return v.needsFor(s.selection.Load()).clauses }
-	s.Reselect = s.reselect
+	s.Select = func(t *monitoredTables) ovsdb.Conditions {
+		return t.requestFor(s.selection.Load()).clauses
+	}
+	s.Reselect = s.selectionChanged
 	return s
 }
 
+// store implements Driver.
 type store struct {
-	ovsdb.Replica[*narrowView]
-	db                ovsdb.Database
-	changed, reselect task.Signal
-	selection         atomic.Pointer[selection]
-	// last is the latest Intent that was given out, or nil.
-	last *intent.Intent
-	// claims is the Builder's largest buffer, kept for the next one.
-	claims []intent.Address
+	ovsdb.Replica[*monitoredTables]
+	db ovsdb.Database
+	// changed wakes the agent's loop, and selectionChanged the connection.
+	changed, selectionChanged task.Signal
+	// selection is nil until the first call of Follow.
+	selection atomic.Pointer[selection]
+
+	// The Replica's lock guards the fields below.
+
+	// lastIntent is the latest Intent that was returned, or nil.
+	lastIntent *intent.Intent
+	// buffers are those of the latest Builder.
+	buffers buffers
 }
 
-// selection is whose rows are needed.
+// selection is the chassis and the policy for which rows are requested.
 type selection struct {
 	chassis intent.Chassis
 	policy  intent.Policy
 }
 
-// withoutBindings is nil for nil.
+// withoutBindings returns a copy without the chassis's Southbound bindings, or nil for nil.
 func (s *selection) withoutBindings() *selection {
 	if s != nil {
 		s = new(*s)
@@ -54,40 +61,59 @@ func (s *selection) withoutBindings() *selection {
 	return s
 }
 
-// narrowView is a View with what it has been given, and what it calls for.
-type narrowView struct {
-	View
-	watch    *Watch
+// monitoredTables is a driver's Tables, together with the monitor conditions that the server has
+// answered and those that the rows now call for.
+type monitoredTables struct {
+	Tables
+	tracker *Tracker
+	// answered holds the conditions for which the server has sent all rows.
 	answered ovsdb.Conditions
-	// needs is nil after a change of rows, and was made for selection.
-	needs     *demand
+
+	// request caches the result of Tables.Needs for selection. Each change resets it to nil.
+	request   *request
 	selection *selection
-	// doubtful is set if the rows or the configuration have changed since the
-	// conditions were last settled.
-	doubtful bool
+
+	// mayWithdrawWrongly is set if the rows or the configuration have changed since the last time that
+	// every needed clause was answered. Something exposed may then depend on a row that is still
+	// on its way, as when a floating IP has moved to a new port.
+	//
+	// A change to the Southbound bindings alone does not set it, since the Tables then still have
+	// all rows that the last Intent was derived from. So a port that leaves the chassis is withdrawn
+	// even while the Northbound database is unreachable.
+	mayWithdrawWrongly bool
 }
 
-func (v *narrowView) Add(c ovsdb.Change) {
-	v.needs = nil
-	if a, ok := c.Row.(ovsdb.Answered); ok {
-		v.answered = a.Conditions
+// Add stores a changed row, or notes that the server has answered new conditions.
+func (t *monitoredTables) Add(change ovsdb.Change) {
+	t.request = nil
+	if answered, ok := change.Row.(ovsdb.Answered); ok {
+		t.answered = answered.Conditions
 		return
 	}
-	v.doubtful = true
-	v.View.Add(c)
+	t.mayWithdrawWrongly = true
+	t.Tables.Add(change)
 }
 
-func (v *narrowView) needsFor(s *selection) *demand {
-	if v.needs != nil && v.selection == s {
-		return v.needs
+// requestFor returns the rows that a selection needs, as far as the present rows show.
+func (t *monitoredTables) requestFor(s *selection) *request {
+	if t.request != nil && t.selection == s {
+		return t.request
 	}
-	n := newNeeds(v.answered)
+
+	n := newNeeds(t.answered)
 	if s != nil {
-		v.Needs(n, newBuilder(), s.chassis, s.policy)
+		t.Needs(n, newBuilder(), s.chassis, s.policy)
 	}
-	v.doubtful = !n.settled() && (v.doubtful || !reflect.DeepEqual(s.withoutBindings(), v.selection.withoutBindings()))
-	v.needs, v.selection = n.demand, s
-	return v.needs
+
+	if n.complete() {
+		t.mayWithdrawWrongly = false
+	} else if !t.mayWithdrawWrongly {
+		configChanged := !reflect.DeepEqual(s.withoutBindings(), t.selection.withoutBindings())
+		t.mayWithdrawWrongly = configChanged
+	}
+	t.request = n.request
+	t.selection = s
+	return t.request
 }
 
 func (s *store) Database() ovsdb.Database { return s.db }
@@ -95,56 +121,92 @@ func (s *store) Database() ovsdb.Database { return s.db }
 func (s *store) Changed() <-chan struct{} { return s.changed }
 
 func (s *store) Follow(chassis intent.Chassis, policy intent.Policy) {
-	if next := (&selection{chassis, policy}); !reflect.DeepEqual(next, s.selection.Load()) {
+	next := &selection{chassis, policy}
+	if !reflect.DeepEqual(next, s.selection.Load()) {
 		s.selection.Store(next)
-		s.reselect.Send()
+		s.selectionChanged.Send()
 	}
 }
 
 func (s *store) Intent(chassis intent.Chassis, policy intent.Policy) (in intent.Intent, err error) {
 	s.Follow(chassis, policy)
-	err = intent.ErrNotLoaded
-	s.Read(func(v *narrowView) {
-		needs := v.needsFor(s.selection.Load())
-		wait := needs.undecided || needs.partial && s.last == nil
-		if !wait {
-			in, err = s.decide(v, chassis, policy)
-			// If only the bindings have changed, all that the last Intent rested on is still
-			// at hand. So a port that leaves is withdrawn even while the database is away.
-			wait = err == nil && needs.partial && v.doubtful && withdraws(s.last, &in)
-		}
-		if wait {
-			in, err, v.watch.current = intent.Intent{}, intent.ErrWidening, false
-		} else if err == nil {
-			s.last = new(in)
-		}
-	})
+	loaded := s.Read(func(t *monitoredTables) { in, err = s.safeIntent(t, chassis, policy) })
+	if !loaded {
+		return intent.Intent{}, intent.ErrNotLoaded
+	}
 	return in, err
 }
 
-func (s *store) decide(v *narrowView, chassis intent.Chassis, policy intent.Policy) (intent.Intent, error) {
-	defer v.watch.record()()
-	if v.Empty() {
-		return intent.Intent{}, intent.ErrEmpty
+// safeIntent derives an Intent, unless rows that are still on their way could make it wrong.
+func (s *store) safeIntent(t *monitoredTables, chassis intent.Chassis, policy intent.Policy) (intent.Intent, error) {
+	request := t.requestFor(s.selection.Load())
+
+	// The first Intent must be complete. It has no predecessor to be compared with, and the node
+	// may still announce prefixes from before the agent's start.
+	isFirst := s.lastIntent == nil
+	if request.lacksRequired || (request.lacksAdditions && isFirst) {
+		return t.awaitRows()
 	}
-	b := newBuilder()
-	clear(s.claims)
-	b.claims = s.claims[:0]
-	v.Decide(b, chassis, policy)
-	s.claims = b.claims
-	return b.intent(), nil
+
+	in, err := s.decide(t, chassis, policy)
+	if err != nil {
+		return intent.Intent{}, err
+	}
+	if request.lacksAdditions && t.mayWithdrawWrongly && withdraws(s.lastIntent, &in) {
+		return t.awaitRows()
+	}
+	s.lastIntent = new(in)
+	return in, nil
 }
 
-func (s *store) Explain(ip netip.Addr, chassis intent.Chassis, policy intent.Policy, holders ...intent.Origin) (verdicts []intent.Origin) {
-	ip = ip.Unmap().WithZone("")
-	s.Read(func(v *narrowView) {
-		b := newBuilder()
-		b.explaining = true
-		v.Decide(b, chassis, policy)
-		atHand := slices.DeleteFunc(v.Holders(ip, chassis), func(o intent.Origin) bool { return slices.ContainsFunc(holders, sameRow(o)) })
-		verdicts = b.explain(ip, append(atHand, holders...))
-	})
-	return verdicts
+// awaitRows gives no Intent for now, and makes the next update signal Changed, whatever it touches.
+func (t *monitoredTables) awaitRows() (intent.Intent, error) {
+	t.tracker.upToDate = false
+	return intent.Intent{}, intent.ErrWidening
+}
+
+// decide derives an Intent from the present rows, while the Tracker records the look-ups.
+func (s *store) decide(t *monitoredTables, chassis intent.Chassis, policy intent.Policy) (intent.Intent, error) {
+	t.tracker.startRecording()
+	defer t.tracker.stopRecording()
+
+	if t.Empty() {
+		return intent.Intent{}, intent.ErrEmpty
+	}
+
+	s.buffers.reset()
+	b := newBuilder()
+	b.buffers = s.buffers
+	t.Decide(b, chassis, policy)
+	s.buffers = b.buffers
+	return b.finish(), nil
+}
+
+// withdraws reports whether the next Intent lacks an address or a subnet of the last.
+func withdraws(last, next *intent.Intent) bool {
+	kept := make(map[exposedPrefix]bool, len(next.Addresses))
+	forEachPrefix(next, func(p exposedPrefix) { kept[p] = true })
+
+	lacksOne := false
+	forEachPrefix(last, func(p exposedPrefix) { lacksOne = lacksOne || !kept[p] })
+	return lacksOne
+}
+
+// exposedPrefix identifies an address or a subnet of an Intent.
+type exposedPrefix struct {
+	prefix  netip.Prefix
+	vpn     intent.VPN
+	network intent.NetworkID
+}
+
+func forEachPrefix(in *intent.Intent, visit func(exposedPrefix)) {
+	for i := range in.Addresses {
+		a := &in.Addresses[i]
+		visit(exposedPrefix{a.VPNPrefix().Prefix, a.VPN, a.Network})
+	}
+	for _, s := range in.Subnets {
+		visit(exposedPrefix{s.Prefix, s.VPN, s.Network})
+	}
 }
 
 func (s *store) Find(id string) (intent.Resource, []netip.Addr) { return find(&s.Replica, id) }

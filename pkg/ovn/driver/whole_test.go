@@ -30,7 +30,7 @@ func (w whole) with(needs ovsdb.Conditions) ovsdb.Conditions {
 
 func (w whole) Needs() ovsdb.Conditions { return w.with(w.Driver.Needs()) }
 
-// pair is one kind of driver with a narrow view and with a whole one.
+// pair is one kind of driver twice: with the rows that it requests, and with whole tables.
 type pair struct{ narrow, whole driver.Driver }
 
 func newPair(t *testing.T, l *lab.Lab, newDriver func() driver.Driver, db *lab.Database) pair {

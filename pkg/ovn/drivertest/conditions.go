@@ -13,38 +13,40 @@ import (
 	"ovn-bgp-agent/pkg/ovn/intent"
 )
 
-// CheckNarrowView turns one case into another at random, also while the conditions are
-// still widening. Each Intent on the way must hold nothing that the whole view's lacks,
-// and must keep what the whole view's keeps. Once they have settled, the two must be equal.
-func CheckNarrowView(t *testing.T, newDriver func() driver.Driver, cases []Case) {
+// CheckConditions is a property test that a driver requests all the rows that it needs. It compares a driver that
+// gets only the rows that it requests with one that has the whole database.
+//
+// The database changes from one random case to another, at times while requested rows are still on their way. No
+// Intent in between may expose a prefix too soon, or withdraw a prefix that the new case still has. Once all rows
+// have arrived, the two Intents must be equal.
+func CheckConditions(t *testing.T, newDriver func() driver.Driver, cases []Case) {
 	t.Helper()
-	seedRapid(t)
+	useFixedSeed(t)
 	rapid.Check(t, func(t *rapid.T) {
 		d := newDriver()
 		server := Serve(d, nil)
-		var have []string
+		var exposed []string
+
 		for range 20 {
-			c := cases[rapid.IntRange(0, 1<<20).Draw(t, "case")%len(cases)]
-			whole, wholeErr := Load(newDriver(), c.Rows).Intent(c.chassis(), c.policy())
-			want := prefixes(whole)
+			c := drawCase(t, cases)
+			want, wantErr := c.intentOf(Load(newDriver(), c.Rows))
 			server.Replace(c.Rows)
+
+			// With few steps, the next case comes before all rows of this one have arrived.
 			for steps := rapid.IntRange(0, 12).Draw(t, "steps"); steps >= 0; steps-- {
-				in, err := d.Intent(c.chassis(), c.policy())
+				got, err := c.intentOf(d)
 				if err == nil {
-					now := prefixes(in)
-					if i := slices.IndexFunc(now, func(p string) bool { return !slices.Contains(want, p) }); i >= 0 {
-						t.Fatalf("%s: %s is exposed too soon", c.Name, now[i])
-					}
-					if i := slices.IndexFunc(have, func(p string) bool { return slices.Contains(want, p) && !slices.Contains(now, p) }); i >= 0 {
-						t.Fatalf("%s: %s is withdrawn for want of a row", c.Name, have[i])
-					}
-					have = now
+					now := prefixesOf(got)
+					checkTransition(t, c.Name, exposed, now, prefixesOf(want))
+					exposed = now
 				}
-				if server.Step() {
+
+				conditionsChanged := server.Step()
+				if conditionsChanged {
 					continue
 				}
-				if !reflect.DeepEqual(in, whole) || !errors.Is(err, wholeErr) {
-					t.Fatalf("%s:\nnarrow %+v, %v\nwhole  %+v, %v", c.Name, in, err, whole, wholeErr)
+				if !reflect.DeepEqual(got, want) || !errors.Is(err, wantErr) {
+					t.Fatalf("%s:\nrequested rows %+v, %v\nwhole database %+v, %v", c.Name, got, err, want, wantErr)
 				}
 				break
 			}
@@ -52,7 +54,22 @@ func CheckNarrowView(t *testing.T, newDriver func() driver.Driver, cases []Case)
 	})
 }
 
-func prefixes(in intent.Intent) []string {
+// checkTransition checks that a change of the exposed prefixes, from before to now, only moves towards the final ones.
+func checkTransition(t *rapid.T, name string, before, now, final []string) {
+	for _, prefix := range now {
+		if !slices.Contains(final, prefix) {
+			t.Fatalf("%s: %s is exposed too soon", name, prefix)
+		}
+	}
+	for _, prefix := range before {
+		if slices.Contains(final, prefix) && !slices.Contains(now, prefix) {
+			t.Fatalf("%s: %s is withdrawn for lack of a row", name, prefix)
+		}
+	}
+}
+
+// prefixesOf lists the addresses and subnets of an Intent.
+func prefixesOf(in intent.Intent) []string {
 	in.Faults = nil
 	lines := Lines(in)
 	for i, line := range lines {

@@ -1,11 +1,10 @@
-// Package drivertest holds what the tests of the drivers share.
+// Package drivertest holds what the tests of the drivers share: tables of cases, a stand-in for the OVSDB server, and
+// two property tests that mix the rows of the cases at random. None of it needs a real database.
 package drivertest
 
 import (
 	"fmt"
-	"maps"
 	"net/netip"
-	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -14,153 +13,38 @@ import (
 
 	"ovn-bgp-agent/pkg/ovn/driver"
 	"ovn-bgp-agent/pkg/ovn/intent"
-	"ovn-bgp-agent/pkg/ovsdb"
 )
 
 // Here is the chassis under test.
-var Here = intent.Chassis{ID: "id-a", Hostname: "a.example.org", Mappings: []intent.Mapping{
-	{Physnet: "public", Bridge: "br-ex", Position: 1},
-	{Physnet: "storage", Bridge: "br-storage", Position: 2},
+var Here = intent.Chassis{
+	ID:       "id-a",
+	Hostname: "a.example.org",
+	Mappings: []intent.Mapping{
+		{Physnet: "public", Bridge: "br-ex", Position: 1},
+		{Physnet: "storage", Bridge: "br-storage", Position: 2},
+	},
+}
+
+// AllVLANs makes every VLAN network on the physical networks of Here a provider network.
+var AllVLANs = intent.OperatorNetworks{VLANs: intent.VLANRanges{
+	{Physnet: "public", First: 1, Last: intent.MaxVLAN},
+	{Physnet: "storage", First: 1, Last: intent.MaxVLAN},
 }}
 
-// Rows is the content of a database. A later row replaces one of its table with the same UUID.
-type Rows []ovsdb.Model
-
-// With returns a longer copy.
-func (r Rows) With(more ...ovsdb.Model) Rows { return slices.Concat(r, more) }
-
-// Without returns a copy that lacks the rows with these UUIDs.
-func (r Rows) Without(ids ...string) Rows {
-	return slices.DeleteFunc(slices.Clone(r), func(row ovsdb.Model) bool { return slices.Contains(ids, ovsdb.UUIDOf(row)) })
-}
-
-func keyOf(row ovsdb.Model) string { return fmt.Sprintf("%T %s", row, ovsdb.UUIDOf(row)) }
-
-func tableOf(store ovsdb.Store, row ovsdb.Model) (ovsdb.Table, bool) {
-	for _, table := range store.Database().Tables {
-		if reflect.TypeOf(table.Model) == reflect.TypeOf(row) {
-			return table, true
-		}
-	}
-	return ovsdb.Table{}, false
-}
-
-// Edit returns a changed copy of a row.
-func Edit[R any](row *R, edits ...func(*R)) *R {
-	row = new(*row)
-	for _, field := range reflect.ValueOf(row).Elem().Fields() {
-		switch value := field.Addr().Interface().(type) {
-		case *[]string:
-			*value = slices.Clone(*value)
-		case *map[string]string:
-			*value = maps.Clone(*value)
-		}
-	}
-	for _, edit := range edits {
-		edit(row)
-	}
-	return row
-}
-
-// asReceived drops the columns and keys that a driver has not asked for, as a Conn does.
-func asReceived(store ovsdb.Store, row ovsdb.Model) ovsdb.Model {
-	table, _ := tableOf(store, row)
-	received := reflect.New(reflect.TypeOf(row).Elem())
-	received.Elem().Set(reflect.ValueOf(row).Elem())
-	for field, value := range received.Elem().Fields() {
-		column := field.Tag.Get("ovsdb")
-		if slices.Contains(table.Omit, column) {
-			value.SetZero()
-		} else if keys, narrowed := table.Keys[column]; narrowed {
-			pairs := maps.Clone(value.Interface().(map[string]string))
-			maps.DeleteFunc(pairs, func(key, _ string) bool { return !slices.Contains(keys, key) })
-			value.Set(reflect.ValueOf(pairs))
-		}
-	}
-	return received.Interface()
-}
-
-// Load gives a driver a view of whole tables, and takes the signal that follows.
-func Load(d driver.Driver, rows Rows) driver.Driver {
-	loader := d.Load()
-	for _, row := range rows {
-		loader.Add(ovsdb.Change{Row: asReceived(d, row)})
-	}
-	loader.Commit()
-	<-d.Changed()
-	return d
-}
-
-// Apply gives a driver one transaction, and reports whether it signalled.
-func Apply(d driver.Driver, changes ...ovsdb.Change) bool {
-	changes = slices.Clone(changes)
-	for i := range changes {
-		changes[i].Row = asReceived(d, changes[i].Row)
-	}
-	d.Apply(changes)
-	select {
-	case <-d.Changed():
-		return true
-	default:
-		return false
-	}
-}
-
-// Lines describes the addresses, subnets and faults of an Intent.
-func Lines(in intent.Intent) []string {
-	var lines []string
-	for _, a := range in.Addresses {
-		line := fmt.Sprint(a.IP, " ", a.Kind, " ", a.Network, inVPN(a.VPN))
-		if !a.MAC.IsZero() {
-			line += fmt.Sprint(" ", a.MAC)
-		}
-		if len(a.Proxies) > 0 {
-			line += fmt.Sprint(" proxy ", a.Proxies)
-		}
-		if a.Behind.IsValid() {
-			line += fmt.Sprint(" behind ", a.Behind)
-		}
-		lines = append(lines, line+[]string{"", " leaving", " left", " arriving", " arrived", " claiming"}[a.Move])
-	}
-	for _, s := range in.Subnets {
-		line := strings.TrimSpace(fmt.Sprint(s.Prefix, " via ", s.Gateway, " ", s.Network, inVPN(s.VPN)))
-		if s.Announce {
-			line += " announced"
-		}
-		lines = append(lines, line)
-	}
-	for _, f := range in.Faults {
-		lines = append(lines, "fault "+f.Origin.Row+": "+f.Origin.Why)
-	}
-	return lines
-}
-
-func inVPN(vpn intent.VPN) string {
-	if vpn == (intent.VPN{}) {
-		return ""
-	}
-	return fmt.Sprintf(" vpn %d/%d", vpn.VNI, vpn.AS)
-}
-
-// Case is a database and what Here should expose of it.
+// Case is the content of a database, and what the chassis Here should expose of it.
 type Case struct {
 	Name   string
 	Rows   Rows
 	Policy intent.Policy
-	// PrivateVLANs leaves Policy.Operator as it is. Otherwise that is AllVLANs.
+	// PrivateVLANs keeps Policy.Operator as it is. Otherwise AllVLANs replaces it.
 	PrivateVLANs bool
-	// Bound is what the Southbound database has bound to Here, if that is known.
+	// Bound holds the Southbound bindings of Here, or nil if they are not known.
 	Bound *intent.Bindings
-	// Want is in the form of Lines, in any order.
+	// Want holds the expected result of Lines, in any order.
 	Want []string
-	// Explain holds, by IP, a text that one of its explanations must contain.
+	// Explain holds, by IP address, a text that the explanation of that address must contain.
 	Explain map[string]string
 }
-
-// AllVLANs makes each VLAN network of Here a provider network.
-var AllVLANs = intent.OperatorNetworks{VLANs: intent.VLANRanges{
-	{Physnet: "public", First: 1, Last: intent.MaxVLAN}, {Physnet: "storage", First: 1, Last: intent.MaxVLAN},
-}}
 
 func (c Case) policy() intent.Policy {
 	if !c.PrivateVLANs {
@@ -175,44 +59,116 @@ func (c Case) chassis() intent.Chassis {
 	return chassis
 }
 
-// Run checks each case on a new driver, which gets only the rows that it asks for.
+// intentOf asks a driver for the Intent of the case's chassis and policy.
+func (c Case) intentOf(d driver.Driver) (intent.Intent, error) {
+	return d.Intent(c.chassis(), c.policy())
+}
+
+// explain asks a driver about an address as the agent does: first an Inquiry, then Explain.
+func (c Case) explain(d driver.Driver, ip netip.Addr) []intent.Origin {
+	holders := Inquire(d, driver.Subject{IP: ip}, c.Rows).Holders(ip, c.chassis())
+	return d.Explain(ip, c.chassis(), c.policy(), holders...)
+}
+
+// Run checks each case in a subtest, on a new driver that gets only the rows that it requests.
 func Run(t *testing.T, newDriver func() driver.Driver, cases []Case) {
 	t.Helper()
 	for _, c := range cases {
-		t.Run(c.Name, func(t *testing.T) {
-			d := newDriver()
-			d.Follow(c.chassis(), c.policy())
-			Serve(d, c.Rows).Settle()
-			in, err := d.Intent(c.chassis(), c.policy())
-			if err != nil {
-				t.Fatal(err)
-			}
-			if diff := Diff(c.Want, in); diff != "" {
-				t.Error(diff)
-			}
-			for ip, want := range c.Explain {
-				if got := fmt.Sprint(explainNarrow(d, netip.MustParseAddr(ip), c)); !strings.Contains(got, want) {
-					t.Errorf("Explain(%s) = %s, want %q in it", ip, got, want)
-				}
-			}
-		})
+		t.Run(c.Name, func(t *testing.T) { c.check(t, newDriver()) })
 	}
 }
 
-// Diff compares the Lines of an Intent, in any order. It is empty if they match.
+func (c Case) check(t *testing.T, d driver.Driver) {
+	d.Follow(c.chassis(), c.policy())
+	Serve(d, c.Rows).Settle()
+
+	in, err := c.intentOf(d)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if diff := Diff(c.Want, in); diff != "" {
+		t.Error(diff)
+	}
+
+	for ip, want := range c.Explain {
+		got := fmt.Sprint(c.explain(d, netip.MustParseAddr(ip)))
+		if !strings.Contains(got, want) {
+			t.Errorf("Explain(%s) = %s, want %q in it", ip, got, want)
+		}
+	}
+}
+
+// CheckFind runs an Inquiry for each ID in want, and compares the printed result of its Find.
+func CheckFind(t *testing.T, d driver.Driver, rows Rows, want map[string]string) {
+	t.Helper()
+	for id, want := range want {
+		inquiry := Inquire(d, driver.Subject{ID: id}, rows)
+		got := fmt.Sprint(inquiry.Find(id))
+		if got != want {
+			t.Errorf("Find(%s) = %s, want %s", id, got, want)
+		}
+	}
+}
+
+// Diff compares the Lines of an Intent with the wanted lines, in any order. It returns "" if they match.
 func Diff(want []string, in intent.Intent) string {
-	if diff := cmp.Diff(slices.Sorted(slices.Values(want)), slices.Sorted(slices.Values(Lines(in)))); diff != "" {
+	want = slices.Sorted(slices.Values(want))
+	got := slices.Sorted(slices.Values(Lines(in)))
+	if diff := cmp.Diff(want, got); diff != "" {
 		return "Intent (-want +got):\n" + diff
 	}
 	return ""
 }
 
-// CheckFind compares what an inquiry finds for each ID.
-func CheckFind(t *testing.T, d driver.Driver, rows Rows, want map[string]string) {
-	t.Helper()
-	for id, want := range want {
-		if got := fmt.Sprint(Inquire(d, driver.Subject{ID: id}, rows).Find(id)); got != want {
-			t.Errorf("Find(%s) = %s, want %s", id, got, want)
-		}
+// Lines describes each address, subnet and fault of an Intent in one line of text.
+func Lines(in intent.Intent) []string {
+	var lines []string
+	for _, a := range in.Addresses {
+		lines = append(lines, addressLine(a))
 	}
+	for _, s := range in.Subnets {
+		lines = append(lines, subnetLine(s))
+	}
+	for _, f := range in.Faults {
+		lines = append(lines, "fault "+f.Origin.Row+": "+f.Origin.Why)
+	}
+	return lines
+}
+
+var moveSuffixes = [...]string{
+	intent.Staying:  "",
+	intent.Leaving:  " leaving",
+	intent.Left:     " left",
+	intent.Arriving: " arriving",
+	intent.Arrived:  " arrived",
+	intent.Claiming: " claiming",
+}
+
+func addressLine(a intent.Address) string {
+	line := fmt.Sprint(a.IP, " ", a.Kind, " ", a.Network, vpnSuffix(a.VPN))
+	if !a.MAC.IsZero() {
+		line += fmt.Sprint(" ", a.MAC)
+	}
+	if len(a.Proxies) > 0 {
+		line += fmt.Sprint(" proxy ", a.Proxies)
+	}
+	if a.Behind.IsValid() {
+		line += fmt.Sprint(" behind ", a.Behind)
+	}
+	return line + moveSuffixes[a.Move]
+}
+
+func subnetLine(s intent.Subnet) string {
+	line := strings.TrimSpace(fmt.Sprint(s.Prefix, " via ", s.Gateway, " ", s.Network, vpnSuffix(s.VPN)))
+	if s.Announce {
+		line += " announced"
+	}
+	return line
+}
+
+func vpnSuffix(vpn intent.VPN) string {
+	if vpn == (intent.VPN{}) {
+		return ""
+	}
+	return fmt.Sprintf(" vpn %d/%d", vpn.VNI, vpn.AS)
 }

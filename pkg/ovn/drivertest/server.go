@@ -2,78 +2,84 @@ package drivertest
 
 import (
 	"maps"
-	"net/netip"
 	"reflect"
 	"slices"
 
 	"ovn-bgp-agent/pkg/ovn/driver"
-	"ovn-bgp-agent/pkg/ovn/intent"
 	"ovn-bgp-agent/pkg/ovsdb"
 )
 
-// Server gives a store only the rows that it asks for. Unlike a Conn, it drops a
-// clause as soon as that is not needed.
+// Server stands in for an OVSDB server and the ovsdb.Conn to it, and gives a store only the rows that it requests.
+// It is stricter than a Conn, since it drops a clause as soon as the store no longer requests it.
 type Server struct {
 	store ovsdb.Store
-	rows  map[string]ovsdb.Model
-	asked ovsdb.Conditions
-	sent  map[string]ovsdb.Model
+	// conditions holds the monitor conditions that are in force.
+	conditions ovsdb.Conditions
+	// rows holds the whole database, and sent the rows that the store has. Both are keyed by keyOf.
+	rows, sent map[string]ovsdb.Model
 }
 
-// Serve loads a store with the rows that need no condition.
+// Serve returns a Server with some rows. The store gets only those that need no condition, until Step is called.
 func Serve(store ovsdb.Store, rows Rows) *Server {
-	s := &Server{store: store, asked: ovsdb.Conditions{}}
+	s := &Server{store: store, conditions: ovsdb.Conditions{}}
 	store.Load().Commit()
 	s.Replace(rows)
 	return s
 }
 
-// Replace makes some rows the whole content, in one transaction.
+// Replace replaces the whole content of the database, in one transaction.
 func (s *Server) Replace(rows Rows) {
-	s.rows = map[string]ovsdb.Model{}
-	for _, row := range rows {
-		s.rows[keyOf(row)] = row
-	}
+	s.rows = rows.byKey()
 	s.send()
 }
 
-// Step changes the conditions to the store's needs, and reports whether they differed.
-func (s *Server) Step() bool {
+// Step sets the conditions to those that the store now requests, and reports whether that changed them.
+func (s *Server) Step() (changed bool) {
 	needs := s.store.Needs()
-	if maps.Equal(needs, s.asked) {
+	if maps.Equal(needs, s.conditions) {
 		return false
 	}
-	s.asked = needs
+	s.conditions = needs
 	s.send()
 	return true
 }
 
-// maxSteps is far more than any chain of references.
+// maxSteps is far more than the length of any chain of references.
 const maxSteps = 30
 
-// Settle steps until the needs stay as they are, and returns how often.
+// Settle calls Step until the conditions no longer change, and returns the number of changes.
 func (s *Server) Settle() (steps int) {
-	for ; s.Step(); steps++ {
+	for s.Step() {
 		if steps > maxSteps {
 			panic("the conditions do not settle")
 		}
+		steps++
 	}
 	return steps
 }
 
-// Holds reports whether the store has a row with a UUID.
+// Holds reports whether the store has been sent a row with a UUID, and still has it.
 func (s *Server) Holds(id string) bool {
-	return slices.ContainsFunc(slices.Collect(maps.Values(s.sent)), func(row ovsdb.Model) bool { return ovsdb.UUIDOf(row) == id })
+	for _, row := range s.sent {
+		if ovsdb.UUIDOf(row) == id {
+			return true
+		}
+	}
+	return false
 }
 
+// send gives the store one transaction, after which it has exactly the rows that the conditions select.
 func (s *Server) send() {
 	var batch []ovsdb.Change
 	selected := map[string]ovsdb.Model{}
 	for _, key := range slices.Sorted(maps.Keys(s.rows)) {
-		if row := s.rows[key]; s.selects(row) {
-			if selected[key] = row; s.sent[key] != row {
-				batch = append(batch, ovsdb.Change{Row: asReceived(s.store, row)})
-			}
+		row := s.rows[key]
+		if !s.selects(row) {
+			continue
+		}
+		selected[key] = row
+		if s.sent[key] != row {
+			batch = append(batch, ovsdb.Change{Row: asReceived(s.store, row)})
 		}
 	}
 	for _, key := range slices.Sorted(maps.Keys(s.sent)) {
@@ -81,25 +87,56 @@ func (s *Server) send() {
 			batch = append(batch, ovsdb.Change{Row: asReceived(s.store, s.sent[key]), Deleted: true})
 		}
 	}
+	batch = append(batch, ovsdb.Change{Row: ovsdb.Answered{Conditions: s.conditions}})
+
 	s.sent = selected
-	s.store.Apply(append(batch, ovsdb.Change{Row: ovsdb.Answered{Conditions: s.asked}}))
+	s.store.Apply(batch)
 }
 
+// selects reports whether the conditions select a row.
 func (s *Server) selects(row ovsdb.Model) bool {
-	table, known := tableOf(s.store, row)
-	for c := range s.asked {
-		if r, ok := row.(*ovsdb.Referrer); ok && c.Test == ovsdb.TestReferrer && c.Value == r.UUID || known && c.Table == table.Name && meets(row, c) {
+	table, monitored := tableOf(s.store, row)
+	if monitored && table.Rows == ovsdb.Fixed {
+		return true
+	}
+
+	// A test gives the answer to a ReferrerOf clause as a row of its own.
+	referrer, isReferrer := row.(*ovsdb.Referrer)
+	for c := range s.conditions {
+		if isReferrer && c.Test == ovsdb.TestReferrer && c.Value == referrer.UUID {
+			return true
+		}
+		if monitored && c.Table == table.Name && matches(row, c) {
 			return true
 		}
 	}
-	return known && table.Rows == ovsdb.Fixed
+	return false
 }
 
-func meets(row ovsdb.Model, c ovsdb.Clause) bool {
-	var set []string
-	var pairs map[string]string
+// matches reports whether a row of a clause's table matches the clause.
+func matches(row ovsdb.Model, c ovsdb.Clause) bool {
+	set, pairs := columnOf(row, c.Column)
+	switch c.Test {
+	case ovsdb.TestEquals, ovsdb.TestIs:
+		return slices.Equal(set, []string{c.Value})
+	case ovsdb.TestLists:
+		return slices.Contains(set, c.Value)
+	case ovsdb.TestHas:
+		isMissing := func(pair [2]string) bool { return pairs[pair[0]] != pair[1] }
+		return !slices.ContainsFunc(c.Pairs(), isMissing)
+	case ovsdb.TestFilled:
+		return len(set) > 0
+	case ovsdb.TestEmpty:
+		return len(set) == 0
+	default:
+		return c.Test == ovsdb.TestAll
+	}
+}
+
+// columnOf returns the content of a column as a set or, if it is a map, as pairs.
+func columnOf(row ovsdb.Model, column string) (set []string, pairs map[string]string) {
 	for field, value := range reflect.ValueOf(row).Elem().Fields() {
-		if field.Tag.Get("ovsdb") != c.Column {
+		if field.Tag.Get("ovsdb") != column {
 			continue
 		}
 		switch value := value.Interface().(type) {
@@ -115,45 +152,36 @@ func meets(row ovsdb.Model, c ovsdb.Clause) bool {
 			pairs = value
 		}
 	}
-	switch c.Test {
-	case ovsdb.TestEquals, ovsdb.TestIs:
-		return slices.Equal(set, []string{c.Value})
-	case ovsdb.TestLists:
-		return slices.Contains(set, c.Value)
-	case ovsdb.TestHas:
-		return !slices.ContainsFunc(c.Pairs(), func(pair [2]string) bool { return pairs[pair[0]] != pair[1] })
-	case ovsdb.TestFilled, ovsdb.TestEmpty:
-		return (len(set) == 0) == (c.Test == ovsdb.TestEmpty)
-	default:
-		return c.Test == ovsdb.TestAll
-	}
+	return set, pairs
 }
 
-// Inquire does what a Conn does for an Inquiry.
+// Inquire runs an Inquiry against some rows as the agent does against a database: first the searches, then the load.
 func Inquire(d driver.Driver, about driver.Subject, rows Rows) *driver.Inquiry {
 	q := d.Inquiry(about)
 	for _, search := range q.Searches() {
 		for _, row := range rows {
-			if table, _ := tableOf(d, row); table.Name == search.Table.Name && meets(row, search.Where) {
-				search.Found(withColumns(asReceived(d, row), search.Table.Columns))
+			table, _ := tableOf(d, row)
+			if table.Name != search.Table.Name || !matches(row, search.Where) {
+				continue
 			}
+			received := asReceived(d, row)
+			keepColumns(received, search.Table.Columns)
+			search.Found(received)
 		}
 	}
 	Serve(q, rows).Settle()
 	return q
 }
 
-// withColumns keeps them all if none is named.
-func withColumns(row ovsdb.Model, columns []string) ovsdb.Model {
+// keepColumns clears all columns of a row but its UUID and the given ones. If none is given, it keeps them all.
+func keepColumns(row ovsdb.Model, columns []string) {
+	if columns == nil {
+		return
+	}
 	for field, value := range reflect.ValueOf(row).Elem().Fields() {
-		if column := field.Tag.Get("ovsdb"); columns != nil && column != "_uuid" && !slices.Contains(columns, column) {
+		column := field.Tag.Get("ovsdb")
+		if column != "_uuid" && !slices.Contains(columns, column) {
 			value.SetZero()
 		}
 	}
-	return row
-}
-
-// explainNarrow is Explain with an inquiry, as an agent does it.
-func explainNarrow(d driver.Driver, ip netip.Addr, c Case) []intent.Origin {
-	return d.Explain(ip, c.chassis(), c.policy(), Inquire(d, driver.Subject{IP: ip}, c.Rows).Holders(ip, c.chassis())...)
 }

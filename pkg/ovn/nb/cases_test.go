@@ -304,7 +304,7 @@ var balancerCases = []Case{
 	{Name: "a tenant VIP is covered by its announced subnet", Rows: routed.With(vipPort, octavia), Policy: subnets, Want: withGateway(subnet4+" announced", subnet6+" announced")},
 	{Name: "a floating IP with a MAC is at the gateway", Rows: routed.With(vipPort, lbWithFIP, lbFIP), Want: withGateway(natLine)},
 	{Name: "a floating IP without a MAC is at the gateway", Rows: routed.With(vipPort, lbWithFIP, Edit(lbFIP, func(r *natRow) { r.ExternalMAC = nil })), Want: withGateway(natLine)},
-	{Name: "empty vips withdraw the VIP and its floating IP", Rows: routed.With(vipPort, lbFIP, Edit(lbWithFIP, func(r *balancerRow) { r.VIPs = nil })), Policy: hosts, Want: withGateway(subnet4, subnet6)},
+	{Name: "empty vips withdraw the VIP and its floating IP", Rows: routed.With(vipPort, lbFIP, Edit(lbWithFIP, func(r *loadBalancerRow) { r.VIPs = nil })), Policy: hosts, Want: withGateway(subnet4, subnet6)},
 	{
 		Name: "a missing VIP port withdraws the VIP and its floating IP", Rows: routed.With(lbWithFIP, lbFIP), Policy: hosts,
 		Want: withGateway(subnet4, subnet6, "fault fip: logical_port: there is no port lb-port", `fault lb: neutron:vip_port_id: there is no port "lb-port"`), Explain: why{"198.18.0.50": "there is no port"},

@@ -70,7 +70,7 @@ var (
 	}
 	centralFIP = drivertest.Edit(distributedFIP, func(r *natRow) { r.ExternalMAC = nil })
 
-	octavia = &balancerRow{
+	octavia = &loadBalancerRow{
 		UUID: "lb", Name: "lb", VIPs: map[string]string{"198.18.0.50:80": "198.18.0.5:80"},
 		ExternalIDs: map[string]string{"lr_ref": "neutron-r", "neutron:vip": "198.18.0.50", "neutron:vip_port_id": "lb-port"},
 	}
@@ -129,8 +129,8 @@ func snat(logicalIP string) *natRow {
 	return &natRow{UUID: "snat", Type: "snat", ExternalIP: "192.0.2.5", LogicalIP: logicalIP}
 }
 
-func forwarding(protocol string, vips ...string) *balancerRow {
-	r := &balancerRow{
+func forwarding(protocol string, vips ...string) *loadBalancerRow {
+	r := &loadBalancerRow{
 		UUID: "pf-" + protocol, Name: "pf-floatingip-x-" + protocol, VIPs: map[string]string{},
 		ExternalIDs: map[string]string{"neutron:router_name": "neutron-r"},
 	}
@@ -166,7 +166,7 @@ func pairs(addresses string) func(*portRow) {
 	return func(r *portRow) { r.PortSecurity[0] += " " + addresses }
 }
 
-// bound is the Southbound view of these ports, all up.
+// bound returns Southbound bindings for these ports, all up.
 func bound(ports ...string) *intent.Bindings {
 	b := &intent.Bindings{}
 	for _, port := range ports {
@@ -189,14 +189,14 @@ func addresses(entries ...string) func(*portRow) { return func(r *portRow) { r.A
 func ofType(name string) func(*portRow) { return func(r *portRow) { r.Type = name } }
 
 // serving gives each address a listener with a member.
-func serving(hostPorts ...string) func(*balancerRow) {
-	return func(r *balancerRow) {
+func serving(hostPorts ...string) func(*loadBalancerRow) {
+	return func(r *loadBalancerRow) {
 		for _, key := range hostPorts {
 			r.VIPs[key] = "198.18.0.5:80"
 		}
 	}
 }
 
-func lbKey(name, value string) func(*balancerRow) {
-	return func(r *balancerRow) { r.ExternalIDs[name] = value }
+func lbKey(name, value string) func(*loadBalancerRow) {
+	return func(r *loadBalancerRow) { r.ExternalIDs[name] = value }
 }

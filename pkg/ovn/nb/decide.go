@@ -8,48 +8,54 @@ import (
 	"ovn-bgp-agent/pkg/ovsdb"
 )
 
-// pass is one derivation of an Intent.
-type pass struct {
-	*view
+// decider holds the state of one derivation of an Intent.
+type decider struct {
+	*tables
 	out     *driver.Builder
 	chassis intent.Chassis
 	policy  intent.Policy
-	judge   driver.Ports
-	// providers holds the provider networks by the name of their switch, and
-	// bridged every switch with a mapped localnet port.
+	rules   driver.PortRules
+
+	// providers holds the provider networks of this chassis, by the name of their switch.
 	providers map[string]intent.NetworkID
-	bridged   map[string]bool
-	// operators holds the names of all switches of the cloud that are the operator's.
-	operators func() map[string]bool
-	// interfaces holds the results of interfacesOf.
+	// bridged holds the name of every switch with a localnet port that is mapped here, private networks too.
+	bridged map[string]bool
+	// operatorSwitches returns the names of the operator's switches in the whole cloud.
+	operatorSwitches func() map[string]bool
+	// interfaces caches the results of interfacesOf.
 	interfaces map[*router][]driver.Interface
 }
 
-func (v *view) newPass(b *driver.Builder, chassis intent.Chassis, policy intent.Policy) *pass {
-	return &pass{
-		view: v, out: b, chassis: chassis, policy: policy, judge: v.workloads(),
-		providers: map[string]intent.NetworkID{}, bridged: map[string]bool{}, interfaces: map[*router][]driver.Interface{},
-		operators: driver.KeysOf(func() []driver.Segment { return v.providerSegments(policy) }),
+func (t *tables) newDecider(b *driver.Builder, chassis intent.Chassis, policy intent.Policy) *decider {
+	return &decider{
+		tables:           t,
+		out:              b,
+		chassis:          chassis,
+		policy:           policy,
+		rules:            t.portRules(),
+		providers:        map[string]intent.NetworkID{},
+		bridged:          map[string]bool{},
+		operatorSwitches: driver.LazySwitchKeys(func() []driver.Segment { return t.providerSegments(policy) }),
+		interfaces:       map[*router][]driver.Interface{},
 	}
 }
 
-func (v *view) Decide(b *driver.Builder, chassis intent.Chassis, policy intent.Policy) {
-	p := v.newPass(b, chassis, policy)
-	for _, m := range chassis.Mappings {
-		p.providerNetworks(m)
-	}
-	p.expose()
-	b.ProviderSubnets(v.subnets, v.providerSegments(policy))
+// Decide implements driver.Tables.
+func (t *tables) Decide(b *driver.Builder, chassis intent.Chassis, policy intent.Policy) {
+	d := t.newDecider(b, chassis, policy)
+	d.addNetworks()
+	d.exposeAll()
+	b.AddProviderSubnets(t.subnets, t.providerSegments(policy))
 }
 
-// providerSegments lists those of the whole cloud.
-func (v *view) providerSegments(policy intent.Policy) (segments []driver.Segment) {
-	for _, port := range v.localnets.All(tablePort) {
-		sw := v.switchOf(port)
+// providerSegments lists the segments of the operator's networks in the whole cloud.
+func (t *tables) providerSegments(policy intent.Policy) (segments []driver.Segment) {
+	for _, port := range t.localnets.All(driver.AllRows) {
+		sw := t.switchOf(port)
 		if sw == nil {
 			continue
 		}
-		s := driver.Segment{Localnet: port.localnet, Key: sw.Name, Network: intent.NetworkOfSwitch(sw.Name)}
+		s := driver.Segment{Localnet: port.localnet, SwitchKey: sw.Name, Network: intent.NetworkOfSwitch(sw.Name)}
 		if policy.Operator.Include(s.Network, s.Physnet, s.VLAN) {
 			segments = append(segments, s)
 		}
@@ -57,81 +63,102 @@ func (v *view) providerSegments(policy intent.Policy) (segments []driver.Segment
 	return segments
 }
 
-func (v *view) switchIDOf(localnet *port) string { return ovsdb.Value(v.owners.Get(localnet.ID)).Name }
-
-func (v *view) switchOf(localnet *port) *driver.Row { return v.switches.Get(v.switchIDOf(localnet)) }
-
-// expose decides on all that uses the provider networks, and returns the
-// routers whose gateways are among it.
-func (p *pass) expose() []*localRouter {
-	ports, gateways := p.placedHere()
-	for _, port := range ports {
-		p.localPort(port)
+// addNetworks adds a network for each localnet port on a physical network that this chassis maps.
+func (d *decider) addNetworks() {
+	for _, m := range d.chassis.Mappings {
+		for _, localnet := range d.localnetsByPhysnet.All(string(m.Physnet)) {
+			d.addNetwork(m, localnet)
+		}
 	}
+}
+
+// addNetwork adds the network of one localnet port. If a switch has several mapped segments, its addresses
+// are exposed on the first that is the operator's.
+func (d *decider) addNetwork(m intent.Mapping, localnet *port) {
+	if !d.out.CheckRow(&localnet.Row) {
+		return
+	}
+	sw := d.switchOf(localnet)
+	neutronID := intent.NetworkOfSwitch(ovsdb.Value(sw).Name)
+	network := driver.MappedNetwork(&localnet.Row, localnet.localnet, m, neutronID)
+	isProvider := d.out.AddNetwork(network, d.policy)
+
+	// Without its switch the network is still in the Intent, but no port can be matched to it.
+	if sw == nil || !d.out.CheckRow(sw) {
+		return
+	}
+	d.bridged[sw.Name] = true
+	if isProvider && d.providers[sw.Name] == "" {
+		d.providers[sw.Name] = network.ID
+	}
+}
+
+// exposeAll exposes the workloads and gateways of this chassis, and all that follows them. The networks must
+// have been added before. It returns the routers that have an exposed gateway.
+func (d *decider) exposeAll() []*localRouter {
+	workloads, gateways := d.placedHere()
+	for _, port := range workloads {
+		d.exposeWorkload(port)
+	}
+
 	for _, port := range gateways {
-		r := ovsdb.Value(p.routerOf(port))
-		p.out.Host(intent.Router{Neutron: r.Neutron, Row: port.Name, Pinned: r.pinned != ""})
+		r := ovsdb.Value(d.routerOf(port))
+		d.out.AddRouter(intent.Router{Neutron: r.Neutron, Row: port.Name, Pinned: r.pinned()})
 	}
-	routers := p.localRouters(gateways)
-	if p.policy.Tenants != intent.TenantsNone {
+	routers := d.exposeGateways(gateways)
+
+	if d.policy.Tenants != intent.TenantsNone {
 		for _, r := range routers {
-			p.tenantSubnets(r)
+			d.exposeTenantSubnets(r)
 		}
-		if !p.policy.AdvertiseSubnets {
-			p.tenantPorts()
+		if !d.policy.AdvertiseSubnets {
+			d.exposeTenantPorts()
 		}
 	}
+
+	// Load balancers come after the tenant subnets, since a VIP may lie in one of them.
 	for _, r := range routers {
-		p.centralisedFIPs(r, p.loadBalancers(r))
+		servedVIPs := d.exposeLoadBalancers(r)
+		d.exposeCentralisedFIPs(r, servedVIPs)
 	}
 	return routers
 }
 
-// providerNetworks gives a switch with several mapped segments the first one.
-func (p *pass) providerNetworks(m intent.Mapping) {
-	for _, port := range p.localnetsByPhysnet.All(string(m.Physnet)) {
-		if !p.out.Usable(&port.Row) {
-			continue
-		}
-		sw := p.switchOf(port)
-		network := driver.MappedNetwork(&port.Row, port.localnet, m, intent.NetworkOfSwitch(ovsdb.Value(sw).Name))
-		isProvider := p.out.NetworkIfOperators(network, p.policy)
-		if sw == nil || !p.out.Usable(sw) {
-			continue
-		}
-		p.bridged[sw.Name] = true
-		if isProvider && p.providers[sw.Name] == "" {
-			p.providers[sw.Name] = network.ID
-		}
-	}
-}
-
-func (p *pass) localPort(port *port) {
-	if !p.out.Usable(&port.Row) {
+// exposeWorkload exposes the distributed floating IPs of a workload of this chassis, and its own addresses
+// if it is on a provider network.
+func (d *decider) exposeWorkload(port *port) {
+	if !d.out.CheckRow(&port.Row) {
 		return
 	}
-	refusal := p.judge.Refusal(&port.Port)
-	switch network, provider := p.providers[port.network]; {
-	case refusal != "":
-		p.out.MissAll(port.Addresses(), port.Origin("the port is "+refusal))
-	case !provider:
-		p.out.MissAll(port.Addresses(), port.Origin(p.out.NotExposedHere(intent.NetworkOfSwitch(port.network), p.policy)))
-	case port.bare:
-		p.out.Fault(port.Origin("addresses: the column is empty"))
-	case port.Migrating:
-		p.judge.ExposeProvider(p.out, network, &port.Port, true, "the port is migrating from this chassis")
+
+	whyInactive := d.rules.WhyInactive(&port.Port)
+	network, onProvider := d.providers[port.switchName]
+	switch {
+	case whyInactive != "":
+		d.out.SkipAddresses(port.Addresses(), port.Origin("the port is "+whyInactive))
+	case !onProvider:
+		why := d.out.WhyTenantSkipped(intent.NetworkOfSwitch(port.switchName), d.policy)
+		d.out.SkipAddresses(port.Addresses(), port.Origin(why))
+	case port.noAddresses:
+		d.out.AddFault(port.Origin("addresses: the column is empty"))
 	default:
-		p.judge.ExposeProvider(p.out, network, &port.Port, true, "the port is up on this chassis")
+		why := "the port is up on this chassis"
+		if port.Migrating {
+			why = "the port is migrating from this chassis"
+		}
+		d.rules.ExposeProviderPort(d.out, network, &port.Port, driver.PermanentNeighbours, why)
 	}
-	for _, fip := range p.fipsByPort.All(port.Name) {
-		p.distributedFIP(fip, port, refusal)
+
+	for _, fip := range d.fipsByPort.All(port.Name) {
+		d.exposeDistributedFIP(fip, port, whyInactive)
 	}
 }
 
-// notProvider takes the name of a switch.
-func (p *pass) notProvider(network string) string {
-	if network == "" {
+// whyNotProvider is like driver.Builder.WhyNotProvider, and adds the name of the switch to the reason.
+func (d *decider) whyNotProvider(switchName string) string {
+	if switchName == "" {
 		return "it has no neutron:network_name"
 	}
-	return strings.Replace(p.out.NotProvider(intent.NetworkOfSwitch(network)), "its network", "its network "+network, 1)
+	why := d.out.WhyNotProvider(intent.NetworkOfSwitch(switchName))
+	return strings.Replace(why, "its network", "its network "+switchName, 1)
 }

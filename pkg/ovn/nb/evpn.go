@@ -2,11 +2,9 @@ package nb
 
 import (
 	"fmt"
-	"net/netip"
 	"reflect"
 	"slices"
 	"strconv"
-	"strings"
 
 	"ovn-bgp-agent/dataplane/state"
 	"ovn-bgp-agent/pkg/ovn/bgpvpn"
@@ -15,258 +13,227 @@ import (
 	"ovn-bgp-agent/pkg/ovsdb"
 )
 
-const tableDHCP = "DHCP_Options"
-
-// NewEVPN returns the driver for exposing_method vrf, with nothing loaded. To it,
-// a provider network is one whose switch names a VNI.
+// NewEVPN returns nb_ovn_bgp_driver for exposing_method = vrf, with no rows loaded yet. It follows the rules
+// of New, except that a provider network is a mapped network whose switch is annotated with a VNI.
 func NewEVPN() driver.Driver {
 	db := database()
 	for i := range db.Tables {
 		db.Tables[i].Omit = nil
 	}
 	db.Tables = append(db.Tables, ovsdb.Table{Name: tableDHCP, Model: &dhcpRow{}, Rows: ovsdb.ByPattern})
-	return driver.New(db, newEVPNView)
+	return driver.New(db, newEVPNTables)
 }
 
-type dhcpRow struct {
-	UUID        string            `ovsdb:"_uuid"`
-	CIDR        string            `ovsdb:"cidr"`
-	Options     map[string]string `ovsdb:"options"`
-	ExternalIDs map[string]string `ovsdb:"external_ids"`
-}
-
-type dhcpOptions struct {
+// evpnSwitch is a Logical_Switch with its EVPN annotations.
+type evpnSwitch struct {
 	driver.Row
-	subnetID string
-	// ofPort is set for the row that Neutron makes for a port with extra options.
-	// Their values are the tenant's choice, so they are not even read.
-	ofPort bool
-	subnet intent.DHCPSubnet
-}
-
-func parseDHCP(r *dhcpRow) *dhcpOptions {
-	var p driver.Parser
-	subnetID := p.Key(r.ExternalIDs, "subnet_id")
-	if r.ExternalIDs["port_id"] != "" {
-		return &dhcpOptions{Row: p.Row(tableDHCP, r.UUID, ""), subnetID: subnetID, ofPort: true}
-	}
-	subnet := intent.DHCPSubnet{Prefix: p.Prefix("cidr", r.CIDR).Masked()}
-	// An option holds one value, or several in braces.
-	addresses := func(option string) (all []netip.Addr) {
-		what := "options:" + option
-		for item := range strings.SplitSeq(strings.Trim(r.Options[option], "{}"), ",") {
-			ip := p.Prefix(what, strings.Trim(item, " ")).Addr()
-			switch {
-			case !ip.IsValid():
-			case ip.Is4() != subnet.Prefix.Addr().Is4() || ip.Is4In6() || !ip.IsGlobalUnicast() && !ip.IsLinkLocalUnicast():
-				p.Failf(what, "%s is not a unicast address of the subnet's family", ip)
-			case p.Within(what, len(all)+1, driver.MaxItems):
-				all = append(all, ip)
-			}
-		}
-		return all
-	}
-	if routers := addresses("router"); len(routers) > 0 && routers[0].IsGlobalUnicast() && subnet.Prefix.Contains(routers[0]) {
-		subnet.Router = routers[0]
-	}
-	if ip := subnet.Prefix.Addr(); ip.Is6() {
-		subnet.DNS, subnet.Stateless = addresses("dns_server"), r.Options["dhcpv6_stateless"] == "true"
-		if !ip.IsGlobalUnicast() || ip.Is4In6() {
-			p.Failf("cidr", "%s cannot be advertised", subnet.Prefix)
-		}
-	}
-	return &dhcpOptions{Row: p.Row(tableDHCP, r.UUID, ""), subnetID: subnetID, subnet: subnet}
-}
-
-// annotation is what a switch says of its EVPN.
-type annotation struct {
-	driver.Row
+	// vni is zero if the switch is in no EVPN.
 	vni     state.VNI
 	targets intent.Targets
-	mtu     int
+	// mtu is zero if the switch gives no usable MTU.
+	mtu int
 }
 
-func parseAnnotation(r *switchRow) *annotation {
-	a := &annotation{Row: *parseSwitch(r)}
+func parseEVPNSwitch(r *switchRow) *evpnSwitch {
+	vni, targets, err := bgpvpn.Switch(r.ExternalIDs)
+	sw := &evpnSwitch{Row: *parseSwitch(r), vni: vni, targets: targets}
+	if err != nil {
+		sw.Fault = err.Error()
+	}
 	if mtu, err := strconv.ParseUint(r.ExternalIDs["neutron:mtu"], 10, 16); err == nil {
-		a.mtu = int(mtu)
+		sw.mtu = int(mtu)
 	}
-	var err error
-	if a.vni, a.targets, err = bgpvpn.Switch(r.ExternalIDs); err != nil {
-		a.Fault = err.Error()
-	}
-	return a
+	return sw
 }
 
-type evpnView struct {
-	*view
-	annotations *driver.Table[*annotation]
-	dhcp        *driver.Table[*dhcpOptions]
-	// dhcpBySubnet holds the subnets' own rows.
-	dhcpBySubnet *driver.Index[*dhcpOptions]
-	// dhcpInUse holds the DHCP options of ports by the name of their switch.
-	dhcpInUse *driver.Tally
+// evpnTables adds the rows that only the EVPN driver reads, and implements driver.Tables.
+type evpnTables struct {
+	*tables
+	evpnSwitches *driver.Table[*evpnSwitch]
+	dhcp         *dhcpTable
 }
 
-func newEVPNView(w *driver.Watch) driver.View {
-	v := &evpnView{
-		view:        newView(w).(*view),
-		annotations: driver.NewTable[*annotation](w),
-		dhcp:        driver.NewTable[*dhcpOptions](w),
-		dhcpInUse:   driver.NewTally(w),
+func newEVPNTables(tracker *driver.Tracker) driver.Tables {
+	return &evpnTables{
+		tables:       newTables(tracker),
+		evpnSwitches: driver.NewTable[*evpnSwitch](tracker),
+		dhcp:         newDHCPTable(tracker),
 	}
-	v.dhcpBySubnet = v.dhcp.Index(func(o *dhcpOptions) string {
-		if o.ofPort {
-			return ""
-		}
-		return o.subnetID
-	})
-	return v
 }
 
-func (v *evpnView) Add(c ovsdb.Change) {
-	v.view.Add(c)
+// Add implements driver.Tables.
+func (t *evpnTables) Add(c ovsdb.Change) {
+	t.tables.Add(c)
 	switch r := c.Row.(type) {
 	case *switchRow:
-		v.annotations.Put(parseAnnotation(r), c.Deleted)
+		t.evpnSwitches.Put(parseEVPNSwitch(r), c.Deleted)
 	case *dhcpRow:
-		v.dhcp.Put(parseDHCP(r), c.Deleted)
+		t.dhcp.Put(parseDHCP(r), c.Deleted)
 	case *portRow:
-		var used []string
-		for _, id := range []*string{r.DHCPv4, r.DHCPv6} {
-			if id != nil && !c.Deleted {
-				used = append(used, *id)
-			}
-		}
-		v.dhcpInUse.Put(r.UUID, r.ExternalIDs["neutron:network_name"], used)
+		t.dhcp.putPort(r, c.Deleted)
 	}
 }
 
-// evpnPass is a pass that knows what the networks so far have taken.
-type evpnPass struct {
-	*pass
-	evpn     *evpnView
-	firstOf  map[state.VNI]*annotation
-	segments map[segment]string
+// evpnSwitchOf returns the switch of a localnet port, or nil.
+func (t *evpnTables) evpnSwitchOf(localnet *port) *evpnSwitch {
+	return t.evpnSwitches.Get(t.switchUUIDOf(localnet))
 }
 
-// segment is what the provider bridges tell networks apart by.
-type segment struct {
+// Decide implements driver.Tables.
+func (t *evpnTables) Decide(b *driver.Builder, chassis intent.Chassis, policy intent.Policy) {
+	d := t.newEVPNDecider(t.newDecider(b, chassis, policy))
+	d.addEVPNNetworks()
+	routers := d.exposeAll()
+	if policy.Tenants != intent.TenantsNone && !policy.AdvertiseSubnets {
+		for _, r := range routers {
+			d.exposeInterfaceAddresses(r)
+		}
+	}
+	b.AddProviderSubnets(t.subnets, d.segmentsOfSharedVNIs())
+}
+
+// Needs implements driver.Tables. It requests all ports of the networks with a VNI, since only the ports lead
+// to a network's subnets.
+func (t *evpnTables) Needs(n driver.Needs, b *driver.Builder, chassis intent.Chassis, policy intent.Policy) {
+	r := t.newRequester(b, chassis, policy)
+	r.needLocalnets(n)
+
+	d := t.newEVPNDecider(r.decider)
+	d.addEVPNNetworks()
+	for _, segment := range d.segmentsOfSharedVNIs() {
+		n.Require(portsOfSwitch(segment.SwitchKey))
+	}
+	for switchName := range d.providers {
+		n.Require(portsOfSwitch(switchName))
+		t.dhcp.requireSubnetsOf(n, switchName)
+	}
+
+	r.needPlacedHere(n)
+	r.needWhatMayMoveHere(n.Prefetch())
+}
+
+// evpnDecider is a decider that finds its provider networks by their annotations.
+type evpnDecider struct {
+	*decider
+	evpn *evpnTables
+	// firstSwitchOf holds the first switch with each VNI. Its route targets are used for the whole VNI.
+	firstSwitchOf map[state.VNI]*evpnSwitch
+	// switchAt holds the name of the switch that has taken each VLAN of each bridge.
+	switchAt map[bridgeVLAN]string
+}
+
+// bridgeVLAN is all that the host can tell the frames of two provider networks apart by.
+type bridgeVLAN struct {
 	bridge state.Device
 	vlan   state.VLAN
 }
 
-// networks finds the provider networks for a pass.
-func (v *evpnView) networks(base *pass) evpnPass {
-	p := evpnPass{pass: base, evpn: v, firstOf: map[state.VNI]*annotation{}, segments: map[segment]string{}}
-	for _, m := range p.chassis.Mappings {
-		for _, localnet := range v.localnetsByPhysnet.All(string(m.Physnet)) {
-			p.network(m, localnet)
-		}
+func (t *evpnTables) newEVPNDecider(d *decider) evpnDecider {
+	return evpnDecider{
+		decider:       d,
+		evpn:          t,
+		firstSwitchOf: map[state.VNI]*evpnSwitch{},
+		switchAt:      map[bridgeVLAN]string{},
 	}
-	return p
 }
 
-// Needs takes the networks with a VNI whole, since only their ports lead to their subnets.
-func (v *evpnView) Needs(n driver.Needs, b *driver.Builder, chassis intent.Chassis, policy intent.Policy) {
-	w := v.newWalk(b, chassis, policy)
-	w.localnetSwitches(n)
-	p := v.networks(w.pass)
-	for _, segment := range p.sharingSegments() {
-		n.Require(driver.OnNetwork(tablePort, segment.Key))
-	}
-	for network := range p.providers {
-		n.Require(driver.OnNetwork(tablePort, network))
-		for _, id := range v.dhcpInUse.Values(network) {
-			if options := driver.NeedRow(n, tableDHCP, v.dhcp, id); options != nil && options.ofPort {
-				n.Require(ovsdb.Has(tableDHCP, "external_ids", "subnet_id", options.subnetID))
-			}
+// addEVPNNetworks takes the place of decider.addNetworks.
+func (d *evpnDecider) addEVPNNetworks() {
+	for _, m := range d.chassis.Mappings {
+		for _, localnet := range d.localnetsByPhysnet.All(string(m.Physnet)) {
+			d.addEVPNNetwork(m, localnet)
 		}
 	}
-	w.everythingHere(n)
-	w.standingBy(n.Ahead())
 }
 
-func (v *evpnView) Decide(b *driver.Builder, chassis intent.Chassis, policy intent.Policy) {
-	p := v.networks(v.newPass(b, chassis, policy))
-	routers := p.expose()
-	if policy.Tenants != intent.TenantsNone && !policy.AdvertiseSubnets {
-		for _, r := range routers {
-			p.interfaceAddresses(r)
-		}
-	}
-	b.ProviderSubnets(v.subnets, p.sharingSegments())
-}
-
-// network gives a switch with several mapped segments the first one.
-func (p *evpnPass) network(m intent.Mapping, localnet *port) {
-	sw := p.evpn.annotations.Get(p.switchIDOf(localnet))
+// addEVPNNetwork adds the network of one localnet port, if its switch has a VNI. Of a switch with several
+// mapped segments, only the first is added.
+func (d *evpnDecider) addEVPNNetwork(m intent.Mapping, localnet *port) {
+	sw := d.evpn.evpnSwitchOf(localnet)
 	if sw == nil {
 		return
 	}
-	if p.bridged[sw.Name] = true; !p.out.Usable(&sw.Row) || sw.vni == 0 || !p.out.Usable(&localnet.Row) || p.providers[sw.Name] != "" {
-		return
-	}
-	at := segment{m.Bridge, localnet.localnet.VLAN}
-	if other, taken := p.segments[at]; taken {
-		p.out.Fault(sw.Origin(fmt.Sprintf("%s already has tag %d on %s", other, at.vlan, at.bridge)))
-		return
-	}
-	p.segments[at] = sw.Name
+	d.bridged[sw.Name] = true
 
-	first := p.firstOf[sw.vni]
-	if first == nil {
-		first, p.firstOf[sw.vni] = sw, sw
-	} else if !reflect.DeepEqual(first.targets, sw.targets) {
-		p.out.Fault(sw.Origin(fmt.Sprintf("%s has another distinguisher or other route targets for VNI %d, and those are used", first.Name, sw.vni)))
+	usable := d.out.CheckRow(&sw.Row) && sw.vni != 0 && d.out.CheckRow(&localnet.Row)
+	alreadyAdded := d.providers[sw.Name] != ""
+	if !usable || alreadyAdded {
+		return
 	}
+
+	at := bridgeVLAN{m.Bridge, localnet.localnet.VLAN}
+	if other, taken := d.switchAt[at]; taken {
+		d.out.AddFault(sw.Origin(fmt.Sprintf("%s already has tag %d on %s", other, at.vlan, at.bridge)))
+		return
+	}
+	d.switchAt[at] = sw.Name
+
 	network := driver.MappedNetwork(&localnet.Row, localnet.localnet, m, intent.NetworkOfSwitch(sw.Name))
-	network.EVPN = &intent.EVPN{VNI: sw.vni, Targets: first.targets, UUID: localnet.ID, MTU: sw.mtu, Subnets: p.dhcpSubnets(sw.Name)}
-	p.out.Network(network)
-	p.providers[sw.Name] = network.ID
+	network.EVPN = &intent.EVPN{
+		VNI:     sw.vni,
+		Targets: d.targetsFor(sw),
+		UUID:    localnet.ID,
+		MTU:     sw.mtu,
+		Subnets: d.evpn.dhcp.subnetsOf(d.out, sw.Name),
+	}
+	d.out.AddProviderNetwork(network)
+	d.providers[sw.Name] = network.ID
 }
 
-// sharingSegments lists those of the cloud whose VNI a network of this chassis has, if
-// several networks have it. Only those can overlap.
-func (p *evpnPass) sharingSegments() (segments []driver.Segment) {
+// targetsFor returns the route targets for a switch's VNI. The networks of a VNI share one VRF, so the first
+// switch decides them. A later switch with other targets is reported, but is still exposed.
+func (d *evpnDecider) targetsFor(sw *evpnSwitch) intent.Targets {
+	first := d.firstSwitchOf[sw.vni]
+	if first == nil {
+		d.firstSwitchOf[sw.vni] = sw
+		return sw.targets
+	}
+	if !reflect.DeepEqual(first.targets, sw.targets) {
+		const format = "%s has another distinguisher or other route targets for VNI %d, and those are used"
+		d.out.AddFault(sw.Origin(fmt.Sprintf(format, first.Name, sw.vni)))
+	}
+	return first.targets
+}
+
+// segmentsOfSharedVNIs lists the segments, in the whole cloud, of each VNI that this chassis uses and that
+// several networks share. Each VNI has its own address space, so only those networks can overlap.
+func (d *evpnDecider) segmentsOfSharedVNIs() (segments []driver.Segment) {
 	shared := map[state.VNI]bool{}
-	for _, localnet := range p.localnets.All(tablePort) {
-		sw := p.evpn.annotations.Get(p.switchIDOf(localnet))
-		if sw == nil || sw.Fault != "" || p.firstOf[sw.vni] == nil {
+	for _, localnet := range d.localnets.All(driver.AllRows) {
+		sw := d.evpn.evpnSwitchOf(localnet)
+		if sw == nil || sw.Fault != "" {
 			continue
 		}
-		shared[sw.vni] = shared[sw.vni] || sw != p.firstOf[sw.vni]
-		segments = append(segments, driver.Segment{Localnet: localnet.localnet, Key: sw.Name, Network: intent.NetworkOfSwitch(sw.Name), VNI: sw.vni})
+		first, usedHere := d.firstSwitchOf[sw.vni]
+		if !usedHere {
+			continue
+		}
+
+		if sw != first {
+			shared[sw.vni] = true
+		}
+		segments = append(segments, driver.Segment{
+			Localnet:  localnet.localnet,
+			SwitchKey: sw.Name,
+			Network:   intent.NetworkOfSwitch(sw.Name),
+			VNI:       sw.vni,
+		})
 	}
 	return slices.DeleteFunc(segments, func(s driver.Segment) bool { return !shared[s.VNI] })
 }
 
-// dhcpSubnets reads the own row of each subnet on which some port uses DHCP.
-func (p *evpnPass) dhcpSubnets(network string) (subnets []intent.DHCPSubnet) {
-	var rows []string
-	for _, id := range p.evpn.dhcpInUse.Values(network) {
-		options := p.evpn.dhcp.Get(id)
-		if options != nil && options.ofPort {
-			options = p.evpn.dhcpBySubnet.First(options.subnetID)
-		}
-		if options != nil && p.out.Usable(&options.Row) {
-			rows = append(rows, options.ID)
-		}
-	}
-	for _, id := range driver.Sorted(rows) {
-		subnets = append(subnets, p.evpn.dhcp.Get(id).subnet)
-	}
-	return subnets
-}
-
-// interfaceAddresses announces a router's own addresses in its tenant subnets.
-func (p *evpnPass) interfaceAddresses(r *localRouter) {
-	for _, iface := range p.interfacesOf(r.router) {
+// exposeInterfaceAddresses exposes a router's own addresses in its tenant subnets.
+func (d *evpnDecider) exposeInterfaceAddresses(r *localRouter) {
+	for _, iface := range d.interfacesOf(r.router) {
 		if iface.Fault != "" || iface.Disabled {
 			continue
 		}
 		for _, cidr := range iface.CIDRs {
-			p.out.Tenant(iface.Segment, cidr.Addr(), intent.KindTenantPort, iface.Origin(""))
+			d.out.ExposeTenantAddress(iface.SwitchKey, intent.Address{
+				IP:     cidr.Addr(),
+				Kind:   intent.KindTenantPort,
+				Origin: iface.Origin(""),
+			})
 		}
 	}
 }

@@ -5,157 +5,198 @@ import (
 	"slices"
 	"strings"
 
+	"ovn-bgp-agent/dataplane/state"
 	"ovn-bgp-agent/pkg/ovn/driver"
 	"ovn-bgp-agent/pkg/ovn/intent"
 	"ovn-bgp-agent/pkg/ovsdb"
 )
 
-func (v *view) Holders(ip netip.Addr, chassis intent.Chassis) []intent.Origin {
+// This file serves the explain command. None of it runs during a pass, so it may scan whole tables.
+
+// Holders implements driver.Tables.
+func (t *tables) Holders(ip netip.Addr, chassis intent.Chassis) []intent.Origin {
 	var holders []intent.Origin
-	for p := range v.ports.Scan() {
-		if p.Holds(ip) {
-			holders = append(holders, p.Holder(v.portWhereabouts(p, chassis)))
+	for p := range t.ports.Scan() {
+		if p.HasAddress(ip) {
+			holders = append(holders, p.Holder(t.whyPortNotHere(p, chassis)))
 		}
 	}
-	for p := range v.routerPorts.Scan() {
-		if driver.Holds(p.cidrs, ip) {
-			holders = append(holders, p.Holder(v.gatewayWhereabouts(p)))
+	for p := range t.routerPorts.Scan() {
+		if driver.HasAddress(p.cidrs, ip) {
+			holders = append(holders, p.Holder(t.whyRouterPortNotHere(p)))
 		}
 	}
-	for n := range v.nats.Scan() {
-		if n.ip == ip {
-			holders = append(holders, n.Holder(v.fipWhereabouts(n, chassis)))
+	for n := range t.nats.Scan() {
+		if n.externalIP == ip {
+			holders = append(holders, n.Holder(t.whyFIPNotHere(n, chassis)))
 		}
 	}
-	for lb := range v.balancers.Scan() {
-		if driver.Holds(lb.vips, ip) || driver.Holds(lb.Served, ip) {
-			why := "it is attached to no router"
-			if len(lb.routers) > 0 {
-				why = "it follows the gateway of router " + strings.Join(lb.routers, " and ")
-			}
-			holders = append(holders, lb.Holder(why))
+	for lb := range t.loadBalancers.Scan() {
+		if driver.HasAddress(lb.vips, ip) || driver.HasAddress(lb.ServedVIPs, ip) {
+			holders = append(holders, lb.Holder(whyLoadBalancerNotHere(lb)))
 		}
 	}
 	return holders
 }
 
-func (v *view) portWhereabouts(p *port, chassis intent.Chassis) string {
-	what := "the port"
-	if parent := v.portsByName.First(p.Parent); parent != nil {
-		p, what = parent, "its trunk's port "+parent.Name
+// whyPortNotHere says why a port that Decide has not come across is not exposed here. The three functions
+// after it do the same for the other kinds of row.
+func (t *tables) whyPortNotHere(p *port, chassis intent.Chassis) string {
+	subject := "the port"
+	if parent := t.portsByName.First(p.Parent); parent != nil {
+		subject = "its trunk's port " + parent.Name
+		p = parent
 	}
-	switch host := p.host(); {
+
+	host := p.host()
+	switch {
 	case !p.Workload:
 		return "only the addresses of VM ports and virtual ports are exposed as ports"
 	case host == "":
-		return what + " is placed on no host"
+		return subject + " is placed on no host"
 	case p.Migrating:
-		return what + " is migrating, and is served on host " + host + " until its binding moves"
+		return subject + " is migrating, and is served on host " + host + " until its binding moves"
 	case !p.Up:
-		return what + " is down, on host " + host
+		return subject + " is down, on host " + host
 	case host == chassis.ID || host == chassis.Hostname:
-		return "Neutron places " + what + " on this host, but OVN has not bound it here"
-	default:
-		return what + " is on host " + host
+		return "Neutron places " + subject + " on this host, but OVN has not bound it here"
 	}
+	return subject + " is on host " + host
 }
 
-func (v *view) gatewayWhereabouts(p *routerPort) string {
-	switch r := v.routerOf(p); {
+func (t *tables) whyRouterPortNotHere(p *routerPort) string {
+	r := t.routerOf(p)
+	switch {
 	case r != nil && r.disabled:
 		return "the router is disabled"
-	case !p.external && !p.scheduled():
+	case !p.isGateway && !p.scheduled():
 		return "the address of a router's interface is not exposed"
-	case r != nil && r.pinned != "":
-		return "the router is pinned to chassis " + r.pinned
+	case r != nil && r.pinned():
+		return "the router is pinned to chassis " + r.pinnedTo
 	case !p.scheduled():
 		return "the gateway is scheduled on no chassis"
-	case p.chassis == "":
+	case p.hostingChassis == "":
 		return "the router port has no status:hosting-chassis"
 	}
-	return "the gateway is on chassis " + p.chassis
+	return "the gateway is on chassis " + p.hostingChassis
 }
 
-func (v *view) fipWhereabouts(n *nat, chassis intent.Chassis) string {
-	r := v.routerOfNAT(n)
-	switch {
-	case r == nil:
+func (t *tables) whyFIPNotHere(fip *nat, chassis intent.Chassis) string {
+	r := t.routerOfNAT(fip)
+	if r == nil {
 		return "it belongs to no router"
-	case n.distributed() && r.pinned == "":
-		if p := v.portsByName.First(n.port); p != nil {
-			return "it follows port " + n.port + ": " + v.portWhereabouts(p, chassis)
+	}
+
+	if fip.distributed() && !r.pinned() {
+		port := t.portsByName.First(fip.logicalPort)
+		if port == nil {
+			return "its port " + fip.logicalPort + " does not exist"
 		}
-		return "its port " + n.port + " does not exist"
+		return "it follows port " + fip.logicalPort + ": " + t.whyPortNotHere(port, chassis)
 	}
-	if p := v.gatewayFor(r, n); p != nil {
-		return "it follows gateway " + p.Name + ": " + v.gatewayWhereabouts(p)
+
+	gateway := t.gatewayOfFIP(r, fip)
+	if gateway == nil {
+		return "its router has no gateway on " + fip.switchName
 	}
-	return "its router has no gateway on " + n.network
+	return "it follows gateway " + gateway.Name + ": " + t.whyRouterPortNotHere(gateway)
 }
 
-// Find gives a port its floating IPs too, and a router the addresses of its ports.
-func (v *view) Find(id string, found func(intent.Resource, []netip.Prefix)) {
-	port := v.portsByName.First(id)
+func whyLoadBalancerNotHere(lb *loadBalancer) string {
+	if len(lb.routerIDs) == 0 {
+		return "it is attached to no router"
+	}
+	return "it follows the gateway of router " + strings.Join(lb.routerIDs, " and ")
+}
+
+// Find implements driver.Tables. The addresses of a port include its floating IPs, and those of a router are
+// the addresses of its ports.
+func (t *tables) Find(id string, found func(intent.Resource, []netip.Prefix)) {
+	var portResource intent.Resource
+	port := t.portsByName.First(id)
 	if port != nil {
-		found(driver.Resource(intent.ResourcePort, id, port.Neutron.Name), slices.Concat(port.CIDRs, port.Addresses()))
+		portResource = driver.Resource(intent.ResourcePort, id, port.Neutron.Name)
+		found(portResource, slices.Concat(port.CIDRs, port.Addresses()))
 	}
-	for n := range v.nats.Scan() {
+
+	for n := range t.nats.Scan() {
 		if n.Neutron.ID == id {
-			found(n.Neutron, []netip.Prefix{driver.Host(n.ip)})
-		} else if port != nil && n.target == id {
-			found(driver.Resource(intent.ResourcePort, id, port.Neutron.Name), []netip.Prefix{driver.Host(n.ip)})
+			found(n.Neutron, []netip.Prefix{state.HostPrefix(n.externalIP)})
+		} else if port != nil && n.targetPort == id {
+			found(portResource, []netip.Prefix{state.HostPrefix(n.externalIP)})
 		}
 	}
-	for r := range v.routers.Scan() {
-		if r.Neutron.ID == id {
-			found(r.Neutron, nil)
-			for _, p := range v.portsOf(r) {
-				found(r.Neutron, p.cidrs)
-			}
+
+	for r := range t.routers.Scan() {
+		if r.Neutron.ID != id {
+			continue
+		}
+		found(r.Neutron, nil) // A router without ports is found too.
+		for _, p := range t.portsOf(r) {
+			found(r.Neutron, p.cidrs)
 		}
 	}
-	for lb := range v.balancers.Scan() {
+
+	for lb := range t.loadBalancers.Scan() {
 		if lb.Neutron.ID == id {
-			found(lb.Neutron, slices.Concat(lb.vips, lb.Served))
+			found(lb.Neutron, slices.Concat(lb.vips, lb.ServedVIPs))
 		}
 	}
 }
 
-func (*view) Searches() []ovsdb.Search {
-	return append(driver.PortSearches(tablePort, "addresses"), driver.Search(ovsdb.All(tableRouterPort), "networks"),
-		driver.Search(ovsdb.All(tableNAT), "type", "external_ip"), driver.Search(ovsdb.All(tableLoadBalancer)))
+// Searches implements driver.Tables.
+func (*tables) Searches() []ovsdb.Search {
+	return append(driver.PortSearches(tablePort, "addresses"),
+		driver.Search(ovsdb.All(tableRouterPort), "networks"),
+		driver.Search(ovsdb.All(tableNAT), "type", "external_ip"),
+		driver.Search(ovsdb.All(tableLoadBalancer)),
+	)
 }
 
-func (v *view) Surroundings(n driver.Needs, about driver.Subject) {
-	named := func(name string) {
-		if name != "" {
-			n.Keep(ovsdb.Equals(tablePort, "name", name))
-		}
-	}
-	if id := about.ID; id != "" {
-		named(id)
-		n.Keep(ovsdb.Equals(tableNAT, "logical_port", id))
-		n.Keep(ovsdb.Has(tableNAT, "external_ids", "neutron:fip_id", id))
-		n.Keep(ovsdb.Has(tableNAT, "external_ids", "neutron:fip_port_id", id))
-		n.Keep(ovsdb.Equals(tableRouter, "name", neutronPrefix+id))
-		n.Keep(ovsdb.All(tableLoadBalancer))
+// InquiryNeeds implements driver.Tables.
+func (t *tables) InquiryNeeds(n driver.Needs, about driver.Subject) {
+	if about.ID != "" {
+		needRowsWithID(n, about.ID)
 	} else {
-		for p := range v.ports.Scan() {
-			named(p.Parent)
-		}
-		for p := range v.routerPorts.Scan() {
-			if driver.Holds(p.cidrs, about.IP) {
-				n.Keep(ovsdb.Lists(tableRouter, "ports", p.ID))
-			}
-		}
-		for fip := range v.nats.Scan() {
-			n.Keep(ovsdb.Lists(tableRouter, "nat", fip.ID))
-			named(fip.port)
+		t.needRowsAroundHolders(n, about.IP)
+	}
+
+	// Both kinds of inquiry read the ports of each router that they come across.
+	for r := range t.routers.Scan() {
+		for _, id := range t.portsOfRouter.Members(r.ID) {
+			n.Keep(ovsdb.ByUUID(tableRouterPort, id))
 		}
 	}
-	for r := range v.routers.Scan() {
-		for _, id := range v.portsOfRouter.Members(r.ID) {
-			n.Keep(ovsdb.ByUUID(tableRouterPort, id))
+}
+
+// needRowsWithID requests the rows of a port, floating IP, router or load balancer. The ID does not tell which
+// of them it is.
+func needRowsWithID(n driver.Needs, id string) {
+	n.Keep(portNamed(id))
+	n.Keep(ovsdb.Equals(tableNAT, "logical_port", id))
+	n.Keep(ovsdb.Has(tableNAT, "external_ids", "neutron:fip_id", id))
+	n.Keep(ovsdb.Has(tableNAT, "external_ids", "neutron:fip_port_id", id))
+	n.Keep(ovsdb.Equals(tableRouter, "name", neutronPrefix+id))
+	n.Keep(ovsdb.All(tableLoadBalancer))
+}
+
+// needRowsAroundHolders requests the rows that say where the holders of an address are: the parent of a
+// subport, the router of a router port, and the router and the port of a floating IP.
+func (t *tables) needRowsAroundHolders(n driver.Needs, ip netip.Addr) {
+	for p := range t.ports.Scan() {
+		if p.Parent != "" {
+			n.Keep(portNamed(p.Parent))
+		}
+	}
+	for p := range t.routerPorts.Scan() {
+		if driver.HasAddress(p.cidrs, ip) {
+			n.Keep(ovsdb.Lists(tableRouter, "ports", p.ID))
+		}
+	}
+	for fip := range t.nats.Scan() {
+		n.Keep(ovsdb.Lists(tableRouter, "nat", fip.ID))
+		if fip.logicalPort != "" {
+			n.Keep(portNamed(fip.logicalPort))
 		}
 	}
 }

@@ -5,7 +5,7 @@ import (
 	"ovn-bgp-agent/pkg/ovsdb"
 )
 
-// Lookup tells where the Northbound database holds Neutron's IDs.
+// Lookup returns the queries that find Neutron's IDs in the Northbound database.
 func Lookup() driver.Lookup { return driver.Lookup{PortTable: tablePort, Switch: searchSwitch} }
 
 func searchSwitch(name string, found func()) ovsdb.Search {

@@ -6,42 +6,81 @@ import (
 )
 
 const (
-	tableSwitch       = "Logical_Switch"
-	tablePort         = "Logical_Switch_Port"
-	tableRouter       = "Logical_Router"
-	tableRouterPort   = "Logical_Router_Port"
-	tableNAT          = "NAT"
-	tableLoadBalancer = "Load_Balancer"
-	tableCandidate    = "Gateway_Chassis"
+	tableSwitch         = "Logical_Switch"
+	tablePort           = "Logical_Switch_Port"
+	tableRouter         = "Logical_Router"
+	tableRouterPort     = "Logical_Router_Port"
+	tableNAT            = "NAT"
+	tableLoadBalancer   = "Load_Balancer"
+	tableGatewayChassis = "Gateway_Chassis"
 )
 
-// database omits the columns that only the EVPN driver reads.
+// database lists the tables, columns and map keys that the driver monitors. It omits the columns that only
+// the EVPN driver reads.
 func database() ovsdb.Database {
 	return ovsdb.Database{Name: "OVN_Northbound", Tables: []ovsdb.Table{
-		{Name: tableSwitch, Model: &switchRow{}, Rows: ovsdb.ByValue, Omit: []string{"external_ids"}},
-		{Name: tablePort, Model: &portRow{}, Rows: ovsdb.ByPattern, Omit: []string{"dhcpv4_options", "dhcpv6_options"}, Keys: map[string][]string{
-			"options":      append(driver.PortOptions(), driver.LocalnetOptions()...),
-			"external_ids": append(driver.PortKeys(), "neutron:network_name"),
-		}},
-		{Name: tableRouter, Model: &routerRow{}, Rows: ovsdb.ByPattern, Keys: map[string][]string{
-			"options": {"chassis"}, "external_ids": {"neutron:router_name"},
-		}},
-		{Name: tableRouterPort, Model: &routerPortRow{}, Rows: ovsdb.ByPattern, Keys: map[string][]string{
-			"external_ids": {"neutron:is_ext_gw", "neutron:network_name"},
-		}, Optional: map[string]string{
-			"status": "router gateways and all that follows them, unless the Southbound bindings can be read",
-		}},
-		// Without gateway_port, a NAT row is found through its router.
-		{Name: tableNAT, Model: &natRow{}, Rows: ovsdb.ByValue, Optional: map[string]string{"gateway_port": ""}, Keys: map[string][]string{
-			"external_ids": {"neutron:fip_network_id", "neutron:fip_id", "neutron:fip_port_id"},
-		}},
-		{Name: tableLoadBalancer, Model: &balancerRow{}, Rows: ovsdb.ByValue, Without: "load balancers and port forwarding"},
-		{Name: tableCandidate, Model: &candidateRow{}, Rows: ovsdb.ByValue},
-		{Name: driver.TableMember, Model: &memberRow{}, Rows: ovsdb.ByValue},
-		driver.GroupTable(),
+		{
+			Name:  tableSwitch,
+			Model: &switchRow{},
+			Rows:  ovsdb.ByValue,
+			Omit:  []string{"external_ids"},
+		},
+		{
+			Name:  tablePort,
+			Model: &portRow{},
+			Rows:  ovsdb.ByPattern,
+			Omit:  []string{"dhcpv4_options", "dhcpv6_options"},
+			Keys: map[string][]string{
+				"options":      append(driver.PortOptions(), driver.LocalnetOptions()...),
+				"external_ids": append(driver.PortKeys(), "neutron:network_name"),
+			},
+		},
+		{
+			Name:  tableRouter,
+			Model: &routerRow{},
+			Rows:  ovsdb.ByPattern,
+			Keys: map[string][]string{
+				"options":      {"chassis"},
+				"external_ids": {"neutron:router_name"},
+			},
+		},
+		{
+			Name:  tableRouterPort,
+			Model: &routerPortRow{},
+			Rows:  ovsdb.ByPattern,
+			Keys: map[string][]string{
+				"external_ids": {"neutron:is_ext_gw", "neutron:network_name"},
+			},
+			Optional: map[string]string{
+				"status": "router gateways and all that follows them, unless the Southbound bindings can be read",
+			},
+		},
+		{
+			Name:  tableNAT,
+			Model: &natRow{},
+			Rows:  ovsdb.ByValue,
+			Keys: map[string][]string{
+				"external_ids": {"neutron:fip_network_id", "neutron:fip_id", "neutron:fip_port_id"},
+			},
+			// Nothing is lost without gateway_port, since the gateway is then found through the router.
+			Optional: map[string]string{"gateway_port": ""},
+		},
+		{
+			Name:    tableLoadBalancer,
+			Model:   &loadBalancerRow{},
+			Rows:    ovsdb.ByValue,
+			Without: "load balancers and port forwarding",
+		},
+		{Name: tableGatewayChassis, Model: &gatewayChassisRow{}, Rows: ovsdb.ByValue},
+		{Name: driver.TableHAChassis, Model: &haChassisRow{}, Rows: ovsdb.ByValue},
+		driver.HAGroupTable(),
 	}}
 }
 
+// The types below are the rows as they arrive from the server. rows.go parses them.
+
+// switchRow lacks the ports column on purpose: it is as long as the network is large. A port names its
+// switch in neutron:network_name instead.
 type switchRow struct {
 	UUID        string            `ovsdb:"_uuid"`
 	Name        string            `ovsdb:"name"`
@@ -98,16 +137,17 @@ type natRow struct {
 	ExternalIDs map[string]string `ovsdb:"external_ids"`
 }
 
-type balancerRow struct {
+type loadBalancerRow struct {
 	UUID        string            `ovsdb:"_uuid"`
 	Name        string            `ovsdb:"name"`
 	VIPs        map[string]string `ovsdb:"vips"`
 	ExternalIDs map[string]string `ovsdb:"external_ids"`
 }
 
-type candidateRow struct {
+type gatewayChassisRow struct {
 	UUID    string `ovsdb:"_uuid"`
 	Chassis string `ovsdb:"chassis_name"`
 }
 
-type memberRow candidateRow
+// haChassisRow has the same columns, but each table needs a type of its own.
+type haChassisRow gatewayChassisRow

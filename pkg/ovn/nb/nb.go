@@ -1,5 +1,17 @@
-// Package nb is nb_ovn_bgp_driver: it finds what a chassis should expose in the
-// OVN Northbound database.
+// Package nb implements nb_ovn_bgp_driver, which finds what a chassis should expose in the OVN Northbound
+// database. Package driver describes the steps that all drivers share.
+//
+// These references lead from a chassis to its addresses:
+//
+//	chassis → Logical_Switch_Port (a workload) → its addresses, if its switch is a provider network
+//	                                           → NAT (its distributed floating IPs)
+//	chassis → Logical_Router_Port (a gateway)  → its addresses
+//	                                           → Logical_Router → NAT (centralised floating IPs)
+//	                                                            → Load_Balancer (VIPs, port forwardings)
+//	                                                            → interfaces → tenant subnets → workloads
+//
+// placement.go takes the first step, and decide.go is the place to start reading. needs.go follows the same
+// references to request the rows, so a new look-up in Decide must have its counterpart there.
 package nb
 
 import (
@@ -7,119 +19,155 @@ import (
 	"ovn-bgp-agent/pkg/ovsdb"
 )
 
-// New returns the driver, with nothing loaded.
-func New() driver.Driver { return driver.New(database(), newView) }
+// New returns nb_ovn_bgp_driver, with no rows loaded yet.
+func New() driver.Driver {
+	return driver.New(database(), func(tracker *driver.Tracker) driver.Tables { return newTables(tracker) })
+}
 
-type view struct {
-	switches    *driver.Table[*driver.Row]
-	ports       *driver.Table[*port]
-	routers     *driver.Table[*router]
-	routerPorts *driver.Table[*routerPort]
-	nats        *natTable
-	balancers   *driver.Table[*balancer]
+// tables holds the parsed rows of the Northbound database, and implements driver.Tables.
+type tables struct {
+	switches      *driver.Table[*driver.Row]
+	ports         *driver.Table[*port]
+	routers       *driver.Table[*router]
+	routerPorts   *driver.Table[*routerPort]
+	nats          *natTable
+	loadBalancers *driver.Table[*loadBalancer]
+	standby       *driver.Standby
 
-	// owners has the UUID of each localnet port's switch, as the name of a row.
-	owners  *driver.Table[*driver.Row]
-	standby *driver.Standby
-
-	portsOfRouter *driver.Links
+	// localnetSwitches tells which switch each localnet port is on. The ID of a row is the UUID of the
+	// port, and its Name is the UUID of the switch.
+	localnetSwitches *driver.Table[*driver.Row]
+	// portsOfRouter holds Logical_Router.ports.
+	portsOfRouter *driver.References
 
 	portsByName        *driver.Index[*port]
 	portsByHost        *driver.Index[*port]
 	portsByDestination *driver.Index[*port]
+	subportsByParent   *driver.Index[*port]
 	virtualsByParent   *driver.Index[*port]
-	portsByParent      *driver.Index[*port]
-	workloadsByNetwork *driver.Index[*port]
+	workloadsBySwitch  *driver.Index[*port]
 	localnetsByPhysnet *driver.Index[*port]
-	// localnets has them all, under the key tablePort.
-	localnets           *driver.Index[*port]
-	subnets             *driver.Census
-	routersByChassis    *driver.Index[*router]
-	routerPortsByName   *driver.Index[*routerPort]
-	gatewaysByChassis   *driver.Index[*routerPort]
-	gatewaysByScheduler *driver.Index[*routerPort]
-	fipsByPort          *driver.Index[*nat]
-	balancersByRouter   *driver.Index[*balancer]
+	// localnets holds all localnet ports under the key driver.AllRows.
+	localnets *driver.Index[*port]
+	subnets   *driver.SubnetIndex
+
+	pinnedRoutersByChassis *driver.Index[*router]
+	routerPortsByName      *driver.Index[*routerPort]
+	gatewaysByChassis      *driver.Index[*routerPort]
+	gatewaysByCandidate    *driver.Index[*routerPort]
+	fipsByPort             *driver.Index[*nat]
+	loadBalancersByRouter  *driver.Index[*loadBalancer]
 }
 
-func newView(w *driver.Watch) driver.View {
-	v := &view{
-		switches:      driver.NewTable[*driver.Row](w),
-		ports:         driver.NewTable[*port](w),
-		routers:       driver.NewTable[*router](w),
-		routerPorts:   driver.NewTable[*routerPort](w),
-		nats:          newNATTable(w),
-		balancers:     driver.NewTable[*balancer](w),
-		owners:        driver.NewTable[*driver.Row](w),
-		standby:       driver.NewStandby(w),
-		portsOfRouter: driver.NewLinks(w),
+func newTables(tracker *driver.Tracker) *tables {
+	t := &tables{
+		switches:         driver.NewTable[*driver.Row](tracker),
+		ports:            driver.NewTable[*port](tracker),
+		routers:          driver.NewTable[*router](tracker),
+		routerPorts:      driver.NewTable[*routerPort](tracker),
+		nats:             newNATTable(tracker),
+		loadBalancers:    driver.NewTable[*loadBalancer](tracker),
+		standby:          driver.NewStandby(tracker),
+		localnetSwitches: driver.NewTable[*driver.Row](tracker),
+		portsOfRouter:    driver.NewReferences(tracker),
 	}
-	v.portsByName = v.ports.Index(func(p *port) string { return p.Name })
-	v.portsByHost = v.ports.Index((*port).host)
-	v.portsByDestination = v.ports.Index(func(p *port) string { return p.Destination })
-	v.virtualsByParent = v.ports.MultiIndex(func(p *port) []string { return ovsdb.Value(p.Virtual).Parents })
-	v.portsByParent = v.ports.Index(func(p *port) string { return p.Parent })
-	v.workloadsByNetwork = v.ports.Index(func(p *port) string {
+	t.indexPorts()
+	t.indexRouters()
+	return t
+}
+
+func (t *tables) indexPorts() {
+	t.portsByName = t.ports.Index(func(p *port) string { return p.Name })
+	t.portsByHost = t.ports.Index((*port).host)
+	t.portsByDestination = t.ports.Index(func(p *port) string { return p.DestinationChassis })
+	t.subportsByParent = t.ports.Index(func(p *port) string { return p.Parent })
+	t.virtualsByParent = t.ports.MultiIndex(func(p *port) []string { return ovsdb.Value(p.Virtual).Parents })
+	t.workloadsBySwitch = t.ports.Index(func(p *port) string {
 		if !p.Workload {
 			return ""
 		}
-		return p.network
+		return p.switchName
 	})
-	v.localnetsByPhysnet = v.ports.Index(func(p *port) string { return string(ovsdb.Value(p.localnet).Physnet) })
-	v.localnets = v.ports.Index(func(p *port) string {
+
+	t.localnetsByPhysnet = t.ports.Index(func(p *port) string { return string(ovsdb.Value(p.localnet).Physnet) })
+	t.localnets = t.ports.Index(func(p *port) string {
 		if p.localnet == nil {
 			return ""
 		}
-		return tablePort
+		return driver.AllRows
 	})
-	v.subnets = v.ports.Census(func(p *port) (string, *driver.Port) { return p.network, &p.Port })
-	v.routersByChassis = v.routers.Index(func(r *router) string { return r.pinned })
-	v.routerPortsByName = v.routerPorts.Index(func(p *routerPort) string { return p.Name })
-	v.gatewaysByChassis = v.routerPorts.Index(func(p *routerPort) string { return p.chassis })
-	v.gatewaysByScheduler = v.routerPorts.MultiIndex(func(p *routerPort) []string { return p.schedulers })
-	v.fipsByPort = v.nats.Index(func(n *nat) string { return n.port })
-	v.balancersByRouter = v.balancers.MultiIndex(func(b *balancer) []string { return b.routers })
-	return v
+	t.subnets = t.ports.SubnetIndex(func(p *port) (string, *driver.Port) { return p.switchName, &p.Port })
 }
 
-func (v *view) Add(c ovsdb.Change) {
+func (t *tables) indexRouters() {
+	t.pinnedRoutersByChassis = t.routers.Index(func(r *router) string { return r.pinnedTo })
+	t.routerPortsByName = t.routerPorts.Index(func(p *routerPort) string { return p.Name })
+	t.gatewaysByChassis = t.routerPorts.Index(func(p *routerPort) string { return p.hostingChassis })
+	t.gatewaysByCandidate = t.routerPorts.MultiIndex(func(p *routerPort) []string { return p.candidates })
+	t.fipsByPort = t.nats.Index(func(n *nat) string { return n.logicalPort })
+	t.loadBalancersByRouter = t.loadBalancers.MultiIndex(func(lb *loadBalancer) []string { return lb.routerIDs })
+}
+
+// Add implements driver.Tables.
+func (t *tables) Add(c ovsdb.Change) {
 	switch r := c.Row.(type) {
 	case *switchRow:
-		v.switches.Put(parseSwitch(r), c.Deleted)
+		t.switches.Put(parseSwitch(r), c.Deleted)
 	case *ovsdb.Referrer:
-		v.owners.Put(&driver.Row{ID: r.UUID, Name: r.Owner}, c.Deleted)
+		t.localnetSwitches.Put(&driver.Row{ID: r.UUID, Name: r.Owner}, c.Deleted)
 	case *portRow:
-		v.ports.Put(parsePort(r), c.Deleted)
+		t.ports.Put(parsePort(r), c.Deleted)
 	case *routerRow:
-		v.routers.Put(parseRouter(r), c.Deleted)
-		v.portsOfRouter.Put(r.UUID, r.Ports, c.Deleted)
-		v.nats.ofRouter.Put(r.UUID, r.NAT, c.Deleted)
+		t.routers.Put(parseRouter(r), c.Deleted)
+		t.portsOfRouter.Put(r.UUID, r.Ports, c.Deleted)
+		t.nats.ofRouter.Put(r.UUID, r.NAT, c.Deleted)
 	case *routerPortRow:
-		v.routerPorts.Put(parseRouterPort(r), c.Deleted)
+		t.routerPorts.Put(parseRouterPort(r), c.Deleted)
 	case *natRow:
-		v.nats.put(parseNAT(r), c.Deleted)
-	case *balancerRow:
-		v.balancers.Put(parseBalancer(r), c.Deleted)
-	case *candidateRow:
-		v.standby.PutMember(tableCandidate, r.UUID, r.Chassis, c.Deleted)
-	case *memberRow:
-		v.standby.PutMember(driver.TableMember, r.UUID, r.Chassis, c.Deleted)
-	case *driver.GroupRow:
-		v.standby.PutGroup(r, c.Deleted)
+		t.nats.put(parseNAT(r), c.Deleted)
+	case *loadBalancerRow:
+		t.loadBalancers.Put(parseLoadBalancer(r), c.Deleted)
+	case *gatewayChassisRow:
+		t.standby.PutCandidate(tableGatewayChassis, r.UUID, r.Chassis, c.Deleted)
+	case *haChassisRow:
+		t.standby.PutCandidate(driver.TableHAChassis, r.UUID, r.Chassis, c.Deleted)
+	case *driver.HAGroupRow:
+		t.standby.PutGroup(r, c.Deleted)
 	}
 }
 
-func (v *view) Empty() bool { return v.switches.Empty() }
+// Empty implements driver.Tables.
+func (t *tables) Empty() bool { return t.switches.Empty() }
 
-// workloads lets the rules that both drivers share find their way between ports.
-func (v *view) workloads() driver.Ports {
-	return driver.Ports{
-		Named: func(name string) *driver.Port {
-			if p := v.portsByName.First(name); p != nil {
-				return &p.Port
-			}
-			return nil
-		},
-		Disabled: func(p *driver.Port) bool { return p.Disabled },
+// portRules returns the shared rules for ports, reading from these tables.
+func (t *tables) portRules() driver.PortRules {
+	return driver.PortRules{
+		PortNamed:  func(name string) *driver.Port { return t.portsByName.First(name).shared() },
+		IsDisabled: func(p *driver.Port) bool { return p.Disabled },
 	}
+}
+
+// switchUUIDOf returns the UUID of a localnet port's switch, or "" if that is not known yet.
+func (t *tables) switchUUIDOf(localnet *port) string {
+	return ovsdb.Value(t.localnetSwitches.Get(localnet.ID)).Name
+}
+
+// switchOf returns the switch of a localnet port, or nil.
+func (t *tables) switchOf(localnet *port) *driver.Row {
+	return t.switches.Get(t.switchUUIDOf(localnet))
+}
+
+// routerOf returns the router that lists a port, or nil.
+func (t *tables) routerOf(port *routerPort) *router {
+	return t.routers.Get(t.portsOfRouter.Owner(port.ID))
+}
+
+// portsOf returns those ports of a router whose rows have arrived, in a new slice.
+func (t *tables) portsOf(r *router) (ports []*routerPort) {
+	for _, id := range t.portsOfRouter.Members(r.ID) {
+		if port := t.routerPorts.Get(id); port != nil {
+			ports = append(ports, port)
+		}
+	}
+	return ports
 }

@@ -65,7 +65,7 @@ func TestLosingAMappingWithdrawsItsAddresses(t *testing.T) {
 	}
 }
 
-func TestNoIntentWithoutACompleteView(t *testing.T) {
+func TestNoIntentWithoutACompleteDownload(t *testing.T) {
 	d := New()
 	check := func(want error) {
 		t.Helper()

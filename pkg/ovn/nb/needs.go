@@ -9,282 +9,367 @@ import (
 	"ovn-bgp-agent/pkg/ovsdb"
 )
 
-// maxPairs is how many allowed address pairs are searched for ahead of a failover.
-const maxPairs = 128
+// maxAddressPairs limits the allowed address pairs for which virtual ports are prefetched. Each costs one clause.
+const maxAddressPairs = 128
 
-// walk goes from this chassis to every row that a pass reads.
-type walk struct {
-	*pass
+// requester follows the references from this chassis, and requests every row that a decider reads. It gets as
+// far as the present rows lead, and runs again when more have arrived.
+//
+// Where the next rows depend on a decision, such as which subnets are exposed, it calls the decider's own
+// methods. Their Builder is discarded.
+type requester struct {
+	*decider
+	// hosts holds the names by which a port may refer to this chassis.
 	hosts []string
-	// whole holds the networks of which all ports are asked for.
-	whole   map[string]bool
-	visited map[*router]bool
-	covered map[*port]bool
-	pairs   int
+	// wholeSwitches holds the names of the switches of which all ports are requested.
+	wholeSwitches map[string]bool
+	// seenRouters and seenWorkloads hold those whose rows have been requested.
+	seenRouters   map[*router]bool
+	seenWorkloads map[*port]bool
+	// addressPairs counts towards maxAddressPairs.
+	addressPairs int
 }
 
-func (v *view) newWalk(b *driver.Builder, chassis intent.Chassis, policy intent.Policy) *walk {
-	hosts := slices.DeleteFunc([]string{chassis.ID, chassis.Hostname}, func(name string) bool { return name == "" })
-	return &walk{
-		pass: v.newPass(b, chassis, policy), hosts: hosts,
-		whole: map[string]bool{}, visited: map[*router]bool{}, covered: map[*port]bool{},
+func (t *tables) newRequester(b *driver.Builder, chassis intent.Chassis, policy intent.Policy) *requester {
+	hosts := []string{chassis.ID, chassis.Hostname}
+	return &requester{
+		decider:       t.newDecider(b, chassis, policy),
+		hosts:         slices.DeleteFunc(hosts, func(name string) bool { return name == "" }),
+		wholeSwitches: map[string]bool{},
+		seenRouters:   map[*router]bool{},
+		seenWorkloads: map[*port]bool{},
 	}
 }
 
-func (v *view) Needs(n driver.Needs, b *driver.Builder, chassis intent.Chassis, policy intent.Policy) {
-	w := v.newWalk(b, chassis, policy)
-	w.localnetSwitches(n)
-	for _, m := range chassis.Mappings {
-		w.providerNetworks(m)
-	}
-	w.everythingHere(n)
-	w.census(n)
-	w.standingBy(n.Ahead())
-	w.census(n.Ahead())
+// Needs implements driver.Tables.
+func (t *tables) Needs(n driver.Needs, b *driver.Builder, chassis intent.Chassis, policy intent.Policy) {
+	r := t.newRequester(b, chassis, policy)
+	r.needLocalnets(n)
+	r.addNetworks()
+	r.needPlacedHere(n)
+	r.needProviderSubnets(n)
+
+	// A gateway that may fail over to this chassis can bring the first tenant subnet with it. So the provider
+	// subnets may have to be prefetched too.
+	r.needWhatMayMoveHere(n.Prefetch())
+	r.needProviderSubnets(n.Prefetch())
 }
 
-// localnetSwitches asks only once for a port's switch, whose list of ports is as long
-// as a provider network is large.
-func (w *walk) localnetSwitches(n driver.Needs) {
-	known := n.Require(ovsdb.Equals(tablePort, "type", "localnet"))
-	localnets := w.localnets.All(tablePort)
+func portNamed(name string) ovsdb.Clause { return ovsdb.Equals(tablePort, "name", name) }
+
+func portsOfSwitch(name string) ovsdb.Clause { return driver.PortsOfSwitch(tablePort, name) }
+
+// needLocalnets requests all localnet ports of the cloud, and their switches.
+func (r *requester) needLocalnets(n driver.Needs) {
+	answered := n.Require(ovsdb.Equals(tablePort, "type", "localnet"))
+	localnets := r.localnets.All(driver.AllRows)
 	for _, port := range localnets {
+		// Logical_Switch.ports is too long to monitor, so the server is asked once which switch lists the port.
 		n.Require(ovsdb.ReferrerOf(tableSwitch, "ports", port.ID))
-		driver.NeedRow(n, tableSwitch, w.switches, w.switchIDOf(port))
+		driver.RequireRow(n, tableSwitch, r.switches, r.switchUUIDOf(port))
 	}
-	if known && len(localnets) == 0 { // Only a switch tells this from an empty database.
+
+	// Without any switch, a cloud that merely has no provider network would look like an empty database.
+	if answered && len(localnets) == 0 {
 		n.Require(ovsdb.All(tableSwitch))
 	}
 }
 
-func (w *walk) census(n driver.Needs) {
-	w.out.NeedsCensus(n, tablePort, w.subnets, w.providerSegments(w.policy), func(network string) ovsdb.Clause {
-		return driver.OnNetwork(tablePort, network)
-	})
+// needProviderSubnets requests the ports that reveal the provider subnets, if a prefix could overlap one.
+func (r *requester) needProviderSubnets(n driver.Needs) {
+	r.out.RequireSubnetPorts(n, tablePort, r.subnets, r.providerSegments(r.policy), portsOfSwitch)
 }
 
-// everythingHere covers what is placed on this chassis. Neutron names the host of a
-// port before OVN binds it, so a new one is at hand without a change of conditions.
-func (w *walk) everythingHere(n driver.Needs) {
-	for _, host := range w.hosts {
+// needPlacedHere requests the workloads and gateways of this chassis, and all that follows them.
+func (r *requester) needPlacedHere(n driver.Needs) {
+	// Neutron names the host of a port before OVN binds it. So a new port matches one of these clauses, and is
+	// exposed without waiting for a change of conditions.
+	for _, host := range r.hosts {
 		n.Require(ovsdb.Has(tablePort, "options", "requested-chassis", host))
 		n.Require(ovsdb.Has(tablePort, "external_ids", "neutron:host_id", host))
 		n.Require(ovsdb.Has(tablePort, "external_ids", "neutron:parent_hostname", host))
 	}
-	n.Require(driver.Migrations(tablePort))
-	n.Require(ovsdb.Has(tableRouter, "options", "chassis", w.chassis.ID))
-	if w.chassis.Bound == nil {
-		w.withoutBindings(n)
+	n.Require(driver.MigratingPorts(tablePort))
+	n.Require(ovsdb.Has(tableRouter, "options", "chassis", r.chassis.ID))
+
+	if r.chassis.Bound != nil {
+		r.needBoundPorts(n)
 	} else {
-		w.bindings(n)
+		r.needNorthboundPlacement(n)
 	}
-	ports, gateways := w.placedHere()
-	w.gateways(n, gateways)
-	for _, port := range ports {
-		w.workload(n, port)
+
+	workloads, gateways := r.placedHere()
+	r.needGateways(n, gateways)
+	for _, port := range workloads {
+		r.needWorkload(n, port)
 	}
 }
 
-func (w *walk) withoutBindings(n driver.Needs) {
-	n.Require(ovsdb.Filled(tablePort, "parent_name")) // Nothing else tells where a subport is.
-	n.Require(ovsdb.Has(tableRouterPort, "status", "hosting-chassis", w.chassis.ID))
-	for _, host := range w.hosts {
-		for _, port := range w.portsByHost.All(host) {
-			w.related(n, port)
-		}
-	}
-	for _, port := range w.gatewaysByChassis.All(w.chassis.ID) {
-		w.routerListing(n, "ports", port.ID, w.routerOf(port))
-	}
-	for _, r := range w.routersByChassis.All(w.chassis.ID) {
-		w.router(n, r)
-	}
-}
+// needBoundPorts requests the Northbound row of each Southbound binding of this chassis.
+func (r *requester) needBoundPorts(n driver.Needs) {
+	for _, binding := range r.chassis.Bound.Ports {
+		name, isRedirect := strings.CutPrefix(binding.Port, redirectPrefix)
+		routerPort := r.routerPortsByName.First(name)
+		switch {
+		case r.portsByName.First(binding.Port) != nil:
+			r.needPort(n, binding.Port)
+		case routerPort != nil:
+			n.Keep(ovsdb.ByUUID(tableRouterPort, routerPort.ID))
 
-func (w *walk) bindings(n driver.Needs) {
-	for _, b := range w.chassis.Bound.Ports {
-		name, redirect := strings.CutPrefix(b.Port, redirectPrefix)
-		switch gateway := w.routerPortsByName.First(name); {
-		case w.portsByName.First(b.Port) != nil:
-			w.port(n, b.Port)
-		case gateway != nil:
-			n.Keep(ovsdb.ByUUID(tableRouterPort, gateway.ID))
-		case redirect || strings.HasPrefix(name, routerPortPrefix):
+		// The row has not arrived yet, so only its name tells which table it is in.
+		case isRedirect || strings.HasPrefix(name, routerPortPrefix):
 			n.Add(ovsdb.Equals(tableRouterPort, "name", name))
 		default:
-			n.Add(ovsdb.Equals(tablePort, "name", name))
+			n.Add(portNamed(name))
 		}
 	}
 }
 
-// standingBy covers what may be here in a moment.
-func (w *walk) standingBy(n driver.Needs) {
-	n.Keep(ovsdb.Equals(tableCandidate, "chassis_name", w.chassis.ID))
-	n.Keep(ovsdb.Equals(driver.TableMember, "chassis_name", w.chassis.ID))
-	groups, candidates := w.standby.Schedulers(n, w.chassis.ID)
-	var gateways []*routerPort
+// needNorthboundPlacement requests the rows that placedHere reads if there are no Southbound bindings.
+func (r *requester) needNorthboundPlacement(n driver.Needs) {
+	// A subport names no host, so all subports of the cloud are needed.
+	n.Require(ovsdb.Filled(tablePort, "parent_name"))
+	for _, host := range r.hosts {
+		for _, port := range r.portsByHost.All(host) {
+			r.needParents(n, port)
+		}
+	}
+
+	n.Require(ovsdb.Has(tableRouterPort, "status", "hosting-chassis", r.chassis.ID))
+	for _, port := range r.gatewaysByChassis.All(r.chassis.ID) {
+		r.needRouterOfPort(n, port)
+	}
+	for _, router := range r.pinnedRoutersByChassis.All(r.chassis.ID) {
+		r.needRouter(n, router)
+	}
+}
+
+// needWhatMayMoveHere requests the rows for what OVN may bind to this chassis at any moment. It can then be
+// exposed without waiting for the Northbound database.
+func (r *requester) needWhatMayMoveHere(n driver.Needs) {
+	r.needGateways(n, r.needStandbyGateways(n))
+
+	for _, host := range r.hosts {
+		// These ports may not be bound yet, and each may become the master of a virtual port.
+		for _, port := range r.portsByHost.All(host) {
+			r.needWorkload(n, port)
+			r.needVirtualPortsOf(n, port)
+		}
+		for _, port := range r.portsByDestination.All(host) {
+			r.needIncomingPort(n, port)
+		}
+	}
+}
+
+// needStandbyGateways requests the gateway ports for which this chassis is a candidate, and returns those that
+// have arrived.
+func (r *requester) needStandbyGateways(n driver.Needs) (gateways []*routerPort) {
+	n.Keep(ovsdb.Equals(tableGatewayChassis, "chassis_name", r.chassis.ID))
+	n.Keep(ovsdb.Equals(driver.TableHAChassis, "chassis_name", r.chassis.ID))
+	groups, gatewayChassis := r.standby.ReferencesTo(n, r.chassis.ID)
+
 	for _, group := range groups {
 		n.Keep(ovsdb.Is(tableRouterPort, "ha_chassis_group", group))
-		gateways = append(gateways, w.gatewaysByScheduler.All(group)...)
+		gateways = append(gateways, r.gatewaysByCandidate.All(group)...)
 	}
-	for _, candidate := range candidates {
-		if port := w.gatewaysByScheduler.First(candidate); port != nil {
-			n.Keep(ovsdb.ByUUID(tableRouterPort, port.ID))
-			gateways = append(gateways, port)
-		} else {
+	for _, candidate := range gatewayChassis {
+		port := r.gatewaysByCandidate.First(candidate)
+		if port == nil {
 			n.Keep(ovsdb.Lists(tableRouterPort, "gateway_chassis", candidate))
+			continue
 		}
+		n.Keep(ovsdb.ByUUID(tableRouterPort, port.ID))
+		gateways = append(gateways, port)
 	}
-	w.gateways(n, gateways)
-
-	for _, host := range w.hosts {
-		for _, port := range w.portsByHost.All(host) {
-			w.workload(n, port)
-			w.virtualPortsOf(n, port)
-		}
-		for _, port := range w.portsByDestination.All(host) {
-			w.workload(n, w.port(n, port.Name))
-			n.Keep(ovsdb.Equals(tablePort, "parent_name", port.Name))
-			for _, subport := range w.portsByParent.All(port.Name) {
-				w.workload(n, subport)
-			}
-		}
-	}
+	return gateways
 }
 
-// virtualPortsOf goes by a parent's allowed address pairs, since OVSDB cannot match
-// one name in the list of a virtual port's parents.
-func (w *walk) virtualPortsOf(n driver.Needs, parent *port) {
-	for _, ip := range parent.Pairs() {
-		if w.pairs++; w.pairs <= maxPairs {
+// needVirtualPortsOf requests the virtual ports of which a port is a parent. OVSDB cannot match one name within
+// virtual-parents, so they are selected by the parent's allowed address pairs.
+func (r *requester) needVirtualPortsOf(n driver.Needs, parent *port) {
+	for _, ip := range parent.AllowedAddressPairs() {
+		r.addressPairs++
+		if r.addressPairs <= maxAddressPairs {
 			n.Keep(ovsdb.Has(tablePort, "options", "virtual-ip", ip.String()))
 		}
 	}
-	for _, virtual := range w.virtualsByParent.All(parent.Name) {
-		w.workload(n, w.port(n, virtual.Name))
+	for _, virtual := range r.virtualsByParent.All(parent.Name) {
+		r.needWorkload(n, r.needPort(n, virtual.Name))
 	}
 }
 
-// port requires the one with a name, and returns it or nil.
-func (w *walk) port(n driver.Needs, name string) *port {
-	p, byName := w.portsByName.First(name), ovsdb.Equals(tablePort, "name", name)
-	if p != nil {
-		placed := !p.Migrating && (slices.Contains(w.hosts, p.Requested) || slices.Contains(w.hosts, p.Host))
-		n.Hold(byName, placed || w.whole[p.network])
-	} else if name != "" {
-		n.Require(byName)
+// needIncomingPort requests the rows for a port that is migrating to this chassis, and for its subports.
+func (r *requester) needIncomingPort(n driver.Needs, port *port) {
+	r.needWorkload(n, r.needPort(n, port.Name))
+	n.Keep(ovsdb.Equals(tablePort, "parent_name", port.Name))
+	for _, subport := range r.subportsByParent.All(port.Name) {
+		r.needWorkload(n, subport)
 	}
+}
+
+// needPort requires the switch port with a name, unless the name is empty. It returns the port, or nil if the
+// driver does not have it.
+func (r *requester) needPort(n driver.Needs, name string) *port {
+	p := r.portsByName.First(name)
+	if p == nil {
+		if name != "" {
+			n.Require(portNamed(name))
+		}
+		return nil
+	}
+
+	// A migrating port needs a clause of its own, since it is about to stop matching those on its host.
+	namesThisHost := slices.Contains(r.hosts, p.RequestedChassis) || slices.Contains(r.hosts, p.NeutronHost)
+	selectedByHost := namesThisHost && !p.Migrating
+	n.KeepRow(portNamed(name), selectedByHost || r.wholeSwitches[p.switchName])
 	return p
 }
 
-func (w *walk) related(n driver.Needs, p *port) {
-	if p == nil {
-		return
+// needParents requires the parents of a subport or a virtual port. The port may be nil.
+func (r *requester) needParents(n driver.Needs, p *port) {
+	if p != nil {
+		driver.RequireParents(&p.Port, func(name string) *driver.Port { return r.needPort(n, name).shared() })
 	}
-	driver.Related(&p.Port, func(name string) *driver.Port {
-		if other := w.port(n, name); other != nil {
-			return &other.Port
-		}
-		return nil
-	})
 }
 
-func (w *walk) workload(n driver.Needs, p *port) {
-	if w.covered[p] {
+// needWorkload requests the parents of a workload, its floating IPs, and their routers.
+func (r *requester) needWorkload(n driver.Needs, p *port) {
+	if r.seenWorkloads[p] {
 		return
 	}
-	w.covered[p] = true
-	w.related(n, p)
+	r.seenWorkloads[p] = true
+
+	r.needParents(n, p)
 	n.Add(ovsdb.Equals(tableNAT, "logical_port", p.Name))
-	for _, fip := range w.fipsByPort.All(p.Name) {
-		w.routerListing(n, "nat", fip.ID, w.routerOfNAT(fip))
-		driver.NeedRow(n, tableRouterPort, w.routerPorts, fip.gateway)
+	for _, fip := range r.fipsByPort.All(p.Name) {
+		r.needRouterOfNAT(n, fip)
+		driver.RequireRow(n, tableRouterPort, r.routerPorts, fip.gatewayPort)
 	}
 }
 
-// routerListing asks for the router with a member, unless that is at hand.
-func (w *walk) routerListing(n driver.Needs, column, member string, atHand *router) {
-	if atHand == nil {
-		n.Add(ovsdb.Lists(tableRouter, column, member))
+// needRouterOfPort requests the router that lists a router port.
+func (r *requester) needRouterOfPort(n driver.Needs, port *routerPort) {
+	if router := r.routerOf(port); router != nil {
+		r.needRouter(n, router)
 	} else {
-		w.router(n, atHand)
+		n.Add(ovsdb.Lists(tableRouter, "ports", port.ID))
 	}
 }
 
-// router covers both sides of each of its ports.
-func (w *walk) router(n driver.Needs, r *router) {
-	if w.visited[r] {
+// needRouterOfNAT requests the router that lists a NAT row.
+func (r *requester) needRouterOfNAT(n driver.Needs, fip *nat) {
+	if router := r.routerOfNAT(fip); router != nil {
+		r.needRouter(n, router)
+	} else {
+		n.Add(ovsdb.Lists(tableRouter, "nat", fip.ID))
+	}
+}
+
+// needRouter keeps a router, and requires both sides of each of its links to a switch.
+func (r *requester) needRouter(n driver.Needs, router *router) {
+	if r.seenRouters[router] {
 		return
 	}
-	w.visited[r] = true
-	n.Keep(ovsdb.ByUUID(tableRouter, r.ID))
-	for _, id := range w.portsOfRouter.Members(r.ID) {
-		if port := driver.NeedRow(n, tableRouterPort, w.routerPorts, id); port != nil {
-			w.port(n, port.peer())
+	r.seenRouters[router] = true
+
+	n.Keep(ovsdb.ByUUID(tableRouter, router.ID))
+	for _, id := range r.portsOfRouter.Members(router.ID) {
+		port := driver.RequireRow(n, tableRouterPort, r.routerPorts, id)
+		if port != nil {
+			r.needPort(n, port.switchPortName())
 		}
 	}
 }
 
-// gateways covers all that follows some gateways.
-func (w *walk) gateways(n driver.Needs, ports []*routerPort) {
+// needGateways requests the routers of some gateways, with their tenant ports, load balancers and NAT rows.
+func (r *requester) needGateways(n driver.Needs, ports []*routerPort) {
 	for _, port := range ports {
-		w.routerListing(n, "ports", port.ID, w.routerOf(port))
+		r.needRouterOfPort(n, port)
 	}
-	routers := w.localRouters(ports)
-	if w.policy.Tenants != intent.TenantsNone {
-		for _, r := range routers {
-			w.tenantSubnets(r)
+	routers := r.exposeGateways(ports)
+
+	if r.policy.Tenants != intent.TenantsNone {
+		for _, router := range routers {
+			r.exposeTenantSubnets(router)
 		}
-		w.tenants(n)
+		if !r.policy.AdvertiseSubnets {
+			r.needTenantPorts(n)
+		}
 	}
-	for _, r := range routers {
-		w.translations(n, r)
+
+	for _, router := range routers {
+		r.needLoadBalancers(n, router)
+		r.needNATRows(n, router)
+		r.needFIPTargets(n, router)
 	}
 }
 
-func (w *walk) tenants(n driver.Needs) {
-	if w.policy.AdvertiseSubnets {
-		return
+// needTenantPorts requests all ports of the switches with an exposed tenant subnet.
+func (r *requester) needTenantPorts(n driver.Needs) {
+	switches := slices.DeleteFunc(r.out.TenantSwitches(), func(name string) bool { return r.wholeSwitches[name] })
+	for _, name := range switches {
+		n.Add(portsOfSwitch(name))
+		r.wholeSwitches[name] = true
 	}
-	networks := slices.DeleteFunc(w.out.Segments(), func(network string) bool { return w.whole[network] })
-	for _, network := range networks {
-		n.Add(driver.OnNetwork(tablePort, network))
-		w.whole[network] = true
-	}
-	for _, network := range networks {
-		for _, port := range w.workloadsByNetwork.All(network) {
-			w.related(n, port)
+
+	// The parents come second, so that a parent on any of those switches gets no clause of its own.
+	for _, name := range switches {
+		for _, port := range r.workloadsBySwitch.All(name) {
+			r.needParents(n, port)
 		}
 	}
 }
 
-// translations covers a router's load balancers and NAT rows. OVSDB cannot match one
-// name in the list of a load balancer's routers.
-func (w *walk) translations(n driver.Needs, r *localRouter) {
+// needLoadBalancers requests a router's load balancers and the ports of their VIPs. It has to take the whole
+// table, since a row lists its routers in one string, and OVSDB cannot match part of a string.
+func (r *requester) needLoadBalancers(n driver.Needs, router *localRouter) {
 	n.Add(ovsdb.All(tableLoadBalancer))
-	for _, lb := range w.balancersByRouter.All(routerID(r.Name)) {
-		w.port(n, lb.port)
+	for _, lb := range r.loadBalancersByRouter.All(routerID(router.Name)) {
+		r.needPort(n, lb.vipPort)
 	}
-	for _, id := range w.nats.ofRouter.Members(r.ID) {
-		switch c := ovsdb.ByUUID(tableNAT, id); {
-		case w.nats.Get(id) != nil:
-			n.Keep(c)
-		case w.policy.RequireNoSNAT:
-			n.Require(c)
+}
+
+// needNATRows requests all NAT rows that a router lists.
+func (r *requester) needNATRows(n driver.Needs, router *localRouter) {
+	for _, id := range r.nats.ofRouter.Members(router.ID) {
+		clause := ovsdb.ByUUID(tableNAT, id)
+		switch {
+		case r.nats.Get(id) != nil:
+			n.Keep(clause)
+		case r.policy.RequireNoSNAT:
+			n.Require(clause) // The row may be an SNAT rule, which would hide a subnet.
 		default:
-			n.Add(c)
+			n.Add(clause)
 		}
 	}
-	// A port that is missing may yet come with its network.
-	ready := true
-	for _, iface := range w.interfacesOf(r.router) {
-		ready = ready && (!w.whole[iface.Segment] || n.Keep(driver.OnNetwork(tablePort, iface.Segment)))
+}
+
+// needFIPTargets requires the ports that a router's centralised floating IPs lead to.
+func (r *requester) needFIPTargets(n driver.Needs, router *localRouter) {
+	tenantPortsPending := r.tenantPortsPending(n, router)
+	servedVIPs := r.exposeLoadBalancers(router)
+	for _, fip := range r.nats.atGateway(router.router, servedVIPs) {
+		missing := fip.targetPort != "" && r.portsByName.First(fip.targetPort) == nil
+		if missing && tenantPortsPending {
+			// The port will probably arrive with the rest of its switch, which saves a clause of its own.
+			n.DelayIntent()
+			continue
+		}
+		r.needParents(n, r.needPort(n, fip.targetPort))
 	}
-	for _, fip := range w.nats.atGateway(r.router, w.loadBalancers(r)) {
-		if !ready && fip.target != "" && w.portsByName.First(fip.target) == nil {
-			n.Await()
-		} else {
-			w.related(n, w.port(n, fip.target))
+}
+
+// tenantPortsPending reports whether all ports of one of a router's switches have been requested, and have not
+// arrived yet.
+func (r *requester) tenantPortsPending(n driver.Needs, router *localRouter) bool {
+	for _, iface := range r.interfacesOf(router.router) {
+		if !r.wholeSwitches[iface.SwitchKey] {
+			continue
+		}
+		answered := n.Keep(portsOfSwitch(iface.SwitchKey))
+		if !answered {
+			return true
 		}
 	}
+	return false
 }

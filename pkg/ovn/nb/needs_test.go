@@ -11,8 +11,8 @@ import (
 	"ovn-bgp-agent/pkg/ovn/intent"
 )
 
-func TestTheNarrowViewGivesTheWholeOnesIntent(t *testing.T) {
-	drivertest.CheckNarrowView(t, New, slices.Concat(portCases, floatingIPCases, routerCases, balancerCases, bindingCases, faultCases))
+func TestTheRequestedRowsGiveTheWholeDatabasesIntent(t *testing.T) {
+	drivertest.CheckConditions(t, New, slices.Concat(portCases, floatingIPCases, routerCases, balancerCases, bindingCases, faultCases))
 }
 
 // node is a driver whose conditions have settled, and which has given an Intent.
@@ -49,12 +49,12 @@ func (n node) expect(bindings *intent.Bindings, want ...string) {
 	}
 }
 
-// witness is the metadata port of the flat network.
-var witness = drivertest.Edit(vm("metadata", "ext", "192.0.2.2/24"), ofType("localport"))
+// metadataPort is the metadata port of the flat network.
+var metadataPort = drivertest.Edit(vm("metadata", "ext", "192.0.2.2/24"), ofType("localport"))
 
 func TestRowsOfOtherNodesAreNotHeld(t *testing.T) {
 	other := drivertest.Edit(vm("other", "ext", "192.0.2.99/24"), requested(there), key("host_id", there))
-	n := settled(t, elsewhere.With(witness, providerVM, other, remoteTenantVM, distributedFIP, octavia, vipPort), hosts, bound("vm"), bothVM...)
+	n := settled(t, elsewhere.With(metadataPort, providerVM, other, remoteTenantVM, distributedFIP, octavia, vipPort), hosts, bound("vm"), bothVM...)
 	for _, id := range []string{"other", "tenant-vm", "fip", "r", "lrp-gw", "if", "net", "lb", "lb-port"} {
 		if n.Holds(id) {
 			t.Errorf("%s is held", id)
@@ -63,8 +63,8 @@ func TestRowsOfOtherNodesAreNotHeld(t *testing.T) {
 }
 
 func TestANewPortNeedsNoChangeOfConditions(t *testing.T) {
-	n := settled(t, cloud.With(witness), intent.Policy{}, bound())
-	n.Replace(cloud.With(witness, providerVM))
+	n := settled(t, cloud.With(metadataPort), intent.Policy{}, bound())
+	n.Replace(cloud.With(metadataPort, providerVM))
 	n.expect(bound("vm"), bothVM...)
 }
 
@@ -79,11 +79,11 @@ func TestWhatMayMoveHereIsAtHandBefore(t *testing.T) {
 		after *intent.Bindings
 		want  []string
 	}{
-		"a gateway":         {behind.With(&candidateRow{"candidate", "id-a"}), bound("cr-lrp-gw"), append([]string{natLine}, allTenant...)},
-		"a group's gateway": {behind.With(byGroup, &memberRow{"me", "id-a"}, &driver.GroupRow{UUID: "group", Members: []string{"me"}}), bound("cr-lrp-gw"), append([]string{natLine}, allTenant...)},
+		"a gateway":         {behind.With(&gatewayChassisRow{"candidate", "id-a"}), bound("cr-lrp-gw"), append([]string{natLine}, allTenant...)},
+		"a group's gateway": {behind.With(byGroup, &haChassisRow{"me", "id-a"}, &driver.HAGroupRow{UUID: "group", Members: []string{"me"}}), bound("cr-lrp-gw"), append([]string{natLine}, allTenant...)},
 		"a migrating trunk": {elsewhere.With(incoming, subport, distributedFIP), bound("tenant-vm", "vm"), append([]string{fipLine}, bothVM...)},
 		"a virtual port": {
-			cloud.With(witness, drivertest.Edit(providerVM, pairs("192.0.2.30")), drivertest.Edit(vip, parents("vm"), key("host_id", there))),
+			cloud.With(metadataPort, drivertest.Edit(providerVM, pairs("192.0.2.30")), drivertest.Edit(vip, parents("vm"), key("host_id", there))),
 			bound("vm", "vip at vm"), append([]string{vipLine}, bothVM...),
 		},
 	} {
@@ -106,7 +106,7 @@ func TestAFloatingIPThatMovesToANewPortIsNotWithdrawn(t *testing.T) {
 	n.expect(nil, fipLine)
 }
 
-func TestProviderSubnetsComeFromWitnesses(t *testing.T) {
+func TestProviderSubnetsComeFromMetadataAndGatewayPorts(t *testing.T) {
 	far := func(name, network, cidr string, edits ...func(*portRow)) *portRow {
 		return drivertest.Edit(vm(name, network, cidr), append(edits, requested(there), key("host_id", there))...)
 	}

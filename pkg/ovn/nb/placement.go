@@ -8,104 +8,145 @@ import (
 	"ovn-bgp-agent/pkg/ovn/intent"
 )
 
-// redirectPrefix turns the name of a distributed gateway port into that of the
-// Southbound port which its active chassis claims.
+// redirectPrefix turns the name of a distributed router's gateway port into the name of the Southbound
+// chassisredirect port, which the gateway's active chassis claims.
 const redirectPrefix = "cr-"
 
-// placedHere returns the workloads and the gateways of this chassis. The
-// Southbound bindings are the truth; without them, the Northbound rows come close.
-func (p *pass) placedHere() ([]*port, []*routerPort) {
-	if p.chassis.Bound != nil {
-		return p.boundHere(p.chassis.Bound.Ports)
+// placedHere returns the workloads and the gateways that are on this chassis.
+//
+// Only the Southbound bindings say for certain where OVN serves a port. If they cannot be read, the
+// Northbound rows come close: they say where Neutron wants a port to be, or has last seen it.
+func (d *decider) placedHere() (workloads []*port, gateways []*routerPort) {
+	if d.chassis.Bound != nil {
+		return d.boundHere(d.chassis.Bound.Ports)
 	}
-	return p.requestedHere(), p.hostedHere()
+	return d.workloadsByNorthbound(), d.gatewaysByNorthbound()
 }
 
-func (p *pass) boundHere(bindings []intent.Binding) (ports []*port, gateways []*routerPort) {
-	ports = make([]*port, 0, len(bindings))
-	for _, b := range bindings {
-		name, redirect := strings.CutPrefix(b.Port, redirectPrefix)
-		if port := p.portsByName.First(b.Port); port != nil {
-			if port.Workload {
-				if port.Parent != "" && b.Move != intent.Staying {
-					b.Move = driver.MoveOfSubport(b.Move, moveOf(bindings, port.Parent))
-				}
-				ports = append(ports, port.as(b))
+// boundHere returns the Northbound rows of the workloads and gateways among some Southbound bindings.
+func (d *decider) boundHere(bindings []intent.Binding) (workloads []*port, gateways []*routerPort) {
+	workloads = make([]*port, 0, len(bindings))
+	for _, binding := range bindings {
+		port := d.portsByName.First(binding.Port)
+		if port == nil {
+			if gateway := d.gatewayOfBinding(binding.Port); gateway != nil {
+				gateways = append(gateways, gateway)
 			}
-		} else if gateway := p.routerPortsByName.First(name); gateway != nil && (redirect || gateway.external) {
-			gateways = append(gateways, gateway)
+			continue
 		}
+		if !port.Workload {
+			continue
+		}
+
+		if port.Parent != "" && binding.Move != intent.Staying {
+			binding.Move = driver.MoveOfSubport(binding.Move, moveOf(bindings, port.Parent))
+		}
+		workloads = append(workloads, port.withBinding(binding))
 	}
-	return ports, gateways
+	return workloads, gateways
 }
 
+// gatewayOfBinding returns the gateway that the binding with a name stands for, or nil. The gateway of a
+// distributed router is bound by its chassisredirect port. All ports of a pinned router are bound under
+// their own names, so there only Neutron's mark tells the gateway from the interfaces.
+func (d *decider) gatewayOfBinding(bindingName string) *routerPort {
+	name, isRedirect := strings.CutPrefix(bindingName, redirectPrefix)
+	port := d.routerPortsByName.First(name)
+	if port != nil && (isRedirect || port.isGateway) {
+		return port
+	}
+	return nil
+}
+
+// moveOf returns the Move of the port with a name. The bindings must be sorted by name.
 func moveOf(bindings []intent.Binding, port string) intent.Move {
-	if i, found := slices.BinarySearchFunc(bindings, port, func(b intent.Binding, port string) int { return strings.Compare(b.Port, port) }); found {
-		return bindings[i].Move
+	compare := func(b intent.Binding, port string) int { return strings.Compare(b.Port, port) }
+	i, found := slices.BinarySearchFunc(bindings, port, compare)
+	if !found {
+		return intent.Staying
 	}
-	return intent.Staying
+	return bindings[i].Move
 }
 
-// as returns the port with what a binding says of it. Rows must not be modified,
-// so that may be a copy.
-func (p *port) as(b intent.Binding) *port {
+// withBinding returns the port with the state from its Southbound binding, which is ahead of the Northbound
+// row. A stored row must not be modified, so the result is a copy if anything differs.
+func (p *port) withBinding(b intent.Binding) *port {
 	if p.Virtual == nil && p.Up == b.Up && b.Move == intent.Staying {
 		return p
 	}
+
 	bound := *p
-	bound.Up, bound.Move = b.Up, b.Move
+	bound.Up = b.Up
+	bound.Move = b.Move
 	if p.Virtual != nil {
-		bound.Up, bound.Virtual = true, new(*p.Virtual)
+		bound.Up = true // A virtual port is bound only once its master has announced the address.
+		bound.Virtual = new(*p.Virtual)
 		bound.Virtual.Master = b.VirtualParent
 	}
 	return &bound
 }
 
-// requestedHere matches a chassis as OVN does, by its name or by its host's.
-func (p *pass) requestedHere() (ports []*port) {
-	names := driver.Sorted([]string{p.chassis.ID, p.chassis.Hostname})
-	for _, name := range names {
-		for _, port := range p.portsByHost.All(name) {
+// workloadsByNorthbound returns the workloads that the Northbound rows place on this chassis, with their
+// subports. Like OVN, it accepts both the chassis's name and its host name.
+func (d *decider) workloadsByNorthbound() (workloads []*port) {
+	hosts := driver.SortedSet([]string{d.chassis.ID, d.chassis.Hostname})
+	for _, host := range hosts {
+		for _, port := range d.portsByHost.All(host) {
 			if port.Virtual == nil {
-				ports = append(append(ports, port), p.portsByParent.All(port.Name)...)
-			} else if local := p.withLocalParents(port, names); local != nil {
-				ports = append(ports, local)
+				workloads = append(workloads, port)
+				workloads = append(workloads, d.subportsByParent.All(port.Name)...)
+			} else if local := d.withLocalParents(port, hosts); local != nil {
+				workloads = append(workloads, local)
 			}
 		}
 	}
-	return ports
+	return workloads
 }
 
-// withLocalParents leaves a virtual port those parents that run here. It returns
-// nil if none does, since Neutron's host_id is then out of date.
-func (p *pass) withLocalParents(virtual *port, hosts []string) *port {
-	parents := slices.DeleteFunc(slices.Clone(virtual.Virtual.Parents), func(name string) bool {
-		parent := p.judge.Named(name)
-		if parent == nil {
-			return true
-		}
-		carrier := p.portsByName.First(p.judge.Carrier(parent).Name)
-		return !parent.Up && !carrier.Migrating || !slices.Contains(hosts, carrier.host())
-	})
+// withLocalParents returns a copy of a virtual port that has only the parents that run on this chassis. It
+// returns nil if the port has parents and none runs here, since Neutron's host is then out of date.
+func (d *decider) withLocalParents(virtual *port, hosts []string) *port {
+	parents := slices.Clone(virtual.Virtual.Parents)
+	parents = slices.DeleteFunc(parents, func(name string) bool { return !d.runsOn(name, hosts) })
 	if len(parents) == 0 && len(virtual.Virtual.Parents) > 0 {
-		p.out.MissAll(virtual.Addresses(), virtual.Origin("Neutron places it on this host, but none of its parents is up here"))
+		const why = "Neutron places it on this host, but none of its parents is up here"
+		d.out.SkipAddresses(virtual.Addresses(), virtual.Origin(why))
 		return nil
 	}
+
 	local := *virtual
 	local.Virtual = &driver.Virtual{IP: virtual.Virtual.IP, Parents: parents}
 	return &local
 }
 
-// hostedHere matches a chassis by its name alone, as OVN does for routers.
-func (p *pass) hostedHere() (gateways []*routerPort) {
-	for _, port := range p.gatewaysByChassis.All(p.chassis.ID) {
-		if r := p.routerOf(port); port.scheduled() && r != nil && r.pinned == "" {
+// runsOn reports whether the port with a name is placed on one of some hosts, and is up or migrating.
+func (d *decider) runsOn(name string, hosts []string) bool {
+	port := d.rules.PortNamed(name)
+	if port == nil {
+		return false
+	}
+	vmPort := d.portsByName.First(d.rules.VMPort(port).Name)
+	running := port.Up || vmPort.Migrating
+	return running && slices.Contains(hosts, vmPort.host())
+}
+
+// gatewaysByNorthbound returns the gateways that the Northbound rows place on this chassis. For routers, OVN
+// accepts only the chassis's name, and not its host name.
+func (d *decider) gatewaysByNorthbound() (gateways []*routerPort) {
+	for _, port := range d.gatewaysByChassis.All(d.chassis.ID) {
+		// The port's hosting-chassis is stale if the port is no longer scheduled, or its router is now pinned.
+		r := d.routerOf(port)
+		if port.scheduled() && r != nil && !r.pinned() {
 			gateways = append(gateways, port)
 		}
 	}
-	for _, r := range p.routersByChassis.All(p.chassis.ID) {
-		gateways = append(gateways, slices.DeleteFunc(p.portsOf(r), func(port *routerPort) bool { return !port.external })...)
+	for _, r := range d.pinnedRoutersByChassis.All(d.chassis.ID) {
+		for _, port := range d.portsOf(r) {
+			if port.isGateway {
+				gateways = append(gateways, port)
+			}
+		}
 	}
-	slices.SortFunc(gateways, func(a, b *routerPort) int { return strings.Compare(a.Name, b.Name) })
+	slices.SortFunc(gateways, compareRouterPorts)
 	return gateways
 }

@@ -13,130 +13,168 @@ import (
 // ErrUnknownChassis says that ovn-controller has not registered the chassis.
 var ErrUnknownChassis = errors.New("the database does not know this chassis")
 
-// Bindings is the ovsdb.Store of what one chassis has claimed, and nothing else.
-// It tells the Northbound driver where OVN really serves a port.
+// Bindings is an ovsdb.Store that holds only the ports that one chassis has claimed. It tells the Northbound
+// driver where OVN really serves a port.
 type Bindings struct {
-	ovsdb.Replica[*claims]
-	chassis string
+	ovsdb.Replica[*claimedPorts]
+	chassisName string
 }
 
-// NewBindings returns an empty store, which calls changed after each update.
+// NewBindings returns an empty Bindings, which calls changed after each load and each update.
 func NewBindings(changed func()) *Bindings {
 	b := new(Bindings)
-	b.Changed = func(*claims) { changed() }
-	b.Select = (*claims).needs
-	b.New = func() *claims { return &claims{chassis: map[string]string{}, ports: map[string]claim{}} }
+	b.New = newClaimedPorts
+	b.Changed = func(*claimedPorts) { changed() }
+	b.Select = (*claimedPorts).needs
 	return b
 }
 
-// SetChassis names the chassis for the next connection, and is for the goroutine
-// that makes it. Another name than before forgets the view.
+// SetChassis names the chassis for the next connection. Only the goroutine that makes that connection may call it.
+// After a change of name, Snapshot fails until the new chassis's rows have been loaded.
 func (b *Bindings) SetChassis(name string) {
-	if name != b.chassis {
-		b.chassis = name
-		b.Read(func(c *claims) { c.outdated = true })
+	if name != b.chassisName {
+		b.chassisName = name
+		b.Read(func(c *claimedPorts) { c.ofPreviousChassis = true })
 	}
 }
 
-// Snapshot returns the last complete view, which is shared and must not be
-// modified. The error is intent.ErrNotLoaded or ErrUnknownChassis.
+// Snapshot returns the last complete list of the chassis's ports. The list is shared, and must not be modified.
+// The error is intent.ErrNotLoaded or ErrUnknownChassis.
 func (b *Bindings) Snapshot() (bound *intent.Bindings, err error) {
-	err = intent.ErrNotLoaded
-	b.Read(func(c *claims) {
-		if !c.current && c.settled() {
-			c.current, c.sorted = true, c.sort()
-		}
-		switch {
-		case c.outdated || c.sorted == nil:
-		case len(c.chassis) == 0:
-			err = ErrUnknownChassis
-		default:
-			bound, err = c.sorted, nil
-		}
-	})
+	loaded := b.Read(func(c *claimedPorts) { bound, err = c.lastComplete() })
+	if !loaded {
+		return nil, intent.ErrNotLoaded
+	}
 	return bound, err
 }
 
-type claimRow struct {
+// Database implements ovsdb.Store.
+func (b *Bindings) Database() ovsdb.Database {
+	return ovsdb.Database{Name: databaseName, Tables: []ovsdb.Table{
+		{
+			Name:  tableChassis,
+			Model: &chassisRow{},
+			Where: []ovsdb.Match{{Column: "name", Value: b.chassisName}},
+		},
+		{
+			Name:     tableBinding,
+			Model:    &claimedPortRow{},
+			Rows:     ovsdb.ByPattern,
+			Keys:     map[string][]string{"options": {driver.ActivatedOption}},
+			Optional: map[string]string{columnAdditional: "", "requested_chassis": ""},
+		},
+	}}
+}
+
+// claimedPortRow holds the few columns of a Port_Binding that Bindings reads.
+type claimedPortRow struct {
 	UUID          string  `ovsdb:"_uuid"`
 	LogicalPort   string  `ovsdb:"logical_port"`
 	Up            *bool   `ovsdb:"up"`
 	VirtualParent *string `ovsdb:"virtual_parent"`
-	// Chassis is only there to be selected by.
+	// Chassis is never read. It is here because a condition can use only a monitored column.
 	Chassis    *string           `ovsdb:"chassis"`
 	Additional []string          `ovsdb:"additional_chassis"`
 	Requested  *string           `ovsdb:"requested_chassis"`
 	Options    map[string]string `ovsdb:"options"`
 }
 
-// Database implements ovsdb.Store.
-func (b *Bindings) Database() ovsdb.Database {
-	return ovsdb.Database{Name: databaseName, Tables: []ovsdb.Table{
-		{Name: tableChassis, Model: &chassisRow{}, Where: []ovsdb.Match{{Column: "name", Value: b.chassis}}},
-		{
-			Name: tableBinding, Model: &claimRow{}, Rows: ovsdb.ByPattern, Keys: map[string][]string{"options": {driver.ActivatedOption}},
-			Optional: map[string]string{columnAdditional: "", "requested_chassis": ""},
-		},
-	}}
-}
-
-type claim struct {
+// claimedPort is a parsed claimedPortRow. Its Move is set only in a snapshot, since that needs the Chassis row.
+type claimedPort struct {
 	intent.Binding
 	migration *driver.Migration
 }
 
-// claims holds both tables by UUID. Of a chassis it has the name.
-type claims struct {
-	chassis  map[string]string
-	ports    map[string]claim
-	answered ovsdb.Conditions
-	// sorted is the last snapshot, and current is set until the next change.
-	sorted  *intent.Bindings
-	current bool
-	// outdated is set if the rows are those of another chassis.
-	outdated bool
+func parseClaimedPort(r *claimedPortRow) claimedPort {
+	return claimedPort{
+		Binding: intent.Binding{
+			Port:          r.LogicalPort,
+			Up:            ovsdb.Value(r.Up),
+			VirtualParent: ovsdb.Value(r.VirtualParent),
+		},
+		migration: driver.ParseMigration(r.Additional, ovsdb.Value(r.Requested), r.Options),
+	}
 }
 
-func (c *claims) needs() ovsdb.Conditions {
+// claimedPorts holds the rows of Bindings.
+type claimedPorts struct {
+	// chassisNames holds the name of the chassis by its UUID. Names are unique, so it has at most one entry.
+	chassisNames map[string]string
+	// ports is keyed by UUID.
+	ports map[string]claimedPort
+	// answered holds the conditions for which the server has sent all rows.
+	answered ovsdb.Conditions
+
+	// snapshot is the last complete list, or nil. It is up to date until the next change.
+	snapshot         *intent.Bindings
+	snapshotUpToDate bool
+	// ofPreviousChassis is set if the chassis has been renamed since these rows were loaded.
+	ofPreviousChassis bool
+}
+
+func newClaimedPorts() *claimedPorts {
+	return &claimedPorts{chassisNames: map[string]string{}, ports: map[string]claimedPort{}}
+}
+
+// Add stores or deletes a row, or notes that the server has answered new conditions.
+func (c *claimedPorts) Add(change ovsdb.Change) {
+	c.snapshotUpToDate = false
+	switch r := change.Row.(type) {
+	case ovsdb.Answered:
+		c.answered = r.Conditions
+	case *chassisRow:
+		if change.Deleted {
+			delete(c.chassisNames, r.UUID)
+		} else {
+			c.chassisNames[r.UUID] = r.Name
+		}
+	case *claimedPortRow:
+		if change.Deleted {
+			delete(c.ports, r.UUID)
+		} else {
+			c.ports[r.UUID] = parseClaimedPort(r)
+		}
+	}
+}
+
+// needs selects the ports that the chassis has claimed, as their main or as an additional chassis. A port refers
+// to the chassis by UUID, so no port can be selected before the Chassis row has arrived.
+func (c *claimedPorts) needs() ovsdb.Conditions {
 	needs := ovsdb.Conditions{}
-	for id := range c.chassis {
+	for id := range c.chassisNames {
 		needs[ovsdb.Is(tableBinding, "chassis", id)] = true
 		needs[ovsdb.Lists(tableBinding, columnAdditional, id)] = true
 	}
 	return needs
 }
 
-func (c *claims) sort() *intent.Bindings {
+// complete is false from the arrival of a new Chassis row until the arrival of its ports.
+func (c *claimedPorts) complete() bool { return c.answered.CoverAll(c.needs()) }
+
+// lastComplete implements Bindings.Snapshot.
+func (c *claimedPorts) lastComplete() (*intent.Bindings, error) {
+	if !c.snapshotUpToDate && c.complete() {
+		c.snapshot = c.sortedBindings()
+		c.snapshotUpToDate = true
+	}
+
+	switch {
+	case c.ofPreviousChassis || c.snapshot == nil:
+		return nil, intent.ErrNotLoaded
+	case len(c.chassisNames) == 0:
+		return nil, ErrUnknownChassis
+	}
+	return c.snapshot, nil
+}
+
+func (c *claimedPorts) sortedBindings() *intent.Bindings {
 	var bound intent.Bindings
 	for _, port := range c.ports {
-		for id, name := range c.chassis { // Names are unique, so there is at most one.
+		for id, name := range c.chassisNames {
 			port.Move = port.migration.Move(id, name)
 		}
 		bound.Ports = append(bound.Ports, port.Binding)
 	}
 	slices.SortFunc(bound.Ports, func(x, y intent.Binding) int { return strings.Compare(x.Port, y.Port) })
 	return &bound
-}
-
-// settled is false between a chassis's new row and the arrival of its ports.
-func (c *claims) settled() bool { return c.answered.CoverAll(c.needs()) }
-
-func (c *claims) Add(change ovsdb.Change) {
-	c.current = false
-	switch r := change.Row.(type) {
-	case ovsdb.Answered:
-		c.answered = r.Conditions
-	case *chassisRow:
-		if c.chassis[r.UUID] = r.Name; change.Deleted {
-			delete(c.chassis, r.UUID)
-		}
-	case *claimRow:
-		c.ports[r.UUID] = claim{
-			Binding:   intent.Binding{Port: r.LogicalPort, Up: ovsdb.Value(r.Up), VirtualParent: ovsdb.Value(r.VirtualParent)},
-			migration: driver.ParseMigration(r.Additional, ovsdb.Value(r.Requested), r.Options),
-		}
-		if change.Deleted {
-			delete(c.ports, r.UUID)
-		}
-	}
 }

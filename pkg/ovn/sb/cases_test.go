@@ -111,7 +111,7 @@ var floatingIPCases = []Case{
 		Name: "beside an unmapped network of the operator's, it must be in the gateway's subnet",
 		Rows: routed.With(gatewayOn("far")...).With(nat("cr-lrp-gw", "192.0.2.20 203.0.113.20")), Want: withGateway(fipLine, "fault gw: 203.0.113.20"+mayBeUnmapped),
 	},
-	{Name: "a second provider network raises no doubt", Rows: routed.With(gatewayOn("vlan")...).With(centralFIP), Want: withGateway(fipLine)},
+	{Name: "a second provider network is not ambiguous", Rows: routed.With(gatewayOn("vlan")...).With(centralFIP), Want: withGateway(fipLine)},
 	{Name: "a distributed one follows its port", Rows: elsewhere.With(tenantVM, vmFIP), Want: []string{fipLine}},
 	{Name: "a distributed one is not at the gateway", Rows: routed.With(remoteTenantVM, vmFIP), Want: withGateway(), Explain: why{"192.0.2.20": "follows port tenant-vm: the port is bound to chassis id-b"}},
 	{Name: "it goes when the binding is cleared first", Rows: elsewhere.With(Edit(tenantVM, unbound), vmFIP)},
@@ -190,23 +190,23 @@ var routerCases = []Case{
 
 var (
 	providerVIP = routed.With(vipPort("ext", "192.0.2.50/24"),
-		&groupRow{UUID: "routers", Datapaths: []string{"q", "r"}}, &groupRow{UUID: "switches", Datapaths: []string{"ext", "net"}},
-		&groupRow{UUID: "others", Datapaths: []string{"ext", "q"}})
+		&datapathGroupRow{UUID: "routers", Datapaths: []string{"q", "r"}}, &datapathGroupRow{UUID: "switches", Datapaths: []string{"ext", "net"}},
+		&datapathGroupRow{UUID: "others", Datapaths: []string{"ext", "q"}})
 	withVIP     = withGateway("192.0.2.50 load-balancer flat")
 	byRouter    = octavia("192.0.2.50:80")
 	served      = byRouter.VIPs
 	tenantVIP   = providerVIP.With(vipPort("net", "198.18.0.50/24"), octavia("198.18.0.50:80"))
 	floatingVIP = Edit(vipPort("net", "198.18.0.50/24"), key("port_fip", "192.0.2.20"))
-	forwarding  = Edit(octavia("192.0.2.60:22"), func(r *balancerRow) { r.Name = "pf-floatingip-11111111-2222-3333-4444-555555555555-tcp" })
+	forwarding  = Edit(octavia("192.0.2.60:22"), func(r *loadBalancerRow) { r.Name = "pf-floatingip-11111111-2222-3333-4444-555555555555-tcp" })
 )
 
 var balancerCases = []Case{
 	{Name: "a provider VIP follows its router group", Rows: providerVIP.With(byRouter), Want: withVIP},
-	{Name: "the router group beats the switches", Rows: providerVIP.With(&balancerRow{UUID: "lb", Name: "lb", VIPs: served, RouterGroup: new("others"), SwitchGroup: new("switches")}), Want: withGateway()},
-	{Name: "switches come from ls_datapath_group", Rows: providerVIP.With(&balancerRow{UUID: "lb", Name: "lb", VIPs: served, SwitchGroup: new("switches")}), Want: withVIP},
-	{Name: "switches come from datapath_group", Rows: providerVIP.With(&balancerRow{UUID: "lb", Name: "lb", VIPs: served, Group: new("switches")}), Want: withVIP},
-	{Name: "switches come from datapaths", Rows: providerVIP.With(&balancerRow{UUID: "lb", Name: "lb", VIPs: served, Datapaths: []string{"net", "ext"}}), Want: withVIP},
-	{Name: "the provider switch ties it to no router", Rows: providerVIP.With(&balancerRow{UUID: "lb", Name: "lb", VIPs: served, SwitchGroup: new("others")}), Want: withGateway()},
+	{Name: "the router group beats the switches", Rows: providerVIP.With(&loadBalancerRow{UUID: "lb", Name: "lb", VIPs: served, RouterGroup: new("others"), SwitchGroup: new("switches")}), Want: withGateway()},
+	{Name: "switches come from ls_datapath_group", Rows: providerVIP.With(&loadBalancerRow{UUID: "lb", Name: "lb", VIPs: served, SwitchGroup: new("switches")}), Want: withVIP},
+	{Name: "switches come from datapath_group", Rows: providerVIP.With(&loadBalancerRow{UUID: "lb", Name: "lb", VIPs: served, Group: new("switches")}), Want: withVIP},
+	{Name: "switches come from datapaths", Rows: providerVIP.With(&loadBalancerRow{UUID: "lb", Name: "lb", VIPs: served, Datapaths: []string{"net", "ext"}}), Want: withVIP},
+	{Name: "the provider switch ties it to no router", Rows: providerVIP.With(&loadBalancerRow{UUID: "lb", Name: "lb", VIPs: served, SwitchGroup: new("others")}), Want: withGateway()},
 	{Name: "a provider VIP needs its load balancer", Rows: providerVIP, Want: withGateway(), Explain: why{"192.0.2.50": "bound to no chassis"}},
 	{Name: "a provider VIP needs its port", Rows: providerVIP.Without("lb-port").With(byRouter), Want: withGateway()},
 	{Name: "a provider VIP leaves with the gateway", Rows: providerVIP.With(byRouter, remoteGateway)},
@@ -224,7 +224,7 @@ var balancerCases = []Case{
 	{Name: "a port forwarding is at the gateway", Rows: providerVIP.With(forwarding), Want: withGateway("192.0.2.60 port-forwarding flat")},
 	{
 		Name: "a port forwarding and a VIP may be from a project's own external network", PrivateVLANs: true,
-		Rows: providerVIP.With(gatewayOn("vlan")...).With(byRouter, Edit(forwarding, func(r *balancerRow) { r.UUID = "pf" })),
+		Rows: providerVIP.With(gatewayOn("vlan")...).With(byRouter, Edit(forwarding, func(r *loadBalancerRow) { r.UUID = "pf" })),
 		Want: withGateway("fault lb: 192.0.2.50"+mayBeAProjects, "fault "+forwarding.Name+": 192.0.2.60"+mayBeAProjects),
 	},
 	{Name: "a port forwarding leaves with the gateway", Rows: providerVIP.With(forwarding, remoteGateway), Explain: why{"192.0.2.60": "follows the gateway"}},

@@ -124,8 +124,8 @@ func disabled(port string) *flowRow {
 // pin turns a side of a router's link into that of a router on this chassis.
 func pin(r *bindingRow) { r.Type, r.Chassis = "l3gateway", new("here") }
 
-func octavia(vips ...string) *balancerRow {
-	r := &balancerRow{UUID: "lb", Name: "lb", RouterGroup: new("routers"), VIPs: map[string]string{}}
+func octavia(vips ...string) *loadBalancerRow {
+	r := &loadBalancerRow{UUID: "lb", Name: "lb", RouterGroup: new("routers"), VIPs: map[string]string{}}
 	for _, vip := range vips {
 		r.VIPs[vip] = "198.18.0.5:80"
 	}

@@ -7,62 +7,76 @@ import (
 	"ovn-bgp-agent/pkg/ovn/intent"
 )
 
-// pass is one derivation of an Intent.
-type pass struct {
-	*view
+// decider holds the state of one derivation of an Intent.
+type decider struct {
+	*tables
 	out    *driver.Builder
 	policy intent.Policy
-	judge  driver.Ports
-	// providers holds the mapped provider networks by datapath, and mapped every
-	// datapath with a mapped localnet port.
+	rules  driver.PortRules
+
+	// providers holds the provider networks of this chassis, by datapath.
 	providers map[string]intent.NetworkID
-	mapped    map[string]bool
-	// operators holds all datapaths of the cloud that are the operator's.
-	operators func() map[string]bool
-	// interfaces holds the results of interfacesOf.
+	// bridged holds every datapath with a localnet port that is mapped here, private networks too.
+	bridged map[string]bool
+	// operatorSwitches returns the datapaths of the operator's networks in the whole cloud.
+	operatorSwitches func() map[string]bool
+	// interfaces caches the results of interfacesOf.
 	interfaces map[string][]driver.Interface
 }
 
-func (v *view) newPass(b *driver.Builder, chassis intent.Chassis, policy intent.Policy) *pass {
-	p := &pass{
-		view: v, out: b, policy: policy, judge: v.workloads(),
-		providers: map[string]intent.NetworkID{}, mapped: map[string]bool{}, interfaces: map[string][]driver.Interface{},
-		operators: driver.KeysOf(func() []driver.Segment { return v.providerSegments(policy) }),
+func (t *tables) newDecider(b *driver.Builder, policy intent.Policy) *decider {
+	return &decider{
+		tables:           t,
+		out:              b,
+		policy:           policy,
+		rules:            t.portRules(),
+		providers:        map[string]intent.NetworkID{},
+		bridged:          map[string]bool{},
+		operatorSwitches: driver.LazySwitchKeys(func() []driver.Segment { return t.providerSegments(policy) }),
+		interfaces:       map[string][]driver.Interface{},
 	}
-	for _, m := range chassis.Mappings {
-		p.providerNetworks(m)
-	}
-	return p
 }
 
-func (v *view) Decide(b *driver.Builder, chassis intent.Chassis, policy intent.Policy) {
-	p := v.newPass(b, chassis, policy)
-	self := v.chassisByName.First(chassis.ID)
+// Decide implements driver.Tables.
+func (t *tables) Decide(b *driver.Builder, chassis intent.Chassis, policy intent.Policy) {
+	d := t.newDecider(b, policy)
+	d.addNetworks(chassis.Mappings)
+
+	self := t.chassisByName.First(chassis.ID)
 	if self == nil {
-		return
+		return // Nothing can be bound to a chassis that ovn-controller has not registered.
 	}
-	for _, port := range v.claimedBy(self) {
-		if b.Usable(&port.Row) {
-			p.localPort(v.seenFrom(self, port))
+
+	for _, port := range t.workloadsOf(self) {
+		if b.CheckRow(&port.Row) {
+			d.exposeWorkload(t.withMove(port, self))
 		}
 	}
-	routers := p.localRouters(p.hostedBy(self))
+
+	gateways := t.gatewaysByChassis.All(self.ID)
+	t.addRouters(b, gateways)
+	routers := d.exposeGateways(gateways)
+
 	if policy.Tenants != intent.TenantsNone {
 		for _, r := range routers {
-			p.tenantSubnets(r)
+			d.exposeTenantSubnets(r)
 		}
-		p.tenantPorts()
+		d.exposeTenantPorts()
 	}
+
+	// Load balancers come after the tenant subnets, since a VIP may lie in one of them.
 	for _, r := range routers {
-		p.centralisedFIPs(r, p.loadBalancers(r))
+		servedVIPs := d.exposeLoadBalancers(r)
+		d.exposeCentralisedFIPs(r, servedVIPs)
 	}
-	b.ProviderSubnets(v.subnets, v.providerSegments(policy))
+
+	b.AddProviderSubnets(t.subnets, t.providerSegments(policy))
 }
 
-// providerSegments lists those of the whole cloud.
-func (v *view) providerSegments(policy intent.Policy) (segments []driver.Segment) {
-	for _, port := range v.localnets.All(tableBinding) {
-		s := driver.Segment{Localnet: port.localnet, Key: port.datapath, Network: v.networkOf(port.datapath)}
+// providerSegments lists the segments of the operator's networks in the whole cloud.
+func (t *tables) providerSegments(policy intent.Policy) (segments []driver.Segment) {
+	for _, port := range t.localnets.All(driver.AllRows) {
+		s := driver.Segment{Localnet: port.localnet, SwitchKey: port.datapath, Network: t.networkOf(port.datapath)}
 		if policy.Operator.Include(s.Network, s.Physnet, s.VLAN) {
 			segments = append(segments, s)
 		}
@@ -70,64 +84,67 @@ func (v *view) providerSegments(policy intent.Policy) (segments []driver.Segment
 	return segments
 }
 
-// claimedBy includes the workloads that are migrating to a chassis.
-func (v *view) claimedBy(self *chassis) []*binding {
-	return append(slices.Clip(v.workloadsByChassis.All(self.ID)), v.workloadsByAdditional.All(self.ID)...)
+// addNetworks adds a network for each localnet port on a physical network that this chassis maps.
+func (d *decider) addNetworks(mappings []intent.Mapping) {
+	for _, m := range mappings {
+		for _, localnet := range d.localnetsByPhysnet.All(string(m.Physnet)) {
+			d.addNetwork(m, localnet)
+		}
+	}
 }
 
-// seenFrom gives a migrating port its Move. Rows must not be modified, so that is a copy.
-func (v *view) seenFrom(self *chassis, port *binding) *binding {
+// addNetwork adds the network of one localnet port. If a switch has several mapped segments, its addresses are
+// exposed on the first that is the operator's.
+func (d *decider) addNetwork(m intent.Mapping, localnet *binding) {
+	if !d.out.CheckRow(&localnet.Row) {
+		return
+	}
+	datapath := localnet.datapath
+	network := driver.MappedNetwork(&localnet.Row, localnet.localnet, m, d.networkOf(datapath))
+	isProvider := d.out.AddNetwork(network, d.policy)
+
+	d.bridged[datapath] = true
+	if isProvider && d.providers[datapath] == "" {
+		d.providers[datapath] = network.ID
+	}
+}
+
+// workloadsOf returns the workloads that a chassis has claimed, including those that are migrating to it.
+func (t *tables) workloadsOf(self *chassis) []*binding {
+	bound := slices.Clip(t.workloadsByChassis.All(self.ID)) // The append must not write into the index's slice.
+	return append(bound, t.workloadsByAdditionalChassis.All(self.ID)...)
+}
+
+// withMove returns a workload with the Move that it has on a chassis. A stored row must not be modified, so the
+// result is a copy if the port is migrating.
+func (t *tables) withMove(port *binding, self *chassis) *binding {
 	if port.migration == nil {
 		return port
 	}
 	moving := *port
 	moving.Move = port.migration.Move(self.ID, self.Name)
-	if parent := v.byName.First(port.Parent); parent != nil {
-		moving.Move = driver.MoveOfSubport(moving.Move, parent.migration.Move(self.ID, self.Name))
+	if parent := t.bindingsByName.First(port.Parent); parent != nil {
+		parentMove := parent.migration.Move(self.ID, self.Name)
+		moving.Move = driver.MoveOfSubport(moving.Move, parentMove)
 	}
 	return &moving
 }
 
-// hostedBy notes the gateways of a chassis, and returns them.
-func (p *pass) hostedBy(self *chassis) []*binding {
-	gateways := p.gatewaysByChassis.All(self.ID)
-	for _, port := range gateways {
-		p.out.Host(p.hosted(port))
-	}
-	return gateways
-}
-
-// providerNetworks gives a switch with several mapped segments the first one.
-func (p *pass) providerNetworks(m intent.Mapping) {
-	for _, port := range p.localnetsByPhysnet.All(string(m.Physnet)) {
-		if !p.out.Usable(&port.Row) {
-			continue
-		}
-		network := driver.MappedNetwork(&port.Row, port.localnet, m, p.networkOf(port.datapath))
-		p.mapped[port.datapath] = true
-		if p.out.NetworkIfOperators(network, p.policy) && p.providers[port.datapath] == "" {
-			p.providers[port.datapath] = network.ID
-		}
-	}
-}
-
-func (p *pass) localPort(port *binding) {
-	refusal := p.judge.Refusal(&port.Port)
-	switch network, provider := p.providers[port.datapath]; {
-	case refusal != "":
-		p.out.MissAll(port.Addresses(), port.Origin("the port is "+refusal))
-	case !provider:
-		p.out.MissAll(port.Addresses(), port.Origin(p.out.NotExposedHere(p.networkOf(port.datapath), p.policy)))
+// exposeWorkload exposes the distributed floating IPs of a workload of this chassis, and its own addresses if it
+// is on a provider network.
+func (d *decider) exposeWorkload(port *binding) {
+	whyInactive := d.rules.WhyInactive(&port.Port)
+	network, onProvider := d.providers[port.datapath]
+	switch {
+	case whyInactive != "":
+		d.out.SkipAddresses(port.Addresses(), port.Origin("the port is "+whyInactive))
+	case !onProvider:
+		why := d.out.WhyTenantSkipped(d.networkOf(port.datapath), d.policy)
+		d.out.SkipAddresses(port.Addresses(), port.Origin(why))
 	default:
-		p.judge.ExposeProvider(p.out, network, &port.Port, false, "the port is bound to this chassis")
+		const why = "the port is bound to this chassis"
+		d.rules.ExposeProviderPort(d.out, network, &port.Port, driver.ResolvedNeighbours, why)
 	}
-	p.distributedFIPs(port, refusal)
-}
 
-func (p *pass) tenantPorts() {
-	for _, datapath := range p.out.Segments() {
-		for _, port := range p.workloadsByDatapath.All(datapath) {
-			p.judge.ExposeTenant(p.out, datapath, &port.Port)
-		}
-	}
+	d.exposeDistributedFIPs(port, whyInactive)
 }

@@ -11,154 +11,194 @@ import (
 	"ovn-bgp-agent/pkg/ovsdb"
 )
 
-// NewEVPN returns ovn_evpn_driver, with nothing loaded. It exposes the tenant
-// addresses behind those gateways of a chassis that name a VNI, and reads
-// nothing of the Policy.
+// NewEVPN returns ovn_evpn_driver, with no rows loaded yet.
+//
+// The driver exposes only tenant addresses, from the chassis of their router's gateway. The gateway and the
+// interface must both be annotated with the same VNI and AS, on their ports on the switches. The Policy is ignored.
 func NewEVPN() driver.Driver {
 	db := database("neutron_bgpvpn:vni", "neutron_bgpvpn:as")
-	db.Tables = slices.DeleteFunc(db.Tables, func(t ovsdb.Table) bool { return t.Name == tableLoadBalancer || t.Name == tableGroup })
-	return driver.New(db, newEVPNView)
+	db.Tables = slices.DeleteFunc(db.Tables, func(t ovsdb.Table) bool {
+		return t.Name == tableLoadBalancer || t.Name == tableDatapathGroup
+	})
+	return driver.New(db, newEVPNTables)
 }
 
-// annotation is what a router's port on a switch says of its EVPN.
+// annotation is the EVPN that a Port_Binding names. Its ID and Name are those of the binding.
 type annotation struct {
 	driver.Row
 	vpn intent.VPN
 }
 
-type evpnView struct {
-	*view
-	// annotations has the UUIDs of the bindings that have one.
+// parseAnnotation reads the annotation of a binding, and reports whether it has any, even a faulty one.
+func parseAnnotation(r *bindingRow) (_ *annotation, annotated bool) {
+	var p driver.Parser
+	vpn, err := bgpvpn.Port(r.ExternalIDs)
+	a := &annotation{Row: p.Row(tableBinding, r.UUID, r.LogicalPort), vpn: vpn}
+	if err != nil {
+		a.Fault = err.Error()
+		return a, true
+	}
+	return a, vpn.VNI != 0
+}
+
+// evpnTables implements driver.Tables for ovn_evpn_driver.
+type evpnTables struct {
+	*tables
 	annotations *driver.Table[*annotation]
 }
 
-func newEVPNView(w *driver.Watch) driver.View {
-	return &evpnView{view: newView(w).(*view), annotations: driver.NewTable[*annotation](w)}
+func newEVPNTables(tracker *driver.Tracker) driver.Tables {
+	return &evpnTables{tables: newTables(tracker), annotations: driver.NewTable[*annotation](tracker)}
 }
 
-func (v *evpnView) Add(c ovsdb.Change) {
-	v.view.Add(c)
+// Add implements driver.Tables.
+func (t *evpnTables) Add(c ovsdb.Change) {
+	t.tables.Add(c)
 	if r, ok := c.Row.(*bindingRow); ok {
-		var p driver.Parser
-		vpn, err := bgpvpn.Port(r.ExternalIDs)
-		a := &annotation{Row: p.Row(tableBinding, r.UUID, r.LogicalPort), vpn: vpn}
-		if err != nil {
-			a.Fault = err.Error()
-		}
-		v.annotations.Put(a, c.Deleted || err == nil && vpn.VNI == 0)
+		a, annotated := parseAnnotation(r)
+		t.annotations.Put(a, c.Deleted || !annotated)
 	}
 }
 
-// evpnPass is a pass that knows the first gateway of each VNI.
-type evpnPass struct {
-	*pass
-	annotations *driver.Table[*annotation]
-	firstOf     map[state.VNI]*annotation
-}
-
-func (v *evpnView) over(p *pass) evpnPass {
-	return evpnPass{pass: p, annotations: v.annotations, firstOf: map[state.VNI]*annotation{}}
-}
-
-// everyVLAN lets a gateway be on any network. It is wired only if it is annotated, and
-// then only to its own VNI.
-func everyVLAN(chassis intent.Chassis) (policy intent.Policy) {
+// evpnPolicy returns the Policy that takes the place of the configured one. It exposes all tenant subnets, and
+// counts every VLAN as the operator's, so that a gateway may be on any network. That is safe, since a gateway is
+// wired only if it is annotated, and then only into its own VNI.
+func evpnPolicy(chassis intent.Chassis) intent.Policy {
+	policy := intent.Policy{Tenants: intent.TenantsAll}
 	for _, m := range chassis.Mappings {
-		policy.Operator.VLANs = append(policy.Operator.VLANs, intent.VLANRange{Physnet: m.Physnet, First: 1, Last: intent.MaxVLAN})
+		allVLANs := intent.VLANRange{Physnet: m.Physnet, First: 1, Last: intent.MaxVLAN}
+		policy.Operator.VLANs = append(policy.Operator.VLANs, allVLANs)
 	}
 	return policy
 }
 
-func (v *evpnView) Needs(n driver.Needs, b *driver.Builder, chassis intent.Chassis, _ intent.Policy) {
-	w := v.newWalk(n, b, chassis, everyVLAN(chassis))
-	if w == nil {
-		return
-	}
-	p := v.over(w.pass)
-	cover := func(n driver.Needs, gateways []*binding) {
-		w.gatewayRouters(n, gateways)
-		p.annotatedRouters(gateways)
-		w.tenants(n)
-	}
-	cover(n, v.gatewaysByChassis.All(w.self.ID))
-	cover(n.Ahead(), w.standingBy(n))
-}
+// Decide implements driver.Tables.
+func (t *evpnTables) Decide(b *driver.Builder, chassis intent.Chassis, _ intent.Policy) {
+	d := t.newEVPNDecider(t.newDecider(b, evpnPolicy(chassis)))
+	d.addNetworks(chassis.Mappings)
 
-func (v *evpnView) Decide(b *driver.Builder, chassis intent.Chassis, _ intent.Policy) {
-	p := v.over(v.newPass(b, chassis, everyVLAN(chassis)))
-	self := v.chassisByName.First(chassis.ID)
+	self := t.chassisByName.First(chassis.ID)
 	if self == nil {
 		return
 	}
-	for _, port := range v.workloadsByChassis.All(self.ID) {
-		b.MissAll(port.Addresses(), port.Origin("this driver exposes only addresses in a tenant subnet of an EVPN, on its router's gateway chassis"))
+
+	for _, port := range t.workloadsByChassis.All(self.ID) {
+		const why = "this driver exposes only addresses in a tenant subnet of an EVPN, on its router's gateway chassis"
+		b.SkipAddresses(port.Addresses(), port.Origin(why))
 	}
-	p.annotatedRouters(p.hostedBy(self))
-	p.tenantPorts()
+
+	gateways := t.gatewaysByChassis.All(self.ID)
+	t.addRouters(b, gateways)
+	d.exposeAnnotatedRouters(gateways)
+	d.exposeTenantPorts()
 }
 
-func (p *evpnPass) annotatedRouters(gateways []*binding) {
-	for _, port := range gateways {
-		if !p.out.Usable(&port.Row) {
+// Needs implements driver.Tables.
+func (t *evpnTables) Needs(n driver.Needs, b *driver.Builder, chassis intent.Chassis, _ intent.Policy) {
+	r := t.newRequester(b, chassis, evpnPolicy(chassis))
+	r.needLocalnets(n)
+	r.needChassis(n, chassis.ID)
+	if r.self == nil {
+		return
+	}
+
+	d := t.newEVPNDecider(r.decider)
+	needGateways := func(n driver.Needs, gateways []*binding) {
+		r.needRoutersOf(n, gateways)
+		d.exposeAnnotatedRouters(gateways)
+		r.needTenantPorts(n)
+	}
+	needGateways(n, t.gatewaysByChassis.All(r.self.ID))
+	needGateways(n.Prefetch(), r.needStandbyGateways(n))
+}
+
+// evpnDecider is a decider that exposes only what is annotated.
+type evpnDecider struct {
+	*decider
+	annotations *driver.Table[*annotation]
+	// firstGatewayOf holds the annotation of the first gateway with each VNI, which decides the VNI's AS.
+	firstGatewayOf map[state.VNI]*annotation
+}
+
+func (t *evpnTables) newEVPNDecider(d *decider) evpnDecider {
+	return evpnDecider{decider: d, annotations: t.annotations, firstGatewayOf: map[state.VNI]*annotation{}}
+}
+
+// exposeAnnotatedRouters exposes those of some gateways that are annotated, and the annotated subnets behind them.
+func (d *evpnDecider) exposeAnnotatedRouters(ports []*binding) {
+	for _, port := range ports {
+		gateway, exposable := d.annotatedGateway(port)
+		if !exposable {
 			continue
 		}
-		if gateway, ok := p.annotatedGateway(port); ok {
-			p.annotatedSubnets(port.datapath, gateway)
+		d.out.ExposeGateway(&port.Row, d.routerResource(port.datapath), gateway)
+		for _, l := range d.linksOf(port.datapath) {
+			d.exposeAnnotatedSubnets(l, gateway)
 		}
 	}
 }
 
-// annotationOf returns nil for a port that is missing or in no EVPN.
-func (p *evpnPass) annotationOf(port *binding) *annotation {
+// annotationOf returns the annotation of a port. It returns nil if the port is nil or has no annotation, and also
+// if the annotation is faulty, which it reports.
+func (d *evpnDecider) annotationOf(port *binding) *annotation {
 	if port == nil {
 		return nil
 	}
-	if a := p.annotations.Get(port.ID); a != nil && p.out.Usable(&a.Row) {
-		return a
+	a := d.annotations.Get(port.ID)
+	if a == nil || !d.out.CheckRow(&a.Row) {
+		return nil
 	}
-	return nil
+	return a
 }
 
-func (p *evpnPass) annotatedGateway(port *binding) (driver.Gateway, bool) {
-	outside := p.switchSide(port)
-	a := p.annotationOf(outside)
+// annotatedGateway is like exposableGateway, but also requires an annotation, which gives the gateway its VPN.
+func (d *evpnDecider) annotatedGateway(port *binding) (_ driver.Gateway, exposable bool) {
+	if !d.out.CheckRow(&port.Row) {
+		return driver.Gateway{}, false
+	}
+	a := d.annotationOf(d.switchSideOf(port))
 	if a == nil {
-		p.out.MissAll(port.Addresses(), port.Origin("the gateway's port on its switch has no usable VNI and AS"))
+		d.out.SkipAddresses(port.Addresses(), port.Origin("the gateway's port on its switch has no usable VNI and AS"))
 		return driver.Gateway{}, false
 	}
-	gateway, ok := p.gateway(port)
-	if !ok {
+	gateway, exposable := d.exposableGateway(port)
+	if !exposable {
 		return driver.Gateway{}, false
 	}
-	if first := p.firstOf[a.vpn.VNI]; first == nil {
-		p.firstOf[a.vpn.VNI] = a
+
+	// Routers that share a VNI share its BGP instance, which has only one AS.
+	first := d.firstGatewayOf[a.vpn.VNI]
+	if first == nil {
+		d.firstGatewayOf[a.vpn.VNI] = a
 	} else if first.vpn != a.vpn {
-		p.out.Fault(a.Origin(fmt.Sprintf("VNI %d already has AS %d, from %s", a.vpn.VNI, first.vpn.AS, first.Name)))
+		fault := fmt.Sprintf("VNI %d already has AS %d, from %s", a.vpn.VNI, first.vpn.AS, first.Name)
+		d.out.AddFault(a.Origin(fault))
 		return driver.Gateway{}, false
 	}
+
 	gateway.VPN = a.vpn
-	p.out.Gateway(&port.Row, p.routerResource(port.datapath), gateway)
 	return gateway, true
 }
 
-func (p *evpnPass) annotatedSubnets(router string, gateway driver.Gateway) {
-	for _, l := range p.links(router) {
-		if !p.out.Usable(&l.router.Row) {
-			continue
-		}
-		why := "the router's port on its switch has no usable VNI and AS"
-		if a := p.annotationOf(l.peer); a != nil && a.vpn == gateway.VPN {
-			p.out.Attach(intent.Policy{Tenants: intent.TenantsAll}, []driver.Gateway{gateway}, driver.Interface{
-				Row: &l.router.Row, Segment: l.peer.datapath, Neutron: p.networkOf(l.peer.datapath), Owner: l.peer.Project,
-				CIDRs: l.router.Addresses(), Disabled: p.disabled(l.peer.Name),
-			})
-			continue
-		} else if a != nil {
-			why = fmt.Sprintf("it has VNI %d and AS %d, but its router's gateway has VNI %d and AS %d",
-				a.vpn.VNI, a.vpn.AS, gateway.VPN.VNI, gateway.VPN.AS)
-		}
-		for _, cidr := range l.router.Addresses() {
-			p.out.Miss(cidr.Masked(), l.router.Origin(why))
-		}
+// exposeAnnotatedSubnets exposes the subnets of a router's interface, if that is annotated like the gateway.
+func (d *evpnDecider) exposeAnnotatedSubnets(l link, gateway driver.Gateway) {
+	if !d.out.CheckRow(&l.routerSide.Row) {
+		return
+	}
+
+	a := d.annotationOf(l.switchSide)
+	switch {
+	case a == nil:
+		skipSubnets(d.out, l, "the router's port on its switch has no usable VNI and AS")
+	case a.vpn != gateway.VPN:
+		why := fmt.Sprintf("it has VNI %d and AS %d, but its router's gateway has VNI %d and AS %d",
+			a.vpn.VNI, a.vpn.AS, gateway.VPN.VNI, gateway.VPN.AS)
+		skipSubnets(d.out, l, why)
+	default:
+		// Under evpnPolicy every mapped network counts as a provider network, but this driver exposes the
+		// ports of none. So an annotated interface always leads to a tenant network.
+		iface := d.interfaceOf(l)
+		iface.Provider = ""
+		d.out.ExposeSubnetsOf(iface, []driver.Gateway{gateway}, d.policy)
 	}
 }

@@ -78,8 +78,8 @@ var evpnCases = []drivertest.Case{
 
 func TestEVPN(t *testing.T) { drivertest.Run(t, NewEVPN, evpnCases) }
 
-func TestTheNarrowViewGivesTheWholeOnesIntentWithEVPN(t *testing.T) {
-	drivertest.CheckNarrowView(t, NewEVPN, evpnCases)
+func TestTheRequestedRowsGiveTheWholeDatabasesIntentWithEVPN(t *testing.T) {
+	drivertest.CheckConditions(t, NewEVPN, evpnCases)
 }
 
 func TestAnyUpdatesEndInTheColdStartIntentWithEVPN(t *testing.T) {

@@ -1,7 +1,6 @@
 package sb
 
 import (
-	"fmt"
 	"net/netip"
 	"slices"
 
@@ -9,117 +8,154 @@ import (
 	"ovn-bgp-agent/pkg/ovn/intent"
 )
 
-// distributedFIPs exposes the NAT addresses that follow a local port, whose own
-// refusal is given.
-func (p *pass) distributedFIPs(port *binding, refusal string) {
-	p.floatingIPs(port, func(_ netip.Addr, router string) string {
+// A floating IP is exposed on the chassis of its resident port, which nat.go explains. Distributed and centralised
+// floating IPs take the same steps, and differ only in how the port behind the address is checked.
+
+// targetCheck says why a router cannot deliver to the port behind one of its floating IPs, or returns "".
+type targetCheck func(ip netip.Addr, router string) (whyNot string)
+
+// exposeDistributedFIPs exposes the floating IPs that are resident on a workload of this chassis. WhyInactive is
+// the result of driver.PortRules.WhyInactive for that workload.
+func (d *decider) exposeDistributedFIPs(port *binding, whyInactive string) {
+	checkTarget := func(_ netip.Addr, router string) string {
 		switch {
-		case refusal != "":
-			return "it follows port " + port.Name + ", which is " + refusal
-		case driver.CutOff(&port.Port, port.datapath, p.interfacesOf(router)):
-			return driver.CutOffReason
+		case whyInactive != "":
+			return "it follows port " + port.Name + ", which is " + whyInactive
+		case driver.BehindDisabledInterface(&port.Port, port.datapath, d.interfacesOf(router)):
+			return driver.WhyInterfaceDisabled
 		}
 		return ""
-	})
-}
-
-// centralisedFIPs exposes those that follow a router's gateways. That includes
-// the floating IPs of its load balancers, whose VIP ports are bound nowhere.
-func (p *pass) centralisedFIPs(r *localRouter, balanced []netip.Prefix) {
-	for _, gateway := range r.ports {
-		p.floatingIPs(gateway, func(ip netip.Addr, router string) string {
-			if driver.Holds(balanced, ip) {
-				return ""
-			}
-			return p.targetRefusal(ip, router)
-		})
+	}
+	for _, entry := range d.natEntries.byResidentPort.All(port.Name) {
+		d.exposeNATEntry(entry, port, checkTarget)
 	}
 }
 
-// targetsOf returns the ports on a router's networks that a floating IP may lead to.
-// Only a port's neutron:port_fip ties the two together.
-func (p *pass) targetsOf(ip netip.Addr, router string) (ports []*binding) {
-	for _, fip := range p.portFIPsByAddress.All(ip.String()) {
-		port := p.bindings.Get(fip.ID)
-		if slices.ContainsFunc(p.interfacesOf(router), func(i driver.Interface) bool { return i.Segment == port.datapath }) {
+// exposeCentralisedFIPs exposes the floating IPs that are resident on a router's gateways on this chassis.
+// ServedVIPs holds the addresses of the router's load balancers.
+func (d *decider) exposeCentralisedFIPs(r *localRouter, servedVIPs []netip.Prefix) {
+	checkTarget := func(ip netip.Addr, router string) string {
+		if driver.HasAddress(servedVIPs, ip) {
+			return "" // A load balancer serves its floating IP, although its port is bound to no chassis.
+		}
+		return d.whyTargetUnreachable(ip, router)
+	}
+	for _, gateway := range r.gatewayPorts {
+		for _, entry := range d.natEntries.byResidentPort.All(gateway.Name) {
+			d.exposeNATEntry(entry, gateway, checkTarget)
+		}
+	}
+}
+
+// exposeNATEntry exposes the floating IPs of one entry, whose resident port is on this chassis.
+func (d *decider) exposeNATEntry(entry *natEntry, resident *binding, checkTarget targetCheck) {
+	if entry.entryFault != "" {
+		d.out.AddFault(entry.Origin(entry.entryFault + ", in the entry for " + resident.Name))
+	}
+	routerSide := d.bindingsByName.First(entry.routerSide)
+	if !d.out.CheckRow(&entry.Row) || routerSide == nil {
+		return
+	}
+
+	router := routerSide.datapath
+	ambiguity := d.ambiguityOf(router)
+	network, onProvider := d.providers[entry.datapath]
+	template := fipTemplate(entry, resident, network)
+
+	for _, e := range entry.endpoints {
+		ip := e.CIDR.Addr()
+		if routerSide.HasAddress(ip) {
+			continue // The entry also lists the router's own addresses, for their gratuitous ARPs.
+		}
+		if !onProvider {
+			why := d.out.WhyNotProvider(d.networkOf(entry.datapath))
+			d.out.SkipAddress(ip, entry.Origin(why))
+			continue
+		}
+		// The entry's gateway does not prove the address's network. Neutron may have attached the floating IP
+		// to another of the router's gateways than the one on its own network.
+		if fault := ambiguity.Fault(ip, routerSide.Addresses()); fault != "" {
+			d.out.AddFault(entry.Origin(fault))
+			continue
+		}
+		if d.isDisabled(entry.Name) {
+			d.out.SkipAddress(ip, entry.Origin(whyGatewayDisabled))
+			continue
+		}
+		if whyNot := checkTarget(ip, router); whyNot != "" {
+			d.out.SkipAddress(ip, entry.Origin(whyNot))
+			continue
+		}
+
+		fip := template
+		fip.IP = ip
+		fip.Responder = e.MAC
+		fip.Origin.Project = d.projectOfFIP(ip, resident, router)
+		d.out.Expose(fip)
+		d.out.LimitSource(&resident.Port, network, ip, e.MAC)
+	}
+}
+
+// fipTemplate returns an Address with the fields that all floating IPs of an entry have in common.
+func fipTemplate(entry *natEntry, resident *binding, network intent.NetworkID) intent.Address {
+	move := driver.MoveOfFloatingIP(resident.Move)
+	why := driver.WhyExposed(move, "it follows port "+resident.Name+", which is bound to this chassis")
+
+	// The Southbound database has no ID for a floating IP, so a distributed one is shown with its port.
+	origin := entry.Origin(why)
+	if resident.Workload {
+		origin.Neutron = resident.Neutron
+	}
+
+	return intent.Address{
+		Kind:        intent.KindFloatingIP,
+		Network:     network,
+		Centralised: resident.kind == kindGateway,
+		Move:        move,
+		Unsteady:    move == intent.Claiming,
+		Origin:      origin,
+	}
+}
+
+// targetsOf returns the ports on a router's networks that a centralised floating IP may lead to. Only a port's
+// neutron:port_fip ties the two together.
+func (d *decider) targetsOf(ip netip.Addr, router string) (ports []*binding) {
+	for _, fip := range d.portFIPsByAddress.All(ip.String()) {
+		port := d.bindings.Get(fip.ID)
+		onPortsSwitch := func(iface driver.Interface) bool { return iface.SwitchKey == port.datapath }
+		if slices.ContainsFunc(d.interfacesOf(router), onPortsSwitch) {
 			ports = append(ports, port)
 		}
 	}
 	return ports
 }
 
-// targetRefusal says why a gateway cannot deliver to a floating IP's port, or "".
-func (p *pass) targetRefusal(ip netip.Addr, router string) (why string) {
-	for _, port := range p.targetsOf(ip, router) {
-		if refusal := p.judge.RemoteRefusal(&port.Port, p.mapped[port.datapath]); refusal != "" {
-			why = "its port " + port.Name + " is " + refusal
-		} else if driver.CutOff(&port.Port, port.datapath, p.interfacesOf(router)) {
-			why = driver.CutOffReason
-		} else {
+// whyTargetUnreachable says why a router cannot deliver to the port of a centralised floating IP. It returns "" if
+// the router can reach any port that names the address, or if no port does.
+func (d *decider) whyTargetUnreachable(ip netip.Addr, router string) (why string) {
+	for _, port := range d.targetsOf(ip, router) {
+		whyUnreachable := d.rules.WhyUnreachable(&port.Port, d.bridged[port.datapath])
+		switch {
+		case whyUnreachable != "":
+			why = "its port " + port.Name + " is " + whyUnreachable
+		case driver.BehindDisabledInterface(&port.Port, port.datapath, d.interfacesOf(router)):
+			why = driver.WhyInterfaceDisabled
+		default:
 			return ""
 		}
 	}
 	return why
 }
 
-// projectOf gives a floating IP the project of its port, or else of its router.
-func (p *pass) projectOf(ip netip.Addr, resident *binding, router string) (project intent.Project) {
+// projectOfFIP returns the project of a floating IP's port, or else that of its router.
+func (d *decider) projectOfFIP(ip netip.Addr, resident *binding, router string) (project intent.Project) {
 	if resident.Workload {
 		project = resident.Project
-	} else if targets := p.targetsOf(ip, router); len(targets) > 0 {
+	} else if targets := d.targetsOf(ip, router); len(targets) > 0 {
 		project = targets[0].Project
 	}
 	if project == "" {
-		project = driver.RouterProject(p.interfacesOf(router))
+		project = driver.RouterProject(d.interfacesOf(router))
 	}
 	return project
-}
-
-// floatingIPs exposes the NAT addresses that follow a port of this chassis. It
-// asks refusal about each, with the datapath of its router.
-func (p *pass) floatingIPs(resident *binding, refusal func(ip netip.Addr, router string) string) {
-	for _, t := range p.translationsByResident.All(resident.Name) {
-		if t.fault != "" {
-			p.out.Fault(t.Origin(t.fault + ", in the entry for " + resident.Name))
-		}
-		inside := p.byName.First(t.peer)
-		if !p.out.Usable(&t.Row) || inside == nil {
-			continue
-		}
-		network, provider := p.providers[t.datapath]
-		doubt := p.doubtOf(inside.datapath)
-		move := driver.MoveOfFloatingIP(resident.Move)
-		origin := t.Origin(driver.Reason(move, "it follows port "+resident.Name+", which is bound to this chassis"))
-		if resident.Workload {
-			origin.Neutron = resident.Neutron
-		}
-		for _, e := range t.ips {
-			var why string
-			ip := e.CIDR.Addr()
-			doubtful := doubt.Refusal(ip, inside.Addresses())
-			switch {
-			case inside.Holds(ip):
-				continue // OVN lists the router's own addresses too, for its gratuitous ARP.
-			case !provider:
-				why = p.out.NotProvider(p.networkOf(t.datapath))
-			case doubtful != "": // Neutron may have put it at another gateway than its own.
-				p.out.Fault(t.Origin(fmt.Sprintf("%s is not exposed: %s", ip, doubtful)))
-				continue
-			case p.disabled(t.Name):
-				why = gatewayDisabled
-			default:
-				why = refusal(ip, inside.datapath)
-			}
-			if why != "" {
-				p.out.Miss(driver.Host(ip), t.Origin(why))
-			} else {
-				p.out.LimitSource(&resident.Port, network, ip, e.MAC)
-				origin.Project = p.projectOf(ip, resident, inside.datapath)
-				p.out.Expose(intent.Address{
-					IP: ip, Kind: intent.KindFloatingIP, Network: network, Responder: e.MAC, Move: move, Unsteady: move == intent.Claiming, Origin: origin,
-					Centralised: resident.kind == kindGateway,
-				})
-			}
-		}
-	}
 }

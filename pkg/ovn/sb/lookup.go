@@ -6,10 +6,11 @@ import (
 	"ovn-bgp-agent/pkg/ovsdb"
 )
 
-// Lookup tells where the Southbound database holds Neutron's IDs.
+// Lookup returns the queries that find Neutron's IDs in the Southbound database.
 func Lookup() driver.Lookup { return driver.Lookup{PortTable: tableBinding, Switch: searchSwitch} }
 
-// searchSwitch passes over a router, whose datapath is named in the same way.
+// searchSwitch returns the query for the switch with a name. Routers are in the same table and are named in the
+// same way, so it ignores them.
 func searchSwitch(name string, found func()) ovsdb.Search {
 	search := driver.Search(ovsdb.Has(tableDatapath, "external_ids", "name", name), "external_ids")
 	search.Found = func(row ovsdb.Model) {

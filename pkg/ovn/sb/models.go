@@ -8,25 +8,66 @@ import (
 )
 
 const (
-	databaseName      = "OVN_Southbound"
-	tableBinding      = "Port_Binding"
-	tableChassis      = "Chassis"
-	tableDatapath     = "Datapath_Binding"
-	tableLoadBalancer = "Load_Balancer"
-	tableFlow         = "Logical_Flow"
-	tableGroup        = "Logical_DP_Group"
+	databaseName = "OVN_Southbound"
 
-	// columnAdditional has the destination of a live migration.
+	tableBinding       = "Port_Binding"
+	tableChassis       = "Chassis"
+	tableDatapath      = "Datapath_Binding"
+	tableLoadBalancer  = "Load_Balancer"
+	tableFlow          = "Logical_Flow"
+	tableDatapathGroup = "Logical_DP_Group"
+
+	// columnAdditional is the column of a Port_Binding that names the destination of a live migration.
 	columnAdditional = "additional_chassis"
 )
 
-// bindingTable keeps the external_ids that every driver reads, and some more.
-func bindingTable(moreKeys ...string) ovsdb.Table {
+// database lists the tables, columns and map keys that ovn_bgp_driver monitors. Another driver may ask for more
+// of a Port_Binding's external_ids.
+func database(moreExternalIDs ...string) ovsdb.Database {
+	const loadBalancing = "load balancers and port forwarding"
+	return ovsdb.Database{Name: databaseName, Tables: []ovsdb.Table{
+		bindingTable(moreExternalIDs...),
+		chassisTable,
+		{Name: driver.TableHAChassis, Model: &haChassisRow{}, Rows: ovsdb.ByValue},
+		driver.HAGroupTable(),
+		datapathTable,
+		dropFlowTable,
+		{
+			Name:    tableLoadBalancer,
+			Model:   &loadBalancerRow{},
+			Rows:    ovsdb.ByValue,
+			Without: loadBalancing,
+			// Each release of OVN has some of these columns, and any one of them is enough.
+			Optional: map[string]string{
+				"datapaths":         "",
+				"datapath_group":    "",
+				"ls_datapath_group": "",
+				"lr_datapath_group": "",
+			},
+		},
+		{Name: tableDatapathGroup, Model: &datapathGroupRow{}, Rows: ovsdb.ByValue, Without: loadBalancing},
+	}}
+}
+
+// stretchedDatabase lists what ovn_stretched_l2_bgp_driver monitors.
+func stretchedDatabase() ovsdb.Database {
+	return ovsdb.Database{
+		Name:   databaseName,
+		Tables: []ovsdb.Table{bindingTable(), chassisTable, datapathTable, dropFlowTable},
+	}
+}
+
+// bindingTable describes Port_Binding, with the external_ids that every driver reads and some more.
+func bindingTable(moreExternalIDs ...string) ovsdb.Table {
+	options := []string{"peer", "chassis-redirect-port", driver.ActivatedOption}
+	externalIDs := []string{"neutron:port_fip", "neutron:is_ext_gw"}
 	return ovsdb.Table{
-		Name: tableBinding, Model: &bindingRow{}, Rows: ovsdb.ByPattern,
+		Name:  tableBinding,
+		Model: &bindingRow{},
+		Rows:  ovsdb.ByPattern,
 		Keys: map[string][]string{
-			"options":      slices.Concat(driver.PortOptions(), driver.LocalnetOptions(), []string{"peer", "chassis-redirect-port", driver.ActivatedOption}),
-			"external_ids": slices.Concat(driver.PortKeys(), []string{"neutron:port_fip", "neutron:is_ext_gw"}, moreKeys),
+			"options":      slices.Concat(driver.PortOptions(), driver.LocalnetOptions(), options),
+			"external_ids": slices.Concat(driver.PortKeys(), externalIDs, moreExternalIDs),
 		},
 		Optional:   map[string]string{"port_security": "", columnAdditional: "", "requested_chassis": ""},
 		LongValues: map[string]int{"nat_addresses": driver.MaxNATText},
@@ -36,35 +77,22 @@ func bindingTable(moreKeys ...string) ovsdb.Table {
 var chassisTable = ovsdb.Table{Name: tableChassis, Model: &chassisRow{}, Rows: ovsdb.ByValue}
 
 var datapathTable = ovsdb.Table{
-	Name: tableDatapath, Model: &datapathRow{}, Rows: ovsdb.ByValue, Keys: map[string][]string{"external_ids": {"name", "name2", "logical-router"}},
+	Name:  tableDatapath,
+	Model: &datapathRow{},
+	Rows:  ovsdb.ByValue,
+	Keys:  map[string][]string{"external_ids": {"name", "name2", "logical-router"}},
 }
 
-// dropTable tells which ports are disabled, which a Port_Binding does not. From
-// OVN 22.06, such a port has a flow that fails its port security check outright.
-var dropTable = ovsdb.Table{
-	Name: tableFlow, Model: &flowRow{}, Where: []ovsdb.Match{{Column: "actions", Value: "reg0[15] = 1; next;"}},
+// dropFlowTable selects the logical flows that reveal a disabled port, since a Port_Binding has no enabled
+// column. From OVN 22.06, such a port has a flow that marks all its packets as failing port security, by setting
+// bit 15 of register 0.
+var dropFlowTable = ovsdb.Table{
+	Name:  tableFlow,
+	Model: &flowRow{},
+	Where: []ovsdb.Match{{Column: "actions", Value: "reg0[15] = 1; next;"}},
 }
 
-func database(moreKeys ...string) ovsdb.Database {
-	const balancers = "load balancers and port forwarding"
-	return ovsdb.Database{Name: databaseName, Tables: []ovsdb.Table{
-		bindingTable(moreKeys...),
-		chassisTable,
-		{Name: driver.TableMember, Model: &memberRow{}, Rows: ovsdb.ByValue},
-		driver.GroupTable(),
-		datapathTable,
-		dropTable,
-		// Each release has some of these columns, and any one of them will do.
-		{Name: tableLoadBalancer, Model: &balancerRow{}, Rows: ovsdb.ByValue, Without: balancers, Optional: map[string]string{
-			"datapaths": "", "datapath_group": "", "ls_datapath_group": "", "lr_datapath_group": "",
-		}},
-		{Name: tableGroup, Model: &groupRow{}, Rows: ovsdb.ByValue, Without: balancers},
-	}}
-}
-
-func stretchedDatabase() ovsdb.Database {
-	return ovsdb.Database{Name: databaseName, Tables: []ovsdb.Table{bindingTable(), chassisTable, datapathTable, dropTable}}
-}
+// The types below are the rows as they arrive from the server. portbinding.go and rows.go parse them.
 
 type bindingRow struct {
 	UUID          string            `ovsdb:"_uuid"`
@@ -92,7 +120,7 @@ type chassisRow struct {
 	Hostname string `ovsdb:"hostname"`
 }
 
-type memberRow struct {
+type haChassisRow struct {
 	UUID    string  `ovsdb:"_uuid"`
 	Chassis *string `ovsdb:"chassis"`
 }
@@ -107,7 +135,7 @@ type flowRow struct {
 	Match string `ovsdb:"match"`
 }
 
-type balancerRow struct {
+type loadBalancerRow struct {
 	UUID        string            `ovsdb:"_uuid"`
 	Name        string            `ovsdb:"name"`
 	VIPs        map[string]string `ovsdb:"vips"`
@@ -117,7 +145,7 @@ type balancerRow struct {
 	RouterGroup *string           `ovsdb:"lr_datapath_group"`
 }
 
-type groupRow struct {
+type datapathGroupRow struct {
 	UUID      string   `ovsdb:"_uuid"`
 	Datapaths []string `ovsdb:"datapaths"`
 }

@@ -9,244 +9,321 @@ import (
 	"ovn-bgp-agent/pkg/ovsdb"
 )
 
-// walk goes from this chassis to every row that a pass reads.
-type walk struct {
-	*pass
+// requester follows the references from this chassis, and requests every row that a decider reads. It gets as far
+// as the present rows lead, and runs again when more have arrived.
+//
+// Where the next rows depend on a decision, such as which subnets are exposed, it calls the decider's own methods.
+// Their Builder is discarded.
+type requester struct {
+	*decider
+	// self is the row of this chassis. It is nil until that has arrived.
 	self *chassis
-	// bridged holds the datapaths with a localnet port, and whole those of which all
-	// ports are asked for.
-	bridged, whole map[string]bool
-	// attached holds the networks whose routers have been covered, and visited those routers.
-	attached, visited map[string]bool
+	// hasLocalnet holds the datapaths with a localnet port, whether or not that is mapped here.
+	hasLocalnet map[string]bool
+	// wholeDatapaths holds the datapaths of which all ports are requested.
+	wholeDatapaths map[string]bool
+
+	// seenSwitches holds the switches whose routers have been requested, and seenRouters the routers whose ports have.
+	seenSwitches, seenRouters map[string]bool
+	// seenLoadBalancers is set once the load balancers and their groups have been requested.
+	seenLoadBalancers bool
 }
 
-// newWalk covers the provider networks and the chassis's own ports. It returns nil
-// while the chassis is unknown.
-func (v *view) newWalk(n driver.Needs, b *driver.Builder, chassis intent.Chassis, policy intent.Policy) *walk {
-	w := &walk{
-		pass: v.newPass(b, chassis, policy), self: v.chassisByName.First(chassis.ID),
-		bridged: map[string]bool{}, whole: map[string]bool{}, attached: map[string]bool{}, visited: map[string]bool{},
+func (t *tables) newRequester(b *driver.Builder, chassis intent.Chassis, policy intent.Policy) *requester {
+	r := &requester{
+		decider:        t.newDecider(b, policy),
+		self:           t.chassisByName.First(chassis.ID),
+		hasLocalnet:    map[string]bool{},
+		wholeDatapaths: map[string]bool{},
+		seenSwitches:   map[string]bool{},
+		seenRouters:    map[string]bool{},
 	}
-	n.Require(ovsdb.Equals(tableChassis, "name", chassis.ID))
-	known := n.Require(ovsdb.Equals(tableBinding, "type", "localnet"))
-	for _, port := range v.localnets.All(tableBinding) {
-		w.datapath(n, port.datapath)
-		w.bridged[port.datapath] = true
-	}
-	if known && len(w.bridged) == 0 { // Only a datapath tells this from an empty database.
-		n.Require(ovsdb.All(tableDatapath))
-	}
-	n.Keep(driver.Migrations(tableBinding))
-	if w.self == nil {
-		return nil
-	}
-	n.Require(ovsdb.Is(tableBinding, "chassis", w.self.ID))
-	return w
+	r.addNetworks(chassis.Mappings)
+	return r
 }
 
-func (v *view) Needs(n driver.Needs, b *driver.Builder, chassis intent.Chassis, policy intent.Policy) {
-	w := v.newWalk(n, b, chassis, policy)
-	if w == nil {
+// Needs implements driver.Tables.
+func (t *tables) Needs(n driver.Needs, b *driver.Builder, chassis intent.Chassis, policy intent.Policy) {
+	r := t.newRequester(b, chassis, policy)
+	r.needLocalnets(n)
+	r.needChassis(n, chassis.ID)
+	if r.self == nil {
 		return
 	}
-	w.gateways(n, v.gatewaysByChassis.All(w.self.ID))
-	n.Add(ovsdb.Lists(tableBinding, columnAdditional, w.self.ID))
-	for _, port := range v.claimedBy(w.self) {
-		w.workload(n, port)
-	}
-	w.census(n)
 
-	n = n.Ahead()
-	w.gateways(n, w.standingBy(n))
+	r.needGateways(n, t.gatewaysByChassis.All(r.self.ID))
+	n.Add(ovsdb.Lists(tableBinding, columnAdditional, r.self.ID))
+	for _, port := range t.workloadsOf(r.self) {
+		r.needWorkload(n, port)
+	}
+	r.needProviderSubnets(n)
+
+	// A gateway that may fail over to this chassis can bring the first tenant subnet with it. So the provider
+	// subnets may have to be prefetched too.
+	r.needWhatMayMoveHere(n.Prefetch(), chassis)
+	r.needProviderSubnets(n.Prefetch())
+}
+
+func portNamed(name string) ovsdb.Clause { return ovsdb.Equals(tableBinding, "logical_port", name) }
+
+func portsOfDatapath(id string) ovsdb.Clause { return ovsdb.Is(tableBinding, "datapath", id) }
+
+// needLocalnets requests all localnet ports of the cloud, and their datapaths.
+func (r *requester) needLocalnets(n driver.Needs) {
+	answered := n.Require(ovsdb.Equals(tableBinding, "type", typeLocalnet))
+	for _, port := range r.localnets.All(driver.AllRows) {
+		r.needDatapath(n, port.datapath)
+		r.hasLocalnet[port.datapath] = true
+	}
+
+	// Without any datapath, a cloud that merely has no provider network would look like an empty database.
+	if answered && len(r.hasLocalnet) == 0 {
+		n.Require(ovsdb.All(tableDatapath))
+	}
+}
+
+// needChassis requests the row of this chassis, the ports that are bound to it, and those that may be migrating to it.
+func (r *requester) needChassis(n driver.Needs, name string) {
+	n.Require(ovsdb.Equals(tableChassis, "name", name))
+	n.Keep(driver.MigratingPorts(tableBinding))
+	if r.self != nil {
+		n.Require(ovsdb.Is(tableBinding, "chassis", r.self.ID))
+	}
+}
+
+// needProviderSubnets requests the ports that reveal the provider subnets, if a prefix could overlap one.
+func (r *requester) needProviderSubnets(n driver.Needs) {
+	r.out.RequireSubnetPorts(n, tableBinding, r.subnets, r.providerSegments(r.policy), portsOfDatapath)
+}
+
+// needWhatMayMoveHere requests the rows for the gateways that may fail over to this chassis, and for the ports that
+// are migrating to it. They can then be exposed without waiting for a change of conditions.
+func (r *requester) needWhatMayMoveHere(n driver.Needs, chassis intent.Chassis) {
+	r.needGateways(n, r.needStandbyGateways(n))
 	for _, host := range []string{chassis.ID, chassis.Hostname} {
-		for _, port := range v.workloadsByDestination.All(host) {
-			w.workload(n, port)
+		for _, port := range r.workloadsByDestination.All(host) {
+			r.needWorkload(n, port)
 		}
 	}
-	w.census(n)
 }
 
-func (w *walk) census(n driver.Needs) {
-	w.out.NeedsCensus(n, tableBinding, w.subnets, w.providerSegments(w.policy), func(datapath string) ovsdb.Clause {
-		return ovsdb.Is(tableBinding, "datapath", datapath)
-	})
-}
-
-// standingBy returns the gateways that may fail over to this chassis.
-func (w *walk) standingBy(n driver.Needs) (gateways []*binding) {
-	n.Keep(ovsdb.Is(driver.TableMember, "chassis", w.self.ID))
-	groups, _ := w.standby.Schedulers(n, w.self.ID)
+// needStandbyGateways requests the gateways for which this chassis is a candidate, and returns those that have
+// arrived. In this database, ovn-northd expresses all candidates as HA chassis groups.
+func (r *requester) needStandbyGateways(n driver.Needs) (gateways []*binding) {
+	n.Keep(ovsdb.Is(driver.TableHAChassis, "chassis", r.self.ID))
+	groups, _ := r.standby.ReferencesTo(n, r.self.ID)
 	for _, group := range groups {
 		n.Keep(ovsdb.Is(tableBinding, "ha_chassis_group", group))
-		gateways = append(gateways, w.gatewaysByGroup.All(group)...)
+		gateways = append(gateways, r.gatewaysByHAGroup.All(group)...)
 	}
 	return gateways
 }
 
-func (w *walk) datapath(n driver.Needs, id string) { driver.NeedRow(n, tableDatapath, w.datapaths, id) }
+// needDatapath requires the row of a datapath, which has the Neutron ID of its network or router.
+func (r *requester) needDatapath(n driver.Needs, id string) {
+	driver.RequireRow(n, tableDatapath, r.datapaths, id)
+}
 
-// port requires the one with a name, and returns it or nil.
-func (w *walk) port(n driver.Needs, name string) *binding {
-	b, byName := w.byName.First(name), ovsdb.Equals(tableBinding, "logical_port", name)
+// needPort requires the binding with a name, unless the name is empty. It returns the binding, or nil if the driver
+// does not have it.
+func (r *requester) needPort(n driver.Needs, name string) *binding {
+	b := r.bindingsByName.First(name)
 	if b != nil {
-		n.Hold(byName, b.chassis == w.self.ID || w.whole[b.datapath])
+		inWiderClause := b.chassis == r.self.ID || r.wholeDatapaths[b.datapath]
+		n.KeepRow(portNamed(name), inWiderClause)
 	} else if name != "" {
-		n.Require(byName)
+		n.Require(portNamed(name))
 	}
 	return b
 }
 
-func (w *walk) related(n driver.Needs, b *binding) {
-	driver.Related(&b.Port, func(name string) *driver.Port {
-		if other := w.port(n, name); other != nil {
-			return &other.Port
-		}
-		return nil
-	})
+// needParents requires the parents of a subport or a virtual port.
+func (r *requester) needParents(n driver.Needs, b *binding) {
+	driver.RequireParents(&b.Port, func(name string) *driver.Port { return r.needPort(n, name).shared() })
 }
 
-// workload covers the routers on a port's network, whose gateways list its floating
-// IPs. A provider network is too large to be taken whole.
-func (w *walk) workload(n driver.Needs, port *binding) {
-	w.related(n, port)
-	if network := port.datapath; !w.attached[network] {
-		if w.attached[network] = true; !w.bridged[network] {
-			n.Add(ovsdb.Is(tableBinding, "datapath", network))
-			w.whole[network] = true
-		} else if row := w.datapaths.Get(network); row != nil {
-			for _, owner := range driver.InterfaceOwners() {
-				n.Add(driver.OnNetwork(tableBinding, row.Name, "neutron:device_owner", owner))
-			}
-		}
-		for _, side := range w.patchesByDatapath.All(network) {
-			if side.RouterInterface || !w.bridged[network] {
-				w.routerBehind(n, side.patch.peer)
-			}
-		}
-	}
-	for _, t := range w.translationsByResident.All(port.Name) {
-		w.routerBehind(n, t.peer)
+// needWorkload requests the parents of a workload, and the routers that may have a floating IP for it. No column
+// leads from a port to its floating IPs, so the gateways of all routers on its switch are needed.
+func (r *requester) needWorkload(n driver.Needs, port *binding) {
+	r.needParents(n, port)
+	r.needRoutersOnSwitch(n, port.datapath)
+	for _, entry := range r.natEntries.byResidentPort.All(port.Name) {
+		r.needRouterOfPort(n, entry.routerSide)
 	}
 }
 
-func (w *walk) routerBehind(n driver.Needs, peer string) {
-	if inside := w.port(n, peer); inside != nil {
-		w.router(n, inside.datapath)
-	}
-}
-
-// router covers both sides of each of its ports.
-func (w *walk) router(n driver.Needs, datapath string) {
-	if w.visited[datapath] {
+// needRoutersOnSwitch requests the routers that have an interface on a switch.
+func (r *requester) needRoutersOnSwitch(n driver.Needs, datapath string) {
+	if r.seenSwitches[datapath] {
 		return
 	}
-	w.visited[datapath], w.whole[datapath] = true, true
-	n.Require(ovsdb.Is(tableBinding, "datapath", datapath))
-	for _, port := range slices.Concat(w.interfacesByRouter.All(datapath), w.patchesByDatapath.All(datapath)) {
-		w.port(n, port.patch.peer)
-	}
-	for _, gateway := range w.externalsByRouter.All(datapath) {
-		w.port(n, switchSideOf(gateway))
-	}
-}
+	r.seenSwitches[datapath] = true
 
-// gatewayRouters covers the routers of some gateways, with the names of their networks.
-func (w *walk) gatewayRouters(n driver.Needs, ports []*binding) {
-	for _, port := range ports {
-		w.router(n, port.datapath)
-		w.port(n, switchSideOf(port))
-		w.datapath(n, port.datapath)
-		for _, iface := range w.interfacesOf(port.datapath) {
-			w.datapath(n, iface.Segment)
+	// A switch with a localnet port may be a provider network, which has too many ports to request them all, and
+	// the gateways of many unrelated routers. Only the interfaces are taken from such a switch.
+	onlyInterfaces := r.hasLocalnet[datapath]
+	if !onlyInterfaces {
+		n.Add(portsOfDatapath(datapath))
+		r.wholeDatapaths[datapath] = true
+	} else if row := r.datapaths.Get(datapath); row != nil {
+		for _, owner := range driver.InterfaceOwners() {
+			n.Add(driver.PortsOfSwitch(tableBinding, row.Name, "neutron:device_owner", owner))
+		}
+	}
+
+	for _, switchSide := range r.patchesByDatapath.All(datapath) {
+		if switchSide.RouterInterface || !onlyInterfaces {
+			r.needRouterOfPort(n, switchSide.patch.peer)
 		}
 	}
 }
 
-// gateways covers all that follows some gateways.
-func (w *walk) gateways(n driver.Needs, ports []*binding) {
-	w.gatewayRouters(n, ports)
-	routers := w.localRouters(ports)
-	if w.policy.Tenants != intent.TenantsNone {
-		for _, r := range routers {
-			w.tenantSubnets(r)
-		}
-		w.tenants(n)
-	}
-	for _, r := range routers {
-		w.floatingIPTargets(n, r)
-		w.balancersAt(n, r)
+// needRouterOfPort requires the router port with a name, and then its router.
+func (r *requester) needRouterOfPort(n driver.Needs, name string) {
+	routerSide := r.needPort(n, name)
+	if routerSide != nil {
+		r.needRouter(n, routerSide.datapath)
 	}
 }
 
-func (w *walk) tenants(n driver.Needs) {
-	for _, network := range w.out.Segments() {
-		n.Add(ovsdb.Is(tableBinding, "datapath", network))
-		w.whole[network] = true
+// needRouter requires both sides of each link between a router and a switch.
+func (r *requester) needRouter(n driver.Needs, router string) {
+	if r.seenRouters[router] {
+		return
 	}
-	for _, network := range w.out.Segments() {
-		for _, port := range w.workloadsByDatapath.All(network) {
-			w.related(n, port)
+	r.seenRouters[router] = true
+
+	n.Require(portsOfDatapath(router))
+	r.wholeDatapaths[router] = true
+
+	for _, port := range slices.Concat(r.interfacesByRouter.All(router), r.patchesByDatapath.All(router)) {
+		r.needPort(n, port.patch.peer)
+	}
+	for _, gateway := range r.gatewayLRPsByRouter.All(router) {
+		r.needPort(n, gateway.switchSideName())
+	}
+}
+
+// needRoutersOf requires the routers of some gateways, and the datapath rows of those routers and their inner switches.
+func (r *requester) needRoutersOf(n driver.Needs, gateways []*binding) {
+	for _, gateway := range gateways {
+		r.needRouter(n, gateway.datapath)
+		r.needPort(n, gateway.switchSideName())
+		r.needDatapath(n, gateway.datapath)
+		for _, iface := range r.interfacesOf(gateway.datapath) {
+			r.needDatapath(n, iface.SwitchKey)
 		}
 	}
 }
 
-// floatingIPTargets takes a router's networks whole once it has a centralised floating
-// IP, since the entry for that does not name the port.
-func (w *walk) floatingIPTargets(n driver.Needs, r *localRouter) {
-	var fips []netip.Addr
-	for _, gateway := range r.ports {
-		for _, t := range w.translationsByResident.All(gateway.Name) {
-			for _, e := range t.ips {
-				if !gateway.Holds(e.CIDR.Addr()) {
-					fips = append(fips, e.CIDR.Addr())
+// needGateways requests the routers of some gateways, with their tenant ports, floating IPs and load balancers.
+func (r *requester) needGateways(n driver.Needs, gateways []*binding) {
+	r.needRoutersOf(n, gateways)
+	routers := r.exposeGateways(gateways)
+
+	if r.policy.Tenants != intent.TenantsNone {
+		for _, router := range routers {
+			r.exposeTenantSubnets(router)
+		}
+		r.needTenantPorts(n)
+	}
+
+	for _, router := range routers {
+		r.needFIPTargets(n, router)
+		r.needLoadBalancers(n)
+		r.needVIPPorts(n, router)
+	}
+}
+
+// needTenantPorts requests all ports of the switches with an exposed tenant subnet.
+func (r *requester) needTenantPorts(n driver.Needs) {
+	switches := r.out.TenantSwitches()
+	for _, datapath := range switches {
+		n.Add(portsOfDatapath(datapath))
+		r.wholeDatapaths[datapath] = true
+	}
+
+	// The parents come second, so that a parent on any of those switches gets no clause of its own.
+	for _, datapath := range switches {
+		for _, port := range r.workloadsByDatapath.All(datapath) {
+			r.needParents(n, port)
+		}
+	}
+}
+
+// needFIPTargets requires the ports that a router's centralised floating IPs lead to. Their entry in nat_addresses
+// does not name those ports. So a router with any such floating IP needs all ports of its inner switches.
+func (r *requester) needFIPTargets(n driver.Needs, router *localRouter) {
+	fips := r.centralisedFIPsOf(router)
+	if len(fips) == 0 {
+		return
+	}
+	for _, iface := range r.interfacesOf(router.datapath) {
+		n.Require(portsOfDatapath(iface.SwitchKey))
+		r.wholeDatapaths[iface.SwitchKey] = true
+	}
+	for _, ip := range fips {
+		for _, port := range r.targetsOf(ip, router.datapath) {
+			r.needParents(n, port)
+		}
+	}
+}
+
+// centralisedFIPsOf returns the NAT addresses that are resident on a router's local gateways, except the gateways' own.
+func (r *requester) centralisedFIPsOf(router *localRouter) (fips []netip.Addr) {
+	for _, gateway := range router.gatewayPorts {
+		for _, entry := range r.natEntries.byResidentPort.All(gateway.Name) {
+			for _, e := range entry.endpoints {
+				if ip := e.CIDR.Addr(); !gateway.HasAddress(ip) {
+					fips = append(fips, ip)
 				}
 			}
 		}
 	}
-	if len(fips) == 0 {
+	return fips
+}
+
+// needLoadBalancers requests all load balancers of the cloud, and their datapath groups. Starting from the groups
+// that list a router would cost more: most of those belong to logical flows, and are as large as the cloud.
+func (r *requester) needLoadBalancers(n driver.Needs) {
+	if r.seenLoadBalancers {
 		return
 	}
-	for _, iface := range w.interfacesOf(r.datapath) {
-		n.Require(ovsdb.Is(tableBinding, "datapath", iface.Segment))
-		w.whole[iface.Segment] = true
-	}
-	for _, ip := range fips {
-		for _, port := range w.targetsOf(ip, r.datapath) {
-			w.related(n, port)
+	r.seenLoadBalancers = true
+
+	n.Add(ovsdb.All(tableLoadBalancer))
+	for lb := range r.loadBalancers.Scan() {
+		if lb.group != "" {
+			n.Add(ovsdb.ByUUID(tableDatapathGroup, lb.group))
 		}
 	}
 }
 
-// balancersAt takes all load balancers. The groups that list one datapath are mostly
-// those of logical flows, and as large as the cloud.
-func (w *walk) balancersAt(n driver.Needs, r *localRouter) {
-	if n.Add(ovsdb.All(tableLoadBalancer)); !w.visited[tableLoadBalancer] {
-		w.visited[tableLoadBalancer] = true
-		for lb := range w.balancers.Scan() {
-			if lb.group != "" {
-				n.Add(ovsdb.ByUUID(tableGroup, lb.group))
-			}
+// needVIPPorts requests the ports that reserve those VIPs of a router that may be on a provider network.
+func (r *requester) needVIPPorts(n driver.Needs, router *localRouter) {
+	for _, lb := range r.loadBalancersOf(router) {
+		if lb.PortForwarding {
+			continue
 		}
-	}
-	for _, lb := range w.balancersOf(r) {
-		for _, vip := range lb.Served {
-			if !lb.Forwarding && !w.isTenantVIP(r, vip.Addr()) {
-				w.vipPort(n, r, vip.Addr())
+		for _, vip := range lb.ServedVIPs {
+			if !r.inTenantSubnet(router, vip.Addr()) {
+				r.needVIPPort(n, router, vip.Addr())
 			}
 		}
 	}
 }
 
-// vipPort takes a router's provider networks whole until the port is found, since
-// nothing leads from a load balancer to it.
-func (w *walk) vipPort(n driver.Needs, r *localRouter, ip netip.Addr) {
-	if port, _ := w.reservation(r, ip); port != nil {
-		n.Keep(ovsdb.Equals(tableBinding, "logical_port", port.Name))
+// needVIPPort requests the port that reserves a VIP. No column leads from a load balancer to that port. So all ports
+// of the router's provider networks are requested until it is found, and from then on only that port.
+func (r *requester) needVIPPort(n driver.Needs, router *localRouter, ip netip.Addr) {
+	if port, _ := r.providerVIPPort(router, ip); port != nil {
+		n.Keep(portNamed(port.Name))
 		return
 	}
-	for datapath, network := range w.providers {
-		if _, attached := driver.WayTo(network, r.gateways, w.interfacesOf(r.datapath)); attached {
-			n.Add(ovsdb.Is(tableBinding, "datapath", datapath))
+	for datapath, network := range r.providers {
+		_, attached := driver.RouterPortOn(network, router.gateways, r.interfacesOf(router.datapath))
+		if attached {
+			n.Add(portsOfDatapath(datapath))
 		}
 	}
 }

@@ -9,21 +9,21 @@ import (
 	"ovn-bgp-agent/pkg/ovn/intent"
 )
 
-func TestTheNarrowViewGivesTheWholeOnesIntent(t *testing.T) {
-	drivertest.CheckNarrowView(t, New, slices.Concat(portCases, floatingIPCases, routerCases, balancerCases, faultCases))
+func TestTheRequestedRowsGiveTheWholeDatabasesIntent(t *testing.T) {
+	drivertest.CheckConditions(t, New, slices.Concat(portCases, floatingIPCases, routerCases, balancerCases, faultCases))
 }
 
-func TestTheNarrowViewGivesTheWholeOnesIntentWhenStretched(t *testing.T) {
-	drivertest.CheckNarrowView(t, NewStretched, stretchedCases)
+func TestTheRequestedRowsGiveTheWholeDatabasesIntentWhenStretched(t *testing.T) {
+	drivertest.CheckConditions(t, NewStretched, stretchedCases)
 }
 
-// witness is the metadata port of the flat network.
-var witness = drivertest.Edit(vm("metadata", "ext", "192.0.2.2/24"), ofType("localport"), unbound)
+// metadataPort is the metadata port of the flat network.
+var metadataPort = drivertest.Edit(vm("metadata", "ext", "192.0.2.2/24"), ofType("localport"), unbound)
 
 func TestRowsOfOtherNodesAreNotHeld(t *testing.T) {
 	d := New()
 	d.Follow(drivertest.Here, hosts)
-	server := drivertest.Serve(d, elsewhere.With(witness, providerVM, drivertest.Edit(vm("other", "ext", "192.0.2.99/24"), on("there")), remoteTenantVM, byRouter))
+	server := drivertest.Serve(d, elsewhere.With(metadataPort, providerVM, drivertest.Edit(vm("other", "ext", "192.0.2.99/24"), on("there")), remoteTenantVM, byRouter))
 	server.Settle()
 	for _, id := range []string{"other", "tenant-vm", "there", "r", "cr-lrp-gw", "if", "lb"} {
 		if server.Holds(id) {
@@ -34,7 +34,7 @@ func TestRowsOfOtherNodesAreNotHeld(t *testing.T) {
 
 func TestWhatComesHereNeedsNoChangeOfConditions(t *testing.T) {
 	inGroup := func(r *bindingRow) { r.Group = new("group") }
-	standby := routed.With(centralFIP, fipOwner, &memberRow{"me", new("here")}, &driver.GroupRow{UUID: "group", Members: []string{"me"}})
+	standby := routed.With(centralFIP, fipOwner, &haChassisRow{"me", new("here")}, &driver.HAGroupRow{UUID: "group", Members: []string{"me"}})
 	incoming := drivertest.Edit(remoteTenantVM, requested("b.example.org,a.example.org"), func(r *bindingRow) { r.Options["activation-strategy"] = "rarp" })
 	for name, tt := range map[string]struct {
 		before drivertest.Rows
@@ -42,7 +42,7 @@ func TestWhatComesHereNeedsNoChangeOfConditions(t *testing.T) {
 		policy intent.Policy
 		want   []string
 	}{
-		"a new port":  {cloud.With(witness), providerVM, hosts, bothVM},
+		"a new port":  {cloud.With(metadataPort), providerVM, hosts, bothVM},
 		"a gateway":   {standby.With(drivertest.Edit(remoteGateway, inGroup)), drivertest.Edit(gateway, inGroup), hosts, append([]string{fipLine}, allTenant...)},
 		"a migration": {elsewhere.With(incoming, vmFIP), tenantVM, intent.Policy{}, []string{fipLine}},
 	} {

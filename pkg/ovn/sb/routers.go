@@ -1,178 +1,143 @@
 package sb
 
 import (
-	"cmp"
-	"fmt"
-	"net/netip"
-	"slices"
-
 	"ovn-bgp-agent/pkg/ovn/driver"
-	"ovn-bgp-agent/pkg/ovn/intent"
 	"ovn-bgp-agent/pkg/ovsdb"
 )
 
-// localRouter is a router with a gateway that this chassis exposes.
+// A router is identified by the UUID of its datapath. That is what a string parameter called router holds.
+
+// localRouter is a router with at least one gateway that this chassis exposes.
 type localRouter struct {
 	datapath string
-	// ports and gateways describe the same local gateway ports.
-	ports    []*binding
-	gateways []driver.Gateway
+	// gatewayPorts holds the bindings of those gateways, and gateways describes each at the same position.
+	gatewayPorts []*binding
+	gateways     []driver.Gateway
 }
 
-// localRouters exposes the gateways of this chassis, and groups them by router.
-func (p *pass) localRouters(ports []*binding) []*localRouter {
+// exposeGateways exposes the gateway ports of this chassis, and returns the exposed ones grouped by router.
+func (d *decider) exposeGateways(ports []*binding) []*localRouter {
 	var routers []*localRouter
-	known := map[string]*localRouter{}
+	seen := map[string]*localRouter{}
 	for _, port := range ports {
-		gateway, ok := p.gateway(port)
-		if !ok {
+		gateway, exposable := d.exposableGateway(port)
+		if !exposable {
 			continue
 		}
-		p.out.Gateway(&port.Row, p.routerResource(port.datapath), gateway)
-		r := known[port.datapath]
-		if r == nil {
-			r = &localRouter{datapath: port.datapath}
-			known[port.datapath], routers = r, append(routers, r)
+		d.out.ExposeGateway(&port.Row, d.routerResource(port.datapath), gateway)
+
+		local := seen[port.datapath]
+		if local == nil {
+			local = &localRouter{datapath: port.datapath}
+			seen[port.datapath] = local
+			routers = append(routers, local)
 		}
-		r.ports, r.gateways = append(r.ports, port), append(r.gateways, gateway)
+		local.gatewayPorts = append(local.gatewayPorts, port)
+		local.gateways = append(local.gateways, gateway)
 	}
 	return routers
 }
 
-// gateway reports whether a gateway that is bound here can be exposed.
-func (p *pass) gateway(port *binding) (_ driver.Gateway, ok bool) {
-	if !p.out.Usable(&port.Row) {
+const whyGatewayDisabled = "the router's gateway port is disabled"
+
+// exposableGateway describes a gateway port of this chassis. If the port cannot be exposed, it records why not and
+// reports false.
+func (d *decider) exposableGateway(port *binding) (_ driver.Gateway, exposable bool) {
+	if !d.out.CheckRow(&port.Row) {
 		return driver.Gateway{}, false
 	}
-	outside := p.switchSide(port)
-	if outside == nil {
-		p.out.Fault(port.Origin("the gateway has no port on a switch"))
+	switchSide := d.switchSideOf(port)
+	if switchSide == nil {
+		d.out.AddFault(port.Origin("the gateway has no port on a switch"))
 		return driver.Gateway{}, false
 	}
-	p.out.Usable(&outside.Row) // Only its datapath is needed, so a fault is merely reported.
-	switch network, provider := p.providers[outside.datapath]; {
-	case !provider || len(port.Endpoints) == 0:
-		p.out.MissAll(port.Addresses(), port.Origin(p.out.NotProvider(p.networkOf(outside.datapath))))
-	case p.disabled(outside.Name):
-		p.out.MissAll(port.Addresses(), port.Origin(gatewayDisabled))
-	default:
-		project := driver.RouterProject(p.interfacesOf(port.datapath))
-		return driver.Gateway{Network: network, MAC: port.Endpoints[0].MAC, CIDRs: port.Addresses(), Project: project}, true
+	// Only the datapath of the switch's side is needed, so a fault in that row is reported and no more.
+	d.out.CheckRow(&switchSide.Row)
+
+	network, onProvider := d.providers[switchSide.datapath]
+	if !onProvider || len(port.Endpoints) == 0 {
+		why := d.out.WhyNotProvider(d.networkOf(switchSide.datapath))
+		d.out.SkipAddresses(port.Addresses(), port.Origin(why))
+		return driver.Gateway{}, false
 	}
-	return driver.Gateway{}, false
+	if d.isDisabled(switchSide.Name) {
+		d.out.SkipAddresses(port.Addresses(), port.Origin(whyGatewayDisabled))
+		return driver.Gateway{}, false
+	}
+
+	return driver.Gateway{
+		Network: network,
+		MAC:     port.Endpoints[0].MAC,
+		CIDRs:   port.Addresses(),
+		Project: driver.RouterProject(d.interfacesOf(port.datapath)),
+	}, true
 }
 
-const gatewayDisabled = "the router's gateway port is disabled"
-
-// doubtOf goes by all gateways of a router, wherever they are active.
-func (p *pass) doubtOf(router string) (doubt driver.Doubt) {
-	for _, gateway := range p.externalsByRouter.All(router) {
-		network := ovsdb.Value(p.switchSide(gateway)).datapath
-		doubt = max(doubt, driver.DoubtOf(network, p.providers, p.operators))
+// ambiguityOf returns the Ambiguity of a router. All its gateways count, wherever they are active.
+func (d *decider) ambiguityOf(router string) (ambiguity driver.Ambiguity) {
+	for _, gateway := range d.gatewayLRPsByRouter.All(router) {
+		datapath := ovsdb.Value(d.switchSideOf(gateway)).datapath
+		ambiguity = max(ambiguity, driver.AmbiguityOf(datapath, d.providers, d.operatorSwitches))
 	}
-	return doubt
+	return ambiguity
 }
 
-// interfacesOf lists a router's links to its other networks.
-func (p *pass) interfacesOf(router string) []driver.Interface {
-	interfaces, known := p.interfaces[router]
-	if known {
+// interfacesOf lists the interfaces of a router, sorted by name. It leaves out those whose port on the switch is
+// missing or faulty.
+func (d *decider) interfacesOf(router string) []driver.Interface {
+	interfaces, cached := d.interfaces[router]
+	if cached {
 		return interfaces
 	}
-	for _, l := range p.links(router) {
-		if l.peer != nil && l.peer.Fault == "" {
-			interfaces = append(interfaces, driver.Interface{
-				Row: &l.router.Row, Segment: l.peer.datapath, Neutron: p.networkOf(l.peer.datapath), Owner: l.peer.Project,
-				CIDRs: l.router.Addresses(), Scopes: scopesOf(l.peer),
-				Disabled: p.disabled(l.peer.Name), Provider: p.providers[l.peer.datapath],
-			})
+	for _, l := range d.linksOf(router) {
+		if l.switchSide != nil && l.switchSide.Fault == "" {
+			interfaces = append(interfaces, d.interfaceOf(l))
 		}
 	}
-	p.interfaces[router] = interfaces
+	d.interfaces[router] = interfaces
 	return interfaces
 }
 
-func (p *pass) tenantSubnets(r *localRouter) {
-	for _, l := range p.links(r.datapath) {
-		if l.peer != nil {
-			p.out.Usable(&l.peer.Row)
-		} else if p.out.Usable(&l.router.Row) {
-			p.out.Fault(l.router.Origin("peer: there is no port " + l.router.patch.peer))
-		}
+// interfaceOf describes a link, which must have both its ends.
+func (d *decider) interfaceOf(l link) driver.Interface {
+	return driver.Interface{
+		Row:         &l.routerSide.Row,
+		SwitchKey:   l.switchSide.datapath,
+		Neutron:     d.networkOf(l.switchSide.datapath),
+		PortProject: l.switchSide.Project,
+		CIDRs:       l.routerSide.Addresses(),
+		Scopes:      l.switchSide.scopes(),
+		Disabled:    d.isDisabled(l.switchSide.Name),
+		Provider:    d.providers[l.switchSide.datapath],
 	}
-	for _, iface := range p.interfacesOf(r.datapath) {
-		if p.out.Usable(iface.Row) {
-			p.out.Attach(p.policy, r.gateways, iface)
+}
+
+// exposeTenantSubnets exposes the subnets behind a router that pass the tenant filters.
+func (d *decider) exposeTenantSubnets(r *localRouter) {
+	d.reportBrokenLinks(r.datapath)
+	for _, iface := range d.interfacesOf(r.datapath) {
+		if d.out.CheckRow(iface.Row) {
+			d.out.ExposeSubnetsOf(iface, r.gateways, d.policy)
 		}
 	}
 }
 
-func (p *pass) balancersOf(r *localRouter) []*balancer {
-	balancers := slices.Clone(p.balancersByDatapath.All(r.datapath))
-	for _, iface := range p.interfacesOf(r.datapath) {
-		for _, lb := range p.balancersByDatapath.All(iface.Segment) {
-			if !slices.Contains(balancers, lb) {
-				balancers = append(balancers, lb)
-			}
+// reportBrokenLinks adds a fault for each link of a router that interfacesOf leaves out.
+func (d *decider) reportBrokenLinks(router string) {
+	for _, l := range d.linksOf(router) {
+		if l.switchSide != nil {
+			d.out.CheckRow(&l.switchSide.Row)
+		} else if d.out.CheckRow(&l.routerSide.Row) {
+			d.out.AddFault(l.routerSide.Origin("peer: there is no port " + l.routerSide.patch.peer))
 		}
 	}
-	return balancers
 }
 
-// loadBalancers exposes a router's VIPs, and returns every address that it balances.
-func (p *pass) loadBalancers(r *localRouter) (served []netip.Prefix) {
-	for _, lb := range p.balancersOf(r) {
-		if !p.out.Usable(&lb.Row) {
-			continue
-		}
-		if served = append(served, lb.Served...); lb.Forwarding {
-			p.out.Forwardings(&lb.Balancer, r.gateways, p.doubtOf(r.datapath))
-			continue
-		}
-		for _, vip := range lb.Served {
-			p.vip(r, lb, vip.Addr())
+// exposeTenantPorts exposes the workloads in the exposed tenant subnets, on whichever chassis they run.
+func (d *decider) exposeTenantPorts() {
+	for _, datapath := range d.out.TenantSwitches() {
+		for _, port := range d.workloadsByDatapath.All(datapath) {
+			d.rules.ExposeTenantPort(d.out, datapath, &port.Port)
 		}
 	}
-	return served
-}
-
-// isTenantVIP reports that an address lies in one of a router's tenant subnets. A tenant
-// can choose any address there, and that must not draw the traffic of the same address
-// on a provider network.
-func (p *pass) isTenantVIP(r *localRouter, ip netip.Addr) bool {
-	return slices.ContainsFunc(p.interfacesOf(r.datapath), func(i driver.Interface) bool { return i.Provider == "" && driver.Covers(i.CIDRs, ip) })
-}
-
-// reservation returns the port, of whatever name and owner, that reserves a VIP on a
-// provider network of a router, and the way there. The port may be nil.
-func (p *pass) reservation(r *localRouter, ip netip.Addr) (*binding, driver.Gateway) {
-	for _, port := range p.unplacedByAddress.All(ip.String()) {
-		if network, provider := p.providers[port.datapath]; provider && !p.isTenantVIP(r, ip) {
-			if way, attached := driver.WayTo(network, r.gateways, p.interfacesOf(r.datapath)); attached {
-				return port, way
-			}
-		}
-	}
-	return nil, driver.Gateway{}
-}
-
-func (p *pass) vip(r *localRouter, lb *balancer, ip netip.Addr) {
-	if port, way := p.reservation(r, ip); port != nil {
-		if why := p.doubtOf(r.datapath).Refusal(ip, port.CIDRs); why != "" {
-			p.out.Fault(lb.Origin(fmt.Sprintf("%s is not exposed: %s", ip, why)))
-			return
-		}
-		way.Project = cmp.Or(port.Project, way.Project)
-		p.out.VIP(&lb.Balancer, ip, way)
-		return
-	}
-	interfaces := p.interfacesOf(r.datapath)
-	why := "no unbound port reserves it on a provider network of its router"
-	if i := slices.IndexFunc(interfaces, func(i driver.Interface) bool { return driver.Covers(i.CIDRs, ip) }); i >= 0 {
-		if why = p.out.NotExposedHere(interfaces[i].Neutron, p.policy); p.policy.Tenants != intent.TenantsNone {
-			p.out.Tenant(interfaces[i].Segment, ip, intent.KindLoadBalancer, lb.OriginFor(interfaces[i].Owner, ""))
-			return
-		}
-	}
-	p.out.Miss(driver.Host(ip), lb.Origin(why))
 }

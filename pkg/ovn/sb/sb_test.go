@@ -75,7 +75,7 @@ func TestUpdatesForOthersDoNotWake(t *testing.T) {
 		{"a port of another node going down", New, drivertest.Edit(remoteTenantVM, down), false},
 		{"another chassis", New, &chassisRow{UUID: "new", Name: "id-c"}, false},
 		{"a new datapath", New, &datapathRow{UUID: "new"}, false},
-		{"a group of no load balancer", New, &groupRow{UUID: "new", Datapaths: []string{"r", "ext"}}, false},
+		{"a group of no load balancer", New, &datapathGroupRow{UUID: "new", Datapaths: []string{"r", "ext"}}, false},
 		{"a port of ours", New, providerVM, true},
 		{"a failover", New, remoteGateway, true},
 		{"a failover from here, when stretched", NewStretched, remoteGateway, true},
@@ -93,7 +93,7 @@ func TestUpdatesForOthersDoNotWake(t *testing.T) {
 }
 
 func TestFind(t *testing.T) {
-	rows := providerVIP.With(fipOwner, byRouter, drivertest.Edit(forwarding, func(r *balancerRow) { r.UUID = "pf" }))
+	rows := providerVIP.With(fipOwner, byRouter, drivertest.Edit(forwarding, func(r *loadBalancerRow) { r.UUID = "pf" }))
 	drivertest.CheckFind(t, New(), rows, map[string]string{
 		"tenant-vm":                            "{port tenant-vm my tenant-vm} [192.0.2.20 198.18.0.5 3fff:1::5]",
 		"router":                               "{router router edge} [192.0.2.5 198.18.0.1 2001:db8:100::5 3fff:1::1]",
