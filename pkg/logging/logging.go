@@ -1,9 +1,11 @@
-// Package logging sends the agent's log where the configuration says, in the
-// line format that OpenStack log collectors expect.
+// Package logging owns the agent's log. It writes to the destinations that the configuration
+// names, in the line format that OpenStack log collectors expect.
+//
+// Logging never blocks the caller. Entries wait in a queue of limited size, and are dropped
+// and counted if a destination is too slow.
 package logging
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -16,37 +18,40 @@ import (
 	"ovn-bgp-agent/pkg/config"
 )
 
-// ModuleKey is the attribute that names the part of the agent that speaks. It
-// goes into the line's module column: log.With(ModuleKey, "speaker") gives
-// "ovn_bgp_agent.speaker".
+// ModuleKey is the attribute that says which part of the agent logs a line. Its value goes
+// into the line's module column: log.With(ModuleKey, "speaker") gives "ovn_bgp_agent.speaker".
 const ModuleKey = "module"
 
 const rootModule = "ovn_bgp_agent"
 
-// Log owns the destinations. Loggers derived from it follow Reconfigure, and
-// never wait for a destination.
+// Log owns the open destinations. After Reconfigure, every logger that came from it writes
+// to the new ones.
 type Log struct {
 	env   environment
 	level slog.LevelVar
 	queue queue
 
-	// These belong to the jobs of the queue.
+	// Only the queue's jobs use the fields below. Jobs run one at a time, so no lock is needed.
 	sinks []sink
-	// reported counts the dropped lines that the log has told of.
-	reported uint64
+	// reportedDrops counts the dropped lines that the log has already warned of.
+	reportedDrops uint64
 }
 
-// environment is what a Log takes from its process and host.
+// environment is what a Log uses of its process and host. Tests replace it.
 type environment struct {
 	stdout, stderr io.Writer
-	// syslogSocket is empty for the system's own.
+	// syslogSocket is the path of syslog's socket, or empty for the system's default.
 	syslogSocket string
 	journal      journalClient
 }
 
 // New opens the destinations that cfg names.
 func New(cfg config.Logging) (*Log, error) {
-	return open(cfg, environment{stdout: os.Stdout, stderr: os.Stderr, journal: journalClient{journal.Enabled, journal.Send}})
+	return open(cfg, environment{
+		stdout:  os.Stdout,
+		stderr:  os.Stderr,
+		journal: journalClient{enabled: journal.Enabled, send: journal.Send},
+	})
 }
 
 func open(cfg config.Logging, env environment) (*Log, error) {
@@ -65,8 +70,8 @@ func (l *Log) Logger() *slog.Logger {
 // Dropped counts the lines that were lost because a destination did not take them in time.
 func (l *Log) Dropped() uint64 { return l.queue.droppedJobs() }
 
-// Reconfigure switches to cfg, and reopens the log file even if its name is the
-// same. After an error the old settings still hold.
+// Reconfigure switches to the settings of cfg. It reopens the log file even if the name is
+// the same, as log rotation needs. After an error the old settings still hold.
 func (l *Log) Reconfigure(cfg config.Logging) error {
 	sinks, err := openSinks(cfg, l.env)
 	if err != nil {
@@ -77,103 +82,60 @@ func (l *Log) Reconfigure(cfg config.Logging) error {
 	} else {
 		l.level.Set(slog.LevelInfo)
 	}
-	l.swap(sinks)
+	l.replaceSinks(sinks)
 	return nil
 }
 
-// Close writes what is queued, unless a destination has stalled, and closes the
-// destinations. What is logged later goes to standard error.
+// Close writes the queued lines and closes the destinations. It gives up after flushTimeout
+// if a destination has stalled. Lines that are logged after Close go to standard error.
 func (l *Log) Close() {
-	l.swap([]sink{streamSink{l.env.stderr, entry.line}})
+	l.replaceSinks([]sink{streamSink{w: l.env.stderr, format: entry.line}})
 	l.queue.flush()
 }
 
-func (l *Log) swap(sinks []sink) {
+// replaceSinks goes through the queue, so that earlier lines still reach the old sinks.
+func (l *Log) replaceSinks(sinks []sink) {
 	l.queue.add(0, func() {
-		_ = closeSinks(l.sinks) // The new settings hold whether or not the old sinks close well.
+		_ = closeSinks(l.sinks) // The new settings hold even if an old sink fails to close.
 		l.sinks = sinks
 	})
 }
 
+// enqueue queues an entry for writing. If lines were dropped just before it, a warning marks
+// the gap.
 func (l *Log) enqueue(e entry) {
 	dropped := l.Dropped()
 	l.queue.add(e.size(), func() {
-		if dropped > l.reported {
-			l.write(entry{
-				time: e.time, pid: e.pid, level: slog.LevelWarn, module: rootModule, message: "dropped log lines that were not read in time",
-				fields: []field{newField("count", slog.Uint64Value(dropped-l.reported))},
-			})
-			l.reported = dropped
+		if dropped > l.reportedDrops {
+			l.write(dropWarning(e, dropped-l.reportedDrops))
+			l.reportedDrops = dropped
 		}
 		l.write(e)
 	})
 }
 
-// write falls back to standard error.
+// dropWarning returns the entry which says that count lines were dropped before next.
+func dropWarning(next entry, count uint64) entry {
+	return entry{
+		time:    next.time,
+		pid:     next.pid,
+		level:   slog.LevelWarn,
+		module:  rootModule,
+		message: "dropped log lines that were not read in time",
+		fields:  []field{newField("count", slog.Uint64Value(count))},
+	}
+}
+
+// write sends an entry to every sink. If any of them fails, the entry also goes to standard
+// error, together with the failure.
 func (l *Log) write(e entry) {
 	var errs []error
 	for _, s := range l.sinks {
 		errs = append(errs, s.write(e))
 	}
 	if err := errors.Join(errs...); err != nil {
-		e.fields = append(slices.Clip(e.fields), newField("log_error", slog.StringValue(err.Error())))
+		failure := newField("log_error", slog.StringValue(err.Error()))
+		e.fields = append(slices.Clip(e.fields), failure)
 		fmt.Fprintln(l.env.stderr, e.line())
-	}
-}
-
-// handler flattens records into entries.
-type handler struct {
-	level  slog.Leveler
-	emit   func(entry)
-	module string
-	prefix string // The open groups, each followed by a dot.
-	fields []field
-}
-
-func (h handler) Enabled(_ context.Context, level slog.Level) bool {
-	return level >= h.level.Level()
-}
-
-func (h handler) WithAttrs(attrs []slog.Attr) slog.Handler {
-	h.fields = slices.Clip(h.fields)
-	for _, a := range attrs {
-		h.add(h.prefix, a)
-	}
-	return h
-}
-
-func (h handler) WithGroup(name string) slog.Handler {
-	if name != "" {
-		h.prefix += name + "."
-	}
-	return h
-}
-
-func (h handler) Handle(_ context.Context, r slog.Record) error {
-	h.fields = slices.Clip(h.fields)
-	for a := range r.Attrs {
-		h.add(h.prefix, a)
-	}
-	h.emit(entry{
-		time: r.Time, pid: os.Getpid(), level: r.Level, module: h.module, message: r.Message, fields: h.fields,
-	})
-	return nil
-}
-
-func (h *handler) add(prefix string, a slog.Attr) {
-	value := a.Value.Resolve()
-	switch {
-	case value.Kind() == slog.KindGroup:
-		if a.Key != "" {
-			prefix += a.Key + "."
-		}
-		for _, member := range value.Group() {
-			h.add(prefix, member)
-		}
-	case a.Key == "":
-	case prefix+a.Key == ModuleKey && !needsQuotes(value.String()):
-		h.module = rootModule + "." + value.String()
-	default:
-		h.fields = append(h.fields, newField(prefix+a.Key, value))
 	}
 }

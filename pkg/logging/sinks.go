@@ -17,40 +17,48 @@ import (
 
 const programName = "ovn-bgp-agent"
 
-// sink is one destination.
+var errNoJournal = errors.New(
+	"use_journal is set, and the journal's socket /run/systemd/journal/socket does not answer")
+
+// sink is one open destination of the log.
 type sink interface {
 	write(entry) error
 	close() error
 }
 
+// openSinks opens the destinations that cfg names. Standard output is used if cfg names none,
+// or only syslog.
 func openSinks(cfg config.Logging, env environment) ([]sink, error) {
-	// Syslog and the journal add their own time, level and process.
-	full, short := entry.line, entry.text
+	fullFormat := entry.line
+	// Syslog and the journal add the time, the level and the process ID themselves.
+	shortFormat := entry.text
 	if cfg.JSON {
-		full, short = entry.json, entry.json
+		fullFormat = entry.json
+		shortFormat = entry.json
 	}
+
 	var sinks []sink
 	if cfg.Journal {
 		if !env.journal.enabled() {
-			return nil, errors.New("use_journal is set, and the journal's socket /run/systemd/journal/socket does not answer")
+			return nil, errNoJournal
 		}
-		sinks = append(sinks, journalSink{env.journal, cfg.Facility, short})
+		sinks = append(sinks, journalSink{client: env.journal, facility: cfg.Facility, format: shortFormat})
 	}
 	if cfg.Stderr {
-		sinks = append(sinks, streamSink{env.stderr, full})
+		sinks = append(sinks, streamSink{w: env.stderr, format: fullFormat})
 	}
 	if cfg.File != "" {
-		file := &fileSink{path: cfg.File, watch: cfg.WatchFile, format: full}
+		file := &fileSink{path: cfg.File, watch: cfg.WatchFile, format: fullFormat}
 		if err := file.open(); err != nil {
 			return nil, err
 		}
 		sinks = append(sinks, file)
 	}
 	if len(sinks) == 0 {
-		sinks = append(sinks, streamSink{env.stdout, full})
+		sinks = append(sinks, streamSink{w: env.stdout, format: fullFormat})
 	}
 	if cfg.Syslog {
-		sinks = append(sinks, &syslogSink{socket: env.syslogSocket, facility: cfg.Facility, format: short})
+		sinks = append(sinks, &syslogSink{socket: env.syslogSocket, facility: cfg.Facility, format: shortFormat})
 	}
 	return sinks, nil
 }
@@ -63,6 +71,7 @@ func closeSinks(sinks []sink) error {
 	return errors.Join(errs...)
 }
 
+// streamSink writes lines to a stream that it does not own, such as standard error.
 type streamSink struct {
 	w      io.Writer
 	format func(entry) string
@@ -75,16 +84,19 @@ func (s streamSink) write(e entry) error {
 
 func (streamSink) close() error { return nil }
 
+// fileSink appends lines to a file.
 type fileSink struct {
-	path   string
+	path string
+	// watch makes the sink reopen the path once log rotation has moved or removed the file.
 	watch  bool
 	format func(entry) string
 
-	file     *os.File
+	file *os.File
+	// identity holds the device and the inode of the open file.
 	identity os.FileInfo
 }
 
-// open keeps the file it has if it cannot get a new one.
+// open opens the path anew. If that fails, the sink keeps the file that it has.
 func (s *fileSink) open() error {
 	file, err := os.OpenFile(s.path, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o644)
 	if err != nil {
@@ -94,28 +106,34 @@ func (s *fileSink) open() error {
 	if err != nil {
 		return errors.Join(fmt.Errorf("log file: %w", err), file.Close())
 	}
+
 	if s.file != nil {
 		s.file.Close()
 	}
-	s.file, s.identity = file, identity
+	s.file = file
+	s.identity = identity
 	return nil
 }
 
 func (s *fileSink) write(e entry) error {
-	if s.watch {
-		if now, err := os.Stat(s.path); err != nil || !os.SameFile(now, s.identity) {
-			if err := s.open(); err != nil {
-				return err
-			}
+	if s.watch && s.wasRotated() {
+		if err := s.open(); err != nil {
+			return err
 		}
 	}
-	return streamSink{s.file, s.format}.write(e)
+	return streamSink{w: s.file, format: s.format}.write(e)
+}
+
+// wasRotated reports whether the path no longer leads to the open file.
+func (s *fileSink) wasRotated() bool {
+	current, err := os.Stat(s.path)
+	return err != nil || !os.SameFile(current, s.identity)
 }
 
 func (s *fileSink) close() error { return s.file.Close() }
 
-// syslogSink connects when it has something to say, as syslog(3) does, so the
-// agent can start before the syslog daemon.
+// syslogSink writes to the syslog daemon. Like syslog(3), it connects only when it has a line
+// to write, so the agent can start before the daemon.
 type syslogSink struct {
 	socket   string
 	facility syslog.Priority
@@ -124,17 +142,28 @@ type syslogSink struct {
 	w *syslog.Writer
 }
 
-func (s *syslogSink) write(e entry) (err error) {
+func (s *syslogSink) connect() error {
+	network := "" // With no network and no address, syslog.Dial finds the system's socket.
+	if s.socket != "" {
+		network = "unixgram"
+	}
+	w, err := syslog.Dial(network, s.socket, s.facility, programName)
+	if err != nil {
+		return fmt.Errorf("syslog: %w", err)
+	}
+	s.w = w
+	return nil
+}
+
+func (s *syslogSink) write(e entry) error {
 	if s.w == nil {
-		network := ""
-		if s.socket != "" {
-			network = "unixgram"
-		}
-		if s.w, err = syslog.Dial(network, s.socket, s.facility, programName); err != nil {
-			return fmt.Errorf("syslog: %w", err)
+		if err := s.connect(); err != nil {
+			return err
 		}
 	}
-	switch text := s.format(e); {
+
+	text := s.format(e)
+	switch {
 	case e.level >= slog.LevelError:
 		return s.w.Err(text)
 	case e.level >= slog.LevelWarn:
@@ -153,12 +182,13 @@ func (s *syslogSink) close() error {
 	return s.w.Close()
 }
 
-// journalClient has the two functions of the package journal.
+// journalClient holds the functions that reach systemd's journal, so that tests can replace them.
 type journalClient struct {
 	enabled func() bool
 	send    func(message string, priority journal.Priority, fields map[string]string) error
 }
 
+// journalSink writes to systemd's journal. Each field of an entry also becomes a journal field.
 type journalSink struct {
 	client   journalClient
 	facility syslog.Priority
@@ -166,26 +196,32 @@ type journalSink struct {
 }
 
 func (s journalSink) write(e entry) error {
+	// A syslog.Priority keeps its three low bits for the severity.
+	facilityNumber := int(s.facility >> 3)
 	fields := map[string]string{
 		"SYSLOG_IDENTIFIER": programName,
-		"SYSLOG_FACILITY":   strconv.Itoa(int(s.facility >> 3)),
+		"SYSLOG_FACILITY":   strconv.Itoa(facilityNumber),
 		"LOGGER_NAME":       e.module,
 	}
 	for _, f := range e.fields {
-		fields[journalName(f.key)] = f.text
+		fields[journalFieldName(f.key)] = f.text
 	}
-	return s.client.send(s.format(e), journal.Priority(e.severity().priority), fields)
+	return s.client.send(s.format(e), e.severity().priority, fields)
 }
 
 func (journalSink) close() error { return nil }
 
-// journalName has a prefix so that a field such as "priority" cannot replace
-// one of the journal's own.
-func journalName(key string) string {
-	return "BGP_" + strings.Map(func(r rune) rune {
-		if r >= 'A' && r <= 'Z' || r >= '0' && r <= '9' {
+// journalFieldName turns a key into a name that the journal accepts: capitals, digits and
+// underscores. The prefix keeps a key such as "priority" from replacing a field of the
+// journal's own.
+func journalFieldName(key string) string {
+	replaceInvalid := func(r rune) rune {
+		isCapital := r >= 'A' && r <= 'Z'
+		isDigit := r >= '0' && r <= '9'
+		if isCapital || isDigit {
 			return r
 		}
 		return '_'
-	}, strings.ToUpper(key))
+	}
+	return "BGP_" + strings.Map(replaceInvalid, strings.ToUpper(key))
 }
