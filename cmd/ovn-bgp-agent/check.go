@@ -10,11 +10,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"ovn-bgp-agent/dataplane/state"
-	"ovn-bgp-agent/pkg/agent"
 	"ovn-bgp-agent/pkg/config"
 )
 
-// checkReport is the output of check.
+// checkReport is the output of the subcommand check.
 type checkReport struct {
 	OK       bool            `json:"ok"`
 	Findings []state.Finding `json:"findings"`
@@ -37,35 +36,45 @@ The exit status is 0 if there are at most warnings, and 1 if a check fails.`,
 		Example: "  ovn-bgp-agent check --config-dir /etc/ovn-bgp-agent",
 		Args:    cobra.NoArgs,
 	}
-	s := newStandalone(cmd)
-	show := addOutput(cmd, printCheck, func(r checkReport) bool { return r.OK })
+	flags := addStandaloneFlags(cmd)
+	succeeded := func(r checkReport) bool { return r.OK }
+	printResult := addOutput(cmd, printCheck, succeeded)
+
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		cfg, warnings, err := s.sources.Load()
-		return show(s.check(cmd.Context(), cfg, warnings, err))
+		cfg, warnings, loadErr := flags.sources.Load()
+		return printResult(flags.check(cmd.Context(), cfg, warnings, loadErr))
 	}
 	return cmd
 }
 
-// check takes what loading the configuration gave, and goes on to the node if that is good.
-func (s *standalone) check(ctx context.Context, cfg config.Config, warnings []config.Warning, loadErr error) checkReport {
-	findings := checkConfiguration(cfg, warnings, loadErr)
+// check reports on the results of loading the configuration. If it did load, check examines
+// the node too.
+func (f *standaloneFlags) check(
+	ctx context.Context, cfg config.Config, warnings []config.Warning, loadErr error,
+) checkReport {
+	findings := configurationFindings(cfg, warnings, loadErr)
 	if loadErr == nil {
-		_ = s.runWith(ctx, cfg, func(ctx context.Context, a *agent.Agent) error { // Its error is that of the function.
-			findings = append(findings, a.Check(ctx)...)
-			return nil
-		})
+		ctx, cancel := context.WithTimeout(ctx, f.timeout)
+		defer cancel()
+		findings = append(findings, newIdleAgent(cfg).Check(ctx)...)
 	}
 	return newCheckReport(findings)
 }
 
-func checkConfiguration(cfg config.Config, warnings []config.Warning, err error) (findings []state.Finding) {
+// configurationFindings turns the results of loading the configuration into findings.
+func configurationFindings(cfg config.Config, warnings []config.Warning, loadErr error) []state.Finding {
+	var findings []state.Finding
 	add := func(level state.Level, detail, remedy string) {
-		findings = append(findings, state.Finding{Subject: "configuration", Level: level, Detail: detail, Remedy: remedy})
+		finding := state.Finding{Subject: "configuration", Level: level, Detail: detail, Remedy: remedy}
+		findings = append(findings, finding)
 	}
-	if err == nil {
-		add(state.OK, "read "+cmp.Or(strings.Join(cfg.Files, ", "), "no file, so every option has its default"), "")
+
+	if loadErr == nil {
+		files := strings.Join(cfg.Files, ", ")
+		add(state.OK, "read "+cmp.Or(files, "no file, so every option has its default"), "")
 	} else {
-		for line := range strings.SplitSeq(err.Error(), "\n") {
+		// The error has one line for each mistake.
+		for line := range strings.SplitSeq(loadErr.Error(), "\n") {
 			add(state.Failure, line, "correct it; the agent would not start")
 		}
 	}
@@ -75,14 +84,19 @@ func checkConfiguration(cfg config.Config, warnings []config.Warning, err error)
 	return findings
 }
 
+var levelLabels = map[state.Level]string{
+	state.OK:      "ok",
+	state.Warning: "WARN",
+	state.Failure: "FAIL",
+}
+
 func printCheck(w io.Writer, r checkReport) error {
 	t := newTable(w)
-	labels := map[state.Level]string{state.OK: "ok", state.Warning: "WARN", state.Failure: "FAIL"}
-	levels := map[state.Level]int{}
+	perLevel := map[state.Level]int{}
 	for _, f := range r.Findings {
-		levels[f.Level]++
+		perLevel[f.Level]++
 		lines := strings.Split(f.Detail, "\n")
-		t.row("%s\t%s\t%s", labels[f.Level], f.Subject, lines[0])
+		t.row("%s\t%s\t%s", levelLabels[f.Level], f.Subject, lines[0])
 		for _, line := range lines[1:] {
 			t.row("\t\t%s", line)
 		}
@@ -90,6 +104,9 @@ func printCheck(w io.Writer, r checkReport) error {
 			t.row("\t\tRemedy: %s", f.Remedy)
 		}
 	}
-	t.row("\n%s, %s.", count(levels[state.Failure], "failure", "failures"), count(levels[state.Warning], "warning", "warnings"))
+
+	failures := countOf(perLevel[state.Failure], "failure", "failures")
+	warnings := countOf(perLevel[state.Warning], "warning", "warnings")
+	t.row("\n%s, %s.", failures, warnings)
 	return t.Flush()
 }

@@ -24,30 +24,31 @@ The exit status is 0 if all is done, and 1 if not. It is safe to repeat.`,
 		Example: "  ovn-bgp-agent cleanup --for-rollback --config-dir /etc/ovn-bgp-agent",
 		Args:    cobra.NoArgs,
 	}
-	s := newStandalone(cmd)
+	flags := addStandaloneFlags(cmd)
 	forRollback := cmd.Flags().Bool("for-rollback", false, "only undo what the Python agent would not understand")
-	show := addOutput(cmd, printCleanup, func(r state.Result) bool { return len(majorFaults(r.Faults)) == 0 })
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		return s.run(cmd.Context(), func(ctx context.Context, a *agent.Agent) (err error) {
-			var result state.Result
-			if *forRollback {
-				result, err = a.PrepareRollback()
-			} else {
-				result, err = a.Cleanup(ctx)
-			}
-			if err != nil {
-				return err
-			}
-			return show(result)
-		})
-	}
+	succeeded := func(r state.Result) bool { return len(majorFaults(r.Faults)) == 0 }
+	printResult := addOutput(cmd, printCleanup, succeeded)
+
+	cmd.RunE = flags.withAgent(func(ctx context.Context, a *agent.Agent) error {
+		var result state.Result
+		var err error
+		if *forRollback {
+			result, err = a.PrepareRollback()
+		} else {
+			result, err = a.Cleanup(ctx)
+		}
+		if err != nil {
+			return err
+		}
+		return printResult(result)
+	})
 	return cmd
 }
 
 func printCleanup(w io.Writer, r state.Result) error {
 	t := newTable(w)
-	t.row("Made %s.", count(len(r.Changes), "change", "changes"))
-	t.changes(r.Changes)
-	t.faults(r.Faults)
+	t.row("Made %s.", countOf(len(r.Changes), "change", "changes"))
+	printChanges(t, r.Changes)
+	printFaults(t, r.Faults)
 	return t.Flush()
 }

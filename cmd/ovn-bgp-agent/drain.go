@@ -16,19 +16,21 @@ import (
 	"ovn-bgp-agent/pkg/task"
 )
 
-// drain holds the flags of that command.
-type drain struct {
+// drainCommand holds the flags and the progress of the subcommand drain.
+type drainCommand struct {
 	status.DrainOptions
-	dryRun  bool
-	timeout time.Duration
-	// waitedForGateways is set once the command has left gateway duty and waited.
+	dryRun bool
+	// gatewayTimeout is how long to wait for Neutron to move the gateways.
+	gatewayTimeout time.Duration
+	// waitedForGateways is set once the chassis has left gateway duty and that wait is over.
 	waitedForGateways bool
-	// progress is the standard error, so that it does not mix with JSON.
+	// progress receives the messages during the wait. It is standard error, so that they do
+	// not mix with the JSON on standard output.
 	progress io.Writer
 }
 
 func newDrainCommand() *cobra.Command {
-	var d drain
+	var d drainCommand
 	cmd := &cobra.Command{
 		Use:   "drain",
 		Short: "Withdraw this node's announcements, and keep its wiring",
@@ -47,30 +49,28 @@ waits until Neutron has moved its routers. If one stays, nothing is withdrawn.
 The exit status is 0 once that is done, and 3 if no agent is running. It is 1 if the
 drain was refused, if a withdrawal failed, or if something came to the node during a
 drain that was not forced. Other faults are listed, and do not count.`,
-		Args: func(cmd *cobra.Command, args []string) error {
-			if d.Wait < 0 || d.Wait > status.MaxDrainWait || d.timeout < 0 {
-				return fmt.Errorf("--wait must be between 0 and %v, and --timeout must not be negative", status.MaxDrainWait)
-			}
-			d.progress = cmd.ErrOrStderr()
-			return cobra.NoArgs(cmd, args)
-		},
+		Args: d.prepare,
 	}
-	cmd.Flags().BoolVar(&d.Gateways, "gateways", false, "first have Neutron move the routers' gateways to other chassis")
-	cmd.Flags().BoolVar(&d.Force, "force", false, "drain even if that cuts something off, or OVN cannot be read")
-	cmd.Flags().BoolVar(&d.dryRun, "dry-run", false, "change nothing, list what would be done, and exit as that would")
-	cmd.Flags().DurationVar(&d.Wait, "wait", status.DefaultDrainWait, "`time` between lowering the routes' preference and withdrawing them")
-	cmd.Flags().DurationVar(&d.timeout, "timeout", 5*time.Minute, "longest `time` to wait for the gateways")
-	return question[status.DrainResult]{
-		ask: d.run, text: d.print, good: d.succeeded,
-		extra: func() time.Duration { return d.Wait + d.timeout },
-	}.attach(cmd)
+	flags := cmd.Flags()
+	flags.BoolVar(&d.Gateways, "gateways", false, "first have Neutron move the routers' gateways to other chassis")
+	flags.BoolVar(&d.Force, "force", false, "drain even if that cuts something off, or OVN cannot be read")
+	flags.BoolVar(&d.dryRun, "dry-run", false, "change nothing, list what would be done, and exit as that would")
+	flags.DurationVar(&d.Wait, "wait", status.DefaultDrainWait,
+		"`time` between lowering the routes' preference and withdrawing them")
+	flags.DurationVar(&d.gatewayTimeout, "timeout", 5*time.Minute, "longest `time` to wait for the gateways")
+
+	query := agentQuery[status.DrainResult]{
+		send:         d.run,
+		printText:    d.print,
+		succeeded:    d.succeeded,
+		extraTimeout: func() time.Duration { return d.Wait + d.gatewayTimeout },
+	}
+	query.attachTo(cmd)
+	return cmd
 }
 
 func newUndrainCommand() *cobra.Command {
-	return question[status.Status]{
-		ask:  func(ctx context.Context, c status.Client) (status.Status, error) { return c.Undrain(ctx) },
-		text: printService, good: carriedOut,
-	}.attach(&cobra.Command{
+	cmd := &cobra.Command{
 		Use:   "undrain",
 		Short: "Announce this node's addresses again",
 		Long: `Announce this node's addresses again, and give back the gateway duty that
@@ -79,27 +79,47 @@ func newUndrainCommand() *cobra.Command {
 The exit status is 0 once that is done, 1 if an announcement failed, and 3 if no
 agent is running. Other faults are listed, and do not count.`,
 		Args: cobra.NoArgs,
-	})
+	}
+	query := agentQuery[status.Status]{
+		send:      func(ctx context.Context, c status.Client) (status.Status, error) { return c.Undrain(ctx) },
+		printText: printServiceState,
+		succeeded: announcementsUpdated,
+	}
+	query.attachTo(cmd)
+	return cmd
 }
 
-func (d *drain) run(ctx context.Context, c status.Client) (status.DrainResult, error) {
-	// An older agent drains whatever it is asked. Only a dry run shows it to be one.
+// prepare checks the command line. It runs as cobra's check of the arguments, so that a bad
+// flag counts as a usage error.
+func (d *drainCommand) prepare(cmd *cobra.Command, args []string) error {
+	if d.Wait < 0 || d.Wait > status.MaxDrainWait || d.gatewayTimeout < 0 {
+		return fmt.Errorf("--wait must be between 0 and %v, and --timeout must not be negative", status.MaxDrainWait)
+	}
+	d.progress = cmd.ErrOrStderr()
+	return cobra.NoArgs(cmd, args)
+}
+
+// run takes the steps of a drain, and returns the agent's answer to the last one.
+func (d *drainCommand) run(ctx context.Context, c status.Client) (status.DrainResult, error) {
+	// An agent of an older version never refuses a drain, however unsafe. It does not know
+	// the request for a dry run either, so a dry run detects it before any harm is done.
 	if d.dryRun || !d.Force {
 		plan, err := c.PlanDrain(ctx, d.DrainOptions)
 		if errors.Is(err, status.ErrOlderAgent) {
-			return plan, fmt.Errorf("%w, and cannot tell what a drain would cut off; restart it, or drain with --force alone", err)
+			return plan, fmt.Errorf(
+				"%w, and cannot tell what a drain would cut off; restart it, or drain with --force alone", err)
 		}
 		if err != nil || d.dryRun {
 			return plan, err
 		}
 	}
+
 	if d.Gateways {
 		result, err := c.DrainGateways(ctx, d.DrainOptions)
 		if err != nil || result.Refused() {
 			return result, err
 		}
-		err = d.awaitGateways(ctx, c)
-		if err != nil {
+		if err := d.awaitGateways(ctx, c); err != nil {
 			return result, err
 		}
 		d.waitedForGateways = true
@@ -107,59 +127,73 @@ func (d *drain) run(ctx context.Context, c status.Client) (status.DrainResult, e
 	return c.Drain(ctx, d.DrainOptions)
 }
 
-// awaitGateways returns once no router is left that may yet move, or after the timeout.
-// It decides nothing: the agent judges the node again before it withdraws.
-func (d *drain) awaitGateways(ctx context.Context, c status.Client) error {
-	const pause = 200 * time.Millisecond
-	deadline := time.Now().Add(d.timeout)
-	shown := ""
+// awaitGateways waits until Neutron has moved every router that it can move. A timeout is no
+// error here: the agent checks the node again before it withdraws, and refuses if a router
+// has stayed.
+func (d *drainCommand) awaitGateways(ctx context.Context, c status.Client) error {
+	const pollInterval = 200 * time.Millisecond
+	deadline := time.Now().Add(d.gatewayTimeout)
+	lastShown := ""
 	for time.Now().Before(deadline) {
 		s, err := c.Status(ctx)
 		if err != nil {
 			return err
 		}
-		awaited := awaitedBy(s)
+		awaited := whatToWaitFor(s)
 		if awaited == "" {
 			break
 		}
-		if awaited != shown {
+		if awaited != lastShown {
 			fmt.Fprintf(d.progress, "Waiting for %s.\n", awaited)
-			shown = awaited
+			lastShown = awaited
 		}
-		if !task.Sleep(ctx, pause) {
+		if !task.Sleep(ctx, pollInterval) {
 			return ctx.Err()
 		}
 	}
 	return nil
 }
 
-// awaitedBy is empty if there is nothing to wait for.
-func awaitedBy(s status.Status) string {
+// whatToWaitFor names what a drain of the gateways still waits for, or returns "".
+func whatToWaitFor(s status.Status) string {
+	// Without a current view of the databases, the list of routers cannot be trusted.
 	if !s.Current || len(status.Stale(s.Databases, s.Bindings)) > 0 {
 		return "OVN's databases"
 	}
 	if movable := countMovable(s.Routers); movable > 0 {
-		return "Neutron to move " + count(movable, "gateway", "gateways")
+		return "Neutron to move " + countOf(movable, "gateway", "gateways")
 	}
 	return ""
 }
 
+// countMovable counts the routers that are not pinned to this chassis.
 func countMovable(routers []status.Router) int {
-	return len(slices.DeleteFunc(slices.Clone(routers), func(r status.Router) bool { return r.Pinned }))
+	movable := 0
+	for _, r := range routers {
+		if !r.Pinned {
+			movable++
+		}
+	}
+	return movable
 }
 
 // succeeded decides the exit status.
-func (d *drain) succeeded(r status.DrainResult) bool {
-	allowed := d.Force || r.Drain != nil && r.Drain.Safe
+func (d *drainCommand) succeeded(r status.DrainResult) bool {
+	safe := r.Drain != nil && r.Drain.Safe
+	allowed := safe || d.Force
 	if d.dryRun {
 		return allowed
 	}
-	return allowed && r.Drained && carriedOut(r.Status)
+	return allowed && r.Drained && announcementsUpdated(r.Status)
 }
 
-// carriedOut counts FRR's faults only where it is FRR that takes back some addresses.
-func carriedOut(s status.Status) bool {
-	if s.Drained && s.Method == string(config.MethodVRF) && s.Speaker.Error != "" {
+// announcementsUpdated reports whether every withdrawal of a drain, or every announcement of
+// an undrain, has succeeded.
+func announcementsUpdated(s status.Status) bool {
+	// With the method vrf, some addresses are withdrawn by a change to FRR's configuration.
+	// Only there does an error of FRR mean that a drain is incomplete.
+	withdrawsThroughFRR := s.Drained && s.Method == string(config.MethodVRF)
+	if withdrawsThroughFRR && s.Speaker.Error != "" {
 		return false
 	}
 	return !slices.ContainsFunc(s.Faults, func(f state.Fault) bool { return f.Announcement })

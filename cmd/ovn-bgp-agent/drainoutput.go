@@ -8,22 +8,19 @@ import (
 	"ovn-bgp-agent/pkg/status"
 )
 
-func majorFaults(faults []state.Fault) []state.Fault {
-	return slices.DeleteFunc(slices.Clone(faults), func(f state.Fault) bool { return f.Minor })
-}
-
-func printService(w io.Writer, s status.Status) error {
+// printServiceState prints whether the node is drained, and its major faults.
+func printServiceState(w io.Writer, s status.Status) error {
 	t := newTable(w)
-	t.service(s)
-	t.faults(majorFaults(s.Faults))
+	printServiceSummary(t, s)
+	printFaults(t, majorFaults(s.Faults))
 	return t.Flush()
 }
 
-func (t table) service(s status.Status) {
+func printServiceSummary(t table, s status.Status) {
 	if s.Drained {
-		t.row("The node is drained. Prefixes: %s.", stages(s.Exposed))
+		t.row("The node is drained. Prefixes: %s.", countByStage(s.Exposed))
 	} else {
-		t.row("The node is in service. Prefixes: %s.", stages(s.Exposed))
+		t.row("The node is in service. Prefixes: %s.", countByStage(s.Exposed))
 	}
 	if s.GatewaysDrained {
 		t.row("It is out of gateway duty.")
@@ -33,26 +30,29 @@ func (t table) service(s status.Status) {
 	}
 }
 
-func (d *drain) print(w io.Writer, r status.DrainResult) error {
+// print is the text output of drain.
+func (d *drainCommand) print(w io.Writer, r status.DrainResult) error {
 	if r.Drain == nil {
-		return printService(w, r.Status)
+		// An agent of an older version gives no verdict.
+		return printServiceState(w, r.Status)
 	}
+
 	v := *r.Drain
 	t := newTable(w)
-	t.service(r.Status)
+	printServiceSummary(t, r.Status)
 	d.printOutcome(t, v)
-	d.printFindings(t, v)
+	d.printBlockers(t, v)
 	if v.Refused {
 		t.row("--force drains the node all the same.")
 	}
 	d.printPrefixes(t, v)
 	d.printRouters(t, v.Routers)
-	t.faults(majorFaults(r.Faults))
+	printFaults(t, majorFaults(r.Faults))
 	return t.Flush()
 }
 
-// printOutcome says nothing of a drain that went as it was asked to.
-func (d *drain) printOutcome(t table, v status.DrainVerdict) {
+// printOutcome explains a dry run, a refusal or an unsafe drain. A safe drain needs no remark.
+func (d *drainCommand) printOutcome(t table, v status.DrainVerdict) {
 	switch {
 	case v.DryRun && v.Refused:
 		t.row("This is a dry run. The drain would be refused.")
@@ -70,11 +70,13 @@ func (d *drain) printOutcome(t table, v status.DrainVerdict) {
 	}
 }
 
-func (d *drain) printSteps(t table, v status.DrainVerdict) {
-	prefixes := count(len(v.Prefixes), "prefix", "prefixes")
+// printSteps lists what the drain would do, for a dry run.
+func (d *drainCommand) printSteps(t table, v status.DrainVerdict) {
+	prefixes := countOf(len(v.Prefixes), "prefix", "prefixes")
 	if d.Gateways {
-		gateways := count(countMovable(v.Routers), "gateway", "gateways")
-		t.row("- take the chassis out of gateway duty, and wait up to %v for Neutron to move %s", d.timeout, gateways)
+		gateways := countOf(countMovable(v.Routers), "gateway", "gateways")
+		t.row("- take the chassis out of gateway duty, and wait up to %v for Neutron to move %s",
+			d.gatewayTimeout, gateways)
 		prefixes = "what is left of " + prefixes
 	}
 	t.row("- lower the preference of %s, and withdraw after %v", prefixes, d.Wait)
@@ -83,39 +85,44 @@ func (d *drain) printSteps(t table, v status.DrainVerdict) {
 	}
 }
 
-// printFindings names what lives only on the node, and how to move it.
-func (d *drain) printFindings(t table, v status.DrainVerdict) {
+// printBlockers says what a drain cuts off, and how the operator can move it away.
+func (d *drainCommand) printBlockers(t table, v status.DrainVerdict) {
 	for _, reason := range v.Unknown {
 		t.row("What lives on the node is not known: %s", reason)
 	}
 	if len(v.Unknown) > 0 && v.Refused {
 		t.row("Try again once the agent can read that.")
 	}
-	vms := v.PrefixesAt(status.HomeVM)
-	if len(vms) > 0 {
-		t.row("Addresses of VMs that live only here: %s. Migrate or stop those VMs.", kinds(vms))
+
+	ofVMs := v.PrefixesAt(status.HomeVM)
+	if len(ofVMs) > 0 {
+		t.row("Addresses of VMs that live only here: %s. Migrate or stop those VMs.", countByKind(ofVMs))
 	}
-	routed := v.PrefixesAt(status.HomeRouter)
+
+	ofRouters := v.PrefixesAt(status.HomeRouter)
 	switch {
-	case len(routed) > 0 && d.Gateways:
-		t.row("Addresses of routers that live only here: %s. They leave with their routers.", kinds(routed))
-	case len(routed) > 0:
-		t.row("Addresses of routers that live only here: %s. --gateways moves the routers first.", kinds(routed))
-	case len(v.Unknown)+len(vms)+len(v.Routers) == 0:
+	case len(ofRouters) > 0 && d.Gateways:
+		t.row("Addresses of routers that live only here: %s. They leave with their routers.",
+			countByKind(ofRouters))
+	case len(ofRouters) > 0:
+		t.row("Addresses of routers that live only here: %s. --gateways moves the routers first.",
+			countByKind(ofRouters))
+	case len(v.Unknown)+len(ofVMs)+len(v.Routers) == 0:
 		t.row("No address or router is left on it.")
 	}
 }
 
-func kinds(prefixes []status.DrainPrefix) string {
+func countByKind(prefixes []status.DrainPrefix) string {
 	counts := map[string]uint64{}
 	for _, p := range prefixes {
 		counts[p.Kind]++
 	}
-	return counters(counts)
+	return formatCounts(counts)
 }
 
-// printPrefixes lists all in a dry run, and otherwise the first of those that live only here.
-func (d *drain) printPrefixes(t table, v status.DrainVerdict) {
+// printPrefixes lists the first few prefixes that only this node can serve. A dry run lists
+// every prefix.
+func (d *drainCommand) printPrefixes(t table, v status.DrainVerdict) {
 	prefixes := slices.Concat(v.PrefixesAt(status.HomeVM), v.PrefixesAt(status.HomeRouter))
 	if v.DryRun {
 		prefixes = append(prefixes, v.PrefixesAt(status.HomeElsewhere)...)
@@ -124,24 +131,26 @@ func (d *drain) printPrefixes(t table, v status.DrainVerdict) {
 		t.row("\nPREFIX\tKIND\tHOME\tOWNER")
 	}
 	for i, p := range prefixes {
-		if i == shortList && !v.DryRun {
+		if i == shortListLength && !v.DryRun {
 			t.row("%d more live only here; --dry-run lists them.", len(prefixes)-i)
 			return
 		}
-		t.row("%s\t%s\t%s\t%s", state.VPNPrefix{VNI: p.VNI, Prefix: p.Prefix}, p.Kind, p.Home, owner(p.Neutron, p.Row))
+		prefix := state.VPNPrefix{VNI: p.VNI, Prefix: p.Prefix}
+		t.row("%s\t%s\t%s\t%s", prefix, p.Kind, p.Home, describeOwner(p.Neutron, p.Row))
 	}
 }
 
-func (d *drain) printRouters(t table, routers []status.Router) {
+func (d *drainCommand) printRouters(t table, routers []status.Router) {
 	if len(routers) > 0 {
 		t.row("\nROUTER HERE\tWAY ON")
 	}
 	for _, r := range routers {
-		t.row("%s\t%s", owner(r.Neutron, r.Port), d.wayOn(r))
+		t.row("%s\t%s", describeOwner(r.Neutron, r.Port), d.howToMove(r))
 	}
 }
 
-func (d *drain) wayOn(r status.Router) string {
+// howToMove says what it takes for a router to leave this chassis.
+func (d *drainCommand) howToMove(r status.Router) string {
 	switch {
 	case r.Pinned:
 		return "it is pinned to this chassis, so only an operator can move it"
@@ -153,10 +162,10 @@ func (d *drain) wayOn(r status.Router) string {
 	return "Neutron moves it, if another chassis is on gateway duty"
 }
 
-// owner falls back to the row's name if that does not say what it stands for.
-func owner(r status.Resource, row string) string {
+// describeOwner names the Neutron resource behind an OVN row, or else the row itself.
+func describeOwner(r status.Resource, row string) string {
 	if r.ID == "" {
 		return row
 	}
-	return describe(r)
+	return describeResource(r)
 }

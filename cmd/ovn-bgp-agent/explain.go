@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"io"
@@ -13,46 +14,22 @@ import (
 	"ovn-bgp-agent/pkg/status"
 )
 
-// explanation is that of an address or of a resource, whichever was asked for.
+// explainSubject is the argument of explain. Exactly one field is set.
+type explainSubject struct {
+	ip netip.Addr
+	id string
+}
+
+// explanation is the agent's answer about an address or about a Neutron resource. Exactly one
+// field is set.
 type explanation struct {
 	address  *status.Explanation
 	resource *status.ResourceExplanation
 }
 
-func (x explanation) MarshalJSON() ([]byte, error) {
-	if x.address != nil {
-		return marshalJSON(x.address)
-	}
-	return marshalJSON(x.resource)
-}
-
-func (x explanation) addresses() (all []status.Explanation) {
-	if x.address != nil {
-		return x.address.InEachVNI()
-	}
-	for _, address := range x.resource.Addresses {
-		all = append(all, address.InEachVNI()...)
-	}
-	return all
-}
-
 func newExplainCommand() *cobra.Command {
-	var ip netip.Addr
-	var id string
-	return question[explanation]{
-		ask: func(ctx context.Context, c status.Client) (explanation, error) {
-			if ip.IsValid() {
-				x, err := c.Explain(ctx, ip)
-				return explanation{address: &x}, err
-			}
-			x, err := c.ExplainResource(ctx, id)
-			return explanation{resource: &x}, err
-		},
-		text: printExplanation,
-		good: func(x explanation) bool {
-			return slices.ContainsFunc(x.addresses(), func(a status.Explanation) bool { return a.Announced })
-		},
-	}.attach(&cobra.Command{
+	var subject explainSubject
+	cmd := &cobra.Command{
 		Use:   "explain IP|ID",
 		Short: "Show why an address is or is not announced by this node",
 		Long: `Show why an address is or is not announced by this node: its rows in OVN, its
@@ -63,28 +40,79 @@ explains each of that resource's addresses.
 
 The exit status is 0 if an address is announced, 1 if none is, and 3 if no agent is running.`,
 		Example: "  ovn-bgp-agent explain 192.0.2.10\n  ovn-bgp-agent explain 0b8f3c52-6f0e-4d1a-9d35-7c1e2a4b9f60",
-		Args: cobra.MatchAll(cobra.ExactArgs(1), func(_ *cobra.Command, args []string) (err error) {
-			if p, err := netip.ParsePrefix(args[0]); err == nil {
-				ip = p.Addr() // As status prints it.
-				return nil
-			}
-			if ip, err = netip.ParseAddr(args[0]); err == nil {
-				return nil
-			}
-			var isID bool
-			id, isID = cloudid.UUID(args[0])
-			if !isID {
-				return fmt.Errorf("%q is not an IP address, nor the UUID of a resource", args[0])
-			}
-			return nil
-		}),
-	})
+		Args:    cobra.MatchAll(cobra.ExactArgs(1), subject.parse),
+	}
+	query := agentQuery[explanation]{
+		send:      subject.explain,
+		printText: printExplanation,
+		succeeded: explanation.anyAnnounced,
+	}
+	query.attachTo(cmd)
+	return cmd
+}
+
+// parse sets the subject from the command's only argument.
+func (s *explainSubject) parse(_ *cobra.Command, args []string) error {
+	arg := args[0]
+	// A prefix is accepted, so that an address can be pasted from the output of status.
+	if prefix, err := netip.ParsePrefix(arg); err == nil {
+		s.ip = prefix.Addr()
+		return nil
+	}
+	if ip, err := netip.ParseAddr(arg); err == nil {
+		s.ip = ip
+		return nil
+	}
+	if id, ok := cloudid.UUID(arg); ok {
+		s.id = id
+		return nil
+	}
+	return fmt.Errorf("%q is not an IP address, nor the UUID of a resource", arg)
+}
+
+// explain asks the running agent about the subject.
+func (s *explainSubject) explain(ctx context.Context, c status.Client) (explanation, error) {
+	if s.ip.IsValid() {
+		address, err := c.Explain(ctx, s.ip)
+		return explanation{address: &address}, err
+	}
+	resource, err := c.ExplainResource(ctx, s.id)
+	return explanation{resource: &resource}, err
+}
+
+// MarshalJSON encodes whichever field is set. It uses printJSON, because json.Marshal would
+// escape the characters that are special in HTML.
+func (x explanation) MarshalJSON() ([]byte, error) {
+	var text bytes.Buffer
+	var err error
+	if x.address != nil {
+		err = printJSON(&text, x.address)
+	} else {
+		err = printJSON(&text, x.resource)
+	}
+	return text.Bytes(), err
+}
+
+// addresses returns one explanation for each address in each of its VNIs.
+func (x explanation) addresses() []status.Explanation {
+	if x.address != nil {
+		return x.address.InEachVNI()
+	}
+	var all []status.Explanation
+	for _, address := range x.resource.Addresses {
+		all = append(all, address.InEachVNI()...)
+	}
+	return all
+}
+
+func (x explanation) anyAnnounced() bool {
+	return slices.ContainsFunc(x.addresses(), func(a status.Explanation) bool { return a.Announced })
 }
 
 func printExplanation(w io.Writer, x explanation) error {
 	t := newTable(w)
 	if x.resource != nil {
-		t.row("%s", withNote(describe(x.resource.Resource), x.resource.Cause))
+		t.row("%s", withNote(describeResource(x.resource.Resource), x.resource.Cause))
 	}
 	for i, address := range x.addresses() {
 		if x.resource != nil || i > 0 {
@@ -95,6 +123,7 @@ func printExplanation(w io.Writer, x explanation) error {
 	return t.Flush()
 }
 
+// printAddress prints whether an address is announced, and then each object that it depends on.
 func printAddress(t table, x status.Explanation) {
 	subject := x.IP.String()
 	if x.VNI != 0 {
@@ -108,6 +137,7 @@ func printAddress(t table, x status.Explanation) {
 	default:
 		t.row("%s is announced here, as part of %s.", subject, x.Prefix)
 	}
+
 	if len(x.Steps) > 0 {
 		t.row("\nLAYER\tOK\tOBJECT")
 	}
@@ -118,7 +148,7 @@ func printAddress(t table, x status.Explanation) {
 		}
 		t.row("%s\t%s\t%s", s.Layer, ok, withNote(s.Object, s.Detail))
 		if s.Neutron.ID != "" {
-			t.row("\t\t- Neutron's %s", describe(s.Neutron))
+			t.row("\t\t- Neutron's %s", describeResource(s.Neutron))
 		}
 	}
 }

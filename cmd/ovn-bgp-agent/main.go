@@ -1,5 +1,9 @@
 // Command ovn-bgp-agent announces a node's OVN addresses over BGP, and forwards
 // their traffic.
+//
+// This package owns the command line and the output of the subcommands. Some of those ask
+// the running agent, through agentQuery. The others read the configuration and the node
+// themselves, through standaloneFlags.
 package main
 
 import (
@@ -18,7 +22,8 @@ import (
 // version is set by the build.
 var version = "devel"
 
-// exitCode is an error that has been reported already.
+// exitCode is the error of a command that has already printed why it failed. It only sets the
+// exit status.
 type exitCode int
 
 // The exit codes, besides zero.
@@ -31,25 +36,33 @@ const (
 func (c exitCode) Error() string { return fmt.Sprintf("exit status %d", int(c)) }
 
 func main() {
-	root := newRootCommand()
-	started := false
-	root.PersistentPreRun = func(*cobra.Command, []string) { started = true }
-	cmd, err := root.ExecuteC()
-	var code exitCode
-	switch {
-	case err == nil, errors.As(err, &code):
-	case started:
-		complain(err)
-		code = exitFailure
-	default:
-		complain(err)
-		fmt.Fprintf(os.Stderr, "Run '%s --help' for usage.\n", cmd.CommandPath())
-		code = exitUsage
-	}
-	os.Exit(int(code))
+	os.Exit(int(execute(newRootCommand())))
 }
 
-func complain(err error) {
+// execute runs the command line, prints any error, and returns the exit status.
+func execute(root *cobra.Command) exitCode {
+	// Cobra returns usage errors and failures alike. It calls this hook only once it has
+	// accepted the flags and the arguments.
+	usageAccepted := false
+	root.PersistentPreRun = func(*cobra.Command, []string) { usageAccepted = true }
+
+	cmd, err := root.ExecuteC()
+	if err == nil {
+		return 0
+	}
+	if code, ok := errors.AsType[exitCode](err); ok {
+		return code
+	}
+	printError(err)
+	if usageAccepted {
+		return exitFailure
+	}
+	fmt.Fprintf(os.Stderr, "Run '%s --help' for usage.\n", cmd.CommandPath())
+	return exitUsage
+}
+
+// printError writes an error to standard error, with the program's name before each line.
+func printError(err error) {
 	for line := range strings.SplitSeq(err.Error(), "\n") {
 		fmt.Fprintln(os.Stderr, "ovn-bgp-agent:", printable.Escape(line))
 	}
@@ -68,23 +81,44 @@ configuration. SIGTERM stops the agent and leaves routes and wiring in place.`,
 		Args:          cobra.NoArgs,
 		SilenceErrors: true,
 		SilenceUsage:  true,
-		RunE:          func(cmd *cobra.Command, _ []string) error { return run(cmd.Context(), &sources) },
+		RunE:          func(cmd *cobra.Command, _ []string) error { return runAgent(cmd.Context(), &sources) },
 	}
 	sources.AddFlags(root.Flags())
+
+	// The help lists the subcommands in the order below.
 	cobra.EnableCommandSorting = false
-	root.AddCommand(newStatusCommand(), newExplainCommand(), newPlanCommand(), newCheckCommand())
-	root.AddCommand(newDrainCommand(), newUndrainCommand(), newCleanupCommand(), newReportCommand(), newManCommand())
-	root.AddCommand(&cobra.Command{
+	root.AddCommand(
+		newStatusCommand(),
+		newExplainCommand(),
+		newPlanCommand(),
+		newCheckCommand(),
+		newDrainCommand(),
+		newUndrainCommand(),
+		newCleanupCommand(),
+		newReportCommand(),
+		newManCommand(),
+		newVersionCommand(),
+		newHelperCommand(),
+	)
+	return root
+}
+
+func newVersionCommand() *cobra.Command {
+	return &cobra.Command{
 		Use:   "version",
 		Short: "Print the version",
 		Args:  cobra.NoArgs,
 		Run:   func(cmd *cobra.Command, _ []string) { fmt.Fprintln(cmd.OutOrStdout(), "ovn-bgp-agent", version) },
-	}, &cobra.Command{
+	}
+}
+
+// newHelperCommand returns the subcommand with which an agent starts its root helper.
+func newHelperCommand() *cobra.Command {
+	return &cobra.Command{
 		Use:    agent.HelperCommand,
 		Short:  "Do the privileged work of an agent that runs without capabilities",
 		Hidden: true,
 		Args:   cobra.NoArgs,
 		RunE:   func(*cobra.Command, []string) error { return agent.ServeHelper(version) },
-	})
-	return root
+	}
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"strings"
@@ -10,8 +11,8 @@ import (
 	"ovn-bgp-agent/pkg/config"
 )
 
-// newManCommand prints one page for all commands, where cobra's own generator
-// would write a page for each.
+// newManCommand returns the subcommand that prints one manual page for all commands. Cobra's
+// own generator would write a page for each.
 func newManCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:    "man",
@@ -22,32 +23,47 @@ func newManCommand() *cobra.Command {
 	}
 }
 
-var roff = strings.NewReplacer(`\`, `\e`, "-", `\-`, "\n\n", "\n.PP\n\\&", "\n", "\n\\&")
+// roffEscaper turns plain text into roff, the markup of manual pages.
+var roffEscaper = strings.NewReplacer(
+	`\`, `\e`,
+	"-", `\-`,
+	// An empty line starts a paragraph. Each new line begins with the zero-width \&, so that
+	// roff does not take a leading dot or apostrophe for a request.
+	"\n\n", "\n.PP\n\\&",
+	"\n", "\n\\&",
+)
 
 func printManPage(w io.Writer, root *cobra.Command) {
-	describe := func(cmd *cobra.Command) {
-		text := cmd.Long
-		if text == "" {
-			text = cmd.Short + "."
-		}
-		fmt.Fprintln(w, roff.Replace(text))
-		if flags := cmd.LocalFlags().FlagUsagesWrapped(72); flags != "" {
-			fmt.Fprintf(w, ".PP\n.nf\n%s\n.fi\n", roff.Replace(strings.TrimRight(flags, "\n")))
-		}
-	}
-	name := roff.Replace(root.Name())
-	fmt.Fprintf(w, ".TH %s 8 \"\" %q \"System Manager's Manual\"\n", strings.ToUpper(root.Name()), root.Name()+" "+version)
-	fmt.Fprintf(w, ".SH NAME\n%s \\- %s\n", name, roff.Replace(root.Short))
+	name := roffEscaper.Replace(root.Name())
+	title := strings.ToUpper(root.Name())
+	source := root.Name() + " " + version
+	fmt.Fprintf(w, ".TH %s 8 \"\" %q \"System Manager's Manual\"\n", title, source)
+	fmt.Fprintf(w, ".SH NAME\n%s \\- %s\n", name, roffEscaper.Replace(root.Short))
 	fmt.Fprintf(w, ".SH SYNOPSIS\n.B %s\n[\\fIcommand\\fR] [\\fIflags\\fR]\n.SH DESCRIPTION\n", name)
-	describe(root)
+	printManSection(w, root)
+
 	fmt.Fprintln(w, ".SH COMMANDS")
 	for _, cmd := range root.Commands() {
 		if cmd.IsAvailableCommand() {
-			fmt.Fprintf(w, ".SS %s\n", roff.Replace(cmd.Use))
-			describe(cmd)
+			fmt.Fprintf(w, ".SS %s\n", roffEscaper.Replace(cmd.Use))
+			printManSection(w, cmd)
 		}
 	}
+
+	configFile := roffEscaper.Replace("/etc/ovn-bgp-agent/bgp-agent.conf")
+	socket := roffEscaper.Replace(config.DefaultStatusSocket)
 	fmt.Fprintf(w, ".SH FILES\n.TP\n%s\nThe configuration.\n.TP\n%s\nWhere the running agent answers.\n",
-		roff.Replace("/etc/ovn-bgp-agent/bgp-agent.conf"), roff.Replace(config.DefaultStatusSocket))
+		configFile, socket)
 	fmt.Fprintln(w, ".SH SEE ALSO\n.BR vtysh (1),\n.BR ovs\\-ofctl (8),\n.BR ovn\\-nb (5)")
+}
+
+// printManSection prints the description and the flags of one command.
+func printManSection(w io.Writer, cmd *cobra.Command) {
+	description := cmp.Or(cmd.Long, cmd.Short+".")
+	fmt.Fprintln(w, roffEscaper.Replace(description))
+
+	flags := strings.TrimRight(cmd.LocalFlags().FlagUsagesWrapped(72), "\n")
+	if flags != "" {
+		fmt.Fprintf(w, ".PP\n.nf\n%s\n.fi\n", roffEscaper.Replace(flags))
+	}
 }

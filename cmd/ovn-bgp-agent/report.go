@@ -29,39 +29,58 @@ Passwords are left out. Addresses, and the names of tenants' resources, are not.
 		Example: "  ovn-bgp-agent report --config-dir /etc/ovn-bgp-agent",
 		Args:    cobra.NoArgs,
 	}
-	s := newStandalone(cmd)
+	flags := addStandaloneFlags(cmd)
 	output := cmd.Flags().String("output", "", "`path` of the new archive (default ovn-bgp-agent-report-TIME.tar.gz)")
+
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		name := "ovn-bgp-agent-report-" + time.Now().UTC().Format("20060102T150405Z")
-		file, err := os.OpenFile(cmp.Or(*output, name+".tar.gz"), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+		path := cmp.Or(*output, name+".tar.gz")
+		archive, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 		if err != nil {
 			return err
 		}
-		ctx, cancel := context.WithTimeout(cmd.Context(), s.timeout)
-		defer cancel()
-		cfg, warnings, loadErr := s.sources.Load()
-		// The host comes first, since the check loads programs of its own.
-		files := append(bugreport.Host(ctx, version, string(cfg.OVSDB)),
-			// These are the settings as parsed. The files may hold other services' secrets.
-			jsonFile("configuration.json", cfg, loadErr), statusFile(cmd.Context(), cfg),
-			jsonFile("check.json", s.check(cmd.Context(), cfg, warnings, loadErr), nil))
-		if err := errors.Join(bugreport.Write(file, name, files), file.Close()); err != nil {
+
+		files := flags.collectReport(cmd.Context())
+		writeErr := bugreport.Write(archive, name, files)
+		closeErr := archive.Close()
+		if err := errors.Join(writeErr, closeErr); err != nil {
 			return fmt.Errorf("the archive is incomplete: %w", err)
 		}
-		_, err = fmt.Fprintf(cmd.OutOrStdout(), "Wrote %s. Look through it before you share it.\n", file.Name())
+		_, err = fmt.Fprintf(cmd.OutOrStdout(), "Wrote %s. Look through it before you share it.\n", path)
 		return err
 	}
 	return cmd
 }
 
-func statusFile(ctx context.Context, cfg config.Config) bugreport.File {
-	ctx, cancel := context.WithTimeout(ctx, askTimeout)
+// collectReport gathers the files of a bug report. Each of its three slow parts has its own
+// timeout, so that one which hangs does not leave the others empty.
+func (f *standaloneFlags) collectReport(ctx context.Context) []bugreport.File {
+	hostCtx, cancel := context.WithTimeout(ctx, f.timeout)
 	defer cancel()
-	running, err := status.Client{Socket: cmp.Or(cfg.StatusSocket, config.DefaultStatusSocket)}.Status(ctx)
-	return jsonFile("status.json", running, err)
+	cfg, warnings, loadErr := f.sources.Load()
+
+	// The host is read before the check, which loads eBPF programs of its own.
+	files := bugreport.Host(hostCtx, version, string(cfg.OVSDB))
+	// The report has the parsed settings and not their files, which may hold the secrets of
+	// other services.
+	files = append(files, jsonFile("configuration.json", cfg, loadErr))
+	files = append(files, statusFile(ctx, cfg))
+
+	checked := f.check(ctx, cfg, warnings, loadErr)
+	return append(files, jsonFile("check.json", checked, nil))
 }
 
-// jsonFile has the error, if there is one, in place of the value.
+// statusFile asks the running agent for its status.
+func statusFile(ctx context.Context, cfg config.Config) bugreport.File {
+	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
+	defer cancel()
+	client := status.Client{Socket: cmp.Or(cfg.StatusSocket, config.DefaultStatusSocket)}
+	current, err := client.Status(ctx)
+	return jsonFile("status.json", current, err)
+}
+
+// jsonFile returns a file that holds the value as JSON. If err is set, or the value cannot
+// be encoded, the file holds that error instead.
 func jsonFile[T any](name string, value T, err error) bugreport.File {
 	var text strings.Builder
 	if err == nil {

@@ -14,13 +14,13 @@ import (
 	"ovn-bgp-agent/pkg/logging"
 )
 
-// run is the agent itself.
-func run(ctx context.Context, sources *config.Sources) error {
+// runAgent runs the agent in the foreground, until SIGTERM or SIGINT.
+func runAgent(ctx context.Context, sources *config.Sources) error {
 	ctx, stop := signal.NotifyContext(ctx, syscall.SIGTERM, syscall.SIGINT)
 	defer stop()
 	hangups := make(chan os.Signal, 1)
 	signal.Notify(hangups, syscall.SIGHUP)
-	// A reader of the log that has gone would otherwise end the process.
+	// Without this, SIGPIPE would end the process when the program that reads the log exits.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 
 	cfg, warnings, err := sources.Load()
@@ -37,44 +37,65 @@ func run(ctx context.Context, sources *config.Sources) error {
 	logWarnings(log, warnings)
 
 	a := agent.New(cfg, agent.Options{Log: log, Version: version, LogQueue: logs})
+	r := reloader{sources: sources, agent: a, logs: logs, logSettings: cfg.Logging}
 	var wg sync.WaitGroup
 	defer wg.Wait()
-	defer stop()
-	wg.Go(func() {
-		for current := cfg; ; {
-			select {
-			case <-ctx.Done():
-				return
-			case <-hangups:
-			}
-			if next, err := reload(ctx, sources, a, logs, current.Logging); err != nil {
-				log.Error("reload failed; keeping the old settings", "error", err)
-			} else {
-				current = next
-				log.Info("reloaded the configuration")
-			}
-		}
-	})
-	if err = a.Run(ctx); err != nil && (cfg.Logging.File != "" || cfg.Logging.Syslog) {
-		log.Error("cannot start", "error", err) // Not only the caller should learn why.
+	defer stop() // This runs before the Wait, and ends the reloader.
+	wg.Go(func() { r.run(ctx, hangups) })
+
+	err = a.Run(ctx)
+	// The caller prints the error on standard error. An operator who reads a log file or
+	// syslog instead must find it there too.
+	logsElsewhere := cfg.Logging.File != "" || cfg.Logging.Syslog
+	if err != nil && logsElsewhere {
+		log.Error("cannot start", "error", err)
 	}
 	return err
 }
 
-func reload(ctx context.Context, sources *config.Sources, a *agent.Agent, logs *logging.Log, old config.Logging) (config.Config, error) {
-	cfg, warnings, err := sources.Load()
-	logWarnings(logs.Logger(), warnings)
-	if err == nil {
-		err = logs.Reconfigure(cfg.Logging)
+// reloader applies a changed configuration to a running agent and its log.
+type reloader struct {
+	sources *config.Sources
+	agent   *agent.Agent
+	logs    *logging.Log
+	// logSettings are those in effect. A failed reload returns to them.
+	logSettings config.Logging
+}
+
+// run reloads at each SIGHUP, until ctx ends.
+func (r *reloader) run(ctx context.Context, hangups <-chan os.Signal) {
+	log := r.logs.Logger()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-hangups:
+		}
+
+		if err := r.reload(ctx); err != nil {
+			// This also reopens the log file, which log rotation expects of every SIGHUP.
+			restoreErr := r.logs.Reconfigure(r.logSettings)
+			log.Error("reload failed; keeping the old settings", "error", errors.Join(err, restoreErr))
+			continue
+		}
+		log.Info("reloaded the configuration")
 	}
-	if err == nil {
-		err = a.Reload(ctx, cfg)
-	}
+}
+
+func (r *reloader) reload(ctx context.Context) error {
+	cfg, warnings, err := r.sources.Load()
+	logWarnings(r.logs.Logger(), warnings)
 	if err != nil {
-		// This also reopens the file, as log rotation expects of any SIGHUP.
-		return cfg, errors.Join(err, logs.Reconfigure(old))
+		return err
 	}
-	return cfg, nil
+	if err := r.logs.Reconfigure(cfg.Logging); err != nil {
+		return err
+	}
+	if err := r.agent.Reload(ctx, cfg); err != nil {
+		return err
+	}
+	r.logSettings = cfg.Logging
+	return nil
 }
 
 func logWarnings(log *slog.Logger, warnings []config.Warning) {

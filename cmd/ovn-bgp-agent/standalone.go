@@ -13,39 +13,50 @@ import (
 	"ovn-bgp-agent/pkg/config"
 )
 
-// standalone is the part of a subcommand that reads the configuration itself,
-// and needs no running agent.
-type standalone struct {
+// standaloneFlags holds the flags of a subcommand that reads the configuration itself, and
+// needs no running agent.
+type standaloneFlags struct {
 	sources config.Sources
 	timeout time.Duration
 }
 
-func newStandalone(cmd *cobra.Command) *standalone {
-	s := new(standalone)
-	s.sources.AddFlags(cmd.Flags())
-	// They are taken, so that the agent's own command line can be pasted, but
-	// only the agent writes a log.
-	for _, flag := range []string{"log-file", "log-dir", "watch-log-file", "use-json", "use-journal", "use-syslog", "syslog-log-facility", "debug"} {
-		cmd.Flags().Lookup(flag).Hidden = true
-	}
-	cmd.Flags().DurationVar(&s.timeout, "timeout", 3*time.Minute, "give up after this `time`")
-	return s
+// loggingFlags have no effect on a subcommand, because only the agent writes a log. They are
+// accepted all the same, so that an operator can paste the agent's own command line.
+var loggingFlags = []string{
+	"log-file", "log-dir", "watch-log-file", "use-json", "use-journal", "use-syslog", "syslog-log-facility", "debug",
 }
 
-// run loads the configuration, and hands work an agent that has not been started.
-func (s *standalone) run(ctx context.Context, work func(context.Context, *agent.Agent) error) error {
-	cfg, warnings, err := s.sources.Load()
-	printWarnings(warnings)
-	if err != nil {
-		return err
+// addStandaloneFlags gives cmd the agent's own flags, and --timeout.
+func addStandaloneFlags(cmd *cobra.Command) *standaloneFlags {
+	f := new(standaloneFlags)
+	f.sources.AddFlags(cmd.Flags())
+	for _, name := range loggingFlags {
+		cmd.Flags().Lookup(name).Hidden = true
 	}
-	return s.runWith(ctx, cfg, work)
+	cmd.Flags().DurationVar(&f.timeout, "timeout", 3*time.Minute, "give up after this `time`")
+	return f
 }
 
-func (s *standalone) runWith(ctx context.Context, cfg config.Config, work func(context.Context, *agent.Agent) error) error {
-	ctx, cancel := context.WithTimeout(ctx, s.timeout)
-	defer cancel()
-	return work(ctx, agent.New(cfg, agent.Options{Log: slog.New(slog.DiscardHandler), Version: version}))
+// withAgent returns a command's RunE, which loads the configuration and calls work with an
+// agent that has not been started.
+func (f *standaloneFlags) withAgent(
+	work func(context.Context, *agent.Agent) error,
+) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, _ []string) error {
+		cfg, warnings, err := f.sources.Load()
+		printWarnings(warnings)
+		if err != nil {
+			return err
+		}
+		ctx, cancel := context.WithTimeout(cmd.Context(), f.timeout)
+		defer cancel()
+		return work(ctx, newIdleAgent(cfg))
+	}
+}
+
+// newIdleAgent returns an agent that has not been started, and that logs nothing.
+func newIdleAgent(cfg config.Config) *agent.Agent {
+	return agent.New(cfg, agent.Options{Log: slog.New(slog.DiscardHandler), Version: version})
 }
 
 func printWarnings(warnings []config.Warning) {
