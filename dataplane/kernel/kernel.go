@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"maps"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/vishvananda/netlink"
@@ -23,8 +22,6 @@ type Kernel struct {
 	netlink *netlink.Handle
 	files   tableFiles
 	earlier memory
-
-	overruns atomic.Uint64
 
 	mu    sync.Mutex
 	have  *snapshot

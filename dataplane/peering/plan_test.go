@@ -117,7 +117,7 @@ func TestPlanSinceEqualsPlan(t *testing.T) {
 			t.Fatalf("round %d: got %v with %v, want %v with %v", round, changed.steps, refusals, all.steps, all.refusals)
 		}
 		for _, s := range changed.steps {
-			host.expect(s)
+			host.record(s)
 		}
 		last = want.Routes
 	}

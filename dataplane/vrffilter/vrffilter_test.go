@@ -88,6 +88,34 @@ func TestGuestEveryChangeToTheTableIsMended(t *testing.T) {
 	}
 }
 
+func TestSyncComparesOnlyWhenItHasAReason(t *testing.T) {
+	h := lab.New(t).Host("node")
+	f := New(func() {})
+	f.stopWatching = func() {} // The test stands in for the watcher, which would run in another namespace.
+	expect := func(when string, vrfs []kernel.VRF, writes bool) {
+		t.Helper()
+		h.Do(func() {
+			if changes, err := f.Sync(slices.Clone(vrfs)); err != nil || len(changes) > 0 != writes {
+				t.Fatalf("%s: Sync = %v, %v", when, changes, err)
+			}
+		})
+	}
+	expect("at first", oneVRF, true)
+	h.Run("nft", "flush ruleset")
+	expect("before the watcher has seen the drift", oneVRF, false)
+	h.Do(f.checkForDrift)
+	expect("after it has", oneVRF, true)
+
+	h.Sysctl("net.ipv4.ip_local_port_range", "20000 30000")
+	f.Forget()
+	expect("at a periodic check", oneVRF, true)
+
+	other := slices.Clone(oneVRF)
+	other[0].OperatorAddresses = addresses("192.0.2.3")
+	expect("with another address", other, true)
+	expect("without VRFs", nil, true)
+}
+
 func TestGuestWhichDatagramsReachTheHost(t *testing.T) {
 	l := lab.New(t)
 	node, vm := l.Host("node"), l.Host("vm")
