@@ -176,9 +176,9 @@ func (k *Kernel) Withdrawal(a state.Announcement) (Step, bool) {
 	defer k.mu.Unlock()
 	switch a.By {
 	case state.ByAddress:
-		return Step{Op: state.Remove, Object: a.Address()}, k.have.addresses[a.Address()]
+		return Step{Op: state.Remove, Object: a.Address()}, k.have.addresses.has(a.Address())
 	case state.ByRoute:
-		return Step{Op: state.Remove, Object: a.Route()}, k.have.routes[keyOf(a.Route())] == plainRoute(a.Route())
+		return Step{Op: state.Remove, Object: a.Route()}, k.have.routes.get(keyOf(a.Route())) == plainRoute(a.Route())
 	}
 	return Step{}, false
 }

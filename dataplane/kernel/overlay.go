@@ -153,13 +153,13 @@ func (s *snapshot) tableRefusal(t state.Table) error {
 		}
 	}
 	used := false
-	for r := range s.rules {
+	for r := range s.rules.all() {
 		used = used || r.Table == t
 	}
 	for r := range s.foreignRules {
 		used = used || r.Table == t
 	}
-	for _, r := range s.routes {
+	for _, r := range s.routes.all() {
 		used = used || r.Table == t && !r.Unreachable && r.protocol != unix.RTPROT_BGP
 	}
 	if used {
@@ -221,8 +221,8 @@ func (s *snapshot) checkConfined(step Step) error {
 // They would keep its packets on this host.
 func (p *planner) removeConnectedRoutes() {
 	connected := set[route]{}
-	for _, r := range p.have.routes {
-		if r.protocol == unix.RTPROT_KERNEL && p.addresses[state.Address{Device: r.Device, Prefix: r.To}] {
+	for _, r := range p.have.routes.all() {
+		if r.protocol == unix.RTPROT_KERNEL && p.have.addresses.isWanted(state.Address{Device: r.Device, Prefix: r.To}) {
 			connected[r] = true
 		}
 	}
@@ -236,8 +236,8 @@ func (p *planner) releaseOverlay() {
 	for _, l := range p.want.Links {
 		delete(surplus, l.Name)
 	}
-	p.plan.Unwire = append(p.plan.Unwire, removals(p.have.addresses, func(a state.Address) bool {
-		return !p.addresses[a] && a.Prefix.IsSingleIP() && p.isAccess(a.Device) && !surplus[a.Device]
+	p.plan.Unwire = append(p.plan.Unwire, p.removeAddresses(func(a state.Address) bool {
+		return a.Prefix.IsSingleIP() && p.isAccess(a.Device) && !surplus[a.Device]
 	})...)
 
 	kept := set[state.Device]{}

@@ -3,6 +3,7 @@ package kernel
 import (
 	"net/netip"
 	"slices"
+	"sync"
 
 	"golang.org/x/sys/unix"
 
@@ -25,7 +26,8 @@ type owner struct {
 	// if in that of releases up to 4.0.0 of the Python agent.
 	arpAndNDP map[state.Address]bool
 	// steered holds the addresses that have, or should have, a route of ours.
-	steered set[neighbourKey]
+	// It is only needed when a neighbour entry may have to go.
+	steered func() set[neighbourKey]
 	// overlay holds the devices of VNIs.
 	overlay set[state.Device]
 	earlier memory
@@ -47,10 +49,10 @@ func newOwner(have *snapshot, want *state.State, earlier memory) *owner {
 		devices:   map[state.Device]state.Device{},
 		tables:    map[state.Table]state.Device{},
 		arpAndNDP: map[state.Address]bool{},
-		steered:   make(set[neighbourKey], len(want.Routes)),
 		overlay:   set[state.Device]{},
 		earlier:   earlier,
 	}
+	o.steered = sync.OnceValue(func() set[neighbourKey] { return o.findSteered(want) })
 	if want.Claims.EVPN {
 		o.findOverlay()
 	}
@@ -60,14 +62,13 @@ func newOwner(have *snapshot, want *state.State, earlier memory) *owner {
 	o.findARPAndNDP()
 	o.findDevices(want)
 	o.findTables(want)
-	o.findSteered(want)
 	return o
 }
 
 // findARPAndNDP takes a link-local IPv4 address for ours only beside its IPv6
 // twin, because operators use that range too.
 func (o *owner) findARPAndNDP() {
-	for a := range o.have.addresses {
+	for a := range o.have.addresses.all() {
 		if !a.Prefix.IsSingleIP() || !state.NDPRange.Contains(a.Prefix.Addr()) {
 			continue
 		}
@@ -81,7 +82,7 @@ func (o *owner) findARPAndNDP() {
 		o.arpAndNDP[a] = present
 		o.arpAndNDP[state.Address{Device: a.Device, Prefix: state.HostPrefix(netip.AddrFrom4(v4))}] = present
 	}
-	for a := range o.have.addresses {
+	for a := range o.have.addresses.all() {
 		if o.have.isLoneARPAddress(a) {
 			o.arpAndNDP[a] = true
 		}
@@ -94,20 +95,20 @@ func (o *owner) findARPAndNDP() {
 // isLoneARPAddress knows the ARP address of a bridge without IPv6 by its form,
 // 169.254.N.N, and by the default route in the bridge's table.
 func (s *snapshot) isLoneARPAddress(a state.Address) bool {
-	if !s.links[a.Device].noIPv6 || !a.Prefix.Addr().Is4() || !isARPOrNDPAddress(a.Prefix) {
+	if !a.Prefix.Addr().Is4() || !isARPOrNDPAddress(a.Prefix) || !s.links[a.Device].noIPv6 {
 		return false
 	}
 	bytes := a.Prefix.Addr().As4()
 	return bytes[2] == bytes[3] && slices.ContainsFunc(slices.Concat(s.namedTables(a.Device), s.unnamedTables(a.Device)), func(t state.Table) bool {
 		fallback := state.Route{Table: t, To: state.IPv4.Default(), Device: a.Device}
-		return s.routes[keyOf(fallback)] == plainRoute(fallback)
+		return s.routes.get(keyOf(fallback)) == plainRoute(fallback)
 	})
 }
 
 func (o *owner) findDevices(want *state.State) {
 	wired := set[state.Device]{}
 	for a := range o.arpAndNDP {
-		if o.have.addresses[a] && !o.overlay[a.Device] {
+		if o.have.addresses.has(a) && !o.overlay[a.Device] {
 			wired[a.Device] = true
 		}
 	}
@@ -171,21 +172,22 @@ func (o *owner) findTables(want *state.State) {
 	delete(o.tables, 0)
 }
 
-func (o *owner) findSteered(want *state.State) {
-	for _, r := range want.Routes {
-		o.noteSteered(r)
-	}
-	for _, r := range o.have.routes {
-		if o.ownsSteering(r) {
-			o.noteSteered(r.Route)
+func (o *owner) findSteered(want *state.State) set[neighbourKey] {
+	steered := set[neighbourKey]{}
+	note := func(r state.Route) {
+		if r.To.IsSingleIP() {
+			steered[neighbourKey{r.Device, r.To.Addr()}] = true
 		}
 	}
-}
-
-func (o *owner) noteSteered(r state.Route) {
-	if r.To.IsSingleIP() {
-		o.steered[neighbourKey{r.Device, r.To.Addr()}] = true
+	for _, r := range want.Routes {
+		note(r)
 	}
+	for _, r := range o.have.routes.all() {
+		if o.ownsSteering(r) {
+			note(r.Route)
+		}
+	}
+	return steered
 }
 
 func (o *owner) ownsRule(r state.Rule) bool { return o.tables[r.Table] != "" }
@@ -226,7 +228,7 @@ var neutronOUI = [3]byte{0xfa, 0x16, 0x3e}
 // ownsNeighbour also takes entries for Neutron ports that have lost their
 // route, which the Python agent leaves behind.
 func (o *owner) ownsNeighbour(key neighbourKey, mac state.MAC) bool {
-	return o.isAccess(key.device) || o.devices[key.device] != "" && (o.steered[key] || [3]byte(mac[:3]) == neutronOUI)
+	return o.isAccess(key.device) || o.devices[key.device] != "" && ([3]byte(mac[:3]) == neutronOUI || o.steered()[key])
 }
 
 // ownsProxy goes by the agent proxying only the addresses of networks.
@@ -238,7 +240,7 @@ func (o *owner) ownsProxy(p state.Proxy) bool {
 // isUsedByOthers reports whether deleting a device of ours would take an
 // operator's address or child device with it.
 func (o *owner) isUsedByOthers(device state.Device) bool {
-	for a := range o.have.addresses {
+	for a := range o.have.addresses.all() {
 		if _, ours := o.arpAndNDP[a]; a.Device == device && !ours {
 			return true
 		}

@@ -89,9 +89,8 @@ type planner struct {
 	*owner
 	want *state.State
 	plan Plan
-	// The wanted objects, with those that carry announcements.
-	addresses set[state.Address]
-	routes    set[routeKey]
+	// absentRules holds the wanted rules that the kernel does not have in exactly that form.
+	absentRules set[state.Rule]
 	// refused holds the devices of VNIs that cannot be had, and replaced those
 	// that are made anew.
 	refused, replaced set[state.Device]
@@ -99,16 +98,20 @@ type planner struct {
 
 func newPlanner(o *owner, want *state.State) *planner {
 	return &planner{
-		owner:     o,
-		want:      want,
-		addresses: make(set[state.Address], len(want.Announcements)),
-		routes:    make(set[routeKey], len(want.Routes)),
-		refused:   set[state.Device]{},
-		replaced:  set[state.Device]{},
+		owner:       o,
+		want:        want,
+		absentRules: set[state.Rule]{},
+		refused:     set[state.Device]{},
+		replaced:    set[state.Device]{},
 	}
 }
 
+// makePlan changes nothing in have but the marks on its wanted objects.
 func makePlan(have *snapshot, want *state.State, earlier memory) (Plan, *owner) {
+	have.addresses.clearMarks()
+	have.routes.clearMarks()
+	have.neighbours.clearMarks()
+	have.rules.clearMarks()
 	p := newPlanner(newOwner(have, want, earlier), want)
 	p.addLinks()
 	p.planAddresses()
@@ -190,8 +193,7 @@ func (p *planner) addWiring() {
 		}
 	}
 	for _, a := range p.want.Addresses {
-		p.addresses[a] = true
-		if !p.have.addresses[a] {
+		if _, exists := p.have.addresses.markWanted(a); !exists {
 			add(state.Add, a)
 		}
 	}
@@ -202,31 +204,42 @@ func (p *planner) addWiring() {
 	}
 	p.plan.Wire = append(p.plan.Wire, p.addRoutes(p.want.Routes, func(r route) bool { return p.ownsSteering(r) || p.ownsOverlayRoute(r) })...)
 	for _, n := range p.want.Neighbours {
-		if mac, ok := p.have.neighbours[neighbourKey{n.Device, n.IP}]; !ok {
+		if mac, ok := p.have.neighbours.markWanted(neighbourKey{n.Device, n.IP}); !ok {
 			add(state.Add, n)
 		} else if mac != n.MAC {
 			add(state.Update, n)
 		}
 	}
 	for _, n := range p.want.Moved {
-		if _, permanent := p.have.neighbours[neighbourKey{n.Device, n.IP}]; !permanent {
+		if _, permanent := p.have.neighbours.lookup(neighbourKey{n.Device, n.IP}); !permanent {
 			add(state.Update, dynamicNeighbour{n})
 		}
 	}
-	present := make(set[state.Rule], len(p.have.rules))
-	for r := range p.have.rules {
-		present[masked(r)] = true
-	}
-	for _, r := range p.want.Rules {
-		if !present[r] {
-			add(state.Add, r)
-		}
+	for _, r := range p.missingRules() {
+		add(state.Add, r)
 	}
 	for _, proxy := range p.want.Proxies {
 		if !p.have.proxies[proxy] {
 			add(state.Add, proxy)
 		}
 	}
+}
+
+// missingRules returns the wanted rules that the kernel lacks. A rule of the Python agent
+// that has host bits does the work of the masked one.
+func (p *planner) missingRules() []state.Rule {
+	var absent []state.Rule
+	for _, r := range p.want.Rules {
+		if _, exists := p.have.rules.markWanted(r); !exists {
+			absent = append(absent, r)
+			p.absentRules[r] = true
+		}
+	}
+	standsIn := set[state.Rule]{}
+	for r := range p.have.rules.unwanted() {
+		standsIn[masked(r)] = true
+	}
+	return slices.DeleteFunc(absent, func(r state.Rule) bool { return standsIn[r] })
 }
 
 // masked drops the host bits that the Python agent leaves in a subnet's rule.
@@ -237,13 +250,14 @@ func masked(r state.Rule) state.Rule { return state.Rule{To: r.To.Masked(), Tabl
 func (p *planner) addRoutes(routes []state.Route, ours func(route) bool) []Step {
 	var direct, indirect []Step
 	for _, r := range routes {
-		p.routes[keyOf(r)] = true
-		step := Step{Op: state.Update, Object: r}
-		switch got, ok := p.have.routes[keyOf(r)]; {
-		case !ok:
-			step.Op = state.Add
-		case got == plainRoute(r) || got.Unreachable:
+		got, exists := p.have.routes.markWanted(keyOf(r))
+		if exists && (got == plainRoute(r) || got.Unreachable) {
 			continue
+		}
+		step := Step{Op: state.Update, Object: r}
+		switch {
+		case !exists:
+			step.Op = state.Add
 		case !ours(got):
 			step.Refused = fmt.Errorf("%s of protocol %d is in its place and is not the agent's", got, got.protocol)
 		}
@@ -258,11 +272,11 @@ func (p *planner) addRoutes(routes []state.Route, ours func(route) bool) []Step 
 
 func (p *planner) addAnnouncements() {
 	var routes []state.Route
-	for _, a := range p.want.Announcements {
+	for i := range p.want.Announcements {
+		a := &p.want.Announcements[i]
 		switch a.By {
 		case state.ByAddress:
-			p.addresses[a.Address()] = true
-			if !p.have.addresses[a.Address()] {
+			if _, exists := p.have.addresses.markWanted(a.Address()); !exists {
 				p.plan.Announce = append(p.plan.Announce, Step{Op: state.Add, Object: a.Address()})
 			}
 		case state.ByRoute:
@@ -273,19 +287,27 @@ func (p *planner) addAnnouncements() {
 }
 
 func (p *planner) removeAnnouncements() {
-	p.plan.Withdraw = append(
-		removals(p.have.addresses, func(a state.Address) bool { return !p.addresses[a] && p.ownsAnnounced(a) }),
-		p.removeRoutes(p.ownsAnnouncing)...)
+	p.plan.Withdraw = append(p.removeAddresses(p.ownsAnnounced), p.removeRoutes(p.ownsAnnouncing)...)
 	if len(p.plan.Withdraw) == 0 {
 		return
 	}
+	prefixOf := func(s Step) state.VPNPrefix {
+		return state.VPNPrefix{VNI: p.have.vniOf(s.device()), Prefix: s.Prefix()}
+	}
+	// carried has the prefixes of these steps, and is true for those that FRR still announces.
 	carried := set[state.VPNPrefix]{}
-	for _, a := range p.want.Announcements {
-		carried[a.VPNPrefix()] = a.By != state.BySpeaker
+	for _, s := range p.plan.Withdraw {
+		carried[prefixOf(s)] = false
+	}
+	for i := range p.want.Announcements {
+		a := &p.want.Announcements[i]
+		if _, concerned := carried[a.VPNPrefix()]; concerned {
+			carried[a.VPNPrefix()] = a.By != state.BySpeaker
+		}
 	}
 	p.plan.Replaced = map[state.VPNPrefix][]Step{}
 	p.plan.Withdraw = slices.DeleteFunc(p.plan.Withdraw, func(s Step) bool {
-		prefix := state.VPNPrefix{VNI: p.have.vniOf(s.device()), Prefix: s.Prefix()}
+		prefix := prefixOf(s)
 		if carried[prefix] {
 			p.plan.Replaced[prefix] = append(p.plan.Replaced[prefix], s)
 		}
@@ -293,10 +315,21 @@ func (p *planner) removeAnnouncements() {
 	})
 }
 
+// removeAddresses returns a step for each address that is ours and is not wanted.
+func (p *planner) removeAddresses(ours func(state.Address) bool) []Step {
+	var steps []Step
+	for a := range p.have.addresses.unwanted() {
+		if ours(a) {
+			steps = append(steps, Step{Op: state.Remove, Object: a})
+		}
+	}
+	return sorted(steps)
+}
+
 func (p *planner) removeRoutes(ours func(route) bool) []Step {
 	surplus := set[route]{}
-	for key, r := range p.have.routes {
-		if !p.routes[key] && ours(r) {
+	for _, r := range p.have.routes.unwanted() {
+		if ours(r) {
 			surplus[r] = true
 		}
 	}
@@ -308,13 +341,9 @@ func (p *planner) removeRoutes(ours func(route) bool) []Step {
 
 // removeWiring takes a neighbour before its route, which proves it ours.
 func (p *planner) removeWiring() {
-	wanted := make(set[neighbourKey], len(p.want.Neighbours))
-	for _, n := range p.want.Neighbours {
-		wanted[neighbourKey{n.Device, n.IP}] = true
-	}
 	neighbours := set[state.Neighbour]{}
-	for key, mac := range p.have.neighbours {
-		if !wanted[key] && p.ownsNeighbour(key, mac) {
+	for key, mac := range p.have.neighbours.unwanted() {
+		if p.ownsNeighbour(key, mac) {
 			neighbours[state.Neighbour{Device: key.device, IP: key.ip, MAC: mac}] = true
 		}
 	}
@@ -330,13 +359,24 @@ var errShadowed = errors.New("the kernel would delete an operator's rule with th
 
 // removeRules keeps one rule for each wanted one, the masked form if it exists.
 func (p *planner) removeRules() []Step {
-	wanted := setOf(p.want.Rules)
-	var steps []Step
-	for r, count := range p.have.rules {
-		if m := masked(r); wanted[m] && (m == r || p.have.rules[m] == 0) {
-			count--
+	surplus := map[state.Rule]int{}
+	for r, count := range p.have.rules.all() {
+		if count > 1 {
+			surplus[r] = count - 1
 		}
-		for ; count > 0 && p.ownsRule(r); count-- {
+	}
+	for r := range p.have.rules.unwanted() {
+		if !p.absentRules[masked(r)] {
+			surplus[r]++
+		}
+	}
+
+	var steps []Step
+	for r, count := range surplus {
+		if !p.ownsRule(r) {
+			continue
+		}
+		for range count {
 			step := Step{Op: state.Remove, Object: r}
 			if p.have.shadowed[r] {
 				step.Refused = errShadowed
@@ -381,7 +421,7 @@ func (p *planner) releaseDevices() {
 	// Sorting puts each ARP address before the IPv6 twin that proves it ours.
 	p.plan.Release = append(p.plan.Release, removals(p.arpAndNDP, func(a state.Address) bool {
 		stale := p.arpAndNDP[a] || !wanted[a.Device]
-		return stale && p.have.addresses[a] && !p.addresses[a] && p.devices[a.Device] != "" && !deleted[a.Device]
+		return stale && p.have.addresses.has(a) && !p.have.addresses.isWanted(a) && p.devices[a.Device] != "" && !deleted[a.Device]
 	})...)
 }
 

@@ -41,16 +41,16 @@ func converged(want *state.State) *snapshot {
 	have.links["br-ex"] = link{Link: state.Link{Name: "br-ex"}, up: true}
 	have.tables = tableNames{{table: bridgeTable, name: "br-ex", marked: true}}
 	for _, r := range want.Routes {
-		have.routes[keyOf(r)] = plainRoute(r)
+		have.routes.put(keyOf(r), plainRoute(r))
 	}
 	for _, n := range want.Neighbours {
-		have.neighbours[neighbourKey{n.Device, n.IP}] = n.MAC
+		have.neighbours.put(neighbourKey{n.Device, n.IP}, n.MAC)
 	}
 	for _, r := range want.Rules {
-		have.rules[r]++
+		have.rules.put(r, have.rules.get(r)+1)
 	}
 	for _, a := range want.Announcements {
-		have.addresses[a.Address()] = true
+		have.addresses.put(a.Address(), struct{}{})
 	}
 	return have
 }
@@ -98,7 +98,7 @@ func TestSteadyAddressesDoNotChangeThePlan(t *testing.T) {
 			have := converged(before)
 			have.shadowed = shadowed
 			for _, r := range obstacles {
-				have.routes[r.key()] = r
+				have.routes.put(r.key(), r)
 			}
 			if idle, _ := makePlan(have, before, memory{}); len(describe(idle)) > 0 {
 				t.Fatalf("round %d does not start converged: %q", round, describe(idle))
@@ -115,7 +115,7 @@ func TestSteadyAddressesDoNotChangeThePlan(t *testing.T) {
 func TestPlanRemovesASubnetsRuleThatHasHostBits(t *testing.T) {
 	nothing := stateOf(state.State{}, state.State{})
 	have, inherited := converged(nothing), state.Rule{To: netip.MustParsePrefix("198.18.0.1/24"), Table: bridgeTable}
-	have.rules[inherited] = 1
+	have.rules.put(inherited, 1)
 	if plan, _ := makePlan(have, nothing, memory{}); len(plan.Unwire) != 1 || plan.Unwire[0].Object != inherited {
 		t.Errorf("steps = %v, want the removal of %v", plan.Unwire, inherited)
 	}

@@ -134,7 +134,7 @@ func (k *Kernel) readAddresses(s *snapshot) error {
 		if !inSnapshot {
 			continue
 		}
-		s.addresses[got] = true
+		s.addresses.put(got, struct{}{})
 		first := s.firstAddresses[got.Device]
 		if len(first) < maxObserved {
 			s.firstAddresses[got.Device] = append(first, got.Prefix)
@@ -160,9 +160,9 @@ func (k *Kernel) readRoutes(s *snapshot) error {
 	}
 	for _, r := range routes {
 		// Of two routes with the same key, the kernel uses the first.
-		_, taken := s.routes[r.key()]
+		_, taken := s.routes.lookup(r.key())
 		if !taken {
-			s.routes[r.key()] = r
+			s.routes.put(r.key(), r)
 		}
 	}
 	return nil
@@ -252,7 +252,7 @@ func (k *Kernel) readRules(s *snapshot) error {
 				}
 				continue
 			}
-			s.rules[got]++
+			s.rules.put(got, s.rules.get(got)+1)
 			if foreignAhead[got] {
 				s.shadowed[got] = true
 			}
@@ -289,7 +289,7 @@ func (k *Kernel) readNeighbours(s *snapshot) error {
 		}
 		for _, entry := range entries {
 			if entry.State&netlink.NUD_PERMANENT != 0 {
-				s.neighbours[s.neighbourKeyFrom(&entry)] = macFrom(entry.HardwareAddr)
+				s.neighbours.put(s.neighbourKeyFrom(&entry), macFrom(entry.HardwareAddr))
 			}
 		}
 	}

@@ -22,14 +22,14 @@ func (k *Kernel) PlanRollback() (add, remove []Step, err error) {
 		return nil, nil, err
 	}
 	o := newOwner(k.have, &state.State{Claims: state.Claims{Underlay: true}}, k.earlier)
-	for _, r := range k.have.routes {
+	for _, r := range k.have.routes.all() {
 		whole := state.Rule{To: state.FamilyOf(r.To.Addr()).Default(), Table: r.Table}
 		own := state.Rule{To: r.To, Table: r.Table}
-		if o.ownsSteering(r) && k.have.rules[whole] > 0 && k.have.rules[own] == 0 {
+		if o.ownsSteering(r) && k.have.rules.get(whole) > 0 && k.have.rules.get(own) == 0 {
 			add = append(add, Step{Op: state.Add, Object: own})
 		}
 	}
-	for r := range k.have.rules {
+	for r := range k.have.rules.all() {
 		if r.To.Bits() == 0 && o.ownsRule(r) {
 			remove = append(remove, Step{Op: state.Remove, Object: r})
 		}
@@ -61,12 +61,12 @@ func (k *Kernel) PlanRemoval(name state.Device) (Step, bool, error) {
 }
 
 func (s *snapshot) carriesAnything(device link) bool {
-	for a := range s.addresses {
+	for a := range s.addresses.all() {
 		if a.Device == device.Name {
 			return true
 		}
 	}
-	for _, r := range s.routes {
+	for _, r := range s.routes.all() {
 		if r.plain && r.Device == device.Name {
 			return true
 		}

@@ -28,13 +28,13 @@ type snapshot struct {
 	links     map[state.Device]link
 	names     map[int]state.Device
 	sysctls   set[state.Sysctl]
-	addresses set[state.Address]
-	routes    map[routeKey]route
+	addresses inventory[state.Address, struct{}]
+	routes    inventory[routeKey, route]
 	// neighbours holds the permanent entries.
-	neighbours map[neighbourKey]state.MAC
+	neighbours inventory[neighbourKey, state.MAC]
 	proxies    set[state.Proxy]
 	// rules counts the rules of the agent's shape; the kernel allows twins.
-	rules map[state.Rule]int
+	rules inventory[state.Rule, int]
 	// foreignRules holds the destination and table of every other rule.
 	foreignRules set[state.Rule]
 	// shadowed holds the rules that cannot be deleted by value, because the
@@ -58,11 +58,7 @@ func newSnapshot() *snapshot {
 		links:        map[state.Device]link{},
 		names:        map[int]state.Device{},
 		sysctls:      set[state.Sysctl]{},
-		addresses:    set[state.Address]{},
-		routes:       map[routeKey]route{},
-		neighbours:   map[neighbourKey]state.MAC{},
 		proxies:      set[state.Proxy]{},
-		rules:        map[state.Rule]int{},
 		foreignRules: set[state.Rule]{},
 		shadowed:     set[state.Rule]{},
 

@@ -65,7 +65,7 @@ func (s *snapshot) unnamedTables(bridge state.Device) []state.Table {
 	var tables []state.Table
 	for t := state.Table(1); t <= lastFreeTable; t++ {
 		fallback := state.Route{Table: t, To: state.IPv4.Default(), Device: bridge}
-		if !named[t] && s.routes[keyOf(fallback)] == plainRoute(fallback) {
+		if !named[t] && s.routes.get(keyOf(fallback)) == plainRoute(fallback) {
 			tables = append(tables, t)
 		}
 	}
@@ -73,7 +73,7 @@ func (s *snapshot) unnamedTables(bridge state.Device) []state.Table {
 		return nil
 	}
 	rules := map[state.Table]int{}
-	for r := range s.rules {
+	for r := range s.rules.all() {
 		rules[r.Table]++
 	}
 	slices.SortStableFunc(tables, func(a, b state.Table) int { return cmp.Compare(rules[b], rules[a]) })
@@ -81,7 +81,7 @@ func (s *snapshot) unnamedTables(bridge state.Device) []state.Table {
 }
 
 func (s *snapshot) hasARPOrNDPAddress(device state.Device) bool {
-	for a := range s.addresses {
+	for a := range s.addresses.all() {
 		if a.Device == device && isARPOrNDPAddress(a.Prefix) {
 			return true
 		}
@@ -95,10 +95,10 @@ func (s *snapshot) freeTables(state.Device) []state.Table {
 	for _, n := range s.tables {
 		used[n.table] = true
 	}
-	for key := range s.routes {
+	for key := range s.routes.all() {
 		used[key.table] = true
 	}
-	for r := range s.rules {
+	for r := range s.rules.all() {
 		used[r.Table] = true
 	}
 	for r := range s.foreignRules {

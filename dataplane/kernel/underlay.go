@@ -42,7 +42,7 @@ func (s *snapshot) directRouteFrom(r nlsock.Route) (directRoute, bool) {
 		Address: state.Address{Device: s.names[hop.Device], Prefix: r.To},
 		local:   r.Type == unix.RTN_LOCAL,
 	}
-	if r.To.Bits() == 0 || r.To.Addr().Is4In6() || r.To.Addr().IsLinkLocalUnicast() || s.addresses[route.Address] {
+	if r.To.Bits() == 0 || r.To.Addr().Is4In6() || r.To.Addr().IsLinkLocalUnicast() || s.addresses.has(route.Address) {
 		return directRoute{}, false
 	}
 	if route.local {
@@ -68,7 +68,7 @@ func (s *snapshot) underlay(announcer state.Device) state.Underlay {
 	if known {
 		return u
 	}
-	for a := range s.addresses {
+	for a := range s.addresses.all() {
 		switch {
 		case a.Device == announcer || isARPOrNDPAddress(a.Prefix) || s.isInVNI(a.Device):
 		case s.inVRF(a.Device):
@@ -105,12 +105,12 @@ func (s *snapshot) vniOf(device state.Device) state.VNI {
 }
 
 func (s *snapshot) inherited(announcer state.Device) (found state.Inherited) {
-	for a := range s.addresses {
+	for a := range s.addresses.all() {
 		if l := s.links[a.Device]; a.Prefix.IsSingleIP() && (a.Device == announcer || l.overlay && l.Kind == state.KindDummy) {
 			found.Announced = append(found.Announced, state.VPNPrefix{VNI: s.vniOf(a.Device), Prefix: a.Prefix})
 		}
 	}
-	for _, r := range s.routes {
+	for _, r := range s.routes.all() {
 		switch p := (state.VPNPrefix{VNI: s.vniOf(r.Device), Prefix: r.To}); {
 		case !r.plain || r.To.Bits() == 0:
 		case r.Device == announcer || r.Class != 0 || p.VNI != 0:
@@ -126,12 +126,12 @@ func (s *snapshot) inherited(announcer state.Device) (found state.Inherited) {
 // segments lists the provider networks that an agent has wired.
 func (s *snapshot) segments() (found []state.Segment) {
 	wired, inUse := set[state.Device]{}, set[state.Device]{}
-	for a := range s.addresses {
+	for a := range s.addresses.all() {
 		if isARPOrNDPAddress(a.Prefix) && !s.isInVNI(a.Device) {
 			wired[a.Device] = true
 		}
 	}
-	for _, r := range s.routes {
+	for _, r := range s.routes.all() {
 		if r.plain && r.To.Bits() > 0 {
 			inUse[r.Device] = true
 		}

@@ -106,7 +106,7 @@ func (s vrfSurvey) findAddresses() {
 			v.AgentAddresses = append(v.AgentAddresses, a.Prefix.Addr())
 		}
 	}
-	for a := range s.have.addresses {
+	for a := range s.have.addresses.all() {
 		s.classify(a)
 	}
 

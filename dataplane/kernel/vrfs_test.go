@@ -29,7 +29,7 @@ func TestWhoseAddressesAVRFHas(t *testing.T) {
 	} {
 		have.links[l.Name] = link{Link: l}
 	}
-	have.addresses = setOf([]state.Address{
+	for _, a := range []state.Address{
 		address("eth0", "198.18.1.2/30"),
 		address("eth5", "203.0.113.5/24"),
 		address("vrf-9", "203.0.113.9/32"),
@@ -37,7 +37,9 @@ func TestWhoseAddressesAVRFHas(t *testing.T) {
 		address("lo-9", "198.18.32.10/32"),
 		address("veth-vrf-9", "192.0.2.1/32"),
 		address("veth-vrf-9", "192.0.2.250/24"),
-	})
+	} {
+		have.addresses.put(a, struct{}{})
+	}
 
 	const (
 		devices   = "[lo-9 veth-vrf-9 vrf-9]"
@@ -81,7 +83,7 @@ func TestWhoseAddressesAVRFHas(t *testing.T) {
 func TestAnnouncedAddressesAreNeverTheHosts(t *testing.T) {
 	have := newSnapshot()
 	have.links["lo-9"] = link{Link: state.Link{Name: "lo-9", Kind: state.KindDummy}, overlay: true}
-	have.addresses[state.Address{Device: "lo-9", Prefix: netip.MustParsePrefix("198.18.32.10/32")}] = true
+	have.addresses.put(state.Address{Device: "lo-9", Prefix: netip.MustParsePrefix("198.18.32.10/32")}, struct{}{})
 	if got := have.underlay("").Addresses; len(got) > 0 {
 		t.Errorf("with lo-9 out of its VRF, the host's own addresses are %v", got)
 	}

@@ -123,7 +123,7 @@ func (w watcher) addressDiffers(event nlsock.Message) bool {
 	index := nlsock.Ifindex(event.Data)
 	address, inSnapshot := w.have.addressFrom(index, nlsock.ParseAddress(event.Data))
 	if inSnapshot {
-		return w.have.addresses[address] != added
+		return w.have.addresses.has(address) != added
 	}
 	// A link-local address comes when IPv6 is enabled on the device, and goes
 	// when it is disabled.
@@ -144,7 +144,7 @@ func (w watcher) routeDiffers(r nlsock.Route, deleted bool) bool {
 	if !inSnapshot || !w.watchedTables[got.Table] {
 		return false
 	}
-	known, exists := w.have.routes[got.key()]
+	known, exists := w.have.routes.lookup(got.key())
 	// FRR's routes come and go all the time, and matter only in the place of another route.
 	if got.protocol == unix.RTPROT_BGP && (!exists || known.protocol == unix.RTPROT_BGP) {
 		return false
@@ -174,7 +174,7 @@ func (w watcher) neighbourDiffers(event nlsock.Message, entry *netlink.Neigh) bo
 	if !isIP || !w.watchesIndex(entry.LinkIndex) {
 		return false
 	}
-	mac, wasPermanent := w.have.neighbours[w.have.neighbourKeyFrom(entry)]
+	mac, wasPermanent := w.have.neighbours.lookup(w.have.neighbourKeyFrom(entry))
 	isPermanent := event.Type == unix.RTM_NEWNEIGH && entry.State&netlink.NUD_PERMANENT != 0
 	if isPermanent {
 		return mac != macFrom(entry.HardwareAddr)
@@ -199,7 +199,7 @@ func (w watcher) ruleDiffers(event nlsock.Message) bool {
 	if priority != state.RulePriority || !w.watchedTables[rule.Table] {
 		return false
 	}
-	known := w.have.rules[rule] > 0
+	known := w.have.rules.get(rule) > 0
 	added := event.Type == unix.RTM_NEWRULE
 	return known != added
 }

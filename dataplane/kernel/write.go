@@ -40,7 +40,7 @@ func (k *Kernel) write(step Step) error {
 	case state.Sysctl:
 		return record(k.have.sysctls, step.Op, o, setSysctl(o, step.Op != state.Remove))
 	case state.Address:
-		return record(k.have.addresses, step.Op, o, k.writeAddress(step.Op, o))
+		return k.writeAddress(step.Op, o)
 	case state.Proxy:
 		return record(k.have.proxies, step.Op, o, k.writeProxy(step.Op, o))
 	case state.Route:
@@ -188,7 +188,11 @@ func (k *Kernel) writeAddress(op state.Op, a state.Address) error {
 	if op == state.Remove {
 		// With its last IPv4 address, a device silently loses its routes.
 		k.stale = k.stale || a.Prefix.Addr().Is4() && !k.have.hasOtherIPv4(a)
-		return unlessGone(k.netlink.AddrDel(device, addr))
+		err := unlessGone(k.netlink.AddrDel(device, addr))
+		if err == nil {
+			k.have.addresses.remove(a)
+		}
+		return err
 	}
 	if a.Prefix.Addr().Is6() {
 		addr.Flags = unix.IFA_F_NODAD // Every chassis has the same ARP and NDP addresses.
@@ -196,11 +200,12 @@ func (k *Kernel) writeAddress(op state.Op, a state.Address) error {
 	if err := k.netlink.AddrReplace(device, addr); err != nil {
 		return err
 	}
+	k.have.addresses.put(a, struct{}{})
 	return k.removeConnected(a)
 }
 
 func (s *snapshot) hasOtherIPv4(a state.Address) bool {
-	for other := range s.addresses {
+	for other := range s.addresses.all() {
 		if other != a && other.Device == a.Device && other.Prefix.Addr().Is4() {
 			return true
 		}
@@ -229,7 +234,7 @@ func (k *Kernel) writeRoute(op state.Op, r route) error {
 		msg.Scope = netlink.SCOPE_NOWHERE
 		err := unlessGone(k.netlink.RouteDel(msg))
 		if err == nil {
-			delete(k.have.routes, r.key())
+			k.have.routes.remove(r.key())
 		}
 		return err
 	}
@@ -243,7 +248,7 @@ func (k *Kernel) writeRoute(op state.Op, r route) error {
 	if err := put(msg); err != nil {
 		return err
 	}
-	k.have.routes[r.key()] = r
+	k.have.routes.put(r.key(), r)
 	return nil
 }
 
@@ -268,13 +273,13 @@ func (k *Kernel) writeNeighbour(op state.Op, n state.Neighbour) error {
 	key := neighbourKey{n.Device, n.IP}
 	if op == state.Remove {
 		if err = unlessGone(k.netlink.NeighDel(msg)); err == nil {
-			delete(k.have.neighbours, key)
+			k.have.neighbours.remove(key)
 		}
 		return err
 	}
 	msg.HardwareAddr = n.MAC[:]
 	if err = k.netlink.NeighSet(msg); err == nil {
-		k.have.neighbours[key] = n.MAC
+		k.have.neighbours.put(key, n.MAC)
 	}
 	return err
 }
@@ -312,15 +317,17 @@ func (k *Kernel) writeRule(op state.Op, r state.Rule) error {
 	if op != state.Remove {
 		err := k.netlink.RuleAdd(msg)
 		if err == nil {
-			k.have.rules[r]++
+			k.have.rules.put(r, k.have.rules.get(r)+1)
 		}
 		return err
 	}
 	if err := unlessGone(k.netlink.RuleDel(msg)); err != nil {
 		return err
 	}
-	if k.have.rules[r]--; k.have.rules[r] <= 0 {
-		delete(k.have.rules, r)
+	if twins := k.have.rules.get(r) - 1; twins > 0 {
+		k.have.rules.put(r, twins)
+	} else {
+		k.have.rules.remove(r)
 	}
 	return nil
 }
