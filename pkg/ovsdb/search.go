@@ -20,13 +20,13 @@ func (s *session) search(database string, searches ...Search) error {
 	if len(searches) == 0 {
 		return nil
 	}
-	params, tables := []any{database}, make([]*packedTable, len(searches))
+	params, tables := []any{database}, make([]*rowDecoder, len(searches))
 	for i, search := range searches {
 		table := search.Table
 		table.Columns = append([]string{"_uuid"}, table.Columns...)
 		params = append(params, map[string]any{"op": "select", "table": table.Name, "columns": table.Columns, "where": []any{search.Where.wire()}})
 		var err error
-		if tables[i], err = newPackedTable(table); err != nil {
+		if tables[i], err = newRowDecoder(table); err != nil {
 			return err
 		}
 	}
@@ -39,7 +39,7 @@ func (s *session) search(database string, searches ...Search) error {
 					in.fail(fmt.Errorf("read %s: the server says %.300s", searches[i].Table.Name, in.raw()))
 				}
 				for in.expect('['); in.more(']'); {
-					if row := table.selected(in); in.err == nil {
+					if row := table.read(in, table.emptyRow("")); in.err == nil {
 						searches[i].Found(row)
 					}
 				}

@@ -8,8 +8,7 @@ import "reflect"
 
 // Model is a pointer to a struct that holds one row. Each field has an
 // `ovsdb:"column"` tag, and one of them is "_uuid". Only those columns are
-// requested from the server. The strings of a row share one allocation, so whoever
-// keeps a string of a row that is large and changes often should clone it.
+// requested from the server.
 type Model = any
 
 // Database says what a Store wants to know.

@@ -23,7 +23,7 @@ type subscription struct {
 
 type monitor struct {
 	id     string
-	tables map[string]*packedTable
+	tables map[string]*tableCache
 }
 
 // zeroUUID names no row and no transaction.
@@ -38,14 +38,16 @@ type monitorRequest struct {
 func newSubscription(f *fitted, asked Conditions) (sub *subscription, err error) {
 	sub = &subscription{
 		fitted: f, asked: asked.simplified(), last: zeroUUID, torn: true,
-		values: monitor{"values", map[string]*packedTable{}}, patterns: monitor{"patterns", map[string]*packedTable{}},
+		values: monitor{"values", map[string]*tableCache{}}, patterns: monitor{"patterns", map[string]*tableCache{}},
 	}
 	for _, table := range f.tables {
-		if sub.values.tables[table.Name], err = newPackedTable(table); err != nil {
+		decoder, err := newRowDecoder(table)
+		if err != nil {
 			return nil, err
 		}
+		sub.values.tables[table.Name] = newTableCache(decoder)
 		if table.Rows == ByPattern {
-			sub.patterns.tables[table.Name], _ = newPackedTable(table) // It has just succeeded.
+			sub.patterns.tables[table.Name] = newTableCache(decoder)
 		}
 	}
 	return sub, nil
@@ -141,7 +143,7 @@ func (sub *subscription) readTables(in *scanner, id string, emit func(Change)) {
 		}
 		for in.expect('{'); in.more('}'); {
 			uuid := string(in.name())
-			if change, changed := table.update(in, uuid); changed && in.err == nil && (!change.Deleted || !twin.holds(uuid)) {
+			if change, changed := table.update(in, uuid); changed && in.err == nil && (!change.Deleted || !twin.has(uuid)) {
 				emit(change)
 			}
 		}
