@@ -5,69 +5,91 @@ import (
 	"time"
 )
 
-// serverRow is what a server says, in its database _Server, of its copy of another.
+// serverRow is a row of the table Database in the built-in database _Server. There a
+// server describes its copy of each database that it serves.
 type serverRow struct {
 	UUID string `ovsdb:"_uuid"`
 	// Model is "standalone", "clustered" or "relay".
-	Model     string  `ovsdb:"model"`
-	Connected bool    `ovsdb:"connected"`
-	Leader    bool    `ovsdb:"leader"`
-	Cid       *string `ovsdb:"cid"`
+	Model string `ovsdb:"model"`
+	// Connected is false for a member that has lost its cluster, and for a relay that
+	// has lost its source.
+	Connected bool `ovsdb:"connected"`
+	Leader    bool `ovsdb:"leader"`
+	// ClusterID and Index are set only in a cluster. Index is the position in the Raft
+	// log that the copy has reached.
+	ClusterID *string `ovsdb:"cid"`
 	Index     *int    `ovsdb:"index"`
 }
 
-// rollbackAfter is how long a leader must stay behind what we have seen before
-// we believe that its cluster was restored from older files.
-const rollbackAfter = time.Minute
+// rollbackTimeout is how long a leader must stay behind the highest index seen, before
+// its cluster is taken to have been restored from older files.
+const rollbackTimeout = time.Minute
 
-// history remembers how far a cluster had come, so that a lagging member cannot
-// take the view back in time.
-type history struct {
-	// only, if set, is the one cluster ID to accept.
-	only string
+// clusterHistory remembers how far a cluster's log had come, so that a lagging member
+// cannot replace the Store's rows with older ones.
+type clusterHistory struct {
+	// requiredID, if set, is the only cluster ID to accept.
+	requiredID string
 
-	cluster string
-	index   int
-	// behindSince is when a leader was first found behind index.
-	behindSince time.Time
+	// clusterID and index are those of the last member that was accepted.
+	clusterID string
+	index     int
+	// leaderBehindSince is when a leader was first found behind index.
+	leaderBehindSince time.Time
 }
 
-// admit says why a server's copy must not be used, or else records its position.
-func (h *history) admit(db *serverRow, now time.Time) error {
-	if !db.Connected {
-		return fmt.Errorf("the %s server is cut off from the source of its data", db.Model)
+// accept returns the reason why a server's copy of the database must not be used. If
+// there is none, it records the server's position in the log.
+func (h *clusterHistory) accept(server *serverRow, now time.Time) error {
+	if !server.Connected {
+		return fmt.Errorf("the %s server is cut off from the source of its data", server.Model)
 	}
-	if db.Model != "clustered" {
+	if server.Model != "clustered" {
 		return nil
 	}
-	cluster, index := Value(db.Cid), Value(db.Index)
-	if h.only != "" && cluster != h.only {
-		return fmt.Errorf("the server belongs to cluster %s, not %s", cluster, h.only)
+
+	clusterID := Value(server.ClusterID)
+	if h.requiredID != "" && clusterID != h.requiredID {
+		return fmt.Errorf("the server belongs to cluster %s, not %s", clusterID, h.requiredID)
 	}
-	if cluster == h.cluster && index < h.index {
-		if db.Leader && h.behindSince.IsZero() {
-			h.behindSince = now
+
+	index := Value(server.Index)
+	if clusterID == h.clusterID && index < h.index {
+		if server.Leader && h.leaderBehindSince.IsZero() {
+			h.leaderBehindSince = now
 		}
-		if !db.Leader || now.Sub(h.behindSince) < rollbackAfter {
+		restored := server.Leader && now.Sub(h.leaderBehindSince) >= rollbackTimeout
+		if !restored {
 			return fmt.Errorf("the server is at log index %d, and %d was seen before", index, h.index)
 		}
 	}
-	h.cluster, h.index, h.behindSince = cluster, index, time.Time{}
+
+	h.clusterID = clusterID
+	h.index = index
+	h.leaderBehindSince = time.Time{}
 	return nil
 }
 
-// vet asks the server about its copy of the database, and fails if that must not be
-// used. A monitor would report the index after each of the cloud's transactions.
-func (s *session) vet() error {
+// checkServer asks the server about its copy of the database, and fails if that copy
+// must not be used. It asks rather than monitors, because a monitor would be sent the
+// new index after every transaction in the cloud.
+func (s *session) checkServer() error {
 	var server *serverRow
-	table := Table{Name: "Database", Model: &serverRow{}, Columns: []string{"model", "connected", "leader", "cid", "index"}}
-	err := s.search("_Server", Search{table, Equals(table.Name, "name", s.db.Name), func(row Model) { server = row.(*serverRow) }})
-	switch {
-	case err != nil:
+	err := s.search("_Server", Search{
+		Table: Table{
+			Name:    "Database",
+			Model:   &serverRow{},
+			Columns: []string{"model", "connected", "leader", "cid", "index"},
+		},
+		Where: Equals("Database", "name", s.db.Name),
+		Found: func(row Model) { server = row.(*serverRow) },
+	})
+	if err != nil {
 		return err
-	case server == nil:
+	}
+	if server == nil {
 		return fmt.Errorf("the server has no database %s", s.db.Name)
 	}
 	s.server.Store(server)
-	return s.history.admit(server, time.Now())
+	return s.history.accept(server, time.Now())
 }

@@ -5,11 +5,11 @@ import (
 	"time"
 )
 
-func TestAdmitsOnlyMembersThatAreCurrent(t *testing.T) {
+func TestAcceptsOnlyMembersThatAreCurrent(t *testing.T) {
 	member := func(cluster string, index int, leader bool) serverRow {
-		return serverRow{Model: "clustered", Connected: true, Cid: &cluster, Index: &index, Leader: leader}
+		return serverRow{Model: "clustered", Connected: true, ClusterID: &cluster, Index: &index, Leader: leader}
 	}
-	var h history
+	var h clusterHistory
 	start := time.Now()
 	for _, step := range []struct {
 		name string
@@ -25,12 +25,12 @@ func TestAdmitsOnlyMembersThatAreCurrent(t *testing.T) {
 		{"a lagging follower", 0, member("a", 9, false), false},
 		{"a lagging follower, much later", time.Hour, member("a", 9, false), false},
 		{"a lagging leader", time.Hour, member("a", 5, true), false},
-		{"a leader that stays behind", time.Hour + rollbackAfter, member("a", 5, true), true},
+		{"a leader that stays behind", time.Hour + rollbackTimeout, member("a", 5, true), true},
 		{"a follower of the restored cluster", 2 * time.Hour, member("a", 6, false), true},
 		{"a new cluster", 2 * time.Hour, member("b", 1, false), true},
 	} {
-		if err := h.admit(&step.db, start.Add(step.at)); (err == nil) != step.want {
-			t.Errorf("%s: error = %v, want admitted = %v", step.name, err, step.want)
+		if err := h.accept(&step.db, start.Add(step.at)); (err == nil) != step.want {
+			t.Errorf("%s: error = %v, want accepted = %v", step.name, err, step.want)
 		}
 	}
 }

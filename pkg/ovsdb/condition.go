@@ -2,17 +2,17 @@ package ovsdb
 
 import "strings"
 
-// A Clause selects some rows of a table.
+// A Clause selects some rows of a table. The functions below make one of each kind.
 type Clause struct {
 	Table, Column string
 	Test          Test
 	Value         string
 }
 
-// Test is what a Clause asks of a column.
+// Test is the kind of a Clause: how it compares a column with its value.
 type Test uint8
 
-// Each Test has a function that makes its Clause.
+// These are the kinds of Clause, in the order of the functions below that make them.
 const (
 	TestAll Test = iota
 	TestEquals
@@ -25,60 +25,85 @@ const (
 )
 
 // All selects a whole table.
-func All(table string) Clause { return Clause{Table: table} }
+func All(table string) Clause {
+	return Clause{Table: table, Test: TestAll}
+}
 
-// Equals selects the rows whose column is a string.
-func Equals(table, column, value string) Clause { return Clause{table, column, TestEquals, value} }
+// Equals selects the rows whose column equals a string.
+func Equals(table, column, value string) Clause {
+	return Clause{table, column, TestEquals, value}
+}
 
-// Is selects the rows whose column is a UUID.
-func Is(table, column, uuid string) Clause { return Clause{table, column, TestIs, uuid} }
+// Is selects the rows whose column equals a UUID.
+func Is(table, column, uuid string) Clause {
+	return Clause{table, column, TestIs, uuid}
+}
 
-// ByUUID selects one row.
-func ByUUID(table, uuid string) Clause { return Is(table, "_uuid", uuid) }
+// ByUUID selects the one row that has a UUID.
+func ByUUID(table, uuid string) Clause {
+	return Is(table, "_uuid", uuid)
+}
 
-// Lists selects the rows whose column is a set with a UUID in it.
-func Lists(table, column, uuid string) Clause { return Clause{table, column, TestLists, uuid} }
+// Lists selects the rows whose column is a set that includes a UUID.
+func Lists(table, column, uuid string) Clause {
+	return Clause{table, column, TestLists, uuid}
+}
 
-// pairSeparator cannot be part of a key or a value: OVSDB refuses it.
+// pairSeparator joins keys and values into one string, which keeps a Clause comparable.
+// No key or value can contain it, because OVSDB refuses a NUL.
 const pairSeparator = "\x00"
 
-// Has selects the rows whose column is a map with all of some keys, each followed
-// by its value.
+// Has selects the rows whose column is a map that includes all of some pairs. The
+// arguments are keys and values in turn.
 func Has(table, column string, pairs ...string) Clause {
 	return Clause{table, column, TestHas, strings.Join(pairs, pairSeparator)}
 }
 
 // Filled selects the rows whose column is not empty.
-func Filled(table, column string) Clause { return Clause{table, column, TestFilled, ""} }
+func Filled(table, column string) Clause {
+	return Clause{table, column, TestFilled, ""}
+}
 
 // Empty selects the rows whose column is empty.
-func Empty(table, column string) Clause { return Clause{table, column, TestEmpty, ""} }
+func Empty(table, column string) Clause {
+	return Clause{table, column, TestEmpty, ""}
+}
 
-// ReferrerOf selects no row. It asks which one lists a UUID in a column that is too
-// large to monitor. The answer is a Referrer, and is not kept up to date.
-func ReferrerOf(table, column, uuid string) Clause { return Clause{table, column, TestReferrer, uuid} }
+// ReferrerOf asks which row of a table includes a UUID in a column that is too large
+// to monitor, such as the ports of a logical switch. It selects no row. Instead the
+// Store is sent a Referrer, which is looked up once and not kept up to date.
+func ReferrerOf(table, column, uuid string) Clause {
+	return Clause{table, column, TestReferrer, uuid}
+}
 
 // Referrer is the Row of a Change that answers ReferrerOf.
 type Referrer struct {
+	// UUID is the one that was asked about.
 	UUID string
-	// Owner is the least UUID of the rows that list it, or empty.
+	// Owner is the UUID of the row that refers to it, or empty if none does. Of several
+	// such rows, it is the lowest UUID.
 	Owner string
 }
 
-// Pairs returns the keys and values of Has.
+// Pairs returns the keys and values of a clause that looks into a map.
 func (c Clause) Pairs() (pairs [][2]string) {
-	for items := strings.Split(c.Value, pairSeparator); len(items) >= 2; items = items[2:] {
-		pairs = append(pairs, [2]string(items))
+	items := strings.Split(c.Value, pairSeparator)
+	for i := 0; i+1 < len(items); i += 2 {
+		pairs = append(pairs, [2]string{items[i], items[i+1]})
 	}
 	return pairs
 }
 
-// isPattern is false for what a server can look up in a hash table.
-func (c Clause) isPattern() bool { return c.Test >= TestLists && c.Test != TestReferrer }
+// isPattern reports whether a server has to try the clause on each row in turn. It can
+// look up the other clauses in a hash table.
+func (c Clause) isPattern() bool {
+	return c.Test == TestLists || c.Test == TestHas || c.Test == TestFilled || c.Test == TestEmpty
+}
 
-// wire returns the condition of RFC 7047, section 5.1.
-func (c Clause) wire() any {
-	nothing, uuid := []any{"set", []any{}}, []string{"uuid", c.Value}
+// encode returns the clause as a <condition> of RFC 7047, section 5.1.
+func (c Clause) encode() any {
+	emptySet := []any{"set", []any{}}
+	uuid := []string{"uuid", c.Value}
 	switch c.Test {
 	case TestAll:
 		return true
@@ -89,26 +114,33 @@ func (c Clause) wire() any {
 	case TestHas:
 		return []any{c.Column, "includes", []any{"map", c.Pairs()}}
 	case TestFilled:
-		return []any{c.Column, "!=", nothing}
+		return []any{c.Column, "!=", emptySet}
 	case TestEmpty:
-		return []any{c.Column, "==", nothing}
-	default:
+		return []any{c.Column, "==", emptySet}
+	default: // TestLists and TestReferrer.
 		return []any{c.Column, "includes", uuid}
 	}
 }
 
-// Conditions select the rows that meet any of their clauses. A value is never
-// modified once it is shared.
+// Conditions is a set of clauses, and selects the rows that meet any of them. It must
+// not be modified once it has been shared.
 type Conditions map[Clause]bool
 
-// Answered is the Row of a Change which says that the Store now has all the rows of
-// these Conditions. It comes in one batch with the rows that came and went.
+// Answered is the Row of a Change that tells the Store that it now has all the rows
+// which these Conditions select. It comes in the same batch as the rows that the
+// change of conditions has added and removed.
 type Answered struct{ Conditions }
 
-// Cover reports whether the Conditions select all that a clause does.
-func (cs Conditions) Cover(c Clause) bool { return cs[c] || c.Test != TestReferrer && cs[All(c.Table)] }
+// Cover reports whether the Conditions contain a clause, or select its whole table.
+// The whole table does not answer a ReferrerOf, whose column is not monitored.
+func (cs Conditions) Cover(c Clause) bool {
+	if cs[c] {
+		return true
+	}
+	return c.Test != TestReferrer && cs[All(c.Table)]
+}
 
-// CoverAll is Cover for each of some clauses.
+// CoverAll reports whether the Conditions cover each clause of needs.
 func (cs Conditions) CoverAll(needs Conditions) bool {
 	for c := range needs {
 		if !cs.Cover(c) {
@@ -118,19 +150,20 @@ func (cs Conditions) CoverAll(needs Conditions) bool {
 	return true
 }
 
-// maxPatterns is about where it costs a server as much to try them all on a row as
-// to send that row.
+// maxPatterns limits the patterns on one table. At about this number, trying them all
+// on a row costs a server as much as sending the row.
 const maxPatterns = 1024
 
-// simplified takes a table whole if it has too many patterns, and then leaves out
-// its other clauses.
+// simplified returns a copy that selects a whole table in place of too many patterns,
+// and that has no further clauses for the rows of a table that is selected whole.
 func (cs Conditions) simplified() Conditions {
-	patterns, simple := map[string]int{}, make(Conditions, len(cs))
+	simple := make(Conditions, len(cs))
+	patternsPerTable := map[string]int{}
 	for c := range cs {
 		if c.isPattern() {
-			patterns[c.Table]++
+			patternsPerTable[c.Table]++
 		}
-		if c.Test == TestAll || patterns[c.Table] > maxPatterns {
+		if c.Test == TestAll || patternsPerTable[c.Table] > maxPatterns {
 			simple[All(c.Table)] = true
 		}
 	}

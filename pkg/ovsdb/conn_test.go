@@ -107,7 +107,7 @@ func TestNoticesAFrozenServer(t *testing.T) {
 	l := lab.New(t)
 	db := l.Database(lab.DatabaseSpec{Schema: lab.SchemaNB, Transport: lab.TCP})
 	db.Ctl("ls-add", "a")
-	f := start(t, l, &mirror{}, Options{Remote: db.Remote(), Silence: time.Second})
+	f := start(t, l, &mirror{}, Options{Remote: db.Remote(), SilenceTimeout: time.Second})
 	f.waitSwitches("a")
 	db.Servers[0].Pause()
 	f.waitError("has not answered")
@@ -259,14 +259,14 @@ func TestLeavesAFrozenMemberOnlyForOneThatIsAhead(t *testing.T) {
 	db.Ctl("ls-add", "a")
 	leader := db.Leader()
 	followers := slices.DeleteFunc(slices.Clone(db.Servers), func(s *lab.DatabaseServer) bool { return s == leader })
-	f := start(t, l, &mirror{}, Options{Remote: followers[0].Remote + "," + followers[1].Remote, Silence: time.Hour})
+	f := start(t, l, &mirror{}, Options{Remote: followers[0].Remote + "," + followers[1].Remote, SilenceTimeout: time.Hour})
 	f.waitSwitches("a")
 	frozen := followers[slices.IndexFunc(followers, func(s *lab.DatabaseServer) bool { return s.Remote == f.Status().Remote })]
 
 	frozen.Pause()
 	defer frozen.Resume()
-	l.Eventually("a silence longer than any patience", func() error {
-		if s := f.Status(); s.SilentSince.IsZero() || time.Since(s.SilentSince) < 2*minPatience+scoutTimeout {
+	l.Eventually("a silence longer than any failover delay", func() error {
+		if s := f.Status(); s.SilentSince.IsZero() || time.Since(s.SilentSince) < 2*minFailoverDelay+candidateTimeout {
 			return fmt.Errorf("status = %+v", s)
 		}
 		return nil

@@ -5,69 +5,128 @@ import (
 	"time"
 )
 
-// A change of conditions costs the server a scan of the table, so changes are batched.
 const (
-	// After widening, a session rests for restFactor times as long, up to maxRest.
-	restFactor = 4
-	maxRest    = time.Second
-	// defaultLinger is how often clauses that are no longer needed are dropped.
-	defaultLinger = time.Minute
+	// A change of conditions costs the server a scan of the table, so changes are batched:
+	// after widening its conditions, a session pauses for pauseFactor times as long as
+	// that took, up to maxPause, before it widens them again. Updates do not wait.
+	pauseFactor = 4
+	maxPause    = time.Second
 
-	// probeInterval is below the 5 s after which a server probes an idle client.
-	probeInterval = 4 * time.Second
+	// maxProbeInterval is below the 5 s after which a server probes an idle client.
+	maxProbeInterval = 4 * time.Second
 )
 
-func (s *session) probeInterval() time.Duration { return min(probeInterval, s.opts.Silence/4) }
+// probeInterval is the longest time for which a session asks its server nothing.
+func (s *session) probeInterval() time.Duration {
+	return min(maxProbeInterval, s.opts.SilenceTimeout/4)
+}
 
-// follow applies changes, and keeps the conditions to the store's needs, until the
-// session fails. It asks the server something at least every probeInterval.
+// follow gives the store each update, and keeps the conditions equal to the store's
+// needs, until the session fails. Every round ends in a request, which also serves as
+// the probe of the server.
 func (s *session) follow(store Store) error {
-	probe, prune, rested := time.Now().Add(s.probeInterval()), time.Now().Add(s.opts.Linger), time.Time{}
+	nextProbe := time.Now().Add(s.probeInterval())
+	nextPrune := time.Now().Add(s.opts.Linger)
+	var pauseEnd time.Time
+
 	for {
-		wait := time.Until(probe)
-		if !s.sub.asked.CoverAll(store.Needs()) {
-			wait = min(wait, time.Until(rested))
+		wait := time.Until(nextProbe)
+		if !s.sub.conditions.CoverAll(store.Needs()) {
+			wait = min(wait, time.Until(pauseEnd))
 		}
-		s.idle(wait, store.NeedsChanged())
+		s.awaitInput(wait, store.NeedsChanged())
 
 		now := time.Now()
-		err := s.deliver(store, func() (err error) {
-			if now.After(prune) {
-				prune = now.Add(s.opts.Linger)
-				if needs := store.Needs().simplified(); !maps.Equal(needs, s.sub.asked) {
-					err = s.ask(needs)
+		err := s.applyBatch(store, func() error {
+			if now.After(nextPrune) {
+				nextPrune = now.Add(s.opts.Linger)
+				if err := s.prune(store); err != nil {
+					return err
 				}
 			}
-			if err == nil && now.After(probe) {
-				if probe = now.Add(s.probeInterval()); s.latest != zeroUUID {
-					_, err = s.bookmark(zeroUUID)
-				}
+			if now.After(nextProbe) {
+				nextProbe = now.Add(s.probeInterval())
+				return s.refreshLastTransaction()
 			}
-			return err
+			return nil
 		})
-		if err == nil && now.After(rested) {
-			var took time.Duration
-			took, err = s.settle(store)
-			rested = time.Now().Add(min(restFactor*took, maxRest))
-		}
 		if err != nil {
 			return err
 		}
+
+		if now.After(pauseEnd) {
+			took, err := s.widen(store)
+			if err != nil {
+				return err
+			}
+			pause := min(pauseFactor*took, maxPause)
+			pauseEnd = time.Now().Add(pause)
+		}
 	}
 }
 
-// settle widens the conditions until the rows call for no more.
-func (s *session) settle(store Store) (took time.Duration, err error) {
-	for needs := store.Needs(); err == nil && !s.sub.asked.CoverAll(needs); needs = store.Needs() {
+// prune drops the clauses that the store no longer needs, and adds any that it lacks.
+func (s *session) prune(store Store) error {
+	needs := store.Needs().simplified()
+	if maps.Equal(needs, s.sub.conditions) {
+		return nil
+	}
+	return s.changeConditions(needs)
+}
+
+// widen adds clauses until they cover the store's needs, which may grow with each batch
+// of new rows. It returns the time that it spent on the batches.
+func (s *session) widen(store Store) (took time.Duration, err error) {
+	for {
+		needs := store.Needs()
+		if s.sub.conditions.CoverAll(needs) {
+			return took, nil
+		}
 		began := time.Now()
-		err = s.deliver(store, func() error { return s.ask(s.sub.widened(needs)) })
+		err := s.applyBatch(store, func() error {
+			return s.changeConditions(s.sub.widened(needs))
+		})
+		if err != nil {
+			return 0, err
+		}
 		took += time.Since(began)
 	}
-	return took, err
 }
 
-// idle returns when the server says something, after a time, or on a signal.
-func (s *session) idle(limit time.Duration, signal <-chan struct{}) {
+// applyBatch runs some requests, and gives the store all changes that arrive meanwhile
+// as one batch of whole transactions.
+//
+// A transaction may arrive as one update for each monitor, and nothing marks the last of
+// them. But a server sends no reply in between. So the batch ends with one more request,
+// the check of the server, whose reply shows that the transaction is complete.
+func (s *session) applyBatch(store Store, requests func() error) error {
+	var batch []Change
+	s.emit = func(change Change) { batch = append(batch, change) }
+	if err := requests(); err != nil {
+		return err
+	}
+	if err := s.checkServer(); err != nil {
+		return err
+	}
+	if len(batch) > 0 {
+		store.Apply(batch)
+	}
+	s.markApplied()
+	return nil
+}
+
+// markApplied records that the store has been given all that was read, so that a later
+// session can resume from here.
+func (s *session) markApplied() {
+	s.sub.appliedTransaction = s.lastTransaction
+	s.sub.halfApplied = false
+	s.rowCount.Store(int64(s.sub.rowCount()))
+}
+
+// awaitInput returns when the server sends something, after a timeout, or when wake
+// receives. A goroutine waits for the input, and keeps the scanner until some arrives.
+// The next call therefore sends its request before it takes the scanner back.
+func (s *session) awaitInput(timeout time.Duration, wake <-chan struct{}) {
 	readable := make(chan struct{})
 	s.readable = readable
 	go func() {
@@ -76,15 +135,21 @@ func (s *session) idle(limit time.Duration, signal <-chan struct{}) {
 	}()
 	select {
 	case <-readable:
-	case <-signal:
-	case <-time.After(limit):
+	case <-wake:
+	case <-time.After(timeout):
 	}
 }
 
-// silentSince is zero until a probe is overdue. It is safe for any goroutine.
+// silence returns how long ago the server last sent anything. It is safe for any
+// goroutine, once the session has started.
+func (s *session) silence() time.Duration { return time.Since(*s.lastHeard.Load()) }
+
+// silentSince returns when the server last sent anything if the reply to a probe is
+// overdue, and zero otherwise. It is safe for any goroutine.
 func (s *session) silentSince() time.Time {
-	if heard := s.heard.Load(); heard != nil && time.Since(*heard) > 2*s.probeInterval() {
-		return *heard
+	lastHeard := s.lastHeard.Load()
+	if lastHeard == nil || time.Since(*lastHeard) <= 2*s.probeInterval() {
+		return time.Time{}
 	}
-	return time.Time{}
+	return *lastHeard
 }

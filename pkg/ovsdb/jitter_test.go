@@ -12,7 +12,7 @@ func TestJitterSpreadsWiderAfterASlowDownload(t *testing.T) {
 		time.Second: 4 * time.Second,
 		time.Minute: 8 * time.Second,
 	} {
-		c := &Conn{download: download}
+		c := &Conn{downloadTime: download}
 		waits := make([]time.Duration, 1000)
 		for i := range waits {
 			waits[i] = c.jitter()

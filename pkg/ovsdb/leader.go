@@ -43,15 +43,15 @@ func dialIfLeader(ctx context.Context, database string, r remote.Server, opts Op
 	if err != nil {
 		return nil, err
 	}
-	l := &Leader{session: newSession(conn, Database{Name: database}, opts, &history{only: cluster})}
+	l := &Leader{session: newSession(conn, Database{Name: database}, opts, &clusterHistory{requiredID: cluster})}
 	err = l.within(ctx, func(s *session) (err error) {
-		if err := s.vet(); err != nil {
+		if err := s.checkServer(); err != nil {
 			return err
 		}
 		if server := s.server.Load(); server.Model == "clustered" && !server.Leader {
 			return errors.New("the server is not the leader")
 		}
-		l.schema, err = s.schema()
+		l.schema, err = s.readSchema()
 		return err
 	})
 	if err != nil {
@@ -63,7 +63,7 @@ func dialIfLeader(ctx context.Context, database string, r remote.Server, opts Op
 
 // within ends the connection if ctx ends during some work.
 func (l *Leader) within(ctx context.Context, work func(*session) error) error {
-	l.session.allowance = maxReply
+	l.session.bytesLeft = maxReply
 	stop := context.AfterFunc(ctx, l.Close)
 	if err := work(l.session); stop() {
 		return err

@@ -2,16 +2,19 @@ package ovsdb
 
 import "sync"
 
-// Replica is most of a Store: it holds the last complete rows under a lock, in
-// whatever form R gives them.
+// Replica implements all of Store but the method Database, for a type that embeds it. It
+// holds the last complete rows under a lock. R is the type that keeps those rows, in
+// whatever form suits their readers.
 type Replica[R interface{ Add(Change) }] struct {
-	// New returns rows that are empty.
+	// New returns an R that has no rows. It is called for each download.
 	New func() R
-	// Changed is called under the lock, after a load and after each update.
+	// Changed is called under the lock, after a download and after each update.
 	Changed func(R)
-	// Select, if set, returns the Needs of some rows. It is called under the lock.
+	// Select, if set, returns the conditions that some rows need. It is called under
+	// the lock.
 	Select func(R) Conditions
-	// Reselect is NeedsChanged.
+	// Reselect, if set, receives when the result of Select has changed for another
+	// reason than a change of rows.
 	Reselect <-chan struct{}
 
 	mu     sync.Mutex
@@ -19,7 +22,8 @@ type Replica[R interface{ Add(Change) }] struct {
 	loaded bool
 }
 
-// Read calls use under the lock. It reports false instead if nothing is loaded yet.
+// Read calls use with the rows, under the lock. Before the first download is complete,
+// it calls nothing and reports false.
 func (r *Replica[R]) Read(use func(R)) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -51,27 +55,32 @@ func (r *Replica[R]) Needs() (needs Conditions) {
 func (r *Replica[R]) NeedsChanged() <-chan struct{} { return r.Reselect }
 
 // Load implements Store.
-func (r *Replica[R]) Load() Loader { return replicaLoader[R]{r, r.New()} }
-
-type replicaLoader[R interface{ Add(Change) }] struct {
-	into *Replica[R]
-	rows R
+func (r *Replica[R]) Load() Loader {
+	return replicaLoader[R]{replica: r, rows: r.New()}
 }
 
-func (l replicaLoader[R]) Add(c Change) { l.rows.Add(c) }
+// replicaLoader collects a download apart from the Replica's rows, which can still be
+// read meanwhile.
+type replicaLoader[R interface{ Add(Change) }] struct {
+	replica *Replica[R]
+	rows    R
+}
+
+func (l replicaLoader[R]) Add(change Change) { l.rows.Add(change) }
 
 func (l replicaLoader[R]) Needs() Conditions {
-	if l.into.Select == nil {
+	if l.replica.Select == nil {
 		return nil
 	}
-	l.into.mu.Lock()
-	defer l.into.mu.Unlock()
-	return l.into.Select(l.rows)
+	l.replica.mu.Lock()
+	defer l.replica.mu.Unlock()
+	return l.replica.Select(l.rows)
 }
 
 func (l replicaLoader[R]) Commit() {
-	l.into.mu.Lock()
-	defer l.into.mu.Unlock()
-	l.into.rows, l.into.loaded = l.rows, true
-	l.into.Changed(l.rows)
+	l.replica.mu.Lock()
+	defer l.replica.mu.Unlock()
+	l.replica.rows = l.rows
+	l.replica.loaded = true
+	l.replica.Changed(l.rows)
 }

@@ -17,101 +17,127 @@ var (
 	errTooLong = fmt.Errorf("the server's reply is longer than the limit of %d MiB", maxReply>>20)
 )
 
-// call sends a request, and has result read the answer. Updates that come first are emitted.
-func (s *session) call(method string, params []any, result func()) error {
+// call sends a request and waits for the reply, whose result readResult must take from
+// the scanner. The updates that arrive before the reply go to s.emit. Every request has
+// the same ID, since only one is under way at a time.
+func (s *session) call(method string, params []any, readResult func()) error {
 	err := s.send(map[string]any{"id": 0, "method": method, "params": params})
-	if err == nil && s.readable != nil {
+	if err != nil {
+		return err
+	}
+	if s.readable != nil {
+		// Take the scanner back from awaitInput. At the latest, the reply ends its wait.
 		<-s.readable
 		s.readable = nil
 	}
-	for answered := false; err == nil && !answered; {
-		err = s.receive(func() {
-			result()
-			answered = true
-		})
+
+	for {
+		wasReply, err := s.receive(readResult)
+		if err != nil || wasReply {
+			return err
+		}
 	}
-	return err
 }
+
+// discardResult is the readResult of a call whose result does not matter.
+func (s *session) discardResult() { s.in.raw() }
 
 func (s *session) send(message map[string]any) error {
 	text, err := json.Marshal(message)
-	if err == nil {
-		_, err = s.conn.Write(text)
+	if err != nil {
+		return err
 	}
-	return s.explain(err)
+	_, err = s.conn.Write(text)
+	return s.describeError(err)
 }
 
-// Read feeds the scanner. After the download, any byte is a sign of life.
+// Read is the scanner's source of input, and enforces the session's limits. After the
+// download, any byte from the server restarts the silence timeout.
 func (s *session) Read(p []byte) (int, error) {
 	if s.loaded {
-		if err := s.conn.SetDeadline(time.Now().Add(s.opts.Silence)); err != nil {
+		deadline := time.Now().Add(s.opts.SilenceTimeout)
+		if err := s.conn.SetDeadline(deadline); err != nil {
 			return 0, err
 		}
 	}
-	if s.allowance <= 0 {
+	if s.bytesLeft <= 0 {
 		return 0, errTooLong
 	}
+
 	n, err := s.conn.Read(p)
-	s.allowance -= int64(n)
+	s.bytesLeft -= int64(n)
 	if n > 0 {
-		s.heard.Store(new(time.Now()))
+		s.lastHeard.Store(new(time.Now()))
 	}
-	return n, s.explain(err)
+	return n, s.describeError(err)
 }
 
-func (s *session) explain(err error) error {
-	switch timeout := errors.Is(err, os.ErrDeadlineExceeded); {
-	case timeout && s.loaded:
-		return fmt.Errorf("the server has not answered for %v", s.opts.Silence)
-	case timeout:
-		return fmt.Errorf("the download took more than %v", s.limit)
+// describeError replaces the usual errors of a socket with ones that tell an operator
+// what has happened. It returns any other error, and nil, as it is.
+func (s *session) describeError(err error) error {
+	timedOut := errors.Is(err, os.ErrDeadlineExceeded)
+	switch {
+	case timedOut && s.loaded:
+		return fmt.Errorf("the server has not answered for %v", s.opts.SilenceTimeout)
+	case timedOut:
+		return fmt.Errorf("the download took more than %v", s.timeout)
 	case errors.Is(err, io.EOF), errors.Is(err, syscall.ECONNRESET), errors.Is(err, syscall.EPIPE):
 		return errClosed
 	}
 	return err
 }
 
-// receive reads one message, and answers it if it is a probe. The members of a
-// message come in any order, so it goes by their shape.
-func (s *session) receive(result func()) error {
+// receive reads one message: a reply, an update, or the server's probe ("echo"), which
+// it answers.
+//
+// The members of a message come in any order, so "params" may have to be read before
+// the method is known. A probe has no parameters, so any others are those of an update.
+func (s *session) receive(readResult func()) (wasReply bool, err error) {
 	in := s.in
 	var method, id, failure []byte
-	for in.expect('{'); in.more('}'); {
-		switch key := string(in.name()); {
-		case key == "result" && in.peek() != 'n':
-			result()
-		case key == "params":
-			if in.expect('['); in.more(']') { // A probe has none.
+	in.expect('{')
+	for in.more('}') {
+		member := string(in.name())
+		switch {
+		case member == "result" && !in.atNull():
+			readResult()
+			wasReply = true
+		case member == "params":
+			in.expect('[')
+			if in.more(']') {
 				s.readUpdate()
 			}
-		case key == "method":
+		case member == "method":
 			method = in.text(nil, 0)
-		case key == "id":
+		case member == "id":
 			id = in.raw()
-		case key == "error" && in.peek() != 'n':
+		case member == "error" && !in.atNull():
 			failure = in.raw()
 		default:
 			in.raw()
 		}
 	}
+
 	switch {
 	case in.err != nil:
-		return in.err
+		return false, in.err
 	case failure != nil:
-		return fmt.Errorf("the server says %.300s", failure)
+		return false, fmt.Errorf("the server says %.300s", failure)
 	case string(method) == "echo":
-		return s.send(map[string]any{"id": json.RawMessage(id), "result": []any{}, "error": nil})
+		err = s.send(map[string]any{"id": json.RawMessage(id), "result": []any{}, "error": nil})
 	}
-	return nil
+	return wasReply, err
 }
 
-// readUpdate reads the parameters of an update3 of ovsdb-server(7).
+// readUpdate reads the parameters of an "update3" of ovsdb-server(7), after their
+// opening bracket: the monitor's ID, the transaction's ID and the changed rows.
 func (s *session) readUpdate() {
-	monitor := string(s.in.name())
-	if s.latest = string(s.in.name()); s.sub == nil {
+	monitorID := string(s.in.name())
+	s.lastTransaction = string(s.in.name())
+	if s.sub == nil {
 		s.in.failf("an update came before the download")
 		return
 	}
-	s.sub.readTables(s.in, monitor, s.emit)
+	s.sub.readTables(s.in, monitorID, s.emit)
 	s.in.expect(']')
 }

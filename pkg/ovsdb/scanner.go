@@ -6,33 +6,49 @@ import (
 	"fmt"
 	"io"
 	"strconv"
+	"strings"
 	"unicode/utf16"
 	"unicode/utf8"
 )
 
 const (
-	scanBuffer = 64 << 10
-	// maxDepth and maxLiteral are far beyond what the protocol needs.
+	scanBufferSize = 64 << 10
+	// maxDepth limits the nesting of arrays and objects, and maxLiteral the length of a
+	// number. Both are far beyond what the protocol needs.
 	maxDepth   = 64
 	maxLiteral = 64
 )
 
-// scanner reads JSON from a connection through a buffer of fixed size. The
-// decoders of Go's libraries hold at least a whole token, and a token here may
-// be as long as a client of the database likes.
+// A scanner reads JSON from a connection through a buffer of fixed size. The decoders of
+// Go's libraries hold at least a whole token in memory, and a string here may be as long
+// as any client of the database likes.
 //
-// It takes commas and colons for space. The first error sticks, and ends every
-// loop over more. It never reads past the end of a value that ends in a bracket.
+// The caller says what it expects next. An array, for example, is read like this:
+//
+//	in.expect('[')
+//	for in.more(']') {
+//		// Read one element.
+//	}
+//
+// The scanner skips commas and colons as if they were space. It keeps the first error in
+// err, after which every read is empty and more reports false, so a caller need only
+// check at the end. It never waits for input after a closing bracket, since the server
+// may have nothing more to send.
 type scanner struct {
-	r        io.Reader
+	r io.Reader
+	// buf[pos:end] is the input that has been received and not yet read.
 	buf      []byte
 	pos, end int
 	err      error
-	scratch  []byte
+	// scratch is reused for values that are valid only until the next read.
+	scratch []byte
 }
 
-func newScanner(r io.Reader) *scanner { return &scanner{r: r, buf: make([]byte, scanBuffer)} }
+func newScanner(r io.Reader) *scanner {
+	return &scanner{r: r, buf: make([]byte, scanBufferSize)}
+}
 
+// fail records an error, unless there already is one, and discards the buffered input.
 func (s *scanner) fail(err error) {
 	if s.err == nil {
 		s.err = err
@@ -40,15 +56,17 @@ func (s *scanner) fail(err error) {
 	s.pos = s.end
 }
 
+// failf is fail for input that breaks the protocol.
 func (s *scanner) failf(format string, args ...any) {
 	s.fail(fmt.Errorf("malformed message: "+format, args...))
 }
 
-// fill reports whether there is a byte to read.
+// fill waits until the buffer has a byte to read. It reports false after an error.
 func (s *scanner) fill() bool {
 	for s.pos == s.end && s.err == nil {
 		n, err := s.r.Read(s.buf)
-		s.pos, s.end = 0, n
+		s.pos = 0
+		s.end = n
 		if n == 0 {
 			s.err = err
 		}
@@ -56,10 +74,11 @@ func (s *scanner) fill() bool {
 	return s.err == nil
 }
 
-// peek returns the first byte of the next token, or 0 after an error.
+// peek skips to the next token and returns its first byte, or 0 after an error.
 func (s *scanner) peek() byte {
 	for s.pos < s.end || s.fill() {
-		switch c := s.buf[s.pos]; c {
+		c := s.buf[s.pos]
+		switch c {
 		case ',', ':', ' ', '\n', '\r', '\t':
 			s.pos++
 		default:
@@ -69,54 +88,67 @@ func (s *scanner) peek() byte {
 	return 0
 }
 
+// atNull reports whether the next token is null, which is the only one to start so.
+func (s *scanner) atNull() bool { return s.peek() == 'n' }
+
+// expect reads a bracket or a quote, and fails if something else comes next.
 func (s *scanner) expect(want byte) {
-	if got := s.peek(); got == want {
-		s.pos++
-	} else {
+	got := s.peek()
+	if got != want {
 		s.failf("%q where %q belongs", got, want)
+		return
 	}
+	s.pos++
 }
 
-// more reports whether an array or object goes on, and else takes its end.
-func (s *scanner) more(end byte) bool {
-	if s.peek() == end {
+// more reports whether the current array or object has another element. If not, it
+// reads the closing bracket.
+func (s *scanner) more(closing byte) bool {
+	if s.peek() == closing {
 		s.pos++
 		return false
 	}
 	return s.err == nil
 }
 
-func (s *scanner) next() byte {
+// nextByte reads one byte, without skipping anything. It returns 0 after an error.
+func (s *scanner) nextByte() byte {
 	if !s.fill() {
 		return 0
 	}
+	c := s.buf[s.pos]
 	s.pos++
-	return s.buf[s.pos-1]
+	return c
 }
 
-// name reads a key or another short string, which is valid until the next read.
+// name reads a short string, such as an object's key or a UUID. The result is valid
+// until the next read.
 func (s *scanner) name() []byte {
 	s.scratch = s.text(s.scratch[:0], 0)
 	return s.scratch
 }
 
-// text appends the content of a string, clipped if it is longer than limit.
+// text reads a string and appends its content to dst. A string that is longer than limit
+// is truncated, unless it is so short that the placeholder would keep all of it.
 func (s *scanner) text(dst []byte, limit int) []byte {
 	s.expect('"')
-	out := clipper{buf: dst, start: len(dst), limit: limit}
+	out := truncator{buf: dst, start: len(dst), limit: limit}
 	for s.fill() {
-		piece := s.buf[s.pos:s.end]
-		if i := bytes.IndexByte(piece, '"'); i >= 0 {
-			piece = piece[:i]
+		// Copy the buffered bytes up to the first quote or backslash.
+		plain := s.buf[s.pos:s.end]
+		if i := bytes.IndexByte(plain, '"'); i >= 0 {
+			plain = plain[:i]
 		}
-		if i := bytes.IndexByte(piece, '\\'); i >= 0 {
-			piece = piece[:i]
+		if i := bytes.IndexByte(plain, '\\'); i >= 0 {
+			plain = plain[:i]
 		}
-		out.write(piece)
-		if s.pos += len(piece); s.pos == s.end {
+		out.write(plain)
+		s.pos += len(plain)
+		if s.pos == s.end {
 			continue
 		}
-		if s.next() == '"' {
+
+		if s.nextByte() == '"' {
 			break
 		}
 		var encoded [utf8.UTFMax]byte
@@ -125,27 +157,34 @@ func (s *scanner) text(dst []byte, limit int) []byte {
 	return out.finish()
 }
 
-// escape reads what follows a backslash.
+// escape reads what follows a backslash, and returns the character that it stands for.
 func (s *scanner) escape() rune {
-	c := s.next()
-	if i := bytes.IndexByte([]byte(`"\/bfnrt`), c); i >= 0 {
-		return rune("\"\\/\b\f\n\r\t"[i])
+	const (
+		letters  = `"\/bfnrt`
+		meanings = "\"\\/\b\f\n\r\t"
+	)
+	c := s.nextByte()
+	if i := strings.IndexByte(letters, c); i >= 0 {
+		return rune(meanings[i])
 	}
 	if c != 'u' {
 		s.failf("unknown escape %q", c)
 	}
-	r := s.hex()
-	if utf16.IsSurrogate(r) {
-		if pair := [2]byte{s.next(), s.next()}; string(pair[:]) != `\u` {
-			s.failf("half a surrogate pair")
-		}
-		r = utf16.DecodeRune(r, s.hex())
+
+	first := s.codeUnit()
+	if !utf16.IsSurrogate(first) {
+		return first
 	}
-	return r
+	prefix := [2]byte{s.nextByte(), s.nextByte()}
+	if string(prefix[:]) != `\u` {
+		s.failf("half a surrogate pair")
+	}
+	return utf16.DecodeRune(first, s.codeUnit())
 }
 
-func (s *scanner) hex() rune {
-	digits := [4]byte{s.next(), s.next(), s.next(), s.next()}
+// codeUnit reads the four hexadecimal digits of a UTF-16 code unit.
+func (s *scanner) codeUnit() rune {
+	digits := [4]byte{s.nextByte(), s.nextByte(), s.nextByte(), s.nextByte()}
 	n, err := strconv.ParseUint(string(digits[:]), 16, 16)
 	if err != nil {
 		s.failf("%q is not hexadecimal", string(digits[:]))
@@ -153,15 +192,13 @@ func (s *scanner) hex() rune {
 	return rune(uint16(n))
 }
 
-// literal appends a number, true, false or null, as it is written.
+// literal reads a number, true, false or null, and appends it to dst as it is written.
 func (s *scanner) literal(dst []byte) []byte {
 	start := len(dst)
-	for s.peek(); s.fill() && len(dst)-start < maxLiteral; s.pos++ {
-		c := s.buf[s.pos]
-		if (c < 'a' || c > 'z') && (c < '0' || c > '9') && c != '-' && c != '+' && c != '.' && c != 'E' {
-			break
-		}
-		dst = append(dst, c)
+	s.peek() // This skips to the token.
+	for s.fill() && len(dst)-start < maxLiteral && isLiteralByte(s.buf[s.pos]) {
+		dst = append(dst, s.buf[s.pos])
+		s.pos++
 	}
 	if len(dst) == start {
 		s.failf("%q starts no value", s.peek())
@@ -169,34 +206,51 @@ func (s *scanner) literal(dst []byte) []byte {
 	return dst
 }
 
-// raw returns any value as JSON, with strings clipped to MaxValue.
-func (s *scanner) raw() []byte { return s.nested(nil, maxDepth) }
+func isLiteralByte(c byte) bool {
+	isLetter := 'a' <= c && c <= 'z'
+	isDigit := '0' <= c && c <= '9'
+	return isLetter || isDigit || c == '-' || c == '+' || c == '.' || c == 'E'
+}
 
-func (s *scanner) nested(dst []byte, depth int) []byte {
-	switch open := s.peek(); {
-	case depth == 0:
+// raw reads any value and returns it as JSON, with strings truncated to MaxValue.
+func (s *scanner) raw() []byte { return s.appendValue(nil, maxDepth) }
+
+// appendValue reads any value and appends it to dst as JSON.
+func (s *scanner) appendValue(dst []byte, depthLeft int) []byte {
+	first := s.peek()
+	switch {
+	case depthLeft == 0:
 		s.failf("nested too deeply")
+		return dst
 	case len(dst) > maxReply:
 		s.failf("a value of more than %d MiB", maxReply>>20)
-	case open == '"':
+		return dst
+	case first == '"':
 		s.scratch = s.text(s.scratch[:0], MaxValue)
 		quoted, _ := json.Marshal(string(s.scratch)) // A string always encodes.
-		dst = append(dst, quoted...)
-	case open == '[' || open == '{':
-		s.pos++
-		end := open + 2 // So ASCII has it, for both.
-		dst = append(dst, open)
-		for i := 0; s.more(end); i++ {
-			if open == '{' && i%2 == 1 {
-				dst = append(dst, ':')
-			} else if i > 0 {
-				dst = append(dst, ',')
-			}
-			dst = s.nested(dst, depth-1)
-		}
-		dst = append(dst, end)
+		return append(dst, quoted...)
+	case first == '[':
+		return s.appendContainer(dst, '[', ']', depthLeft)
+	case first == '{':
+		return s.appendContainer(dst, '{', '}', depthLeft)
 	default:
-		dst = s.literal(dst)
+		return s.literal(dst)
 	}
-	return dst
+}
+
+// appendContainer reads an array or an object and appends it to dst. It puts back the
+// commas and colons that the scanner skips.
+func (s *scanner) appendContainer(dst []byte, opening, closing byte, depthLeft int) []byte {
+	s.expect(opening)
+	dst = append(dst, opening)
+	for i := 0; s.more(closing); i++ {
+		followsKey := opening == '{' && i%2 == 1
+		if followsKey {
+			dst = append(dst, ':')
+		} else if i > 0 {
+			dst = append(dst, ',')
+		}
+		dst = s.appendValue(dst, depthLeft-1)
+	}
+	return append(dst, closing)
 }

@@ -35,10 +35,10 @@ func FuzzScanner(f *testing.F) {
 	})
 }
 
-func TestStandInDoesNotDependOnHowAValueArrives(t *testing.T) {
+func TestPlaceholderDoesNotDependOnHowAValueArrives(t *testing.T) {
 	const limit = 1000
 	read := func(r io.Reader) string { return string(newScanner(r).text(nil, limit)) }
-	for _, n := range []int{limit, limit + 1, 3 * scanBuffer} {
+	for _, n := range []int{limit, limit + 1, 3 * scanBufferSize} {
 		value := "start" + strings.Repeat("x", n-len("start\nend")) + "\nend"
 		quoted, _ := json.Marshal(value)
 		whole, pieces := read(bytes.NewReader(quoted)), read(iotest.OneByteReader(bytes.NewReader(quoted)))

@@ -6,95 +6,132 @@ import (
 	"slices"
 )
 
-// A Search reads some rows once, and keeps none of them.
+// A Search reads some rows once, with an OVSDB "select". No row is kept, so a Search can
+// go through a table of any size.
 type Search struct {
-	// Table has the Columns to read, besides _uuid.
+	// Table names the table, and the Columns to read besides _uuid.
 	Table Table
 	Where Clause
 	// Found is called for each row.
 	Found func(Model)
 }
 
-// search runs them all in one transaction.
-func (s *session) search(database string, searches ...Search) error {
-	if len(searches) == 0 {
-		return nil
-	}
-	params, tables := []any{database}, make([]*rowDecoder, len(searches))
-	for i, search := range searches {
-		table := search.Table
-		table.Columns = append([]string{"_uuid"}, table.Columns...)
-		params = append(params, map[string]any{"op": "select", "table": table.Name, "columns": table.Columns, "where": []any{search.Where.wire()}})
-		var err error
-		if tables[i], err = newRowDecoder(table); err != nil {
-			return err
-		}
-	}
-	in := s.in
-	return s.call("transact", params, func() {
-		in.expect('[')
-		for i, table := range tables {
-			for in.expect('{'); in.more('}'); {
-				if string(in.name()) != "rows" {
-					in.fail(fmt.Errorf("read %s: the server says %.300s", searches[i].Table.Name, in.raw()))
-				}
-				for in.expect('['); in.more(']'); {
-					if row := table.read(in, table.emptyRow("")); in.err == nil {
-						searches[i].Found(row)
-					}
-				}
-			}
-		}
-		in.expect(']')
+// Search runs some searches in one transaction. It opens a connection of its own to the
+// server in use, so it does not hold up the Store's updates, and is safe for any goroutine.
+//
+// The rows have the Model that the Store's Database gives for their table. A search
+// without Columns reads all of that Model's. A search of a table that the server lacks
+// finds nothing.
+func (c *Conn) Search(ctx context.Context, searches ...Search) error {
+	return c.withExtraSession(ctx, c.db, func(s *session, db *adaptedDatabase) error {
+		return s.search(s.db.Name, db.adaptSearches(searches)...)
 	})
 }
 
-// Inquire runs some searches, and then loads another Store once. It does so on a
-// connection of its own to the server in use. A search without Columns reads all
-// those of its table in the Store's Database.
+// Inquire runs some searches as Search does, and then loads another Store once, on the
+// same connection. That Store's needs may depend on what the searches have found, and
+// its Database gives the Models.
 func (c *Conn) Inquire(ctx context.Context, store Store, searches ...Search) error {
-	return c.searchThen(ctx, store.Database(), searches, func(s *session, f *fitted) error { return s.load(f, nil, store) })
+	return c.withExtraSession(ctx, store.Database(), func(s *session, db *adaptedDatabase) error {
+		if err := s.search(s.db.Name, db.adaptSearches(searches)...); err != nil {
+			return err
+		}
+		return s.load(store, db, nil)
+	})
 }
 
-// Search runs some searches as Inquire does, and loads nothing.
-func (c *Conn) Search(ctx context.Context, searches ...Search) error {
-	return c.searchThen(ctx, c.db, searches, func(*session, *fitted) error { return nil })
-}
-
-// searchThen opens a session, runs some searches, and hands the session to then.
-func (c *Conn) searchThen(ctx context.Context, db Database, searches []Search, then func(*session, *fitted) error) error {
+// withExtraSession opens another session to the server in use, and calls use when that
+// session is ready for a download.
+func (c *Conn) withExtraSession(ctx context.Context, db Database, use func(*session, *adaptedDatabase) error) error {
 	c.mu.Lock()
-	server, status := c.server, c.status
+	server := c.server
+	status := c.status
 	c.mu.Unlock()
 	if !status.Connected {
 		return fmt.Errorf("there is no connection to %s", status.Remote)
 	}
-	conn, err := dial(ctx, server, c.opts)
+
+	s, closeSession, err := openSession(ctx, server, db, c.opts, new(clusterHistory))
 	if err != nil {
 		return err
 	}
-	defer conn.Close()
-	defer context.AfterFunc(ctx, func() { conn.Close() })()
-	s := newSession(conn, db, c.opts, new(history))
-	if err := s.greet(); err != nil {
+	defer closeSession()
+	if err := s.handshake(); err != nil {
 		return err
 	}
-	f, err := s.fit()
+	adapted, err := s.prepareDownload()
 	if err != nil {
 		return err
 	}
-	var fitting []Search
+	return use(s, adapted)
+}
+
+// adaptSearches gives each search its table's Model, and leaves out the tables and the
+// columns that the server lacks.
+func (db *adaptedDatabase) adaptSearches(searches []Search) (adapted []Search) {
 	for _, search := range searches {
-		table, ok := f.table(search.Table.Name)
-		if columns := search.Table.Columns; columns != nil {
-			table.Columns = slices.DeleteFunc(slices.Clone(table.Columns), func(c string) bool { return !slices.Contains(columns, c) })
+		table, ok := db.table(search.Table.Name)
+		if !ok {
+			continue
 		}
-		if search.Table = table; ok {
-			fitting = append(fitting, search)
+		if wanted := search.Table.Columns; wanted != nil {
+			isUnwanted := func(column string) bool { return !slices.Contains(wanted, column) }
+			table.Columns = slices.DeleteFunc(slices.Clone(table.Columns), isUnwanted)
+		}
+		search.Table = table
+		adapted = append(adapted, search)
+	}
+	return adapted
+}
+
+// search runs some searches in one transaction. Each Table must have a Model.
+func (s *session) search(database string, searches ...Search) error {
+	if len(searches) == 0 {
+		return nil
+	}
+
+	params := []any{database}
+	var decoders []*rowDecoder
+	for _, search := range searches {
+		table := search.Table
+		table.Columns = append([]string{"_uuid"}, table.Columns...)
+		decoder, err := newRowDecoder(table)
+		if err != nil {
+			return err
+		}
+		decoders = append(decoders, decoder)
+		params = append(params, map[string]any{
+			"op":      "select",
+			"table":   table.Name,
+			"columns": table.Columns,
+			"where":   []any{search.Where.encode()},
+		})
+	}
+
+	return s.call("transact", params, func() {
+		s.in.expect('[')
+		for i, search := range searches {
+			readSelected(s.in, decoders[i], search)
+		}
+		s.in.expect(']')
+	})
+}
+
+// readSelected reads the result of one "select", and passes each row to search.Found.
+// A result with any other member than "rows" reports an error.
+func readSelected(in *scanner, decoder *rowDecoder, search Search) {
+	empty := decoder.emptyRow("") // The UUID comes as one of the columns.
+	in.expect('{')
+	for in.more('}') {
+		if string(in.name()) != "rows" {
+			in.fail(fmt.Errorf("read %s: the server says %.300s", search.Table.Name, in.raw()))
+		}
+		in.expect('[')
+		for in.more(']') {
+			row := decoder.read(in, empty)
+			if in.err == nil {
+				search.Found(row)
+			}
 		}
 	}
-	if err := s.search(s.db.Name, fitting...); err != nil {
-		return err
-	}
-	return then(s, f)
 }

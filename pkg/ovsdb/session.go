@@ -3,214 +3,120 @@ package ovsdb
 import (
 	"context"
 	"crypto/tls"
-	"encoding/json"
-	"errors"
-	"fmt"
-	"maps"
 	"math"
 	"net"
 	"sync/atomic"
 	"time"
 
-	wire "github.com/ovn-kubernetes/libovsdb/ovsdb"
-
 	"ovn-bgp-agent/pkg/ovsdb/remote"
 )
 
 const (
-	// dialTimeout keeps an unreachable member from holding up the others. It
-	// covers all that comes before the download.
+	// dialTimeout keeps an unreachable member from holding up the others. It limits the
+	// dial, and then all the requests that come before the download.
 	dialTimeout = 10 * time.Second
 
-	// maxReply limits all that a server sends before the download, of which the most
-	// is a schema of some 40 KiB, and also the reply to a transaction.
+	// maxReply limits the bytes that a server may send before the download. The largest
+	// reply until then is a schema, of some 40 KiB. It also limits any reply that is
+	// held as a whole.
 	maxReply = 8 << 20
 )
 
-var errForgotten = errors.New("the server has just forgotten the transaction to resume from")
-
-// session is one connection to one server. It decodes rows as they arrive, and has
-// at most one request under way.
+// A session is one connection to one server. It decodes rows as they arrive, and has
+// at most one request under way. It is for one goroutine, except for its atomic fields.
 type session struct {
 	db      Database
 	opts    Options
-	history *history
+	history *clusterHistory
 	conn    net.Conn
 	in      *scanner
-	// readable, if set, is closed once the scanner has input. Until then the scanner
-	// belongs to another goroutine.
+	// readable is set while the goroutine of awaitInput has the scanner. That goroutine
+	// closes it when input has arrived.
 	readable chan struct{}
 
-	// sub is nil until the download starts, and emit takes its changes.
-	sub  *subscription
+	// sub is nil until the download starts.
+	sub *subscription
+	// emit receives each change that is read.
 	emit func(Change)
-	// latest is the last transaction that the server has named.
-	latest string
-	// limit is the time allowed for what is under way, until loaded is set.
-	limit  time.Duration
-	loaded bool
-	// allowance is how many more bytes the server may send.
-	allowance int64
+	// lastTransaction is the ID of the last transaction that the server has named.
+	lastTransaction string
+
+	// loaded is set once the Store has its rows. Until then, timeout limits the current
+	// step as a whole. Afterwards, only silence is limited.
+	loaded  bool
+	timeout time.Duration
+	// bytesLeft is how much more the server may send.
+	bytesLeft int64
 
 	// server is what the server last said of its copy of the database.
 	server atomic.Pointer[serverRow]
-	// heard is when the server last sent anything.
-	heard atomic.Pointer[time.Time]
-	// rows counts those that the Store has.
-	rows atomic.Int64
+	// lastHeard is when the server last sent anything.
+	lastHeard atomic.Pointer[time.Time]
+	// rowCount is the number of rows in the subscription when the Store last caught up.
+	rowCount atomic.Int64
 }
 
-func dial(ctx context.Context, r remote.Server, opts Options) (net.Conn, error) {
+// openSession connects to a server. The connection ends when ctx does, or when
+// closeSession is called, which the caller must do in any case.
+func openSession(
+	ctx context.Context, server remote.Server, db Database, opts Options, history *clusterHistory,
+) (_ *session, closeSession func(), _ error) {
+	conn, err := dial(ctx, server, opts)
+	if err != nil {
+		return nil, nil, err
+	}
+	stopWatching := context.AfterFunc(ctx, func() { conn.Close() })
+	closeSession = func() {
+		stopWatching()
+		conn.Close()
+	}
+	return newSession(conn, db, opts, history), closeSession, nil
+}
+
+func dial(ctx context.Context, server remote.Server, opts Options) (net.Conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, min(dialTimeout, opts.Timeout))
 	defer cancel()
-	if r.Scheme != "ssl" {
-		return new(net.Dialer).DialContext(ctx, r.Scheme, r.Address)
+	if server.Scheme != "ssl" {
+		var dialer net.Dialer
+		return dialer.DialContext(ctx, server.Scheme, server.Address)
 	}
-	config, err := opts.TLS.config(r)
+
+	config, err := opts.TLS.config(server)
 	if err != nil {
 		return nil, err
 	}
-	return (&tls.Dialer{Config: config}).DialContext(ctx, "tcp", r.Address)
+	dialer := tls.Dialer{Config: config}
+	return dialer.DialContext(ctx, "tcp", server.Address)
 }
 
-func newSession(conn net.Conn, db Database, opts Options, h *history) *session {
-	s := &session{conn: conn, db: db, opts: opts, history: h, allowance: maxReply}
+func newSession(conn net.Conn, db Database, opts Options, history *clusterHistory) *session {
+	s := &session{
+		db:        db,
+		opts:      opts,
+		history:   history,
+		conn:      conn,
+		bytesLeft: maxReply,
+	}
 	s.in = newScanner(s)
 	return s
 }
 
-func (s *session) allow(limit time.Duration) error {
-	s.limit = limit
-	return s.conn.SetDeadline(time.Now().Add(limit))
+// handshake starts the timeout for the steps before the download, and fails if the
+// server's copy of the database must not be used.
+func (s *session) handshake() error {
+	if err := s.setTimeout(min(dialTimeout, s.opts.Timeout)); err != nil {
+		return err
+	}
+	return s.checkServer()
 }
 
-// allowDownload lifts the limits on what comes before.
+// allowDownload lifts the limit on bytes, and starts the timeout for the download.
 func (s *session) allowDownload() error {
-	s.allowance = math.MaxInt64
-	return s.allow(s.opts.Timeout)
+	s.bytesLeft = math.MaxInt64
+	return s.setTimeout(s.opts.Timeout)
 }
 
-// greet fails if the server's copy of the database must not be used.
-func (s *session) greet() error {
-	if err := s.allow(min(dialTimeout, s.opts.Timeout)); err != nil {
-		return err
-	}
-	return s.vet()
-}
-
-// start gives the store a complete view. If the store has that of an earlier
-// subscription, and the server remembers where it ended, only the changes are read.
-func (s *session) start(store Store, earlier *subscription) (resumed bool, err error) {
-	if err := s.greet(); err != nil {
-		return false, err
-	}
-	var asked Conditions
-	if earlier != nil {
-		if asked = earlier.asked; !earlier.torn && earlier.last != zeroUUID {
-			resumed, err = s.bookmark(earlier.last)
-		}
-	}
-	if err != nil {
-		return false, err
-	} else if resumed {
-		return true, s.resume(earlier, store)
-	}
-	f, err := s.fit()
-	if err != nil {
-		return false, err
-	}
-	return false, s.load(f, asked, store)
-}
-
-// resume needs no schema, since a server forgets its transactions when it converts a database.
-func (s *session) resume(sub *subscription, store Store) error {
-	if err := s.allowDownload(); err != nil {
-		return err
-	}
-	s.sub, sub.torn = sub, true
-	err := s.deliver(store, s.subscribe)
-	s.loaded = err == nil
-	return err
-}
-
-// load starts from some conditions, and widens them until the rows call for no more.
-func (s *session) load(f *fitted, asked Conditions, store Store) (err error) {
-	loader, first := store.Load(), Conditions{}
-	maps.Copy(first, asked)
-	maps.Copy(first, loader.Needs())
-	if s.sub, err = newSubscription(f, first); err != nil {
-		return err
-	}
-	s.emit = loader.Add
-	if err = s.subscribe(); err == nil {
-		err = s.answer(nil)
-	}
-	for needs := loader.Needs(); err == nil && !s.sub.asked.CoverAll(needs); needs = loader.Needs() {
-		err = s.ask(s.sub.widened(needs))
-	}
-	if err == nil {
-		err = s.vet()
-	}
-	if err != nil {
-		return err
-	}
-	loader.Commit()
-	s.delivered()
-	s.loaded = true
-	return nil
-}
-
-// deliver gives the store what arrives during some work, and until the server answers
-// one more request. A transaction may come as one update for each monitor, and a
-// server sends no reply between those.
-func (s *session) deliver(store Store, work func() error) error {
-	var batch []Change
-	s.emit = func(c Change) { batch = append(batch, c) }
-	if err := work(); err != nil {
-		return err
-	}
-	if err := s.vet(); err != nil {
-		return err
-	}
-	if len(batch) > 0 {
-		store.Apply(batch)
-	}
-	s.delivered()
-	return nil
-}
-
-func (s *session) delivered() {
-	s.sub.last, s.sub.torn = s.latest, false
-	s.rows.Store(int64(s.sub.rows()))
-}
-
-// fit cuts the database down to the server's schema, and allows the download.
-func (s *session) fit() (*fitted, error) {
-	schema, err := s.schema()
-	if err != nil {
-		return nil, err
-	}
-	f, err := fit(s.db, schema)
-	if err != nil {
-		return nil, err
-	}
-	return f, s.allowDownload()
-}
-
-// schema holds for as long as the session does, since a server drops its clients
-// when it converts a database. The copy in _Server can outlive a conversion.
-func (s *session) schema() (schema wire.DatabaseSchema, err error) {
-	defer func() {
-		if cause := recover(); cause != nil { // libovsdb trusts a schema to be well-formed.
-			err = fmt.Errorf("malformed schema: %v", cause)
-		}
-	}()
-	var text []byte
-	if err := s.call("get_schema", []any{s.db.Name}, func() { text = s.in.raw() }); err != nil {
-		return schema, fmt.Errorf("read the schema: %w", err)
-	}
-	if err := json.Unmarshal(text, &schema); err != nil {
-		return schema, fmt.Errorf("malformed schema: %w", err)
-	}
-	return schema, nil
+func (s *session) setTimeout(timeout time.Duration) error {
+	s.timeout = timeout
+	return s.conn.SetDeadline(time.Now().Add(timeout))
 }

@@ -87,7 +87,7 @@ func TestAnswersProbes(t *testing.T) {
 		l.Local().Run(append([]string{"ovs-appctl", "-t", db.Servers[0].Control}, args...)...)
 	}
 	appctl("ovsdb-server/add-remote", "db:OVN_Northbound,NB_Global,connections")
-	f := start(t, l, &mirror{}, Options{Remote: remote, Silence: time.Hour})
+	f := start(t, l, &mirror{}, Options{Remote: remote, SilenceTimeout: time.Hour})
 	f.waitSwitches("a")
 	appctl("vlog/set", "reconnect:console:dbg")
 	l.Until("two answered probes", func() bool { return strings.Count(db.Servers[0].Log(), "entering ACTIVE") >= 2 })

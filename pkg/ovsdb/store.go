@@ -1,7 +1,16 @@
-// Package ovsdb keeps a Store equal to some tables of an OVSDB server.
+// Package ovsdb is the agent's OVSDB monitor: it keeps a Store equal to the rows that
+// the Store needs of a server's database. It owns the connections, the choice among a
+// cluster's members and the decoding of rows.
 //
-// A Store sees only whole transactions, and keeps its last complete view while
-// the server is away. A Conn never writes to the server.
+// A Store sees only whole transactions, and keeps its last complete copy of the rows
+// while the server is away. A Conn never writes to the server.
+//
+// The client of libovsdb cannot do this job, because it cannot change a monitor's
+// conditions and does not show where a transaction ends.
+//
+// To read the code, start at Conn.Run. A Conn opens one session after another. A session
+// downloads the rows or resumes an earlier subscription (load.go), and then follows the
+// changes (follow.go). The protocol is that of RFC 7047 and ovsdb-server(7).
 package ovsdb
 
 import "reflect"
@@ -9,78 +18,91 @@ import "reflect"
 // Model is a pointer to a struct that holds one row. Each field has an
 // `ovsdb:"column"` tag, and one of them is "_uuid". Only those columns are
 // requested from the server.
+//
+// A field is a string, bool or int, a pointer to one of those for an optional column,
+// a []string for a set, or a map[string]string. A UUID is a string.
 type Model = any
 
-// Database says what a Store wants to know.
+// Database names a database, and lists what a Store wants to know of it.
 type Database struct {
 	Name   string
 	Tables []Table
 }
 
-// Table is one table of a Database.
+// Table says which rows and columns of one table a Store wants.
 type Table struct {
-	Name  string
+	Name string
+	// Model is an empty row, of which only the type matters.
 	Model Model
 	// Columns takes the place of Model for a Store that needs to know only that
-	// one of them has changed.
+	// one of these columns has changed.
 	Columns []string
-	// Rows says how the rows are chosen.
+	// Rows says how the rows are selected.
 	Rows Choice
-	// Where keeps the rows of a Fixed table that meet any of its matches, or all if
-	// it is empty.
+	// Where selects the rows of a Fixed table: those that meet any of its matches, or
+	// all if it is empty.
 	Where []Match
-	// Optional holds the columns that a server may lack, each with what is then
-	// disabled, if anything. The fields of such columns stay zero.
+	// Optional holds the columns that an older server may lack. Each maps to the name of
+	// the feature that is then disabled, or to "" if there is none. The field of a
+	// missing column stays zero.
 	Optional map[string]string
-	// Without says what is disabled if the server lacks the table. A table that
-	// does not say so is required.
+	// Without names the feature that is disabled if the server lacks the table. If it
+	// is empty, the table is required.
 	Without string
-	// Keys lists, for a map column, the only keys to keep.
-	// A change to any other key is not reported, and an empty value is no value.
+	// Keys lists, for a map column, the only keys to keep. A change to any other key is
+	// not reported, and a listed key with an empty value counts as absent.
 	Keys map[string][]string
-	// Omit lists columns of the Model that are not needed after all.
+	// Omit lists columns of the Model that are not to be requested, so that Stores with
+	// different needs can share a Model.
 	Omit []string
-	// LongValues replaces MaxValue for some columns.
+	// LongValues gives some columns a length limit of their own, in place of MaxValue.
 	LongValues map[string]int
 }
 
-// Choice is a way to choose the rows of a table.
+// Choice is a way to select the rows of a table.
 type Choice uint8
 
 const (
-	// Fixed goes by Where.
+	// Fixed selects by Table.Where, which never changes.
 	Fixed Choice = iota
-	// ByValue goes by the Store's Needs, in which only monitored columns count.
+	// ByValue selects by the clauses that Store.Needs returns. A clause on a column that
+	// is not requested is ignored.
 	ByValue
-	// ByPattern is ByValue for a table whose clauses also look into sets and maps.
+	// ByPattern is like ByValue, for a table whose clauses also look into sets and maps.
+	// Such clauses get a second monitor, so that they do not slow the others down.
 	ByPattern
 )
 
-// Match selects the rows whose column has a value.
+// Match selects the rows whose column equals a string.
 type Match struct{ Column, Value string }
 
-// Change is the new content of a row, or the last one of a deleted row. Row has
-// the type of its table's Model and must not be modified. The elements of a set
-// come in no particular order.
+// Change is the new content of a row, or the last content of a deleted row.
 type Change struct {
+	// Row has the type of its table's Model, or else is an Answered or a *Referrer.
+	// The Store may keep it. It must not be modified, nor may its sets and maps, since
+	// the connection applies the next update to a copy of it. The members of a set come
+	// in no particular order.
 	Row     Model
 	Deleted bool
 }
 
-// Store receives rows. Its methods are called from one goroutine at a time.
+// Store receives rows from a Conn. Its methods are called from one goroutine at a time.
 type Store interface {
+	// Database says which tables and columns to monitor.
 	Database() Database
-	// Load starts a new view, which has no effect until it is committed.
+	// Load starts a download of all rows, which has no effect until it is committed.
 	Load() Loader
-	// Apply takes one or more whole transactions, in order.
+	// Apply takes the changes of one or more whole transactions, in order.
 	Apply([]Change)
-	// Needs returns what the rows at hand call for. It is asked again after each
-	// Apply, and when NeedsChanged receives.
+	// Needs returns the conditions that select the wanted rows. They may depend on the
+	// rows received so far, so Needs is called again after each Apply.
 	Needs() Conditions
+	// NeedsChanged returns a channel that receives when Needs has changed for any other
+	// reason. It may be nil.
 	NeedsChanged() <-chan struct{}
 }
 
-// NoNeeds is part of a Store or a Loader whose tables are all Fixed.
+// NoNeeds can be embedded in a Store or a Loader whose tables are all Fixed.
 type NoNeeds struct{}
 
 // Needs implements Store.
@@ -89,20 +111,23 @@ func (NoNeeds) Needs() Conditions { return nil }
 // NeedsChanged implements Store.
 func (NoNeeds) NeedsChanged() <-chan struct{} { return nil }
 
-// Loader builds a view row by row, so that a source need not hold a whole table.
-// It may be dropped at any point.
+// Loader receives a download row by row, as the rows arrive. If the download fails, the
+// Loader is dropped without notice.
 type Loader interface {
+	// Add takes one row.
 	Add(Change)
-	// Needs is that of a Store.
+	// Needs is like Store.Needs, for the rows added so far.
 	Needs() Conditions
-	// Commit puts the view in place of the Store's previous one.
+	// Commit replaces the Store's rows with the downloaded ones.
 	Commit()
 }
 
-// UUIDOf returns that of a row whose Model calls it UUID.
-func UUIDOf(row Model) string { return reflect.ValueOf(row).Elem().FieldByName("UUID").String() }
+// UUIDOf returns the UUID of a row. The row's Model must have a field named UUID.
+func UUIDOf(row Model) string {
+	return reflect.ValueOf(row).Elem().FieldByName("UUID").String()
+}
 
-// Value returns the content of an optional column, or zero if it is empty.
+// Value returns the content of an optional column, or zero if the column is empty.
 func Value[T any](optional *T) (value T) {
 	if optional != nil {
 		value = *optional

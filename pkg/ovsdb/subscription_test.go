@@ -57,7 +57,7 @@ func TestConditionsFollowTheRows(t *testing.T) {
 	addChain(db)
 	var first atomic.Pointer[string]
 	f := start(t, l, &mirror{needs: chain, inspect: func(c content) { first.CompareAndSwap(nil, new(portNames(c))) }},
-		Options{Remote: db.Remote(), Linger: 100 * time.Millisecond, Silence: 2 * time.Second})
+		Options{Remote: db.Remote(), Linger: 100 * time.Millisecond, SilenceTimeout: 2 * time.Second})
 	f.waitPorts("a b c")
 	if got := *first.Load(); got != "a b c" {
 		t.Errorf("the first view had only %q", got)
@@ -158,7 +158,7 @@ func TestResumes(t *testing.T) {
 			// A server remembers no more than its database holds.
 			db.Transact(slices.Repeat([]string{`{"op":"insert","table":"DHCP_Options","row":{"cidr":"x"}}`}, 500)...)
 			addChain(db)
-			f := start(t, l, &mirror{needs: chain}, Options{Remote: servers[0].Remote + "," + servers[1].Remote, Silence: 4 * time.Second})
+			f := start(t, l, &mirror{needs: chain}, Options{Remote: servers[0].Remote + "," + servers[1].Remote, SilenceTimeout: 4 * time.Second})
 			f.waitPorts("a b c")
 
 			// These are more than a server remembers, and change no row of the store.
@@ -166,7 +166,7 @@ func TestResumes(t *testing.T) {
 				db.Transact(fmt.Sprintf(`{"op":"update","table":%q,"where":[["name","==","e"]],"row":{"tag":%d}}`, portTable, i+1))
 			}
 			since := time.Now()
-			l.Until("two probes", func() bool { return f.session.heard.Load().Sub(since) > 2*f.session.probeInterval() })
+			l.Until("two probes", func() bool { return f.session.lastHeard.Load().Sub(since) > 2*f.session.probeInterval() })
 
 			servers[slices.IndexFunc(servers, func(s *lab.DatabaseServer) bool { return s.Remote == f.Status().Remote })].Kill()
 			db.Leader()

@@ -18,39 +18,48 @@ type TLS struct {
 	Certificate string
 	CACert      string
 	// VerifyHostname also requires the server's certificate to name the remote's
-	// host. Open vSwitch does not, and ovs-pki's certificates name no host.
+	// host. Open vSwitch does not check that, and ovs-pki's certificates name no host.
 	VerifyHostname bool
 }
 
-func (t TLS) config(r remote.Server) (*tls.Config, error) {
-	host, _, err := net.SplitHostPort(r.Address)
+// config reads the files, and returns the settings for one connection to a server.
+func (t TLS) config(server remote.Server) (*tls.Config, error) {
+	host, _, err := net.SplitHostPort(server.Address)
 	if err != nil {
 		return nil, err
 	}
-	roots, err := t.roots()
+	roots, err := t.readCA()
 	if err != nil {
 		return nil, err
 	}
-	var own tls.Certificate
+	var clientCert tls.Certificate
 	if t.Certificate != "" || t.PrivateKey != "" {
-		if own, err = tls.LoadX509KeyPair(t.Certificate, t.PrivateKey); err != nil {
+		clientCert, err = tls.LoadX509KeyPair(t.Certificate, t.PrivateKey)
+		if err != nil {
 			return nil, fmt.Errorf("load certificate %q with key %q: %w", t.Certificate, t.PrivateKey, err)
 		}
 	}
+
 	verify := x509.VerifyOptions{Roots: roots}
 	if t.VerifyHostname {
 		verify.DNSName = host
 	}
 	return &tls.Config{
 		MinVersion: tls.VersionTLS12,
-		// Go would withhold a certificate whose issuer the server does not list.
-		GetClientCertificate: func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return &own, nil },
-		InsecureSkipVerify:   true, //nolint:gosec // The built-in check insists on the host name; VerifyConnection replaces it.
-		VerifyConnection:     func(s tls.ConnectionState) error { return verifyChain(s.PeerCertificates, verify) },
+		// By default, Go withholds a certificate whose issuer the server does not list.
+		GetClientCertificate: func(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
+			return &clientCert, nil
+		},
+		// Go's own verification always checks the host name, so it is replaced.
+		InsecureSkipVerify: true, //nolint:gosec // VerifyConnection verifies the certificate.
+		VerifyConnection: func(state tls.ConnectionState) error {
+			return verifyChain(state.PeerCertificates, verify)
+		},
 	}, nil
 }
 
-func (t TLS) roots() (*x509.CertPool, error) {
+// readCA returns the certificates that may have signed the server's.
+func (t TLS) readCA() (*x509.CertPool, error) {
 	if t.CACert == "" {
 		return nil, errors.New("an ssl remote needs a CA certificate")
 	}
@@ -65,6 +74,7 @@ func (t TLS) roots() (*x509.CertPool, error) {
 	return roots, nil
 }
 
+// verifyChain verifies the first certificate of a chain, with the rest as intermediates.
 func verifyChain(chain []*x509.Certificate, opts x509.VerifyOptions) error {
 	if len(chain) == 0 {
 		return errors.New("the server sent no certificate")

@@ -16,7 +16,7 @@ import (
 	"ovn-bgp-agent/test/lab"
 )
 
-// Each transaction replaces a switch with all its ports, so a torn one leaves a
+// Each transaction replaces a switch with all its ports, so half of one leaves a
 // port without a switch or the reverse.
 func TestStoreSeesOnlyWholeTransactions(t *testing.T) {
 	t.Parallel()

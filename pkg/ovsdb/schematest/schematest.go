@@ -9,8 +9,8 @@ import (
 	"testing"
 )
 
-// Without copies a schema file, less some parts named "table" or "table.column",
-// and returns the copy's path.
+// Without writes a temporary copy of a schema file that lacks some parts, and returns
+// the copy's path. Each part is named as "table" or "table.column".
 func Without(t *testing.T, path string, parts ...string) string {
 	t.Helper()
 	data, err := os.ReadFile(path)
@@ -25,16 +25,20 @@ func Without(t *testing.T, path string, parts ...string) string {
 	if err := json.Unmarshal(data, &schema); err != nil {
 		t.Fatal(err)
 	}
+
 	schema.Version = "1.0.0"
 	for _, part := range parts {
-		table, column, ok := strings.Cut(part, ".")
-		if columns, _ := schema.Tables[table]["columns"].(map[string]any); ok {
+		table, column, isColumn := strings.Cut(part, ".")
+		if isColumn {
+			columns, _ := schema.Tables[table]["columns"].(map[string]any)
 			delete(columns, column)
 		} else {
 			delete(schema.Tables, table)
 		}
 	}
-	if data, err = json.Marshal(schema); err != nil {
+
+	data, err = json.Marshal(schema)
+	if err != nil {
 		t.Fatal(err)
 	}
 	path = filepath.Join(t.TempDir(), "old.ovsschema")

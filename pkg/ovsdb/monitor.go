@@ -1,0 +1,155 @@
+package ovsdb
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+)
+
+// This file has the requests by which a session starts and changes its monitors.
+
+var errForgotten = errors.New("the server has just forgotten the transaction to resume from")
+
+// startMonitors starts the subscription's monitors, and emits their rows. If the
+// subscription has applied a transaction, the server sends only the changes since.
+func (s *session) startMonitors() error {
+	since := s.sub.appliedTransaction
+	for _, m := range s.sub.monitors() {
+		readRows := func(remembered bool) {
+			if !remembered && since != zeroUUID {
+				s.in.fail(errForgotten)
+			}
+			s.sub.readTables(s.in, m.id, s.emit)
+		}
+		if err := s.monitorSince(m.id, s.sub.requests(m), since, readRows); err != nil {
+			return fmt.Errorf("download: %w", err)
+		}
+	}
+	return nil
+}
+
+// monitorSince starts one monitor, and records the server's last transaction. It calls
+// readRows to take the rows from the scanner. If the server has remembered the
+// transaction since, these are the changes after it, and otherwise all rows.
+func (s *session) monitorSince(
+	monitorID string, requests map[string]monitorRequest, since string, readRows func(remembered bool),
+) error {
+	params := []any{s.db.Name, monitorID, requests, since}
+	return s.call("monitor_cond_since", params, func() {
+		s.in.expect('[')
+		remembered := string(s.in.literal(nil)) == "true"
+		s.lastTransaction = string(s.in.name())
+		readRows(remembered)
+		s.in.expect(']')
+	})
+}
+
+// queryTransaction reports whether the server remembers a transaction, and records the
+// server's last one. OVSDB has no request for either, so it starts a monitor of no table
+// and cancels it at once.
+func (s *session) queryTransaction(id string) (remembered bool, err error) {
+	const monitorID = "bookmark"
+	err = s.monitorSince(monitorID, map[string]monitorRequest{}, id, func(found bool) {
+		remembered = found
+		s.discardResult()
+	})
+	if err != nil {
+		return false, err
+	}
+	return remembered, s.call("monitor_cancel", []any{monitorID}, s.discardResult)
+}
+
+// refreshLastTransaction keeps the subscription resumable. A server remembers only its
+// most recent transactions, and an update names only one that changes the client's rows.
+// So on a quiet node, the last transaction that was named would soon be forgotten.
+func (s *session) refreshLastTransaction() error {
+	if s.lastTransaction == zeroUUID {
+		return nil // This server keeps no history.
+	}
+	_, err := s.queryTransaction(zeroUUID)
+	return err
+}
+
+// changeConditions replaces the subscription's conditions. The server sends the rows that
+// this adds and removes before it replies, so all have been emitted on return.
+func (s *session) changeConditions(next Conditions) error {
+	previous := s.sub.conditions
+	changed := s.sub.changedScopes(next)
+	s.sub.conditions = next
+	s.sub.halfApplied = true
+
+	for _, m := range s.sub.monitors() {
+		requests := map[string][]monitorRequest{}
+		for table, request := range s.sub.requests(m) {
+			if changed[scope{m.id, table}] {
+				requests[table] = []monitorRequest{{Where: request.Where}}
+			}
+		}
+		if len(requests) == 0 {
+			continue
+		}
+		params := []any{m.id, m.id, requests} // The monitor's old ID and its new one are the same.
+		if err := s.call("monitor_cond_change", params, s.discardResult); err != nil {
+			return fmt.Errorf("change the monitor's conditions: %w", err)
+		}
+	}
+	return s.completeConditions(previous)
+}
+
+// completeConditions is the last step of setting conditions, once the monitors have sent
+// their rows. It answers the clauses that no monitor does, and then tells the Store that
+// it has everything.
+func (s *session) completeConditions(previous Conditions) error {
+	if err := s.updateReferrers(previous); err != nil {
+		return err
+	}
+	followsNeeds := slices.ContainsFunc(s.sub.db.tables, func(t Table) bool { return t.Rows != Fixed })
+	if followsNeeds {
+		s.emit(Change{Row: Answered{s.sub.conditions}})
+	}
+	return nil
+}
+
+// updateReferrers deletes the Referrer of each ReferrerOf that has left the conditions,
+// and looks up the Referrer of each that is new.
+func (s *session) updateReferrers(previous Conditions) error {
+	for c := range previous {
+		if c.Test == TestReferrer && !s.sub.conditions[c] {
+			s.emit(Change{Row: &Referrer{UUID: c.Value}, Deleted: true})
+		}
+	}
+
+	var referrers []*Referrer
+	var searches []Search
+	for c := range s.sub.conditions {
+		if c.Test == TestReferrer && !previous[c] {
+			referrer := &Referrer{UUID: c.Value}
+			referrers = append(referrers, referrer)
+			searches = append(searches, referrerSearch(c, referrer))
+		}
+	}
+	if err := s.search(s.db.Name, searches...); err != nil {
+		return err
+	}
+	for _, referrer := range referrers {
+		s.emit(Change{Row: referrer})
+	}
+	return nil
+}
+
+// referrerSearch returns the search that answers a ReferrerOf by setting result.Owner.
+func referrerSearch(c Clause, result *Referrer) Search {
+	type uuidOnly struct {
+		UUID string `ovsdb:"_uuid"`
+	}
+	return Search{
+		Table: Table{Name: c.Table, Model: &uuidOnly{}},
+		Where: c,
+		Found: func(row Model) {
+			uuid := row.(*uuidOnly).UUID
+			if result.Owner == "" || uuid < result.Owner {
+				result.Owner = uuid
+			}
+		},
+	}
+}
