@@ -2,7 +2,6 @@ package databases
 
 import (
 	"context"
-	"maps"
 	"net"
 	"net/netip"
 	"os"
@@ -17,86 +16,131 @@ import (
 )
 
 const (
+	// lookupInterval is how often host names are looked up again.
 	lookupInterval = 30 * time.Second
-	// firstLookup is how long a pass waits for new names. A name server that is away
-	// must not hold it up.
-	firstLookup = time.Second
+	// firstLookupTimeout is how long a pass waits for the addresses of new host names. A
+	// name server that is down must not hold the pass up for longer.
+	firstLookupTimeout = time.Second
 )
 
-// Servers holds the addresses by which the node reaches its databases. Each list is sorted.
+// Servers holds the addresses that the node must reach to read its databases, and which
+// must therefore never be routed to a VM. Each list is sorted.
 type Servers struct {
 	Databases []netip.Addr
 	// NameServers is empty unless a database is given by a host name.
 	NameServers []netip.Addr
 }
 
-// resolver finds the Servers of some remotes, and follows their names in the background.
+// A resolver finds the Servers of some remotes, and keeps looking up their host names in
+// the background. Its methods resolve and close are for one goroutine.
 type resolver struct {
+	// changed is called when the Servers have changed.
 	changed func()
-	hosts   []string
-	stop    func()
+	// lookup and resolvConf are those of the system, except in tests.
+	lookup     func(ctx context.Context, network, host string) ([]netip.Addr, error)
+	resolvConf string
+
+	// hosts is what the background task follows, and stop ends that task.
+	hosts []string
+	stop  func()
 
 	mu      sync.Mutex
 	servers Servers
 }
 
-// read takes lists in the notation of Open vSwitch, and skips those that are not valid.
-func (r *resolver) read(remotes ...string) Servers {
-	var hosts []string
-	for _, text := range remotes {
-		list, _ := remote.Parse(text)
-		for _, member := range list.Members {
-			if host, _, err := net.SplitHostPort(member.Address); err == nil && member.Scheme != "unix" {
-				hosts = append(hosts, host)
-			}
-		}
+func newResolver(changed func()) *resolver {
+	return &resolver{
+		changed:    changed,
+		lookup:     net.DefaultResolver.LookupNetIP,
+		resolvConf: "/etc/resolv.conf",
 	}
-	if slices.Sort(hosts); !slices.Equal(hosts, r.hosts) {
+}
+
+// resolve returns the Servers of some remotes, as far as they are known. If the hosts
+// differ from those of the last call, it waits briefly for their lookup.
+func (r *resolver) resolve(remotes ...string) Servers {
+	hosts := hostsOf(remotes)
+	if !slices.Equal(hosts, r.hosts) {
 		r.close()
-		looked := task.NewSignal()
-		r.hosts, r.stop = hosts, task.Start(func(ctx context.Context) { r.follow(ctx, hosts, looked.Send) })
+		lookedUp := task.NewSignal()
+		r.hosts = hosts
+		r.stop = task.Start(func(ctx context.Context) { r.follow(ctx, hosts, lookedUp) })
 		select {
-		case <-looked:
-		case <-time.After(firstLookup):
+		case <-lookedUp:
+		case <-time.After(firstLookupTimeout):
 		}
 	}
+
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.servers
 }
 
-// follow keeps the last addresses of a name that cannot be resolved.
-func (r *resolver) follow(ctx context.Context, hosts []string, looked func()) {
-	known, names := map[string][]netip.Addr{}, []string(nil)
+// hostsOf returns the sorted addresses and host names in some remotes, each of which is a
+// list in the notation of Open vSwitch.
+func hostsOf(remotes []string) (hosts []string) {
+	for _, text := range remotes {
+		list, _ := remote.Parse(text) // A list that is empty or not valid has no members.
+		for _, member := range list.Members {
+			host, _, err := net.SplitHostPort(member.Address)
+			if err == nil && member.Scheme != "unix" {
+				hosts = append(hosts, host)
+			}
+		}
+	}
+	slices.Sort(hosts)
+	return hosts
+}
+
+// follow publishes the addresses of some hosts, and signals lookedUp after each round of
+// lookups. It goes on until ctx ends, unless there is no name to look up. A name whose
+// lookup fails keeps its last addresses.
+func (r *resolver) follow(ctx context.Context, hosts []string, lookedUp task.Signal) {
+	addresses := map[string][]netip.Addr{}
+	var names []string
 	for _, host := range hosts {
 		if ip, err := netip.ParseAddr(host); err == nil {
-			known[host] = []netip.Addr{ip}
+			addresses[host] = []netip.Addr{ip}
 		} else {
 			names = append(names, host)
 		}
 	}
 	names = slices.Compact(names)
-	for more := true; more; more = len(names) > 0 && task.Sleep(ctx, lookupInterval) {
-		r.publish(known, len(names) > 0) // The way to the name servers comes first.
+	usesDNS := len(names) > 0
+
+	for {
+		// The name servers are published first, since a lookup may succeed only once a
+		// pass has cleared the way to them.
+		r.publish(addresses, usesDNS)
 		for _, name := range names {
-			if found, err := net.DefaultResolver.LookupNetIP(ctx, "ip", name); err == nil {
-				known[name] = found
-				r.publish(known, true)
+			found, err := r.lookup(ctx, "ip", name)
+			if err == nil {
+				addresses[name] = found
+				r.publish(addresses, usesDNS)
 			}
 		}
-		looked()
+		lookedUp.Send()
+		if !usesDNS || !task.Sleep(ctx, lookupInterval) {
+			return
+		}
 	}
 }
 
-func (r *resolver) publish(known map[string][]netip.Addr, byName bool) {
-	now := Servers{Databases: sortedSet(slices.Concat(slices.Collect(maps.Values(known))...))}
-	if byName {
-		now.NameServers = nameServers()
+// publish makes the addresses of some hosts the current Servers.
+func (r *resolver) publish(addresses map[string][]netip.Addr, usesDNS bool) {
+	var all []netip.Addr
+	for _, ips := range addresses {
+		all = append(all, ips...)
 	}
+	servers := Servers{Databases: sortedSet(all)}
+	if usesDNS {
+		servers.NameServers = r.nameServers()
+	}
+
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if !reflect.DeepEqual(now, r.servers) {
-		r.servers = now
+	if !reflect.DeepEqual(servers, r.servers) {
+		r.servers = servers
 		r.changed()
 	}
 }
@@ -107,18 +151,23 @@ func (r *resolver) close() {
 	}
 }
 
-func nameServers() (found []netip.Addr) {
-	text, _ := os.ReadFile("/etc/resolv.conf") // Without it, the resolver asks only this host.
+// nameServers returns the addresses that resolv.conf lists.
+func (r *resolver) nameServers() (found []netip.Addr) {
+	text, _ := os.ReadFile(r.resolvConf) // Without the file, lookups go only to the node itself.
 	for line := range strings.Lines(string(text)) {
-		if words := strings.Fields(line); len(words) > 1 && words[0] == "nameserver" {
-			if ip, err := netip.ParseAddr(words[1]); err == nil {
-				found = append(found, ip)
-			}
+		words := strings.Fields(line)
+		if len(words) < 2 || words[0] != "nameserver" {
+			continue
+		}
+		if ip, err := netip.ParseAddr(words[1]); err == nil {
+			found = append(found, ip)
 		}
 	}
 	return sortedSet(found)
 }
 
+// sortedSet brings addresses into the form that routes have, without IPv4 mapping or
+// zone, and then sorts them and drops duplicates. It works in place.
 func sortedSet(ips []netip.Addr) []netip.Addr {
 	for i, ip := range ips {
 		ips[i] = ip.Unmap().WithZone("")
