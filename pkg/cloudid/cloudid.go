@@ -1,8 +1,8 @@
 // Package cloudid reads the IDs of OpenStack's resources in all their usual
 // spellings: with or without dashes, in either case, in braces, or after "urn:uuid:".
 //
-// Neutron stores a project's ID as its client has spelt it, so OVN's rows need this
-// as much as the operator's input does.
+// Neutron stores a project's ID as its client has spelt it. So an ID must be normalised
+// whether it comes from the operator or from one of OVN's rows.
 package cloudid
 
 import (
@@ -11,6 +11,7 @@ import (
 )
 
 const (
+	// uuidDigits is the number of hexadecimal digits in a UUID.
 	uuidDigits = 32
 	// hashDigits is the length of the IDs that Keystone makes for an LDAP backend.
 	hashDigits = 64
@@ -39,8 +40,9 @@ func Project(text string) (string, bool) {
 	return digits, true
 }
 
-// Spellings lists the forms of an ID to ask a database for, starting with the given
-// one. OVSDB compares strings only exactly.
+// Spellings lists the forms in which a database may hold an ID: first the given one, and
+// then those with and without dashes, in lower and upper case. Each must be asked for
+// separately, because OVSDB compares strings only exactly.
 func Spellings(id string) []string {
 	digits, ok := Project(id)
 	if !ok {
@@ -50,6 +52,7 @@ func Spellings(id string) []string {
 	if len(digits) == uuidDigits {
 		forms = append(forms, withDashes(digits))
 	}
+
 	spellings := []string{id}
 	for _, form := range forms {
 		for _, spelling := range []string{form, strings.ToUpper(form)} {
@@ -76,11 +79,13 @@ func hexDigits(text string) string {
 
 func isHexDigit(r rune) bool { return '0' <= r && r <= '9' || 'a' <= r && r <= 'f' }
 
+// withDashes groups the 32 digits of a UUID as 8-4-4-4-12.
 func withDashes(digits string) string {
 	return digits[:8] + "-" + digits[8:12] + "-" + digits[12:16] + "-" + digits[16:20] + "-" + digits[20:]
 }
 
-// isCanonicalUUID spares the usual row an allocation in each pass.
+// isCanonicalUUID reports whether a text already is a UUID in lower case, with dashes.
+// Nearly every row has this form, and recognising it saves an allocation in each pass.
 func isCanonicalUUID(text string) bool {
 	const shape = "xxxxxxxx-xxxx-xxxx-xxxx-xxxxxxxxxxxx"
 	if len(text) != len(shape) {

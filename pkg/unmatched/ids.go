@@ -19,15 +19,17 @@ import (
 // of a table, and it serves no other client until the transaction ends.
 const batchSize = 16
 
-// Database is view.Sources, as far as this package needs it.
+// Database searches the central OVN database. A *databases.Sources is one.
 type Database interface {
 	Search(context.Context, ...ovsdb.Search) error
 }
 
-// IDs returns a fault for each ID of the configuration that no row of the cloud has.
-// It asks the database only about those that this node's Intent does not show.
+// IDs returns a fault for each network, project or address scope that the configuration
+// names and no row of the cloud has. It asks the database only about the IDs that do not
+// appear in this node's Intent, and waits for the answer.
 func IDs(ctx context.Context, db Database, cfg config.Config, in intent.Intent) ([]state.Fault, error) {
-	missing, err := notInCloud(ctx, db, cfg.Driver, notInIntent(cfg.NamedIDs(), in))
+	candidates := notInIntent(cfg.NamedIDs(), in)
+	missing, err := notInCloud(ctx, db, cfg.Driver, candidates)
 	if err != nil {
 		return nil, err
 	}
@@ -36,6 +38,7 @@ func IDs(ctx context.Context, db Database, cfg config.Config, in intent.Intent) 
 
 func idFaults(missing []config.NamedID) (faults []state.Fault) {
 	for _, entry := range missing {
+		// OVN has no row for a project or an address scope. Only ports name them.
 		cause := fmt.Sprintf("OVN has no port in this %s", entry.Kind)
 		if entry.Kind == config.IDNetwork {
 			cause = "OVN has no network with this ID"
@@ -45,21 +48,28 @@ func idFaults(missing []config.NamedID) (faults []state.Fault) {
 	return faults
 }
 
-// resource is what an entry names, whichever option holds it.
+// A resource is the network, project or address scope that an entry names. Entries of
+// several options may name the same one.
 type resource struct {
 	kind config.IDKind
 	id   string
 }
 
-// without returns a copy of the entries that lacks those of some resources.
-func without(entries []config.NamedID, found map[resource]bool) []config.NamedID {
-	return slices.DeleteFunc(slices.Clone(entries), func(e config.NamedID) bool { return found[resource{e.Kind, e.ID}] })
+// notFound returns a new list of the entries whose resource has not been found.
+func notFound(entries []config.NamedID, found map[resource]bool) (rest []config.NamedID) {
+	for _, entry := range entries {
+		if !found[resource{entry.Kind, entry.ID}] {
+			rest = append(rest, entry)
+		}
+	}
+	return rest
 }
 
-// notInIntent returns the entries whose ID an Intent does not show. It shows no address scope.
+// notInIntent returns the entries whose ID does not appear in an Intent. That includes
+// all address scopes, which an Intent does not record.
 func notInIntent(entries []config.NamedID, in intent.Intent) []config.NamedID {
 	if len(entries) == 0 {
-		return nil
+		return nil // This is the usual case, and spares each pass a walk through the Intent.
 	}
 	found := map[resource]bool{}
 	for _, network := range in.Networks {
@@ -72,20 +82,21 @@ func notInIntent(entries []config.NamedID, in intent.Intent) []config.NamedID {
 	for i := range in.Addresses {
 		found[resource{config.IDProject, in.Addresses[i].Origin.Project.Canonical()}] = true
 	}
-	return without(entries, found)
+	return notFound(entries, found)
 }
 
-// notInCloud returns the entries whose ID no row has. It asks for the usual spelling
-// first, and for the others only if that finds nothing.
+// notInCloud returns the entries whose ID no row of a driver's database has. It asks for
+// the usual spelling of an ID first, and for each further one only if it has found nothing.
 func notInCloud(ctx context.Context, db Database, d config.Driver, entries []config.NamedID) ([]config.NamedID, error) {
 	lookup := sb.Lookup()
 	if d == config.DriverNB {
 		lookup = nb.Lookup()
 	}
+
 	found := map[resource]bool{}
 	for batch := range slices.Chunk(entries, batchSize) {
-		for round := 0; ; round++ {
-			searches := searchesFor(lookup, without(batch, found), round, found)
+		for spelling := 0; ; spelling++ {
+			searches := searchesFor(lookup, notFound(batch, found), spelling, found)
 			if len(searches) == 0 {
 				break
 			}
@@ -94,25 +105,29 @@ func notInCloud(ctx context.Context, db Database, d config.Driver, entries []con
 			}
 		}
 	}
-	return without(entries, found), nil
+	return notFound(entries, found), nil
 }
 
-// searchesFor returns the searches for the nth spelling of each entry that has so many.
-// They record their results in found.
-func searchesFor(lookup driver.Lookup, entries []config.NamedID, n int, found map[resource]bool) (searches []ovsdb.Search) {
+// searchesFor returns the searches for one spelling of each entry's ID. The spelling is an
+// index into cloudid.Spellings, and an ID that has fewer is skipped. A search that finds
+// a row adds its resource to found.
+func searchesFor(
+	lookup driver.Lookup, entries []config.NamedID, spelling int, found map[resource]bool,
+) (searches []ovsdb.Search) {
 	for _, entry := range entries {
 		spellings := cloudid.Spellings(entry.ID)
-		if n >= len(spellings) {
+		if spelling >= len(spellings) {
 			continue
 		}
-		record := func() { found[resource{entry.Kind, entry.ID}] = true }
+		id := spellings[spelling]
+		markFound := func() { found[resource{entry.Kind, entry.ID}] = true }
 		switch entry.Kind {
 		case config.IDNetwork:
-			searches = append(searches, lookup.Network(spellings[n], record)...)
+			searches = append(searches, lookup.Network(id, markFound)...)
 		case config.IDProject:
-			searches = append(searches, lookup.Project(spellings[n], record)...)
+			searches = append(searches, lookup.Project(id, markFound)...)
 		case config.IDScope:
-			searches = append(searches, lookup.Scope(spellings[n], record)...)
+			searches = append(searches, lookup.Scope(id, markFound)...)
 		}
 	}
 	return searches

@@ -15,16 +15,18 @@ import (
 	"ovn-bgp-agent/pkg/ovn/intent"
 )
 
-// Physnets returns a fault for each named physical network that a chassis does not map.
-// It returns none while the local database has not told who the chassis is.
+// Physnets returns a fault for each physical network that the configuration names and
+// the chassis's ovn-bridge-mappings lacks. It returns none until the chassis is known
+// from the local database.
 func Physnets(named []config.NamedPhysnet, chassis intent.Chassis) (faults []state.Fault) {
 	if len(named) == 0 || chassis.ID == "" {
 		return nil
 	}
 	var mapped []string
-	for _, m := range chassis.Mappings {
-		mapped = append(mapped, string(m.Physnet))
+	for _, mapping := range chassis.Mappings {
+		mapped = append(mapped, string(mapping.Physnet))
 	}
+
 	for _, entry := range named {
 		if slices.Contains(mapped, string(entry.Physnet)) {
 			continue
@@ -41,7 +43,8 @@ func Physnets(named []config.NamedPhysnet, chassis intent.Chassis) (faults []sta
 	return faults
 }
 
-// hint suggests the near miss, or else lists what the node maps.
+// hint returns the end of a fault's cause. It suggests a mapped name that is nearly the
+// same as the entry's, or else lists all that the node maps.
 func hint(entry config.NamedPhysnet, mapped []string) string {
 	near, ok := entry.NearMiss(mapped)
 	switch {

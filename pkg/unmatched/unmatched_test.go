@@ -104,7 +104,7 @@ func TestIDsAreAskedForInSmallBatches(t *testing.T) {
 	}
 }
 
-func TestAFailedInquiryBlamesNoID(t *testing.T) {
+func TestAFailedLookupBlamesNoID(t *testing.T) {
 	db := &fakeDatabase{failure: errors.New("broken")}
 	faults, err := IDs(t.Context(), db, denying(projects(1)...), intent.Intent{})
 	if !errors.Is(err, db.failure) {
@@ -183,7 +183,7 @@ func (db *flakyDatabase) Search(context.Context, ...ovsdb.Search) error {
 	return errors.New("broken")
 }
 
-func TestWatcherRepeatsAFailedInquiry(t *testing.T) {
+func TestWatcherRepeatsAFailedLookup(t *testing.T) {
 	withWatcher(t, func(t *testing.T, w watched) {
 		w.Watcher.db = new(flakyDatabase)
 		id := projects(1)[0]
@@ -195,7 +195,7 @@ func TestWatcherRepeatsAFailedInquiry(t *testing.T) {
 
 func TestWatcherLeavesALongListToCheck(t *testing.T) {
 	withWatcher(t, func(t *testing.T, w watched) {
-		expectFaults(t, w.settled(denying(projects(maxAsked+1)...), loaded))
+		expectFaults(t, w.settled(denying(projects(maxWatchedIDs+1)...), loaded))
 		if w.db.searches > 0 {
 			t.Errorf("there were %d searches", w.db.searches)
 		}
