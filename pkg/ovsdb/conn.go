@@ -27,6 +27,9 @@ const (
 	lastRetry       = 8 * time.Second
 )
 
+// TLS names the PEM files for ssl: remotes, which are read anew for each connection.
+type TLS remote.TLSFiles
+
 // Options say where a database is and how to reach it.
 type Options struct {
 	// Remote is one server or a list of them, as the Open vSwitch tools take it.

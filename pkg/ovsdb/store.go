@@ -3,7 +3,7 @@
 // cluster's members and the decoding of rows.
 //
 // A Store sees only whole transactions, and keeps its last complete copy of the rows
-// while the server is away. A Conn never writes to the server.
+// while the server is away. A Conn never writes to the server: package oneshot does that.
 //
 // The client of libovsdb cannot do this job, because it cannot change a monitor's
 // conditions and does not show where a transaction ends.

@@ -3,12 +3,13 @@
 package ovsdb
 
 import (
+	"encoding/json"
 	"fmt"
 	"math/rand/v2"
+	"os"
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/ovn-kubernetes/libovsdb/mapper"
 	wire "github.com/ovn-kubernetes/libovsdb/ovsdb"
@@ -86,16 +87,20 @@ func TestStoreEqualsTheServerAfterChurn(t *testing.T) {
 func selectPorts(t *testing.T, db *lab.Database) map[string]testPort {
 	t.Helper()
 	const table = "Logical_Switch_Port"
-	leader, err := DialLeader(t.Context(), "OVN_Northbound", Options{Remote: db.Remote(), Timeout: time.Minute})
+	schemaText, err := os.ReadFile(lab.SchemaNB)
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer leader.Close()
-	results, err := leader.Transact(t.Context(), wire.Operation{Op: wire.OperationSelect, Table: table})
-	if err != nil {
+	var schema wire.DatabaseSchema
+	if err := json.Unmarshal(schemaText, &schema); err != nil {
 		t.Fatal(err)
 	}
-	schema, ports := leader.schema, map[string]testPort{}
+	reply := db.Transact(`{"op":"select","table":"` + table + `","where":[]}`)
+	var results []wire.OperationResult
+	if err := json.Unmarshal([]byte(reply), &results); err != nil {
+		t.Fatal(err)
+	}
+	ports := map[string]testPort{}
 	for _, row := range results[0].Rows {
 		port := testPort{UUID: row["_uuid"].(wire.UUID).GoUUID}
 		info, err := mapper.NewInfo(table, schema.Table(table), &port)
