@@ -96,7 +96,7 @@ type Way struct {
 
 // RateLimit is the QoS limit of a port on one provider network, which the agent has to enforce.
 //
-// If a QoS policy has a minimum rate, Neutron leaves the whole policy to a queue on a NIC of the provider bridge.
+// If a QoS policy has a minimum rate, Neutron leaves its limit to a queue on a NIC of the provider bridge.
 // Routed traffic passes no such NIC.
 type RateLimit struct {
 	// Port is the name of the port's row.
