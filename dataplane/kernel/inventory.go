@@ -5,16 +5,21 @@ import "iter"
 // inventory is a map of the kernel's objects of one kind. The zero value is empty.
 //
 // It can also mark the objects that a State wants, and then list the others. Every pass
-// compares all objects, and with the marks that takes one look-up for each and builds no set.
+// compares all objects, and with the marks that builds no set, and rarely needs the map.
 type inventory[K comparable, V any] struct {
 	position map[K]int
 	entries  []inventoryEntry[K, V]
+	// lastMarked is the position of the entry that markWanted found last.
+	lastMarked int
 }
 
 type inventoryEntry[K comparable, V any] struct {
 	key    K
 	value  V
 	wanted bool
+	// successor is the position of the entry that was marked after this one the last time.
+	// It is only a guess, and may be out of date.
+	successor int
 }
 
 func (in *inventory[K, V]) lookup(key K) (value V, exists bool) {
@@ -79,12 +84,22 @@ func (in *inventory[K, V]) clearMarks() {
 	}
 }
 
-// markWanted is lookup, and also marks the object if it exists.
+// markWanted is lookup, and also marks the object if it exists. Successive States list their
+// objects in the same order, so it first tries the entry that came next the last time.
 func (in *inventory[K, V]) markWanted(key K) (value V, exists bool) {
-	i, exists := in.position[key]
-	if !exists {
+	if len(in.entries) == 0 {
 		return value, false
 	}
+	previous := &in.entries[min(in.lastMarked, len(in.entries)-1)]
+	i := previous.successor
+	if i >= len(in.entries) || in.entries[i].key != key {
+		i, exists = in.position[key]
+		if !exists {
+			return value, false
+		}
+		previous.successor = i
+	}
+	in.lastMarked = i
 	in.entries[i].wanted = true
 	return in.entries[i].value, true
 }
