@@ -97,8 +97,10 @@ func hasOnly(view View, ip string) bool {
 	return view.Loaded && len(view.Intent.Addresses) == 1 && view.Intent.Addresses[0].IP.String() == ip
 }
 
-func expectOnly(t *testing.T, view View, ip string) {
+// expectFirstVM checks that a View still has what openLoadedNode read.
+func expectFirstVM(t *testing.T, view View) {
 	t.Helper()
+	const ip = "192.0.2.10"
 	if !hasOnly(view, ip) {
 		t.Errorf("loaded = %v, addresses = %v, want only %s", view.Loaded, view.Intent.Addresses, ip)
 	}
@@ -130,7 +132,7 @@ func TestTheLastViewStandsInForALostDatabase(t *testing.T) {
 	})
 
 	view := n.Read(n.cfg)
-	expectOnly(t, view, "192.0.2.10")
+	expectFirstVM(t, view)
 	if view.Local.Chassis.ID != "node" {
 		t.Errorf("chassis = %+v", view.Local.Chassis)
 	}
@@ -145,7 +147,7 @@ func TestTheLastViewStandsInForAnEmptyDatabase(t *testing.T) {
 	n, ovn := openLoadedNode(t)
 	ovn.replace(nil)
 	view := n.await("an empty database", func(view View) bool { return errors.Is(view.Incomplete, intent.ErrEmpty) })
-	expectOnly(t, view, "192.0.2.10")
+	expectFirstVM(t, view)
 
 	ovn.replace(southbound("192.0.2.11"))
 	n.awaitAddress("192.0.2.11")
@@ -155,7 +157,7 @@ func TestTheLastViewStandsInForALocalDatabaseWithoutSystemID(t *testing.T) {
 	n, _ := openLoadedNode(t)
 	n.localDB.replace(nil)
 	view := n.await("no system-id", func(view View) bool { return errors.Is(view.Incomplete, vswitch.ErrNoSystemID) })
-	expectOnly(t, view, "192.0.2.10")
+	expectFirstVM(t, view)
 	if view.Local.Chassis.ID != "node" {
 		t.Errorf("chassis = %+v", view.Local.Chassis)
 	}
@@ -166,7 +168,7 @@ func TestTheConfiguredRemoteComesBeforeThatOfTheLocalDatabase(t *testing.T) {
 	other := startServer(t, sb.New(), southbound("192.0.2.20"))
 	release := other.hold()
 	n.cfg.OVN.SB.Remote = config.Remote(other.remote)
-	expectOnly(t, n.Read(n.cfg), "192.0.2.10")
+	expectFirstVM(t, n.Read(n.cfg))
 	release()
 	n.awaitAddress("192.0.2.20")
 
