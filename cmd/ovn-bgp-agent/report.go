@@ -13,6 +13,7 @@ import (
 
 	"ovn-bgp-agent/pkg/bugreport"
 	"ovn-bgp-agent/pkg/config"
+	"ovn-bgp-agent/pkg/mode"
 	"ovn-bgp-agent/pkg/status"
 )
 
@@ -60,7 +61,7 @@ func (f *standaloneFlags) collectReport(ctx context.Context) []bugreport.File {
 	cfg, warnings, loadErr := f.sources.Load()
 
 	// The host is read before the check, which loads eBPF programs of its own.
-	files := bugreport.Host(hostCtx, version, string(cfg.OVSDB))
+	files := bugreport.Host(hostCtx, version, mode.LocalDatabase(cfg))
 	// The report has the parsed settings and not their files, which may hold the secrets of
 	// other services.
 	files = append(files, jsonFile("configuration.json", cfg, loadErr))

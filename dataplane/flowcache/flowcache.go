@@ -40,7 +40,7 @@ type Want struct {
 
 // Cache is a running flow cache. [Cache.Status] may be called from any goroutine.
 type Cache struct {
-	programs  *programs
+	programs  *cacheloader.Programs
 	stopGuard func()
 	// want is replaced only when it differs, so the guard can compare pointers.
 	want atomic.Pointer[Want]
@@ -62,7 +62,7 @@ func Start(changed, drifted func()) (*Cache, error) {
 	}
 
 	c := &Cache{
-		programs:      &programs{loaded},
+		programs:      loaded,
 		statusChanged: changed,
 		status:        state.FlowCacheStatus{Reason: "it is starting"},
 	}

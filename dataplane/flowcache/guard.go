@@ -12,6 +12,8 @@ import (
 	"ovn-bgp-agent/dataplane/flowcache/datapath"
 	"ovn-bgp-agent/dataplane/nlsock"
 	"ovn-bgp-agent/dataplane/state"
+	"ovn-bgp-agent/loader"
+	cacheloader "ovn-bgp-agent/loader/flowcache"
 	"ovn-bgp-agent/pkg/task"
 )
 
@@ -34,7 +36,7 @@ const routingTopics = nlsock.Links | nlsock.TrafficControl | nlsock.Neighbours |
 // guard follows the host for the programs. It belongs to one goroutine, which takes the events
 // at each check and never waits for a pass.
 type guard struct {
-	programs *programs
+	programs *cacheloader.Programs
 	datapath *datapath.Datapath
 	routing  *nlsock.Listener
 	// firewall receives the events of nftables. It is nil on a kernel without nftables.
@@ -118,7 +120,7 @@ func (g *guard) close() {
 // is checked up to the time at which the check began. They may use the entries that they
 // learned before that time, until one [Lifetime] after it.
 func (g *guard) check() (state.FlowCacheStatus, error) {
-	began := coarseNow()
+	began := loader.Now()
 	err := g.catchUp()
 	if err != nil {
 		return state.FlowCacheStatus{}, err
@@ -143,12 +145,12 @@ func (g *guard) check() (state.FlowCacheStatus, error) {
 func (g *guard) finishCheck(began uint64) error {
 	if g.entriesStale {
 		g.entriesStale = false
-		err := g.programs.forget()
+		err := g.programs.Invalidate()
 		if err != nil {
 			return err
 		}
 	}
-	return g.programs.vouch(began)
+	return g.programs.SetHostChecked(began)
 }
 
 // catchUp takes in every event that the kernel has sent so far, and makes the reads that are due.
@@ -243,6 +245,6 @@ func (g *guard) pollConntrack() {
 // pollTCXPrograms finds the devices on which another program has come between ours and the slow path.
 func (g *guard) pollTCXPrograms() {
 	for ifindex, d := range g.devices {
-		d.overtaken = d.hooks != nil && !g.programs.innermost(ifindex)
+		d.overtaken = d.hooks != nil && !g.programs.IsInnermost(ifindex)
 	}
 }

@@ -11,9 +11,10 @@ import (
 )
 
 // Host returns the files that describe the node. Where a tool fails or is missing, its file says so.
-// switchDatabase is ovsdb_connection, or empty if the configuration cannot be read.
-func Host(ctx context.Context, version, switchDatabase string) []File {
-	ovs := readSwitch(ctx, ovsdb.Options{Remote: switchDatabase})
+// switchDatabase is ovsdb_connection with its TLS files. Its Remote is empty if the configuration
+// cannot be read.
+func Host(ctx context.Context, version string, switchDatabase ovsdb.Options) []File {
+	ovs := readSwitch(ctx, switchDatabase)
 	return []File{
 		{Name: "versions.txt", Text: describeVersions(ctx, version, ovs)},
 		{Name: "kernel.txt", Text: describeKernel(ctx)},

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"ovn-bgp-agent/pkg/ovsdb"
+	"ovn-bgp-agent/pkg/ovsdb/remote"
 	"ovn-bgp-agent/pkg/status"
 	"ovn-bgp-agent/pkg/task"
 )
@@ -15,7 +16,7 @@ import (
 type Endpoint struct {
 	// Remote is one server or a list of them, as the Open vSwitch tools take it.
 	Remote string
-	TLS    ovsdb.TLS
+	TLS    remote.TLSFiles
 	// timeout limits a download. If it is zero, the default of package ovsdb applies.
 	timeout time.Duration
 	// chassis is set if the store selects its rows by the chassis's name. A new name then

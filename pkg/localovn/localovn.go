@@ -26,10 +26,8 @@ type Scope uint8
 
 // The scopes. Each allows all that the one before it does.
 const (
-	// AddOnly removes nothing. It is for a caller that does not know yet what is exposed.
+	// AddOnly removes nothing. It is for a time when an unwanted address may still be announced.
 	AddOnly Scope = iota
-	// KeepBindings removes all but the MAC bindings, whose addresses may still be announced.
-	KeepBindings
 	// Everything removes each unwanted row.
 	Everything
 )
@@ -60,7 +58,7 @@ func dial(ctx context.Context, at ovsdb.Options) (*oneshot.Conn, error) {
 	conn, err := oneshot.Dial(ctx, oneshot.Target{
 		Database: database,
 		Servers:  servers,
-		TLS:      remote.TLSFiles(at.TLS),
+		TLS:      at.TLS,
 		Timeout:  timeout,
 	})
 	if err != nil {

@@ -18,6 +18,7 @@ import (
 	"ovn-bgp-agent/dataplane/state"
 	"ovn-bgp-agent/pkg/ovn/intent"
 	"ovn-bgp-agent/pkg/ovsdb"
+	"ovn-bgp-agent/pkg/ovsdb/remote"
 	"ovn-bgp-agent/test/lab"
 )
 
@@ -48,7 +49,7 @@ type rig struct {
 
 func newRig(t *testing.T, l *lab.Lab, spec lab.DatabaseSpec) rig {
 	db := l.Database(spec)
-	tls := ovsdb.TLS{PrivateKey: db.TLS.Key, Certificate: db.TLS.Cert, CACert: db.TLS.CA}
+	tls := remote.TLSFiles{PrivateKey: db.TLS.Key, Certificate: db.TLS.Cert, CACert: db.TLS.CA}
 	return rig{db, l, t, ovsdb.Options{Remote: db.Remote(), TLS: tls}}
 }
 
@@ -114,11 +115,13 @@ func TestRowsFollowTheCluster(t *testing.T) {
 		t.Errorf("AddOnly wrote %q", got)
 	}
 	want.Inner, want.Chassis, want.Uplinks, want.Bindings = "renamed", "other", want.Uplinks[1:], nil
-	r.sync(want, KeepBindings)
+	r.sync(want, AddOnly)
+	r.expect("Static_MAC_Binding", "ip", "192.0.2.10")
+	r.sync(want, Everything)
 	r.expect("Logical_Switch", "name", "ls-foo", "renamed", "up1")
 	r.expect("Gateway_Chassis", "chassis_name", "other", "other")
 	r.expect("BFD", "dst_ip", "198.18.1.1")
-	r.expect("Static_MAC_Binding", "ip", "192.0.2.10")
+	r.expect("Static_MAC_Binding", "ip")
 
 	r.Ctl("lsp-add", "up1", "lsp-foo")
 	if _, err := NewWriter(func() {}).Sync(t.Context(), r.at, state.LocalOVN{}, Everything); err != nil {
@@ -218,7 +221,7 @@ func TestAnUnchangedWantNeedsNoServerUntilThereIsDrift(t *testing.T) {
 
 	r.Ctl("lr-policy-del", routerName)
 	r.Stop()
-	for _, scope := range []Scope{KeepBindings, Everything} {
+	for _, scope := range []Scope{AddOnly, Everything} {
 		if changes, err := w.Sync(t.Context(), r.at, cluster(), scope); len(changes) > 0 || err != nil {
 			t.Errorf("the same Sync again gives %v, %v", changes, err)
 		}
@@ -241,7 +244,7 @@ func TestAWiderScopeRemovesWhatANarrowerOneKept(t *testing.T) {
 	r.sync(want, Everything)
 	want.Bindings = nil
 	w := NewWriter(nil)
-	for removals, scope := range []Scope{KeepBindings, Everything} {
+	for removals, scope := range []Scope{AddOnly, Everything} {
 		if changes, err := w.Sync(t.Context(), r.at, want, scope); len(changes) != removals || err != nil {
 			t.Errorf("scope %d gives %v, %v, want %d changes", scope, changes, err, removals)
 		}

@@ -42,8 +42,8 @@ func planTransaction(have *snapshot, want state.LocalOVN, scope Scope) *transact
 		t.ids[row] = uuidOf(existing)
 		t.update(row, existing)
 	}
-	if scope > AddOnly {
-		t.prune(scope)
+	if scope == Everything {
+		t.prune()
 	}
 	return t
 }
@@ -169,7 +169,7 @@ func differingKeys(want wire.OvsMap, value any) []any {
 }
 
 // prune removes the agent's unwanted rows. A router or a switch stays while it refers to an operator's row.
-func (t *transaction) prune(scope Scope) {
+func (t *transaction) prune() {
 	wanted := map[wire.UUID]bool{}
 	for _, id := range t.ids {
 		wanted[id] = true
@@ -177,9 +177,6 @@ func (t *transaction) prune(scope Scope) {
 
 	removed := map[string]bool{}
 	for _, table := range tables {
-		if table == macBindings && scope < Everything {
-			continue
-		}
 		byKey := t.have.rows[table]
 		for _, key := range slices.Sorted(maps.Keys(byKey)) {
 			for _, row := range byKey[key] {

@@ -8,8 +8,8 @@ import (
 )
 
 // TLS returns the TLS settings for a connection that uses the key and certificates of db.
-func TLS(cfg config.Config, db config.Database) ovsdb.TLS {
-	return ovsdb.TLS{
+func TLS(cfg config.Config, db config.Database) remote.TLSFiles {
+	return remote.TLSFiles{
 		PrivateKey:     db.PrivateKey,
 		Certificate:    db.Certificate,
 		CACert:         db.CACert,
@@ -37,7 +37,7 @@ func SwitchDatabase(cfg config.Config) state.SwitchDatabase {
 	servers, _ := remote.Parse(at.Remote) // Loading the configuration has checked the syntax.
 	db := state.SwitchDatabase{Servers: servers}
 	if servers.UsesTLS() {
-		db.TLS, _ = remote.TLSFiles(at.TLS).Read()
+		db.TLS, _ = at.TLS.Read()
 	}
 	return db
 }

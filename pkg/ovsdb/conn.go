@@ -27,14 +27,11 @@ const (
 	lastRetry       = 8 * time.Second
 )
 
-// TLS names the PEM files for ssl: remotes, which are read anew for each connection.
-type TLS remote.TLSFiles
-
 // Options say where a database is and how to reach it.
 type Options struct {
 	// Remote is one server or a list of them, as the Open vSwitch tools take it.
 	Remote string
-	TLS    TLS
+	TLS    remote.TLSFiles
 	// Timeout limits the first download of each connection. The default is 180 s.
 	Timeout time.Duration
 	// SilenceTimeout is how long a server may leave probes unanswered. The default is

@@ -13,11 +13,14 @@ import (
 
 	"go.uber.org/goleak"
 
+	"ovn-bgp-agent/pkg/ovsdb/remote"
 	"ovn-bgp-agent/pkg/ovsdb/schematest"
 	"ovn-bgp-agent/test/lab"
 )
 
-func tlsOf(c lab.Credentials) TLS { return TLS{PrivateKey: c.Key, Certificate: c.Cert, CACert: c.CA} }
+func tlsOf(c lab.Credentials) remote.TLSFiles {
+	return remote.TLSFiles{PrivateKey: c.Key, Certificate: c.Cert, CACert: c.CA}
+}
 
 func TestFollowsOverEachTransport(t *testing.T) {
 	t.Parallel()
@@ -43,14 +46,14 @@ func TestTLSRefusals(t *testing.T) {
 	stranger := l.NewCA().Issue("client")
 	for _, tt := range []struct {
 		name, want string
-		change     func(*TLS)
+		change     func(*remote.TLSFiles)
 	}{
-		{"another host name, when asked", "127.0.0.1 because it doesn't contain any IP", func(c *TLS) { c.VerifyHostname = true }},
-		{"another CA", "unknown authority", func(c *TLS) { c.CACert = stranger.CA }},
-		{"no CA", "needs a CA certificate", func(c *TLS) { c.CACert = "" }},
-		{"a key as CA", "holds no PEM certificate", func(c *TLS) { c.CACert = stranger.Key }},
-		{"a key of another certificate", stranger.Key, func(c *TLS) { c.PrivateKey = stranger.Key }},
-		{"a client that the server rejects", db.Remote(), func(c *TLS) { c.PrivateKey, c.Certificate = stranger.Key, stranger.Cert }},
+		{"another host name, when asked", "127.0.0.1 because it doesn't contain any IP", func(c *remote.TLSFiles) { c.VerifyHostname = true }},
+		{"another CA", "unknown authority", func(c *remote.TLSFiles) { c.CACert = stranger.CA }},
+		{"no CA", "needs a CA certificate", func(c *remote.TLSFiles) { c.CACert = "" }},
+		{"a key as CA", "holds no PEM certificate", func(c *remote.TLSFiles) { c.CACert = stranger.Key }},
+		{"a key of another certificate", stranger.Key, func(c *remote.TLSFiles) { c.PrivateKey = stranger.Key }},
+		{"a client that the server rejects", db.Remote(), func(c *remote.TLSFiles) { c.PrivateKey, c.Certificate = stranger.Key, stranger.Cert }},
 	} {
 		settings := tlsOf(db.TLS)
 		tt.change(&settings)

@@ -81,7 +81,7 @@ func dial(ctx context.Context, server remote.Server, opts Options) (net.Conn, er
 		return dialer.DialContext(ctx, server.Scheme, server.Address)
 	}
 
-	config, err := remote.TLSFiles(opts.TLS).Config(server)
+	config, err := opts.TLS.Config(server)
 	if err != nil {
 		return nil, err
 	}

@@ -90,7 +90,7 @@ func Dial(ctx context.Context, at ovsdb.Options) (*oneshot.Conn, error) {
 	return oneshot.Dial(ctx, oneshot.Target{
 		Database: databaseName,
 		Servers:  servers,
-		TLS:      remote.TLSFiles(at.TLS),
+		TLS:      at.TLS,
 		Timeout:  at.Timeout,
 	})
 }

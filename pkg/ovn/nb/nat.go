@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"net/netip"
 	"slices"
-	"strings"
 
 	"ovn-bgp-agent/dataplane/state"
 	"ovn-bgp-agent/pkg/ovn/driver"
@@ -143,8 +142,7 @@ func (t *natTable) updateRouters(router, natID string, added bool) {
 
 	delete(t.routersOf, natID)
 	if len(routers) > 0 {
-		// The key is copied, so that it does not keep the router's large row in memory.
-		t.routersOf[strings.Clone(natID)] = driver.SortedSet(routers)
+		t.routersOf[natID] = driver.SortedSet(routers)
 	}
 
 	// A stored row must not be modified, so a copy replaces it.

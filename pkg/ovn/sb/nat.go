@@ -3,7 +3,6 @@ package sb
 import (
 	"cmp"
 	"net/netip"
-	"strings"
 
 	"ovn-bgp-agent/pkg/ovn/driver"
 )
@@ -72,20 +71,14 @@ func newNATEntries(b *binding, byPort map[string]natAddresses) map[string]*natEn
 		return nil
 	}
 
-	// The binding's row is large and changes often. An entry that stays the same must not keep an old version
-	// of it in memory, so all strings are copied.
-	name := strings.Clone(b.Name)
-	routerSide := strings.Clone(b.patch.peer)
-	datapath := strings.Clone(b.datapath)
-
 	entries := make(map[string]*natEntry, len(byPort))
 	for port, addresses := range byPort {
 		entries[port] = &natEntry{
-			Row:          driver.Row{Table: b.Table, ID: b.ID + " " + port, Name: name, Fault: b.Fault},
+			Row:          driver.Row{Table: b.Table, ID: b.ID + " " + port, Name: b.Name, Fault: b.Fault},
 			natAddresses: addresses,
-			residentPort: strings.Clone(port),
-			routerSide:   routerSide,
-			datapath:     datapath,
+			residentPort: port,
+			routerSide:   b.patch.peer,
+			datapath:     b.datapath,
 		}
 	}
 	return entries
