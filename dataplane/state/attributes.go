@@ -5,8 +5,8 @@ import (
 	"slices"
 )
 
-// Attributes are what a route carries besides its prefix and its next hop. The zero
-// value is a plain route.
+// Attributes are the BGP path attributes that the operator can choose for a route. The zero value is a
+// route without any.
 type Attributes struct {
 	Communities      []uint32    `json:"communities,omitempty"`
 	LargeCommunities [][3]uint32 `json:"large_communities,omitempty"`
@@ -15,40 +15,45 @@ type Attributes struct {
 	MED             uint32  `json:"med,omitzero"`
 }
 
-// With returns a with the communities of b added, in order and each once, and with
-// whichever preferences b sets.
+// With returns a merged with b. The result has the communities of both, sorted and each once. Where
+// both set a preference, b's wins.
 func (a Attributes) With(b Attributes) Attributes {
-	communities, large := slices.Concat(a.Communities, b.Communities), slices.Concat(a.LargeCommunities, b.LargeCommunities)
+	communities := slices.Concat(a.Communities, b.Communities)
 	slices.Sort(communities)
+
+	large := slices.Concat(a.LargeCommunities, b.LargeCommunities)
 	slices.SortFunc(large, func(x, y [3]uint32) int { return slices.Compare(x[:], y[:]) })
+
 	return Attributes{
-		Communities: slices.Compact(communities), LargeCommunities: slices.Compact(large),
-		LocalPreference: cmp.Or(b.LocalPreference, a.LocalPreference), MED: cmp.Or(b.MED, a.MED),
+		Communities:      slices.Compact(communities),
+		LargeCommunities: slices.Compact(large),
+		LocalPreference:  cmp.Or(b.LocalPreference, a.LocalPreference),
+		MED:              cmp.Or(b.MED, a.MED),
 	}
 }
 
-// ClassID names a set of Attributes. Zero stands for a plain route.
+// ClassID identifies a Class. Zero stands for a route without attributes.
 type ClassID uint16
 
-// MaxClassID is the highest.
+// MaxClassID is the highest ID that a class can have.
 const MaxClassID ClassID = 60_000
 
-// classMetrics is where the metrics of the classes begin.
-const classMetrics = 1_000_000
+// classMetricBase is added to a class's ID to give its metric.
+const classMetricBase = 1_000_000
 
-// Metric is that of a kernel route which carries an announcement of the class. FRR
-// tells the class by it, so a prefix is never announced without its attributes.
-func (id ClassID) Metric() int { return classMetrics + int(id) }
+// Metric returns the metric of the kernel routes that FRR announces in this class. FRR's route map
+// tells the class by the metric, so a prefix is never announced without its attributes.
+func (id ClassID) Metric() int { return classMetricBase + int(id) }
 
-// ClassOfMetric is zero for a metric that is no class's.
+// ClassOfMetric returns the class that has a metric, or zero if none has.
 func ClassOfMetric(metric int) ClassID {
-	if metric <= classMetrics || metric > MaxClassID.Metric() {
+	if metric <= classMetricBase || metric > MaxClassID.Metric() {
 		return 0
 	}
-	return ClassID(metric - classMetrics)
+	return ClassID(metric - classMetricBase)
 }
 
-// Class gives announcements their attributes.
+// Class is one set of Attributes, which many announcements share.
 type Class struct {
 	ID ClassID `json:"id"`
 	Attributes

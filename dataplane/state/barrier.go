@@ -8,33 +8,35 @@ import (
 // LocalPort is the OpenFlow number of a bridge's own device.
 const LocalPort OFPort = 0xfffe
 
-// Barrier keeps what comes from OVN away from the node's infrastructure. It is a
-// set of OpenFlow tables on each bridge that has a gate, and so comes before the
-// kernel, the fast path and the flow cache alike.
+// Barrier keeps the packets that come from OVN away from the node's infrastructure. It is a set of
+// OpenFlow tables on each bridge that has a Gate. So a packet meets it before the kernel, the fast
+// path or the flow cache can forward the packet.
 //
-// A packet to a closed address passes only as the reply to a connection that this
-// address has opened. The lists of prefixes do not overlap.
+// A packet to a closed address passes only as the reply in a connection that this address has opened.
+// The lists of prefixes do not overlap.
 type Barrier struct {
 	Gates     []Gate     `json:"gates,omitempty"`
 	Entrances []Entrance `json:"entrances,omitempty"`
-	// Closed is the infrastructure. A VM can neither reach it, nor send in its name.
+	// Closed is the infrastructure. A VM can neither reach these addresses, nor use them as its
+	// source.
 	Closed []netip.Prefix `json:"closed,omitempty"`
 	// Denied is closed in the same way, and in every VNI too.
 	Denied []netip.Prefix `json:"denied,omitempty"`
 	// Opened is the infrastructure that a VM may reach, apart from its tunnel ports.
 	Opened []netip.Prefix `json:"opened,omitempty"`
-	// OnLink is where only the node itself would answer: link-local, multicast and
-	// broadcast addresses. It is closed to all but neighbour discovery and DHCP.
+	// OnLink has the link-local, multicast and broadcast ranges, in which only the node itself would
+	// answer. They are closed to all but neighbour discovery and DHCP.
 	OnLink []netip.Prefix `json:"on_link,omitempty"`
-	// TunnelPorts are the UDP ports at which a chassis takes frames for any network.
+	// TunnelPorts are the UDP ports of tunnels. A VM that reached one could inject frames into any
+	// network.
 	TunnelPorts []uint16    `json:"tunnel_ports,omitempty"`
 	Limits      []RateLimit `json:"limits,omitempty"`
 }
 
-// Gate selects frames that come from OVN, and must pass the Barrier.
+// Gate selects the frames on a bridge that come from OVN, and sends them through the Barrier.
 type Gate struct {
 	Bridge Device `json:"bridge"`
-	// InPort is zero for every port that is no Entrance.
+	// InPort is the port by which the frames come. Zero selects every port that is not an Entrance.
 	InPort OFPort `json:"in_port,omitzero"`
 	VLAN   VLAN   `json:"vlan,omitzero"`
 	// SrcMAC, DstMAC and Source narrow the selection if they are set.
@@ -45,8 +47,8 @@ type Gate struct {
 	InVNI bool `json:"in_vni,omitzero"`
 }
 
-// Entrance is a port by which frames come to OVN. The Barrier notes the connections
-// that closed addresses open there.
+// Entrance is a port by which frames come in on their way to OVN. The Barrier tracks the connections
+// that closed addresses open through it, so that the replies can pass.
 type Entrance struct {
 	Bridge Device `json:"bridge"`
 	Port   OFPort `json:"port"`
@@ -57,7 +59,7 @@ type Entrance struct {
 type RateLimit struct {
 	Bridge Device `json:"bridge"`
 	VLAN   VLAN   `json:"vlan,omitzero"`
-	// A frame counts if it has one of these as its source.
+	// The limit applies to a frame that has one of these MACs or IPs as its source.
 	MACs []MAC        `json:"macs,omitempty"`
 	IPs  []netip.Addr `json:"ips,omitempty"`
 	// Rate is in kilobits per second, and Burst in kilobits.
@@ -67,8 +69,9 @@ type RateLimit struct {
 
 // Equal reports whether two limits are the same, with their addresses in the same order.
 func (l RateLimit) Equal(o RateLimit) bool {
-	sameFrames := l.Bridge == o.Bridge && l.VLAN == o.VLAN && slices.Equal(l.MACs, o.MACs) && slices.Equal(l.IPs, o.IPs)
-	return sameFrames && l.Rate == o.Rate && l.Burst == o.Burst
+	sameNetwork := l.Bridge == o.Bridge && l.VLAN == o.VLAN
+	sameSources := slices.Equal(l.MACs, o.MACs) && slices.Equal(l.IPs, o.IPs)
+	return sameNetwork && sameSources && l.Rate == o.Rate && l.Burst == o.Burst
 }
 
 // DropReason says why a packet was kept from the infrastructure. It labels a metric.

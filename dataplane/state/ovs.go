@@ -14,16 +14,16 @@ type FlowKind uint8
 
 // The kinds of flow.
 const (
-	// FlowToHost gives what leaves OVN through a patch port the destination
-	// SetDst, so that the host routes it.
+	// FlowToHost matches the frames that leave OVN through a patch port. It rewrites their destination
+	// MAC to SetDst, so that the host routes them.
 	FlowToHost FlowKind = iota
-	// FlowToVRF takes what a router, SrcMAC, sends from the tenant subnet
-	// Prefix, gives it SetDst and sends it to Output. It honours StripVLAN.
+	// FlowToVRF matches the frames that a router, SrcMAC, sends from the tenant subnet Prefix. It
+	// rewrites their destination MAC to SetDst, honours StripVLAN, and sends them to Output.
 	FlowToVRF
-	// FlowToRouter is FlowToHost for the router of the node-local OVN.
+	// FlowToRouter is like FlowToHost, but hands the frames to the router of the node-local OVN.
 	FlowToRouter
-	// FlowPool gives what an uplink receives for Prefix the destination SetDst,
-	// and sends it to Output.
+	// FlowPool matches the packets for Prefix that an uplink receives. It rewrites their destination
+	// MAC to SetDst, and sends them to Output.
 	FlowPool
 	// FlowBFD sends the BFD packets that come from Prefix to Output.
 	FlowBFD
@@ -63,30 +63,33 @@ func (f Flow) String() string {
 // OVS is what the agent needs of Open vSwitch besides flows.
 type OVS struct {
 	// Create lists the bridges to make if they are missing. They are never removed.
-	Create []Device    `json:"create,omitempty"`
-	Ports  []Port      `json:"ports,omitempty"`
-	Pins   []StaticMAC `json:"pins,omitempty"`
+	Create []Device `json:"create,omitempty"`
+	// Ports lists the ports that the agent adds to bridges.
+	Ports []Port `json:"ports,omitempty"`
+	// Pins lists the static entries of the bridges' forwarding databases.
+	Pins []StaticMAC `json:"pins,omitempty"`
 }
 
 // Port is a port of an OVS bridge.
 type Port struct {
 	Bridge Device `json:"bridge"`
 	Name   Device `json:"name"`
-	// Tag makes it an access port.
+	// Tag, if set, makes the port an access port of that VLAN.
 	Tag VLAN `json:"tag,omitzero"`
-	// Internal has OVS create the device, before any Link is written. Otherwise
-	// the port is added after the Links, one of which is its device.
+	// Internal has OVS create the port's device, which happens before any Link is written. Any other
+	// port is added after the Links, since one of them is its device.
 	Internal bool `json:"internal,omitzero"`
-	// MTU is the mtu_request of an internal port, whose MTU is for OVS to set.
+	// MTU is the mtu_request of an internal port. OVS sets the MTU of such a device itself.
 	MTU int `json:"mtu,omitzero"`
 }
 
 func (p Port) String() string { return fmt.Sprintf("port %s on %s", p.Name, p.Bridge) }
 
-// StaticMAC is a static forwarding entry that keeps a MAC on the bridge's own port.
+// StaticMAC is a static entry in a bridge's forwarding database. It keeps a MAC on the bridge's own
+// port, wherever else the bridge sees that MAC.
 type StaticMAC struct {
 	Bridge Device `json:"bridge"`
 	MAC    MAC    `json:"mac"`
 }
 
-func (p StaticMAC) String() string { return fmt.Sprintf("static MAC %s on %s", p.MAC, p.Bridge) }
+func (m StaticMAC) String() string { return fmt.Sprintf("static MAC %s on %s", m.MAC, m.Bridge) }

@@ -7,40 +7,41 @@ import (
 	"slices"
 )
 
-// Learned routes are in the main table. The protocol number marks them as ours,
-// and the metric lets a static route of either family win.
+// The routes that the embedded speaker learns go into the main table. The protocol number marks them
+// as the agent's. The metric is high enough for a static route of either family to win.
 const (
 	LearnedProtocol = 179
 	LearnedMetric   = 1790
 )
 
-// Peering is what the embedded speaker needs of the host. The zero value removes
+// Peering is what the embedded speaker needs the dataplane to do on the host. The zero value removes
 // every learned route.
 type Peering struct {
-	// Partial leaves the routes as they are.
+	// Partial leaves the kernel's learned routes as they are, and ignores Routes.
 	Partial bool           `json:"partial,omitzero"`
 	Routes  []LearnedRoute `json:"routes,omitempty"`
-	// Sources has at most one address of each family, which the host prefers for its own
-	// packets on those routes.
+	// Sources has at most one address of each family. It becomes the preferred source ("src") of the
+	// routes, which the host uses for its own packets.
 	Sources []netip.Addr `json:"sources,omitempty"`
-	// Unnumbered are the devices on which to exchange router advertisements.
+	// Unnumbered lists the devices of unnumbered peers. On these the dataplane exchanges router
+	// advertisements, by which the two sides find each other's link-local address.
 	Unnumbered []Device `json:"unnumbered,omitempty"`
 }
 
-// LearnedRoute is a route from BGP peers. Several hops share the traffic.
+// LearnedRoute is a route that BGP peers have sent. If it has several hops, they share the traffic.
 type LearnedRoute struct {
 	To   netip.Prefix `json:"to"`
 	Hops []Hop        `json:"hops"`
 }
 
-// Equal compares the hops in their order.
+// Equal reports whether two routes have the same prefix, and the same hops in the same order.
 func (r LearnedRoute) Equal(o LearnedRoute) bool {
-	// Successive States share the hops of the routes that stay, which spares reading them.
+	// A route that has not changed usually still has the same slice of hops, which need not be read.
 	shared := len(r.Hops) > 0 && len(r.Hops) == len(o.Hops) && &r.Hops[0] == &o.Hops[0]
 	return r.To == o.To && (shared || slices.Equal(r.Hops, o.Hops))
 }
 
-// Hop is a next hop. That of an IPv4 route may be an IPv6 address.
+// Hop is a next hop. An IPv4 route may have an IPv6 next hop (RFC 8950).
 type Hop struct {
 	Gateway netip.Addr `json:"gateway"`
 	// Device may be empty unless Gateway is link-local.

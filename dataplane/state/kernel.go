@@ -5,36 +5,6 @@ import (
 	"net/netip"
 )
 
-// Family is an IP version.
-type Family uint8
-
-// The IP versions.
-const (
-	IPv4 Family = 4
-	IPv6 Family = 6
-)
-
-// FamilyOf returns the version of ip.
-func FamilyOf(ip netip.Addr) Family {
-	if ip.Is4() {
-		return IPv4
-	}
-	return IPv6
-}
-
-// Default returns the prefix that covers the whole family.
-func (f Family) Default() netip.Prefix {
-	if f == IPv4 {
-		return netip.PrefixFrom(netip.IPv4Unspecified(), 0)
-	}
-	return netip.PrefixFrom(netip.IPv6Unspecified(), 0)
-}
-
-func (f Family) String() string { return fmt.Sprintf("ipv%d", uint8(f)) }
-
-// HostPrefix returns ip as a /32 or a /128.
-func HostPrefix(ip netip.Addr) netip.Prefix { return netip.PrefixFrom(ip, ip.BitLen()) }
-
 // LinkKind is the kernel's name for a type of device.
 type LinkKind string
 
@@ -46,7 +16,7 @@ const (
 	KindBridge LinkKind = "bridge"
 	KindVXLAN  LinkKind = "vxlan"
 	KindVeth   LinkKind = "veth"
-	// KindOVS comes and goes with an internal Port.
+	// KindOVS is the device of an internal Port. Open vSwitch creates and deletes it with the port.
 	KindOVS LinkKind = "openvswitch"
 )
 
@@ -54,31 +24,34 @@ const (
 type Link struct {
 	Name Device   `json:"name"`
 	Kind LinkKind `json:"kind"`
-	// Master is the VRF or the bridge that it belongs to, and comes earlier in a State.
+	// Master is the VRF or the Linux bridge to which the device belongs. In a State, a master comes
+	// before its slaves.
 	Master Device `json:"master,omitzero"`
 	// Table is a VRF's routing table.
 	Table Table `json:"table,omitzero"`
-	// Parent and VLAN define a VLAN device, which follows its parent's MTU and MAC.
-	// QinQ makes its tag an 802.1ad one.
+	// Parent and VLAN define a VLAN device, which follows its parent's MTU and MAC. With QinQ, its tag
+	// is an 802.1ad one.
 	Parent Device `json:"parent,omitzero"`
 	VLAN   VLAN   `json:"vlan,omitzero"`
 	QinQ   bool   `json:"qinq,omitzero"`
-	// AnyKind accepts an existing device of that name as it is.
+	// AnyKind accepts an existing device of this name, whatever its kind.
 	AnyKind bool `json:"any_kind,omitzero"`
 
-	// VNI is set on every device of an EVPN. The other fields are for those.
+	// VNI is set on every device of an EVPN. The fields below are meant for those devices.
 	VNI VNI `json:"vni,omitzero"`
-	// Local and Port are a VXLAN device's endpoint. Without Local, the device
-	// is kept as it is, but not created.
+	// Local and Port are the address and the UDP port of a VXLAN device's tunnel endpoint. If Local is
+	// unset, an existing device is kept, but a missing one is not created.
 	Local netip.Addr `json:"local,omitzero"`
 	Port  uint16     `json:"port,omitzero"`
-	// Suppress keeps a bridge port from learning, and from flooding ARP and NDP.
+	// Suppress gives a bridge port "neigh_suppress on" and "learning off", so that it neither floods
+	// ARP and NDP nor learns MACs.
 	Suppress bool `json:"suppress,omitzero"`
 	// Peer is the other end of a veth.
 	Peer Device `json:"peer,omitzero"`
-	// MAC is unset when the kernel should choose it, and a link-local address.
+	// MAC is unset when the kernel should choose it. If it is set, the kernel makes no IPv6 link-local
+	// address, and the State has to list one.
 	MAC MAC `json:"mac,omitzero"`
-	// MTU also holds for the Peer. Zero leaves it as it is.
+	// MTU applies to the Peer too. Zero leaves the MTU as it is.
 	MTU int `json:"mtu,omitzero"`
 }
 
@@ -98,7 +71,7 @@ const (
 // AllDevices stands for the whole host in a Sysctl.
 const AllDevices Device = "all"
 
-// Sysctl is a setting of a device that should be on.
+// Sysctl is a per-device sysctl that should be on.
 type Sysctl struct {
 	Device Device     `json:"device"`
 	Switch SysctlName `json:"switch"`
@@ -114,17 +87,19 @@ type Address struct {
 
 func (a Address) String() string { return fmt.Sprintf("address %s dev %s", a.Prefix, a.Device) }
 
-// Route is a unicast route of protocol "boot", with the default metric or that of its class.
+// Route is a unicast route of protocol "boot", as "ip route add" makes it. It has the default metric,
+// unless it has a class.
 type Route struct {
 	Table Table        `json:"table"`
 	To    netip.Prefix `json:"to"`
 	// Via is unset for a destination on the link.
 	Via    netip.Addr `json:"via,omitzero"`
 	Device Device     `json:"device,omitzero"`
-	// Unreachable makes it a VRF's route of last resort, without a device, so
-	// that a miss does not go on to the main table.
-	Unreachable bool    `json:"unreachable,omitzero"`
-	Class       ClassID `json:"class,omitzero"`
+	// Unreachable makes it the last resort of a VRF, which has no device. Without such a route, a
+	// look-up that fails in the VRF's table would go on to the main table.
+	Unreachable bool `json:"unreachable,omitzero"`
+	// Class is set on a route that FRR announces with attributes. It decides the metric.
+	Class ClassID `json:"class,omitzero"`
 }
 
 func (r Route) String() string {
@@ -155,7 +130,7 @@ func (n Neighbour) String() string {
 	return fmt.Sprintf("neighbour %s lladdr %s dev %s", n.IP, n.MAC, n.Device)
 }
 
-// Proxy is an IPv6 address for which a device answers neighbour solicitations.
+// Proxy is an NDP proxy entry: an IPv6 address for which a device answers neighbour solicitations.
 type Proxy struct {
 	Device Device     `json:"device"`
 	IP     netip.Addr `json:"ip"`
@@ -163,8 +138,8 @@ type Proxy struct {
 
 func (p Proxy) String() string { return fmt.Sprintf("proxy %s dev %s", p.IP, p.Device) }
 
-// Rule sends a destination to a table, at RulePriority. When To covers a whole
-// family, the rule ignores the table's default route.
+// Rule is a policy rule, at RulePriority, that has the kernel look a destination up in a table. If To
+// is a default prefix, the rule matches every destination but ignores the table's default route.
 type Rule struct {
 	To    netip.Prefix `json:"to"`
 	Table Table        `json:"table"`
@@ -176,3 +151,18 @@ func (r Rule) String() string {
 	}
 	return fmt.Sprintf("rule to %s lookup %d", r.To, r.Table)
 }
+
+// RulePriority is the priority of every policy rule of the agent.
+const RulePriority = 32000
+
+// RuleScope says whether a bridge's table gets a policy rule for each prefix, or one for all.
+type RuleScope string
+
+// The rule scopes.
+const (
+	// ScopeAddress is one rule "to PREFIX lookup TABLE" for each prefix.
+	ScopeAddress RuleScope = "address"
+	// ScopeBridge is one rule "lookup TABLE suppress_prefixlength 0" for each
+	// bridge and family.
+	ScopeBridge RuleScope = "bridge"
+)
