@@ -100,6 +100,9 @@ func TestRemovalThatMgmtdLosesIsRepeated(t *testing.T) {
 	run("configure terminal file-lock", "XFRR_start_configuration", "no route-map ovn-bgp-agent")
 	h.frr.Vtysh("show version")
 	run("XFRR_end_configuration", "end")
+	h.do(func(ctx context.Context) error {
+		return configure(ctx, onlyBGPd, []line{{node: "no route-map ovn-bgp-agent"}})
+	})
 
 	h.do(func(ctx context.Context) error {
 		_, err := Retire(ctx, leakWith().Config, EVPN{})
