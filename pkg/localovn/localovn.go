@@ -26,7 +26,8 @@ type Scope uint8
 
 // The scopes. Each allows all that the one before it does.
 const (
-	// AddOnly removes nothing. It is for a time when an unwanted address may still be announced.
+	// AddOnly removes only a row that a wanted one replaces. It is for a time when an unwanted
+	// address may still be announced.
 	AddOnly Scope = iota
 	// Everything removes each unwanted row.
 	Everything

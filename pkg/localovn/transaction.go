@@ -42,9 +42,7 @@ func planTransaction(have *snapshot, want state.LocalOVN, scope Scope) *transact
 		t.ids[row] = uuidOf(existing)
 		t.update(row, existing)
 	}
-	if scope == Everything {
-		t.prune()
-	}
+	t.prune(scope)
 	return t
 }
 
@@ -169,16 +167,26 @@ func differingKeys(want wire.OvsMap, value any) []any {
 }
 
 // prune removes the agent's unwanted rows. A router or a switch stays while it refers to an operator's row.
-func (t *transaction) prune() {
+func (t *transaction) prune(scope Scope) {
 	wanted := map[wire.UUID]bool{}
-	for _, id := range t.ids {
+	portNames := map[string]bool{}
+	for row, id := range t.ids {
 		wanted[id] = true
+		if row.table == switchPorts {
+			portNames[row.table.keyOf(row.columns)] = true
+		}
 	}
 
 	removed := map[string]bool{}
 	for _, table := range tables {
 		byKey := t.have.rows[table]
 		for _, key := range slices.Sorted(maps.Keys(byKey)) {
+			// The name of a switch port is unique in the database. So a port that moves to
+			// another switch must leave the old one in the same transaction, in any scope.
+			mayMove := table == switchPorts && portNames[key]
+			if scope == AddOnly && !mayMove {
+				continue
+			}
 			for _, row := range byKey[key] {
 				id := uuidOf(row)
 				if wanted[id] || !table.isOurs(row) || table.keepsChildren(row, removed) {
