@@ -141,6 +141,7 @@ func (f *FastPath) noteMainRoute(route nlsock.Route, deleted bool) part {
 	if f.plan.isUnaffectedBy(route, f.snapshot.mainTable) {
 		return noParts
 	}
+	f.snapshot.mainTableVersion++
 	return partBulkPlan
 }
 

@@ -20,6 +20,8 @@ type plan struct {
 	targets map[netip.Prefix]loader.Target
 	// routes holds what rp_filter and route MTUs need to know of the main table.
 	routes map[netip.Prefix]loader.Route
+	// routesFrom says what routes was derived from.
+	routesFrom routeInputs
 	// devices holds, by ifindex, the devices by which the programs may take or send packets.
 	devices map[int]loader.Device
 	hooks   []hook
@@ -73,7 +75,7 @@ func makePlan(opts Options, want state.FastPath, s *snapshot, previous plan, cap
 	p.planBridges()
 	p.planUplinks(previous.devices)
 	p.planTargets()
-	p.planRoutes()
+	p.planRoutes(&previous)
 	p.findBlockers(capacity)
 	return p.plan
 }

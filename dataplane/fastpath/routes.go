@@ -12,19 +12,38 @@ import (
 	loader "ovn-bgp-agent/loader/fastpath"
 )
 
+// routeInputs is all that a plan's routes depend on, apart from its devices.
+type routeInputs struct {
+	mainTableVersion uint64
+	// amongTargets holds the prefixes of the main table that are targets too. FRR may leak a
+	// route for each exposed address, and the programs find those among the targets.
+	amongTargets map[netip.Prefix]bool
+}
+
 // planRoutes copies from the main table what the programs need for rp_filter and for the
 // MTUs of routes. On a host that uses neither, the plan has no routes.
-func (p *planner) planRoutes() {
+func (p *planner) planRoutes(previous *plan) {
 	checksSource := p.checksSource()
 	if !checksSource && !anyHasMTU(p.host.mainTable) {
 		return
 	}
 
+	p.routesFrom = routeInputs{mainTableVersion: p.host.mainTableVersion, amongTargets: map[netip.Prefix]bool{}}
+	for i := range p.host.mainTable {
+		to := p.host.mainTable[i].To
+		if _, isTarget := p.targets[to]; isTarget {
+			p.routesFrom.amongTargets[to] = true
+		}
+	}
+	// Sorting a large table takes tens of milliseconds, which a new port must not wait for.
+	if p.hasSameRouteInputs(previous) {
+		p.routes = previous.routes
+		return
+	}
+
 	routes := map[netip.Prefix]loader.Route{}
 	for _, route := range p.host.mainTable {
-		// FRR may leak a route for each exposed address. The programs find those among the targets.
-		_, isTarget := p.targets[route.To]
-		if isTarget || neverForwarded(route.To) || allDead(route.Hops) {
+		if p.routesFrom.amongTargets[route.To] || neverForwarded(route.To) || allDead(route.Hops) {
 			continue
 		}
 		// Of several routes to a prefix, the kernel checks a source against the first.
@@ -32,6 +51,14 @@ func (p *planner) planRoutes() {
 		routes[route.To] = p.withRoute(value, route, checksSource && !hasEarlierRoute)
 	}
 	p.routes = withoutRedundant(routes)
+}
+
+// hasSameRouteInputs reports whether another plan's routes are also right for this one.
+func (p *plan) hasSameRouteInputs(other *plan) bool {
+	return other.routes != nil &&
+		p.routesFrom.mainTableVersion == other.routesFrom.mainTableVersion &&
+		maps.Equal(p.routesFrom.amongTargets, other.routesFrom.amongTargets) &&
+		maps.Equal(p.devices, other.devices)
 }
 
 // checksSource reports whether any uplink has rp_filter on.

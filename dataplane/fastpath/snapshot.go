@@ -51,15 +51,18 @@ const (
 
 // snapshot is our copy of what the host's forwarding depends on.
 type snapshot struct {
-	links          map[int]host.Link
-	sysctls        host.Sysctls
-	rules          map[host.Rule]struct{}
-	localTable     []nlsock.Route
-	mainTable      []nlsock.Route
-	bridgeRoutes   map[bridgeRoute]struct{}
-	ipsec          []host.Policy
-	nftables       []firewall.Finding
-	iptablesLegacy []firewall.Finding
+	links      map[int]host.Link
+	sysctls    host.Sysctls
+	rules      map[host.Rule]struct{}
+	localTable []nlsock.Route
+	mainTable  []nlsock.Route
+	// mainTableVersion grows at each dump of the main table, and at each event there that may
+	// change the plan.
+	mainTableVersion uint64
+	bridgeRoutes     map[bridgeRoute]struct{}
+	ipsec            []host.Policy
+	nftables         []firewall.Finding
+	iptablesLegacy   []firewall.Finding
 
 	// rulesReadAt is the time of the last dump of rules that may have missed one. A dump
 	// for partBulkRules that finds no difference does not count: it confirms the one before.
@@ -177,6 +180,7 @@ func (s *snapshot) readPart(p part, bridges []state.FastBridge) (differs bool, e
 	case partLocalTable:
 		return updateTable(&s.localTable, unix.RT_TABLE_LOCAL)
 	case partMainTable:
+		s.mainTableVersion++
 		return updateTable(&s.mainTable, unix.RT_TABLE_MAIN)
 	case partBridgeTables:
 		read := func() (map[bridgeRoute]struct{}, error) { return readBridgeRoutes(bridges) }
