@@ -1,5 +1,5 @@
-// Package drain decides whether a node can be taken out of service without cutting
-// anything off. It does no I/O.
+// Package drain decides whether a node can be taken out of service without cutting off a VM or
+// a router. It does no I/O: the agent's loop describes the node, and carries the drain out.
 package drain
 
 import (
@@ -12,20 +12,23 @@ import (
 	"ovn-bgp-agent/pkg/status"
 )
 
-// Step is a change that a drain is about to make.
+// Step is a change that a drain is about to make. A plain drain has one step, and a drain
+// with --gateways has two.
 type Step uint8
 
 const (
-	// Withdraw is all of a plain drain. A router may stay if the node exposes nothing of it.
+	// Withdraw is the only step of a plain drain. A router may stay on the chassis, if the node
+	// exposes no prefix for it.
 	Withdraw Step = iota
-	// LeaveGatewayDuty is the first step of a drain of the gateways. It counts on
-	// Neutron to move every router that is not pinned.
+	// LeaveGatewayDuty is the first step of a drain with --gateways. It assumes that Neutron
+	// will then move every router that is not pinned to the chassis.
 	LeaveGatewayDuty
-	// WithdrawAfterGateways is the second step, by which every router must have left.
+	// WithdrawAfterGateways is the second step of a drain with --gateways. Every router must
+	// have left by then.
 	WithdrawAfterGateways
 )
 
-// FirstStep is the one by which a dry run judges.
+// FirstStep returns the step with which a drain begins. A dry run assesses this step.
 func FirstStep(opts status.DrainOptions) Step {
 	if opts.Gateways {
 		return LeaveGatewayDuty
@@ -33,7 +36,7 @@ func FirstStep(opts status.DrainOptions) Step {
 	return Withdraw
 }
 
-// LastStep is the one that withdraws.
+// LastStep returns the step of a drain that withdraws the routes.
 func LastStep(opts status.DrainOptions) Step {
 	if opts.Gateways {
 		return WithdrawAfterGateways
@@ -45,11 +48,12 @@ func LastStep(opts status.DrainOptions) Step {
 type Node struct {
 	Prefixes []reconcile.Homed
 	Routers  []intent.Router
-	// Unknown gives each reason why the lists cannot be trusted.
+	// Unknown gives each reason why the lists above may be incomplete or out of date.
 	Unknown []string
 }
 
-// Judge refuses a step that is neither safe nor forced.
+// Judge says whether a step is safe, and lists what is on the node. A step that is not safe is
+// refused, unless it is forced.
 func (n Node) Judge(step Step, force bool) status.DrainVerdict {
 	safe := n.safe(step)
 	return status.DrainVerdict{
@@ -61,6 +65,7 @@ func (n Node) Judge(step Step, force bool) status.DrainVerdict {
 	}
 }
 
+// safe reports whether a step is known to cut nothing off.
 func (n Node) safe(step Step) bool {
 	if len(n.Unknown) > 0 || n.exposes(status.HomeVM) {
 		return false
@@ -75,16 +80,22 @@ func (n Node) safe(step Step) bool {
 	}
 }
 
+// exposes reports whether any exposed prefix has the given Home.
 func (n Node) exposes(home status.Home) bool {
 	return slices.ContainsFunc(n.Prefixes, func(p reconcile.Homed) bool { return p.Home == home })
 }
 
+// prefixes lists the exposed prefixes for a verdict, sorted by VNI and prefix.
 func (n Node) prefixes() []status.DrainPrefix {
 	var list []status.DrainPrefix
 	for _, p := range n.Prefixes {
 		list = append(list, status.DrainPrefix{
-			Prefix: p.Prefix, VNI: p.VNI, Kind: string(p.Kind),
-			Row: p.Origin.Row, Neutron: report.Resource(p.Origin.Neutron), Home: p.Home,
+			Prefix:  p.Prefix,
+			VNI:     p.VNI,
+			Kind:    string(p.Kind),
+			Row:     p.Origin.Row,
+			Neutron: report.Resource(p.Origin.Neutron),
+			Home:    p.Home,
 		})
 	}
 	slices.SortFunc(list, func(a, b status.DrainPrefix) int {

@@ -1,8 +1,9 @@
-// Package status holds what a running agent says of itself, and the client that
-// asks for it. The JSON names are stable.
+// Package status owns the values with which an agent describes itself, and the client that
+// asks a running agent for them. Their JSON names are public, and must not change.
 package status
 
 import (
+	"cmp"
 	"net/netip"
 	"time"
 
@@ -11,17 +12,18 @@ import (
 
 // Status is the state of an agent at one moment.
 type Status struct {
-	// Ready is set when the agent is converged and connected, its speaker is
-	// alive, and a peer has been sent everything that it announces.
+	// Ready is set when the agent is converged, connected and not drained, its speaker is
+	// alive, and each prefix that it announces has been sent to a peer.
 	Ready bool `json:"ready"`
 	// Converged is set when all that the databases ask for has been wired and
 	// handed to the speaker.
 	Converged bool `json:"converged"`
-	// Current is set while the last pass had a complete view of the databases.
+	// Current is set if the last pass had a complete and up-to-date view of the databases.
 	Current bool `json:"current"`
 	// Drained is set while an operator keeps the node out of service.
 	Drained bool `json:"drained"`
-	// Draining is set before that, while the routes have a low preference.
+	// Draining is set in the first part of a drain, while the routes are still announced but
+	// with a low preference.
 	Draining bool `json:"draining,omitzero"`
 	// GatewaysDrained is set while a drain keeps the chassis out of gateway duty.
 	GatewaysDrained bool `json:"gateways_drained,omitzero"`
@@ -34,16 +36,17 @@ type Status struct {
 	Chassis   string     `json:"chassis"`
 	Hostname  string     `json:"hostname"`
 	Databases []Database `json:"databases"`
-	// Bindings is set with the Northbound driver.
+	// Bindings is nil unless the driver is the Northbound one.
 	Bindings  *Bindings `json:"bindings,omitempty"`
 	Speaker   Speaker   `json:"speaker"`
 	Dataplane Dataplane `json:"dataplane"`
 	Exposed   []Exposed `json:"exposed"`
 	// Routers lists the gateways that are active on this chassis, exposed or not.
 	Routers []Router `json:"routers,omitempty"`
-	// Refused lists what rows ask for and is not admitted. It never affects Ready.
+	// Refused lists the prefixes that admission has refused. They never affect Ready.
 	Refused []Refused `json:"refused,omitempty"`
-	// UnservedNetworks lists those of mapped physical networks that the node leaves alone.
+	// UnservedNetworks lists the networks that the node does not wire, although their physical
+	// network is mapped to a bridge.
 	UnservedNetworks []UnservedNetwork `json:"unserved_networks,omitempty"`
 	// Faults lists the objects that are failing and the rows that are unusable.
 	Faults []state.Fault `json:"faults,omitempty"`
@@ -52,10 +55,10 @@ type Status struct {
 	// the changes that they made to the kernel, OVS and FRR.
 	Passes uint64 `json:"passes"`
 	Writes uint64 `json:"writes"`
-	// NetlinkOverruns counts the times that the kernel dropped notifications,
-	// and had to be read again.
+	// NetlinkOverruns counts the times that the kernel dropped netlink notifications, so that
+	// the agent had to read its state again.
 	NetlinkOverruns uint64 `json:"netlink_overruns"`
-	// DroppedLogLines counts the lines that the log's reader did not take in time.
+	// DroppedLogLines counts the lines that were lost because the log's destination was too slow.
 	DroppedLogLines uint64 `json:"dropped_log_lines"`
 	// HelperRestarts counts the root helpers that were replaced, and HelperFailure
 	// says why the last one was.
@@ -63,7 +66,7 @@ type Status struct {
 	HelperFailure  string `json:"helper_failure,omitempty"`
 }
 
-// Database is a connection to an OVSDB server.
+// Database is the state of a connection to an OVSDB server.
 type Database struct {
 	Name      string    `json:"name"`
 	Remote    string    `json:"remote"`
@@ -75,21 +78,27 @@ type Database struct {
 	Disabled []string `json:"disabled,omitempty"`
 	// SilentSince is set while a connected server leaves probes unanswered.
 	SilentSince time.Time `json:"silent_since,omitzero"`
-	// Rows is how many the agent follows there.
+	// Rows is how many rows of the database the agent monitors.
 	Rows int `json:"rows,omitempty"`
 }
 
-// Bindings says whether the Northbound driver knows what the Southbound database
-// has bound to this chassis. The agent can be ready without that.
+// NotConnectedReason describes a database that is not connected, in a sentence.
+func (db Database) NotConnectedReason() string {
+	return db.Name + " is not connected: " + cmp.Or(db.Error, "connecting")
+}
+
+// Bindings describes the Northbound driver's extra connection to the Southbound database, from
+// which it learns which ports are bound to this chassis. The agent can be ready without it.
 type Bindings struct {
-	// Used stays set while a lost connection's last view is kept.
+	// Used is set while the driver takes the bindings into account. It stays set after the
+	// connection is lost, because the driver then keeps the last ones that it saw.
 	Used bool `json:"used"`
 	// Reason says why the driver decides from the Northbound database alone.
 	Reason   string   `json:"reason,omitempty"`
 	Database Database `json:"database"`
 }
 
-// Resource is what a row stands for in Neutron's or Octavia's API.
+// Resource is the object of Neutron's or Octavia's API that an OVN row stands for.
 type Resource struct {
 	// Kind is "port", "floating-ip", "router" or "load-balancer".
 	Kind string `json:"kind,omitempty"`
@@ -98,7 +107,7 @@ type Resource struct {
 	Name string `json:"name,omitempty"`
 }
 
-// Router is a gateway of a router.
+// Router is a router's gateway that is active on this chassis.
 type Router struct {
 	Neutron Resource `json:"neutron,omitzero"`
 	// Port is the gateway's name in OVN.
@@ -107,7 +116,7 @@ type Router struct {
 	Pinned bool `json:"pinned,omitzero"`
 }
 
-// Speaker is the program that speaks BGP.
+// Speaker is the state of the BGP speaker, which is FRR or the embedded one.
 type Speaker struct {
 	// Kind is "frr" or "gobgp".
 	Kind  string `json:"kind"`
@@ -123,7 +132,7 @@ type Peer struct {
 	Name string `json:"name"`
 	// State is the BGP state in lower case, such as "established".
 	State string `json:"state"`
-	// BFD is "down", "init" or "up" for a peer of the embedded speaker that has it.
+	// BFD is "down", "init" or "up". It is empty unless the embedded speaker runs BFD with the peer.
 	BFD string `json:"bfd,omitempty"`
 	// Sent counts the agent's prefixes that the peer was sent.
 	Sent int `json:"sent"`
@@ -134,11 +143,11 @@ type Peer struct {
 
 // Dataplane says how packets are forwarded.
 type Dataplane struct {
-	// Configured is the mode that was asked for.
+	// Configured is the mode that the configuration asks for.
 	Configured state.Mode `json:"configured"`
 	// Wanted is set unless the settings or the driver rule the fast path out.
 	Wanted bool `json:"fast_path_wanted"`
-	// Mode is the one in effect, "ebpf" or "ovs"; Reason says why.
+	// Mode is the mode in effect, "ebpf" or "ovs". FastPathStatus.Reason says why.
 	Mode      state.Mode      `json:"mode"`
 	RuleScope state.RuleScope `json:"rule_scope"`
 	// Advice recommends a change of settings.
@@ -148,36 +157,36 @@ type Dataplane struct {
 	FlowCache *state.FlowCacheStatus `json:"flow_cache,omitempty"`
 }
 
-// Stage is how far an exposed prefix has come.
+// Stage is how far an exposed prefix has come on its way to the peers.
 type Stage string
 
 // The stages of an exposed prefix.
 const (
-	// Held is not announced, because its path is not wired.
+	// Held means that the prefix is held back, because its path is not wired.
 	Held Stage = "held"
-	// Drained is wired, and not announced because the node is drained.
+	// Drained means that the prefix is wired, but not announced because the node is drained.
 	Drained Stage = "drained"
-	// Announced has been handed to the speaker.
+	// Announced means that the prefix has been handed to the speaker, which reports no problem.
 	Announced Stage = "announced"
-	// NotAdvertised has been handed to the speaker, which sent it to no peer.
+	// NotAdvertised means that the speaker has the prefix, but has sent it to no peer.
 	NotAdvertised Stage = "not-advertised"
 )
 
 // Exposed is a prefix that this node should announce.
 type Exposed struct {
 	Prefix netip.Prefix `json:"prefix"`
-	// VNI is set in the EVPN modes, where several may hold the same prefix.
+	// VNI is set in the EVPN modes, where several VNIs may hold the same prefix.
 	VNI  state.VNI `json:"vni,omitzero"`
 	Kind string    `json:"kind"`
-	// Device is where its traffic is sent, if it passes through this node.
+	// Device is where the prefix's traffic is sent, if that traffic passes through this node.
 	Device state.Device `json:"device,omitzero"`
-	// Table and Row name the database row that asks for it.
+	// Table and Row name the database row that asks for the prefix.
 	Table string `json:"table"`
 	Row   string `json:"row"`
-	// Neutron is set if the row says what it stands for.
+	// Neutron is set if the row names its Neutron resource.
 	Neutron Resource `json:"neutron,omitzero"`
 	Stage   Stage    `json:"stage"`
-	// Reason says why it is held or not advertised.
+	// Reason says why the prefix is held back or not advertised.
 	Reason string `json:"reason,omitempty"`
 }
 
@@ -192,22 +201,23 @@ type Refused struct {
 	Neutron Resource     `json:"neutron,omitzero"`
 	Project string       `json:"project,omitempty"`
 	// Reason is "own-path", "reserved", "too-short", "provider-subnet", "denied",
-	// "not-allowed" or "limit". Detail says it in a sentence.
+	// "not-allowed" or "limit". Detail gives the reason in a sentence.
 	Reason string `json:"reason"`
 	Detail string `json:"detail"`
 }
 
-// NotInProviderVLANs is the Reason of a VLAN network that is not known to be the operator's.
+// NotInProviderVLANs is the Reason of an UnservedNetwork whose VLAN the option provider_vlans
+// does not list, so that it may be a tenant's network.
 const NotInProviderVLANs = "not-in-provider-vlans"
 
-// UnservedNetwork is a network with a localnet port that gets nothing of the agent's.
+// UnservedNetwork is a network with a localnet port for which the agent wires nothing.
 type UnservedNetwork struct {
-	// ID is Neutron's.
+	// ID is the network's ID in Neutron.
 	ID      string        `json:"id"`
 	Physnet state.Physnet `json:"physnet"`
 	VLAN    state.VLAN    `json:"vlan,omitzero"`
 	// Reason is "not-in-provider-vlans", "denied", "not-allowed" or "provider-subnet".
-	// Detail says it in a sentence.
+	// Detail gives the reason in a sentence.
 	Reason string `json:"reason"`
 	Detail string `json:"detail"`
 }
