@@ -1,7 +1,6 @@
 package report
 
 import (
-	"cmp"
 	"context"
 	"log/slog"
 
@@ -10,127 +9,154 @@ import (
 	"ovn-bgp-agent/pkg/reconcile"
 )
 
-// Journal logs what differs between one pass and the next, so that a converged
-// node, and one with a lasting fault, are both silent.
+// Journal logs what has changed from one pass to the next. So a converged node logs nothing,
+// and a lasting fault is logged only once. It is for one goroutine.
 type Journal struct {
-	Log        *slog.Logger
-	announced  map[state.VPNPrefix]bool // false while held
-	refused    map[refusal]bool
-	faults     map[state.Fault]bool
-	incomplete string
-	ready      bool
+	Log *slog.Logger
+
+	// The other fields describe the previous pass.
+
+	// announced has every exposed prefix as a key. The value is false if it was held back.
+	announced     map[state.VPNPrefix]bool
+	refused       map[refusalKey]bool
+	faults        map[state.Fault]bool
+	whyIncomplete string
+	ready         bool
 }
 
-func (j *Journal) about(p state.VPNPrefix) *slog.Logger {
+// refusalKey includes the reason, so that a prefix is logged again if its reason changes.
+type refusalKey struct {
+	prefix state.VPNPrefix
+	reason intent.Reason
+}
+
+// Record logs how a pass differs from the previous one. It must be called for every pass, in
+// order. notReady is the result of Node.NotReady for that pass.
+func (j *Journal) Record(out *reconcile.Outcome, notReady []string) {
+	for _, c := range out.Changes {
+		j.Log.Debug("wrote", "op", c.Op, "object", c.Object)
+	}
+	loggedPrefixes := j.recordExposed(out)
+	// Writes that no prefix accounts for, such as the repair of drift, get a line of their own.
+	if !loggedPrefixes && len(out.Changes) > 0 {
+		first := out.Changes[0]
+		j.Log.Info("updated the host", "writes", len(out.Changes), "first", string(first.Op)+" "+first.Object)
+	}
+
+	j.recordRefused(out.Wired.Refused)
+	j.recordFaults(out.Faults)
+	j.recordIncomplete(whyIncomplete(out))
+	j.recordReadiness(notReady, len(out.Wired.Exposed))
+}
+
+// withPrefix returns a logger whose lines name a prefix, and its VNI if it has one.
+func (j *Journal) withPrefix(p state.VPNPrefix) *slog.Logger {
 	if p.VNI != 0 {
 		return j.Log.With("prefix", p.Prefix, "vni", p.VNI)
 	}
 	return j.Log.With("prefix", p.Prefix)
 }
 
-// Record takes each pass, in order.
-func (j *Journal) Record(out *reconcile.Outcome, notReady []string) {
-	for _, c := range out.Changes {
-		j.Log.Debug("wrote", "op", c.Op, "object", c.Object)
-	}
-	if !j.recordExposed(out) && len(out.Changes) > 0 {
-		first := out.Changes[0]
-		j.Log.Info("updated the host", "writes", len(out.Changes), "first", string(first.Op)+" "+first.Object)
-	}
-	j.recordRefused(out.Wired.Refused)
-	j.recordFaults(out.Faults)
-	why := incomplete(out)
-	if why != j.incomplete && why != "" {
-		j.Log.Info("waiting for a complete view; nothing is withdrawn", "reason", why)
-	}
-	j.incomplete = why
-
-	switch ready := len(notReady) == 0; {
-	case ready && !j.ready:
-		j.Log.Info("ready", "exposed", len(out.Wired.Exposed))
-	case !ready && j.ready:
-		j.Log.Warn("not ready", "reason", notReady[0])
-	}
-	j.ready = len(notReady) == 0
-}
-
-func incomplete(out *reconcile.Outcome) string {
-	if out.View.Incomplete == nil {
-		return ""
-	}
-	return out.View.Incomplete.Error()
-}
-
-// recordExposed reports whether it logged anything.
+// recordExposed logs each prefix that is newly announced, held back or withdrawn. It reports
+// whether there was any.
 func (j *Journal) recordExposed(out *reconcile.Outcome) (logged bool) {
-	before := j.announced
+	previous := j.announced
 	j.announced = make(map[state.VPNPrefix]bool, len(out.Wired.Exposed))
 	for i := range out.Wired.Exposed {
 		e := &out.Wired.Exposed[i]
-		key, reason := e.VPNPrefix(), cmp.Or(e.Held, out.Applied.Held[e.VPNPrefix()])
+		prefix := e.VPNPrefix()
+		reason := whyHeld(out, e)
 		if reason == "" && out.Wired.State.Drained {
 			reason = "the node is drained"
 		}
-		j.announced[key] = reason == ""
-		was, known := before[key]
-		delete(before, key)
-		switch {
-		case known && was == (reason == ""):
+		announced := reason == ""
+		j.announced[prefix] = announced
+
+		wasAnnounced, wasExposed := previous[prefix]
+		delete(previous, prefix)
+		if wasExposed && wasAnnounced == announced {
 			continue
-		case reason == "":
-			j.about(key).Info("exposed", "kind", e.Kind, "row", e.Origin.Row)
-		default:
-			j.about(key).Info("held back", "kind", e.Kind, "row", e.Origin.Row, "reason", reason)
+		}
+		if announced {
+			j.withPrefix(prefix).Info("exposed", "kind", e.Kind, "row", e.Origin.Row)
+		} else {
+			j.withPrefix(prefix).Info("held back", "kind", e.Kind, "row", e.Origin.Row, "reason", reason)
 		}
 		logged = true
 	}
-	for key, was := range before {
-		if was {
-			j.about(key).Info("withdrew")
+
+	// The prefixes that are left in previous are no longer exposed.
+	for prefix, wasAnnounced := range previous {
+		if wasAnnounced {
+			j.withPrefix(prefix).Info("withdrew")
 			logged = true
 		}
 	}
 	return logged
 }
 
-type refusal struct {
-	prefix state.VPNPrefix
-	reason intent.Reason
-}
-
-// recordRefused warns unless it is the operator's own lists that refuse a prefix.
+// recordRefused logs each new refusal. It is a warning, unless the operator's own allow or
+// deny lists have caused it.
 func (j *Journal) recordRefused(refused []intent.Refusal) {
-	now := make(map[refusal]bool, len(refused))
+	current := make(map[refusalKey]bool, len(refused))
 	for i := range refused {
 		r := &refused[i]
-		key, level := refusal{r.VPNPrefix, r.Reason}, slog.LevelWarn
+		key := refusalKey{prefix: r.VPNPrefix, reason: r.Reason}
+		current[key] = true
+		if j.refused[key] {
+			continue
+		}
+
+		level := slog.LevelWarn
 		if r.Reason == intent.Denied || r.Reason == intent.NotAllowed {
 			level = slog.LevelInfo
 		}
-		if now[key] = true; !j.refused[key] {
-			j.about(r.VPNPrefix).Log(context.Background(), level, "refused", "kind", r.Kind, "row", r.Origin.Row, "reason", r.Detail)
-		}
+		log := j.withPrefix(r.VPNPrefix)
+		log.Log(context.Background(), level, "refused", "kind", r.Kind, "row", r.Origin.Row, "reason", r.Detail)
 	}
-	j.refused = now
+	j.refused = current
 }
 
+// recordFaults logs each new fault, and each object that has recovered. An object that now
+// fails for another cause has a new fault, and has not recovered.
 func (j *Journal) recordFaults(faults []state.Fault) {
-	now := make(map[state.Fault]bool, len(faults))
-	failing := make(map[string]bool, len(faults))
+	current := make(map[state.Fault]bool, len(faults))
+	failingObjects := make(map[string]bool, len(faults))
 	for _, f := range faults {
-		now[f], failing[f.Object] = true, true
-		switch {
-		case j.faults[f]:
-		case f.Minor:
+		current[f] = true
+		failingObjects[f.Object] = true
+		if j.faults[f] {
+			continue
+		}
+		if f.Minor {
 			j.Log.Warn("fault", "object", f.Object, "cause", f.Cause)
-		default:
+		} else {
 			j.Log.Error("fault", "object", f.Object, "cause", f.Cause)
 		}
 	}
+
 	for f := range j.faults {
-		if !failing[f.Object] {
+		if !failingObjects[f.Object] {
 			j.Log.Info("fault is over", "object", f.Object)
 		}
 	}
-	j.faults = now
+	j.faults = current
+}
+
+func (j *Journal) recordIncomplete(reason string) {
+	if reason != "" && reason != j.whyIncomplete {
+		j.Log.Info("waiting for a complete view; nothing is withdrawn", "reason", reason)
+	}
+	j.whyIncomplete = reason
+}
+
+func (j *Journal) recordReadiness(notReady []string, exposed int) {
+	ready := len(notReady) == 0
+	switch {
+	case ready && !j.ready:
+		j.Log.Info("ready", "exposed", exposed)
+	case !ready && j.ready:
+		j.Log.Warn("not ready", "reason", notReady[0])
+	}
+	j.ready = ready
 }
