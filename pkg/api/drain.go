@@ -10,34 +10,42 @@ import (
 
 	"ovn-bgp-agent/pkg/drain"
 	"ovn-bgp-agent/pkg/mode"
-	"ovn-bgp-agent/pkg/report"
 	"ovn-bgp-agent/pkg/status"
 	"ovn-bgp-agent/pkg/task"
 	"ovn-bgp-agent/pkg/vswitch"
 )
 
-// maintenance takes the node out of service, and back.
-type maintenance struct {
-	node report.Node
-	loop Loop
-}
+// This file has the routes that take the node out of service, and back.
 
-func withLongWait(next http.Handler) http.HandlerFunc {
+const (
+	// gatewayDutyTimeout limits a write to the local Open vSwitch database.
+	gatewayDutyTimeout = 10 * time.Second
+	// frrTimeout limits the wait for FRR after a drain or an undrain.
+	frrTimeout      = time.Minute
+	frrPollInterval = 50 * time.Millisecond
+)
+
+// withDrainDeadline extends the server's deadlines for one request, since a drain may wait for
+// up to status.MaxDrainWait before it answers.
+func withDrainDeadline(next http.Handler) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		c := http.NewResponseController(w)
-		// These fail only for a client that has gone.
-		_, _ = c.SetWriteDeadline(time.Now().Add(status.MaxDrainWait+writeTimeout)), c.SetReadDeadline(time.Time{})
+		controller := http.NewResponseController(w)
+		deadline := time.Now().Add(status.MaxDrainWait + writeTimeout)
+		// These two fail only if the client has gone.
+		_ = controller.SetWriteDeadline(deadline)
+		_ = controller.SetReadDeadline(time.Time{})
 		next.ServeHTTP(w, r)
 	}
 }
 
-// drainOptions takes a switch as set only if it is exactly "true".
-func drainOptions(r *http.Request) (status.DrainOptions, error) {
+// parseDrainOptions reads the query of a request. A flag is set only if its value is exactly "true".
+func parseDrainOptions(r *http.Request) (status.DrainOptions, error) {
 	query := r.URL.Query()
 	text := cmp.Or(query.Get("wait"), status.DefaultDrainWait.String())
 	wait, err := time.ParseDuration(text)
 	if err != nil || wait < 0 || wait > status.MaxDrainWait {
-		return status.DrainOptions{}, fmt.Errorf("the wait %.40q is not a time between 0 and %v", text, status.MaxDrainWait)
+		return status.DrainOptions{}, fmt.Errorf("the wait %.40q is not a time between 0 and %v",
+			text, status.MaxDrainWait)
 	}
 	return status.DrainOptions{
 		Wait:     wait,
@@ -46,81 +54,106 @@ func drainOptions(r *http.Request) (status.DrainOptions, error) {
 	}, nil
 }
 
-func (m maintenance) withStatus(verdict status.DrainVerdict) status.DrainResult {
-	return status.DrainResult{Status: m.node.Status(m.loop.Last()), Drain: &verdict}
+// drainResult joins a verdict with the current status.
+func (h handlers) drainResult(verdict status.DrainVerdict) status.DrainResult {
+	return status.DrainResult{Status: h.currentStatus(), Drain: &verdict}
 }
 
-func (m maintenance) planDrain(r *http.Request) (status.DrainResult, error) {
-	opts, err := drainOptions(r)
+// planDrain is the dry run of a drain.
+func (h handlers) planDrain(r *http.Request) (status.DrainResult, error) {
+	opts, err := parseDrainOptions(r)
 	if err != nil {
 		return status.DrainResult{}, err
 	}
-	verdict, err := m.loop.JudgeDrain(r.Context(), drain.FirstStep(opts), opts.Force)
+	verdict, err := h.loop.JudgeDrain(r.Context(), drain.FirstStep(opts), opts.Force)
 	verdict.DryRun = true
-	return m.withStatus(verdict), err
+	return h.drainResult(verdict), err
 }
 
-func (m maintenance) drain(r *http.Request) (status.DrainResult, error) {
-	opts, err := drainOptions(r)
+func (h handlers) drain(r *http.Request) (status.DrainResult, error) {
+	opts, err := parseDrainOptions(r)
 	if err != nil {
 		return status.DrainResult{}, err
 	}
-	verdict, err := m.loop.Drain(r.Context(), opts)
+	verdict, err := h.loop.Drain(r.Context(), opts)
 	if err != nil || verdict.Refused {
-		return m.withStatus(verdict), err
+		return h.drainResult(verdict), err
 	}
-	s, err := m.result(r.Context(), true)
+	s, err := h.confirmDrained(r.Context(), true)
 	return status.DrainResult{Status: s, Drain: &verdict}, err
 }
 
-// drainGateways writes to the switch beside the loop, which must not wait for that.
-// A VM that comes meanwhile loses nothing, and has the withdrawal refused.
-func (m maintenance) drainGateways(r *http.Request) (status.DrainResult, error) {
-	opts, err := drainOptions(r)
+// drainGateways takes the chassis out of gateway duty.
+//
+// It writes to Open vSwitch from the request's goroutine, because the loop must not wait for
+// that. So a VM may arrive between the verdict and the write. That does no harm: this step
+// withdraws nothing, and the next one is then refused.
+func (h handlers) drainGateways(r *http.Request) (status.DrainResult, error) {
+	opts, err := parseDrainOptions(r)
 	if err != nil {
 		return status.DrainResult{}, err
 	}
-	verdict, err := m.loop.JudgeDrain(r.Context(), drain.LeaveGatewayDuty, opts.Force)
+	verdict, err := h.loop.JudgeDrain(r.Context(), drain.LeaveGatewayDuty, opts.Force)
 	if err == nil && !verdict.Refused {
-		err = m.setGatewaysDrained(r.Context(), true)
+		err = h.setGatewaysDrained(r.Context(), true)
 	}
-	return m.withStatus(verdict), err
+	return h.drainResult(verdict), err
 }
 
-// undrain announces first, so that no router comes to a node that would not.
-func (m maintenance) undrain(r *http.Request) (status.Status, error) {
-	if err := m.loop.Undrain(r.Context()); err != nil {
+// undrain announces the routes again, and only then gives back the gateway duty. In the other
+// order, Neutron could place a router on a node that does not announce it.
+func (h handlers) undrain(r *http.Request) (status.Status, error) {
+	ctx := r.Context()
+	if err := h.loop.Undrain(ctx); err != nil {
 		return status.Status{}, err
 	}
-	if s, err := m.result(r.Context(), false); err != nil {
-		return s, err
+	if _, err := h.confirmDrained(ctx, false); err != nil {
+		return status.Status{}, err
 	}
-	// Most nodes have no duty to give back, and need no working switch for that.
-	if err := m.setGatewaysDrained(r.Context(), false); err != nil && m.loop.Last().View.Local.GatewaysDrained {
+
+	// Most nodes have no duty to get back. For them, a failure to reach Open vSwitch is no error.
+	err := h.setGatewaysDrained(ctx, false)
+	if err != nil && h.loop.Last().View.Local.GatewaysDrained {
 		return status.Status{}, fmt.Errorf("the node announces again, but is not back on gateway duty: %w", err)
 	}
-	s := m.node.Status(m.loop.Last())
-	s.GatewaysDrained = false // The agent's view of the switch may be a moment behind.
+
+	s := h.currentStatus()
+	s.GatewaysDrained = false // The agent's monitor of Open vSwitch may not have seen the write yet.
 	return s, nil
 }
 
-func (m maintenance) setGatewaysDrained(ctx context.Context, drained bool) error {
-	const patience = 10 * time.Second
-	ctx, cancel := context.WithTimeout(ctx, patience)
+func (h handlers) setGatewaysDrained(ctx context.Context, drained bool) error {
+	ctx, cancel := context.WithTimeout(ctx, gatewayDutyTimeout)
 	defer cancel()
-	return vswitch.SetGatewaysDrained(ctx, mode.LocalDatabase(m.loop.Last().Config), drained)
+	database := mode.LocalDatabase(h.loop.Last().Config)
+	return vswitch.SetGatewaysDrained(ctx, database, drained)
 }
 
-// result waits for FRR in the EVPN modes, where a drain changes its lines.
-func (m maintenance) result(ctx context.Context, drained bool) (status.Status, error) {
-	const patience, pause = time.Minute, 50 * time.Millisecond
-	ctx, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-	for m.loop.Last().Wired.State.Claims.EVPN && !m.node.Host.Health().FRR.Checked && task.Sleep(ctx, pause) {
-	}
-	s := m.node.Status(m.loop.Last())
-	if s.Drained != drained {
-		return s, fmt.Errorf("the mark was written, but has been changed since, or cannot be acted on yet: %s", strings.Join(s.NotReady, "; "))
+// confirmDrained returns the status after a drain or an undrain. It fails unless the status
+// shows the node as drained or as in service, whichever is wanted.
+func (h handlers) confirmDrained(ctx context.Context, want bool) (status.Status, error) {
+	h.awaitFRR(ctx)
+	s := h.currentStatus()
+	if s.Drained != want {
+		reasons := strings.Join(s.NotReady, "; ")
+		return s, fmt.Errorf("the mark was written, but has been changed since, or cannot be acted on yet: %s", reasons)
 	}
 	return s, nil
+}
+
+// awaitFRR waits until FRR's configuration has been checked, or until frrTimeout. It waits
+// only in the EVPN modes, where a drain changes that configuration, which is written after
+// the pass has ended.
+func (h handlers) awaitFRR(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, frrTimeout)
+	defer cancel()
+	for {
+		usesEVPN := h.loop.Last().Wired.State.Claims.EVPN
+		if !usesEVPN || h.node.Host.Health().FRR.Checked {
+			return
+		}
+		if !task.Sleep(ctx, frrPollInterval) {
+			return
+		}
+	}
 }

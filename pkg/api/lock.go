@@ -12,68 +12,93 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// ErrAlreadyRunning says that another agent writes to this node.
+// ErrAlreadyRunning means that another agent, or a cleanup, is writing to this node.
 var ErrAlreadyRunning = errors.New("another agent is running")
 
-// lockName is an abstract socket. Its name belongs to the network namespace, as
-// does all that an agent writes, and the kernel frees it when its holder ends.
-const lockName = "@ovn-bgp-agent"
+// LockSocket is the abstract unix socket that serves as the lock. An abstract name belongs to
+// one network namespace, like the routes and devices that the lock protects, and the kernel
+// frees it when its holder ends.
+const LockSocket = "@ovn-bgp-agent"
 
-// Lock makes this process the one writer of its network namespace. Whoever else
-// tries is given the description.
-func Lock(description string) (unlock func(), err error) {
-	listener, err := net.Listen("unix", lockName)
+// maxDescription is how many bytes of the holder's description are read.
+const maxDescription = 300
+
+// Lock makes this process the only writer of its network namespace, until it calls unlock.
+// Meanwhile any other caller gets ErrAlreadyRunning, with the description in its message.
+func Lock(description string) (unlock func(), err error) { return LockAt(LockSocket, description) }
+
+// LockAt is Lock with a chosen socket, so that a test does not compete with a real agent.
+func LockAt(socket, description string) (unlock func(), err error) {
+	listener, err := net.Listen("unix", socket)
 	if errors.Is(err, syscall.EADDRINUSE) {
-		return nil, fmt.Errorf("%w in this network namespace: %s holds the socket %s", ErrAlreadyRunning, holder(), lockName)
-	} else if err != nil {
+		holder := describeHolder(socket)
+		return nil, fmt.Errorf("%w in this network namespace: %s holds the socket %s",
+			ErrAlreadyRunning, holder, socket)
+	}
+	if err != nil {
 		return nil, fmt.Errorf("lock the network namespace: %w", err)
 	}
+
 	var wg sync.WaitGroup
-	wg.Go(func() {
-		for {
-			conn, err := listener.Accept()
-			if err != nil {
-				return // The name stays taken.
-			}
-			fmt.Fprint(conn, description)
-			conn.Close()
-		}
-	})
+	wg.Go(func() { serveDescription(listener, description) })
 	return func() {
 		listener.Close()
 		wg.Wait()
 	}, nil
 }
 
-// holder says what can be learned of the lock's. Even a frozen one has credentials.
-func holder() string {
-	conn, err := net.DialUnix("unix", nil, &net.UnixAddr{Name: lockName})
+// serveDescription sends the description to whoever connects. It returns at the first error,
+// but leaves the listener open, so the lock is still held.
+func serveDescription(listener net.Listener, description string) {
+	for {
+		conn, err := listener.Accept()
+		if err != nil {
+			return
+		}
+		fmt.Fprint(conn, description)
+		conn.Close()
+	}
+}
+
+// describeHolder says which process holds the lock, as far as that can be learned.
+func describeHolder(socket string) string {
+	conn, err := net.DialUnix("unix", nil, &net.UnixAddr{Name: socket})
 	if err != nil {
 		return "a process that does not answer"
 	}
 	defer conn.Close()
-	who := "a process"
-	if raw, err := conn.SyscallConn(); err == nil {
-		_ = raw.Control(func(fd uintptr) { // It fails only on a closed socket.
-			if peer, err := unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED); err == nil && peer.Pid != 0 {
-				who = fmt.Sprintf("process %d of user %d", peer.Pid, peer.Uid)
-			} else if err == nil {
-				who = "a process in another PID namespace"
-			}
-		})
+
+	// A frozen holder sends no description, but the kernel still knows its process ID.
+	holder := describePeer(conn)
+	_ = conn.SetDeadline(time.Now().Add(time.Second)) // This fails only on a closed socket.
+	description, _ := io.ReadAll(io.LimitReader(conn, maxDescription))
+	if len(description) > 0 {
+		holder += fmt.Sprintf(" (%s)", description)
 	}
-	_ = conn.SetDeadline(time.Now().Add(time.Second)) // The same.
-	if said, _ := io.ReadAll(io.LimitReader(conn, 300)); len(said) > 0 {
-		who += fmt.Sprintf(" (%s)", said)
-	}
-	return who
+	return holder
 }
 
-// RefuseRunningAgent finds an agent by its status socket. Earlier versions take no Lock.
-func RefuseRunningAgent(socket string) error {
-	if conn, err := net.DialTimeout("unix", socket, time.Second); err == nil {
-		conn.Close()
-		return fmt.Errorf("%w: it answers on %s", ErrAlreadyRunning, socket)
+// describePeer names the process at the other end of a connection.
+func describePeer(conn *net.UnixConn) string {
+	peer, err := peerCredentials(conn)
+	switch {
+	case err != nil:
+		return "a process"
+	case peer.Pid == 0:
+		return "a process in another PID namespace"
 	}
-	return nil
+	return fmt.Sprintf("process %d of user %d", peer.Pid, peer.Uid)
+}
+
+func peerCredentials(conn *net.UnixConn) (*unix.Ucred, error) {
+	raw, err := conn.SyscallConn()
+	if err != nil {
+		return nil, err
+	}
+	var peer *unix.Ucred
+	var sockoptErr error
+	controlErr := raw.Control(func(fd uintptr) {
+		peer, sockoptErr = unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED)
+	})
+	return peer, errors.Join(controlErr, sockoptErr)
 }

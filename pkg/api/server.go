@@ -1,90 +1,96 @@
-// Package api holds the agent's listening sockets: the one that answers
-// status.Client, the one for monitoring, and the lock of the network namespace.
 package api
 
 import (
-	"context"
-	"encoding/json"
-	"io/fs"
+	"errors"
+	"log/slog"
 	"net"
 	"net/http"
-	"net/netip"
-	"os"
-	"path/filepath"
-
-	"ovn-bgp-agent/pkg/drain"
-	"ovn-bgp-agent/pkg/reconcile"
-	"ovn-bgp-agent/pkg/report"
-	"ovn-bgp-agent/pkg/status"
+	"slices"
+	"sync"
+	"time"
 )
 
-// Listen opens the status socket, for the agent's user and group.
-func Listen(path string) (net.Listener, error) {
-	if err := RefuseRunningAgent(path); err != nil {
-		return nil, err
+// The limits of each HTTP server.
+const (
+	maxConnections = 64
+	maxHeaderBytes = 16 << 10
+	readTimeout    = 10 * time.Second
+	// writeTimeout includes the time in the handler, which may have to wait for a pass.
+	writeTimeout = 2 * time.Minute
+	idleTimeout  = 2 * time.Minute
+)
+
+// Serve runs an HTTP server in the background, until the returned function is called. With a
+// nil listener it does nothing.
+func Serve(listener net.Listener, handler http.Handler, log *slog.Logger) (stop func()) {
+	if listener == nil {
+		return func() {}
 	}
-	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
-		return nil, err
+	server := &http.Server{
+		Handler:        handler,
+		ReadTimeout:    readTimeout,
+		WriteTimeout:   writeTimeout,
+		IdleTimeout:    idleTimeout,
+		MaxHeaderBytes: maxHeaderBytes,
+		ConnState:      new(connectionLimiter).track,
+		ErrorLog:       slog.NewLogLogger(log.Handler(), slog.LevelWarn),
 	}
-	if info, err := os.Lstat(path); err == nil && info.Mode().Type() == fs.ModeSocket {
-		if err := os.Remove(path); err != nil {
-			return nil, err
+
+	var wg sync.WaitGroup
+	wg.Go(func() {
+		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+			log.Error("cannot answer any more", "address", listener.Addr(), "error", err)
 		}
+	})
+	return func() {
+		server.Close()
+		wg.Wait()
 	}
-	listener, err := net.Listen("unix", path)
-	if err != nil {
-		return nil, err
-	}
-	if err := os.Chmod(path, 0o660); err != nil {
-		listener.Close()
-		return nil, err
-	}
-	return listener, nil
 }
 
-// Loop is the agent's, as far as a command needs it.
-type Loop interface {
-	// Last returns the outcome of the latest pass at once.
-	Last() *reconcile.Outcome
-	// JudgeDrain judges a step by the present view, and changes nothing.
-	JudgeDrain(_ context.Context, _ drain.Step, force bool) (status.DrainVerdict, error)
-	// Drain returns at once if it refuses. Otherwise it lowers the routes' preference,
-	// waits, and returns its verdict on the node after the pass that has withdrawn them.
-	Drain(context.Context, status.DrainOptions) (status.DrainVerdict, error)
-	// Undrain returns after the pass that has announced them.
-	Undrain(context.Context) error
+// connectionLimiter keeps a server within maxConnections. At the limit, it closes an old
+// connection to make room for a new one. If it stopped accepting instead, idle clients could
+// shut out a health probe.
+type connectionLimiter struct {
+	mu sync.Mutex
+	// open is ordered by the time of the last change of state, oldest first.
+	open []connection
 }
 
-// Commands answers status.Client.
-func Commands(node report.Node, loop Loop) http.Handler {
-	m := maintenance{node, loop}
-	mux := http.NewServeMux()
-	mux.Handle("GET /v1/status", answer(func(*http.Request) (status.Status, error) { return node.Status(loop.Last()), nil }))
-	mux.Handle("GET /v1/drain", answer(m.planDrain))
-	mux.Handle("POST /v1/drain", withLongWait(answer(m.drain)))
-	mux.Handle("POST /v1/drain/gateways", answer(m.drainGateways))
-	mux.Handle("POST /v1/undrain", answer(m.undrain))
-	mux.Handle("GET /v1/explain/{ip}", answer(func(r *http.Request) (x status.Explanation, err error) {
-		ip, err := netip.ParseAddr(r.PathValue("ip"))
-		if err == nil {
-			x = node.Explain(r.Context(), loop.Last(), ip.Unmap().WithZone(""))
-		}
-		return x, err
-	}))
-	mux.Handle("GET /v1/resources/{id}", answer(func(r *http.Request) (status.ResourceExplanation, error) {
-		return node.ExplainResource(r.Context(), loop.Last(), r.PathValue("id")), nil
-	}))
-	return mux
+type connection struct {
+	conn  net.Conn
+	state http.ConnState
 }
 
-func answer[T any](reply func(*http.Request) (T, error)) http.HandlerFunc {
-	return func(w http.ResponseWriter, r *http.Request) {
-		value, err := reply(r)
-		if err != nil {
-			http.Error(w, err.Error(), http.StatusInternalServerError)
-			return
+// track is the server's ConnState hook.
+func (l *connectionLimiter) track(conn net.Conn, state http.ConnState) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if state == http.StateNew {
+		if len(l.open) == maxConnections {
+			l.evict()
 		}
-		w.Header().Set("Content-Type", "application/json")
-		_ = json.NewEncoder(w).Encode(value) // Only a client that has gone makes it fail.
+		l.open = append(l.open, connection{conn: conn, state: state})
+		return
 	}
+
+	i := slices.IndexFunc(l.open, func(c connection) bool { return c.conn == conn })
+	if i < 0 {
+		return // The connection was evicted.
+	}
+	l.open = slices.Delete(l.open, i, i+1)
+	if state != http.StateClosed {
+		l.open = append(l.open, connection{conn: conn, state: state})
+	}
+}
+
+// evict closes the oldest connection that is not in the middle of a request. If they all are,
+// it closes the oldest of them.
+func (l *connectionLimiter) evict() {
+	i := slices.IndexFunc(l.open, func(c connection) bool { return c.state != http.StateActive })
+	if i < 0 {
+		i = 0
+	}
+	l.open[i].conn.Close()
+	l.open = slices.Delete(l.open, i, i+1)
 }

@@ -1,6 +1,7 @@
 package standalone
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -11,24 +12,30 @@ import (
 
 // Cleanup removes everything that an agent with this configuration has put on the node.
 func (c Command) Cleanup(ctx context.Context) (state.Result, error) {
-	return c.alone(func(host privsep.Host) (state.Result, error) { return c.reconciler(host).Retire(ctx, c.Config) })
+	return c.exclusively(func(host privsep.Host) (state.Result, error) {
+		return c.newReconciler(host).Retire(ctx, c.Config)
+	})
 }
 
-// PrepareRollback leaves the node as the Python agent expects it.
+// PrepareRollback undoes only what the Python agent would not understand, so that it can take
+// the node over.
 func (c Command) PrepareRollback() (state.Result, error) {
-	return c.alone(privsep.Host.PrepareRollback)
+	return c.exclusively(privsep.Host.PrepareRollback)
 }
 
-// alone opens the host for work that a running agent would undo.
-func (c Command) alone(work func(privsep.Host) (state.Result, error)) (state.Result, error) {
-	unlock, err := api.Lock("a cleanup")
+// exclusively runs work on the host while it holds the agent's lock. It refuses if an agent is
+// running, since that agent would undo the work.
+func (c Command) exclusively(work func(privsep.Host) (state.Result, error)) (state.Result, error) {
+	unlock, err := api.LockAt(cmp.Or(c.lockSocket, api.LockSocket), "a cleanup")
 	if err == nil {
 		defer unlock()
+		// An agent of an earlier version does not take the lock.
 		err = api.RefuseRunningAgent(c.Config.StatusSocket)
 	}
 	if err != nil {
 		return state.Result{}, fmt.Errorf("%w; stop it first, or it would put everything back", err)
 	}
+
 	host, err := c.OpenHost()
 	if err != nil {
 		return state.Result{}, err
