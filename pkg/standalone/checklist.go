@@ -38,7 +38,7 @@ func (c *checklist) addFailure(subject, detail, remedy string) {
 func (c *checklist) checkTenantFilters(cfg config.Config) {
 	tenants := cfg.Tenants
 	exposesTenants := tenants.ExposeAll || tenants.ExposeGUA || cfg.Driver == config.DriverStretchedL2
-	// In these modes, a tenant's subnet is not announced in the node's own routing domain.
+	// The EVPN driver keeps a tenant's subnet inside its VNI, and the node-local OVN exposes none.
 	confined := cfg.Driver == config.DriverEVPN || mode.UsesLocalOVN(cfg)
 	allow := cfg.Admission.Allow
 	filters := len(tenants.AddressScopes) + len(allow.Prefixes) + len(allow.Networks) + len(allow.Projects)

@@ -41,7 +41,7 @@ func (c Command) plan(ctx context.Context, host privsep.Host, sources sources) (
 		return status.Plan{}, err
 	}
 	if wired.Unlisted != nil {
-		return planThatStops(wired.Unlisted), nil
+		return planThatStops(wired.Unlisted), nil //nolint:nilerr // The plan reports it as a fault.
 	}
 
 	// Only a running embedded speaker knows which routes it will learn. So the plan must not
