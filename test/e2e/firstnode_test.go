@@ -4,7 +4,6 @@ package e2e
 
 import (
 	"fmt"
-	"os"
 	"strings"
 	"testing"
 
@@ -14,30 +13,15 @@ import (
 // walkThrough is a site, and the text of docs/first-node.md by which its node is set up.
 type walkThrough struct {
 	*site
-	page string
+	page lab.ManualPage
 }
 
 // newWalkThrough gives the node no static route, so that a ping also proves that the page's
 // frr.conf learns the way back.
 func newWalkThrough(t *testing.T) walkThrough {
 	t.Helper()
-	page, err := os.ReadFile("../../docs/first-node.md")
-	if err != nil {
-		t.Fatal(err)
-	}
 	s := newSite(t, lab.CloudSpec{Nodes: []lab.NodeSpec{{LearnDefaults: true}}})
-	return walkThrough{site: s, page: string(page)}
-}
-
-// block returns the code block that starts with a comment.
-func (w walkThrough) block(comment string) string {
-	w.t.Helper()
-	_, rest, found := strings.Cut(w.page, "\n"+comment+"\n")
-	if !found {
-		w.t.Fatalf("the page has no block that starts with %q", comment)
-	}
-	block, _, _ := strings.Cut(rest, "```")
-	return comment + "\n" + block
+	return walkThrough{site: s, page: lab.ReadManual(t, "first-node.md")}
 }
 
 // expect takes a command that the page shows at a host's prompt, and waits until it succeeds and
@@ -45,7 +29,7 @@ func (w walkThrough) block(comment string) string {
 func (w walkThrough) expect(host *lab.Host, command string, words ...string) {
 	w.t.Helper()
 	line := host.Name + "# " + command
-	if !strings.Contains(w.page, "\n"+line+"\n") {
+	if !strings.Contains(w.page.Text, "\n"+line+"\n") {
 		w.t.Errorf("the page does not show %q", line)
 	}
 	w.Eventually(fmt.Sprintf("%q to print %q", line, words), func() error {
@@ -69,12 +53,12 @@ func TestGuestFirstNodeAsTheManualSays(t *testing.T) {
 	// The lab has turned forwarding on, but the page must do that itself.
 	node.Sysctl("net.ipv4.ip_forward", "0")
 	node.Sysctl("net.ipv6.conf.all.forwarding", "0")
-	node.Sh("%s", w.block("# Prepare the host"))
+	node.Sh("%s", w.page.Block("# Prepare the host"))
 
-	node.StartFRR(w.block("! /etc/frr/frr.conf"))
+	node.StartFRR(w.page.Block("! /etc/frr/frr.conf"))
 	w.expect(node, "ip route show default", "via 198.18.1.1", "proto bgp")
 
-	config := w.block("# " + lab.AgentConfig)
+	config := w.page.Block("# " + lab.AgentConfig)
 	node.WriteFile(lab.AgentConfig, strings.Replace(config, "tcp:198.18.0.100:6641", w.NB.Remote(), 1))
 	w.expect(node, "ovn-bgp-agent check --config-dir /etc/ovn-bgp-agent", "0 failures, 0 warnings")
 	w.expect(node, "ovn-bgp-agent plan --config-dir /etc/ovn-bgp-agent", "Prefixes afterwards: announced 2")

@@ -27,16 +27,7 @@ type localOVNSite struct {
 // localOVNBlock returns the block of the manual that starts with a comment.
 func localOVNBlock(t *testing.T, comment string) string {
 	t.Helper()
-	page, err := os.ReadFile("../../docs/local-ovn.md")
-	if err != nil {
-		t.Fatal(err)
-	}
-	_, rest, found := strings.Cut(string(page), "\n"+comment)
-	if !found {
-		t.Fatalf("the manual has no block %q", comment)
-	}
-	block, _, _ := strings.Cut(rest, "```")
-	return comment + block
+	return lab.ReadManual(t, "local-ovn.md").Block(comment)
 }
 
 func newLocalOVNSite(t *testing.T) *localOVNSite {

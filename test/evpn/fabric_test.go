@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
-	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -75,13 +74,7 @@ func newFabricOver(t *testing.T, l *lab.Lab, cloud *lab.Cloud) *fabric {
 }
 
 func manualConfig(t *testing.T) string {
-	page, err := os.ReadFile("../../docs/evpn.md")
-	_, rest, _ := strings.Cut(string(page), "```frr\n")
-	config, _, found := strings.Cut(rest, "```")
-	if !found {
-		t.Fatalf("the manual has no configuration for FRR: %v", err)
-	}
-	return config
+	return lab.ReadManual(t, "evpn.md").After("```frr\n")
 }
 
 // addVNI makes the devices of a VNI by hand.
