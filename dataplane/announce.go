@@ -4,125 +4,197 @@ import (
 	"errors"
 	"fmt"
 
+	"ovn-bgp-agent/dataplane/frr"
 	"ovn-bgp-agent/dataplane/kernel"
 	"ovn-bgp-agent/dataplane/state"
 )
 
-// This file holds the phases that change what peers are told.
+// This file holds the phases that change what the BGP peers are told.
+//
+// FRR announces what it finds in the kernel. So to announce a prefix is to add an address or a
+// route for it, and to withdraw the prefix is to remove that object. The embedded speaker needs no
+// such object. For it, these phases only decide which prefixes are held back.
 
-// withdrawMissed takes away what zebra has failed to notice, as it can while a
-// device joins a VRF, so that this pass adds it anew.
+var (
+	errNoClass           = errors.New("FRR does not have the route map with its communities and preference yet")
+	errRouterUnconfirmed = errors.New("its wiring could not be checked")
+)
+
+// withdrawMissed removes the addresses and routes that zebra has failed to notice, which can happen
+// while a device joins a VRF. The rest of the pass then finds them missing, and adds them again.
 func (p *pass) withdrawMissed() {
 	missed := p.writer.takeMissed()
-	for i := 0; len(missed) > 0 && i < len(p.want.Announcements); i++ {
-		if a := p.want.Announcements[i]; missed[a.VPNPrefix()] {
-			p.takeBack(a)
+	if len(missed) == 0 {
+		return
+	}
+	for _, a := range p.want.Announcements {
+		if missed[a.VPNPrefix()] {
+			p.withdrawWanted(a)
 		}
 	}
 }
 
+// withdraw withdraws the prefixes that the State no longer announces.
 func (p *pass) withdraw() {
 	for _, step := range p.plan.Withdraw {
-		if p.writeCarrier(step) != nil {
-			p.stuck = append(p.stuck, step.Prefix())
+		err := p.writeForFRR(step)
+		if err != nil {
+			p.notWithdrawn = append(p.notWithdrawn, step.Prefix())
 		}
 	}
 }
 
-// takeBack withdraws a prefix whose wiring stays.
-func (p *pass) takeBack(a state.Announcement) {
-	if step, exists := p.reader.Withdrawal(a); exists {
-		_ = p.writeCarrier(step) // It is recorded as a fault.
+// withdrawWanted withdraws a prefix that the State still lists, and whose wiring therefore stays.
+func (p *pass) withdrawWanted(a state.Announcement) {
+	step, exists := p.reader.PlanWithdrawal(a)
+	if exists {
+		_ = p.writeForFRR(step) // A failure is in the result.
 	}
 }
 
-// writeCarrier is write for the address or the route that carries an announcement.
-func (p *pass) writeCarrier(step kernel.Step) error {
+// writeForFRR is like write, for an address or a route that FRR announces. It marks a fault as one
+// of an announcement.
+func (p *pass) writeForFRR(step kernel.Step) error {
 	err := p.write(step)
 	if err != nil {
-		p.result.Faults[len(p.result.Faults)-1].Announcement = true
+		fault := &p.result.Faults[len(p.result.Faults)-1]
+		fault.Announcement = true
 	}
 	return err
 }
 
-// announce makes the announcements whose path is whole, and withdraws the rest.
+// announce announces the prefixes that are fully wired, and holds back the others.
 func (p *pass) announce() {
-	if !p.want.Partial {
-		p.announced = p.announceInKernel()
+	if p.want.Partial {
+		return
 	}
-}
+	announced := p.holdBackUnwired()
 
-// announceInKernel writes the carriers, and returns all that is announced then.
-func (p *pass) announceInKernel() map[state.VPNPrefix]bool {
-	announced := make(map[state.VPNPrefix]bool, len(p.want.Announcements))
-	absent := make(map[state.VPNPrefix]bool, len(p.plan.Announce))
-	for _, step := range p.plan.Announce {
-		absent[carried(step)] = step.Op == state.Add
-	}
-	for _, a := range p.want.Announcements {
-		if err := p.obstacle(a, absent[a.VPNPrefix()] && p.plan.Replaced[a.VPNPrefix()] == nil); err != nil {
-			p.hold(a.VPNPrefix(), err)
-			delete(announced, a.VPNPrefix())
-			p.takeBack(a)
-		} else {
-			announced[a.VPNPrefix()] = true
-		}
-	}
 	classes := p.writer.loadedClasses()
-	ready := func(step kernel.Step) bool {
-		r, isRoute := step.Object.(state.Route)
-		return announced[carried(step)] && (!isRoute || r.Class == 0 || classes(step.VNI, r.Class))
-	}
-	p.vacateAddresses(ready)
-	// A prefix whose new carrier cannot be had goes on with the old one.
-	spared := map[state.VPNPrefix]bool{}
+	p.removeAddressesBeforeRoutes(announced, classes)
+
+	failed := map[state.VPNPrefix]bool{}
 	for _, step := range p.plan.Announce {
-		prefix := carried(step)
+		prefix := prefixOf(step)
 		if !announced[prefix] {
 			continue
 		}
-		var err error
-		if !ready(step) {
-			p.postponed, err = true, errNoClass
-		} else if err = p.writeCarrier(step); err != nil {
-			err = fmt.Errorf("%s: %w", step.Object, err)
-		}
-		if spared[prefix] = err != nil; err != nil && len(p.plan.Replaced[prefix]) == 0 {
-			p.hold(prefix, err)
+		err := p.announceOne(step, classes)
+		failed[prefix] = err != nil
+
+		// If the step was to replace an address or a route, FRR goes on announcing the old one.
+		hasOldObject := len(p.plan.Replaced[prefix]) > 0
+		if err != nil && !hasOldObject {
+			p.result.Held[prefix] = err.Error()
 			delete(announced, prefix)
 		}
 	}
-	p.removeReplaced(spared)
-	return announced
+
+	p.removeReplaced(failed)
+	p.announced = announced
 }
 
-var errNoClass = errors.New("FRR does not have the route map with its communities and preference yet")
+// holdBackUnwired holds back each prefix whose wiring is faulty, and withdraws it if it is announced.
+// It returns the other prefixes.
+func (p *pass) holdBackUnwired() map[state.VPNPrefix]bool {
+	// isNew has the prefixes for which the kernel has no address or route that FRR announces.
+	isNew := make(map[state.VPNPrefix]bool, len(p.plan.Announce))
+	for _, step := range p.plan.Announce {
+		prefix := prefixOf(step)
+		isNew[prefix] = step.Op == state.Add && p.plan.Replaced[prefix] == nil
+	}
 
-func (p *pass) hold(prefix state.VPNPrefix, why error) {
-	p.result.Held[prefix] = why.Error()
+	wired := make(map[state.VPNPrefix]bool, len(p.want.Announcements))
+	for i := range p.want.Announcements {
+		a := &p.want.Announcements[i]
+		prefix := a.VPNPrefix()
+		reason := p.reasonToHold(a, isNew)
+		if reason == nil {
+			wired[prefix] = true
+			continue
+		}
+		p.result.Held[prefix] = reason.Error()
+		delete(wired, prefix)
+		p.withdrawWanted(*a)
+	}
+	return wired
 }
 
-// obstacle returns why a prefix must not be announced, or nil. A switch or a
-// router that cannot be asked most likely still has what it was given. That is
-// enough to keep an announcement, but not to make one.
-func (p *pass) obstacle(a state.Announcement, carrierAbsent bool) error {
-	if err := p.paths.broken(a.Path.Route); err != nil {
+// reasonToHold returns why a prefix must not be announced, or nil.
+func (p *pass) reasonToHold(a *state.Announcement, isNew map[state.VPNPrefix]bool) error {
+	err := p.wiring.ofRoute(a.Path.Route)
+	if err != nil {
 		return err
 	}
-	if doubt := p.paths.doubt(a.Path, p.want.RouterUnconfirmed); doubt != nil && !p.wasAnnounced(a, carrierAbsent) {
-		return doubt
+	// A switch, a router or a filter that could not be written most likely still has what it was
+	// given earlier. That is enough to keep an announcement, but not to make a new one.
+	err = p.unconfirmedWiring(a.Path.Bridge)
+	if err != nil && !p.wasAnnounced(a, isNew) {
+		return err
 	}
 	return nil
 }
 
-// wasAnnounced goes by the kernel where it can. Of a predecessor's embedded
-// speaker, the only trace is the route that it had wired.
-func (p *pass) wasAnnounced(a state.Announcement, carrierAbsent bool) bool {
-	switch {
-	case a.By != state.BySpeaker:
-		return !carrierAbsent
-	case p.announced != nil:
+// unconfirmedWiring returns an error if this pass could not make sure of a bridge's flows, of the
+// node-local router or of the VRF filter.
+func (p *pass) unconfirmedWiring(bridge state.Device) error {
+	err := p.wiring.flows[bridge]
+	if err != nil {
+		return fmt.Errorf("flows of %s: %w", bridge, err)
+	}
+	if p.want.RouterUnconfirmed {
+		return errRouterUnconfirmed
+	}
+	return p.wiring.vrfFilter
+}
+
+// wasAnnounced reports whether a prefix was announced before this pass.
+func (p *pass) wasAnnounced(a *state.Announcement, isNew map[state.VPNPrefix]bool) bool {
+	if a.By != state.BySpeaker {
+		return !isNew[a.VPNPrefix()]
+	}
+	if p.announced != nil {
 		return p.announced[a.VPNPrefix()]
 	}
-	return !p.paths.added[a.Path.Route]
+	// This is the first complete pass. The embedded speaker of the previous agent has left nothing
+	// in the kernel, so the only sign of its announcement is that the prefix was wired.
+	return !p.newRoutes[a.Path.Route]
+}
+
+// announceOne adds the address or the route that FRR announces, unless its class is not loaded yet.
+func (p *pass) announceOne(step kernel.Step, classes classSet) error {
+	if !isClassLoaded(step, classes) {
+		p.awaitingClass = true
+		return errNoClass
+	}
+	err := p.writeForFRR(step)
+	if err != nil {
+		return fmt.Errorf("%s: %w", step.Object, err)
+	}
+	return nil
+}
+
+// isClassLoaded reports whether FRR would announce the object of a step with the right attributes.
+// That is always so for an address, and for a route without a class.
+func isClassLoaded(step kernel.Step, classes classSet) bool {
+	route, isRoute := step.Object.(state.Route)
+	return !isRoute || route.Class == 0 || classes.Has(step.VNI, route.Class)
+}
+
+// prefixOf returns the prefix that a step announces.
+func prefixOf(step kernel.Step) state.VPNPrefix {
+	return state.VPNPrefix{VNI: step.VNI, Prefix: step.Prefix()}
+}
+
+// syncFRR brings FRR's configuration up to date, and has FRR checked for the announced prefixes.
+func (p *pass) syncFRR() {
+	want := frr.Want{
+		Config:    p.want.FRR,
+		EVPN:      frr.EVPNOf(p.want, p.plan.VRFs),
+		Announced: p.announced,
+		// In either case the kernel may still have routes of a class that the State does not list.
+		KeepClasses: p.want.Partial || p.awaitingClass,
+	}
+	changes, err := p.writer.syncFRR(p.ctx, want)
+	p.record("FRR", changes, err)
 }

@@ -7,16 +7,12 @@ import (
 	"ovn-bgp-agent/dataplane/state"
 )
 
-func (d *Dataplane) newPass(ctx context.Context, want *state.State) *pass {
-	return &pass{ctx: ctx, want: want, reader: d.reader, writer: d.writer, announced: d.announced}
-}
-
-// Apply makes the host equal to want, and writes only what differs. A failed
-// write costs only its own object and what depends on it, and is listed in the
-// result. An error means that the host could not be read, and nothing was removed.
+// Apply makes the host equal to want, and writes only what differs. A failed write is a fault in the
+// result, and affects only its own object and what depends on that. An error means that the host could
+// not be read. The pass then ends at once, so nothing is removed without a complete reading.
 //
-// A caller with a BGP speaker of its own withdraws before Apply. Afterwards it
-// announces everything that the result does not hold back.
+// A caller that runs the embedded speaker withdraws its former prefixes before Apply. Afterwards it
+// announces every prefix that the result does not hold back.
 func (d *Dataplane) Apply(ctx context.Context, want *state.State) (state.Result, error) {
 	p := d.newPass(ctx, want)
 	result, err := p.run(applyPhases)
@@ -24,8 +20,9 @@ func (d *Dataplane) Apply(ctx context.Context, want *state.State) (state.Result,
 	return result, err
 }
 
-// Plan returns what Apply would if the host refused no write, and writes nothing.
-// It leaves out the fast path's maps, and adds the lines that FRR would be sent.
+// Plan returns the result that Apply would have if the host accepted every write. It writes nothing.
+// Like Apply, it does not list the entries of the fast path's maps. Unlike Apply, it lists the lines
+// that FRR would be sent.
 func (d *Dataplane) Plan(ctx context.Context, want *state.State) (state.Result, error) {
 	p := d.newPass(ctx, want)
 	p.writer = dryRun{}
@@ -44,4 +41,14 @@ func (d *Dataplane) ApplyPeering(want state.Peering) (state.Result, error) {
 // PlanPeering returns what ApplyPeering would do to the routes, and writes nothing.
 func (*Dataplane) PlanPeering(want state.Peering) (state.Result, error) {
 	return peering.Plan(want)
+}
+
+func (d *Dataplane) newPass(ctx context.Context, want *state.State) *pass {
+	return &pass{
+		ctx:       ctx,
+		want:      want,
+		reader:    d.reader,
+		writer:    d.writer,
+		announced: d.announced,
+	}
 }

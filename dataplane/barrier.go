@@ -9,7 +9,7 @@ import (
 	"ovn-bgp-agent/dataplane/state"
 )
 
-// dropsTimeout is short, so that a switch that hangs does not cost a scrape its other metrics.
+// dropsTimeout is short, so that a scrape still gets the other metrics while the switch hangs.
 const dropsTimeout = 2 * time.Second
 
 // barrierOf returns the barrier with only the gates, entrances and limits of one bridge.
@@ -52,15 +52,15 @@ func (d *Dataplane) Drops(ctx context.Context, bridges []state.Device) (state.Dr
 func (p *pass) removeBarriers(vswitch *ovs.Switch) {
 	layout, err := vswitch.ReadLayout(p.ctx)
 	if err != nil {
-		p.fail(state.Fault{Object: "Open vSwitch", Cause: err.Error()})
+		p.addFault(state.Fault{Object: "Open vSwitch", Cause: err.Error()})
 		return
 	}
 	for _, bridge := range layout.Bridges() {
 		changes, err := ovs.RemoveBarrier(p.ctx, bridge)
-		p.result.Changes = append(p.result.Changes, changes...)
+		p.addChanges(changes...)
 		if err != nil {
 			// The fault is minor, because the operator may have closed a bridge of their own to the agent.
-			p.fail(state.Fault{Object: "flows of " + string(bridge), Cause: err.Error(), Minor: true})
+			p.addFault(state.Fault{Object: "flows of " + string(bridge), Cause: err.Error(), Minor: true})
 		}
 	}
 }

@@ -7,13 +7,16 @@ import (
 	"strings"
 
 	"ovn-bgp-agent/dataplane/fastpath"
+	"ovn-bgp-agent/dataplane/flowcache"
 	"ovn-bgp-agent/dataplane/frr"
+	"ovn-bgp-agent/dataplane/kernel"
 	"ovn-bgp-agent/dataplane/ovs"
 	"ovn-bgp-agent/dataplane/state"
+	"ovn-bgp-agent/dataplane/vrffilter"
 )
 
-// Check says what would keep the host from carrying out a State. It changes nothing, and takes
-// its settings from the trial, so it needs no Configure.
+// Check says what would keep the host from carrying out a State. It changes nothing. It is given the
+// Settings along with the State, and so needs no Configure.
 func (d *Dataplane) Check(ctx context.Context, t state.Trial) ([]state.Finding, error) {
 	c := checker{Dataplane: d, want: &t.State}
 	if !t.FastPathOnly {
@@ -27,7 +30,7 @@ func (d *Dataplane) Check(ctx context.Context, t state.Trial) ([]state.Finding, 
 		c.checkSwitchDatabase(ctx, t.Settings.SwitchDatabase)
 		c.checkAppctl(ctx)
 		c.checkFRR(ctx)
-		c.flowCache(t.Settings)
+		c.checkFlowCache(t.Settings)
 	}
 	c.checkFastPath(t.Settings)
 	return c.findings, nil
@@ -110,6 +113,17 @@ func (c *checker) checkSysctls() {
 	}
 }
 
+// checkVRFFilter checks that the kernel has nftables.
+func (c *checker) checkVRFFilter() {
+	const remedy = "install the kernel modules nf_tables and nft_socket"
+	if !c.want.VRFFilter {
+		return
+	}
+	// The node may have no VNI yet, so the filter is planned for a made-up one.
+	_, err := vrffilter.Plan([]kernel.VRF{{}})
+	c.addResult(vrfFilterObject, err, "the kernel has nftables, which keeps VNIs out of the host", remedy)
+}
+
 // checkFlows plans the flows of each provider bridge, which needs ovs-ofctl.
 func (c *checker) checkFlows(ctx context.Context) {
 	const remedy = "install ovs-ofctl, start ovs-vswitchd, and give the agent /run/openvswitch"
@@ -156,18 +170,38 @@ func (c *checker) checkFRR(ctx context.Context) {
 	c.addResult("FRR", err, success, remedy+", and give the agent /run/frr")
 }
 
+// levelOfEBPFProblem says how much it matters that an eBPF program cannot run. That is a failure only
+// if the settings insist on eBPF.
+func levelOfEBPFProblem(s state.Settings) state.Level {
+	if s.Mode == state.ModeEBPF {
+		return state.Failure
+	}
+	return state.Warning
+}
+
+// checkFlowCache checks that the flow cache can run, if it is wanted.
+func (c *checker) checkFlowCache(s state.Settings) {
+	const remedy = "use Linux 6.6 or later with the openvswitch module, or unset fastpath_flow_cache"
+	if !c.want.FlowCache {
+		return
+	}
+	_, err := flowcache.Plan()
+	if err != nil {
+		c.add("flow cache", levelOfEBPFProblem(s), "it cannot run: "+err.Error(), remedy)
+		return
+	}
+	c.add("flow cache", state.OK, "it loads", "")
+}
+
 // checkFastPath checks that the fast path loads, and that nothing on the host would keep it from
-// forwarding. A problem is a failure only if the settings insist on the fast path.
+// forwarding.
 func (c *checker) checkFastPath(s state.Settings) {
 	const subject = state.SubjectFastPath
 	if s.Mode == state.ModeOVS {
 		c.add(subject, state.OK, "it is not used with these settings", "")
 		return
 	}
-	level := state.Warning
-	if s.Mode == state.ModeEBPF {
-		level = state.Failure
-	}
+	level := levelOfEBPFProblem(s)
 
 	limitation, blockers, err := c.tryFastPath(s)
 	if err != nil {

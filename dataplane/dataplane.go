@@ -1,7 +1,12 @@
-// Package dataplane makes the kernel, Open vSwitch, the fast path and FRR equal
-// to a state.State, and tells when they may have drifted from it. It keeps no
-// record of its own: whatever it needs after a restart, it reads back from the
-// host. Closing it changes nothing there.
+// Package dataplane makes the host equal to a state.State, and signals when the host may have
+// drifted from it. The host here is the kernel, Open vSwitch, the eBPF programs and FRR.
+//
+// Each of those has a package of its own below this one, which knows how to compare and write it.
+// This package owns the order of the writes, and decides what a failed write means for the
+// announcements. To follow that, start at applyPhases in phases.go.
+//
+// The dataplane stores nothing: whatever it needs after a restart, it reads back from the host.
+// Closing it leaves the host as it is.
 package dataplane
 
 import (
@@ -19,46 +24,55 @@ import (
 	"ovn-bgp-agent/pkg/task"
 )
 
-// Dataplane is the host of the calling process. Health, Trace, Drops and Changed are
-// safe for any goroutine; the other methods are for one.
+// Dataplane manages the network namespace in which the process runs. Health, Trace, Drops and
+// Changed are safe for any goroutine. The other methods must not be called concurrently.
 type Dataplane struct {
 	log     *slog.Logger
 	changed task.Signal
-	stop    func()
+	// stop ends the goroutines that maintain FRR and watch the kernel.
+	stop func()
 
-	kernel  *kernel.Kernel
-	ovs     *ovs.Switch
-	frr     *frr.Keeper
-	fast    *fastPath
-	cache   *flowCache
-	peering *peering.Host
-
+	kernel    *kernel.Kernel
+	ovs       *ovs.Switch
+	frr       *frr.Keeper
+	fast      *fastPath
+	cache     *flowCache
+	peering   *peering.Host
 	vrfFilter *vrffilter.Filter
 
+	// A pass reaches the parts above only through reader and writer.
 	reader reader
 	writer writer
 
 	frrInterval time.Duration
-	// announced holds what the last complete pass announced; nil before it.
+	// announced has the prefixes that the last pass left announced. It is nil until a complete
+	// State has been applied.
 	announced map[state.VPNPrefix]bool
 }
 
-// Open starts watching the host. It writes nothing.
+// Open starts to watch the host for drift. It writes nothing.
 func Open(log *slog.Logger) (*Dataplane, error) {
 	k, err := kernel.Open()
 	if err != nil {
 		return nil, err
 	}
-	d := &Dataplane{log: log, changed: task.NewSignal(), kernel: k}
-	d.writer = hostWriter{d}
-	d.ovs = ovs.New(d.changed.Send)
+	changed := task.NewSignal()
+	d := &Dataplane{
+		log:       log,
+		changed:   changed,
+		kernel:    k,
+		ovs:       ovs.New(changed.Send),
+		frr:       frr.New(log.With("module", "frr"), changed.Send),
+		fast:      &fastPath{log: log.With("module", "fastpath"), changed: changed.Send},
+		cache:     &flowCache{log: log.With("module", "flowcache"), changed: changed.Send},
+		peering:   peering.New(changed.Send),
+		vrfFilter: vrffilter.New(changed.Send),
+	}
 	d.reader = hostReader{Kernel: k, ovs: d.ovs}
-	d.frr = frr.New(log.With("module", "frr"), d.changed.Send)
-	d.fast = &fastPath{log: log.With("module", "fastpath"), changed: d.changed.Send}
-	d.cache = &flowCache{log: log.With("module", "flowcache"), changed: d.changed.Send}
-	d.peering = peering.New(d.changed.Send)
-	d.vrfFilter = vrffilter.New(d.changed.Send)
-	d.stop = task.Start(d.frr.Run, func(ctx context.Context) { k.Watch(ctx, d.changed.Send) })
+	d.writer = hostWriter{d}
+
+	watchKernel := func(ctx context.Context) { k.Watch(ctx, changed.Send) }
+	d.stop = task.Start(d.frr.Run, watchKernel)
 	return d, nil
 }
 
@@ -70,27 +84,28 @@ func (d *Dataplane) Close() {
 	d.fast.unload()
 	d.peering.Close()
 	d.vrfFilter.Close()
-	d.ovs.Keep(nil)
+	d.ovs.Keep(nil) // Stop watching every bridge.
 	d.kernel.Close()
 }
 
-// Changed signals that the host may have drifted, or that Health has changed.
+// Changed returns a channel that receives when the host may have drifted, or when Health has a new
+// answer. The caller should then run a pass.
 func (d *Dataplane) Changed() <-chan struct{} { return d.changed }
 
-// Configure must precede the first Apply, and may be repeated. It fails, and
-// keeps the earlier settings, if they insist on a fast path that does not load.
+// Configure must be called before the first Apply, and may be called again later. It fails if the
+// settings insist on a fast path that does not load. The earlier settings then stay in force.
 func (d *Dataplane) Configure(s state.Settings) error {
-	database := s.SwitchDatabase
-	s.SwitchDatabase = state.SwitchDatabase{} // A change of it must not reload the fast path.
-	if err := d.fast.configure(s); err != nil {
+	err := d.fast.configure(s)
+	if err != nil {
 		return err
 	}
-	d.ovs.SetDatabase(database)
+	d.ovs.SetDatabase(s.SwitchDatabase)
 	d.frrInterval = s.FRRInterval
 	return nil
 }
 
-// Reread distrusts what notifications have told of the host so far.
+// Reread makes the next pass read the whole host again. Other passes rely on what was read earlier,
+// unless an event has reported a change. So this repairs drift whose event was missed.
 func (d *Dataplane) Reread() {
 	d.kernel.Forget()
 	d.vrfFilter.Forget()
@@ -99,7 +114,7 @@ func (d *Dataplane) Reread() {
 	d.cache.forget()
 }
 
-// Observe tells a wiring what it needs to know. It writes nothing.
+// Observe returns the facts about the host that a wiring needs to make a State. It writes nothing.
 func (d *Dataplane) Observe(q state.Query) (state.Observed, error) {
 	if q.SwitchChanged {
 		d.ovs.ForgetLayout()
@@ -118,7 +133,12 @@ func (d *Dataplane) Observe(q state.Query) (state.Observed, error) {
 	return seen, err
 }
 
-// Health reports on the parts that work between passes.
+// Health reports on the parts that keep working between passes.
 func (d *Dataplane) Health() state.Health {
-	return state.Health{FastPath: d.fast.status(), FlowCache: d.cache.status(), FRR: d.frr.Status(), NetlinkOverruns: nlsock.Overruns()}
+	return state.Health{
+		FastPath:        d.fast.status(),
+		FlowCache:       d.cache.status(),
+		FRR:             d.frr.Status(),
+		NetlinkOverruns: nlsock.Overruns(),
+	}
 }

@@ -7,22 +7,23 @@ import (
 	"github.com/vishvananda/netlink"
 )
 
-// drainMark is an alternative name of the loopback device. That device is there
-// in every mode, and the name outlives the agent and its container.
+// drainMark records in the kernel that the node is drained. It is an alternative name of the loopback
+// device, because that device exists in every mode, and the name outlives the agent and its container.
 const drainMark = "ovn-bgp-agent-drained"
 
-// loopbackIndex is the same in every network namespace.
+// loopbackIndex is the index of the loopback device, which is the same in every network namespace.
 const loopbackIndex = 1
 
 func readDrainMark() (loopback netlink.Link, drained bool, err error) {
-	if loopback, err = netlink.LinkByIndex(loopbackIndex); err != nil {
+	loopback, err = netlink.LinkByIndex(loopbackIndex)
+	if err != nil {
 		return nil, false, fmt.Errorf("read the drain mark of the loopback device: %w", err)
 	}
 	return loopback, slices.Contains(loopback.Attrs().AltNames, drainMark), nil
 }
 
-// SetDrained records whether the node is out of service, until the host reboots.
-// Observe reports it; acting on it is the caller's job.
+// SetDrained records whether the node is out of service. The record lasts until the host reboots.
+// SetDrained withdraws nothing: Observe reports the record, and the caller acts on it.
 func (d *Dataplane) SetDrained(drained bool) error {
 	loopback, marked, err := readDrainMark()
 	if err != nil || marked == drained {

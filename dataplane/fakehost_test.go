@@ -47,11 +47,11 @@ func (h *fakeHost) Plan(*state.State) (kernel.Plan, error) {
 	return h.plan, nil
 }
 
-func (*fakeHost) PlanRemoval(name state.Device) (kernel.Step, bool, error) {
+func (*fakeHost) PlanLinkRemoval(name state.Device) (kernel.Step, bool, error) {
 	return kernel.Step{Op: state.Remove, Object: state.Link{Name: name}}, true, nil
 }
 
-func (*fakeHost) Withdrawal(state.Announcement) (kernel.Step, bool) { return kernel.Step{}, false }
+func (*fakeHost) PlanWithdrawal(state.Announcement) (kernel.Step, bool) { return kernel.Step{}, false }
 
 func (h *fakeHost) planPorts(context.Context, *state.State) (ovs.PortPlan, error) {
 	return h.ports, nil
@@ -78,11 +78,11 @@ func (h *fakeHost) syncFRR(context.Context, frr.Want) ([]state.Change, error) {
 	return nil, h.try("FRR")
 }
 
-func (h *fakeHost) retireFRR(context.Context, state.FRR, frr.EVPN) ([]state.Change, error) {
+func (h *fakeHost) cleanUpFRR(context.Context, state.FRR, frr.EVPN) ([]state.Change, error) {
 	return nil, h.try("retire FRR")
 }
 
-func (*fakeHost) keepWatching([]state.Device)                 {}
+func (*fakeHost) watchOnly([]state.Device)                    {}
 func (*fakeHost) takeMissed() map[state.VPNPrefix]bool        { return nil }
 func (*fakeHost) stopAdverts(context.Context, []state.Device) {}
 func (h *fakeHost) syncFastPath(state.FastPath, bool) error   { return h.try("fast path") }
@@ -94,9 +94,9 @@ func (*fakeHost) Forwards(state.Family, state.Device) (bool, error) { return tru
 
 func (*fakeHost) syncFlowCache(*state.State) ([]state.Change, error) { return nil, nil }
 
-func (h *fakeHost) loadedClasses() func(state.VNI, state.ClassID) bool {
-	return func(state.VNI, state.ClassID) bool { return !h.lacksClasses }
-}
+func (h *fakeHost) loadedClasses() classSet { return h }
+
+func (h *fakeHost) Has(state.VNI, state.ClassID) bool { return !h.lacksClasses }
 
 func (h *fakeHost) awaitZebra(context.Context, state.Device, state.VPNPrefix, bool) {
 	_ = h.try("zebra")

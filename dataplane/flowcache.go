@@ -8,52 +8,72 @@ import (
 	"ovn-bgp-agent/dataplane/state"
 )
 
-// flowCache starts and stops the cache as a State asks.
+// syncFlowCache is the phase that starts or stops the flow cache, and tells it which devices to serve.
+func (p *pass) syncFlowCache() {
+	changes, err := p.writer.syncFlowCache(p.want)
+	p.addChanges(changes...)
+	if err != nil {
+		// Open vSwitch still forwards.
+		p.addFault(state.Fault{Object: "flow cache", Cause: err.Error(), Minor: true})
+	}
+}
+
+// flowCache starts and stops the flow cache, as each State asks.
 type flowCache struct {
 	log     *slog.Logger
 	changed func()
-	// tried keeps a cache that does not start from delaying every pass.
-	tried bool
+	// startTried is set after an attempt to start the cache. A failed attempt is slow, so it is
+	// repeated only after forget, and not in every pass.
+	startTried bool
 
+	// mu guards the fields below against status, which other goroutines call.
 	mu      sync.Mutex
 	running *flowcache.Cache
-	// failure says why one that is wanted is not running.
+	// failure says why the cache is not running although it is wanted.
 	failure string
 }
 
-// forget has the next sync check the cache's settings, or try again to start it.
+// forget makes the next sync check the cache's sysctls again, or try again to start the cache.
 func (f *flowCache) forget() {
-	f.tried = false
+	f.startTried = false
 	if f.running != nil {
 		f.running.Forget()
 	}
 }
 
-func (f *flowCache) sync(want *state.State, fast *fastPath) (changes []state.Change, err error) {
+func (f *flowCache) sync(want *state.State, fast *fastPath) ([]state.Change, error) {
 	if !want.FlowCache {
 		f.replace(nil, "")
 		f.forget()
 		return nil, nil
 	}
-	if f.running == nil && !f.tried {
-		f.tried = true
-		started, err := flowcache.Start(f.changed, f.changed)
-		if err == nil {
-			f.replace(started, "")
-		} else if err.Error() != f.failure {
-			f.log.Warn("going on without the flow cache", "reason", err)
-			f.replace(nil, err.Error())
-		}
+	if f.running == nil && !f.startTried {
+		f.start()
 	}
 	if f.running == nil {
 		return nil, nil
 	}
-	changes, err = f.running.Sync()
-	f.running.Follow(cachedDevices(want, fast.status().Hooks))
+
+	changes, err := f.running.Sync()
+	devices := cachedDevices(want, fast.status().Hooks)
+	f.running.Follow(devices)
 	return changes, err
 }
 
-// cachedDevices takes the fast path's uplinks or, with EVPN, the tunnels.
+// start tries to start the cache. It logs a failure unless the previous attempt failed in the same way.
+func (f *flowCache) start() {
+	f.startTried = true
+	started, err := flowcache.Start(f.changed, f.changed)
+	if err == nil {
+		f.replace(started, "")
+	} else if err.Error() != f.failure {
+		f.log.Warn("going on without the flow cache", "reason", err)
+		f.replace(nil, err.Error())
+	}
+}
+
+// cachedDevices sorts the host's devices for the cache. Its uplinks are those of the fast path or,
+// with EVPN, the VXLAN devices. Its bridges are the provider bridges and the State's other devices.
 func cachedDevices(want *state.State, hooks []state.Hook) (devices flowcache.Want) {
 	for _, h := range hooks {
 		if h.Role == state.RoleUplink {
@@ -73,17 +93,19 @@ func cachedDevices(want *state.State, hooks []state.Hook) (devices flowcache.Wan
 	return devices
 }
 
+// replace closes the running cache, if there is one, and puts next in its place. next may be nil.
 func (f *flowCache) replace(next *flowcache.Cache, failure string) {
 	f.mu.Lock()
 	old := f.running
-	f.running, f.failure = next, failure
+	f.running = next
+	f.failure = failure
 	f.mu.Unlock()
 	if old != nil {
 		old.Close()
 	}
 }
 
-// status is nil unless the cache is wanted.
+// status returns nil unless the cache is wanted.
 func (f *flowCache) status() *state.FlowCacheStatus {
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -94,26 +116,4 @@ func (f *flowCache) status() *state.FlowCacheStatus {
 		return &state.FlowCacheStatus{Reason: f.failure}
 	}
 	return nil
-}
-
-func (p *pass) syncFlowCache() {
-	changes, err := p.writer.syncFlowCache(p.want)
-	if p.result.Changes = append(p.result.Changes, changes...); err != nil {
-		p.fail(state.Fault{Object: "flow cache", Cause: err.Error(), Minor: true})
-	}
-}
-
-func (c *checker) flowCache(s state.Settings) {
-	if !c.want.FlowCache {
-		return
-	}
-	level := state.Warning
-	if s.Mode == state.ModeEBPF {
-		level = state.Failure
-	}
-	if _, err := flowcache.Plan(); err != nil {
-		c.add("flow cache", level, "it cannot run: "+err.Error(), "use Linux 6.6 or later with the openvswitch module, or unset fastpath_flow_cache")
-	} else {
-		c.add("flow cache", state.OK, "it loads", "")
-	}
 }

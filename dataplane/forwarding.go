@@ -12,72 +12,93 @@ import (
 	"ovn-bgp-agent/dataplane/state"
 )
 
-// forwarding is the state of a sysctl that the operator must have turned on.
-type forwarding struct {
+// checkForwarding reports a fault if IP forwarding is off and an announced prefix needs it. It does
+// not turn forwarding on, because that setting affects the whole host and is the operator's choice.
+func (p *pass) checkForwarding() {
+	if p.want.Partial {
+		return
+	}
+	for _, sysctl := range readForwarding(p.reader, p.want, maps.Keys(p.announced)) {
+		if sysctl.needed {
+			p.addFault(state.Fault{Object: "forwarding", Cause: sysctl.problem() + "; " + sysctl.remedy()})
+		}
+	}
+}
+
+// forwardingSysctl is what was read of one sysctl that turns IP forwarding on.
+type forwardingSysctl struct {
 	name string
 	on   bool
 	err  error
-	// needed is set if an announced prefix depends on it.
+	// needed is set if the sysctl is not on, although an announced prefix depends on it.
 	needed bool
 }
 
-// readForwarding lists the sysctls that a State relies on, and does not set itself.
-func readForwarding(host reader, want *state.State, announced iter.Seq[state.VPNPrefix]) (all []forwarding) {
-	turnsItOn := slices.Contains(want.Sysctls, state.Sysctl{Device: state.AllDevices, Switch: state.Forward4})
-	if turnsItOn || !want.Claims.Underlay {
-		return nil
-	}
-	read := func(f state.Family, device state.Device) forwarding {
-		s := forwarding{name: fmt.Sprintf("net.%s.conf.%s.forwarding", f, strings.ReplaceAll(string(device), ".", "/"))}
-		if s.on, s.err = host.Forwards(f, device); !s.on {
-			s.needed = needs(f, announced)
-		}
-		return s
-	}
-	for _, f := range []state.Family{state.IPv4, state.IPv6} {
-		if s := read(f, state.AllDevices); s.needed || !errors.Is(s.err, fs.ErrNotExist) {
-			all = append(all, s)
-		}
-	}
-	// IPv4 goes by the setting of the device at which a packet arrives.
-	for _, b := range want.Bridges {
-		if s := read(state.IPv4, b.Name); !s.on && s.err == nil && len(all) > 0 && all[0].on && !want.Claims.EVPN {
-			all = append(all, s)
-		}
-	}
-	return all
-}
-
-// needs expects IPv4 of a node that announces nothing yet.
-func needs(f state.Family, announced iter.Seq[state.VPNPrefix]) bool {
-	none := true
-	for p := range announced {
-		if none = false; state.FamilyOf(p.Prefix.Addr()) == f {
-			return true
-		}
-	}
-	return none && f == state.IPv4
-}
-
-func (s forwarding) problem() string {
+func (s forwardingSysctl) problem() string {
 	if s.err != nil {
 		return s.err.Error()
 	}
 	return s.name + " is off, so no VM is reachable"
 }
 
-func (s forwarding) remedy() string {
+func (s forwardingSysctl) remedy() string {
 	return fmt.Sprintf("run sysctl -w %s=1, and keep it in /etc/sysctl.d", s.name)
 }
 
-// checkForwarding only reports: the setting holds for the whole host, and is the operator's.
-func (p *pass) checkForwarding() {
-	if p.want.Partial {
-		return
+// readForwarding reads the forwarding sysctls that a State relies on but does not set itself. It
+// returns those of the whole host, and those of provider bridges that are off on their own.
+func readForwarding(host reader, want *state.State, announced iter.Seq[state.VPNPrefix]) []forwardingSysctl {
+	setByState := slices.Contains(want.Sysctls, state.Sysctl{Device: state.AllDevices, Switch: state.Forward4})
+	if setByState || !want.Claims.Underlay {
+		return nil
 	}
-	for _, s := range readForwarding(p.reader, p.want, maps.Keys(p.announced)) {
-		if s.needed {
-			p.fail(state.Fault{Object: "forwarding", Cause: s.problem() + "; " + s.remedy()})
+
+	var sysctls []forwardingSysctl
+	for _, family := range []state.Family{state.IPv4, state.IPv6} {
+		sysctl := readForwardingSysctl(host, family, state.AllDevices, announced)
+		kernelLacksFamily := errors.Is(sysctl.err, fs.ErrNotExist)
+		if sysctl.needed || !kernelLacksFamily {
+			sysctls = append(sysctls, sysctl)
 		}
 	}
+	hostForwards := len(sysctls) > 0 && sysctls[0].on
+	if !hostForwards || want.Claims.EVPN {
+		return sysctls
+	}
+
+	// For IPv4, the kernel goes by the setting of the device at which a packet arrives. That can be
+	// off while the host's setting is on.
+	for _, bridge := range want.Bridges {
+		sysctl := readForwardingSysctl(host, state.IPv4, bridge.Name, announced)
+		if !sysctl.on && sysctl.err == nil {
+			sysctls = append(sysctls, sysctl)
+		}
+	}
+	return sysctls
+}
+
+func readForwardingSysctl(
+	host reader, family state.Family, device state.Device, announced iter.Seq[state.VPNPrefix],
+) forwardingSysctl {
+	// sysctl(8) spells a dot in a device's name as a slash.
+	deviceName := strings.ReplaceAll(string(device), ".", "/")
+	sysctl := forwardingSysctl{name: fmt.Sprintf("net.%s.conf.%s.forwarding", family, deviceName)}
+	sysctl.on, sysctl.err = host.Forwards(family, device)
+	if !sysctl.on {
+		sysctl.needed = needsForwarding(family, announced)
+	}
+	return sysctl
+}
+
+// needsForwarding reports whether a prefix of the family is announced. A node that announces nothing
+// yet is expected to need IPv4.
+func needsForwarding(family state.Family, announced iter.Seq[state.VPNPrefix]) bool {
+	announcesAny := false
+	for prefix := range announced {
+		if state.FamilyOf(prefix.Prefix.Addr()) == family {
+			return true
+		}
+		announcesAny = true
+	}
+	return !announcesAny && family == state.IPv4
 }

@@ -87,7 +87,7 @@ func everyKindOfFlow(bridge state.Device) []state.Flow {
 	return flows
 }
 
-func TestSwitchFollowsTheStateAndSparesTheOperator(t *testing.T) {
+func TestSwitchFollowsTheStateAndKeepsTheOperatorsObjects(t *testing.T) {
 	r := newSwitchRig(t)
 	r.Sh(`ovs-vsctl add-port br-a vlan-7 tag=7 -- set Interface vlan-7 type=internal
 		ovs-ofctl add-flow br-a cookie=1,priority=900,ip,in_port=9,actions=drop

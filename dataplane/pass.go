@@ -10,89 +10,137 @@ import (
 	"ovn-bgp-agent/dataplane/state"
 )
 
-// pass is one walk through the phases.
+// pass is one run through a list of phases. It holds what earlier phases leave for later ones.
 type pass struct {
 	ctx    context.Context
 	reader reader
 	writer writer
 	want   *state.State
-	// base is what a cleanup removes last.
+	// base is set only in a cleanup. It has what a running agent never removes, such as bgp_nic.
 	base *state.State
-	// announced is replaced, never modified. It is nil before the first complete State.
+
+	// announced has the prefixes that are announced. It starts as the previous pass left it, and
+	// is nil until a complete State has been applied. Other goroutines read the map, so it is
+	// replaced and never modified.
 	announced map[state.VPNPrefix]bool
 
+	// ports and plan are the writes that Open vSwitch's database and the kernel need.
 	ports ovs.PortPlan
 	plan  kernel.Plan
-	paths *paths
-	// closedVRFs is what the VRF filter was given at the start of the pass.
-	closedVRFs []kernel.VRF
-	// stuck holds the prefixes that could not be withdrawn, and so stay wired.
-	stuck []netip.Prefix
-	// leftovers is set if something is still there that was to go.
-	leftovers bool
-	// postponed is set if a carrier waits for FRR to know its class.
-	postponed bool
+	// filteredVRFs is what the VRF filter was given at the start of the pass.
+	filteredVRFs []kernel.VRF
+
+	// wiring has the failed writes, by which announcements are held back.
+	wiring *wiringFaults
+	// newRoutes has the routes that were missing when the pass began.
+	newRoutes map[state.Route]bool
+	// notWithdrawn lists the prefixes whose withdrawal failed. They must stay wired.
+	notWithdrawn []netip.Prefix
+	// unwiringIncomplete is set if a route, rule, flow or the like should have been removed, and
+	// is still there.
+	unwiringIncomplete bool
+	// awaitingClass is set if a route is delayed until FRR's route map has its class.
+	awaitingClass bool
 
 	result state.Result
-	// err ends the pass: the host could not be read.
+	// err is set if the host could not be read, which ends the pass. A failed write does not end
+	// the pass, and is a fault in the result instead.
 	err error
 }
 
 func (p *pass) run(phases []phase) (state.Result, error) {
-	p.paths = newPaths()
+	p.wiring = newWiringFaults()
+	p.newRoutes = map[state.Route]bool{}
 	p.result.Held = map[state.VPNPrefix]string{}
+
 	for _, run := range phases {
 		run(p)
 		if p.err != nil {
 			break
 		}
 	}
-	p.result.WithdrawalFailed = len(p.stuck) > 0
+	p.result.WithdrawalFailed = len(p.notWithdrawn) > 0
 	return p.result, p.err
 }
 
-func (p *pass) mayPrune() bool { return !p.want.Partial && len(p.stuck) == 0 }
+// mayPrune reports whether the flows, ports and devices that the State does not list may be
+// removed. A partial State may lack some that are needed, and so may any State while a former
+// prefix is still announced.
+func (p *pass) mayPrune() bool {
+	return !p.want.Partial && len(p.notWithdrawn) == 0
+}
 
-func (p *pass) fail(f state.Fault) { p.result.Faults = append(p.result.Faults, f) }
+func (p *pass) addChanges(changes ...state.Change) {
+	p.result.Changes = append(p.result.Changes, changes...)
+}
 
-// record returns a function that takes the results of work on an object.
-func (p *pass) record(object string) func([]state.Change, error) {
-	return func(changes []state.Change, err error) {
-		if p.result.Changes = append(p.result.Changes, changes...); err != nil {
-			p.fail(state.Fault{Object: object, Cause: err.Error()})
-		}
+func (p *pass) addFault(fault state.Fault) {
+	p.result.Faults = append(p.result.Faults, fault)
+}
+
+// record adds the outcome of work on an object to the result: the changes, and a fault if err is set.
+func (p *pass) record(object string, changes []state.Change, err error) {
+	p.addChanges(changes...)
+	if err != nil {
+		p.addFault(state.Fault{Object: object, Cause: err.Error()})
 	}
 }
 
-// write records a step as a change or as a fault.
+// write carries out one step in the kernel, and adds it to the result as a change or as a fault.
+// So a caller that has no use for the error may drop it.
 func (p *pass) write(step kernel.Step) error {
-	if err := p.writer.writeKernel(step); err != nil {
-		p.fail(state.Fault{Object: step.Object.String(), Cause: fmt.Sprintf("%s: %v", step.Op, err), Minor: step.Minor()})
+	err := p.writer.writeKernel(step)
+	if err != nil {
+		p.addFault(state.Fault{
+			Object: step.Object.String(),
+			Cause:  fmt.Sprintf("%s: %v", step.Op, err),
+			Minor:  step.Minor(),
+		})
 		return err
 	}
-	p.result.Changes = append(p.result.Changes, state.Change{Op: step.Op, Object: step.Object.String()})
+	p.addChanges(state.Change{Op: step.Op, Object: step.Object.String()})
 	return nil
 }
 
-// writeEach reports whether every step went through.
-func (p *pass) writeEach(steps []kernel.Step) bool {
-	all := true
+// writeAll tries every step, and reports whether all of them succeeded.
+func (p *pass) writeAll(steps []kernel.Step) bool {
+	succeeded := true
 	for _, step := range steps {
-		all = p.write(step) == nil && all
+		err := p.write(step)
+		if err != nil {
+			succeeded = false
+		}
 	}
-	return all
+	return succeeded
 }
 
-// writePorts reports whether every step went through.
-func (p *pass) writePorts(steps []ovs.Step) bool {
-	all := true
+// writeWiring tries every step, and notes those that fail, so that the announcements which depend
+// on them are held back.
+func (p *pass) writeWiring(steps []kernel.Step) {
 	for _, step := range steps {
-		if err := p.writer.writePort(p.ctx, step); err != nil {
-			p.fail(state.Fault{Object: step.Object, Cause: fmt.Sprintf("%s: %v", step.Op, err)})
-			p.paths.devices[step.Device], all = fmt.Errorf("%s: %w", step.Object, err), false
+		route, isRoute := step.Object.(state.Route)
+		if isRoute && step.Op == state.Add {
+			p.newRoutes[route] = true
+		}
+		err := p.write(step)
+		if err != nil {
+			p.wiring.add(step, err)
+		}
+	}
+}
+
+// writePorts tries every step in Open vSwitch's database, and reports whether all of them succeeded.
+func (p *pass) writePorts(steps []ovs.Step) bool {
+	succeeded := true
+	for _, step := range steps {
+		err := p.writer.writePort(p.ctx, step)
+		if err != nil {
+			succeeded = false
+			p.addFault(state.Fault{Object: step.Object, Cause: fmt.Sprintf("%s: %v", step.Op, err)})
+			p.wiring.devices[step.Device] = fmt.Errorf("%s: %w", step.Object, err)
 			continue
 		}
-		p.result.Changes = append(p.result.Changes, step.Change)
+		p.addChanges(step.Change)
 	}
-	return all
+	return succeeded
 }

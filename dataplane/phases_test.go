@@ -62,8 +62,8 @@ func busyHost(failAt string) (*fakeHost, *state.State) {
 			Announce: steps(state.Add, a.Address()),
 			Unwire: steps(state.Remove, rule("192.0.2.5/32"), rule("192.0.2.99/32"),
 				state.Route{Table: 200, To: netip.MustParsePrefix("198.18.0.0/24"), Via: netip.MustParseAddr("192.0.2.5"), Device: "br-ex"}),
-			Former:  []state.Device{"br-old"},
-			Release: steps(state.Remove, state.Link{Name: "br-old.7"}),
+			FormerBridges: []state.Device{"br-old"},
+			Release:       steps(state.Remove, state.Link{Name: "br-old.7"}),
 		},
 	}, &state.State{Bridges: []state.Bridge{{Name: "br-ex"}}, Announcements: []state.Announcement{a}}
 }
@@ -149,7 +149,7 @@ func TestAnUnconfirmedRouterKeepsAnnouncementsButMakesNone(t *testing.T) {
 	}
 }
 
-func TestNothingGoesWithoutACompleteView(t *testing.T) {
+func TestNothingGoesWithoutACompleteState(t *testing.T) {
 	host, want := busyHost("read")
 	if _, err := host.dataplane().Apply(t.Context(), want); !errors.Is(err, errBroken) || host.did(removeOther) || host.did("FRR") {
 		t.Errorf("with an unreadable kernel: %v after %q", err, host.tried)
@@ -177,7 +177,7 @@ func TestACleanupWithAFaultKeepsTheMarks(t *testing.T) {
 func TestPlanShowsWhatWouldBeHeldAndWritesNothing(t *testing.T) {
 	host, want := busyHost("")
 	// The rest of a dry run asks the real switch and kernel.
-	want.Bridges, host.plan.Former = nil, nil
+	want.Bridges, host.plan.FormerBridges = nil, nil
 	host.plan.Wire[0].Refused = errBroken
 	d := host.dataplane()
 	result, err := d.Plan(t.Context(), want)
@@ -207,7 +207,7 @@ func TestAPrefixIsHeldOnlyInItsOwnVNI(t *testing.T) {
 	}
 }
 
-func TestACarrierIsReplacedInTheOrderThatZebraNeeds(t *testing.T) {
+func TestAnAnnouncedObjectIsReplacedInTheOrderThatZebraNeeds(t *testing.T) {
 	a := state.Announcement{Prefix: arriving, By: state.ByRoute, Device: "vrf", Table: 10, Class: 7}
 	route, other, address := a.Route(), a.Route(), state.Address{Device: "nic", Prefix: arriving}
 	other.Class = 8

@@ -7,34 +7,29 @@ import (
 
 	"ovn-bgp-agent/dataplane/kernel"
 	"ovn-bgp-agent/dataplane/state"
-	"ovn-bgp-agent/dataplane/vrffilter"
 )
 
-// This file holds the phases that keep packets from a VNI out of the host.
+// This file holds the phases of the VRF filter: an nftables table that keeps the packets of a VNI
+// away from the host's own services.
 
 const vrfFilterObject = "VRF filter"
 
-func (w hostWriter) syncVRFFilter(vrfs []kernel.VRF) ([]state.Change, error) {
-	return w.vrfFilter.Sync(vrfs)
-}
-
-func (dryRun) syncVRFFilter(vrfs []kernel.VRF) ([]state.Change, error) { return vrffilter.Plan(vrfs) }
-
-// closeVRFs runs before any device is made, so that a new VRF is never open. It also
-// covers the VRFs that the State does not name, because they still carry packets.
-func (p *pass) closeVRFs() {
+// filterVRFs writes the filter before any device is made, so that a new VRF is never unfiltered. It
+// also covers the VRFs that the State no longer lists, because they carry packets until they are
+// deleted.
+func (p *pass) filterVRFs() {
 	if p.want.VRFFilter {
-		p.closedVRFs, p.err = p.reader.VRFs(p.want)
+		p.filteredVRFs, p.err = p.reader.VRFs(p.want)
 	}
 	if p.err == nil {
-		p.writeVRFFilter(p.closedVRFs)
+		p.writeVRFFilter(p.filteredVRFs)
 	}
 }
 
-// trimVRFFilter runs after the release of devices, and forgets the VNIs that went with it.
-// It reads the VRFs again, since their addresses may have changed during the pass.
+// trimVRFFilter takes the VNIs whose devices have just been deleted out of the filter. It reads the
+// VRFs again, since their addresses may have changed during the pass.
 func (p *pass) trimVRFFilter() {
-	if !p.want.VRFFilter || p.paths.vrfFilter != nil {
+	if !p.want.VRFFilter || p.wiring.vrfFilter != nil {
 		return
 	}
 	vrfs, err := p.reader.VRFs(p.want)
@@ -45,53 +40,49 @@ func (p *pass) trimVRFFilter() {
 	if p.hasReleasedAll() {
 		vrfs = slices.DeleteFunc(vrfs, func(v kernel.VRF) bool { return !v.Wanted })
 	}
-	// A dry run would list the same changes twice.
-	unchanged := slices.EqualFunc(vrfs, p.closedVRFs, func(a, b kernel.VRF) bool { return reflect.DeepEqual(a, b) })
+	// Without this test, a dry run would list the changes of filterVRFs a second time.
+	unchanged := slices.EqualFunc(vrfs, p.filteredVRFs, func(a, b kernel.VRF) bool {
+		return reflect.DeepEqual(a, b)
+	})
 	if !unchanged {
 		p.writeVRFFilter(vrfs)
 	}
 }
 
-// retireVRFFilter keeps the filter if a cleanup may have left a VNI behind.
-func (p *pass) retireVRFFilter() {
+// cleanUpVRFFilter removes the filter, unless the cleanup may have left a VNI behind.
+func (p *pass) cleanUpVRFFilter() {
 	if p.hasReleasedAll() {
 		p.removeVRFFilter()
 	}
 }
 
-func (p *pass) removeVRFFilter() { p.record(vrfFilterObject)(p.writer.syncVRFFilter(nil)) }
-
-func (p *pass) hasReleasedAll() bool {
-	failing := slices.ContainsFunc(p.result.Faults, func(f state.Fault) bool { return !f.Minor })
-	return p.mayPrune() && !p.leftovers && !failing
+func (p *pass) removeVRFFilter() {
+	changes, err := p.writer.syncVRFFilter(nil)
+	p.record(vrfFilterObject, changes, err)
 }
 
+// hasReleasedAll reports whether it is certain that the devices of all former VNIs are gone.
+func (p *pass) hasReleasedAll() bool {
+	hasMajorFault := slices.ContainsFunc(p.result.Faults, func(f state.Fault) bool { return !f.Minor })
+	return p.mayPrune() && !p.unwiringIncomplete && !hasMajorFault
+}
+
+// writeVRFFilter makes the filter cover these VRFs. If there are none, it removes the filter, unless
+// the State is partial.
 func (p *pass) writeVRFFilter(vrfs []kernel.VRF) {
 	needed := len(vrfs) > 0
 	if !needed && p.want.Partial {
 		return
 	}
 	changes, err := p.writer.syncVRFFilter(vrfs)
-	p.result.Changes = append(p.result.Changes, changes...)
+	p.addChanges(changes...)
 	if err == nil {
 		return
 	}
-	// A table that could not be removed stops no traffic.
-	p.fail(state.Fault{Object: vrfFilterObject, Cause: err.Error(), Minor: !needed})
+	// The fault is minor if the filter could not be removed, since a filter for no VRF stops no
+	// traffic.
+	p.addFault(state.Fault{Object: vrfFilterObject, Cause: err.Error(), Minor: !needed})
 	if needed {
-		p.paths.vrfFilter = fmt.Errorf("%s: %w", vrfFilterObject, err)
+		p.wiring.vrfFilter = fmt.Errorf("%s: %w", vrfFilterObject, err)
 	}
-}
-
-// checkVRFFilter asks for nftables even if the node has no VNI yet.
-func (c *checker) checkVRFFilter() {
-	if !c.want.VRFFilter {
-		return
-	}
-	_, err := vrffilter.Plan([]kernel.VRF{{}})
-	if err != nil {
-		c.add(vrfFilterObject, state.Failure, err.Error(), "install the kernel modules nf_tables and nft_socket")
-		return
-	}
-	c.add(vrfFilterObject, state.OK, "the kernel has nftables, which keeps VNIs out of the host", "")
 }

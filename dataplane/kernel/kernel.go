@@ -169,9 +169,9 @@ func (k *Kernel) Write(step Step) error {
 	return err
 }
 
-// Withdrawal returns the step that removes the address or the route that
+// PlanWithdrawal returns the step that removes the address or the route that
 // carries a, if it exists.
-func (k *Kernel) Withdrawal(a state.Announcement) (Step, bool) {
+func (k *Kernel) PlanWithdrawal(a state.Announcement) (Step, bool) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	switch a.By {

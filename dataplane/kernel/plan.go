@@ -74,8 +74,8 @@ type Plan struct {
 	// their class changes. Removing them afterwards withdraws nothing.
 	Replaced map[state.VPNPrefix][]Step
 	Unwire   []Step
-	// Former lists the bridges that have wiring of ours and are not mapped.
-	Former []state.Device
+	// FormerBridges lists the bridges that have wiring of ours and are not mapped.
+	FormerBridges []state.Device
 	// Release removes what marks a device as wired. It runs last, so that an
 	// interrupted clean-up is found and finished later.
 	Release []Step
@@ -405,7 +405,7 @@ func (p *planner) releaseDevices() {
 			continue
 		case wanted[device]: // A bridge may stay for its VLANs, and lose its flat network.
 		case got.Kind != state.KindVLAN:
-			p.plan.Former = append(p.plan.Former, device)
+			p.plan.FormerBridges = append(p.plan.FormerBridges, device)
 		case !p.isUsedByOthers(device):
 			deleted[device] = true
 			p.plan.Release = append(p.plan.Release, Step{Op: state.Remove, Object: got.Link})

@@ -42,9 +42,9 @@ var (
 	errInUse     = errors.New("it stays, since something else uses it")
 )
 
-// PlanRemoval deletes a link that passes never remove, such as bgp_nic. It
+// PlanLinkRemoval deletes a link that passes never remove, such as bgp_nic. It
 // returns false if there is no such link.
-func (k *Kernel) PlanRemoval(name state.Device) (Step, bool, error) {
+func (k *Kernel) PlanLinkRemoval(name state.Device) (Step, bool, error) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	if err := k.refresh(); err != nil {
