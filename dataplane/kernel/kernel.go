@@ -1,12 +1,20 @@
-// Package kernel owns the agent's links, addresses, rules, routes, neighbours,
-// sysctls and lines of rt_tables. It keeps a snapshot of the kernel, which
-// notifications invalidate, and plans writes against it. Everything that it
-// writes outlives the process.
+// Package kernel owns the agent's devices, addresses, rules, routes, neighbours, sysctls and lines of
+// rt_tables. Everything that it writes outlives the process.
+//
+// It works on a snapshot of the kernel, so that a pass need not read the kernel each time:
+//
+//   - read.go fills the snapshot, and watch.go marks it as stale when someone else changes the kernel.
+//   - ownership.go decides which objects in the snapshot are the agent's.
+//   - plan.go compares the snapshot with a State, and returns the steps that are needed.
+//   - write.go carries out one step, and updates the snapshot.
+//
+// The caller runs the steps, because other work must happen between them.
 package kernel
 
 import (
 	"fmt"
 	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -16,20 +24,22 @@ import (
 	"ovn-bgp-agent/dataplane/state"
 )
 
-// Kernel is the network namespace of the process. One goroutine plans and
-// writes, while Watch runs in another.
+// Kernel manages the network namespace in which the process runs. One goroutine plans and writes,
+// while Watch runs in another.
 type Kernel struct {
 	netlink *netlink.Handle
 	files   tableFiles
-	earlier memory
+	earlier wantedEarlier
 
-	mu    sync.Mutex
-	have  *snapshot
+	// mu guards the fields below.
+	mu   sync.Mutex
+	have *snapshot
+	// stale is set if the kernel must be read again before the snapshot is used.
 	stale bool
-	// The snapshot follows only these devices and tables between reads, so
-	// that the taps of VMs and the routes of FRR cause no work.
-	watched       set[state.Device]
-	watchedTables set[state.Table]
+	// Of all devices and routing tables, only changes to these make the snapshot stale. So the taps
+	// of VMs and the routes of FRR, which change all the time, cause no work.
+	watchedDevices set[state.Device]
+	watchedTables  set[state.Table]
 }
 
 // Open connects to the kernel. It reads and writes nothing yet.
@@ -38,39 +48,54 @@ func Open() (*Kernel, error) {
 	if err != nil {
 		return nil, fmt.Errorf("open a netlink socket: %w", err)
 	}
-	if err := handle.SetSocketTimeout(time.Minute); err != nil {
+	err = handle.SetSocketTimeout(time.Minute)
+	if err != nil {
 		handle.Close()
 		return nil, fmt.Errorf("set the netlink timeout: %w", err)
 	}
 	return &Kernel{
 		netlink: handle,
 		files:   systemTableFiles,
-		earlier: memory{set[state.Bridge]{}, set[state.Address]{}, set[state.Proxy]{}},
-
-		have:          newSnapshot(),
-		stale:         true,
-		watched:       set[state.Device]{},
-		watchedTables: set[state.Table]{},
+		earlier: wantedEarlier{
+			bridges:   set[state.Bridge]{},
+			addresses: set[state.Address]{},
+			proxies:   set[state.Proxy]{},
+		},
+		have:           newSnapshot(),
+		stale:          true,
+		watchedDevices: set[state.Device]{},
+		watchedTables:  set[state.Table]{},
 	}, nil
 }
 
-// Close frees the socket and changes nothing.
+// Close closes the netlink socket. It changes nothing in the kernel.
 func (k *Kernel) Close() { k.netlink.Close() }
 
-// Forget makes the next call read the kernel again.
+// Forget discards the snapshot, so that the next call reads the kernel again.
 func (k *Kernel) Forget() {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	k.stale = true
 }
 
-// follow adds to a watched set. What the snapshot holds of a new member may be old.
-func follow[T comparable](k *Kernel, watched set[T], member T) {
-	if !watched[member] {
-		watched[member], k.stale = true, true
+// watchDevice starts to watch a device. Until now its changes were ignored, so the snapshot may be
+// out of date.
+func (k *Kernel) watchDevice(device state.Device) {
+	if !k.watchedDevices[device] {
+		k.watchedDevices[device] = true
+		k.stale = true
 	}
 }
 
+// watchTable is like watchDevice, for a routing table.
+func (k *Kernel) watchTable(table state.Table) {
+	if !k.watchedTables[table] {
+		k.watchedTables[table] = true
+		k.stale = true
+	}
+}
+
+// refresh reads the kernel if the snapshot is stale.
 func (k *Kernel) refresh() error {
 	if !k.stale {
 		return nil
@@ -79,21 +104,25 @@ func (k *Kernel) refresh() error {
 	if err != nil {
 		return err
 	}
-	k.have, k.stale = have, false
+	k.have = have
+	k.stale = false
 	return nil
 }
 
-// Observe answers a query. It writes nothing.
+// Observe answers the parts of a query that concern the kernel's objects. It writes nothing.
 func (k *Kernel) Observe(q state.Query) (state.Observed, error) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	names := append(append([]state.Device{}, q.Bridges...), q.Devices...)
-	for _, name := range names {
-		follow(k, k.watched, name)
+
+	devices := slices.Concat(q.Bridges, q.Devices)
+	for _, name := range devices {
+		k.watchDevice(name)
 	}
-	if err := k.refresh(); err != nil {
+	err := k.refresh()
+	if err != nil {
 		return state.Observed{}, err
 	}
+
 	seen := state.Observed{
 		Devices:  map[state.Device]state.ObservedDevice{},
 		Tables:   k.have.assignTables(q.Bridges, q.Reserved),
@@ -102,50 +131,69 @@ func (k *Kernel) Observe(q state.Query) (state.Observed, error) {
 	if q.Inherited {
 		seen.Inherited = k.have.inherited(q.Announcer)
 	}
-	for _, name := range names {
-		if l, ok := k.have.links[name]; ok {
-			seen.Devices[name] = state.ObservedDevice{Kind: l.Kind, MAC: l.mac, Table: l.Table, NoIPv6: l.noIPv6, Addresses: k.have.firstAddresses[name]}
+	for _, name := range devices {
+		l, exists := k.have.links[name]
+		if !exists {
+			continue
+		}
+		seen.Devices[name] = state.ObservedDevice{
+			Kind:      l.Kind,
+			MAC:       l.mac,
+			Table:     l.Table,
+			NoIPv6:    l.noIPv6,
+			Addresses: k.have.firstAddresses[name],
 		}
 	}
 	return seen, nil
 }
 
-// Plan returns the writes that would make the kernel equal to want. It fails
-// rather than plan on an incomplete view.
+// Plan returns the writes that would make the kernel equal to want. It fails if it cannot read the
+// kernel completely, since a plan from a part of it could be wrong.
 func (k *Kernel) Plan(want *state.State) (Plan, error) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	for _, l := range want.Links {
-		follow(k, k.watched, l.Name)
-		if l.Peer != "" {
-			follow(k, k.watched, l.Peer)
-		}
-		if l.VNI != 0 {
-			follow(k, k.watchedTables, l.VNI.Table())
-		}
-	}
-	follow(k, k.watchedTables, want.Claims.Table)
+	k.watchWanted(want)
+
+	// Planning can reveal devices and tables of the agent's that were not watched, such as those of a
+	// former bridge. The snapshot may be out of date on those, so it is read and planned again.
 	for {
-		if err := k.refresh(); err != nil {
+		err := k.refresh()
+		if err != nil {
 			return Plan{}, err
 		}
-		plan, owner := makePlan(k.have, want, k.earlier)
-		for device := range owner.devices {
-			follow(k, k.watched, device)
+		plan, owned := makePlan(k.have, want, k.earlier)
+		for device := range owned.bridgeOfDevice {
+			k.watchDevice(device)
 		}
-		for table := range owner.tables {
-			follow(k, k.watchedTables, table)
+		for table := range owned.bridgeOfTable {
+			k.watchTable(table)
 		}
 		if !k.stale {
-			k.remember(want, plan)
+			k.rememberWanted(want, plan)
 			return plan, nil
 		}
 	}
 }
 
-// remember notes what is wanted, and drops the rest once it is cleaned up.
-func (k *Kernel) remember(want *state.State, plan Plan) {
-	if !want.Partial && len(plan.Unwire)+len(plan.Release) == 0 {
+// watchWanted watches the devices that a State lists, and the tables of its VRFs.
+func (k *Kernel) watchWanted(want *state.State) {
+	for _, l := range want.Links {
+		k.watchDevice(l.Name)
+		if l.Peer != "" {
+			k.watchDevice(l.Peer)
+		}
+		if l.VNI != 0 {
+			k.watchTable(l.VNI.Table())
+		}
+	}
+	k.watchTable(want.Claims.Table)
+}
+
+// rememberWanted adds a State's objects to those that were wanted earlier. It forgets the older ones
+// once a complete State leaves nothing to remove.
+func (k *Kernel) rememberWanted(want *state.State, plan Plan) {
+	nothingToRemove := len(plan.Unwire) == 0 && len(plan.Release) == 0
+	if nothingToRemove && !want.Partial {
 		clear(k.earlier.bridges)
 		clear(k.earlier.addresses)
 		clear(k.earlier.proxies)
@@ -164,26 +212,26 @@ func (k *Kernel) Write(step Step) error {
 	defer k.mu.Unlock()
 	err := k.write(step)
 	if err != nil && !step.Minor() {
-		k.stale = true
+		k.stale = true // The kernel may not be as the snapshot says.
 	}
 	return err
 }
 
-// PlanWithdrawal returns the step that removes the address or the route that
-// carries a, if it exists.
-func (k *Kernel) PlanWithdrawal(a state.Announcement) (Step, bool) {
+// PlanWithdrawal returns the step that removes the address or the route by which FRR announces a
+// prefix, and whether that object exists.
+func (k *Kernel) PlanWithdrawal(a state.Announcement) (step Step, exists bool) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	switch a.By {
 	case state.ByAddress:
-		return Step{Op: state.Remove, Object: a.Address()}, k.have.addresses.has(a.Address())
+		return removal(a.Address()), k.have.addresses.has(a.Address())
 	case state.ByRoute:
-		return Step{Op: state.Remove, Object: a.Route()}, k.have.routes.get(keyOf(a.Route())) == plainRoute(a.Route())
+		return removal(a.Route()), k.have.hasRoute(a.Route())
 	}
 	return Step{}, false
 }
 
-// IsVRF reports whether a device was a VRF at the last look.
+// IsVRF reports whether a device was a VRF when the kernel was last read.
 func (k *Kernel) IsVRF(device state.Device) bool {
 	k.mu.Lock()
 	defer k.mu.Unlock()

@@ -41,7 +41,7 @@ func converged(want *state.State) *snapshot {
 	have.links["br-ex"] = link{Link: state.Link{Name: "br-ex"}, up: true}
 	have.tables = tableNames{{table: bridgeTable, name: "br-ex", marked: true}}
 	for _, r := range want.Routes {
-		have.routes.put(keyOf(r), plainRoute(r))
+		have.routes.put(keyOf(r), asWritten(r))
 	}
 	for _, n := range want.Neighbours {
 		have.neighbours.put(neighbourKey{n.Device, n.IP}, n.MAC)
@@ -70,7 +70,7 @@ func TestSteadyAddressesDoNotChangeThePlan(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 1))
 	for round := range 500 {
 		var steady, old, next state.State
-		var obstacles []route
+		var operatorsRoutes []route
 		for _, text := range []string{"192.0.2.10", "192.0.2.11", "192.0.2.12", "2001:db8::a", "2001:db8::b"} {
 			ip, mac := netip.MustParseAddr(text), byte(random.IntN(3))
 			switch random.IntN(4) {
@@ -80,9 +80,9 @@ func TestSteadyAddressesDoNotChangeThePlan(t *testing.T) {
 				expose(&old, ip, mac)
 			case 2:
 				expose(&next, ip, mac)
-				if r := plainRoute(state.Route{Table: bridgeTable, To: state.HostPrefix(ip), Device: "eth0"}); random.IntN(3) == 0 {
+				if r := asWritten(state.Route{Table: bridgeTable, To: state.HostPrefix(ip), Device: "eth0"}); random.IntN(3) == 0 {
 					r.protocol, r.plain = unix.RTPROT_STATIC, false
-					obstacles = append(obstacles, r)
+					operatorsRoutes = append(operatorsRoutes, r)
 				}
 			case 3:
 				expose(&old, ip, mac)
@@ -97,13 +97,13 @@ func TestSteadyAddressesDoNotChangeThePlan(t *testing.T) {
 			before := stateOf(steady, old)
 			have := converged(before)
 			have.shadowed = shadowed
-			for _, r := range obstacles {
+			for _, r := range operatorsRoutes {
 				have.routes.put(r.key(), r)
 			}
-			if idle, _ := makePlan(have, before, memory{}); len(describe(idle)) > 0 {
+			if idle, _ := makePlan(have, before, wantedEarlier{}); len(describe(idle)) > 0 {
 				t.Fatalf("round %d does not start converged: %q", round, describe(idle))
 			}
-			plan, _ := makePlan(have, stateOf(steady, next), memory{})
+			plan, _ := makePlan(have, stateOf(steady, next), wantedEarlier{})
 			return describe(plan)
 		}
 		if diff := cmp.Diff(planBeside(state.State{}), planBeside(steady)); diff != "" {
@@ -116,7 +116,7 @@ func TestPlanRemovesASubnetsRuleThatHasHostBits(t *testing.T) {
 	nothing := stateOf(state.State{}, state.State{})
 	have, inherited := converged(nothing), state.Rule{To: netip.MustParsePrefix("198.18.0.1/24"), Table: bridgeTable}
 	have.rules.put(inherited, 1)
-	if plan, _ := makePlan(have, nothing, memory{}); len(plan.Unwire) != 1 || plan.Unwire[0].Object != inherited {
+	if plan, _ := makePlan(have, nothing, wantedEarlier{}); len(plan.Unwire) != 1 || plan.Unwire[0].Object != inherited {
 		t.Errorf("steps = %v, want the removal of %v", plan.Unwire, inherited)
 	}
 }
@@ -129,7 +129,7 @@ func TestPlanRemovesOnlyWhatIsOurs(t *testing.T) {
 		Rules:         []state.Rule{{To: to, Table: 77}},
 		Announcements: []state.Announcement{{Prefix: to, By: state.ByAddress, Device: "eth0"}},
 	}
-	plan, _ := makePlan(converged(stateOf(theirs, state.State{})), stateOf(state.State{}, state.State{}), memory{})
+	plan, _ := makePlan(converged(stateOf(theirs, state.State{})), stateOf(state.State{}, state.State{}), wantedEarlier{})
 	if steps := describe(plan); len(steps) > 0 {
 		t.Errorf("steps = %q, want none", steps)
 	}

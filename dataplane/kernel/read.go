@@ -1,10 +1,12 @@
 package kernel
 
 import (
+	"fmt"
 	"net"
 	"net/netip"
 
 	"github.com/vishvananda/netlink"
+	"github.com/vishvananda/netlink/nl"
 	"go4.org/netipx"
 	"golang.org/x/sys/unix"
 
@@ -60,10 +62,10 @@ func (k *Kernel) readLinks(s *snapshot) error {
 	for _, l := range links {
 		got := s.linkFrom(l)
 		// Each sysctl costs a file read, so those of the many taps are left out.
-		if k.watched[got.Name] || got.Kind == state.KindVLAN {
+		if k.watchedDevices[got.Name] || got.Kind == state.KindVLAN {
 			got.noIPv6 = ipv6Disabled(got.Name)
 			s.readSysctls(got.Name, state.ProxyARP, state.ProxyNDP)
-			if got.overlay {
+			if got.hasEVPNAlias {
 				s.readSysctls(got.Name, state.Forward4, state.Forward6)
 			}
 		}
@@ -92,11 +94,11 @@ func (s *snapshot) linkFrom(l netlink.Link) link {
 			Master: s.names[attrs.MasterIndex],
 			MTU:    attrs.MTU,
 		},
-		index:   attrs.Index,
-		up:      attrs.Flags&net.FlagUp != 0,
-		mac:     macFrom(attrs.HardwareAddr),
-		marked:  attrs.Alias == alias,
-		overlay: attrs.Alias == overlayAlias,
+		index:         attrs.Index,
+		up:            attrs.Flags&net.FlagUp != 0,
+		mac:           macFrom(attrs.HardwareAddr),
+		hasAgentAlias: attrs.Alias == agentAlias,
+		hasEVPNAlias:  attrs.Alias == evpnAlias,
 	}
 	switch l := l.(type) {
 	case *netlink.Vrf:
@@ -116,6 +118,49 @@ func (s *snapshot) linkFrom(l netlink.Link) link {
 		}
 	}
 	return got
+}
+
+// readBridgePorts finds the ports of Linux bridges that neither learn MACs nor flood ARP and NDP. The
+// dump of links does not have these flags. Only the agent's VXLAN devices need them.
+func (k *Kernel) readBridgePorts(s *snapshot) error {
+	if !k.watchesVXLAN(s) {
+		return nil
+	}
+	messages, err := nlsock.Consistent("bridge ports", dumpBridgePorts)
+	if err != nil {
+		return err
+	}
+	for _, message := range messages {
+		port, err := netlink.LinkDeserialize(&unix.NlMsghdr{Type: unix.RTM_NEWLINK}, message)
+		if err != nil {
+			return fmt.Errorf("list bridge ports: %w", err)
+		}
+		if isSuppressing(port) {
+			s.suppressing[state.Device(port.Attrs().Name)] = true
+		}
+	}
+	return nil
+}
+
+func (k *Kernel) watchesVXLAN(s *snapshot) bool {
+	for name, l := range s.links {
+		if l.Kind == state.KindVXLAN && k.watchedDevices[name] {
+			return true
+		}
+	}
+	return false
+}
+
+func dumpBridgePorts() ([][]byte, error) {
+	request := nl.NewNetlinkRequest(unix.RTM_GETLINK, unix.NLM_F_DUMP)
+	request.AddData(nl.NewIfInfomsg(unix.AF_BRIDGE))
+	return request.Execute(unix.NETLINK_ROUTE, unix.RTM_NEWLINK)
+}
+
+// isSuppressing reports whether a bridge port has "neigh_suppress on" and "learning off".
+func isSuppressing(port netlink.Link) bool {
+	flags := port.Attrs().Protinfo
+	return flags != nil && flags.NeighSuppress && !flags.Learning
 }
 
 // maxObserved limits how many addresses of one device Observe returns. The device whose
@@ -196,7 +241,7 @@ func (s *snapshot) routeFrom(r nlsock.Route) (got route, inSnapshot bool) {
 	if inSystemTable || r.To.Addr().Is4In6() {
 		return route{}, false
 	}
-	if r.Protocol == unix.RTPROT_KERNEL && !s.isConnected(r) {
+	if r.Protocol == unix.RTPROT_KERNEL && !s.isForEVPNAddress(r) {
 		return route{}, false
 	}
 
@@ -225,6 +270,13 @@ func (s *snapshot) routeFrom(r nlsock.Route) (got route, inSnapshot bool) {
 	isStaticUnicast := got.protocol == unix.RTPROT_BOOT && got.kind == unix.RTN_UNICAST
 	got.plain = isStaticUnicast && got.Device != "" && hasUsualMetric && !hasOptions
 	return got, true
+}
+
+// isForEVPNAddress reports whether one of the kernel's own routes came with an address on a VNI's dummy
+// device. The agent must remove such a route.
+func (s *snapshot) isForEVPNAddress(r nlsock.Route) bool {
+	device := s.links[s.names[r.OnlyHop().Device]]
+	return device.isEVPNDummy() && r.To.IsSingleIP() && r.To.Addr().IsGlobalUnicast()
 }
 
 func (k *Kernel) readRules(s *snapshot) error {

@@ -15,15 +15,17 @@ import (
 	"ovn-bgp-agent/dataplane/state"
 )
 
-// tableMark precedes each line that the agent appends. It is a line of its own
-// because the Python agent does not find an entry with a comment after it.
-const tableMark = "# " + alias
+// This file reads and edits rt_tables, the file in which iproute2 keeps the names of routing tables.
+
+// tableMark is a comment that precedes each line which the agent appends. It has a line of its own,
+// because the Python agent does not recognise an entry that has a comment after it.
+const tableMark = "# " + agentAlias
 
 // tableFiles locates iproute2's names for routing tables.
 type tableFiles struct {
 	// path is the file that the agent appends to.
 	path string
-	// defaults are the system's copies, which count while path is missing.
+	// defaults are the system's copies. iproute2 reads one of them if the file at path does not exist.
 	defaults []string
 }
 
@@ -48,42 +50,60 @@ func (names tableNames) has(table state.Table, name state.Device) bool {
 	return slices.ContainsFunc(names, func(n tableName) bool { return n.table == table && n.name == name })
 }
 
-// parseTableNames skips what it cannot read, as the file is not only ours.
+// parseTableNames skips the lines that it cannot read, since others write to the file too.
 func parseTableNames(text string) tableNames {
 	var names tableNames
-	marked := false
+	followsMark := false
 	for line := range strings.Lines(text) {
-		if fields := strings.Fields(line); len(fields) >= 2 {
-			number, base := fields[0], 10
-			if hex, ok := strings.CutPrefix(number, "0x"); ok {
-				number, base = hex, 16
-			}
-			if table, err := strconv.ParseUint(number, base, 32); err == nil {
-				names = append(names, tableName{state.Table(table), state.Device(fields[1]), marked})
-			}
+		entry, ok := parseTableName(line)
+		if ok {
+			entry.marked = followsMark
+			names = append(names, entry)
 		}
-		marked = strings.TrimSpace(line) == tableMark
+		followsMark = strings.TrimSpace(line) == tableMark
 	}
 	return names
 }
 
-// content returns the file that iproute2 would read, and whether it is path.
+// parseTableName reads a line of the form "NUMBER NAME". The number may be hexadecimal.
+func parseTableName(line string) (entry tableName, ok bool) {
+	fields := strings.Fields(line)
+	if len(fields) < 2 {
+		return tableName{}, false
+	}
+	base := 10
+	digits, isHex := strings.CutPrefix(fields[0], "0x")
+	if isHex {
+		base = 16
+	}
+	table, err := strconv.ParseUint(digits, base, 32)
+	if err != nil {
+		return tableName{}, false
+	}
+	return tableName{table: state.Table(table), name: state.Device(fields[1])}, true
+}
+
+// content returns the text that iproute2 would read, and whether the file at f.path exists. If it does
+// not, the text is that of the system's copy.
 func (f tableFiles) content() (text []byte, exists bool) {
 	text, err := os.ReadFile(f.path)
 	if !errors.Is(err, fs.ErrNotExist) {
 		return text, true
 	}
 	for _, path := range f.defaults {
-		if text, err := os.ReadFile(path); err == nil {
+		text, err = os.ReadFile(path)
+		if err == nil {
 			return text, false
 		}
 	}
 	return nil, false
 }
 
+// read returns all names, with those in the directory rt_tables.d. It skips a file that it cannot read.
 func (f tableFiles) read() tableNames {
 	text, _ := f.content()
 	names := parseTableNames(string(text))
+
 	dropIns, _ := filepath.Glob(f.path + ".d/*.conf")
 	for _, path := range dropIns {
 		text, _ := os.ReadFile(path)
@@ -92,49 +112,115 @@ func (f tableFiles) read() tableNames {
 	return names
 }
 
-// tornEntry is what a full disk can leave of an entry: the mark, and then a line
-// without its end. iproute2 reads no further than such a line.
-var tornEntry = regexp.MustCompile(`(?m)^` + tableMark + `\n\d* ?\z`)
+// halfWrittenEntry matches what a full disk can leave of an entry: the mark, and then a line that lacks
+// the name. iproute2 stops reading at such a line, so it would not see the entries after it.
+var halfWrittenEntry = regexp.MustCompile(`(?m)^` + tableMark + `\n\d* ?\z`)
 
-// add leaves the file whole or unchanged. It appends in place, since containers
-// may have the single file mounted. A new file starts as a copy of the system's,
-// which it hides from iproute2.
+// add appends an entry with its mark. If it fails, it leaves no part of the entry behind.
 func (f tableFiles) add(n tableName) error {
 	text, exists := f.content()
-	if torn := tornEntry.FindIndex(text); torn != nil && exists {
-		text = text[:torn[0]]
-		if err := os.Truncate(f.path, int64(len(text))); err != nil {
+	halfWritten := halfWrittenEntry.FindIndex(text)
+	if halfWritten != nil && exists {
+		text = text[:halfWritten[0]]
+		err := os.Truncate(f.path, int64(len(text)))
+		if err != nil {
 			return err
 		}
 	}
+
 	entry := fmt.Sprintf("%s\n%d %s\n", tableMark, n.table, n.name)
-	if len(text) > 0 && text[len(text)-1] != '\n' {
+	lacksLastNewline := len(text) > 0 && text[len(text)-1] != '\n'
+	if lacksLastNewline {
 		entry = "\n" + entry
 	}
+
 	if !exists {
-		return createWhole(f.path, append(text, entry...))
+		// Once the file exists, iproute2 ignores the system's copy. So the file starts with that text.
+		return createAtomically(f.path, append(text, entry...))
 	}
-	file, err := os.OpenFile(f.path, os.O_WRONLY|os.O_APPEND, 0)
+	return appendInPlace(f.path, entry)
+}
+
+// removeMarked removes the entries that the agent has added, and returns them.
+func (f tableFiles) removeMarked() (tableNames, error) {
+	text, err := os.ReadFile(f.path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	kept, removed := withoutMarked(string(text))
+	if len(removed) == 0 {
+		return nil, nil
+	}
+	err = shrinkInPlace(f.path, kept)
+	if err != nil {
+		return nil, fmt.Errorf("rewrite %s: %w", f.path, err)
+	}
+	return removed, nil
+}
+
+// withoutMarked takes each of the agent's entries, with its mark, out of the text of rt_tables.
+func withoutMarked(text string) (kept string, removed tableNames) {
+	lines := slices.Collect(strings.Lines(text))
+	for len(lines) > 0 {
+		nextTwo := strings.Join(lines[:min(2, len(lines))], "")
+		names := parseTableNames(nextTwo)
+		if len(names) == 1 && names[0].marked {
+			removed = append(removed, names[0])
+			lines = lines[2:]
+		} else {
+			kept += lines[0]
+			lines = lines[1:]
+		}
+	}
+	return kept, removed
+}
+
+// createAtomically creates a file so that no reader sees a part of it.
+func createAtomically(path string, text []byte) error {
+	err := os.MkdirAll(filepath.Dir(path), 0o755)
 	if err != nil {
 		return err
 	}
-	end, err := file.Seek(0, io.SeekEnd)
-	if err == nil {
-		if _, err = file.WriteString(entry); err != nil {
-			err = errors.Join(err, file.Truncate(end))
-		}
+	temporary := path + "." + agentAlias
+	defer os.Remove(temporary)
+	err = os.WriteFile(temporary, text, 0o644)
+	if err != nil {
+		return err
+	}
+	return os.Rename(temporary, path)
+}
+
+// appendInPlace appends to a file, and undoes a write that fails. It cannot rename a new file into
+// place, because a container may have this single file mounted.
+func appendInPlace(path, text string) error {
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND, 0)
+	if err != nil {
+		return err
+	}
+	oldSize, err := file.Seek(0, io.SeekEnd)
+	if err != nil {
+		return errors.Join(err, file.Close())
+	}
+	_, err = file.WriteString(text)
+	if err != nil {
+		err = errors.Join(err, file.Truncate(oldSize))
 	}
 	return errors.Join(err, file.Close())
 }
 
-func createWhole(path string, text []byte) error {
-	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+// shrinkInPlace replaces the text of a file with a shorter one, in place for the same reason as
+// appendInPlace. It truncates the file only after the write, so a reader never finds it empty.
+func shrinkInPlace(path, text string) error {
+	file, err := os.OpenFile(path, os.O_WRONLY, 0)
+	if err != nil {
 		return err
 	}
-	draft := path + "." + alias
-	defer os.Remove(draft)
-	if err := os.WriteFile(draft, text, 0o644); err != nil {
-		return err
+	_, err = file.WriteString(text)
+	if err == nil {
+		err = file.Truncate(int64(len(text)))
 	}
-	return os.Rename(draft, path)
+	return errors.Join(err, file.Close())
 }

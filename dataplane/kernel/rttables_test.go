@@ -17,7 +17,7 @@ func TestParseTableNames(t *testing.T) {
 		{"hexadecimal", "0xc8 br-ex\n", tableNames{{200, "br-ex", false}}},
 		{"the largest table", "4294967295 top\n4294967296 over\n", tableNames{{4294967295, "top", false}}},
 		{"comments", "#1 inr.ruhep\n# 2 two\n3 three # mine\n", tableNames{{3, "three", false}}},
-		{"a bad line spares the rest", "br-ex 200\n-1 x\n7\n\n8 eight\n", tableNames{{8, "eight", false}}},
+		{"a bad line does not hide the rest", "br-ex 200\n-1 x\n7\n\n8 eight\n", tableNames{{8, "eight", false}}},
 		{"the mark counts for one line", tableMark + "\n1 a\n2 b\n" + tableMark + "\n\n3 c\n", tableNames{{1, "a", true}, {2, "b", false}, {3, "c", false}}},
 	} {
 		if got := parseTableNames(tc.text); !slices.Equal(got, tc.want) {
@@ -69,15 +69,15 @@ func FuzzAddTableName(f *testing.F) {
 	})
 }
 
-func TestATornEntryIsReplaced(t *testing.T) {
-	for _, torn := range []string{"", "25", "252 "} {
+func TestAHalfWrittenEntryIsReplaced(t *testing.T) {
+	for _, fragment := range []string{"", "25", "252 "} {
 		files := tableFiles{path: filepath.Join(t.TempDir(), "rt_tables")}
-		writeTableFile(t, files.path, "7 mine\n"+tableMark+"\n"+torn)
+		writeTableFile(t, files.path, "7 mine\n"+tableMark+"\n"+fragment)
 		if err := files.add(tableName{table: 252, name: "br-ex"}); err != nil {
 			t.Fatal(err)
 		}
 		if got, _ := files.content(); string(got) != "7 mine\n"+tableMark+"\n252 br-ex\n" {
-			t.Errorf("after %q, the file holds %q", torn, got)
+			t.Errorf("after %q, the file holds %q", fragment, got)
 		}
 	}
 }

@@ -9,33 +9,44 @@ import (
 	"ovn-bgp-agent/dataplane/state"
 )
 
-var sysctlFiles = map[state.SysctlName]struct {
+// sysctlFile locates a sysctl at /proc/sys/net/FAMILY/conf/DEVICE/NAME.
+type sysctlFile struct {
 	family state.Family
 	name   string
-}{
-	state.ProxyARP: {state.IPv4, "proxy_arp"}, state.Forward4: {state.IPv4, "forwarding"},
-	state.ProxyNDP: {state.IPv6, "proxy_ndp"}, state.Forward6: {state.IPv6, "forwarding"},
 }
 
-// confPath takes the device name as it is: only sysctl(8) swaps its dots.
+var sysctlFiles = map[state.SysctlName]sysctlFile{
+	state.ProxyARP: {state.IPv4, "proxy_arp"},
+	state.ProxyNDP: {state.IPv6, "proxy_ndp"},
+	state.Forward4: {state.IPv4, "forwarding"},
+	state.Forward6: {state.IPv6, "forwarding"},
+}
+
+// confPath returns the file of a device's sysctl. A dot in the device's name stays as it is: only
+// sysctl(8) spells it as a slash.
 func confPath(f state.Family, device state.Device, name string) string {
 	return filepath.Join("/proc/sys/net", f.String(), "conf", string(device), name)
 }
 
 func readFlag(f state.Family, device state.Device, name string) (on bool, err error) {
 	value, err := os.ReadFile(confPath(f, device, name))
-	return err == nil && string(bytes.TrimSpace(value)) != "0", err
+	if err != nil {
+		return false, err
+	}
+	return string(bytes.TrimSpace(value)) != "0", nil
 }
 
-// Forwards reports whether the host routes what a device, or state.AllDevices,
-// receives of a family.
+// Forwards reports whether the host forwards the packets of a family that arrive at a device. The
+// device may be state.AllDevices.
 func (*Kernel) Forwards(f state.Family, device state.Device) (bool, error) {
 	return readFlag(f, device, "forwarding")
 }
 
+// sysctlIsOn takes a sysctl that cannot be read to be off. The pass then tries to write it, and
+// reports why that fails.
 func sysctlIsOn(s state.Sysctl) bool {
 	file := sysctlFiles[s.Switch]
-	on, _ := readFlag(file.family, s.Device, file.name) // One that cannot be read is written, which reports why.
+	on, _ := readFlag(file.family, s.Device, file.name)
 	return on
 }
 
@@ -51,6 +62,7 @@ func setSysctl(s state.Sysctl, on bool) error {
 	return os.WriteFile(confPath(file.family, s.Device, file.name), []byte(value), 0)
 }
 
+// ipv6Disabled also reports true on a kernel without IPv6, which does not have the sysctl.
 func ipv6Disabled(device state.Device) bool {
 	disabled, err := readFlag(state.IPv6, device, "disable_ipv6")
 	return disabled || err != nil

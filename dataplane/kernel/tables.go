@@ -9,15 +9,17 @@ import (
 	"ovn-bgp-agent/dataplane/state"
 )
 
-// lastFreeTable is the highest number below the kernel's own tables.
+// This file chooses the routing table of each provider bridge.
+
+// lastFreeTable is the highest number below the kernel's own tables: default, main and local.
 const lastFreeTable state.Table = unix.RT_TABLE_DEFAULT - 1
 
 func isSystemTable(t state.Table) bool {
-	return t == 0 || t >= unix.RT_TABLE_DEFAULT && t <= unix.RT_TABLE_LOCAL
+	return t == 0 || (t >= unix.RT_TABLE_DEFAULT && t <= unix.RT_TABLE_LOCAL)
 }
 
-// assignTables gives each bridge the table that rt_tables names for it, else
-// the one that is in service for it, else a free one. It writes nothing.
+// assignTables returns a table for each bridge. It prefers the table that rt_tables names after the
+// bridge, then one that the bridge is using without a name, and then a free one. It writes nothing.
 func (s *snapshot) assignTables(bridges []state.Device, reserved state.Table) map[state.Device]state.Table {
 	taken := set[state.Table]{reserved: true}
 	for _, l := range s.links {
@@ -25,15 +27,19 @@ func (s *snapshot) assignTables(bridges []state.Device, reserved state.Table) ma
 			taken[l.Table] = true
 		}
 	}
+
+	// All bridges get their first choice before any gets its second.
+	choices := []func(state.Device) []state.Table{s.namedTables, s.unnamedTables, s.freeTables}
 	assigned := map[state.Device]state.Table{}
-	for _, candidates := range []func(state.Device) []state.Table{s.namedTables, s.unnamedTables, s.freeTables} {
+	for _, candidates := range choices {
 		for _, bridge := range bridges {
 			if assigned[bridge] != 0 {
 				continue
 			}
-			for _, t := range candidates(bridge) {
-				if !taken[t] {
-					assigned[bridge], taken[t] = t, true
+			for _, table := range candidates(bridge) {
+				if !taken[table] {
+					assigned[bridge] = table
+					taken[table] = true
 					break
 				}
 			}
@@ -42,72 +48,80 @@ func (s *snapshot) assignTables(bridges []state.Device, reserved state.Table) ma
 	return assigned
 }
 
+// tablesOf returns every table that an agent has set up for a bridge.
+func (s *snapshot) tablesOf(bridge state.Device) []state.Table {
+	return append(s.namedTables(bridge), s.unnamedTables(bridge)...)
+}
+
+// namedTables returns the tables that have a bridge's name in rt_tables.
 func (s *snapshot) namedTables(bridge state.Device) []state.Table {
 	var tables []state.Table
-	for _, n := range s.tables {
-		if n.name == bridge && !isSystemTable(n.table) {
-			tables = append(tables, n.table)
+	for _, entry := range s.tables {
+		if entry.name == bridge && !isSystemTable(entry.table) {
+			tables = append(tables, entry.table)
 		}
 	}
 	return tables
 }
 
-// unnamedTables finds the tables that an agent set up for a bridge and whose
-// names were lost with its container, the busiest first.
+// unnamedTables returns the tables that an agent has set up for a bridge, and whose names were lost
+// with the rt_tables of that agent's container. The table with the most rules comes first.
+//
+// Such a table is recognised by its default route onto a bridge that has an agent's address.
 func (s *snapshot) unnamedTables(bridge state.Device) []state.Table {
-	named := set[state.Table]{}
-	for _, n := range s.tables {
-		named[n.table] = true
+	// A table is someone else's if it has a name, or if a rule of another shape leads to it.
+	excluded := set[state.Table]{}
+	for _, entry := range s.tables {
+		excluded[entry.table] = true
 	}
-	for r := range s.foreignRules {
-		named[r.Table] = true
+	for rule := range s.foreignRules {
+		excluded[rule.Table] = true
 	}
+
 	var tables []state.Table
-	for t := state.Table(1); t <= lastFreeTable; t++ {
-		fallback := state.Route{Table: t, To: state.IPv4.Default(), Device: bridge}
-		if !named[t] && s.routes.get(keyOf(fallback)) == plainRoute(fallback) {
-			tables = append(tables, t)
+	for table := state.Table(1); table <= lastFreeTable; table++ {
+		if !excluded[table] && s.hasDefaultRoute(table, bridge) {
+			tables = append(tables, table)
 		}
 	}
 	if len(tables) == 0 || !s.hasARPOrNDPAddress(bridge) {
 		return nil
 	}
-	rules := map[state.Table]int{}
-	for r := range s.rules.all() {
-		rules[r.Table]++
+
+	ruleCount := map[state.Table]int{}
+	for rule := range s.rules.all() {
+		ruleCount[rule.Table]++
 	}
-	slices.SortStableFunc(tables, func(a, b state.Table) int { return cmp.Compare(rules[b], rules[a]) })
+	slices.SortStableFunc(tables, func(a, b state.Table) int { return cmp.Compare(ruleCount[b], ruleCount[a]) })
 	return tables
 }
 
-func (s *snapshot) hasARPOrNDPAddress(device state.Device) bool {
-	for a := range s.addresses.all() {
-		if a.Device == device && isARPOrNDPAddress(a.Prefix) {
-			return true
-		}
-	}
-	return false
+// hasDefaultRoute reports whether a table has the IPv4 default route that an agent gives a bridge.
+func (s *snapshot) hasDefaultRoute(table state.Table, bridge state.Device) bool {
+	return s.hasRoute(state.Route{Table: table, To: state.IPv4.Default(), Device: bridge})
 }
 
-// freeTables counts down, away from the low numbers that people pick.
+// freeTables returns the tables that have no name, route or rule. The highest comes first, because
+// operators tend to pick low numbers.
 func (s *snapshot) freeTables(state.Device) []state.Table {
 	used := set[state.Table]{}
-	for _, n := range s.tables {
-		used[n.table] = true
+	for _, entry := range s.tables {
+		used[entry.table] = true
 	}
 	for key := range s.routes.all() {
 		used[key.table] = true
 	}
-	for r := range s.rules.all() {
-		used[r.Table] = true
+	for rule := range s.rules.all() {
+		used[rule.Table] = true
 	}
-	for r := range s.foreignRules {
-		used[r.Table] = true
+	for rule := range s.foreignRules {
+		used[rule.Table] = true
 	}
+
 	var tables []state.Table
-	for t := lastFreeTable; t > 0; t-- {
-		if !used[t] {
-			tables = append(tables, t)
+	for table := lastFreeTable; table > 0; table-- {
+		if !used[table] {
+			tables = append(tables, table)
 		}
 	}
 	return tables

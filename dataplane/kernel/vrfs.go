@@ -63,17 +63,17 @@ func describeVRFs(have *snapshot, want *state.State) []VRF {
 // findDevices leaves out a device of the operator's that only has a name which the State wants.
 func (s vrfSurvey) findDevices() {
 	devicesOnly := &state.State{Claims: state.Claims{EVPN: true}}
-	p := newPlanner(newOwner(s.have, devicesOnly, memory{}), devicesOnly)
+	p := newPlanner(findOwnership(s.have, devicesOnly, wantedEarlier{}), devicesOnly)
 	for _, l := range s.want.Links {
 		if l.VNI == 0 {
 			continue
 		}
-		p.addOverlayLink(l)
+		p.addEVPNLink(l)
 		if !p.refused[l.Name] {
 			s.addDevice(l.VNI, l.Name).Wanted = true
 		}
 	}
-	for name := range p.overlay {
+	for name := range p.evpnDevices {
 		vrf := s.have.links[s.have.links[name].Master]
 		if vrf.Kind == state.KindBridge {
 			vrf = s.have.links[vrf.Master]

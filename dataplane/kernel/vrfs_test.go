@@ -19,7 +19,7 @@ func TestWhoseAddressesAVRFHas(t *testing.T) {
 	}
 	have := newSnapshot()
 	for _, l := range ours {
-		have.links[l.Name] = link{Link: l, overlay: true}
+		have.links[l.Name] = link{Link: l, hasEVPNAlias: true}
 	}
 	for _, l := range []state.Link{
 		{Name: "eth0"},
@@ -82,7 +82,7 @@ func TestWhoseAddressesAVRFHas(t *testing.T) {
 
 func TestAnnouncedAddressesAreNeverTheHosts(t *testing.T) {
 	have := newSnapshot()
-	have.links["lo-9"] = link{Link: state.Link{Name: "lo-9", Kind: state.KindDummy}, overlay: true}
+	have.links["lo-9"] = link{Link: state.Link{Name: "lo-9", Kind: state.KindDummy}, hasEVPNAlias: true}
 	have.addresses.put(state.Address{Device: "lo-9", Prefix: netip.MustParsePrefix("198.18.32.10/32")}, struct{}{})
 	if got := have.underlay("").Addresses; len(got) > 0 {
 		t.Errorf("with lo-9 out of its VRF, the host's own addresses are %v", got)

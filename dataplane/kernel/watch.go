@@ -95,7 +95,7 @@ func (w watcher) noteEvent(event nlsock.Message) {
 	}
 }
 
-func (w watcher) watchesIndex(index int) bool { return w.watched[w.have.names[index]] }
+func (w watcher) watchesIndex(index int) bool { return w.watchedDevices[w.have.names[index]] }
 
 func (w watcher) linkDiffers(event nlsock.Message, device netlink.Link) bool {
 	got := w.have.linkFrom(device)
@@ -103,7 +103,7 @@ func (w watcher) linkDiffers(event nlsock.Message, device netlink.Link) bool {
 	// An event of the bridge family describes the device only as a port of a Linux bridge.
 	aboutBridgePort := event.Data.Uint8At(0) == unix.AF_BRIDGE
 
-	if !w.watched[got.Name] && !w.watchesIndex(got.index) {
+	if !w.watchedDevices[got.Name] && !w.watchesIndex(got.index) {
 		// Another's device matters only if it has addresses and enters or leaves a VRF,
 		// because addresses are the host's own only outside a VRF.
 		name := w.have.names[got.index]

@@ -12,65 +12,40 @@ import (
 	"ovn-bgp-agent/dataplane/state"
 )
 
-// write makes one change and records it in the snapshot.
+// write carries out one step, and updates the snapshot to match. The watcher therefore does not take
+// the step's event for drift, and the next plan needs no new reading of the kernel.
 func (k *Kernel) write(step Step) error {
-	if err := k.have.checkConfined(step); err != nil {
+	err := k.have.checkInVRF(step)
+	if err != nil {
 		return err
 	}
-	switch o := step.Object.(type) {
+	switch object := step.Object.(type) {
 	case state.Link:
-		// The kernel adds and flushes other objects as a link changes.
-		k.stale = true
-		if step.replace {
-			if err := k.removeForReplacement(o); err != nil {
-				return err
-			}
-			if step.Op = state.Add; o.VNI == 0 {
-				o.MAC = state.MAC{} // A VLAN device inherits its parent's, and then follows it by itself.
-			}
-		}
-		if o.VNI != 0 && step.Op != state.Remove {
-			return k.writeOverlayLink(step, o)
-		}
-		return k.writeLink(step.Op, o)
+		return k.writeLink(step, object)
 	case tableName:
-		err := k.files.add(o)
-		k.have.tables = k.files.read()
-		return err
+		return k.writeTableName(object)
 	case state.Sysctl:
-		return record(k.have.sysctls, step.Op, o, setSysctl(o, step.Op != state.Remove))
+		return k.writeSysctl(step.Op, object)
 	case state.Address:
-		return k.writeAddress(step.Op, o)
-	case state.Proxy:
-		return record(k.have.proxies, step.Op, o, k.writeProxy(step.Op, o))
+		return k.writeAddress(step.Op, object)
 	case state.Route:
-		return k.writeRoute(step.Op, plainRoute(o))
+		return k.writeRoute(step.Op, asWritten(object))
 	case route:
-		return k.writeRoute(step.Op, o)
+		return k.writeRoute(step.Op, object)
 	case state.Neighbour:
-		return k.writeNeighbour(step.Op, o)
+		return k.writeNeighbour(step.Op, object)
 	case dynamicNeighbour:
-		return k.writeDynamicNeighbour(o)
+		return k.writeDynamicNeighbour(object)
+	case state.Proxy:
+		return k.writeProxy(step.Op, object)
 	case state.Rule:
-		return k.writeRule(step.Op, o)
+		return k.writeRule(step.Op, object)
 	}
 	return fmt.Errorf("cannot write a %T", step.Object)
 }
 
-func record[T comparable](objects set[T], op state.Op, object T, err error) error {
-	switch {
-	case err != nil:
-		return err
-	case op == state.Remove:
-		delete(objects, object)
-	default:
-		objects[object] = true
-	}
-	return nil
-}
-
-// unlessGone makes it a success to remove what is not there.
-func unlessGone(err error) error {
+// ignoreGone returns nil for an error which only says that the object to remove does not exist.
+func ignoreGone(err error) error {
 	for _, gone := range []error{unix.ENOENT, unix.ESRCH, unix.ENODEV, unix.EADDRNOTAVAIL} {
 		if errors.Is(err, gone) {
 			return nil
@@ -79,104 +54,24 @@ func unlessGone(err error) error {
 	return err
 }
 
-func (k *Kernel) device(name state.Device) (netlink.Link, error) {
-	l, ok := k.have.links[name]
-	if !ok {
-		return nil, fmt.Errorf("device %s does not exist", name)
-	}
-	return &netlink.Device{LinkAttrs: netlink.LinkAttrs{Index: l.index, Name: string(name)}}, nil
+func (k *Kernel) writeTableName(entry tableName) error {
+	err := k.files.add(entry)
+	k.have.tables = k.files.read()
+	return err
 }
 
-func (k *Kernel) writeLink(op state.Op, l state.Link) error {
-	if op == state.Add {
-		if err := k.createLink(l); err != nil {
-			return err
-		}
-	}
-	device, err := k.device(l.Name)
+func (k *Kernel) writeSysctl(op state.Op, sysctl state.Sysctl) error {
+	on := op != state.Remove
+	err := setSysctl(sysctl, on)
 	if err != nil {
 		return err
 	}
-	if op == state.Remove {
-		return unlessGone(k.netlink.LinkDel(device))
+	if on {
+		k.have.sysctls[sysctl] = true
+	} else {
+		delete(k.have.sysctls, sysctl)
 	}
-	if err := k.fitLink(device, l); err != nil {
-		return err
-	}
-	// Enslave first: zebra can miss an address that is added meanwhile.
-	if l.Master != "" && k.have.links[l.Name].Master != l.Master {
-		master, err := k.device(l.Master)
-		if err != nil {
-			return err
-		}
-		if err := k.netlink.LinkSetMaster(device, master); err != nil {
-			return fmt.Errorf("enslave to %s: %w", l.Master, err)
-		}
-	}
-	return k.netlink.LinkSetUp(device)
-}
-
-// removeForReplacement notes that the device's slaves are free afterwards.
-func (k *Kernel) removeForReplacement(l state.Link) error {
-	for name, slave := range k.have.links {
-		if slave.Master == l.Name {
-			slave.Master = ""
-			k.have.links[name] = slave
-		}
-	}
-	return k.writeLink(state.Remove, l)
-}
-
-// fitLink sets the MTU and the MAC.
-func (k *Kernel) fitLink(device netlink.Link, l state.Link) error {
-	got := k.have.links[l.Name]
-	if l.MTU != 0 && got.MTU != l.MTU {
-		if err := k.netlink.LinkSetMTU(device, l.MTU); err != nil {
-			return fmt.Errorf("set the MTU to %d: %w", l.MTU, err)
-		}
-	}
-	if l.MAC.IsZero() || got.mac == l.MAC {
-		return nil
-	}
-	return k.netlink.LinkSetHardwareAddr(device, l.MAC[:])
-}
-
-func (k *Kernel) createLink(l state.Link) error {
-	attrs := netlink.NewLinkAttrs()
-	attrs.Name = string(l.Name)
-	var device netlink.Link
-	switch l.Kind {
-	case state.KindVRF:
-		device = &netlink.Vrf{LinkAttrs: attrs, Table: uint32(l.Table)}
-	case state.KindDummy:
-		device = &netlink.Dummy{LinkAttrs: attrs}
-	case state.KindVLAN:
-		parent, err := k.device(l.Parent)
-		if err != nil {
-			return err
-		}
-		attrs.ParentIndex = parent.Attrs().Index
-		vlan := &netlink.Vlan{LinkAttrs: attrs, VlanId: int(l.VLAN)}
-		if device = vlan; l.QinQ {
-			vlan.VlanProtocol = netlink.VLAN_PROTOCOL_8021AD
-		}
-	default:
-		var err error
-		if device, err = overlayDevice(attrs, l); err != nil {
-			return err
-		}
-	}
-	if err := k.netlink.LinkAdd(device); errors.Is(err, unix.EOPNOTSUPP) {
-		return fmt.Errorf("this kernel has no %s devices: %w", l.Kind, err)
-	} else if err != nil {
-		return err
-	}
-	k.have.links[l.Name] = link{Link: state.Link{Name: l.Name}, index: device.Attrs().Index}
-	// The kernel ignores an alias in the request that creates the device.
-	if l.VNI != 0 {
-		return k.netlink.LinkSetAlias(device, overlayAlias)
-	}
-	return k.netlink.LinkSetAlias(device, alias)
+	return nil
 }
 
 func (k *Kernel) writeAddress(op state.Op, a state.Address) error {
@@ -184,44 +79,54 @@ func (k *Kernel) writeAddress(op state.Op, a state.Address) error {
 	if err != nil {
 		return err
 	}
-	addr := &netlink.Addr{IPNet: ipNet(a.Prefix)}
+	msg := &netlink.Addr{IPNet: ipNet(a.Prefix)}
+
 	if op == state.Remove {
-		// With its last IPv4 address, a device silently loses its routes.
-		k.stale = k.stale || a.Prefix.Addr().Is4() && !k.have.hasOtherIPv4(a)
-		err := unlessGone(k.netlink.AddrDel(device, addr))
+		// When a device loses its last IPv4 address, the kernel flushes its routes without an event.
+		if !k.stale && k.have.isLastIPv4Address(a) {
+			k.stale = true
+		}
+		err = ignoreGone(k.netlink.AddrDel(device, msg))
 		if err == nil {
 			k.have.addresses.remove(a)
 		}
 		return err
 	}
+
 	if a.Prefix.Addr().Is6() {
-		addr.Flags = unix.IFA_F_NODAD // Every chassis has the same ARP and NDP addresses.
+		// Duplicate address detection would fail, since every chassis has the same NDP addresses.
+		msg.Flags = unix.IFA_F_NODAD
 	}
-	if err := k.netlink.AddrReplace(device, addr); err != nil {
+	err = k.netlink.AddrReplace(device, msg)
+	if err != nil {
 		return err
 	}
 	k.have.addresses.put(a, struct{}{})
-	return k.removeConnected(a)
+	return k.deleteConnectedRoutesOf(a)
 }
 
-func (s *snapshot) hasOtherIPv4(a state.Address) bool {
+// isLastIPv4Address reports whether a is an IPv4 address, and its device has no other.
+func (s *snapshot) isLastIPv4Address(a state.Address) bool {
+	if !a.Prefix.Addr().Is4() {
+		return false
+	}
 	for other := range s.addresses.all() {
 		if other != a && other.Device == a.Device && other.Prefix.Addr().Is4() {
-			return true
+			return false
 		}
 	}
-	return false
+	return true
 }
 
 func (k *Kernel) writeRoute(op state.Op, r route) error {
-	// Naming the protocol keeps a delete from taking someone else's route.
 	msg := &netlink.Route{
 		Table:    int(r.Table),
 		Dst:      ipNet(r.To),
 		Gw:       r.Via.AsSlice(),
-		Protocol: netlink.RouteProtocol(r.protocol),
 		Type:     r.kind,
 		Priority: r.metric,
+		// The protocol also keeps a deletion from matching someone else's route.
+		Protocol: netlink.RouteProtocol(r.protocol),
 	}
 	if r.Device != "" && r.kind == unix.RTN_UNICAST {
 		device, err := k.device(r.Device)
@@ -230,29 +135,34 @@ func (k *Kernel) writeRoute(op state.Op, r route) error {
 		}
 		msg.LinkIndex = device.Attrs().Index
 	}
+
 	if op == state.Remove {
-		msg.Scope = netlink.SCOPE_NOWHERE
-		err := unlessGone(k.netlink.RouteDel(msg))
+		msg.Scope = netlink.SCOPE_NOWHERE // In a deletion, this matches a route of any scope.
+		err := ignoreGone(k.netlink.RouteDel(msg))
 		if err == nil {
 			k.have.routes.remove(r.key())
 		}
 		return err
 	}
-	if r.To.Addr().Is4() && !r.Via.IsValid() && !r.Unreachable {
+
+	isOnLink := !r.Via.IsValid() && !r.Unreachable
+	if isOnLink && r.To.Addr().Is4() {
 		msg.Scope = netlink.SCOPE_LINK
 	}
-	put := k.netlink.RouteAdd
+	// Unlike a replacement, an addition fails if someone else has just added a route in this place.
+	send := k.netlink.RouteAdd
 	if op == state.Update {
-		put = k.netlink.RouteReplace
+		send = k.netlink.RouteReplace
 	}
-	if err := put(msg); err != nil {
-		return err
+	err := send(msg)
+	if err == nil {
+		k.have.routes.put(r.key(), r)
 	}
-	k.have.routes.put(r.key(), r)
-	return nil
+	return err
 }
 
-func (k *Kernel) neighbour(name state.Device, ip netip.Addr) (*netlink.Neigh, error) {
+// neighbourMessage returns the request for a permanent neighbour entry, without its MAC.
+func (k *Kernel) neighbourMessage(name state.Device, ip netip.Addr) (*netlink.Neigh, error) {
 	device, err := k.device(name)
 	if err != nil {
 		return nil, err
@@ -266,73 +176,94 @@ func (k *Kernel) neighbour(name state.Device, ip netip.Addr) (*netlink.Neigh, er
 }
 
 func (k *Kernel) writeNeighbour(op state.Op, n state.Neighbour) error {
-	msg, err := k.neighbour(n.Device, n.IP)
+	msg, err := k.neighbourMessage(n.Device, n.IP)
 	if err != nil {
 		return err
 	}
 	key := neighbourKey{n.Device, n.IP}
+
 	if op == state.Remove {
-		if err = unlessGone(k.netlink.NeighDel(msg)); err == nil {
+		err = ignoreGone(k.netlink.NeighDel(msg))
+		if err == nil {
 			k.have.neighbours.remove(key)
 		}
 		return err
 	}
+
 	msg.HardwareAddr = n.MAC[:]
-	if err = k.netlink.NeighSet(msg); err == nil {
+	err = k.netlink.NeighSet(msg)
+	if err == nil {
 		k.have.neighbours.put(key, n.MAC)
 	}
 	return err
 }
 
 func (k *Kernel) writeDynamicNeighbour(n dynamicNeighbour) error {
-	msg, err := k.neighbour(n.Device, n.IP)
+	msg, err := k.neighbourMessage(n.Device, n.IP)
 	if err != nil {
 		return err
 	}
-	msg.State, msg.HardwareAddr = netlink.NUD_STALE, n.MAC[:]
+	msg.State = netlink.NUD_STALE
+	msg.HardwareAddr = n.MAC[:]
 	return k.netlink.NeighSet(msg)
 }
 
-func (k *Kernel) writeProxy(op state.Op, p state.Proxy) error {
-	msg, err := k.neighbour(p.Device, p.IP)
+func (k *Kernel) writeProxy(op state.Op, proxy state.Proxy) error {
+	msg, err := k.neighbourMessage(proxy.Device, proxy.IP)
 	if err != nil {
 		return err
 	}
 	msg.Flags = netlink.NTF_PROXY
-	if op == state.Remove {
-		return unlessGone(k.netlink.NeighDel(msg))
-	}
-	return k.netlink.NeighSet(msg)
-}
 
-func (k *Kernel) writeRule(op state.Op, r state.Rule) error {
-	msg := netlink.NewRule()
-	msg.Family = families[state.FamilyOf(r.To.Addr())]
-	msg.Priority, msg.Table = state.RulePriority, int(r.Table)
-	if r.To.Bits() == 0 {
-		msg.SuppressPrefixlen = 0
-	} else {
-		msg.Dst = ipNet(r.To)
-	}
-	if op != state.Remove {
-		err := k.netlink.RuleAdd(msg)
+	if op == state.Remove {
+		err = ignoreGone(k.netlink.NeighDel(msg))
 		if err == nil {
-			k.have.rules.put(r, k.have.rules.get(r)+1)
+			delete(k.have.proxies, proxy)
 		}
 		return err
 	}
-	if err := unlessGone(k.netlink.RuleDel(msg)); err != nil {
+
+	err = k.netlink.NeighSet(msg)
+	if err == nil {
+		k.have.proxies[proxy] = true
+	}
+	return err
+}
+
+// writeRule adds or removes one copy of a rule.
+func (k *Kernel) writeRule(op state.Op, rule state.Rule) error {
+	msg := netlink.NewRule()
+	msg.Family = families[state.FamilyOf(rule.To.Addr())]
+	msg.Priority = state.RulePriority
+	msg.Table = int(rule.Table)
+	if rule.To.Bits() == 0 {
+		msg.SuppressPrefixlen = 0
+	} else {
+		msg.Dst = ipNet(rule.To)
+	}
+	copies := k.have.rules.get(rule)
+
+	if op != state.Remove {
+		err := k.netlink.RuleAdd(msg)
+		if err == nil {
+			k.have.rules.put(rule, copies+1)
+		}
 		return err
 	}
-	if twins := k.have.rules.get(r) - 1; twins > 0 {
-		k.have.rules.put(r, twins)
+
+	err := ignoreGone(k.netlink.RuleDel(msg))
+	if err != nil {
+		return err
+	}
+	if copies > 1 {
+		k.have.rules.put(rule, copies-1)
 	} else {
-		k.have.rules.remove(r)
+		k.have.rules.remove(rule)
 	}
 	return nil
 }
 
-// ipNet keeps the host bits.
+// ipNet converts a prefix for the netlink library, and keeps its host bits.
 func ipNet(p netip.Prefix) *net.IPNet {
 	return &net.IPNet{IP: p.Addr().AsSlice(), Mask: net.CIDRMask(p.Bits(), p.Addr().BitLen())}
 }

@@ -11,7 +11,7 @@ import (
 	"ovn-bgp-agent/dataplane/state"
 )
 
-func TestOverlayOwnership(t *testing.T) {
+func TestEVPNOwnership(t *testing.T) {
 	endpoint := netip.MustParseAddr("198.18.31.1")
 	var (
 		vrf    = state.Link{VNI: 9, Name: "vrf-9", Kind: state.KindVRF, Table: 9}
@@ -59,9 +59,9 @@ func TestOverlayOwnership(t *testing.T) {
 	} {
 		have := newSnapshot()
 		for _, l := range slices.Concat(tt.marked, tt.unmarked) {
-			have.links[l.Name] = link{Link: l, up: true, overlay: slices.Contains(tt.marked, l)}
+			have.links[l.Name] = link{Link: l, up: true, hasEVPNAlias: slices.Contains(tt.marked, l)}
 		}
-		plan, _ := makePlan(have, &state.State{Claims: state.Claims{EVPN: true, KeepVRFs: tt.keep}, Links: tt.want}, memory{})
+		plan, _ := makePlan(have, &state.State{Claims: state.Claims{EVPN: true, KeepVRFs: tt.keep}, Links: tt.want}, wantedEarlier{})
 		var steps string
 		for _, step := range slices.Concat(plan.Links, plan.Release) {
 			if steps != "" {
@@ -87,12 +87,12 @@ func TestNoAddressIsWrittenOutsideItsVRF(t *testing.T) {
 	plan, _ := makePlan(have, &state.State{
 		Claims: state.Claims{EVPN: true}, Links: []state.Link{dummy},
 		Announcements: []state.Announcement{{By: state.ByAddress, Device: "lo-9", Prefix: netip.MustParsePrefix("198.18.32.10/32")}},
-	}, memory{})
-	if have.checkConfined(plan.Announce[0]) == nil {
+	}, wantedEarlier{})
+	if have.checkInVRF(plan.Announce[0]) == nil {
 		t.Error("the address is allowed on a device that has not joined the VRF")
 	}
 	have.links["lo-9"] = link{Link: dummy}
-	if err := have.checkConfined(plan.Announce[0]); err != nil {
+	if err := have.checkInVRF(plan.Announce[0]); err != nil {
 		t.Error(err)
 	}
 }

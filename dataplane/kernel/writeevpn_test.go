@@ -15,7 +15,7 @@ import (
 func TestMain(m *testing.M) { lab.Main(m) }
 
 // The devices are in no VRF here, so that any kernel will do.
-func TestOverlayDevicesAreWrittenOnceAndMended(t *testing.T) {
+func TestEVPNDevicesAreWrittenOnceAndRepaired(t *testing.T) {
 	host := lab.New(t).Host("node")
 	converge := func(want *state.State, texts ...string) {
 		t.Helper()
