@@ -13,12 +13,13 @@ import (
 	"ovn-bgp-agent/pkg/wiring"
 )
 
-// This file writes what a wiring wants: to the host, to the embedded speaker and to
-// the node-local OVN. Only the host needs privilege, so the other two are written
+// This file is the second half of a pass, which writes the State: to the host, to the embedded
+// speaker and to the node-local OVN. Only the host needs privilege, so the other two are written
 // from here, before and after the request to the host.
 
-// apply withdraws from the speaker, applies the State, and announces what the host
-// has not held back. An error means that the host could not be read.
+// apply writes a wiring. The order of its steps makes sure that a prefix is wired before it is
+// announced, and withdrawn before it is unwired. A failed write is listed in the result. An
+// error means that the host could not be read.
 func (r *Reconciler) apply(ctx context.Context, cfg config.Config, wired *wiring.Wired) (state.Result, error) {
 	want := &wired.State
 	var result state.Result
@@ -33,8 +34,10 @@ func (r *Reconciler) apply(ctx context.Context, cfg config.Config, wired *wiring
 		r.speaker.Withdraw(routes)
 	}
 
-	routerWired := r.syncRouter(ctx, cfg, want.LocalOVN, localovn.AddOnly, &result)
-	want.RouterUnconfirmed = !routerWired
+	// The node-local OVN gets its new rows before their prefixes are announced. If that fails,
+	// RouterUnconfirmed makes the host hold back every new prefix.
+	routerWritten := r.syncRouter(ctx, cfg, want.LocalOVN, localovn.AddOnly, &result)
+	want.RouterUnconfirmed = !routerWritten
 
 	applied, err := r.host.Apply(ctx, want)
 	result.Add(applied)
@@ -46,8 +49,9 @@ func (r *Reconciler) apply(ctx context.Context, cfg config.Config, wired *wiring
 		r.announce(ctx, routes, &result)
 	}
 
-	// The router keeps its old rows while a prefix that needs them may still be announced.
-	if routerWired && !want.Partial && !applied.WithdrawalFailed {
+	// The node-local OVN keeps its old rows while a prefix that needs them may still be announced.
+	oldPrefixesWithdrawn := !want.Partial && !applied.WithdrawalFailed
+	if routerWritten && oldPrefixesWithdrawn {
 		r.syncRouter(ctx, cfg, want.LocalOVN, localovn.Everything, &result)
 	}
 	return result, nil
@@ -62,21 +66,22 @@ func peeringResult(result state.Result, err error) state.Result {
 	return result
 }
 
-// speakerRoutes lists the announcements that the embedded speaker makes.
+// speakerRoutes returns the announcements that the embedded speaker makes. It returns nil if
+// FRR makes them all.
 func (r *Reconciler) speakerRoutes(want *state.State) []speaker.Route {
 	var routes []speaker.Route
 	for i := range want.Announcements {
-		a := &want.Announcements[i]
-		if a.By != state.BySpeaker {
+		announcement := &want.Announcements[i]
+		if announcement.By != state.BySpeaker {
 			continue
 		}
 		if routes == nil {
 			routes = make([]speaker.Route, 0, len(want.Announcements))
 		}
 		routes = append(routes, speaker.Route{
-			Prefix:     a.Prefix,
-			NextHop:    a.NextHop,
-			Attributes: r.classes.Attributes(a.Class),
+			Prefix:     announcement.Prefix,
+			NextHop:    announcement.NextHop,
+			Attributes: r.classes.Attributes(announcement.Class),
 		})
 	}
 	return routes
@@ -95,15 +100,15 @@ func (r *Reconciler) announce(ctx context.Context, routes []speaker.Route, resul
 	}
 }
 
-// syncRouter writes to the node-local OVN, and adds the outcome to result. It
-// reports whether the write went through, or the mode has no such router.
+// syncRouter writes to the node-local OVN, and adds the changes and any fault to result. It
+// returns false if the write has failed, and true if the mode has no node-local OVN.
 func (r *Reconciler) syncRouter(
 	ctx context.Context, cfg config.Config, want state.LocalOVN, scope localovn.Scope, result *state.Result,
 ) bool {
-	if r.Router == nil {
+	if r.router == nil {
 		return true
 	}
-	changes, err := r.Router.sync(ctx, cfg, want, scope)
+	changes, err := r.router.sync(ctx, cfg, want, scope)
 	result.Add(routerResult(changes, err))
 	return err == nil
 }
@@ -111,7 +116,7 @@ func (r *Reconciler) syncRouter(
 // routerResult turns the outcome of a request to the node-local OVN into a Result.
 func routerResult(changes []state.Change, err error) state.Result {
 	result := state.Result{Changes: changes}
-	if err != nil && !errors.Is(err, errAway) {
+	if err != nil && !errors.Is(err, errRouterDisconnected) {
 		result.Faults = []state.Fault{{Object: RouterName, Cause: err.Error()}}
 	}
 	return result
@@ -120,33 +125,41 @@ func routerResult(changes []state.Change, err error) state.Result {
 // Plan returns what a pass would write for a wiring, and writes nothing.
 func (r *Reconciler) Plan(ctx context.Context, cfg config.Config, wired *wiring.Wired) (state.Result, error) {
 	want := wired.State
-	var router state.Result
-	if r.Router != nil {
-		router = routerResult(PlanRouter(ctx, cfg, want.LocalOVN, localovn.Everything))
-		want.RouterUnconfirmed = len(router.Faults) > 0
+	var routerPlan state.Result
+	if r.router != nil {
+		changes, err := PlanRouter(ctx, cfg, want.LocalOVN, localovn.Everything)
+		routerPlan = routerResult(changes, err)
+		want.RouterUnconfirmed = len(routerPlan.Faults) > 0
 	}
 
 	result := peeringResult(r.host.PlanPeering(wired.Peering))
 	planned, err := r.host.Plan(ctx, &want)
 	result.Add(planned)
-	result.Add(router)
+	result.Add(routerPlan)
 	return result, err
 }
 
-// Retire removes all that the mode puts on the node. It needs no central database.
+// Retire removes everything that the configured mode puts on the node. It needs no central database.
 func (r *Reconciler) Retire(ctx context.Context, cfg config.Config) (state.Result, error) {
-	// Wiring nothing tells what the mode claims, and what it adds to FRR.
+	// The State of an empty View says which objects the mode claims, and which lines it adds to FRR.
 	base, err := r.Desired(cfg, databases.View{})
 	if err != nil {
 		return state.Result{}, err
 	}
+	// clear_vrf_routes_on_startup must not make a cleanup remove routes that are not the agent's.
 	base.State.Claims.WholeTable = false
 
 	result := peeringResult(r.host.ApplyPeering(state.Peering{}))
 	retired, err := r.host.Retire(ctx, &base.State)
 	result.Add(retired)
-	if err == nil && r.Router != nil && !retired.WithdrawalFailed {
-		result.Add(routerResult(r.Router.write(ctx, cfg, state.LocalOVN{}, localovn.Everything)))
+	if err != nil {
+		return result, err
 	}
-	return result, err
+
+	// As in a pass, the node-local OVN keeps its rows while a prefix may still be announced.
+	if r.router != nil && !retired.WithdrawalFailed {
+		changes, err := r.router.write(ctx, cfg, state.LocalOVN{}, localovn.Everything)
+		result.Add(routerResult(changes, err))
+	}
+	return result, nil
 }

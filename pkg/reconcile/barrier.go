@@ -13,40 +13,58 @@ import (
 	"ovn-bgp-agent/pkg/wiring"
 )
 
-// The ports at which OVN's tunnels end, unless the local switch names others.
-const genevePort, vxlanPort = 6081, 4789
+// The standard UDP ports of OVN's tunnels. The local switch may name others.
+const (
+	genevePort = 6081
+	vxlanPort  = 4789
+)
 
-// closer fills in the barrier. It keeps its last decision, which is as large as the cloud
-// has chassis and seldom changes.
-type closer struct {
+// barrierCache holds the last result of barrier.Decide, with its input. That result grows with
+// the number of chassis in the cloud and seldom changes, so it is not computed in every pass.
+type barrierCache struct {
 	node   barrier.Node
 	ranges *barrier.Ranges
 }
 
-func (c *closer) fill(wired *wiring.Wired, cfg config.Config, v databases.View, in intent.Intent, seen state.Observed) {
+// fill completes the barrier of a State. The wiring has listed the gates, by which frames
+// come from OVN, and fill adds the prefixes and the tunnel ports that are closed to VMs.
+func (c *barrierCache) fill(
+	wired *wiring.Wired, cfg config.Config, view databases.View, in intent.Intent, observed state.Observed,
+) {
 	want := &wired.State
 	if len(want.Barrier.Gates) == 0 {
 		return
 	}
+
 	node := barrier.Node{
-		Underlay: seen.Underlay, Peers: configuredPeers(cfg), Databases: v.Servers.Databases, Tunnels: v.Local.Tunnels,
-		Networks: in.Networks, ProviderSubnets: in.ProviderSubnets, Access: cfg.VMAccess,
-	}
-	routed := routedToOVN(want)
-	if !v.Loaded {
-		routed = guessProviderSubnets(node, seen.Inherited)
+		Underlay:        observed.Underlay,
+		Peers:           configuredPeers(cfg),
+		Databases:       view.Servers.Databases,
+		Tunnels:         view.Local.Tunnels,
+		Networks:        in.Networks,
+		ProviderSubnets: in.ProviderSubnets,
+		Access:          cfg.VMAccess,
 	}
 	if c.ranges == nil || !reflect.DeepEqual(node, c.node) {
-		c.node, c.ranges = node, barrier.Decide(node)
+		c.node = node
+		c.ranges = barrier.Decide(node)
+	}
+
+	// What the host routes back into OVN stays open, so that VMs can reach each other.
+	routed := routedToOVN(want)
+	if !view.Loaded {
+		routed = guessProviderSubnets(node, observed.Inherited)
 	}
 	c.ranges.Fill(&want.Barrier, routed)
 	wired.Closed = c.ranges.Rules
 
-	ports := append([]uint16{genevePort, vxlanPort, cfg.EVPN.Port}, v.Local.TunnelPorts...)
+	ports := append([]uint16{genevePort, vxlanPort, cfg.EVPN.Port}, view.Local.TunnelPorts...)
 	slices.Sort(ports)
 	want.Barrier.TunnelPorts = slices.Compact(ports)
 }
 
+// routedToOVN returns the prefixes that a State routes to a provider network, whether
+// through the kernel or through the node-local OVN.
 func routedToOVN(want *state.State) []netip.Prefix {
 	routed := make([]netip.Prefix, 0, len(want.FastPath.Entries)+len(want.LocalOVN.Bindings))
 	for i := range want.FastPath.Entries {
@@ -58,17 +76,21 @@ func routedToOVN(want *state.State) []netip.Prefix {
 	return routed
 }
 
-// guessProviderSubnets is for the time before the first view. A subnet that would be
-// closed may be a provider network's if an earlier agent has routed an address of it, so
-// it is left as that agent had it.
-func guessProviderSubnets(node barrier.Node, inherited state.Inherited) (subnets []netip.Prefix) {
+// guessProviderSubnets takes the place of routedToOVN until OVN's database has been read.
+// It looks at the subnets that the barrier would close, and returns those in which an earlier
+// agent has routed an address. Such a subnet may belong to a provider network, so it is left
+// as that agent had it.
+func guessProviderSubnets(node barrier.Node, inherited state.Inherited) []netip.Prefix {
 	candidates := slices.Clone(node.Access.Deny)
-	for _, a := range slices.Concat(node.Underlay.Addresses, node.Underlay.ConnectedRoutes) {
-		candidates = append(candidates, a.Prefix.Masked())
+	for _, connected := range slices.Concat(node.Underlay.Addresses, node.Underlay.ConnectedRoutes) {
+		candidates = append(candidates, connected.Prefix.Masked())
 	}
-	earlier := slices.Concat(inherited.Steered, inherited.Announced)
+	routedEarlier := slices.Concat(inherited.Steered, inherited.Announced)
+
+	var subnets []netip.Prefix
 	for _, subnet := range candidates {
-		if slices.ContainsFunc(earlier, func(p state.VPNPrefix) bool { return p.VNI == 0 && subnet.Overlaps(p.Prefix) }) {
+		overlaps := func(p state.VPNPrefix) bool { return p.VNI == 0 && subnet.Overlaps(p.Prefix) }
+		if slices.ContainsFunc(routedEarlier, overlaps) {
 			subnets = append(subnets, subnet)
 		}
 	}

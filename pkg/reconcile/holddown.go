@@ -10,57 +10,47 @@ import (
 	"ovn-bgp-agent/pkg/wiring"
 )
 
-// linger is how long wiring outlives a held announcement, for the packets that
-// are on their way while BGP converges.
-const linger = 2 * time.Second
+// unwireDelay is how long a prefix stays wired after its hold time has ended and it has been
+// withdrawn. Packets for it still arrive while BGP converges.
+const unwireDelay = 2 * time.Second
 
-// holdDown keeps what has left this chassis exposed for a while, so that its new
-// chassis announces it before this one withdraws.
+// holdDown implements withdraw_hold_time. It keeps a prefix exposed for a while after the
+// prefix has left this chassis, so that the new chassis announces it before this one withdraws.
 type holdDown struct {
-	addresses tracked[intent.Address]
-	subnets   tracked[intent.Subnet]
-	// next is when the result of extend changes by itself, if ever.
-	next time.Time
+	addresses holdTable[intent.Address]
+	subnets   holdTable[intent.Subnet]
+	// nextExpiry is when extend will next give another result for the same Intent. It is
+	// zero if nothing is held.
+	nextExpiry time.Time
 }
 
-type tracked[T any] map[state.VPNPrefix]departure[T]
+// holdTable has the addresses or the subnets of the last Intent, and those still held.
+type holdTable[T any] map[state.VPNPrefix]holdEntry[T]
 
-type departure[T any] struct {
+type holdEntry[T any] struct {
 	item T
-	// left is zero while the item is wanted.
-	left time.Time
+	// leftAt is when the item left the Intent. It is zero while the Intent has the item.
+	leftAt time.Time
 }
 
-// extend adds the recently departed to an Intent. The quiet ones are to stay
-// wired, but no longer announced.
-func (h *holdDown) extend(in intent.Intent, hold time.Duration, now time.Time) (_ intent.Intent, quiet map[state.VPNPrefix]bool) {
-	if hold == 0 {
+// extend returns an Intent with the addresses and subnets added that have recently left it.
+// It also returns those among them whose hold time has expired. They are to stay wired for
+// unwireDelay, but must no longer be announced.
+func (h *holdDown) extend(in intent.Intent, holdTime time.Duration, now time.Time) (intent.Intent, prefixSet) {
+	if holdTime == 0 {
 		*h = holdDown{}
 		return in, nil
 	}
-	h.next, quiet = time.Time{}, map[state.VPNPrefix]bool{}
-	stays := func(p state.VPNPrefix, network intent.NetworkID, left time.Time) bool {
-		exists := network == "" || slices.ContainsFunc(in.Networks, func(n intent.Network) bool { return n.ID == network })
-		end := left.Add(hold)
-		if !now.Before(end) {
-			end, quiet[p] = end.Add(linger), true
-		}
-		if !exists || !now.Before(end) {
-			return false
-		}
-		h.next = earliest(h.next, end)
-		return true
-	}
-	in.Addresses = h.addresses.extend(in.Addresses, now, stays, func(a intent.Address) (state.VPNPrefix, intent.NetworkID) {
-		return a.VPNPrefix(), a.Network
-	})
-	in.Subnets = h.subnets.extend(in.Subnets, now, stays, func(s intent.Subnet) (state.VPNPrefix, intent.NetworkID) {
-		return state.VPNPrefix{VNI: s.VPN.VNI, Prefix: s.Prefix}, s.Network
-	})
-	return in, quiet
+
+	check := holdCheck{holdTime: holdTime, now: now, networks: in.Networks, expired: prefixSet{}}
+	in.Addresses = h.addresses.extend(in.Addresses, identifyAddress, &check)
+	in.Subnets = h.subnets.extend(in.Subnets, identifySubnet, &check)
+	h.nextExpiry = check.nextExpiry
+	return in, check.expired
 }
 
-// forget keeps what is refused from being held when it leaves.
+// forget drops the prefixes that admission has refused. They are not announced, so they must
+// not be held when they leave the Intent.
 func (h *holdDown) forget(refused []intent.Refusal) {
 	for i := range refused {
 		delete(h.addresses, refused[i].VPNPrefix)
@@ -68,36 +58,80 @@ func (h *holdDown) forget(refused []intent.Refusal) {
 	}
 }
 
-func (t *tracked[T]) extend(
-	wanted []T, now time.Time,
-	stays func(state.VPNPrefix, intent.NetworkID, time.Time) bool,
-	identify func(T) (state.VPNPrefix, intent.NetworkID),
-) []T {
-	gone, next := *t, make(tracked[T], len(wanted))
+// holds reports whether a prefix has left the Intent, and is exposed only for its hold time.
+func (h *holdDown) holds(exposed *wiring.Exposed) bool {
+	if exposed.Kind == intent.KindTenantSubnet {
+		return !h.subnets[exposed.VPNPrefix()].leftAt.IsZero()
+	}
+	return !h.addresses[exposed.VPNPrefix()].leftAt.IsZero()
+}
+
+func identifyAddress(address intent.Address) (state.VPNPrefix, intent.NetworkID) {
+	return address.VPNPrefix(), address.Network
+}
+
+func identifySubnet(subnet intent.Subnet) (state.VPNPrefix, intent.NetworkID) {
+	return state.VPNPrefix{VNI: subnet.VPN.VNI, Prefix: subnet.Prefix}, subnet.Network
+}
+
+// extend records the items that the Intent has now, and returns them followed by the items
+// that are still held. identify returns an item's prefix and provider network.
+func (t *holdTable[T]) extend(wanted []T, identify func(T) (state.VPNPrefix, intent.NetworkID), check *holdCheck) []T {
+	// What remains of the old table after this loop has left the Intent.
+	gone := *t
+	next := make(holdTable[T], len(wanted))
 	for _, item := range wanted {
-		p, _ := identify(item)
-		next[p] = departure[T]{item: item}
-		delete(gone, p)
+		prefix, _ := identify(item)
+		next[prefix] = holdEntry[T]{item: item}
+		delete(gone, prefix)
 	}
+
+	// The slice is shared with the View, so append must not write to its spare capacity.
 	wanted = slices.Clip(wanted)
-	for _, p := range slices.SortedFunc(maps.Keys(gone), state.VPNPrefix.Compare) {
-		d := gone[p]
-		if d.left.IsZero() {
-			d.left = now
+	for _, prefix := range slices.SortedFunc(maps.Keys(gone), state.VPNPrefix.Compare) {
+		entry := gone[prefix]
+		if entry.leftAt.IsZero() {
+			entry.leftAt = check.now
 		}
-		if _, network := identify(d.item); stays(p, network, d.left) {
-			next[p], wanted = d, append(wanted, d.item)
+		_, network := identify(entry.item)
+		staysWired := check.add(prefix, network, entry.leftAt)
+		if staysWired {
+			next[prefix] = entry
+			wanted = append(wanted, entry.item)
 		}
 	}
+
 	*t = next
 	return wanted
 }
 
-// silence leaves prefixes wired but takes away their announcements.
-func silence(w *wiring.Wired, quiet map[state.VPNPrefix]bool) {
-	if len(quiet) == 0 {
-		return
+// holdCheck compares the prefixes that have left the Intent with the clock, for one call of
+// holdDown.extend.
+type holdCheck struct {
+	holdTime time.Duration
+	now      time.Time
+	networks []intent.Network
+
+	// These are the results for the prefixes added so far.
+	expired    prefixSet
+	nextExpiry time.Time
+}
+
+// add takes a prefix that has left the Intent into the results, and reports whether the prefix
+// stays wired. A prefix goes at once if its provider network has gone.
+func (c *holdCheck) add(prefix state.VPNPrefix, network intent.NetworkID, leftAt time.Time) bool {
+	// The prefix's next step is its withdrawal or, after that, the removal of its wiring.
+	nextStep := leftAt.Add(c.holdTime)
+	if !c.now.Before(nextStep) {
+		c.expired[prefix] = true
+		nextStep = nextStep.Add(unwireDelay)
 	}
-	w.State.Announcements = slices.DeleteFunc(w.State.Announcements, func(a state.Announcement) bool { return quiet[a.VPNPrefix()] })
-	w.Exposed = slices.DeleteFunc(w.Exposed, func(e wiring.Exposed) bool { return quiet[e.VPNPrefix()] })
+
+	isItsNetwork := func(n intent.Network) bool { return n.ID == network }
+	networkGone := network != "" && !slices.ContainsFunc(c.networks, isItsNetwork)
+	if networkGone || !c.now.Before(nextStep) {
+		return false
+	}
+	c.nextExpiry = earliest(c.nextExpiry, nextStep)
+	return true
 }

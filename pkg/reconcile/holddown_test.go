@@ -25,10 +25,10 @@ func TestHoldDown(t *testing.T) {
 			{time.Second, gone, true, true},
 			{hold, gone, true, true},
 			{time.Second + hold, gone, true, false},
-			{time.Second + hold + linger, gone, false, false},
+			{time.Second + hold + unwireDelay, gone, false, false},
 		},
 		"a return starts the time anew": {
-			{0, here, true, true}, {0, gone, true, true}, {hold, here, true, true}, {hold + linger, gone, true, true},
+			{0, here, true, true}, {0, gone, true, true}, {hold, here, true, true}, {hold + unwireDelay, gone, true, true},
 		},
 		"it goes with its network": {{0, here, true, true}, {0, intent.Intent{}, false, false}},
 	} {
@@ -36,13 +36,14 @@ func TestHoldDown(t *testing.T) {
 			var h holdDown
 			start := time.Unix(1e9, 0)
 			for _, s := range steps {
-				got, quiet := h.extend(s.in, hold, start.Add(s.at))
+				got, expired := h.extend(s.in, hold, start.Add(s.at))
 				wired := len(got.Addresses) == 1
-				if announced := wired && !quiet[state.VPNPrefix{Prefix: state.HostPrefix(vm.IP)}]; wired != s.wired || announced != s.announced {
+				announced := wired && !expired[state.VPNPrefix{Prefix: state.HostPrefix(vm.IP)}]
+				if wired != s.wired || announced != s.announced {
 					t.Fatalf("at %s: wired %t, announced %t; want %t, %t", s.at, wired, announced, s.wired, s.announced)
 				}
-				if waits := wired && len(s.in.Addresses) == 0; waits == h.next.IsZero() {
-					t.Fatalf("at %s: the next change is at %s", s.at, h.next)
+				if waits := wired && len(s.in.Addresses) == 0; waits == h.nextExpiry.IsZero() {
+					t.Fatalf("at %s: the next change is at %s", s.at, h.nextExpiry)
 				}
 			}
 		})
@@ -52,15 +53,18 @@ func TestHoldDown(t *testing.T) {
 func TestHoldDownTellsTenantsApart(t *testing.T) {
 	const hold = 5 * time.Second
 	ip := netip.MustParseAddr("192.0.2.10")
-	stays, leaves := intent.Address{IP: ip, VPN: intent.VPN{VNI: 1}}, intent.Address{IP: ip, VPN: intent.VPN{VNI: 2}}
+	stays := intent.Address{IP: ip, VPN: intent.VPN{VNI: 1}}
+	leaves := intent.Address{IP: ip, VPN: intent.VPN{VNI: 2}}
 	after := intent.Intent{Addresses: []intent.Address{stays}}
 	var h holdDown
 	start := time.Unix(1e9, 0)
 	h.extend(intent.Intent{Addresses: []intent.Address{stays, leaves}}, hold, start)
-	if got, quiet := h.extend(after, hold, start); len(got.Addresses) != 2 || len(quiet) > 0 {
-		t.Errorf("within the hold time: addresses %v, quiet %v; want both announced", got.Addresses, quiet)
+	got, expired := h.extend(after, hold, start)
+	if len(got.Addresses) != 2 || len(expired) > 0 {
+		t.Errorf("within the hold time: addresses %v, expired %v; want both announced", got.Addresses, expired)
 	}
-	if _, quiet := h.extend(after, hold, start.Add(hold)); len(quiet) != 1 || !quiet[state.VPNPrefix{VNI: 2, Prefix: state.HostPrefix(ip)}] {
-		t.Errorf("after the hold time: quiet %v, want only the address in VNI 2", quiet)
+	_, expired = h.extend(after, hold, start.Add(hold))
+	if len(expired) != 1 || !expired[state.VPNPrefix{VNI: 2, Prefix: state.HostPrefix(ip)}] {
+		t.Errorf("after the hold time: expired %v, want only the address in VNI 2", expired)
 	}
 }

@@ -9,73 +9,103 @@ import (
 	"ovn-bgp-agent/pkg/ovn/intent"
 )
 
-// settleTime is how long OVN gets to show a port as up again after its migration.
-const settleTime = 5 * time.Second
+// This file handles the destination's side of a VM's live migration.
 
-// settling keeps the addresses of a port that has just migrated. When its binding
-// moves, OVN marks it down until the destination has checked its flows, and the source
-// may even clear the destination's claim. It delivers all the while.
-type settling struct {
-	addresses map[state.VPNPrefix]departure[intent.Address]
-	// next is when the result of extend changes by itself, if ever.
-	next time.Time
+// migrationGraceTime is how long OVN gets to show a port as up again after its migration.
+const migrationGraceTime = 5 * time.Second
+
+// migrationGrace keeps the addresses of a port exposed that has just migrated here.
+//
+// When the port's binding moves, OVN marks the port as down until the destination has checked
+// its flows, and the source may even clear the destination's claim. The addresses then leave
+// the Intent for a moment, although OVN delivers their packets all the while.
+type migrationGrace struct {
+	addresses map[state.VPNPrefix]graceEntry
+	// nextExpiry is when extend will next give another result for the same Intent. It is
+	// zero if extend has added no address.
+	nextExpiry time.Time
 }
 
-// extend adds to an Intent what was unsteady a moment ago, and is missing now.
-func (s *settling) extend(in intent.Intent, now time.Time) intent.Intent {
-	for p, d := range s.addresses {
-		if d.left.IsZero() {
-			s.addresses[p] = departure[intent.Address]{d.item, now}
-		} else if now.Sub(d.left) >= settleTime {
-			delete(s.addresses, p)
-		}
-	}
-	missing := maps.Clone(s.addresses)
+type graceEntry struct {
+	address intent.Address
+	// start is when the grace time began. It is zero while the Intent marks the address as Unsteady.
+	start time.Time
+}
+
+// extend returns an Intent with the addresses added that are missing from it, and that were
+// marked as Unsteady within the grace time.
+func (g *migrationGrace) extend(in intent.Intent, now time.Time) intent.Intent {
+	g.advance(now)
+
+	missing := maps.Clone(g.addresses)
 	for i := range in.Addresses {
-		a := &in.Addresses[i]
-		if !a.Unsteady && len(s.addresses) == 0 {
-			continue
+		address := &in.Addresses[i]
+		if !address.Unsteady && len(g.addresses) == 0 {
+			continue // This is the usual case, in which nothing migrates.
 		}
-		p := a.VPNPrefix()
-		switch d, kept := s.addresses[p]; {
-		case a.Unsteady && s.addresses == nil:
-			s.addresses = map[state.VPNPrefix]departure[intent.Address]{p: {item: *a}}
-		case a.Unsteady:
-			s.addresses[p] = departure[intent.Address]{item: *a}
-		case a.Move != intent.Staying: // It is on its way again.
-			delete(s.addresses, p)
-		case kept:
-			s.addresses[p] = departure[intent.Address]{*a, d.left}
-		}
-		delete(missing, p)
+		g.update(address)
+		delete(missing, address.VPNPrefix())
 	}
-	s.next, in.Addresses = time.Time{}, slices.Clip(in.Addresses)
-	for _, p := range slices.SortedFunc(maps.Keys(missing), state.VPNPrefix.Compare) {
-		d := missing[p]
-		d.item.Unsteady = false
-		in.Addresses, s.next = append(in.Addresses, d.item), earliest(s.next, d.left.Add(settleTime))
+
+	// The slice is shared with the View, so append must not write to its spare capacity.
+	in.Addresses = slices.Clip(in.Addresses)
+	g.nextExpiry = time.Time{}
+	for _, prefix := range slices.SortedFunc(maps.Keys(missing), state.VPNPrefix.Compare) {
+		entry := missing[prefix]
+		entry.address.Unsteady = false
+		in.Addresses = append(in.Addresses, entry.address)
+		g.nextExpiry = earliest(g.nextExpiry, entry.start.Add(migrationGraceTime))
 	}
 	return in
 }
 
-// earliest leaves out the times that are zero.
-func earliest(times ...time.Time) (first time.Time) {
-	for _, t := range times {
-		if !t.IsZero() && (first.IsZero() || t.Before(first)) {
-			first = t
+// advance starts the grace time of each entry that has none yet, and drops the entries whose
+// time is over. update then resets the time of an address that is still marked as Unsteady.
+func (g *migrationGrace) advance(now time.Time) {
+	for prefix, entry := range g.addresses {
+		if entry.start.IsZero() {
+			entry.start = now
+			g.addresses[prefix] = entry
+		} else if now.Sub(entry.start) >= migrationGraceTime {
+			delete(g.addresses, prefix)
 		}
 	}
-	return first
 }
 
-// awaited lists what is migrating here, and is not to be announced yet. A floating IP
-// cannot be a backup path by then, since OVN does not translate it here.
-func awaited(in intent.Intent, backupPaths bool) map[state.VPNPrefix]bool {
-	quiet := map[state.VPNPrefix]bool{}
+// update brings the entry of an address in line with what the Intent says of it.
+func (g *migrationGrace) update(address *intent.Address) {
+	prefix := address.VPNPrefix()
+	entry, known := g.addresses[prefix]
+	switch {
+	case address.Unsteady:
+		if g.addresses == nil {
+			g.addresses = map[state.VPNPrefix]graceEntry{}
+		}
+		g.addresses[prefix] = graceEntry{address: *address}
+	case address.Move != intent.Staying:
+		// The VM has begun another migration.
+		delete(g.addresses, prefix)
+	case known:
+		// The port is up, but may still go down once more. Its grace time runs on.
+		entry.address = *address
+		g.addresses[prefix] = entry
+	}
+}
+
+// notYetArrived returns the addresses that are migrating here, and must not be announced yet.
+// If backup paths are enabled, a port's address is announced as one. A floating IP never is,
+// because OVN does not translate it on this chassis yet.
+func notYetArrived(in intent.Intent, backupPaths bool) prefixSet {
+	prefixes := prefixSet{}
 	for i := range in.Addresses {
-		if a := &in.Addresses[i]; a.Move == intent.Arriving && (!backupPaths || a.Kind == intent.KindFloatingIP) {
-			quiet[a.VPNPrefix()] = true
+		address := &in.Addresses[i]
+		if address.Move != intent.Arriving {
+			continue
+		}
+		isBackupPath := backupPaths && address.Kind != intent.KindFloatingIP
+		if !isBackupPath {
+			prefixes[address.VPNPrefix()] = true
 		}
 	}
-	return quiet
+	return prefixes
 }

@@ -1,17 +1,19 @@
-// Package reconcile runs one pass: from a view of the databases through the
-// wiring to a State, and from that to the host, the speaker and the node-local OVN.
+// Package reconcile runs one pass. A pass takes a View of the databases, derives from it
+// the State that the node should have, and writes that State to the host, the BGP speaker
+// and the node-local OVN.
+//
+// Start reading at Reconciler.Pass. The State is derived in desired.go, and written in
+// apply.go. Nothing in this package has to survive a restart.
 package reconcile
 
 import (
 	"context"
 	"errors"
 	"log/slog"
-	"reflect"
 	"slices"
 	"time"
 
 	"ovn-bgp-agent/dataplane/state"
-	"ovn-bgp-agent/pkg/admission"
 	"ovn-bgp-agent/pkg/config"
 	"ovn-bgp-agent/pkg/databases"
 	"ovn-bgp-agent/pkg/mode"
@@ -21,176 +23,196 @@ import (
 	"ovn-bgp-agent/pkg/wiring"
 )
 
-// Outcome is the result of a pass. Nothing in it is ever modified.
+// Outcome is the result of a pass. Once the loop has published an Outcome, nothing in it
+// is modified, so any goroutine may read it.
 type Outcome struct {
+	// Config and View are the inputs of the pass.
 	Config config.Config
 	View   databases.View
-	// Wired and Applied are those of the last pass that could read the host.
-	// Applied tells what is held back.
+
+	// Wired is what was wanted on the host, and Applied says which of its prefixes are held
+	// back. If this pass could not read the host, both come from the last pass that could.
 	Wired   *wiring.Wired
 	Applied state.Result
+	// Changes lists what this pass has written.
 	Changes []state.Change
-	Faults  []state.Fault
-	// Fatal is set if the pass has written nothing, and the agent must stop.
+	// Faults lists the unusable rows, what could not be wired, and the failed writes.
+	Faults []state.Fault
+
+	// Fatal is set if the agent must stop. The pass has then written nothing.
 	Fatal error
-	// Retry is set if another pass may mend a fault.
+	// Retry is set if another pass may repair a fault.
 	Retry bool
-	// Expiry is when a hold time or the wait of a drain ends, if one runs.
+	// Expiry is when the next pass is due even if nothing changes, because a hold time, the
+	// grace time of a migration or the wait of a drain ends. It is zero if none is running.
 	Expiry time.Time
-	// Draining is set while the routes' preference is lowered ahead of their withdrawal.
+	// Draining is set while a drain has lowered the routes' preference, and has not
+	// withdrawn them yet.
 	Draining bool
-	// The counts are of all passes so far.
-	Passes, Writes uint64
+
+	// Passes and Writes are totals since the agent started.
+	Passes uint64
+	Writes uint64
 }
 
-// Reconciler holds what one pass leaves to the next. None of it is needed after
-// a restart. It is for one goroutine.
+// Reconciler runs passes, and holds what one pass leaves for the next. Its methods must be
+// called from one goroutine.
 type Reconciler struct {
+	// Router is the connection to the node-local OVN. It is nil if the mode has none.
+	Router *Router
+
+	// A pass writes to these three. The field router is Router behind an interface, or nil.
 	host    privsep.Host
 	speaker speaker.Speaker
-	// Router is nil unless the mode has a node-local OVN.
-	Router   *Router
-	departed holdDown
-	migrated settling
-	closer   closer
-	// classes is that of rules.
-	classes *routeclass.Table
-	rules   []config.RouteRule
-	// withdrawAt is when a drained node stops announcing, and draining is set before that.
+	router  routerWriter
+
+	// last is the outcome of the previous pass.
+	last *Outcome
+	// tookOver is set once a pass has applied a loaded View. Until then, the host may still
+	// have what an earlier agent has left on it.
+	tookOver bool
+
+	// These two keep a prefix exposed for a while after it has left the Intent.
+	holdDown       holdDown
+	migrationGrace migrationGrace
+
+	// withdrawAt is when a drained node stops announcing. Desired sets draining while the
+	// node is drained and that time has not come.
 	withdrawAt time.Time
 	draining   bool
-	last       *Outcome
-	// applied is set once a complete view has been applied.
-	applied bool
+
+	// The barrier's ranges and the route classes seldom change, so they are cached.
+	// classRules holds the [routes:NAME] sections from which classes was built.
+	barrier    barrierCache
+	classes    *routeclass.Table
+	classRules []config.RouteRule
 }
 
-// New writes nothing yet. It has changed called when the node-local OVN has changed.
+// New returns a Reconciler that has written nothing yet. The function changed is called,
+// from any goroutine, when a change in the node-local OVN calls for a pass.
 func New(cfg config.Config, host privsep.Host, s speaker.Speaker, log *slog.Logger, changed func()) *Reconciler {
-	r := &Reconciler{host: host, speaker: s, last: &Outcome{Config: cfg, Wired: &wiring.Wired{}}}
+	r := &Reconciler{
+		host:    host,
+		speaker: s,
+		last:    &Outcome{Config: cfg, Wired: &wiring.Wired{}},
+	}
 	if mode.UsesLocalOVN(cfg) {
 		r.Router = newRouter(log, changed)
+		r.router = r.Router
 	}
 	return r
 }
 
-// Close leaves the host as it is.
+// Close ends the connection to the node-local OVN. It leaves the host as it is.
 func (r *Reconciler) Close() {
 	if r.Router != nil {
 		r.Router.conn.Close()
 	}
 }
 
-// WithdrawAt has a drained node announce its routes until then, with a low preference.
+// WithdrawAt sets when a drained node withdraws its routes. Until then, passes announce
+// the routes with a lowered preference.
 func (r *Reconciler) WithdrawAt(t time.Time) { r.withdrawAt = t }
 
-// Pass makes the host equal to a view. Until that is loaded, it mends the base
-// wiring that it finds, and removes nothing.
-func (r *Reconciler) Pass(ctx context.Context, cfg config.Config, v databases.View) *Outcome {
-	last := r.last
-	out := &Outcome{
-		Config: cfg, View: v, Wired: last.Wired, Applied: last.Applied, Faults: RowFaults(v),
-		Passes: last.Passes + 1, Writes: last.Writes,
+// Pass makes the node equal to what a View asks for. If the View is not loaded yet, the pass
+// only repairs the wiring of the provider networks that it finds on the host.
+func (r *Reconciler) Pass(ctx context.Context, cfg config.Config, view databases.View) *Outcome {
+	out := r.newOutcome(cfg, view)
+
+	wired, err := r.Desired(cfg, view)
+	if err != nil {
+		return r.finish(out, err)
 	}
-	wired, err := r.Desired(cfg, v)
-	if err == nil && wired.Unlisted != nil {
-		if !errors.Is(wired.Unlisted, errMappingsUnknown) {
-			out.Fatal = wired.Unlisted
-		}
+
+	// The State must not be applied if it could withdraw VLANs that the node serves, only
+	// because provider_vlans is not set. See vlans.go.
+	if errors.Is(wired.Unlisted, errMappingsUnknown) {
+		return out // A later pass decides, once the local switch has been read.
+	}
+	if wired.Unlisted != nil {
+		out.Fatal = wired.Unlisted
 		return out
 	}
-	if err == nil {
-		err = r.record(ctx, wired, out)
-	}
-	if err != nil {
-		out.Faults, out.Retry = append(out.Faults, state.Fault{Object: "kernel", Cause: err.Error()}), true
-	}
-	out.Writes += uint64(len(out.Changes))
-	out.Expiry, out.Draining, r.last = earliest(r.departed.next, r.migrated.next), r.draining && err == nil, out
-	if out.Draining {
-		out.Expiry = earliest(out.Expiry, r.withdrawAt)
-	}
-	return out
-}
 
-// Desired derives the State of a view. It writes nothing.
-func (r *Reconciler) Desired(cfg config.Config, v databases.View) (*wiring.Wired, error) {
-	in, quiet := r.departed.extend(r.migrated.extend(v.Intent, time.Now()), cfg.WithdrawHoldTime, time.Now())
-	how := mode.Wiring(cfg, !r.applied)
-	observe := func(query state.Query) (state.Observed, error) {
-		r.speaker.Ask(&query)
-		query.Inherited = !r.applied
-		return r.host.Observe(query)
-	}
-	query := how.Query(in, v.Local)
-	query.SwitchChanged = !reflect.DeepEqual(r.last.View.Local.Bridges, v.Local.Bridges)
-	seen, err := observe(query)
-	if err != nil {
-		return nil, err
-	}
-	node := r.node(cfg, v, seen)
-	admitted := admission.Admit(in, node, cfg.Admission)
-	if !v.Loaded {
-		admitted.Intent.Networks = inheritedNetworks(cfg, v, seen.Inherited)
-	}
-	r.departed.forget(admitted.Refused)
-	// What is left of the Intent may need other devices.
-	if again := how.Query(admitted.Intent, v.Local); slices.ContainsFunc(again.Devices, func(d state.Device) bool { return !slices.Contains(query.Devices, d) }) {
-		if seen, err = observe(again); err != nil {
-			return nil, err
-		}
-	}
-	wired := how.Wire(admitted.Intent, v.Local, seen)
-	wired.Refused, wired.Served, wired.Unserved = admitted.Refused, admitted.Intent.Networks, admitted.Unserved
-	wired.Faults = append(wired.Faults, networkFaults(cfg, in.PrivateNetworks, admitted.Unserved)...)
-	r.closer.fill(wired, cfg, v, admitted.Intent, seen)
-	silence(wired, quiet)
-	silence(wired, admitted.Quiet)
-	silence(wired, awaited(admitted.Intent, cfg.BGP.BackupPaths))
-	want := &wired.State
-	want.Partial = !v.Loaded
-	wired.Peering = r.speaker.Need(seen)
-	want.FlowCache = mode.UsesFlowCache(cfg)
-	if want.Partial {
-		want.Protected = node.Protected()
-	}
-	want.Moved = moved(r.last.Wired.Exposed, wired.Exposed)
-	if r.draining = seen.Drained && time.Now().Before(r.withdrawAt); seen.Drained && !r.draining {
-		want.Drained, want.Announcements = true, nil
-	}
-	if r.classes == nil || !reflect.DeepEqual(r.rules, cfg.BGP.Routes) {
-		r.classes, r.rules = routeclass.New(cfg.BGP), cfg.BGP.Routes
-	}
-	r.classes.Assign(wired, admitted.Intent, r.draining)
-	if !r.applied {
-		wired.Unlisted = checkInheritedVLANs(cfg, v, seen.Inherited)
-	}
-	return wired, nil
-}
-
-// record applies a wiring, and notes in out how that went.
-func (r *Reconciler) record(ctx context.Context, wired *wiring.Wired, out *Outcome) error {
-	result, err := r.apply(ctx, out.Config, wired)
+	result, err := r.apply(ctx, cfg, wired)
 	out.Changes = result.Changes
 	out.Faults = slices.Concat(out.Faults, wired.Faults, result.Faults)
 	out.Retry = len(result.Faults) > 0
 	if err != nil {
-		return err
+		return r.finish(out, err)
 	}
-	if r.Router != nil && !wired.State.RouterUnconfirmed {
-		// These cause no retry: the database tells when a session comes up.
-		out.Faults = append(out.Faults, r.Router.sessionFaults(wired.State.LocalOVN)...)
-	}
-	out.Wired = wired
-	out.Applied = result
-	r.applied = r.applied || out.View.Loaded
-	return nil
+
+	r.recordApplied(out, wired, result)
+	return r.finish(out, nil)
 }
 
-// RowFaults lists the rows that cannot be used. They never affect readiness: a
-// tenant must not be able to take a node out of service with a bad row.
-func RowFaults(v databases.View) (faults []state.Fault) {
-	for _, f := range slices.Concat(v.Local.Skipped, v.Intent.Faults) {
-		faults = append(faults, state.Fault{Object: f.Origin.Table + " " + f.Origin.Row, Cause: f.Origin.Why, Minor: true})
+// newOutcome returns the outcome of a pass that has applied nothing so far.
+func (r *Reconciler) newOutcome(cfg config.Config, view databases.View) *Outcome {
+	return &Outcome{
+		Config:  cfg,
+		View:    view,
+		Wired:   r.last.Wired,
+		Applied: r.last.Applied,
+		Faults:  RowFaults(view),
+		Passes:  r.last.Passes + 1,
+		Writes:  r.last.Writes,
+	}
+}
+
+// recordApplied notes that the host now has a wiring, apart from what result holds back.
+func (r *Reconciler) recordApplied(out *Outcome, wired *wiring.Wired, result state.Result) {
+	out.Wired = wired
+	out.Applied = result
+	if out.View.Loaded {
+		r.tookOver = true
+	}
+
+	// A BFD session that is down needs no retry: the database reports when it comes up.
+	if r.router != nil && !wired.State.RouterUnconfirmed {
+		out.Faults = append(out.Faults, r.router.sessionFaults(wired.State.LocalOVN)...)
+	}
+}
+
+// finish completes an outcome, and keeps it for the next pass. hostErr is set if the pass
+// could not read the host.
+func (r *Reconciler) finish(out *Outcome, hostErr error) *Outcome {
+	if hostErr != nil {
+		out.Faults = append(out.Faults, state.Fault{Object: "kernel", Cause: hostErr.Error()})
+		out.Retry = true
+	}
+	out.Writes += uint64(len(out.Changes))
+
+	out.Draining = r.draining && hostErr == nil
+	out.Expiry = earliest(r.holdDown.nextExpiry, r.migrationGrace.nextExpiry)
+	if out.Draining {
+		out.Expiry = earliest(out.Expiry, r.withdrawAt)
+	}
+
+	r.last = out
+	return out
+}
+
+// earliest returns the earlier of two times. A zero time stands for never.
+func earliest(a, b time.Time) time.Time {
+	if a.IsZero() {
+		return b
+	}
+	if b.IsZero() || a.Before(b) {
+		return a
+	}
+	return b
+}
+
+// RowFaults returns a fault for each database row that cannot be used. The faults are minor,
+// because a tenant must not be able to take a node out of service with a bad row.
+func RowFaults(view databases.View) []state.Fault {
+	var faults []state.Fault
+	for _, row := range slices.Concat(view.Local.Skipped, view.Intent.Faults) {
+		faults = append(faults, state.Fault{
+			Object: row.Origin.Table + " " + row.Origin.Row,
+			Cause:  row.Origin.Why,
+			Minor:  true,
+		})
 	}
 	return faults
 }

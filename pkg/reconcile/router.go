@@ -17,29 +17,44 @@ import (
 	"ovn-bgp-agent/pkg/status"
 )
 
+// This file connects a pass to the node-local OVN. With exposing_method = ovn, a logical
+// router in that second OVN does the routing that the kernel does otherwise.
+
 // RouterName is what the node-local OVN's database is called in reports.
 const RouterName = "local OVN_Northbound"
 
-// errAway is no fault of a pass: the status tells of the connection, and its
-// return causes the next pass.
-var errAway = errors.New("the database is away")
+// routerTimeout is how long a pass waits for a write to the database. The write then goes on
+// in the background, so that a hung database does not delay the next withdrawal.
+const routerTimeout = 2 * time.Second
 
-// patience is how long a pass waits for the database. The write then goes on in the
-// background, so that the next withdrawal need not wait for it.
-const patience = 2 * time.Second
+var (
+	// errRouterDisconnected does not count as a fault of the pass. The status already shows
+	// the lost connection, and a reconnect causes a new pass.
+	errRouterDisconnected = errors.New("the database is not connected")
+	errRouterTimeout      = fmt.Errorf("it has not answered within %v", routerTimeout)
+)
 
-var errSlow = fmt.Errorf("it has not answered within %v", patience)
-
-// Router writes State.LocalOVN, and watches that database for drift.
-type Router struct {
-	writer  *localovn.Writer
-	conn    *databases.Connection
-	changed func()
-	// running is the write that a pass has left behind, if any. It owns the writer.
-	running *routerWrite
+// routerWriter is what a Reconciler needs of a Router.
+type routerWriter interface {
+	sync(context.Context, config.Config, state.LocalOVN, localovn.Scope) ([]state.Change, error)
+	write(context.Context, config.Config, state.LocalOVN, localovn.Scope) ([]state.Change, error)
+	sessionFaults(state.LocalOVN) []state.Fault
 }
 
-// routerWrite has its results once done is closed.
+// Router writes State.LocalOVN to the node-local OVN's Northbound database, and monitors that
+// database for drift.
+type Router struct {
+	writer *localovn.Writer
+	conn   *databases.Connection
+	// changed asks for a pass.
+	changed func()
+	// background is the write for which an earlier pass has stopped waiting, or nil. Nothing
+	// else may use the writer until that write is done.
+	background *routerWrite
+}
+
+// routerWrite is a write that runs in its own goroutine. changes and err may be read once
+// done is closed.
 type routerWrite struct {
 	done    chan struct{}
 	changes []state.Change
@@ -48,81 +63,119 @@ type routerWrite struct {
 
 func newRouter(log *slog.Logger, changed func()) *Router {
 	writer := localovn.NewWriter(changed)
-	return &Router{writer: writer, conn: databases.NewConnection(writer, log.With("cluster", "local"), changed), changed: changed}
+	return &Router{
+		writer:  writer,
+		conn:    databases.NewConnection(writer, log.With("cluster", "local"), changed),
+		changed: changed,
+	}
 }
 
-// Database is safe for any goroutine.
+// Database returns the state of the connection. It is safe for any goroutine.
 func (r *Router) Database() status.Database {
 	db := r.conn.Status()
 	db.Name = RouterName
 	return db
 }
 
-func routerAt(cfg config.Config) ovsdb.Options {
+// routerOptions says where the node-local OVN's database is, and how to reach it.
+func routerOptions(cfg config.Config) ovsdb.Options {
 	return ovsdb.Options{Remote: string(cfg.LocalOVN.NB), TLS: mode.TLS(cfg, cfg.OVN.NB)}
 }
 
-func (r *Router) sync(ctx context.Context, cfg config.Config, want state.LocalOVN, scope localovn.Scope) ([]state.Change, error) {
-	at := routerAt(cfg)
-	if err := r.conn.Use(databases.Endpoint{Remote: at.Remote, TLS: at.TLS}); err != nil {
+// sync is the write of a pass. It keeps the database monitored, and waits no longer than
+// routerTimeout. Its changes include those of a background write that has ended meanwhile.
+func (r *Router) sync(
+	ctx context.Context, cfg config.Config, want state.LocalOVN, scope localovn.Scope,
+) ([]state.Change, error) {
+	options := routerOptions(cfg)
+	if err := r.conn.Use(databases.Endpoint{Remote: options.Remote, TLS: options.TLS}); err != nil {
 		return nil, err
 	}
-	// A database that is known to be away must not delay every pass.
-	if db := r.conn.Status(); !db.Connected && db.Error != "" {
-		return nil, errAway
+
+	// A database that is known to be unreachable must not delay every pass.
+	db := r.conn.Status()
+	if !db.Connected && db.Error != "" {
+		return nil, errRouterDisconnected
 	}
-	wait, earlier := patience, []state.Change(nil)
-	if last := r.running; last != nil {
-		select {
-		case <-last.done:
-		default:
-			return nil, errSlow
+
+	timeout := routerTimeout
+	var earlierChanges []state.Change
+	if r.background != nil {
+		if !r.background.isDone() {
+			return nil, errRouterTimeout
 		}
-		if earlier = last.changes; errors.Is(last.err, context.DeadlineExceeded) {
-			wait = 0 // It is most likely frozen still.
+		earlierChanges = r.background.changes
+		if errors.Is(r.background.err, context.DeadlineExceeded) {
+			timeout = 0 // The server most likely still hangs, so do not wait for it again.
 		}
 	}
-	w := &routerWrite{done: make(chan struct{})}
-	go func() {
-		defer close(w.done)
-		w.changes, w.err = r.write(ctx, cfg, want, scope)
-	}()
+
+	write := r.startWrite(ctx, cfg, want, scope)
 	select {
-	case <-w.done:
-		r.running = nil
-		return append(earlier, w.changes...), w.err
-	case <-time.After(wait):
-		r.running = w
+	case <-write.done:
+		r.background = nil
+		return append(earlierChanges, write.changes...), write.err
+	case <-time.After(timeout):
+		r.background = write
 		go func() {
-			<-w.done
+			<-write.done
 			r.changed()
 		}()
-		return earlier, errSlow
+		return earlierChanges, errRouterTimeout
 	}
 }
 
-// write needs no standing connection.
-func (r *Router) write(ctx context.Context, cfg config.Config, want state.LocalOVN, scope localovn.Scope) ([]state.Change, error) {
-	return r.writer.Sync(ctx, routerAt(cfg), want, scope)
+func (r *Router) startWrite(
+	ctx context.Context, cfg config.Config, want state.LocalOVN, scope localovn.Scope,
+) *routerWrite {
+	write := &routerWrite{done: make(chan struct{})}
+	go func() {
+		defer close(write.done)
+		write.changes, write.err = r.write(ctx, cfg, want, scope)
+	}()
+	return write
 }
 
-// PlanRouter returns the writes to the node-local OVN that a State needs.
-func PlanRouter(ctx context.Context, cfg config.Config, want state.LocalOVN, scope localovn.Scope) ([]state.Change, error) {
-	return localovn.Plan(ctx, routerAt(cfg), want, scope)
+func (w *routerWrite) isDone() bool {
+	select {
+	case <-w.done:
+		return true
+	default:
+		return false
+	}
 }
 
-// sessionFaults are minor while one peer is left.
-func (r *Router) sessionFaults(want state.LocalOVN) (faults []state.Fault) {
-	if r.running != nil {
-		return nil
+// write makes the database equal to want, and waits until that is done. It works without
+// the monitor's connection.
+func (r *Router) write(
+	ctx context.Context, cfg config.Config, want state.LocalOVN, scope localovn.Scope,
+) ([]state.Change, error) {
+	return r.writer.Sync(ctx, routerOptions(cfg), want, scope)
+}
+
+// PlanRouter returns the writes that would make the node-local OVN equal to want. It writes nothing.
+func PlanRouter(
+	ctx context.Context, cfg config.Config, want state.LocalOVN, scope localovn.Scope,
+) ([]state.Change, error) {
+	return localovn.Plan(ctx, routerOptions(cfg), want, scope)
+}
+
+// sessionFaults returns a fault for each peer whose BFD session is not up. The faults are
+// minor as long as the session with another peer is up.
+func (r *Router) sessionFaults(want state.LocalOVN) []state.Fault {
+	if r.background != nil {
+		return nil // The background write may be using the writer.
 	}
 	sessions := r.writer.Sessions(want)
-	for _, s := range sessions {
-		if !s.Up() {
+	anyUp := slices.ContainsFunc(sessions, localovn.Session.Up)
+
+	var faults []state.Fault
+	for _, session := range sessions {
+		if !session.Up() {
 			faults = append(faults, state.Fault{
-				Object: "peer " + s.Peer.String(),
-				Cause:  fmt.Sprintf("its BFD session is %s, so OVN sends it no traffic", s.Status),
-				Minor:  slices.ContainsFunc(sessions, localovn.Session.Up),
+				Object: "peer " + session.Peer.String(),
+				Cause:  fmt.Sprintf("its BFD session is %s, so OVN sends it no traffic", session.Status),
+				Minor:  anyUp,
 			})
 		}
 	}
