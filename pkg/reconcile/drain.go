@@ -46,19 +46,19 @@ func (r *Reconciler) Homes(cfg config.Config, view databases.View) ([]Homed, err
 	prefixes := make([]Homed, 0, len(wired.Exposed))
 	for _, exposed := range wired.Exposed {
 		address := addresses[addressKey{exposed.VPNPrefix(), *exposed.Origin}]
-		owner := ownerOf(exposed.Kind, address)
+		home := homeOf(exposed.Kind, address)
 		if announcedByAllNodes || r.holdDown.holds(&exposed) {
-			owner = status.HomeElsewhere
+			home = status.HomeElsewhere
 		}
-		prefixes = append(prefixes, Homed{Exposed: exposed, Home: owner})
+		prefixes = append(prefixes, Homed{Exposed: exposed, Home: home})
 	}
 	return prefixes, nil
 }
 
-// ownerOf says what ties a prefix to this node. The address is zero for a subnet, and for a
+// homeOf says what ties a prefix to this node. The address is zero for a subnet, and for a
 // port that has just migrated here and that OVN shows as down for a moment. An unclear case
 // counts as a VM, which is the safe answer because a VM blocks every kind of drain.
-func ownerOf(kind intent.Kind, address intent.Address) status.Home {
+func homeOf(kind intent.Kind, address intent.Address) status.Home {
 	// A floating IP that is being claimed is a backup path too, but its VM runs here.
 	if address.IsBackup() && address.Move != intent.Claiming {
 		return status.HomeElsewhere
