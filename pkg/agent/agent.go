@@ -1,8 +1,11 @@
-// Package agent runs the loop that keeps a node equal to what OVN asks of it.
+// Package agent starts the agent's parts, and runs the loop that keeps a node equal to what
+// OVN asks of it.
 //
-// Start-up, a change in a database, drift on the host and the periodic check all
-// run the same pass, in one goroutine; events only ask for one. Stopping
-// changes nothing on the host.
+// There are no event handlers. Start-up, a change in a database, drift on the host and the
+// periodic check all lead to the same pass, which runs in one goroutine. This package decides
+// when a pass runs (loop.go), and package reconcile has the pass itself.
+//
+// Stopping the agent changes nothing on the host.
 package agent
 
 import (
@@ -26,18 +29,17 @@ import (
 	"ovn-bgp-agent/pkg/privsep"
 	"ovn-bgp-agent/pkg/reconcile"
 	"ovn-bgp-agent/pkg/report"
-	"ovn-bgp-agent/pkg/standalone"
 	"ovn-bgp-agent/pkg/status"
 	"ovn-bgp-agent/pkg/unmatched"
 )
 
 // Options are what an Agent needs besides its configuration.
 type Options struct {
-	// Log may be nil, for the default logger.
+	// Log receives the agent's messages. If it is nil, the default logger does.
 	Log *slog.Logger
-	// Version is shown in the status.
+	// Version is shown in the status. A root helper must be of the same version.
 	Version string
-	// LogQueue, if set, gives the status the count of lines that Log has lost.
+	// LogQueue, if set, tells the status how many lines Log has dropped.
 	LogQueue interface{ Dropped() uint64 }
 }
 
@@ -46,135 +48,152 @@ type Agent struct {
 	log             *slog.Logger
 	version         string
 	droppedLogLines func() uint64
-	// cfg is the configuration at the start. The loop has the present one.
+	// cfg is the configuration with which the agent started. A reload changes only loop.cfg.
 	cfg  config.Config
 	loop *loop
 }
 
-// New returns an agent that has done nothing yet.
+// New returns an Agent that has not opened or written anything yet.
 func New(cfg config.Config, opts Options) *Agent {
-	log := cmp.Or(opts.Log, slog.Default())
-	a := &Agent{log: log, version: opts.Version, cfg: cfg, loop: newLoop(cfg)}
+	a := &Agent{
+		log:     cmp.Or(opts.Log, slog.Default()),
+		version: opts.Version,
+		cfg:     cfg,
+		loop:    newLoop(cfg),
+	}
 	if opts.LogQueue != nil {
 		a.droppedLogLines = opts.LogQueue.Dropped
 	}
 	return a
 }
 
-// Run works until ctx ends, and may be called once. It fails only at the start,
-// before anything is written; later faults are retried and shown in the status.
-// The process loses the capabilities that the agent does not need.
+// Run runs the agent until ctx ends, and may be called once. It fails only during start-up.
+// Later faults are retried, and shown in the status.
+//
+// Run drops, for the whole process, the capabilities that the agent does not need.
 func (a *Agent) Run(ctx context.Context) error {
-	unlock, err := api.Lock(fmt.Sprintf("version %s with status_socket %s", a.version, a.cfg.StatusSocket))
+	// Only one agent may write to a network namespace. A second one is shown this text.
+	holder := fmt.Sprintf("version %s with status_socket %s", a.version, a.cfg.StatusSocket)
+	unlock, err := api.Lock(holder)
 	if err != nil {
 		return err
 	}
 	defer unlock()
-	socket, err := api.Listen(a.cfg.StatusSocket)
-	if errors.Is(err, api.ErrAlreadyRunning) {
+
+	// The agent can work without its status socket.
+	statusListener, err := api.Listen(a.cfg.StatusSocket)
+	switch {
+	case errors.Is(err, api.ErrAlreadyRunning):
 		return err
-	} else if err != nil {
+	case err != nil:
 		a.log.Warn("the status command will not work", "error", err)
-	} else {
-		defer socket.Close()
+	default:
+		defer statusListener.Close()
 	}
-	var monitoring net.Listener
-	if at := a.cfg.MetricsAddress; at.IsValid() {
-		// Before the capabilities go, since the port may be a privileged one.
-		if monitoring, err = net.Listen("tcp", at.String()); err != nil {
+
+	// The metrics' port may be a privileged one, so it is bound before capabilities are dropped.
+	var metricsListener net.Listener
+	if a.cfg.MetricsAddress.IsValid() {
+		metricsListener, err = net.Listen("tcp", a.cfg.MetricsAddress.String())
+		if err != nil {
 			return fmt.Errorf("metrics_address: %w", err)
 		}
-		defer monitoring.Close()
+		defer metricsListener.Close()
 	}
+
+	return a.openAndServe(ctx, statusListener, metricsListener)
+}
+
+// openAndServe opens the parts that the loop works with, and serves until ctx ends. Either
+// listener may be nil.
+func (a *Agent) openAndServe(ctx context.Context, statusListener, metricsListener net.Listener) error {
 	l := a.loop
-	if l.host, err = a.openHost(); err != nil {
+	wakeUp := l.wakeUp.Send
+
+	host, err := a.openHost()
+	if err != nil {
 		return err
 	}
-	defer l.host.Close()
-	if err := l.host.Configure(mode.HostSettings(a.cfg)); err != nil {
+	defer host.Close()
+	if err := host.Configure(mode.HostSettings(a.cfg)); err != nil {
 		return err
 	}
-	if l.speaker, err = mode.Speaker(a.cfg, a.log, l.news.Send); err != nil {
+
+	speaker, err := mode.Speaker(a.cfg, a.log, wakeUp)
+	if err != nil {
 		return err
 	}
-	defer l.speaker.Close()
-	sources, err := databases.Open(a.cfg, a.log, l.news.Send)
+	defer speaker.Close()
+
+	sources, err := databases.Open(a.cfg, a.log, wakeUp)
 	if err != nil {
 		return err
 	}
 	defer sources.Close()
-	l.sources, l.reconciler = sources, reconcile.New(a.cfg, l.host, l.speaker, a.log, l.news.Send)
+
+	l.host = host
+	l.speaker = speaker
+	l.sources = sources
+	l.reconciler = reconcile.New(a.cfg, host, speaker, a.log, wakeUp)
 	defer l.reconciler.Close()
-	l.unmatched = unmatched.NewWatcher(sources, a.log, l.news.Send)
+	l.unmatched = unmatched.NewWatcher(sources, a.log, wakeUp)
 	defer l.unmatched.Reset()
 
+	// The status, the metrics and the log describe the node from these parts and the last outcome.
 	node := report.Node{
-		Version: a.version, DroppedLogLines: a.droppedLogLines,
-		Sources: sources, Driver: sources.Driver, Host: l.host, Speaker: l.speaker, Router: l.reconciler.Router,
+		Version:         a.version,
+		DroppedLogLines: a.droppedLogLines,
+		Sources:         sources,
+		Driver:          sources.Driver,
+		Host:            host,
+		Speaker:         speaker,
+		Router:          l.reconciler.Router,
 	}
-	monitor := metrics.New(
-		func() status.Status { return node.Status(l.Last()) },
-		func() (state.Drops, error) { return node.Drops(ctx, l.Last()) },
-		l.alive)
+	readStatus := func() status.Status { return node.Status(l.Last()) }
+	readDrops := func() (state.Drops, error) { return node.Drops(ctx, l.Last()) }
+	monitor := metrics.New(readStatus, readDrops, l.alive)
+
 	a.log.Info("started", "version", a.version, "driver", a.cfg.Driver, "method", a.cfg.Method,
 		"speaker", a.cfg.BGP.Speaker, "dataplane", a.cfg.Dataplane.Mode)
-	defer api.Serve(socket, api.Commands(node, l), a.log)()
-	defer api.Serve(monitoring, monitor.Handler(), a.log)()
-	if err := a.serve(ctx, node, monitor); err != nil {
+	stopStatusServer := api.Serve(statusListener, api.Commands(node, l), a.log)
+	defer stopStatusServer()
+	stopMetricsServer := api.Serve(metricsListener, monitor.Handler(), a.log)
+	defer stopMetricsServer()
+
+	if err := a.runLoop(ctx, node, monitor); err != nil {
 		return err
 	}
 	a.log.Info("stopped; routes and wiring stay in place")
 	return nil
 }
 
-// serve runs the loop, and tells the log, the monitor and systemd of each pass.
-func (a *Agent) serve(ctx context.Context, node report.Node, monitor *metrics.Monitor) error {
-	journal, unit := report.Journal{Log: a.log}, systemd{log: a.log}
-	var wg sync.WaitGroup
-	defer wg.Wait()
-	ctx, stop := context.WithCancel(ctx)
-	defer stop()
-	wg.Go(func() { unit.feedWatchdog(ctx, a.loop.alive) })
-	// Units that wait for this one must not hang on a database that is away.
-	unit.notify(daemon.SdNotifyReady)
-	err := a.loop.run(ctx, func(out *reconcile.Outcome, started time.Time) {
+// runLoop runs the loop, and reports each pass to the log, the metrics and systemd.
+func (a *Agent) runLoop(ctx context.Context, node report.Node, monitor *metrics.Monitor) error {
+	journal := report.Journal{Log: a.log}
+	unit := systemd{log: a.log}
+
+	var watchdog sync.WaitGroup
+	defer watchdog.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	watchdog.Go(func() { unit.feedWatchdog(ctx, a.loop.alive) })
+
+	reportPass := func(out *reconcile.Outcome, started time.Time) {
 		notReady := node.NotReady(out)
 		journal.Record(out, notReady)
 		unit.notifyStatus(len(out.Wired.Exposed), notReady)
 		monitor.ObservePass(time.Since(started))
-	})
+	}
+
+	// systemd is told before the first pass that the agent has started. Otherwise the units
+	// that are ordered after this one would hang while a database is unreachable.
+	unit.notify(daemon.SdNotifyReady)
+	err := a.loop.run(ctx, reportPass)
 	unit.notify(daemon.SdNotifyStopping)
 	return err
 }
 
+// openHost opens the dataplane, either in this process or in a root helper.
 func (a *Agent) openHost() (privsep.Host, error) {
 	return privsep.Open(privsep.Options{RootHelper: a.cfg.RootHelper, Version: a.version, Log: a.log})
 }
-
-func (a *Agent) command() standalone.Command {
-	return standalone.Command{Config: a.cfg, Log: a.log, OpenHost: a.openHostForCommand}
-}
-
-// Check says what on this node would keep the agent from working, and changes
-// nothing. It takes the place of Run, and is safe beside any running agent.
-func (a *Agent) Check(ctx context.Context) []state.Finding { return a.command().Check(ctx) }
-
-// Plan returns what Run would do, and writes nothing. It takes the place of Run,
-// and is safe beside any running agent. It waits for the databases until ctx ends.
-func (a *Agent) Plan(ctx context.Context) (status.Plan, error) { return a.command().Plan(ctx) }
-
-// Cleanup removes everything that an agent with this configuration has put on
-// the node. It takes the place of Run, and needs no central database.
-func (a *Agent) Cleanup(ctx context.Context) (state.Result, error) { return a.command().Cleanup(ctx) }
-
-// PrepareRollback leaves the node as the Python agent expects it: without the
-// fast path, and with a rule for each address. It takes the place of Run.
-func (a *Agent) PrepareRollback() (state.Result, error) { return a.command().PrepareRollback() }
-
-// HelperCommand is the subcommand under which a program that runs an Agent must
-// call ServeHelper. An agent without CAP_NET_ADMIN runs it through root_helper.
-const HelperCommand = privsep.HelperCommand
-
-// ServeHelper does the privileged work of the agent at the other end of the
-// standard input and output, which must be of the same version.
-func ServeHelper(version string) error { return privsep.Serve(version) }

@@ -9,86 +9,103 @@ import (
 	"ovn-bgp-agent/pkg/task"
 )
 
-// JudgeDrain implements server.Loop.
+// This file is the loop's part of the commands "drain" and "undrain". A drain sets a mark on the
+// host. The passes that see the mark first lower the routes' preference, and then withdraw them.
+
+// JudgeDrain says whether a step of a drain would be safe now. It changes nothing.
 func (l *loop) JudgeDrain(ctx context.Context, step drain.Step, force bool) (status.DrainVerdict, error) {
 	var verdict status.DrainVerdict
 	err := l.betweenPasses(ctx, func() error {
-		verdict = l.survey().Judge(step, force)
+		verdict = l.inventory().Judge(step, force)
 		return nil
 	})
 	return verdict, err
 }
 
-// survey reads the databases' view anew, since a change may be waiting for its pass.
-func (l *loop) survey() drain.Node {
-	// The connections come first. One that returns a moment later brings rows that
-	// the view would lack.
-	databases := l.sources.Databases()
-	v := l.sources.Read(l.cfg)
-	node := drain.Node{Routers: v.Intent.Routers, Unknown: status.Stale(databases, l.sources.Bindings(&v))}
-	if v.Incomplete != nil {
-		node.Unknown = append(node.Unknown, v.Incomplete.Error())
+// inventory returns the prefixes and routers that are on the node. It reads a new View instead
+// of using the last outcome, because a change may still be waiting for its pass.
+func (l *loop) inventory() drain.Node {
+	// The connections are read before the View. In the other order, a database that reconnects
+	// in between would look healthy, although the View lacks its new rows.
+	connections := l.sources.Databases()
+	view := l.sources.Read(l.cfg)
+
+	unknown := status.Stale(connections, l.sources.Bindings(&view))
+	if view.Incomplete != nil {
+		unknown = append(unknown, view.Incomplete.Error())
 	}
-	prefixes, err := l.reconciler.Homes(l.cfg, v)
+	prefixes, err := l.reconciler.Homes(l.cfg, view)
 	if err != nil {
-		node.Unknown = append(node.Unknown, "the host cannot be read: "+err.Error())
+		unknown = append(unknown, "the host cannot be read: "+err.Error())
 	}
-	node.Prefixes = prefixes
-	return node
+	return drain.Node{Prefixes: prefixes, Routers: view.Intent.Routers, Unknown: unknown}
 }
 
-// Drain implements server.Loop. No pass comes between its verdict and the mark. The
-// mark is written first, so a drain ends in the withdrawal even if its caller gives
-// up, or the agent is restarted.
+// Drain takes the node out of service, unless that is unsafe and not forced. It returns after
+// the pass that has withdrawn the routes.
+//
+// No pass runs between the check and the writing of the mark. The mark is written before the
+// wait, so the routes are withdrawn even if the caller gives up or the agent is restarted.
 func (l *loop) Drain(ctx context.Context, opts status.DrainOptions) (status.DrainVerdict, error) {
 	step := drain.LastStep(opts)
+
 	var verdict status.DrainVerdict
-	var until time.Time
+	var withdrawAt time.Time
 	err := l.betweenPasses(ctx, func() error {
-		verdict = l.survey().Judge(step, opts.Force)
+		verdict = l.inventory().Judge(step, opts.Force)
 		if verdict.Refused {
 			return nil
 		}
-		until = l.scheduleWithdrawal(opts.Wait)
+		withdrawAt = l.scheduleWithdrawal(opts.Wait)
 		return l.host.SetDrained(true)
 	})
 	if err != nil || verdict.Refused {
 		return verdict, err
 	}
-	left := time.Until(until)
-	if left > 0 && task.Sleep(ctx, left) {
-		_ = l.awaitPass(ctx) // This one asks for a pass after the wait, and the next awaits that.
+
+	remaining := time.Until(withdrawAt)
+	if remaining > 0 {
+		waited := task.Sleep(ctx, remaining)
+		if waited {
+			// This call causes a pass after the wait, and JudgeDrain waits for that pass.
+			_ = l.awaitPass(ctx) // It fails only if ctx has ended.
+		}
 	}
-	// Something may have come to the node during the wait. It is too late to refuse,
-	// but the caller must learn of it.
+
+	// A VM or a router may have come to the node during the wait. It is too late to refuse,
+	// so this check is forced, but the caller must learn of it.
 	return l.JudgeDrain(ctx, step, true)
 }
 
-// scheduleWithdrawal returns when the routes will go. A second drain can shorten the
-// wait, but not prolong it.
+// scheduleWithdrawal decides when a drain withdraws the routes, and returns that time. A zero
+// time means at once.
 func (l *loop) scheduleWithdrawal(wait time.Duration) time.Time {
 	last := l.Last()
-	end := time.Now().Add(wait)
+	endOfWait := time.Now().Add(wait)
 	announces := last.View.Loaded && len(last.Wired.State.Announcements) > 0
+
 	switch {
-	case announces && (!last.Draining || end.Before(l.withdrawAt)):
-		l.withdrawAt = end
-	case !last.Draining:
+	case last.Draining:
+		// A second drain can shorten the wait of the first, but cannot prolong it.
+		if announces && endOfWait.Before(l.withdrawAt) {
+			l.withdrawAt = endOfWait
+		}
+	case announces:
+		l.withdrawAt = endOfWait
+	default:
+		// There is no route whose preference could be lowered, so waiting gains nothing.
 		l.withdrawAt = time.Time{}
 	}
+
 	l.reconciler.WithdrawAt(l.withdrawAt)
 	return l.withdrawAt
 }
 
-// Undrain implements server.Loop.
+// Undrain puts the node back into service. It returns after the pass that has announced the routes.
 func (l *loop) Undrain(ctx context.Context) error {
-	if err := l.betweenPasses(ctx, func() error { return l.host.SetDrained(false) }); err != nil {
+	err := l.betweenPasses(ctx, func() error { return l.host.SetDrained(false) })
+	if err != nil {
 		return err
 	}
 	return l.awaitPass(ctx)
-}
-
-// awaitPass returns after the pass that follows the last call of betweenPasses.
-func (l *loop) awaitPass(ctx context.Context) error {
-	return l.betweenPasses(ctx, func() error { return nil })
 }

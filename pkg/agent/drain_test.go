@@ -18,10 +18,10 @@ import (
 func (r *rig) place(a intent.Address) {
 	a.IP = netip.MustParseAddr(vm)
 	a.Network = "net"
-	r.view.Intent.Addresses = []intent.Address{a}
+	r.set(func() { r.view.Intent.Addresses = []intent.Address{a} })
 }
 
-func (r *rig) judge(step drain.Step) status.DrainVerdict {
+func (r *rig) verdict(step drain.Step) status.DrainVerdict {
 	r.t.Helper()
 	verdict, err := r.JudgeDrain(r.t.Context(), step, false)
 	if err != nil {
@@ -41,11 +41,13 @@ func (r *rig) drain(opts status.DrainOptions) status.DrainVerdict {
 	return verdict
 }
 
+func (r *rig) isDrained() bool { return get(r, &r.drained) }
+
 // safeSteps names the steps that are safe, in the order in which they are declared.
 func (r *rig) safeSteps() string {
 	var safe []string
 	for step, name := range []string{"plain", "duty", "after"} {
-		if r.judge(drain.Step(step)).Safe {
+		if r.verdict(drain.Step(step)).Safe {
 			safe = append(safe, name)
 		}
 	}
@@ -90,7 +92,7 @@ func TestWhatIsInTheWayOfADrain(t *testing.T) {
 func TestRoutersOfWhichNothingIsExposed(t *testing.T) {
 	withRig(t, func(r *rig) {
 		for pinned, want := range map[bool]string{false: "plain duty", true: "plain"} {
-			r.view.Intent.Routers = []intent.Router{{Row: "gateway", Pinned: pinned}}
+			r.set(func() { r.view.Intent.Routers = []intent.Router{{Row: "gateway", Pinned: pinned}} })
 			if got := r.safeSteps(); got != want {
 				r.t.Errorf("pinned = %v: the safe steps are %q, want %q", pinned, got, want)
 			}
@@ -115,8 +117,8 @@ func TestDrainJudgesWhatTheAgentKeepsExposed(t *testing.T) {
 					r.t.Fatal(err)
 				}
 				synctest.Wait()
-				r.view.Intent.Addresses = nil
-				if got := r.judge(drain.Withdraw); len(got.PrefixesAt(tt.want)) != 1 {
+				r.set(func() { r.view.Intent.Addresses = nil })
+				if got := r.verdict(drain.Withdraw); len(got.PrefixesAt(tt.want)) != 1 {
 					r.t.Errorf("the verdict is %+v, want one prefix at %s", got, tt.want)
 				}
 			})
@@ -144,14 +146,14 @@ func TestDrainRefusesWhatItCannotSee(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			withRig(t, func(r *rig) {
-				tt.blind(r)
+				r.set(func() { tt.blind(r) })
 				got := r.drain(status.DrainOptions{})
-				if !got.Refused || r.drained || !strings.Contains(strings.Join(got.Unknown, "\n"), tt.want) {
-					r.t.Errorf("drained = %v with the verdict %+v", r.drained, got)
+				if !got.Refused || r.isDrained() || !strings.Contains(strings.Join(got.Unknown, "\n"), tt.want) {
+					r.t.Errorf("drained = %v with the verdict %+v", r.isDrained(), got)
 				}
 				got = r.drain(status.DrainOptions{Force: true})
-				if got.Refused || got.Safe || !r.drained {
-					r.t.Errorf("forced: drained = %v with the verdict %+v", r.drained, got)
+				if got.Refused || got.Safe || !r.isDrained() {
+					r.t.Errorf("forced: drained = %v with the verdict %+v", r.isDrained(), got)
 				}
 			})
 		})
@@ -160,10 +162,10 @@ func TestDrainRefusesWhatItCannotSee(t *testing.T) {
 
 func TestDrainNeedsNoBindingsThatTheDriverDoesWithout(t *testing.T) {
 	withRig(t, func(r *rig) {
-		r.bindings = &status.Bindings{Reason: "the database cannot be reached"}
+		r.set(func() { r.bindings = &status.Bindings{Reason: "the database cannot be reached"} })
 		got := r.drain(status.DrainOptions{})
-		if !got.Safe || !r.drained {
-			r.t.Errorf("drained = %v with the verdict %+v", r.drained, got)
+		if !got.Safe || !r.isDrained() {
+			r.t.Errorf("drained = %v with the verdict %+v", r.isDrained(), got)
 		}
 	})
 }
@@ -191,8 +193,8 @@ func TestDrainTellsOfAPortThatCameDuringItsWait(t *testing.T) {
 			})
 		})
 		got := r.drain(status.DrainOptions{Wait: time.Minute})
-		if got.Refused || got.Safe || !r.drained {
-			r.t.Errorf("drained = %v with the verdict %+v", r.drained, got)
+		if got.Refused || got.Safe || !r.isDrained() {
+			r.t.Errorf("drained = %v with the verdict %+v", r.isDrained(), got)
 		}
 	})
 }

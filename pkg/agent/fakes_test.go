@@ -33,11 +33,18 @@ type rig struct {
 	*loop
 	t *testing.T
 
-	view                 databases.View
 	local, ovn, drifting task.Signal
-	drained              bool
-	databases            []status.Database
-	bindings             *status.Bindings
+	// outcomes holds each published outcome with its text at that time. Only the loop's
+	// goroutine uses it while the loop runs.
+	outcomes map[*reconcile.Outcome]string
+
+	// mu guards the fields below, which the test shares with the loop. synctest.Wait does not
+	// suffice, because nothing orders the test's accesses before a pass that a timer starts.
+	mu        sync.Mutex
+	view      databases.View
+	drained   bool
+	databases []status.Database
+	bindings  *status.Bindings
 	// failAt names the call that fails, and fault is what Apply reports.
 	failAt string
 	fault  []state.Fault
@@ -48,30 +55,60 @@ type rig struct {
 	calls []string
 	// announced is what the speaker was last given.
 	announced []speaker.Route
-	// outcomes holds each with its text at the time when it was published.
-	outcomes map[*reconcile.Outcome]string
+}
+
+// set runs a change of the shared fields.
+func (r *rig) set(change func()) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	change()
+}
+
+// get reads one of the shared fields.
+func get[T any](r *rig, field *T) T {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return *field
 }
 
 const reconcileInterval = time.Hour
 
+func newRig(t *testing.T) *rig {
+	cfg := config.Config{Driver: config.DriverNB, ReconcileInterval: reconcileInterval}
+	cfg.BGP.Speaker = config.SpeakerGoBGP
+	log := slog.New(slog.DiscardHandler)
+
+	r := &rig{
+		loop:     newLoop(cfg),
+		t:        t,
+		local:    task.NewSignal(),
+		ovn:      task.NewSignal(),
+		drifting: task.NewSignal(),
+		outcomes: map[*reconcile.Outcome]string{},
+	}
+	r.host = &fakeHost{rig: r}
+	r.speaker = fakeSpeaker{rig: r}
+	r.sources = fakeSources{r}
+	r.reconciler = reconcile.New(cfg, r.host, r.speaker, log, r.wakeUp.Send)
+	r.unmatched = unmatched.NewWatcher(nil, log, r.wakeUp.Send) // The configuration names no ID.
+
+	patchPort := vswitch.Port{Name: "patch-net-to-br-int", Type: "patch", OFPort: 1}
+	r.view.Loaded = true
+	r.view.Intent.Networks = []intent.Network{{ID: "net", Bridge: "br-ex"}}
+	r.view.Local.Chassis.Mappings = []intent.Mapping{{Physnet: "public", Bridge: "br-ex", Position: 1}}
+	r.view.Local.Bridges = []vswitch.Bridge{{Name: "br-ex", Ports: []vswitch.Port{patchPort}}}
+	return r
+}
+
 func withRig(t *testing.T, test func(*rig)) {
 	synctest.Test(t, func(t *testing.T) {
-		cfg := config.Config{Driver: config.DriverNB, ReconcileInterval: reconcileInterval}
-		cfg.BGP.Speaker = config.SpeakerGoBGP
-		r := &rig{loop: newLoop(cfg), t: t, local: task.NewSignal(), ovn: task.NewSignal(), drifting: task.NewSignal(), outcomes: map[*reconcile.Outcome]string{}}
-		r.host, r.speaker, r.sources = &fakeHost{rig: r}, fakeSpeaker{rig: r}, fakeSources{r}
-		r.reconciler = reconcile.New(cfg, r.host, r.speaker, slog.New(slog.DiscardHandler), r.news.Send)
-		r.unmatched = unmatched.NewWatcher(nil, slog.New(slog.DiscardHandler), r.news.Send) // The configuration names no ID.
-		r.view = databases.View{Loaded: true, Intent: intent.Intent{Networks: []intent.Network{{ID: "net", Bridge: "br-ex"}}}, Local: vswitch.Snapshot{
-			Chassis: intent.Chassis{Mappings: []intent.Mapping{{Physnet: "public", Bridge: "br-ex", Position: 1}}},
-			Bridges: []vswitch.Bridge{{Name: "br-ex", Ports: []vswitch.Port{{Name: "patch-net-to-br-int", Type: "patch", OFPort: 1}}}},
-		}}
-
+		r := newRig(t)
 		text := func(out *reconcile.Outcome) string { return fmt.Sprintf("%+v %+v", *out, *out.Wired) }
+		record := func(out *reconcile.Outcome, _ time.Time) { r.outcomes[out] = text(out) }
 		ctx, cancel := context.WithCancel(t.Context())
 		var wg sync.WaitGroup
 		wg.Go(func() {
-			if err := r.run(ctx, func(out *reconcile.Outcome, _ time.Time) { r.outcomes[out] = text(out) }); err != nil {
+			if err := r.run(ctx, record); err != nil {
 				t.Error(err)
 			}
 		})
@@ -87,8 +124,12 @@ func withRig(t *testing.T, test func(*rig)) {
 	})
 }
 
+// call records a call of a fake, and fails if the test has asked for that.
 func (r *rig) call(name, detail string) error {
-	if r.calls = append(r.calls, strings.TrimSpace(name+" "+detail)); name == r.failAt {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.calls = append(r.calls, strings.TrimSpace(name+" "+detail))
+	if name == r.failAt {
 		return errBroken
 	}
 	return nil
@@ -98,6 +139,8 @@ func (r *rig) call(name, detail string) error {
 func (r *rig) expect(after, want string) {
 	r.t.Helper()
 	synctest.Wait()
+	r.mu.Lock()
+	defer r.mu.Unlock()
 	if got := strings.Join(r.calls, ", "); got != want {
 		r.t.Errorf("after %s: the calls were %q, want %q", after, got, want)
 	}
@@ -106,20 +149,21 @@ func (r *rig) expect(after, want string) {
 
 // expose changes the central database.
 func (r *rig) expose(ips ...string) {
-	r.view.Intent.Addresses = nil
+	var addresses []intent.Address
 	for _, ip := range ips {
-		r.view.Intent.Addresses = append(r.view.Intent.Addresses, intent.Address{IP: netip.MustParseAddr(ip), Network: "net"})
+		addresses = append(addresses, intent.Address{IP: netip.MustParseAddr(ip), Network: "net"})
 	}
+	r.set(func() { r.view.Intent.Addresses = addresses })
 	r.ovn.Send()
 }
 
 type fakeSources struct{ *rig }
 
-func (s fakeSources) Read(config.Config) databases.View         { return s.view }
+func (s fakeSources) Read(config.Config) databases.View         { return get(s.rig, &s.view) }
 func (s fakeSources) Changed() (local, ovn <-chan struct{})     { return s.local, s.ovn }
 func (fakeSources) Reconfigure(config.Config) error             { return nil }
-func (s fakeSources) Databases() []status.Database              { return s.databases }
-func (s fakeSources) Bindings(*databases.View) *status.Bindings { return s.bindings }
+func (s fakeSources) Databases() []status.Database              { return get(s.rig, &s.databases) }
+func (s fakeSources) Bindings(*databases.View) *status.Bindings { return get(s.rig, &s.bindings) }
 
 type fakeSpeaker struct {
 	speaker.FRR
@@ -139,7 +183,7 @@ func (s fakeSpeaker) Withdraw(keep []speaker.Route) {
 }
 
 func (s fakeSpeaker) Announce(_ context.Context, routes []speaker.Route) error {
-	s.rig.announced = routes
+	s.rig.set(func() { s.rig.announced = routes })
 	return s.rig.call("announce", prefixes(routes))
 }
 
@@ -155,22 +199,23 @@ func (h *fakeHost) Reread()                        { _ = h.rig.call("reread", ""
 func (h *fakeHost) Configure(state.Settings) error { return h.rig.call("configure", "") }
 
 func (h *fakeHost) SetDrained(drained bool) error {
-	h.rig.drained = drained
+	h.rig.set(func() { h.rig.drained = drained })
 	return nil
 }
 
 func (h *fakeHost) Observe(state.Query) (state.Observed, error) {
-	if h.rig.failAt == "observe" {
+	if get(h.rig, &h.rig.failAt) == "observe" {
 		return state.Observed{}, h.rig.call("observe", "")
 	}
 	return state.Observed{
 		Devices: map[state.Device]state.ObservedDevice{"br-ex": {MAC: state.MAC{2}}},
-		Tables:  map[state.Device]state.Table{"br-ex": 200}, Drained: h.rig.drained,
+		Tables:  map[state.Device]state.Table{"br-ex": 200},
+		Drained: get(h.rig, &h.rig.drained),
 	}, nil
 }
 
 func (h *fakeHost) ApplyPeering(state.Peering) (state.Result, error) {
-	if h.rig.failAt == "peering" {
+	if get(h.rig, &h.rig.failAt) == "peering" {
 		return state.Result{}, errBroken
 	}
 	return state.Result{}, nil
@@ -178,12 +223,13 @@ func (h *fakeHost) ApplyPeering(state.Peering) (state.Result, error) {
 
 // Apply records how many addresses are wired.
 func (h *fakeHost) Apply(_ context.Context, want *state.State) (state.Result, error) {
-	time.Sleep(h.rig.pause)
+	time.Sleep(get(h.rig, &h.rig.pause))
 	wired := 0
 	for _, route := range want.Routes {
 		if route.To.IsSingleIP() {
 			wired++
 		}
 	}
-	return state.Result{Faults: h.rig.fault, Held: h.rig.held}, h.rig.call("apply", fmt.Sprint(wired))
+	result := state.Result{Faults: get(h.rig, &h.rig.fault), Held: get(h.rig, &h.rig.held)}
+	return result, h.rig.call("apply", fmt.Sprint(wired))
 }

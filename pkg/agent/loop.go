@@ -20,16 +20,20 @@ import (
 )
 
 const (
-	// driftSettle lets a burst of changes by someone else end before the repair.
-	driftSettle = 20 * time.Millisecond
-	// A failed pass is repeated after firstRetry, doubling up to lastRetry.
-	firstRetry = 250 * time.Millisecond
-	lastRetry  = 30 * time.Second
-	// stuckAfter is longer than any timeout within a pass.
-	stuckAfter = 5 * time.Minute
+	// driftDelay is the least time between a change of the host and the pass that repairs it.
+	// It lets a burst of changes by another program end first.
+	driftDelay = 20 * time.Millisecond
+
+	// A failed pass is repeated after minRetryDelay. The delay then doubles, up to maxRetryDelay.
+	minRetryDelay = 250 * time.Millisecond
+	maxRetryDelay = 30 * time.Second
+
+	// livenessTimeout is how long a pass may run before the agent counts as hung. It is longer
+	// than any timeout within a pass.
+	livenessTimeout = 5 * time.Minute
 )
 
-// sources is databases.Sources, as far as the loop needs it.
+// sources is what the loop needs of databases.Sources.
 type sources interface {
 	Read(config.Config) databases.View
 	Changed() (local, ovn <-chan struct{})
@@ -38,115 +42,157 @@ type sources interface {
 	Bindings(*databases.View) *status.Bindings
 }
 
-// loop decides when a pass runs, and publishes its outcome.
+// loop decides when a pass runs, and publishes each pass's outcome. It implements api.Loop.
 type loop struct {
-	// calls carries work that must not run beside a pass.
-	calls chan func()
-	// news asks for a pass after a connection or a session has changed.
-	news task.Signal
+	// requests carries work from other goroutines that must not run during a pass.
+	requests chan func()
+	// wakeUp asks for a pass. Database connections, BGP sessions and other background work
+	// send it when their state has changed.
+	wakeUp task.Signal
+	// last is the outcome of the latest pass.
 	last atomic.Pointer[reconcile.Outcome]
-	// busySince is set during a pass.
-	busySince atomic.Pointer[time.Time]
+	// passStarted is when the running pass began. It is nil between passes.
+	passStarted atomic.Pointer[time.Time]
 
-	// The rest belongs to the goroutine of run.
+	// Once run has been called, only its goroutine may use the fields below.
 	cfg        config.Config
 	host       privsep.Host
 	speaker    speaker.Speaker
 	sources    sources
 	reconciler *reconcile.Reconciler
 	unmatched  *unmatched.Watcher
+	// periodic ticks for the periodic check, once in each reconcile_interval.
+	periodic *time.Ticker
+	// retry fires when a failed pass is to be repeated. It is nil if no retry is pending.
+	retry <-chan time.Time
 	// switchDatabase is what renewSwitchTLS last gave the dataplane.
 	switchDatabase state.SwitchDatabase
-	// withdrawAt is the end of the latest drain's wait.
+	// withdrawAt is when the wait of the latest drain ends.
 	withdrawAt time.Time
 }
 
 func newLoop(cfg config.Config) *loop {
-	l := &loop{cfg: cfg, calls: make(chan func()), news: task.NewSignal()}
-	l.last.Store(&reconcile.Outcome{Config: cfg, Wired: &wiring.Wired{}, View: databases.View{Incomplete: errors.New("the first pass has not run yet")}})
+	l := &loop{
+		cfg:      cfg,
+		requests: make(chan func()),
+		wakeUp:   task.NewSignal(),
+	}
+
+	// The status may be asked for before the first pass has ended.
+	l.last.Store(&reconcile.Outcome{
+		Config: cfg,
+		Wired:  &wiring.Wired{},
+		View:   databases.View{Incomplete: errors.New("the first pass has not run yet")},
+	})
 	return l
 }
 
-// Last implements server.Loop.
+// run alternates between a pass and the wait for the next one, until ctx ends or a pass is
+// fatal. It calls published with each outcome that it publishes.
+func (l *loop) run(ctx context.Context, published func(out *reconcile.Outcome, started time.Time)) error {
+	l.periodic = time.NewTicker(l.cfg.ReconcileInterval)
+	defer l.periodic.Stop()
+	retryDelays := task.Backoff(minRetryDelay, maxRetryDelay)
+
+	for ctx.Err() == nil {
+		started := time.Now()
+		l.passStarted.Store(&started)
+
+		l.renewSwitchTLS()
+		view := l.sources.Read(l.cfg)
+		out := l.reconciler.Pass(ctx, l.cfg, view)
+		if ctx.Err() != nil {
+			return nil // The pass was interrupted, so its failures are not faults of the node.
+		}
+		if out.Fatal != nil {
+			return out.Fatal
+		}
+
+		out.Faults = append(out.Faults, l.unmatched.Faults(l.cfg, view)...)
+		l.last.Store(out)
+		published(out, started)
+		l.passStarted.Store(nil)
+
+		// A pass that runs for another reason does not postpone a retry that is pending.
+		if !out.Retry {
+			l.retry = nil
+			retryDelays.Reset()
+		} else if l.retry == nil {
+			l.retry = time.After(retryDelays.NextBackOff())
+		}
+		l.waitForNextPass(ctx, out.Expiry, time.Since(started))
+	}
+	return nil
+}
+
+// waitForNextPass returns when there is a reason for a pass, or when ctx ends. expiry is the
+// last pass's Outcome.Expiry, and passDuration is how long that pass took.
+func (l *loop) waitForNextPass(ctx context.Context, expiry time.Time, passDuration time.Duration) {
+	localChanged, ovnChanged := l.sources.Changed()
+	hostChanged := l.host.Changed()
+
+	var expired <-chan time.Time
+	if !expiry.IsZero() {
+		expired = time.After(time.Until(expiry))
+	}
+
+	// Before it repairs drift, the loop stays idle for as long as the last pass took. However
+	// often other programs change the host, repairs then take at most half a core.
+	earliestRepair := time.Now().Add(passDuration)
+	var repairDue <-chan time.Time
+
+	for {
+		select {
+		case <-hostChanged:
+			// This is the only event that does not end the wait at once.
+			hostChanged = nil
+			repairDue = time.After(max(driftDelay, time.Until(earliestRepair)))
+			continue
+		case <-repairDue:
+		case <-ovnChanged:
+		case <-localChanged:
+		case <-l.wakeUp:
+		case <-expired:
+		case <-l.retry:
+			l.retry = nil
+		case <-l.periodic.C:
+			l.host.Reread()
+		case request := <-l.requests:
+			request()
+		case <-ctx.Done():
+		}
+		return
+	}
+}
+
+// Last returns the outcome of the latest pass. It does not wait for a pass that is running.
 func (l *loop) Last() *reconcile.Outcome { return l.last.Load() }
 
-// betweenPasses has the loop's goroutine do some work, and waits for it.
+// betweenPasses runs work in the loop's goroutine, and returns its result. A pass always
+// follows the work.
 func (l *loop) betweenPasses(ctx context.Context, work func() error) error {
 	done := make(chan error, 1)
+	request := func() { done <- work() }
 	select {
-	case l.calls <- func() { done <- work() }:
+	case l.requests <- request:
 		return <-done
 	case <-ctx.Done():
 		return ctx.Err()
 	}
 }
 
-// alive fails only if a restart would help. A database or a peer that is away
-// is no reason for one.
-func (l *loop) alive() error {
-	if since := l.busySince.Load(); since != nil && time.Since(*since) > stuckAfter {
-		return fmt.Errorf("a pass has been running since %s", since.Format(time.RFC3339))
-	}
-	return nil
+// awaitPass returns once the pass that follows the last call of betweenPasses has ended. As a
+// side effect, it causes one more pass.
+func (l *loop) awaitPass(ctx context.Context) error {
+	return l.betweenPasses(ctx, func() error { return nil })
 }
 
-// run works until ctx ends or a pass is fatal, and calls published after each other pass.
-func (l *loop) run(ctx context.Context, published func(out *reconcile.Outcome, started time.Time)) error {
-	periodic := time.NewTicker(l.cfg.ReconcileInterval)
-	defer periodic.Stop()
-	localChanged, ovnChanged := l.sources.Changed()
-	delays := task.Backoff(firstRetry, lastRetry)
-	var again <-chan time.Time
-	for ctx.Err() == nil {
-		started := time.Now()
-		l.busySince.Store(&started)
-		l.renewSwitchTLS()
-		out := l.reconciler.Pass(ctx, l.cfg, l.sources.Read(l.cfg))
-		if ctx.Err() != nil {
-			return nil // What failed in this pass was cut short, and is no fault.
-		}
-		if out.Fatal != nil {
-			return out.Fatal
-		}
-		out.Faults = append(out.Faults, l.unmatched.Faults(l.cfg, out.View)...)
-		l.last.Store(out)
-		published(out, started)
-		l.busySince.Store(nil)
-		// However busy others keep the host, repairs take at most half a core.
-		rested := time.Now().Add(time.Since(started))
-
-		if !out.Retry {
-			again = nil
-			delays.Reset()
-		} else if again == nil {
-			again = time.After(delays.NextBackOff())
-		}
-		var expiry, drift <-chan time.Time
-		if !out.Expiry.IsZero() {
-			expiry = time.After(time.Until(out.Expiry))
-		}
-		for hostChanged, due := l.host.Changed(), false; !due; {
-			due = true
-			select {
-			case <-ctx.Done():
-			case <-hostChanged:
-				hostChanged, drift, due = nil, time.After(max(driftSettle, time.Until(rested))), false
-			case <-drift:
-			case <-ovnChanged:
-			case <-localChanged:
-			case <-l.news:
-			case <-expiry:
-			case <-again:
-				again = nil
-			case <-periodic.C:
-				l.host.Reread()
-			case work := <-l.calls:
-				interval := l.cfg.ReconcileInterval
-				if work(); l.cfg.ReconcileInterval != interval {
-					periodic.Reset(l.cfg.ReconcileInterval)
-				}
-			}
-		}
+// alive is the liveness check. It fails only if a pass hangs, because a restart can cure that.
+// A restart would not bring back an unreachable database or peer.
+func (l *loop) alive() error {
+	started := l.passStarted.Load()
+	if started != nil && time.Since(*started) > livenessTimeout {
+		return fmt.Errorf("a pass has been running since %s", started.Format(time.RFC3339))
 	}
 	return nil
 }

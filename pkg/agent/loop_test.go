@@ -29,8 +29,10 @@ const (
 // afterAtMost lets time pass until the loop has done something, and returns how long that took.
 func (r *rig) afterAtMost(limit time.Duration) time.Duration {
 	start := time.Now()
-	for synctest.Wait(); len(r.calls) == 0 && time.Since(start) < limit; synctest.Wait() {
+	synctest.Wait()
+	for len(get(r, &r.calls)) == 0 && time.Since(start) < limit {
 		time.Sleep(10 * time.Millisecond)
+		synctest.Wait()
 	}
 	return time.Since(start)
 }
@@ -45,9 +47,11 @@ func TestEveryCauseRunsTheSamePass(t *testing.T) {
 	withRig(t, func(r *rig) {
 		r.expose(vm)
 		r.expect("a port", withVM)
-		r.news.Send()
-		r.expect("news of a session", withVM)
-		r.view.Local.Bridges = append(slices.Clone(r.view.Local.Bridges), vswitch.Bridge{Name: "br-new"})
+		r.wakeUp.Send()
+		r.expect("a change of a session", withVM)
+		r.set(func() {
+			r.view.Local.Bridges = append(slices.Clone(r.view.Local.Bridges), vswitch.Bridge{Name: "br-new"})
+		})
 		r.local.Send()
 		r.expect("a change of the switch", withVM)
 		time.Sleep(reconcileInterval)
@@ -68,22 +72,22 @@ func TestEachFailureIsReportedAndRetried(t *testing.T) {
 		"announce": withVM,
 	} {
 		withRig(t, func(r *rig) {
-			r.failAt = failing
+			r.set(func() { r.failAt = failing })
 			r.expose(vm)
 			r.expect(failing+" failed", calls)
 			if out := r.Last(); len(out.Faults) != 1 || out.Faults[0].Cause != "broken" {
 				r.t.Errorf("%s: faults = %v", failing, out.Faults)
 			}
-			for want := firstRetry; want < 4*lastRetry; want *= 2 {
-				if took, want := r.afterAtMost(time.Minute), min(want, lastRetry); took < want*7/10 || took > want*13/10 {
+			for want := minRetryDelay; want < 4*maxRetryDelay; want *= 2 {
+				if took, want := r.afterAtMost(time.Minute), min(want, maxRetryDelay); took < want*7/10 || took > want*13/10 {
 					r.t.Errorf("%s: a retry came after %v, want about %v", failing, took, want)
 				}
 				r.expect("a retry of "+failing, calls)
 			}
-			r.failAt = ""
+			r.set(func() { r.failAt = "" })
 			r.afterAtMost(time.Minute)
 			r.expect("the end of the fault", withVM)
-			time.Sleep(10 * lastRetry)
+			time.Sleep(10 * maxRetryDelay)
 			r.expect("a quiet time", "")
 			if out := r.Last(); len(out.Faults) > 0 || len(out.Wired.Exposed) != 1 {
 				r.t.Errorf("%s: at the end, faults = %v and exposed = %v", failing, out.Faults, out.Wired.Exposed)
@@ -94,7 +98,8 @@ func TestEachFailureIsReportedAndRetried(t *testing.T) {
 
 func TestWhatTheHostHoldsBackIsNotAnnounced(t *testing.T) {
 	withRig(t, func(r *rig) {
-		r.held = map[state.VPNPrefix]string{{Prefix: netip.MustParsePrefix(vm + "/32")}: "broken"}
+		held := map[state.VPNPrefix]string{{Prefix: netip.MustParsePrefix(vm + "/32")}: "broken"}
+		r.set(func() { r.held = held })
 		r.expose(vm, "192.0.2.11")
 		r.expect("two ports", "withdraw all but [192.0.2.10 192.0.2.11], apply 2, announce [192.0.2.11]")
 	})
@@ -102,7 +107,7 @@ func TestWhatTheHostHoldsBackIsNotAnnounced(t *testing.T) {
 
 func TestTheSpeakerIsLeftAloneUntilTheDatabasesAreLoaded(t *testing.T) {
 	withRig(t, func(r *rig) {
-		r.view.Loaded = false
+		r.set(func() { r.view.Loaded = false })
 		r.ovn.Send()
 		r.expect("a partial view", "apply 0")
 	})
@@ -110,14 +115,14 @@ func TestTheSpeakerIsLeftAloneUntilTheDatabasesAreLoaded(t *testing.T) {
 
 func TestAMinorFaultIsRetried(t *testing.T) {
 	withRig(t, func(r *rig) {
-		r.fault = []state.Fault{{Object: "rt_tables", Minor: true}}
+		r.set(func() { r.fault = []state.Fault{{Object: "rt_tables", Minor: true}} })
 		r.expose(vm)
 		r.expect("a port", withVM)
 		if faults := r.Last().Faults; len(faults) != 1 {
 			r.t.Errorf("faults = %v, want one", faults)
 		}
-		r.fault = nil
-		time.Sleep(2 * firstRetry)
+		r.set(func() { r.fault = nil })
+		time.Sleep(2 * minRetryDelay)
 		r.expect("the retry", withVM)
 		if faults := r.Last().Faults; len(faults) > 0 {
 			r.t.Errorf("faults = %v, want none", faults)
@@ -128,9 +133,9 @@ func TestAMinorFaultIsRetried(t *testing.T) {
 func TestABurstOfDriftIsOnePass(t *testing.T) {
 	withRig(t, func(r *rig) {
 		r.drifting.Send()
-		time.Sleep(driftSettle / 2)
+		time.Sleep(driftDelay / 2)
 		r.expect("the first drift", "")
-		time.Sleep(driftSettle)
+		time.Sleep(driftDelay)
 		r.expect("the burst", withNothing)
 	})
 }
@@ -156,12 +161,12 @@ func TestDrainReturnsAfterThePassThatWithdraws(t *testing.T) {
 	withRig(t, func(r *rig) {
 		r.expose(vm)
 		r.expect("a port", withVM)
-		r.pause = time.Second
+		r.set(func() { r.pause = time.Second })
 		_, err := r.Drain(r.t.Context(), status.DrainOptions{Force: true})
 		if err != nil || !r.Last().Wired.State.Drained {
 			r.t.Errorf("drained = %v, %v", r.Last().Wired.State.Drained, err)
 		}
-		time.Sleep(r.pause)
+		time.Sleep(get(r, &r.pause))
 		r.expect("the drain", onlyWired+", "+onlyWired)
 	})
 }
@@ -172,7 +177,7 @@ func TestAFailedReloadKeepsTheOldSettings(t *testing.T) {
 			r.t.Errorf("a new driver: %v", err)
 		}
 		r.expect("a new driver", withNothing)
-		r.failAt = "reconfigure"
+		r.set(func() { r.failAt = "reconfigure" })
 		if err := r.reload(func(cfg *config.Config) { cfg.ReconcileInterval = time.Second }); !errors.Is(err, errBroken) {
 			r.t.Errorf("a speaker that refuses: %v", err)
 		}
@@ -180,7 +185,7 @@ func TestAFailedReloadKeepsTheOldSettings(t *testing.T) {
 		time.Sleep(time.Minute)
 		r.expect("the refused interval", "")
 
-		r.failAt = ""
+		r.set(func() { r.failAt = "" })
 		if err := r.reload(func(cfg *config.Config) { cfg.ReconcileInterval = time.Second }); err != nil {
 			r.t.Fatal(err)
 		}
@@ -190,16 +195,16 @@ func TestAFailedReloadKeepsTheOldSettings(t *testing.T) {
 	})
 }
 
-func TestAStuckPassIsNotAliveAndBlocksNoReader(t *testing.T) {
+func TestAHungPassIsNotAliveAndBlocksNoReader(t *testing.T) {
 	withRig(t, func(r *rig) {
 		before := r.Last()
-		r.pause = 2 * stuckAfter
+		r.set(func() { r.pause = 2 * livenessTimeout })
 		r.expose(vm)
-		time.Sleep(stuckAfter + time.Second)
+		time.Sleep(livenessTimeout + time.Second)
 		if r.alive() == nil || r.Last() != before {
 			r.t.Errorf("during the pass: alive = %v", r.alive())
 		}
-		time.Sleep(stuckAfter)
+		time.Sleep(livenessTimeout)
 		if err := r.alive(); err != nil {
 			r.t.Errorf("after the pass: %v", err)
 		}
@@ -210,8 +215,8 @@ func (r *rig) expectPreference(after, want string) {
 	r.t.Helper()
 	synctest.Wait()
 	got := "withdrawn"
-	if len(r.announced) == 1 {
-		got = map[bool]string{true: "normal", false: "lowered"}[r.announced[0].Attributes == nil]
+	if announced := get(r, &r.announced); len(announced) == 1 {
+		got = map[bool]string{true: "normal", false: "lowered"}[announced[0].Attributes == nil]
 	}
 	if !slices.ContainsFunc(r.Last().Wired.State.Routes, func(route state.Route) bool { return route.To.IsSingleIP() }) {
 		got += " and unwired"
@@ -284,15 +289,14 @@ func TestEachStepOfAMigration(t *testing.T) {
 				r.t.Fatal(err)
 			}
 			for i, s := range tt.steps {
-				switch synctest.Wait(); s.move {
+				synctest.Wait()
+				switch s.move {
 				case later:
 					time.Sleep(time.Minute)
 				case gone:
 					r.expose()
 				default:
-					r.view.Intent.Addresses = []intent.Address{{
-						IP: netip.MustParseAddr(vm), Network: "net", Kind: tt.kind, Move: s.move, Unsteady: s.move >= intent.Arrived,
-					}}
+					r.place(intent.Address{Kind: tt.kind, Move: s.move, Unsteady: s.move >= intent.Arrived})
 					r.ovn.Send()
 				}
 				r.expectPreference(fmt.Sprintf("step %d of %s", i+1, name), s.want)

@@ -4,54 +4,63 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
 
 	"ovn-bgp-agent/pkg/config"
 	"ovn-bgp-agent/pkg/mode"
 )
 
-// Reload hands new settings to a running agent. After an error, all of the old
-// ones still hold.
+// Reload gives a running agent a new configuration. If it fails, the whole of the old
+// configuration still applies.
 func (a *Agent) Reload(ctx context.Context, cfg config.Config) error {
 	return a.loop.betweenPasses(ctx, func() error { return a.loop.reload(cfg) })
 }
 
-// needsRestart names the first changed option that a running agent cannot follow.
-func needsRestart(old, next config.Config) error {
-	for _, option := range []struct {
-		name string
-		same bool
-	}{
-		{"driver", old.Driver == next.Driver},
-		{"exposing_method", old.Method == next.Method},
-		{"bgp_speaker", old.BGP.Speaker == next.BGP.Speaker},
-		{"bgp_nic", old.BGP.NIC == next.BGP.NIC},
-		{"bgp_vrf", old.BGP.VRF == next.BGP.VRF},
-		{"status_socket", old.StatusSocket == next.StatusSocket},
-		{"metrics_address", old.MetricsAddress == next.MetricsAddress},
-	} {
-		if !option.same {
-			return fmt.Errorf("changing %s needs a restart", option.name)
-		}
-	}
-	return nil
-}
-
 func (l *loop) reload(cfg config.Config) error {
-	if err := needsRestart(l.cfg, cfg); err != nil {
+	if err := checkFixedOptions(l.cfg, cfg); err != nil {
 		return err
 	}
 	if err := l.reconciler.CheckReload(cfg); err != nil {
 		return err
 	}
 	if err := l.configure(cfg); err != nil {
-		return errors.Join(err, l.configure(l.cfg))
+		rollbackErr := l.configure(l.cfg)
+		return errors.Join(err, rollbackErr)
+	}
+
+	if cfg.ReconcileInterval != l.cfg.ReconcileInterval {
+		l.periodic.Reset(cfg.ReconcileInterval)
 	}
 	l.cfg = cfg
 	l.unmatched.Reset()
 	return nil
 }
 
-// configure leaves the speaker for last, since undoing its change resets sessions.
+// checkFixedOptions fails if next changes an option that is fixed while the agent runs. The
+// error names the first such option.
+func checkFixedOptions(old, next config.Config) error {
+	options := []struct {
+		name    string
+		changed bool
+	}{
+		{"driver", old.Driver != next.Driver},
+		{"exposing_method", old.Method != next.Method},
+		{"bgp_speaker", old.BGP.Speaker != next.BGP.Speaker},
+		{"bgp_nic", old.BGP.NIC != next.BGP.NIC},
+		{"bgp_vrf", old.BGP.VRF != next.BGP.VRF},
+		{"status_socket", old.StatusSocket != next.StatusSocket},
+		{"metrics_address", old.MetricsAddress != next.MetricsAddress},
+	}
+	for _, option := range options {
+		if option.changed {
+			return fmt.Errorf("changing %s needs a restart", option.name)
+		}
+	}
+	return nil
+}
+
+// configure passes a configuration on to the host, the databases and the speaker. The speaker
+// comes last, because rolling back its change would reset BGP sessions.
 func (l *loop) configure(cfg config.Config) error {
 	if err := l.host.Configure(mode.HostSettings(cfg)); err != nil {
 		return err
@@ -60,4 +69,22 @@ func (l *loop) configure(cfg config.Config) error {
 		return err
 	}
 	return l.speaker.Reconfigure(mode.SpeakerOptions(cfg))
+}
+
+// renewSwitchTLS configures the dataplane again if ovsdb_connection uses TLS and its files have
+// changed. The dataplane is given only the contents of those files, and a renewed certificate
+// must take effect without a reload.
+func (l *loop) renewSwitchTLS() {
+	settings := mode.HostSettings(l.cfg)
+	database := settings.SwitchDatabase
+	if !database.Servers.UsesTLS() || reflect.DeepEqual(database, l.switchDatabase) {
+		return
+	}
+
+	// This fails only if the root helper cannot be reached. The pass that follows reports
+	// that, and the pass after it tries again.
+	err := l.host.Configure(settings)
+	if err == nil {
+		l.switchDatabase = database
+	}
 }

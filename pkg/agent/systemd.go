@@ -9,42 +9,45 @@ import (
 	"github.com/coreos/go-systemd/v22/daemon"
 )
 
-// systemd keeps the service manager informed.
+// systemd sends the service manager the messages of sd_notify(3).
 type systemd struct {
 	log *slog.Logger
-	// status is the line that was sent last.
-	status string
+	// lastStatus is the STATUS= line that was sent last.
+	lastStatus string
 }
 
-// notify does nothing unless systemd has started the agent.
+// notify sends one message. It does nothing unless systemd has started the agent.
 func (s *systemd) notify(message string) {
 	if _, err := daemon.SdNotify(false, message); err != nil {
 		s.log.Debug("cannot notify systemd", "error", err)
 	}
 }
 
-// notifyStatus gives "systemctl status" its line.
+// notifyStatus sets the line that "systemctl status" shows, if that has changed.
 func (s *systemd) notifyStatus(exposed int, notReady []string) {
 	line := fmt.Sprintf("STATUS=ready, %d exposed", exposed)
 	if len(notReady) > 0 {
 		line = fmt.Sprintf("STATUS=not ready: %.200q", notReady[0])
 	}
-	if line != s.status {
-		s.status = line
+	if line != s.lastStatus {
+		s.lastStatus = line
 		s.notify(line)
 	}
 }
 
-// feedWatchdog works until ctx ends, if the unit has a watchdog.
+// feedWatchdog sends keep-alive messages whenever alive succeeds, until ctx ends. It returns at
+// once if the unit has no WatchdogSec=.
 func (s *systemd) feedWatchdog(ctx context.Context, alive func() error) {
-	interval, err := daemon.SdWatchdogEnabled(false)
+	timeout, err := daemon.SdWatchdogEnabled(false)
 	if err != nil {
 		s.log.Warn("cannot read the watchdog's settings", "error", err)
 	}
-	if interval == 0 {
+	if timeout == 0 {
 		return
 	}
-	for ticks := time.Tick(interval / 3); ; {
+
+	ticks := time.Tick(timeout / 3)
+	for {
 		select {
 		case <-ctx.Done():
 			return
