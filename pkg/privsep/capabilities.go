@@ -11,30 +11,39 @@ import (
 	"kernel.org/pub/linux/libs/security/libcap/cap"
 )
 
-// needed are the capabilities that the dataplane uses, if it has them. Even
-// root needs DAC_OVERRIDE to open the sockets that FRR's user owns. NET_RAW is
-// for router advertisements to unnumbered peers, and NET_BIND_SERVICE for bgp_listen_port.
-var needed = []cap.Value{cap.NET_ADMIN, cap.BPF, cap.PERFMON, cap.DAC_OVERRIDE, cap.NET_RAW, cap.NET_BIND_SERVICE}
+// neededCapabilities are those that the process keeps, if it has them.
+var neededCapabilities = []cap.Value{
+	cap.NET_ADMIN,        // for the kernel's network configuration
+	cap.BPF,              // for the eBPF programs
+	cap.PERFMON,          // also for the eBPF programs
+	cap.DAC_OVERRIDE,     // for the sockets that FRR's user owns, which even root cannot open without it
+	cap.NET_RAW,          // for router advertisements to unnumbered peers
+	cap.NET_BIND_SERVICE, // for bgp_listen_port
+}
 
-func canAdminNetwork() (bool, error) {
-	able, err := cap.GetProc().GetFlag(cap.Effective, cap.NET_ADMIN)
+func hasNetAdmin() (bool, error) {
+	privileged, err := cap.GetProc().GetFlag(cap.Effective, cap.NET_ADMIN)
 	if err != nil {
 		return false, fmt.Errorf("read the capabilities of the process: %w", err)
 	}
-	return able, nil
+	return privileged, nil
 }
 
-// dropCapabilities also keeps the tools of OVS from regaining any, as a
-// program that root runs otherwise would.
+// dropCapabilities takes all but neededCapabilities from the process, and from the programs
+// that it runs.
 func dropCapabilities() error {
 	var surplus []cap.Value
-	for v := range cap.MaxBits() {
-		if !slices.Contains(needed, v) {
-			surplus = append(surplus, v)
+	for capability := range cap.MaxBits() {
+		if !slices.Contains(neededCapabilities, capability) {
+			surplus = append(surplus, capability)
 		}
 	}
 	set := cap.GetProc()
-	if may, _ := set.GetFlag(cap.Permitted, cap.SETPCAP); may {
+
+	// A program that root runs, such as a tool of Open vSwitch, would regain every capability.
+	// The bounding set and no_new_privs prevent that.
+	mayChangeBoundingSet, _ := set.GetFlag(cap.Permitted, cap.SETPCAP)
+	if mayChangeBoundingSet {
 		if err := cap.DropBound(surplus...); err != nil {
 			return fmt.Errorf("narrow the bounding set: %w", err)
 		}
@@ -42,6 +51,7 @@ func dropCapabilities() error {
 	if _, err := cap.Prctlw(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
 		return fmt.Errorf("forbid new privileges: %w", err)
 	}
+
 	for _, flag := range []cap.Flag{cap.Effective, cap.Permitted, cap.Inheritable} {
 		if err := set.SetFlag(flag, false, surplus...); err != nil {
 			return fmt.Errorf("drop capabilities: %w", err)
@@ -53,8 +63,10 @@ func dropCapabilities() error {
 	return nil
 }
 
-// unprivileged says how to mend a start that has neither capabilities nor a helper.
-func unprivileged(program string, cause error) error {
+// unprivilegedError is the error of an agent that has no capabilities and cannot start a helper.
+// It tells the operator both ways to fix that.
+func unprivilegedError(program string, cause error) error {
+	// sudoers takes a user without a name as #UID.
 	name := "#" + strconv.Itoa(os.Getuid())
 	if u, err := user.Current(); err == nil {
 		name = u.Username

@@ -57,7 +57,8 @@ func TestTheHelperGetsEachRequestWhole(t *testing.T) {
 	host := new(recordingHost)
 	r := remoteOf(dialHelper(t, host))
 	for round := range 200 {
-		want, peering := new(state.State), state.Peering{}
+		want := new(state.State)
+		var peering state.Peering
 		for i := range byte(8) {
 			if random.IntN(3) == 0 {
 				continue

@@ -10,7 +10,7 @@ import (
 // from one pass to the next nearly all of them stay.
 type patch[T any] []run[T]
 
-// A run is one stretch of the new list: some new items, then items of the old list.
+// A run is one part of the new list: some new items, followed by a range of the old list.
 type run[T any] struct {
 	New []T `json:"new,omitempty"`
 	// From and To delimit the items of the old list, as in old[From:To].
@@ -18,8 +18,8 @@ type run[T any] struct {
 	To   int `json:"to,omitzero"`
 }
 
-// maxSkipped is the most adjacent items that may have left a list before makePatch
-// loses its place in it. It then sends the rest as new, which is slower but as correct.
+// maxSkipped is how far makePatch looks ahead in the old list. If more adjacent items than
+// that have been removed, it sends the rest as new items, which is slower but still correct.
 const maxSkipped = 256
 
 // makePatch returns the patch that turns old into next.
@@ -27,6 +27,7 @@ func makePatch[T any](old, next []T, equal func(a, b T) bool) patch[T] {
 	var p patch[T]
 	position := 0 // The next item of old to compare.
 	for len(next) > 0 {
+		// A run starts with the items that are not found in the next part of old.
 		candidates := old[position:min(position+maxSkipped+1, len(old))]
 		newItems := 0
 		for _, item := range next {
@@ -40,6 +41,7 @@ func makePatch[T any](old, next []T, equal func(a, b T) bool) patch[T] {
 		r := run[T]{New: next[:newItems], From: position}
 		next = next[newItems:]
 
+		// The run goes on for as long as both lists agree.
 		for len(next) > 0 && position < len(old) && equal(old[position], next[0]) {
 			next = next[1:]
 			position++
@@ -50,8 +52,8 @@ func makePatch[T any](old, next []T, equal func(a, b T) bool) patch[T] {
 	return p
 }
 
-// apply returns the new list, and leaves old as it is. The runs must move forward
-// through old, so that a short request cannot make a huge list.
+// apply returns the new list, and does not modify old. It refuses runs that do not move forward
+// through old, so that a short request cannot make the helper build a huge list.
 func (p patch[T]) apply(old []T) ([]T, error) {
 	position := 0
 	length := 0

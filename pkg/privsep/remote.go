@@ -1,7 +1,6 @@
 package privsep
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -15,28 +14,34 @@ import (
 )
 
 const (
+	// startTimeout is how long a new helper may take to start and to accept its settings.
 	startTimeout = 30 * time.Second
-	// workTimeout is far above what the slowest pass takes.
-	workTimeout   = 4 * time.Minute
+	// requestTimeout is far above what the slowest pass takes.
+	requestTimeout = 4 * time.Minute
+	// healthTimeout is how long Health waits for its reply.
 	healthTimeout = 20 * time.Second
 	// restartDelay keeps a helper that dies at once from making the agent spin.
 	restartDelay = 100 * time.Millisecond
 )
 
-// remote is a Host in a helper. The helper holds nothing that it cannot read
-// back from the kernel, so the next request simply starts another if it dies.
+// remote is a Host that sends each call to the root helper. The helper holds nothing that it
+// cannot read back from the kernel. So if it dies, the next request simply starts another.
 type remote struct {
 	Options
-	argv     []string
-	changed  task.Signal
-	helper   atomic.Pointer[process]
+	// argv is the command that starts a helper.
+	argv    []string
+	changed task.Signal
+	// helper is the latest helper, which may have failed.
+	helper atomic.Pointer[process]
+	// watchers has the goroutines that run forwardChanges and watchHeartbeat for each helper.
 	watchers sync.WaitGroup
-	// settings are the last that a helper accepted, for its successor.
+	// settings are the last that a helper has accepted. A new helper is given them first.
 	settings *state.Settings
 	// restarts is nil until a helper has been replaced.
 	restarts atomic.Pointer[restarts]
 }
 
+// restarts is what Health reports of the helpers that have been replaced.
 type restarts struct {
 	count     uint64
 	lastCause string
@@ -50,73 +55,107 @@ func newRemote(opts Options, program string) *remote {
 	}
 }
 
-// connect returns the running helper, or else a new one.
+// connect returns the running helper, or starts a new one. Unlike Trace, Drops and Health, the
+// methods that call it must all be called from one goroutine.
 func (r *remote) connect() (*process, error) {
-	old := r.helper.Load()
-	if old != nil && old.failure() == nil {
-		return old, nil
+	previous := r.helper.Load()
+	if previous != nil && previous.failure() == nil {
+		return previous, nil
 	}
-	p, err := r.start(old)
+
+	p, err := r.start(previous)
 	if err != nil {
 		return nil, fmt.Errorf("root_helper cannot run %q: %w", strings.Join(r.argv, " "), err)
 	}
-	if old != nil {
-		r.Log.Warn("restarted the helper", "cause", old.failure())
-		r.restarts.Store(&restarts{cmp.Or(r.restarts.Load(), new(restarts)).count + 1, old.failure().Error()})
+	if previous != nil {
+		r.recordRestart(previous.failure())
 	}
+
 	r.helper.Store(p)
-	r.watchers.Go(func() { r.watch(p) })
+	r.watchers.Go(func() { r.forwardChanges(p) })
 	r.watchers.Go(p.watchHeartbeat)
 	return p, nil
 }
 
-func (r *remote) start(predecessor *process) (*process, error) {
+// start returns a new helper that is ready for requests. previous is nil for the first helper.
+func (r *remote) start(previous *process) (*process, error) {
 	p, err := startProcess(r.argv, r.Log)
 	if err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), startTimeout)
-	defer cancel()
-	var version string
-	err = p.call(ctx, "Version", none{}, &version)
-	if err == nil && version != r.Version {
-		err = fmt.Errorf("the program is now version %s, and the agent is still %s; restart it", version, r.Version)
-	}
-	if err == nil {
-		err = p.call(ctx, "Succeed", cmp.Or(predecessor, new(process)).pid, &p.pid)
-	}
-	if err == nil && r.settings != nil {
-		err = p.call(ctx, "Configure", r.settings, &none{})
-	}
-	if err != nil {
+	if err := r.handshake(p, previous); err != nil {
 		p.stop()
 		return nil, err
 	}
 	return p, nil
 }
 
-// watch passes on the helper's notifications. Its end is one too.
-func (r *remote) watch(p *process) {
-	for alive := true; alive; {
-		if alive = p.call(context.Background(), "AwaitChange", none{}, &none{}) == nil; !alive {
-			time.Sleep(restartDelay)
+// handshake checks a new helper's version, has it kill the previous helper, and gives it the settings.
+func (r *remote) handshake(p, previous *process) error {
+	ctx, cancel := context.WithTimeout(context.Background(), startTimeout)
+	defer cancel()
+
+	// The versions differ if the program has been upgraded while the agent runs.
+	var version string
+	if err := p.call(ctx, "Version", none{}, &version); err != nil {
+		return err
+	}
+	if version != r.Version {
+		return fmt.Errorf("the program is now version %s, and the agent is still %s; restart it", version, r.Version)
+	}
+
+	previousPID := 0
+	if previous != nil {
+		previousPID = previous.pid
+	}
+	if err := p.call(ctx, "KillPrevious", previousPID, &p.pid); err != nil {
+		return err
+	}
+
+	if r.settings == nil {
+		return nil
+	}
+	return p.call(ctx, "Configure", r.settings, &none{})
+}
+
+func (r *remote) recordRestart(cause error) {
+	r.Log.Warn("restarted the helper", "cause", cause)
+	next := &restarts{count: 1, lastCause: cause.Error()}
+	if past := r.restarts.Load(); past != nil {
+		next.count += past.count
+	}
+	r.restarts.Store(next)
+}
+
+// forwardChanges passes a helper's notifications on to Changed, until the helper fails. It
+// signals the failure too, so that a pass runs and starts a new helper.
+func (r *remote) forwardChanges(p *process) {
+	for {
+		err := p.call(context.Background(), "AwaitChange", none{}, &none{})
+		if err != nil {
+			break
 		}
 		r.changed.Send()
 	}
+	time.Sleep(restartDelay)
+	r.changed.Send()
 }
 
-// ask sends one request, to a new helper if need be.
-func ask[Reply any](ctx context.Context, r *remote, method string, request any) (zero Reply, err error) {
+// send sends one request and returns the reply. It starts a new helper if the last has failed.
+func send[Reply any](ctx context.Context, r *remote, method string, request any) (zero Reply, err error) {
 	p, err := r.connect()
 	if err != nil {
 		return zero, err
 	}
-	return askProcess[Reply](ctx, p, method, request)
+	return sendTo[Reply](ctx, p, method, request)
 }
 
-func askProcess[Reply any](ctx context.Context, p *process, method string, request any) (zero Reply, err error) {
-	ctx, cancel := context.WithTimeout(ctx, workTimeout)
+// sendTo sends one request to a given helper, and returns the reply.
+func sendTo[Reply any](ctx context.Context, p *process, method string, request any) (zero Reply, err error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
+
+	// After a timeout, a late reply may still be written to this value, so it is not returned then.
 	reply := new(Reply)
 	if err := p.call(ctx, method, request, reply); err != nil {
 		return zero, err
@@ -125,7 +164,7 @@ func askProcess[Reply any](ctx context.Context, p *process, method string, reque
 }
 
 func (r *remote) Configure(s state.Settings) error {
-	_, err := ask[none](context.Background(), r, "Configure", s)
+	_, err := send[none](context.Background(), r, "Configure", s)
 	if err == nil {
 		r.settings = &s
 	}
@@ -133,19 +172,22 @@ func (r *remote) Configure(s state.Settings) error {
 }
 
 func (r *remote) Reread() {
-	_, _ = ask[none](context.Background(), r, "Reread", none{}) // A new helper reads everything anyway.
+	// If the request fails, the helper is replaced, and a new helper reads everything anyway.
+	_, _ = send[none](context.Background(), r, "Reread", none{})
 }
 
 func (r *remote) Observe(q state.Query) (state.Observed, error) {
-	return ask[state.Observed](context.Background(), r, "Observe", q)
+	return send[state.Observed](context.Background(), r, "Observe", q)
 }
 
+// Apply keeps the lists of want for the next patch, so the caller must not modify them afterwards.
 func (r *remote) Apply(ctx context.Context, want *state.State) (state.Result, error) {
 	p, err := r.connect()
 	if err != nil {
 		return state.Result{}, err
 	}
-	result, err := askProcess[state.Result](ctx, p, "Apply", newStateRequest(&p.lastState, want))
+	request := newStateRequest(&p.lastState, want)
+	result, err := sendTo[state.Result](ctx, p, "Apply", request)
 	if err != nil {
 		return state.Result{}, err
 	}
@@ -159,7 +201,7 @@ func (r *remote) ApplyPeering(want state.Peering) (state.Result, error) {
 		return state.Result{}, err
 	}
 	request := newPeeringRequest(p.lastPeering, want)
-	result, err := askProcess[state.Result](context.Background(), p, "ApplyPeering", request)
+	result, err := sendTo[state.Result](context.Background(), p, "ApplyPeering", request)
 	if err != nil {
 		return state.Result{}, err
 	}
@@ -168,45 +210,47 @@ func (r *remote) ApplyPeering(want state.Peering) (state.Result, error) {
 }
 
 func (r *remote) Plan(ctx context.Context, want *state.State) (state.Result, error) {
-	return ask[state.Result](ctx, r, "Plan", want)
+	return send[state.Result](ctx, r, "Plan", want)
 }
 
 func (r *remote) PlanPeering(want state.Peering) (state.Result, error) {
-	return ask[state.Result](context.Background(), r, "PlanPeering", want)
+	return send[state.Result](context.Background(), r, "PlanPeering", want)
 }
 
 func (r *remote) Retire(ctx context.Context, base *state.State) (state.Result, error) {
-	return ask[state.Result](ctx, r, "Retire", base)
+	return send[state.Result](ctx, r, "Retire", base)
 }
 
 func (r *remote) Check(ctx context.Context, trial state.Trial) ([]state.Finding, error) {
-	return ask[[]state.Finding](ctx, r, "Check", trial)
+	return send[[]state.Finding](ctx, r, "Check", trial)
 }
 
-// Trace starts no helper, since any goroutine may call it. It outlasts a caller
-// who gives up, because to give up on a request is to end the helper.
+// Trace never starts a helper, because any goroutine may call it. It also ignores the end of
+// ctx: abandoning a request stops the helper, and an interrupted "explain" must not do that.
 func (r *remote) Trace(ctx context.Context, q state.TraceQuery) (state.Trace, error) {
-	return askProcess[state.Trace](context.WithoutCancel(ctx), r.helper.Load(), "Trace", q)
+	return sendTo[state.Trace](context.WithoutCancel(ctx), r.helper.Load(), "Trace", q)
 }
 
-// Drops is like Trace in all that.
+// Drops never starts a helper and ignores the end of ctx, for the same reasons as Trace.
 func (r *remote) Drops(ctx context.Context, bridges []state.Device) (state.Drops, error) {
-	return askProcess[state.Drops](context.WithoutCancel(ctx), r.helper.Load(), "Drops", bridges)
+	return sendTo[state.Drops](context.WithoutCancel(ctx), r.helper.Load(), "Drops", bridges)
 }
 
 func (r *remote) PrepareRollback() (state.Result, error) {
-	return ask[state.Result](context.Background(), r, "PrepareRollback", none{})
+	return send[state.Result](context.Background(), r, "PrepareRollback", none{})
 }
 
 func (r *remote) SetDrained(drained bool) error {
-	_, err := ask[none](context.Background(), r, "SetDrained", drained)
+	_, err := send[none](context.Background(), r, "SetDrained", drained)
 	return err
 }
 
-// Health starts no helper, since any goroutine may call it.
+// Health never starts a helper, because any goroutine may call it. If the helper does not
+// answer, that is reported as the state of both the fast path and FRR.
 func (r *remote) Health() state.Health {
 	ctx, cancel := context.WithTimeout(context.Background(), healthTimeout)
 	defer cancel()
+
 	health := new(state.Health)
 	if err := r.helper.Load().call(ctx, "Health", none{}, health); err != nil {
 		health = &state.Health{
@@ -214,8 +258,10 @@ func (r *remote) Health() state.Health {
 			FRR:      state.FRRStatus{Checked: true, Error: err.Error()},
 		}
 	}
+
 	if past := r.restarts.Load(); past != nil {
-		health.HelperRestarts, health.HelperFailure = past.count, past.lastCause
+		health.HelperRestarts = past.count
+		health.HelperFailure = past.lastCause
 	}
 	return *health
 }

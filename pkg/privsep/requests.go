@@ -6,8 +6,8 @@ import (
 	"ovn-bgp-agent/dataplane/state"
 )
 
-// This file holds the requests that carry long lists. The agent and its helper each
-// remember the last request of a kind, and the next one has patches to its lists.
+// This file has the two requests that carry long lists. The agent and its helper both remember
+// the last request of each kind, so the next request needs only patches to the lists.
 
 // StateRequest carries a state.State to the helper.
 type StateRequest struct {
@@ -24,33 +24,34 @@ type StateRequest struct {
 	Limits        patch[state.RateLimit]    `json:"limits,omitempty"`
 }
 
-// lists pairs each patch with its list in the last State, and in Rest.
-func (r *StateRequest) lists(last *state.State) []list {
+// lists returns a listCodec for each list that is sent as a patch.
+func (r *StateRequest) lists(last *state.State) []listCodec {
 	next := &r.Rest
-	return []list{
-		listOf(&r.Routes, last.Routes, &next.Routes, same),
-		listOf(&r.Neighbours, last.Neighbours, &next.Neighbours, same),
-		listOf(&r.Rules, last.Rules, &next.Rules, same),
-		listOf(&r.Announcements, last.Announcements, &next.Announcements, same),
-		listOf(&r.FastEntries, last.FastPath.Entries, &next.FastPath.Entries, same),
-		listOf(&r.Flows, last.Flows, &next.Flows, same),
-		listOf(&r.Closed, last.Barrier.Closed, &next.Barrier.Closed, same),
-		listOf(&r.Limits, last.Barrier.Limits, &next.Barrier.Limits, state.RateLimit.Equal),
+	return []listCodec{
+		codecOf(&r.Routes, last.Routes, &next.Routes, same),
+		codecOf(&r.Neighbours, last.Neighbours, &next.Neighbours, same),
+		codecOf(&r.Rules, last.Rules, &next.Rules, same),
+		codecOf(&r.Announcements, last.Announcements, &next.Announcements, same),
+		codecOf(&r.FastEntries, last.FastPath.Entries, &next.FastPath.Entries, same),
+		codecOf(&r.Flows, last.Flows, &next.Flows, same),
+		codecOf(&r.Closed, last.Barrier.Closed, &next.Barrier.Closed, same),
+		codecOf(&r.Limits, last.Barrier.Limits, &next.Barrier.Limits, state.RateLimit.Equal),
 	}
 }
 
+// newStateRequest encodes next for a helper that has applied last. It modifies neither.
 func newStateRequest(last, next *state.State) *StateRequest {
 	r := &StateRequest{Rest: *next}
-	for _, l := range r.lists(last) {
-		l.encode()
+	for _, list := range r.lists(last) {
+		list.encode()
 	}
 	return r
 }
 
 // decode returns the State that newStateRequest was given as next.
 func (r *StateRequest) decode(last *state.State) (*state.State, error) {
-	for _, l := range r.lists(last) {
-		if err := l.decode(); err != nil {
+	for _, list := range r.lists(last) {
+		if err := list.decode(); err != nil {
 			return nil, err
 		}
 	}
@@ -64,10 +65,11 @@ type PeeringRequest struct {
 	Routes patch[state.LearnedRoute] `json:"routes,omitempty"`
 }
 
-func (r *PeeringRequest) routes(last state.Peering) list {
-	return listOf(&r.Routes, last.Routes, &r.Rest.Routes, state.LearnedRoute.Equal)
+func (r *PeeringRequest) routes(last state.Peering) listCodec {
+	return codecOf(&r.Routes, last.Routes, &r.Rest.Routes, state.LearnedRoute.Equal)
 }
 
+// newPeeringRequest encodes next for a helper that has applied last.
 func newPeeringRequest(last, next state.Peering) *PeeringRequest {
 	r := &PeeringRequest{Rest: next}
 	r.routes(last).encode()
@@ -80,15 +82,16 @@ func (r *PeeringRequest) decode(last state.Peering) (state.Peering, error) {
 	return r.Rest, err
 }
 
-// list converts one list of a request.
-type list struct {
+// listCodec converts one list of a request to and from its patch.
+type listCodec struct {
 	// encode replaces the list with a patch, and decode restores it.
 	encode func()
 	decode func() error
 }
 
-func listOf[T any](p *patch[T], last []T, next *[]T, equal func(a, b T) bool) list {
-	return list{
+// codecOf returns the codec that stores the list *next in *p, as a patch to the list last.
+func codecOf[T any](p *patch[T], last []T, next *[]T, equal func(a, b T) bool) listCodec {
+	return listCodec{
 		encode: func() {
 			*p = makePatch(last, *next, equal)
 			*next = nil

@@ -13,19 +13,101 @@ import (
 	ovsdbremote "ovn-bgp-agent/pkg/ovsdb/remote"
 )
 
-// A rule judges the values of one type. The zero value always passes.
+// The helper does not trust the agent. This file checks every value of a request by the value's
+// Go type, before the dataplane sees it.
+
+// A rule checks the values of one type. It is not applied to the zero value, which always passes.
 type rule struct {
-	of    reflect.Type
-	check func(reflect.Value) error
+	valueType reflect.Type
+	check     func(reflect.Value) error
 }
 
+// rules must have an entry for every string type in a request. A string of any other type is
+// refused, so that a new field cannot let the agent pass a command or a path to root.
+var rules = indexByType(
+	ruleFor(checkDevice),
+	ruleFor(checkAddress),
+	ruleFor(func(netip.Prefix) error { return nil }), // The parser of prefixes accepts no zone.
+	ruleFor(checkTable),
+	ruleFor(checkVLAN),
+	ruleFor(checkVNI),
+	ruleFor(checkClass),
+	ruleFor(checkDuration),
+
+	// The switch's database is the only socket that a request can name. The helper sends only
+	// OVSDB requests there, and is given the contents of the TLS files instead of their paths.
+	ruleFor(ovsdbremote.List.Validate),
+	ruleFor(ovsdbremote.PEM.Validate),
+
+	oneOf(state.IPv4, state.IPv6),
+	oneOf(state.ModeAuto, state.ModeEBPF, state.ModeOVS),
+	oneOf(state.ScopeAddress, state.ScopeBridge),
+	oneOf(state.ByAddress, state.ByRoute, state.BySpeaker),
+	oneOf(state.KindVRF, state.KindDummy, state.KindVLAN, state.KindBridge,
+		state.KindVXLAN, state.KindVeth, state.KindOVS),
+	oneOf(state.ProxyARP, state.ProxyNDP, state.Forward4, state.Forward6),
+)
+
+func checkDevice(device state.Device) error {
+	_, err := state.ParseDevice(string(device))
+	return err
+}
+
+// checkAddress refuses an IPv6 zone, because a zone can hold any text.
+func checkAddress(ip netip.Addr) error {
+	if ip.Zone() != "" {
+		return fmt.Errorf("address %s must not have a zone", ip.WithZone(""))
+	}
+	return nil
+}
+
+// checkTable refuses the kernel's routing tables default, main and local.
+func checkTable(table state.Table) error {
+	if table >= unix.RT_TABLE_DEFAULT && table <= unix.RT_TABLE_LOCAL {
+		return fmt.Errorf("table %d belongs to the system", table)
+	}
+	return nil
+}
+
+func checkVLAN(vlan state.VLAN) error {
+	const maxVLAN = 4094
+	if vlan > maxVLAN {
+		return fmt.Errorf("%d is not a VLAN", vlan)
+	}
+	return nil
+}
+
+func checkVNI(vni state.VNI) error {
+	_, err := state.ParseVNI(vni.String())
+	return err
+}
+
+func checkClass(id state.ClassID) error {
+	if id > state.MaxClassID {
+		return fmt.Errorf("%d is not a class", id)
+	}
+	return nil
+}
+
+func checkDuration(duration time.Duration) error {
+	if duration < 0 {
+		return fmt.Errorf("%s is negative", duration)
+	}
+	return nil
+}
+
+// ruleFor returns the rule that applies check to each value of type T.
 func ruleFor[T any](check func(T) error) rule {
-	return rule{reflect.TypeFor[T](), func(v reflect.Value) error {
-		value, _ := reflect.TypeAssert[T](v)
-		return check(value)
-	}}
+	return rule{
+		valueType: reflect.TypeFor[T](),
+		check: func(v reflect.Value) error {
+			value, _ := reflect.TypeAssert[T](v)
+			return check(value)
+		},
+	}
 }
 
+// oneOf returns the rule for an enumeration that has the given values.
 func oneOf[T ~string | ~uint8](values ...T) rule {
 	return ruleFor(func(v T) error {
 		if !slices.Contains(values, v) {
@@ -35,68 +117,15 @@ func oneOf[T ~string | ~uint8](values ...T) rule {
 	})
 }
 
-// rules must name every type of string in a request. Text of any other type is
-// refused, so that a new field cannot open a way to a command or a path.
-var rules = index(
-	ruleFor(func(d state.Device) error {
-		_, err := state.ParseDevice(string(d))
-		return err
-	}),
-	ruleFor(func(ip netip.Addr) error {
-		if ip.Zone() != "" {
-			return fmt.Errorf("address %s must not have a zone", ip.WithZone(""))
-		}
-		return nil
-	}),
-	ruleFor(func(netip.Prefix) error { return nil }), // Its parser takes no zone.
-	ruleFor(func(t state.Table) error {
-		if t >= unix.RT_TABLE_DEFAULT && t <= unix.RT_TABLE_LOCAL {
-			return fmt.Errorf("table %d belongs to the system", t)
-		}
-		return nil
-	}),
-	ruleFor(func(v state.VLAN) error {
-		if v > 4094 {
-			return fmt.Errorf("%d is not a VLAN", v)
-		}
-		return nil
-	}),
-	ruleFor(func(v state.VNI) error {
-		_, err := state.ParseVNI(v.String())
-		return err
-	}),
-	ruleFor(func(id state.ClassID) error {
-		if id > state.MaxClassID {
-			return fmt.Errorf("%d is not a class", id)
-		}
-		return nil
-	}),
-	ruleFor(func(d time.Duration) error {
-		if d < 0 {
-			return fmt.Errorf("%s is negative", d)
-		}
-		return nil
-	}),
-	// The switch's database is the only socket that a request can name. The helper
-	// sends it only OVSDB requests, and is given the contents of the TLS files.
-	ruleFor(ovsdbremote.List.Validate),
-	ruleFor(ovsdbremote.PEM.Validate),
-	oneOf(state.IPv4, state.IPv6),
-	oneOf(state.ModeAuto, state.ModeEBPF, state.ModeOVS),
-	oneOf(state.ScopeAddress, state.ScopeBridge),
-	oneOf(state.ByAddress, state.ByRoute, state.BySpeaker),
-	oneOf(state.KindVRF, state.KindDummy, state.KindVLAN, state.KindBridge, state.KindVXLAN, state.KindVeth, state.KindOVS),
-	oneOf(state.ProxyARP, state.ProxyNDP, state.Forward4, state.Forward6),
-)
-
-func index(list ...rule) map[reflect.Type]rule {
+func indexByType(list ...rule) map[reflect.Type]rule {
 	byType := make(map[reflect.Type]rule, len(list))
 	for _, r := range list {
-		byType[r.of] = r
+		byType[r.valueType] = r
 	}
 	return byType
 }
 
+// validate checks the argument of a request. net/rpc passes nil for a request that it discards.
 func validate(request any) error {
 	if request == nil {
 		return nil
@@ -107,6 +136,8 @@ func validate(request any) error {
 	return nil
 }
 
+// validateValue checks a value by the rule for its type. If there is none, it checks the value's
+// parts. Numbers and booleans need no rule.
 func validateValue(v reflect.Value) error {
 	if v.IsZero() {
 		return nil
@@ -114,6 +145,7 @@ func validateValue(v reflect.Value) error {
 	if r, ok := rules[v.Type()]; ok {
 		return r.check(v)
 	}
+
 	switch v.Kind() {
 	case reflect.String, reflect.Interface:
 		return fmt.Errorf("%s is not a closed type", v.Type())
