@@ -18,63 +18,83 @@ import (
 )
 
 const (
-	// An advertiser advertises at the eager interval until a router is heard.
-	eagerInterval  = time.Second
+	// searchInterval is the time between two advertisements until the peer is heard. It is also the
+	// pause after an error.
+	searchInterval = time.Second
+	// steadyInterval is the time between two advertisements afterwards.
 	steadyInterval = 10 * time.Second
 )
 
-// advertiser tells the peer on one device where this host is, and hears where the
-// peer is. A router lifetime of zero keeps the host from becoming a gateway.
+// advertiser exchanges IPv6 router advertisements on one device. That is how the two ends of an
+// unnumbered BGP session learn each other's link-local address.
+//
+// Its advertisements have a router lifetime of zero, so no one takes this host for a gateway.
 type advertiser struct {
-	device  state.Device
+	device state.Device
+	// changed is called when the router or the failure has changed.
 	changed func()
 	stop    func()
 
-	mu    sync.Mutex
-	heard heard
-}
-
-type heard struct {
-	router  netip.Addr
-	trouble string
+	mu sync.Mutex
+	// router is the link-local address from which the last advertisement came.
+	router netip.Addr
+	// failure says why the exchange does not work at present, and is empty if it does.
+	failure string
 }
 
 func startAdvertiser(device state.Device, changed func()) *advertiser {
 	a := &advertiser{device: device, changed: changed}
-	a.stop = task.Start(func(ctx context.Context) {
-		for err := a.serve(ctx); ctx.Err() == nil; err = a.serve(ctx) {
-			if a.note(heard{a.report().router, explain(err)}); !task.Sleep(ctx, eagerInterval) {
-				return
-			}
-		}
-	})
+	a.stop = task.Start(a.run)
 	return a
 }
 
-func explain(err error) string {
-	if errors.Is(err, os.ErrPermission) {
-		return err.Error() + "; unnumbered peers need CAP_NET_RAW"
+// run exchanges advertisements until ctx ends, and starts anew after each error.
+func (a *advertiser) run(ctx context.Context) {
+	for {
+		err := a.serve(ctx)
+		if ctx.Err() != nil {
+			return
+		}
+		failure := err.Error()
+		if errors.Is(err, os.ErrPermission) {
+			failure += "; unnumbered peers need CAP_NET_RAW"
+		}
+		a.setFailure(failure)
+
+		if !task.Sleep(ctx, searchInterval) {
+			return
+		}
 	}
-	return err.Error()
 }
 
-func (a *advertiser) report() heard {
+func (a *advertiser) status() (router netip.Addr, failure string) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	return a.heard
+	return a.router, a.failure
 }
 
-func (a *advertiser) note(now heard) {
+func (a *advertiser) setRouter(router netip.Addr) {
 	a.mu.Lock()
-	before := a.heard
-	a.heard = now
+	differs := a.router != router
+	a.router = router
 	a.mu.Unlock()
-	if now != before {
+	if differs {
 		a.changed()
 	}
 }
 
-// serve ends only with an error, such as that the device has gone.
+func (a *advertiser) setFailure(failure string) {
+	a.mu.Lock()
+	differs := a.failure != failure
+	a.failure = failure
+	a.mu.Unlock()
+	if differs {
+		a.changed()
+	}
+}
+
+// serve opens a socket on the device, and then advertises and listens in turn. It always ends with an
+// error, such as that the device has gone, or that ctx has closed the socket.
 func (a *advertiser) serve(ctx context.Context) error {
 	device, err := net.InterfaceByName(string(a.device))
 	if err != nil {
@@ -85,46 +105,79 @@ func (a *advertiser) serve(ctx context.Context) error {
 		return fmt.Errorf("listen on its link-local address: %w", err)
 	}
 	defer conn.Close()
-	defer context.AfterFunc(ctx, func() { conn.Close() })()
-	var filter ipv6.ICMPFilter
-	filter.SetAll(true)
-	filter.Accept(ipv6.ICMPTypeRouterAdvertisement)
-	if err := errors.Join(conn.SetICMPFilter(&filter), conn.SetControlMessage(ipv6.FlagHopLimit, true)); err != nil {
+	cancelClosing := context.AfterFunc(ctx, func() { conn.Close() })
+	defer cancelClosing()
+
+	err = receiveOnlyAdvertisements(conn)
+	if err != nil {
 		return err
 	}
-	var options []ndp.Option
-	if len(device.HardwareAddr) == len(state.MAC{}) {
-		options = append(options, &ndp.LinkLayerAddress{Direction: ndp.Source, Addr: device.HardwareAddr})
-	}
-	for found := false; ; {
-		err := conn.WriteTo(&ndp.RouterAdvertisement{Options: options}, nil, netip.IPv6LinkLocalAllNodes())
-		interval := steadyInterval
-		if err == nil && !found {
-			interval = eagerInterval
-			err = conn.WriteTo(&ndp.RouterSolicitation{Options: options}, nil, netip.IPv6LinkLocalAllRouters())
-		}
+
+	peerFound := false
+	for {
+		err = advertise(conn, device.HardwareAddr, !peerFound)
 		if err != nil {
 			return err
 		}
-		a.note(heard{router: a.report().router})
-		if err := conn.SetReadDeadline(time.Now().Add(interval)); err != nil {
+		a.setFailure("")
+
+		interval := searchInterval
+		if peerFound {
+			interval = steadyInterval
+		}
+		heard, err := a.listen(conn, self, interval)
+		if err != nil {
 			return err
 		}
-		for {
-			router, err := nextRouter(conn, self)
-			if errors.Is(err, os.ErrDeadlineExceeded) {
-				break
-			} else if err != nil {
-				return err
-			}
-			found = true
-			a.note(heard{router: router})
-		}
+		peerFound = peerFound || heard
 	}
 }
 
-// nextRouter passes over our own advertisements, and those that cannot have
-// come from this link (RFC 4861, section 6.1.2).
+// receiveOnlyAdvertisements has a socket deliver only router advertisements, each with its hop limit.
+func receiveOnlyAdvertisements(conn *ndp.Conn) error {
+	var filter ipv6.ICMPFilter
+	filter.SetAll(true)
+	filter.Accept(ipv6.ICMPTypeRouterAdvertisement)
+	filterErr := conn.SetICMPFilter(&filter)
+	controlErr := conn.SetControlMessage(ipv6.FlagHopLimit, true)
+	return errors.Join(filterErr, controlErr)
+}
+
+// advertise sends one router advertisement. With solicit, it also asks the peer for one.
+func advertise(conn *ndp.Conn, mac net.HardwareAddr, solicit bool) error {
+	var options []ndp.Option
+	isEthernet := len(mac) == len(state.MAC{})
+	if isEthernet {
+		options = append(options, &ndp.LinkLayerAddress{Direction: ndp.Source, Addr: mac})
+	}
+	err := conn.WriteTo(&ndp.RouterAdvertisement{Options: options}, nil, netip.IPv6LinkLocalAllNodes())
+	if err != nil || !solicit {
+		return err
+	}
+	return conn.WriteTo(&ndp.RouterSolicitation{Options: options}, nil, netip.IPv6LinkLocalAllRouters())
+}
+
+// listen notes the sender of each advertisement that arrives within a time, and reports whether any did.
+func (a *advertiser) listen(conn *ndp.Conn, self netip.Addr, duration time.Duration) (heard bool, err error) {
+	err = conn.SetReadDeadline(time.Now().Add(duration))
+	if err != nil {
+		return false, err
+	}
+	for {
+		router, err := nextRouter(conn, self)
+		if errors.Is(err, os.ErrDeadlineExceeded) {
+			return heard, nil
+		}
+		if err != nil {
+			return heard, err
+		}
+		heard = true
+		a.setRouter(router)
+	}
+}
+
+// nextRouter returns the sender of the next advertisement. It skips this host's own, and those that
+// cannot have come from this link (RFC 4861, section 6.1.2).
 func nextRouter(conn *ndp.Conn, self netip.Addr) (netip.Addr, error) {
 	for {
 		_, control, from, err := conn.ReadFrom()
@@ -132,7 +185,9 @@ func nextRouter(conn *ndp.Conn, self netip.Addr) (netip.Addr, error) {
 			return netip.Addr{}, err
 		}
 		from = from.WithZone("")
-		if from.IsLinkLocalUnicast() && from != self.WithZone("") && control != nil && control.HopLimit == ndp.HopLimit {
+		isOwn := from == self.WithZone("")
+		isFromThisLink := from.IsLinkLocalUnicast() && control != nil && control.HopLimit == ndp.HopLimit
+		if isFromThisLink && !isOwn {
 			return from, nil
 		}
 	}

@@ -1,6 +1,7 @@
-// Package peering does the privileged work of the embedded speaker: it installs
-// learned routes, and exchanges router advertisements with unnumbered peers.
-// The routes survive a restart, and are known by their protocol number.
+// Package peering does the work for which the embedded BGP speaker would need privileges. It installs
+// the learned routes in the main table, and exchanges router advertisements with unnumbered peers.
+//
+// The routes outlive the process. The next agent recognises them by their protocol number.
 package peering
 
 import (
@@ -10,29 +11,32 @@ import (
 	"ovn-bgp-agent/dataplane/state"
 )
 
-// Host is for one goroutine.
+// Host keeps the host's learned routes and router advertisements as the speaker wants them. Its
+// methods must not be called concurrently.
 type Host struct {
-	changed     func()
-	watcher     *watcher // nil until there is a route to watch.
+	changed func()
+	// watcher is nil until the first route is wanted.
+	watcher     *watcher
 	advertisers map[state.Device]*advertiser
 
-	// have is the kernel's table as read and then written, or nil. The watcher
-	// says when it is outdated.
+	// have is a copy of the kernel's main table, which each write updates. It is nil if the kernel
+	// must be read again. The watcher tells when someone else has made the copy out of date.
 	have *table
-	// planned and sources are what the last Apply was given, and refusals are the faults
-	// that it found in those routes. The next Apply plans only the routes that differ.
-	planned  []state.LearnedRoute
-	sources  []netip.Addr
+	// lastRoutes and lastSources are what the last Apply was given. The next Apply plans only the
+	// routes that differ from those, since there can be tens of thousands.
+	lastRoutes  []state.LearnedRoute
+	lastSources []netip.Addr
+	// refusals says which of lastRoutes could not be installed in full, and why.
 	refusals []refusal
 }
 
-// New does nothing to the host. It has changed called, from any goroutine, when
-// Apply may have something new to do or to say.
+// New returns a Host, and does nothing yet. The Host calls changed, from any goroutine, when another
+// Apply may have something to repair or to report.
 func New(changed func()) *Host {
 	return &Host{changed: changed, advertisers: map[state.Device]*advertiser{}}
 }
 
-// Close stops the advertisements and leaves the routes.
+// Close stops the router advertisements. The routes stay in the kernel.
 func (h *Host) Close() {
 	for _, a := range h.advertisers {
 		a.stop()
@@ -54,18 +58,20 @@ func Learned() ([]state.LearnedRoute, error) {
 	return have.learned(), nil
 }
 
-// Routers returns the link-local address last heard on each unnumbered device.
+// Routers returns, for each unnumbered device, the address from which the last router advertisement
+// came.
 func (h *Host) Routers() map[state.Device]netip.Addr {
 	routers := map[state.Device]netip.Addr{}
 	for device, a := range h.advertisers {
-		if router := a.report().router; router.IsValid() {
+		router, _ := a.status()
+		if router.IsValid() {
 			routers[device] = router
 		}
 	}
 	return routers
 }
 
-// Plan returns what Apply would do to the routes.
+// Plan returns what Apply would do to the routes. It writes nothing.
 func Plan(want state.Peering) (state.Result, error) {
 	have, err := readTable()
 	if err != nil || want.Partial {
@@ -79,10 +85,10 @@ func Plan(want state.Peering) (state.Result, error) {
 	return result, nil
 }
 
-// Apply makes the host equal to want. It reads the kernel only if that has
-// drifted. An error means that the kernel could not be read.
+// Apply makes the host equal to want. It reads the kernel's routes only if they may have changed since
+// the last call. An error means that they could not be read.
 func (h *Host) Apply(want state.Peering) (state.Result, error) {
-	result := state.Result{Faults: h.advertise(want.Unnumbered)}
+	result := state.Result{Faults: h.syncAdvertisers(want.Unnumbered)}
 	if want.Partial {
 		return result, nil
 	}
@@ -90,7 +96,7 @@ func (h *Host) Apply(want state.Peering) (state.Result, error) {
 	if err != nil {
 		return result, err
 	}
-	h.planned = want.Routes
+	h.lastRoutes = want.Routes
 	h.refusals = p.updateRefusals(h.refusals)
 
 	changes, failures := h.have.write(p.steps)
@@ -102,7 +108,8 @@ func (h *Host) Apply(want state.Peering) (state.Result, error) {
 	return result, nil
 }
 
-// plan returns the writes that install want. It reads the kernel if it has to.
+// plan returns the writes that install want. If the copy of the table is up to date, it looks only at
+// the routes that have changed. Otherwise it reads the kernel, and looks at all of them.
 func (h *Host) plan(want state.Peering) (plan, error) {
 	if h.watcher == nil && len(want.Routes) > 0 {
 		h.watcher = watch(h.changed)
@@ -111,14 +118,14 @@ func (h *Host) plan(want state.Peering) (plan, error) {
 		h.watcher.sources.Store(&want.Sources)
 	}
 	drifted := h.watcher != nil && h.watcher.drifted.Swap(false)
-	if drifted || !slices.Equal(h.sources, want.Sources) {
+	if drifted || !slices.Equal(h.lastSources, want.Sources) {
 		h.Forget()
 	}
-	h.sources = want.Sources
+	h.lastSources = want.Sources
 
 	if h.have != nil {
-		p := h.have.planSince(h.planned, want)
-		// What the table says of a device that is not watched may be out of date.
+		p := h.have.planSince(h.lastRoutes, want)
+		// The copy may be out of date on a device that has not been watched so far.
 		if h.watcher == nil || h.watcher.follows(p.devices) {
 			return p, nil
 		}
@@ -133,7 +140,7 @@ func (h *Host) plan(want state.Peering) (plan, error) {
 	return p, nil
 }
 
-// read replaces the table with the kernel's.
+// read replaces the copy of the table with a new one from the kernel.
 func (h *Host) read() error {
 	h.have = nil
 	h.refusals = nil
@@ -151,7 +158,8 @@ func (h *Host) read() error {
 	return nil
 }
 
-func (h *Host) advertise(devices []state.Device) (faults []state.Fault) {
+// syncAdvertisers runs an advertiser on each of the devices, and on no other. It returns their faults.
+func (h *Host) syncAdvertisers(devices []state.Device) (faults []state.Fault) {
 	for device, a := range h.advertisers {
 		if !slices.Contains(devices, device) {
 			a.stop()
@@ -167,9 +175,10 @@ func (h *Host) advertise(devices []state.Device) (faults []state.Fault) {
 		if h.advertisers[device] == nil {
 			h.advertisers[device] = startAdvertiser(device, h.changed)
 		}
-		// Another uplink may still carry the traffic.
-		if trouble := h.advertisers[device].report().trouble; trouble != "" {
-			faults = append(faults, state.Fault{Object: object, Cause: trouble, Minor: true})
+		_, failure := h.advertisers[device].status()
+		if failure != "" {
+			// The fault is minor, because another uplink may still carry the traffic.
+			faults = append(faults, state.Fault{Object: object, Cause: failure, Minor: true})
 		}
 	}
 	return faults

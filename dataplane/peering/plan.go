@@ -6,58 +6,24 @@ import (
 	"maps"
 	"net/netip"
 	"slices"
-	"sync"
 
 	"ovn-bgp-agent/dataplane/state"
 )
 
-// table is what matters here of the main table and its devices.
-type table struct {
-	devices map[state.Device]device
-	names   map[int]state.Device
-	// mu is held to change ours, and by the watcher to read it.
-	mu sync.Mutex
-	// ours holds the learned routes, each with its hops in order.
-	ours map[netip.Prefix]installed
-	// taken holds the prefixes for which someone else uses our metric.
-	taken     map[netip.Prefix]bool
-	connected []network
-}
-
-// installed is a learned route as the kernel has it. Its source may be unset.
-type installed struct {
-	hops   []state.Hop
-	source netip.Addr
-}
-
-func (r installed) equal(o installed) bool {
-	return r.source == o.source && slices.Equal(r.hops, o.hops)
-}
-
-type device struct {
-	index   int
-	carrier bool
-}
-
-type network struct {
-	prefix netip.Prefix
-	device state.Device
-}
-
-// step is one write. A removal has no hops.
+// step is one write to the kernel. A removal has no hops.
 type step struct {
 	op state.Op
 	to netip.Prefix
 	installed
 }
 
-// plan holds the writes for the routes that have changed.
+// plan holds the writes for the routes that were compared.
 type plan struct {
-	// prefixes are those that were looked at.
+	// prefixes has the prefix of each route that was compared.
 	prefixes map[netip.Prefix]bool
 	steps    []step
 	refusals []refusal
-	// devices are those whose state decides what is installed.
+	// devices has the devices of those routes' hops. A change to one of them may call for a new plan.
 	devices map[state.Device]bool
 }
 
@@ -67,13 +33,15 @@ type refusal struct {
 	cause string
 }
 
-// updateRefusals replaces the earlier refusals of the prefixes that p has looked at.
+// updateRefusals returns the refusals of p, and the earlier ones of the prefixes that p has not
+// compared.
 func (p *plan) updateRefusals(earlier []refusal) []refusal {
-	standing := slices.DeleteFunc(earlier, func(r refusal) bool { return p.prefixes[r.to] })
-	return append(standing, p.refusals...)
+	kept := slices.DeleteFunc(earlier, func(r refusal) bool { return p.prefixes[r.to] })
+	return append(kept, p.refusals...)
 }
 
-// faultsOf makes each refusal a minor fault: what a peer got wrong costs only that route.
+// faultsOf turns the refusals into faults. They are minor, because a bad route from a peer affects
+// only that route.
 func faultsOf(refusals []refusal) []state.Fault {
 	var faults []state.Fault
 	for _, r := range refusals {
@@ -84,17 +52,10 @@ func faultsOf(refusals []refusal) []state.Fault {
 
 func describe(to netip.Prefix) string { return "learned route " + to.String() }
 
-func (t *table) learned() []state.LearnedRoute {
-	var routes []state.LearnedRoute
-	for _, to := range slices.SortedFunc(maps.Keys(t.ours), netip.Prefix.Compare) {
-		routes = append(routes, state.LearnedRoute{To: to, Hops: t.ours[to].hops})
-	}
-	return routes
-}
-
-// plan looks at every route, wanted or installed.
+// plan compares every route, whether wanted or installed.
 func (t *table) plan(want state.Peering) plan {
-	// A route without hops equals no wanted one, so planSince skips nothing.
+	// Pretend that the last list had each installed route without hops. No wanted route equals such a
+	// one, so planSince skips none, and removes those that are not wanted.
 	var unchecked []state.LearnedRoute
 	for _, to := range slices.SortedFunc(maps.Keys(t.ours), netip.Prefix.Compare) {
 		unchecked = append(unchecked, state.LearnedRoute{To: to})
@@ -102,17 +63,17 @@ func (t *table) plan(want state.Peering) plan {
 	return t.planSince(unchecked, want)
 }
 
-// planSince looks at the routes in which want differs from the last list. Removals
-// come last, so that a covering route is there before they go.
+// planSince compares only the routes in which want differs from the last list. The removals come last,
+// so that a new route which covers their prefixes is there before they go.
 func (t *table) planSince(last []state.LearnedRoute, want state.Peering) plan {
 	p := plan{prefixes: map[netip.Prefix]bool{}, devices: map[state.Device]bool{}}
-	gone, come := difference(last, want.Routes)
+	removed, added := difference(last, want.Routes)
 	stays := map[netip.Prefix]bool{}
-	for _, r := range come {
+	for _, r := range added {
 		p.prefixes[r.To] = true
 		stays[r.To] = t.planRoute(&p, r, want.Sources)
 	}
-	for _, r := range gone {
+	for _, r := range removed {
 		p.prefixes[r.To] = true
 		if _, exists := t.ours[r.To]; exists && !stays[r.To] {
 			p.steps = append(p.steps, step{op: state.Remove, to: r.To})
@@ -121,27 +82,27 @@ func (t *table) planSince(last []state.LearnedRoute, want state.Peering) plan {
 	return p
 }
 
-// difference walks two lists that are sorted by prefix. A route whose hops have changed
-// is in both results. So may an unchanged one be if a list is not sorted, which does no harm.
-func difference(last, next []state.LearnedRoute) (gone, come []state.LearnedRoute) {
+// difference compares two lists that are sorted by prefix. A route whose hops have changed is in both
+// results. If a list is not sorted, an unchanged route may be in both too, which does no harm.
+func difference(last, next []state.LearnedRoute) (removed, added []state.LearnedRoute) {
 	for len(last) > 0 && len(next) > 0 {
 		switch {
 		case last[0].Equal(next[0]):
 			last = last[1:]
 			next = next[1:]
 		case last[0].To.Compare(next[0].To) <= 0:
-			gone = append(gone, last[0])
+			removed = append(removed, last[0])
 			last = last[1:]
 		default:
-			come = append(come, next[0])
+			added = append(added, next[0])
 			next = next[1:]
 		}
 	}
-	return append(gone, last...), append(come, next...)
+	return append(removed, last...), append(added, next...)
 }
 
-// planRoute adds the write for a wanted route to p, if it needs one. It reports
-// false if the route cannot be used, so that an installed one has to go.
+// planRoute adds the write for a wanted route to p, if it needs one. It returns false if the route
+// cannot be used, in which case an installed route to that prefix has to go.
 func (t *table) planRoute(p *plan, r state.LearnedRoute, sources []netip.Addr) bool {
 	if !r.To.IsValid() || r.To != r.To.Masked() || r.To.Addr().Is4In6() {
 		p.refusals = append(p.refusals, refusal{r.To, "it is not a prefix"})
@@ -152,6 +113,7 @@ func (t *table) planRoute(p *plan, r state.LearnedRoute, sources []netip.Addr) b
 		p.refusals = append(p.refusals, refusal{r.To, cause})
 		return true
 	}
+
 	next := installed{hops: t.usableHops(p, r)}
 	if len(next.hops) == 0 {
 		return false
@@ -191,16 +153,20 @@ func (t *table) usableHops(p *plan, r state.LearnedRoute) []state.Hop {
 	return slices.Compact(hops)
 }
 
+// deviceOf returns the device through which a hop is reached. Its errors continue the words "next hop
+// X".
 func (t *table) deviceOf(to netip.Prefix, hop state.Hop) (state.Device, error) {
 	gateway := hop.Gateway
 	switch {
-	case !gateway.IsGlobalUnicast() && !gateway.IsLinkLocalUnicast(), gateway.Zone() != "", gateway.Is4In6(), gateway.Is4() && !to.Addr().Is4():
+	case !canBeGateway(gateway, to):
 		return "", errors.New("cannot be its gateway")
 	case hop.Device != "":
 		return hop.Device, nil
 	case gateway.Is6() && gateway.IsLinkLocalUnicast():
 		return "", errors.New("is link-local and has no device")
 	}
+
+	// The gateway is on the device of the most specific network that contains it.
 	var best network
 	for _, n := range t.connected {
 		if n.prefix.Contains(gateway) && n.prefix.Bits() > best.prefix.Bits() {
@@ -211,4 +177,13 @@ func (t *table) deviceOf(to netip.Prefix, hop state.Hop) (state.Device, error) {
 		return "", errors.New("is not on a connected network")
 	}
 	return best.device, nil
+}
+
+// canBeGateway reports whether the kernel can use an address as the gateway to a prefix. An IPv4
+// route may have an IPv6 gateway, but not the other way round.
+func canBeGateway(gateway netip.Addr, to netip.Prefix) bool {
+	isUnicast := gateway.IsGlobalUnicast() || gateway.IsLinkLocalUnicast()
+	isPlain := gateway.Zone() == "" && !gateway.Is4In6()
+	suitsFamily := !gateway.Is4() || to.Addr().Is4()
+	return isUnicast && isPlain && suitsFamily
 }
