@@ -6,9 +6,17 @@ run:
 
 linters:
   default: standard
-  enable: [errorlint, misspell, nilerr, unconvert, unparam, usetesting, wastedassign]
+  enable: [errorlint, lll, misspell, nilerr, unconvert, unparam, usetesting, wastedassign]
+  settings:
+    lll:
+      line-length: 120
+      tab-width: 4
   exclusions:
     presets: [std-error-handling]
+    rules:
+      # The limit is for the product. A row of a test's table reads best on one line.
+      - path: (_test\.go$|^test/|^bench/)
+        linters: [lll]
 
 formatters:
   enable: [gofumpt]

@@ -17,7 +17,7 @@ import (
 
 // Check says what would keep the host from carrying out a State. It changes nothing. It is given the
 // Settings along with the State, and so needs no Configure.
-func (d *Dataplane) Check(ctx context.Context, t state.Trial) ([]state.Finding, error) {
+func (d *Dataplane) Check(ctx context.Context, t state.CheckQuery) ([]state.Finding, error) {
 	c := checker{Dataplane: d, want: &t.State}
 	if !t.FastPathOnly {
 		err := c.checkDeviceKinds()
@@ -86,7 +86,7 @@ func (c *checker) checkDeviceKinds() error {
 func (c *checker) addUnsupportedKind(link state.Link) {
 	detail := fmt.Sprintf("it has no %s devices, and %s must be one", link.Kind, link.Name)
 	remedy := "install the kernel's extra modules"
-	onlyForFRR := link.Name == c.want.FRR.Leak.VRF || link.Name == c.want.Claims.Announcer
+	onlyForFRR := link.Name == c.want.FRR.Leak.VRF || link.Name == c.want.Claims.BGPNIC
 	if onlyForFRR {
 		remedy += ", or set bgp_speaker = gobgp, which needs no such device"
 	}

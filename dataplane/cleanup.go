@@ -10,11 +10,11 @@ import (
 
 // This file holds what only the subcommand "cleanup" asks for.
 
-// Retire removes everything that the agent has put on the host. base is the State that the
+// Cleanup removes everything that the agent has put on the host. base is the State that the
 // configuration calls for when there is nothing to expose.
 //
 // It needs no Configure. Afterwards, only Close may be called.
-func (d *Dataplane) Retire(ctx context.Context, base *state.State) (state.Result, error) {
+func (d *Dataplane) Cleanup(ctx context.Context, base *state.State) (state.Result, error) {
 	d.stop() // The goroutine that maintains FRR's configuration must not put the lines back.
 
 	nothing := &state.State{Claims: base.Claims}

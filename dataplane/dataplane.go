@@ -84,7 +84,7 @@ func (d *Dataplane) Close() {
 	d.fast.unload()
 	d.peering.Close()
 	d.vrfFilter.Close()
-	d.ovs.Keep(nil) // Stop watching every bridge.
+	d.ovs.WatchOnly(nil) // Stop watching every bridge.
 	d.kernel.Close()
 }
 

@@ -79,7 +79,7 @@ func (h *fakeHost) syncFRR(context.Context, frr.Want) ([]state.Change, error) {
 }
 
 func (h *fakeHost) cleanUpFRR(context.Context, state.FRR, frr.EVPN) ([]state.Change, error) {
-	return nil, h.try("retire FRR")
+	return nil, h.try("clean FRR")
 }
 
 func (*fakeHost) watchOnly([]state.Device)                    {}

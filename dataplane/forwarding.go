@@ -48,7 +48,7 @@ func (s forwardingSysctl) remedy() string {
 // readForwarding reads the forwarding sysctls that a State relies on but does not set itself. It
 // returns those of the whole host, and those of provider bridges that are off on their own.
 func readForwarding(host reader, want *state.State, announced iter.Seq[state.VPNPrefix]) []forwardingSysctl {
-	setByState := slices.Contains(want.Sysctls, state.Sysctl{Device: state.AllDevices, Switch: state.Forward4})
+	setByState := slices.Contains(want.Sysctls, state.Sysctl{Device: state.AllDevices, Name: state.Forward4})
 	if setByState || !want.Claims.Underlay {
 		return nil
 	}

@@ -31,7 +31,7 @@ func (w hostWriter) clearFlows(ctx context.Context, bridge state.Device) ([]stat
 }
 
 func (w hostWriter) watchOnly(bridges []state.Device) {
-	w.ovs.Keep(bridges)
+	w.ovs.WatchOnly(bridges)
 }
 
 func (w hostWriter) syncFastPath(want state.FastPath, partial bool) error {
@@ -56,7 +56,7 @@ func (w hostWriter) syncFRR(_ context.Context, want frr.Want) ([]state.Change, e
 }
 
 func (w hostWriter) takeMissed() map[state.VPNPrefix]bool {
-	missed := w.frr.Missed()
+	missed := w.frr.TakeMissed()
 	for prefix := range missed {
 		w.log.Warn("FRR has not picked up an announcement; adding it again", "prefix", prefix.String())
 	}
@@ -64,7 +64,7 @@ func (w hostWriter) takeMissed() map[state.VPNPrefix]bool {
 }
 
 func (w hostWriter) loadedClasses() classSet {
-	return w.frr.Loaded()
+	return w.frr.LoadedClasses()
 }
 
 // awaitZebra only logs a failure, and lets the pass go on. If zebra then misses a route, a later
@@ -96,7 +96,7 @@ func (hostWriter) detachFastPath() ([]state.Device, error) {
 }
 
 func (hostWriter) cleanUpFRR(ctx context.Context, was state.FRR, remaining frr.EVPN) ([]state.Change, error) {
-	return frr.Retire(ctx, was, remaining)
+	return frr.Cleanup(ctx, was, remaining)
 }
 
 func (w hostWriter) removeTableNames() ([]state.Change, error) {

@@ -102,9 +102,9 @@ func TestSwitchFollowsTheStateAndKeepsTheOperatorsObjects(t *testing.T) {
 		Bridges: []state.Bridge{{Name: "br-a"}, {Name: "br-old"}},
 		Flows:   slices.Concat(everyKindOfFlow("br-a"), everyKindOfFlow("br-old")),
 		OVS: state.OVS{
-			Create: []state.Device{"br-a"},
-			Ports:  []state.Port{{Bridge: "br-a", Name: "ovs-end", Tag: 5}, {Bridge: "br-a", Name: "vlan-100", Tag: 100, Internal: true}},
-			Pins:   []state.StaticMAC{{Bridge: "br-a", MAC: state.MAC{2, 0, 0, 0, 0, 1}}},
+			CreateBridges: []state.Device{"br-a"},
+			Ports:         []state.Port{{Bridge: "br-a", Name: "ovs-end", Tag: 5}, {Bridge: "br-a", Name: "vlan-100", Tag: 100, Internal: true}},
+			StaticMACs:    []state.StaticMAC{{Bridge: "br-a", MAC: state.MAC{2, 0, 0, 0, 0, 1}}},
 		},
 	}
 	if got := r.converge(want); len(got) != len(want.Flows)+3 {

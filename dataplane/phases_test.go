@@ -93,11 +93,11 @@ func TestEveryKindOfPassKeepsTheOrder(t *testing.T) {
 	}
 	expect("Apply", wholeOrder)
 
-	if _, err := d.Retire(t.Context(), &state.State{Links: []state.Link{{Name: "vrf"}, {Name: "nic"}}}); err != nil {
+	if _, err := d.Cleanup(t.Context(), &state.State{Links: []state.Link{{Name: "vrf"}, {Name: "nic"}}}); err != nil {
 		t.Fatal(err)
 	}
-	expect("Retire", slices.Concat([]string{"detach"}, except(attachPort, addRoute, addNeighbour, addRule, "sync flows br-ex", announce, "fast path", "FRR"),
-		[]string{"retire FRR", "remove link nic", "remove link vrf", "rt_tables", "drain mark"}))
+	expect("Cleanup", slices.Concat([]string{"detach"}, except(attachPort, addRoute, addNeighbour, addRule, "sync flows br-ex", announce, "fast path", "FRR"),
+		[]string{"clean FRR", "remove link nic", "remove link vrf", "rt_tables", "drain mark"}))
 }
 
 func TestAFailedWriteCostsWhatDependsOnItAndNoMore(t *testing.T) {
@@ -168,7 +168,7 @@ func TestNothingGoesWithoutACompleteState(t *testing.T) {
 
 func TestACleanupWithAFaultKeepsTheMarks(t *testing.T) {
 	host, _ := busyHost(removeOther)
-	result, err := host.dataplane().Retire(t.Context(), &state.State{Links: []state.Link{{Name: "nic"}}})
+	result, err := host.dataplane().Cleanup(t.Context(), &state.State{Links: []state.Link{{Name: "nic"}}})
 	if err != nil || len(result.Faults) != 1 || host.did(removeLink) || host.did("remove link nic") || host.did("rt_tables") {
 		t.Errorf("faults %v, %v after %q", result.Faults, err, host.tried)
 	}

@@ -43,5 +43,5 @@ func (r hostReader) planPorts(ctx context.Context, want *state.State) (ovs.PortP
 // usesSwitchDatabase reports whether a State may call for a change to the bridges or ports of
 // Open vSwitch.
 func usesSwitchDatabase(want *state.State) bool {
-	return want.Claims.OVS || len(want.OVS.Create) > 0 || len(want.OVS.Ports) > 0
+	return want.Claims.OVS || len(want.OVS.CreateBridges) > 0 || len(want.OVS.Ports) > 0
 }

@@ -17,7 +17,7 @@ func (d *Dataplane) Trace(ctx context.Context, q state.TraceQuery) (state.Trace,
 		return trace, err
 	}
 
-	trace.Stage, trace.Peers, err = d.frr.Follow(ctx, state.VPNPrefix{VNI: q.VNI, Prefix: q.Prefix})
+	trace.Stage, trace.Peers, err = d.frr.Trace(ctx, state.VPNPrefix{VNI: q.VNI, Prefix: q.Prefix})
 	if err != nil {
 		trace.FRRError = err.Error() // The rest of the trace is still of use.
 	}

@@ -61,7 +61,7 @@ func TestTheVRFFilterComesFirstAndGoesLast(t *testing.T) {
 			d.writer = vrfHost{fake, tt.vrfs}
 			run := d.Apply
 			if tt.cleanup {
-				run = d.Retire
+				run = d.Cleanup
 			}
 			result, err := run(t.Context(), want)
 			if err != nil {

@@ -53,7 +53,7 @@ func (p *pass) syncFlows() {
 
 		want := flowsOf(p.want, bridge.Name, p.mayPrune())
 		changes, err := p.writer.syncFlows(p.ctx, want)
-		if errors.Is(err, ovs.ErrUnlimited) {
+		if errors.Is(err, ovs.ErrRateLimit) {
 			// Only a rate limit is missing. One tenant's QoS policy must not hold back the others.
 			p.addFault(state.Fault{Object: "meters of " + string(bridge.Name), Cause: err.Error(), Minor: true})
 			err = nil
@@ -70,15 +70,15 @@ func flowsOf(want *state.State, bridge state.Device, prune bool) ovs.Want {
 	flows := slices.DeleteFunc(slices.Clone(want.Flows), func(f state.Flow) bool {
 		return f.Bridge != bridge
 	})
-	staticMACs := slices.DeleteFunc(slices.Clone(want.OVS.Pins), func(m state.StaticMAC) bool {
+	staticMACs := slices.DeleteFunc(slices.Clone(want.OVS.StaticMACs), func(m state.StaticMAC) bool {
 		return m.Bridge != bridge
 	})
 	return ovs.Want{
-		Bridge:     bridge,
-		Flows:      flows,
-		StaticMACs: staticMACs,
-		Barrier:    barrierOf(want.Barrier, bridge),
-		Guessing:   want.Partial,
-		Prune:      prune,
+		Bridge:            bridge,
+		Flows:             flows,
+		StaticMACs:        staticMACs,
+		Barrier:           barrierOf(want.Barrier, bridge),
+		PatchPortsUnknown: want.Partial,
+		Prune:             prune,
 	}
 }

@@ -157,7 +157,7 @@ func (d *drainCommand) awaitGateways(ctx context.Context, c status.Client) error
 // whatToWaitFor names what a drain of the gateways still waits for, or returns "".
 func whatToWaitFor(s status.Status) string {
 	// Without a current view of the databases, the list of routers cannot be trusted.
-	if !s.Current || len(status.Stale(s.Databases, s.Bindings)) > 0 {
+	if !s.Current || len(status.StaleDatabases(s.Databases, s.Bindings)) > 0 {
 		return "OVN's databases"
 	}
 	if movable := countMovable(s.Routers); movable > 0 {

@@ -100,7 +100,7 @@ func printUnserved(t table, networks []status.UnservedNetwork, all bool) {
 // printBarrier lists the prefixes that are closed to VMs, and the exceptions. The list is
 // shortened for each reason separately. Otherwise the tunnel endpoints, of which a cloud has
 // one for each chassis, would crowd out everything else.
-func printBarrier(t table, rules []status.Closed, all bool) {
+func printBarrier(t table, rules []status.BarrierRule, all bool) {
 	if len(rules) > 0 {
 		t.row("\nFOR VMS\tPREFIX\tREASON")
 	}

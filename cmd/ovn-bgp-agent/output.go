@@ -58,7 +58,7 @@ func printJSON[T any](w io.Writer, value T) error {
 func escapeUnprintableJSON(text string) string {
 	var escaped strings.Builder
 	for _, r := range text {
-		if r == '\n' || !printable.Not(r) {
+		if r == '\n' || !printable.NeedsEscape(r) {
 			escaped.WriteRune(r)
 			continue
 		}
@@ -83,7 +83,7 @@ func newTable(w io.Writer) table {
 func (t table) row(format string, args ...any) {
 	for i, arg := range args {
 		text := fmt.Sprint(arg)
-		if strings.ContainsFunc(text, printable.Not) {
+		if strings.ContainsFunc(text, printable.NeedsEscape) {
 			args[i] = printable.Escape(text)
 		}
 	}

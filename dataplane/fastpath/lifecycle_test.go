@@ -264,7 +264,7 @@ func TestLookupReadsTheMaps(t *testing.T) {
 			pinned:             {FastEntry: entry(pinned, brEx, brEx.peer)},
 			asked:              {FastEntry: entry(asked, brEx, state.MAC{})},
 			tenantVM.both()[i]: {FastEntry: state.FastEntry{Prefix: subnet, Bridge: "br-ex", Device: "br-ex", MAC: brEx.peer}},
-			own:                {FastEntry: state.FastEntry{Prefix: state.HostPrefix(own)}, Passed: "host_address"},
+			own:                {FastEntry: state.FastEntry{Prefix: state.HostPrefix(own)}, PassReason: "host_address"},
 			client.both()[i]:   nil,
 		} {
 			if got, err := r.fast.Lookup(addr); err != nil || !reflect.DeepEqual(got, want) {

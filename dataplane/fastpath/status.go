@@ -63,7 +63,7 @@ func (f *FastPath) Lookup(addr netip.Addr) (*state.FastMatch, error) {
 		Device: f.snapshot.links[target.Device].Name,
 		MAC:    target.MAC,
 	}
-	return &state.FastMatch{FastEntry: entry, Passed: passReasons[target.Kind]}, nil
+	return &state.FastMatch{FastEntry: entry, PassReason: passReasons[target.Kind]}, nil
 }
 
 // publish stores the status for [FastPath.Status], and reports it if it has changed.

@@ -20,8 +20,8 @@ type device struct {
 	role state.HookRole
 	port datapath.Port
 
-	// hooks is nil until the programs are attached.
-	hooks *cacheloader.Attachment
+	// attachment is nil until the programs are attached.
+	attachment *cacheloader.Attachment
 	// caching is set while the programs may learn the device's flows.
 	caching bool
 
@@ -34,8 +34,8 @@ type device struct {
 	filterProblem string
 	// filtersStale is set when the tc filters must be read again.
 	filtersStale bool
-	// overtaken is set while another tcx program is between ours and the slow path.
-	overtaken bool
+	// skipsOtherProgram is set while another tcx program is between ours and the slow path.
+	skipsOtherProgram bool
 	// usesALG is set once a conntrack helper has read one of the device's packets. It is never
 	// cleared, because only a connection's first packet shows that it has a helper.
 	usesALG bool
@@ -120,8 +120,8 @@ func (g *guard) dropDevice(ifindex int) {
 	if d.caching {
 		_ = g.programs.StopCaching(ifindex) // The programs are detached even if this fails.
 	}
-	if d.hooks != nil {
-		d.hooks.Close()
+	if d.attachment != nil {
+		d.attachment.Close()
 	}
 	delete(g.devices, ifindex)
 }
@@ -132,13 +132,13 @@ func (g *guard) dropDevices() {
 	}
 }
 
-// hookOne attaches the programs to one device that lacks them. The kernel takes some
+// attachOne attaches the programs to one device that lacks them. The kernel takes some
 // milliseconds for each. Attaching to all at once would delay the guard's next check for so long
 // that the cache would stop.
-func (g *guard) hookOne() {
+func (g *guard) attachOne() {
 	for ifindex, d := range g.devices {
-		if d.role != state.RoleBridge && d.hooks == nil && d.attachErr == nil {
-			d.hooks, d.attachErr = g.programs.Attach(ifindex)
+		if d.role != state.RoleBridge && d.attachment == nil && d.attachErr == nil {
+			d.attachment, d.attachErr = g.programs.Attach(ifindex)
 			return
 		}
 	}

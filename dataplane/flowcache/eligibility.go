@@ -11,9 +11,9 @@ import (
 	cacheloader "ovn-bgp-agent/loader/flowcache"
 )
 
-// judgeDevices decides for each tap and uplink whether its flows may be cached, tells the
+// updateCaching decides for each tap and uplink whether its flows may be cached, tells the
 // programs, and returns the devices for the status. If active is false, no device is cached.
-func (g *guard) judgeDevices(active bool) ([]state.CachedDevice, error) {
+func (g *guard) updateCaching(active bool) ([]state.CachedDevice, error) {
 	effects := g.tapSideEffects()
 
 	list := make([]state.CachedDevice, 0, len(g.devices))
@@ -77,9 +77,9 @@ func (d *device) reasonToLeaveOut(ifindex int, effect datapath.SideEffect) strin
 	switch {
 	case d.attachErr != nil:
 		return "the programs cannot be attached: " + d.attachErr.Error()
-	case d.hooks == nil:
+	case d.attachment == nil:
 		return "the programs are not attached yet"
-	case d.overtaken:
+	case d.skipsOtherProgram:
 		return "cached packets would skip another tcx program"
 	}
 
@@ -92,9 +92,9 @@ func (d *device) reasonToLeaveOut(ifindex int, effect datapath.SideEffect) strin
 	return effect.String()
 }
 
-// bridgeObjection describes a tc filter on one of the bridges, or is empty if they have none.
+// bridgeFilterProblem describes a tc filter on one of the bridges, or is empty if they have none.
 // Any tap's packets may cross that bridge, so such a filter stops the whole cache.
-func (g *guard) bridgeObjection() string {
+func (g *guard) bridgeFilterProblem() string {
 	var reason string
 	for ifindex, d := range g.devices {
 		if d.role == state.RoleBridge {

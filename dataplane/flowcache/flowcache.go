@@ -88,7 +88,7 @@ func (c *Cache) keepGuarding(ctx context.Context, drifted func()) {
 	for ctx.Err() == nil {
 		if err := c.guard(ctx, conntrackDrifted); err != nil {
 			c.publish(state.FlowCacheStatus{Reason: err.Error()})
-			task.Sleep(ctx, pollEvery)
+			task.Sleep(ctx, pollInterval)
 		}
 	}
 }

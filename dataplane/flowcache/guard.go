@@ -21,9 +21,9 @@ const (
 	// checkInterval is the time between two checks of the host. It is how long a change may
 	// go unseen, and also how long a new entry may wait before the programs can use it.
 	checkInterval = Lifetime / 10
-	// pollEvery is the time between two reads of what sends no event: the conntrack sysctls,
+	// pollInterval is the time between two reads of what sends no event: the conntrack sysctls,
 	// and the tcx programs of others.
-	pollEvery = time.Second
+	pollInterval = time.Second
 	// flowRereadInterval is the time between two listings of the datapath's flows, which can
 	// go without an event.
 	flowRereadInterval = time.Minute
@@ -126,9 +126,9 @@ func (g *guard) check() (state.FlowCacheStatus, error) {
 		return state.FlowCacheStatus{}, err
 	}
 
-	problem := cmp.Or(g.conntrackProblem, g.bridgeObjection())
+	problem := cmp.Or(g.conntrackProblem, g.bridgeFilterProblem())
 	status := state.FlowCacheStatus{Active: problem == "", Reason: problem}
-	status.Devices, err = g.judgeDevices(status.Active)
+	status.Devices, err = g.updateCaching(status.Active)
 	if err == nil {
 		err = g.finishCheck(began)
 	}
@@ -136,7 +136,7 @@ func (g *guard) check() (state.FlowCacheStatus, error) {
 		return status, fmt.Errorf("write to its maps: %w", err)
 	}
 
-	g.hookOne()
+	g.attachOne()
 	return status, nil
 }
 
@@ -168,7 +168,7 @@ func (g *guard) catchUp() error {
 
 	now := time.Now()
 	if now.After(g.nextPoll) {
-		g.nextPoll = now.Add(pollEvery)
+		g.nextPoll = now.Add(pollInterval)
 		g.pollConntrack()
 		g.pollTCXPrograms()
 	}
@@ -245,6 +245,6 @@ func (g *guard) pollConntrack() {
 // pollTCXPrograms finds the devices on which another program has come between ours and the slow path.
 func (g *guard) pollTCXPrograms() {
 	for ifindex, d := range g.devices {
-		d.overtaken = d.hooks != nil && !g.programs.IsInnermost(ifindex)
+		d.skipsOtherProgram = d.attachment != nil && !g.programs.IsInnermost(ifindex)
 	}
 }

@@ -29,7 +29,7 @@ func (k *Keeper) check(ctx context.Context, want Want) bool {
 			k.log.Info("configured FRR", "lines", len(sent))
 		}
 		announced := slices.SortedFunc(maps.Keys(want.Announced), state.VPNPrefix.Compare)
-		status.Advertised, status.Peers, err = want.trace(ctx, announced)
+		status.Stages, status.Peers, err = want.trace(ctx, announced)
 	}
 	if ctx.Err() != nil {
 		return false
@@ -53,10 +53,10 @@ func (k *Keeper) check(ctx context.Context, want Want) bool {
 	if syncErr == nil && !k.copiesClean {
 		k.cleanCopies(ctx)
 	}
-	return err == nil && allSent(status.Advertised) && k.copiesClean
+	return err == nil && allSent(status.Stages) && k.copiesClean
 }
 
-func allSent(stages map[state.VPNPrefix]state.Advertised) bool {
+func allSent(stages map[state.VPNPrefix]state.FRRStage) bool {
 	for _, stage := range stages {
 		if stage != state.Sent {
 			return false
@@ -93,7 +93,7 @@ func (k *Keeper) updateStatus(want Want, status state.FRRStatus) bool {
 	defer k.mu.Unlock()
 
 	absentSince := map[state.VPNPrefix]time.Time{}
-	for prefix, stage := range status.Advertised {
+	for prefix, stage := range status.Stages {
 		if stage == state.NotInRIB {
 			absentSince[prefix] = cmp.Or(k.absentSince[prefix], time.Now())
 		}

@@ -62,7 +62,7 @@ func TestEVPNLinesFollowTheState(t *testing.T) {
 	}{
 		{
 			name: "a new VNI",
-			want: vni(state.L3VNI{AS: 64999, Kernel: true, RD: state.RouteTarget{IP: netip.MustParseAddr("192.0.2.1"), Number: 5}, Import: targets(1), Export: targets(1, 2)},
+			want: vni(state.L3VNI{AS: 64999, RedistributeKernel: true, RD: state.RouteTarget{IP: netip.MustParseAddr("192.0.2.1"), Number: 5}, Import: targets(1), Export: targets(1, 2)},
 				state.RouterAdvert{Prefixes: []state.OnLinkPrefix{{Prefix: subnet}}, DNS: []netip.Addr{server}}),
 			has: []string{
 				"vni 1001", "redistribute kernel", "rd 192.0.2.1:5", "import 64999:1", "export 64999:2",

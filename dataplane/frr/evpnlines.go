@@ -29,7 +29,7 @@ func (e EVPN) sequences(running config, routerID netip.Addr) []sequence {
 	c := running.index()
 
 	// The route map comes first, so that bgpd has it before a redistribution names it.
-	redistributesKernel := slices.ContainsFunc(e.config.VNIs, func(v state.L3VNI) bool { return v.Kernel })
+	redistributesKernel := slices.ContainsFunc(e.config.VNIs, func(v state.L3VNI) bool { return v.RedistributeKernel })
 	use := routeMapUse{
 		plainRoutes: redistributesKernel || len(e.config.VNIs) == 0,
 		keepClasses: e.keepClasses,
@@ -163,7 +163,7 @@ func (e EVPN) instanceChanges(c indexedConfig, v state.L3VNI, routerID netip.Add
 		owned = append(owned, routeTargetPrefix)
 	}
 
-	use := routeMapUse{plainRoutes: v.Kernel, keepClasses: e.keepClasses}
+	use := routeMapUse{plainRoutes: v.RedistributeKernel, keepClasses: e.keepClasses}
 	return slices.Concat(
 		c.missingExactly(mark),
 		c.withRouteMap(c.missing(want), instance, e.config, use),
@@ -179,7 +179,7 @@ func (e EVPN) linesOfInstance(instance string, v state.L3VNI) []line {
 		if !e.drained {
 			lines = append(lines, line{instance, family, redistributeConnected})
 		}
-		if v.Kernel {
+		if v.RedistributeKernel {
 			lines = append(lines, line{instance, family, redistributeKernel})
 		}
 	}

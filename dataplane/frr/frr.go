@@ -57,7 +57,7 @@ type Keeper struct {
 	want       Want
 	status     state.FRRStatus
 	neighbours []netip.Addr
-	loaded     Loaded
+	loaded     LoadedClasses
 	// absentSince has the announced prefixes that FRR's RIB lacks, and when that was first seen.
 	absentSince map[state.VPNPrefix]time.Time
 }
@@ -83,7 +83,7 @@ func (k *Keeper) Set(want Want) {
 
 	classesChanged := !want.sameClasses(old)
 	if classesChanged {
-		k.loaded = Loaded{}
+		k.loaded = LoadedClasses{}
 	}
 	optionsChanged := want.KeepClasses != old.KeepClasses || want.Interval != old.Interval || want.Trace != old.Trace
 	traced := want.Trace || want.EVPN.claimed
@@ -114,14 +114,14 @@ func (k *Keeper) Status() state.FRRStatus {
 	return k.status
 }
 
-// Loaded returns the classes that FRR's route map had at the last check.
-func (k *Keeper) Loaded() Loaded {
+// LoadedClasses returns the classes that FRR's route map had at the last check.
+func (k *Keeper) LoadedClasses() LoadedClasses {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	return k.loaded
 }
 
-// overdue reports whether Missed would return any prefix.
+// overdue reports whether TakeMissed would return any prefix.
 func (k *Keeper) overdue() bool {
 	k.mu.Lock()
 	defer k.mu.Unlock()
@@ -133,9 +133,9 @@ func (k *Keeper) overdue() bool {
 	return false
 }
 
-// Missed returns the announced prefixes that have been absent from FRR's RIB for too long, so that
+// TakeMissed returns the announced prefixes that have been absent from FRR's RIB for too long, so that
 // the caller can add them again. It returns a prefix once, and again only after as long a time.
-func (k *Keeper) Missed() map[state.VPNPrefix]bool {
+func (k *Keeper) TakeMissed() map[state.VPNPrefix]bool {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	missed := map[state.VPNPrefix]bool{}

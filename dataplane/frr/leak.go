@@ -53,7 +53,7 @@ func (w *Want) planLeak(ctx context.Context) (config, sequence, error) {
 
 	want := w.Config
 	indexed := running.index()
-	use := routeMapUse{plainRoutes: want.Leak.Kernel, keepClasses: w.KeepClasses}
+	use := routeMapUse{plainRoutes: want.Leak.RedistributeKernel, keepClasses: w.KeepClasses}
 	missing := running.missing(linesOfLeak(want, want.RouterID))
 	return running, sequence{
 		// The route map comes first, so that bgpd has it before a redistribution names it.
@@ -75,10 +75,10 @@ func linesOfLeak(want state.FRR, routerID netip.Addr) []line {
 
 	lines := []line{{vrfInstance, "", "bgp router-id " + routerID.String()}}
 	for _, family := range unicastFamilies {
-		if leak.Connected {
+		if leak.RedistributeConnected {
 			lines = append(lines, line{vrfInstance, family, redistributeConnected})
 		}
-		if leak.Kernel {
+		if leak.RedistributeKernel {
 			lines = append(lines, line{vrfInstance, family, redistributeKernel})
 		}
 	}

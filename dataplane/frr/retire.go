@@ -10,12 +10,12 @@ import (
 	"ovn-bgp-agent/dataplane/state"
 )
 
-// Retire removes the agent's lines from the running configuration, and returns what it removed.
+// Cleanup removes the agent's lines from the running configuration, and returns what it removed.
 //
 // If was has a leak, the lines of that leak go. The BGP instance of its VRF goes too, unless the
 // operator has lines in it. Otherwise FRR is made to match left, which removes the VNIs whose VRF is
 // gone.
-func Retire(ctx context.Context, was state.FRR, left EVPN) ([]state.Change, error) {
+func Cleanup(ctx context.Context, was state.FRR, left EVPN) ([]state.Change, error) {
 	var done []state.Change
 	var err error
 	switch {
@@ -56,8 +56,8 @@ func removeLeak(ctx context.Context, was state.FRR) ([]state.Change, error) {
 // line to which the operator has added arguments stays, and so does the router ID.
 func (c config) leakRemovals(was state.FRR) []line {
 	// An earlier configuration of the agent may have asked for either redistribution.
-	was.Leak.Connected = true
-	was.Leak.Kernel = true
+	was.Leak.RedistributeConnected = true
+	was.Leak.RedistributeKernel = true
 
 	var removals []line
 	remaining := maps.Clone(c)

@@ -214,21 +214,21 @@ func (c indexedConfig) withRouteMap(missing []line, instance string, want state.
 	return append(missing, added...)
 }
 
-// Loaded says which classes FRR's route map is known to have, and which BGP instances use the route
-// map. A Loaded is never modified.
-type Loaded struct {
+// LoadedClasses says which classes FRR's route map is known to have, and which BGP instances use the route
+// map. A LoadedClasses is never modified.
+type LoadedClasses struct {
 	classes map[state.ClassID]bool
 	// vnis has the instances by their VNI. The instance of a leak has VNI zero.
 	vnis map[state.VNI]bool
 }
 
 // Has reports whether FRR would announce a route of a class, in a VNI, as it should.
-func (l Loaded) Has(vni state.VNI, id state.ClassID) bool { return l.vnis[vni] && l.classes[id] }
+func (l LoadedClasses) Has(vni state.VNI, id state.ClassID) bool { return l.vnis[vni] && l.classes[id] }
 
 // loadedClasses returns which of the wanted classes and instances are ready. The error says why an
 // instance cannot be given the attributes that it needs.
-func (c indexedConfig) loadedClasses(want state.FRR) (Loaded, error) {
-	loaded := Loaded{classes: map[state.ClassID]bool{}, vnis: map[state.VNI]bool{}}
+func (c indexedConfig) loadedClasses(want state.FRR) (LoadedClasses, error) {
+	loaded := LoadedClasses{classes: map[state.ClassID]bool{}, vnis: map[state.VNI]bool{}}
 	for _, class := range want.Classes {
 		loaded.classes[class.ID] = len(c.entryChanges(class)) == 0
 	}

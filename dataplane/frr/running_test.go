@@ -43,7 +43,7 @@ end
 `
 
 func leakLines() []line {
-	return linesOfLeak(state.FRR{AS: 64999, Leak: state.Leak{VRF: "bgp-vrf", Connected: true}}, netip.MustParseAddr("192.0.2.1"))
+	return linesOfLeak(state.FRR{AS: 64999, Leak: state.Leak{VRF: "bgp-vrf", RedistributeConnected: true}}, netip.MustParseAddr("192.0.2.1"))
 }
 
 func TestWhatARunningConfigurationLacks(t *testing.T) {

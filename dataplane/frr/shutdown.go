@@ -20,7 +20,7 @@ const (
 // shutdownChanges returns the lines that begin a graceful shutdown if want is lowered, and otherwise
 // the lines that end it.
 func (c indexedConfig) shutdownChanges(want state.FRR) []line {
-	if !want.Lowered {
+	if !want.GracefulShutdown {
 		return c.endShutdown()
 	}
 	// FRR refuses the line in an instance while the same line is set globally, for all instances.

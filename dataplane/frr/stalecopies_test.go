@@ -67,7 +67,7 @@ func leakWith(classes ...state.Class) Want {
 	return Want{Interval: time.Hour, Config: state.FRR{
 		AS:              64999,
 		RouterID:        netip.MustParseAddr("192.0.2.1"),
-		Leak:            state.Leak{VRF: "bgp-vrf", Connected: true},
+		Leak:            state.Leak{VRF: "bgp-vrf", RedistributeConnected: true},
 		Classes:         classes,
 		NeedsAttributes: len(classes) > 0,
 	}}
@@ -105,7 +105,7 @@ func TestRemovalThatMgmtdLosesIsRepeated(t *testing.T) {
 	})
 
 	h.do(func(ctx context.Context) error {
-		_, err := Retire(ctx, leakWith().Config, EVPN{})
+		_, err := Cleanup(ctx, leakWith().Config, EVPN{})
 		return err
 	})
 	h.expectRunning(before)
@@ -148,7 +148,7 @@ func TestStaleCopiesOfRouteMapsAreRemoved(t *testing.T) {
 	t.Log("So does a cleanup.")
 	leave(lastEntry, drainMark)
 	h.do(func(ctx context.Context) error {
-		_, err := Retire(ctx, leakWith().Config, EVPN{})
+		_, err := Cleanup(ctx, leakWith().Config, EVPN{})
 		return err
 	})
 	h.expectRunning(before)

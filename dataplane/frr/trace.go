@@ -40,9 +40,9 @@ func canAskAbout(peer state.FRRPeer) bool {
 	return peer.State == "Established" && safePeerName.MatchString(peer.Name)
 }
 
-// Follow asks FRR now which stage one announced prefix has reached, and which peers were sent it. With
+// Trace asks FRR now which stage one announced prefix has reached, and which peers were sent it. With
 // EVPN, a prefix without a VNI is looked for in all VNIs.
-func (k *Keeper) Follow(ctx context.Context, p state.VPNPrefix) (state.Advertised, []state.PeerTrace, error) {
+func (k *Keeper) Trace(ctx context.Context, p state.VPNPrefix) (state.FRRStage, []state.PeerTrace, error) {
 	want := k.currentWant()
 	prefixes := []state.VPNPrefix{p}
 	if want.EVPN.claimed {
@@ -67,9 +67,9 @@ func (k *Keeper) Follow(ctx context.Context, p state.VPNPrefix) (state.Advertise
 }
 
 // leastAdvanced returns the earliest of the stages, or "" if there are none.
-func leastAdvanced(stages map[state.VPNPrefix]state.Advertised) state.Advertised {
+func leastAdvanced(stages map[state.VPNPrefix]state.FRRStage) state.FRRStage {
 	reached := slices.Collect(maps.Values(stages))
-	for _, stage := range []state.Advertised{state.NotInRIB, state.NoPeer, state.Filtered, state.Sent} {
+	for _, stage := range []state.FRRStage{state.NotInRIB, state.NoPeer, state.Filtered, state.Sent} {
 		if slices.Contains(reached, stage) {
 			return stage
 		}
@@ -81,14 +81,14 @@ func leastAdvanced(stages map[state.VPNPrefix]state.Advertised) state.Advertised
 // of the default instance.
 func traceLeak(
 	ctx context.Context, vrf state.Device, announced []state.VPNPrefix,
-) (map[state.VPNPrefix]state.Advertised, []state.FRRPeer, error) {
+) (map[state.VPNPrefix]state.FRRStage, []state.FRRPeer, error) {
 	reply, err := show[summary](ctx, "show bgp summary json")
 	if err != nil {
 		return nil, nil, err
 	}
 	t := leakTrace{
 		vrf:    vrf,
-		stages: make(map[state.VPNPrefix]state.Advertised, len(announced)),
+		stages: make(map[state.VPNPrefix]state.FRRStage, len(announced)),
 		peers:  map[string]state.FRRPeer{},
 	}
 	if err := t.addFamily(ctx, state.IPv4, reply.IPv4, announced); err != nil {
@@ -108,7 +108,7 @@ func traceLeak(
 // leakTrace collects the results of traceLeak over both address families.
 type leakTrace struct {
 	vrf    state.Device
-	stages map[state.VPNPrefix]state.Advertised
+	stages map[state.VPNPrefix]state.FRRStage
 	peers  map[string]state.FRRPeer
 }
 

@@ -19,7 +19,7 @@ type type5Route struct {
 // traceEVPN returns the stage of each prefix that is announced in a VNI, and the EVPN peers.
 func traceEVPN(
 	ctx context.Context, announced []state.VPNPrefix,
-) (map[state.VPNPrefix]state.Advertised, []state.FRRPeer, error) {
+) (map[state.VPNPrefix]state.FRRStage, []state.FRRPeer, error) {
 	summary, err := show[familySummary](ctx, "show bgp l2vpn evpn summary json")
 	if err != nil {
 		return nil, nil, err
@@ -29,7 +29,7 @@ func traceEVPN(
 		return nil, nil, err
 	}
 
-	stages := make(map[state.VPNPrefix]state.Advertised, len(announced))
+	stages := make(map[state.VPNPrefix]state.FRRStage, len(announced))
 	// unsentStage is the stage of a prefix that is in the RIB, but was sent to no peer.
 	unsentStage := state.NoPeer
 	var peers []state.FRRPeer

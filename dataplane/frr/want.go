@@ -58,7 +58,7 @@ func (w Want) sync(ctx context.Context) (sent []state.Change, running config, er
 // nothing if w asks for no tracing.
 func (w Want) trace(
 	ctx context.Context, prefixes []state.VPNPrefix,
-) (map[state.VPNPrefix]state.Advertised, []state.FRRPeer, error) {
+) (map[state.VPNPrefix]state.FRRStage, []state.FRRPeer, error) {
 	switch {
 	case w.EVPN.claimed:
 		return traceEVPN(ctx, prefixes)

@@ -27,7 +27,7 @@ func (s *snapshot) inherited(bgpNIC state.Device) state.Inherited {
 		if isAnnounced {
 			found.Announced = append(found.Announced, prefix)
 		} else {
-			found.Steered = append(found.Steered, prefix)
+			found.Routed = append(found.Routed, prefix)
 		}
 	}
 	return found
@@ -51,7 +51,7 @@ func (s *snapshot) segments() []state.Segment {
 	var segments []state.Segment
 	for _, name := range slices.Sorted(maps.Keys(s.links)) {
 		l := s.links[name]
-		proxiesARP := s.sysctls[state.Sysctl{Device: name, Switch: state.ProxyARP}]
+		proxiesARP := s.sysctls[state.Sysctl{Device: name, Name: state.ProxyARP}]
 		hasFlatNetwork := l.Kind != state.KindVLAN && wired[name] && proxiesARP
 		switch {
 		case s.isAgentsVLAN(l, wired[name], wired[l.Parent]):

@@ -125,11 +125,11 @@ func (k *Kernel) Observe(q state.Query) (state.Observed, error) {
 
 	seen := state.Observed{
 		Devices:  map[state.Device]state.ObservedDevice{},
-		Tables:   k.have.assignTables(q.Bridges, q.Reserved),
-		Underlay: k.have.underlay(q.Announcer),
+		Tables:   k.have.assignTables(q.Bridges, q.ReservedTable),
+		Underlay: k.have.underlay(q.BGPNIC),
 	}
 	if q.Inherited {
-		seen.Inherited = k.have.inherited(q.Announcer)
+		seen.Inherited = k.have.inherited(q.BGPNIC)
 	}
 	for _, name := range devices {
 		l, exists := k.have.links[name]

@@ -200,8 +200,8 @@ func (s *snapshot) isAgentsVLAN(l link, hasOurAddress, isOnOurBridge bool) bool 
 		return true
 	}
 	// Release 4.0.0 of the Python agent gives the device no address, but sets both proxy sysctls.
-	proxiesARP := s.sysctls[state.Sysctl{Device: l.Name, Switch: state.ProxyARP}]
-	proxiesNDP := s.sysctls[state.Sysctl{Device: l.Name, Switch: state.ProxyNDP}]
+	proxiesARP := s.sysctls[state.Sysctl{Device: l.Name, Name: state.ProxyARP}]
+	proxiesNDP := s.sysctls[state.Sysctl{Device: l.Name, Name: state.ProxyNDP}]
 	return isOnOurBridge && proxiesARP && proxiesNDP && len(s.firstAddresses[l.Name]) == 0
 }
 
@@ -261,7 +261,7 @@ func (o *ownership) ownsAnnouncedRoute(r route) bool {
 	if o.ownsEVPNRoute(r) {
 		return true
 	}
-	bgpNIC := o.claims.Announcer
+	bgpNIC := o.claims.BGPNIC
 	if bgpNIC == "" || r.Table != o.claims.Table {
 		return false
 	}
@@ -274,7 +274,7 @@ func (o *ownership) ownsAnnouncedRoute(r route) bool {
 
 // ownsAnnouncedAddress reports whether a is an address that the agent has FRR announce.
 func (o *ownership) ownsAnnouncedAddress(a state.Address) bool {
-	isHostAddressOnBGPNIC := a.Device == o.claims.Announcer && a.Prefix.IsSingleIP()
+	isHostAddressOnBGPNIC := a.Device == o.claims.BGPNIC && a.Prefix.IsSingleIP()
 	if isHostAddressOnBGPNIC && o.claims.HostAddresses {
 		return true
 	}

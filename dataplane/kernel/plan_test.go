@@ -28,7 +28,7 @@ func expose(e *state.State, ip netip.Addr, mac byte) {
 
 func stateOf(a, b state.State) *state.State {
 	return &state.State{
-		Claims:  state.Claims{Underlay: true, HostAddresses: true, Announcer: "bgp-nic", Table: 10},
+		Claims:  state.Claims{Underlay: true, HostAddresses: true, BGPNIC: "bgp-nic", Table: 10},
 		Bridges: []state.Bridge{{Name: "br-ex", Table: bridgeTable}},
 		Routes:  slices.Concat(a.Routes, b.Routes), Neighbours: slices.Concat(a.Neighbours, b.Neighbours),
 		Rules: slices.Concat(a.Rules, b.Rules), Announcements: slices.Concat(a.Announcements, b.Announcements),

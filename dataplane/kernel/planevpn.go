@@ -74,7 +74,7 @@ func (p *planner) isAsWanted(got link, want state.Link) bool {
 	if !got.up || got.Master != want.Master {
 		return false
 	}
-	if want.Suppress && !p.have.suppressing[want.Name] {
+	if want.NeighSuppress && !p.have.suppressing[want.Name] {
 		return false
 	}
 	if want.Peer == "" {

@@ -107,7 +107,7 @@ func (p *planner) releaseBridgeDevices() {
 // taken for the agent's only if the device also has one of the agent's addresses.
 func (p *planner) releaseProxySysctls(device state.Device, wanted set[state.Sysctl]) {
 	for _, name := range []state.SysctlName{state.ProxyARP, state.ProxyNDP} {
-		sysctl := state.Sysctl{Device: device, Switch: name}
+		sysctl := state.Sysctl{Device: device, Name: name}
 		if p.have.sysctls[sysctl] && !wanted[sysctl] && p.have.hasARPOrNDPAddress(device) {
 			p.plan.Release = append(p.plan.Release, removal(sysctl))
 		}

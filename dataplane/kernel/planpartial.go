@@ -14,7 +14,7 @@ func (p *planner) removeDespitePartialState() {
 	if p.want.Drained {
 		p.removeAnnouncements()
 	}
-	if len(p.want.Protected) == 0 {
+	if len(p.want.ProtectedAddresses) == 0 {
 		return
 	}
 
@@ -46,7 +46,7 @@ func (p *planner) coversProtected(step Step) bool {
 	if prefix.Bits() <= 0 || p.have.isInVNI(step.device()) {
 		return false
 	}
-	return slices.ContainsFunc(p.want.Protected, prefix.Contains)
+	return slices.ContainsFunc(p.want.ProtectedAddresses, prefix.Contains)
 }
 
 // isInUnwiredPrefix reports whether the object of a step lies within a prefix that the plan unwires,

@@ -87,7 +87,7 @@ func (p *planner) addNeighbours() {
 			p.wire(state.Update, n)
 		}
 	}
-	for _, n := range p.want.Moved {
+	for _, n := range p.want.MovedNeighbours {
 		isPermanent := p.have.neighbours.has(neighbourKey{n.Device, n.IP})
 		if !isPermanent {
 			p.wire(state.Update, dynamicNeighbour{n})

@@ -78,7 +78,7 @@ func (k *Kernel) readLinks(s *snapshot) error {
 // readSysctls notes which of some sysctls of a device are on.
 func (s *snapshot) readSysctls(device state.Device, names ...state.SysctlName) {
 	for _, name := range names {
-		sysctl := state.Sysctl{Device: device, Switch: name}
+		sysctl := state.Sysctl{Device: device, Name: name}
 		if sysctlIsOn(sysctl) {
 			s.sysctls[sysctl] = true
 		}

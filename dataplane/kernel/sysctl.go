@@ -45,15 +45,15 @@ func (*Kernel) Forwards(f state.Family, device state.Device) (bool, error) {
 // sysctlIsOn takes a sysctl that cannot be read to be off. The pass then tries to write it, and
 // reports why that fails.
 func sysctlIsOn(s state.Sysctl) bool {
-	file := sysctlFiles[s.Switch]
+	file := sysctlFiles[s.Name]
 	on, _ := readFlag(file.family, s.Device, file.name)
 	return on
 }
 
 func setSysctl(s state.Sysctl, on bool) error {
-	file, known := sysctlFiles[s.Switch]
+	file, known := sysctlFiles[s.Name]
 	if !known {
-		return fmt.Errorf("unknown sysctl %q", s.Switch)
+		return fmt.Errorf("unknown sysctl %q", s.Name)
 	}
 	value := "0"
 	if on {

@@ -76,7 +76,7 @@ func (s *snapshot) findUnderlay(bgpNIC state.Device) state.Underlay {
 		case a.Device == bgpNIC || isARPOrNDPAddress(a.Prefix) || s.isInVNI(a.Device):
 			// The address is the agent's or a VNI's, and not the host's.
 		case s.isInVRF(a.Device):
-			u.InVRFs = append(u.InVRFs, a)
+			u.VRFAddresses = append(u.VRFAddresses, a)
 		default:
 			u.Addresses = append(u.Addresses, a)
 		}
@@ -90,7 +90,7 @@ func (s *snapshot) findUnderlay(bgpNIC state.Device) state.Underlay {
 	}
 
 	slices.SortFunc(u.Addresses, compareAddresses)
-	slices.SortFunc(u.InVRFs, compareAddresses)
+	slices.SortFunc(u.VRFAddresses, compareAddresses)
 	slices.SortFunc(u.LocalRoutes, compareAddresses)
 	slices.SortFunc(u.ConnectedRoutes, compareAddresses)
 	u.Gateways = slices.SortedFunc(maps.Keys(s.gateways), compareGateways)

@@ -30,7 +30,7 @@ func (k *Kernel) configureEVPNLink(step Step, device netlink.Link, want state.Li
 		return err
 	}
 
-	if want.Suppress {
+	if want.NeighSuppress {
 		learningErr := k.netlink.LinkSetLearning(device, false)
 		suppressErr := k.netlink.LinkSetBrNeighSuppress(device, true)
 		return errors.Join(learningErr, suppressErr)

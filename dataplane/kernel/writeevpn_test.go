@@ -49,7 +49,7 @@ func TestEVPNDevicesAreWrittenOnceAndRepaired(t *testing.T) {
 		Claims: state.Claims{EVPN: true},
 		Links: []state.Link{
 			{VNI: 1001, Name: "br-1001", Kind: state.KindBridge},
-			{VNI: 1001, Name: "vxlan-1001", Kind: state.KindVXLAN, Master: "br-1001", Local: netip.MustParseAddr("192.0.2.1"), Port: 4790, Suppress: true},
+			{VNI: 1001, Name: "vxlan-1001", Kind: state.KindVXLAN, Master: "br-1001", Local: netip.MustParseAddr("192.0.2.1"), Port: 4790, NeighSuppress: true},
 			{VNI: 1001, Name: "inner", Kind: state.KindVeth, Peer: "outer", MAC: state.MAC{2, 0, 3, 0xe9}},
 		},
 		Routes: []state.Route{

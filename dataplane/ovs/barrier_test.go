@@ -34,7 +34,7 @@ func TestAChangeOfTheBarrierWritesOnlyItsPrefixes(t *testing.T) {
 
 func TestAGuessedGateIsWrittenOnlyWhereNoneIsLeft(t *testing.T) {
 	guess := barrierWant()
-	guess.Guessing, guess.Prune, guess.Barrier.Gates[0].InPort = true, false, 7
+	guess.PatchPortsUnknown, guess.Prune, guess.Barrier.Gates[0].InPort = true, false, 7
 	var have bridgeFlows
 	if d := have.diff(guess, nil); !d.barrier.hasGates() {
 		t.Error("a bare bridge got no gate")

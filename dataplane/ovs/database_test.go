@@ -147,7 +147,7 @@ func TestAFailedWriteSaysWhy(t *testing.T) {
 
 func TestABridgeIsMadeOnce(t *testing.T) {
 	r := newDatabaseRig(t, lab.Unix)
-	step := r.steps(state.OVS{Create: []state.Device{"br-new"}})[0]
+	step := r.steps(state.OVS{CreateBridges: []state.Device{"br-new"}})[0]
 	// A new bridge is on the kernel's datapath, which the machine may lack.
 	if err := r.Write(t.Context(), step); (err == nil) != lab.KernelDatapath() {
 		t.Errorf("the first write gives %v", err)

@@ -15,8 +15,8 @@ import (
 
 // This file keeps the OpenFlow meters with which the barrier limits the rate of a logical port.
 
-// ErrUnlimited says that a bridge has all its flows, but not all its rate limits.
-var ErrUnlimited = errors.New("a port's rate limit does not hold")
+// ErrRateLimit says that a bridge has all its flows, but not all its rate limits.
+var ErrRateLimit = errors.New("a port's rate limit does not hold")
 
 // A meter has no cookie, so the agent's meters are known by their range of IDs.
 const (
@@ -122,7 +122,7 @@ func (b installedBarrier) diffMeters(
 	}
 	dump, err := ofctl(ctx, bundleVersions, "", "dump-meters", ofctlTarget(bridge))
 	if err != nil {
-		return nil, fmt.Errorf("%w: %w", ErrUnlimited, err)
+		return nil, fmt.Errorf("%w: %w", ErrRateLimit, err)
 	}
 	have := parseMeters(dump)
 
@@ -155,7 +155,7 @@ func (b installedBarrier) syncMeters(ctx context.Context, want Want) (usable []m
 	for i, e := range edits {
 		err = e.write(ctx, want.Bridge)
 		if err != nil {
-			return withoutUnadded(meters, edits[i:]), done, fmt.Errorf("%w: %w", ErrUnlimited, err)
+			return withoutUnadded(meters, edits[i:]), done, fmt.Errorf("%w: %w", ErrRateLimit, err)
 		}
 		done = append(done, e.change(want.Bridge))
 	}

@@ -146,7 +146,7 @@ func TestPortPlan(t *testing.T) {
 		}
 	}
 	l := newLayout([]bridgeRow{bridge}, ports, interfaces)
-	want := state.OVS{Create: []state.Device{"br", "br-new"}, Ports: []state.Port{
+	want := state.OVS{CreateBridges: []state.Device{"br", "br-new"}, Ports: []state.Port{
 		{Bridge: "br", Name: "same"},
 		{Bridge: "br", Name: "new"},
 		{Bridge: "br", Name: "vlan-7", Tag: 7, Internal: true},

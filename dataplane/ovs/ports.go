@@ -48,7 +48,7 @@ type PortPlan struct {
 // The caller owns the result.
 func (l *Layout) Plan(want state.OVS, prune bool) PortPlan {
 	plan := PortPlan{Bridges: l.Bridges()}
-	for _, name := range want.Create {
+	for _, name := range want.CreateBridges {
 		if !slices.Contains(l.bridges, name) {
 			plan.Create = append(plan.Create, bridgeStep(name))
 		}

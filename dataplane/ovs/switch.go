@@ -70,8 +70,8 @@ func (s *Switch) Reread() {
 	}
 }
 
-// Keep stops watching every bridge but the named ones.
-func (s *Switch) Keep(names []state.Device) {
+// WatchOnly stops watching every bridge but the named ones.
+func (s *Switch) WatchOnly(names []state.Device) {
 	for name, b := range s.bridges {
 		if !slices.Contains(names, name) {
 			b.stop()

@@ -67,7 +67,7 @@ func (f *bridgeFlows) plan(ctx context.Context, want Want) ([]state.Change, erro
 }
 
 // worstError returns the meters' error only if there is no other, because callers take
-// ErrUnlimited to mean that all else is in place.
+// ErrRateLimit to mean that all else is in place.
 func worstError(macErr, flowErr, meterErr error) error {
 	return cmp.Or(errors.Join(macErr, flowErr), meterErr)
 }
@@ -88,7 +88,7 @@ type flowDiff struct {
 // diff does no I/O. The barrier's flows use only the given meters.
 func (f *bridgeFlows) diff(want Want, meters []meter) flowDiff {
 	barrier := barrierFlows(want.Barrier, meters)
-	if want.Guessing {
+	if want.PatchPortsUnknown {
 		// A guessed gate would treat the packets that go to a VRF as packets to the host.
 		if f.barrier.hasGates() || f.table.hasOwn(leadsToVRF) {
 			barrier = slices.DeleteFunc(barrier, func(flow barrierFlow) bool { return flow.cookie.table() == 0 })

@@ -13,9 +13,9 @@ type Want struct {
 	StaticMACs []state.StaticMAC
 	// Barrier has only the gates, entrances and limits of this bridge.
 	Barrier state.Barrier
-	// Guessing is set while the agent does not know which patch port leads to which network.
+	// PatchPortsUnknown is set while the agent does not know which patch port leads to which network.
 	// The flows that select OVN's frames are then written only to a bridge that has none left.
-	Guessing bool
+	PatchPortsUnknown bool
 	// Prune also removes what is the agent's but is not wanted.
 	Prune bool
 }
@@ -24,7 +24,7 @@ type Want struct {
 // long lists without reflection.
 func (w *Want) equal(other Want) bool {
 	return w.Bridge == other.Bridge &&
-		w.Guessing == other.Guessing &&
+		w.PatchPortsUnknown == other.PatchPortsUnknown &&
 		w.Prune == other.Prune &&
 		slices.Equal(w.Flows, other.Flows) &&
 		slices.Equal(w.StaticMACs, other.StaticMACs) &&

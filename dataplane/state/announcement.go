@@ -2,26 +2,26 @@ package state
 
 import "net/netip"
 
-// Carrier says how a prefix is handed to the BGP speaker. FRR redistributes what the kernel has, so
+// AnnounceMethod says how a prefix is handed to the BGP speaker. FRR redistributes what the kernel has, so
 // for FRR the dataplane adds an address or a route to the kernel.
-type Carrier string
+type AnnounceMethod string
 
 // The ways to announce a prefix.
 const (
 	// ByAddress adds the prefix as an address, which FRR redistributes as a connected route.
-	ByAddress Carrier = "address"
+	ByAddress AnnounceMethod = "address"
 	// ByRoute adds a route to the prefix, which FRR redistributes as a kernel route.
-	ByRoute Carrier = "route"
+	ByRoute AnnounceMethod = "route"
 	// BySpeaker writes nothing. The caller announces the prefix with the embedded speaker.
-	BySpeaker Carrier = "speaker"
+	BySpeaker AnnounceMethod = "speaker"
 )
 
 // Announcement is a prefix to announce over BGP as soon as its Path is wired.
 type Announcement struct {
 	Prefix netip.Prefix `json:"prefix"`
 	// NextHop is unset when traffic should come to this host.
-	NextHop netip.Addr `json:"next_hop,omitzero"`
-	By      Carrier    `json:"by"`
+	NextHop netip.Addr     `json:"next_hop,omitzero"`
+	By      AnnounceMethod `json:"by"`
 	// Device and Table say where to add the address or the route that FRR announces.
 	Device Device `json:"device,omitzero"`
 	Table  Table  `json:"table,omitzero"`

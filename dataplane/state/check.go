@@ -1,7 +1,7 @@
 package state
 
-// Trial asks whether a host could carry out a State with the given Settings.
-type Trial struct {
+// CheckQuery asks whether a host could carry out a State with the given Settings.
+type CheckQuery struct {
 	Settings Settings `json:"settings"`
 	State    State    `json:"state"`
 	// FastPathOnly leaves out all checks but those of the fast path.

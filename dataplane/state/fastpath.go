@@ -45,9 +45,9 @@ type FastMatch struct {
 	// FastEntry is the entry with the longest prefix that matches. Its Via is always unset, because
 	// the maps do not hold it. Its devices are unset if the prefix is not exposed.
 	FastEntry
-	// Passed says why the address's packets are left to the kernel: "host_address", "overlap" or
+	// PassReason says why the address's packets are left to the kernel: "host_address", "overlap" or
 	// "unmanaged". It is empty if the fast path forwards them.
-	Passed string `json:"passed,omitempty"`
+	PassReason string `json:"passed,omitempty"`
 }
 
 // FastPathStatus tells whether the fast path forwards, and what it has done.

@@ -19,26 +19,26 @@ type FRR struct {
 	// one, although FRR then reads all of those routes anew. If it is unset, such a line is left
 	// alone, and only passes on the metric of a class, as a high MED.
 	NeedsAttributes bool `json:"needs_attributes,omitzero"`
-	// Lowered turns on BGP graceful shutdown (RFC 8326), which gives all routes of the leak and of the
+	// GracefulShutdown turns on BGP graceful shutdown (RFC 8326), which gives all routes of the leak and of the
 	// VNIs a low preference.
-	Lowered bool `json:"lowered,omitzero"`
+	GracefulShutdown bool `json:"lowered,omitzero"`
 }
 
 // Leak imports the routes of a VRF into FRR's default BGP instance, from which the peers get them.
 type Leak struct {
 	VRF Device `json:"vrf"`
-	// Connected redistributes the VRF's addresses.
-	Connected bool `json:"connected,omitzero"`
-	// Kernel redistributes the routes in the VRF's table.
-	Kernel bool `json:"kernel,omitzero"`
+	// RedistributeConnected redistributes the VRF's addresses.
+	RedistributeConnected bool `json:"connected,omitzero"`
+	// RedistributeKernel redistributes the routes in the VRF's table.
+	RedistributeKernel bool `json:"kernel,omitzero"`
 }
 
 // L3VNI has FRR announce the addresses and routes in a VNI's VRF as EVPN type-5 routes.
 type L3VNI struct {
 	VNI VNI    `json:"vni"`
 	AS  uint32 `json:"as"`
-	// Kernel redistributes the VRF's routes as well as its addresses.
-	Kernel bool `json:"kernel,omitzero"`
+	// RedistributeKernel redistributes the VRF's routes as well as its addresses.
+	RedistributeKernel bool `json:"kernel,omitzero"`
 	// RD is the route distinguisher, and Import and Export are the route targets. FRR derives those
 	// that are unset.
 	RD     RouteTarget   `json:"rd,omitzero"`
@@ -69,8 +69,8 @@ type FRRStatus struct {
 	// Error says why FRR does not hold the wanted configuration.
 	Error string    `json:"error,omitempty"`
 	Peers []FRRPeer `json:"peers,omitempty"`
-	// Advertised says how far each announcement has come, for those that FRR was asked about.
-	Advertised map[VPNPrefix]Advertised `json:"advertised,omitempty"`
+	// Stages says how far each announcement has come, for those that FRR was asked about.
+	Stages map[VPNPrefix]FRRStage `json:"advertised,omitempty"`
 	// Writes counts the checks that had to change FRR's configuration.
 	Writes uint64 `json:"writes"`
 }
@@ -83,17 +83,17 @@ type FRRPeer struct {
 	Sent int `json:"sent"`
 }
 
-// Advertised says how far an announcement has come on its way through FRR.
-type Advertised string
+// FRRStage says how far an announcement has come on its way through FRR.
+type FRRStage string
 
 // The stages of an announcement in FRR.
 const (
 	// NotInRIB means that bgpd does not have the prefix.
-	NotInRIB Advertised = "not-in-rib"
+	NotInRIB FRRStage = "not-in-rib"
 	// NoPeer means that bgpd has the prefix, but no established session.
-	NoPeer Advertised = "no-peer"
+	NoPeer FRRStage = "no-peer"
 	// Filtered means that sessions are established, but no peer was sent the prefix.
-	Filtered Advertised = "filtered"
+	Filtered FRRStage = "filtered"
 	// Sent means that at least one peer was sent the prefix.
-	Sent Advertised = "sent"
+	Sent FRRStage = "sent"
 )

@@ -43,9 +43,9 @@ type Link struct {
 	// unset, an existing device is kept, but a missing one is not created.
 	Local netip.Addr `json:"local,omitzero"`
 	Port  uint16     `json:"port,omitzero"`
-	// Suppress gives a bridge port "neigh_suppress on" and "learning off", so that it neither floods
+	// NeighSuppress gives a bridge port "neigh_suppress on" and "learning off", so that it neither floods
 	// ARP and NDP nor learns MACs.
-	Suppress bool `json:"suppress,omitzero"`
+	NeighSuppress bool `json:"suppress,omitzero"`
 	// Peer is the other end of a veth.
 	Peer Device `json:"peer,omitzero"`
 	// MAC is unset when the kernel should choose it. If it is set, the kernel makes no IPv6 link-local
@@ -74,10 +74,10 @@ const AllDevices Device = "all"
 // Sysctl is a per-device sysctl that should be on.
 type Sysctl struct {
 	Device Device     `json:"device"`
-	Switch SysctlName `json:"switch"`
+	Name   SysctlName `json:"switch"`
 }
 
-func (s Sysctl) String() string { return fmt.Sprintf("sysctl %s on %s", s.Switch, s.Device) }
+func (s Sysctl) String() string { return fmt.Sprintf("sysctl %s on %s", s.Name, s.Device) }
 
 // Address is an IP address of a device.
 type Address struct {

@@ -8,13 +8,13 @@ type Query struct {
 	Bridges []Device `json:"bridges,omitempty"`
 	// Devices are further devices to describe.
 	Devices []Device `json:"devices,omitempty"`
-	// Reserved is a routing table that no bridge may be given.
-	Reserved Table `json:"reserved,omitzero"`
+	// ReservedTable is a routing table that no bridge may be given.
+	ReservedTable Table `json:"reserved,omitzero"`
 	// Learned asks for the learned routes that are in the kernel.
 	Learned bool `json:"learned,omitzero"`
-	// Announcer is the device that bgp_nic names. Its addresses are there only to be announced, so
+	// BGPNIC is the device that bgp_nic names. Its addresses are there only to be announced, so
 	// they do not count as the host's own.
-	Announcer Device `json:"announcer,omitzero"`
+	BGPNIC Device `json:"announcer,omitzero"`
 	// Peers asks for the addresses of FRR's BGP neighbours.
 	Peers bool `json:"peers,omitzero"`
 	// Inherited asks for what an earlier agent has left on the host.
@@ -57,8 +57,8 @@ type ObservedDevice struct {
 
 // Inherited describes the wiring that an earlier agent has left on the host.
 type Inherited struct {
-	// Steered lists the prefixes that have a route to a provider network.
-	Steered []VPNPrefix `json:"steered,omitempty"`
+	// Routed lists the prefixes that have a route to a provider network.
+	Routed []VPNPrefix `json:"steered,omitempty"`
 	// Announced lists the prefixes that have an address or a route for FRR to announce.
 	Announced []VPNPrefix `json:"announced,omitempty"`
 	// Segments are the provider networks that are wired, sorted by the names of their devices.

@@ -62,12 +62,12 @@ func (f Flow) String() string {
 
 // OVS is what the agent needs of Open vSwitch besides flows.
 type OVS struct {
-	// Create lists the bridges to make if they are missing. They are never removed.
-	Create []Device `json:"create,omitempty"`
+	// CreateBridges lists the bridges to make if they are missing. They are never removed.
+	CreateBridges []Device `json:"create,omitempty"`
 	// Ports lists the ports that the agent adds to bridges.
 	Ports []Port `json:"ports,omitempty"`
-	// Pins lists the static entries of the bridges' forwarding databases.
-	Pins []StaticMAC `json:"pins,omitempty"`
+	// StaticMACs lists the static entries of the bridges' forwarding databases.
+	StaticMACs []StaticMAC `json:"pins,omitempty"`
 }
 
 // Port is a port of an OVS bridge.

@@ -17,10 +17,10 @@ type State struct {
 	// Drained is set while the node is out of service. Announcements are then withdrawn even if the
 	// State is partial.
 	Drained bool `json:"drained,omitzero"`
-	// Protected lists the addresses that the node must be able to reach, such as those of the
+	// ProtectedAddresses lists the addresses that the node must be able to reach, such as those of the
 	// databases. It counts only in a partial State. An object of the agent's that covers one of them
 	// is removed all the same, because it may be the reason why the databases cannot be read.
-	Protected []netip.Addr `json:"protected,omitempty"`
+	ProtectedAddresses []netip.Addr `json:"protected,omitempty"`
 
 	// Claims says which of the objects that are not listed below must be removed.
 	Claims Claims `json:"claims"`
@@ -45,9 +45,9 @@ type State struct {
 	// VRFFilter keeps packets from the VNIs out of the host. The filter is made from
 	// Links and Addresses, and from what the kernel has in the VNIs' VRFs.
 	VRFFilter bool `json:"vrf_filter,omitzero"`
-	// Moved lists the addresses whose MAC has just changed. The kernel's dynamic neighbour entry for
+	// MovedNeighbours lists the addresses whose MAC has just changed. The kernel's dynamic neighbour entry for
 	// each is given the new MAC, and stays a dynamic entry that ages as usual.
-	Moved []Neighbour `json:"moved,omitempty"`
+	MovedNeighbours []Neighbour `json:"moved,omitempty"`
 	// LocalOVN holds the rows of the node-local OVN. Writing them needs no privilege, so the dataplane
 	// leaves that to its caller.
 	LocalOVN LocalOVN `json:"-"`
@@ -70,9 +70,9 @@ type Claims struct {
 	EVPN bool `json:"evpn,omitzero"`
 	// KeepVRFs exempts the VRF devices and the lines in FRR from the claim of EVPN.
 	KeepVRFs bool `json:"keep_vrfs,omitzero"`
-	// Announcer is the device that bgp_nic names. The routes through it that have the agent's shape
+	// BGPNIC is the device that bgp_nic names. The routes through it that have the agent's shape
 	// are claimed.
-	Announcer Device `json:"announcer,omitzero"`
+	BGPNIC Device `json:"announcer,omitzero"`
 	// Table is the routing table of the VRF to which bgp_nic belongs.
 	Table Table `json:"table,omitzero"`
 	// HostAddresses claims every /32 and /128 address on bgp_nic.

@@ -17,7 +17,7 @@ type TraceQuery struct {
 type Trace struct {
 	// FastPath is what the fast path's maps hold for the address, or nil.
 	FastPath *FastMatch  `json:"fast_path,omitempty"`
-	Stage    Advertised  `json:"stage,omitempty"`
+	Stage    FRRStage    `json:"stage,omitempty"`
 	Peers    []PeerTrace `json:"peers,omitempty"`
 	// Taps has the device of each logical port, while the flow cache is active.
 	Taps map[string]Device `json:"taps,omitempty"`

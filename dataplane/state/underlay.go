@@ -7,8 +7,8 @@ import "net/netip"
 type Underlay struct {
 	// Addresses are the host's own, outside any VRF, with the lengths of their subnets.
 	Addresses []Address `json:"addresses,omitempty"`
-	// InVRFs are the host's addresses in the operator's VRFs.
-	InVRFs []Address `json:"in_vrfs,omitempty"`
+	// VRFAddresses are the host's addresses in the operator's VRFs.
+	VRFAddresses []Address `json:"in_vrfs,omitempty"`
 	// ConnectedRoutes are the subnets that the kernel or a router advertisement has put on a link.
 	ConnectedRoutes []Address `json:"connected_routes,omitempty"`
 	// LocalRoutes are the ranges that the host takes as its own without having an address in them.

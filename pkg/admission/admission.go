@@ -24,10 +24,10 @@ type Result struct {
 	Refused []intent.Refusal
 	// Unserved holds the provider networks that were taken out of the Intent.
 	Unserved []intent.Unserved
-	// Quiet holds the router gateways that the operator's lists refuse, but that stay in
+	// UnannouncedGateways holds the router gateways that the operator's lists refuse, but that stay in
 	// the Intent because a subnet behind them is admitted. They are to be wired, but not
 	// announced.
-	Quiet map[state.VPNPrefix]bool
+	UnannouncedGateways map[state.VPNPrefix]bool
 }
 
 // refusal says why a check refuses a prefix or a network. The zero value means that the
@@ -86,14 +86,14 @@ func Admit(in intent.Intent, node Node, rules config.Admission) Result {
 	unserved := ad.dropUnservedNetworks(&in)
 	slices.SortStableFunc(ad.refused, func(a, b intent.Refusal) int { return a.Compare(b.VPNPrefix) })
 
-	return Result{Intent: in, Refused: ad.refused, Unserved: unserved, Quiet: unannounced}
+	return Result{Intent: in, Refused: ad.refused, Unserved: unserved, UnannouncedGateways: unannounced}
 }
 
 // admitPrefixes takes the refused subnets and addresses out of an Intent. Subnets go first,
 // because an address behind a router is admitted only with its subnet.
 func (ad *admitter) admitPrefixes(in *intent.Intent) {
-	rivals := in.Rivals
-	in.Rivals = intent.Rivals{}
+	rivals := in.Duplicates
+	in.Duplicates = intent.Duplicates{}
 
 	in.Subnets = filterWithFallbacks(in.Subnets, rivals.Subnets, subnetKey, ad.admitSubnet)
 

@@ -38,7 +38,7 @@ func expectAdmissions(t *testing.T, cases []admission) {
 			r := Admit(tt.cloud.Intent, node, tt.rules)
 			var in, out []string
 			for _, p := range admitted(r) {
-				in = append(in, short(p)+map[bool]string{true: "(quiet)"}[r.Quiet[p]])
+				in = append(in, short(p)+map[bool]string{true: "(quiet)"}[r.UnannouncedGateways[p]])
 			}
 			for _, refusal := range r.Refused {
 				out = append(out, short(refusal.VPNPrefix)+"="+string(refusal.Reason))

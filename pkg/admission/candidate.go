@@ -43,7 +43,7 @@ func (ad *admitter) addressCandidate(address *intent.Address) candidate {
 		origin:       &address.Origin,
 		network:      cmp.Or(address.Neutron, provider.Neutron),
 		provider:     provider,
-		behindRouter: address.Behind.IsValid(),
+		behindRouter: address.TenantSubnet.IsValid(),
 		toAnnounce:   !address.Unannounced,
 	}
 }
@@ -89,9 +89,9 @@ func indexSubnets(subnets []intent.Subnet) admittedSubnets {
 // network needs none. One behind a router needs the subnet of its own network: another
 // tenant's subnet with the same prefix does not count.
 func (subnets admittedSubnets) allow(address *intent.Address) bool {
-	if !address.Behind.IsValid() {
+	if !address.TenantSubnet.IsValid() {
 		return true
 	}
-	network, admitted := subnets[state.VPNPrefix{VNI: address.VPN.VNI, Prefix: address.Behind}]
+	network, admitted := subnets[state.VPNPrefix{VNI: address.VPN.VNI, Prefix: address.TenantSubnet}]
 	return admitted && network == address.Neutron
 }

@@ -94,7 +94,7 @@ func (c *cloud) add(a intent.Address) {
 	case i < 0:
 		c.Addresses = append(c.Addresses, a)
 	case c.Addresses[i].Network != a.Network || c.Addresses[i].Neutron != a.Neutron:
-		c.Rivals.Addresses = append(c.Rivals.Addresses, a)
+		c.Duplicates.Addresses = append(c.Duplicates.Addresses, a)
 	}
 }
 
@@ -116,7 +116,7 @@ func (c *cloud) routed(subnet string, hosts ...string) *cloud {
 		c.Subnets = append(c.Subnets, s)
 	}
 	for _, host := range hosts {
-		c.add(intent.Address{IP: addr(host), Kind: intent.KindTenantPort, Network: flat, Behind: p, Neutron: tenant})
+		c.add(intent.Address{IP: addr(host), Kind: intent.KindTenantPort, Network: flat, TenantSubnet: p, Neutron: tenant})
 	}
 	return c
 }
@@ -136,7 +136,7 @@ func admitted(r Result) (list []state.VPNPrefix) {
 func announced(r Result) map[state.VPNPrefix]bool {
 	set := map[state.VPNPrefix]bool{}
 	for _, a := range r.Intent.Addresses {
-		if !r.Quiet[addressKey(&a)] {
+		if !r.UnannouncedGateways[addressKey(&a)] {
 			set[addressKey(&a)] = true
 		}
 	}

@@ -46,12 +46,12 @@ func (ad *admitter) preferServedGateways(in *intent.Intent) {
 	}
 	moved := rerouted{}
 	in.Subnets = ad.rerouteSubnets(in.Subnets, moved)
-	in.Rivals.Subnets = ad.rerouteSubnets(in.Rivals.Subnets, moved)
+	in.Duplicates.Subnets = ad.rerouteSubnets(in.Duplicates.Subnets, moved)
 	if len(moved) == 0 {
 		return
 	}
 	in.Addresses = rerouteAddresses(in.Addresses, moved)
-	in.Rivals.Addresses = rerouteAddresses(in.Rivals.Addresses, moved)
+	in.Duplicates.Addresses = rerouteAddresses(in.Duplicates.Addresses, moved)
 }
 
 // rerouteSubnets returns a copy of subnets in which each has a served gateway, where its router
@@ -81,7 +81,7 @@ func rerouteAddresses(addresses []intent.Address, moved rerouted) []intent.Addre
 	addresses = slices.Clone(addresses)
 	for i := range addresses {
 		address := &addresses[i]
-		provider := moved[subnetRoute{address.Behind, address.Neutron, address.Network}]
+		provider := moved[subnetRoute{address.TenantSubnet, address.Neutron, address.Network}]
 		if provider != "" {
 			address.Network = provider
 		}

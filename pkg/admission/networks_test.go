@@ -75,7 +75,7 @@ func TestASubnetTakesTheServedGateway(t *testing.T) {
 	c := newCloud().routed("198.51.100.0/24", "198.51.100.5")
 	second := prefix("203.0.113.2/24")
 	c.add(intent.Address{IP: second.Addr(), Kind: intent.KindGateway, Network: external})
-	c.Subnets[0].Alternatives = []intent.Way{{Gateway: second, Network: external}}
+	c.Subnets[0].Alternatives = []intent.NextHop{{Gateway: second, Network: external}}
 	r := Admit(c.Intent, testNode(), config.Admission{Deny: config.Lists{Physnets: []state.Physnet{"public"}}})
 	if s := r.Intent.Subnets; len(s) != 1 || s[0].Gateway != second || s[0].Network != external || len(r.Intent.Addresses) != 2 {
 		t.Fatalf("admitted %+v", r.Intent)

@@ -40,7 +40,7 @@ func (ad *admitter) checkNodeTraffic(c *candidate) refusal {
 			continue
 		}
 		// A VLAN network may share the subnet of a device that is named after it, like bond0.100.
-		onSameVLAN := !c.behindRouter && c.provider.NamesDevice(own.Device)
+		onSameVLAN := !c.behindRouter && c.provider.MatchesDeviceName(own.Device)
 		if !onSameVLAN {
 			detail := fmt.Sprintf("it overlaps %s, the node's own subnet on %s", own.Prefix.Masked(), own.Device)
 			return refusal{intent.OwnPath, detail}

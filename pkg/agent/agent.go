@@ -155,7 +155,7 @@ func (a *Agent) openAndServe(ctx context.Context, statusListener, metricsListene
 
 	a.log.Info("started", "version", a.version, "driver", a.cfg.Driver, "method", a.cfg.Method,
 		"speaker", a.cfg.BGP.Speaker, "dataplane", a.cfg.Dataplane.Mode)
-	stopStatusServer := api.Serve(statusListener, api.Commands(node, l), a.log)
+	stopStatusServer := api.Serve(statusListener, api.StatusHandler(node, l), a.log)
 	defer stopStatusServer()
 	stopMetricsServer := api.Serve(metricsListener, monitor.Handler(), a.log)
 	defer stopMetricsServer()

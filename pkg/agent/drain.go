@@ -12,11 +12,11 @@ import (
 // This file is the loop's part of the commands "drain" and "undrain". A drain sets a mark on the
 // host. The passes that see the mark first lower the routes' preference, and then withdraw them.
 
-// JudgeDrain says whether a step of a drain would be safe now. It changes nothing.
-func (l *loop) JudgeDrain(ctx context.Context, step drain.Step, force bool) (status.DrainVerdict, error) {
+// AssessDrain says whether a step of a drain would be safe now. It changes nothing.
+func (l *loop) AssessDrain(ctx context.Context, step drain.Step, force bool) (status.DrainVerdict, error) {
 	var verdict status.DrainVerdict
 	err := l.betweenPasses(ctx, func() error {
-		verdict = l.inventory().Judge(step, force)
+		verdict = l.inventory().Assess(step, force)
 		return nil
 	})
 	return verdict, err
@@ -30,11 +30,11 @@ func (l *loop) inventory() drain.Node {
 	connections := l.sources.Databases()
 	view := l.sources.Read(l.cfg)
 
-	unknown := status.Stale(connections, l.sources.Bindings(&view))
+	unknown := status.StaleDatabases(connections, l.sources.Bindings(&view))
 	if view.Incomplete != nil {
 		unknown = append(unknown, view.Incomplete.Error())
 	}
-	prefixes, err := l.reconciler.Homes(l.cfg, view)
+	prefixes, err := l.reconciler.ExposedPrefixes(l.cfg, view)
 	if err != nil {
 		unknown = append(unknown, "the host cannot be read: "+err.Error())
 	}
@@ -52,7 +52,7 @@ func (l *loop) Drain(ctx context.Context, opts status.DrainOptions) (status.Drai
 	var verdict status.DrainVerdict
 	var withdrawAt time.Time
 	err := l.betweenPasses(ctx, func() error {
-		verdict = l.inventory().Judge(step, opts.Force)
+		verdict = l.inventory().Assess(step, opts.Force)
 		if verdict.Refused {
 			return nil
 		}
@@ -67,14 +67,14 @@ func (l *loop) Drain(ctx context.Context, opts status.DrainOptions) (status.Drai
 	if remaining > 0 {
 		waited := task.Sleep(ctx, remaining)
 		if waited {
-			// This call causes a pass after the wait, and JudgeDrain waits for that pass.
+			// This call causes a pass after the wait, and AssessDrain waits for that pass.
 			_ = l.awaitPass(ctx) // It fails only if ctx has ended.
 		}
 	}
 
 	// A VM or a router may have come to the node during the wait. It is too late to refuse,
 	// so this check is forced, but the caller must learn of it.
-	return l.JudgeDrain(ctx, step, true)
+	return l.AssessDrain(ctx, step, true)
 }
 
 // scheduleWithdrawal decides when a drain withdraws the routes, and returns that time. A zero

@@ -23,7 +23,7 @@ func (r *rig) place(a intent.Address) {
 
 func (r *rig) verdict(step drain.Step) status.DrainVerdict {
 	r.t.Helper()
-	verdict, err := r.JudgeDrain(r.t.Context(), step, false)
+	verdict, err := r.AssessDrain(r.t.Context(), step, false)
 	if err != nil {
 		r.t.Fatal(err)
 	}
@@ -92,7 +92,7 @@ func TestWhatIsInTheWayOfADrain(t *testing.T) {
 func TestRoutersOfWhichNothingIsExposed(t *testing.T) {
 	withRig(t, func(r *rig) {
 		for pinned, want := range map[bool]string{false: "plain duty", true: "plain"} {
-			r.set(func() { r.view.Intent.Routers = []intent.Router{{Row: "gateway", Pinned: pinned}} })
+			r.set(func() { r.view.Intent.Routers = []intent.Router{{GatewayPort: "gateway", Pinned: pinned}} })
 			if got := r.safeSteps(); got != want {
 				r.t.Errorf("pinned = %v: the safe steps are %q, want %q", pinned, got, want)
 			}
@@ -107,7 +107,7 @@ func TestDrainJudgesWhatTheAgentKeepsExposed(t *testing.T) {
 		want    status.Home
 	}{
 		"a port that has gone is only held":      {intent.Address{}, time.Minute, status.HomeElsewhere},
-		"a migrated port is down for the moment": {intent.Address{Move: intent.Arrived, Unsteady: true}, 0, status.HomeVM},
+		"a migrated port is down for the moment": {intent.Address{Move: intent.Arrived, MayFlap: true}, 0, status.HomeVM},
 	} {
 		t.Run(name, func(t *testing.T) {
 			withRig(t, func(r *rig) {

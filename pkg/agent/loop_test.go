@@ -296,7 +296,7 @@ func TestEachStepOfAMigration(t *testing.T) {
 				case gone:
 					r.expose()
 				default:
-					r.place(intent.Address{Kind: tt.kind, Move: s.move, Unsteady: s.move >= intent.Arrived})
+					r.place(intent.Address{Kind: tt.kind, Move: s.move, MayFlap: s.move >= intent.Arrived})
 					r.ovn.Send()
 				}
 				r.expectPreference(fmt.Sprintf("step %d of %s", i+1, name), s.want)

@@ -65,7 +65,7 @@ func (h handlers) planDrain(r *http.Request) (status.DrainResult, error) {
 	if err != nil {
 		return status.DrainResult{}, err
 	}
-	verdict, err := h.loop.JudgeDrain(r.Context(), drain.FirstStep(opts), opts.Force)
+	verdict, err := h.loop.AssessDrain(r.Context(), drain.FirstStep(opts), opts.Force)
 	verdict.DryRun = true
 	return h.drainResult(verdict), err
 }
@@ -93,7 +93,7 @@ func (h handlers) drainGateways(r *http.Request) (status.DrainResult, error) {
 	if err != nil {
 		return status.DrainResult{}, err
 	}
-	verdict, err := h.loop.JudgeDrain(r.Context(), drain.LeaveGatewayDuty, opts.Force)
+	verdict, err := h.loop.AssessDrain(r.Context(), drain.LeaveGatewayDuty, opts.Force)
 	if err == nil && !verdict.Refused {
 		err = h.setGatewaysDrained(r.Context(), true)
 	}

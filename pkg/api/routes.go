@@ -19,8 +19,8 @@ import (
 type Loop interface {
 	// Last returns the outcome of the latest pass, without waiting.
 	Last() *reconcile.Outcome
-	// JudgeDrain says whether a step of a drain is safe at present. It changes nothing.
-	JudgeDrain(ctx context.Context, step drain.Step, force bool) (status.DrainVerdict, error)
+	// AssessDrain says whether a step of a drain is safe at present. It changes nothing.
+	AssessDrain(ctx context.Context, step drain.Step, force bool) (status.DrainVerdict, error)
 	// Drain lowers the routes' preference, waits, and withdraws them. Its verdict is on the
 	// node as it is after the withdrawal. If it refuses the drain, it returns at once.
 	Drain(context.Context, status.DrainOptions) (status.DrainVerdict, error)
@@ -34,8 +34,8 @@ type handlers struct {
 	loop Loop
 }
 
-// Commands returns the handler of the status socket, which answers status.Client.
-func Commands(node report.Node, loop Loop) http.Handler {
+// StatusHandler returns the handler of the status socket, which answers status.Client.
+func StatusHandler(node report.Node, loop Loop) http.Handler {
 	h := handlers{node: node, loop: loop}
 	mux := http.NewServeMux()
 	mux.Handle("GET /v1/status", serveJSON(h.status))

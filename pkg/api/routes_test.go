@@ -51,7 +51,7 @@ func newFakeAgent(t *testing.T) *fakeAgent {
 }
 
 func (a *fakeAgent) handler() http.Handler {
-	return Commands(report.Node{Version: "1.2", Sources: a, Driver: nb.New(), Host: a, Speaker: speaker.FRR{}}, a)
+	return StatusHandler(report.Node{Version: "1.2", Sources: a, Driver: nb.New(), Host: a, Speaker: speaker.FRR{}}, a)
 }
 
 func (a *fakeAgent) request(method, target string) *httptest.ResponseRecorder {
@@ -76,7 +76,7 @@ func (a *fakeAgent) verdict(force bool) status.DrainVerdict {
 	return status.DrainVerdict{Safe: !a.unsafe, Refused: a.unsafe && !force}
 }
 
-func (a *fakeAgent) JudgeDrain(_ context.Context, step drain.Step, force bool) (status.DrainVerdict, error) {
+func (a *fakeAgent) AssessDrain(_ context.Context, step drain.Step, force bool) (status.DrainVerdict, error) {
 	names := map[drain.Step]string{drain.Withdraw: "withdrawal", drain.LeaveGatewayDuty: "gateway duty"}
 	a.asked = "assess " + names[step]
 	return a.verdict(force), a.err

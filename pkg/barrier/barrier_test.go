@@ -38,7 +38,7 @@ func testNode() Node {
 				on("br-ex", "192.0.2.250/24"),
 				on("bond0.100", "198.51.100.250/24"),
 				on("br-ex.50", "198.18.50.2/24")),
-			InVRFs:          on("mgmt0", "198.18.60.2/24"),
+			VRFAddresses:    on("mgmt0", "198.18.60.2/24"),
 			ConnectedRoutes: on("eth0", "2001:db8:ff00:2::/64"),
 			LocalRoutes:     on("lo", "198.18.70.0/24"),
 			Peers:           []netip.Addr{addr("192.0.2.254")},

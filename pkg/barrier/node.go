@@ -28,7 +28,7 @@ func (n Node) hostRules() []Rule {
 		{Prefix: state.ARPRange, Why: "the node's addresses on provider networks"},
 		{Prefix: state.NDPRange, Why: "the node's addresses on provider networks"},
 	}
-	for _, address := range slices.Concat(n.Underlay.Addresses, n.Underlay.InVRFs) {
+	for _, address := range slices.Concat(n.Underlay.Addresses, n.Underlay.VRFAddresses) {
 		host := state.HostPrefix(address.Prefix.Addr())
 		rules = append(rules, Rule{Prefix: host, Why: "the node's address on " + string(address.Device)})
 	}
@@ -68,7 +68,7 @@ func (n Node) connectedSubnetRules() []Rule {
 		rules = append(rules, Rule{Prefix: subnet, Why: "the subnet on " + string(address.Device)})
 	}
 
-	for _, address := range slices.Concat(n.Underlay.Addresses, n.Underlay.InVRFs) {
+	for _, address := range slices.Concat(n.Underlay.Addresses, n.Underlay.VRFAddresses) {
 		if !address.Prefix.IsSingleIP() {
 			closeSubnetOf(address)
 		}
@@ -101,7 +101,7 @@ func (n Node) isOnProviderNetwork(address state.Address) bool {
 			return true
 		}
 		inSubnet := slices.ContainsFunc(network.Subnets, address.Prefix.Overlaps)
-		return inSubnet && network.NamesDevice(address.Device)
+		return inSubnet && network.MatchesDeviceName(address.Device)
 	})
 }
 

@@ -39,14 +39,14 @@ var wellKnownCommunities = map[string]Community{
 // bytes, and must still have room for its prefixes.
 const maxCommunities = 100
 
-// Tags holds the communities and the large communities that go on a route.
-type Tags struct {
+// RouteCommunities holds the communities and the large communities that go on a route.
+type RouteCommunities struct {
 	Communities      []Community
 	LargeCommunities []LargeCommunity
 }
 
 // Attributes returns the attributes of a route that has these communities and nothing else.
-func (t Tags) Attributes() state.Attributes {
+func (t RouteCommunities) Attributes() state.Attributes {
 	var attributes state.Attributes
 	for _, community := range t.Communities {
 		attributes.Communities = append(attributes.Communities, uint32(community))

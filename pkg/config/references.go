@@ -37,9 +37,9 @@ func namedPhysnets(option string, physnets []state.Physnet) []NamedPhysnet {
 	return named
 }
 
-// NearMiss returns the candidate that the operator most likely meant, if the physical network's name looks
+// ClosestSpelling returns the candidate that the operator most likely meant, if the physical network's name looks
 // like a misspelling of one.
-func (n NamedPhysnet) NearMiss(candidates []string) (string, bool) {
+func (n NamedPhysnet) ClosestSpelling(candidates []string) (string, bool) {
 	return closestSpelling(string(n.Physnet), candidates)
 }
 

@@ -151,7 +151,7 @@ func (l *loader) readRouteRule(section, header string) RouteRule {
 	rule.Kinds = sectionOption(l, section, "kinds", listOf(parseKind))
 	rule.Networks = sectionOption(l, section, "networks", listOf(parseNetworkID))
 
-	communities := Tags{
+	communities := RouteCommunities{
 		Communities:      sectionOption(l, section, "communities", listOf(parseCommunity)),
 		LargeCommunities: sectionOption(l, section, "large_communities", listOf(parseLargeCommunity)),
 	}

@@ -88,7 +88,7 @@ func (s *Sources) updateView(cfg config.Config, view *View) error {
 		view.Loaded = true
 	}
 	// It is no fault that the last Intent stands in while the driver's conditions widen.
-	onlyWidening := view.Loaded && errors.Is(err, intent.ErrWidening)
+	onlyWidening := view.Loaded && errors.Is(err, intent.ErrAwaitingRows)
 	switch {
 	case endpointErr != nil:
 		return endpointErr

@@ -46,15 +46,15 @@ func LastStep(opts status.DrainOptions) Step {
 
 // Node is what the agent knows to be on its node.
 type Node struct {
-	Prefixes []reconcile.Homed
+	Prefixes []reconcile.ExposedPrefix
 	Routers  []intent.Router
 	// Unknown gives each reason why the lists above may be incomplete or out of date.
 	Unknown []string
 }
 
-// Judge says whether a step is safe, and lists what is on the node. A step that is not safe is
+// Assess says whether a step is safe, and lists what is on the node. A step that is not safe is
 // refused, unless it is forced.
-func (n Node) Judge(step Step, force bool) status.DrainVerdict {
+func (n Node) Assess(step Step, force bool) status.DrainVerdict {
 	safe := n.safe(step)
 	return status.DrainVerdict{
 		Safe:     safe,
@@ -82,7 +82,7 @@ func (n Node) safe(step Step) bool {
 
 // exposes reports whether any exposed prefix has the given Home.
 func (n Node) exposes(home status.Home) bool {
-	return slices.ContainsFunc(n.Prefixes, func(p reconcile.Homed) bool { return p.Home == home })
+	return slices.ContainsFunc(n.Prefixes, func(p reconcile.ExposedPrefix) bool { return p.Home == home })
 }
 
 // prefixes lists the exposed prefixes for a verdict, sorted by VNI and prefix.

@@ -14,16 +14,18 @@ import (
 	"ovn-bgp-agent/pkg/wiring"
 )
 
-func exposed(prefix string, vni state.VNI, home status.Home) reconcile.Homed {
+func exposed(prefix string, vni state.VNI, home status.Home) reconcile.ExposedPrefix {
 	origin := &intent.Origin{Row: "row of " + prefix, Neutron: intent.Resource{Kind: "port", ID: "id"}}
 	e := wiring.Exposed{Prefix: netip.MustParsePrefix(prefix), VNI: vni, Kind: intent.KindPort, Origin: origin}
-	return reconcile.Homed{Exposed: e, Home: home}
+	return reconcile.ExposedPrefix{Exposed: e, Home: home}
 }
 
 func TestWhichStepsAreSafe(t *testing.T) {
-	with := func(home status.Home) []reconcile.Homed { return []reconcile.Homed{exposed("192.0.2.1/32", 0, home)} }
-	movable := []intent.Router{{Row: "lrp-a"}}
-	pinned := []intent.Router{{Row: "lrp-a"}, {Row: "lrp-b", Pinned: true}}
+	with := func(home status.Home) []reconcile.ExposedPrefix {
+		return []reconcile.ExposedPrefix{exposed("192.0.2.1/32", 0, home)}
+	}
+	movable := []intent.Router{{GatewayPort: "lrp-a"}}
+	pinned := []intent.Router{{GatewayPort: "lrp-a"}, {GatewayPort: "lrp-b", Pinned: true}}
 
 	for name, tt := range map[string]struct {
 		node Node
@@ -41,14 +43,14 @@ func TestWhichStepsAreSafe(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			var safe []Step
 			for _, step := range []Step{Withdraw, LeaveGatewayDuty, WithdrawAfterGateways} {
-				verdict := tt.node.Judge(step, false)
+				verdict := tt.node.Assess(step, false)
 				if verdict.Safe {
 					safe = append(safe, step)
 				}
 				if verdict.Refused == verdict.Safe {
 					t.Errorf("step %d: safe %v, and refused %v", step, verdict.Safe, verdict.Refused)
 				}
-				if forced := tt.node.Judge(step, true); forced.Refused || forced.Safe != verdict.Safe {
+				if forced := tt.node.Assess(step, true); forced.Refused || forced.Safe != verdict.Safe {
 					t.Errorf("step %d with force: safe %v, and refused %v", step, forced.Safe, forced.Refused)
 				}
 			}
@@ -61,12 +63,12 @@ func TestWhichStepsAreSafe(t *testing.T) {
 
 func TestVerdictListsTheNodeInOrder(t *testing.T) {
 	node := Node{
-		Prefixes: []reconcile.Homed{
+		Prefixes: []reconcile.ExposedPrefix{
 			exposed("192.0.2.1/32", 7, status.HomeVM),
 			exposed("192.0.2.10/32", 0, status.HomeRouter),
 			exposed("192.0.2.9/32", 0, status.HomeElsewhere),
 		},
-		Routers: []intent.Router{{Row: "lrp-a", Pinned: true}},
+		Routers: []intent.Router{{GatewayPort: "lrp-a", Pinned: true}},
 		Unknown: []string{"OVN is away"},
 	}
 	listed := func(prefix string, vni state.VNI, home status.Home) status.DrainPrefix {
@@ -85,7 +87,7 @@ func TestVerdictListsTheNodeInOrder(t *testing.T) {
 		},
 		Routers: []status.Router{{Port: "lrp-a", Pinned: true}},
 	}
-	if diff := cmp.Diff(want, node.Judge(Withdraw, false), cmpopts.EquateComparable(netip.Prefix{})); diff != "" {
+	if diff := cmp.Diff(want, node.Assess(Withdraw, false), cmpopts.EquateComparable(netip.Prefix{})); diff != "" {
 		t.Errorf("verdict (-want +got):\n%s", diff)
 	}
 }

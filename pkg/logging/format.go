@@ -106,7 +106,7 @@ func (e entry) text() string {
 
 // needsQuotes reports whether s would be ambiguous or unsafe as one side of key=value.
 func needsQuotes(s string) bool {
-	return s == "" || strings.ContainsAny(s, ` "=`) || strings.ContainsFunc(s, printable.Not)
+	return s == "" || strings.ContainsAny(s, ` "=`) || strings.ContainsFunc(s, printable.NeedsEscape)
 }
 
 func quoteIfNeeded(s string) string {

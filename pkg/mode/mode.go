@@ -36,13 +36,13 @@ func Driver(cfg config.Config) driver.Driver {
 // which is the only time at which clear_vrf_routes_on_startup applies.
 func Wiring(cfg config.Config, first bool) wiring.Wiring {
 	announcer := wiring.Announcer{
-		Embedded:   cfg.BGP.Speaker == config.SpeakerGoBGP,
-		NIC:        cfg.BGP.NIC,
-		VRF:        cfg.BGP.VRF,
-		Table:      cfg.BGP.VRFTable,
-		AS:         cfg.BGP.AS,
-		RouterID:   cfg.BGP.RouterID,
-		ClearTable: cfg.BGP.ClearVRFRoutes && first,
+		Embedded:       cfg.BGP.Speaker == config.SpeakerGoBGP,
+		NIC:            cfg.BGP.NIC,
+		VRF:            cfg.BGP.VRF,
+		Table:          cfg.BGP.VRFTable,
+		AS:             cfg.BGP.AS,
+		RouterID:       cfg.BGP.RouterID,
+		ClearVRFRoutes: cfg.BGP.ClearVRFRoutes && first,
 	}
 	tunnels := wiring.Tunnels{
 		LocalIP:  cfg.EVPN.LocalIP,
@@ -57,7 +57,7 @@ func Wiring(cfg config.Config, first bool) wiring.Wiring {
 	case cfg.Method == config.MethodVRF:
 		return wiring.EVPNNetworks{Tunnels: tunnels, AS: cfg.BGP.AS, KeepVRFs: !cfg.EVPN.DeleteVRF}
 	case cfg.Driver == config.DriverStretchedL2:
-		return wiring.AnnounceOnly{Announcer: announcer, Connected: cfg.Tenants.AdvertiseSubnets}
+		return wiring.AnnounceOnly{Announcer: announcer, RedistributeConnected: cfg.Tenants.AdvertiseSubnets}
 	case UsesLocalOVN(cfg):
 		return wiring.LocalOVN{
 			Announcer: announcer,
@@ -67,7 +67,11 @@ func Wiring(cfg config.Config, first bool) wiring.Wiring {
 			Pools:     cfg.LocalOVN.Pools,
 		}
 	}
-	return wiring.Underlay{Announcer: announcer, Scope: cfg.Dataplane.RuleScope, Subnets: cfg.Tenants.AdvertiseSubnets}
+	return wiring.Underlay{
+		Announcer:        announcer,
+		Scope:            cfg.Dataplane.RuleScope,
+		AdvertiseSubnets: cfg.Tenants.AdvertiseSubnets,
+	}
 }
 
 // UsesLocalOVN reports whether a second OVN on the node does the routing, instead of the kernel.

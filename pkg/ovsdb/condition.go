@@ -5,75 +5,75 @@ import "strings"
 // A Clause selects some rows of a table. The functions below make one of each kind.
 type Clause struct {
 	Table, Column string
-	Test          Test
+	Kind          ClauseKind
 	Value         string
 }
 
-// Test is the kind of a Clause: how it compares a column with its value.
-type Test uint8
+// ClauseKind is the kind of a Clause: how it compares a column with its value.
+type ClauseKind uint8
 
 // These are the kinds of Clause, in the order of the functions below that make them.
 const (
-	TestAll Test = iota
-	TestEquals
-	TestIs
-	TestLists
-	TestHas
-	TestFilled
-	TestEmpty
-	TestReferrer
+	KindAll ClauseKind = iota
+	KindEquals
+	KindEqualsUUID
+	KindIncludesUUID
+	KindIncludesPairs
+	KindNotEmpty
+	KindEmpty
+	KindReferrer
 )
 
 // All selects a whole table.
 func All(table string) Clause {
-	return Clause{Table: table, Test: TestAll}
+	return Clause{Table: table, Kind: KindAll}
 }
 
 // Equals selects the rows whose column equals a string.
 func Equals(table, column, value string) Clause {
-	return Clause{table, column, TestEquals, value}
+	return Clause{table, column, KindEquals, value}
 }
 
-// Is selects the rows whose column equals a UUID.
-func Is(table, column, uuid string) Clause {
-	return Clause{table, column, TestIs, uuid}
+// EqualsUUID selects the rows whose column equals a UUID.
+func EqualsUUID(table, column, uuid string) Clause {
+	return Clause{table, column, KindEqualsUUID, uuid}
 }
 
 // ByUUID selects the one row that has a UUID.
 func ByUUID(table, uuid string) Clause {
-	return Is(table, "_uuid", uuid)
+	return EqualsUUID(table, "_uuid", uuid)
 }
 
-// Lists selects the rows whose column is a set that includes a UUID.
-func Lists(table, column, uuid string) Clause {
-	return Clause{table, column, TestLists, uuid}
+// IncludesUUID selects the rows whose column is a set that includes a UUID.
+func IncludesUUID(table, column, uuid string) Clause {
+	return Clause{table, column, KindIncludesUUID, uuid}
 }
 
 // pairSeparator joins keys and values into one string, which keeps a Clause comparable.
 // No key or value can contain it, because OVSDB refuses a NUL.
 const pairSeparator = "\x00"
 
-// Has selects the rows whose column is a map that includes all of some pairs. The
+// IncludesPairs selects the rows whose column is a map that includes all of some pairs. The
 // arguments are keys and values in turn.
-func Has(table, column string, pairs ...string) Clause {
-	return Clause{table, column, TestHas, strings.Join(pairs, pairSeparator)}
+func IncludesPairs(table, column string, pairs ...string) Clause {
+	return Clause{table, column, KindIncludesPairs, strings.Join(pairs, pairSeparator)}
 }
 
-// Filled selects the rows whose column is not empty.
-func Filled(table, column string) Clause {
-	return Clause{table, column, TestFilled, ""}
+// NotEmpty selects the rows whose column is not empty.
+func NotEmpty(table, column string) Clause {
+	return Clause{table, column, KindNotEmpty, ""}
 }
 
 // Empty selects the rows whose column is empty.
 func Empty(table, column string) Clause {
-	return Clause{table, column, TestEmpty, ""}
+	return Clause{table, column, KindEmpty, ""}
 }
 
 // ReferrerOf asks which row of a table includes a UUID in a column that is too large
 // to monitor, such as the ports of a logical switch. It selects no row. Instead the
 // Store is sent a Referrer, which is looked up once and not kept up to date.
 func ReferrerOf(table, column, uuid string) Clause {
-	return Clause{table, column, TestReferrer, uuid}
+	return Clause{table, column, KindReferrer, uuid}
 }
 
 // Referrer is the Row of a Change that answers ReferrerOf.
@@ -97,27 +97,27 @@ func (c Clause) Pairs() (pairs [][2]string) {
 // isPattern reports whether a server has to try the clause on each row in turn. It can
 // look up the other clauses in a hash table.
 func (c Clause) isPattern() bool {
-	return c.Test == TestLists || c.Test == TestHas || c.Test == TestFilled || c.Test == TestEmpty
+	return c.Kind == KindIncludesUUID || c.Kind == KindIncludesPairs || c.Kind == KindNotEmpty || c.Kind == KindEmpty
 }
 
 // encode returns the clause as a <condition> of RFC 7047, section 5.1.
 func (c Clause) encode() any {
 	emptySet := []any{"set", []any{}}
 	uuid := []string{"uuid", c.Value}
-	switch c.Test {
-	case TestAll:
+	switch c.Kind {
+	case KindAll:
 		return true
-	case TestEquals:
+	case KindEquals:
 		return []any{c.Column, "==", c.Value}
-	case TestIs:
+	case KindEqualsUUID:
 		return []any{c.Column, "==", uuid}
-	case TestHas:
+	case KindIncludesPairs:
 		return []any{c.Column, "includes", []any{"map", c.Pairs()}}
-	case TestFilled:
+	case KindNotEmpty:
 		return []any{c.Column, "!=", emptySet}
-	case TestEmpty:
+	case KindEmpty:
 		return []any{c.Column, "==", emptySet}
-	default: // TestLists and TestReferrer.
+	default: // KindIncludesUUID and KindReferrer.
 		return []any{c.Column, "includes", uuid}
 	}
 }
@@ -137,7 +137,7 @@ func (cs Conditions) Cover(c Clause) bool {
 	if cs[c] {
 		return true
 	}
-	return c.Test != TestReferrer && cs[All(c.Table)]
+	return c.Kind != KindReferrer && cs[All(c.Table)]
 }
 
 // CoverAll reports whether the Conditions cover each clause of needs.
@@ -163,7 +163,7 @@ func (cs Conditions) simplified() Conditions {
 		if c.isPattern() {
 			patternsPerTable[c.Table]++
 		}
-		if c.Test == TestAll || patternsPerTable[c.Table] > maxPatterns {
+		if c.Kind == KindAll || patternsPerTable[c.Table] > maxPatterns {
 			simple[All(c.Table)] = true
 		}
 	}

@@ -37,9 +37,9 @@ type Options struct {
 	// SilenceTimeout is how long a server may leave probes unanswered. The default is
 	// 60 s, or Timeout if that is less.
 	SilenceTimeout time.Duration
-	// Linger is the interval at which clauses that are no longer needed are dropped.
+	// PruneInterval is the interval at which clauses that are no longer needed are dropped.
 	// The default is a minute.
-	Linger time.Duration
+	PruneInterval time.Duration
 	// Logger may be nil.
 	Logger *slog.Logger
 	// OnStatus, if set, is called after Status has changed. It must not block.
@@ -53,7 +53,7 @@ func (o Options) withDefaults() Options {
 	if o.SilenceTimeout <= 0 {
 		o.SilenceTimeout = min(defaultSilenceTimeout, o.Timeout)
 	}
-	o.Linger = cmp.Or(o.Linger, defaultPruneInterval)
+	o.PruneInterval = cmp.Or(o.PruneInterval, defaultPruneInterval)
 	o.Logger = cmp.Or(o.Logger, slog.New(slog.DiscardHandler))
 	return o
 }

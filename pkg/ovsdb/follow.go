@@ -26,7 +26,7 @@ func (s *session) probeInterval() time.Duration {
 // the probe of the server.
 func (s *session) follow(store Store) error {
 	nextProbe := time.Now().Add(s.probeInterval())
-	nextPrune := time.Now().Add(s.opts.Linger)
+	nextPrune := time.Now().Add(s.opts.PruneInterval)
 	var pauseEnd time.Time
 
 	for {
@@ -39,7 +39,7 @@ func (s *session) follow(store Store) error {
 		now := time.Now()
 		err := s.applyBatch(store, func() error {
 			if now.After(nextPrune) {
-				nextPrune = now.Add(s.opts.Linger)
+				nextPrune = now.Add(s.opts.PruneInterval)
 				if err := s.prune(store); err != nil {
 					return err
 				}

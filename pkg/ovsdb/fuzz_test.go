@@ -56,7 +56,7 @@ func (c *counter) Apply(batch []Change) { c.changes += len(batch) }
 
 func play(text io.Reader) (changes int, err error) {
 	store := new(counter)
-	s := newSession(script{text: text}, store.Database(), Options{Timeout: time.Minute, SilenceTimeout: time.Minute, Linger: time.Minute}, new(clusterHistory))
+	s := newSession(script{text: text}, store.Database(), Options{Timeout: time.Minute, SilenceTimeout: time.Minute, PruneInterval: time.Minute}, new(clusterHistory))
 	if _, err = s.start(store, nil); err == nil {
 		err = s.follow(store)
 	}

@@ -98,7 +98,7 @@ func (m *mirror) Database() Database {
 			Name: "Logical_Switch_Port", Model: &testPort{}, Where: m.portsWhere, Optional: map[string]string{"tag": "VLANs"},
 			Keys: m.portKeys, Rows: ports,
 		},
-		{Name: "DHCP_Options", Model: &testDHCP{}, Without: "DHCP"},
+		{Name: "DHCP_Options", Model: &testDHCP{}, DisabledWithout: "DHCP"},
 	}}
 }
 

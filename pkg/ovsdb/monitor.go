@@ -114,7 +114,7 @@ func (s *session) completeConditions(previous Conditions) error {
 // and looks up the Referrer of each that is new.
 func (s *session) updateReferrers(previous Conditions) error {
 	for c := range previous {
-		if c.Test == TestReferrer && !s.sub.conditions[c] {
+		if c.Kind == KindReferrer && !s.sub.conditions[c] {
 			s.emit(Change{Row: &Referrer{UUID: c.Value}, Deleted: true})
 		}
 	}
@@ -122,7 +122,7 @@ func (s *session) updateReferrers(previous Conditions) error {
 	var referrers []*Referrer
 	var searches []Search
 	for c := range s.sub.conditions {
-		if c.Test == TestReferrer && !previous[c] {
+		if c.Kind == KindReferrer && !previous[c] {
 			referrer := &Referrer{UUID: c.Value}
 			referrers = append(referrers, referrer)
 			searches = append(searches, referrerSearch(c, referrer))

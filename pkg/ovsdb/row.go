@@ -35,7 +35,7 @@ func newRowDecoder(table Table) (*rowDecoder, error) {
 			name:      name,
 			field:     i,
 			keys:      table.Keys[name],
-			maxLength: cmp.Or(table.LongValues[name], MaxValue),
+			maxLength: cmp.Or(table.MaxLengths[name], MaxValue),
 		})
 	}
 	return d, nil

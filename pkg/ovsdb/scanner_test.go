@@ -42,7 +42,7 @@ func TestPlaceholderDoesNotDependOnHowAValueArrives(t *testing.T) {
 		value := "start" + strings.Repeat("x", n-len("start\nend")) + "\nend"
 		quoted, _ := json.Marshal(value)
 		whole, pieces := read(bytes.NewReader(quoted)), read(iotest.OneByteReader(bytes.NewReader(quoted)))
-		if whole != pieces || Length(whole) != n || (whole == value) != (n <= limit) {
+		if whole != pieces || OriginalLength(whole) != n || (whole == value) != (n <= limit) {
 			t.Errorf("%d bytes became %q and %q", n, whole, pieces)
 		}
 		if !strings.HasPrefix(whole, "start") || !strings.HasSuffix(whole, "\nend") {
@@ -67,7 +67,7 @@ func TestAHugeValueTakesLittleMemory(t *testing.T) {
 	runtime.ReadMemStats(&before)
 	value := string(s.text(nil, MaxValue))
 	runtime.ReadMemStats(&after)
-	if used := after.TotalAlloc - before.TotalAlloc; s.err != nil || Length(value) != size || used > 1<<20 {
-		t.Errorf("read a length of %d with %d bytes of memory: %v", Length(value), used, s.err)
+	if used := after.TotalAlloc - before.TotalAlloc; s.err != nil || OriginalLength(value) != size || used > 1<<20 {
+		t.Errorf("read a length of %d with %d bytes of memory: %v", OriginalLength(value), used, s.err)
 	}
 }

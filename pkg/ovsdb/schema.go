@@ -63,10 +63,10 @@ func adaptToSchema(db Database, schema libovsdb.DatabaseSchema) (adapted *adapte
 // lacks the whole table. A column of another type than its field counts as missing.
 func (db *adaptedDatabase) add(table Table, schema *libovsdb.TableSchema) error {
 	if schema == nil {
-		if table.Without == "" {
+		if table.DisabledWithout == "" {
 			return fmt.Errorf("has no table %s", table.Name)
 		}
-		db.disabled = append(db.disabled, fmt.Sprintf("%s (no table %s)", table.Without, table.Name))
+		db.disabled = append(db.disabled, fmt.Sprintf("%s (no table %s)", table.DisabledWithout, table.Name))
 		return nil
 	}
 

@@ -56,7 +56,7 @@ func TestLongValuesComeAndGo(t *testing.T) {
 		f.waitPort(fmt.Sprint("addresses of the lengths ", want), func(p testPort) bool {
 			var got []int
 			for _, a := range p.Addresses {
-				if got = append(got, Length(a)); len(a) > 1024 {
+				if got = append(got, OriginalLength(a)); len(a) > 1024 {
 					t.Fatalf("%d bytes of a value were kept", len(a))
 				}
 			}

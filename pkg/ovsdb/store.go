@@ -38,7 +38,7 @@ type Table struct {
 	// one of these columns has changed.
 	Columns []string
 	// Rows says how the rows are selected.
-	Rows Choice
+	Rows Selection
 	// Where selects the rows of a Fixed table: those that meet any of its matches, or
 	// all if it is empty.
 	Where []Match
@@ -46,25 +46,25 @@ type Table struct {
 	// the feature that is then disabled, or to "" if there is none. The field of a
 	// missing column stays zero.
 	Optional map[string]string
-	// Without names the feature that is disabled if the server lacks the table. If it
+	// DisabledWithout names the feature that is disabled if the server lacks the table. If it
 	// is empty, the table is required.
-	Without string
+	DisabledWithout string
 	// Keys lists, for a map column, the only keys to keep. A change to any other key is
 	// not reported, and a listed key with an empty value counts as absent.
 	Keys map[string][]string
 	// Omit lists columns of the Model that are not to be requested, so that Stores with
 	// different needs can share a Model.
 	Omit []string
-	// LongValues gives some columns a length limit of their own, in place of MaxValue.
-	LongValues map[string]int
+	// MaxLengths gives some columns a length limit of their own, in place of MaxValue.
+	MaxLengths map[string]int
 }
 
-// Choice is a way to select the rows of a table.
-type Choice uint8
+// Selection is a way to select the rows of a table.
+type Selection uint8
 
 const (
 	// Fixed selects by Table.Where, which never changes.
-	Fixed Choice = iota
+	Fixed Selection = iota
 	// ByValue selects by the clauses that Store.Needs returns. A clause on a column that
 	// is not requested is ignored.
 	ByValue

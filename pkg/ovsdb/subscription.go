@@ -89,9 +89,9 @@ type scope struct{ monitorID, table string }
 // as when the server lacks it.
 func (sub *subscription) scopeOf(c Clause) scope {
 	table, hasTable := sub.db.table(c.Table)
-	hasColumn := c.Test == TestAll || c.Column == "_uuid" || slices.Contains(table.Columns, c.Column)
+	hasColumn := c.Kind == KindAll || c.Column == "_uuid" || slices.Contains(table.Columns, c.Column)
 	switch {
-	case !hasTable || !hasColumn || c.Test == TestReferrer:
+	case !hasTable || !hasColumn || c.Kind == KindReferrer:
 		return scope{"", c.Table}
 	case c.isPattern() && table.Rows == ByPattern:
 		return scope{sub.patterns.id, c.Table}
@@ -128,7 +128,7 @@ func (sub *subscription) widened(needs Conditions) Conditions {
 		}
 	}
 	for c := range sub.conditions {
-		if !gainsClause[sub.scopeOf(c)] || c.Test == TestAll {
+		if !gainsClause[sub.scopeOf(c)] || c.Kind == KindAll {
 			next[c] = true
 		}
 	}

@@ -36,7 +36,7 @@ func (f *follower) waitPorts(want string) {
 
 // chain needs the ports that are marked as first, and each that one of its ports names as next.
 func chain(c content) Conditions {
-	needs := Conditions{Has(portTable, "options", "first", "yes"): true}
+	needs := Conditions{IncludesPairs(portTable, "options", "first", "yes"): true}
 	for _, p := range c.Ports {
 		if next := p.Options["next"]; next != "" {
 			needs[Equals(portTable, "name", next)] = true
@@ -57,7 +57,7 @@ func TestConditionsFollowTheRows(t *testing.T) {
 	addChain(db)
 	var first atomic.Pointer[string]
 	f := start(t, l, &mirror{needs: chain, inspect: func(c content) { first.CompareAndSwap(nil, new(portNames(c))) }},
-		Options{Remote: db.Remote(), Linger: 100 * time.Millisecond, SilenceTimeout: 2 * time.Second})
+		Options{Remote: db.Remote(), PruneInterval: 100 * time.Millisecond, SilenceTimeout: 2 * time.Second})
 	f.waitPorts("a b c")
 	if got := *first.Load(); got != "a b c" {
 		t.Errorf("the first view had only %q", got)
@@ -78,20 +78,20 @@ func TestEachKindOfClause(t *testing.T) {
 	uuidOf := func(table, name string) string { return strings.TrimSpace(db.Ctl("get", table, name, "_uuid")) }
 	many := Conditions{}
 	for i := range maxPatterns + 1 {
-		many[Has(portTable, "options", "next", fmt.Sprint(i))] = true
+		many[IncludesPairs(portTable, "options", "next", fmt.Sprint(i))] = true
 	}
 	var needs atomic.Pointer[Conditions]
 	needs.Store(&Conditions{})
 	m := &mirror{needs: func(content) Conditions { return *needs.Load() }, reselect: make(chan struct{})}
-	f := start(t, l, m, Options{Remote: db.Remote(), Linger: time.Nanosecond})
+	f := start(t, l, m, Options{Remote: db.Remote(), PruneInterval: time.Nanosecond})
 	for _, tt := range []struct {
 		needs Conditions
 		want  string
 	}{
 		{Conditions{ByUUID(portTable, uuidOf(portTable, "c")): true}, "c"},
-		{Conditions{Has(portTable, "options", "first", "yes", "next", "b"): true, Has(portTable, "options", "first", "yes", "next", "c"): true}, "a"},
-		{Conditions{Has(portTable, "options", "key", odd): true, Equals(portTable, "name", odd): true}, "e"},
-		{Conditions{Filled(portTable, "addresses"): true, Equals(portTable, "no_such_column", "x"): true, All("No_Such_Table"): true}, "d"},
+		{Conditions{IncludesPairs(portTable, "options", "first", "yes", "next", "b"): true, IncludesPairs(portTable, "options", "first", "yes", "next", "c"): true}, "a"},
+		{Conditions{IncludesPairs(portTable, "options", "key", odd): true, Equals(portTable, "name", odd): true}, "e"},
+		{Conditions{NotEmpty(portTable, "addresses"): true, Equals(portTable, "no_such_column", "x"): true, All("No_Such_Table"): true}, "d"},
 		{Conditions{Empty(portTable, "addresses"): true}, "a b c e"},
 		{many, "a b c d e"},
 		{Conditions{ReferrerOf("Logical_Switch", "ports", uuidOf(portTable, "a")): true}, ""},
@@ -125,7 +125,7 @@ func TestATransactionAcrossBothMonitorsArrivesWhole(t *testing.T) {
 	swap(0)
 	f := start(t, l, &mirror{
 		needs: func(content) Conditions {
-			return Conditions{Equals(portTable, "type", "virtual"): true, Has(portTable, "options", "first", "yes"): true}
+			return Conditions{Equals(portTable, "type", "virtual"): true, IncludesPairs(portTable, "options", "first", "yes"): true}
 		},
 		inspect: func(c content) {
 			rounds := map[string]bool{}

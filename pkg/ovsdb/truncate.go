@@ -23,9 +23,9 @@ const (
 	placeholderSeparator = "\x00"
 )
 
-// Length returns the length that a string has on the server, even if it was truncated.
+// OriginalLength returns the length that a string has on the server, even if it was truncated.
 // This also works for a substring of a placeholder that includes the recorded length.
-func Length(s string) int {
+func OriginalLength(s string) int {
 	_, afterHead, truncated := strings.Cut(s, placeholderSeparator)
 	if !truncated {
 		return len(s)

@@ -9,14 +9,14 @@ import (
 	"unicode/utf8"
 )
 
-// Not reports whether a rune has to be escaped, because it is not printable or stands for
+// NeedsEscape reports whether a rune has to be escaped, because it is not printable or stands for
 // an invalid byte.
-func Not(r rune) bool { return r == utf8.RuneError || !unicode.IsPrint(r) }
+func NeedsEscape(r rune) bool { return r == utf8.RuneError || !unicode.IsPrint(r) }
 
 // Escape writes control characters, line breaks and invalid bytes as Go does in a string
 // literal. Text that has none of those is returned as it is.
 func Escape(s string) string {
-	if !strings.ContainsFunc(s, Not) {
+	if !strings.ContainsFunc(s, NeedsEscape) {
 		return s
 	}
 	quoted := strconv.Quote(s)

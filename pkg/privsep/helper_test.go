@@ -173,7 +173,7 @@ func TestHelperRefusesWhatIsNotOfItsTypes(t *testing.T) {
 		}
 	}
 
-	good := &state.State{Sysctls: []state.Sysctl{{Device: "br-ex.100", Switch: state.ProxyARP}}}
+	good := &state.State{Sysctls: []state.Sysctl{{Device: "br-ex.100", Name: state.ProxyARP}}}
 	if _, err := remoteOf(client).Apply(t.Context(), good); err != nil {
 		t.Fatal(err)
 	}

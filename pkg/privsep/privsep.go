@@ -32,11 +32,11 @@ type Host interface {
 	ApplyPeering(state.Peering) (state.Result, error)
 	Plan(context.Context, *state.State) (state.Result, error)
 	PlanPeering(state.Peering) (state.Result, error)
-	Check(context.Context, state.Trial) ([]state.Finding, error)
+	Check(context.Context, state.CheckQuery) ([]state.Finding, error)
 	Trace(context.Context, state.TraceQuery) (state.Trace, error)
 	Drops(context.Context, []state.Device) (state.Drops, error)
 	SetDrained(bool) error
-	Retire(context.Context, *state.State) (state.Result, error)
+	Cleanup(context.Context, *state.State) (state.Result, error)
 	PrepareRollback() (state.Result, error)
 	Health() state.Health
 	Changed() <-chan struct{}

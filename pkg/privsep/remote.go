@@ -217,11 +217,11 @@ func (r *remote) PlanPeering(want state.Peering) (state.Result, error) {
 	return send[state.Result](context.Background(), r, "PlanPeering", want)
 }
 
-func (r *remote) Retire(ctx context.Context, base *state.State) (state.Result, error) {
-	return send[state.Result](ctx, r, "Retire", base)
+func (r *remote) Cleanup(ctx context.Context, base *state.State) (state.Result, error) {
+	return send[state.Result](ctx, r, "Cleanup", base)
 }
 
-func (r *remote) Check(ctx context.Context, trial state.Trial) ([]state.Finding, error) {
+func (r *remote) Check(ctx context.Context, trial state.CheckQuery) ([]state.Finding, error) {
 	return send[[]state.Finding](ctx, r, "Check", trial)
 }
 

@@ -135,14 +135,14 @@ func (s *service) PlanPeering(want state.Peering, result *state.Result) (err err
 	return err
 }
 
-func (s *service) Retire(base *state.State, result *state.Result) (err error) {
+func (s *service) Cleanup(base *state.State, result *state.Result) (err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	*result, err = s.host.Retire(s.ctx, base)
+	*result, err = s.host.Cleanup(s.ctx, base)
 	return err
 }
 
-func (s *service) Check(trial state.Trial, findings *[]state.Finding) (err error) {
+func (s *service) Check(trial state.CheckQuery, findings *[]state.Finding) (err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	*findings, err = s.host.Check(s.ctx, trial)

@@ -54,7 +54,7 @@ func (r *Reconciler) alreadyAnnounced(cfg config.Config, inherited state.Inherit
 	byEarlierAgent := inherited.Announced
 	if cfg.BGP.Speaker == config.SpeakerGoBGP {
 		// An embedded speaker leaves no announcements in the kernel, so go by the wiring.
-		byEarlierAgent = inherited.Steered
+		byEarlierAgent = inherited.Routed
 	}
 	exposed := r.last.Wired.Exposed
 

@@ -139,8 +139,8 @@ func (r *Reconciler) Plan(ctx context.Context, cfg config.Config, wired *wiring.
 	return result, err
 }
 
-// Retire removes everything that the configured mode puts on the node. It needs no central database.
-func (r *Reconciler) Retire(ctx context.Context, cfg config.Config) (state.Result, error) {
+// Cleanup removes everything that the configured mode puts on the node. It needs no central database.
+func (r *Reconciler) Cleanup(ctx context.Context, cfg config.Config) (state.Result, error) {
 	// The State of an empty View says which objects the mode claims, and which lines it adds to FRR.
 	base, err := r.Desired(cfg, databases.View{})
 	if err != nil {
@@ -150,14 +150,14 @@ func (r *Reconciler) Retire(ctx context.Context, cfg config.Config) (state.Resul
 	base.State.Claims.WholeTable = false
 
 	result := peeringResult(r.host.ApplyPeering(state.Peering{}))
-	retired, err := r.host.Retire(ctx, &base.State)
-	result.Add(retired)
+	removed, err := r.host.Cleanup(ctx, &base.State)
+	result.Add(removed)
 	if err != nil {
 		return result, err
 	}
 
 	// As in a pass, the node-local OVN keeps its rows while a prefix may still be announced.
-	if r.router != nil && !retired.WithdrawalFailed {
+	if r.router != nil && !removed.WithdrawalFailed {
 		changes, err := r.router.write(ctx, cfg, state.LocalOVN{}, localovn.Everything)
 		result.Add(routerResult(changes, err))
 	}

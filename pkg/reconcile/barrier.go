@@ -56,7 +56,7 @@ func (c *barrierCache) fill(
 		routed = guessProviderSubnets(node, observed.Inherited)
 	}
 	c.ranges.Fill(&want.Barrier, routed)
-	wired.Closed = c.ranges.Rules
+	wired.BarrierRules = c.ranges.Rules
 
 	ports := append([]uint16{genevePort, vxlanPort, cfg.EVPN.Port}, view.Local.TunnelPorts...)
 	slices.Sort(ports)
@@ -85,7 +85,7 @@ func guessProviderSubnets(node barrier.Node, inherited state.Inherited) []netip.
 	for _, connected := range slices.Concat(node.Underlay.Addresses, node.Underlay.ConnectedRoutes) {
 		candidates = append(candidates, connected.Prefix.Masked())
 	}
-	routedEarlier := slices.Concat(inherited.Steered, inherited.Announced)
+	routedEarlier := slices.Concat(inherited.Routed, inherited.Announced)
 
 	var subnets []netip.Prefix
 	for _, subnet := range candidates {

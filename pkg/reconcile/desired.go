@@ -55,23 +55,23 @@ func (r *Reconciler) Desired(cfg config.Config, view databases.View) (*wiring.Wi
 
 	// Some prefixes are wired, but must not be announced.
 	dropAnnouncements(wired, holdExpired)
-	dropAnnouncements(wired, admitted.Quiet)
+	dropAnnouncements(wired, admitted.UnannouncedGateways)
 	dropAnnouncements(wired, notYetArrived(admitted.Intent, cfg.BGP.BackupPaths))
 
 	// Add what is the same for every wiring.
-	wired.Peering = r.speaker.Need(observed)
+	wired.Peering = r.speaker.Peering(observed)
 	wired.State.FlowCache = mode.UsesFlowCache(cfg)
-	wired.State.Moved = changedMACs(r.last.Wired.Exposed, wired.Exposed)
+	wired.State.MovedNeighbours = changedMACs(r.last.Wired.Exposed, wired.Exposed)
 	r.followDrain(&wired.State, observed.Drained)
 	r.assignClasses(wired, cfg, admitted.Intent)
 
 	// While the agent is starting, protect what the node already has.
 	if !view.Loaded {
 		wired.State.Partial = true
-		wired.State.Protected = node.Protected()
+		wired.State.ProtectedAddresses = node.Protected()
 	}
 	if !r.tookOver {
-		wired.Unlisted = checkInheritedVLANs(cfg, view, observed.Inherited)
+		wired.UnlistedVLANs = checkInheritedVLANs(cfg, view, observed.Inherited)
 	}
 	return wired, nil
 }
@@ -85,7 +85,7 @@ func (r *Reconciler) switchChanged(view databases.View) bool {
 // observe sends a wiring's query to the host. It also asks for what the speaker must know
 // and, at the start, for what an earlier agent has left.
 func (r *Reconciler) observe(query state.Query) (state.Observed, error) {
-	r.speaker.Ask(&query)
+	r.speaker.AddToQuery(&query)
 	query.Inherited = !r.tookOver
 	return r.host.Observe(query)
 }

@@ -14,8 +14,8 @@ import (
 // This file tells a drain why each prefix is exposed on this node: because its VM runs here,
 // because its router's gateway is here, or although another node serves it too.
 
-// Homed is an exposed prefix, together with what ties it to this node.
-type Homed struct {
+// ExposedPrefix is an exposed prefix, together with what ties it to this node.
+type ExposedPrefix struct {
 	wiring.Exposed
 	Home status.Home
 }
@@ -27,30 +27,30 @@ type addressKey struct {
 	origin intent.Origin
 }
 
-// Homes returns the prefixes that a pass over a View would expose, each with what ties it
+// ExposedPrefixes returns the prefixes that a pass over a View would expose, each with what ties it
 // to this node. It writes nothing.
-func (r *Reconciler) Homes(cfg config.Config, view databases.View) ([]Homed, error) {
+func (r *Reconciler) ExposedPrefixes(cfg config.Config, view databases.View) ([]ExposedPrefix, error) {
 	wired, err := r.Desired(cfg, view)
 	if err != nil {
 		return nil, err
 	}
 
 	addresses := map[addressKey]intent.Address{}
-	for _, address := range slices.Concat(view.Intent.Rivals.Addresses, view.Intent.Addresses) {
+	for _, address := range slices.Concat(view.Intent.Duplicates.Addresses, view.Intent.Addresses) {
 		addresses[addressKey{address.VPNPrefix(), address.Origin}] = address
 	}
 
 	// Every node of the stretched driver announces the same subnets.
 	announcedByAllNodes := cfg.Driver == config.DriverStretchedL2
 
-	prefixes := make([]Homed, 0, len(wired.Exposed))
+	prefixes := make([]ExposedPrefix, 0, len(wired.Exposed))
 	for _, exposed := range wired.Exposed {
 		address := addresses[addressKey{exposed.VPNPrefix(), *exposed.Origin}]
 		home := homeOf(exposed.Kind, address)
 		if announcedByAllNodes || r.holdDown.holds(&exposed) {
 			home = status.HomeElsewhere
 		}
-		prefixes = append(prefixes, Homed{Exposed: exposed, Home: home})
+		prefixes = append(prefixes, ExposedPrefix{Exposed: exposed, Home: home})
 	}
 	return prefixes, nil
 }

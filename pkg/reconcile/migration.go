@@ -28,19 +28,19 @@ type migrationGrace struct {
 
 type graceEntry struct {
 	address intent.Address
-	// start is when the grace time began. It is zero while the Intent marks the address as Unsteady.
+	// start is when the grace time began. It is zero while the Intent marks the address as MayFlap.
 	start time.Time
 }
 
 // extend returns an Intent with the addresses added that are missing from it, and that were
-// marked as Unsteady within the grace time.
+// marked as MayFlap within the grace time.
 func (g *migrationGrace) extend(in intent.Intent, now time.Time) intent.Intent {
 	g.advance(now)
 
 	missing := maps.Clone(g.addresses)
 	for i := range in.Addresses {
 		address := &in.Addresses[i]
-		if !address.Unsteady && len(g.addresses) == 0 {
+		if !address.MayFlap && len(g.addresses) == 0 {
 			continue // This is the usual case, in which nothing migrates.
 		}
 		g.update(address)
@@ -52,7 +52,7 @@ func (g *migrationGrace) extend(in intent.Intent, now time.Time) intent.Intent {
 	g.nextExpiry = time.Time{}
 	for _, prefix := range slices.SortedFunc(maps.Keys(missing), state.VPNPrefix.Compare) {
 		entry := missing[prefix]
-		entry.address.Unsteady = false
+		entry.address.MayFlap = false
 		in.Addresses = append(in.Addresses, entry.address)
 		g.nextExpiry = earliest(g.nextExpiry, entry.start.Add(migrationGraceTime))
 	}
@@ -60,7 +60,7 @@ func (g *migrationGrace) extend(in intent.Intent, now time.Time) intent.Intent {
 }
 
 // advance starts the grace time of each entry that has none yet, and drops the entries whose
-// time is over. update then resets the time of an address that is still marked as Unsteady.
+// time is over. update then resets the time of an address that is still marked as MayFlap.
 func (g *migrationGrace) advance(now time.Time) {
 	for prefix, entry := range g.addresses {
 		if entry.start.IsZero() {
@@ -77,7 +77,7 @@ func (g *migrationGrace) update(address *intent.Address) {
 	prefix := address.VPNPrefix()
 	entry, known := g.addresses[prefix]
 	switch {
-	case address.Unsteady:
+	case address.MayFlap:
 		if g.addresses == nil {
 			g.addresses = map[state.VPNPrefix]graceEntry{}
 		}

@@ -126,11 +126,11 @@ func (r *Reconciler) Pass(ctx context.Context, cfg config.Config, view databases
 
 	// The State must not be applied if it could withdraw VLANs that the node serves, only
 	// because provider_vlans is not set. See vlans.go.
-	if errors.Is(wired.Unlisted, errMappingsUnknown) {
+	if errors.Is(wired.UnlistedVLANs, errMappingsUnknown) {
 		return out // A later pass decides, once the local switch has been read.
 	}
-	if wired.Unlisted != nil {
-		out.Fatal = wired.Unlisted
+	if wired.UnlistedVLANs != nil {
+		out.Fatal = wired.UnlistedVLANs
 		return out
 	}
 

@@ -52,11 +52,11 @@ func unservedNetwork(n *intent.Network, reason, detail string) status.UnservedNe
 	}
 }
 
-// Closed lists the rules of the barrier: the prefixes that are closed to VMs, and then the exceptions.
-func Closed(w *wiring.Wired) []status.Closed {
-	var list []status.Closed
-	for _, rule := range w.Closed {
-		list = append(list, status.Closed{Prefix: rule.Prefix, Open: rule.Open, Reason: rule.Why})
+// BarrierRules lists the rules of the barrier: the prefixes that are closed to VMs, and then the exceptions.
+func BarrierRules(w *wiring.Wired) []status.BarrierRule {
+	var list []status.BarrierRule
+	for _, rule := range w.BarrierRules {
+		list = append(list, status.BarrierRule{Prefix: rule.Prefix, Open: rule.Open, Reason: rule.Why})
 	}
 	return list
 }
@@ -65,7 +65,7 @@ func Closed(w *wiring.Wired) []status.Closed {
 func Routers(routers []intent.Router) []status.Router {
 	var list []status.Router
 	for _, r := range routers {
-		list = append(list, status.Router{Neutron: Resource(r.Neutron), Port: r.Row, Pinned: r.Pinned})
+		list = append(list, status.Router{Neutron: Resource(r.Neutron), Port: r.GatewayPort, Pinned: r.Pinned})
 	}
 	return list
 }

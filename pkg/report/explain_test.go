@@ -211,7 +211,7 @@ func TestExplainTheFastPath(t *testing.T) {
 	}{
 		"no programs: the kernel forwards: a firewall":                        {false, nil},
 		"no entry: there is none, so the kernel forwards":                     {true, nil},
-		"no entry 192.0.2.10/32: it leaves packets to the kernel, as overlap": {true, &state.FastMatch{FastEntry: entry, Passed: "overlap"}},
+		"no entry 192.0.2.10/32: it leaves packets to the kernel, as overlap": {true, &state.FastMatch{FastEntry: entry, PassReason: "overlap"}},
 		"yes entry 192.0.2.10/32 dev br-ex lladdr 02:00:00:00:00:00":          {true, &state.FastMatch{FastEntry: entry}},
 	} {
 		f := newFixture()

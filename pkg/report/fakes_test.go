@@ -41,7 +41,7 @@ func newFixture() *fixture {
 	cfg := config.Config{Driver: config.DriverNB, Method: config.MethodUnderlay}
 	cfg.Dataplane.Mode = state.ModeOVS
 	f := &fixture{out: &reconcile.Outcome{Config: cfg, View: databases.View{Loaded: true}, Wired: &wiring.Wired{}}}
-	f.host.health.FRR = state.FRRStatus{Checked: true, Advertised: map[state.VPNPrefix]state.Advertised{}}
+	f.host.health.FRR = state.FRRStatus{Checked: true, Stages: map[state.VPNPrefix]state.FRRStage{}}
 	f.host.trace.Peers = []state.PeerTrace{{Name: "leaf", State: status.Established, Sent: true}}
 	f.sources.databases = []status.Database{{Name: "OVN_Northbound", Remote: "tcp:198.51.100.1:6641", Connected: true}}
 	f.driver.Driver = nb.New()
@@ -59,7 +59,7 @@ func (f *fixture) expose(prefix string, vni state.VNI, row string) *wiring.Expos
 	}
 	e := wiring.Exposed{Prefix: netip.MustParsePrefix(prefix), VNI: vni, Kind: intent.KindPort, Origin: &origin}
 	f.driver.rows = append(f.driver.rows, origin)
-	f.host.health.FRR.Advertised[e.VPNPrefix()] = state.Sent
+	f.host.health.FRR.Stages[e.VPNPrefix()] = state.Sent
 	f.out.Wired.Exposed = append(f.out.Wired.Exposed, e)
 	return &f.out.Wired.Exposed[len(f.out.Wired.Exposed)-1]
 }

@@ -39,7 +39,7 @@ func TestStagesAndReadiness(t *testing.T) {
 			notReady: []string{"192.0.2.20/32 is held: second (and 1 more)"}, notConverged: true,
 		},
 		"FRR sends it to no peer": {
-			change:   func(f *fixture) { f.host.health.FRR.Advertised[vmPrefix] = state.NoPeer },
+			change:   func(f *fixture) { f.host.health.FRR.Stages[vmPrefix] = state.NoPeer },
 			stage:    status.NotAdvertised,
 			notReady: []string{"192.0.2.10/32 is not advertised: FRR has no established session for its family"},
 		},
@@ -120,7 +120,7 @@ func TestExposedIsSortedAndIgnoresTheSpeaker(t *testing.T) {
 	f.expose("192.0.2.1/32", 7, "a")
 	f.expose("192.0.2.10/32", 0, "b").Held = "no bridge"
 	f.expose("192.0.2.9/32", 0, "c")
-	f.host.health.FRR.Advertised = nil
+	f.host.health.FRR.Stages = nil
 
 	var got []string
 	for _, e := range Exposed(f.out) {

@@ -219,9 +219,9 @@ func (x *explainer) addFastPath(dataplane status.Dataplane, entry *state.FastMat
 		x.addStep(status.LayerFastPath, "programs", false, "the kernel forwards: "+dataplane.Reason)
 	case entry == nil:
 		x.addStep(status.LayerFastPath, "entry", false, "there is none, so the kernel forwards")
-	case entry.Passed != "":
+	case entry.PassReason != "":
 		object := "entry " + entry.Prefix.String()
-		x.addStep(status.LayerFastPath, object, false, "it leaves packets to the kernel, as "+entry.Passed)
+		x.addStep(status.LayerFastPath, object, false, "it leaves packets to the kernel, as "+entry.PassReason)
 	default:
 		object := fmt.Sprintf("entry %s dev %s", entry.Prefix, entry.Device)
 		if !entry.MAC.IsZero() {
@@ -285,6 +285,6 @@ func (x *explainer) addPeers(trace state.Trace, statusReason string) {
 	if x.Announced {
 		x.Cause = ""
 	} else {
-		x.Cause = cmp.Or(x.Cause, speaker.UnsentAt[trace.Stage], statusReason, "no peer has been sent it yet")
+		x.Cause = cmp.Or(x.Cause, speaker.UnsentReasons[trace.Stage], statusReason, "no peer has been sent it yet")
 	}
 }

@@ -19,7 +19,7 @@ func (t *Table) Assign(wired *wiring.Wired, in intent.Intent, lowerAll bool) {
 	if usesFRR {
 		// FRR lowers all routes by its own graceful shutdown, so the addresses and routes
 		// that it announces can stay as they are.
-		want.FRR.Lowered = lowerAll
+		want.FRR.GracefulShutdown = lowerAll
 		lowerAll = false
 	}
 
@@ -94,7 +94,7 @@ func selectorsOf(in intent.Intent) map[state.VPNPrefix]selector {
 // kindOf returns the kind by which a [routes:NAME] section matches an address.
 func kindOf(address *intent.Address) config.RouteKind {
 	switch {
-	case address.Behind.IsValid():
+	case address.TenantSubnet.IsValid():
 		return config.RouteTenant
 	case address.Kind == intent.KindGateway:
 		return config.RouteGateway

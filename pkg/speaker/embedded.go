@@ -87,17 +87,17 @@ func New(opts Options) (*Embedded, error) {
 	return s, nil
 }
 
-// Ask implements Speaker. Until the first Need, it asks for the learned routes that the previous
+// AddToQuery implements Speaker. Until the first Need, it asks for the learned routes that the previous
 // process has left in the kernel.
-func (s *Embedded) Ask(q *state.Query) {
+func (s *Embedded) AddToQuery(q *state.Query) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	q.Learned = !s.started
 }
 
-// Need implements Speaker. It takes the host's addresses and those of the unnumbered peers from seen,
+// Peering implements Speaker. It takes the host's addresses and those of the unnumbered peers from seen,
 // and returns the best of the learned routes.
-func (s *Embedded) Need(seen state.Observed) state.Peering {
+func (s *Embedded) Peering(seen state.Observed) state.Peering {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if !s.started {

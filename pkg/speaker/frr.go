@@ -13,12 +13,12 @@ import (
 // root may talk to it. So the dataplane does all the work, and this type only reads the results.
 type FRR struct{}
 
-// Ask implements Speaker. FRR needs to know nothing of the host.
-func (FRR) Ask(*state.Query) {}
+// AddToQuery implements Speaker. FRR needs to know nothing of the host.
+func (FRR) AddToQuery(*state.Query) {}
 
-// Need implements Speaker. The empty result removes any routes that an embedded speaker has learned
+// Peering implements Speaker. The empty result removes any routes that an embedded speaker has learned
 // earlier, which FRR would prefer to its own.
-func (FRR) Need(state.Observed) state.Peering { return state.Peering{} }
+func (FRR) Peering(state.Observed) state.Peering { return state.Peering{} }
 
 // Withdraw implements Speaker, and does nothing.
 func (FRR) Withdraw([]Route) {}
@@ -32,8 +32,8 @@ func (FRR) Reconfigure(Options) error { return nil }
 // Close implements Speaker, and does nothing.
 func (FRR) Close() error { return nil }
 
-// UnsentAt has, for each stage in FRR, the reason why a prefix at that stage has reached no peer.
-var UnsentAt = map[state.Advertised]string{
+// UnsentReasons has, for each stage in FRR, the reason why a prefix at that stage has reached no peer.
+var UnsentReasons = map[state.FRRStage]string{
 	state.NotInRIB: "it is in the kernel, but not in FRR's RIB",
 	state.NoPeer:   "FRR has no established session for its family",
 	state.Filtered: "it is in FRR's RIB, but no peer is sent it; check the export filter",
@@ -44,7 +44,7 @@ func (FRR) Report(health state.Health) Report {
 	frr := health.FRR
 	report := Report{
 		Speaker: status.Speaker{Kind: string(config.SpeakerFRR), Error: frr.Error},
-		Unsent:  func(p state.VPNPrefix) string { return UnsentAt[frr.Advertised[p]] },
+		Unsent:  func(p state.VPNPrefix) string { return UnsentReasons[frr.Stages[p]] },
 	}
 	if !frr.Checked {
 		report.Error = "it has not been checked yet"

@@ -93,7 +93,7 @@ func obey(s *Embedded, changed func()) (*Embedded, error) {
 		err = s.Reconfigure(opts)
 	}
 	if err == nil {
-		s.Need(state.Observed{})
+		s.Peering(state.Observed{})
 	}
 	if err == nil && o.Routes != nil {
 		if err := s.Announce(context.Background(), o.Routes); err != nil {

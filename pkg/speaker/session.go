@@ -248,7 +248,7 @@ func (sess *session) ownNextHops(conn *connection) bgp.PerFamily[netip.Addr] {
 
 // communities returns the communities that every route to this peer gets.
 func (sess *session) communities() state.Attributes {
-	tags := config.Tags{Communities: sess.peer.Communities, LargeCommunities: sess.peer.LargeCommunities}
+	tags := config.RouteCommunities{Communities: sess.peer.Communities, LargeCommunities: sess.peer.LargeCommunities}
 	return tags.Attributes()
 }
 

@@ -24,10 +24,10 @@ import (
 // Speaker tells the node's BGP peers which prefixes the node announces. Report and Trace may be called
 // from any goroutine.
 type Speaker interface {
-	// Ask adds to a query of the host what Need has to know.
-	Ask(*state.Query)
-	// Need takes what was observed on the host, and returns the speaker's part of the State.
-	Need(state.Observed) state.Peering
+	// AddToQuery adds to a query of the host what Need has to know.
+	AddToQuery(*state.Query)
+	// Peering takes what was observed on the host, and returns the speaker's part of the State.
+	Peering(state.Observed) state.Peering
 	// Withdraw withdraws all routes but the given ones, and announces none.
 	Withdraw(keep []Route)
 	// Announce makes the given routes the whole set that is announced.

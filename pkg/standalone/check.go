@@ -65,5 +65,5 @@ func (c Command) checkHost(
 	list.addBarrier(wired)
 	list.checkLocalOVN(ctx, c.Config, wired.State.LocalOVN)
 
-	return host.Check(ctx, state.Trial{Settings: mode.HostSettings(c.Config), State: wired.State})
+	return host.Check(ctx, state.CheckQuery{Settings: mode.HostSettings(c.Config), State: wired.State})
 }

@@ -135,7 +135,7 @@ func TestCheckWarnsOfUnfilteredTenants(t *testing.T) {
 func TestCheckGroupsTheBarrierByReason(t *testing.T) {
 	var wired wiring.Wired
 	add := func(prefix, why string, open bool) {
-		wired.Closed = append(wired.Closed, barrier.Rule{Prefix: netip.MustParsePrefix(prefix), Why: why, Open: open})
+		wired.BarrierRules = append(wired.BarrierRules, barrier.Rule{Prefix: netip.MustParsePrefix(prefix), Why: why, Open: open})
 	}
 	add("203.0.113.0/24", "own subnet", false)
 	add("203.0.113.53/32", "name server", true)

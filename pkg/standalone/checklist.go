@@ -105,7 +105,7 @@ func (c *checklist) addUnmatched(faults []state.Fault) {
 // subject as it is: the scripts of the distribution packages look for it before they restart
 // an agent.
 func (c *checklist) checkProviderVLANs(wired *wiring.Wired) {
-	if unlisted, ok := errors.AsType[reconcile.UnlistedVLANs](wired.Unlisted); ok {
+	if unlisted, ok := errors.AsType[reconcile.UnlistedVLANs](wired.UnlistedVLANs); ok {
 		c.addFailure("configuration", reconcile.UnlistedProblem, unlisted.Remedy())
 	}
 }
@@ -161,7 +161,7 @@ func (c *checklist) addUnserved(wired *wiring.Wired) {
 // addBarrier lists the prefixes that are closed to VMs, and then the exceptions.
 func (c *checklist) addBarrier(wired *wiring.Wired) {
 	var closed, open []barrier.Rule
-	for _, rule := range wired.Closed {
+	for _, rule := range wired.BarrierRules {
 		if rule.Open {
 			open = append(open, rule)
 		} else {

@@ -13,7 +13,7 @@ import (
 // Cleanup removes everything that an agent with this configuration has put on the node.
 func (c Command) Cleanup(ctx context.Context) (state.Result, error) {
 	return c.exclusively(func(host privsep.Host) (state.Result, error) {
-		return c.newReconciler(host).Retire(ctx, c.Config)
+		return c.newReconciler(host).Cleanup(ctx, c.Config)
 	})
 }
 

@@ -50,7 +50,7 @@ func TestCleanupAndRollback(t *testing.T) {
 		run   func(Command) (state.Result, error)
 		calls []string
 	}{
-		"cleanup":  {cleanup, []string{"open", "observe", "apply peering", "retire", "close"}},
+		"cleanup":  {cleanup, []string{"open", "observe", "apply peering", "cleanup", "close"}},
 		"rollback": {Command.PrepareRollback, []string{"open", "roll back", "close"}},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -107,7 +107,7 @@ func (h *fakeHost) Close()                      { _ = h.call("close") }
 
 func (h *fakeHost) Observe(state.Query) (state.Observed, error) { return h.observed, h.call("observe") }
 
-func (h *fakeHost) Check(context.Context, state.Trial) ([]state.Finding, error) {
+func (h *fakeHost) Check(context.Context, state.CheckQuery) ([]state.Finding, error) {
 	return h.findings, h.call("check")
 }
 
@@ -124,8 +124,8 @@ func (h *fakeHost) ApplyPeering(state.Peering) (state.Result, error) {
 	return state.Result{}, h.call("apply peering")
 }
 
-func (h *fakeHost) Retire(context.Context, *state.State) (state.Result, error) {
-	return h.result, h.call("retire")
+func (h *fakeHost) Cleanup(context.Context, *state.State) (state.Result, error) {
+	return h.result, h.call("cleanup")
 }
 
 func (h *fakeHost) PrepareRollback() (state.Result, error) { return h.result, h.call("roll back") }

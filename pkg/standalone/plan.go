@@ -40,8 +40,8 @@ func (c Command) plan(ctx context.Context, host privsep.Host, sources sources) (
 	if err != nil {
 		return status.Plan{}, err
 	}
-	if wired.Unlisted != nil {
-		return planThatStops(wired.Unlisted), nil //nolint:nilerr // The plan reports it as a fault.
+	if wired.UnlistedVLANs != nil {
+		return planThatStops(wired.UnlistedVLANs), nil //nolint:nilerr // The plan reports it as a fault.
 	}
 
 	// Only a running embedded speaker knows which routes it will learn. So the plan must not
@@ -63,7 +63,7 @@ func (c Command) plan(ctx context.Context, host privsep.Host, sources sources) (
 		Exposed:          report.Exposed(&reconcile.Outcome{Wired: wired, Applied: result}),
 		Refused:          report.Refused(wired),
 		UnservedNetworks: report.Unserved(wired, &view.Intent),
-		Closed:           report.Closed(wired),
+		Closed:           report.BarrierRules(wired),
 		FastPath:         fastPath,
 		Faults:           slices.Concat(wired.Faults, result.Faults, rowFaults, unmatchedFaults),
 	}, nil
@@ -81,7 +81,7 @@ func planThatStops(cause error) status.Plan {
 
 // describeFastPath says whether the host would use the fast path for a State.
 func (c Command) describeFastPath(ctx context.Context, host privsep.Host, want state.State) (string, error) {
-	trial := state.Trial{Settings: mode.HostSettings(c.Config), State: want, FastPathOnly: true}
+	trial := state.CheckQuery{Settings: mode.HostSettings(c.Config), State: want, FastPathOnly: true}
 	findings, err := host.Check(ctx, trial)
 	if err != nil {
 		return "", err

@@ -83,10 +83,10 @@ const (
 	HomeElsewhere Home = "elsewhere"
 )
 
-// Stale returns a sentence for each database whose last view may be out of date, because the
+// StaleDatabases returns a sentence for each database whose last view may be out of date, because the
 // connection is lost or the server is silent. The database of the bindings counts only while
 // the driver uses them. bindings may be nil.
-func Stale(databases []Database, bindings *Bindings) []string {
+func StaleDatabases(databases []Database, bindings *Bindings) []string {
 	if bindings != nil && bindings.Used {
 		databases = append(slices.Clip(databases), bindings.Database)
 	}

@@ -15,14 +15,14 @@ type Plan struct {
 	// UnservedNetworks lists the networks that would not be wired.
 	UnservedNetworks []UnservedNetwork `json:"unserved_networks,omitempty"`
 	// Closed lists what the barrier would keep VMs from reaching.
-	Closed []Closed `json:"closed,omitempty"`
+	Closed []BarrierRule `json:"closed,omitempty"`
 	// FastPath says in a sentence whether the fast path would be used.
 	FastPath string        `json:"fast_path"`
 	Faults   []state.Fault `json:"faults,omitempty"`
 }
 
-// Closed is a rule of the barrier: a prefix that VMs cannot reach, or an exception to such a rule.
-type Closed struct {
+// BarrierRule is a rule of the barrier: a prefix that VMs cannot reach, or an exception to such a rule.
+type BarrierRule struct {
 	Prefix netip.Prefix `json:"prefix"`
 	// Open is set for an exception.
 	Open   bool   `json:"open,omitzero"`

@@ -46,7 +46,7 @@ func Physnets(named []config.NamedPhysnet, chassis intent.Chassis) (faults []sta
 // hint returns the end of a fault's cause. It suggests a mapped name that is nearly the
 // same as the entry's, or else lists all that the node maps.
 func hint(entry config.NamedPhysnet, mapped []string) string {
-	near, ok := entry.NearMiss(mapped)
+	near, ok := entry.ClosestSpelling(mapped)
 	switch {
 	case ok:
 		return "; did you mean " + near + "?"

@@ -13,8 +13,8 @@ import (
 // themselves. No traffic passes through the host.
 type AnnounceOnly struct {
 	Announcer
-	// Connected has FRR redistribute the addresses in the VRF as well as its routes.
-	Connected bool
+	// RedistributeConnected has FRR redistribute the addresses in the VRF as well as its routes.
+	RedistributeConnected bool
 }
 
 // Query implements Wiring.
@@ -23,7 +23,7 @@ func (a AnnounceOnly) Query(intent.Intent, vswitch.Snapshot) state.Query { retur
 // Wire implements Wiring.
 func (a AnnounceOnly) Wire(in intent.Intent, _ vswitch.Snapshot, observed state.Observed) *Wired {
 	w := &Wired{}
-	a.wireVRF(w, observed, state.Leak{Kernel: true, Connected: a.Connected})
+	a.wireVRF(w, observed, state.Leak{RedistributeKernel: true, RedistributeConnected: a.RedistributeConnected})
 
 	// The kernel accepts a next hop only within a route on the link, so each gateway's provider
 	// subnet gets such a route. FRR then announces that route too. The embedded speaker does not

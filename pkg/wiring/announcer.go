@@ -22,17 +22,17 @@ type Announcer struct {
 	AS    uint32
 	// RouterID is unset if FRR's own should be used.
 	RouterID netip.Addr
-	// ClearTable removes the routes of others from the VRF's table too.
-	ClearTable bool
+	// ClearVRFRoutes removes the routes of others from the VRF's table too.
+	ClearVRFRoutes bool
 }
 
 // query asks for what wireVRF needs, and for FRR's peers.
 func (a Announcer) query() state.Query {
 	return state.Query{
-		Devices:   []state.Device{a.VRF, a.NIC},
-		Reserved:  a.Table,
-		Announcer: a.NIC,
-		Peers:     !a.Embedded,
+		Devices:       []state.Device{a.VRF, a.NIC},
+		ReservedTable: a.Table,
+		BGPNIC:        a.NIC,
+		Peers:         !a.Embedded,
 	}
 }
 
@@ -43,13 +43,13 @@ func (a Announcer) wireVRF(w *Wired, observed state.Observed, leak state.Leak) {
 	if vrf, exists := observed.Devices[a.VRF]; exists && vrf.Kind == state.KindVRF {
 		table = vrf.Table
 	}
-	w.State.Claims.Announcer = a.NIC
+	w.State.Claims.BGPNIC = a.NIC
 	w.State.Claims.Table = table
 	if a.Embedded {
 		return
 	}
 
-	w.State.Claims.WholeTable = a.ClearTable
+	w.State.Claims.WholeTable = a.ClearVRFRoutes
 	if table != a.Table {
 		object := "link " + string(a.VRF)
 		w.addMinorFault(object, "it has table %d, not bgp_vrf_table_id %d, and is used as it is", table, a.Table)

@@ -149,9 +149,9 @@ func (w *Wired) addARPAndNDPAddresses(on providerDevice, position int) {
 
 // enableProxyARPAndNDP lets the host answer in place of the provider network's gateway.
 func (w *Wired) enableProxyARPAndNDP(on providerDevice) {
-	w.State.Sysctls = append(w.State.Sysctls, state.Sysctl{Device: on.device, Switch: state.ProxyARP})
+	w.State.Sysctls = append(w.State.Sysctls, state.Sysctl{Device: on.device, Name: state.ProxyARP})
 	if !on.noIPv6 {
-		w.State.Sysctls = append(w.State.Sysctls, state.Sysctl{Device: on.device, Switch: state.ProxyNDP})
+		w.State.Sysctls = append(w.State.Sysctls, state.Sysctl{Device: on.device, Name: state.ProxyNDP})
 	}
 }
 

@@ -103,13 +103,13 @@ func (b *evpnBuilder) addVNI(l3vni state.L3VNI, suppress bool) {
 	vrf := state.Link{VNI: vni, Name: vni.VRF(), Kind: state.KindVRF, Table: vni.Table()}
 	bridge := state.Link{VNI: vni, Name: vni.Bridge(), Kind: state.KindBridge, Master: vrf.Name}
 	vxlan := state.Link{
-		VNI:      vni,
-		Name:     vni.VXLAN(),
-		Kind:     state.KindVXLAN,
-		Master:   bridge.Name,
-		Local:    b.endpoint,
-		Port:     b.Port,
-		Suppress: suppress,
+		VNI:           vni,
+		Name:          vni.VXLAN(),
+		Kind:          state.KindVXLAN,
+		Master:        bridge.Name,
+		Local:         b.endpoint,
+		Port:          b.Port,
+		NeighSuppress: suppress,
 	}
 	b.State.Links = append(b.State.Links, vrf, bridge, vxlan)
 

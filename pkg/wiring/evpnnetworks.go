@@ -94,7 +94,7 @@ type evpnNetworksBuilder struct {
 // wireBridges has every mapped bridge created, and puts the barrier on those with a served network.
 func (b *evpnNetworksBuilder) wireBridges(networks []intent.Network) {
 	for _, mapping := range firstMappingPerBridge(b.local.Chassis.Mappings) {
-		b.State.OVS.Create = append(b.State.OVS.Create, mapping.Bridge)
+		b.State.OVS.CreateBridges = append(b.State.OVS.CreateBridges, mapping.Bridge)
 	}
 	for mapping, onBridge := range servedBridges(b.local, networks) {
 		b.State.Bridges = append(b.State.Bridges, state.Bridge{Name: mapping.Bridge})
@@ -116,12 +116,12 @@ func (b *evpnNetworksBuilder) wireNetwork(network intent.Network) attachment {
 	if !b.vnis[veth.VNI] {
 		targets := network.EVPN.Targets
 		l3vni := state.L3VNI{
-			VNI:    veth.VNI,
-			AS:     b.as,
-			Kernel: true,
-			RD:     targets.RD,
-			Import: targets.Import,
-			Export: targets.Export,
+			VNI:                veth.VNI,
+			AS:                 b.as,
+			RedistributeKernel: true,
+			RD:                 targets.RD,
+			Import:             targets.Import,
+			Export:             targets.Export,
 		}
 		const suppress = true
 		b.addVNI(l3vni, suppress)
@@ -193,9 +193,9 @@ func (b *evpnNetworksBuilder) enableForwarding(att *attachment) {
 			proxy = state.ProxyNDP
 		}
 		for _, device := range []state.Device{state.AllDevices, att.vni.Bridge(), att.device} {
-			b.sysctls.appendOnce(&b.State.Sysctls, state.Sysctl{Device: device, Switch: forwarding})
+			b.sysctls.appendOnce(&b.State.Sysctls, state.Sysctl{Device: device, Name: forwarding})
 		}
-		b.State.Sysctls = append(b.State.Sysctls, state.Sysctl{Device: att.device, Switch: proxy})
+		b.State.Sysctls = append(b.State.Sysctls, state.Sysctl{Device: att.device, Name: proxy})
 	}
 }
 
@@ -221,12 +221,12 @@ func (b *evpnNetworksBuilder) announcePrefixes(in intent.Intent) {
 	for i := range in.Addresses {
 		address := &in.Addresses[i]
 		att := b.attachments[address.Network]
-		subnet, behindRouter := subnets[state.VPNPrefix{VNI: att.vni, Prefix: address.Behind}]
+		subnet, behindRouter := subnets[state.VPNPrefix{VNI: att.vni, Prefix: address.TenantSubnet}]
 
 		// withdraw_hold_time keeps an address in the Intent after its rows have gone. By then its
 		// network may have left the VNI, or its subnet may be gone.
 		lostVNI := address.VPN.VNI != att.vni
-		lostSubnet := address.Behind.IsValid() && !behindRouter
+		lostSubnet := address.TenantSubnet.IsValid() && !behindRouter
 		if lostVNI || lostSubnet {
 			continue
 		}

@@ -119,7 +119,7 @@ func (b *evpnRoutersBuilder) wireLink(l vrfLink) attachment {
 		b.addGate(state.Gate{Bridge: att.bridge, InPort: att.patchPort, VLAN: l.network.VLAN, InVNI: true})
 	}
 	if !att.noIPv6 {
-		b.State.Sysctls = append(b.State.Sysctls, state.Sysctl{Device: att.device, Switch: state.ProxyNDP})
+		b.State.Sysctls = append(b.State.Sysctls, state.Sysctl{Device: att.device, Name: state.ProxyNDP})
 	}
 	return att
 }
@@ -195,7 +195,7 @@ func (b *evpnRoutersBuilder) announceTenantAddresses(in intent.Intent) {
 	subnets := indexSubnets(in)
 	for i := range in.Addresses {
 		address := &in.Addresses[i]
-		subnet, behindRouter := subnets[state.VPNPrefix{VNI: address.VPN.VNI, Prefix: address.Behind}]
+		subnet, behindRouter := subnets[state.VPNPrefix{VNI: address.VPN.VNI, Prefix: address.TenantSubnet}]
 		if !behindRouter {
 			continue
 		}

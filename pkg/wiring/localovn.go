@@ -59,7 +59,7 @@ func (l LocalOVN) Wire(in intent.Intent, local vswitch.Snapshot, observed state.
 	b := &localOVNBuilder{LocalOVN: l, Wired: &Wired{}}
 	b.State.LocalOVN = state.LocalOVN{Chassis: l.Chassis, Pools: l.Pools}
 	b.State.Claims = state.Claims{OVS: true, HostAddresses: true}
-	l.wireVRF(b.Wired, observed, state.Leak{Connected: true})
+	l.wireVRF(b.Wired, observed, state.Leak{RedistributeConnected: true})
 	if local.Chassis.ID == "" {
 		return b.Wired // Open vSwitch has not been read, so no bridge can be reported as missing.
 	}

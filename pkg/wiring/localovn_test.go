@@ -77,7 +77,7 @@ func TestLocalOVNAnnouncesOnlyWhatItCarries(t *testing.T) {
 		}, true, "", false},
 		"no MAC":           {func(n *localOVNNode) { n.in.Addresses[0].MAC = state.MAC{} }, false, "which MAC", false},
 		"IPv6":             {func(n *localOVNNode) { n.in.Addresses[0].IP = netip.MustParseAddr("2001:db8::1") }, false, "only IPv4", false},
-		"tenant":           {func(n *localOVNNode) { n.in.Addresses[0].Behind = n.Pools[0] }, false, "tenant networks", false},
+		"tenant":           {func(n *localOVNNode) { n.in.Addresses[0].TenantSubnet = n.Pools[0] }, false, "tenant networks", false},
 		"VLAN":             {func(n *localOVNNode) { n.in.Networks[0].VLAN = 5 }, false, "only flat", false},
 		"other bridge":     {func(n *localOVNNode) { n.in.Networks[0].Bridge = "br-ex" }, false, "not the inner bridge", false},
 		"outside pools":    {func(n *localOVNNode) { n.in.Addresses[0].IP = netip.MustParseAddr("198.51.100.1") }, false, "outside", false},

@@ -106,7 +106,7 @@ func (b *localOVNBuilder) wireOuter(mapping intent.Mapping, bridge vswitch.Bridg
 
 	// The router sends from the host's MAC. A static entry keeps OVS from learning that MAC on the
 	// router's patch port, which would cut the host off.
-	b.State.OVS.Pins = append(b.State.OVS.Pins, state.StaticMAC{Bridge: mapping.Bridge, MAC: uplink.MAC})
+	b.State.OVS.StaticMACs = append(b.State.OVS.StaticMACs, state.StaticMAC{Bridge: mapping.Bridge, MAC: uplink.MAC})
 	for _, nic := range nics {
 		nicToRouter := state.Flow{
 			Bridge: mapping.Bridge,

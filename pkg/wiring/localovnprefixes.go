@@ -68,7 +68,7 @@ func (b *localOVNBuilder) exposeAddress(address *intent.Address, mac state.MAC, 
 func (b *localOVNBuilder) whyUnsupported(address *intent.Address, mac state.MAC, network intent.Network) string {
 	coversAddress := func(pool netip.Prefix) bool { return pool.Contains(address.IP) }
 	switch {
-	case address.Behind.IsValid():
+	case address.TenantSubnet.IsValid():
 		return tenantsUnsupported
 	case address.IP.Is6():
 		return "exposing_method ovn carries only IPv4"

@@ -16,9 +16,9 @@ type Underlay struct {
 	Announcer
 	// Scope says whether there is an ip rule for each exposed prefix, or for each bridge.
 	Scope state.RuleScope
-	// Subnets has FRR redistribute routes as well as addresses, which it needs to announce
+	// AdvertiseSubnets has FRR redistribute routes as well as addresses, which it needs to announce
 	// tenant subnets.
-	Subnets bool
+	AdvertiseSubnets bool
 }
 
 // Query implements Wiring.
@@ -38,7 +38,7 @@ func (u Underlay) Wire(in intent.Intent, local vswitch.Snapshot, observed state.
 	w.State.FastPath.Scope = u.Scope
 	preallocate(&w.State, in)
 
-	u.wireVRF(w, observed, state.Leak{Connected: true, Kernel: u.Subnets})
+	u.wireVRF(w, observed, state.Leak{RedistributeConnected: true, RedistributeKernel: u.AdvertiseSubnets})
 	networks := u.wireBridges(w, in.Networks, local, observed)
 	w.addRateLimits(in)
 
@@ -104,7 +104,7 @@ func preallocate(want *state.State, in intent.Intent) {
 	// An address behind a router uses the route of its subnet. Any other prefix has its own.
 	routes := len(in.Subnets)
 	for i := range in.Addresses {
-		if !in.Addresses[i].Behind.IsValid() {
+		if !in.Addresses[i].TenantSubnet.IsValid() {
 			routes++
 		}
 	}

@@ -134,7 +134,7 @@ func TestUnderlayWiring(t *testing.T) {
 		}, "proxy 2", "proxy 2001:db8:: dev br-ex"},
 		{"a tenant host is only announced", func(h *underlayHost) {
 			h.addSubnet("198.18.0.0/24", false)
-			h.addPort("198.18.0.7", "tagged").Behind = h.in.Subnets[0].Prefix
+			h.addPort("198.18.0.7", "tagged").TenantSubnet = h.in.Subnets[0].Prefix
 		}, "198.18.0.7", "announce 198.18.0.7/32 by address"},
 		{"a subnet is announced by a route", func(h *underlayHost) { h.addSubnet("198.18.0.0/24", true) }, "announce", "announce 198.18.0.0/24 by route"},
 		{
@@ -233,7 +233,7 @@ func FuzzUnderlayAnnouncesOnlyWhatItWires(f *testing.F) {
 			case 2:
 				h.addSubnet(fmt.Sprintf("198.18.%d.0/%d", n, 24+n%9), n%2 == 0)
 			case 3:
-				h.addPort(fmt.Sprintf("198.18.%d.0", n), "tagged").Behind = netip.MustParsePrefix(fmt.Sprintf("198.18.%d.0/%d", n, 24+n%9))
+				h.addPort(fmt.Sprintf("198.18.%d.0", n), "tagged").TenantSubnet = netip.MustParsePrefix(fmt.Sprintf("198.18.%d.0/%d", n, 24+n%9))
 			case 4:
 				delete(h.seen.Devices, bridge)
 			case 5:

@@ -54,7 +54,7 @@ func (r *underlayRoutes) wirePrefixes(in intent.Intent) {
 		if _, isAlsoSubnet := r.shadowed[address.IP]; isAlsoSubnet {
 			r.shadowSubnet(address)
 		}
-		if !address.Behind.IsValid() {
+		if !address.TenantSubnet.IsValid() {
 			r.wireProviderAddress(address)
 		}
 	}
@@ -68,7 +68,7 @@ func (r *underlayRoutes) wirePrefixes(in intent.Intent) {
 // address is on a provider network, it has a route of its own, and the subnet gets none.
 func (r *underlayRoutes) shadowSubnet(address *intent.Address) {
 	r.shadowed[address.IP] = true
-	if !address.Behind.IsValid() {
+	if !address.TenantSubnet.IsValid() {
 		r.subnetPaths[state.HostPrefix(address.IP)] = r.pathToAddress(address)
 	}
 }
@@ -104,13 +104,13 @@ func (r *underlayRoutes) pathTo(prefix netip.Prefix, id intent.NetworkID, via ne
 // pathToAddress returns the path to an address. One behind a router has the path of its subnet,
 // so that subnet must have been wired.
 func (r *underlayRoutes) pathToAddress(address *intent.Address) prefixPath {
-	if !address.Behind.IsValid() {
+	if !address.TenantSubnet.IsValid() {
 		return r.pathTo(state.HostPrefix(address.IP), address.Network, netip.Addr{})
 	}
-	if path, wired := r.subnetPaths[address.Behind]; wired {
+	if path, wired := r.subnetPaths[address.TenantSubnet]; wired {
 		return path
 	}
-	return prefixPath{held: fmt.Sprintf("subnet %s is not exposed", address.Behind)}
+	return prefixPath{held: fmt.Sprintf("subnet %s is not exposed", address.TenantSubnet)}
 }
 
 // wireProviderAddress wires an address that is directly on a provider network.

@@ -49,11 +49,11 @@ type Wired struct {
 	// Served holds the provider networks that were admitted, and Unserved the others.
 	Served   []intent.Network
 	Unserved []intent.Unserved
-	// Closed explains the prefixes of the State's barrier.
-	Closed []barrier.Rule
-	// Unlisted is set if the State must not be applied, because it would withdraw VLAN networks
+	// BarrierRules explains the prefixes of the State's barrier.
+	BarrierRules []barrier.Rule
+	// UnlistedVLANs is set if the State must not be applied, because it would withdraw VLAN networks
 	// that the node serves at present, and provider_vlans is not set.
-	Unlisted error
+	UnlistedVLANs error
 }
 
 // Exposed is a prefix that should be announced.

@@ -30,7 +30,7 @@ type Builder struct {
 	subnetsBySwitch map[string][]tenantSubnet
 	// duplicates holds the tenant subnets whose prefix another network has taken, and the
 	// addresses in them.
-	duplicates intent.Rivals
+	duplicates intent.Duplicates
 
 	providerSubnets []intent.ProviderSubnet
 	limits          []intent.RateLimit
@@ -106,7 +106,7 @@ func rank(a *intent.Address) int {
 	switch {
 	case a.Move == intent.Arriving: // This chassis does not serve the address yet.
 		return len(kindPrecedence) + 1
-	case a.Behind.IsValid(): // A tenant address loses to any address on a provider network.
+	case a.TenantSubnet.IsValid(): // A tenant address loses to any address on a provider network.
 		return len(kindPrecedence)
 	}
 	return slices.Index(kindPrecedence, a.Kind)
@@ -163,13 +163,13 @@ func (b *Builder) finishSubnets() (subnets []intent.Subnet) {
 // finish assembles the Intent. Nothing may be added to the Builder afterwards.
 func (b *Builder) finish() intent.Intent {
 	addresses, losers := b.finishAddresses()
-	duplicates := intent.Rivals{
+	duplicates := intent.Duplicates{
 		Addresses: append(losers, b.duplicates.Addresses...),
 		Subnets:   b.duplicates.Subnets,
 	}
 
 	slices.SortStableFunc(b.limits, func(x, y intent.RateLimit) int { return strings.Compare(x.Port, y.Port) })
-	slices.SortFunc(b.routers, func(x, y intent.Router) int { return strings.Compare(x.Row, y.Row) })
+	slices.SortFunc(b.routers, func(x, y intent.Router) int { return strings.Compare(x.GatewayPort, y.GatewayPort) })
 	slices.SortFunc(b.faults, func(x, y intent.Fault) int { return compareOrigins(x.Origin, y.Origin) })
 
 	return intent.Intent{
@@ -178,7 +178,7 @@ func (b *Builder) finish() intent.Intent {
 		RateLimits:      b.limits,
 		Addresses:       addresses,
 		Subnets:         b.finishSubnets(),
-		Rivals:          duplicates,
+		Duplicates:      duplicates,
 		ProviderSubnets: b.finishProviderSubnets(),
 		Routers:         b.routers,
 		Faults:          slices.Compact(b.faults), // A faulty row may have been reached on several paths.

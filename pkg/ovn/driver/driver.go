@@ -46,7 +46,7 @@ type Driver interface {
 	//
 	// While requested rows are still on their way, the Intent may lack something new, but it
 	// never drops anything for lack of a row. The error is intent.ErrNotLoaded,
-	// intent.ErrWidening or intent.ErrEmpty.
+	// intent.ErrAwaitingRows or intent.ErrEmpty.
 	Intent(intent.Chassis, intent.Policy) (intent.Intent, error)
 
 	// Explain lists the rows that hold an address, each with the reason why the address is or is

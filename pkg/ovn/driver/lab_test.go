@@ -30,7 +30,7 @@ var allTenants = intent.Policy{Tenants: intent.TenantsAll, Operator: drivertest.
 // follow feeds a store until the test ends, and returns once it is loaded.
 func follow(t *testing.T, l *lab.Lab, store ovsdb.Store, db *lab.Database) *ovsdb.Conn {
 	t.Helper()
-	conn, err := ovsdb.New(store, ovsdb.Options{Remote: db.Servers[0].Socket, Linger: 200 * time.Millisecond})
+	conn, err := ovsdb.New(store, ovsdb.Options{Remote: db.Servers[0].Socket, PruneInterval: 200 * time.Millisecond})
 	if err != nil {
 		t.Fatal(err)
 	}

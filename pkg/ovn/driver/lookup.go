@@ -29,7 +29,7 @@ func (l Lookup) Scope(id string, found func()) []ovsdb.Search {
 // portsWith returns the query for the ports that have a key and value in their external_ids. There may be
 // many, and only their existence matters, so it reads one short column.
 func (l Lookup) portsWith(key, value string, found func()) ovsdb.Search {
-	search := Search(ovsdb.Has(l.PortTable, "external_ids", key, value), "type")
+	search := Search(ovsdb.IncludesPairs(l.PortTable, "external_ids", key, value), "type")
 	search.Found = func(ovsdb.Model) { found() }
 	return search
 }

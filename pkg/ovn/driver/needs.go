@@ -114,12 +114,12 @@ func RequireParents(p *Port, require func(name string) *Port) {
 // MigratingPorts selects every port of the cloud that is in a live migration. It cannot select only those
 // of one chassis: requested-chassis is then a string with two names, and OVSDB cannot match part of it.
 func MigratingPorts(table string) ovsdb.Clause {
-	return ovsdb.Has(table, "options", "activation-strategy", "rarp")
+	return ovsdb.IncludesPairs(table, "options", "activation-strategy", "rarp")
 }
 
 // PortsOfSwitch selects the ports of the switch with a name. Further external_ids, each key followed by
 // its value, narrow the selection.
 func PortsOfSwitch(table, name string, externalIDs ...string) ovsdb.Clause {
 	pairs := append([]string{"neutron:network_name", name}, externalIDs...)
-	return ovsdb.Has(table, "external_ids", pairs...)
+	return ovsdb.IncludesPairs(table, "external_ids", pairs...)
 }

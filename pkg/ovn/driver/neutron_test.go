@@ -116,7 +116,7 @@ func decisions(t *testing.T, in intent.Intent, except []netip.Addr) (lines []str
 	}
 	for _, a := range in.Addresses {
 		if !slices.Contains(except, a.IP) {
-			lines = append(lines, fmt.Sprint(a.IP, " ", a.Kind, " ", a.Network, " ", a.Behind, a.Proxies))
+			lines = append(lines, fmt.Sprint(a.IP, " ", a.Kind, " ", a.Network, " ", a.TenantSubnet, a.Proxies))
 		}
 	}
 	for _, s := range in.Subnets {

@@ -52,7 +52,7 @@ func (p *Parser) CheckCount(source string, count, limit int) bool {
 
 // limitText returns a text if its length is within a limit. Otherwise it records a fault and returns "".
 func (p *Parser) limitText(source, text string, limit int) string {
-	if length := ovsdb.Length(text); length > limit {
+	if length := ovsdb.OriginalLength(text); length > limit {
 		p.Failf(source, "%d bytes are more than the limit of %d", length, limit)
 		return ""
 	}

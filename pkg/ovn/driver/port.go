@@ -111,7 +111,7 @@ type Virtual struct {
 	Master string
 }
 
-// Port reads a switch port. The caller fills in Row, Up and Disabled. AddressColumn is the name that the
+// Port reads a switch port. The caller fills in Row, Up and Disabled. addressColumn is the name that the
 // database has for c.Addresses, and is used in faults.
 func (p *Parser) Port(addressColumn string, c PortColumns) Port {
 	owner := c.ExternalIDs["neutron:device_owner"]

@@ -149,10 +149,10 @@ func (r PortRules) ExposeTenantPort(b *Builder, switchKey string, p *Port) {
 	}
 	for _, e := range r.usableEndpoints(b, p) {
 		b.ExposeTenantAddress(switchKey, intent.Address{
-			IP:       e.CIDR.Addr(),
-			Kind:     intent.KindTenantPort,
-			Unsteady: r.VMPort(p).Migrating,
-			Origin:   p.Origin(""),
+			IP:      e.CIDR.Addr(),
+			Kind:    intent.KindTenantPort,
+			MayFlap: r.VMPort(p).Migrating,
+			Origin:  p.Origin(""),
 		})
 	}
 }
@@ -178,13 +178,13 @@ func (r PortRules) ExposeProviderPort(b *Builder, network intent.NetworkID, p *P
 	for _, e := range r.usableEndpoints(b, p) {
 		ip := e.CIDR.Addr()
 		a := intent.Address{
-			IP:       ip,
-			Kind:     intent.KindPort,
-			Network:  network,
-			Proxies:  ndpProxies(ip, p.CIDRs),
-			Move:     p.Move,
-			Unsteady: p.Move == intent.Arrived || p.Move == intent.Claiming,
-			Origin:   p.Origin(WhyExposed(p.Move, why)),
+			IP:      ip,
+			Kind:    intent.KindPort,
+			Network: network,
+			Proxies: ndpProxies(ip, p.CIDRs),
+			Move:    p.Move,
+			MayFlap: p.Move == intent.Arrived || p.Move == intent.Claiming,
+			Origin:  p.Origin(WhyExposed(p.Move, why)),
 		}
 		switch {
 		case p.Virtual != nil:

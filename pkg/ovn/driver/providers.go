@@ -92,7 +92,7 @@ func (b *Builder) RequireSubnetPorts(
 
 	// Only when both answers are in is it known which networks have neither kind of port.
 	metadataAnswered := n.Require(ovsdb.Equals(portTable, "type", typeMetadata))
-	gatewaysAnswered := n.Require(ovsdb.Has(portTable, "external_ids", "neutron:device_owner", gatewayOwner))
+	gatewaysAnswered := n.Require(ovsdb.IncludesPairs(portTable, "external_ids", "neutron:device_owner", gatewayOwner))
 	if !metadataAnswered || !gatewaysAnswered {
 		return
 	}

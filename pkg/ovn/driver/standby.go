@@ -57,7 +57,7 @@ func (s *Standby) ReferencesTo(n Needs, chassis string) (groups, gatewayChassis 
 
 		group := s.groups.Owner(candidate.ID)
 		if group == "" {
-			n.Keep(ovsdb.Lists(tableHAChassisGroup, "ha_chassis", candidate.ID))
+			n.Keep(ovsdb.IncludesUUID(tableHAChassisGroup, "ha_chassis", candidate.ID))
 			continue
 		}
 		// Once the group is known, its UUID is the cheaper condition for the server.

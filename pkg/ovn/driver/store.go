@@ -162,7 +162,7 @@ func (s *store) safeIntent(t *monitoredTables, chassis intent.Chassis, policy in
 // awaitRows gives no Intent for now, and makes the next update signal Changed, whatever it touches.
 func (t *monitoredTables) awaitRows() (intent.Intent, error) {
 	t.tracker.upToDate = false
-	return intent.Intent{}, intent.ErrWidening
+	return intent.Intent{}, intent.ErrAwaitingRows
 }
 
 // decide derives an Intent from the present rows, while the Tracker records the look-ups.

@@ -105,14 +105,14 @@ func firstGatewayFor(gateways []Gateway, ip netip.Addr) (*Gateway, netip.Prefix)
 
 // alternativeNextHops lists the gateways that could replace the chosen one, should admission refuse its
 // network. They are on another network, in the same VPN, and have an address of the family of ip.
-func (b *Builder) alternativeNextHops(gateways []Gateway, chosen *Gateway, ip netip.Addr) (hops []intent.Way) {
+func (b *Builder) alternativeNextHops(gateways []Gateway, chosen *Gateway, ip netip.Addr) (hops []intent.NextHop) {
 	for i := range gateways {
 		gateway := &gateways[i]
 		if gateway.Network == chosen.Network || b.vpnOf(gateway) != b.vpnOf(chosen) {
 			continue
 		}
 		if nextHop, found := NextHop(gateway.CIDRs, ip); found {
-			hops = append(hops, intent.Way{Gateway: nextHop, Network: gateway.Network})
+			hops = append(hops, intent.NextHop{Gateway: nextHop, Network: gateway.Network})
 		}
 	}
 	return hops
@@ -195,7 +195,7 @@ func (b *Builder) ExposeTenantAddress(switchKey string, a intent.Address) {
 		}
 		a.Network = subnet.Network
 		a.VPN = subnet.VPN
-		a.Behind = subnet.Prefix
+		a.TenantSubnet = subnet.Prefix
 		a.Neutron = subnet.Neutron
 		if subnet.duplicate {
 			b.duplicates.Addresses = append(b.duplicates.Addresses, a)

@@ -152,8 +152,8 @@ func addressLine(a intent.Address) string {
 	if len(a.Proxies) > 0 {
 		line += fmt.Sprint(" proxy ", a.Proxies)
 	}
-	if a.Behind.IsValid() {
-		line += fmt.Sprint(" behind ", a.Behind)
+	if a.TenantSubnet.IsValid() {
+		line += fmt.Sprint(" behind ", a.TenantSubnet)
 	}
 	return line + moveSuffixes[a.Move]
 }

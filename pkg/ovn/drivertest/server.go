@@ -103,7 +103,7 @@ func (s *Server) selects(row ovsdb.Model) bool {
 	// A test gives the answer to a ReferrerOf clause as a row of its own.
 	referrer, isReferrer := row.(*ovsdb.Referrer)
 	for c := range s.conditions {
-		if isReferrer && c.Test == ovsdb.TestReferrer && c.Value == referrer.UUID {
+		if isReferrer && c.Kind == ovsdb.KindReferrer && c.Value == referrer.UUID {
 			return true
 		}
 		if monitored && c.Table == table.Name && matches(row, c) {
@@ -116,20 +116,20 @@ func (s *Server) selects(row ovsdb.Model) bool {
 // matches reports whether a row of a clause's table matches the clause.
 func matches(row ovsdb.Model, c ovsdb.Clause) bool {
 	set, pairs := columnOf(row, c.Column)
-	switch c.Test {
-	case ovsdb.TestEquals, ovsdb.TestIs:
+	switch c.Kind {
+	case ovsdb.KindEquals, ovsdb.KindEqualsUUID:
 		return slices.Equal(set, []string{c.Value})
-	case ovsdb.TestLists:
+	case ovsdb.KindIncludesUUID:
 		return slices.Contains(set, c.Value)
-	case ovsdb.TestHas:
+	case ovsdb.KindIncludesPairs:
 		isMissing := func(pair [2]string) bool { return pairs[pair[0]] != pair[1] }
 		return !slices.ContainsFunc(c.Pairs(), isMissing)
-	case ovsdb.TestFilled:
+	case ovsdb.KindNotEmpty:
 		return len(set) > 0
-	case ovsdb.TestEmpty:
+	case ovsdb.KindEmpty:
 		return len(set) == 0
 	default:
-		return c.Test == ovsdb.TestAll
+		return c.Kind == ovsdb.KindAll
 	}
 }
 

@@ -142,10 +142,10 @@ func checkAddresses(t *rapid.T, d driver.Driver, c Case, in intent.Intent) {
 		}
 
 		isItsSubnet := func(s intent.Subnet) bool {
-			return s.Prefix == a.Behind && s.VPN == a.VPN && s.Prefix.Contains(a.IP)
+			return s.Prefix == a.TenantSubnet && s.VPN == a.VPN && s.Prefix.Contains(a.IP)
 		}
-		if a.Behind.IsValid() && !slices.ContainsFunc(in.Subnets, isItsSubnet) {
-			t.Errorf("%s is behind %s, which is not one of the subnets", a.IP, a.Behind)
+		if a.TenantSubnet.IsValid() && !slices.ContainsFunc(in.Subnets, isItsSubnet) {
+			t.Errorf("%s is behind %s, which is not one of the subnets", a.IP, a.TenantSubnet)
 		}
 
 		verdicts := d.Explain(a.IP, c.chassis(), c.policy())

@@ -28,10 +28,10 @@ type Address struct {
 	// Network is the provider network through which the host reaches the address.
 	Network NetworkID
 	VPN     VPN
-	// Behind is set for a tenant address, and is the prefix in Intent.Subnets that contains it. The subnet's
+	// TenantSubnet is set for a tenant address, and is the prefix in Intent.Subnets that contains it. The subnet's
 	// route already leads there, so the address only has to be announced. It is unset for an address on
 	// the provider network.
-	Behind netip.Prefix
+	TenantSubnet netip.Prefix
 	// MAC asks for a permanent neighbour entry. It is unset if the kernel should resolve the address itself.
 	MAC state.MAC
 	// Responder is the MAC that is expected to answer for the address, where that is known and can change:
@@ -47,9 +47,9 @@ type Address struct {
 	// Move is this chassis's part in a live migration of the address's port. A floating IP is never Left or
 	// Arrived, because OVN translates it only on the port's main chassis.
 	Move Move
-	// Unsteady is set towards the end of a migration, when OVN is about to show the port as down or unbound
+	// MayFlap is set towards the end of a migration, when OVN is about to show the port as down or unbound
 	// for a moment. The address should not be withdrawn at once if it then disappears from the Intent.
-	Unsteady bool
+	MayFlap bool
 	// Neutron is the network of a tenant address. It is empty for any other address, which is in Network.
 	Neutron NeutronNetwork
 	Origin  Origin
@@ -80,7 +80,7 @@ type Subnet struct {
 	VPN     VPN
 	// Alternatives holds the router's other gateways of the same family and VPN. Admission switches to one of
 	// them if it refuses Network.
-	Alternatives []Way
+	Alternatives []NextHop
 	// Announce asks for the prefix itself to be announced. Otherwise it is only routed.
 	Announce bool
 	// Neutron is the tenant network that the subnet belongs to.
@@ -88,8 +88,8 @@ type Subnet struct {
 	Origin  Origin
 }
 
-// Way is a gateway through which a Subnet can be reached. Its fields mean the same as in Subnet.
-type Way struct {
+// NextHop is a gateway through which a Subnet can be reached. Its fields mean the same as in Subnet.
+type NextHop struct {
 	Gateway netip.Prefix
 	Network NetworkID
 }

@@ -14,9 +14,9 @@ import (
 var (
 	// ErrNotLoaded says that the driver has not received its rows yet.
 	ErrNotLoaded = errors.New("the database has not been read yet")
-	// ErrWidening says that the driver has requested more rows, and is waiting for the server's answer.
+	// ErrAwaitingRows says that the driver has requested more rows, and is waiting for the server's answer.
 	// It wraps ErrNotLoaded.
-	ErrWidening = fmt.Errorf("%w for all that this chassis needs", ErrNotLoaded)
+	ErrAwaitingRows = fmt.Errorf("%w for all that this chassis needs", ErrNotLoaded)
 	// ErrEmpty says that the database is empty, which more likely means a lost database than an empty cloud.
 	ErrEmpty = errors.New("the database holds no switch or datapath")
 )
@@ -37,8 +37,8 @@ type Intent struct {
 	Addresses []Address
 	// Subnets holds the tenant subnets, each prefix once in each VPN.
 	Subnets []Subnet
-	// Rivals holds what is missing from Addresses and Subnets because another network has the same prefix.
-	Rivals Rivals
+	// Duplicates holds what is missing from Addresses and Subnets because another network has the same prefix.
+	Duplicates Duplicates
 	// ProviderSubnets holds the provider subnets of the whole cloud, for admission to check overlaps against.
 	// It may be empty if no prefix of this chassis could overlap one.
 	ProviderSubnets []ProviderSubnet
@@ -48,9 +48,9 @@ type Intent struct {
 	Faults []Fault
 }
 
-// Rivals holds the addresses and subnets that have lost to the same prefix on another network, in order of
+// Duplicates holds the addresses and subnets that have lost to the same prefix on another network, in order of
 // precedence. If admission refuses the winner, the first of these takes its place.
-type Rivals struct {
+type Duplicates struct {
 	Addresses []Address
 	Subnets   []Subnet
 }
@@ -58,8 +58,8 @@ type Rivals struct {
 // Router is a router with a gateway that is active on this chassis.
 type Router struct {
 	Neutron Resource
-	// Row is the name of the gateway's Logical_Router_Port.
-	Row string
+	// GatewayPort is the name of the gateway's Logical_Router_Port.
+	GatewayPort string
 	// Pinned is set if options:chassis ties the router to this chassis, so that it cannot fail over.
 	Pinned bool
 }

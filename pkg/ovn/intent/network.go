@@ -45,9 +45,9 @@ func (n *Network) Device() state.Device {
 	return state.VLANDevice(n.Bridge, n.VLAN)
 }
 
-// NamesDevice reports whether a device is named after the network's VLAN tag, as bond0.100 and vlan100 are. Such a
-// device of the operator's is assumed to be on the same VLAN.
-func (n *Network) NamesDevice(device state.Device) bool {
+// MatchesDeviceName reports whether a device is named after the network's VLAN tag, as bond0.100 and vlan100 are.
+// Such a device of the operator's is assumed to be on the same VLAN.
+func (n *Network) MatchesDeviceName(device state.Device) bool {
 	tag := strconv.Itoa(int(n.VLAN))
 	return strings.HasSuffix(string(device), "."+tag) || string(device) == "vlan"+tag
 }

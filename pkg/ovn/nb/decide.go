@@ -103,7 +103,7 @@ func (d *decider) exposeAll() []*localRouter {
 
 	for _, port := range gateways {
 		r := ovsdb.Value(d.routerOf(port))
-		d.out.AddRouter(intent.Router{Neutron: r.Neutron, Row: port.Name, Pinned: r.pinned()})
+		d.out.AddRouter(intent.Router{Neutron: r.Neutron, GatewayPort: port.Name, Pinned: r.pinned()})
 	}
 	routers := d.exposeGateways(gateways)
 

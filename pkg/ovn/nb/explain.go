@@ -174,8 +174,8 @@ func (t *tables) InquiryNeeds(n driver.Needs, about driver.Subject) {
 func needRowsWithID(n driver.Needs, id string) {
 	n.Keep(portNamed(id))
 	n.Keep(ovsdb.Equals(tableNAT, "logical_port", id))
-	n.Keep(ovsdb.Has(tableNAT, "external_ids", "neutron:fip_id", id))
-	n.Keep(ovsdb.Has(tableNAT, "external_ids", "neutron:fip_port_id", id))
+	n.Keep(ovsdb.IncludesPairs(tableNAT, "external_ids", "neutron:fip_id", id))
+	n.Keep(ovsdb.IncludesPairs(tableNAT, "external_ids", "neutron:fip_port_id", id))
 	n.Keep(ovsdb.Equals(tableRouter, "name", neutronPrefix+id))
 	n.Keep(ovsdb.All(tableLoadBalancer))
 }
@@ -190,11 +190,11 @@ func (t *tables) needRowsAroundHolders(n driver.Needs, ip netip.Addr) {
 	}
 	for p := range t.routerPorts.Scan() {
 		if driver.HasAddress(p.cidrs, ip) {
-			n.Keep(ovsdb.Lists(tableRouter, "ports", p.ID))
+			n.Keep(ovsdb.IncludesUUID(tableRouter, "ports", p.ID))
 		}
 	}
 	for fip := range t.nats.Scan() {
-		n.Keep(ovsdb.Lists(tableRouter, "nat", fip.ID))
+		n.Keep(ovsdb.IncludesUUID(tableRouter, "nat", fip.ID))
 		if fip.logicalPort != "" {
 			n.Keep(portNamed(fip.logicalPort))
 		}

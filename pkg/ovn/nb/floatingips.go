@@ -129,7 +129,7 @@ func (d *decider) exposeFIP(fip *nat, network intent.NetworkID, mac state.MAC, m
 		MAC:         mac,
 		Centralised: mac != fip.externalMAC,
 		Move:        move,
-		Unsteady:    move == intent.Claiming,
+		MayFlap:     move == intent.Claiming,
 		Origin:      fip.OriginInProject(d.projectOfFIP(fip), driver.WhyExposed(move, why)),
 	})
 }

@@ -85,12 +85,12 @@ func (r *requester) needPlacedHere(n driver.Needs) {
 	// Neutron names the host of a port before OVN binds it. So a new port matches one of these clauses, and is
 	// exposed without waiting for a change of conditions.
 	for _, host := range r.hosts {
-		n.Require(ovsdb.Has(tablePort, "options", "requested-chassis", host))
-		n.Require(ovsdb.Has(tablePort, "external_ids", "neutron:host_id", host))
-		n.Require(ovsdb.Has(tablePort, "external_ids", "neutron:parent_hostname", host))
+		n.Require(ovsdb.IncludesPairs(tablePort, "options", "requested-chassis", host))
+		n.Require(ovsdb.IncludesPairs(tablePort, "external_ids", "neutron:host_id", host))
+		n.Require(ovsdb.IncludesPairs(tablePort, "external_ids", "neutron:parent_hostname", host))
 	}
 	n.Require(driver.MigratingPorts(tablePort))
-	n.Require(ovsdb.Has(tableRouter, "options", "chassis", r.chassis.ID))
+	n.Require(ovsdb.IncludesPairs(tableRouter, "options", "chassis", r.chassis.ID))
 
 	if r.chassis.Bound != nil {
 		r.needBoundPorts(n)
@@ -128,14 +128,14 @@ func (r *requester) needBoundPorts(n driver.Needs) {
 // needNorthboundPlacement requests the rows that placedHere reads if there are no Southbound bindings.
 func (r *requester) needNorthboundPlacement(n driver.Needs) {
 	// A subport names no host, so all subports of the cloud are needed.
-	n.Require(ovsdb.Filled(tablePort, "parent_name"))
+	n.Require(ovsdb.NotEmpty(tablePort, "parent_name"))
 	for _, host := range r.hosts {
 		for _, port := range r.portsByHost.All(host) {
 			r.needParents(n, port)
 		}
 	}
 
-	n.Require(ovsdb.Has(tableRouterPort, "status", "hosting-chassis", r.chassis.ID))
+	n.Require(ovsdb.IncludesPairs(tableRouterPort, "status", "hosting-chassis", r.chassis.ID))
 	for _, port := range r.gatewaysByChassis.All(r.chassis.ID) {
 		r.needRouterOfPort(n, port)
 	}
@@ -169,13 +169,13 @@ func (r *requester) needStandbyGateways(n driver.Needs) (gateways []*routerPort)
 	groups, gatewayChassis := r.standby.ReferencesTo(n, r.chassis.ID)
 
 	for _, group := range groups {
-		n.Keep(ovsdb.Is(tableRouterPort, "ha_chassis_group", group))
+		n.Keep(ovsdb.EqualsUUID(tableRouterPort, "ha_chassis_group", group))
 		gateways = append(gateways, r.gatewaysByCandidate.All(group)...)
 	}
 	for _, candidate := range gatewayChassis {
 		port := r.gatewaysByCandidate.First(candidate)
 		if port == nil {
-			n.Keep(ovsdb.Lists(tableRouterPort, "gateway_chassis", candidate))
+			n.Keep(ovsdb.IncludesUUID(tableRouterPort, "gateway_chassis", candidate))
 			continue
 		}
 		n.Keep(ovsdb.ByUUID(tableRouterPort, port.ID))
@@ -190,7 +190,7 @@ func (r *requester) needVirtualPortsOf(n driver.Needs, parent *port) {
 	for _, ip := range parent.AllowedAddressPairs() {
 		r.addressPairs++
 		if r.addressPairs <= maxAddressPairs {
-			n.Keep(ovsdb.Has(tablePort, "options", "virtual-ip", ip.String()))
+			n.Keep(ovsdb.IncludesPairs(tablePort, "options", "virtual-ip", ip.String()))
 		}
 	}
 	for _, virtual := range r.virtualsByParent.All(parent.Name) {
@@ -252,7 +252,7 @@ func (r *requester) needRouterOfPort(n driver.Needs, port *routerPort) {
 	if router := r.routerOf(port); router != nil {
 		r.needRouter(n, router)
 	} else {
-		n.Add(ovsdb.Lists(tableRouter, "ports", port.ID))
+		n.Add(ovsdb.IncludesUUID(tableRouter, "ports", port.ID))
 	}
 }
 
@@ -261,7 +261,7 @@ func (r *requester) needRouterOfNAT(n driver.Needs, fip *nat) {
 	if router := r.routerOfNAT(fip); router != nil {
 		r.needRouter(n, router)
 	} else {
-		n.Add(ovsdb.Lists(tableRouter, "nat", fip.ID))
+		n.Add(ovsdb.IncludesUUID(tableRouter, "nat", fip.ID))
 	}
 }
 

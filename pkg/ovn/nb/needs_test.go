@@ -99,7 +99,7 @@ func TestAPortThatLeavesIsWithdrawnWhileTheDatabaseIsAway(t *testing.T) {
 func TestAFloatingIPThatMovesToANewPortIsNotWithdrawn(t *testing.T) {
 	n := settled(t, elsewhere.With(tenantVM, distributedFIP), intent.Policy{}, nil, fipLine)
 	n.Replace(elsewhere.With(tenantVM, vm("new", "net", "198.18.0.6/24"), drivertest.Edit(distributedFIP, func(r *natRow) { r.LogicalPort = new("new") })))
-	if _, err := n.intent(nil); !errors.Is(err, intent.ErrWidening) {
+	if _, err := n.intent(nil); !errors.Is(err, intent.ErrAwaitingRows) {
 		t.Errorf("error = %v", err)
 	}
 	n.Settle()

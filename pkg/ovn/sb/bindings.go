@@ -142,8 +142,8 @@ func (c *claimedPorts) Add(change ovsdb.Change) {
 func (c *claimedPorts) needs() ovsdb.Conditions {
 	needs := ovsdb.Conditions{}
 	for id := range c.chassisNames {
-		needs[ovsdb.Is(tableBinding, "chassis", id)] = true
-		needs[ovsdb.Lists(tableBinding, columnAdditional, id)] = true
+		needs[ovsdb.EqualsUUID(tableBinding, "chassis", id)] = true
+		needs[ovsdb.IncludesUUID(tableBinding, columnAdditional, id)] = true
 	}
 	return needs
 }

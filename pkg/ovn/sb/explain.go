@@ -94,7 +94,7 @@ func (t *tables) Find(id string, found func(intent.Resource, []netip.Prefix)) {
 // Searches implements driver.Tables.
 func (*tables) Searches() []ovsdb.Search {
 	return append(driver.PortSearches(tableBinding, "mac"),
-		driver.Search(ovsdb.Filled(tableBinding, "nat_addresses")),
+		driver.Search(ovsdb.NotEmpty(tableBinding, "nat_addresses")),
 		driver.Search(ovsdb.All(tableLoadBalancer), "vips"),
 	)
 }
@@ -113,7 +113,7 @@ func (t *tables) needRowsWithID(n driver.Needs, id string) {
 	n.Keep(portNamed(id))
 	n.Keep(ovsdb.All(tableLoadBalancer))
 
-	n.Keep(ovsdb.Has(tableDatapath, "external_ids", "name", "neutron-"+id))
+	n.Keep(ovsdb.IncludesPairs(tableDatapath, "external_ids", "name", "neutron-"+id))
 	for router := range t.datapaths.Scan() {
 		if router.Neutron.ID == id {
 			n.Keep(portsOfDatapath(router.ID))

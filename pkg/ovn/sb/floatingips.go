@@ -112,7 +112,7 @@ func fipTemplate(entry *natEntry, resident *binding, network intent.NetworkID) i
 		Network:     network,
 		Centralised: resident.kind == kindGateway,
 		Move:        move,
-		Unsteady:    move == intent.Claiming,
+		MayFlap:     move == intent.Claiming,
 		Origin:      origin,
 	}
 }

@@ -33,10 +33,10 @@ func database(moreExternalIDs ...string) ovsdb.Database {
 		datapathTable,
 		dropFlowTable,
 		{
-			Name:    tableLoadBalancer,
-			Model:   &loadBalancerRow{},
-			Rows:    ovsdb.ByValue,
-			Without: loadBalancing,
+			Name:            tableLoadBalancer,
+			Model:           &loadBalancerRow{},
+			Rows:            ovsdb.ByValue,
+			DisabledWithout: loadBalancing,
 			// Each release of OVN has some of these columns, and any one of them is enough.
 			Optional: map[string]string{
 				"datapaths":         "",
@@ -45,7 +45,7 @@ func database(moreExternalIDs ...string) ovsdb.Database {
 				"lr_datapath_group": "",
 			},
 		},
-		{Name: tableDatapathGroup, Model: &datapathGroupRow{}, Rows: ovsdb.ByValue, Without: loadBalancing},
+		{Name: tableDatapathGroup, Model: &datapathGroupRow{}, Rows: ovsdb.ByValue, DisabledWithout: loadBalancing},
 	}}
 }
 
@@ -70,7 +70,7 @@ func bindingTable(moreExternalIDs ...string) ovsdb.Table {
 			"external_ids": slices.Concat(driver.PortKeys(), externalIDs, moreExternalIDs),
 		},
 		Optional:   map[string]string{"port_security": "", columnAdditional: "", "requested_chassis": ""},
-		LongValues: map[string]int{"nat_addresses": driver.MaxNATText},
+		MaxLengths: map[string]int{"nat_addresses": driver.MaxNATText},
 	}
 }
 

@@ -52,7 +52,7 @@ func (t *tables) Needs(n driver.Needs, b *driver.Builder, chassis intent.Chassis
 	}
 
 	r.needGateways(n, t.gatewaysByChassis.All(r.self.ID))
-	n.Add(ovsdb.Lists(tableBinding, columnAdditional, r.self.ID))
+	n.Add(ovsdb.IncludesUUID(tableBinding, columnAdditional, r.self.ID))
 	for _, port := range t.workloadsOf(r.self) {
 		r.needWorkload(n, port)
 	}
@@ -66,7 +66,7 @@ func (t *tables) Needs(n driver.Needs, b *driver.Builder, chassis intent.Chassis
 
 func portNamed(name string) ovsdb.Clause { return ovsdb.Equals(tableBinding, "logical_port", name) }
 
-func portsOfDatapath(id string) ovsdb.Clause { return ovsdb.Is(tableBinding, "datapath", id) }
+func portsOfDatapath(id string) ovsdb.Clause { return ovsdb.EqualsUUID(tableBinding, "datapath", id) }
 
 // needLocalnets requests all localnet ports of the cloud, and their datapaths.
 func (r *requester) needLocalnets(n driver.Needs) {
@@ -87,7 +87,7 @@ func (r *requester) needChassis(n driver.Needs, name string) {
 	n.Require(ovsdb.Equals(tableChassis, "name", name))
 	n.Keep(driver.MigratingPorts(tableBinding))
 	if r.self != nil {
-		n.Require(ovsdb.Is(tableBinding, "chassis", r.self.ID))
+		n.Require(ovsdb.EqualsUUID(tableBinding, "chassis", r.self.ID))
 	}
 }
 
@@ -110,10 +110,10 @@ func (r *requester) needWhatMayMoveHere(n driver.Needs, chassis intent.Chassis) 
 // needStandbyGateways requests the gateways for which this chassis is a candidate, and returns those that have
 // arrived. In this database, ovn-northd expresses all candidates as HA chassis groups.
 func (r *requester) needStandbyGateways(n driver.Needs) (gateways []*binding) {
-	n.Keep(ovsdb.Is(driver.TableHAChassis, "chassis", r.self.ID))
+	n.Keep(ovsdb.EqualsUUID(driver.TableHAChassis, "chassis", r.self.ID))
 	groups, _ := r.standby.ReferencesTo(n, r.self.ID)
 	for _, group := range groups {
-		n.Keep(ovsdb.Is(tableBinding, "ha_chassis_group", group))
+		n.Keep(ovsdb.EqualsUUID(tableBinding, "ha_chassis_group", group))
 		gateways = append(gateways, r.gatewaysByHAGroup.All(group)...)
 	}
 	return gateways

@@ -49,7 +49,7 @@ func TestAFailoverBetweenOthersDoesNotWakeTheStretchedDriver(t *testing.T) {
 }
 
 func TestEveryDriverKnowsTheRoutersOfItsChassis(t *testing.T) {
-	want := []intent.Router{{Neutron: intent.Resource{Kind: intent.ResourceRouter, ID: "router", Name: "edge"}, Row: "lrp-gw"}}
+	want := []intent.Router{{Neutron: intent.Resource{Kind: intent.ResourceRouter, ID: "router", Name: "edge"}, GatewayPort: "lrp-gw"}}
 	for i, newDriver := range []func() driver.Driver{New, NewStretched, NewEVPN} {
 		// The gateway's network is not mapped, so nothing of it is exposed.
 		here, _ := drivertest.Load(newDriver(), routed.Without("flat")).Intent(drivertest.Here, intent.Policy{})

@@ -99,7 +99,7 @@ func (t *topology) networkOf(datapath string) intent.NeutronNetwork {
 func (t *topology) addRouters(b *driver.Builder, gateways []*binding) {
 	for _, gateway := range gateways {
 		name, isRedirect := strings.CutPrefix(gateway.Name, redirectPrefix)
-		b.AddRouter(intent.Router{Neutron: t.routerResource(gateway.datapath), Row: name, Pinned: !isRedirect})
+		b.AddRouter(intent.Router{Neutron: t.routerResource(gateway.datapath), GatewayPort: name, Pinned: !isRedirect})
 	}
 }
 
