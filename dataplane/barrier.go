@@ -9,6 +9,10 @@ import (
 	"ovn-bgp-agent/dataplane/state"
 )
 
+// This file holds the dataplane's small part in the barrier: the OpenFlow flows that keep VMs from
+// reaching the infrastructure. state.Barrier explains its gates and entrances, and package ovs makes
+// the flows.
+
 // dropsTimeout is short, so that a scrape still gets the other metrics while the switch hangs.
 const dropsTimeout = 2 * time.Second
 

@@ -17,9 +17,9 @@ import (
 
 // Check says what would keep the host from carrying out a State. It changes nothing. It is given the
 // Settings along with the State, and so needs no Configure.
-func (d *Dataplane) Check(ctx context.Context, t state.CheckQuery) ([]state.Finding, error) {
-	c := checker{Dataplane: d, want: &t.State}
-	if !t.FastPathOnly {
+func (d *Dataplane) Check(ctx context.Context, query state.CheckQuery) ([]state.Finding, error) {
+	c := checker{Dataplane: d, want: &query.State}
+	if !query.FastPathOnly {
 		err := c.checkDeviceKinds()
 		if err != nil {
 			return nil, err
@@ -27,12 +27,12 @@ func (d *Dataplane) Check(ctx context.Context, t state.CheckQuery) ([]state.Find
 		c.checkSysctls()
 		c.checkVRFFilter()
 		c.checkFlows(ctx)
-		c.checkSwitchDatabase(ctx, t.Settings.SwitchDatabase)
+		c.checkSwitchDatabase(ctx, query.Settings.SwitchDatabase)
 		c.checkAppctl(ctx)
 		c.checkFRR(ctx)
-		c.checkFlowCache(t.Settings)
+		c.checkFlowCache(query.Settings)
 	}
-	c.checkFastPath(t.Settings)
+	c.checkFastPath(query.Settings)
 	return c.findings, nil
 }
 

@@ -10,6 +10,9 @@ import (
 	"ovn-bgp-agent/dataplane/state"
 )
 
+// This file holds what the phases of a pass share. A phase is a method of pass that does one kind of
+// writing, and phases.go gives their order.
+
 // pass is one run through a list of phases. It holds what earlier phases leave for later ones.
 type pass struct {
 	ctx    context.Context

@@ -14,6 +14,10 @@ import (
 	loader "ovn-bgp-agent/loader/fastpath"
 )
 
+// This file finds the blockers. A blocker is something on the host, such as a firewall rule or an IPsec
+// policy, that a redirected packet would bypass. While there is one, the fast path stands down: its
+// programs leave every packet to the kernel.
+
 const (
 	remedyRemove   = "remove it, or set dataplane = ovs"
 	remedyFirewall = "if the firewall accepts provider traffic unchanged, set fastpath_bypass_firewall = true"

@@ -58,7 +58,7 @@ func (f *FastPath) usesDevice(ifindex int) bool {
 	return inPlan || hooked
 }
 
-// linkMatters tells our devices from the many of VMs and containers. Another device can
+// linkMatters tells the fast path's devices from the many of VMs and containers. Another device can
 // come to matter only by getting a route, and that route has an event of its own.
 func (f *FastPath) linkMatters(link host.Link) bool {
 	_, parentIsHooked := f.attached[link.Parent]
@@ -71,8 +71,8 @@ func (f *FastPath) noteRule(event nlsock.Message) part {
 	if !ok {
 		return noParts
 	}
-	steersOnePrefix := hasAgentShape(rule) && !rule.SkipsDefault && f.isBridgeTable(rule.Table)
-	if !steersOnePrefix || f.snapshot.rules == nil {
+	isForOnePrefix := hasAgentShape(rule) && !rule.SkipsDefault && f.isBridgeTable(rule.Table)
+	if !isForOnePrefix || f.snapshot.rules == nil {
 		return partRules
 	}
 

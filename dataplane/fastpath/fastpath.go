@@ -81,10 +81,10 @@ type FastPath struct {
 	writeErr error
 	// filterBlockers names the tc filters and programs of others that a redirect would skip.
 	filterBlockers []string
-	// attached holds, for the ifindex of each device that should have our filter, the
+	// attached holds, for the ifindex of each device that should have the agent's filter, the
 	// result of attaching it.
 	attached map[int]error
-	// toDetach holds the ifindex of each device that may have our filter and should not.
+	// toDetach holds the ifindex of each device that may have the agent's filter and should not.
 	toDetach map[int]bool
 	// leaseEnd is zero while the programs stand down.
 	leaseEnd time.Time

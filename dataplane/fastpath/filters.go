@@ -14,7 +14,7 @@ import (
 	loader "ovn-bgp-agent/loader/fastpath"
 )
 
-// This file attaches and detaches our tc filters, and looks for the filters of others.
+// This file attaches and detaches the agent's tc filters, and looks for the filters of others.
 
 // placeFilters attaches the programs where the plan wants them, and then detaches them
 // from every other device.
@@ -60,7 +60,7 @@ func programFor(role state.HookRole) loader.Hook {
 	return loader.BridgeHook
 }
 
-// Detach removes every filter of ours from every device, and nothing else. It returns the
+// Detach removes each of the agent's filters from every device, and nothing else. It returns the
 // devices that had one, sorted. It needs only CAP_NET_ADMIN.
 func Detach() (detached []state.Device, err error) {
 	var s snapshot
@@ -79,7 +79,7 @@ func Detach() (detached []state.Device, err error) {
 }
 
 // findFilterBlockers names the tc filters and eBPF programs that a redirect would skip: those
-// that come after ours on a hooked device, and all on the ingress of a bridge's VLAN device.
+// that come after the agent's on a hooked device, and all on the ingress of a bridge's VLAN device.
 func findFilterBlockers(p plan) []string {
 	var blockers blockerList
 	var afterOurs, onVLANDevice []string

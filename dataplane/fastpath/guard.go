@@ -7,6 +7,10 @@ import (
 	"ovn-bgp-agent/pkg/task"
 )
 
+// This file is the loop of the guard: the goroutine that keeps the snapshot of the host (snapshot.go)
+// up to date. The programs forward only until a deadline, the lease, which the guard keeps moving on. A
+// refresh reads the stale parts of the snapshot again, and writes a new plan to the maps.
+
 // restartDelay is how long the guard waits before it subscribes to events again after a failure.
 const restartDelay = time.Second
 

@@ -13,6 +13,10 @@ import (
 	loader "ovn-bgp-agent/loader/fastpath"
 )
 
+// This file derives the contents of the eBPF maps from two inputs: the snapshot of the host
+// (snapshot.go), and the entries, which are the prefixes that the agent routes to provider networks. It
+// plans the devices itself. targets.go, routes.go and blockers.go plan the rest.
+
 // plan is what the maps should hold, and where the filters should be. Making one does no I/O.
 type plan struct {
 	// targets holds the prefixes that the main table does not decide on: the exposed ones,

@@ -12,6 +12,10 @@ import (
 	loader "ovn-bgp-agent/loader/fastpath"
 )
 
+// This file plans the maps of routes. The programs ask the kernel for a packet's next hop, so these
+// maps hold only what that look-up does not tell: a route's MTU, and the uplinks on which rp_filter
+// accepts a source. The targets (targets.go) are left out.
+
 // routeInputs is all that a plan's routes depend on, apart from its devices.
 type routeInputs struct {
 	mainTableVersion uint64

@@ -16,6 +16,9 @@ import (
 	"ovn-bgp-agent/dataplane/state"
 )
 
+// This file reads the host into the snapshot, from which plan.go works. The snapshot is divided into
+// parts, so that a refresh reads only those that may have changed. Such a part is called stale.
+
 // part is a set of jobs for a refresh, a bit for each. Most are the reading of one part
 // of the snapshot.
 type part uint16
@@ -31,7 +34,7 @@ const (
 	partNftables
 	partIptablesLegacy
 
-	// partFilters checks the tc filters, ours and those of others. It is the first job
+	// partFilters checks the tc filters, the agent's and those of others. It is the first job
 	// that reads nothing into the snapshot.
 	partFilters
 	// partPlan makes a new plan, even if no read has found a change.
@@ -49,7 +52,7 @@ const (
 	bulkParts = partMainTable | partBridgeTables | partBulkRules | partBulkPlan
 )
 
-// snapshot is our copy of what the host's forwarding depends on.
+// snapshot is a copy of what the host's forwarding depends on.
 type snapshot struct {
 	links      map[int]host.Link
 	sysctls    host.Sysctls

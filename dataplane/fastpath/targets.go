@@ -11,7 +11,12 @@ import (
 	loader "ovn-bgp-agent/loader/fastpath"
 )
 
-// planTargets flattens the local table, our rules and the bridges' tables into one table for
+// This file plans the targets. A target is a prefix that the main table does not route, with what the
+// programs do with its packets. Most targets come from the entries, which are the prefixes that the
+// agent routes to provider networks. The others are left to the kernel, such as the host's own
+// addresses.
+
+// planTargets flattens the local table, the agent's rules and the bridges' tables into one table for
 // longest-prefix matches. For each address, that table either gives the kernel's answer or
 // leaves the packet to the kernel. Each step may override the ones before.
 func (p *planner) planTargets() {
@@ -51,7 +56,7 @@ func (p *planner) addEntries() {
 			target.Kind = loader.Permanent
 			target.MAC = entry.MAC
 		}
-		// A rule of rule_scope = address steers a /0, but one of rule_scope = bridge does not.
+		// With rule_scope = address a rule sends a /0 to the bridge's table, but with bridge none does.
 		if entry.Prefix.Bits() == 0 {
 			target.Kind = loader.Unmanaged
 		}
@@ -98,7 +103,7 @@ func (p *planner) planNetwork(n network) loader.Target {
 	}
 }
 
-// isAgentRule reports whether a rule is one by which the agent steers packets to a bridge's table.
+// isAgentRule reports whether a rule is one by which the agent sends packets to a bridge's table.
 func (p *planner) isAgentRule(rule host.Rule) bool {
 	_, isBridgeTable := p.bridgeOf[rule.Table]
 	return isBridgeTable && hasAgentShape(rule)
@@ -111,7 +116,7 @@ func hasAgentShape(rule host.Rule) bool {
 	return rule.Priority == state.RulePriority && !rule.HasOtherOptions && rule.SkipsDefault == matchesAll
 }
 
-// compareWithRules leaves to the kernel each prefix that one of our rules steers and that has
+// compareWithRules leaves to the kernel each prefix that has one of the agent's rules, but
 // no entry. Every pass has such prefixes for a moment: a rule comes before its entry, and goes
 // after it. The result holds the tables that a rule puts in force for all destinations.
 func (p *planner) compareWithRules() (wholeTables map[state.Table]bool) {
@@ -123,7 +128,7 @@ func (p *planner) compareWithRules() (wholeTables map[state.Table]bool) {
 		if rule.SkipsDefault {
 			wholeTables[rule.Table] = true
 		} else {
-			p.addSteered(rule.To, rule.Table)
+			p.addRoutedToBridge(rule.To, rule.Table)
 		}
 	}
 	return wholeTables
@@ -154,7 +159,7 @@ func (p *planner) compareWithBridgeRoutes(wholeTables map[state.Table]bool) {
 				p.targets[route.to] = target
 			}
 		case tableIsInForce || p.isInsideTarget(route.to, lengths, usesTable):
-			p.addSteered(route.to, route.table)
+			p.addRoutedToBridge(route.to, route.table)
 		}
 	}
 	p.blockOnRoutes(foreignInForce)
@@ -176,9 +181,9 @@ func (p *planner) isForeign(route bridgeRoute) bool {
 	return known && link.Parent != bridge
 }
 
-// addSteered notes that the kernel sends a prefix to a bridge's table. Unless the prefix has
+// addRoutedToBridge notes that the kernel sends a prefix to a bridge's table. Unless the prefix has
 // a target for that same table, its packets are left to the kernel.
-func (p *planner) addSteered(prefix netip.Prefix, table state.Table) {
+func (p *planner) addRoutedToBridge(prefix netip.Prefix, table state.Table) {
 	target, exists := p.targets[prefix]
 	switch {
 	case !exists:

@@ -12,6 +12,9 @@ import (
 	"ovn-bgp-agent/pkg/task"
 )
 
+// This file subscribes to the kernel's events for the guard (guard.go). An event marks a part of the
+// snapshot as stale, which means that the guard must read that part from the host again.
+
 // watcher holds the guard's subscriptions to the kernel's events, with a goroutine for each.
 type watcher struct {
 	sources []nlsock.Source

@@ -13,6 +13,10 @@ import (
 	cacheloader "ovn-bgp-agent/loader/flowcache"
 )
 
+// This file keeps the list of devices for the guard (guard.go), and attaches the programs to them. The
+// slow path is what a cached packet skips between a VM's tap and an uplink: OVS, conntrack and the
+// host's routing.
+
 // device is a tap, an uplink, or a bridge between the two. The programs are not attached to a
 // bridge, which is only watched for tc filters.
 type device struct {
@@ -34,7 +38,7 @@ type device struct {
 	filterProblem string
 	// filtersStale is set when the tc filters must be read again.
 	filtersStale bool
-	// skipsOtherProgram is set while another tcx program is between ours and the slow path.
+	// skipsOtherProgram is set while another tcx program is between the cache's and the slow path.
 	skipsOtherProgram bool
 	// usesALG is set once a conntrack helper has read one of the device's packets. It is never
 	// cleared, because only a connection's first packet shows that it has a helper.

@@ -11,6 +11,10 @@ import (
 	cacheloader "ovn-bgp-agent/loader/flowcache"
 )
 
+// This file decides which devices the guard (guard.go) leaves out of the cache. A device is left out if
+// its packets would skip a tc filter, another eBPF program, or a side effect of OVS such as a meter or
+// a mirror.
+
 // updateCaching decides for each tap and uplink whether its flows may be cached, tells the
 // programs, and returns the devices for the status. If active is false, no device is cached.
 func (g *guard) updateCaching(active bool) ([]state.CachedDevice, error) {

@@ -17,6 +17,10 @@ import (
 	"ovn-bgp-agent/pkg/task"
 )
 
+// This file is the guard: the goroutine that tells the eBPF programs whether their entries, the cached
+// flows, are still right. An entry repeats what the slow path did to a packet, and the slow path is
+// OVS, conntrack and the host's routing.
+
 const (
 	// checkInterval is the time between two checks of the host. It is how long a change may
 	// go unseen, and also how long a new entry may wait before the programs can use it.
@@ -242,7 +246,7 @@ func (g *guard) pollConntrack() {
 	}
 }
 
-// pollTCXPrograms finds the devices on which another program has come between ours and the slow path.
+// pollTCXPrograms finds the devices on which another program has come between the cache's and the slow path.
 func (g *guard) pollTCXPrograms() {
 	for ifindex, d := range g.devices {
 		d.skipsOtherProgram = d.attachment != nil && !g.programs.IsInnermost(ifindex)

@@ -5,6 +5,10 @@ import (
 	"slices"
 )
 
+// This file plans for a partial State, which the agent makes before it has read the databases. Such a
+// State may lack objects that are still needed, so almost nothing is removed. A protected address is
+// one that the node must be able to reach, such as a database's.
+
 // removeDespitePartialState plans the only removals that a partial State allows. A drained node
 // withdraws everything. And whatever covers a protected address goes, since it may be what keeps the
 // agent from reaching the databases.

@@ -8,6 +8,9 @@ import (
 	"ovn-bgp-agent/dataplane/state"
 )
 
+// This file lists the devices and addresses in the VRF of each VNI. Package vrffilter needs them to
+// keep a VNI's packets out of the host.
+
 // VRF describes the ways from a VNI into the host, and the addresses that the host has there.
 type VRF struct {
 	VNI state.VNI

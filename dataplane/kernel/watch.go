@@ -23,7 +23,7 @@ const watchedTopics = nlsock.Links | nlsock.Addresses | nlsock.Routes |
 	nlsock.Rules | nlsock.Neighbours | nlsock.Netconf
 
 // Watch calls drifted whenever the kernel may differ from the snapshot, until ctx ends.
-// The events that our own writes cause agree with the snapshot, and so are ignored.
+// The events that the agent's own writes cause agree with the snapshot, and so are ignored.
 func (k *Kernel) Watch(ctx context.Context, drifted func()) {
 	w := watcher{Kernel: k, drifted: drifted}
 	listen := func() (nlsock.Source, error) { return nlsock.Listen(watchedTopics) }

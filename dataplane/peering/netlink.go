@@ -85,7 +85,7 @@ func (t *table) installedFrom(route nlsock.Route) installed {
 }
 
 // agrees reports whether an event is about a learned route, and says only what the table
-// already holds. The events that our own writes cause are of that kind.
+// already holds. The events that the agent's own writes cause are of that kind.
 func (t *table) agrees(route nlsock.Route, deleted bool) bool {
 	if !isLearned(route) {
 		return false

@@ -10,6 +10,9 @@ import (
 	"ovn-bgp-agent/dataplane/state"
 )
 
+// This file compares the learned routes, which the embedded BGP speaker has received from its peers,
+// with the copy of the kernel's main table (table.go). A hop is one next hop of a route.
+
 // step is one write to the kernel. A removal has no hops.
 type step struct {
 	op state.Op

@@ -14,6 +14,9 @@ import (
 	"ovn-bgp-agent/pkg/task"
 )
 
+// This file notices drift: a change in the kernel after which the learned routes, those from the BGP
+// peers, must be compared with the main table again.
+
 // watcher notices when the table that was read from the kernel goes out of date. It follows
 // the learned routes, the connected networks on which their gateways are, and the devices and
 // source addresses that they use. Apply sets the atomic fields while the watcher's goroutine runs.

@@ -3,7 +3,7 @@ package state
 import "net/netip"
 
 // FRR is what the agent needs in FRR's running configuration. The zero value leaves FRR alone, except
-// that the lines of former VNIs go if the State claims EVPN.
+// that the lines of former VNIs are removed if Claims.EVPN is set.
 type FRR struct {
 	// AS is the AS number that FRR's default BGP instance must have. Zero accepts any.
 	AS uint32 `json:"as"`
@@ -12,15 +12,15 @@ type FRR struct {
 	Leak     Leak           `json:"leak,omitzero"`
 	VNIs     []L3VNI        `json:"vnis,omitempty"`
 	Adverts  []RouterAdvert `json:"adverts,omitempty"`
-	// Classes lists the classes that announcements use or soon may. Each gets an entry in the agent's
-	// route map.
+	// Classes lists the sets of BGP attributes that announcements use or soon may. Each gets an entry in
+	// the agent's route map, which recognises the routes of a class by their kernel metric.
 	Classes []Class `json:"classes,omitempty"`
 	// NeedsAttributes attaches the route map even to a "redistribute" line that is running without
 	// one, although FRR then reads all of those routes anew. If it is unset, such a line is left
 	// alone, and only passes on the metric of a class, as a high MED.
 	NeedsAttributes bool `json:"needs_attributes,omitzero"`
-	// GracefulShutdown turns on BGP graceful shutdown (RFC 8326), which gives all routes of the leak and of the
-	// VNIs a low preference.
+	// GracefulShutdown turns on BGP graceful shutdown (RFC 8326), which gives all routes of Leak and
+	// of the VNIs a low preference.
 	GracefulShutdown bool `json:"lowered,omitzero"`
 }
 

@@ -70,7 +70,7 @@ type Claims struct {
 	EVPN bool `json:"evpn,omitzero"`
 	// KeepVRFs exempts the VRF devices and the lines in FRR from the claim of EVPN.
 	KeepVRFs bool `json:"keep_vrfs,omitzero"`
-	// BGPNIC is the device that bgp_nic names. The routes through it that have the agent's shape
+	// BGPNIC is the device that bgp_nic names. The routes through it that look like the agent's
 	// are claimed.
 	BGPNIC Device `json:"announcer,omitzero"`
 	// Table is the routing table of the VRF to which bgp_nic belongs.

@@ -12,6 +12,9 @@ import (
 	"ovn-bgp-agent/dataplane/state"
 )
 
+// This file compares the agent's nftables table with the wanted chains (rules.go) and sets (sets.go),
+// and writes what differs.
+
 // difference is what must be written to make the kernel's table the wanted one.
 type difference struct {
 	// op is what must happen to the table as a whole. An update deletes the table and

@@ -41,7 +41,7 @@ func connect() (*nftables.Conn, error) {
 // disconnect closes the socket. It ignores an error, because every reply has been read by then.
 func disconnect(conn *nftables.Conn) { _ = conn.CloseLasting() }
 
-// readTable looks our table up. It returns nil if the kernel has nftables, but not the table.
+// readTable looks the agent's table up. It returns nil if the kernel has nftables, but not the table.
 func readTable(conn *nftables.Conn) (*nftables.Table, error) {
 	found, err := conn.ListTableOfFamily(table.Name, table.Family)
 	switch {

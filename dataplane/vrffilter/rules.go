@@ -13,6 +13,9 @@ import (
 
 // This file holds the table's chains and rules. No rule uses conntrack, because a single
 // one would turn conntrack on for every packet that the host forwards.
+//
+// The rules refer to the sets of sets.go: the devices of the VNIs, and the addresses that the
+// operator and the agent have put in their VRFs. expressions.go has the parts of the rules.
 
 var table = &nftables.Table{Family: nftables.TableFamilyINet, Name: "ovn-bgp-agent"}
 

@@ -45,7 +45,7 @@ func endsTransaction(event nlsock.Message) bool {
 	return event.Type&commandMask == unix.NFT_MSG_NEWGEN
 }
 
-// concernsTable reports whether an event is about our table, or about something in it.
+// concernsTable reports whether an event is about the agent's table, or about something in it.
 // The events of tables, chains, rules, sets and objects all name the table in attribute 1.
 func concernsTable(event nlsock.Message) bool {
 	const headerSize = 4 // struct nfgenmsg, which starts with the family

@@ -6,6 +6,9 @@ import (
 	"slices"
 )
 
+// This file keeps the programs' array of devices. To stand down, as a caller must after an error, is to
+// have the programs leave every packet to the kernel.
+
 // Device is what the programs know of a provider bridge, a bridge's VLAN device or an uplink.
 // Traffic through any other device goes to the kernel.
 type Device struct {

@@ -21,7 +21,7 @@ const (
 	Host = TargetKind(bpfTargetKindTARGET_HOST)
 	// Overlap is exposed here, and claimed by more than one bridge.
 	Overlap = TargetKind(bpfTargetKindTARGET_OVERLAP)
-	// Unmanaged is steered to a bridge's table by a rule or route that the programs do not
+	// Unmanaged is sent to a bridge's table by a rule or route that the programs do not
 	// reproduce.
 	Unmanaged = TargetKind(bpfTargetKindTARGET_UNMANAGED)
 )

@@ -8,6 +8,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+// This file attaches the programs to devices. The slow path is what a cached packet skips between a
+// VM's tap and an uplink: OVS, conntrack and the host's routing.
+
 // Attachment is the two programs on one device. They are detached when the process ends.
 type Attachment struct {
 	ingress, egress link.Link

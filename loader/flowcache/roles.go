@@ -17,7 +17,7 @@ const (
 // StartCaching lets the programs learn a device's flows. It fails if the device's place in the
 // map of roles is taken; see role_of in bpf/flowcache/flowcache.c.
 func (p *Programs) StartCaching(ifindex int, role Role) error {
-	roles := p.objects.Seats
+	roles := p.objects.Seats // The C source calls the map of roles "seats".
 	index := p.roleIndex(ifindex)
 
 	var current bpfRole

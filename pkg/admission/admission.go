@@ -92,14 +92,14 @@ func Admit(in intent.Intent, node Node, rules config.Admission) Result {
 // admitPrefixes takes the refused subnets and addresses out of an Intent. Subnets go first,
 // because an address behind a router is admitted only with its subnet.
 func (ad *admitter) admitPrefixes(in *intent.Intent) {
-	rivals := in.Duplicates
+	duplicates := in.Duplicates
 	in.Duplicates = intent.Duplicates{}
 
-	in.Subnets = filterWithFallbacks(in.Subnets, rivals.Subnets, subnetKey, ad.admitSubnet)
+	in.Subnets = filterWithFallbacks(in.Subnets, duplicates.Subnets, subnetKey, ad.admitSubnet)
 
 	subnets := indexSubnets(in.Subnets)
 	admitAddress := func(address *intent.Address) bool { return ad.admitAddress(address, subnets) }
-	in.Addresses = filterWithFallbacks(in.Addresses, rivals.Addresses, addressKey, admitAddress)
+	in.Addresses = filterWithFallbacks(in.Addresses, duplicates.Addresses, addressKey, admitAddress)
 
 	if len(ad.refused) > 0 {
 		ad.dropBehindRefusedGateways(in)

@@ -6,6 +6,9 @@ import (
 	"ovn-bgp-agent/pkg/ovn/intent"
 )
 
+// This file applies the limits on the number of prefixes. A candidate (candidate.go) is an address or a
+// subnet that is being checked.
+
 // quota counts announced prefixes against max_prefixes and max_prefixes_per_project.
 type quota struct {
 	*admitter

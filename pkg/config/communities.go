@@ -46,12 +46,12 @@ type RouteCommunities struct {
 }
 
 // Attributes returns the attributes of a route that has these communities and nothing else.
-func (t RouteCommunities) Attributes() state.Attributes {
+func (c RouteCommunities) Attributes() state.Attributes {
 	var attributes state.Attributes
-	for _, community := range t.Communities {
+	for _, community := range c.Communities {
 		attributes.Communities = append(attributes.Communities, uint32(community))
 	}
-	for _, community := range t.LargeCommunities {
+	for _, community := range c.LargeCommunities {
 		attributes.LargeCommunities = append(attributes.LargeCommunities, community)
 	}
 	return attributes

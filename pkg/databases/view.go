@@ -87,12 +87,12 @@ func (s *Sources) updateView(cfg config.Config, view *View) error {
 		view.Intent = in
 		view.Loaded = true
 	}
-	// It is no fault that the last Intent stands in while the driver's conditions widen.
-	onlyWidening := view.Loaded && errors.Is(err, intent.ErrAwaitingRows)
+	// It is no fault that the last Intent stands in while the driver waits for more rows.
+	onlyAwaitingRows := view.Loaded && errors.Is(err, intent.ErrAwaitingRows)
 	switch {
 	case endpointErr != nil:
 		return endpointErr
-	case err != nil && !onlyWidening:
+	case err != nil && !onlyAwaitingRows:
 		return fmt.Errorf("%s: %w", s.ovn.name, err)
 	}
 	return nil

@@ -5,6 +5,9 @@ import (
 	"time"
 )
 
+// This file decides whether a member of a cluster is fit to be read. An index here is a position in the
+// cluster's Raft log.
+
 // serverRow is a row of the table Database in the built-in database _Server. There a
 // server describes its copy of each database that it serves.
 type serverRow struct {

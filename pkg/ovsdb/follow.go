@@ -5,10 +5,14 @@ import (
 	"time"
 )
 
+// This file runs a session after its download. The store's needs are the clauses (condition.go) that
+// select the rows it wants, and the conditions are the clauses that the server has been given. A new
+// row can refer to further rows, so the needs change as rows arrive.
+
 const (
 	// A change of conditions costs the server a scan of the table, so changes are batched:
-	// after widening its conditions, a session pauses for pauseFactor times as long as
-	// that took, up to maxPause, before it widens them again. Updates do not wait.
+	// after adding to its conditions, a session pauses for pauseFactor times as long as
+	// that took, up to maxPause, before it adds to them again. Updates do not wait.
 	pauseFactor = 4
 	maxPause    = time.Second
 
@@ -55,7 +59,7 @@ func (s *session) follow(store Store) error {
 		}
 
 		if now.After(pauseEnd) {
-			took, err := s.widen(store)
+			took, err := s.addClauses(store)
 			if err != nil {
 				return err
 			}
@@ -74,9 +78,9 @@ func (s *session) prune(store Store) error {
 	return s.changeConditions(needs)
 }
 
-// widen adds clauses until they cover the store's needs, which may grow with each batch
+// addClauses adds clauses until they cover the store's needs, which may grow with each batch
 // of new rows. It returns the time that it spent on the batches.
-func (s *session) widen(store Store) (took time.Duration, err error) {
+func (s *session) addClauses(store Store) (took time.Duration, err error) {
 	for {
 		needs := store.Needs()
 		if s.sub.conditions.CoverAll(needs) {
@@ -84,7 +88,7 @@ func (s *session) widen(store Store) (took time.Duration, err error) {
 		}
 		began := time.Now()
 		err := s.applyBatch(store, func() error {
-			return s.changeConditions(s.sub.widened(needs))
+			return s.changeConditions(s.sub.conditionsCovering(needs))
 		})
 		if err != nil {
 			return 0, err

@@ -2,6 +2,10 @@ package ovsdb
 
 import "maps"
 
+// This file starts a session, which is one connection to one server. A subscription (subscription.go)
+// is what a server was asked to monitor. Its conditions are the clauses that select the rows, and the
+// store's needs are the clauses that the store asks for.
+
 // start gives the store all the rows that it needs. The store may already have those of
 // an earlier subscription, which is nil otherwise. If the server remembers the last
 // transaction of that subscription, start resumes it and reads only the changes since.
@@ -24,7 +28,7 @@ func (s *session) start(store Store, earlier *subscription) (resumed bool, err e
 	if err != nil {
 		return false, err
 	}
-	// The earlier conditions are likely to be needed again, which saves widening them
+	// The earlier conditions are likely to be needed again, which saves adding to them
 	// step by step.
 	var conditions Conditions
 	if earlier != nil {
@@ -64,7 +68,7 @@ func (s *session) prepareDownload() (*adaptedDatabase, error) {
 }
 
 // load replaces the store's rows with a new download. It starts from some conditions,
-// and widens them until they cover all that the downloaded rows need.
+// and adds to them until they cover all that the downloaded rows need.
 func (s *session) load(store Store, db *adaptedDatabase, initial Conditions) error {
 	loader := store.Load()
 	conditions := Conditions{}
@@ -88,7 +92,7 @@ func (s *session) load(store Store, db *adaptedDatabase, initial Conditions) err
 		if sub.conditions.CoverAll(needs) {
 			break
 		}
-		if err := s.changeConditions(sub.widened(needs)); err != nil {
+		if err := s.changeConditions(sub.conditionsCovering(needs)); err != nil {
 			return err
 		}
 	}

@@ -2,6 +2,10 @@ package ovsdb
 
 import "slices"
 
+// This file keeps track of the monitors. Their conditions are a set of clauses (condition.go), each of
+// which selects some rows of a table. A pattern is a clause that the server cannot look up by value,
+// such as one that looks into a set or a map.
+
 // A subscription is what a server has been asked to monitor, and the rows that it has
 // sent. It outlives its session, so that the next session can resume it.
 //
@@ -116,10 +120,10 @@ func (sub *subscription) changedScopes(next Conditions) map[scope]bool {
 	return changed
 }
 
-// widened returns conditions that cover some needs. Dropping a clause costs the server a
+// conditionsCovering returns conditions that cover some needs. Dropping a clause costs the server a
 // scan too, so clauses that are no longer needed go only from the scopes that gain a
 // clause anyway. A table that is selected whole stays so until the conditions are pruned.
-func (sub *subscription) widened(needs Conditions) Conditions {
+func (sub *subscription) conditionsCovering(needs Conditions) Conditions {
 	next := needs.simplified()
 	gainsClause := map[scope]bool{}
 	for c := range next {

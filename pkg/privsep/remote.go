@@ -221,8 +221,8 @@ func (r *remote) Cleanup(ctx context.Context, base *state.State) (state.Result, 
 	return send[state.Result](ctx, r, "Cleanup", base)
 }
 
-func (r *remote) Check(ctx context.Context, trial state.CheckQuery) ([]state.Finding, error) {
-	return send[[]state.Finding](ctx, r, "Check", trial)
+func (r *remote) Check(ctx context.Context, query state.CheckQuery) ([]state.Finding, error) {
+	return send[[]state.Finding](ctx, r, "Check", query)
 }
 
 // Trace never starts a helper, because any goroutine may call it. It also ignores the end of

@@ -142,10 +142,10 @@ func (s *service) Cleanup(base *state.State, result *state.Result) (err error) {
 	return err
 }
 
-func (s *service) Check(trial state.CheckQuery, findings *[]state.Finding) (err error) {
+func (s *service) Check(query state.CheckQuery, findings *[]state.Finding) (err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	*findings, err = s.host.Check(s.ctx, trial)
+	*findings, err = s.host.Check(s.ctx, query)
 	return err
 }
 

@@ -13,6 +13,10 @@ import (
 	"ovn-bgp-agent/pkg/status"
 )
 
+// This file makes the output of the subcommand explain. A step is one thing that an address needs on
+// its way from OVN to the BGP peers, such as a row, a route or a flow. A refusal is admission's reason
+// not to expose a prefix.
+
 // explainer builds the explanation of one address in one VNI. Each of its add methods appends
 // the steps of one part of the system.
 type explainer struct{ status.Explanation }

@@ -9,6 +9,9 @@ import (
 	"ovn-bgp-agent/pkg/wiring"
 )
 
+// This file picks the class of each route, which is its set of BGP attributes. A selector
+// (routeclass.go) holds the facts about a route that decide its class.
+
 // Assign gives each announcement in wired its class. in is the Intent that was wired.
 //
 // With lowerAll, as during a drain, every route gets a low preference. Otherwise only the

@@ -86,7 +86,7 @@ func (t *Table) classOf(attributes state.Attributes, known map[string]state.Clas
 
 // lowered returns attributes that make a route the last choice, in three ways. The
 // GRACEFUL_SHUTDOWN community (RFC 8326) works in any AS. A local preference of zero works
-// within ours. A higher MED works where all the other routes have that community too.
+// within the node's own. A higher MED works where all the other routes have that community too.
 func lowered(attributes state.Attributes) state.Attributes {
 	const medPenalty = 1_000_000
 	return attributes.With(state.Attributes{

@@ -44,7 +44,7 @@ type Embedded struct {
 	// methods of Embedded and of session expect it to be held, unless they say otherwise.
 	mu   sync.Mutex
 	opts Options
-	// started is set by the first Need, which brings the first knowledge of the host.
+	// started is set by the first call of Peering, which brings the first knowledge of the host.
 	started bool
 	closed  bool
 	// derivedRouterID is used when no router ID is configured. Once found, it does not change.
@@ -73,7 +73,7 @@ type Embedded struct {
 	dirty []netip.Prefix
 }
 
-// New returns an embedded speaker. It does nothing before the first Need.
+// New returns an embedded speaker. It does nothing before the first call of Peering.
 func New(opts Options) (*Embedded, error) {
 	s := &Embedded{
 		log:     cmp.Or(opts.Log, slog.New(slog.DiscardHandler)),
@@ -87,8 +87,8 @@ func New(opts Options) (*Embedded, error) {
 	return s, nil
 }
 
-// AddToQuery implements Speaker. Until the first Need, it asks for the learned routes that the previous
-// process has left in the kernel.
+// AddToQuery implements Speaker. Until the first call of Peering, it asks for the learned routes that
+// the previous process has left in the kernel.
 func (s *Embedded) AddToQuery(q *state.Query) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

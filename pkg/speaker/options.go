@@ -30,7 +30,7 @@ type Options struct {
 	// RouteSource chooses the preferred source addresses of the learned routes.
 	RouteSource config.RouteSource
 	Log         *slog.Logger
-	// Changed, if set, is called whenever Peers or Need has a new answer, unless only the count of
+	// Changed, if set, is called whenever Peers or Peering has a new answer, unless only the count of
 	// advertised routes has changed. It must not block. It runs under the speaker's lock, so the only
 	// method that it may call is Peers.
 	Changed func()

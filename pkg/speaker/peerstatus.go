@@ -17,7 +17,8 @@ import (
 	"ovn-bgp-agent/pkg/status"
 )
 
-// This file reports the state of the sessions, in the status and in the log.
+// This file reports the state of the sessions, in the status and in the log. A session (session.go) is
+// one configured peer, and has a connector for each address at which that peer may be.
 
 // PeerStatus describes the session with one peer.
 type PeerStatus struct {

@@ -10,6 +10,9 @@ import (
 	"ovn-bgp-agent/pkg/speaker/bgp"
 )
 
+// This file holds the routes that a peer has announced, its Adj-RIB-In (RFC 4271). bestroutes.go
+// chooses among those of all peers.
+
 // path is one peer's route to a prefix, with the attributes that decide between peers.
 type path struct {
 	hop          state.Hop

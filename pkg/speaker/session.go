@@ -12,6 +12,10 @@ import (
 	"ovn-bgp-agent/pkg/speaker/bgp"
 )
 
+// This file handles the events of one peer. A session has a connector (connector.go) for each address
+// at which the peer may be. A connector makes connections (connection.go), and the session keeps one of
+// them.
+
 // session is the state of one configured peer, which lasts across connections. The lock of Embedded
 // guards it.
 type session struct {
@@ -248,8 +252,11 @@ func (sess *session) ownNextHops(conn *connection) bgp.PerFamily[netip.Addr] {
 
 // communities returns the communities that every route to this peer gets.
 func (sess *session) communities() state.Attributes {
-	tags := config.RouteCommunities{Communities: sess.peer.Communities, LargeCommunities: sess.peer.LargeCommunities}
-	return tags.Attributes()
+	communities := config.RouteCommunities{
+		Communities:      sess.peer.Communities,
+		LargeCommunities: sess.peer.LargeCommunities,
+	}
+	return communities.Attributes()
 }
 
 // reconfigure replaces the peer's settings, and reports whether they need a new connection.

@@ -24,7 +24,7 @@ import (
 // Speaker tells the node's BGP peers which prefixes the node announces. Report and Trace may be called
 // from any goroutine.
 type Speaker interface {
-	// AddToQuery adds to a query of the host what Need has to know.
+	// AddToQuery adds to a query of the host the facts that Peering needs.
 	AddToQuery(*state.Query)
 	// Peering takes what was observed on the host, and returns the speaker's part of the State.
 	Peering(state.Observed) state.Peering

@@ -9,6 +9,9 @@ import (
 	"ovn-bgp-agent/pkg/speaker/bgp"
 )
 
+// This file starts and stops the connectors. A location (locate.go) is one address at which a peer may
+// be, and a connector (connector.go) dials that address and accepts connections from it.
+
 // firstAnnounceTimeout is how long after the start the sessions wait for the first Announce.
 //
 // They wait because no end-of-RIB marker can be sent before that Announce, and a peer drops the stale

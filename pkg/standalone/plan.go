@@ -81,8 +81,8 @@ func planThatStops(cause error) status.Plan {
 
 // describeFastPath says whether the host would use the fast path for a State.
 func (c Command) describeFastPath(ctx context.Context, host privsep.Host, want state.State) (string, error) {
-	trial := state.CheckQuery{Settings: mode.HostSettings(c.Config), State: want, FastPathOnly: true}
-	findings, err := host.Check(ctx, trial)
+	query := state.CheckQuery{Settings: mode.HostSettings(c.Config), State: want, FastPathOnly: true}
+	findings, err := host.Check(ctx, query)
 	if err != nil {
 		return "", err
 	}

@@ -7,7 +7,7 @@ type Signal chan struct{}
 // NewSignal returns a Signal that has not been sent.
 func NewSignal() Signal { return make(Signal, 1) }
 
-// Send never blocks.
+// Send wakes the receiver, or leaves the signal pending if the receiver is busy. It never blocks.
 func (s Signal) Send() {
 	select {
 	case s <- struct{}{}:

@@ -94,9 +94,9 @@ func (t Tunnels) newBuilder(local vswitch.Snapshot, observed state.Observed) *ev
 }
 
 // addVNI adds a VNI's VRF, Linux bridge and VXLAN device, and its configuration in FRR. The caller
-// sees to it that this happens once for each VNI. With suppress, the VXLAN device's bridge port
+// sees to it that this happens once for each VNI. With neighSuppress, the VXLAN device's bridge port
 // neither learns MACs nor floods ARP and NDP.
-func (b *evpnBuilder) addVNI(l3vni state.L3VNI, suppress bool) {
+func (b *evpnBuilder) addVNI(l3vni state.L3VNI, neighSuppress bool) {
 	vni := l3vni.VNI
 	b.vnis[vni] = true
 
@@ -109,7 +109,7 @@ func (b *evpnBuilder) addVNI(l3vni state.L3VNI, suppress bool) {
 		Master:        bridge.Name,
 		Local:         b.endpoint,
 		Port:          b.Port,
-		NeighSuppress: suppress,
+		NeighSuppress: neighSuppress,
 	}
 	b.State.Links = append(b.State.Links, vrf, bridge, vxlan)
 

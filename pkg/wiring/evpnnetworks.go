@@ -123,8 +123,8 @@ func (b *evpnNetworksBuilder) wireNetwork(network intent.Network) attachment {
 			Import:             targets.Import,
 			Export:             targets.Export,
 		}
-		const suppress = true
-		b.addVNI(l3vni, suppress)
+		const neighSuppress = true
+		b.addVNI(l3vni, neighSuppress)
 	}
 
 	att := b.attach(network, veth)

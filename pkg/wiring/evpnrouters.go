@@ -98,8 +98,8 @@ func (b *evpnRoutersBuilder) wireLink(l vrfLink) attachment {
 	}
 
 	if !b.vnis[vni] {
-		const suppress = false
-		b.addVNI(state.L3VNI{VNI: vni, AS: l.vpn.AS}, suppress)
+		const neighSuppress = false
+		b.addVNI(state.L3VNI{VNI: vni, AS: l.vpn.AS}, neighSuppress)
 		// FRR announces the addresses that are put on this device.
 		dummy := state.Link{VNI: vni, Name: vni.Dummy(), Kind: state.KindDummy, Master: vni.VRF()}
 		b.State.Links = append(b.State.Links, dummy)

@@ -8,6 +8,9 @@ import (
 	"ovn-bgp-agent/pkg/ovn/intent"
 )
 
+// This file adds the part of the Underlay wiring (underlay.go) that each address and subnet needs. A
+// prefix is held back if its traffic cannot be forwarded yet, and is then not announced.
+
 // underlayRoutes adds the rules, routes, neighbours and fast-path entries that bring each prefix's
 // traffic to its provider network. It keeps no map of all addresses, since every pass would pay
 // for building one.

@@ -6,6 +6,10 @@ import (
 	"ovn-bgp-agent/dataplane/nlsock"
 )
 
+// This file decodes a datapath flow from netlink. It keeps only where the flow's packets come from,
+// where they go, and what else the flow does to them, which is its side effect. graph.go links the
+// flows.
+
 // The attributes of a flow's key, from enum ovs_key_attr in linux/openvswitch.h.
 const (
 	keyEncap     = 1

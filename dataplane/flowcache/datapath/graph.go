@@ -1,5 +1,12 @@
 package datapath
 
+// This file follows packets through the datapath's flows, to find the taps that each side effect
+// concerns. A packet may match several flows, because OVS recirculates it, as after conntrack.
+//
+// A stage is an input port with a recirculation ID, and each flow matches in one stage. An exit is an
+// output of a flow, or its recirculation to the next stage. A side effect is anything that a flow does
+// besides rewriting and forwarding. flow.go defines all three.
+
 // flowID identifies a flow in the datapath; see idOf.
 type flowID string
 

@@ -8,6 +8,10 @@ import (
 	"ovn-bgp-agent/pkg/ovn/intent"
 )
 
+// This file keeps a project from passing off an address as that of a provider network. A switch key
+// identifies a logical switch in either database. The operator's switches are those of the provider
+// networks; see intent.OperatorNetworks.
+
 // Ambiguity says how uncertain it is which external network an address of a router belongs to. It matters
 // where no row names that network: for a port forwarding, and in the Southbound database also for a
 // floating IP and a load balancer.
@@ -29,7 +33,7 @@ const (
 	AlwaysAmbiguous
 )
 
-// AmbiguityOf returns the level of a gateway on a switch. Providers holds the provider networks of this
+// AmbiguityOf returns the level of a gateway on a switch. providers holds the provider networks of this
 // chassis by switch key, and operatorSwitches returns the keys of the operator's switches in the whole cloud.
 func AmbiguityOf(
 	switchKey string, providers map[string]intent.NetworkID, operatorSwitches func() map[string]bool,

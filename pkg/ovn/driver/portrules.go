@@ -9,6 +9,10 @@ import (
 	"ovn-bgp-agent/pkg/ovn/intent"
 )
 
+// This file holds the rules for workloads, which are the ports whose addresses guests use: the port of
+// a VM, the subport of a trunk, and the virtual port. A virtual port's address moves between its
+// parents, as with keepalived. The parent that has it is the master.
+
 // PortRules decides whether a workload takes packets, and exposes its addresses. A subport and a virtual
 // port depend on their parents, so each driver supplies the look-ups into its own database.
 type PortRules struct {
@@ -80,7 +84,7 @@ func (r PortRules) WhyInactive(p *Port) string {
 // WhyUnreachable is like WhyInactive, for the port behind a centralised floating IP. It is more lenient:
 // the floating IP is withdrawn only if it is certain that the router cannot reach the port.
 //
-// Bridged says that the port's network has a localnet port that is mapped on this chassis.
+// bridged says that the port's network has a localnet port that is mapped on this chassis.
 func (r PortRules) WhyUnreachable(p *Port, bridged bool) string {
 	switch {
 	case !p.Workload:

@@ -10,6 +10,10 @@ import (
 	"ovn-bgp-agent/pkg/task"
 )
 
+// This file joins a driver's Tables to the OVSDB monitor. It stores the rows that arrive, says which
+// further rows are needed, and derives an Intent when the rows allow it. The Tracker (tracker.go) tells
+// which updates can change that Intent.
+
 // New returns a Driver for a database. It calls newTables for empty Tables at each download.
 func New(db ovsdb.Database, newTables func(*Tracker) Tables) Driver {
 	s := &store{db: db, changed: task.NewSignal(), selectionChanged: task.NewSignal()}

@@ -9,6 +9,10 @@ import (
 	"strings"
 )
 
+// This file holds the containers in which a driver keeps its rows. They report each look-up and each
+// write to the Tracker (tracker.go), so that an update causes a pass only if the last Intent depended
+// on it.
+
 // Table holds parsed rows by UUID, and keeps its indexes up to date.
 type Table[R Record] struct {
 	tracker *Tracker

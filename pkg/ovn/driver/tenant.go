@@ -121,7 +121,7 @@ func (b *Builder) alternativeNextHops(gateways []Gateway, chosen *Gateway, ip ne
 // vpnOf returns the VPN that a gateway names, or else that of its network.
 func (b *Builder) vpnOf(g *Gateway) intent.VPN { return cmp.Or(g.VPN, b.vpns[g.Network]) }
 
-// ExposeSubnetsOf exposes those subnets of a router's interface that pass the tenant filters. Gateways
+// ExposeSubnetsOf exposes those subnets of a router's interface that pass the tenant filters. gateways
 // holds the router's gateways on this chassis.
 func (b *Builder) ExposeSubnetsOf(iface Interface, gateways []Gateway, policy intent.Policy) {
 	for _, cidr := range iface.CIDRs {

@@ -5,6 +5,9 @@ import (
 	"slices"
 )
 
+// This file holds an index of values rather than of rows. Like a Table, it reports look-ups and writes
+// to the Tracker (tracker.go), which decides whether an update causes a pass.
+
 // valueCounts counts, for each key, how many rows have each value. It reports a write to the
 // Tracker only when a key gains its first row with a value, or loses its last.
 type valueCounts[V comparable] struct {

@@ -14,7 +14,7 @@ import (
 // router's gateway, and answers with the gateway's MAC.
 
 // exposeDistributedFIP exposes a floating IP of a workload of this chassis, if OVN translates it here.
-// WhyInactive is the result of driver.PortRules.WhyInactive for that workload.
+// whyInactive is the result of driver.PortRules.WhyInactive for that workload.
 func (d *decider) exposeDistributedFIP(fip *nat, port *port, whyInactive string) {
 	r := d.routerOfNAT(fip)
 	if r == nil || !d.out.CheckRow(&fip.Row) {
@@ -52,7 +52,7 @@ func (d *decider) whyNotTranslatedAtPort(r *router, fip *nat, port *port, whyIna
 }
 
 // exposeCentralisedFIPs exposes the floating IPs that a router translates at its gateways on this chassis.
-// ServedVIPs holds the addresses of the router's load balancers.
+// servedVIPs holds the addresses of the router's load balancers.
 func (d *decider) exposeCentralisedFIPs(r *localRouter, servedVIPs []netip.Prefix) {
 	for _, fip := range d.nats.atGateway(r.router, servedVIPs) {
 		if fip.isFloatingIP && d.out.CheckRow(&fip.Row) {
@@ -120,7 +120,7 @@ func (d *decider) checkFIP(fip *nat, whyNot string) (_ intent.NetworkID, exposab
 	return network, true
 }
 
-// exposeFIP exposes a floating IP that has passed all checks. Mac is the MAC that answers for it.
+// exposeFIP exposes a floating IP that has passed all checks. mac is the MAC that answers for it.
 func (d *decider) exposeFIP(fip *nat, network intent.NetworkID, mac state.MAC, move intent.Move, why string) {
 	d.out.Expose(intent.Address{
 		IP:          fip.externalIP,

@@ -11,6 +11,9 @@ import (
 	"ovn-bgp-agent/pkg/ovsdb"
 )
 
+// This file parses and indexes the NAT rows. floatingips.go decides which of their addresses are
+// exposed.
+
 // nat is a NAT row: a floating IP or an SNAT rule.
 type nat struct {
 	driver.Row

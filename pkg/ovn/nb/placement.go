@@ -8,6 +8,10 @@ import (
 	"ovn-bgp-agent/pkg/ovn/intent"
 )
 
+// This file finds which ports are on this chassis: the workloads, whose addresses guests use, and the
+// gateway ports of routers. A pinned router runs wholly on the chassis that its options:chassis names.
+// Any other router is distributed.
+
 // redirectPrefix turns the name of a distributed router's gateway port into the name of the Southbound
 // chassisredirect port, which the gateway's active chassis claims.
 const redirectPrefix = "cr-"

@@ -9,6 +9,10 @@ import (
 	"ovn-bgp-agent/pkg/ovsdb"
 )
 
+// This file exposes the gateways of routers, and the tenant subnets behind them. A gateway is a
+// router's port on an external network, and an interface is its port on an inner one. A workload is a
+// port whose addresses a guest uses.
+
 // localRouter is a router with at least one gateway that this chassis exposes.
 type localRouter struct {
 	*router

@@ -7,6 +7,13 @@ import (
 	"ovn-bgp-agent/pkg/ovn/intent"
 )
 
+// This file derives the Intent from the Southbound rows: it finds what this chassis should expose, and
+// tells a driver.Builder.
+//
+// A workload is a port whose addresses a guest uses, such as a VM's. A network is mapped if
+// ovn-bridge-mappings names its physical network. It is a provider network if the configuration says
+// that it is the operator's (see intent.OperatorNetworks), and otherwise a project's private network.
+
 // decider holds the state of one derivation of an Intent.
 type decider struct {
 	*tables

@@ -14,7 +14,7 @@ import (
 // targetCheck says why a router cannot deliver to the port behind one of its floating IPs, or returns "".
 type targetCheck func(ip netip.Addr, router string) (whyNot string)
 
-// exposeDistributedFIPs exposes the floating IPs that are resident on a workload of this chassis. WhyInactive is
+// exposeDistributedFIPs exposes the floating IPs that are resident on a workload of this chassis. whyInactive is
 // the result of driver.PortRules.WhyInactive for that workload.
 func (d *decider) exposeDistributedFIPs(port *binding, whyInactive string) {
 	checkTarget := func(_ netip.Addr, router string) string {
@@ -32,7 +32,7 @@ func (d *decider) exposeDistributedFIPs(port *binding, whyInactive string) {
 }
 
 // exposeCentralisedFIPs exposes the floating IPs that are resident on a router's gateways on this chassis.
-// ServedVIPs holds the addresses of the router's load balancers.
+// servedVIPs holds the addresses of the router's load balancers.
 func (d *decider) exposeCentralisedFIPs(r *localRouter, servedVIPs []netip.Prefix) {
 	checkTarget := func(ip netip.Addr, router string) string {
 		if driver.HasAddress(servedVIPs, ip) {

@@ -20,7 +20,7 @@ type natAddresses struct {
 	entryFault string
 }
 
-// parseNATAddresses reads the nat_addresses of a binding, by resident port. Peer is the binding's options:peer.
+// parseNATAddresses reads the nat_addresses of a binding, by resident port. peer is the binding's options:peer.
 func parseNATAddresses(rowParser *driver.Parser, r *bindingRow, peer string) map[string]natAddresses {
 	entries := r.NATAddresses
 	if len(entries) == 0 || !rowParser.CheckCount("nat_addresses", len(entries), driver.MaxNATItems) {

@@ -9,6 +9,10 @@ import (
 	"ovn-bgp-agent/pkg/ovsdb"
 )
 
+// This file works out the monitor conditions: which Southbound rows the server should send to this
+// chassis. The decider (decide.go) derives the Intent from those rows. A workload is a port whose
+// addresses a guest uses.
+
 // requester follows the references from this chassis, and requests every row that a decider reads. It gets as far
 // as the present rows lead, and runs again when more have arrived.
 //
