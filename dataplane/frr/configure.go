@@ -82,20 +82,24 @@ func unknownLine(text string) error {
 	return fmt.Errorf("no running daemon knows %q; see that zebra runs, and mgmtd with FRR 10", text)
 }
 
+// otherTransaction is in mgmtd's refusal of a line while another session has a transaction open. A
+// session whose commit has failed keeps its transaction until it ends, even after giving up the lock.
+const otherTransaction = "Failed to create a Configuration session"
+
 // batch sends lines to one daemon after another, and collects their answers.
 type batch struct {
 	// accepted has the lines that at least one daemon has accepted.
 	accepted map[line]bool
 	// refusal is the first refusal of a command by a daemon that knows the command.
 	refusal error
-	// sessionErr is set once a session has failed. No further command is sent then.
+	// sessionErr is set once a session has failed, or must not commit. No further command is sent then.
 	sessionErr error
 }
 
-// send sends lines to one daemon. It fails only if the session does, or the daemon does not enter
-// configuration mode.
+// send sends lines to one daemon. It fails only if the session does, or the daemon cannot be
+// configured at present.
 func (b *batch) send(session *vty.Session, lines []line) error {
-	if err := enterConfigMode(session); err != nil {
+	if err := session.Configure(); err != nil {
 		return err
 	}
 	sameNode := func(x, y line) bool {
@@ -108,8 +112,6 @@ func (b *batch) send(session *vty.Session, lines []line) error {
 		b.sendNode(session, inNode)
 	}
 	b.run(session, "XFRR_end_configuration")
-
-	b.run(session, "end")
 	return b.sessionErr
 }
 
@@ -154,9 +156,12 @@ func (b *batch) run(session *vty.Session, command string) bool {
 	}
 
 	_, refused := errors.AsType[*vty.Refusal](err)
-	if !refused {
+	switch {
+	case !refused:
 		b.sessionErr = err
-	} else if !vty.Unknown(err) {
+	case strings.Contains(err.Error(), otherTransaction):
+		b.sessionErr = err // A commit would now fail an assertion in mgmtd 10.3, and so crash it.
+	case !vty.Unknown(err):
 		b.refusal = cmp.Or(b.refusal, err)
 	}
 	return false
@@ -175,16 +180,6 @@ func groupAdjacent(lines []line, together func(a, b line) bool) [][]line {
 	return groups
 }
 
-// enterConfigMode enters configuration mode, with the lock that mgmtd needs for a batch. FRR 8 does not
-// know that lock.
-func enterConfigMode(session *vty.Session) error {
-	_, err := session.Run("configure terminal file-lock")
-	if vty.Unknown(err) {
-		_, err = session.Run("configure terminal")
-	}
-	return err
-}
-
 // TryConfigure checks, without changing anything, that FRR can be configured. Each daemon must enter
 // configuration mode. If evpn is set, one of them must also know the "vni" command.
 func TryConfigure(ctx context.Context, evpn bool) error {
@@ -192,12 +187,14 @@ func TryConfigure(ctx context.Context, evpn bool) error {
 	const probe = "vni"
 	known := false
 	err := forEachDaemon(ctx, allDaemons, func(_ vty.Daemon, session *vty.Session) error {
-		if err := enterConfigMode(session); err != nil {
+		if err := session.Configure(); err != nil {
 			return err
 		}
 		_, err := session.Run(probe)
 		known = known || vty.Incomplete(err)
-		_, err = session.Run("end")
+		if _, refused := errors.AsType[*vty.Refusal](err); refused {
+			return nil
+		}
 		return err
 	})
 	if err == nil && evpn && !known {

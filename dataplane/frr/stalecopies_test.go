@@ -14,7 +14,6 @@ import (
 	"time"
 
 	"ovn-bgp-agent/dataplane/state"
-	"ovn-bgp-agent/dataplane/vty"
 	"ovn-bgp-agent/test/lab"
 )
 
@@ -84,22 +83,11 @@ func TestRemovalThatMgmtdLosesIsRepeated(t *testing.T) {
 	before := h.frr.Vtysh("show running-config")
 	h.frr.Vtysh("configure", "route-map ovn-bgp-agent deny 65535")
 
-	var mgmtd *vty.Session
-	h.do(func(ctx context.Context) (err error) {
-		mgmtd, err = vty.Dial(ctx, vty.Mgmtd)
-		return err
-	})
+	mgmtd := h.dialMgmtd()
 	defer mgmtd.Close()
-	run := func(commands ...string) {
-		for _, command := range commands {
-			if _, err := mgmtd.Run(command); err != nil {
-				t.Fatal(err)
-			}
-		}
-	}
-	run("configure terminal file-lock", "XFRR_start_configuration", "no route-map ovn-bgp-agent")
+	mgmtd.run("configure terminal file-lock", "XFRR_start_configuration", "no route-map ovn-bgp-agent")
 	h.frr.Vtysh("show version")
-	run("XFRR_end_configuration", "end")
+	mgmtd.run("XFRR_end_configuration", "end")
 	h.do(func(ctx context.Context) error {
 		return configure(ctx, onlyBGPd, []line{{node: "no route-map ovn-bgp-agent"}})
 	})

@@ -15,6 +15,8 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"ovn-bgp-agent/pkg/task"
 )
 
 // Daemon is the name of one of FRR's daemons.
@@ -35,6 +37,13 @@ func (d Daemon) Socket() string { return filepath.Join("/run/frr", string(d)+".v
 const (
 	// commandTimeout is how long a daemon may take to answer one command.
 	commandTimeout = 20 * time.Second
+	// lockTimeout is how long a session waits for another to give up mgmtd's configuration lock. It asks
+	// at intervals that grow from minLockRetry to maxLockRetry, since mgmtd logs each refusal.
+	lockTimeout  = 20 * time.Second
+	minLockRetry = 2 * time.Millisecond
+	maxLockRetry = 100 * time.Millisecond
+	// vtyshExitDelay is how long vtysh may take to exit after it has given up the lock.
+	vtyshExitDelay = 100 * time.Millisecond
 	// maxReply limits the size of a reply, and so the memory that a runaway daemon can cost the agent.
 	maxReply = 64 << 20
 	// maxQuoted limits how much of a reply an error message quotes.
@@ -43,10 +52,11 @@ const (
 
 // The statuses with which a daemon answers a command, from FRR's lib/command.h.
 const (
-	statusSuccess    = 0
-	statusWarning    = 1
-	statusNoMatch    = 2
-	statusIncomplete = 4
+	statusSuccess      = 0
+	statusWarning      = 1
+	statusNoMatch      = 2
+	statusIncomplete   = 4
+	statusConfigFailed = 13
 )
 
 // Refusal is the error of a command that the daemon answered with a status other than success. The
@@ -83,6 +93,12 @@ type Session struct {
 	conn   net.Conn
 	// detachContext stops the context of Dial from closing conn.
 	detachContext func() bool
+	// lockRequested is set once Configure has been called.
+	lockRequested bool
+	// waitedForLock is set if Configure found that another session had the lock.
+	waitedForLock bool
+	// broken is set once the daemon has failed to answer a command.
+	broken bool
 }
 
 // Dial opens a session. The session ends when it is closed or when ctx ends.
@@ -102,10 +118,45 @@ func Dial(ctx context.Context, d Daemon) (*Session, error) {
 	return s, nil
 }
 
+// Configure enters configuration mode. In mgmtd it also takes the configuration lock, which a batch
+// needs, and waits for that while another session has it.
+//
+// The caller must leave the mode by Close, and not by "end", which would give up the lock too early.
+func (s *Session) Configure() error {
+	s.lockRequested = true
+	retries := task.Backoff(minLockRetry, maxLockRetry)
+	deadline := time.Now().Add(lockTimeout)
+	for {
+		_, err := s.Run("configure terminal file-lock")
+		if Unknown(err) { // FRR 8 has no such lock.
+			_, err = s.Run("configure terminal")
+		}
+		lockedByOther := hasStatus(err, statusConfigFailed)
+		if !lockedByOther || time.Now().After(deadline) {
+			return err
+		}
+		s.waitedForLock = true
+		time.Sleep(retries.NextBackOff())
+	}
+}
+
 // Close ends the session. The daemon then releases the locks that the session held.
+//
+// When any session ends, even one that has only read, mgmtd 10.3 discards the batch that another
+// session has not yet committed. That batch may be the operator's frr.conf, which vtysh loads when FRR
+// starts. So Close first takes mgmtd's configuration lock: while it has that, no batch is under way.
 func (s *Session) Close() {
+	if s.daemon == Mgmtd && !s.lockRequested && !s.broken {
+		_ = s.Configure() // The session has to end even without the lock.
+	}
 	s.detachContext()
 	s.conn.Close()
+
+	// The caller may commit next. If the vtysh that had the lock exits during that commit, mgmtd 10.3
+	// sends freed memory to zebra, and then waits minutes for an answer.
+	if s.waitedForLock {
+		time.Sleep(vtyshExitDelay)
+	}
 }
 
 // Run runs one command and returns its output. If the daemon refuses it, the error is a [*Refusal].
@@ -115,6 +166,7 @@ func (s *Session) Run(command string) (string, error) {
 	}
 	reply, status, err := s.exchange(command)
 	if err != nil {
+		s.broken = true
 		return "", fmt.Errorf("%s did not answer %q: %w", s.daemon, command, err)
 	}
 	if status != statusSuccess {
