@@ -205,12 +205,20 @@ func (p *Process) WaitLog(text string) {
 	})
 }
 
+// crashLogLines is how much of its log a process that has ended shows at least.
+// It is enough for a backtrace and the message before it.
+const crashLogLines = 40
+
 func (p *Process) showLog() {
 	log := strings.TrimSpace(p.Log())
 	if log == "" || (p.quiet && p.Running()) {
 		return
 	}
 	lines := strings.Split(log, "\n")
-	lines = lines[max(0, len(lines)-p.logLines):]
+	shown := p.logLines
+	if !p.Running() {
+		shown = max(shown, crashLogLines)
+	}
+	lines = lines[max(0, len(lines)-shown):]
 	p.host.t.Logf("end of the log of %v:\n%s", p, strings.Join(lines, "\n"))
 }
