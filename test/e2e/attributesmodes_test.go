@@ -35,6 +35,7 @@ func testStretchedAttributes(t *testing.T, node lab.NodeSpec) {
 	s.Leaf.AddAddress(s.node.LeafDevice, "2001:db8:100::fffe/64")
 	if node.FRR {
 		s.node.FRR.Vtysh("configure", fmt.Sprint("router bgp ", lab.NodeAS), "no bgp graceful-shutdown")
+		s.exportPrefixes(s.public.Subnets...)
 		s.exportPrefixes(first.Subnets...)
 		s.exportPrefixes(second.Subnets...)
 	}
