@@ -68,15 +68,15 @@ func (p *pass) announce() {
 	if p.want.Partial {
 		return
 	}
-	announced := p.holdBackUnwired()
+	ready := p.holdBackUnwired()
 
 	classes := p.writer.loadedClasses()
-	p.removeAddressesBeforeRoutes(announced, classes)
+	p.removeAddressesBeforeRoutes(ready, classes)
 
 	failed := map[state.VPNPrefix]bool{}
 	for _, step := range p.plan.Announce {
 		prefix := prefixOf(step)
-		if !announced[prefix] {
+		if !ready[prefix] {
 			continue
 		}
 		err := p.announceOne(step, classes)
@@ -86,16 +86,27 @@ func (p *pass) announce() {
 		hasOldObject := len(p.plan.Replaced[prefix]) > 0
 		if err != nil && !hasOldObject {
 			p.result.Held[prefix] = err.Error()
-			delete(announced, prefix)
 		}
 	}
 
 	p.removeReplaced(failed)
-	p.announced = announced
+	p.announced = p.notHeldBack()
+}
+
+// notHeldBack returns the prefixes that are announced after this pass.
+func (p *pass) notHeldBack() map[state.VPNPrefix]bool {
+	announced := make(map[state.VPNPrefix]bool, len(p.want.Announcements))
+	for i := range p.want.Announcements {
+		announced[p.want.Announcements[i].VPNPrefix()] = true
+	}
+	for prefix := range p.result.Held {
+		delete(announced, prefix)
+	}
+	return announced
 }
 
 // holdBackUnwired holds back each prefix whose wiring is faulty, and withdraws it if it is announced.
-// It returns the other prefixes.
+// Of the prefixes that the plan announces, it returns those that are not held back.
 func (p *pass) holdBackUnwired() map[state.VPNPrefix]bool {
 	// isNew has the prefixes for which the kernel has no address or route that FRR announces.
 	isNew := make(map[state.VPNPrefix]bool, len(p.plan.Announce))
@@ -104,20 +115,21 @@ func (p *pass) holdBackUnwired() map[state.VPNPrefix]bool {
 		isNew[prefix] = step.Op == state.Add && p.plan.Replaced[prefix] == nil
 	}
 
-	wired := make(map[state.VPNPrefix]bool, len(p.want.Announcements))
+	ready := make(map[state.VPNPrefix]bool, len(isNew))
 	for i := range p.want.Announcements {
 		a := &p.want.Announcements[i]
 		prefix := a.VPNPrefix()
 		reason := p.reasonToHold(a, isNew)
+		if _, planned := isNew[prefix]; planned {
+			ready[prefix] = reason == nil
+		}
 		if reason == nil {
-			wired[prefix] = true
 			continue
 		}
 		p.result.Held[prefix] = reason.Error()
-		delete(wired, prefix)
 		p.withdrawWanted(*a)
 	}
-	return wired
+	return ready
 }
 
 // reasonToHold returns why a prefix must not be announced, or nil.

@@ -18,13 +18,13 @@ import (
 // removeAddressesBeforeRoutes removes the addresses that routes are about to replace. These must
 // go first, because zebra 10.2 and later ignore a route to an address of the host. bgpd collects
 // changes for 50 ms, so the peers see no withdrawal if the routes follow within that time.
-func (p *pass) removeAddressesBeforeRoutes(announced map[state.VPNPrefix]bool, classes classSet) {
+func (p *pass) removeAddressesBeforeRoutes(ready map[state.VPNPrefix]bool, classes classSet) {
 	var last state.VPNPrefix
 	for _, step := range p.plan.Announce {
 		prefix := prefixOf(step)
 		old := p.plan.Replaced[prefix]
 		routeReplacesAddress := !isAddress(step) && slices.ContainsFunc(old, isAddress)
-		if routeReplacesAddress && announced[prefix] && isClassLoaded(step, classes) {
+		if routeReplacesAddress && ready[prefix] && isClassLoaded(step, classes) {
 			p.plan.Replaced[prefix] = p.removeAddresses(old)
 			last = prefix
 		}

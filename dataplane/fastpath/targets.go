@@ -220,7 +220,7 @@ func (p *planner) markOverlaps() {
 func (p *planner) addHostAddresses() {
 	hostTarget := loader.Target{Kind: loader.Host}
 	var lengths []int
-	for _, prefix := range p.hostPrefixes() {
+	for prefix := range p.hostPrefixes {
 		if !neverForwarded(prefix) {
 			p.targets[prefix] = hostTarget
 			lengths = withSubnetLength(lengths, prefix)
@@ -238,21 +238,23 @@ func (p *planner) addHostAddresses() {
 	}
 }
 
-// hostPrefixes returns the destinations in the local table, and those of the same types of
+// hostPrefixes lists the destinations in the local table, and those of the same types of
 // route in the main table. The kernel refuses the latter's addresses as a source too.
-func (p *planner) hostPrefixes() []netip.Prefix {
-	var prefixes []netip.Prefix
-	for _, route := range p.host.localTable {
-		prefixes = append(prefixes, route.To)
+func (p *planner) hostPrefixes(yield func(netip.Prefix) bool) {
+	for i := range p.host.localTable {
+		if !yield(p.host.localTable[i].To) {
+			return
+		}
 	}
 	for i := range p.host.mainTable {
 		route := &p.host.mainTable[i]
 		switch route.Type {
 		case unix.RTN_LOCAL, unix.RTN_BROADCAST, unix.RTN_ANYCAST, unix.RTN_MULTICAST:
-			prefixes = append(prefixes, route.To)
+			if !yield(route.To) {
+				return
+			}
 		}
 	}
-	return prefixes
 }
 
 // isInsideTarget reports whether a prefix lies inside a shorter one whose target matches.

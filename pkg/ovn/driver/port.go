@@ -99,6 +99,8 @@ type Port struct {
 	// portSecurity holds the entries of port_security, each of the form "MAC IP...". Few decisions need
 	// them, so they are parsed on demand.
 	portSecurity []string
+	// mayHavePairs is set unless portSecurity is a single entry, with no more addresses than the port's own.
+	mayHavePairs bool
 }
 
 // Virtual describes a virtual port: an address that moves between the ports of VMs, as with keepalived.
@@ -140,6 +142,8 @@ func (p *Parser) vmPort(port *Port, c PortColumns) {
 	port.NeutronHost = p.Key(c.ExternalIDs, "neutron:host_id")
 	port.rates = parseRates(c.Options)
 	port.portSecurity = SortedSet(c.PortSecurity[:min(len(c.PortSecurity), MaxItems)])
+	onlyOwnAddresses := len(port.portSecurity) == 1 && strings.Count(port.portSecurity[0], " ") <= len(port.Endpoints)
+	port.mayHavePairs = !onlyOwnAddresses
 
 	requested := p.list("requested-chassis", c.Options["requested-chassis"])
 	if len(requested) > 0 {
@@ -213,8 +217,8 @@ func (p *Port) allowedMAC(ip netip.Addr) (_ state.MAC, allowed bool) {
 // AllowedAddressPairs returns the addresses that port security allows besides the port's own. It leaves
 // out the pairs that are written as a prefix.
 func (p *Port) AllowedAddressPairs() (pairs []netip.Addr) {
-	// Nearly all ports have a single entry, with no more addresses than their own. That needs no parsing.
-	if len(p.portSecurity) == 1 && strings.Count(p.portSecurity[0], " ") <= len(p.Endpoints) {
+	// Each pass asks this of every local port, and nearly none has a pair.
+	if !p.mayHavePairs {
 		return nil
 	}
 
