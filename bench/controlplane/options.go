@@ -85,7 +85,7 @@ func parseOptions(args []string) (options, error) {
 	flags.IntVar(&o.samples, "samples", 1000, "times that one port is plugged in, at most")
 	flags.DurationVar(&o.churn, "churn", 10*time.Second, "how long other nodes' ports, and the imported routes, are updated")
 	flags.IntVar(&o.imports, "imports", 50_000, "routes that a peer offers to the embedded speaker")
-	flags.BoolVar(&o.helper, "helper", false, "run our agent without privileges, beside its root helper")
+	flags.BoolVar(&o.helper, "helper", false, "run this agent and its release without privileges, beside the root helper")
 	flags.StringVar(&o.from, "from", "", "measure nothing, and print the tables of this JSON file")
 	if err := o.Parse(flags, args); err != nil {
 		return o, err

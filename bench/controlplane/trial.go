@@ -116,7 +116,7 @@ func (tr *trial) agentSpec() lab.AgentSpec {
 	if tr.run.Agent == released {
 		spec.Release = tr.opts.release
 	}
-	if tr.opts.helper && tr.run.Agent == ours {
+	if tr.opts.helper && tr.run.Agent != original {
 		tr.node.AdmitNobody(tr.db)
 		tr.node.AllowHelper()
 		spec.Under = lab.AsNobody()

@@ -2,8 +2,10 @@ package lab
 
 import "strings"
 
+const installedAgent = "/usr/local/bin/ovn-bgp-agent"
+
 // SudoersLine is what a deployer grants an agent without privileges.
-const SudoersLine = "nobody ALL = (root) NOPASSWD: /usr/local/bin/ovn-bgp-agent helper"
+const SudoersLine = "nobody ALL = (root) NOPASSWD: " + installedAgent + " helper"
 
 // AsNobody is an [AgentSpec.Under] that takes all privileges away.
 func AsNobody() []string {
@@ -22,7 +24,12 @@ func (n *Node) AdmitNobody(db *Database) {
 }
 
 // AllowHelper follows [Node.AdmitNobody], and adds [SudoersLine].
+// It adds the same line for the binary of each release.
 func (n *Node) AllowHelper() {
 	n.t.Helper()
-	n.Sh(`echo '%s' >/etc/sudoers.d/agent`, SudoersLine)
+	lines := []string{SudoersLine}
+	for _, release := range Releases() {
+		lines = append(lines, strings.Replace(SudoersLine, installedAgent, release.program(), 1))
+	}
+	n.Sh(`echo '%s' >/etc/sudoers.d/agent`, strings.Join(lines, "\n"))
 }
