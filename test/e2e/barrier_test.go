@@ -3,7 +3,6 @@
 package e2e
 
 import (
-	"bytes"
 	"fmt"
 	"net/http"
 	"net/netip"
@@ -242,7 +241,9 @@ func (in *infrastructure) refusesForgeries() {
 				return err
 			}
 			// An ICMP error quotes a packet that has reached the VM, and has no mark.
-			arrived = append(arrived, marks.FindAllString(string(bytes.Join(slices.Concat(atStorage.Take(), atLeaf.Take()), nil)), -1)...)
+			for _, frame := range slices.Concat(atStorage.Take(), atLeaf.Take()) {
+				arrived = append(arrived, marks.FindAllString(string(frame), -1)...)
+			}
 			if !slices.Contains(arrived, "forged reply") {
 				return fmt.Errorf("only %q arrived", arrived)
 			}
