@@ -14,14 +14,25 @@ import (
 type Journal struct {
 	Log *slog.Logger
 
+	// passes counts the calls of Record.
+	passes uint64
+
 	// The other fields describe the previous pass.
 
-	// announced has every exposed prefix as a key. The value is false if it was held back.
-	announced     map[state.VPNPrefix]bool
+	// exposed is updated in place, because it is large and a pass changes little of it.
+	exposed       map[state.VPNPrefix]exposure
 	refused       map[refusalKey]bool
 	faults        map[state.Fault]bool
 	whyIncomplete string
 	ready         bool
+}
+
+// exposure is what a Journal knows of an exposed prefix.
+type exposure struct {
+	// announced is false if the prefix was held back.
+	announced bool
+	// lastPass is the number of the last pass that exposed the prefix.
+	lastPass uint64
 }
 
 // refusalKey includes the reason, so that a prefix is logged again if its reason changes.
@@ -33,6 +44,7 @@ type refusalKey struct {
 // Record logs how a pass differs from the previous one. It must be called for every pass, in
 // order. notReady is the result of Node.NotReady for that pass.
 func (j *Journal) Record(out *reconcile.Outcome, notReady []string) {
+	j.passes++
 	for _, c := range out.Changes {
 		j.Log.Debug("wrote", "op", c.Op, "object", c.Object)
 	}
@@ -60,8 +72,9 @@ func (j *Journal) withPrefix(p state.VPNPrefix) *slog.Logger {
 // recordExposed logs each prefix that is newly announced, held back or withdrawn. It reports
 // whether there was any.
 func (j *Journal) recordExposed(out *reconcile.Outcome) (logged bool) {
-	previous := j.announced
-	j.announced = make(map[state.VPNPrefix]bool, len(out.Wired.Exposed))
+	if j.exposed == nil {
+		j.exposed = map[state.VPNPrefix]exposure{}
+	}
 	for i := range out.Wired.Exposed {
 		e := &out.Wired.Exposed[i]
 		prefix := e.VPNPrefix()
@@ -70,11 +83,10 @@ func (j *Journal) recordExposed(out *reconcile.Outcome) (logged bool) {
 			reason = "the node is drained"
 		}
 		announced := reason == ""
-		j.announced[prefix] = announced
 
-		wasAnnounced, wasExposed := previous[prefix]
-		delete(previous, prefix)
-		if wasExposed && wasAnnounced == announced {
+		previous, wasExposed := j.exposed[prefix]
+		j.exposed[prefix] = exposure{announced: announced, lastPass: j.passes}
+		if wasExposed && previous.announced == announced {
 			continue
 		}
 		if announced {
@@ -85,9 +97,12 @@ func (j *Journal) recordExposed(out *reconcile.Outcome) (logged bool) {
 		logged = true
 	}
 
-	// The prefixes that are left in previous are no longer exposed.
-	for prefix, wasAnnounced := range previous {
-		if wasAnnounced {
+	for prefix, e := range j.exposed {
+		if e.lastPass == j.passes {
+			continue
+		}
+		delete(j.exposed, prefix)
+		if e.announced {
 			j.withPrefix(prefix).Info("withdrew")
 			logged = true
 		}
