@@ -49,8 +49,8 @@ type Ranges struct {
 
 	// These sets have the meanings of the fields of state.Barrier with the same names.
 	closed, denied, opened, onLink *netipx.IPSet
-	// closedRanges and deniedRanges are the first two sets as sorted ranges, for a binary search.
-	closedRanges, deniedRanges []netipx.IPRange
+	// closedOrDenied is the union of the first two sets as sorted ranges, for a binary search.
+	closedOrDenied []netipx.IPRange
 
 	// cached holds the prefixes that the last call of Fill worked out, and cachedHoles the
 	// prefixes that it had to leave open. In a cloud of many chassis, working them out anew
@@ -103,8 +103,8 @@ func Decide(node Node) *Ranges {
 	opened.RemoveSet(r.closed)
 	r.opened = toSet(opened)
 
-	r.closedRanges = r.closed.Ranges()
-	r.deniedRanges = r.denied.Ranges()
+	closed.AddSet(r.denied)
+	r.closedOrDenied = toSet(closed).Ranges()
 	return r
 }
 
@@ -115,7 +115,7 @@ func Decide(node Node) *Ranges {
 func (r *Ranges) Fill(barrier *state.Barrier, routedToOVN []netip.Prefix) {
 	var holes []netip.Prefix
 	for _, prefix := range routedToOVN {
-		if overlaps(r.closedRanges, prefix) || overlaps(r.deniedRanges, prefix) {
+		if overlaps(r.closedOrDenied, prefix) {
 			holes = append(holes, prefix)
 		}
 	}
@@ -141,7 +141,13 @@ func (r *Ranges) Fill(barrier *state.Barrier, routedToOVN []netip.Prefix) {
 func overlaps(ranges []netipx.IPRange, prefix netip.Prefix) bool {
 	compareEnd := func(r netipx.IPRange, ip netip.Addr) int { return r.To().Compare(ip) }
 	i, _ := slices.BinarySearchFunc(ranges, prefix.Addr(), compareEnd)
-	return i < len(ranges) && ranges[i].Overlaps(netipx.RangeOfPrefix(prefix))
+	if i == len(ranges) {
+		return false
+	}
+	// This range ends at or after the prefix's first address. So it overlaps the prefix
+	// unless it begins after the prefix's last.
+	start := ranges[i].From()
+	return start.Compare(prefix.Addr()) <= 0 || prefix.Contains(start)
 }
 
 // prefixesWithout returns the prefixes that cover a set, apart from the holes.

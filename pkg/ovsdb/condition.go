@@ -126,6 +126,20 @@ func (c Clause) encode() any {
 // not be modified once it has been shared.
 type Conditions map[Clause]bool
 
+// Needs lists the clauses that select the rows which a Store wants. It may name a clause
+// twice. It is not a set because a Store makes it anew after each update, and a list is
+// quicker to make. It must not be modified once it has been shared.
+type Needs []Clause
+
+// Conditions returns the set of the listed clauses.
+func (needs Needs) Conditions() Conditions {
+	cs := make(Conditions, len(needs))
+	for _, c := range needs {
+		cs[c] = true
+	}
+	return cs
+}
+
 // Answered is the Row of a Change that tells the Store that it now has all the rows
 // which these Conditions select. It comes in the same batch as the rows that the
 // change of conditions has added and removed.
@@ -141,8 +155,8 @@ func (cs Conditions) Cover(c Clause) bool {
 }
 
 // CoverAll reports whether the Conditions cover each clause of needs.
-func (cs Conditions) CoverAll(needs Conditions) bool {
-	for c := range needs {
+func (cs Conditions) CoverAll(needs Needs) bool {
+	for _, c := range needs {
 		if !cs.Cover(c) {
 			return false
 		}

@@ -71,7 +71,7 @@ func (s *session) follow(store Store) error {
 
 // prune drops the clauses that the store no longer needs, and adds any that it lacks.
 func (s *session) prune(store Store) error {
-	needs := store.Needs().simplified()
+	needs := store.Needs().Conditions().simplified()
 	if maps.Equal(needs, s.sub.conditions) {
 		return nil
 	}

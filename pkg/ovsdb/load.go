@@ -71,9 +71,8 @@ func (s *session) prepareDownload() (*adaptedDatabase, error) {
 // and adds to them until they cover all that the downloaded rows need.
 func (s *session) load(store Store, db *adaptedDatabase, initial Conditions) error {
 	loader := store.Load()
-	conditions := Conditions{}
+	conditions := loader.Needs().Conditions()
 	maps.Copy(conditions, initial)
-	maps.Copy(conditions, loader.Needs())
 	sub, err := newSubscription(db, conditions)
 	if err != nil {
 		return err

@@ -109,14 +109,14 @@ type mirrorLoader struct {
 
 func (m *mirror) Load() Loader { return mirrorLoader{newContent(), m} }
 
-func (l mirrorLoader) Needs() Conditions {
+func (l mirrorLoader) Needs() Needs {
 	if l.m.needs == nil {
 		return nil
 	}
-	return l.m.needs(l.content)
+	return slices.Collect(maps.Keys(l.m.needs(l.content)))
 }
 
-func (m *mirror) Needs() Conditions { return mirrorLoader{m.content(), m}.Needs() }
+func (m *mirror) Needs() Needs { return mirrorLoader{m.content(), m}.Needs() }
 
 func (m *mirror) NeedsChanged() <-chan struct{} { return m.reselect }
 

@@ -10,9 +10,9 @@ type Replica[R interface{ Add(Change) }] struct {
 	New func() R
 	// Changed is called under the lock, after a download and after each update.
 	Changed func(R)
-	// Select, if set, returns the conditions that some rows need. It is called under
+	// Select, if set, returns the clauses that some rows need. It is called under
 	// the lock.
-	Select func(R) Conditions
+	Select func(R) Needs
 	// Reselect, if set, receives when the result of Select has changed for another
 	// reason than a change of rows.
 	Reselect <-chan struct{}
@@ -44,7 +44,7 @@ func (r *Replica[R]) Apply(batch []Change) {
 }
 
 // Needs implements Store.
-func (r *Replica[R]) Needs() (needs Conditions) {
+func (r *Replica[R]) Needs() (needs Needs) {
 	if r.Select != nil {
 		r.Read(func(rows R) { needs = r.Select(rows) })
 	}
@@ -68,7 +68,7 @@ type replicaLoader[R interface{ Add(Change) }] struct {
 
 func (l replicaLoader[R]) Add(change Change) { l.rows.Add(change) }
 
-func (l replicaLoader[R]) Needs() Conditions {
+func (l replicaLoader[R]) Needs() Needs {
 	if l.replica.Select == nil {
 		return nil
 	}

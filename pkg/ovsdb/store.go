@@ -94,9 +94,9 @@ type Store interface {
 	Load() Loader
 	// Apply takes the changes of one or more whole transactions, in order.
 	Apply([]Change)
-	// Needs returns the conditions that select the wanted rows. They may depend on the
+	// Needs returns the clauses that select the wanted rows. They may depend on the
 	// rows received so far, so Needs is called again after each Apply.
-	Needs() Conditions
+	Needs() Needs
 	// NeedsChanged returns a channel that receives when Needs has changed for any other
 	// reason. It may be nil.
 	NeedsChanged() <-chan struct{}
@@ -106,7 +106,7 @@ type Store interface {
 type NoNeeds struct{}
 
 // Needs implements Store.
-func (NoNeeds) Needs() Conditions { return nil }
+func (NoNeeds) Needs() Needs { return nil }
 
 // NeedsChanged implements Store.
 func (NoNeeds) NeedsChanged() <-chan struct{} { return nil }
@@ -117,7 +117,7 @@ type Loader interface {
 	// Add takes one row.
 	Add(Change)
 	// Needs is like Store.Needs, for the rows added so far.
-	Needs() Conditions
+	Needs() Needs
 	// Commit replaces the Store's rows with the downloaded ones.
 	Commit()
 }

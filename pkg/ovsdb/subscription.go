@@ -123,8 +123,8 @@ func (sub *subscription) changedScopes(next Conditions) map[scope]bool {
 // conditionsCovering returns conditions that cover some needs. Dropping a clause costs the server a
 // scan too, so clauses that are no longer needed go only from the scopes that gain a
 // clause anyway. A table that is selected whole stays so until the conditions are pruned.
-func (sub *subscription) conditionsCovering(needs Conditions) Conditions {
-	next := needs.simplified()
+func (sub *subscription) conditionsCovering(needs Needs) Conditions {
+	next := needs.Conditions().simplified()
 	gainsClause := map[scope]bool{}
 	for c := range next {
 		if !sub.conditions.Cover(c) {

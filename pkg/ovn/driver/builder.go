@@ -112,20 +112,30 @@ func rank(a *intent.Address) int {
 	return slices.Index(kindPrecedence, a.Kind)
 }
 
-// candidateOrder returns the positions of the candidates, sorted by IP, VNI and rank. An Address
-// is large, so sorting the candidates themselves would be slower.
-func (b *Builder) candidateOrder() []int {
-	order := make([]int, len(b.candidates))
+// candidateKey stands for a candidate while the candidates are sorted. An Address is large, so
+// sorting the candidates themselves would be slower.
+type candidateKey struct {
+	ip netip.Addr
+	// position is the candidate's index in Builder.candidates.
+	position int
+}
+
+// candidateOrder returns a key for each candidate, sorted by IP, VNI and rank.
+func (b *Builder) candidateOrder() []candidateKey {
+	order := make([]candidateKey, len(b.candidates))
 	for i := range order {
-		order[i] = i
+		order[i] = candidateKey{ip: b.candidates[i].IP, position: i}
 	}
-	slices.SortFunc(order, func(i, j int) int {
-		x := &b.candidates[i]
-		y := &b.candidates[j]
-		if byIP := x.IP.Compare(y.IP); byIP != 0 {
+	slices.SortFunc(order, func(i, j candidateKey) int {
+		if byIP := i.ip.Compare(j.ip); byIP != 0 {
 			return byIP
 		}
-		return cmp.Or(cmp.Compare(x.VPN.VNI, y.VPN.VNI), cmp.Compare(rank(x), rank(y)), cmp.Compare(i, j))
+		x := &b.candidates[i.position]
+		y := &b.candidates[j.position]
+		return cmp.Or(
+			cmp.Compare(x.VPN.VNI, y.VPN.VNI),
+			cmp.Compare(rank(x), rank(y)),
+			cmp.Compare(i.position, j.position))
 	})
 	return order
 }
@@ -135,8 +145,8 @@ func (b *Builder) candidateOrder() []int {
 func (b *Builder) finishAddresses() (winners, losers []intent.Address) {
 	winners = slices.Grow(winners, len(b.candidates))
 	var winner *intent.Address
-	for _, i := range b.candidateOrder() {
-		candidate := &b.candidates[i]
+	for _, key := range b.candidateOrder() {
+		candidate := &b.candidates[key.position]
 		isDuplicate := winner != nil && candidate.IP == winner.IP && candidate.VPN.VNI == winner.VPN.VNI
 		switch {
 		case !isDuplicate:

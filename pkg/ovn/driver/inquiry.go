@@ -36,7 +36,7 @@ func (s *store) Inquiry(about Subject) *Inquiry {
 	q := &Inquiry{db: s.db}
 	q.New = s.New
 	q.Changed = func(*monitoredTables) {}
-	q.Select = func(t *monitoredTables) ovsdb.Conditions {
+	q.Select = func(t *monitoredTables) ovsdb.Needs {
 		n := newNeeds(t.answered)
 		for _, holder := range q.holders {
 			n.Keep(holder)

@@ -16,7 +16,7 @@ type Needs struct {
 
 // request is what a Needs has collected.
 type request struct {
-	clauses ovsdb.Conditions
+	clauses ovsdb.Needs
 	// answered holds the clauses that the server has answered. It is nil if whole tables were loaded.
 	answered ovsdb.Conditions
 	// lacksRequired is set if no Intent can be derived yet, because it could be wrong.
@@ -26,7 +26,7 @@ type request struct {
 }
 
 func newNeeds(answered ovsdb.Conditions) Needs {
-	clauses := make(ovsdb.Conditions, len(answered))
+	clauses := make(ovsdb.Needs, 0, len(answered))
 	return Needs{request: &request{clauses: clauses, answered: answered}}
 }
 
@@ -39,7 +39,7 @@ func (n Needs) Prefetch() Needs { return Needs{request: n.request, prefetch: tru
 
 // Keep requests rows that the Intent does not wait for. It reports whether they have arrived.
 func (n Needs) Keep(c ovsdb.Clause) (answered bool) {
-	n.clauses[c] = true
+	n.clauses = append(n.clauses, c)
 	return n.answered == nil || n.answered.Cover(c)
 }
 

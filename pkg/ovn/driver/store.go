@@ -26,7 +26,7 @@ func New(db ovsdb.Database, newTables func(*Tracker) Tables) Driver {
 			s.changed.Send()
 		}
 	}
-	s.Select = func(t *monitoredTables) ovsdb.Conditions {
+	s.Select = func(t *monitoredTables) ovsdb.Needs {
 		return t.requestFor(s.selection.Load()).clauses
 	}
 	s.Reselect = s.selectionChanged

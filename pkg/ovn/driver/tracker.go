@@ -4,9 +4,8 @@ package driver
 // found nothing. An update that touches none of them cannot change the Intent. So no driver needs
 // rules of its own about which updates matter.
 type Tracker struct {
-	// indexes is the number of index IDs that have been given out.
-	indexes int
-	lookups map[indexKey]struct{}
+	// lookups holds, for each index ID, the keys that were looked up.
+	lookups []map[string]struct{}
 	// recording is set while an Intent is being derived. Other readers, such as Explain, are
 	// not tracked.
 	recording bool
@@ -14,23 +13,19 @@ type Tracker struct {
 	upToDate bool
 }
 
-// indexKey is one key of one index.
-type indexKey struct {
-	index int
-	key   string
-}
-
-func newTracker() *Tracker { return &Tracker{lookups: map[indexKey]struct{}{}} }
+func newTracker() *Tracker { return &Tracker{} }
 
 // newIndexID returns the number under which an index reports its reads and writes.
 func (t *Tracker) newIndexID() int {
-	t.indexes++
-	return t.indexes
+	t.lookups = append(t.lookups, map[string]struct{}{})
+	return len(t.lookups) - 1
 }
 
 // startRecording forgets the look-ups of the previous Intent, and records those of the next.
 func (t *Tracker) startRecording() {
-	clear(t.lookups)
+	for _, keys := range t.lookups {
+		clear(keys)
+	}
 	t.recording = true
 	t.upToDate = true
 }
@@ -40,13 +35,13 @@ func (t *Tracker) stopRecording() { t.recording = false }
 // read notes that a key of an index was looked up.
 func (t *Tracker) read(index int, key string) {
 	if t.recording {
-		t.lookups[indexKey{index, key}] = struct{}{}
+		t.lookups[index][key] = struct{}{}
 	}
 }
 
 // wrote notes that a look-up of a key of an index would now give another result.
 func (t *Tracker) wrote(index int, key string) {
-	if _, wasRead := t.lookups[indexKey{index, key}]; wasRead {
+	if _, wasRead := t.lookups[index][key]; wasRead {
 		t.upToDate = false
 	}
 }

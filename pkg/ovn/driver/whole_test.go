@@ -4,8 +4,8 @@ package driver_test
 
 import (
 	"fmt"
-	"maps"
 	"reflect"
+	"slices"
 	"testing"
 
 	"ovn-bgp-agent/pkg/ovn/driver"
@@ -17,18 +17,17 @@ import (
 // whole gives a driver every row, whatever it asks for.
 type whole struct{ driver.Driver }
 
-func (w whole) with(needs ovsdb.Conditions) ovsdb.Conditions {
-	all := ovsdb.Conditions{}
-	maps.Copy(all, needs)
+func (w whole) with(needs ovsdb.Needs) ovsdb.Needs {
+	all := slices.Clone(needs)
 	for _, table := range w.Database().Tables {
 		if table.Rows != ovsdb.Fixed {
-			all[ovsdb.All(table.Name)] = true
+			all = append(all, ovsdb.All(table.Name))
 		}
 	}
 	return all
 }
 
-func (w whole) Needs() ovsdb.Conditions { return w.with(w.Driver.Needs()) }
+func (w whole) Needs() ovsdb.Needs { return w.with(w.Driver.Needs()) }
 
 // pair is one kind of driver twice: with the rows that it requests, and with whole tables.
 type pair struct{ narrow, whole driver.Driver }

@@ -35,7 +35,7 @@ func (s *Server) Replace(rows Rows) {
 
 // Step sets the conditions to those that the store now requests, and reports whether that changed them.
 func (s *Server) Step() (changed bool) {
-	needs := s.store.Needs()
+	needs := s.store.Needs().Conditions()
 	if maps.Equal(needs, s.conditions) {
 		return false
 	}

@@ -32,12 +32,13 @@ type requester struct {
 
 func (t *tables) newRequester(b *driver.Builder, chassis intent.Chassis, policy intent.Policy) *requester {
 	hosts := []string{chassis.ID, chassis.Hostname}
+	localPorts := max(len(t.portsByHost.All(chassis.ID)), len(t.portsByHost.All(chassis.Hostname)))
 	return &requester{
 		decider:       t.newDecider(b, chassis, policy),
 		hosts:         slices.DeleteFunc(hosts, func(name string) bool { return name == "" }),
 		wholeSwitches: map[string]bool{},
 		seenRouters:   map[*router]bool{},
-		seenWorkloads: map[*port]bool{},
+		seenWorkloads: make(map[*port]bool, localPorts),
 	}
 }
 

@@ -139,11 +139,10 @@ func (c *claimedPorts) Add(change ovsdb.Change) {
 
 // needs selects the ports that the chassis has claimed, as their main or as an additional chassis. A port refers
 // to the chassis by UUID, so no port can be selected before the Chassis row has arrived.
-func (c *claimedPorts) needs() ovsdb.Conditions {
-	needs := ovsdb.Conditions{}
+func (c *claimedPorts) needs() (needs ovsdb.Needs) {
 	for id := range c.chassisNames {
-		needs[ovsdb.EqualsUUID(tableBinding, "chassis", id)] = true
-		needs[ovsdb.IncludesUUID(tableBinding, columnAdditional, id)] = true
+		needs = append(needs, ovsdb.EqualsUUID(tableBinding, "chassis", id))
+		needs = append(needs, ovsdb.IncludesUUID(tableBinding, columnAdditional, id))
 	}
 	return needs
 }
