@@ -15,7 +15,7 @@ func TestMain(m *testing.M) { lab.Main(m, lab.WithAgent()) }
 func TestSmallRun(t *testing.T) {
 	for name, args := range map[string]string{
 		"ours":     "--agents ours --cases nb+tenants,sb --local 100 --measure port,churn,failover,reconnect,drift,traffic,fleet,resume,imports --imports 300",
-		"growth":   "--agents ours --cases sb+tenants --ports 10000 --local 200 --measure port,growth --helper",
+		"growth":   "--agents ours --cases sb+tenants --ports 10000 --local 200 --measure port,growth --helper --rounds 2",
 		"original": "--agents original --cases nb,sb --local 5 --measure port --cutoff 4m",
 		"cut off":  "--agents original --cases nb --measure port --cutoff 10ms",
 	} {
@@ -29,6 +29,9 @@ func TestSmallRun(t *testing.T) {
 			for _, run := range results.Runs {
 				if cut := name == "cut off"; run.ColdStart.AtLeast != cut || run.Memory.AtLeast != cut || (run.PortMedian == nil) != cut {
 					t.Fatalf("%s: cold start %v, memory %v, one port %v", run.Case, run.ColdStart, run.Memory, run.PortMedian)
+				}
+				if name == "growth" && run.PortSamples != 4 {
+					t.Errorf("%s: two rounds of two samples gave %d samples", run.Case, run.PortSamples)
 				}
 				if name == "ours" && (run.ChurnWrites.Value != 0 || run.ChurnPasses.Value != 0) {
 					t.Errorf("%s: other nodes' ports caused %v writes and %v passes", run.Case, run.ChurnWrites, run.ChurnPasses)

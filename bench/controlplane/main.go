@@ -80,6 +80,7 @@ func benchmark(t lab.T, opts options, save func(*Results)) *Results {
 		within(t, func(t lab.T) {
 			// Filling a database takes long, so consecutive runs share one if they can.
 			var s *site
+			var done []*Run
 			for len(plan) > 0 && plan[0].sharesDatabaseWith(first) {
 				run := plan[0]
 				plan = plan[1:]
@@ -90,7 +91,10 @@ func benchmark(t lab.T, opts options, save func(*Results)) *Results {
 				s.measure(t, opts, run, results)
 				results.Runs = append(results.Runs, run)
 				save(results)
+				done = append(done, run)
 			}
+			s.repeatOnePort(t, opts, done)
+			save(results)
 		})
 	}
 	return results
@@ -153,6 +157,24 @@ func (s *site) measure(t lab.T, opts options, run *Run, results *Results) {
 		within(t, func(t lab.T) { leaderChange(t, opts, small) })
 		run.ResumeShare = small.ResumeShare
 		run.FleetResume = small.FleetTime
+	}
+}
+
+// repeatOnePort times one port again in each round after the first, with a new node each time. The
+// agents take turns, so that a machine whose speed drifts treats them alike.
+func (s *site) repeatOnePort(t lab.T, opts options, runs []*Run) {
+	for range opts.rounds - 1 {
+		for _, run := range runs {
+			if run.Agent == original || run.PortSamples == 0 {
+				continue
+			}
+			within(t, func(t lab.T) {
+				tr := s.newTrial(t, opts, run, s.db.Remote())
+				tr.coldStart()
+				tr.settle()
+				tr.onePort()
+			})
+		}
 	}
 }
 

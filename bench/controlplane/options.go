@@ -64,6 +64,7 @@ type options struct {
 	measure              []measurement
 	cutoff, churn        time.Duration
 	starts, samples      int
+	rounds               int
 	imports              int
 	helper               bool
 	from                 string
@@ -83,6 +84,7 @@ func parseOptions(args []string) (options, error) {
 	flags.DurationVar(&o.cutoff, "cutoff", 10*time.Minute, "when to stop waiting for the original, and report a lower bound")
 	flags.IntVar(&o.starts, "starts", 3, "cold starts of our agent, of which the median counts")
 	flags.IntVar(&o.samples, "samples", 1000, "times that one port is plugged in, at most")
+	flags.IntVar(&o.rounds, "rounds", 1, "turns that this agent and its release take at plugging in one port")
 	flags.DurationVar(&o.churn, "churn", 10*time.Second, "how long other nodes' ports, and the imported routes, are updated")
 	flags.IntVar(&o.imports, "imports", 50_000, "routes that a peer offers to the embedded speaker")
 	flags.BoolVar(&o.helper, "helper", false, "run this agent and its release without privileges, beside the root helper")
@@ -106,8 +108,8 @@ func (o options) check() error {
 	switch {
 	case !filepath.IsLocal(o.Out):
 		return fmt.Errorf("--out %s is not below the working directory, which is all that the lab can write to", o.Out)
-	case o.cutoff <= 0 || o.churn <= 0 || o.starts < 1 || o.samples < 1 || o.imports < 1:
-		return errors.New("--cutoff, --churn, --starts, --samples and --imports must be positive")
+	case o.cutoff <= 0 || o.churn <= 0 || o.starts < 1 || o.samples < 1 || o.rounds < 1 || o.imports < 1:
+		return errors.New("--cutoff, --churn, --starts, --samples, --rounds and --imports must be positive")
 	case len(o.plan()) == 0:
 		return errors.New("--agents, --cases and --original-cases leave nothing to run")
 	}

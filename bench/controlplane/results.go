@@ -58,6 +58,9 @@ type Run struct {
 	FleetMemory     *Figure `json:"fleet_server_memory_mib,omitempty"`
 	ImportCPU       *Figure `json:"import_cpu_percent,omitempty"`
 	TapPasses       *Figure `json:"tap_churn_passes,omitempty"`
+
+	// portTimes holds the samples of one port from all rounds so far.
+	portTimes []Figure
 }
 
 func (r *Run) sharesDatabaseWith(other *Run) bool {

@@ -182,8 +182,11 @@ func (tr *trial) samplePort() (samples []Figure, keptUp bool) {
 	return tr.repeat(tr.opts.samples, []netip.Addr{vm.ip}, plug, unplug, pause)
 }
 
+// onePort adds samples to those of the earlier rounds, and updates the figures.
 func (tr *trial) onePort() (keptUp bool) {
 	samples, keptUp := tr.samplePort()
+	samples = append(tr.run.portTimes, samples...)
+	tr.run.portTimes = samples
 	tr.run.PortSamples = len(samples)
 	tr.run.PortMedian = quantile(samples, 0.5)
 	tr.run.PortP99 = quantile(samples, 0.99)
