@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"sync"
 	"syscall"
 
@@ -13,6 +14,10 @@ import (
 	"ovn-bgp-agent/pkg/config"
 	"ovn-bgp-agent/pkg/logging"
 )
+
+// gcPercent is how far the heap may grow between two garbage collections. With Go's default
+// of 100, a failover on a node with 1,000 ports takes the agent past 64 MiB.
+const gcPercent = 75
 
 // runAgent runs the agent in the foreground, until SIGTERM or SIGINT.
 func runAgent(ctx context.Context, sources *config.Sources) error {
@@ -22,6 +27,10 @@ func runAgent(ctx context.Context, sources *config.Sources) error {
 	signal.Notify(hangups, syscall.SIGHUP)
 	// Without this, SIGPIPE would end the process when the program that reads the log exits.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(gcPercent)
+	}
 
 	cfg, warnings, err := sources.Load()
 	if err != nil {

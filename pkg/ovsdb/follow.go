@@ -2,6 +2,7 @@ package ovsdb
 
 import (
 	"maps"
+	"runtime"
 	"time"
 )
 
@@ -57,6 +58,10 @@ func (s *session) follow(store Store) error {
 		if err != nil {
 			return err
 		}
+
+		// The update may have woken the goroutine that reads the store. That one is in a
+		// hurry, and starts sooner on this thread than on one that has yet to be woken.
+		runtime.Gosched()
 
 		if now.After(pauseEnd) {
 			took, err := s.addClauses(store)
