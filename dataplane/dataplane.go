@@ -120,9 +120,6 @@ func (d *Dataplane) Observe(q state.Query) (state.Observed, error) {
 		d.ovs.ForgetLayout()
 	}
 	seen, err := d.kernel.Observe(q)
-	if err == nil {
-		_, seen.Drained, err = readDrainMark()
-	}
 	seen.Routers = d.peering.Routers()
 	if q.Peers {
 		seen.Underlay.Peers = d.frr.Neighbours()
@@ -131,6 +128,13 @@ func (d *Dataplane) Observe(q state.Query) (state.Observed, error) {
 		seen.Learned, err = peering.Learned()
 	}
 	return seen, err
+}
+
+// SetDrained records whether the node is out of service. The record lasts until the host reboots.
+// SetDrained withdraws nothing: Observe reports the record, and the caller acts on it.
+func (d *Dataplane) SetDrained(drained bool) error {
+	_, err := d.kernel.SetDrained(drained)
+	return err
 }
 
 // Health reports on the parts that keep working between passes.

@@ -104,10 +104,9 @@ func (w hostWriter) removeTableNames() ([]state.Change, error) {
 }
 
 func (w hostWriter) removeDrainMark() ([]state.Change, error) {
-	_, drained, err := readDrainMark()
-	if err != nil || !drained {
+	removed, err := w.kernel.SetDrained(false)
+	if !removed {
 		return nil, err
 	}
-	err = w.SetDrained(false)
-	return []state.Change{{Op: state.Remove, Object: "drain mark"}}, err
+	return []state.Change{{Op: state.Remove, Object: "drain mark"}}, nil
 }

@@ -127,6 +127,7 @@ func (k *Kernel) Observe(q state.Query) (state.Observed, error) {
 		Devices:  map[state.Device]state.ObservedDevice{},
 		Tables:   k.have.assignTables(q.Bridges, q.ReservedTable),
 		Underlay: k.have.underlay(q.BGPNIC),
+		Drained:  k.have.drained,
 	}
 	if q.Inherited {
 		seen.Inherited = k.have.inherited(q.BGPNIC)

@@ -70,6 +70,9 @@ func (k *Kernel) readLinks(s *snapshot) error {
 			}
 		}
 		s.links[got.Name] = got
+		if got.index == loopbackIndex {
+			s.drained = hasDrainMark(l)
+		}
 	}
 	s.readSysctls(state.AllDevices, state.Forward4, state.Forward6)
 	return nil

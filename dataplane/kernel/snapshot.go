@@ -37,6 +37,8 @@ type snapshot struct {
 	suppressing set[state.Device]
 	// sysctls has those that are on.
 	sysctls set[state.Sysctl]
+	// drained is set if the loopback device has the drain mark.
+	drained bool
 
 	addresses inventory[state.Address, struct{}]
 	// firstAddresses has the first few addresses of each device, in the kernel's order. Unlike

@@ -103,6 +103,9 @@ func (w watcher) linkDiffers(event nlsock.Message, device netlink.Link) bool {
 	// An event of the bridge family describes the device only as a port of a Linux bridge.
 	aboutBridgePort := event.Data.Uint8At(0) == unix.AF_BRIDGE
 
+	if got.index == loopbackIndex && hasDrainMark(device) != w.have.drained {
+		return true
+	}
 	if !w.watchedDevices[got.Name] && !w.watchesIndex(got.index) {
 		// Another's device matters only if it has addresses and enters or leaves a VRF,
 		// because addresses are the host's own only outside a VRF.
