@@ -31,12 +31,12 @@ struct {
 	__uint(max_entries, ROLE_SLOTS);
 	__type(key, __u32);
 	__type(value, enum role);
-} seats SEC(".maps");
+} roles SEC(".maps");
 
 static __always_inline enum role role_of(__u32 ifindex)
 {
 	const __u32 index = ifindex % ROLE_SLOTS;
-	const __u32 *value = bpf_map_lookup_elem(&seats, &index);
+	const __u32 *value = bpf_map_lookup_elem(&roles, &index);
 	/* The XOR clears the high bits only if they are those of this ifindex. */
 	const __u32 role = value ? *value ^ (ifindex - index) : ROLE_NONE;
 
@@ -104,7 +104,7 @@ struct {
 	__uint(max_entries, MISSES);
 	__type(key, __u32);
 	__uint(value_size, sizeof(struct miss));
-} questions SEC(".maps");
+} misses SEC(".maps");
 
 /* Reports whether a port is FTP's or TFTP's, whose conntrack helpers must see every packet. */
 static __always_inline bool is_alg_port(__be16 port)
@@ -136,7 +136,7 @@ static __always_inline void record_miss(struct __sk_buff *skb, enum family famil
 	/* The number of this CPU's misses is also the position in its ring. */
 	ring_start = bpf_get_smp_processor_id() * MISSES_PER_CPU;
 	index = (ring_start + count(COUNT_MISS) % MISSES_PER_CPU) % MISSES;
-	miss = bpf_map_lookup_elem(&questions, &index);
+	miss = bpf_map_lookup_elem(&misses, &index);
 	if (!miss || !try_lock(&miss->lock))
 		return;
 
@@ -305,7 +305,7 @@ int ovn_bgp_leave(struct __sk_buff *skb)
 
 	if (!tc_index) /* The packet is no recorded miss. */
 		return TC_ACT_UNSPEC;
-	miss = bpf_map_lookup_elem(&questions, &index);
+	miss = bpf_map_lookup_elem(&misses, &index);
 	if (!miss || !try_lock(&miss->lock))
 		return TC_ACT_UNSPEC;
 

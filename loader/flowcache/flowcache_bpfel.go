@@ -37,8 +37,8 @@ const (
 // Used for safe lookups in a Collection or CollectionSpec.
 const (
 	bpfMapCounts        = "counts"
-	bpfMapQuestions     = "questions"
-	bpfMapSeats         = "seats"
+	bpfMapMisses        = "misses"
+	bpfMapRoles         = "roles"
 	bpfMapSets          = "sets"
 	bpfProgOvnBgpEnter  = "ovn_bgp_enter"
 	bpfProgOvnBgpLeave  = "ovn_bgp_leave"
@@ -100,10 +100,10 @@ type bpfProgramSpecs struct {
 //
 // It can be passed ebpf.CollectionSpec.Assign.
 type bpfMapSpecs struct {
-	Counts    *ebpf.MapSpec `ebpf:"counts"`
-	Questions *ebpf.MapSpec `ebpf:"questions"`
-	Seats     *ebpf.MapSpec `ebpf:"seats"`
-	Sets      *ebpf.MapSpec `ebpf:"sets"`
+	Counts *ebpf.MapSpec `ebpf:"counts"`
+	Misses *ebpf.MapSpec `ebpf:"misses"`
+	Roles  *ebpf.MapSpec `ebpf:"roles"`
+	Sets   *ebpf.MapSpec `ebpf:"sets"`
 }
 
 // bpfVariableSpecs contains global variables before they are loaded into the kernel.
@@ -138,17 +138,17 @@ func (o *bpfObjects) Close() error {
 //
 // It can be passed to loadBpfObjects or ebpf.CollectionSpec.LoadAndAssign.
 type bpfMaps struct {
-	Counts    *ebpf.Map `ebpf:"counts"`
-	Questions *ebpf.Map `ebpf:"questions"`
-	Seats     *ebpf.Map `ebpf:"seats"`
-	Sets      *ebpf.Map `ebpf:"sets"`
+	Counts *ebpf.Map `ebpf:"counts"`
+	Misses *ebpf.Map `ebpf:"misses"`
+	Roles  *ebpf.Map `ebpf:"roles"`
+	Sets   *ebpf.Map `ebpf:"sets"`
 }
 
 func (m *bpfMaps) Close() error {
 	return _BpfClose(
 		m.Counts,
-		m.Questions,
-		m.Seats,
+		m.Misses,
+		m.Roles,
 		m.Sets,
 	)
 }

@@ -58,7 +58,7 @@ func TestHitsAreWhatTheSlowPathSends(t *testing.T) {
 
 func TestDevicesThatShareAnIndexAreToldApart(t *testing.T) {
 	r := newRig(t, forever)
-	twin := r.vm.ifindex + int(r.objects.Seats.MaxEntries())
+	twin := r.vm.ifindex + int(r.objects.Roles.MaxEntries())
 	if err := r.StartCaching(twin, Tap); err == nil {
 		t.Error("two devices have one place in the map of roles")
 	}
@@ -248,7 +248,7 @@ func TestAFloodTakesOnlyItsShare(t *testing.T) {
 func TestTheMapsAreSmall(t *testing.T) {
 	r := newRig(t, defaultOptions)
 	var total uint64
-	for _, m := range []*ebpf.Map{r.objects.Sets, r.objects.Questions, r.objects.Seats, r.objects.Counts} {
+	for _, m := range []*ebpf.Map{r.objects.Sets, r.objects.Misses, r.objects.Roles, r.objects.Counts} {
 		total += uint64(m.MaxEntries()) * uint64(m.KeySize()+m.ValueSize())
 	}
 	if total > 32<<20 {

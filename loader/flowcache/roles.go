@@ -17,7 +17,7 @@ const (
 // StartCaching lets the programs learn a device's flows. It fails if the device's place in the
 // map of roles is taken; see role_of in bpf/flowcache/flowcache.c.
 func (p *Programs) StartCaching(ifindex int, role Role) error {
-	roles := p.objects.Seats // The C source calls the map of roles "seats".
+	roles := p.objects.Roles
 	index := p.roleIndex(ifindex)
 
 	var current bpfRole
@@ -37,12 +37,12 @@ func (p *Programs) StartCaching(ifindex int, role Role) error {
 // take the role of another device with the same place in the map.
 func (p *Programs) StopCaching(ifindex int) error {
 	// The role must go first, or a flow could still be learned in the new epoch.
-	removeErr := p.objects.Seats.Put(p.roleIndex(ifindex), bpfRoleROLE_NONE)
+	removeErr := p.objects.Roles.Put(p.roleIndex(ifindex), bpfRoleROLE_NONE)
 	invalidateErr := p.Invalidate()
 	return errors.Join(removeErr, invalidateErr)
 }
 
 // roleIndex returns a device's place in the map of roles, which is the low bits of its ifindex.
 func (p *Programs) roleIndex(ifindex int) uint32 {
-	return uint32(ifindex) % p.objects.Seats.MaxEntries()
+	return uint32(ifindex) % p.objects.Roles.MaxEntries()
 }
