@@ -63,6 +63,7 @@ func (allClasses) Has(state.VNI, state.ClassID) bool { return true }
 
 func (dryRun) watchOnly([]state.Device)                                        {}
 func (dryRun) syncFastPath(state.FastPath, bool) error                         { return nil }
+func (dryRun) pauseFRRPruning()                                                {}
 func (dryRun) takeMissed() map[state.VPNPrefix]bool                            { return nil }
 func (dryRun) awaitZebra(context.Context, state.Device, state.VPNPrefix, bool) {}
 func (dryRun) stopAdverts(context.Context, []state.Device)                     {}

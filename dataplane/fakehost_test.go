@@ -83,6 +83,7 @@ func (h *fakeHost) cleanUpFRR(context.Context, state.FRR, frr.EVPN) ([]state.Cha
 }
 
 func (*fakeHost) watchOnly([]state.Device)                    {}
+func (*fakeHost) pauseFRRPruning()                            {}
 func (*fakeHost) takeMissed() map[state.VPNPrefix]bool        { return nil }
 func (*fakeHost) stopAdverts(context.Context, []state.Device) {}
 func (h *fakeHost) syncFastPath(state.FastPath, bool) error   { return h.try("fast path") }

@@ -55,6 +55,10 @@ func (w hostWriter) syncFRR(_ context.Context, want frr.Want) ([]state.Change, e
 	return nil, nil
 }
 
+func (w hostWriter) pauseFRRPruning() {
+	w.frr.PausePruning()
+}
+
 func (w hostWriter) takeMissed() map[state.VPNPrefix]bool {
 	missed := w.frr.TakeMissed()
 	for prefix := range missed {

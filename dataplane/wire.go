@@ -31,6 +31,7 @@ func (p *pass) writeLinks() {
 	if p.err != nil || len(p.plan.Links) == 0 {
 		return
 	}
+	p.writer.pauseFRRPruning()
 	p.writeWiring(p.plan.Links)
 	p.plan, p.err = p.reader.Plan(p.want)
 }

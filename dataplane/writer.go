@@ -29,6 +29,8 @@ type writer interface {
 	syncVRFFilter([]kernel.VRF) ([]state.Change, error)
 
 	syncFRR(context.Context, frr.Want) ([]state.Change, error)
+	// pauseFRRPruning keeps FRR's VRFs and interfaces from being removed until the next syncFRR.
+	pauseFRRPruning()
 	// takeMissed returns the prefixes that are in the kernel, but that FRR has failed to pick up.
 	takeMissed() map[state.VPNPrefix]bool
 	// loadedClasses returns the classes that FRR's route map has.

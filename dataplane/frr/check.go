@@ -16,7 +16,7 @@ import (
 func (k *Keeper) check(ctx context.Context, want Want) bool {
 	status := state.FRRStatus{Checked: true, Writes: k.Status().Writes}
 
-	sent, running, syncErr := want.sync(ctx)
+	sent, running, syncErr := k.sync(ctx, want)
 	if len(sent) > 0 {
 		status.Writes++
 		k.copiesClean = false
@@ -54,6 +54,15 @@ func (k *Keeper) check(ctx context.Context, want Want) bool {
 		k.cleanCopies(ctx)
 	}
 	return err == nil && allSent(status.Stages) && k.copiesClean
+}
+
+// sync gives FRR the wanted configuration. It returns the lines that it sent, and the running
+// configuration as it last read it, which is nil if FRR did not answer.
+func (k *Keeper) sync(ctx context.Context, want Want) (sent []state.Change, running config, err error) {
+	if want.EVPN.claimed {
+		return k.syncEVPN(ctx, want)
+	}
+	return want.syncLeak(ctx)
 }
 
 func allSent(stages map[state.VPNPrefix]state.FRRStage) bool {

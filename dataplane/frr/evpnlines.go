@@ -44,27 +44,33 @@ func (e EVPN) sequences(running config, routerID netip.Addr) []sequence {
 		}
 	}
 
-	wantedInterfaces := map[string]bool{}
 	for _, v := range e.config.VNIs {
-		wantedInterfaces[interfaceNode(v.VNI.Bridge())] = true
 		if slices.Contains(e.withVRF, v.VNI) {
 			all = append(all, e.configureVNI(c, v, routerID))
 		}
 	}
 	for _, advert := range e.config.Adverts {
-		wantedInterfaces[interfaceNode(advert.Device)] = true
 		all = append(all, sequence{c.advertChanges(advert)})
 	}
-	if e.prune {
-		all = append(all, e.pruneInterfaces(c, wantedInterfaces)...)
-	}
+	all = append(all, e.removals(c)...)
 
 	return append(all, sequence{c.shutdownChanges(e.config)})
 }
 
-// pruneInterfaces returns the sequences that remove the agent's interfaces that are not wanted. The
+// removals returns the sequences that remove the agent's interfaces that are not wanted. The
 // bridge of a VNI takes all lines of the VNI with it, but only once the VNI's VRF is gone.
-func (e EVPN) pruneInterfaces(c indexedConfig, wanted map[string]bool) []sequence {
+func (e EVPN) removals(c indexedConfig) []sequence {
+	if !e.prune {
+		return nil
+	}
+	wanted := map[string]bool{}
+	for _, v := range e.config.VNIs {
+		wanted[interfaceNode(v.VNI.Bridge())] = true
+	}
+	for _, advert := range e.config.Adverts {
+		wanted[interfaceNode(advert.Device)] = true
+	}
+
 	var all []sequence
 	for _, node := range c.sortedNodes() {
 		name, isInterface := strings.CutPrefix(node, "interface ")

@@ -52,12 +52,17 @@ type Keeper struct {
 	// copiesClean is set if removeStaleCopies has succeeded since the last write. checking guards it.
 	copiesClean bool
 
+	// pruning is held while VRFs and interfaces are removed from FRR.
+	pruning sync.Mutex
+
 	// mu guards the fields below.
 	mu         sync.Mutex
 	want       Want
 	status     state.FRRStatus
 	neighbours []netip.Addr
 	loaded     LoadedClasses
+	// pruningPaused is set from PausePruning until the next Set.
+	pruningPaused bool
 	// absentSince has the announced prefixes that FRR's RIB lacks, and when that was first seen.
 	absentSince map[state.VPNPrefix]time.Time
 }
@@ -80,6 +85,7 @@ func (k *Keeper) Set(want Want) {
 	defer k.mu.Unlock()
 	old := k.want
 	k.want = want
+	k.pruningPaused = false
 
 	classesChanged := !want.sameClasses(old)
 	if classesChanged {

@@ -44,16 +44,6 @@ func (w Want) sameClasses(other Want) bool {
 		w.Config.NeedsAttributes == other.Config.NeedsAttributes
 }
 
-// sync gives FRR the wanted configuration. It returns the lines that it sent, and the running
-// configuration as it last read it, which is nil if FRR did not answer.
-func (w Want) sync(ctx context.Context) (sent []state.Change, running config, err error) {
-	if w.EVPN.claimed {
-		w.EVPN.keepClasses = w.KeepClasses
-		return w.EVPN.sync(ctx)
-	}
-	return w.syncLeak(ctx)
-}
-
 // trace asks FRR how far each of the prefixes has come, and for the state of its peers. It returns
 // nothing if w asks for no tracing.
 func (w Want) trace(
