@@ -32,7 +32,7 @@ func TestRPMIsInstalledUpgradedAndRemoved(t *testing.T) {
 	const (
 		unit    = " ovn-bgp-agent.service"
 		look    = "daemon-reload\tis-active --quiet" + unit
-		restart = look + "\ttry-restart" + unit
+		restart = look + "\tshow --value --property MainPID" + unit + "\ttry-restart" + unit
 	)
 	released, current := built(t, releasedDist, "*.rpm"), built(t, dist, "*.rpm")
 
