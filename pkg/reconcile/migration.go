@@ -21,6 +21,8 @@ const migrationGraceTime = 5 * time.Second
 // the Intent for a moment, although OVN delivers their packets all the while.
 type migrationGrace struct {
 	addresses map[state.VPNPrefix]graceEntry
+	// arriving has the addresses that the last Intent showed as migrating here.
+	arriving prefixSet
 	// nextExpiry is when extend will next give another result for the same Intent. It is
 	// zero if extend has added no address.
 	nextExpiry time.Time
@@ -33,9 +35,10 @@ type graceEntry struct {
 }
 
 // extend returns an Intent with the addresses added that are missing from it, and that were
-// marked as MayFlap within the grace time.
+// marked as MayFlap or have finished a migration within the grace time.
 func (g *migrationGrace) extend(in intent.Intent, now time.Time) intent.Intent {
 	g.advance(now)
+	g.noteArrivals(in, now)
 
 	missing := maps.Clone(g.addresses)
 	for i := range in.Addresses {
@@ -72,16 +75,36 @@ func (g *migrationGrace) advance(now time.Time) {
 	}
 }
 
+// noteArrivals starts the grace time of each address whose migration here has ended since the
+// last Intent. OVN can pass so quickly through the steps that set MayFlap that no Intent shows them.
+func (g *migrationGrace) noteArrivals(in intent.Intent, now time.Time) {
+	wasArriving := g.arriving
+	g.arriving = prefixSet{}
+	for i := range in.Addresses {
+		address := &in.Addresses[i]
+		switch {
+		case address.Move == intent.Arriving:
+			g.arriving[address.VPNPrefix()] = true
+		case len(wasArriving) > 0 && address.Move == intent.Staying && wasArriving[address.VPNPrefix()]:
+			g.add(graceEntry{address: *address, start: now})
+		}
+	}
+}
+
+func (g *migrationGrace) add(entry graceEntry) {
+	if g.addresses == nil {
+		g.addresses = map[state.VPNPrefix]graceEntry{}
+	}
+	g.addresses[entry.address.VPNPrefix()] = entry
+}
+
 // update brings the entry of an address in line with what the Intent says of it.
 func (g *migrationGrace) update(address *intent.Address) {
 	prefix := address.VPNPrefix()
 	entry, known := g.addresses[prefix]
 	switch {
 	case address.MayFlap:
-		if g.addresses == nil {
-			g.addresses = map[state.VPNPrefix]graceEntry{}
-		}
-		g.addresses[prefix] = graceEntry{address: *address}
+		g.add(graceEntry{address: *address})
 	case address.Move != intent.Staying:
 		// The VM has begun another migration.
 		delete(g.addresses, prefix)
