@@ -37,7 +37,8 @@ func machineOf(kernel Kernel) machine {
 	if kernel == LinuxARM64 {
 		return machine{"qemu-system-aarch64", "qemu-system-arm", "ttyAMA0", []string{"-machine", "virt", "-cpu", "neoverse-n1"}, arm64RootFS}
 	}
-	return machine{"qemu-system-x86_64", "qemu-system-x86", "ttyS0", []string{"-cpu", "qemu64"}, rootFS}
+	// QEMU 7.2 can corrupt the CPU's flags after an emulated cmpxchg16b, so the guest goes without it.
+	return machine{"qemu-system-x86_64", "qemu-system-x86", "ttyS0", []string{"-cpu", "qemu64,-cx16"}, rootFS}
 }
 
 // The options that turn things off spare the emulator work that no test needs.
