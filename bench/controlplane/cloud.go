@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+
+	"go4.org/netipx"
 )
 
 // The shape of the cloud, whatever its size.
@@ -24,6 +26,9 @@ const (
 	// The address range for benchmarks has room for no more ports than these.
 	maxPorts = 250_000
 	maxLocal = 10_000
+	// maxSmallRouters is the number of subnets from firstSmallSubnet to floatingSubnet.
+	maxSmallRouters = 2560
+	maxVLANs        = 4094
 )
 
 var (
@@ -33,6 +38,8 @@ var (
 	// There are only tenantSubnets different tenant subnets. Beyond that, networks reuse
 	// them, as real tenants do.
 	firstTenantSubnet = netip.MustParsePrefix("198.18.32.0/25")
+	// The node's other routers never get as far as this subnet, so the small routers' overlap none of theirs.
+	firstSmallSubnet = netip.MustParsePrefix("198.18.88.0/30")
 )
 
 const tenantSubnets = 192
@@ -41,6 +48,10 @@ const tenantSubnets = 192
 type Size struct {
 	Ports int `json:"ports"`
 	Local int `json:"local"`
+	// SmallRouters is the number of further gateways on the node, each with one tenant network of one VM.
+	SmallRouters int `json:"small_routers,omitzero"`
+	// VLANs is the number of further networks, on a physical network that the node does not map.
+	VLANs int `json:"vlans,omitzero"`
 }
 
 func (s Size) check() error {
@@ -49,16 +60,23 @@ func (s Size) check() error {
 		return fmt.Errorf("%d ports are not between %d and %d", s.Ports, minPorts, maxPorts)
 	case s.Local < 1 || s.Local > min(s.Ports/providerShare/2, maxLocal):
 		return fmt.Errorf("%d local ports are not between 1 and a tenth of the %d ports, or are over %d", s.Local, s.Ports, maxLocal)
+	case s.SmallRouters < 0 || s.SmallRouters > maxSmallRouters:
+		return fmt.Errorf("%d routers are not between 0 and %d", s.SmallRouters, maxSmallRouters)
+	case s.VLANs < 0 || s.VLANs > maxVLANs:
+		return fmt.Errorf("%d VLANs are not between 0 and %d", s.VLANs, maxVLANs)
 	}
 	return nil
 }
 
-func (s Size) tenth() Size { return Size{s.Ports / 10, s.Local / 10} }
+func (s Size) tenth() Size {
+	return Size{Ports: s.Ports / 10, Local: s.Local / 10, SmallRouters: s.SmallRouters / 10, VLANs: s.VLANs / 10}
+}
 
 // smaller keeps the local ports, and shrinks the cloud to a tenth, or to the smallest
 // size that has room for them.
 func (s Size) smaller() Size {
-	return Size{max(s.Ports/10, s.Local*providerShare*2, minPorts), s.Local}
+	s.Ports = max(s.Ports/10, s.Local*providerShare*2, minPorts)
+	return s
 }
 
 // host is the number of a chassis.
@@ -82,6 +100,8 @@ type cloud struct {
 	// floating has no ports. It only allocates the floating IPs.
 	provider, floating *network
 	routers            []*router
+	// vlans have only a localnet port. The first has the tag 1.
+	vlans []*network
 	// spare is a provider port that is not bound yet.
 	spare *port
 	// failover is a router of another node, with failoverFIPs floating IPs.
@@ -141,7 +161,23 @@ func newCloud(size Size) *cloud {
 		}
 		r.networks = append(r.networks, c.newTenantNetwork(i, min(left, portsPerNetwork), perFIP))
 	}
+
+	c.addSmallRouters(size.SmallRouters)
+	for range size.VLANs {
+		c.vlans = append(c.vlans, &network{id: c.newID()})
+	}
 	return c
+}
+
+func (c *cloud) addSmallRouters(count int) {
+	subnet := firstSmallSubnet
+	for i := range count {
+		n := c.newNetwork(subnet)
+		n.uplink = c.newPort(n, noHost)
+		n.vms = []*port{c.newPort(n, otherHost(i))}
+		c.newRouter(thisNode).networks = []*network{n}
+		subnet = netip.PrefixFrom(netipx.PrefixLastIP(subnet).Next(), subnet.Bits())
+	}
 }
 
 func (c *cloud) newID() string {

@@ -12,7 +12,10 @@ import (
 )
 
 func TestCloudHasItsSize(t *testing.T) {
-	for _, size := range []Size{{minPorts, 20}, {5000, 100}, {12_345, 1000}, {maxPorts, maxLocal}} {
+	for _, size := range []Size{
+		{Ports: minPorts, Local: 20}, {Ports: 5000, Local: 100}, {Ports: 12_345, Local: 1000},
+		{Ports: maxPorts, Local: maxLocal, SmallRouters: maxSmallRouters, VLANs: maxVLANs},
+	} {
 		if err := size.check(); err != nil {
 			t.Fatal(err)
 		}
@@ -21,7 +24,8 @@ func TestCloudHasItsSize(t *testing.T) {
 		for _, r := range c.routers {
 			networks = append(networks, r.networks...)
 		}
-		var got Size
+		// The VMs of the small routers come on top of the cloud's ports.
+		got := Size{Ports: -size.SmallRouters, SmallRouters: len(c.localRouters()) - size.Local/portsPerGateway, VLANs: len(c.vlans)}
 		for _, n := range networks {
 			if !n.subnet.Contains(n.last) || !netip.MustParsePrefix("198.18.0.0/15").Contains(n.last) {
 				t.Errorf("%v: %s has run out of room at %s", size, n.subnet, n.last)
@@ -73,7 +77,7 @@ func TestFlagsNarrowThePlan(t *testing.T) {
 }
 
 func TestSavedResultsGiveTheSameTables(t *testing.T) {
-	size, path := Size{5000, 100}, filepath.Join(t.TempDir(), resultsFile)
+	size, path := Size{Ports: 5000, Local: 100}, filepath.Join(t.TempDir(), resultsFile)
 	saved := &Results{Size: size, Runs: []*Run{
 		{Agent: ours, Case: "nb", Size: size, ColdStart: &Figure{Value: 2}},
 		{Agent: original, Case: "nb", Size: size, ColdStart: &Figure{Value: 600, AtLeast: true}},
@@ -92,7 +96,7 @@ func TestSavedResultsGiveTheSameTables(t *testing.T) {
 }
 
 func TestTheReleasedAgentIsShownBesideOurs(t *testing.T) {
-	size := Size{10_000, 1000}
+	size := Size{Ports: 10_000, Local: 1000}
 	results := &Results{Size: size, Runs: []*Run{
 		{Agent: ours, Case: "nb", Size: size, PortMedian: &Figure{Value: 0.004}},
 		{Agent: released, Case: "nb", Size: size, PortMedian: &Figure{Value: 0.005}},

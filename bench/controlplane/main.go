@@ -126,14 +126,16 @@ func (s *site) measure(t lab.T, opts options, run *Run, results *Results) {
 	took, size := dial(t, s.db).download(s.schema.columns())
 	run.ServerSend = &Figure{Value: took.Seconds()}
 	run.ServerBytes = size
-	var starts, cpus, userCPUs []Figure
+	var starts, cpus, userCPUs, serverCPUs []Figure
 	for i := range opts.starts {
 		within(t, func(t lab.T) {
 			tr := s.newTrial(t, opts, run, s.db.Remote())
 			tr.writer.transact() // Once the server answers, it has cleaned up after the previous client.
 
+			serverCPU := s.serverCPU()
 			start := tr.coldStart()
 			starts = append(starts, start)
+			serverCPUs = append(serverCPUs, Figure{Value: (s.serverCPU() - serverCPU).Seconds(), AtLeast: start.AtLeast})
 			user, kernel := tr.usage.cpuByMode()
 			cpus = append(cpus, Figure{Value: (user + kernel).Seconds(), AtLeast: start.AtLeast})
 			userCPUs = append(userCPUs, Figure{Value: user.Seconds(), AtLeast: start.AtLeast})
@@ -145,6 +147,7 @@ func (s *site) measure(t lab.T, opts options, run *Run, results *Results) {
 	run.ColdStart = quantile(starts, 0.5)
 	run.StartCPU = quantile(cpus, 0.5)
 	run.StartUserCPU = quantile(userCPUs, 0.5)
+	run.StartServerCPU = quantile(serverCPUs, 0.5)
 
 	if run.Agent != original && (opts.measures(measureTraffic) || opts.measures(measureFleet)) {
 		within(t, func(t lab.T) { s.traffic(t, opts, run) })

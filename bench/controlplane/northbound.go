@@ -27,6 +27,11 @@ type schema interface {
 const fillChunk = 1000
 
 const (
+	mappedPhysnet   = "public"
+	unmappedPhysnet = "trunk"
+)
+
+const (
 	switches    = "Logical_Switch"
 	switchPorts = "Logical_Switch_Port"
 	routerPorts = "Logical_Router_Port"
@@ -49,13 +54,11 @@ func (northbound) columns() map[string]string {
 }
 
 func (nb northbound) fill(db *client, c *cloud) {
-	db.transact(
-		insert("NB_Global", "", row{"external_ids": pairs(map[string]string{"neutron:fip-distributed": "False"})}),
-		nb.network(c.provider))
-	db.transact(nb.attach(c.provider, insert(switchPorts, c.provider.localnet(), row{
-		"name": c.provider.localnet(), "type": "localnet", "addresses": "unknown",
-		"options": pairs(map[string]string{"network_name": "public"}),
-	}))...)
+	db.transact(insert("NB_Global", "", row{"external_ids": pairs(map[string]string{"neutron:fip-distributed": "False"})}))
+	db.transact(nb.physicalNetwork(c.provider, mappedPhysnet, set())...)
+	for i, n := range c.vlans {
+		db.transact(nb.physicalNetwork(n, unmappedPhysnet, set(i+1))...)
+	}
 	for vms := range slices.Chunk(c.provider.vms, fillChunk) {
 		db.transact(nb.attach(c.provider, nb.vms(vms)...)...)
 	}
@@ -68,6 +71,15 @@ func (northbound) network(n *network) operation {
 	return insert(switches, n.id, row{"name": n.name(), "external_ids": pairs(map[string]string{
 		"neutron:network_name": "net-" + n.id[:8], "neutron:mtu": "1500", "neutron:revision_number": "2",
 	})})
+}
+
+// physicalNetwork inserts a network with its localnet port.
+func (nb northbound) physicalNetwork(n *network, physnet string, tag []any) []operation {
+	localnet := insert(switchPorts, n.localnet(), row{
+		"name": n.localnet(), "type": "localnet", "addresses": "unknown", "tag": tag,
+		"options": pairs(map[string]string{"network_name": physnet}),
+	})
+	return append([]operation{nb.network(n)}, nb.attach(n, localnet)...)
 }
 
 // attach returns the insertions of the ports, and an operation that adds them to the network's switch.

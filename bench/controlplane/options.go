@@ -75,6 +75,8 @@ func parseOptions(args []string) (options, error) {
 	flags := launch.NewFlagSet("controlplane", "Measures the agent's time and memory in a large cloud.")
 	flags.IntVar(&o.size.Ports, "ports", 50_000, "VM ports in the cloud")
 	flags.IntVar(&o.size.Local, "local", 0, "VM ports on the node (default: one in fifty)")
+	flags.IntVar(&o.size.SmallRouters, "routers", 0, "further routers on the node, each with a network of one VM")
+	flags.IntVar(&o.size.VLANs, "vlans", 0, "VLAN networks on a physical network that the node does not map")
 	flags.Var(launch.List[Agent]{Chosen: &o.agents, All: []Agent{ours, original, released}}, "agents",
 		"the agents to run; there is also released")
 	launch.AddReleaseFlag(flags, &o.release)

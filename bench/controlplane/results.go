@@ -37,6 +37,7 @@ type Run struct {
 	ColdStart       *Figure `json:"cold_start_seconds"`
 	StartCPU        *Figure `json:"cold_start_cpu_seconds"`
 	StartUserCPU    *Figure `json:"cold_start_user_cpu_seconds,omitempty"`
+	StartServerCPU  *Figure `json:"cold_start_server_cpu_seconds,omitempty"`
 	PortSamples     int     `json:"port_samples,omitempty"`
 	PortMedian      *Figure `json:"port_median_seconds,omitempty"`
 	PortP99         *Figure `json:"port_p99_seconds,omitempty"`

@@ -44,16 +44,26 @@ func (sb *southbound) fill(db *client, c *cloud) {
 			insert(chassis, id, row{"name": id, "hostname": h.name(), "encaps": ref("Encap", id)}),
 			insert("Chassis_Private", id, row{"name": id, "chassis": ref(chassis, id)}))
 	}
-	db.transact(
-		sb.datapath(c.provider.id, "logical-switch"),
-		sb.port(c.provider.id, c.provider.localnet(), row{
-			"type": "localnet", "mac": "unknown", "up": false, "options": pairs(map[string]string{"network_name": "public"}),
-		}))
+	db.transact(sb.physicalNetwork(c.provider, mappedPhysnet, set())...)
+	for i, n := range c.vlans {
+		db.transact(sb.physicalNetwork(n, unmappedPhysnet, set(i+1))...)
+	}
 	for vms := range slices.Chunk(c.provider.vms, fillChunk) {
 		db.transact(sb.vms(vms)...)
 	}
 	for _, r := range c.routers {
 		db.transact(sb.router(r)...)
+	}
+}
+
+// physicalNetwork inserts a network with its localnet port.
+func (sb *southbound) physicalNetwork(n *network, physnet string, tag []any) []operation {
+	return []operation{
+		sb.datapath(n.id, "logical-switch"),
+		sb.port(n.id, n.localnet(), row{
+			"type": "localnet", "mac": "unknown", "up": false, "tag": tag,
+			"options": pairs(map[string]string{"network_name": physnet}),
+		}),
 	}
 }
 

@@ -115,15 +115,29 @@ func (u *usage) cpu() time.Duration {
 
 func (u *usage) cpuByMode() (user, kernel time.Duration) {
 	for _, pid := range u.processes() {
-		// These are utime, stime, cutime and cstime.
-		if fields := statFields(pid, "stat"); len(fields) > 14 {
-			for i, sum := range []*time.Duration{&user, &kernel, &user, &kernel} {
-				ticks, _ := strconv.Atoi(fields[11+i])
-				*sum += time.Duration(ticks) * clockTick
-			}
+		itsUser, itsKernel := cpuOf(pid)
+		user += itsUser
+		kernel += itsKernel
+	}
+	return user, kernel
+}
+
+// cpuOf returns the time that one process has used, with its ended children.
+func cpuOf(pid int) (user, kernel time.Duration) {
+	// These are utime, stime, cutime and cstime.
+	if fields := statFields(pid, "stat"); len(fields) > 14 {
+		for i, sum := range []*time.Duration{&user, &kernel, &user, &kernel} {
+			ticks, _ := strconv.Atoi(fields[11+i])
+			*sum += time.Duration(ticks) * clockTick
 		}
 	}
 	return user, kernel
+}
+
+// serverCPU returns the time that the site's database server has used.
+func (s *site) serverCPU() time.Duration {
+	user, kernel := cpuOf(s.db.Servers[0].PID())
+	return user + kernel
 }
 
 // statFields returns the fields of a stat file that follow the command's name. The first is the state.
