@@ -44,6 +44,9 @@ type Intent struct {
 	ProviderSubnets []ProviderSubnet
 	// Routers has an entry for each gateway that is active on this chassis, whether or not it is exposed.
 	Routers []Router
+	// Unmapped holds the ports of this chassis that are cut off because ovn-bridge-mappings lacks their
+	// physical network.
+	Unmapped []UnmappedPort
 	// Faults holds the rows that concern this chassis and could not be used.
 	Faults []Fault
 }
@@ -62,6 +65,15 @@ type Router struct {
 	GatewayPort string
 	// Pinned is set if options:chassis ties the router to this chassis, so that it cannot fail over.
 	Pinned bool
+}
+
+// UnmappedPort is a VM's port or a router's gateway that is bound to this chassis, on a provider network of
+// which the chassis maps no segment.
+type UnmappedPort struct {
+	// Name is the name of the port's row.
+	Name string
+	// Physnet is the physical network of the network's first segment.
+	Physnet Physnet
 }
 
 // Origin names the database row behind a decision, and gives the reason for the decision.
