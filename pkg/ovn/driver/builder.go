@@ -36,6 +36,7 @@ type Builder struct {
 	limits          []intent.RateLimit
 	routers         []intent.Router
 	faults          []intent.Fault
+	unmapped        []intent.UnmappedPort
 
 	// explaining is set if the Builder serves Driver.Explain. Only then is skipped filled.
 	explaining bool
@@ -82,6 +83,9 @@ func (b *Builder) AddFault(origin intent.Origin) {
 
 // AddRouter notes that a gateway of a router is active on this chassis, whether or not it is exposed.
 func (b *Builder) AddRouter(r intent.Router) { b.routers = append(b.routers, r) }
+
+// AddUnmapped notes ports of this chassis whose provider network it does not map.
+func (b *Builder) AddUnmapped(ports []intent.UnmappedPort) { b.unmapped = append(b.unmapped, ports...) }
 
 // Expose asks for an address to be exposed. Unless the address names a VPN, it gets the VPN of its
 // provider network.
@@ -191,6 +195,7 @@ func (b *Builder) finish() intent.Intent {
 		Duplicates:      duplicates,
 		ProviderSubnets: b.finishProviderSubnets(),
 		Routers:         b.routers,
+		Unmapped:        b.unmapped,
 		Faults:          slices.Compact(b.faults), // A faulty row may have been reached on several paths.
 	}
 }

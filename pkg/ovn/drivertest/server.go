@@ -100,6 +100,12 @@ func (s *Server) selects(row ovsdb.Model) bool {
 		return true
 	}
 
+	for _, match := range table.Where {
+		if matches(row, ovsdb.Equals(table.Name, match.Column, match.Value)) {
+			return true
+		}
+	}
+
 	// A test gives the answer to a ReferrerOf clause as a row of its own.
 	referrer, isReferrer := row.(*ovsdb.Referrer)
 	for c := range s.conditions {

@@ -52,7 +52,9 @@ func (t *tables) Decide(b *driver.Builder, chassis intent.Chassis, policy intent
 	d := t.newDecider(b, chassis, policy)
 	d.addNetworks()
 	d.exposeAll()
-	b.AddProviderSubnets(t.subnets, t.providerSegments(policy))
+	segments := t.providerSegments(policy)
+	b.AddProviderSubnets(t.subnets, segments)
+	b.AddUnmapped(d.unmappedPorts(segments))
 }
 
 // providerSegments lists the segments of the operator's networks in the whole cloud.

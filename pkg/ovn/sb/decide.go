@@ -77,7 +77,9 @@ func (t *tables) Decide(b *driver.Builder, chassis intent.Chassis, policy intent
 		d.exposeCentralisedFIPs(r, servedVIPs)
 	}
 
-	b.AddProviderSubnets(t.subnets, t.providerSegments(policy))
+	segments := t.providerSegments(policy)
+	b.AddProviderSubnets(t.subnets, segments)
+	b.AddUnmapped(d.unmappedPorts(segments, chassis.Mappings, self))
 }
 
 // providerSegments lists the segments of the operator's networks in the whole cloud.
