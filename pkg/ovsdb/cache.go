@@ -27,12 +27,17 @@ func (t *tableCache) update(in *scanner, uuid string) (_ Change, changed bool) {
 	operation := string(in.name())
 	old, exists := t.rows[uuid]
 	mustExist := operation == "modify" || operation == "delete"
+	if !mustExist && operation != "initial" && operation != "insert" {
+		in.failf("%.20q as the operation on a row", operation)
+	}
 	if exists != mustExist {
 		in.fail(fmt.Errorf("lost an update: %.20s of row %.40s, which does not fit what came before", operation, uuid))
 	}
 
 	if operation == "delete" {
-		in.literal(nil) // The value is always null.
+		if string(in.literal(nil)) != "null" {
+			in.failf("a deleted row with a value")
+		}
 		in.expect('}')
 		delete(t.rows, uuid)
 		// The Store keeps a row for as long as either monitor has it.

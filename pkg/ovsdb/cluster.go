@@ -77,6 +77,7 @@ func (h *clusterHistory) accept(server *serverRow, now time.Time) error {
 // must not be used. It asks rather than monitors, because a monitor would be sent the
 // new index after every transaction in the cloud.
 func (s *session) checkServer() error {
+	sentAt := time.Now()
 	var server *serverRow
 	err := s.search("_Server", Search{
 		Table: Table{
@@ -94,5 +95,9 @@ func (s *session) checkServer() error {
 		return fmt.Errorf("the server has no database %s", s.db.Name)
 	}
 	s.server.Store(server)
-	return s.history.accept(server, time.Now())
+	if err := s.history.accept(server, time.Now()); err != nil {
+		return err
+	}
+	s.checkedAt = &sentAt
+	return nil
 }

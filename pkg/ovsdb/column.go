@@ -4,7 +4,6 @@ import (
 	"maps"
 	"reflect"
 	"slices"
-	"strconv"
 )
 
 // This file reads the values of columns, in the notation of RFC 7047, section 5.1.
@@ -37,63 +36,75 @@ func isSupported(field reflect.Type) bool {
 func (c *column) readInto(in *scanner, field any) {
 	switch field := field.(type) {
 	case *string:
-		*field = Value(readOptional(c, in, parseString))
+		*field = Value(readOptional(in, c.readString))
 	case *bool:
-		*field = Value(readOptional(c, in, parseBool))
+		*field = Value(readOptional(in, (*scanner).boolean))
 	case *int:
-		*field = Value(readOptional(c, in, parseInt))
+		*field = Value(readOptional(in, (*scanner).integer))
 	case **string:
-		*field = readOptional(c, in, parseString)
+		*field = readOptional(in, c.readString)
 	case **bool:
-		*field = readOptional(c, in, parseBool)
+		*field = readOptional(in, (*scanner).boolean)
 	case **int:
-		*field = readOptional(c, in, parseInt)
+		*field = readOptional(in, (*scanner).integer)
 	case *[]string:
-		*field = applySetDiff(*field, c.readSet(in))
+		*field = applySetDiff(*field, c.readStrings(in))
 	case *map[string]string:
 		*field = c.applyMapDiff(*field, c.readMap(in))
 	}
 }
 
-func parseString(atom string) string { return atom }
-
-func parseBool(atom string) bool { return atom == "true" }
-
-func parseInt(atom string) int {
-	n, _ := strconv.Atoi(atom) // The server has checked the value against its schema.
-	return n
-}
-
 // readOptional reads a set of at most one member. It returns nil if the set is empty.
-func readOptional[T any](c *column, in *scanner, parse func(string) T) *T {
-	atoms := c.readSet(in)
-	if len(atoms) == 0 {
-		return nil
+func readOptional[T any](in *scanner, readAtom func(*scanner) T) (member *T) {
+	add := func(atom T) {
+		if member != nil {
+			in.failf("several values in a column for one")
+		}
+		member = &atom
 	}
-	return new(parse(atoms[0]))
+	readSet(in, readAtom, add)
+	return member
 }
 
-// readSet returns the members of a set as text.
-func (c *column) readSet(in *scanner) (atoms []string) {
+// readStrings returns the members of a set of strings or UUIDs, sorted.
+func (c *column) readStrings(in *scanner) (members []string) {
+	readSet(in, c.readString, func(atom string) { members = append(members, atom) })
+	slices.Sort(members)
+	count := len(members)
+	members = slices.Compact(members)
+	if len(members) != count {
+		in.failf("the same member twice in column %s", c.name)
+	}
+	return members
+}
+
+// readSet reads a set, and passes each member to add.
+func readSet[T any](in *scanner, readAtom func(*scanner) T, add func(T)) {
 	if in.peek() != '[' {
-		return []string{string(c.readAtom(in))}
+		add(readAtom(in))
+		return
 	}
 
 	in.expect('[')
-	switch kind := string(in.name()); kind {
+	switch kind := in.name(); string(kind) {
 	case "set":
 		in.expect('[')
 		for in.more(']') {
-			atoms = append(atoms, string(c.readAtom(in)))
+			add(readAtom(in))
 		}
-	case "map":
-		in.failf("%.20q as the value of column %s", kind, c.name)
-	default: // The one member is a UUID: ["uuid", "..."].
-		atoms = []string{string(in.name())}
+	case "uuid":
+		// The one member is a UUID. Its text is a string, so only a reader of strings accepts it.
+		if in.peek() != '"' {
+			in.failf("a UUID that is no string")
+		}
+		add(readAtom(in))
+	default:
+		in.failf("%.20q where a set belongs", kind)
 	}
 	in.expect(']')
-	return atoms
 }
+
+func (c *column) readString(in *scanner) string { return string(c.readText(in)) }
 
 // A pair is one entry of a map.
 type pair struct{ key, value string }
@@ -108,8 +119,8 @@ func (c *column) readMap(in *scanner) (pairs []pair) {
 	in.expect('[')
 	for in.more(']') {
 		in.expect('[')
-		key, wanted := c.wantedKey(c.readAtom(in))
-		value := c.readAtom(in)
+		key, wanted := c.wantedKey(c.readText(in))
+		value := c.readText(in)
 		if wanted {
 			pairs = append(pairs, pair{key, string(value)})
 		}
@@ -133,27 +144,26 @@ func (c *column) wantedKey(text []byte) (_ string, wanted bool) {
 	return "", false
 }
 
-// readAtom returns the text of an atom, which is valid until the scanner's next read.
-func (c *column) readAtom(in *scanner) []byte {
-	switch in.peek() {
-	case '"':
+// readText returns the text of a string or a UUID, which is valid until the scanner's next read.
+func (c *column) readText(in *scanner) []byte {
+	if in.peek() != '[' {
 		in.scratch = in.text(in.scratch[:0], c.maxLength)
-	case '[':
-		in.expect('[')
-		in.name() // This is the word "uuid".
-		in.scratch = in.name()
-		in.expect(']')
-	default:
-		in.scratch = in.literal(in.scratch[:0])
+		return in.scratch
 	}
-	return in.scratch
+
+	in.expect('[')
+	if kind := in.name(); string(kind) != "uuid" {
+		in.failf("%.20q where a UUID belongs", kind)
+	}
+	uuid := in.name()
+	in.expect(']')
+	return uuid
 }
 
 // applySetDiff returns the set that results from a difference: a value in diff leaves
-// the set if it is a member, and joins it otherwise. The old set must be sorted, and
+// the set if it is a member, and joins it otherwise. Both must be sorted, and
 // the result is sorted too. An empty result is nil.
 func applySetDiff(old, diff []string) []string {
-	slices.Sort(diff)
 	if len(old) == 0 {
 		return diff
 	}

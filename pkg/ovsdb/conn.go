@@ -42,7 +42,7 @@ type Options struct {
 	PruneInterval time.Duration
 	// Logger may be nil.
 	Logger *slog.Logger
-	// OnStatus, if set, is called after Status has changed. It must not block.
+	// OnStatus, if set, is called after Status or Current has changed. It must not block.
 	OnStatus func()
 }
 
@@ -81,6 +81,9 @@ type Conn struct {
 	// session is the latest one that was connected, and server is its other end.
 	session *session
 	server  remote.Server
+	// current and currentUntil are the results of Current.
+	current      bool
+	currentUntil time.Time
 }
 
 // New checks the syntax of the remote, and returns a Conn that connects once Run is
@@ -132,6 +135,14 @@ func (c *Conn) Run(ctx context.Context) {
 		failures[member] = fmt.Sprintf("%s: %v", c.members[member], err)
 		c.setDisconnected(failures)
 
+		if wasConnected && errors.Is(err, errReplaced) {
+			// Nothing is wrong with the server, so the wait only spreads its clients' downloads.
+			if !task.Sleep(ctx, c.jitter(firstLocalRetry)) {
+				return
+			}
+			continue
+		}
+
 		if uptime > failoverMemory {
 			c.failovers = 0
 		}
@@ -140,7 +151,7 @@ func (c *Conn) Run(ctx context.Context) {
 			c.failovers++
 		} else {
 			member = c.memberAfter(member)
-			if wasConnected && !local && !task.Sleep(ctx, c.jitter()) {
+			if wasConnected && !local && !task.Sleep(ctx, c.jitter(firstRetry)) {
 				return
 			}
 		}
@@ -172,8 +183,8 @@ func (c *Conn) memberAfter(member int) int { return (member + 1) % len(c.members
 
 // jitter returns a random wait, so that the nodes that have lost a server together do
 // not all reconnect at once. The longer a download takes, the wider they are spread.
-func (c *Conn) jitter() time.Duration {
-	window := max(pauseFactor*c.downloadTime, firstRetry)
+func (c *Conn) jitter(leastWindow time.Duration) time.Duration {
+	window := max(pauseFactor*c.downloadTime, leastWindow)
 	window = min(window, lastRetry)
 	return rand.N(window) //nolint:gosec // It only spreads the load.
 }
@@ -202,6 +213,7 @@ func (c *Conn) runSession(ctx context.Context, member int) (uptime time.Duration
 	}
 
 	connectedAt := time.Now()
+	endTracking := c.trackCurrent(s)
 	c.setConnected(server, s, resumed)
 	if len(c.members) > 1 {
 		stop := task.Start(func(ctx context.Context) {
@@ -210,6 +222,7 @@ func (c *Conn) runSession(ctx context.Context, member int) (uptime time.Duration
 		defer stop()
 	}
 	err = s.follow(c.store)
+	endTracking(err)
 	// A failover closes the socket, so its cause says more than the error of the read.
 	return time.Since(connectedAt), cmp.Or(context.Cause(ctx), err)
 }

@@ -21,12 +21,15 @@ type everyType struct {
 }
 
 const (
-	serverReply = `{"result":[{"rows":[{"model":"standalone","connected":true}]}]}`
-	schemaReply = `{"result":{"name":"db","version":"1.0.0","tables":{"T":{"columns":{"text":{"type":"string"},"count":{"type":"integer"},
+	serverReply = `{"id":0,"result":[{"rows":[{"model":"standalone","connected":true}]}]}`
+	emptyReply  = `{"id":0,"result":{}}`
+	// greeting answers all requests before that for the schema.
+	greeting    = serverReply + emptyReply + emptyReply
+	schemaReply = `{"id":0,"result":{"name":"db","version":"1.0.0","tables":{"T":{"columns":{"text":{"type":"string"},"count":{"type":"integer"},
 		"flag":{"type":{"key":"boolean","min":0}},"set":{"type":{"key":"string","min":0,"max":"unlimited"}},
 		"map":{"type":{"key":"string","value":"string","min":0,"max":"unlimited"}},
 		"keyed":{"type":{"key":"string","value":"string","min":0,"max":"unlimited"}}}}}}}`
-	download = `{"result":[false,"` + zeroUUID + `",{"T":{"a":{"initial":{"text":"x","flag":true,"count":1,"set":["set",["p","q"]],
+	download = `{"id":0,"result":[false,"` + zeroUUID + `",{"T":{"a":{"initial":{"text":"x","flag":true,"count":1,"set":["set",["p","q"]],
 		"map":["map",[["k","v"]]],"keyed":["map",[["wanted","1"],["other","2"]]]}}}}]}` + serverReply
 )
 
@@ -71,10 +74,15 @@ func modify(columns string) string {
 var misshapen = []string{
 	`"text":[]`, `"flag":[]`, `"set":[]`, `"map":[]`, `"keyed":[]`, `"set":["set"]`, `"set":["set",[[]]]`, `"count":{}`,
 	`"keyed":"x"`, `"keyed":["set",["x"]]`, `"keyed":["uuid","x"]`, `"map":["map",[[]]]`, `"text":["map",[]]`, `"unknown":1`,
+	`"text":1`, `"text":true`, `"text":null`, `"text":["set",["x","y"]]`, `"text":["other","x"]`, `"text":["uuid",["uuid","x"]]`,
+	`"flag":1`, `"flag":"true"`, `"flag":null`, `"flag":truest`, `"flag":["uuid",true]`, `"flag":["set",[true,false]]`,
+	`"count":"1"`, `"count":1.5`, `"count":1e3`, `"count":01`, `"count":+1`, `"count":9223372036854775808`,
+	`"count":1` + strings.Repeat("0", maxLiteral), `"set":["set",[1` + strings.Repeat("0", maxLiteral) + `]]`,
+	`"set":["set",["r","r"]]`, `"set":["set",["r" "s"]]`, `"set":["set",[["other","x"]]]`, `"map":["map",[["k",1]]]`,
 }
 
 func TestAMisshapenValueEndsTheSessionAndChangesNothing(t *testing.T) {
-	const start = serverReply + schemaReply + download
+	const start = greeting + schemaReply + download
 	if changes, err := play(strings.NewReader(start + modify(`"set":"p"`))); changes != 2 || !errors.Is(err, errClosed) {
 		t.Fatalf("a good server gave %d changes and %v", changes, err)
 	}
@@ -96,7 +104,7 @@ func (l *letters) Read(p []byte) (int, error) {
 func TestAHugeReplyIsRefusedEarly(t *testing.T) {
 	for _, start := range []string{
 		`{"`, `{"error":"`, `{"id":"`, `{"method":"echo","params":["`, `{"result":[{"rows":[{"model":"`,
-		serverReply + `{"result":{"name":"`, serverReply + `{"result":{"tables":{"T":{"columns":{"`,
+		greeting + `{"result":{"name":"`, greeting + `{"result":{"tables":{"T":{"columns":{"`,
 	} {
 		huge := new(letters)
 		_, err := play(io.MultiReader(strings.NewReader(start), io.LimitReader(huge, 300e6)))
@@ -109,12 +117,12 @@ func TestAHugeReplyIsRefusedEarly(t *testing.T) {
 // Whatever a server says, the session ends with an error and does not panic.
 func FuzzSession(f *testing.F) {
 	for _, value := range append(misshapen, `"map":["map",[["k","v"],["l",""]]],"keyed":["map",[["wanted",""]]],"flag":["set",[]]`) {
-		f.Add([]byte(serverReply + schemaReply + download + modify(value)))
+		f.Add([]byte(greeting + schemaReply + download + modify(value)))
 	}
 	for _, column := range []string{`{}`, `{"type":{}}`, `{"type":[]}`, `{"type":{"key":{"type":"string","enum":[]}}}`, `null`} {
-		f.Add([]byte(serverReply + strings.Replace(schemaReply, `{"type":"string"}`, column, 1) + download))
+		f.Add([]byte(greeting + strings.Replace(schemaReply, `{"type":"string"}`, column, 1) + download))
 	}
-	f.Add([]byte(serverReply + `{"params":["values","",{"T":{"a":{"delete":null}}}]}`))
+	f.Add([]byte(greeting + `{"params":["values","",{"T":{"a":{"delete":null}}}]}`))
 	f.Fuzz(func(t *testing.T, text []byte) {
 		if _, err := play(bytes.NewReader(text)); err == nil {
 			t.Error("the session ended without an error")

@@ -15,7 +15,7 @@ func TestJitterSpreadsWiderAfterASlowDownload(t *testing.T) {
 		c := &Conn{downloadTime: download}
 		waits := make([]time.Duration, 1000)
 		for i := range waits {
-			waits[i] = c.jitter()
+			waits[i] = c.jitter(firstRetry)
 		}
 		// So many draws reach the first and the last tenth of the window.
 		if first, last := slices.Min(waits), slices.Max(waits); first < 0 || first > window/10 || last < window*9/10 || last >= window {

@@ -13,6 +13,9 @@ func (s *session) start(store Store, earlier *subscription) (resumed bool, err e
 	if err := s.handshake(); err != nil {
 		return false, err
 	}
+	if err := s.watchDatabase(); err != nil {
+		return false, err
+	}
 
 	if earlier != nil && earlier.isResumable() {
 		remembered, err := s.queryTransaction(earlier.appliedTransaction)

@@ -4,11 +4,28 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+
+	"github.com/google/uuid"
 )
 
 // This file has the requests by which a session starts and changes its monitors.
 
 var errForgotten = errors.New("the server has just forgotten the transaction to resume from")
+
+// sentinelID names the monitor of watchDatabase.
+const sentinelID = "sentinel"
+
+// watchDatabase makes the session fail with errReplaced if the server replaces its copy of the database.
+//
+// A server then cancels all monitors, but tells only the clients that have declared themselves aware of
+// such changes. It disconnects the others only if the schema's version changes, or if it is standalone.
+// A monitor of no table covers the time before the real ones start, in which the schema is read.
+func (s *session) watchDatabase() error {
+	if err := s.call("set_db_change_aware", []any{true}, s.discardResult); err != nil {
+		return err
+	}
+	return s.call("monitor_cond", []any{s.db.Name, sentinelID, map[string]monitorRequest{}}, s.discardResult)
+}
 
 // startMonitors starts the subscription's monitors, and emits their rows. If the
 // subscription has applied a transaction, the server sends only the changes since.
@@ -37,11 +54,21 @@ func (s *session) monitorSince(
 	params := []any{s.db.Name, monitorID, requests, since}
 	return s.call("monitor_cond_since", params, func() {
 		s.in.expect('[')
-		remembered := string(s.in.literal(nil)) == "true"
-		s.lastTransaction = string(s.in.name())
+		remembered := s.in.boolean()
+		s.setLastTransaction(string(s.in.name()))
 		readRows(remembered)
 		s.in.expect(']')
 	})
+}
+
+// setLastTransaction records the ID of a transaction that the server has named. It refuses anything but a
+// UUID, since no server would take that back when the next session resumes.
+func (s *session) setLastTransaction(id string) {
+	if len(id) != len(zeroUUID) || uuid.Validate(id) != nil {
+		s.in.failf("%.40q as the ID of a transaction", id)
+		return
+	}
+	s.lastTransaction = id
 }
 
 // queryTransaction reports whether the server remembers a transaction, and records the

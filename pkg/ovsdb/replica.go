@@ -22,6 +22,12 @@ type Replica[R interface{ Add(Change) }] struct {
 	loaded bool
 }
 
+// Heir may be implemented by the R of a Replica, to take something over from the rows that a new
+// download replaces. Inherit is called under the lock, before anyone else reads the new rows.
+type Heir[R any] interface {
+	Inherit(replaced R)
+}
+
 // Read calls use with the rows, under the lock. Before the first download is complete,
 // it calls nothing and reports false.
 func (r *Replica[R]) Read(use func(R)) bool {
@@ -80,6 +86,9 @@ func (l replicaLoader[R]) Needs() Needs {
 func (l replicaLoader[R]) Commit() {
 	l.replica.mu.Lock()
 	defer l.replica.mu.Unlock()
+	if heir, ok := any(l.rows).(Heir[R]); ok && l.replica.loaded {
+		heir.Inherit(l.replica.rows)
+	}
 	l.replica.rows = l.rows
 	l.replica.loaded = true
 	l.replica.Changed(l.rows)

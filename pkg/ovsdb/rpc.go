@@ -10,7 +10,10 @@ import (
 	"time"
 )
 
-// This file speaks JSON-RPC over a session's connection.
+// This file sends JSON-RPC requests over a session's connection. message.go reads what comes back.
+
+// requestID is the ID of every request, as JSON. One is enough, since only one request is under way at a time.
+const requestID = "0"
 
 var (
 	errClosed  = errors.New("the server closed the connection")
@@ -18,10 +21,9 @@ var (
 )
 
 // call sends a request and waits for the reply, whose result readResult must take from
-// the scanner. The updates that arrive before the reply go to s.emit. Every request has
-// the same ID, since only one is under way at a time.
+// the scanner. The updates that arrive before the reply go to s.emit.
 func (s *session) call(method string, params []any, readResult func()) error {
-	err := s.send(map[string]any{"id": 0, "method": method, "params": params})
+	err := s.send(map[string]any{"id": json.RawMessage(requestID), "method": method, "params": params})
 	if err != nil {
 		return err
 	}
@@ -55,6 +57,8 @@ func (s *session) send(message map[string]any) error {
 // download, any byte from the server restarts the silence timeout.
 func (s *session) Read(p []byte) (int, error) {
 	if s.loaded {
+		// A session gives the Store what it has checked before it reads on.
+		s.confirm()
 		deadline := time.Now().Add(s.opts.SilenceTimeout)
 		if err := s.conn.SetDeadline(deadline); err != nil {
 			return 0, err
@@ -85,59 +89,4 @@ func (s *session) describeError(err error) error {
 		return errClosed
 	}
 	return err
-}
-
-// receive reads one message: a reply, an update, or the server's probe ("echo"), which
-// it answers.
-//
-// The members of a message come in any order, so "params" may have to be read before
-// the method is known. A probe has no parameters, so any others are those of an update.
-func (s *session) receive(readResult func()) (wasReply bool, err error) {
-	in := s.in
-	var method, id, failure []byte
-	in.expect('{')
-	for in.more('}') {
-		member := string(in.name())
-		switch {
-		case member == "result" && !in.atNull():
-			readResult()
-			wasReply = true
-		case member == "params":
-			in.expect('[')
-			if in.more(']') {
-				s.readUpdate()
-			}
-		case member == "method":
-			method = in.text(nil, 0)
-		case member == "id":
-			id = in.raw()
-		case member == "error" && !in.atNull():
-			failure = in.raw()
-		default:
-			in.raw()
-		}
-	}
-
-	switch {
-	case in.err != nil:
-		return false, in.err
-	case failure != nil:
-		return false, fmt.Errorf("the server says %.300s", failure)
-	case string(method) == "echo":
-		err = s.send(map[string]any{"id": json.RawMessage(id), "result": []any{}, "error": nil})
-	}
-	return wasReply, err
-}
-
-// readUpdate reads the parameters of an "update3" of ovsdb-server(7), after their
-// opening bracket: the monitor's ID, the transaction's ID and the changed rows.
-func (s *session) readUpdate() {
-	monitorID := string(s.in.name())
-	s.lastTransaction = string(s.in.name())
-	if s.sub == nil {
-		s.in.failf("an update came before the download")
-		return
-	}
-	s.sub.readTables(s.in, monitorID, s.emit)
-	s.in.expect(']')
 }

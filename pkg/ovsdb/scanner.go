@@ -1,7 +1,6 @@
 package ovsdb
 
 import (
-	"bytes"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -13,10 +12,11 @@ import (
 
 const (
 	scanBufferSize = 64 << 10
-	// maxDepth limits the nesting of arrays and objects, and maxLiteral the length of a
-	// number. Both are far beyond what the protocol needs.
+	// maxDepth limits the nesting of arrays and objects, maxLiteral the length of a number, and
+	// maxName that of a name. All are far beyond what the protocol needs, and more is refused.
 	maxDepth   = 64
 	maxLiteral = 64
+	maxName    = 256
 )
 
 // A scanner reads JSON from a connection through a buffer of fixed size. The decoders of
@@ -30,10 +30,12 @@ const (
 //		// Read one element.
 //	}
 //
-// The scanner skips commas and colons as if they were space. It keeps the first error in
-// err, after which every read is empty and more reports false, so a caller need only
-// check at the end. It never waits for input after a closing bracket, since the server
-// may have nothing more to send.
+// The scanner reads the commas and colons itself, and refuses whatever is not JSON. Only the
+// encoding is not checked: the bytes of a string are passed on as they are.
+//
+// It keeps the first error in err, after which every read is empty and more reports false,
+// so a caller need only check at the end. It never waits for input after a closing bracket,
+// since the server may have nothing more to send.
 type scanner struct {
 	r io.Reader
 	// buf[pos:end] is the input that has been received and not yet read.
@@ -42,6 +44,13 @@ type scanner struct {
 	err      error
 	// scratch is reused for values that are valid only until the next read.
 	scratch []byte
+
+	// open holds the opening bracket of each array and object that is being read.
+	open []byte
+	// separator is the comma or colon that must come before the next value, or 0 for none.
+	separator byte
+	// atKey is set if the next value is the key of an object's member.
+	atKey bool
 }
 
 func newScanner(r io.Reader) *scanner {
@@ -76,22 +85,57 @@ func (s *scanner) fill() bool {
 
 // peek skips to the next token and returns its first byte, or 0 after an error.
 func (s *scanner) peek() byte {
+	c := s.skipSpace()
+	if s.separator == 0 || s.separator == ',' && isClosing(c) {
+		return c
+	}
+	if c != s.separator {
+		s.failf("%q where %q belongs", c, s.separator)
+		return 0
+	}
+
+	s.pos++
+	s.atKey = c == ',' && s.open[len(s.open)-1] == '{'
+	s.separator = 0
+	c = s.skipSpace()
+	if isClosing(c) {
+		s.failf("%q where a value belongs", c)
+		return 0
+	}
+	return c
+}
+
+func isClosing(c byte) bool { return c == ']' || c == '}' }
+
+// skipSpace returns the next byte that is no space without reading it, or 0 after an error.
+func (s *scanner) skipSpace() byte {
 	for s.pos < s.end || s.fill() {
 		c := s.buf[s.pos]
-		switch c {
-		case ',', ':', ' ', '\n', '\r', '\t':
-			s.pos++
-		default:
+		if c > ' ' || c != ' ' && c != '\n' && c != '\r' && c != '\t' {
 			return c
 		}
+		s.pos++
 	}
 	return 0
+}
+
+// endValue notes which separator has to follow the key or the value that was just read.
+func (s *scanner) endValue() {
+	switch {
+	case s.atKey:
+		s.separator = ':'
+	case len(s.open) > 0:
+		s.separator = ','
+	default:
+		s.separator = 0
+	}
+	s.atKey = false
 }
 
 // atNull reports whether the next token is null, which is the only one to start so.
 func (s *scanner) atNull() bool { return s.peek() == 'n' }
 
-// expect reads a bracket or a quote, and fails if something else comes next.
+// expect reads a bracket or the opening quote of a string, and fails if something else comes next.
 func (s *scanner) expect(want byte) {
 	got := s.peek()
 	if got != want {
@@ -99,13 +143,28 @@ func (s *scanner) expect(want byte) {
 		return
 	}
 	s.pos++
+
+	switch {
+	case want == '"':
+	case isClosing(want):
+		s.open = s.open[:len(s.open)-1]
+		s.atKey = false
+		s.endValue()
+	case s.atKey:
+		s.failf("a key that is no string")
+	case len(s.open) == maxDepth:
+		s.failf("nested too deeply")
+	default:
+		s.open = append(s.open, want)
+		s.atKey = want == '{'
+	}
 }
 
 // more reports whether the current array or object has another element. If not, it
 // reads the closing bracket.
 func (s *scanner) more(closing byte) bool {
 	if s.peek() == closing {
-		s.pos++
+		s.expect(closing)
 		return false
 	}
 	return s.err == nil
@@ -124,7 +183,10 @@ func (s *scanner) nextByte() byte {
 // name reads a short string, such as an object's key or a UUID. The result is valid
 // until the next read.
 func (s *scanner) name() []byte {
-	s.scratch = s.text(s.scratch[:0], 0)
+	s.scratch = s.text(s.scratch[:0], maxName)
+	if len(s.scratch) > maxName {
+		s.failf("a name of more than %d bytes", maxName)
+	}
 	return s.scratch
 }
 
@@ -134,27 +196,36 @@ func (s *scanner) text(dst []byte, limit int) []byte {
 	s.expect('"')
 	out := truncator{buf: dst, start: len(dst), limit: limit}
 	for s.fill() {
-		// Copy the buffered bytes up to the first quote or backslash.
 		plain := s.buf[s.pos:s.end]
-		if i := bytes.IndexByte(plain, '"'); i >= 0 {
-			plain = plain[:i]
-		}
-		if i := bytes.IndexByte(plain, '\\'); i >= 0 {
-			plain = plain[:i]
-		}
+		plain = plain[:plainLength(plain)]
 		out.write(plain)
 		s.pos += len(plain)
 		if s.pos == s.end {
 			continue
 		}
 
-		if s.nextByte() == '"' {
+		c := s.nextByte()
+		if c == '"' {
 			break
+		}
+		if c != '\\' {
+			s.failf("%q in a string", c)
 		}
 		var encoded [utf8.UTFMax]byte
 		out.write(utf8.AppendRune(encoded[:0], s.escape()))
 	}
+	s.endValue()
 	return out.finish()
+}
+
+// plainLength returns how many bytes come before the first quote, backslash or control character.
+func plainLength(text []byte) int {
+	for i, c := range text {
+		if c == '"' || c == '\\' || c < ' ' {
+			return i
+		}
+	}
+	return len(text)
 }
 
 // escape reads what follows a backslash, and returns the character that it stands for.
@@ -179,7 +250,11 @@ func (s *scanner) escape() rune {
 	if string(prefix[:]) != `\u` {
 		s.failf("half a surrogate pair")
 	}
-	return utf16.DecodeRune(first, s.codeUnit())
+	pair := utf16.DecodeRune(first, s.codeUnit())
+	if pair == utf8.RuneError {
+		s.failf("half a surrogate pair")
+	}
+	return pair
 }
 
 // codeUnit reads the four hexadecimal digits of a UTF-16 code unit.
@@ -195,15 +270,46 @@ func (s *scanner) codeUnit() rune {
 // literal reads a number, true, false or null, and appends it to dst as it is written.
 func (s *scanner) literal(dst []byte) []byte {
 	start := len(dst)
-	s.peek() // This skips to the token.
-	for s.fill() && len(dst)-start < maxLiteral && isLiteralByte(s.buf[s.pos]) {
+	first := s.peek()
+	for s.fill() && isLiteralByte(s.buf[s.pos]) {
+		if len(dst)-start == maxLiteral {
+			s.failf("a number of more than %d characters", maxLiteral)
+			break
+		}
 		dst = append(dst, s.buf[s.pos])
 		s.pos++
 	}
-	if len(dst) == start {
-		s.failf("%q starts no value", s.peek())
+
+	switch literal := dst[start:]; {
+	case len(literal) == 0:
+		s.failf("%q where a number, true, false or null belongs", first)
+	case !json.Valid(literal):
+		s.failf("%q is no value", literal)
+	case s.atKey:
+		s.failf("a key that is no string")
 	}
+	s.endValue()
 	return dst
+}
+
+// boolean reads true or false.
+func (s *scanner) boolean() bool {
+	s.scratch = s.literal(s.scratch[:0])
+	isTrue := string(s.scratch) == "true"
+	if !isTrue && string(s.scratch) != "false" {
+		s.failf("%q where true or false belongs", s.scratch)
+	}
+	return isTrue
+}
+
+// integer reads a whole number that fits an int.
+func (s *scanner) integer() int {
+	s.scratch = s.literal(s.scratch[:0])
+	n, err := strconv.Atoi(string(s.scratch))
+	if err != nil {
+		s.failf("%q where an integer belongs", s.scratch)
+	}
+	return n
 }
 
 func isLiteralByte(c byte) bool {
@@ -213,15 +319,12 @@ func isLiteralByte(c byte) bool {
 }
 
 // raw reads any value and returns it as JSON, with strings truncated to MaxValue.
-func (s *scanner) raw() []byte { return s.appendValue(nil, maxDepth) }
+func (s *scanner) raw() []byte { return s.appendValue(nil) }
 
 // appendValue reads any value and appends it to dst as JSON.
-func (s *scanner) appendValue(dst []byte, depthLeft int) []byte {
+func (s *scanner) appendValue(dst []byte) []byte {
 	first := s.peek()
 	switch {
-	case depthLeft == 0:
-		s.failf("nested too deeply")
-		return dst
 	case len(dst) > maxReply:
 		s.failf("a value of more than %d MiB", maxReply>>20)
 		return dst
@@ -230,17 +333,17 @@ func (s *scanner) appendValue(dst []byte, depthLeft int) []byte {
 		quoted, _ := json.Marshal(string(s.scratch)) // A string always encodes.
 		return append(dst, quoted...)
 	case first == '[':
-		return s.appendContainer(dst, '[', ']', depthLeft)
+		return s.appendContainer(dst, '[', ']')
 	case first == '{':
-		return s.appendContainer(dst, '{', '}', depthLeft)
+		return s.appendContainer(dst, '{', '}')
 	default:
 		return s.literal(dst)
 	}
 }
 
 // appendContainer reads an array or an object and appends it to dst. It puts back the
-// commas and colons that the scanner skips.
-func (s *scanner) appendContainer(dst []byte, opening, closing byte, depthLeft int) []byte {
+// commas and colons that the scanner has read.
+func (s *scanner) appendContainer(dst []byte, opening, closing byte) []byte {
 	s.expect(opening)
 	dst = append(dst, opening)
 	for i := 0; s.more(closing); i++ {
@@ -250,7 +353,7 @@ func (s *scanner) appendContainer(dst []byte, opening, closing byte, depthLeft i
 		} else if i > 0 {
 			dst = append(dst, ',')
 		}
-		dst = s.appendValue(dst, depthLeft-1)
+		dst = s.appendValue(dst)
 	}
 	return append(dst, closing)
 }

@@ -3,34 +3,89 @@ package ovsdb
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"io"
 	"reflect"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 	"testing/iotest"
 	"unicode/utf8"
 )
 
-// The scanner must agree with encoding/json on valid text, however it arrives,
-// and end on any other.
+// copyValue reads one value byte by byte, and reports whether nothing but space follows it.
+func copyValue(text []byte) (copied []byte, whole bool, err error) {
+	s := newScanner(iotest.OneByteReader(io.MultiReader(bytes.NewReader(text), strings.NewReader(" "))))
+	copied = s.raw()
+	err = s.err
+	s.peek()
+	return copied, errors.Is(s.err, io.EOF), err
+}
+
+// decodeExactly keeps every digit of a number.
+func decodeExactly(text []byte) (value any, err error) {
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	decoder.UseNumber()
+	err = decoder.Decode(&value)
+	return value, err
+}
+
+var (
+	longNumber = "1" + strings.Repeat("0", maxLiteral)
+	// beyondLimits is JSON that the scanner must refuse, and notJSON is none.
+	beyondLimits = []string{
+		longNumber, "[" + longNumber + "]", `{"a":-0.` + longNumber + `}`, `["\ud83d"]`, `"\ude00\ud83d"`, `"\ud83d\u0041"`,
+		strings.Repeat("[", maxDepth+1) + strings.Repeat("]", maxDepth+1),
+	}
+	notJSON = []string{
+		`{"a"`, `["\x"]`, `[}`, `{]`, `[1}`, `]`, `[1 2]`, `[1,]`, `[,1]`, `[1,,2]`, `[1:2]`, `,1`, `["a""b"]`, `[[][]]`,
+		`{"a"}`, `{"a":}`, `{"a" 1}`, `{"a",1}`, `{"a"::1}`, `{"a":1:2}`, `{"a":1,}`, `{1:2}`, `{[]:2}`, `{"a":1,null:2}`,
+		`nul`, `nullx`, `[1X]`, `01`, `+1`, `-`, `1.`, `.5`, `1e`, `0x10`, "\"a\nb\"", "\"\x00\"", "[\x00]", `"\u+123"`,
+	}
+)
+
+func TestScannerRefusesWhatItCannotReadExactly(t *testing.T) {
+	for _, text := range slices.Concat(beyondLimits, notJSON) {
+		if copied, _, err := copyValue([]byte(text)); err == nil {
+			t.Errorf("%q became %q", text, copied)
+		}
+	}
+	for _, text := range []string{longNumber[:maxLiteral], strings.Repeat("[", maxDepth) + strings.Repeat("]", maxDepth)} {
+		if copied, _, err := copyValue([]byte(text)); err != nil || string(copied) != text {
+			t.Errorf("%s, which is just within the limit, became %s: %v", text, copied, err)
+		}
+	}
+
+	s := newScanner(strings.NewReader(`"` + strings.Repeat("x", maxName+1) + `"`))
+	if name := s.name(); s.err == nil {
+		t.Errorf("a long name became %q", name)
+	}
+}
+
+// The scanner must agree with encoding/json on what is JSON and on what it means, however it arrives.
 func FuzzScanner(f *testing.F) {
-	for _, seed := range []string{
-		`{"a":[1,-2.5e+3,true,null,{}],"":"\"\\\/\b\f\n\r\t\u00e9é"}`, `"\ud83d\ude00"`,
-		` [ "set" , [ ] ] `, `{"a"`, `["\x"]`, `["\ud83d"]`, `[}`, strings.Repeat("[", 1000),
-	} {
+	for _, seed := range slices.Concat(beyondLimits, notJSON, []string{
+		`{"a":[1,-2.5e+3,true,null,{}],"":"\"\\\/\b\f\n\r\t\u00e9é"}`, `"\ud83d\ude00"`, ` [ "set" , [ ] ] `,
+	}) {
 		f.Add([]byte(seed))
 	}
 	f.Fuzz(func(t *testing.T, text []byte) {
-		s := newScanner(iotest.OneByteReader(io.MultiReader(bytes.NewReader(text), strings.NewReader(" "))))
-		copied := s.raw()
-		var want, got any
-		beyondUs := len(text) > maxLiteral || bytes.Contains(bytes.ToLower(text), []byte(`\ud`))
-		if json.Unmarshal(text, &want) != nil || !utf8.Valid(text) || beyondUs && s.err != nil {
+		copied, whole, err := copyValue(text)
+		if !json.Valid(text) {
+			if err == nil && whole {
+				t.Errorf("%q is no JSON, and became %q", text, copied)
+			}
 			return
 		}
-		if err := json.Unmarshal(copied, &got); s.err != nil || err != nil || !reflect.DeepEqual(got, want) {
-			t.Errorf("%s became %s: %v, %v", text, copied, s.err, err)
+
+		mayBeBeyondLimits := len(text) > maxLiteral || bytes.Contains(bytes.ToLower(text), []byte(`\ud`))
+		if !utf8.Valid(text) || len(text) > MaxValue || mayBeBeyondLimits && err != nil {
+			return
+		}
+		want, _ := decodeExactly(text)
+		if got, decodeErr := decodeExactly(copied); err != nil || decodeErr != nil || !whole || !reflect.DeepEqual(got, want) {
+			t.Errorf("%s became %s: %v, %v", text, copied, err, decodeErr)
 		}
 	})
 }

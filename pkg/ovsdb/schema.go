@@ -10,7 +10,7 @@ import (
 )
 
 // readSchema asks the server for the schema of the database. The result holds for as
-// long as the session does, since a server drops its clients when it converts a database.
+// long as the session does, since a conversion ends the session (see watchDatabase).
 // The copy of the schema in _Server is not used, because it can outlive a conversion.
 func (s *session) readSchema() (schema libovsdb.DatabaseSchema, err error) {
 	defer recoverFromBadSchema(&err)

@@ -59,6 +59,9 @@ func (c *Conn) withExtraSession(ctx context.Context, db Database, use func(*sess
 	if err := s.handshake(); err != nil {
 		return err
 	}
+	if err := s.watchDatabase(); err != nil {
+		return err
+	}
 	adapted, err := s.prepareDownload()
 	if err != nil {
 		return err
@@ -122,6 +125,9 @@ func (s *session) search(database string, searches ...Search) error {
 func readSelected(in *scanner, decoder *rowDecoder, search Search) {
 	empty := decoder.emptyRow("") // The UUID comes as one of the columns.
 	in.expect('{')
+	if in.peek() == '}' {
+		in.failf("a result of a select without rows")
+	}
 	for in.more('}') {
 		if string(in.name()) != "rows" {
 			in.fail(fmt.Errorf("read %s: the server says %.300s", search.Table.Name, in.raw()))

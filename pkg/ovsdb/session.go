@@ -41,6 +41,9 @@ type session struct {
 	// lastTransaction is the ID of the last transaction that the server has named.
 	lastTransaction string
 
+	// checkedAt is when the last check of the server that succeeded was sent.
+	checkedAt *time.Time
+
 	// loaded is set once the Store has its rows. Until then, timeout limits the current
 	// step as a whole. Afterwards, only silence is limited.
 	loaded  bool
@@ -52,6 +55,8 @@ type session struct {
 	server atomic.Pointer[serverRow]
 	// lastHeard is when the server last sent anything.
 	lastHeard atomic.Pointer[time.Time]
+	// confirmedAt is checkedAt, once the Store has been given all that came before that check's reply.
+	confirmedAt atomic.Pointer[time.Time]
 	// rowCount is the number of rows in the subscription when the Store last caught up.
 	rowCount atomic.Int64
 }
