@@ -3,6 +3,7 @@ package driver
 import (
 	"cmp"
 	"strings"
+	"time"
 
 	"ovn-bgp-agent/pkg/ovn/intent"
 )
@@ -21,6 +22,8 @@ type Row struct {
 	// Each is zero if the row does not say.
 	Neutron intent.Resource
 	Project intent.Project
+	// PlacedAt is when the row's present Placement arrived. It is zero unless Dated has set it.
+	PlacedAt time.Time
 }
 
 // Record is a pointer to a struct that embeds Row.

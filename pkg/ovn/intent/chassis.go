@@ -1,6 +1,10 @@
 package intent
 
-import "ovn-bgp-agent/dataplane/state"
+import (
+	"time"
+
+	"ovn-bgp-agent/dataplane/state"
+)
 
 // Chassis and Policy are the inputs from which, together with the database, a driver derives an Intent.
 
@@ -25,8 +29,16 @@ type Mapping struct {
 	Position int
 }
 
-// Bindings holds the ports that one chassis has claimed, sorted by name.
-type Bindings struct{ Ports []Binding }
+// Bindings holds the ports that one chassis has claimed.
+type Bindings struct {
+	// Ports is sorted by name.
+	Ports []Binding
+	// LostAt is zero while the ports are current. Otherwise it is the last moment at which they were.
+	LostAt time.Time
+	// LongLost is set once the loss has lasted for longer than a reconnect takes. It is then worth asking the
+	// Northbound database for the further rows that place ports without bindings.
+	LongLost bool
+}
 
 // Binding is a Port_Binding that a chassis has claimed.
 type Binding struct {

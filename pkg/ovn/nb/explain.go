@@ -36,7 +36,18 @@ func (t *tables) Holders(ip netip.Addr, chassis intent.Chassis) []intent.Origin 
 			holders = append(holders, lb.Holder(whyLoadBalancerNotHere(lb)))
 		}
 	}
+
+	if bindingsLost(chassis) {
+		for i := range holders {
+			holders[i].Why += "; the agent has lost the Southbound database, so it may not know where this is"
+		}
+	}
 	return holders
+}
+
+// bindingsLost reports whether the chassis's bindings are out of date.
+func bindingsLost(chassis intent.Chassis) bool {
+	return chassis.Bound != nil && !chassis.Bound.LostAt.IsZero()
 }
 
 // whyPortNotHere says why a port that Decide has not come across is not exposed here. The three functions
@@ -58,10 +69,12 @@ func (t *tables) whyPortNotHere(p *port, chassis intent.Chassis) string {
 		return subject + " is migrating, and is served on host " + host + " until its binding moves"
 	case !p.Up:
 		return subject + " is down, on host " + host
-	case host == chassis.ID || host == chassis.Hostname:
-		return "Neutron places " + subject + " on this host, but OVN has not bound it here"
+	case host != chassis.ID && host != chassis.Hostname:
+		return subject + " is on host " + host
+	case bindingsLost(chassis):
+		return "Neutron places " + subject + " on this host, but the last bindings that were read do not"
 	}
-	return subject + " is on host " + host
+	return "Neutron places " + subject + " on this host, but OVN has not bound it here"
 }
 
 func (t *tables) whyRouterPortNotHere(p *routerPort) string {

@@ -21,10 +21,20 @@ const redirectPrefix = "cr-"
 // Only the Southbound bindings say for certain where OVN serves a port. If they cannot be read, the
 // Northbound rows come close: they say where Neutron wants a port to be, or has last seen it.
 func (d *decider) placedHere() (workloads []*port, gateways []*routerPort) {
-	if d.chassis.Bound != nil {
-		return d.boundHere(d.chassis.Bound.Ports)
+	bound := d.chassis.Bound
+	switch {
+	case bound == nil:
+		return d.workloadsByNorthbound(), d.gatewaysByNorthbound()
+	case !bound.LostAt.IsZero():
+		return d.placedDuringOutage(bound)
 	}
-	return d.workloadsByNorthbound(), d.gatewaysByNorthbound()
+	return d.boundHere(bound.Ports)
+}
+
+// hostNames returns the names by which a port may refer to this chassis. Like OVN, it accepts both the
+// chassis's name and its host name.
+func (d *decider) hostNames() []string {
+	return driver.SortedSet([]string{d.chassis.ID, d.chassis.Hostname})
 }
 
 // boundHere returns the Northbound rows of the workloads and gateways among some Southbound bindings.
@@ -91,9 +101,9 @@ func (p *port) withBinding(b intent.Binding) *port {
 }
 
 // workloadsByNorthbound returns the workloads that the Northbound rows place on this chassis, with their
-// subports. Like OVN, it accepts both the chassis's name and its host name.
+// subports.
 func (d *decider) workloadsByNorthbound() (workloads []*port) {
-	hosts := driver.SortedSet([]string{d.chassis.ID, d.chassis.Hostname})
+	hosts := d.hostNames()
 	for _, host := range hosts {
 		for _, port := range d.portsByHost.All(host) {
 			if port.Virtual == nil {
