@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"net"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -58,12 +59,17 @@ func (c *counter) Commit()              {}
 func (c *counter) Apply(batch []Change) { c.changes += len(batch) }
 
 func play(text io.Reader) (changes int, err error) {
+	_, changes, err = playSession(text)
+	return changes, err
+}
+
+func playSession(text io.Reader) (_ *session, changes int, err error) {
 	store := new(counter)
 	s := newSession(script{text: text}, store.Database(), Options{Timeout: time.Minute, SilenceTimeout: time.Minute, PruneInterval: time.Minute}, new(clusterHistory))
 	if _, err = s.start(store, nil); err == nil {
 		err = s.follow(store)
 	}
-	return store.changes, err
+	return s, store.changes, err
 }
 
 func modify(columns string) string {
@@ -123,6 +129,9 @@ func FuzzSession(f *testing.F) {
 		f.Add([]byte(greeting + strings.Replace(schemaReply, `{"type":"string"}`, column, 1) + download))
 	}
 	f.Add([]byte(greeting + `{"params":["values","",{"T":{"a":{"delete":null}}}]}`))
+	for _, message := range slices.Concat(notification("monitor_canceled", `["values"]`), bothOrders(`"echo"`, "echo", `[1]`)) {
+		f.Add([]byte(loaded + message + serverReply))
+	}
 	f.Fuzz(func(t *testing.T, text []byte) {
 		if _, err := play(bytes.NewReader(text)); err == nil {
 			t.Error("the session ended without an error")

@@ -6,6 +6,10 @@ import "maps"
 // is what a server was asked to monitor. Its conditions are the clauses that select the rows, and the
 // store's needs are the clauses that the store asks for.
 
+// maxLoadRounds is more than the length of any chain of references. Only steady changes keep a download going
+// for longer, and the Store then gets its further rows as it would after any change.
+const maxLoadRounds = 12
+
 // start gives the store all the rows that it needs. The store may already have those of
 // an earlier subscription, which is nil otherwise. If the server remembers the last
 // transaction of that subscription, start resumes it and reads only the changes since.
@@ -89,7 +93,7 @@ func (s *session) load(store Store, db *adaptedDatabase, initial Conditions) err
 	if err := s.completeConditions(nil); err != nil {
 		return err
 	}
-	for {
+	for range maxLoadRounds {
 		needs := loader.Needs()
 		if sub.conditions.CoverAll(needs) {
 			break

@@ -25,7 +25,7 @@ type message struct {
 	hasResult, hasRows bool
 }
 
-// receive reads one message and acts on it. If that is the reply to the request under way, readResult must
+// receive reads one message and acts on it. If that is the reply to a request, readResult must
 // take its result from the scanner.
 func (s *session) receive(readResult func()) (wasReply bool, err error) {
 	m := s.readMessage(readResult)

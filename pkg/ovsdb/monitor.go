@@ -105,6 +105,7 @@ func (s *session) changeConditions(next Conditions) error {
 	s.sub.conditions = next
 	s.sub.halfApplied = true
 
+	var changes [][]any
 	for _, m := range s.sub.monitors() {
 		requests := map[string][]monitorRequest{}
 		for table, request := range s.sub.requests(m) {
@@ -112,13 +113,12 @@ func (s *session) changeConditions(next Conditions) error {
 				requests[table] = []monitorRequest{{Where: request.Where}}
 			}
 		}
-		if len(requests) == 0 {
-			continue
+		if len(requests) > 0 {
+			changes = append(changes, []any{m.id, m.id, requests}) // The monitor's old ID and its new one are the same.
 		}
-		params := []any{m.id, m.id, requests} // The monitor's old ID and its new one are the same.
-		if err := s.call("monitor_cond_change", params, s.discardResult); err != nil {
-			return fmt.Errorf("change the monitor's conditions: %w", err)
-		}
+	}
+	if err := s.callEach("monitor_cond_change", changes, s.discardResult); err != nil {
+		return fmt.Errorf("change the monitor's conditions: %w", err)
 	}
 	return s.completeConditions(previous)
 }

@@ -1,6 +1,7 @@
 package ovsdb
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -12,7 +13,8 @@ import (
 
 // This file sends JSON-RPC requests over a session's connection. message.go reads what comes back.
 
-// requestID is the ID of every request, as JSON. One is enough, since only one request is under way at a time.
+// requestID is the ID of every request, as JSON. One is enough, since a server replies in order to
+// all that a session asks.
 const requestID = "0"
 
 var (
@@ -23,8 +25,19 @@ var (
 // call sends a request and waits for the reply, whose result readResult must take from
 // the scanner. The updates that arrive before the reply go to s.emit.
 func (s *session) call(method string, params []any, readResult func()) error {
-	err := s.send(map[string]any{"id": json.RawMessage(requestID), "method": method, "params": params})
-	if err != nil {
+	return s.callEach(method, [][]any{params}, readResult)
+}
+
+// callEach is like call for several requests, which together take one round trip.
+func (s *session) callEach(method string, paramsOfEach [][]any, readResult func()) error {
+	if len(paramsOfEach) == 0 {
+		return nil
+	}
+	var requests []map[string]any
+	for _, params := range paramsOfEach {
+		requests = append(requests, map[string]any{"id": json.RawMessage(requestID), "method": method, "params": params})
+	}
+	if err := s.send(requests...); err != nil {
 		return err
 	}
 	if s.readable != nil {
@@ -33,24 +46,41 @@ func (s *session) call(method string, params []any, readResult func()) error {
 		s.readable = nil
 	}
 
-	for {
+	for replies := 0; replies < len(requests); {
 		wasReply, err := s.receive(readResult)
-		if err != nil || wasReply {
+		if err != nil {
 			return err
 		}
+		if wasReply {
+			replies++
+		}
 	}
+	return nil
 }
 
 // discardResult is the readResult of a call whose result does not matter.
 func (s *session) discardResult() { s.in.raw() }
 
-func (s *session) send(message map[string]any) error {
-	text, err := json.Marshal(message)
-	if err != nil {
-		return err
+// send writes some messages in the background. A server reads nothing while it has output that the client
+// has not taken, so a session that stopped reading until a long request is written could wait for ever.
+// If the write fails, so does the next Read.
+func (s *session) send(messages ...map[string]any) error {
+	var text bytes.Buffer
+	for _, message := range messages {
+		if err := json.NewEncoder(&text).Encode(message); err != nil {
+			return err
+		}
 	}
-	_, err = s.conn.Write(text)
-	return s.describeError(err)
+
+	s.writing <- struct{}{}
+	go func() {
+		defer func() { <-s.writing }()
+		if _, err := s.conn.Write(text.Bytes()); err != nil {
+			s.writeErr.CompareAndSwap(nil, &err)
+			s.conn.Close()
+		}
+	}()
+	return nil
 }
 
 // Read is the scanner's source of input, and enforces the session's limits. After the
@@ -61,7 +91,7 @@ func (s *session) Read(p []byte) (int, error) {
 		s.confirm()
 		deadline := time.Now().Add(s.opts.SilenceTimeout)
 		if err := s.conn.SetDeadline(deadline); err != nil {
-			return 0, err
+			return 0, s.describeError(err)
 		}
 	}
 	if s.bytesLeft <= 0 {
@@ -79,6 +109,9 @@ func (s *session) Read(p []byte) (int, error) {
 // describeError replaces the usual errors of a socket with ones that tell an operator
 // what has happened. It returns any other error, and nil, as it is.
 func (s *session) describeError(err error) error {
+	if writeErr := s.writeErr.Load(); writeErr != nil && err != nil {
+		err = *writeErr // That error has closed the socket.
+	}
 	timedOut := errors.Is(err, os.ErrDeadlineExceeded)
 	switch {
 	case timedOut && s.loaded:

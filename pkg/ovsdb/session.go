@@ -20,10 +20,13 @@ const (
 	// reply until then is a schema, of some 40 KiB. It also limits any reply that is
 	// held as a whole.
 	maxReply = 8 << 20
+
+	// maxWrites limits the writes that may wait for a server. Those are a request and the replies to probes.
+	maxWrites = 8
 )
 
-// A session is one connection to one server. It decodes rows as they arrive, and has
-// at most one request under way. It is for one goroutine, except for its atomic fields.
+// A session is one connection to one server. It decodes rows as they arrive, and waits
+// for the replies to its requests. It is for one goroutine, except for its atomic fields.
 type session struct {
 	db      Database
 	opts    Options
@@ -33,6 +36,9 @@ type session struct {
 	// readable is set while the goroutine of awaitInput has the scanner. That goroutine
 	// closes it when input has arrived.
 	readable chan struct{}
+	// writing holds an element for each write that is under way, and writeErr is the first error of any.
+	writing  chan struct{}
+	writeErr atomic.Pointer[error]
 
 	// sub is nil until the download starts.
 	sub *subscription
@@ -100,6 +106,7 @@ func newSession(conn net.Conn, db Database, opts Options, history *clusterHistor
 		opts:      opts,
 		history:   history,
 		conn:      conn,
+		writing:   make(chan struct{}, maxWrites),
 		bytesLeft: maxReply,
 	}
 	s.in = newScanner(s)

@@ -16,6 +16,9 @@ type Chassis struct {
 	// Bound holds the ports that the Southbound database has bound to this chassis, or nil if that is not
 	// known. Only the Northbound driver reads it.
 	Bound *Bindings
+	// RouterFlows holds the logical flows of the routers in Intent.WantedFlows, as far as they have been read.
+	// Only the Northbound driver reads it.
+	RouterFlows map[RouterFlow]bool
 }
 
 // Physnet is the name of a physical network, as in ovn-bridge-mappings.
