@@ -116,13 +116,13 @@ func (t *tables) Add(c ovsdb.Change) {
 	case *ovsdb.Referrer:
 		t.localnetSwitches.Put(&driver.Row{ID: r.UUID, Name: r.Owner}, c.Deleted)
 	case *portRow:
-		t.ports.Put(parsePort(r), c.Deleted)
+		t.ports.Put(driver.Dated(parsePort(r), t.ports), c.Deleted)
 	case *routerRow:
-		t.routers.Put(parseRouter(r), c.Deleted)
+		t.routers.Put(driver.Dated(parseRouter(r), t.routers), c.Deleted)
 		t.portsOfRouter.Put(r.UUID, r.Ports, c.Deleted)
 		t.nats.ofRouter.Put(r.UUID, r.NAT, c.Deleted)
 	case *routerPortRow:
-		t.routerPorts.Put(parseRouterPort(r), c.Deleted)
+		t.routerPorts.Put(driver.Dated(parseRouterPort(r), t.routerPorts), c.Deleted)
 	case *natRow:
 		t.nats.put(parseNAT(r), c.Deleted)
 	case *loadBalancerRow:

@@ -95,6 +95,10 @@ func (r *requester) needPlacedHere(n driver.Needs) {
 
 	if r.chassis.Bound != nil {
 		r.needBoundPorts(n)
+		if r.chassis.Bound.LongLost {
+			// What the Northbound rows newly place here is followed meanwhile: see outage.go.
+			r.needNorthboundPlacement(n.Prefetch())
+		}
 	} else {
 		r.needNorthboundPlacement(n)
 	}
