@@ -90,6 +90,7 @@ func (t *evpnTables) Decide(b *driver.Builder, chassis intent.Chassis, policy in
 		}
 	}
 	b.AddProviderSubnets(t.subnets, d.segmentsOfSharedVNIs())
+	b.AddUnmapped(d.unmappedPorts(t.annotatedSegments()))
 }
 
 // Needs implements driver.Tables. It requests all ports of the networks with a VNI, since only the ports lead

@@ -91,6 +91,7 @@ func (t *evpnTables) Decide(b *driver.Builder, chassis intent.Chassis, _ intent.
 	t.addRouters(b, gateways)
 	d.exposeAnnotatedRouters(gateways)
 	d.exposeTenantPorts()
+	b.AddUnmapped(d.unmappedGateways(gateways, chassis.Mappings))
 }
 
 // Needs implements driver.Tables.
