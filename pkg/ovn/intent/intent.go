@@ -44,6 +44,9 @@ type Intent struct {
 	ProviderSubnets []ProviderSubnet
 	// Routers has an entry for each gateway that is active on this chassis, whether or not it is exposed.
 	Routers []Router
+	// WantedFlows holds the sorted names of the routers whose logical flows the Northbound driver needs in
+	// Chassis.RouterFlows, because they have several gateways.
+	WantedFlows []string
 	// Unmapped holds the ports of this chassis that are cut off because ovn-bridge-mappings lacks their
 	// physical network.
 	Unmapped []UnmappedPort
