@@ -97,7 +97,8 @@ func printBindings(t table, b status.Bindings) {
 	case b.Reason != "":
 		t.row("\t- deciding from the Northbound database alone: %s", b.Reason)
 	case b.Used && !b.Database.Connected:
-		t.row("\t- keeping the last view of this chassis's bindings")
+		t.row("\t- keeping the last view of this chassis's bindings, " +
+			"and following what the Northbound database says has moved since")
 	}
 }
 
