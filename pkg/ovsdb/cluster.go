@@ -76,10 +76,21 @@ func (h *clusterHistory) accept(server *serverRow, now time.Time) error {
 // checkServer asks the server about its copy of the database, and fails if that copy
 // must not be used. It asks rather than monitors, because a monitor would be sent the
 // new index after every transaction in the cloud.
+//
+// If a check has just come along with other requests, that one counts, and none is sent.
 func (s *session) checkServer() error {
+	if s.justChecked {
+		s.justChecked = false
+		return nil
+	}
+	return s.callAndCheck()
+}
+
+// callAndCheck sends some requests, and a check of the server after them, all in one round trip.
+func (s *session) callAndCheck(requests ...request) error {
 	sentAt := time.Now()
 	var server *serverRow
-	err := s.search("_Server", Search{
+	check, err := s.searchRequest("_Server", Search{
 		Table: Table{
 			Name:    "Database",
 			Model:   &serverRow{},
@@ -91,6 +102,9 @@ func (s *session) checkServer() error {
 	if err != nil {
 		return err
 	}
+	if err := s.callAll(append(requests, check)...); err != nil {
+		return err
+	}
 	if server == nil {
 		return fmt.Errorf("the server has no database %s", s.db.Name)
 	}
@@ -99,5 +113,6 @@ func (s *session) checkServer() error {
 		return err
 	}
 	s.checkedAt = &sentAt
+	s.justChecked = len(requests) > 0
 	return nil
 }

@@ -48,12 +48,12 @@ func (s *session) receive(readResult func()) (wasReply bool, err error) {
 }
 
 // answer replies to a request of the server. The only one that a client has to know is the probe, "echo".
-func (s *session) answer(request message) error {
-	if request.method != "echo" {
-		return s.send(map[string]any{"id": request.id, "result": nil, "error": "unknown method"})
+func (s *session) answer(m message) error {
+	if m.method != "echo" {
+		return s.send(map[string]any{"id": m.id, "result": nil, "error": "unknown method"})
 	}
-	params := append([]json.RawMessage{}, request.params...) // An empty list must not become null.
-	return s.send(map[string]any{"id": request.id, "result": params, "error": nil})
+	params := append([]json.RawMessage{}, m.params...) // An empty list must not become null.
+	return s.send(map[string]any{"id": m.id, "result": params, "error": nil})
 }
 
 // notice acts on a notification. Those that do not concern the session's monitors are ignored, such as

@@ -21,10 +21,10 @@ const sentinelID = "sentinel"
 // such changes. It disconnects the others only if the schema's version changes, or if it is standalone.
 // A monitor of no table covers the time before the real ones start, in which the schema is read.
 func (s *session) watchDatabase() error {
-	if err := s.call("set_db_change_aware", []any{true}, s.discardResult); err != nil {
-		return err
-	}
-	return s.call("monitor_cond", []any{s.db.Name, sentinelID, map[string]monitorRequest{}}, s.discardResult)
+	return s.callAll(
+		request{"set_db_change_aware", []any{true}, s.discardResult},
+		request{"monitor_cond", []any{s.db.Name, sentinelID, map[string]monitorRequest{}}, s.discardResult},
+	)
 }
 
 // startMonitors starts the subscription's monitors, and emits their rows. If the
@@ -38,27 +38,28 @@ func (s *session) startMonitors() error {
 			}
 			s.sub.readTables(s.in, m.id, s.emit)
 		}
-		if err := s.monitorSince(m.id, s.sub.requests(m), since, readRows); err != nil {
+		if err := s.callAll(s.monitorSince(m.id, s.sub.requests(m), since, readRows)); err != nil {
 			return fmt.Errorf("download: %w", err)
 		}
 	}
 	return nil
 }
 
-// monitorSince starts one monitor, and records the server's last transaction. It calls
-// readRows to take the rows from the scanner. If the server has remembered the
-// transaction since, these are the changes after it, and otherwise all rows.
+// monitorSince returns the request that starts one monitor, and records the server's last
+// transaction. It calls readRows to take the rows from the scanner. If the server has
+// remembered the transaction since, these are the changes after it, and otherwise all rows.
 func (s *session) monitorSince(
 	monitorID string, requests map[string]monitorRequest, since string, readRows func(remembered bool),
-) error {
+) request {
 	params := []any{s.db.Name, monitorID, requests, since}
-	return s.call("monitor_cond_since", params, func() {
+	readResult := func() {
 		s.in.expect('[')
 		remembered := s.in.boolean()
 		s.setLastTransaction(string(s.in.name()))
 		readRows(remembered)
 		s.in.expect(']')
-	})
+	}
+	return request{"monitor_cond_since", params, readResult}
 }
 
 // setLastTransaction records the ID of a transaction that the server has named. It refuses anything but a
@@ -76,14 +77,12 @@ func (s *session) setLastTransaction(id string) {
 // and cancels it at once.
 func (s *session) queryTransaction(id string) (remembered bool, err error) {
 	const monitorID = "bookmark"
-	err = s.monitorSince(monitorID, map[string]monitorRequest{}, id, func(found bool) {
+	start := s.monitorSince(monitorID, map[string]monitorRequest{}, id, func(found bool) {
 		remembered = found
 		s.discardResult()
 	})
-	if err != nil {
-		return false, err
-	}
-	return remembered, s.call("monitor_cancel", []any{monitorID}, s.discardResult)
+	err = s.callAndCheck(start, request{"monitor_cancel", []any{monitorID}, s.discardResult})
+	return remembered, err
 }
 
 // refreshLastTransaction keeps the subscription resumable. A server remembers only its
@@ -105,19 +104,21 @@ func (s *session) changeConditions(next Conditions) error {
 	s.sub.conditions = next
 	s.sub.halfApplied = true
 
-	var changes [][]any
+	var changes []request
 	for _, m := range s.sub.monitors() {
 		requests := map[string][]monitorRequest{}
-		for table, request := range s.sub.requests(m) {
+		for table, r := range s.sub.requests(m) {
 			if changed[scope{m.id, table}] {
-				requests[table] = []monitorRequest{{Where: request.Where}}
+				requests[table] = []monitorRequest{{Where: r.Where}}
 			}
 		}
 		if len(requests) > 0 {
-			changes = append(changes, []any{m.id, m.id, requests}) // The monitor's old ID and its new one are the same.
+			params := []any{m.id, m.id, requests} // The monitor's old ID and its new one are the same.
+			changes = append(changes, request{"monitor_cond_change", params, s.discardResult})
 		}
 	}
-	if err := s.callEach("monitor_cond_change", changes, s.discardResult); err != nil {
+	// The check would have to follow anyway, before the Store is given the rows.
+	if err := s.callAndCheck(changes...); err != nil {
 		return fmt.Errorf("change the monitor's conditions: %w", err)
 	}
 	return s.completeConditions(previous)

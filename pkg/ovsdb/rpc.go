@@ -22,37 +22,41 @@ var (
 	errTooLong = fmt.Errorf("the server's reply is longer than the limit of %d MiB", maxReply>>20)
 )
 
-// call sends a request and waits for the reply, whose result readResult must take from
-// the scanner. The updates that arrive before the reply go to s.emit.
-func (s *session) call(method string, params []any, readResult func()) error {
-	return s.callEach(method, [][]any{params}, readResult)
+// A request is one call of a method. Its readResult must take the result of the reply from the scanner.
+type request struct {
+	method     string
+	params     []any
+	readResult func()
 }
 
-// callEach is like call for several requests, which together take one round trip.
-func (s *session) callEach(method string, paramsOfEach [][]any, readResult func()) error {
-	if len(paramsOfEach) == 0 {
-		return nil
+// call sends a request and waits for the reply. The updates that arrive before the reply go to s.emit.
+func (s *session) call(method string, params []any, readResult func()) error {
+	return s.callAll(request{method, params, readResult})
+}
+
+// callAll is like call for several requests, which together take one round trip.
+func (s *session) callAll(requests ...request) error {
+	s.justChecked = false
+	var messages []map[string]any
+	for _, r := range requests {
+		messages = append(messages, map[string]any{"id": json.RawMessage(requestID), "method": r.method, "params": r.params})
 	}
-	var requests []map[string]any
-	for _, params := range paramsOfEach {
-		requests = append(requests, map[string]any{"id": json.RawMessage(requestID), "method": method, "params": params})
-	}
-	if err := s.send(requests...); err != nil {
+	if err := s.send(messages...); err != nil {
 		return err
 	}
 	if s.readable != nil {
-		// Take the scanner back from awaitInput. At the latest, the reply ends its wait.
+		// Take the scanner back from awaitInput. At the latest, a reply ends its wait.
 		<-s.readable
 		s.readable = nil
 	}
 
-	for replies := 0; replies < len(requests); {
-		wasReply, err := s.receive(readResult)
+	for len(requests) > 0 {
+		wasReply, err := s.receive(requests[0].readResult)
 		if err != nil {
 			return err
 		}
 		if wasReply {
-			replies++
+			requests = requests[1:]
 		}
 	}
 	return nil

@@ -92,7 +92,15 @@ func (s *session) search(database string, searches ...Search) error {
 	if len(searches) == 0 {
 		return nil
 	}
+	r, err := s.searchRequest(database, searches...)
+	if err != nil {
+		return err
+	}
+	return s.callAll(r)
+}
 
+// searchRequest returns the transaction that runs some searches.
+func (s *session) searchRequest(database string, searches ...Search) (request, error) {
 	params := []any{database}
 	var decoders []*rowDecoder
 	for _, search := range searches {
@@ -100,7 +108,7 @@ func (s *session) search(database string, searches ...Search) error {
 		table.Columns = append([]string{"_uuid"}, table.Columns...)
 		decoder, err := newRowDecoder(table)
 		if err != nil {
-			return err
+			return request{}, err
 		}
 		decoders = append(decoders, decoder)
 		params = append(params, map[string]any{
@@ -111,13 +119,14 @@ func (s *session) search(database string, searches ...Search) error {
 		})
 	}
 
-	return s.call("transact", params, func() {
+	readResults := func() {
 		s.in.expect('[')
 		for i, search := range searches {
 			readSelected(s.in, decoders[i], search)
 		}
 		s.in.expect(']')
-	})
+	}
+	return request{"transact", params, readResults}, nil
 }
 
 // readSelected reads the result of one "select", and passes each row to search.Found.

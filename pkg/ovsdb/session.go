@@ -49,6 +49,8 @@ type session struct {
 
 	// checkedAt is when the last check of the server that succeeded was sent.
 	checkedAt *time.Time
+	// justChecked is set from a check that came along with other requests until the next request or check.
+	justChecked bool
 
 	// loaded is set once the Store has its rows. Until then, timeout limits the current
 	// step as a whole. Afterwards, only silence is limited.
