@@ -14,6 +14,8 @@ type tableCache struct {
 	// otherRows is the same table in the subscription's other monitor, or nil. If both
 	// monitors select a row, each is sent every update of it.
 	otherRows map[string]Model
+	// seeding is set while rows that the monitor selects have yet to be read. See seed.go.
+	seeding bool
 }
 
 func newTableCache(decoder *rowDecoder) *tableCache {
@@ -29,6 +31,10 @@ func (t *tableCache) update(in *scanner, uuid string) (_ Change, changed bool) {
 	mustExist := operation == "modify" || operation == "delete"
 	if !mustExist && operation != "initial" && operation != "insert" {
 		in.failf("%.20q as the operation on a row", operation)
+	}
+	if t.seeding && mustExist && !exists {
+		t.skipUpdate(in, operation, uuid)
+		return Change{}, false
 	}
 	if exists != mustExist {
 		in.fail(fmt.Errorf("lost an update: %.20s of row %.40s, which does not fit what came before", operation, uuid))
@@ -58,4 +64,14 @@ func (t *tableCache) update(in *scanner, uuid string) (_ Change, changed bool) {
 	}
 	t.rows[uuid] = row
 	return Change{Row: row}, true
+}
+
+// skipUpdate reads the rest of a <row-update2> that modifies or deletes a row, and drops it.
+func (t *tableCache) skipUpdate(in *scanner, operation, uuid string) {
+	if operation == "delete" {
+		in.literal(nil)
+	} else {
+		t.decoder.read(in, t.decoder.emptyRow(uuid))
+	}
+	in.expect('}')
 }

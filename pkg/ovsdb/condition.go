@@ -117,7 +117,7 @@ func (c Clause) encode() any {
 		return []any{c.Column, "!=", emptySet}
 	case KindEmpty:
 		return []any{c.Column, "==", emptySet}
-	default: // KindIncludesUUID and KindReferrer.
+	default: // KindIncludesUUID. A ReferrerOf is never sent.
 		return []any{c.Column, "includes", uuid}
 	}
 }
@@ -164,21 +164,13 @@ func (cs Conditions) CoverAll(needs Needs) bool {
 	return true
 }
 
-// maxPatterns limits the patterns on one table. At about this number, trying them all
-// on a row costs a server as much as sending the row.
-const maxPatterns = 1024
-
-// simplified returns a copy that selects a whole table in place of too many patterns,
-// and that has no further clauses for the rows of a table that is selected whole.
+// simplified returns a copy that has no further clauses for the rows of a table that is
+// selected whole.
 func (cs Conditions) simplified() Conditions {
 	simple := make(Conditions, len(cs))
-	patternsPerTable := map[string]int{}
 	for c := range cs {
-		if c.isPattern() {
-			patternsPerTable[c.Table]++
-		}
-		if c.Kind == KindAll || patternsPerTable[c.Table] > maxPatterns {
-			simple[All(c.Table)] = true
+		if c.Kind == KindAll {
+			simple[c] = true
 		}
 	}
 	for c := range cs {

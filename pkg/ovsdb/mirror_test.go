@@ -97,6 +97,7 @@ func (m *mirror) Database() Database {
 		{
 			Name: "Logical_Switch_Port", Model: &testPort{}, Where: m.portsWhere, Optional: map[string]string{"tag": "VLANs"},
 			Keys: m.portKeys, Rows: ports,
+			Parents: Parents{NamedIn: "options", Key: "switch", Table: "Logical_Switch", ListedIn: "ports"},
 		},
 		{Name: "DHCP_Options", Model: &testDHCP{}, DisabledWithout: "DHCP"},
 	}}

@@ -31,7 +31,11 @@ func (s *session) watchDatabase() error {
 // subscription has applied a transaction, the server sends only the changes since.
 func (s *session) startMonitors() error {
 	since := s.sub.appliedTransaction
+	seeded := since == zeroUUID && s.sub.manyParentsDiffer(s.sub.conditions, nil)
 	for _, m := range s.sub.monitors() {
+		if seeded && m.id == s.sub.patterns.id {
+			return s.startSeeded()
+		}
 		readRows := func(remembered bool) {
 			if !remembered && since != zeroUUID {
 				s.in.fail(errForgotten)
@@ -106,6 +110,12 @@ func (s *session) changeConditions(next Conditions) error {
 
 	var changes []request
 	for _, m := range s.sub.monitors() {
+		if m.id == s.sub.patterns.id && s.sub.manyParentsDiffer(previous, next) {
+			if err := s.reseed(); err != nil {
+				return err
+			}
+			continue
+		}
 		requests := map[string][]monitorRequest{}
 		for table, r := range s.sub.requests(m) {
 			if changed[scope{m.id, table}] {
@@ -136,48 +146,4 @@ func (s *session) completeConditions(previous Conditions) error {
 		s.emit(Change{Row: Answered{s.sub.conditions}})
 	}
 	return nil
-}
-
-// updateReferrers deletes the Referrer of each ReferrerOf that has left the conditions,
-// and looks up the Referrer of each that is new.
-func (s *session) updateReferrers(previous Conditions) error {
-	for c := range previous {
-		if c.Kind == KindReferrer && !s.sub.conditions[c] {
-			s.emit(Change{Row: &Referrer{UUID: c.Value}, Deleted: true})
-		}
-	}
-
-	var referrers []*Referrer
-	var searches []Search
-	for c := range s.sub.conditions {
-		if c.Kind == KindReferrer && !previous[c] {
-			referrer := &Referrer{UUID: c.Value}
-			referrers = append(referrers, referrer)
-			searches = append(searches, referrerSearch(c, referrer))
-		}
-	}
-	if err := s.search(s.db.Name, searches...); err != nil {
-		return err
-	}
-	for _, referrer := range referrers {
-		s.emit(Change{Row: referrer})
-	}
-	return nil
-}
-
-// referrerSearch returns the search that answers a ReferrerOf by setting result.Owner.
-func referrerSearch(c Clause, result *Referrer) Search {
-	type uuidOnly struct {
-		UUID string `ovsdb:"_uuid"`
-	}
-	return Search{
-		Table: Table{Name: c.Table, Model: &uuidOnly{}},
-		Where: c,
-		Found: func(row Model) {
-			uuid := row.(*uuidOnly).UUID
-			if result.Owner == "" || uuid < result.Owner {
-				result.Owner = uuid
-			}
-		},
-	}
 }

@@ -14,6 +14,16 @@ type Search struct {
 	Where Clause
 	// Found is called for each row.
 	Found func(Model)
+	// onlyUUID, if set, is the one row on which Where is tried. A server finds that without a scan.
+	onlyUUID string
+}
+
+// where returns the conditions of the "select", all of which a row must meet.
+func (search Search) where() []any {
+	if search.onlyUUID == "" {
+		return []any{search.Where.encode()}
+	}
+	return []any{ByUUID(search.Table.Name, search.onlyUUID).encode(), search.Where.encode()}
 }
 
 // Search runs some searches in one transaction. It opens a connection of its own to the
@@ -115,7 +125,7 @@ func (s *session) searchRequest(database string, searches ...Search) (request, e
 			"op":      "select",
 			"table":   table.Name,
 			"columns": table.Columns,
-			"where":   []any{search.Where.encode()},
+			"where":   search.where(),
 		})
 	}
 

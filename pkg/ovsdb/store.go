@@ -42,6 +42,8 @@ type Table struct {
 	// Where selects the rows of a Fixed table: those that meet any of its matches, or
 	// all if it is empty.
 	Where []Match
+	// Parents, if set, makes it cheap to select the rows of many parents in a ByPattern table.
+	Parents Parents
 	// Optional holds the columns that an older server may lack. Each maps to the name of
 	// the feature that is then disabled, or to "" if there is none. The field of a
 	// missing column stays zero.

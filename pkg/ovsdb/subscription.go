@@ -143,6 +143,8 @@ func (sub *subscription) conditionsCovering(needs Needs) Conditions {
 type monitorRequest struct {
 	Columns []string `json:"columns,omitempty"`
 	Where   []any    `json:"where,omitempty"`
+	// Select turns kinds of update off.
+	Select map[string]bool `json:"select,omitempty"`
 }
 
 // requests returns the columns and the current conditions for each table of a monitor.

@@ -76,8 +76,8 @@ func TestEachKindOfClause(t *testing.T) {
 	const odd = "\"}],[é\\\n"
 	db.Ctl("lsp-set-addresses", "d", "unknown", "--", "lsp-set-options", "e", "key="+odd)
 	uuidOf := func(table, name string) string { return strings.TrimSpace(db.Ctl("get", table, name, "_uuid")) }
-	many := Conditions{}
-	for i := range maxPatterns + 1 {
+	many := Conditions{IncludesPairs(portTable, "options", "next", "b"): true}
+	for i := range 2000 {
 		many[IncludesPairs(portTable, "options", "next", fmt.Sprint(i))] = true
 	}
 	var needs atomic.Pointer[Conditions]
@@ -93,7 +93,7 @@ func TestEachKindOfClause(t *testing.T) {
 		{Conditions{IncludesPairs(portTable, "options", "key", odd): true, Equals(portTable, "name", odd): true}, "e"},
 		{Conditions{NotEmpty(portTable, "addresses"): true, Equals(portTable, "no_such_column", "x"): true, All("No_Such_Table"): true}, "d"},
 		{Conditions{Empty(portTable, "addresses"): true}, "a b c e"},
-		{many, "a b c d e"},
+		{many, "a"},
 		{Conditions{ReferrerOf("Logical_Switch", "ports", uuidOf(portTable, "a")): true}, ""},
 	} {
 		needs.Store(&tt.needs)

@@ -29,7 +29,11 @@ func database() ovsdb.Database {
 			Name:  tablePort,
 			Model: &portRow{},
 			Rows:  ovsdb.ByPattern,
-			Omit:  []string{"dhcpv4_options", "dhcpv6_options"},
+			Parents: ovsdb.Parents{
+				NamedIn: "external_ids", Key: "neutron:network_name",
+				Table: tableSwitch, ListedIn: "ports",
+			},
+			Omit: []string{"dhcpv4_options", "dhcpv6_options"},
 			Keys: map[string][]string{
 				"options":      append(driver.PortOptions(), driver.LocalnetOptions()...),
 				"external_ids": append(driver.PortKeys(), "neutron:network_name"),
