@@ -36,6 +36,7 @@ type Builder struct {
 	limits          []intent.RateLimit
 	routers         []intent.Router
 	faults          []intent.Fault
+	wantedFlows     []string
 	unmapped        []intent.UnmappedPort
 
 	// explaining is set if the Builder serves Driver.Explain. Only then is skipped filled.
@@ -86,6 +87,9 @@ func (b *Builder) AddRouter(r intent.Router) { b.routers = append(b.routers, r) 
 
 // AddUnmapped notes ports of this chassis whose provider network it does not map.
 func (b *Builder) AddUnmapped(ports []intent.UnmappedPort) { b.unmapped = append(b.unmapped, ports...) }
+
+// WantFlows asks for the logical flows of the router with a name.
+func (b *Builder) WantFlows(router string) { b.wantedFlows = append(b.wantedFlows, router) }
 
 // Expose asks for an address to be exposed. Unless the address names a VPN, it gets the VPN of its
 // provider network.
@@ -195,6 +199,7 @@ func (b *Builder) finish() intent.Intent {
 		Duplicates:      duplicates,
 		ProviderSubnets: b.finishProviderSubnets(),
 		Routers:         b.routers,
+		WantedFlows:     SortedSet(b.wantedFlows),
 		Unmapped:        b.unmapped,
 		Faults:          slices.Compact(b.faults), // A faulty row may have been reached on several paths.
 	}

@@ -61,6 +61,7 @@ func (s *selection) withoutBindings() *selection {
 	if s != nil {
 		s = new(*s)
 		s.chassis.Bound = nil
+		s.chassis.RouterFlows = nil
 	}
 	return s
 }

@@ -40,6 +40,8 @@ type Case struct {
 	PrivateVLANs bool
 	// Bound holds the Southbound bindings of Here, or nil if they are not known.
 	Bound *intent.Bindings
+	// RouterFlows holds what the Southbound logical flows say about the routers.
+	RouterFlows map[intent.RouterFlow]bool
 	// Want holds the expected result of Lines, in any order.
 	Want []string
 	// Explain holds, by IP address, a text that the explanation of that address must contain.
@@ -56,6 +58,7 @@ func (c Case) policy() intent.Policy {
 func (c Case) chassis() intent.Chassis {
 	chassis := Here
 	chassis.Bound = c.Bound
+	chassis.RouterFlows = c.RouterFlows
 	return chassis
 }
 

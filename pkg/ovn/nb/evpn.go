@@ -74,6 +74,9 @@ func (t *evpnTables) Add(c ovsdb.Change) {
 	}
 }
 
+// Inherit implements driver.Heir.
+func (t *evpnTables) Inherit(replaced driver.Tables) { t.tables.Inherit(replaced.(*evpnTables).tables) }
+
 // evpnSwitchOf returns the switch of a localnet port, or nil.
 func (t *evpnTables) evpnSwitchOf(localnet *port) *evpnSwitch {
 	return t.evpnSwitches.Get(t.switchUUIDOf(localnet))
