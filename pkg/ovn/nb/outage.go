@@ -77,7 +77,11 @@ func (d *decider) stillMigrating(p *port) bool {
 func (d *decider) updateGateways(bound []*routerPort, since time.Time) []*routerPort {
 	moved := func(port *routerPort) bool {
 		r := d.routerOf(port)
-		return port.PlacedAt.After(since) || r != nil && r.PlacedAt.After(since)
+		if r == nil {
+			return true // A router that has moved away is no longer requested.
+		}
+		placedByRouter := r.pinned() || !port.scheduled()
+		return port.PlacedAt.After(since) || placedByRouter && r.PlacedAt.After(since)
 	}
 	gateways := slices.DeleteFunc(bound, moved)
 	for _, port := range d.gatewaysByNorthbound() {
