@@ -17,6 +17,7 @@ func (d *Dataplane) Apply(ctx context.Context, want *state.State) (state.Result,
 	p := d.newPass(ctx, want)
 	result, err := p.run(applyPhases)
 	d.announced = p.announced
+	d.prereq.Set(d.needsOf(want, d.settings, d.controllers))
 	return result, err
 }
 

@@ -11,6 +11,7 @@ import (
 	"ovn-bgp-agent/dataplane/frr"
 	"ovn-bgp-agent/dataplane/kernel"
 	"ovn-bgp-agent/dataplane/ovs"
+	"ovn-bgp-agent/dataplane/prereq"
 	"ovn-bgp-agent/dataplane/state"
 	"ovn-bgp-agent/dataplane/vrffilter"
 )
@@ -24,11 +25,15 @@ func (d *Dataplane) Check(ctx context.Context, query state.CheckQuery) ([]state.
 		if err != nil {
 			return nil, err
 		}
-		c.checkSysctls()
+		needs := d.needsOf(c.want, query.Settings, query.Controllers)
+		c.findings = append(c.findings, prereq.Check(ctx, needs, query.Networks)...)
 		c.checkVRFFilter()
-		c.checkFlows(ctx)
 		c.checkSwitchDatabase(ctx, query.Settings.SwitchDatabase)
-		c.checkAppctl(ctx)
+		// The tools of Open vSwitch would only wait for a daemon that is known not to answer.
+		if !c.hasFailed(state.CauseVSwitchd) {
+			c.checkFlows(ctx)
+			c.checkAppctl(ctx)
+		}
 		c.checkFRR(ctx)
 		c.checkFlowCache(query.Settings)
 	}
@@ -45,6 +50,12 @@ type checker struct {
 
 func (c *checker) add(subject string, level state.Level, detail, remedy string) {
 	c.findings = append(c.findings, state.Finding{Subject: subject, Level: level, Detail: detail, Remedy: remedy})
+}
+
+func (c *checker) hasFailed(cause state.Cause) bool {
+	return slices.ContainsFunc(c.findings, func(f state.Finding) bool {
+		return f.Cause == cause && f.Level == state.Failure
+	})
 }
 
 // addResult adds a failure with its remedy if err is set, and otherwise the detail of a success.
@@ -93,26 +104,6 @@ func (c *checker) addUnsupportedKind(link state.Link) {
 	c.add("kernel", state.Failure, detail, remedy)
 }
 
-// checkSysctls checks the settings that turn IP forwarding on. One that is off is only a warning
-// while nothing that is announced needs it.
-func (c *checker) checkSysctls() {
-	var announced []state.VPNPrefix
-	for _, a := range c.want.Announcements {
-		announced = append(announced, a.VPNPrefix())
-	}
-	for _, sysctl := range readForwarding(c.reader, c.want, slices.Values(announced)) {
-		switch {
-		case sysctl.on:
-			c.add("forwarding", state.OK, sysctl.name+" is on", "")
-		case sysctl.needed || sysctl.err != nil:
-			c.add("forwarding", state.Failure, sysctl.problem(), sysctl.remedy())
-		default:
-			detail := sysctl.name + " is off, and will be needed for the first such address"
-			c.add("forwarding", state.Warning, detail, sysctl.remedy())
-		}
-	}
-}
-
 // checkVRFFilter checks that the kernel has nftables.
 func (c *checker) checkVRFFilter() {
 	const remedy = "install the kernel modules nf_tables and nft_socket"
@@ -152,10 +143,10 @@ func (c *checker) checkAppctl(ctx context.Context) {
 
 // checkFRR checks that FRR's configuration can be read and changed, if the mode uses FRR.
 func (c *checker) checkFRR(ctx context.Context) {
-	usesEVPN := c.want.Claims.EVPN
-	if !usesEVPN && c.want.FRR.AS == 0 {
+	if !usesFRR(c.want) {
 		return
 	}
+	usesEVPN := c.want.Claims.EVPN
 	success := fmt.Sprintf("bgpd answers, and runs AS %d", c.want.FRR.AS)
 	remedy := fmt.Sprintf(`run bgpd with "router bgp %d", as bgp_AS says`, c.want.FRR.AS)
 	if usesEVPN {

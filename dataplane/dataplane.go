@@ -19,6 +19,7 @@ import (
 	"ovn-bgp-agent/dataplane/nlsock"
 	"ovn-bgp-agent/dataplane/ovs"
 	"ovn-bgp-agent/dataplane/peering"
+	"ovn-bgp-agent/dataplane/prereq"
 	"ovn-bgp-agent/dataplane/state"
 	"ovn-bgp-agent/dataplane/vrffilter"
 	"ovn-bgp-agent/pkg/task"
@@ -29,7 +30,7 @@ import (
 type Dataplane struct {
 	log     *slog.Logger
 	changed task.Signal
-	// stop ends the goroutines that maintain FRR and watch the kernel.
+	// stop ends the goroutines that maintain FRR, watch the kernel and check the prerequisites.
 	stop func()
 
 	kernel    *kernel.Kernel
@@ -39,12 +40,16 @@ type Dataplane struct {
 	cache     *flowCache
 	peering   *peering.Host
 	vrfFilter *vrffilter.Filter
+	prereq    *prereq.Monitor
 
 	// A pass reaches the parts above only through reader and writer.
 	reader reader
 	writer writer
 
 	frrInterval time.Duration
+	// settings and controllers are those of the last Configure and the last Observe.
+	settings    state.Settings
+	controllers []state.Controller
 	// announced has the prefixes that the last pass left announced. It is nil until a complete
 	// State has been applied.
 	announced map[state.VPNPrefix]bool
@@ -67,12 +72,13 @@ func Open(log *slog.Logger) (*Dataplane, error) {
 		cache:     &flowCache{log: log.With("module", "flowcache"), changed: changed.Send},
 		peering:   peering.New(changed.Send),
 		vrfFilter: vrffilter.New(changed.Send),
+		prereq:    prereq.NewMonitor(changed.Send),
 	}
 	d.reader = hostReader{Kernel: k, ovs: d.ovs}
 	d.writer = hostWriter{d}
 
 	watchKernel := func(ctx context.Context) { k.Watch(ctx, changed.Send) }
-	d.stop = task.Start(d.frr.Run, watchKernel)
+	d.stop = task.Start(d.frr.Run, watchKernel, d.prereq.Run)
 	return d, nil
 }
 
@@ -101,6 +107,7 @@ func (d *Dataplane) Configure(s state.Settings) error {
 	}
 	d.ovs.SetDatabase(s.SwitchDatabase)
 	d.frrInterval = s.FRRInterval
+	d.settings = s
 	return nil
 }
 
@@ -112,6 +119,7 @@ func (d *Dataplane) Reread() {
 	d.ovs.Reread()
 	d.peering.Forget()
 	d.cache.forget()
+	d.prereq.Reread()
 }
 
 // Observe returns the facts about the host that a wiring needs to make a State. It writes nothing.
@@ -119,6 +127,7 @@ func (d *Dataplane) Observe(q state.Query) (state.Observed, error) {
 	if q.SwitchChanged {
 		d.ovs.ForgetLayout()
 	}
+	d.controllers = q.Controllers
 	seen, err := d.kernel.Observe(q)
 	seen.Routers = d.peering.Routers()
 	if q.Peers {
@@ -143,6 +152,20 @@ func (d *Dataplane) Health() state.Health {
 		FastPath:        d.fast.status(),
 		FlowCache:       d.cache.status(),
 		FRR:             d.frr.Status(),
+		Prerequisites:   d.prereq.Report(),
 		NetlinkOverruns: nlsock.Overruns(),
 	}
 }
+
+// needsOf returns what a State relies on.
+func (d *Dataplane) needsOf(want *state.State, settings state.Settings, controllers []state.Controller) prereq.Needs {
+	var frrPeers []state.Peer
+	if usesFRR(want) {
+		for _, address := range d.frr.Neighbours() {
+			frrPeers = append(frrPeers, state.Peer{Address: address})
+		}
+	}
+	return prereq.Needs{Path: prereq.PathOf(want, settings, frrPeers), Controllers: controllers}
+}
+
+func usesFRR(want *state.State) bool { return want.Claims.EVPN || want.FRR.AS != 0 }

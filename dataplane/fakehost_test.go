@@ -9,6 +9,7 @@ import (
 	"ovn-bgp-agent/dataplane/frr"
 	"ovn-bgp-agent/dataplane/kernel"
 	"ovn-bgp-agent/dataplane/ovs"
+	"ovn-bgp-agent/dataplane/prereq"
 	"ovn-bgp-agent/dataplane/state"
 )
 
@@ -26,7 +27,7 @@ type fakeHost struct {
 }
 
 func (h *fakeHost) dataplane() *Dataplane {
-	return &Dataplane{reader: h, writer: h, stop: func() {}}
+	return &Dataplane{reader: h, writer: h, stop: func() {}, prereq: prereq.NewMonitor(func() {})}
 }
 
 func (h *fakeHost) try(name string) error {
@@ -90,8 +91,6 @@ func (h *fakeHost) syncFastPath(state.FastPath, bool) error   { return h.try("fa
 func (h *fakeHost) detachFastPath() ([]state.Device, error)   { return nil, h.try("detach") }
 func (h *fakeHost) removeTableNames() ([]state.Change, error) { return nil, h.try("rt_tables") }
 func (h *fakeHost) removeDrainMark() ([]state.Change, error)  { return nil, h.try("drain mark") }
-
-func (*fakeHost) Forwards(state.Family, state.Device) (bool, error) { return true, nil }
 
 func (*fakeHost) syncFlowCache(*state.State) ([]state.Change, error) { return nil, nil }
 

@@ -30,7 +30,6 @@ var applyPhases = []phase{
 	(*pass).trimVRFFilter,
 
 	(*pass).syncFRR,
-	(*pass).checkForwarding,
 }
 
 // cleanupPhases is the order in which a cleanup writes. The middle is taken from applyPhases, and

@@ -12,7 +12,6 @@ import (
 // tests can replace the host. The exported methods are those of kernel.Kernel.
 type reader interface {
 	Forget()
-	Forwards(state.Family, state.Device) (bool, error)
 	Plan(*state.State) (kernel.Plan, error)
 	PlanLinkRemoval(state.Device) (step kernel.Step, exists bool, err error)
 	PlanWithdrawal(state.Announcement) (step kernel.Step, exists bool)

@@ -31,6 +31,8 @@ spec:
     spec:
       nodeSelector: {openvswitch: enabled}
       hostNetwork: true
+      # This lets the agent find the Python agent, and tell a busy daemon from a frozen one.
+      hostPID: true
       dnsPolicy: ClusterFirstWithHostNet
       priorityClassName: system-node-critical
       automountServiceAccountToken: false
@@ -47,10 +49,12 @@ spec:
           volumeMounts:
             - {name: config, mountPath: /etc/ovn-bgp-agent, readOnly: true}
             - {name: openvswitch, mountPath: /run/openvswitch}
+            - {name: ovn, mountPath: /run/ovn}
             - {name: frr, mountPath: /run/frr}
             - {name: iproute2, mountPath: /etc/iproute2}
       volumes:
         - {name: config, configMap: {name: ovn-bgp-agent}}
         - {name: openvswitch, hostPath: {path: /run/openvswitch, type: Directory}}
+        - {name: ovn, hostPath: {path: /run/ovn, type: DirectoryOrCreate}}
         - {name: frr, hostPath: {path: /run/frr, type: DirectoryOrCreate}}
         - {name: iproute2, hostPath: {path: /etc/iproute2, type: DirectoryOrCreate}}

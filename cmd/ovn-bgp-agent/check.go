@@ -29,8 +29,9 @@ func newCheckCommand() *cobra.Command {
 		Use:   "check",
 		Short: "Check the configuration and the node, and suggest remedies",
 		Long: `Check the configuration and the node, and suggest remedies. It covers the
-databases, privileges, kernel features, forwarding, OVS, FRR and the fast path.
-It changes no setting, and is safe beside a running agent.
+databases, privileges, kernel features, uplinks, forwarding, MTUs, OVS,
+ovn-controller, FRR and the fast path. It changes no setting, and is safe beside
+a running agent.
 
 The exit status is 0 if there are at most warnings, and 1 if a check fails.`,
 		Example: "  ovn-bgp-agent check --config-dir /etc/ovn-bgp-agent",

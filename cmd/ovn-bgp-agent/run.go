@@ -81,7 +81,9 @@ func (r *reloader) run(ctx context.Context, hangups <-chan os.Signal) {
 		case <-hangups:
 		}
 
-		if err := r.reload(ctx); err != nil {
+		err := r.reload(ctx)
+		r.agent.NoteReload(err)
+		if err != nil {
 			// This also reopens the log file, which log rotation expects of every SIGHUP.
 			restoreErr := r.logs.Reconfigure(r.logSettings)
 			log.Error("reload failed; keeping the old settings", "error", errors.Join(err, restoreErr))

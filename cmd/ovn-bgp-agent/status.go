@@ -63,6 +63,15 @@ func printReadiness(t table, s status.Status) {
 	for _, reason := range s.NotReady {
 		t.row("\t- %s", reason)
 	}
+	for _, warning := range s.Warnings {
+		t.row("Warning\t%s", warning.String())
+	}
+	if reload := s.FailedReload; reload != nil {
+		t.row("Reload\tfailed at %s, so the earlier settings are in effect", reload.Time.Format(time.DateTime))
+		for line := range strings.SplitSeq(reload.Error, "\n") {
+			t.row("\t- %s", line)
+		}
+	}
 }
 
 func printIdentity(t table, s status.Status) {
@@ -84,6 +93,10 @@ func printDatabase(t table, db status.Database) {
 	if !db.SilentSince.IsZero() {
 		silence := time.Since(db.SilentSince).Truncate(time.Second)
 		t.row("\t- the server has not answered for %s", silence)
+	}
+	if !db.BehindSince.IsZero() {
+		wait := time.Since(db.BehindSince).Truncate(100 * time.Millisecond)
+		t.row("\t- behind: a change has been waiting for its rows for %s", wait)
 	}
 	for _, feature := range db.Disabled {
 		t.row("\t- disabled: %s", feature)

@@ -36,18 +36,17 @@ func readFlag(f state.Family, device state.Device, name string) (on bool, err er
 	return string(bytes.TrimSpace(value)) != "0", nil
 }
 
-// Forwards reports whether the host forwards the packets of a family that arrive at a device. The
-// device may be state.AllDevices.
-func (*Kernel) Forwards(f state.Family, device state.Device) (bool, error) {
-	return readFlag(f, device, "forwarding")
+// FlagIsOn reports whether a sysctl of a device, or of state.AllDevices, exists and is on.
+func FlagIsOn(f state.Family, device state.Device, name string) bool {
+	on, _ := readFlag(f, device, name)
+	return on
 }
 
 // sysctlIsOn takes a sysctl that cannot be read to be off. The pass then tries to write it, and
 // reports why that fails.
 func sysctlIsOn(s state.Sysctl) bool {
 	file := sysctlFiles[s.Name]
-	on, _ := readFlag(file.family, s.Device, file.name)
-	return on
+	return FlagIsOn(file.family, s.Device, file.name)
 }
 
 func setSysctl(s state.Sysctl, on bool) error {

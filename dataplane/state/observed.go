@@ -22,6 +22,17 @@ type Query struct {
 	// SwitchChanged says that the bridges or ports of Open vSwitch have changed since the
 	// last Query. The dataplane does not watch the switch's database itself.
 	SwitchChanged bool `json:"switch_changed,omitzero"`
+	// Controllers lists the instances of ovn-controller that the mode relies on, as the switch's database
+	// describes them. The dataplane checks from then on that they run.
+	Controllers []Controller `json:"controllers,omitempty"`
+}
+
+// Controller is an instance of ovn-controller.
+type Controller struct {
+	// Bridge is its integration bridge.
+	Bridge Device `json:"bridge"`
+	// HasRun is set if that bridge has the mark that ovn-controller leaves when it starts.
+	HasRun bool `json:"has_run,omitzero"`
 }
 
 // Observed answers a Query.

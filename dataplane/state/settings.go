@@ -1,6 +1,7 @@
 package state
 
 import (
+	"net/netip"
 	"time"
 
 	"ovn-bgp-agent/pkg/ovsdb/remote"
@@ -20,6 +21,20 @@ type Settings struct {
 	FRRInterval time.Duration `json:"frr_interval"`
 	// SwitchDatabase is where bridges and ports are read and written.
 	SwitchDatabase SwitchDatabase `json:"switch_database,omitzero"`
+	// Peers are those of the embedded speaker. They tell the uplinks from the host's other devices.
+	Peers []Peer `json:"peers,omitempty"`
+	// RouterNICs are the uplinks of the node-local OVN. The list is empty in any other mode.
+	RouterNICs []Device `json:"router_nics,omitempty"`
+}
+
+// Peer says where a BGP peer is.
+type Peer struct {
+	// Address is unset for a peer that is discovered on its Device.
+	Address netip.Addr `json:"address,omitzero"`
+	// Device is set for a peer that is reached at a link-local address.
+	Device Device `json:"device,omitzero"`
+	// VRF is empty for the default VRF.
+	VRF Device `json:"vrf,omitzero"`
 }
 
 // Mode says what forwards packets between the provider bridges and the uplinks.

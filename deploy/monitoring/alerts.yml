@@ -14,6 +14,42 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The agent on {{ $labels.instance }} is not ready. 'ovn-bgp-agent status' says why."
+      - alert: OVNBGPAgentNoUplinkRoute
+        expr: ovn_bgp_agent_not_ready{cause="no_uplink_route"} == 1 unless ignoring (cause) ovn_bgp_agent_drained == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} has no route through any uplink, so its VMs cannot answer. Bring an uplink up, or restore the default route."
+      - alert: OVNBGPAgentForwardingOff
+        expr: ovn_bgp_agent_not_ready{cause="forwarding_off"} == 1 unless ignoring (cause) ovn_bgp_agent_drained == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} does not forward the packets of its VMs. 'ovn-bgp-agent status' names the sysctl to turn on."
+      - alert: OVNBGPAgentVSwitchdDown
+        expr: ovn_bgp_agent_not_ready{cause="ovs_vswitchd"} == 1 unless ignoring (cause) ovn_bgp_agent_drained == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "ovs-vswitchd on {{ $labels.instance }} is dead or frozen. Restart Open vSwitch."
+      - alert: OVNBGPAgentControllerDown
+        expr: ovn_bgp_agent_not_ready{cause="ovn_controller"} == 1 unless ignoring (cause) ovn_bgp_agent_drained == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "ovn-controller on {{ $labels.instance }} is dead, frozen or cut off from its database. See its log, and restart it."
+      - alert: OVNBGPAgentPhysnetUnmapped
+        expr: ovn_bgp_agent_not_ready{cause="unmapped_physnet"} == 1 unless ignoring (cause) ovn_bgp_agent_drained == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} has ports on a physical network that it does not map. Correct ovn-bridge-mappings."
+      - alert: OVNBGPAgentPythonAgentRunning
+        expr: ovn_bgp_agent_not_ready{cause="python_agent"} == 1 unless ignoring (cause) ovn_bgp_agent_drained == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "The Python agent runs beside the agent on {{ $labels.instance }}. Stop it, and disable its service."
       - alert: OVNBGPAgentPrefixesUnreachable
         expr: ovn_bgp_agent_prefixes{stage=~"held|not-advertised"} > 0
         for: 2m
@@ -25,7 +61,19 @@ groups:
         for: 2m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.instance }} has lost {{ $labels.database }}, and holds its routes as they were."
+          summary: "{{ $labels.instance }} has lost {{ $labels.database }}, and its routes may be out of date. 'ovn-bgp-agent status' has the error."
+      - alert: OVNBGPAgentDatabaseBehind
+        expr: ovn_bgp_agent_database_lag_seconds > 5
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} is behind {{ $labels.database }}, so its routes follow late. Check the server's load, and the way there."
+      - alert: OVNBGPAgentReloadFailed
+        expr: ovn_bgp_agent_reload_failed == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} has refused its new configuration, and runs with the earlier one. 'ovn-bgp-agent status' says why."
       - alert: OVNBGPAgentSpeakerDown
         expr: ovn_bgp_agent_speaker_up == 0
         for: 1m

@@ -16,6 +16,7 @@ import (
 	"log/slog"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/coreos/go-systemd/v22/daemon"
@@ -51,6 +52,8 @@ type Agent struct {
 	// cfg is the configuration with which the agent started. A reload changes only loop.cfg.
 	cfg  config.Config
 	loop *loop
+	// failedReload is nil unless the last reload has failed.
+	failedReload atomic.Pointer[status.FailedReload]
 }
 
 // New returns an Agent that has not opened or written anything yet.
@@ -143,6 +146,7 @@ func (a *Agent) openAndServe(ctx context.Context, statusListener, metricsListene
 	node := report.Node{
 		Version:         a.version,
 		DroppedLogLines: a.droppedLogLines,
+		FailedReload:    a.failedReload.Load,
 		Sources:         sources,
 		Driver:          sources.Driver,
 		Host:            host,
@@ -172,11 +176,12 @@ func (a *Agent) runLoop(ctx context.Context, node report.Node, monitor *metrics.
 	journal := report.Journal{Log: a.log}
 	unit := systemd{log: a.log}
 
-	var watchdog sync.WaitGroup
-	defer watchdog.Wait()
+	var background sync.WaitGroup
+	defer background.Wait()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	watchdog.Go(func() { unit.feedWatchdog(ctx, a.loop.alive) })
+	background.Go(func() { unit.feedWatchdog(ctx, a.loop.alive) })
+	background.Go(func() { a.loop.watchLag(ctx) })
 
 	reportPass := func(out *reconcile.Outcome, started time.Time) {
 		notReady := node.NotReady(out)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -162,6 +163,21 @@ func (l *loop) waitForNextPass(ctx context.Context, expiry time.Time, passDurati
 		case <-ctx.Done():
 		}
 		return
+	}
+}
+
+// watchLag asks for a pass when a database starts or stops lagging, until ctx ends. The mere passing of time
+// does that, and the log and systemd learn of a change of readiness only after a pass.
+func (l *loop) watchLag(ctx context.Context) {
+	const interval = 2 * time.Second
+	lags := func(db status.Database) bool { return db.Lag(time.Now()) > status.MaxLag }
+	lagged := false
+	for task.Sleep(ctx, interval) {
+		all := status.AllDatabases(l.sources.Databases(), l.sources.Bindings(&l.Last().View))
+		if slices.ContainsFunc(all, lags) != lagged {
+			lagged = !lagged
+			l.wakeUp.Send()
+		}
 	}
 }
 

@@ -5,15 +5,26 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"time"
 
 	"ovn-bgp-agent/pkg/config"
 	"ovn-bgp-agent/pkg/mode"
+	"ovn-bgp-agent/pkg/status"
 )
 
 // Reload gives a running agent a new configuration. If it fails, the whole of the old
 // configuration still applies.
 func (a *Agent) Reload(ctx context.Context, cfg config.Config) error {
 	return a.loop.betweenPasses(ctx, func() error { return a.loop.reload(cfg) })
+}
+
+// NoteReload has the status show how the last attempt to reload has ended, whichever of its steps has failed.
+func (a *Agent) NoteReload(err error) {
+	if err == nil {
+		a.failedReload.Store(nil)
+		return
+	}
+	a.failedReload.Store(&status.FailedReload{Time: time.Now(), Error: err.Error()})
 }
 
 func (l *loop) reload(cfg config.Config) error {

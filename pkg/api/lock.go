@@ -47,6 +47,15 @@ func LockAt(socket, description string) (unlock func(), err error) {
 	}, nil
 }
 
+// IsLocked reports whether a process holds the lock at a socket. Unlike LockAt, it keeps no agent from starting.
+func IsLocked(socket string) bool {
+	conn, err := net.Dial("unix", socket)
+	if err == nil {
+		conn.Close()
+	}
+	return err == nil
+}
+
 // serveDescription sends the description to whoever connects. It returns at the first error,
 // but leaves the listener open, so the lock is still held.
 func serveDescription(listener net.Listener, description string) {

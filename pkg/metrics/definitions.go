@@ -1,6 +1,9 @@
 package metrics
 
 import (
+	"slices"
+	"time"
+
 	"ovn-bgp-agent/dataplane/state"
 	"ovn-bgp-agent/pkg/ovn/intent"
 	"ovn-bgp-agent/pkg/status"
@@ -18,9 +21,39 @@ var definitions = []definition{
 	},
 	{
 		name: "ready",
-		help: "Whether wanted, wired and advertised agree, and the speaker is alive.",
+		help: "Whether, as far as the agent can tell, packets arrive and changes are followed.",
 		samples: func(s *status.Status, emit emitFunc) {
 			emit(oneIf(s.Ready))
+		},
+	},
+	{
+		name:   "not_ready",
+		help:   "Whether a cause keeps the agent from being ready.",
+		labels: []string{"cause"},
+		samples: func(s *status.Status, emit emitFunc) {
+			emitCauses(emit, s.Problems, state.Causes())
+		},
+	},
+	{
+		name:   "warning",
+		help:   "Whether the agent cannot check a cause, or sees that it may lose packets.",
+		labels: []string{"cause"},
+		samples: func(s *status.Status, emit emitFunc) {
+			emitCauses(emit, s.Warnings, state.WarningCauses())
+		},
+	},
+	{
+		name: "current",
+		help: "Whether the agent's view of the databases is complete and up to date.",
+		samples: func(s *status.Status, emit emitFunc) {
+			emit(oneIf(s.Current))
+		},
+	},
+	{
+		name: "reload_failed",
+		help: "Whether the last reload has failed, so that earlier settings are in effect.",
+		samples: func(s *status.Status, emit emitFunc) {
+			emit(oneIf(s.FailedReload != nil))
 		},
 	},
 	{
@@ -42,8 +75,18 @@ var definitions = []definition{
 		help:   "Whether a database is connected.",
 		labels: []string{"database"},
 		samples: func(s *status.Status, emit emitFunc) {
-			for _, db := range s.Databases {
+			for _, db := range status.AllDatabases(s.Databases, s.Bindings) {
 				emit(oneIf(db.Connected), db.Name)
+			}
+		},
+	},
+	{
+		name:   "database_lag_seconds",
+		help:   "How long the agent has been waiting for a connected database.",
+		labels: []string{"database"},
+		samples: func(s *status.Status, emit emitFunc) {
+			for _, db := range status.AllDatabases(s.Databases, s.Bindings) {
+				emit(db.Lag(time.Now()).Seconds(), db.Name)
 			}
 		},
 	},
@@ -203,6 +246,14 @@ var definitions = []definition{
 			emit(float64(s.HelperRestarts))
 		},
 	},
+}
+
+// emitCauses emits every one of some causes, even one without a problem, so that no series comes and goes.
+func emitCauses(emit emitFunc, problems []status.Problem, causes []state.Cause) {
+	for _, cause := range causes {
+		present := slices.ContainsFunc(problems, func(p status.Problem) bool { return p.Cause == cause })
+		emit(oneIf(present), string(cause))
+	}
 }
 
 // countPrefixes emits every stage, even one without prefixes, so that no series comes and goes.

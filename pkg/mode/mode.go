@@ -114,6 +114,15 @@ func HostSettings(cfg config.Config) state.Settings {
 	if !cfg.HasFastPath() {
 		settings.Mode = state.ModeOVS
 	}
+	if cfg.BGP.Speaker == config.SpeakerGoBGP {
+		for _, peer := range cfg.BGP.Peers {
+			address := peer.Address.Addr().WithZone("")
+			settings.Peers = append(settings.Peers, state.Peer{Address: address, Device: peer.Interface, VRF: peer.VRF})
+		}
+	}
+	if UsesLocalOVN(cfg) {
+		settings.RouterNICs = cfg.LocalOVN.NICs
+	}
 	return settings
 }
 

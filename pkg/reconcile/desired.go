@@ -32,6 +32,7 @@ func (r *Reconciler) Desired(cfg config.Config, view databases.View) (*wiring.Wi
 	method := mode.Wiring(cfg, !r.tookOver)
 	query := method.Query(in, view.Local)
 	query.SwitchChanged = r.switchChanged(view)
+	query.Controllers = Controllers(cfg, view)
 	observed, err := r.observe(query)
 	if err != nil {
 		return nil, err
@@ -41,6 +42,7 @@ func (r *Reconciler) Desired(cfg config.Config, view databases.View) (*wiring.Wi
 	node := r.admissionNode(cfg, view, observed)
 	admitted := r.admit(cfg, view, in, node, observed.Inherited)
 	admittedQuery := method.Query(admitted.Intent, view.Local)
+	admittedQuery.Controllers = query.Controllers
 	if asksForMoreDevices(admittedQuery, query) {
 		observed, err = r.observe(admittedQuery)
 		if err != nil {

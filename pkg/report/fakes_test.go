@@ -95,12 +95,13 @@ func (fakeHost) Drops(_ context.Context, bridges []state.Device) (state.Drops, e
 // fakeSources finds nothing beyond the driver's rows.
 type fakeSources struct {
 	databases  []status.Database
+	bindings   *status.Bindings
 	inquiryErr error
 	inquiries  int
 }
 
-func (s *fakeSources) Databases() []status.Database            { return s.databases }
-func (*fakeSources) Bindings(*databases.View) *status.Bindings { return nil }
+func (s *fakeSources) Databases() []status.Database              { return s.databases }
+func (s *fakeSources) Bindings(*databases.View) *status.Bindings { return s.bindings }
 
 func (s *fakeSources) Inquire(_ context.Context, about driver.Subject) (*driver.Inquiry, error) {
 	s.inquiries++

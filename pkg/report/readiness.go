@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"ovn-bgp-agent/dataplane/state"
 	"ovn-bgp-agent/pkg/reconcile"
@@ -14,40 +15,100 @@ const drainedReason = `the node is drained; "ovn-bgp-agent undrain" ends that`
 
 // NotReady gives each reason why the agent is not ready. It equals that field of the status,
 // but costs less, because it does not build the list of prefixes.
-func (n Node) NotReady(out *reconcile.Outcome) []string { return n.snapshot(out).whyNotReady() }
+func (n Node) NotReady(out *reconcile.Outcome) []string {
+	return inLines(n.snapshot(out).whyNotReady())
+}
 
-func (s snapshot) whyNotReady() []string {
-	var reasons []string
-	if s.Wired.State.Drained || s.Draining {
-		reasons = append(reasons, drainedReason)
+func inLines(problems []status.Problem) (lines []string) {
+	for _, problem := range problems {
+		lines = append(lines, problem.String())
 	}
-	for _, db := range s.databases {
-		// A database without a remote has not been dialled yet. The incomplete view says why.
-		if !db.Connected && db.Remote != "" {
-			reasons = append(reasons, db.NotConnectedReason())
+	return lines
+}
+
+// because returns a problem with a cause for each of some details.
+func because(cause state.Cause, details ...string) (problems []status.Problem) {
+	for _, detail := range details {
+		problems = append(problems, status.Problem{Cause: cause, Detail: detail})
+	}
+	return problems
+}
+
+// problemsAt converts the findings that have a level.
+func problemsAt(level state.Level, findings []state.Finding) (problems []status.Problem) {
+	for _, finding := range findings {
+		if finding.Level == level {
+			problems = append(problems, status.ProblemOf(finding))
 		}
 	}
-	reasons = append(reasons, s.whyNotConverged()...)
-	if s.speaker.Error != "" {
-		reasons = append(reasons, "FRR: "+s.speaker.Error)
+	return problems
+}
+
+func (s snapshot) whyNotReady() []status.Problem {
+	var problems []status.Problem
+	if s.Wired.State.Drained || s.Draining {
+		problems = because(state.CauseDrained, drainedReason)
 	}
-	reasons = append(reasons, s.whyEBPFIsDown()...)
-	return append(reasons, s.summariseStage(status.NotAdvertised)...)
+	problems = slices.Concat(
+		problems,
+		s.whyNotFollowing(),
+		problemsAt(state.Failure, s.health.Prerequisites.Findings),
+		problemsAt(state.Failure, reconcile.CheckMappings(s.Config, s.View)),
+		s.whyNotConverged(),
+	)
+	if s.speaker.Error != "" {
+		problems = append(problems, because(state.CauseSpeaker, "FRR: "+s.speaker.Error)...)
+	}
+	problems = append(problems, because(state.CauseFastPath, s.whyEBPFIsDown()...)...)
+	problems = append(problems, because(state.CauseNotAdvertised, s.summariseStage(status.NotAdvertised)...)...)
+
+	if len(problems) == 0 && s.health.Prerequisites.Pending {
+		return because(state.CauseStarting, "the routes, the sysctls and the daemons have not all been checked yet")
+	}
+	return problems
+}
+
+// whyNotFollowing names each database whose changes do not reach the agent, or reach it late.
+func (s snapshot) whyNotFollowing() (problems []status.Problem) {
+	for i, db := range status.AllDatabases(s.databases, s.bindings) {
+		switch {
+		case db.Remote == "":
+			// The database has not been dialled yet. The incomplete view says why.
+		case !db.Connected:
+			lost := status.Problem{Cause: state.CauseDatabaseLost, Detail: db.NotConnectedReason()}
+			if isBindings := i == len(s.databases); isBindings {
+				lost.Remedy = status.BindingsRemedy
+			}
+			problems = append(problems, lost)
+		case db.Lag(time.Now()) > status.MaxLag:
+			problems = append(problems, describeLag(db))
+		}
+	}
+	return problems
+}
+
+func describeLag(db status.Database) status.Problem {
+	detail := fmt.Sprintf("%s: a change has been waiting for its rows for more than %s", db.Name, status.MaxLag)
+	if !db.SilentSince.IsZero() {
+		detail = fmt.Sprintf("%s: the server has not answered for more than %s", db.Name, status.MaxLag)
+	}
+	remedy := "check the load of " + db.Remote + ", and the way there"
+	return status.Problem{Cause: state.CauseDatabaseBehind, Detail: detail, Remedy: remedy}
 }
 
 // whyNotConverged gives each reason why the host may not match the databases. Minor faults do
 // not count.
-func (s snapshot) whyNotConverged() []string {
-	var reasons []string
+func (s snapshot) whyNotConverged() []status.Problem {
+	var problems []status.Problem
 	if s.View.Incomplete != nil {
-		reasons = append(reasons, s.View.Incomplete.Error())
+		problems = because(state.CauseIncompleteView, s.View.Incomplete.Error())
 	}
 	major := slices.DeleteFunc(slices.Clone(s.Faults), func(f state.Fault) bool { return f.Minor })
 	if len(major) > 0 {
 		first := major[0].Object + ": " + major[0].Cause
-		reasons = append(reasons, firstOfMany(first, len(major)))
+		problems = append(problems, because(state.CauseFault, firstOfMany(first, len(major)))...)
 	}
-	return append(reasons, s.summariseStage(status.Held)...)
+	return append(problems, because(state.CauseHeld, s.summariseStage(status.Held)...)...)
 }
 
 // whyEBPFIsDown gives reasons only if the operator has demanded the mode ebpf. In any other

@@ -35,6 +35,8 @@ type Node struct {
 	Router *reconcile.Router
 	// DroppedLogLines counts the lines that the log has lost. It may be nil.
 	DroppedLogLines func() uint64
+	// FailedReload returns the last reload if that has failed. It may be nil.
+	FailedReload func() *status.FailedReload
 }
 
 // Drops asks the host how many packets from VMs the barrier has dropped.

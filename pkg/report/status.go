@@ -44,20 +44,27 @@ func (n Node) snapshot(out *reconcile.Outcome) snapshot {
 // the connections, the speaker and the dataplane.
 func (n Node) Status(out *reconcile.Outcome) status.Status {
 	s := n.snapshot(out)
-	notReady := s.whyNotReady()
+	problems := s.whyNotReady()
+	var failedReload *status.FailedReload
+	if n.FailedReload != nil {
+		failedReload = n.FailedReload()
+	}
 	var droppedLogLines uint64
 	if n.DroppedLogLines != nil {
 		droppedLogLines = n.DroppedLogLines()
 	}
 
 	return status.Status{
-		Ready:           len(notReady) == 0,
+		Ready:           len(problems) == 0,
 		Converged:       len(s.whyNotConverged()) == 0,
-		Current:         s.View.Loaded && s.View.Incomplete == nil,
+		Current:         s.View.Loaded && s.View.Incomplete == nil && len(s.whyNotFollowing()) == 0,
 		Drained:         s.Wired.State.Drained,
 		Draining:        s.Draining,
 		GatewaysDrained: s.View.Local.GatewaysDrained,
-		NotReady:        notReady,
+		NotReady:        inLines(problems),
+		Problems:        problems,
+		Warnings:        problemsAt(state.Warning, s.health.Prerequisites.Findings),
+		FailedReload:    failedReload,
 
 		Version:   n.Version,
 		Driver:    string(s.Config.Driver),

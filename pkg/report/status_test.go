@@ -3,8 +3,10 @@ package report
 import (
 	"fmt"
 	"net/netip"
+	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"ovn-bgp-agent/dataplane/state"
 	"ovn-bgp-agent/pkg/config"
@@ -18,6 +20,8 @@ func TestStagesAndReadiness(t *testing.T) {
 		stage        status.Stage
 		notReady     []string
 		notConverged bool
+		stale        bool
+		cause        state.Cause
 	}{
 		"all is well": {change: func(*fixture) {}, stage: status.Announced},
 		"held back by the wiring": {
@@ -53,7 +57,57 @@ func TestStagesAndReadiness(t *testing.T) {
 		},
 		"a lost database": {
 			change: func(f *fixture) { f.sources.databases[0].Connected = false },
-			stage:  status.Announced, notReady: []string{"OVN_Northbound is not connected: connecting"},
+			stage:  status.Announced, notReady: []string{"OVN_Northbound is not connected: connecting"}, stale: true, cause: state.CauseDatabaseLost,
+		},
+		"lost bindings": {
+			change: func(f *fixture) {
+				f.sources.bindings = &status.Bindings{Database: status.Database{Name: "OVN_Southbound", Remote: "unix:sb", Error: "refused"}}
+			},
+			stage: status.Announced, stale: true, cause: state.CauseDatabaseLost,
+			notReady: []string{"OVN_Southbound is not connected: refused; " + status.BindingsRemedy},
+		},
+		"bindings that are not wanted": {
+			change: func(f *fixture) {
+				f.sources.bindings = &status.Bindings{Database: status.Database{Name: "OVN_Southbound"}}
+			},
+			stage: status.Announced,
+		},
+		"a short wait for rows": {
+			change: func(f *fixture) { f.sources.databases[0].BehindSince = time.Now() },
+			stage:  status.Announced,
+		},
+		"a long wait for rows": {
+			change: func(f *fixture) { f.sources.databases[0].BehindSince = time.Now().Add(-6 * time.Second) },
+			stage:  status.Announced, stale: true, cause: state.CauseDatabaseBehind,
+			notReady: []string{"OVN_Northbound: a change has been waiting for its rows for more than 5s; " +
+				"check the load of tcp:198.51.100.1:6641, and the way there"},
+		},
+		"a silent server": {
+			change: func(f *fixture) { f.sources.databases[0].SilentSince = time.Now().Add(-6 * time.Second) },
+			stage:  status.Announced, stale: true, cause: state.CauseDatabaseBehind,
+			notReady: []string{"OVN_Northbound: the server has not answered for more than 5s; " +
+				"check the load of tcp:198.51.100.1:6641, and the way there"},
+		},
+		"checks that have not run": {
+			change: func(f *fixture) { f.host.health.Prerequisites.Pending = true },
+			stage:  status.Announced, cause: state.CauseStarting,
+			notReady: []string{"the routes, the sysctls and the daemons have not all been checked yet"},
+		},
+		"a failed check and a warning": {
+			change: func(f *fixture) {
+				f.host.health.Prerequisites.Findings = []state.Finding{
+					{Subject: "ovn-controller", Level: state.Warning, Cause: state.CauseController},
+					{Subject: "forwarding", Level: state.Failure, Cause: state.CauseForwardingOff, Detail: "off", Remedy: "turn it on"},
+				}
+			},
+			stage: status.Announced, notReady: []string{"forwarding: off; turn it on"}, cause: state.CauseForwardingOff,
+		},
+		"an unmapped physical network that the operator has denied": {
+			change: func(f *fixture) {
+				f.out.View.Intent.Unmapped = []intent.UnmappedPort{{Name: "vm", Physnet: "storage"}}
+				f.out.Config.Admission.Deny.Physnets = []intent.Physnet{"storage"}
+			},
+			stage: status.Announced,
 		},
 		"a database that was never dialled": {
 			change: func(f *fixture) {
@@ -110,7 +164,17 @@ func TestStagesAndReadiness(t *testing.T) {
 			expectEqual(t, "reasons alone", tt.notReady, f.node().NotReady(f.out))
 			expectEqual(t, "ready", len(tt.notReady) == 0, s.Ready)
 			expectEqual(t, "converged", !tt.notConverged, s.Converged)
-			expectEqual(t, "current", f.out.View.Incomplete == nil, s.Current)
+			expectEqual(t, "current", f.out.View.Incomplete == nil && !tt.stale, s.Current)
+			var causes []state.Cause
+			for _, problem := range s.Problems {
+				causes = append(causes, problem.Cause)
+				if !slices.Contains(state.Causes(), problem.Cause) {
+					t.Errorf("the metrics lack the cause %q", problem.Cause)
+				}
+			}
+			if tt.cause != "" {
+				expectEqual(t, "causes", []state.Cause{tt.cause}, causes)
+			}
 		})
 	}
 }

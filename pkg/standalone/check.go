@@ -1,12 +1,15 @@
 package standalone
 
 import (
+	"cmp"
 	"context"
 
 	"ovn-bgp-agent/dataplane/state"
+	"ovn-bgp-agent/pkg/api"
 	"ovn-bgp-agent/pkg/databases"
 	"ovn-bgp-agent/pkg/mode"
 	"ovn-bgp-agent/pkg/privsep"
+	"ovn-bgp-agent/pkg/reconcile"
 )
 
 // Check says what on this node would keep the agent from working, and changes nothing.
@@ -29,6 +32,7 @@ func (c Command) Check(ctx context.Context) []state.Finding {
 func (c Command) checkNode(ctx context.Context, list *checklist, sources sources) {
 	view, viewErr := c.awaitView(ctx, sources)
 	list.checkDatabases(sources, view, viewErr)
+	*list = append(*list, reconcile.CheckMappings(c.Config, view)...)
 	list.addUnmatched(c.unmatchedEntries(ctx, sources, view))
 
 	host, err := c.OpenHost()
@@ -45,6 +49,9 @@ func (c Command) checkNode(ctx context.Context, list *checklist, sources sources
 		list.addFailure("kernel", err.Error(), "run check again; if that fails too, see the kernel's log")
 	}
 	*list = append(*list, hostFindings...)
+	if !api.IsLocked(cmp.Or(c.lockSocket, api.LockSocket)) {
+		list.allowPythonAgent()
+	}
 }
 
 // checkHost derives the State that a pass would apply, and adds what is notable about it to
@@ -65,5 +72,9 @@ func (c Command) checkHost(
 	list.addBarrier(wired)
 	list.checkLocalOVN(ctx, c.Config, wired.State.LocalOVN)
 
-	return host.Check(ctx, state.CheckQuery{Settings: mode.HostSettings(c.Config), State: wired.State})
+	return host.Check(ctx, state.CheckQuery{
+		Settings:    mode.HostSettings(c.Config),
+		State:       wired.State,
+		Controllers: reconcile.Controllers(c.Config, view),
+	})
 }

@@ -34,6 +34,23 @@ func (c *checklist) addFailure(subject, detail, remedy string) {
 	*c = append(*c, state.Finding{Subject: subject, Level: state.Failure, Detail: detail, Remedy: remedy})
 }
 
+func (c *checklist) addLostDatabase(name, detail, remedy string) {
+	c.addFailure(name, detail, remedy)
+	(*c)[len(*c)-1].Cause = state.CauseDatabaseLost
+}
+
+// allowPythonAgent turns the failure about the Python agent into a warning. That is for a node on which this
+// agent does not run yet, as when an operator prepares the migration.
+func (c *checklist) allowPythonAgent() {
+	for i := range *c {
+		finding := &(*c)[i]
+		if finding.Cause == state.CausePythonAgent && finding.Level == state.Failure {
+			finding.Level = state.Warning
+			finding.Remedy += ", before you start this agent"
+		}
+	}
+}
+
 // checkTenantFilters warns if any project can have the node announce a subnet of its choice.
 func (c *checklist) checkTenantFilters(cfg config.Config) {
 	tenants := cfg.Tenants
@@ -66,7 +83,7 @@ func (c *checklist) checkDatabases(sources sources, view databases.View, viewErr
 				c.addWarning(db.Name, "disabled: "+feature, "upgrade OVN, if you need that")
 			}
 		case db.Error != "":
-			c.addFailure(db.Name, db.Error, connectionRemedy(options[i]))
+			c.addLostDatabase(db.Name, db.Error, connectionRemedy(options[i]))
 			return // Any further finding would only be a consequence of this one.
 		}
 	}
@@ -81,11 +98,12 @@ func (c *checklist) checkDatabases(sources sources, view databases.View, viewErr
 }
 
 // checkBindings reports on the Northbound driver's extra connection to the Southbound database.
-// The driver can do without it, so its loss is only a warning.
 func (c *checklist) checkBindings(b status.Bindings) {
 	switch {
 	case b.Used:
 		c.addOK(b.Database.Name, "connected to "+b.Database.Remote+", for this chassis's bindings")
+	case b.Database.Remote != "" && !b.Database.Connected:
+		c.addLostDatabase(b.Database.Name, cmp.Or(b.Database.Error, b.Reason), status.BindingsRemedy)
 	case b.Reason != "":
 		cause := cmp.Or(b.Database.Error, b.Reason)
 		c.addWarning(b.Database.Name, "ports are placed by the Northbound rows alone: "+cause,

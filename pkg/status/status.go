@@ -4,19 +4,20 @@ package status
 
 import (
 	"net/netip"
+	"time"
 
 	"ovn-bgp-agent/dataplane/state"
 )
 
 // Status is the state of an agent at one moment.
 type Status struct {
-	// Ready is set when the agent is converged, connected and not drained, its speaker is
-	// alive, and each prefix that it announces has been sent to a peer.
+	// Ready is set when, as far as the agent can tell, packets arrive and changes are followed.
 	Ready bool `json:"ready"`
 	// Converged is set when all that the databases ask for has been wired and
 	// handed to the speaker.
 	Converged bool `json:"converged"`
-	// Current is set if the last pass had a complete and up-to-date view of the databases.
+	// Current is set if the last pass had a complete view of the databases, and the agent follows them all,
+	// at most MaxLag behind.
 	Current bool `json:"current"`
 	// Drained is set while an operator keeps the node out of service.
 	Drained bool `json:"drained"`
@@ -25,8 +26,13 @@ type Status struct {
 	Draining bool `json:"draining,omitzero"`
 	// GatewaysDrained is set while a drain keeps the chassis out of gateway duty.
 	GatewaysDrained bool `json:"gateways_drained,omitzero"`
-	// NotReady gives each reason why Ready is unset.
-	NotReady []string `json:"not_ready,omitempty"`
+	// NotReady gives each reason why Ready is unset in one line, and Problems gives the same in parts.
+	NotReady []string  `json:"not_ready,omitempty"`
+	Problems []Problem `json:"problems,omitempty"`
+	// Warnings lists what the agent cannot check, and what may lose packets later. They never affect Ready.
+	Warnings []Problem `json:"warnings,omitempty"`
+	// FailedReload is set from a reload that has failed until one succeeds.
+	FailedReload *FailedReload `json:"failed_reload,omitempty"`
 
 	Version   string     `json:"version"`
 	Driver    string     `json:"driver"`
@@ -62,6 +68,12 @@ type Status struct {
 	// says why the last one was.
 	HelperRestarts uint64 `json:"helper_restarts"`
 	HelperFailure  string `json:"helper_failure,omitempty"`
+}
+
+// FailedReload describes a reload that was refused. The agent still runs with its earlier settings.
+type FailedReload struct {
+	Time  time.Time `json:"time"`
+	Error string    `json:"error"`
 }
 
 // Resource is the object of Neutron's or Octavia's API that an OVN row stands for.

@@ -2,6 +2,7 @@ package vswitch
 
 import (
 	"cmp"
+	"maps"
 	"math"
 	"net/netip"
 	"slices"
@@ -15,15 +16,23 @@ import (
 
 // This file keeps the monitored rows, and derives a Snapshot from them.
 
+const (
+	// integrationBridgeKey is the key of the switch's external_ids that names the bridge of ovn-controller.
+	integrationBridgeKey = "ovn-bridge"
+	// startupKey is the key of that bridge's external_ids in which ovn-controller notes when it has started.
+	startupKey = "ovn-startup-ts"
+)
+
 type rootRow struct {
 	UUID        string            `ovsdb:"_uuid"`
 	ExternalIDs map[string]string `ovsdb:"external_ids"`
 }
 
 type bridgeRow struct {
-	UUID  string   `ovsdb:"_uuid"`
-	Name  string   `ovsdb:"name"`
-	Ports []string `ovsdb:"ports"`
+	UUID        string            `ovsdb:"_uuid"`
+	Name        string            `ovsdb:"name"`
+	Ports       []string          `ovsdb:"ports"`
+	ExternalIDs map[string]string `ovsdb:"external_ids"`
 }
 
 type portRow struct {
@@ -92,13 +101,14 @@ func (r *rows) snapshot(hostname string) Snapshot {
 	setting := func(key string) string { return cmp.Or(ids[key+"-"+chassis], ids[key]) }
 
 	s := Snapshot{
-		OtherMappings:   mappingsByChassis(ids),
+		OtherMappings:   valuesByChassis(ids, mappingsKey),
 		SBRemote:        setting("ovn-remote"),
 		NBRemote:        ids["ovn-nb-remote"],
 		GatewaysDrained: ids[drainedKey] != "",
 		Tunnels:         r.tunnelAddresses(),
 		TunnelPorts:     r.tunnelPorts(),
 	}
+	s.Controllers = r.controllers(ids)
 	s.Chassis.ID = chassis
 	s.Chassis.Hostname = cmp.Or(setting("hostname"), hostname)
 	s.Chassis.Mappings, s.Skipped = parseMappings(setting(mappingsKey))
@@ -112,11 +122,34 @@ func (r *rows) snapshot(hostname string) Snapshot {
 	return s
 }
 
-// mappingsByChassis returns the values of the keys ovn-bridge-mappings-CHASSIS, or nil if there is none.
-func mappingsByChassis(ids map[string]string) map[string]string {
+// controllers returns the integration bridge of each chassis that names its own, and under "" that of any other.
+func (r *rows) controllers(ids map[string]string) map[string]state.Controller {
+	names := map[string]string{"": cmp.Or(ids[integrationBridgeKey], "br-int")}
+	maps.Copy(names, valuesByChassis(ids, integrationBridgeKey))
+
+	controllers := map[string]state.Controller{}
+	for chassis, name := range names {
+		// Other keys begin in the same way, such as ovn-bridge-mappings. They give entries that nobody asks for.
+		device, err := state.ParseDevice(name)
+		if err != nil {
+			continue
+		}
+		controller := state.Controller{Bridge: device}
+		for _, bridge := range r.bridges {
+			if bridge.Name == name {
+				controller.HasRun = bridge.ExternalIDs[startupKey] != ""
+			}
+		}
+		controllers[chassis] = controller
+	}
+	return controllers
+}
+
+// valuesByChassis returns the values of the keys of the form SETTING-CHASSIS, or nil if there is none.
+func valuesByChassis(ids map[string]string, setting string) map[string]string {
 	lists := map[string]string{}
 	for key, list := range ids {
-		chassis, found := strings.CutPrefix(key, mappingsKey+"-")
+		chassis, found := strings.CutPrefix(key, setting+"-")
 		if found {
 			lists[chassis] = list
 		}

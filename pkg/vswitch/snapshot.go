@@ -1,6 +1,7 @@
 package vswitch
 
 import (
+	"cmp"
 	"net/netip"
 	"slices"
 	"strings"
@@ -17,6 +18,8 @@ type Snapshot struct {
 	// OtherMappings holds the unparsed value of each key ovn-bridge-mappings-CHASSIS, by chassis.
 	// Further instances of ovn-controller on this switch use such keys, as the node-local OVN's does.
 	OtherMappings map[string]string
+	// Controllers holds the instances of ovn-controller by chassis. See ControllerOf.
+	Controllers map[string]state.Controller
 	// SBRemote is external_ids:ovn-remote.
 	SBRemote string
 	// NBRemote is external_ids:ovn-nb-remote.
@@ -66,6 +69,11 @@ func (s Snapshot) Bridge(name state.Device) (Bridge, bool) {
 		return Bridge{}, false
 	}
 	return s.Bridges[i], true
+}
+
+// ControllerOf describes the ovn-controller of a chassis on this switch.
+func (s Snapshot) ControllerOf(chassis string) state.Controller {
+	return cmp.Or(s.Controllers[chassis], s.Controllers[""])
 }
 
 // MappingsOf parses the bridge mappings of another chassis on this switch.

@@ -67,13 +67,14 @@ func (s *Store) Snapshot() (Snapshot, error) {
 
 // Database implements ovsdb.Store. It names the tables, columns and map keys to monitor.
 func (*Store) Database() ovsdb.Database {
+	bridgeKeys := map[string][]string{"external_ids": {startupKey}}
 	portKeys := map[string][]string{"external_ids": {"owner"}}
 	interfaceKeys := map[string][]string{"options": {"remote_ip", "dst_port"}}
 	return ovsdb.Database{
 		Name: databaseName,
 		Tables: []ovsdb.Table{
 			{Name: rootTable, Model: &rootRow{}},
-			{Name: "Bridge", Model: &bridgeRow{}},
+			{Name: "Bridge", Model: &bridgeRow{}, Keys: bridgeKeys},
 			{Name: "Port", Model: &portRow{}, Keys: portKeys},
 			{Name: "Interface", Model: &interfaceRow{}, Keys: interfaceKeys},
 		},

@@ -154,6 +154,7 @@ func TestTroubleWithRoutingTables(t *testing.T) {
 		s.Client.WaitPing(vm.IPv4)
 		s.node.VSCtl("set", "Open_vSwitch", ".", "external_ids:ovn-bridge-mappings=public:br-ex")
 		s.waitWithdrawn(vm.IPv4)
+		vm.Unplug() // The node is not ready while the port is bound without its mapping.
 		s.node.VSCtl("del-br", "br-second")
 	})
 }
