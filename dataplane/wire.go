@@ -46,7 +46,7 @@ func (p *pass) wire() {
 	p.writeWiring(p.plan.Wire)
 }
 
-// syncFlows writes the flows of each provider bridge, with its barrier and its static MACs.
+// syncFlows writes the flows of each provider bridge, with its barrier, its responder and its static MACs.
 func (p *pass) syncFlows() {
 	var bridges []state.Device
 	for _, bridge := range p.want.Bridges {
@@ -74,11 +74,18 @@ func flowsOf(want *state.State, bridge state.Device, prune bool) ovs.Want {
 	staticMACs := slices.DeleteFunc(slices.Clone(want.OVS.StaticMACs), func(m state.StaticMAC) bool {
 		return m.Bridge != bridge
 	})
+	var responder state.Responder
+	for _, r := range want.Responders {
+		if r.Bridge == bridge {
+			responder = r
+		}
+	}
 	return ovs.Want{
 		Bridge:            bridge,
 		Flows:             flows,
 		StaticMACs:        staticMACs,
 		Barrier:           barrierOf(want.Barrier, bridge),
+		Responder:         responder,
 		PatchPortsUnknown: want.Partial,
 		Prune:             prune,
 	}

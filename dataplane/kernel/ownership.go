@@ -92,7 +92,7 @@ func (o *ownership) findARPAndNDPAddresses() {
 		o.arpAndNDP[state.Address{Device: a.Device, Prefix: state.HostPrefix(arp)}] = layout
 	}
 	for a := range o.have.addresses.all() {
-		if o.have.isARPAddressWithoutIPv6(a) {
+		if a.Prefix == state.SpareLinkLocal || o.have.isARPAddressWithoutIPv6(a) {
 			o.arpAndNDP[a] = currentLayout
 		}
 	}

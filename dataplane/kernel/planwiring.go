@@ -24,6 +24,9 @@ func (p *planner) addWiring() {
 		if !exists {
 			p.wire(state.Add, a)
 		}
+		if state.NDPRange.Contains(a.Prefix.Addr()) {
+			p.addLinkLocal(a.Device)
+		}
 	}
 	for _, sysctl := range p.want.Sysctls {
 		if !p.have.sysctls[sysctl] {
@@ -40,6 +43,21 @@ func (p *planner) addWiring() {
 		if !p.have.proxies[proxy] {
 			p.wire(state.Add, proxy)
 		}
+	}
+}
+
+// addLinkLocal plans the spare link-local address for a provider bridge or a VLAN device that has no
+// other. Once added, it stays for as long as the device is wired.
+func (p *planner) addLinkLocal(device state.Device) {
+	if p.bridgeOfDevice[device] == "" {
+		return // The State lists the link-local address of a VNI's device itself.
+	}
+	spare := state.Address{Device: device, Prefix: state.SpareLinkLocal}
+	_, exists := p.have.addresses.markWanted(spare)
+	// The kernel makes its own address when the device comes up, after which the agent plans again.
+	isUp := p.have.links[device].up
+	if !exists && isUp && !p.have.hasLinkLocal[device] {
+		p.wire(state.Add, spare)
 	}
 }
 

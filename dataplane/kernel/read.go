@@ -179,6 +179,9 @@ func (k *Kernel) readAddresses(s *snapshot) error {
 	}
 	for _, a := range addrs {
 		got, inSnapshot := s.addressFrom(a.LinkIndex, prefixFrom(a.IPNet))
+		if isIPv6LinkLocal(got.Prefix) && a.Flags&unix.IFA_F_DADFAILED == 0 {
+			s.hasLinkLocal[got.Device] = true
+		}
 		if !inSnapshot {
 			continue
 		}
@@ -192,14 +195,16 @@ func (k *Kernel) readAddresses(s *snapshot) error {
 }
 
 // addressFrom also reports whether the address belongs in a snapshot. Of the IPv6 link-local
-// addresses, only the one that is derived from the device's MAC does.
+// addresses, only the two that the agent may have added do.
 func (s *snapshot) addressFrom(index int, prefix netip.Prefix) (address state.Address, inSnapshot bool) {
 	device := s.names[index]
-	ip := prefix.Addr()
-	otherLinkLocal := ip.Is6() && ip.IsLinkLocalUnicast() && prefix != s.links[device].mac.LinkLocal()
-	inSnapshot = prefix.IsValid() && !ip.Is4In6() && !otherLinkLocal
+	mayBeOurs := prefix == state.SpareLinkLocal || prefix == s.links[device].mac.LinkLocal()
+	otherLinkLocal := isIPv6LinkLocal(prefix) && !mayBeOurs
+	inSnapshot = prefix.IsValid() && !prefix.Addr().Is4In6() && !otherLinkLocal
 	return state.Address{Device: device, Prefix: prefix}, inSnapshot
 }
+
+func isIPv6LinkLocal(p netip.Prefix) bool { return p.Addr().Is6() && p.Addr().IsLinkLocalUnicast() }
 
 func (k *Kernel) readRoutes(s *snapshot) error {
 	routes, err := nlsock.Consistent("routes", s.dumpRoutes)

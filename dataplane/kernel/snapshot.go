@@ -45,6 +45,10 @@ type snapshot struct {
 	// addresses, it is not updated by the agent's own writes.
 	firstAddresses map[state.Device][]netip.Prefix
 
+	// hasLinkLocal has the devices with an IPv6 link-local address that has not failed duplicate
+	// address detection. It is not updated by the agent's own writes either.
+	hasLinkLocal set[state.Device]
+
 	routes inventory[routeKey, route]
 	tables tableNames
 	// gateways and directRoutes are all that is kept of the main and local tables.
@@ -75,6 +79,7 @@ func newSnapshot() *snapshot {
 		suppressing:    set[state.Device]{},
 		sysctls:        set[state.Sysctl]{},
 		firstAddresses: map[state.Device][]netip.Prefix{},
+		hasLinkLocal:   set[state.Device]{},
 		gateways:       set[state.Gateway]{},
 		directRoutes:   set[directRoute]{},
 		proxies:        set[state.Proxy]{},
@@ -136,7 +141,8 @@ func (s *snapshot) vniOf(device state.Device) state.VNI {
 // isARPOrNDPAddress reports whether p has the form of the addresses with which an agent makes a device
 // answer ARP and NDP.
 func isARPOrNDPAddress(p netip.Prefix) bool {
-	return p.IsSingleIP() && (state.ARPRange.Contains(p.Addr()) || state.NDPRange.Contains(p.Addr()))
+	inRange := state.ARPRange.Contains(p.Addr()) || state.NDPRange.Contains(p.Addr())
+	return p == state.SpareLinkLocal || p.IsSingleIP() && inRange
 }
 
 func (s *snapshot) hasARPOrNDPAddress(device state.Device) bool {

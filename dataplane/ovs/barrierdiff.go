@@ -15,6 +15,7 @@ import (
 
 // This file compares the barrier's wanted flows with those on a bridge. OVS prints a match
 // differently from how it was written, so each flow is identified by its cookie instead.
+// The responder's flows have cookies of the same form, and are compared along with the barrier's.
 
 // barrierCookie is the cookie of a flow of the barrier. Its first two bytes are 997, the third
 // is the flow's table, and the other five are a hash of the table, the priority and the match.
@@ -128,15 +129,48 @@ func (b installedBarrier) hasGates() bool {
 	return false
 }
 
-// change describes the writes that turn b into after as one change, since they are too many to list.
-func (b installedBarrier) change(bridge state.Device, after installedBarrier) state.Change {
-	op := state.Update
-	if len(b) == 0 {
-		op = state.Add
-	} else if len(after) == 0 {
-		op = state.Remove
+// hasResponder reports whether any flow is the responder's.
+func (b installedBarrier) hasResponder() bool {
+	_, responder := b.split()
+	return len(responder) > 0
+}
+
+// split returns the flows of the barrier itself, and those of the responder.
+func (b installedBarrier) split() (barrier, responder installedBarrier) {
+	barrier = installedBarrier{}
+	responder = installedBarrier{}
+	for cookie, actions := range b {
+		if cookie.table() >= tableNetwork && cookie.table() < tableSource {
+			responder[cookie] = actions
+		} else {
+			barrier[cookie] = actions
+		}
 	}
-	return state.Change{Op: op, Object: "barrier on " + string(bridge)}
+	return barrier, responder
+}
+
+// changes describes the writes that turn b into after. They are too many to list, so there is at most
+// one change for the barrier, and one for the responder.
+func (b installedBarrier) changes(bridge state.Device, after installedBarrier) []state.Change {
+	var changes []state.Change
+	describe := func(name string, before, after installedBarrier) {
+		change := state.Change{Op: state.Update, Object: name + " on " + string(bridge)}
+		switch {
+		case maps.Equal(before, after):
+			return
+		case len(before) == 0:
+			change.Op = state.Add
+		case len(after) == 0:
+			change.Op = state.Remove
+		}
+		changes = append(changes, change)
+	}
+
+	oldBarrier, oldResponder := b.split()
+	newBarrier, newResponder := after.split()
+	describe("barrier", oldBarrier, newBarrier)
+	describe("responder", oldResponder, newResponder)
+	return changes
 }
 
 // ReadDrops adds to counts the packets that a bridge's barrier has dropped since its flows were written.

@@ -16,7 +16,7 @@ import (
 type bridgeFlows struct {
 	// table holds the flows of table 0 that forward traffic.
 	table flowTable
-	// barrier holds the flows of the barrier.
+	// barrier holds the flows of the barrier and of the responder.
 	barrier installedBarrier
 }
 
@@ -88,7 +88,12 @@ type flowDiff struct {
 // diff does no I/O. The barrier's flows use only the given meters.
 func (f *bridgeFlows) diff(want Want, meters []meter) flowDiff {
 	barrier := barrierFlows(want.Barrier, meters)
+	responder := responderFlows(want.Responder)
 	if want.PatchPortsUnknown {
+		// A guessed responder could answer on a network that is not served.
+		if f.barrier.hasResponder() || f.table.hasOwn(isMACRewrite) {
+			responder = nil
+		}
 		// A guessed gate would treat the packets that go to a VRF as packets to the host.
 		if f.barrier.hasGates() || f.table.hasOwn(leadsToVRF) {
 			barrier = slices.DeleteFunc(barrier, func(flow barrierFlow) bool { return flow.cookie.table() == 0 })
@@ -99,9 +104,9 @@ func (f *bridgeFlows) diff(want Want, meters []meter) flowDiff {
 	}
 
 	var d flowDiff
-	d.commands, d.barrier = f.barrier.diff(barrier, want.Prune)
+	d.commands, d.barrier = f.barrier.diff(append(barrier, responder...), want.Prune)
 	if len(d.commands) > 0 {
-		d.changes = append(d.changes, f.barrier.change(want.Bridge, d.barrier))
+		d.changes = f.barrier.changes(want.Bridge, d.barrier)
 	}
 
 	d.edits, d.refused = f.table.diff(want.Flows, want.Prune)

@@ -13,6 +13,8 @@ type Want struct {
 	StaticMACs []state.StaticMAC
 	// Barrier has only the gates, entrances and limits of this bridge.
 	Barrier state.Barrier
+	// Responder is zero on a bridge on which nothing is to be answered.
+	Responder state.Responder
 	// PatchPortsUnknown is set while the agent does not know which patch port leads to which network.
 	// The flows that select OVN's frames are then written only to a bridge that has none left.
 	PatchPortsUnknown bool
@@ -28,6 +30,7 @@ func (w *Want) equal(other Want) bool {
 		w.Prune == other.Prune &&
 		slices.Equal(w.Flows, other.Flows) &&
 		slices.Equal(w.StaticMACs, other.StaticMACs) &&
+		w.Responder.Equal(other.Responder) &&
 		equalBarriers(w.Barrier, other.Barrier)
 }
 
@@ -55,6 +58,11 @@ func equalLimits(a, b state.RateLimit) bool {
 func (w Want) clone() *Want {
 	w.Flows = slices.Clone(w.Flows)
 	w.StaticMACs = slices.Clone(w.StaticMACs)
+
+	r := &w.Responder
+	r.PatchPorts = slices.Clone(r.PatchPorts)
+	r.Networks = slices.Clone(r.Networks)
+	r.NICs = slices.Clone(r.NICs)
 
 	b := &w.Barrier
 	b.Gates = slices.Clone(b.Gates)

@@ -13,6 +13,10 @@ var (
 	NDPRange = netip.MustParsePrefix("fd53:d91e:400:7f17::/64")
 )
 
+// SpareLinkLocal is given to a provider bridge or a VLAN device that has no link-local address. The kernel
+// sends its neighbour solicitations for forwarded packets from such an address, and none without one.
+var SpareLinkLocal = netip.MustParsePrefix("fe80::fd53:d91e:400:7f17/64")
+
 // ARPAndNDPAddresses returns the two addresses of a provider bridge or of its VLAN device, given the
 // bridge's position in ovn-bridge-mappings.
 func ARPAndNDPAddresses(position int, vlan VLAN) (v4, v6 netip.Addr) {

@@ -35,6 +35,7 @@ type State struct {
 	Proxies       []Proxy        `json:"proxies,omitempty"`
 	Flows         []Flow         `json:"flows,omitempty"`
 	Barrier       Barrier        `json:"barrier,omitzero"`
+	Responders    []Responder    `json:"responders,omitempty"`
 	OVS           OVS            `json:"ovs,omitzero"`
 	Announcements []Announcement `json:"announcements,omitempty"`
 	FastPath      FastPath       `json:"fast_path,omitzero"`

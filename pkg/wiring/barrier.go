@@ -2,7 +2,6 @@ package wiring
 
 import (
 	"math"
-	"slices"
 
 	"ovn-bgp-agent/dataplane/state"
 	"ovn-bgp-agent/pkg/ovn/intent"
@@ -41,8 +40,7 @@ func (w *Wired) addRoutedBridgeGates(bridge vswitch.Bridge, networks []intent.Ne
 // on the bridge's flat networks could reach that device. mac is the MAC of the device.
 func (w *Wired) addBridgeDeviceGates(bridge vswitch.Bridge, mac state.MAC, networks []intent.Network) {
 	w.addHostEntrances(bridge)
-	hasNIC := slices.ContainsFunc(bridge.Ports, func(port vswitch.Port) bool { return isOperatorPort(bridge, port) })
-	if !hasNIC {
+	if !hasOperatorPort(bridge) {
 		// This gate also covers a flat network that is not served, whose frames can go nowhere else.
 		w.addGate(state.Gate{Bridge: state.Device(bridge.Name)})
 		return

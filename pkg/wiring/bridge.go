@@ -89,9 +89,19 @@ func isPatchPortOf(port vswitch.Port, network intent.NetworkID) bool {
 	return port.OFPort != 0 && strings.HasPrefix(port.Name, "patch-"+string(network)+"-to-")
 }
 
+// patchPortOf returns a network's patch port, or zero if there is none yet.
+func patchPortOf(bridge vswitch.Bridge, network intent.NetworkID) state.OFPort {
+	for _, port := range bridge.Ports {
+		if isPatchPortOf(port, network) {
+			return state.OFPort(port.OFPort)
+		}
+	}
+	return 0
+}
+
 // hasPatchPort reports whether ovn-controller has connected a network to its bridge.
 func hasPatchPort(bridge vswitch.Bridge, network intent.Network) bool {
-	return slices.ContainsFunc(bridge.Ports, func(port vswitch.Port) bool { return isPatchPortOf(port, network.ID) })
+	return patchPortOf(bridge, network.ID) != 0
 }
 
 // isDevicePort reports whether a port attaches a device, such as a NIC or a veth. That is any
@@ -103,6 +113,11 @@ func isDevicePort(bridge vswitch.Bridge, port vswitch.Port) bool {
 // isOperatorPort reports whether a port attaches a device that the agent has not added.
 func isOperatorPort(bridge vswitch.Bridge, port vswitch.Port) bool {
 	return isDevicePort(bridge, port) && !port.Ours
+}
+
+// hasOperatorPort reports whether the operator has attached a device, such as a NIC, to a bridge.
+func hasOperatorPort(bridge vswitch.Bridge) bool {
+	return slices.ContainsFunc(bridge.Ports, func(port vswitch.Port) bool { return isOperatorPort(bridge, port) })
 }
 
 // hasOnlyPatchPorts reports whether a bridge connects nothing but OVN and the host.
@@ -147,7 +162,8 @@ func (w *Wired) addARPAndNDPAddresses(on providerDevice, position int) {
 	}
 }
 
-// enableProxyARPAndNDP lets the host answer in place of the provider network's gateway.
+// enableProxyARPAndNDP lets the kernel answer for the addresses that it has a route or a proxy entry for.
+// The responder answers for those too, but a rollback removes it, and the Python agent has only these.
 func (w *Wired) enableProxyARPAndNDP(on providerDevice) {
 	w.State.Sysctls = append(w.State.Sysctls, state.Sysctl{Device: on.device, Name: state.ProxyARP})
 	if !on.noIPv6 {
@@ -155,31 +171,35 @@ func (w *Wired) enableProxyARPAndNDP(on providerDevice) {
 	}
 }
 
-// macRewriteFlows returns the flows that give the IP packets from OVN a new destination MAC, so that
-// the owner of that MAC routes them. The patch ports of other networks get no flow.
+// servedPatchPorts returns the patch ports of some networks of a bridge.
 //
 // Until OVN has been read, there is no telling which network a patch port belongs to. All patch
-// ports with Neutron's naming then get the flows, but only on a bridge that is in use and has no
-// other ports. On such a bridge, no network has an L2 link of its own that the flows could cut.
-func macRewriteFlows(
-	bridge vswitch.Bridge, networks []intent.Network, inherited state.Inherited, mac state.MAC,
-) []state.Flow {
-	name := state.Device(bridge.Name)
+// ports with Neutron's naming then count, but only on a bridge that is in use and has no other
+// ports. On such a bridge, no network has an L2 link of its own that the agent's flows could cut.
+func servedPatchPorts(bridge vswitch.Bridge, networks []intent.Network, inherited state.Inherited) []state.OFPort {
 	inUse := slices.ContainsFunc(inherited.Segments, func(segment state.Segment) bool {
-		return segment.Bridge == name && segment.InUse
+		return string(segment.Bridge) == bridge.Name && segment.InUse
 	})
 	guessPorts := inUse && hasOnlyPatchPorts(bridge) && slices.ContainsFunc(networks, isInherited)
 
-	var flows []state.Flow
+	var ports []state.OFPort
 	for _, port := range bridge.Ports {
 		guessed := guessPorts && port.OFPort != 0 && strings.HasPrefix(port.Name, "patch-provnet-")
 		ownsPort := func(network intent.Network) bool { return isPatchPortOf(port, network.ID) }
-		if !guessed && !slices.ContainsFunc(networks, ownsPort) {
-			continue
+		if guessed || slices.ContainsFunc(networks, ownsPort) {
+			ports = append(ports, state.OFPort(port.OFPort))
 		}
+	}
+	return ports
+}
+
+// macRewriteFlows returns the flows that give the IP packets from some patch ports a new destination MAC,
+// so that the owner of that MAC routes them.
+func macRewriteFlows(bridge state.Device, patchPorts []state.OFPort, mac state.MAC) []state.Flow {
+	var flows []state.Flow
+	for _, port := range patchPorts {
 		for _, family := range []state.Family{state.IPv4, state.IPv6} {
-			flow := state.Flow{Bridge: name, Family: family, InPort: state.OFPort(port.OFPort), SetDst: mac}
-			flows = append(flows, flow)
+			flows = append(flows, state.Flow{Bridge: bridge, Family: family, InPort: port, SetDst: mac})
 		}
 	}
 	return flows

@@ -133,6 +133,7 @@ func (b *evpnNetworksBuilder) wireNetwork(network intent.Network) attachment {
 	b.enableForwarding(&att)
 	if att.isReady() {
 		b.addFlows(&att, network, veth.MAC)
+		b.answerAsVeth(&att, network, veth.MAC)
 	}
 	return att
 }
@@ -211,6 +212,19 @@ func (b *evpnNetworksBuilder) addFlows(att *attachment, network intent.Network, 
 			SetDst: mac,
 		})
 	}
+}
+
+// answerAsVeth has the responder of a network's bridge answer with the veth's MAC.
+func (b *evpnNetworksBuilder) answerAsVeth(att *attachment, network intent.Network, mac state.MAC) {
+	bridge, _ := b.local.Bridge(att.bridge) // It exists, since the attachment is ready.
+	responder := b.responderOn(bridge)
+	responder.PatchPorts = append(responder.PatchPorts, att.patchPort)
+	responder.Networks = append(responder.Networks, state.ResponderNetwork{
+		VLAN:      network.VLAN,
+		PatchPort: att.patchPort,
+		MAC:       mac,
+		NoIPv6:    att.noIPv6,
+	})
 }
 
 // announcePrefixes announces the Intent's addresses and subnets. A subnet that consists of one IP

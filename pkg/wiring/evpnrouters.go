@@ -73,7 +73,7 @@ type evpnRoutersBuilder struct {
 	proxies     seenSet[state.Proxy]
 }
 
-// wireBridges prepares the bridges' own devices, so that the host answers for the gateway of a flat
+// wireBridges prepares the bridges' own devices, has the host answer for the gateway of each
 // provider network, and puts the barrier before those devices.
 func (b *evpnRoutersBuilder) wireBridges(networks []intent.Network) {
 	for mapping, onBridge := range servedBridges(b.local, networks) {
@@ -87,6 +87,12 @@ func (b *evpnRoutersBuilder) wireBridges(networks []intent.Network) {
 		b.State.Bridges = append(b.State.Bridges, state.Bridge{Name: mapping.Bridge})
 		b.wireBridgeDevice(providerDevice{device: mapping.Bridge, noIPv6: device.NoIPv6}, mapping, onBridge)
 		b.addBridgeDeviceGates(bridge, device.MAC, onBridge)
+
+		// This wiring takes only the packets of the exposed subnets. With a NIC, the others go to the
+		// network's real gateway, which also answers for itself.
+		if !hasOperatorPort(bridge) {
+			b.answerAsBridge(bridge, device, onBridge, servedPatchPorts(bridge, onBridge, state.Inherited{}))
+		}
 	}
 }
 

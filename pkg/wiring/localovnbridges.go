@@ -49,13 +49,7 @@ func (b *localOVNBuilder) wireBridges(networks []intent.Network, local vswitch.S
 // routerPatchPort returns the patch port from a bridge to the node-local OVN, or zero if there is
 // none yet. In that OVN, the localnet port of a physical network is called PHYSNET-localnet.
 func routerPatchPort(bridge vswitch.Bridge, physnet intent.Physnet) state.OFPort {
-	localnet := intent.NetworkID(physnet + "-localnet")
-	for _, port := range bridge.Ports {
-		if isPatchPortOf(port, localnet) {
-			return state.OFPort(port.OFPort)
-		}
-	}
-	return 0
+	return patchPortOf(bridge, intent.NetworkID(physnet+"-localnet"))
 }
 
 // wireInner sends the packets of the inner bridge's flat networks through the barrier, and then to
@@ -72,7 +66,8 @@ func (b *localOVNBuilder) wireInner(mapping intent.Mapping, bridge vswitch.Bridg
 	flatNetworks := filter(networks, func(network intent.Network) bool {
 		return network.Bridge == mapping.Bridge && isFlat(network)
 	})
-	for _, flow := range macRewriteFlows(bridge, flatNetworks, state.Inherited{}, RouterMAC) {
+	patchPorts := servedPatchPorts(bridge, flatNetworks, state.Inherited{})
+	for _, flow := range macRewriteFlows(mapping.Bridge, patchPorts, RouterMAC) {
 		flow.Kind = state.FlowToRouter
 		b.State.Flows = append(b.State.Flows, flow)
 	}

@@ -97,8 +97,9 @@ func (b *underlayBridges) wireBridge(
 		b.State.FastPath.Bridges = append(b.State.FastPath.Bridges, fastPath)
 	}
 
-	flows := macRewriteFlows(bridge, networks, observed.Inherited, device.MAC)
-	b.State.Flows = append(b.State.Flows, flows...)
+	patchPorts := servedPatchPorts(bridge, networks, observed.Inherited)
+	b.State.Flows = append(b.State.Flows, macRewriteFlows(name, patchPorts, device.MAC)...)
+	b.answerAsBridge(bridge, device, networks, patchPorts)
 }
 
 // fillTable adds the default routes of a bridge's table. With rule_scope bridge, it also adds the

@@ -84,8 +84,8 @@ func (c *Cloud) ProviderNetwork(spec NetworkSpec) *Network {
 }
 
 // Gateways returns the default gateway of each subnet. On a provider network
-// nobody has these addresses, and the node answers for them by proxy. The one
-// IPv6 address that the agent proxies is the subnet's own.
+// nobody has these addresses, and the node answers for them. In IPv6 it is the
+// subnet's own address there, the only one that the Python agent answers for.
 func (n *Network) Gateways() []netip.Addr {
 	var gateways []netip.Addr
 	for _, subnet := range n.Subnets {
