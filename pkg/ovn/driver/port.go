@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"ovn-bgp-agent/dataplane/state"
 	"ovn-bgp-agent/pkg/ovn/intent"
 )
 
@@ -96,8 +95,8 @@ type Port struct {
 
 	// rates is nil unless the port has QoS options, which few have.
 	rates *intent.Rates
-	// portSecurity holds the entries of port_security, each of the form "MAC IP...". Few decisions need
-	// them, so they are parsed on demand.
+	// portSecurity holds the entries of port_security. Few decisions need them, so portsecurity.go
+	// parses them on demand.
 	portSecurity []string
 	// mayHavePairs is set unless portSecurity is a single entry, with no more addresses than the port's own.
 	mayHavePairs bool
@@ -143,7 +142,7 @@ func (p *Parser) vmPort(port *Port, c PortColumns) {
 	port.rates = parseRates(c.Options)
 	port.portSecurity = SortedSet(c.PortSecurity[:min(len(c.PortSecurity), MaxItems)])
 	onlyOwnAddresses := len(port.portSecurity) == 1 && strings.Count(port.portSecurity[0], " ") <= len(port.Endpoints)
-	port.mayHavePairs = !onlyOwnAddresses
+	port.mayHavePairs = !onlyOwnAddresses || strings.HasPrefix(port.portSecurity[0], vrrpKeyword)
 
 	requested := p.list("requested-chassis", c.Options["requested-chassis"])
 	if len(requested) > 0 {
@@ -187,49 +186,4 @@ func (p *Port) Addresses() []netip.Prefix { return CIDRsOf(p.Endpoints) }
 // HasAddress reports whether the port uses or reserves an address.
 func (p *Port) HasAddress(ip netip.Addr) bool {
 	return HasAddress(p.CIDRs, ip) || HasAddress(p.Addresses(), ip)
-}
-
-// allowedMAC reports whether port security lets the port use an address, and with which MAC. A port
-// without port security may use any address, and is assumed to do so with its own MAC.
-func (p *Port) allowedMAC(ip netip.Addr) (_ state.MAC, allowed bool) {
-	if len(p.portSecurity) == 0 {
-		if len(p.Endpoints) == 0 {
-			return state.MAC{}, true
-		}
-		return p.Endpoints[0].MAC, true
-	}
-
-	for _, entry := range p.portSecurity {
-		var parser Parser // Its faults are dropped, since OVN ignores a malformed item too.
-		fields := parser.list("", entry)
-		if len(fields) == 0 {
-			continue
-		}
-		for _, item := range fields[1:] {
-			if parser.Prefix("", item).Contains(ip) {
-				return parser.MAC("", fields[0]), true
-			}
-		}
-	}
-	return state.MAC{}, false
-}
-
-// AllowedAddressPairs returns the addresses that port security allows besides the port's own. It leaves
-// out the pairs that are written as a prefix.
-func (p *Port) AllowedAddressPairs() (pairs []netip.Addr) {
-	// Each pass asks this of every local port, and nearly none has a pair.
-	if !p.mayHavePairs {
-		return nil
-	}
-
-	for _, entry := range p.portSecurity {
-		var parser Parser
-		for _, item := range parser.list("", entry) {
-			ip, err := netip.ParseAddr(item)
-			if err == nil && !p.HasAddress(ip) {
-				pairs = append(pairs, ip)
-			}
-		}
-	}
-	return pairs
 }

@@ -86,10 +86,9 @@ func (b *Builder) limitPort(p *Port, network intent.NetworkID) {
 	}
 
 	// An allowed address pair may have a MAC of its own, which only port_security shows.
-	for _, entry := range p.portSecurity {
-		var parser Parser
-		if fields := parser.list("", entry); len(fields) > 0 {
-			b.LimitSource(p, network, netip.Addr{}, parser.MAC("", fields[0]))
+	for _, entry := range p.securityEntries() {
+		for _, mac := range entry.macs {
+			b.LimitSource(p, network, netip.Addr{}, mac)
 		}
 	}
 }
