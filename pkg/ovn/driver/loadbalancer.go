@@ -1,8 +1,8 @@
 package driver
 
 import (
+	"cmp"
 	"net/netip"
-	"slices"
 	"strings"
 
 	"ovn-bgp-agent/pkg/ovn/intent"
@@ -36,27 +36,44 @@ func (p *Parser) LoadBalancer(name string, vips map[string]string) (LoadBalancer
 	return lb, Resource(intent.ResourceFloatingIP, floatingIPID, "")
 }
 
-// ExposePortForwarding exposes the floating IP of a port forwarding at one of its router's local gateways:
-// the gateway in whose subnet the address lies, or else the first. There must be at least one gateway.
-func (b *Builder) ExposePortForwarding(lb *LoadBalancer, gateways []Gateway, ambiguity Ambiguity) {
+// ExposePortForwarding exposes the floating IP of a port forwarding, if one of its router's local gateways
+// serves it.
+func (b *Builder) ExposePortForwarding(lb *LoadBalancer, gateways LocalGateways, ambiguity Ambiguity) {
 	for _, vip := range lb.ServedVIPs {
 		ip := vip.Addr()
-		gateway := gateways[0]
-		onLink := slices.IndexFunc(gateways, func(g Gateway) bool { return InSubnets(g.CIDRs, ip) })
-		if onLink >= 0 {
-			gateway = gateways[onLink]
+		gateway, whyNot := gateways.LocalForVIP(ip, "")
+		if whyNot != "" {
+			b.SkipForGateway(ip, lb.Origin(whyNot))
+			continue
 		}
-
 		if fault := ambiguity.Fault(ip, gateway.CIDRs); fault != "" {
 			b.AddFault(lb.Origin(fault))
 			continue
 		}
-		b.ExposeVIP(lb, ip, gateway)
+		b.exposeVIP(lb, ip, gateway, gateways.Gateways)
 	}
 }
 
-// ExposeVIP exposes an address of a load balancer or a port forwarding on the network of a gateway.
-func (b *Builder) ExposeVIP(lb *LoadBalancer, ip netip.Addr, g Gateway) {
+// ExposeProviderVIP exposes the VIP of one of Octavia's load balancers, if this chassis serves it. vipPort reserves
+// the address, and attachment is the result of RouterPortOn for that port's network.
+func (b *Builder) ExposeProviderVIP(
+	lb *LoadBalancer, ip netip.Addr, vipPort *Port, attachment Gateway, gateways LocalGateways,
+) {
+	gateway := attachment
+	if gateways.SharesNetwork(attachment.Name) {
+		var whyNot string
+		gateway, whyNot = gateways.LocalForVIP(ip, gateways.Named(attachment.Name).SwitchKey)
+		if whyNot != "" {
+			b.SkipForGateway(ip, lb.Origin(whyNot))
+			return
+		}
+	}
+	gateway.Project = cmp.Or(vipPort.Project, gateway.Project)
+	b.exposeVIP(lb, ip, gateway, gateways.Gateways)
+}
+
+// exposeVIP exposes an address of a load balancer or a port forwarding at one of a router's gateways.
+func (b *Builder) exposeVIP(lb *LoadBalancer, ip netip.Addr, g Gateway, all Gateways) {
 	a := intent.Address{
 		IP:        ip,
 		Kind:      intent.KindLoadBalancer,
@@ -69,7 +86,7 @@ func (b *Builder) ExposeVIP(lb *LoadBalancer, ip netip.Addr, g Gateway) {
 	}
 	// A router answers ARP and neighbour discovery only for a VIP in its own subnets. Any other VIP needs a
 	// permanent neighbour entry.
-	if !InSubnets(g.CIDRs, ip) {
+	if !InSubnets(g.CIDRs, ip) || all.SharesNetwork(g.Name) {
 		a.MAC = g.MAC
 	}
 	b.Expose(a)

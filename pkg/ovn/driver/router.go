@@ -10,6 +10,8 @@ import (
 
 // Gateway is a router's port on a provider network, which is active on this chassis.
 type Gateway struct {
+	// Name is the name of the Logical_Router_Port.
+	Name    string
 	Network intent.NetworkID
 	// VPN is set if the gateway itself names a VNI. It is unset if only its network does.
 	VPN intent.VPN

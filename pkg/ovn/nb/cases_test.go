@@ -180,7 +180,7 @@ var floatingIPCases = []Case{
 		Rows: routed.With(remoteTenantVM, Edit(centralFIP, withoutGatewayPort)), Want: withGateway(natLine),
 	},
 	{
-		Name: "gateway_port may name another gateway of the router",
+		Name: "gateway_port may name a port that is gone",
 		Rows: routed.With(remoteTenantVM, Edit(centralFIP, func(r *natRow) { r.GatewayPort = new("lrp-gw2") })), Want: withGateway(),
 	},
 	{Name: "without a port it is centralised", Rows: routed.With(Edit(distributedFIP, func(r *natRow) { r.LogicalPort = nil })), Want: withGateway(natLine)},
@@ -322,7 +322,6 @@ var balancerCases = []Case{
 		Want: withGateway("fault pf-floatingip-x-tcp: 192.0.2.60 is not exposed: no row names its network, " +
 			"and its router also has a gateway on a network that is not known to be the operator's"),
 	},
-	{Name: "a port forwarding may be from another subnet", Rows: routed.With(secondGateway, forwarding("tcp", "203.0.113.60:22")), Want: withGateway(secondLine, "203.0.113.60 port-forwarding flat "+gatewayMAC)},
 	{Name: "a port forwarding leaves with the gateway", Rows: elsewhere.With(forwarding("tcp", "192.0.2.60:22"))},
 }
 

@@ -2,7 +2,6 @@ package nb
 
 import (
 	"net/netip"
-	"slices"
 
 	"ovn-bgp-agent/dataplane/state"
 	"ovn-bgp-agent/pkg/ovn/driver"
@@ -25,6 +24,16 @@ func (d *decider) exposeDistributedFIP(fip *nat, port *port, whyInactive string)
 	if !exposable {
 		return
 	}
+	gateway, whyNone := d.gatewayThatTranslates(d.gatewaysOf(r, nil), r, fip)
+	if whyNone != "" {
+		d.out.SkipForGateway(fip.externalIP, fip.Origin(whyNone))
+		return
+	}
+	// Even a distributed floating IP passes through the gateway port, on whichever chassis that is active.
+	if whyNot := d.whyGatewayInactive(r, gateway); whyNot != "" {
+		d.out.SkipAddress(fip.externalIP, fip.Origin(whyNot))
+		return
+	}
 
 	d.out.LimitSource(&port.Port, network, fip.externalIP, fip.externalMAC)
 	d.exposeFIP(fip, network, fip.externalMAC, driver.MoveOfFloatingIP(port.Move), "its port is on this chassis")
@@ -41,30 +50,66 @@ func (d *decider) whyNotTranslatedAtPort(r *router, fip *nat, port *port, whyIna
 		return "its port is " + whyInactive
 	case driver.BehindDisabledInterface(&port.Port, port.switchName, d.interfacesOf(r)):
 		return driver.WhyInterfaceDisabled
-	}
-
-	// Even a distributed floating IP passes through the gateway port, on whichever chassis that is active.
-	gateway := d.gatewayOfFIP(r, fip)
-	if gateway == nil {
+	case d.gatewayOfFIP(r, fip) == nil:
 		return "its router has no gateway on " + fip.switchName
 	}
-	return d.whyGatewayInactive(r, gateway)
+	return ""
+}
+
+// gatewayThatTranslates returns the gateway at which OVN's NAT rule makes a floating IP work, or says why there
+// is none. gatewayOfFIP must have found a port.
+func (d *decider) gatewayThatTranslates(gateways driver.Gateways, r *router, fip *nat) (_ *routerPort, whyNone string) {
+	gateway := d.gatewayOfFIP(r, fip)
+	if fip.gatewayPort == "" && gateways.Several() {
+		name, whyNone := gateways.ForNAT(fip.externalIP)
+		if whyNone != "" {
+			return nil, whyNone
+		}
+		gateway = d.routerPortsByName.First(name)
+	}
+	if gateway.switchName != fip.switchName {
+		return nil, driver.WhyOnOtherNetwork(gateway.Name)
+	}
+	return gateway, gateways.WhyRepliesMissNAT(fip.externalIP, gateway.Name)
+}
+
+// localGatewayOfFIP returns the gateway that serves a centralised floating IP, or says why this chassis has none.
+func (d *decider) localGatewayOfFIP(
+	gateways driver.LocalGateways, r *router, fip *nat, ofLoadBalancer bool,
+) (_ driver.Gateway, whyNot string) {
+	if ofLoadBalancer {
+		return gateways.LocalForVIP(fip.externalIP, fip.switchName)
+	}
+	port, whyNone := d.gatewayThatTranslates(gateways.Gateways, r, fip)
+	if whyNone != "" {
+		return driver.Gateway{}, whyNone
+	}
+	gateway, exposed := gateways.LocalNamed(port.Name)
+	if !exposed {
+		return driver.Gateway{}, driver.WhyAtOtherGateway(port.Name)
+	}
+	return gateway, ""
 }
 
 // exposeCentralisedFIPs exposes the floating IPs that a router translates at its gateways on this chassis.
 // servedVIPs holds the addresses of the router's load balancers.
 func (d *decider) exposeCentralisedFIPs(r *localRouter, servedVIPs []netip.Prefix) {
+	gateways := d.localGatewaysOf(r)
 	for _, fip := range d.nats.atGateway(r.router, servedVIPs) {
 		if fip.isFloatingIP && d.out.CheckRow(&fip.Row) {
-			d.exposeCentralisedFIP(r, fip, driver.HasAddress(servedVIPs, fip.externalIP))
+			d.exposeCentralisedFIP(r, gateways, fip, driver.HasAddress(servedVIPs, fip.externalIP))
 		}
 	}
 }
 
-func (d *decider) exposeCentralisedFIP(r *localRouter, fip *nat, ofLoadBalancer bool) {
-	gateway := slices.IndexFunc(r.gatewayPorts, fip.usesGateway)
-	if gateway < 0 {
-		d.out.SkipAddress(fip.externalIP, fip.Origin("the gateway for its network is not exposed on this chassis"))
+func (d *decider) exposeCentralisedFIP(r *localRouter, gateways driver.LocalGateways, fip *nat, ofLoadBalancer bool) {
+	if d.gatewayOfFIP(r.router, fip) == nil {
+		d.out.SkipAddress(fip.externalIP, fip.Origin("its router has no gateway on "+fip.switchName))
+		return
+	}
+	gateway, whyNoGateway := d.localGatewayOfFIP(gateways, r.router, fip, ofLoadBalancer)
+	if whyNoGateway != "" {
+		d.out.SkipForGateway(fip.externalIP, fip.Origin(whyNoGateway))
 		return
 	}
 	if fip.logicalPort != "" && d.portsByName.First(fip.logicalPort) == nil {
@@ -86,7 +131,7 @@ func (d *decider) exposeCentralisedFIP(r *localRouter, fip *nat, ofLoadBalancer 
 	network, exposable := d.checkFIP(fip, whyNot)
 	if exposable {
 		const why = "it is centralised, and its gateway is on this chassis"
-		d.exposeFIP(fip, network, r.gatewayPorts[gateway].mac, intent.Staying, why)
+		d.exposeFIP(fip, network, gateway.MAC, intent.Staying, why)
 	}
 }
 

@@ -1,7 +1,6 @@
 package nb
 
 import (
-	"cmp"
 	"net/netip"
 
 	"ovn-bgp-agent/pkg/ovn/driver"
@@ -17,7 +16,7 @@ func (d *decider) exposeLoadBalancers(r *localRouter) (servedVIPs []netip.Prefix
 		}
 		servedVIPs = append(servedVIPs, lb.ServedVIPs...)
 		if lb.PortForwarding {
-			d.out.ExposePortForwarding(&lb.LoadBalancer, r.gateways, d.ambiguityOf(r.router))
+			d.out.ExposePortForwarding(&lb.LoadBalancer, d.localGatewaysOf(r), d.ambiguityOf(r.router))
 		} else {
 			d.exposeOctaviaVIPs(r, lb)
 		}
@@ -60,8 +59,7 @@ func (d *decider) exposeProviderVIP(
 		d.out.SkipAddress(ip, lb.Origin("its router has no port on the VIP's network"))
 		return
 	}
-	gateway.Project = cmp.Or(vipPort.Project, gateway.Project)
-	d.out.ExposeVIP(&lb.LoadBalancer, ip, gateway)
+	d.out.ExposeProviderVIP(&lb.LoadBalancer, ip, &vipPort.Port, gateway, d.localGatewaysOf(r))
 }
 
 // exposeTenantVIP exposes a VIP on a tenant network, under the same conditions as a VM's address there.

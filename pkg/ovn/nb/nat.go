@@ -41,15 +41,6 @@ type nat struct {
 // and not at the gateway. OVN goes by the row alone, whatever Neutron's configuration says.
 func (n *nat) distributed() bool { return n.logicalPort != "" && !n.externalMAC.IsZero() }
 
-// usesGateway reports whether the floating IP is reached through a given port of its router. That is its
-// gateway_port or, if it has none, a port on its external network.
-func (n *nat) usesGateway(port *routerPort) bool {
-	if n.gatewayPort != "" {
-		return n.gatewayPort == port.ID
-	}
-	return n.switchName == port.switchName
-}
-
 func parseNAT(r *natRow) *nat {
 	var p driver.Parser
 	out := new(nat)
@@ -182,13 +173,14 @@ func (t *tables) routerOfNAT(n *nat) *router {
 	return t.routers.Get(n.routers[0])
 }
 
-// gatewayOfFIP returns the port of a router through which a floating IP is reached, or nil.
+// gatewayOfFIP returns a floating IP's gateway_port or, if it has none, its router's first port on its external
+// network. The result may be nil.
 func (t *tables) gatewayOfFIP(r *router, fip *nat) *routerPort {
 	if fip.gatewayPort != "" {
 		return t.routerPorts.Get(fip.gatewayPort)
 	}
 	for _, port := range t.portsOf(r) {
-		if fip.usesGateway(port) {
+		if port.switchName == fip.switchName {
 			return port
 		}
 	}

@@ -64,7 +64,7 @@ func (d *decider) exposableGateway(r *router, port *routerPort) (_ driver.Gatewa
 	}
 
 	project := driver.RouterProject(d.interfacesOf(r))
-	return driver.Gateway{Network: network, MAC: port.mac, CIDRs: port.cidrs, Project: project}, true
+	return driver.Gateway{Name: port.Name, Network: network, MAC: port.mac, CIDRs: port.cidrs, Project: project}, true
 }
 
 // whyGatewayInactive says why no chassis at all serves a gateway, or returns "".
@@ -85,6 +85,33 @@ func (d *decider) whyGatewayInactive(r *router, port *routerPort) string {
 func (d *decider) switchSideDisabled(port *routerPort) bool {
 	switchSide := d.portsByName.First(port.switchPortName())
 	return switchSide != nil && switchSide.Disabled
+}
+
+// gatewaysOf lists the gateways of a router, wherever they are active. local holds those that are active here,
+// which count even if Neutron has not marked them. If there are several, it asks for the router's logical flows.
+func (d *decider) gatewaysOf(r *router, local []*routerPort) driver.Gateways {
+	gateways := driver.Gateways{Pinned: r.pinned(), HasFlow: d.hasRouterFlow}
+	for _, id := range d.portsOfRouter.Members(r.ID) {
+		port := d.routerPorts.Get(id)
+		if port == nil {
+			continue
+		}
+		works := port.isGateway && !port.disabled && (port.scheduled() || r.pinned())
+		if works || slices.Contains(local, port) {
+			gateways.Add(driver.GatewayPort{Name: port.Name, SwitchKey: port.switchName, CIDRs: port.cidrs})
+		}
+	}
+	if gateways.Several() {
+		d.out.WantFlows(r.Name)
+	}
+	return gateways
+}
+
+func (d *decider) hasRouterFlow(flow intent.RouterFlow) bool { return d.chassis.RouterFlows[flow] }
+
+// localGatewaysOf is like gatewaysOf, and adds the gateways that this chassis exposes.
+func (d *decider) localGatewaysOf(r *localRouter) driver.LocalGateways {
+	return driver.LocalGateways{Gateways: d.gatewaysOf(r.router, r.gatewayPorts), Local: r.gateways}
 }
 
 // ambiguityOf returns the Ambiguity of a router. All its gateways count, wherever they are active.

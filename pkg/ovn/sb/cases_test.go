@@ -33,7 +33,7 @@ var portCases = []Case{
 	{Name: "a network of several segments uses the mapped one", Rows: cloud.With(localnet("a-segment", "ext", "elsewhere", nil), providerVM), Want: bothVM},
 	{Name: "a bound port that is down is not exposed", Rows: cloud.With(Edit(providerVM, down)), Explain: why{"192.0.2.10": "the port is down"}},
 	{Name: "a disabled port is not exposed", Rows: cloud.With(providerVM, disabled("vm")), Explain: why{"192.0.2.10": "the port is disabled"}},
-	{Name: "a flow that drops only some packets disables nothing", Rows: cloud.With(providerVM, &flowRow{UUID: "f", Match: `inport == "vm" && nd_ra`}), Want: bothVM},
+	{Name: "a flow that drops only some packets disables nothing", Rows: cloud.With(providerVM, &flowRow{UUID: "f", Match: `inport == "vm" && nd_ra`, Actions: failPortSecurity}), Want: bothVM},
 	{Name: "the source of a migration keeps the port while it is down", Rows: cloud.With(Edit(providerVM, down, requested("a.example.org,b.example.org"))), Want: bothVM},
 	{
 		Name: "the source while the VM runs there", Want: []string{vmLine4 + " leaving", vmLine6 + " leaving", fipLine + " leaving"},

@@ -118,7 +118,7 @@ func requested(hosts string) func(*bindingRow) {
 
 // disabled is the flow that ovn-northd gives such a port.
 func disabled(port string) *flowRow {
-	return &flowRow{UUID: "drop-" + port, Match: `inport == "` + port + `"`}
+	return &flowRow{UUID: "drop-" + port, Match: `inport == "` + port + `"`, Actions: failPortSecurity}
 }
 
 // pin turns a side of a router's link into that of a router on this chassis.

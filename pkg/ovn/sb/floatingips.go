@@ -11,8 +11,13 @@ import (
 // A floating IP is exposed on the chassis of its resident port, which nat.go explains. Distributed and centralised
 // floating IPs take the same steps, and differ only in how the port behind the address is checked.
 
-// targetCheck says why a router cannot deliver to the port behind one of its floating IPs, or returns "".
-type targetCheck func(ip netip.Addr, router string) (whyNot string)
+// fipChecks holds the checks that differ between distributed and centralised floating IPs.
+type fipChecks struct {
+	// whyTargetUnreachable says why a router cannot deliver to the port behind a floating IP, or returns "".
+	whyTargetUnreachable func(ip netip.Addr, router string) string
+	// servedVIPs holds the addresses of the router's load balancers, for centralised floating IPs.
+	servedVIPs []netip.Prefix
+}
 
 // exposeDistributedFIPs exposes the floating IPs that are resident on a workload of this chassis. whyInactive is
 // the result of driver.PortRules.WhyInactive for that workload.
@@ -27,28 +32,49 @@ func (d *decider) exposeDistributedFIPs(port *binding, whyInactive string) {
 		return ""
 	}
 	for _, entry := range d.natEntries.byResidentPort.All(port.Name) {
-		d.exposeNATEntry(entry, port, checkTarget)
+		d.exposeNATEntry(entry, port, fipChecks{whyTargetUnreachable: checkTarget})
 	}
 }
 
 // exposeCentralisedFIPs exposes the floating IPs that are resident on a router's gateways on this chassis.
 // servedVIPs holds the addresses of the router's load balancers.
 func (d *decider) exposeCentralisedFIPs(r *localRouter, servedVIPs []netip.Prefix) {
-	checkTarget := func(ip netip.Addr, router string) string {
-		if driver.HasAddress(servedVIPs, ip) {
-			return "" // A load balancer serves its floating IP, although its port is bound to no chassis.
-		}
-		return d.whyTargetUnreachable(ip, router)
-	}
+	checks := fipChecks{whyTargetUnreachable: d.whyTargetUnreachable, servedVIPs: servedVIPs}
 	for _, gateway := range r.gatewayPorts {
 		for _, entry := range d.natEntries.byResidentPort.All(gateway.Name) {
-			d.exposeNATEntry(entry, gateway, checkTarget)
+			d.exposeNATEntry(entry, gateway, checks)
+		}
+		if len(servedVIPs) > 0 {
+			d.exposeVIPsOfOtherGateways(r, gateway, checks)
+		}
+	}
+}
+
+// exposeVIPsOfOtherGateways exposes those floating IPs of load balancers that the router's other gateways on the
+// same network list, if a local gateway serves them.
+func (d *decider) exposeVIPsOfOtherGateways(r *localRouter, gateway *binding, checks fipChecks) {
+	gateways := d.gatewaysOf(r.datapath, nil)
+	own := gateways.Named(gateway.routerSideName())
+	for _, other := range gateways.Ports {
+		if other.Name == own.Name || other.SwitchKey != own.SwitchKey {
+			continue
+		}
+		for _, entry := range d.natEntries.byResidentPort.All(redirectPrefix + other.Name) {
+			asOwn := *entry
+			asOwn.routerSide = own.Name
+			asOwn.endpoints = nil
+			for _, e := range entry.endpoints {
+				if driver.HasAddress(checks.servedVIPs, e.CIDR.Addr()) {
+					asOwn.endpoints = append(asOwn.endpoints, driver.Endpoint{CIDR: e.CIDR, MAC: gateway.Endpoints[0].MAC})
+				}
+			}
+			d.exposeNATEntry(&asOwn, gateway, checks)
 		}
 	}
 }
 
 // exposeNATEntry exposes the floating IPs of one entry, whose resident port is on this chassis.
-func (d *decider) exposeNATEntry(entry *natEntry, resident *binding, checkTarget targetCheck) {
+func (d *decider) exposeNATEntry(entry *natEntry, resident *binding, checks fipChecks) {
 	if entry.entryFault != "" {
 		d.out.AddFault(entry.Origin(entry.entryFault + ", in the entry for " + resident.Name))
 	}
@@ -59,13 +85,17 @@ func (d *decider) exposeNATEntry(entry *natEntry, resident *binding, checkTarget
 
 	router := routerSide.datapath
 	ambiguity := d.ambiguityOf(router)
+	var gateways driver.Gateways
+	if len(d.gatewayLRPsByRouter.All(router)) > 1 {
+		gateways = d.gatewaysOf(router, nil)
+	}
 	network, onProvider := d.providers[entry.datapath]
 	template := fipTemplate(entry, resident, network)
 
 	for _, e := range entry.endpoints {
 		ip := e.CIDR.Addr()
-		if routerSide.HasAddress(ip) {
-			continue // The entry also lists the router's own addresses, for their gratuitous ARPs.
+		if routerSide.HasAddress(ip) || gateways.HasAddress(ip) {
+			continue // The entry also lists the router's own addresses, for their gratuitous ARPs and for SNAT.
 		}
 		if !onProvider {
 			why := d.out.WhyNotProvider(d.networkOf(entry.datapath))
@@ -78,11 +108,17 @@ func (d *decider) exposeNATEntry(entry *natEntry, resident *binding, checkTarget
 			d.out.AddFault(entry.Origin(fault))
 			continue
 		}
+		ofLoadBalancer := driver.HasAddress(checks.servedVIPs, ip)
+		if whyNot := whyNotAtGateway(gateways, entry.routerSide, ip, ofLoadBalancer); whyNot != "" {
+			d.out.SkipForGateway(ip, entry.Origin(whyNot))
+			continue
+		}
 		if d.isDisabled(entry.Name) {
 			d.out.SkipAddress(ip, entry.Origin(whyGatewayDisabled))
 			continue
 		}
-		if whyNot := checkTarget(ip, router); whyNot != "" {
+		// A load balancer serves its floating IP, although its port is bound to no chassis.
+		if whyNot := checks.whyTargetUnreachable(ip, router); whyNot != "" && !ofLoadBalancer {
 			d.out.SkipAddress(ip, entry.Origin(whyNot))
 			continue
 		}
@@ -90,10 +126,38 @@ func (d *decider) exposeNATEntry(entry *natEntry, resident *binding, checkTarget
 		fip := template
 		fip.IP = ip
 		fip.Responder = e.MAC
+		if gateways.SharesNetwork(entry.routerSide) {
+			fip.MAC = e.MAC
+		}
 		fip.Origin.Project = d.projectOfFIP(ip, resident, router)
 		d.out.Expose(fip)
 		d.out.LimitSource(&resident.Port, network, ip, e.MAC)
 	}
+}
+
+// whyNotAtGateway says why the gateway with a name does not serve a floating IP that it lists, or returns "".
+// A floating IP without gateway_port is listed by every gateway that has it in a subnet.
+func whyNotAtGateway(gateways driver.Gateways, name string, ip netip.Addr, ofLoadBalancer bool) string {
+	if !gateways.Several() {
+		return ""
+	}
+	if gateways.InSubnetOfOtherNetwork(ip, name) {
+		return driver.WhyOnOtherNetwork(name)
+	}
+
+	var serving, whyNone string
+	switch {
+	case ofLoadBalancer:
+		serving, whyNone = gateways.ForVIP(ip, gateways.Named(name).SwitchKey)
+	case gateways.Translates(name, ip) || !gateways.SharesNetwork(name):
+		return gateways.WhyRepliesMissNAT(ip, name)
+	default:
+		serving, whyNone = gateways.ForNAT(ip)
+	}
+	if whyNone == "" && serving != name {
+		return driver.WhyAtOtherGateway(serving)
+	}
+	return whyNone
 }
 
 // fipTemplate returns an Address with the fields that all floating IPs of an entry have in common.

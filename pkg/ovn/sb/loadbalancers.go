@@ -1,7 +1,6 @@
 package sb
 
 import (
-	"cmp"
 	"net/netip"
 	"slices"
 
@@ -33,7 +32,7 @@ func (d *decider) exposeLoadBalancers(r *localRouter) (servedVIPs []netip.Prefix
 		servedVIPs = append(servedVIPs, lb.ServedVIPs...)
 
 		if lb.PortForwarding {
-			d.out.ExposePortForwarding(&lb.LoadBalancer, r.gateways, d.ambiguityOf(r.datapath))
+			d.out.ExposePortForwarding(&lb.LoadBalancer, d.localGatewaysOf(r), d.ambiguityOf(r.datapath))
 			continue
 		}
 		for _, vip := range lb.ServedVIPs {
@@ -55,8 +54,7 @@ func (d *decider) exposeOctaviaVIP(r *localRouter, lb *loadBalancer, ip netip.Ad
 		d.out.AddFault(lb.Origin(fault))
 		return
 	}
-	gateway.Project = cmp.Or(vipPort.Project, gateway.Project)
-	d.out.ExposeVIP(&lb.LoadBalancer, ip, gateway)
+	d.out.ExposeProviderVIP(&lb.LoadBalancer, ip, &vipPort.Port, gateway, d.localGatewaysOf(r))
 }
 
 // providerVIPPort returns the port that reserves a VIP on one of a router's provider networks, and the router's

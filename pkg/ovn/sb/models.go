@@ -17,6 +17,9 @@ const (
 	tableFlow          = "Logical_Flow"
 	tableDatapathGroup = "Logical_DP_Group"
 
+	// failPortSecurity is the actions of a logical flow that marks packets as failing port security.
+	failPortSecurity = "reg0[15] = 1; next;"
+
 	// columnAdditional is the column of a Port_Binding that names the destination of a live migration.
 	columnAdditional = "additional_chassis"
 )
@@ -31,7 +34,7 @@ func database(moreExternalIDs ...string) ovsdb.Database {
 		{Name: driver.TableHAChassis, Model: &haChassisRow{}, Rows: ovsdb.ByValue},
 		driver.HAGroupTable(),
 		datapathTable,
-		dropFlowTable,
+		flowTable,
 		{
 			Name:            tableLoadBalancer,
 			Model:           &loadBalancerRow{},
@@ -53,7 +56,7 @@ func database(moreExternalIDs ...string) ovsdb.Database {
 func stretchedDatabase() ovsdb.Database {
 	return ovsdb.Database{
 		Name:   databaseName,
-		Tables: []ovsdb.Table{bindingTable(), chassisTable, datapathTable, dropFlowTable},
+		Tables: []ovsdb.Table{bindingTable(), chassisTable, datapathTable, flowTable},
 	}
 }
 
@@ -83,13 +86,15 @@ var datapathTable = ovsdb.Table{
 	Keys:  map[string][]string{"external_ids": {"name", "name2", "logical-router"}},
 }
 
-// dropFlowTable selects the logical flows that reveal a disabled port, since a Port_Binding has no enabled
+// flowTable selects the logical flows that reveal a disabled port, since a Port_Binding has no enabled
 // column. From OVN 22.06, such a port has a flow that marks all its packets as failing port security, by setting
-// bit 15 of register 0.
-var dropFlowTable = ovsdb.Table{
+// bit 15 of register 0. The flows of a router with several gateways are requested besides: see routerflows.go.
+var flowTable = ovsdb.Table{
 	Name:  tableFlow,
 	Model: &flowRow{},
-	Where: []ovsdb.Match{{Column: "actions", Value: "reg0[15] = 1; next;"}},
+	Rows:  ovsdb.ByValue,
+	Where: []ovsdb.Match{{Column: "actions", Value: failPortSecurity}},
+	Keys:  map[string][]string{"external_ids": {stageKey}},
 }
 
 // The types below are the rows as they arrive from the server. portbinding.go and rows.go parse them.
@@ -131,8 +136,12 @@ type datapathRow struct {
 }
 
 type flowRow struct {
-	UUID  string `ovsdb:"_uuid"`
-	Match string `ovsdb:"match"`
+	UUID    string `ovsdb:"_uuid"`
+	Match   string `ovsdb:"match"`
+	Actions string `ovsdb:"actions"`
+	// Datapath is never read. It is here because a condition can use only a monitored column.
+	Datapath    *string           `ovsdb:"logical_datapath"`
+	ExternalIDs map[string]string `ovsdb:"external_ids"`
 }
 
 type loadBalancerRow struct {

@@ -121,10 +121,12 @@ func (b *binding) scopes() driver.Scopes {
 	return ovsdb.Value(b.patch).scopes
 }
 
+// routerSideName returns lrp-X for the binding cr-lrp-X or lrp-X.
+func (b *binding) routerSideName() string { return strings.TrimPrefix(b.Name, redirectPrefix) }
+
 // switchSideName returns X for the binding cr-lrp-X or lrp-X.
 func (b *binding) switchSideName() string {
-	name := strings.TrimPrefix(b.Name, redirectPrefix)
-	return strings.TrimPrefix(name, routerPortPrefix)
+	return strings.TrimPrefix(b.routerSideName(), routerPortPrefix)
 }
 
 // reservedAddresses returns the addresses of a port that only reserves them, as the port of a VIP does. Such a

@@ -1,6 +1,8 @@
 package sb
 
 import (
+	"slices"
+
 	"ovn-bgp-agent/pkg/ovn/driver"
 	"ovn-bgp-agent/pkg/ovsdb"
 )
@@ -66,11 +68,32 @@ func (d *decider) exposableGateway(port *binding) (_ driver.Gateway, exposable b
 	}
 
 	return driver.Gateway{
+		Name:    port.routerSideName(),
 		Network: network,
 		MAC:     port.Endpoints[0].MAC,
 		CIDRs:   port.Addresses(),
 		Project: driver.RouterProject(d.interfacesOf(port.datapath)),
 	}, true
+}
+
+// gatewaysOf lists the gateways of a router, wherever they are active. local holds the bindings of those that are
+// active here, which count even if Neutron has not marked them.
+func (t *tables) gatewaysOf(router string, local []*binding) driver.Gateways {
+	gateways := driver.Gateways{HasFlow: t.hasRouterFlow}
+	for _, port := range slices.Concat(t.gatewayLRPsByRouter.All(router), local) {
+		gateways.Pinned = port.kind == kindGateway && port.Name == port.routerSideName()
+		gateways.Add(driver.GatewayPort{
+			Name:      port.routerSideName(),
+			SwitchKey: ovsdb.Value(t.switchSideOf(port)).datapath,
+			CIDRs:     port.Addresses(),
+		})
+	}
+	return gateways
+}
+
+// localGatewaysOf is like gatewaysOf, and adds the gateways that this chassis exposes.
+func (t *tables) localGatewaysOf(r *localRouter) driver.LocalGateways {
+	return driver.LocalGateways{Gateways: t.gatewaysOf(r.datapath, r.gatewayPorts), Local: r.gateways}
 }
 
 // ambiguityOf returns the Ambiguity of a router. All its gateways count, wherever they are active.

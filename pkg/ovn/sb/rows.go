@@ -36,11 +36,11 @@ func parseDatapath(r *datapathRow) *driver.Row {
 	return row
 }
 
-// parseDropFlow reads a flow of dropFlowTable. The flow disables a port only if its whole match is
+// parseDropFlow reads a flow of flowTable. The flow disables a port only if its whole match is
 // `inport == "NAME"`. The row is then named after that port.
 func parseDropFlow(r *flowRow) (_ *driver.Row, disablesPort bool) {
 	port, err := strconv.Unquote(strings.TrimPrefix(r.Match, "inport == "))
-	return &driver.Row{Table: tableFlow, ID: r.UUID, Name: port}, err == nil
+	return &driver.Row{Table: tableFlow, ID: r.UUID, Name: port}, err == nil && r.Actions == failPortSecurity
 }
 
 // loadBalancer is a Load_Balancer.

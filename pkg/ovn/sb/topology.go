@@ -17,24 +17,29 @@ type topology struct {
 	bindings  *driver.Table[*binding]
 	// dropFlows holds the logical flows that mark a port as disabled. The Name of each is its port.
 	dropFlows *driver.Table[*driver.Row]
+	// routerFlows holds the flows that route or translate packets. The Name of each is its flowKey.
+	routerFlows *driver.Table[*driver.Row]
 
 	chassisByName      *driver.Index[*chassis]
 	bindingsByName     *driver.Index[*binding]
 	interfacesByRouter *driver.Index[*binding]
 	dropFlowsByPort    *driver.Index[*driver.Row]
+	routerFlowsByKey   *driver.Index[*driver.Row]
 }
 
 func newTopology(tracker *driver.Tracker) topology {
 	t := topology{
-		chassis:   driver.NewTable[*chassis](tracker),
-		datapaths: driver.NewTable[*driver.Row](tracker),
-		bindings:  driver.NewTable[*binding](tracker),
-		dropFlows: driver.NewTable[*driver.Row](tracker),
+		chassis:     driver.NewTable[*chassis](tracker),
+		datapaths:   driver.NewTable[*driver.Row](tracker),
+		bindings:    driver.NewTable[*binding](tracker),
+		dropFlows:   driver.NewTable[*driver.Row](tracker),
+		routerFlows: driver.NewTable[*driver.Row](tracker),
 	}
 	t.chassisByName = t.chassis.Index(func(c *chassis) string { return c.Name })
 	t.bindingsByName = t.bindings.Index(func(b *binding) string { return b.Name })
 	t.interfacesByRouter = t.indexByDatapath(kindInterface)
 	t.dropFlowsByPort = t.dropFlows.Index(func(r *driver.Row) string { return r.Name })
+	t.routerFlowsByKey = t.routerFlows.Index(func(r *driver.Row) string { return r.Name })
 	return t
 }
 
@@ -66,6 +71,7 @@ func (t *topology) addShared(c ovsdb.Change) {
 	case *flowRow:
 		flow, disablesPort := parseDropFlow(r)
 		t.dropFlows.Put(flow, c.Deleted || !disablesPort)
+		t.putRouterFlow(r, c.Deleted)
 	}
 }
 

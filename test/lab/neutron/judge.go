@@ -61,6 +61,10 @@ func (j Judge) Wait(what string, placements ...Placement) {
 				announcing = append(announcing, path.Node)
 			}
 			delete(routes, host)
+			// A gateway may hand a floating IP's packets on to its twin, which translates them.
+			if t.macs != nil && len(announcing) == 1 && slices.Contains(serving, announcing[0]) {
+				serving = announcing
+			}
 			node, placed := want[t.addr]
 			switch {
 			case placed && node == nil && serving != nil, placed && node != nil && !slices.Equal(serving, []string{node.Name}):

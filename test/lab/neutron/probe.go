@@ -22,6 +22,9 @@ type target struct {
 	neighbour netip.Addr
 	subnet    netip.Prefix
 	segments  []segmentBody
+	// macs is set for an address of a router with two gateways on its network. OVN
+	// gives a solicitation to either of them, so the probes go straight to these MACs.
+	macs []net.HardwareAddr
 }
 
 type segmentBody struct {
@@ -67,10 +70,27 @@ func (c *Cloud) targets(tenants bool) []target {
 					}
 				}
 			}
+			t.macs = c.twinGatewayMACs(p, ports)
 			all = append(all, t)
 		}
 	}
 	return all
+}
+
+// twinGatewayMACs returns the MACs at which a router with several gateways on a port's
+// network may serve that port's addresses.
+func (c *Cloud) twinGatewayMACs(port portBody, ports []portBody) (macs []net.HardwareAddr) {
+	isGateway := func(p portBody) bool { return p.Owner == "network:router_gateway" && p.Network == port.Network }
+	for _, gateway := range ports {
+		isTwin := func(p portBody) bool { return isGateway(p) && p.Device == gateway.Device && p.ID != gateway.ID }
+		mayServe := gateway.ID == port.ID || !isGateway(port) && !strings.HasPrefix(port.Owner, "compute:")
+		if isGateway(gateway) && mayServe && slices.ContainsFunc(ports, isTwin) {
+			mac, err := net.ParseMAC(gateway.MAC)
+			c.must(err)
+			macs = append(macs, mac)
+		}
+	}
+	return macs
 }
 
 // echoes collects the texts that come back to the client.
@@ -116,17 +136,26 @@ func (c *Cloud) listenForEchoes() *echoes {
 func (e *echoes) read(socket net.PacketConn) {
 	const icmpHeader = 8
 	for buffer := make([]byte, 1500); ; {
-		n, _, err := socket.ReadFrom(buffer)
+		n, from, err := socket.ReadFrom(buffer)
 		if err != nil {
 			return
 		}
 		// An ICMP error quotes the text too, but further in.
-		if before, text, found := strings.Cut(string(buffer[:n]), echoMark); found && len(before) <= icmpHeader {
+		before, text, found := strings.Cut(string(buffer[:n]), echoMark)
+		// A reply that NAT has missed comes from another address, and no real client would take it.
+		if found && len(before) <= icmpHeader && strings.HasSuffix(text, sourceOf(from)) {
 			e.mu.Lock()
 			e.seen[text] = true
 			e.mu.Unlock()
 		}
 	}
+}
+
+func sourceOf(from net.Addr) string {
+	if udp, isUDP := from.(*net.UDPAddr); isUDP {
+		return udp.IP.String()
+	}
+	return from.String()
 }
 
 func (e *echoes) requests(h header, to netip.Addr, way string) [][]byte {
@@ -137,13 +166,12 @@ func (e *echoes) requests(h header, to netip.Addr, way string) [][]byte {
 	return h.echoRequests(from, to, echoMark+way+to.String())
 }
 
-// close returns whether an address has answered by a way.
-func (e *echoes) close() func(way string, addr netip.Addr) bool {
+// close ends the collection, after which seen may be read.
+func (e *echoes) close() {
 	for _, socket := range e.sockets {
 		socket.Close()
 	}
 	e.readers.Wait()
-	return func(way string, addr netip.Addr) bool { return e.seen[way+addr.String()] }
 }
 
 // A probe is repeated, since OVN drops a packet while it resolves a neighbour.
@@ -186,8 +214,17 @@ func (c *Cloud) probeNode(index int, bridge string, targets []target, e *echoes)
 	})
 	for range probeRounds {
 		for _, t := range targets {
-			if vlan, here := vlans[t.neighbour]; here && t.neighbour == t.addr {
+			vlan, here := vlans[t.neighbour]
+			if !here || t.neighbour != t.addr {
+				continue
+			}
+			if t.macs == nil {
 				c.must(socket.send(header{from: own, vlan: vlan}.solicitation(nth(t.subnet, 200+index), t.neighbour)))
+			}
+			for _, mac := range t.macs {
+				for _, frame := range e.requests(header{own, mac, vlan}, t.addr, node.Name) {
+					c.must(socket.send(frame))
+				}
 			}
 		}
 		time.Sleep(lab.Scale(probePause))
@@ -213,19 +250,27 @@ func (c *Cloud) probeLeaf(targets []target, e *echoes) {
 
 // probe returns which targets answer through which node, and through the leaf.
 func (c *Cloud) probe(targets []target) (answered func(way string, addr netip.Addr) bool) {
-	e := c.listenForEchoes()
-	probes := []func(){func() { c.probeLeaf(targets, e) }}
+	// Each way has its own source port. Otherwise the NAT connection of one way's
+	// request could translate the reply to another's.
+	listeners := map[string]*echoes{throughLeaf: c.listenForEchoes()}
+	for _, node := range c.Nodes {
+		listeners[node.Name] = c.listenForEchoes()
+	}
+	probes := []func(){func() { c.probeLeaf(targets, listeners[throughLeaf]) }}
 	for index, node := range c.Nodes {
 		bridges := map[string]bool{"": true}
 		for _, t := range targets {
 			for _, s := range t.segments {
 				if bridge := node.Bridge(s.Physnet); !bridges[bridge] {
 					bridges[bridge] = true
-					probes = append(probes, func() { c.probeNode(index, bridge, targets, e) })
+					probes = append(probes, func() { c.probeNode(index, bridge, targets, listeners[node.Name]) })
 				}
 			}
 		}
 	}
 	lab.Parallel(probes...)
-	return e.close()
+	for _, e := range listeners {
+		e.close()
+	}
+	return func(way string, addr netip.Addr) bool { return listeners[way].seen[way+addr.String()] }
 }

@@ -40,6 +40,16 @@ func (c *Cloud) Router(name string, external *Network, networks ...*Network) *Ro
 	return r
 }
 
+// Gateways returns all gateway ports of the router.
+func (r *Router) Gateways() (gateways []*Port) {
+	c := r.cloud
+	c.t.Helper()
+	for _, p := range list[portBody](c, "ports?device_owner=network:router_gateway&device_id="+r.ID, "ports") {
+		gateways = append(gateways, &Port{Resource: c.resource("ports", "port", p.ID), MAC: p.MAC, Addrs: p.addrs()})
+	}
+	return gateways
+}
+
 // WaitCandidates waits until OVN knows so many chassis for the gateway, and one has
 // claimed it. It returns that one.
 func (r *Router) WaitCandidates(count int) (active *lab.Node) {

@@ -1,0 +1,49 @@
+package databases
+
+import (
+	"log/slog"
+	"slices"
+
+	"ovn-bgp-agent/pkg/config"
+	"ovn-bgp-agent/pkg/ovn/intent"
+	"ovn-bgp-agent/pkg/ovn/sb"
+	"ovn-bgp-agent/pkg/vswitch"
+)
+
+// routerFlows fetches the Southbound logical flows that the Northbound driver asks for in Intent.WantedFlows.
+//
+// A monitor of Logical_Flow costs the server a scan of its largest table, and most nodes never need one. So the
+// flows have a connection of their own, which is opened when the first router is wanted.
+type routerFlows struct {
+	store *sb.RouterFlows
+	conn  *Connection
+	// complete holds the routers whose flows the last call of read has returned in full.
+	complete []string
+}
+
+func newRouterFlows(log *slog.Logger, changed func()) *routerFlows {
+	store := sb.NewRouterFlows(changed)
+	return &routerFlows{store: store, conn: NewConnection(store, log, changed)}
+}
+
+// read returns the flows that have arrived.
+func (f *routerFlows) read() (flows map[intent.RouterFlow]bool) {
+	flows, f.complete = f.store.Snapshot()
+	return flows
+}
+
+// want requests the flows of some routers. It reports whether the last read lacked any that can still be expected.
+func (f *routerFlows) want(cfg config.Config, local vswitch.Snapshot, routers []string) (pending bool) {
+	f.store.Want(routers)
+	endpoint := bindingsEndpoint(cfg, local)
+	if len(routers) == 0 || endpoint.Remote == "" {
+		return false
+	}
+	// The bindings have the same endpoint, and report what is wrong with it.
+	if err := f.conn.Use(endpoint); err != nil {
+		return false
+	}
+	return !slices.Equal(routers, f.complete) && !f.conn.unreachable()
+}
+
+func (f *routerFlows) close() { f.conn.Close() }
