@@ -50,6 +50,7 @@ func TestWhileTheBindingsAreLost(t *testing.T) {
 	pinnedTo := func(chassis string) drivertest.Rows {
 		return routed.With(unscheduled, drivertest.Edit(routerR, func(r *routerRow) { r.Options["chassis"] = chassis }))
 	}
+	standby := &gatewayChassisRow{UUID: "candidate", Chassis: "id-a"}
 	const gatewayIPs = "192.0.2.5 2001:db8:100::5"
 
 	// The bindings are lost after the first step of each case.
@@ -108,7 +109,7 @@ func TestWhileTheBindingsAreLost(t *testing.T) {
 			{routed.With(centralFIP, edit(tenantVM, onHost(there))), "192.0.2.20 " + gatewayIPs},
 		}},
 		"northd had not seen a gateway arrive": {bound("cr-lrp-gw"), []outageStep{{elsewhere, gatewayIPs}}},
-		"northd had not seen a gateway leave":  {bound(), []outageStep{{routed, ""}}},
+		"northd had not seen a gateway leave":  {bound(), []outageStep{{routed.With(standby), ""}}},
 		"a gateway of an OVN without a status": {bound("cr-lrp-gw"), []outageStep{
 			{routed.With(withoutStatus), gatewayIPs}, {routed.With(unscheduled), ""},
 		}},
