@@ -50,7 +50,7 @@ func (w hostWriter) syncVRFFilter(vrfs []kernel.VRF) ([]state.Change, error) {
 // pass. It therefore returns no changes. Health reports the outcome later.
 func (w hostWriter) syncFRR(_ context.Context, want frr.Want) ([]state.Change, error) {
 	want.Interval = w.frrInterval
-	want.Trace = w.kernel.IsVRF(want.Config.Leak.VRF)
+	want.LeakHasVRF = w.kernel.IsVRF(want.Config.Leak.VRF)
 	w.frr.Set(want)
 	return nil, nil
 }

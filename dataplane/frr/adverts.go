@@ -69,7 +69,7 @@ func (k *Keeper) StopAdverts(ctx context.Context, devices []state.Device) error 
 	k.forgetAdverts(devices)
 
 	_, err := configureAndVerify(ctx, allDaemons, func() ([]line, error) {
-		running, err := readAllDaemons(ctx)
+		running, err := readAllDaemons(ctx, k.client.Ask)
 		if err != nil {
 			return nil, err
 		}

@@ -9,11 +9,13 @@ import (
 	"time"
 
 	"ovn-bgp-agent/dataplane/state"
+	"ovn-bgp-agent/dataplane/vty"
 )
 
 // check configures FRR, asks it how far the announced prefixes have come, and publishes the result.
 // It reports whether all is well, so that the next check can wait for the full interval.
 func (k *Keeper) check(ctx context.Context, want Want) bool {
+	started := time.Now()
 	status := state.FRRStatus{Checked: true, Writes: k.Status().Writes}
 
 	sent, running, syncErr := k.sync(ctx, want)
@@ -28,8 +30,12 @@ func (k *Keeper) check(ctx context.Context, want Want) bool {
 		if len(sent) > 0 {
 			k.log.Info("configured FRR", "lines", len(sent))
 		}
-		announced := slices.SortedFunc(maps.Keys(want.Announced), state.VPNPrefix.Compare)
-		status.Stages, status.Peers, err = want.trace(ctx, announced)
+		var traced *tracer
+		traced, err = want.trace(ctx, slices.Collect(maps.Keys(want.Announced)), k.updateAggregates(want, running))
+		if err == nil {
+			status.Stages = traced.stages
+			status.Peers = traced.sortedPeers()
+		}
 	}
 	if ctx.Err() != nil {
 		return false
@@ -38,13 +44,14 @@ func (k *Keeper) check(ctx context.Context, want Want) bool {
 		status.Error = err.Error()
 	}
 
-	if running != nil && !want.EVPN.claimed {
+	if running != nil {
 		neighboursChanged := k.updateNeighbours(running, status.Peers)
 		if neighboursChanged {
 			k.changed()
 		}
 	}
-	statusChanged := k.updateStatus(want, status)
+	advertised := err == nil && allSent(status.Stages)
+	statusChanged := k.updateStatus(want, status, started)
 	if statusChanged || k.overdue() {
 		k.changed()
 	}
@@ -53,7 +60,7 @@ func (k *Keeper) check(ctx context.Context, want Want) bool {
 	if syncErr == nil && !k.copiesClean {
 		k.cleanCopies(ctx)
 	}
-	return err == nil && allSent(status.Stages) && k.copiesClean
+	return advertised && k.copiesClean
 }
 
 // sync gives FRR the wanted configuration. It returns the lines that it sent, and the running
@@ -62,7 +69,7 @@ func (k *Keeper) sync(ctx context.Context, want Want) (sent []state.Change, runn
 	if want.EVPN.claimed {
 		return k.syncEVPN(ctx, want)
 	}
-	return want.syncLeak(ctx)
+	return want.syncLeak(ctx, k.client.Ask)
 }
 
 func allSent(stages map[state.VPNPrefix]state.FRRStage) bool {
@@ -96,30 +103,28 @@ func (k *Keeper) updateLoaded(want Want, running config) error {
 	return err
 }
 
-// updateStatus stores the result of a check of want, and reports whether it differs from the last.
-func (k *Keeper) updateStatus(want Want, status state.FRRStatus) bool {
+// updateAggregates stores the operator's aggregates, and returns them.
+func (k *Keeper) updateAggregates(want Want, running config) aggregates {
+	found := running.aggregates(want.Config)
 	k.mu.Lock()
 	defer k.mu.Unlock()
-
-	absentSince := map[state.VPNPrefix]time.Time{}
-	for prefix, stage := range status.Stages {
-		if stage == state.NotInRIB {
-			absentSince[prefix] = cmp.Or(k.absentSince[prefix], time.Now())
-		}
-	}
-	k.absentSince = absentSince
-
-	// If Set has asked for other lines during the check, those have not been checked.
-	status.Checked = want.sameLines(k.want)
-	changed := !reflect.DeepEqual(status, k.status)
-	k.status = status
-	return changed
+	k.aggregates = found
+	return found
 }
 
 // cleanCopies removes stale copies of the agent's route maps. They affect no route, so a failure is
 // only logged, and the next check tries again.
 func (k *Keeper) cleanCopies(ctx context.Context) {
-	removed, err := removeStaleCopies(ctx)
+	if k.watcher.reloading(ctx) {
+		return
+	}
+	// A mgmtd that hangs must not hold up the next check for long.
+	askBriefly := func(ctx context.Context, daemon vty.Daemon, command string) (string, error) {
+		ctx, cancel := context.WithTimeout(ctx, frozenAfter)
+		defer cancel()
+		return k.client.Ask(ctx, daemon, command)
+	}
+	removed, err := removeStaleCopies(ctx, askBriefly)
 	k.copiesClean = err == nil
 	if err != nil {
 		k.log.Debug("cannot remove stale copies of route maps from FRR", "error", err)

@@ -4,14 +4,10 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"io"
 	"maps"
-	"net"
 	"strings"
-	"time"
 
 	"ovn-bgp-agent/dataplane/vty"
-	"ovn-bgp-agent/pkg/task"
 )
 
 // This file reads from FRR's daemons.
@@ -33,7 +29,7 @@ func forEachDaemon(ctx context.Context, daemons []vty.Daemon, fn func(vty.Daemon
 			continue
 		}
 		if err != nil {
-			return fmt.Errorf("%s does not answer: %w", daemon, err)
+			return noAnswer(daemon, err)
 		}
 		err = fn(daemon, session)
 		session.Close()
@@ -57,59 +53,52 @@ func show[T any](ctx context.Context, command string) (T, error) {
 	return reply, nil
 }
 
-// readConfig returns the running configurations of the daemons, merged.
-func readConfig(ctx context.Context, daemons []vty.Daemon) (config, error) {
+// askFunc runs one command that only reads. It is vty.Ask, or the method Ask of a vty.Client.
+type askFunc func(ctx context.Context, daemon vty.Daemon, command string) (string, error)
+
+// readConfigText returns the running configurations of the daemons, one after the other. It skips a
+// daemon that is not running, except bgpd, whose absence is an error.
+func readConfigText(ctx context.Context, ask askFunc, daemons []vty.Daemon) (string, error) {
 	var parts []string
-	err := forEachDaemon(ctx, daemons, func(_ vty.Daemon, session *vty.Session) error {
-		part, err := session.Run("write terminal")
+	for _, daemon := range daemons {
+		part, err := ask(ctx, daemon, "write terminal")
+		if vty.Absent(err) && daemon != vty.BGPd {
+			continue
+		}
+		if err != nil {
+			return "", noAnswer(daemon, err)
+		}
 		parts = append(parts, part)
-		return err
-	})
+	}
+	return strings.Join(parts, "\n"), nil
+}
+
+func noAnswer(daemon vty.Daemon, cause error) error {
+	return fmt.Errorf("%s does not answer: %w", daemon, cause)
+}
+
+// readConfig returns the running configurations of the daemons, merged.
+func readConfig(ctx context.Context, ask askFunc, daemons []vty.Daemon) (config, error) {
+	text, err := readConfigText(ctx, ask, daemons)
 	if err != nil {
 		return nil, err
 	}
-	return parseConfig(strings.Join(parts, "\n")), nil
+	return parseConfig(text), nil
 }
 
 // readAllDaemons merges the running configurations of all daemons, but takes the agent's route maps
 // from bgpd alone. Another daemon's copy would hide that a restarted bgpd has lost them.
-func readAllDaemons(ctx context.Context) (config, error) {
-	running, err := readConfig(ctx, daemonsBesideBGPd)
+func readAllDaemons(ctx context.Context, ask askFunc) (config, error) {
+	running, err := readConfig(ctx, ask, daemonsBesideBGPd)
 	if err != nil {
 		return nil, err
 	}
 	maps.DeleteFunc(running, func(l line, _ bool) bool { return agentRouteMap(l.node) != "" })
 
-	ofBGPd, err := readConfig(ctx, onlyBGPd)
+	ofBGPd, err := readConfig(ctx, ask, onlyBGPd)
 	if err != nil {
 		return nil, err
 	}
 	maps.Copy(running, ofBGPd)
 	return running, nil
-}
-
-// watchBGPd calls changed whenever bgpd starts or stops, until ctx ends. It holds an idle connection
-// to bgpd, because the socket's file stays when bgpd dies.
-func watchBGPd(ctx context.Context, changed func()) {
-	const redialInterval = 200 * time.Millisecond
-	var dialer net.Dialer
-	for {
-		conn, err := dialer.DialContext(ctx, "unix", vty.BGPd.Socket())
-		if err == nil {
-			changed()
-			waitUntilClosed(ctx, conn)
-			changed()
-		}
-		if !task.Sleep(ctx, redialInterval) {
-			return
-		}
-	}
-}
-
-// waitUntilClosed closes conn once the other end has closed it, or ctx has ended.
-func waitUntilClosed(ctx context.Context, conn net.Conn) {
-	defer conn.Close()
-	detach := context.AfterFunc(ctx, func() { conn.Close() })
-	defer detach()
-	_, _ = io.Copy(io.Discard, conn) // It does not matter how the connection ends.
 }

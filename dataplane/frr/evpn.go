@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"ovn-bgp-agent/dataplane/state"
+	"ovn-bgp-agent/dataplane/vty"
 )
 
 // This file reads and writes FRR's configuration for EVPN. evpnlines.go works out the lines.
@@ -54,8 +55,8 @@ var (
 
 // read returns the running configuration of all daemons. It also fails if the operator's default BGP
 // instance is needed and is missing, or has another AS.
-func (e EVPN) read(ctx context.Context) (config, error) {
-	running, err := readAllDaemons(ctx)
+func (e EVPN) read(ctx context.Context, ask askFunc) (config, error) {
+	running, err := readAllDaemons(ctx, ask)
 	if err != nil {
 		return nil, err
 	}
@@ -81,7 +82,7 @@ func (e EVPN) plan(ctx context.Context) ([]state.Change, error) {
 	if !e.claimed {
 		return nil, nil
 	}
-	running, err := e.read(ctx)
+	running, err := e.read(ctx, vty.Ask)
 	if err != nil {
 		return nil, err
 	}
@@ -98,7 +99,7 @@ func (e EVPN) plan(ctx context.Context) ([]state.Change, error) {
 //
 // Each round sends the next step of every VNI and interface, so a line that FRR refuses holds up only
 // its own VNI. The next round reads everything back, because FRR can lose a line without saying so.
-func (e EVPN) sync(ctx context.Context) ([]state.Change, config, error) {
+func (e EVPN) sync(ctx context.Context, ask askFunc) ([]state.Change, config, error) {
 	if !e.claimed {
 		return nil, nil, nil
 	}
@@ -114,7 +115,7 @@ func (e EVPN) sync(ctx context.Context) ([]state.Change, config, error) {
 	var refusal error
 	repeats := 0
 	for round := 0; ; round++ {
-		running, next, err := e.nextRound(ctx)
+		running, next, err := e.nextRound(ctx, ask)
 		if err != nil {
 			return changes(sent), running, err
 		}
@@ -140,8 +141,8 @@ func (e EVPN) sync(ctx context.Context) ([]state.Change, config, error) {
 }
 
 // nextRound reads the running configuration, and returns it with the next step of every sequence.
-func (e EVPN) nextRound(ctx context.Context) (running config, next []line, err error) {
-	running, err = e.read(ctx)
+func (e EVPN) nextRound(ctx context.Context, ask askFunc) (running config, next []line, err error) {
+	running, err = e.read(ctx, ask)
 	if err != nil {
 		return running, nil, err
 	}

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"ovn-bgp-agent/dataplane/state"
+	"ovn-bgp-agent/dataplane/vty"
 	"ovn-bgp-agent/test/lab"
 )
 
@@ -104,7 +105,7 @@ func TestEVPNLinesFollowTheState(t *testing.T) {
 		e := EVPNOf(&step.want, vrfs)
 		// The daemons tell each other of a change after vtysh has returned.
 		l.Eventually(step.name, func() (err error) {
-			host.Do(func() { _, _, err = e.sync(context.Background()) })
+			host.Do(func() { _, _, err = e.sync(context.Background(), vty.Ask) })
 			return err
 		})
 		running := daemons.Vtysh("show running-config")
@@ -129,7 +130,7 @@ func TestEVPNLinesFollowTheState(t *testing.T) {
 	expectError := func(text string) {
 		t.Helper()
 		host.Do(func() {
-			if _, _, err := EVPNOf(&want, nil).sync(context.Background()); err == nil || !strings.Contains(err.Error(), text) {
+			if _, _, err := EVPNOf(&want, nil).sync(context.Background(), vty.Ask); err == nil || !strings.Contains(err.Error(), text) {
 				t.Errorf("error = %v, want %q in it", err, text)
 			}
 		})

@@ -5,19 +5,24 @@
 // instance (leak.go). EVPN gives each VNI a BGP instance of its own (evpn.go). Either may come with a
 // route map that sets attributes (routemap.go), and with a graceful shutdown (shutdown.go).
 //
+// A watcher (watch.go) notices when FRR has changed, and has it checked at once.
+//
 // The package never saves FRR's configuration. It never touches peers or filters, which belong to the
 // operator.
 package frr
 
 import (
 	"context"
+	"fmt"
 	"log/slog"
 	"maps"
 	"net/netip"
+	"os"
 	"sync"
 	"time"
 
 	"ovn-bgp-agent/dataplane/state"
+	"ovn-bgp-agent/dataplane/vty"
 	"ovn-bgp-agent/pkg/task"
 )
 
@@ -27,9 +32,14 @@ const (
 	checkDelay = 500 * time.Millisecond
 
 	// While a check finds something wrong, it is repeated at intervals that grow from minRetry to
-	// maxRetry. Watching for a restart of bgpd is not enough, since other events can also end a fault.
-	minRetry = 200 * time.Millisecond
-	maxRetry = 5 * time.Second
+	// maxRetry, since the watcher does not notice every event that can end a fault. While a prefix is
+	// new, they grow only to arrivalRetry.
+	minRetry     = 200 * time.Millisecond
+	maxRetry     = 5 * time.Second
+	arrivalRetry = time.Second
+
+	// slowCheck is how long a check may take before the result of the last one counts as out of date.
+	slowCheck = 10 * time.Second
 
 	// ribTimeout is how long an announced prefix may be absent from FRR's RIB before it counts as missed
 	// by zebra.
@@ -44,6 +54,7 @@ type Keeper struct {
 	// checkNow has Run check at once, and checkSoon after checkDelay.
 	checkNow  task.Signal
 	checkSoon task.Signal
+	watcher   *watcher
 	// firstNeighbours guards the one time that Neighbours asks FRR itself.
 	firstNeighbours sync.Once
 
@@ -51,16 +62,29 @@ type Keeper struct {
 	checking sync.Mutex
 	// copiesClean is set if removeStaleCopies has succeeded since the last write. checking guards it.
 	copiesClean bool
+	// client reads the running configuration. checking guards it.
+	client vty.Client
 
 	// pruning is held while VRFs and interfaces are removed from FRR.
 	pruning sync.Mutex
 
 	// mu guards the fields below.
-	mu         sync.Mutex
-	want       Want
-	status     state.FRRStatus
-	neighbours []netip.Addr
-	loaded     LoadedClasses
+	mu               sync.Mutex
+	want             Want
+	status           state.FRRStatus
+	neighbours       []netip.Addr
+	neighbourDevices []state.Device
+	loaded           LoadedClasses
+	aggregates       aggregates
+	// unreachable is set while a daemon does not answer the watcher.
+	unreachable error
+	// checkDue is set from the moment that Run wants a check until it has the result. delayed is set if
+	// that takes too long. checkDuration is how long the last check took.
+	checkDue      bool
+	delayed       error
+	checkDuration time.Duration
+	// announcedAt has the prefixes that are newer than arrivalTime, and when each was announced.
+	announcedAt map[state.VPNPrefix]time.Time
 	// pruningPaused is set from PausePruning until the next Set.
 	pruningPaused bool
 	// absentSince has the announced prefixes that FRR's RIB lacks, and when that was first seen.
@@ -70,12 +94,15 @@ type Keeper struct {
 // New returns a Keeper, which does nothing until Run is called. The Keeper calls changed when Status,
 // Loaded or Neighbours has a new answer, or when it has found a missed prefix.
 func New(log *slog.Logger, changed func()) *Keeper {
-	return &Keeper{
-		log:       log,
-		changed:   changed,
-		checkNow:  task.NewSignal(),
-		checkSoon: task.NewSignal(),
+	k := &Keeper{
+		log:         log,
+		changed:     changed,
+		checkNow:    task.NewSignal(),
+		checkSoon:   task.NewSignal(),
+		announcedAt: map[state.VPNPrefix]time.Time{},
 	}
+	k.watcher = &watcher{keeper: k, processes: os.DirFS("/proc")}
+	return k
 }
 
 // Set replaces what is wanted of FRR, and returns without waiting for FRR. The Keeper keeps the slices
@@ -91,18 +118,22 @@ func (k *Keeper) Set(want Want) {
 	if classesChanged {
 		k.loaded = LoadedClasses{}
 	}
-	optionsChanged := want.KeepClasses != old.KeepClasses || want.Interval != old.Interval || want.Trace != old.Trace
-	traced := want.Trace || want.EVPN.claimed
+	optionsChanged := want.KeepClasses != old.KeepClasses || want.Interval != old.Interval ||
+		want.LeakHasVRF != old.LeakHasVRF
+	prefixesChanged := want.usesFRR() && !maps.Equal(want.Announced, old.Announced)
+	if prefixesChanged && old.Announced != nil {
+		k.noteArrivals(old.Announced, want.Announced)
+	}
 
 	switch {
-	case !want.sameLines(old):
+	case !want.sameSettings(old):
 		k.status.Checked = false
+		k.checkNow.Send()
+	case !want.sameLines(old):
 		k.checkNow.Send()
 	case classesChanged && len(want.Config.Classes) > 0:
 		k.checkNow.Send() // Announcements may be waiting for a new class.
-	case classesChanged || optionsChanged:
-		k.checkSoon.Send()
-	case traced && !maps.Equal(want.Announced, old.Announced):
+	case classesChanged || optionsChanged || prefixesChanged:
 		k.checkSoon.Send()
 	}
 }
@@ -111,13 +142,6 @@ func (k *Keeper) currentWant() Want {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	return k.want
-}
-
-// Status returns what the last check found. The caller must not modify it.
-func (k *Keeper) Status() state.FRRStatus {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	return k.status
 }
 
 // LoadedClasses returns the classes that FRR's route map had at the last check.
@@ -154,13 +178,14 @@ func (k *Keeper) TakeMissed() map[state.VPNPrefix]bool {
 	return missed
 }
 
-// Run checks FRR until ctx ends: after a change by Set, when bgpd stops or starts, and periodically.
+// Run checks FRR until ctx ends: after a change by Set, when the watcher asks, and periodically.
 func (k *Keeper) Run(ctx context.Context) {
+	defer k.closeSessions()
 	var wg sync.WaitGroup
 	defer wg.Wait()
-	// bgpd is watched only once something is wanted of FRR, since a node may have no FRR.
+	// FRR is watched only once something is wanted of FRR, since a node may have no FRR.
 	startWatching := sync.OnceFunc(func() {
-		wg.Go(func() { watchBGPd(ctx, k.checkNow.Send) })
+		wg.Go(func() { k.watcher.run(ctx) })
 	})
 
 	retries := task.Backoff(minRetry, maxRetry)
@@ -184,21 +209,46 @@ func (k *Keeper) Run(ctx context.Context) {
 		nextCheck = nil
 		delaying = false
 
-		k.checking.Lock()
 		want := k.currentWant()
 		if !want.usesFRR() {
-			k.checking.Unlock()
 			continue
 		}
 		startWatching()
-		ok := k.check(ctx, want)
-		k.checking.Unlock()
+		ok := k.checkInTurn(ctx)
 
-		if ok {
+		switch {
+		case ok:
 			retries.Reset()
 			nextCheck = time.After(want.Interval)
-		} else {
+		case k.hasArrivals():
+			nextCheck = time.After(min(retries.NextBackOff(), arrivalRetry))
+		default:
 			nextCheck = time.After(min(retries.NextBackOff(), want.Interval))
 		}
 	}
+}
+
+var errSlowCheck = fmt.Errorf("a check has had no result for over %s; see whether a vtysh holds FRR's lock", slowCheck)
+
+// checkInTurn runs a check once the operator's own change to FRR has ended, and returns its result.
+func (k *Keeper) checkInTurn(ctx context.Context) bool {
+	k.mu.Lock()
+	k.checkDue = true
+	k.mu.Unlock()
+	slow := time.AfterFunc(slowCheck, func() { k.setDelayed(errSlowCheck) })
+	defer slow.Stop()
+
+	k.awaitOperator(ctx, k.currentWant())
+
+	k.checking.Lock()
+	defer k.checking.Unlock()
+	want := k.currentWant()
+	return !want.usesFRR() || k.check(ctx, want)
+}
+
+func (k *Keeper) closeSessions() {
+	k.watcher.close()
+	k.checking.Lock()
+	defer k.checking.Unlock()
+	k.client.Close()
 }

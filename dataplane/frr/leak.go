@@ -15,10 +15,13 @@ import (
 
 // syncLeak is sync for a leak. After each step it reads bgpd's configuration back, because FRR can lose
 // a line without saying so.
-func (w Want) syncLeak(ctx context.Context) ([]state.Change, config, error) {
+//
+// Only bgpd needs these lines, so no other daemon gets them. A leak can therefore be restored while the
+// operator's frr-reload.py still runs, which would fail if it found mgmtd locked.
+func (w Want) syncLeak(ctx context.Context, ask askFunc) ([]state.Change, config, error) {
 	var sent []line
 	for {
-		running, steps, err := w.planLeak(ctx)
+		running, steps, err := w.planLeak(ctx, ask)
 		next := steps.next()
 		if err != nil || len(next) == 0 {
 			return changes(sent), running, err
@@ -28,7 +31,7 @@ func (w Want) syncLeak(ctx context.Context) ([]state.Change, config, error) {
 		}
 
 		sent = append(sent, next...)
-		if err := configure(ctx, allDaemons, next); err != nil {
+		if err := configure(ctx, onlyBGPd, next); err != nil {
 			return changes(sent), running, fmt.Errorf("configure FRR: %w", err)
 		}
 	}
@@ -36,8 +39,8 @@ func (w Want) syncLeak(ctx context.Context) ([]state.Change, config, error) {
 
 // planLeak returns bgpd's running configuration, and the steps that it needs to have the wanted leak.
 // If w has no router ID, planLeak stores that of FRR's default instance in w.
-func (w *Want) planLeak(ctx context.Context) (config, sequence, error) {
-	running, err := readConfig(ctx, onlyBGPd)
+func (w *Want) planLeak(ctx context.Context, ask askFunc) (config, sequence, error) {
+	running, err := readConfig(ctx, ask, onlyBGPd)
 	if err != nil {
 		return nil, nil, err
 	}

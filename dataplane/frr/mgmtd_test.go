@@ -48,7 +48,7 @@ func TestReadingSparesTheOperatorsBatch(t *testing.T) {
 
 	read := make(chan error, 1)
 	go h.Do(func() {
-		_, err := readAllDaemons(t.Context())
+		_, err := readAllDaemons(t.Context(), vty.Ask)
 		read <- err
 	})
 	h.frr.Mgmtd.WaitLog("Lock already taken")

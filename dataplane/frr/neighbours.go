@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"ovn-bgp-agent/dataplane/state"
+	"ovn-bgp-agent/dataplane/vty"
 )
 
 // firstNeighboursTimeout is how long a bgpd that hangs may hold up the first pass.
@@ -22,19 +23,27 @@ func (k *Keeper) Neighbours() []netip.Addr {
 	return k.neighbours
 }
 
+// NeighbourDevices is like Neighbours, for the devices of the peers that have no address.
+func (k *Keeper) NeighbourDevices() []state.Device {
+	k.firstNeighbours.Do(k.readNeighbours)
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	return k.neighbourDevices
+}
+
 func (k *Keeper) readNeighbours() {
 	ctx, cancel := context.WithTimeout(context.Background(), firstNeighboursTimeout)
 	defer cancel()
-	running, err := readConfig(ctx, onlyBGPd)
+	running, err := readConfig(ctx, vty.Ask, onlyBGPd)
 	if err == nil {
 		k.updateNeighbours(running, nil)
 	}
 }
 
-// updateNeighbours stores the addresses of the peers, and reports whether they have changed. A peer
-// that came in through "bgp listen range" is not in the configuration, only in connected.
+// updateNeighbours stores the addresses and devices of the peers, and reports whether they have changed.
+// A peer that came in through "bgp listen range" is not in the configuration, only in connected.
 func (k *Keeper) updateNeighbours(running config, connected []state.FRRPeer) bool {
-	names := running.neighbourNames()
+	names, devices := running.neighbours()
 	for _, peer := range connected {
 		names = append(names, peer.Name)
 	}
@@ -51,21 +60,27 @@ func (k *Keeper) updateNeighbours(running config, connected []state.FRRPeer) boo
 
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	changed := !slices.Equal(addresses, k.neighbours)
+	changed := !slices.Equal(addresses, k.neighbours) || !slices.Equal(devices, k.neighbourDevices)
 	k.neighbours = addresses
+	k.neighbourDevices = devices
 	return changed
 }
 
-// neighbourNames returns the name in each "neighbor" line of the default instance.
-func (c config) neighbourNames() []string {
+// neighbours returns the name in each "neighbor" line of the default instance. It also returns, sorted,
+// those of the names that are devices.
+func (c config) neighbours() (names []string, devices []state.Device) {
 	as, _ := c.defaultAS()
 	instance := instanceNode(as, "")
-	var names []string
 	for l := range c {
 		words := strings.Fields(l.command)
-		if l.node == instance && len(words) > 1 && words[0] == "neighbor" {
-			names = append(names, words[1])
+		if l.node != instance || len(words) < 3 || words[0] != "neighbor" {
+			continue
+		}
+		names = append(names, words[1])
+		if _, err := netip.ParseAddr(words[1]); err != nil && words[2] == "interface" {
+			devices = append(devices, state.Device(words[1]))
 		}
 	}
-	return names
+	slices.Sort(devices)
+	return names, slices.Compact(devices)
 }

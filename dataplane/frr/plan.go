@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"ovn-bgp-agent/dataplane/state"
+	"ovn-bgp-agent/dataplane/vty"
 )
 
 // Plan returns the lines that a Keeper would send for want, and sends none. It leaves out the removal
@@ -14,7 +15,7 @@ func Plan(ctx context.Context, want Want) ([]state.Change, error) {
 	if want.Config.Leak.VRF == "" {
 		return want.EVPN.plan(ctx)
 	}
-	_, steps, err := want.planLeak(ctx)
+	_, steps, err := want.planLeak(ctx, vty.Ask)
 	return changes(slices.Concat(steps...)), err
 }
 

@@ -29,7 +29,7 @@ func (k *Keeper) syncEVPN(ctx context.Context, want Want) ([]state.Change, confi
 
 	withoutPruning := evpn
 	withoutPruning.prune = false
-	sent, running, err := withoutPruning.sync(ctx)
+	sent, running, err := withoutPruning.sync(ctx, k.client.Ask)
 	if len(evpn.removals(running.index())) == 0 {
 		return sent, running, err
 	}
@@ -40,7 +40,7 @@ func (k *Keeper) syncEVPN(ctx context.Context, want Want) ([]state.Change, confi
 		k.checkSoon.Send()
 		return sent, running, err
 	}
-	removed, running, err := evpn.sync(ctx)
+	removed, running, err := evpn.sync(ctx, k.client.Ask)
 	return append(sent, removed...), running, err
 }
 

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"ovn-bgp-agent/dataplane/state"
+	"ovn-bgp-agent/dataplane/vty"
 )
 
 // Cleanup removes the agent's lines from the running configuration, and returns what it removed.
@@ -22,14 +23,14 @@ func Cleanup(ctx context.Context, was state.FRR, left EVPN) ([]state.Change, err
 	case was.Leak.VRF != "":
 		done, err = removeLeak(ctx, was)
 	case left.claimed:
-		done, _, err = left.sync(ctx)
+		done, _, err = left.sync(ctx, vty.Ask)
 	default:
 		return nil, nil
 	}
 	if err != nil {
 		return done, err
 	}
-	removed, err := removeStaleCopies(ctx)
+	removed, err := removeStaleCopies(ctx, vty.Ask)
 	return append(done, changes(removed)...), err
 }
 
@@ -37,7 +38,7 @@ func removeLeak(ctx context.Context, was state.FRR) ([]state.Change, error) {
 	var running config
 	sent, err := configureAndVerify(ctx, allDaemons, func() ([]line, error) {
 		var err error
-		running, err = readConfig(ctx, onlyBGPd)
+		running, err = readConfig(ctx, vty.Ask, onlyBGPd)
 		return running.leakRemovals(was), err
 	})
 	instance := instanceNode(was.AS, was.Leak.VRF)

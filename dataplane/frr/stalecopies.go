@@ -29,13 +29,13 @@ func agentRouteMap(node string) string {
 
 // removeStaleCopies removes from mgmtd and zebra whatever they have of the agent's route maps and
 // bgpd does not. It returns the lines that it sent. It never writes to bgpd, so it changes no route.
-func removeStaleCopies(ctx context.Context) ([]line, error) {
+func removeStaleCopies(ctx context.Context, ask askFunc) ([]line, error) {
 	return configureAndVerify(ctx, daemonsBesideBGPd, func() ([]line, error) {
-		original, err := readConfig(ctx, onlyBGPd)
+		original, err := readConfig(ctx, ask, onlyBGPd)
 		if err != nil {
 			return nil, err
 		}
-		copies, err := readConfig(ctx, daemonsBesideBGPd)
+		copies, err := readConfig(ctx, ask, daemonsBesideBGPd)
 		if err != nil {
 			return nil, err
 		}

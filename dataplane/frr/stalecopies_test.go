@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"ovn-bgp-agent/dataplane/state"
+	"ovn-bgp-agent/dataplane/vty"
 	"ovn-bgp-agent/test/lab"
 )
 
@@ -148,8 +149,8 @@ func TestRouteMapIsRestoredInARestartedBGPd(t *testing.T) {
 	want := &state.State{FRR: state.FRR{Classes: []state.Class{tagged}}}
 	want.Claims.EVPN = true
 	restore := func(ctx context.Context) error {
-		_, _, syncErr := EVPNOf(want, nil).sync(ctx)
-		running, err := readConfig(ctx, onlyBGPd)
+		_, _, syncErr := EVPNOf(want, nil).sync(ctx, vty.Ask)
+		running, err := readConfig(ctx, vty.Ask, onlyBGPd)
 		if lacking := running.missing(entryOf(tagged)); len(lacking) > 0 {
 			return fmt.Errorf("bgpd lacks %q", lacking)
 		}

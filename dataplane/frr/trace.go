@@ -13,16 +13,11 @@ import (
 	"ovn-bgp-agent/dataplane/state"
 )
 
-// This file asks bgpd which stage an announced prefix has reached: whether it is in the RIB of its
+// This file works out which stage an announced prefix has reached: whether it is in the RIB of its
 // VRF, whether there is a peer to send it to, and whether it has passed a peer's export filter.
+// traceleak.go and traceevpn.go ask bgpd for the facts.
 
-// summary is the answer to "show bgp summary json".
-type summary struct {
-	IPv4 familySummary `json:"ipv4Unicast"`
-	IPv6 familySummary `json:"ipv6Unicast"`
-}
-
-// familySummary has the peers of one address family, by name.
+// familySummary has the peers of one address family, by name, from "show bgp summary json".
 type familySummary struct {
 	Peers map[string]struct {
 		State string `json:"state"`
@@ -44,6 +39,13 @@ func canAskAbout(peer state.FRRPeer) bool {
 // EVPN, a prefix without a VNI is looked for in all VNIs.
 func (k *Keeper) Trace(ctx context.Context, p state.VPNPrefix) (state.FRRStage, []state.PeerTrace, error) {
 	want := k.currentWant()
+	if !want.usesFRR() {
+		return "", nil, nil
+	}
+	// A daemon that hangs would only make the caller wait.
+	if err := k.unreachableError(); err != nil {
+		return "", nil, err
+	}
 	prefixes := []state.VPNPrefix{p}
 	if want.EVPN.claimed {
 		prefixes = nil
@@ -54,22 +56,26 @@ func (k *Keeper) Trace(ctx context.Context, p state.VPNPrefix) (state.FRRStage, 
 		}
 	}
 
-	stages, peers, err := want.trace(ctx, prefixes)
-	traces := make([]state.PeerTrace, len(peers))
-	for i, peer := range peers {
-		traces[i] = state.PeerTrace{
-			Name:  peer.Name,
-			State: strings.ToLower(peer.State),
-			Sent:  peer.Sent > 0,
-		}
+	t, err := want.trace(ctx, prefixes, k.knownAggregates())
+	if err != nil {
+		return "", nil, err
 	}
-	return leastAdvanced(stages), traces, err
+	var traces []state.PeerTrace
+	for _, peer := range t.sortedPeers() {
+		traces = append(traces, state.PeerTrace{
+			Name:      peer.Name,
+			State:     strings.ToLower(peer.State),
+			Sent:      peer.Sent > 0,
+			Aggregate: t.aggregateSent[peer.Name],
+		})
+	}
+	return leastAdvanced(t.stages), traces, nil
 }
 
 // leastAdvanced returns the earliest of the stages, or "" if there are none.
 func leastAdvanced(stages map[state.VPNPrefix]state.FRRStage) state.FRRStage {
 	reached := slices.Collect(maps.Values(stages))
-	for _, stage := range []state.FRRStage{state.NotInRIB, state.NoPeer, state.Filtered, state.Sent} {
+	for _, stage := range []state.FRRStage{state.VNIDown, state.NotInRIB, state.NoPeer, state.Filtered, state.Sent} {
 		if slices.Contains(reached, stage) {
 			return stage
 		}
@@ -77,101 +83,110 @@ func leastAdvanced(stages map[state.VPNPrefix]state.FRRStage) state.FRRStage {
 	return ""
 }
 
-// traceLeak returns the stage of each prefix that is announced through a leak from vrf, and the peers
-// of the default instance.
-func traceLeak(
-	ctx context.Context, vrf state.Device, announced []state.VPNPrefix,
-) (map[state.VPNPrefix]state.FRRStage, []state.FRRPeer, error) {
-	reply, err := show[summary](ctx, "show bgp summary json")
-	if err != nil {
-		return nil, nil, err
-	}
-	t := leakTrace{
-		vrf:    vrf,
-		stages: make(map[state.VPNPrefix]state.FRRStage, len(announced)),
-		peers:  map[string]state.FRRPeer{},
-	}
-	if err := t.addFamily(ctx, state.IPv4, reply.IPv4, announced); err != nil {
-		return nil, nil, err
-	}
-	if err := t.addFamily(ctx, state.IPv6, reply.IPv6, announced); err != nil {
-		return nil, nil, err
-	}
+// tracer collects what bgpd says of some announced prefixes.
+type tracer struct {
+	aggregates aggregates
+	// inRIB reports whether the BGP instance that redistributes a prefix has it.
+	inRIB func(state.VPNPrefix) bool
 
-	var peers []state.FRRPeer
-	for _, name := range slices.Sorted(maps.Keys(t.peers)) {
-		peers = append(peers, t.peers[name])
-	}
-	return t.stages, peers, nil
-}
-
-// leakTrace collects the results of traceLeak over both address families.
-type leakTrace struct {
-	vrf    state.Device
 	stages map[state.VPNPrefix]state.FRRStage
 	peers  map[string]state.FRRPeer
+	// aggregateSent has, for each peer that was sent a prefix only inside an aggregate, one such aggregate.
+	aggregateSent map[string]netip.Prefix
 }
 
-// addFamily traces those announced prefixes that are of one family.
-func (t leakTrace) addFamily(
-	ctx context.Context, family state.Family, summary familySummary, announced []state.VPNPrefix,
-) error {
-	prefixes := slices.DeleteFunc(slices.Clone(announced), func(p state.VPNPrefix) bool {
-		return state.FamilyOf(p.Prefix.Addr()) != family
-	})
+func newTracer(known aggregates) *tracer {
+	return &tracer{
+		aggregates:    known,
+		stages:        map[state.VPNPrefix]state.FRRStage{},
+		peers:         map[string]state.FRRPeer{},
+		aggregateSent: map[string]netip.Prefix{},
+	}
+}
 
+// sentTo asks bgpd what it has sent a peer. The result reports whether that includes a prefix.
+type sentTo func(peer string) (isSent func(state.VPNPrefix) bool, err error)
+
+// addFamily adds the peers of one BGP address family, and the stages of prefixes that leave in it.
+func (t *tracer) addFamily(summary familySummary, prefixes []state.VPNPrefix, sentTo sentTo) error {
 	// unsentStage is the stage of a prefix that is in the RIB, but was sent to no peer.
 	unsentStage := state.NoPeer
 	for name, session := range summary.Peers {
 		peer := state.FRRPeer{Name: name, State: session.State, Sent: t.peers[name].Sent}
 		if len(prefixes) > 0 && canAskAbout(peer) {
 			unsentStage = state.Filtered
-			sent, err := advertisedRoutes(ctx, name, family)
+			isSent, err := sentTo(name)
 			if err != nil {
 				return err
 			}
-			for _, p := range prefixes {
-				if sent[p.Prefix] != nil {
-					t.stages[p] = state.Sent
-					peer.Sent++
-				}
-			}
+			peer.Sent += t.markSent(name, prefixes, isSent)
 		}
 		t.peers[name] = peer
 	}
 
-	unsent := slices.DeleteFunc(prefixes, func(p state.VPNPrefix) bool { return t.stages[p] == state.Sent })
-	if len(unsent) == 0 {
-		return nil
-	}
-	rib, err := readRIB(ctx, t.vrf, family)
-	if err != nil {
-		return err
-	}
-	for _, p := range unsent {
-		t.stages[p] = unsentStage
-		if rib[p.Prefix] == nil {
+	for _, p := range prefixes {
+		switch {
+		case t.stages[p] == state.Sent:
+		case t.inRIB(p):
+			t.stages[p] = unsentStage
+		default:
 			t.stages[p] = state.NotInRIB
 		}
 	}
 	return nil
 }
 
-// advertisedRoutes returns the routes of a family that have passed a peer's export filter.
-func advertisedRoutes(ctx context.Context, peer string, family state.Family) (routeTable, error) {
-	type advertised struct {
-		Routes routeTable `json:"advertisedRoutes"`
+// markSent marks the prefixes that a peer was sent, by themselves or inside an aggregate, and counts them.
+func (t *tracer) markSent(peer string, prefixes []state.VPNPrefix, isSent func(state.VPNPrefix) bool) int {
+	count := 0
+	for _, p := range prefixes {
+		if !isSent(p) {
+			aggregate, found := t.aggregates.around(p, isSent)
+			// A prefix that bgpd lacks does not keep the aggregate alive.
+			if !found || !t.inRIB(p) {
+				continue
+			}
+			t.aggregateSent[peer] = aggregate
+		}
+		t.stages[p] = state.Sent
+		count++
 	}
-	command := fmt.Sprintf("show bgp %s unicast neighbors %s advertised-routes json", family, peer)
-	reply, err := show[advertised](ctx, command)
-	return reply.Routes, err
+	return count
 }
 
-// readRIB returns the routes of a family in the BGP instance of a VRF.
-func readRIB(ctx context.Context, vrf state.Device, family state.Family) (routeTable, error) {
-	type rib struct {
-		Routes routeTable `json:"routes"`
+func (t *tracer) sortedPeers() []state.FRRPeer {
+	var peers []state.FRRPeer
+	for _, name := range slices.Sorted(maps.Keys(t.peers)) {
+		peers = append(peers, t.peers[name])
 	}
-	reply, err := show[rib](ctx, fmt.Sprintf("show bgp vrf %s %s unicast json", vrf, family))
-	return reply.Routes, err
+	return peers
+}
+
+// ribs reads the RIBs of BGP instances during one trace, each on first use.
+type ribs struct {
+	tables map[ribName]routeTable
+	// err is the first failure to read one.
+	err error
+}
+
+type ribName struct {
+	vrf    state.Device
+	family state.Family
+}
+
+// has reports whether the BGP instance of a VRF has a prefix.
+func (r *ribs) has(ctx context.Context, vrf state.Device, prefix netip.Prefix) bool {
+	name := ribName{vrf, state.FamilyOf(prefix.Addr())}
+	if _, read := r.tables[name]; !read && r.err == nil {
+		type rib struct {
+			Routes routeTable `json:"routes"`
+		}
+		reply, err := show[rib](ctx, fmt.Sprintf("show bgp vrf %s %s unicast json", vrf, name.family))
+		r.tables[name] = reply.Routes
+		// bgpd refuses the command for a VRF that has no instance yet, and so no routes either.
+		if !answered(err) {
+			r.err = err
+		}
+	}
+	return r.tables[name][prefix] != nil
 }

@@ -64,12 +64,13 @@ type OnLinkPrefix struct {
 
 // FRRStatus is what the last check of FRR found.
 type FRRStatus struct {
-	// Checked is unset until FRR has been asked.
+	// Checked is unset until FRR has been asked about the present settings and prefixes.
 	Checked bool `json:"checked"`
-	// Error says why FRR does not hold the wanted configuration.
+	// Error says why FRR does not hold the wanted configuration, or why that cannot be told.
 	Error string    `json:"error,omitempty"`
 	Peers []FRRPeer `json:"peers,omitempty"`
-	// Stages says how far each announcement has come, for those that FRR was asked about.
+	// Stages says how far each announcement has come, for those that FRR was asked about. A new
+	// one that is still on its way to a peer has no stage.
 	Stages map[VPNPrefix]FRRStage `json:"advertised,omitempty"`
 	// Writes counts the checks that had to change FRR's configuration.
 	Writes uint64 `json:"writes"`
@@ -88,12 +89,14 @@ type FRRStage string
 
 // The stages of an announcement in FRR.
 const (
+	// VNIDown means that the prefix's VNI is not up in bgpd.
+	VNIDown FRRStage = "vni-down"
 	// NotInRIB means that bgpd does not have the prefix.
 	NotInRIB FRRStage = "not-in-rib"
 	// NoPeer means that bgpd has the prefix, but no established session.
 	NoPeer FRRStage = "no-peer"
 	// Filtered means that sessions are established, but no peer was sent the prefix.
 	Filtered FRRStage = "filtered"
-	// Sent means that at least one peer was sent the prefix.
+	// Sent means that at least one peer was sent the prefix, or an aggregate around it.
 	Sent FRRStage = "sent"
 )

@@ -31,4 +31,6 @@ type PeerTrace struct {
 	// State is the BGP state in lower case.
 	State string `json:"state"`
 	Sent  bool   `json:"sent"`
+	// Aggregate is set if the peer was sent the prefix only inside this aggregate.
+	Aggregate netip.Prefix `json:"aggregate,omitzero"`
 }

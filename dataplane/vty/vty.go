@@ -87,11 +87,13 @@ func Absent(err error) bool {
 	return errors.Is(err, syscall.ENOENT) || errors.Is(err, syscall.ECONNREFUSED)
 }
 
+var errEnded = errors.New("it has ended the session")
+
 // Session is a connection to one daemon, in the privileged mode that "enable" enters.
 type Session struct {
 	daemon Daemon
 	conn   net.Conn
-	// detachContext stops the context of Dial from closing conn.
+	// detachContext stops the context of endWith from closing conn.
 	detachContext func() bool
 	// lockRequested is set once Configure has been called.
 	lockRequested bool
@@ -99,6 +101,8 @@ type Session struct {
 	waitedForLock bool
 	// broken is set once the daemon has failed to answer a command.
 	broken bool
+	// sent counts the commands that the session has sent.
+	sent uint64
 }
 
 // Dial opens a session. The session ends when it is closed or when ctx ends.
@@ -109,13 +113,18 @@ func Dial(ctx context.Context, d Daemon) (*Session, error) {
 		return nil, err
 	}
 	s := &Session{daemon: d, conn: conn}
-	s.detachContext = context.AfterFunc(ctx, func() { conn.Close() })
+	s.endWith(ctx)
 
 	if _, err := s.Run("enable"); err != nil {
 		s.Close()
 		return nil, err
 	}
 	return s, nil
+}
+
+// endWith has the connection closed when ctx ends, unless detachContext is called before.
+func (s *Session) endWith(ctx context.Context) {
+	s.detachContext = context.AfterFunc(ctx, func() { s.conn.Close() })
 }
 
 // Configure enters configuration mode. In mgmtd it also takes the configuration lock, which a batch
@@ -164,7 +173,11 @@ func (s *Session) Run(command string) (string, error) {
 	if strings.ContainsAny(command, "\x00\r\n") {
 		return "", fmt.Errorf("%q is more than one command", command)
 	}
+	s.sent++
 	reply, status, err := s.exchange(command)
+	if errors.Is(err, io.EOF) || errors.Is(err, syscall.EPIPE) || errors.Is(err, syscall.ECONNRESET) {
+		err = errEnded
+	}
 	if err != nil {
 		s.broken = true
 		return "", fmt.Errorf("%s did not answer %q: %w", s.daemon, command, err)

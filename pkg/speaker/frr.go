@@ -1,6 +1,7 @@
 package speaker
 
 import (
+	"cmp"
 	"context"
 	"strings"
 
@@ -34,6 +35,7 @@ func (FRR) Close() error { return nil }
 
 // UnsentReasons has, for each stage in FRR, the reason why a prefix at that stage has reached no peer.
 var UnsentReasons = map[state.FRRStage]string{
+	state.VNIDown:  "its VNI is not up in bgpd",
 	state.NotInRIB: "it is in the kernel, but not in FRR's RIB",
 	state.NoPeer:   "FRR has no established session for its family",
 	state.Filtered: "it is in FRR's RIB, but no peer is sent it; check the export filter",
@@ -44,10 +46,17 @@ func (FRR) Report(health state.Health) Report {
 	frr := health.FRR
 	report := Report{
 		Speaker: status.Speaker{Kind: string(config.SpeakerFRR), Error: frr.Error},
-		Unsent:  func(p state.VPNPrefix) string { return UnsentReasons[frr.Stages[p]] },
 	}
 	if !frr.Checked {
-		report.Error = "it has not been checked yet"
+		report.Error = cmp.Or(frr.Error, "it has not been checked yet")
+	}
+	cannotTell := report.Error != ""
+	report.Unsent = func(p state.VPNPrefix) string {
+		stage, asked := frr.Stages[p]
+		if !asked && cannotTell {
+			return "FRR has not confirmed that a peer is sent it"
+		}
+		return UnsentReasons[stage]
 	}
 	for _, peer := range frr.Peers {
 		report.Peers = append(report.Peers, status.Peer{

@@ -148,3 +148,37 @@ func (f *FRR) askBGPd(command string) ([]byte, error) {
 	}
 	return reply, nil
 }
+
+// Reload runs frr-reload.py as "systemctl reload frr" does, which makes the running
+// configuration that of frr.conf. It returns the script's log, and fails if the script does.
+func (f *FRR) Reload() (string, error) {
+	return f.host.Try("sh", "-c",
+		"/usr/lib/frr/frr-reload.py --reload --stdout --bindir /usr/bin --confdir /etc/frr --rundir /run/frr /etc/frr/frr.conf 2>&1")
+}
+
+// AddToFile appends lines to frr.conf. They take effect with [FRR.Reload] or [FRR.Start].
+func (f *FRR) AddToFile(format string, args ...any) {
+	f.host.t.Helper()
+	const file = "/etc/frr/frr.conf"
+	f.host.WriteFile(file, f.host.ReadFile(file)+fmt.Sprintf(format, args...)+"\n")
+}
+
+// RestartGracefully kills the daemons and starts them again. As under watchfrr, some time
+// passes before frr.conf is loaded. Peers keep the routes if the file asks for graceful restart.
+func (f *FRR) RestartGracefully(daemons ...*Process) {
+	f.host.t.Helper()
+	for _, p := range slices.Backward(daemons) {
+		p.Kill()
+	}
+	for _, p := range daemons {
+		p.Start()
+	}
+	time.Sleep(4 * time.Second)
+	f.Start()
+}
+
+// Daemons returns the daemons that [FRR.Start] starts, in that order.
+func (f *FRR) Daemons() []*Process { return f.daemons }
+
+// GracefulRestart is the part of frr.conf with which a node's peers keep its routes while bgpd restarts.
+var GracefulRestart = fmt.Sprintf("router bgp %d\n bgp graceful-restart\n bgp graceful-restart preserve-fw-state\nexit", NodeAS)
