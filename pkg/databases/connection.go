@@ -96,6 +96,7 @@ func (c *Connection) Status() status.Database {
 		Schema:      s.Schema,
 		Disabled:    s.Disabled,
 		SilentSince: s.SilentSince,
+		BehindSince: s.BehindSince,
 		Rows:        s.Rows,
 	}
 }

@@ -26,36 +26,31 @@ func (s *session) probeInterval() time.Duration {
 	return min(maxProbeInterval, s.opts.SilenceTimeout/4)
 }
 
+// followLoop holds the state of session.follow.
+type followLoop struct {
+	*session
+	store Store
+	// nextProbe, nextPrune and pauseEnd are the times from which the server is to be probed, the conditions
+	// are to be pruned, and clauses may be added.
+	nextProbe, nextPrune, pauseEnd time.Time
+}
+
 // follow gives the store each update, and keeps the conditions equal to the store's
 // needs, until the session fails. Every round ends in a request, which also serves as
 // the probe of the server.
 func (s *session) follow(store Store) error {
-	nextProbe := time.Now().Add(s.probeInterval())
-	nextPrune := time.Now().Add(s.opts.PruneInterval)
-	var pauseEnd time.Time
-
+	f := &followLoop{
+		session:   s,
+		store:     store,
+		nextProbe: time.Now().Add(s.probeInterval()),
+		nextPrune: time.Now().Add(s.opts.PruneInterval),
+	}
+	defer s.sub.lag.reset()
 	for {
-		wait := time.Until(nextProbe)
-		if !s.sub.conditions.CoverAll(store.Needs()) {
-			wait = min(wait, time.Until(pauseEnd))
-		}
-		s.awaitInput(wait, store.NeedsChanged())
+		s.awaitInput(f.idleTime(), store.NeedsChanged())
 
-		now := time.Now()
-		err := s.applyBatch(store, func() error {
-			if now.After(nextPrune) {
-				nextPrune = now.Add(s.opts.PruneInterval)
-				if err := s.prune(store); err != nil {
-					return err
-				}
-			}
-			if now.After(nextProbe) {
-				nextProbe = now.Add(s.probeInterval())
-				return s.refreshLastTransaction()
-			}
-			return nil
-		})
-		if err != nil {
+		paused := time.Now().Before(f.pauseEnd)
+		if err := f.catchUp(); err != nil {
 			return err
 		}
 
@@ -63,43 +58,87 @@ func (s *session) follow(store Store) error {
 		// hurry, and starts sooner on this thread than on one that has yet to be woken.
 		runtime.Gosched()
 
-		if now.After(pauseEnd) {
-			took, err := s.addClauses(store)
-			if err != nil {
+		if !paused {
+			if err := f.addClauses(); err != nil {
 				return err
 			}
-			pause := min(pauseFactor*took, maxPause)
-			pauseEnd = time.Now().Add(pause)
 		}
 	}
+}
+
+// idleTime returns how long the session may wait for an update before it has something to ask.
+func (f *followLoop) idleTime() time.Duration {
+	needing := !f.sub.conditions.CoverAll(f.store.Needs())
+	f.sub.lag.setNeeding(needing)
+	switch {
+	case f.sub.lag.isLate():
+		return 0 // Only another request shows whether the server has recovered.
+	case needing:
+		return min(time.Until(f.nextProbe), time.Until(f.pauseEnd))
+	}
+	return time.Until(f.nextProbe)
+}
+
+// catchUp applies the updates that have arrived, and prunes and probes if it is time to.
+func (f *followLoop) catchUp() error {
+	now := time.Now()
+	return f.measureBatch(func() error {
+		if now.After(f.nextPrune) {
+			f.nextPrune = now.Add(f.opts.PruneInterval)
+			if err := f.prune(); err != nil {
+				return err
+			}
+		}
+		if now.After(f.nextProbe) {
+			f.nextProbe = now.Add(f.probeInterval())
+			return f.refreshLastTransaction()
+		}
+		return nil
+	})
 }
 
 // prune drops the clauses that the store no longer needs, and adds any that it lacks.
-func (s *session) prune(store Store) error {
-	needs := store.Needs().Conditions().simplified()
-	if maps.Equal(needs, s.sub.conditions) {
+func (f *followLoop) prune() error {
+	needs := f.store.Needs().Conditions().simplified()
+	if maps.Equal(needs, f.sub.conditions) {
 		return nil
 	}
-	return s.changeConditions(needs)
+	return f.changeConditions(needs)
 }
 
-// addClauses adds clauses until they cover the store's needs, which may grow with each batch
-// of new rows. It returns the time that it spent on the batches.
-func (s *session) addClauses(store Store) (took time.Duration, err error) {
+// addClauses adds clauses until they cover the store's needs, which may grow with each batch of new
+// rows, and then starts a pause. While the cloud keeps changing, that may never be. So each batch
+// goes to the store at once, and the pruning and probing go on in between.
+func (f *followLoop) addClauses() error {
+	var took time.Duration
 	for {
-		needs := store.Needs()
-		if s.sub.conditions.CoverAll(needs) {
-			return took, nil
+		needs := f.store.Needs()
+		if f.sub.conditions.CoverAll(needs) {
+			f.pauseEnd = time.Now().Add(min(pauseFactor*took, maxPause))
+			return nil
 		}
+
 		began := time.Now()
-		err := s.applyBatch(store, func() error {
-			return s.changeConditions(s.sub.conditionsCovering(needs))
-		})
+		err := f.measureBatch(func() error { return f.changeConditions(f.sub.conditionsCovering(needs)) })
 		if err != nil {
-			return 0, err
+			return err
 		}
+		f.sub.lag.setNeeding(false)
 		took += time.Since(began)
+
+		if now := time.Now(); now.After(f.nextProbe) || now.After(f.nextPrune) {
+			if err := f.catchUp(); err != nil {
+				return err
+			}
+		}
 	}
+}
+
+// measureBatch calls applyBatch, and tells the lagMeter how long that takes.
+func (f *followLoop) measureBatch(requests func() error) error {
+	f.sub.lag.beginBatch()
+	defer f.sub.lag.endBatch()
+	return f.applyBatch(f.store, requests)
 }
 
 // applyBatch runs some requests, and gives the store all changes that arrive meanwhile

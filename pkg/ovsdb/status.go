@@ -19,6 +19,9 @@ type Status struct {
 	// SilentSince is set while the server in use leaves probes unanswered.
 	// Options.OnStatus is not called when it changes.
 	SilentSince time.Time
+	// BehindSince is set while the Store waits for changes that the server already has. It is when the
+	// longest of those waits began. Options.OnStatus is not called when it changes.
+	BehindSince time.Time
 	// Remote is the server in use, or the whole list while there is none.
 	Remote string
 	// Error says why there is no connection. It is empty until an attempt fails.
@@ -43,6 +46,7 @@ func (c *Conn) Status() Status {
 	status := c.status
 	if status.Connected {
 		status.SilentSince = c.session.silentSince()
+		status.BehindSince = c.session.sub.lag.behindSince()
 		status.Rows = int(c.session.rowCount.Load())
 	}
 	return status
@@ -100,6 +104,7 @@ func (c *Conn) setDisconnected(failures []string) {
 	}
 	status.Connected = false
 	status.SilentSince = time.Time{}
+	status.BehindSince = time.Time{}
 	status.Remote = c.opts.Remote
 	status.Error = reason
 	status.Unreachable = len(known) == len(failures)

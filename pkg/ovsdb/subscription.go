@@ -23,6 +23,8 @@ type subscription struct {
 	// halfApplied is set while the conditions or the cached rows are ahead of the Store.
 	// If the session fails then, the next one must download everything.
 	halfApplied bool
+	// lag is the only field that another goroutine may use.
+	lag lagMeter
 }
 
 // A monitor is one OVSDB monitor, with the rows that it has been sent.
