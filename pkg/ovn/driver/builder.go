@@ -172,9 +172,7 @@ func (b *Builder) finishSubnets() (subnets []intent.Subnet) {
 	for _, s := range b.subnets {
 		subnets = append(subnets, s.Subnet)
 	}
-	slices.SortFunc(subnets, func(x, y intent.Subnet) int {
-		return cmp.Or(x.Prefix.Compare(y.Prefix), cmp.Compare(x.VPN.VNI, y.VPN.VNI))
-	})
+	slices.SortFunc(subnets, compareSubnets)
 	return subnets
 }
 
@@ -203,6 +201,14 @@ func (b *Builder) finish() intent.Intent {
 		Unmapped:        b.unmapped,
 		Faults:          slices.Compact(b.faults), // A faulty row may have been reached on several paths.
 	}
+}
+
+func compareAddresses(a, b intent.Address) int {
+	return cmp.Or(a.IP.Compare(b.IP), cmp.Compare(a.VPN.VNI, b.VPN.VNI))
+}
+
+func compareSubnets(a, b intent.Subnet) int {
+	return cmp.Or(a.Prefix.Compare(b.Prefix), cmp.Compare(a.VPN.VNI, b.VPN.VNI))
 }
 
 func compareOrigins(a, b intent.Origin) int {

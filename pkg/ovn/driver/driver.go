@@ -11,7 +11,7 @@
 //  4. The Builder resolves duplicates, and sorts the result into an intent.Intent.
 //
 // A Tracker records the look-ups of step 3, so that only an update that touches one of them
-// causes a new pass.
+// causes a new pass. While rows are missing, each change of the Intent waits for its own (hold.go).
 //
 // These packages use three terms of their own:
 //
@@ -44,9 +44,8 @@ type Driver interface {
 	// Intent calls Follow, and returns what the chassis should make reachable. The result
 	// depends only on the arguments and on the rows of the last complete transaction.
 	//
-	// While requested rows are still on their way, the Intent may lack something new, but it
-	// never drops anything for lack of a row. The error is intent.ErrNotLoaded,
-	// intent.ErrAwaitingRows or intent.ErrEmpty.
+	// While requested rows are still on their way, the prefixes that depend on them stay as they were
+	// in the last Intent. The error is intent.ErrNotLoaded, intent.ErrAwaitingRows or intent.ErrEmpty.
 	Intent(intent.Chassis, intent.Policy) (intent.Intent, error)
 
 	// Explain lists the rows that hold an address, each with the reason why the address is or is

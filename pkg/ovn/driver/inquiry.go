@@ -37,7 +37,7 @@ func (s *store) Inquiry(about Subject) *Inquiry {
 	q.New = s.New
 	q.Changed = func(*monitoredTables) {}
 	q.Select = func(t *monitoredTables) ovsdb.Needs {
-		n := newNeeds(t.answered)
+		n := newNeeds(t.answered, t.missing)
 		for _, holder := range q.holders {
 			n.Keep(holder)
 		}

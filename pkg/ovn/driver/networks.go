@@ -109,6 +109,8 @@ func (b *Builder) finishNetworks(networks []intent.Network) []intent.Network {
 		subnets := b.subnetsInUse[networks[i].ID]
 		networks[i].Subnets = slices.SortedFunc(slices.Values(subnets), netip.Prefix.Compare)
 	}
-	slices.SortStableFunc(networks, func(x, y intent.Network) int { return cmp.Compare(x.ID, y.ID) })
+	slices.SortStableFunc(networks, compareNetworks)
 	return networks
 }
+
+func compareNetworks(a, b intent.Network) int { return cmp.Compare(a.ID, b.ID) }

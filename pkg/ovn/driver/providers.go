@@ -91,6 +91,7 @@ func (b *Builder) RequireSubnetPorts(
 	}
 
 	// Only when both answers are in is it known which networks have neither kind of port.
+	n = n.For(providerSubnets, stepProviderSubnets)
 	metadataAnswered := n.Require(ovsdb.Equals(portTable, "type", typeMetadata))
 	gatewaysAnswered := n.Require(ovsdb.IncludesPairs(portTable, "external_ids", "neutron:device_owner", gatewayOwner))
 	if !metadataAnswered || !gatewaysAnswered {
@@ -99,7 +100,7 @@ func (b *Builder) RequireSubnetPorts(
 
 	for _, segment := range segments {
 		if !subnets.hasMetadataOrGateway(segment.SwitchKey) {
-			n.Require(allPortsOf(segment.SwitchKey))
+			n.For(Networks, stepProviderSubnets).Next().Require(allPortsOf(segment.SwitchKey))
 		}
 	}
 }
@@ -150,13 +151,15 @@ func (b *Builder) finishProviderSubnets() []intent.ProviderSubnet {
 		s.External = external[s.Network]
 	}
 
-	slices.SortFunc(b.providerSubnets, func(x, y intent.ProviderSubnet) int {
-		return cmp.Or(
-			x.Prefix.Compare(y.Prefix),
-			cmp.Compare(x.Network, y.Network),
-			cmp.Compare(x.Physnet, y.Physnet),
-			cmp.Compare(x.VLAN, y.VLAN),
-		)
-	})
+	slices.SortFunc(b.providerSubnets, compareProviderSubnets)
 	return slices.Compact(b.providerSubnets)
+}
+
+func compareProviderSubnets(x, y intent.ProviderSubnet) int {
+	return cmp.Or(
+		x.Prefix.Compare(y.Prefix),
+		cmp.Compare(x.Network, y.Network),
+		cmp.Compare(x.Physnet, y.Physnet),
+		cmp.Compare(x.VLAN, y.VLAN),
+	)
 }

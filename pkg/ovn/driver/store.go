@@ -3,6 +3,7 @@ package driver
 import (
 	"net/netip"
 	"reflect"
+	"sync"
 	"sync/atomic"
 
 	"ovn-bgp-agent/pkg/ovn/intent"
@@ -11,15 +12,15 @@ import (
 )
 
 // This file joins a driver's Tables to the OVSDB monitor. It stores the rows that arrive, says which
-// further rows are needed, and derives an Intent when the rows allow it. The Tracker (tracker.go) tells
-// which updates can change that Intent.
+// further rows are needed, and derives an Intent as far as the rows allow it (hold.go). The Tracker
+// (tracker.go) tells which updates can change that Intent.
 
 // New returns a Driver for a database. It calls newTables for empty Tables at each download.
 func New(db ovsdb.Database, newTables func(*Tracker) Tables) Driver {
 	s := &store{db: db, changed: task.NewSignal(), selectionChanged: task.NewSignal()}
 	s.New = func() *monitoredTables {
 		tracker := newTracker()
-		return &monitoredTables{Tables: newTables(tracker), tracker: tracker}
+		return &monitoredTables{Tables: newTables(tracker), tracker: tracker, missing: new(missingRows)}
 	}
 	s.Replica.Changed = func(t *monitoredTables) {
 		if !t.tracker.upToDate {
@@ -44,8 +45,10 @@ type store struct {
 
 	// The Replica's lock guards the fields below.
 
-	// lastIntent is the latest Intent that was returned, or nil.
-	lastIntent *intent.Intent
+	// lastIntent is the latest Intent that was derived. It outlives the Tables, and so spans a new download.
+	lastIntent intent.Intent
+	// started is set once an Intent has been returned.
+	started bool
 	// buffers are those of the latest Builder.
 	buffers buffers
 }
@@ -78,14 +81,12 @@ type monitoredTables struct {
 	request   *request
 	selection *selection
 
-	// mayWithdrawWrongly is set if the rows or the configuration have changed since the last time that
-	// every needed clause was answered. Something exposed may then depend on a row that is still
-	// on its way, as when a floating IP has moved to a new port.
-	//
-	// A change to the Southbound bindings alone does not set it, since the Tables then still have
-	// all rows that the last Intent was derived from. So a port that leaves the chassis is withdrawn
-	// even while the Northbound database is unreachable.
-	mayWithdrawWrongly bool
+	// rowsChanged is set if a row has changed since the last request was worked out.
+	rowsChanged bool
+
+	// missing describes the unanswered clauses of the last request, and holds the changes that wait for them.
+	missing *missingRows
+	holds   holds
 }
 
 // Add stores a changed row, or notes that the server has answered new conditions.
@@ -95,7 +96,7 @@ func (t *monitoredTables) Add(change ovsdb.Change) {
 		t.answered = answered.Conditions
 		return
 	}
-	t.mayWithdrawWrongly = true
+	t.rowsChanged = true
 	t.Tables.Add(change)
 }
 
@@ -105,17 +106,24 @@ func (t *monitoredTables) requestFor(s *selection) *request {
 		return t.request
 	}
 
-	n := newNeeds(t.answered)
+	n := newNeeds(t.answered, t.missing)
 	if s != nil {
 		t.Needs(n, newBuilder(), s.chassis, s.policy)
 	}
 
-	if n.complete() {
-		t.mayWithdrawWrongly = false
-	} else if !t.mayWithdrawWrongly {
-		configChanged := !reflect.DeepEqual(s.withoutBindings(), t.selection.withoutBindings())
-		t.mayWithdrawWrongly = configChanged
+	n.missing.noteRestarts(t.missing, n.clauses)
+	t.missing = n.missing
+
+	// After a change of the configuration or of the chassis's own row, everything waits anew.
+	configChanged := t.selection != s && !reflect.DeepEqual(s.withoutBindings(), t.selection.withoutBindings())
+	if configChanged || t.missing.requires(wholeIntent) {
+		t.holds = holds{rowsChanged: t.missing.now}
 	}
+	if t.rowsChanged {
+		t.holds.rowsChanged = t.missing.now
+		t.rowsChanged = false
+	}
+
 	t.request = n.request
 	t.selection = s
 	return t.request
@@ -142,26 +150,39 @@ func (s *store) Intent(chassis intent.Chassis, policy intent.Policy) (in intent.
 	return in, err
 }
 
-// safeIntent derives an Intent, unless rows that are still on their way could make it wrong.
+// safeIntent derives an Intent, in which nothing has changed that rows still on their way could make wrong.
 func (s *store) safeIntent(t *monitoredTables, chassis intent.Chassis, policy intent.Policy) (intent.Intent, error) {
-	request := t.requestFor(s.selection.Load())
-
-	// The first Intent must be complete. It has no predecessor to be compared with, and the node
-	// may still announce prefixes from before the agent's start.
-	isFirst := s.lastIntent == nil
-	if request.lacksRequired || (request.lacksAdditions && isFirst) {
+	missing := t.requestFor(s.selection.Load()).missing
+	if missing.requires(wholeIntent) || missing.requires(Networks) && t.Empty() {
 		return t.awaitRows()
 	}
 
-	in, err := s.decide(t, chassis, policy)
+	draft, err := s.decide(t, chassis, policy)
 	if err != nil {
 		return intent.Intent{}, err
 	}
-	if request.lacksAdditions && t.mayWithdrawWrongly && withdraws(s.lastIntent, &in) {
+	s.lastIntent = t.holds.apply(missing, &s.lastIntent, draft, t.departed(chassis, policy))
+
+	// The node may still announce prefixes from before the agent's start. The first Intent must have all of them.
+	if !s.started && !t.holds.caughtUp() {
 		return t.awaitRows()
 	}
-	s.lastIntent = new(in)
-	return in, nil
+	s.started = true
+
+	// An answer may end a wait without changing any row.
+	if len(t.holds.changes) > 0 {
+		t.tracker.upToDate = false
+	}
+	return s.lastIntent, nil
+}
+
+// departed returns the test of Departures, which it prepares only if it is used.
+func (t *monitoredTables) departed(chassis intent.Chassis, policy intent.Policy) func(*intent.Address) bool {
+	departures, known := t.Tables.(Departures)
+	test := sync.OnceValue(func() func(*intent.Address) bool {
+		return departures.Departed(newBuilder(), chassis, policy)
+	})
+	return func(a *intent.Address) bool { return known && t.holds.backlogEnd != 0 && test()(a) }
 }
 
 // awaitRows gives no Intent for now, and makes the next update signal Changed, whatever it touches.
@@ -185,33 +206,6 @@ func (s *store) decide(t *monitoredTables, chassis intent.Chassis, policy intent
 	t.Decide(b, chassis, policy)
 	s.buffers = b.buffers
 	return b.finish(), nil
-}
-
-// withdraws reports whether the next Intent lacks an address or a subnet of the last.
-func withdraws(last, next *intent.Intent) bool {
-	kept := make(map[exposedPrefix]bool, len(next.Addresses))
-	forEachPrefix(next, func(p exposedPrefix) { kept[p] = true })
-
-	lacksOne := false
-	forEachPrefix(last, func(p exposedPrefix) { lacksOne = lacksOne || !kept[p] })
-	return lacksOne
-}
-
-// exposedPrefix identifies an address or a subnet of an Intent.
-type exposedPrefix struct {
-	prefix  netip.Prefix
-	vpn     intent.VPN
-	network intent.NetworkID
-}
-
-func forEachPrefix(in *intent.Intent, visit func(exposedPrefix)) {
-	for i := range in.Addresses {
-		a := &in.Addresses[i]
-		visit(exposedPrefix{a.VPNPrefix().Prefix, a.VPN, a.Network})
-	}
-	for _, s := range in.Subnets {
-		visit(exposedPrefix{s.Prefix, s.VPN, s.Network})
-	}
 }
 
 func (s *store) Find(id string) (intent.Resource, []netip.Addr) { return find(&s.Replica, id) }

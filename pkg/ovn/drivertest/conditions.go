@@ -13,67 +13,123 @@ import (
 	"ovn-bgp-agent/pkg/ovn/intent"
 )
 
-// CheckConditions is a property test that a driver requests all the rows that it needs. It compares a driver that
-// gets only the rows that it requests with one that has the whole database.
+// A Churn adds one more thing to a case, such as a router or a floating IP. The number n tells it from the others.
+type Churn func(c Case, n int) Case
+
+const (
+	// maxWait is the number of round trips after which the Intent must show a change.
+	maxWait = 14
+	// churnLifetime is the number of round trips for which the things of a Churn stay.
+	churnLifetime = maxWait + 2
+)
+
+// CheckConditions is a property test that a driver requests all the rows that it needs, and is right while they are
+// on their way. It compares a driver that gets only the rows that it requests with one that has the whole database.
 //
-// The database changes from one random case to another, at times while requested rows are still on their way. No
-// Intent in between may expose a prefix too soon, or withdraw a prefix that the new case still has. Once all rows
-// have arrived, the two Intents must be equal.
-func CheckConditions(t *testing.T, newDriver func() driver.Driver, cases []Case) {
+// The database changes from one random case to another, often before the rows of the last have arrived. Some of the
+// churns add something at every round trip, so that the conditions never settle. At times the driver gets a new
+// download, or is replaced as by a restart of the agent. See observer for what must hold throughout.
+func CheckConditions(t *testing.T, newDriver func() driver.Driver, cases []Case, churns ...Churn) {
 	t.Helper()
 	useFixedSeed(t)
 	rapid.Check(t, func(t *rapid.T) {
-		d := newDriver()
-		server := Serve(d, nil)
-		var exposed []string
+		s := &scenario{t: t, newDriver: newDriver, driver: newDriver(), observer: newObserver(t)}
+		s.server = Serve(s.driver, nil)
 
-		for range 20 {
-			c := drawCase(t, cases)
-			want, wantErr := c.intentOf(Load(newDriver(), c.Rows))
-			server.Replace(c.Rows)
-
-			// With few steps, the next case comes before all rows of this one have arrived.
-			for steps := rapid.IntRange(0, 12).Draw(t, "steps"); steps >= 0; steps-- {
-				got, err := c.intentOf(d)
-				if err == nil {
-					now := prefixesOf(got)
-					checkTransition(t, c.Name, exposed, now, prefixesOf(want))
-					exposed = now
-				}
-
-				conditionsChanged := server.Step()
-				if conditionsChanged {
-					continue
-				}
-				if !reflect.DeepEqual(got, want) || !errors.Is(err, wantErr) {
-					t.Fatalf("%s:\nrequested rows %+v, %v\nwhole database %+v, %v", c.Name, got, err, want, wantErr)
-				}
-				break
-			}
+		// Most runs have no churn. They are quicker, and so try more pairs of cases.
+		caseCount := 20
+		if len(churns) > 0 && rapid.IntRange(0, 3).Draw(t, "has churn") == 3 {
+			s.churns = rapid.SliceOfN(rapid.SampledFrom(churns), 1, 2).Draw(t, "churns")
+			caseCount = 4
+		}
+		for range caseCount {
+			s.run(drawCase(t, cases))
 		}
 	})
 }
 
-// checkTransition checks that a change of the exposed prefixes, from before to now, only moves towards the final ones.
-func checkTransition(t *rapid.T, name string, before, now, final []string) {
-	for _, prefix := range now {
-		if !slices.Contains(final, prefix) {
-			t.Fatalf("%s: %s is exposed too soon", name, prefix)
-		}
+// scenario is one run of CheckConditions.
+type scenario struct {
+	t         *rapid.T
+	newDriver func() driver.Driver
+	driver    driver.Driver
+	server    *Server
+	observer  *observer
+
+	churns []Churn
+	// churned counts what each of the churns has added.
+	churned int
+	// current is the case with the churns' additions, and want the result of a driver that has all its rows.
+	current Case
+	want    intent.Intent
+	wantErr error
+}
+
+// run replaces the database with a case, and takes a random number of round trips.
+func (s *scenario) run(c Case) {
+	s.observer.startCase(c.Name)
+	s.change(c)
+
+	switch rapid.IntRange(0, 15).Draw(s.t, "interruption") {
+	case 14:
+		s.server.Reload(rapid.IntRange(0, 4).Draw(s.t, "round trips of the download"))
+	case 15:
+		s.driver = s.newDriver()
+		s.server = Serve(s.driver, s.current.Rows)
+		s.observer.restart()
 	}
-	for _, prefix := range before {
-		if slices.Contains(final, prefix) && !slices.Contains(now, prefix) {
-			t.Fatalf("%s: %s is withdrawn for lack of a row", name, prefix)
+
+	for trips := rapid.IntRange(0, 2*maxWait).Draw(s.t, "round trips"); trips >= 0; trips-- {
+		got, err := s.observe()
+		conditionsChanged := s.server.Step()
+		s.observer.roundTrip()
+
+		switch {
+		case len(s.churns) > 0:
+			if rapid.Bool().Draw(s.t, "a pass between the answer and the next change") {
+				_, _ = s.observe() // The observer has checked the result.
+			}
+			s.change(c)
+		case conditionsChanged:
+		case !reflect.DeepEqual(got, s.want) || !errors.Is(err, s.wantErr):
+			s.t.Fatalf("%s:\nrequested rows %+v, %v\nwhole database %+v, %v", c.Name, got, err, s.want, s.wantErr)
+		default:
+			s.observer.settled()
+			return
 		}
 	}
 }
 
-// prefixesOf lists the addresses and subnets of an Intent.
-func prefixesOf(in intent.Intent) []string {
-	in.Faults = nil
-	lines := Lines(in)
-	for i, line := range lines {
-		lines[i], _, _ = strings.Cut(line, " ")
+// change sets the database to a case, with the next addition of each churn.
+func (s *scenario) change(c Case) {
+	s.churned++
+	for i, churn := range s.churns {
+		for n := max(0, s.churned-churnLifetime); n < s.churned; n++ {
+			c = churn(c, n%100+100*i)
+		}
 	}
-	return lines
+
+	s.current = c
+	s.want, s.wantErr = c.intentOf(Load(s.newDriver(), c.Rows))
+	s.observer.setTruth(s.want, s.wantErr)
+	s.server.Replace(c.Rows)
+}
+
+func (s *scenario) observe() (intent.Intent, error) {
+	got, err := s.current.intentOf(s.driver)
+	s.observer.check(got, err)
+	return got, err
+}
+
+// Bind returns the case with one more port that is bound here and up, if it has Southbound bindings.
+func (c Case) Bind(port string) Case {
+	if c.Bound == nil {
+		return c
+	}
+	c.Bound = new(*c.Bound)
+	position, _ := slices.BinarySearchFunc(c.Bound.Ports, port, func(b intent.Binding, port string) int {
+		return strings.Compare(b.Port, port)
+	})
+	c.Bound.Ports = slices.Insert(slices.Clone(c.Bound.Ports), position, intent.Binding{Port: port, Up: true})
+	return c
 }

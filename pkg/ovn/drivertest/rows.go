@@ -109,3 +109,15 @@ func Apply(d driver.Driver, changes ...ovsdb.Change) (signalled bool) {
 		return false
 	}
 }
+
+// Update returns a copy in which the row of a type with a UUID has been edited, if there is such a row.
+func Update[R any](rows Rows, id string, edit func(*R)) Rows {
+	for i, row := range slices.Backward(rows) {
+		if r, isOfType := row.(*R); isOfType && ovsdb.UUIDOf(row) == id {
+			rows = slices.Clone(rows)
+			rows[i] = Edit(r, edit)
+			break
+		}
+	}
+	return rows
+}

@@ -44,6 +44,36 @@ func (s *Server) Step() (changed bool) {
 	return true
 }
 
+// Reload gives the store a new download, as after a lost connection. It starts from no conditions, and commits
+// after some round trips, whether or not the store has all that it needs by then.
+func (s *Server) Reload(roundTrips int) {
+	store := s.store
+	loader := store.Load()
+	s.store = download{store, loader}
+	s.conditions = ovsdb.Conditions{}
+	s.sent = nil
+	s.send()
+	for range roundTrips {
+		s.Step()
+	}
+	loader.Commit()
+	s.store = store
+}
+
+// download makes a Loader look like its Store.
+type download struct {
+	ovsdb.Store
+	loader ovsdb.Loader
+}
+
+func (d download) Needs() ovsdb.Needs { return d.loader.Needs() }
+
+func (d download) Apply(batch []ovsdb.Change) {
+	for _, change := range batch {
+		d.loader.Add(change)
+	}
+}
+
 // maxSteps is far more than the length of any chain of references.
 const maxSteps = 30
 
@@ -72,9 +102,10 @@ func (s *Server) Holds(id string) bool {
 func (s *Server) send() {
 	var batch []ovsdb.Change
 	selected := map[string]ovsdb.Model{}
+	clauses := s.clausesByColumn()
 	for _, key := range slices.Sorted(maps.Keys(s.rows)) {
 		row := s.rows[key]
-		if !s.selects(row) {
+		if !s.selects(row, clauses) {
 			continue
 		}
 		selected[key] = row
@@ -93,8 +124,20 @@ func (s *Server) send() {
 	s.store.Apply(batch)
 }
 
+// clausesByColumn returns the conditions by table and column, so that each column of a row is read only once.
+func (s *Server) clausesByColumn() map[string]map[string][]ovsdb.Clause {
+	clauses := map[string]map[string][]ovsdb.Clause{}
+	for c := range s.conditions {
+		if clauses[c.Table] == nil {
+			clauses[c.Table] = map[string][]ovsdb.Clause{}
+		}
+		clauses[c.Table][c.Column] = append(clauses[c.Table][c.Column], c)
+	}
+	return clauses
+}
+
 // selects reports whether the conditions select a row.
-func (s *Server) selects(row ovsdb.Model) bool {
+func (s *Server) selects(row ovsdb.Model, clauses map[string]map[string][]ovsdb.Clause) bool {
 	table, monitored := tableOf(s.store, row)
 	if monitored && table.Rows == ovsdb.Fixed {
 		return true
@@ -107,12 +150,16 @@ func (s *Server) selects(row ovsdb.Model) bool {
 	}
 
 	// A test gives the answer to a ReferrerOf clause as a row of its own.
-	referrer, isReferrer := row.(*ovsdb.Referrer)
-	for c := range s.conditions {
-		if isReferrer && c.Kind == ovsdb.KindReferrer && c.Value == referrer.UUID {
-			return true
+	if referrer, isReferrer := row.(*ovsdb.Referrer); isReferrer {
+		for c := range s.conditions {
+			if c.Kind == ovsdb.KindReferrer && c.Value == referrer.UUID {
+				return true
+			}
 		}
-		if monitored && c.Table == table.Name && matches(row, c) {
+	}
+	for column, onColumn := range clauses[table.Name] {
+		set, pairs := columnOf(row, column)
+		if slices.ContainsFunc(onColumn, func(c ovsdb.Clause) bool { return columnMatches(set, pairs, c) }) {
 			return true
 		}
 	}
@@ -122,6 +169,11 @@ func (s *Server) selects(row ovsdb.Model) bool {
 // matches reports whether a row of a clause's table matches the clause.
 func matches(row ovsdb.Model, c ovsdb.Clause) bool {
 	set, pairs := columnOf(row, c.Column)
+	return columnMatches(set, pairs, c)
+}
+
+// columnMatches is like matches, for the result of columnOf.
+func columnMatches(set []string, pairs map[string]string, c ovsdb.Clause) bool {
 	switch c.Kind {
 	case ovsdb.KindEquals, ovsdb.KindEqualsUUID:
 		return slices.Equal(set, []string{c.Value})

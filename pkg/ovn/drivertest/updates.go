@@ -73,8 +73,8 @@ func CheckUpdates(t *testing.T, newDriver func() driver.Driver, cases []Case) {
 			signalled = false
 		}
 
-		checkAddresses(t, live, c, have)
-		checkSubnets(t, have)
+		checkReferences(t, have)
+		checkExplanations(t, live, c, have)
 	})
 }
 
@@ -129,8 +129,9 @@ func (db *randomDatabase) change(t *rapid.T) (batch []ovsdb.Change) {
 	return batch
 }
 
-// checkAddresses checks what package intent promises about the addresses of every Intent, and that Explain agrees.
-func checkAddresses(t *rapid.T, d driver.Driver, c Case, in intent.Intent) {
+// checkReferences checks what package intent promises about every Intent.
+func checkReferences(t *rapid.T, in intent.Intent) {
+	checkSubnets(t, in)
 	for i, a := range in.Addresses {
 		if i > 0 && compareAddresses(in.Addresses[i-1], a) >= 0 {
 			t.Errorf("%s is repeated or out of order", a.IP)
@@ -147,7 +148,12 @@ func checkAddresses(t *rapid.T, d driver.Driver, c Case, in intent.Intent) {
 		if a.TenantSubnet.IsValid() && !slices.ContainsFunc(in.Subnets, isItsSubnet) {
 			t.Errorf("%s is behind %s, which is not one of the subnets", a.IP, a.TenantSubnet)
 		}
+	}
+}
 
+// checkExplanations checks that Explain agrees with an Intent.
+func checkExplanations(t *rapid.T, d driver.Driver, c Case, in intent.Intent) {
+	for _, a := range in.Addresses {
 		verdicts := d.Explain(a.IP, c.chassis(), c.policy())
 		if len(verdicts) == 0 || !strings.HasPrefix(verdicts[0].Why, "exposed") {
 			t.Errorf("%s is exposed, but explained as %v", a.IP, verdicts)

@@ -144,7 +144,7 @@ func (t *dhcpTable) requireSubnetsOf(n driver.Needs, switchName string) {
 	for _, id := range t.usedBySwitch.Values(switchName) {
 		options := driver.RequireRow(n, tableDHCP, t.Table, id)
 		if options != nil && options.perPort {
-			n.Require(ovsdb.IncludesPairs(tableDHCP, "external_ids", "subnet_id", options.subnetID))
+			n.Next().Require(ovsdb.IncludesPairs(tableDHCP, "external_ids", "subnet_id", options.subnetID))
 		}
 	}
 }

@@ -104,12 +104,13 @@ func (t *evpnTables) Needs(n driver.Needs, b *driver.Builder, chassis intent.Cha
 
 	d := t.newEVPNDecider(r.decider)
 	d.addEVPNNetworks()
+	ports := n.For(driver.Networks, driver.StepNetwork).Next().Next() // The switches have taken two steps.
 	for _, segment := range d.segmentsOfSharedVNIs() {
-		n.Require(portsOfSwitch(segment.SwitchKey))
+		ports.Require(portsOfSwitch(segment.SwitchKey))
 	}
 	for switchName := range d.providers {
-		n.Require(portsOfSwitch(switchName))
-		t.dhcp.requireSubnetsOf(n, switchName)
+		ports.Require(portsOfSwitch(switchName))
+		t.dhcp.requireSubnetsOf(ports.Next(), switchName)
 	}
 
 	r.needPlacedHere(n)

@@ -94,7 +94,7 @@ var evpnCases = []drivertest.Case{
 func TestEVPN(t *testing.T) { drivertest.Run(t, NewEVPN, evpnCases) }
 
 func TestTheRequestedRowsGiveTheWholeDatabasesIntentWithEVPN(t *testing.T) {
-	drivertest.CheckConditions(t, NewEVPN, evpnCases)
+	drivertest.CheckConditions(t, NewEVPN, evpnCases, churns...)
 }
 
 func TestAnyUpdatesEndInTheColdStartIntentWithEVPN(t *testing.T) {

@@ -64,10 +64,11 @@ func portsOfSwitch(name string) ovsdb.Clause { return driver.PortsOfSwitch(table
 func (r *requester) needLocalnets(n driver.Needs) {
 	answered := n.Require(ovsdb.Equals(tablePort, "type", "localnet"))
 	localnets := r.localnets.All(driver.AllRows)
+	network := n.For(driver.Networks, driver.StepNetwork)
 	for _, port := range localnets {
 		// Logical_Switch.ports is too long to monitor, so the server is asked once which switch lists the port.
-		n.Require(ovsdb.ReferrerOf(tableSwitch, "ports", port.ID))
-		driver.RequireRow(n, tableSwitch, r.switches, r.switchUUIDOf(port))
+		network.Require(ovsdb.ReferrerOf(tableSwitch, "ports", port.ID))
+		driver.RequireRow(network.Next(), tableSwitch, r.switches, r.switchUUIDOf(port))
 	}
 
 	// Without any switch, a cloud that merely has no provider network would look like an empty database.
@@ -123,9 +124,9 @@ func (r *requester) needBoundPorts(n driver.Needs) {
 
 		// The row has not arrived yet, so only its name tells which table it is in.
 		case isRedirect || strings.HasPrefix(name, routerPortPrefix):
-			n.Add(ovsdb.Equals(tableRouterPort, "name", name))
+			n.For(driver.Owner(name), driver.StepToRouter).Add(ovsdb.Equals(tableRouterPort, "name", name))
 		default:
-			n.Add(portNamed(name))
+			n.For(driver.Owner(name), driver.StepWorkload).Add(portNamed(name))
 		}
 	}
 }
@@ -136,7 +137,7 @@ func (r *requester) needNorthboundPlacement(n driver.Needs) {
 	n.Require(ovsdb.NotEmpty(tablePort, "parent_name"))
 	for _, host := range r.hosts {
 		for _, port := range r.portsByHost.All(host) {
-			r.needParents(n, port)
+			r.needOwnParents(n, port, driver.StepWorkload)
 		}
 	}
 
@@ -233,8 +234,14 @@ func (r *requester) needPort(n driver.Needs, name string) *port {
 // needParents requires the parents of a subport or a virtual port. The port may be nil.
 func (r *requester) needParents(n driver.Needs, p *port) {
 	if p != nil {
-		driver.RequireParents(&p.Port, func(name string) *driver.Port { return r.needPort(n, name).shared() })
+		require := func(n driver.Needs, name string) *driver.Port { return r.needPort(n, name).shared() }
+		driver.RequireParents(n, &p.Port, require)
 	}
+}
+
+// needOwnParents requires the parents of a port for the port's own addresses, after the step that has found it.
+func (r *requester) needOwnParents(n driver.Needs, p *port, foundAt driver.Step) {
+	r.needParents(n.For(driver.Owner(p.Name), foundAt).Next(), p)
 }
 
 // needWorkload requests the parents of a workload, its floating IPs, and their routers.
@@ -244,11 +251,12 @@ func (r *requester) needWorkload(n driver.Needs, p *port) {
 	}
 	r.seenWorkloads[p] = true
 
-	r.needParents(n, p)
-	n.Add(ovsdb.Equals(tableNAT, "logical_port", p.Name))
+	r.needOwnParents(n, p, driver.StepWorkload)
+	n.For(driver.Nobody, driver.StepToRouter).Add(ovsdb.Equals(tableNAT, "logical_port", p.Name))
 	for _, fip := range r.fipsByPort.All(p.Name) {
 		r.needRouterOfNAT(n, fip)
-		driver.RequireRow(n, tableRouterPort, r.routerPorts, fip.gatewayPort)
+		driver.RequireRow(n.For(driver.Owner(fip.Name), driver.StepLink), tableRouterPort, r.routerPorts, fip.gatewayPort)
+		n.Depend(&fip.Row, driver.Owner(p.Name))
 	}
 }
 
@@ -256,8 +264,9 @@ func (r *requester) needWorkload(n driver.Needs, p *port) {
 func (r *requester) needRouterOfPort(n driver.Needs, port *routerPort) {
 	if router := r.routerOf(port); router != nil {
 		r.needRouter(n, router)
+		n.Depend(&port.Row, driver.Owner(router.ID))
 	} else {
-		n.Add(ovsdb.IncludesUUID(tableRouter, "ports", port.ID))
+		n.For(driver.Owner(port.Name), driver.StepToRouter).Next().Add(ovsdb.IncludesUUID(tableRouter, "ports", port.ID))
 	}
 }
 
@@ -265,8 +274,9 @@ func (r *requester) needRouterOfPort(n driver.Needs, port *routerPort) {
 func (r *requester) needRouterOfNAT(n driver.Needs, fip *nat) {
 	if router := r.routerOfNAT(fip); router != nil {
 		r.needRouter(n, router)
+		n.Depend(&fip.Row, driver.Owner(router.ID))
 	} else {
-		n.Add(ovsdb.IncludesUUID(tableRouter, "nat", fip.ID))
+		n.For(driver.Nobody, driver.StepToRouter).Next().Add(ovsdb.IncludesUUID(tableRouter, "nat", fip.ID))
 	}
 }
 
@@ -277,11 +287,12 @@ func (r *requester) needRouter(n driver.Needs, router *router) {
 	}
 	r.seenRouters[router] = true
 
+	n = n.For(driver.Owner(router.ID), driver.StepLink)
 	n.Keep(ovsdb.ByUUID(tableRouter, router.ID))
 	for _, id := range r.portsOfRouter.Members(router.ID) {
 		port := driver.RequireRow(n, tableRouterPort, r.routerPorts, id)
 		if port != nil {
-			r.needPort(n, port.switchPortName())
+			r.needPort(n.Next(), port.switchPortName())
 		}
 	}
 }
@@ -306,6 +317,10 @@ func (r *requester) needGateways(n driver.Needs, ports []*routerPort) {
 		r.needLoadBalancers(n, router)
 		r.needNATRows(n, router)
 		r.needFIPTargets(n, router)
+		for _, iface := range r.interfacesOf(router.router) {
+			n.Depend(iface.Row, driver.Owner(router.ID))
+			n.Depend(iface.Row, snatRulesOf(router))
+		}
 	}
 }
 
@@ -313,14 +328,14 @@ func (r *requester) needGateways(n driver.Needs, ports []*routerPort) {
 func (r *requester) needTenantPorts(n driver.Needs) {
 	switches := slices.DeleteFunc(r.out.TenantSwitches(), func(name string) bool { return r.wholeSwitches[name] })
 	for _, name := range switches {
-		n.Add(portsOfSwitch(name))
+		n.For(driver.Owner(intent.NetworkOfSwitch(name)), driver.StepBehindRouter).Add(portsOfSwitch(name))
 		r.wholeSwitches[name] = true
 	}
 
 	// The parents come second, so that a parent on any of those switches gets no clause of its own.
 	for _, name := range switches {
 		for _, port := range r.workloadsBySwitch.All(name) {
-			r.needParents(n, port)
+			r.needOwnParents(n, port, driver.StepTarget)
 		}
 	}
 }
@@ -328,14 +343,19 @@ func (r *requester) needTenantPorts(n driver.Needs) {
 // needLoadBalancers requests a router's load balancers and the ports of their VIPs. It has to take the whole
 // table, since a row lists its routers in one string, and OVSDB cannot match part of a string.
 func (r *requester) needLoadBalancers(n driver.Needs, router *localRouter) {
-	n.Add(ovsdb.All(tableLoadBalancer))
+	n.For(driver.Nobody, driver.StepBehindRouter).Add(ovsdb.All(tableLoadBalancer))
 	for _, lb := range r.loadBalancersByRouter.All(routerID(router.Name)) {
-		r.needPort(n, lb.vipPort)
+		r.needPort(n.For(driver.Owner(lb.Name), driver.StepTarget), lb.vipPort)
+		n.Depend(&lb.Row, driver.Owner(router.ID))
 	}
 }
 
+// snatRulesOf returns the owner of the NAT rows that a router's tenant subnets wait for.
+func snatRulesOf(router *localRouter) driver.Owner { return driver.Owner("SNAT of " + router.ID) }
+
 // needNATRows requests all NAT rows that a router lists.
 func (r *requester) needNATRows(n driver.Needs, router *localRouter) {
+	n = n.For(snatRulesOf(router), driver.StepBehindRouter)
 	for _, id := range r.nats.ofRouter.Members(router.ID) {
 		clause := ovsdb.ByUUID(tableNAT, id)
 		switch {
@@ -351,30 +371,34 @@ func (r *requester) needNATRows(n driver.Needs, router *localRouter) {
 
 // needFIPTargets requires the ports that a router's centralised floating IPs lead to.
 func (r *requester) needFIPTargets(n driver.Needs, router *localRouter) {
-	tenantPortsPending := r.tenantPortsPending(n, router)
+	awaitedPorts := r.awaitedTenantPorts(n, router)
 	servedVIPs := r.exposeLoadBalancers(router)
 	for _, fip := range r.nats.atGateway(router.router, servedVIPs) {
+		n.Depend(&fip.Row, driver.Owner(router.ID))
+		owner := driver.Owner(fip.Name)
 		missing := fip.targetPort != "" && r.portsByName.First(fip.targetPort) == nil
-		if missing && tenantPortsPending {
+		if missing && len(awaitedPorts) > 0 {
 			// The port will probably arrive with the rest of its switch, which saves a clause of its own.
-			n.DelayIntent()
+			n.For(owner, driver.StepBehindRouter).Require(awaitedPorts[0])
 			continue
 		}
-		r.needParents(n, r.needPort(n, fip.targetPort))
+		target := n.For(owner, driver.StepTarget)
+		r.needParents(target.Next(), r.needPort(target, fip.targetPort))
 	}
 }
 
-// tenantPortsPending reports whether all ports of one of a router's switches have been requested, and have not
-// arrived yet.
-func (r *requester) tenantPortsPending(n driver.Needs, router *localRouter) bool {
+// awaitedTenantPorts returns the clauses for all ports of a router's switches, if none of them is answered yet.
+// So only a router that is new on this chassis has any.
+func (r *requester) awaitedTenantPorts(n driver.Needs, router *localRouter) (awaited []ovsdb.Clause) {
 	for _, iface := range r.interfacesOf(router.router) {
 		if !r.wholeSwitches[iface.SwitchKey] {
 			continue
 		}
-		answered := n.Keep(portsOfSwitch(iface.SwitchKey))
-		if !answered {
-			return true
+		clause := portsOfSwitch(iface.SwitchKey)
+		if answered := n.Keep(clause); answered {
+			return nil
 		}
+		awaited = append(awaited, clause)
 	}
-	return false
+	return awaited
 }

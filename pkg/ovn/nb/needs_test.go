@@ -12,7 +12,7 @@ import (
 )
 
 func TestTheRequestedRowsGiveTheWholeDatabasesIntent(t *testing.T) {
-	drivertest.CheckConditions(t, New, slices.Concat(portCases, floatingIPCases, routerCases, balancerCases, bindingCases, faultCases))
+	drivertest.CheckConditions(t, New, slices.Concat(portCases, floatingIPCases, routerCases, balancerCases, bindingCases, faultCases), churns...)
 }
 
 // node is a driver whose conditions have settled, and which has given an Intent.
@@ -99,9 +99,7 @@ func TestAPortThatLeavesIsWithdrawnWhileTheDatabaseIsAway(t *testing.T) {
 func TestAFloatingIPThatMovesToANewPortIsNotWithdrawn(t *testing.T) {
 	n := settled(t, elsewhere.With(tenantVM, distributedFIP), intent.Policy{}, nil, fipLine)
 	n.Replace(elsewhere.With(tenantVM, vm("new", "net", "198.18.0.6/24"), drivertest.Edit(distributedFIP, func(r *natRow) { r.LogicalPort = new("new") })))
-	if _, err := n.intent(nil); !errors.Is(err, intent.ErrAwaitingRows) {
-		t.Errorf("error = %v", err)
-	}
+	n.expect(nil, fipLine)
 	n.Settle()
 	n.expect(nil, fipLine)
 }

@@ -106,11 +106,27 @@ func (t *evpnTables) Needs(n driver.Needs, b *driver.Builder, chassis intent.Cha
 	d := t.newEVPNDecider(r.decider)
 	needGateways := func(n driver.Needs, gateways []*binding) {
 		r.needRoutersOf(n, gateways)
+		r.needRivalGateways(n, gateways)
 		d.exposeAnnotatedRouters(gateways)
 		r.needTenantPorts(n)
 	}
 	needGateways(n, t.gatewaysByChassis.All(r.self.ID))
 	needGateways(n.Prefetch(), r.needStandbyGateways(n))
+}
+
+// needRivalGateways makes each gateway and its subnets wait for the annotations of the other gateways, since the
+// first gateway with a VNI decides its AS.
+func (r *requester) needRivalGateways(n driver.Needs, gateways []*binding) {
+	const annotations driver.Owner = "annotations of the gateways"
+	for _, gateway := range gateways {
+		r.needPort(n.For(annotations, driver.StepLink), gateway.switchSideName())
+	}
+	for _, gateway := range gateways {
+		n.Depend(&gateway.Row, annotations)
+		for _, iface := range r.interfacesOf(gateway.datapath) {
+			n.Depend(iface.Row, annotations)
+		}
+	}
 }
 
 // evpnDecider is a decider that exposes only what is annotated.

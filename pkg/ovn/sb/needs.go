@@ -76,7 +76,7 @@ func portsOfDatapath(id string) ovsdb.Clause { return ovsdb.EqualsUUID(tableBind
 func (r *requester) needLocalnets(n driver.Needs) {
 	answered := n.Require(ovsdb.Equals(tableBinding, "type", typeLocalnet))
 	for _, port := range r.localnets.All(driver.AllRows) {
-		r.needDatapath(n, port.datapath)
+		r.needDatapath(n.For(driver.Networks, driver.StepNetwork), port.datapath)
 		r.hasLocalnet[port.datapath] = true
 	}
 
@@ -143,16 +143,21 @@ func (r *requester) needPort(n driver.Needs, name string) *binding {
 
 // needParents requires the parents of a subport or a virtual port.
 func (r *requester) needParents(n driver.Needs, b *binding) {
-	driver.RequireParents(&b.Port, func(name string) *driver.Port { return r.needPort(n, name).shared() })
+	require := func(n driver.Needs, name string) *driver.Port { return r.needPort(n, name).shared() }
+	driver.RequireParents(n, &b.Port, require)
 }
 
 // needWorkload requests the parents of a workload, and the routers that may have a floating IP for it. No column
 // leads from a port to its floating IPs, so the gateways of all routers on its switch are needed.
 func (r *requester) needWorkload(n driver.Needs, port *binding) {
-	r.needParents(n, port)
-	r.needRoutersOnSwitch(n, port.datapath)
+	r.needParents(n.For(driver.Owner(port.Name), driver.StepWorkload), port)
+	r.needRoutersOnSwitch(n.For(driver.Nobody, driver.StepToRouter), port.datapath)
 	for _, entry := range r.natEntries.byResidentPort.All(port.Name) {
-		r.needRouterOfPort(n, entry.routerSide)
+		router := r.needRouterOfPort(n, entry.routerSide)
+		for _, e := range entry.endpoints {
+			n.DependAt(e.CIDR.Addr(), driver.Owner(router))
+			n.DependAt(e.CIDR.Addr(), driver.Owner(port.Name))
+		}
 	}
 }
 
@@ -182,12 +187,15 @@ func (r *requester) needRoutersOnSwitch(n driver.Needs, datapath string) {
 	}
 }
 
-// needRouterOfPort requires the router port with a name, and then its router.
-func (r *requester) needRouterOfPort(n driver.Needs, name string) {
-	routerSide := r.needPort(n, name)
-	if routerSide != nil {
-		r.needRouter(n, routerSide.datapath)
+// needRouterOfPort requires the router port with a name, and then its router. It returns that router, or "" if
+// the driver does not have the port.
+func (r *requester) needRouterOfPort(n driver.Needs, name string) (router string) {
+	routerSide := r.needPort(n.For(driver.Nobody, driver.StepToRouter).Next(), name)
+	if routerSide == nil {
+		return ""
 	}
+	r.needRouter(n, routerSide.datapath)
+	return routerSide.datapath
 }
 
 // needRouter requires both sides of each link between a router and a switch.
@@ -197,25 +205,35 @@ func (r *requester) needRouter(n driver.Needs, router string) {
 	}
 	r.seenRouters[router] = true
 
+	n = n.For(driver.Owner(router), driver.StepLink)
 	n.Require(portsOfDatapath(router))
 	r.wholeDatapaths[router] = true
+	r.needRouterFlows(n.Next(), router)
 
 	for _, port := range slices.Concat(r.interfacesByRouter.All(router), r.patchesByDatapath.All(router)) {
-		r.needPort(n, port.patch.peer)
+		r.needPort(n.Next(), port.patch.peer)
 	}
 	for _, gateway := range r.gatewayLRPsByRouter.All(router) {
-		r.needPort(n, gateway.switchSideName())
+		r.needPort(n.Next(), gateway.switchSideName())
 	}
 }
 
 // needRoutersOf requires the routers of some gateways, and the datapath rows of those routers and their inner switches.
 func (r *requester) needRoutersOf(n driver.Needs, gateways []*binding) {
 	for _, gateway := range gateways {
+		router := driver.Owner(gateway.datapath)
+		links := n.For(router, driver.StepLink)
 		r.needRouter(n, gateway.datapath)
-		r.needPort(n, gateway.switchSideName())
-		r.needDatapath(n, gateway.datapath)
-		for _, iface := range r.interfacesOf(gateway.datapath) {
-			r.needDatapath(n, iface.SwitchKey)
+		r.needPort(links, gateway.switchSideName())
+		r.needDatapath(links, gateway.datapath)
+		interfaces := r.interfacesOf(gateway.datapath)
+		for _, iface := range interfaces {
+			r.needDatapath(links.Next().Next(), iface.SwitchKey) // Each side of the link has taken a step.
+		}
+
+		n.Depend(&gateway.Row, router)
+		for _, iface := range interfaces {
+			n.Depend(iface.Row, router)
 		}
 	}
 }
@@ -243,14 +261,14 @@ func (r *requester) needGateways(n driver.Needs, gateways []*binding) {
 func (r *requester) needTenantPorts(n driver.Needs) {
 	switches := r.out.TenantSwitches()
 	for _, datapath := range switches {
-		n.Add(portsOfDatapath(datapath))
+		n.For(driver.Owner(r.networkOf(datapath)), driver.StepBehindRouter).Add(portsOfDatapath(datapath))
 		r.wholeDatapaths[datapath] = true
 	}
 
 	// The parents come second, so that a parent on any of those switches gets no clause of its own.
 	for _, datapath := range switches {
 		for _, port := range r.workloadsByDatapath.All(datapath) {
-			r.needParents(n, port)
+			r.needParents(n.For(driver.Owner(port.Name), driver.StepTarget), port)
 		}
 	}
 }
@@ -262,13 +280,17 @@ func (r *requester) needFIPTargets(n driver.Needs, router *localRouter) {
 	if len(fips) == 0 {
 		return
 	}
+	innerPorts := driver.Owner("ports behind " + router.datapath)
 	for _, iface := range r.interfacesOf(router.datapath) {
-		n.Require(portsOfDatapath(iface.SwitchKey))
+		n.For(innerPorts, driver.StepBehindRouter).Require(portsOfDatapath(iface.SwitchKey))
 		r.wholeDatapaths[iface.SwitchKey] = true
 	}
 	for _, ip := range fips {
+		n.DependAt(ip, driver.Owner(router.datapath))
+		n.DependAt(ip, innerPorts)
 		for _, port := range r.targetsOf(ip, router.datapath) {
-			r.needParents(n, port)
+			r.needParents(n.For(driver.Owner(port.Name), driver.StepTarget), port)
+			n.DependAt(ip, driver.Owner(port.Name))
 		}
 	}
 }
@@ -295,10 +317,11 @@ func (r *requester) needLoadBalancers(n driver.Needs) {
 	}
 	r.seenLoadBalancers = true
 
+	n = n.For(driver.Nobody, driver.StepBehindRouter)
 	n.Add(ovsdb.All(tableLoadBalancer))
 	for lb := range r.loadBalancers.Scan() {
 		if lb.group != "" {
-			n.Add(ovsdb.ByUUID(tableDatapathGroup, lb.group))
+			n.Next().Add(ovsdb.ByUUID(tableDatapathGroup, lb.group))
 		}
 	}
 }
@@ -306,12 +329,16 @@ func (r *requester) needLoadBalancers(n driver.Needs) {
 // needVIPPorts requests the ports that reserve those VIPs of a router that may be on a provider network.
 func (r *requester) needVIPPorts(n driver.Needs, router *localRouter) {
 	for _, lb := range r.loadBalancersOf(router) {
+		n.Depend(&lb.Row, driver.Owner(router.datapath))
+		for _, vip := range lb.ServedVIPs {
+			n.DependAt(vip.Addr(), driver.Owner(router.datapath)) // It may be a floating IP of another gateway.
+		}
 		if lb.PortForwarding {
 			continue
 		}
 		for _, vip := range lb.ServedVIPs {
 			if !r.inTenantSubnet(router, vip.Addr()) {
-				r.needVIPPort(n, router, vip.Addr())
+				r.needVIPPort(n.For(driver.Nobody, driver.StepTarget), router, vip.Addr())
 			}
 		}
 	}

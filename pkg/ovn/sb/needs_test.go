@@ -10,11 +10,11 @@ import (
 )
 
 func TestTheRequestedRowsGiveTheWholeDatabasesIntent(t *testing.T) {
-	drivertest.CheckConditions(t, New, slices.Concat(portCases, floatingIPCases, routerCases, balancerCases, faultCases))
+	drivertest.CheckConditions(t, New, slices.Concat(portCases, floatingIPCases, routerCases, balancerCases, faultCases), churns...)
 }
 
 func TestTheRequestedRowsGiveTheWholeDatabasesIntentWhenStretched(t *testing.T) {
-	drivertest.CheckConditions(t, NewStretched, stretchedCases)
+	drivertest.CheckConditions(t, NewStretched, stretchedCases, churns...)
 }
 
 // metadataPort is the metadata port of the flat network.

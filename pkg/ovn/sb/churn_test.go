@@ -1,0 +1,57 @@
+package sb
+
+import (
+	"fmt"
+
+	"ovn-bgp-agent/pkg/ovn/drivertest"
+)
+
+// churns are what tenants may keep adding. All but newRouter and newVLAN go behind the router of the cases.
+var churns = []drivertest.Churn{newRouter, newInterface, newVMWithFIP, newVLAN}
+
+// subnetBehind returns both sides of a new interface of a router, and a VM in its subnet on another chassis.
+func subnetBehind(router string, n int) drivertest.Rows {
+	id := fmt.Sprint("if-", n)
+	return drivertest.Rows{
+		&datapathRow{UUID: "net-" + id, ExternalIDs: map[string]string{"name": "neutron-" + id}},
+		patchPort("lrp-"+id, router, id, fmt.Sprintf("%s 198.19.%d.1/24", vmMAC, n)),
+		annotated(patchPort(id, "net-"+id, "lrp-"+id, "router"), "100", "64999"),
+		drivertest.Edit(vm("vm-"+id, "net-"+id, fmt.Sprintf("198.19.%d.5/24", n)), on("there")),
+	}
+}
+
+// newRouter comes with a centralised floating IP.
+func newRouter(c drivertest.Case, n int) drivertest.Case {
+	id, router := fmt.Sprint("xgw-", n), fmt.Sprint("r-", n)
+	entry := fmt.Sprintf("%s 198.18.200.%d/24", gatewayMAC, n+1)
+	redirect := drivertest.Edit(gateway, mac(entry), func(r *bindingRow) {
+		r.UUID, r.LogicalPort, r.Datapath = "cr-lrp-"+id, "cr-lrp-"+id, router
+	})
+	out := annotated(patchPort(id, "ext", "lrp-"+id, "router"), "100", "64999")
+	out.NATAddresses = []string{fmt.Sprintf(`%s 198.18.203.%d is_chassis_resident("cr-lrp-%s")`, gatewayMAC, n+1, id)}
+	c.Rows = c.Rows.With(&datapathRow{UUID: router}, redirect, out, patchPort("lrp-"+id, router, id, entry)).With(subnetBehind(router, n)...)
+	return c
+}
+
+func newInterface(c drivertest.Case, n int) drivertest.Case {
+	c.Rows = c.Rows.With(subnetBehind("r", n)...)
+	return c
+}
+
+// newVMWithFIP puts each VM on a network of its own, which the driver has to request.
+func newVMWithFIP(c drivertest.Case, n int) drivertest.Case {
+	guest := vm(fmt.Sprint("target-", n), fmt.Sprint("net-if-", n), fmt.Sprintf("198.19.%d.6/24", n))
+	c.Rows = drivertest.Update(c.Rows, "gw", func(r *bindingRow) {
+		r.NATAddresses = append(r.NATAddresses, fmt.Sprintf(`%s 198.18.201.%d is_chassis_resident("%s")`, vmMAC, n+1, guest.UUID))
+	}).With(guest)
+	return newInterface(c, n)
+}
+
+func newVLAN(c drivertest.Case, n int) drivertest.Case {
+	id := fmt.Sprint("vlan-", n)
+	c.Rows = c.Rows.With(
+		&datapathRow{UUID: id, ExternalIDs: map[string]string{"name": "neutron-" + id}},
+		localnet("localnet-"+id, id, "storage", new(1000+n)),
+		vm("vm-"+id, id, fmt.Sprintf("2001:db8:a:%d::5/64", n)))
+	return c
+}
