@@ -106,7 +106,7 @@ func isInterpreter(name string) bool {
 // module or the code that the interpreter runs, and not any later argument.
 func runsPythonAgent(argv []string) bool {
 	// One of the backends of oslo.service replaces the command line by a title.
-	if strings.HasPrefix(argv[0], pythonProgram+": ") {
+	if strings.HasPrefix(argv[0], pythonProgram+":") {
 		return true
 	}
 	if !isInterpreter(filepath.Base(argv[0])) {

@@ -1,11 +1,9 @@
 package standalone
 
 import (
-	"cmp"
 	"context"
 
 	"ovn-bgp-agent/dataplane/state"
-	"ovn-bgp-agent/pkg/api"
 	"ovn-bgp-agent/pkg/databases"
 	"ovn-bgp-agent/pkg/mode"
 	"ovn-bgp-agent/pkg/privsep"
@@ -49,9 +47,7 @@ func (c Command) checkNode(ctx context.Context, list *checklist, sources sources
 		list.addFailure("kernel", err.Error(), "run check again; if that fails too, see the kernel's log")
 	}
 	*list = append(*list, hostFindings...)
-	if !api.IsLocked(cmp.Or(c.lockSocket, api.LockSocket)) {
-		list.allowPythonAgent()
-	}
+	c.considerRunningAgent(ctx, list)
 }
 
 // checkHost derives the State that a pass would apply, and adds what is notable about it to
@@ -76,5 +72,6 @@ func (c Command) checkHost(
 		Settings:    mode.HostSettings(c.Config),
 		State:       wired.State,
 		Controllers: reconcile.Controllers(c.Config, view),
+		Networks:    c.networkMTUs(ctx, list, view, wired),
 	})
 }

@@ -39,18 +39,6 @@ func (c *checklist) addLostDatabase(name, detail, remedy string) {
 	(*c)[len(*c)-1].Cause = state.CauseDatabaseLost
 }
 
-// allowPythonAgent turns the failure about the Python agent into a warning. That is for a node on which this
-// agent does not run yet, as when an operator prepares the migration.
-func (c *checklist) allowPythonAgent() {
-	for i := range *c {
-		finding := &(*c)[i]
-		if finding.Cause == state.CausePythonAgent && finding.Level == state.Failure {
-			finding.Level = state.Warning
-			finding.Remedy += ", before you start this agent"
-		}
-	}
-}
-
 // checkTenantFilters warns if any project can have the node announce a subnet of its choice.
 func (c *checklist) checkTenantFilters(cfg config.Config) {
 	tenants := cfg.Tenants

@@ -105,12 +105,20 @@ func TestAControllerThatCannotBeSeenLeavesANodeReady(t *testing.T) {
 	})
 	t.Run("it is in another container", func(t *testing.T) {
 		s := newSite(t, lab.CloudSpec{})
-		s.start(lab.AgentSpec{Under: []string{"unshare", "--mount", "sh", "-c", `mount -t tmpfs none /run/ovn && exec "$@"`, "sh"}})
+		// The container has the sockets of Open vSwitch and of the agent, and no /run/ovn.
+		s.node.Sh("mkdir -p /run/ovn-bgp-agent")
+		withoutRunDir := []string{"unshare", "--mount", "sh", "-ec", `mount --rbind /run /mnt; mount -t tmpfs none /run
+			for dir in openvswitch ovn-bgp-agent; do mkdir /run/$dir; mount --bind /mnt/$dir /run/$dir; done; exec "$@"`, "sh"}
+		s.start(lab.AgentSpec{Under: withoutRunDir})
 		s.waitWarning(state.CauseController, "cannot see its control socket")
 
 		// Its sockets still show in the network namespace, and so does their end.
 		s.node.Controller.Kill()
 		s.waitNotReady("ovn-controller: it is not running")
+		out, _ := s.node.Try(slices.Concat(withoutRunDir, []string{"ovn-bgp-agent"}, withConfig("check"))...)
+		if !containsAll(out, []string{"FAIL  ovn-controller", "it is not running"}) {
+			t.Errorf("check does not say what the agent knows:\n%s", out)
+		}
 		s.node.Controller.Start()
 		s.expectRecovery()
 	})
@@ -196,4 +204,29 @@ func TestOnlyAnOperatorCanCutAPortOff(t *testing.T) {
 			s.expectCause(state.CauseUnmappedPhysnet, "not far", "lrp-", "is bound here")
 		})
 	}
+}
+
+func TestCheckFindsMissingDevicesAndSmallMTUs(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, lab.CloudSpec{Daemons: lab.NorthdOnly})
+	s.node.WriteAgentConfig(lab.AgentSpec{Config: "[peer:typo]\ninterface = eht0\nremote_as = external\n"})
+	s.expectCommand(1, withConfig("check"), "FAIL peers the device eht0 of a BGP peer does not exist")
+
+	s.NBCtl("set", "Logical_Switch", s.public.Switch, `external_ids:"neutron:mtu"=9000`)
+	tooSmall := []string{"FAIL MTU br-ex has the MTU 1500", "mtu_request=9000", "FAIL MTU eth0 has the MTU 1500"}
+	for _, driver := range []string{lab.DriverNB, lab.DriverSB} {
+		s.node.WriteAgentConfig(lab.AgentSpec{Driver: driver})
+		s.expectCommand(1, withConfig("check"), tooSmall...)
+	}
+
+	// Without the Northbound database, only the metadata port can tell the MTU.
+	s.node.VSCtl("set", "Open_vSwitch", ".", "external_ids:ovn-nb-remote=unix:/run/absent.sock")
+	s.expectCommand(0, withConfig("check"), "WARN MTU the MTUs of the networks are not known")
+	s.NBCtl("--wait=sb", "lsp-add", s.public.Switch, "metadata", "--", "set", "Logical_Switch_Port", "metadata", "type=localport",
+		`external_ids:"neutron:mtu"=9000`, `external_ids:"neutron:network_name"=`+s.public.Switch)
+	s.expectCommand(1, withConfig("check"), tooSmall...)
+
+	s.node.SetMTU(lab.Uplink, 9000)
+	s.node.VSCtl("set", "Interface", "br-ex", "mtu_request=9000")
+	s.expectCommand(0, withConfig("check"), "ok MTU packets of 9000 bytes fit")
 }
