@@ -164,6 +164,9 @@ func (d *Dataplane) needsOf(want *state.State, settings state.Settings, controll
 		for _, address := range d.frr.Neighbours() {
 			frrPeers = append(frrPeers, state.Peer{Address: address})
 		}
+		for _, device := range d.frr.NeighbourDevices() {
+			frrPeers = append(frrPeers, state.Peer{Device: device})
+		}
 	}
 	return prereq.Needs{Path: prereq.PathOf(want, settings, frrPeers), Controllers: controllers}
 }

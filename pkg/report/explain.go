@@ -127,6 +127,7 @@ func (n Node) explainExposed(
 	refusedHere := slices.DeleteFunc(slices.Clone(facts.refused), inOtherVNI)
 	x.addRows(facts.rows, facts.exposed)
 	x.addRefusals(refusedHere)
+	x.addNodeProblems(current.Problems)
 	x.addRouting(&out.Wired.State, current.Faults)
 	x.addAnnouncement(&out.Wired.State, current.Faults)
 	x.addRateLimits(out.View.Intent.RateLimits, current.Faults)

@@ -85,6 +85,18 @@ func TestVerdictOnAnExposedAddress(t *testing.T) {
 			},
 			step: "no peer spare: the session is idle",
 		},
+		"an aggregate is sent in its place": {
+			change: func(f *fixture) { f.host.trace.Peers[0].Aggregate = netip.MustParsePrefix("192.0.2.0/24") },
+			step:   "yes peer leaf: it was sent the aggregate 192.0.2.0/24, which covers 192.0.2.10/32",
+		},
+		"the node forwards nothing": {
+			change: func(f *fixture) {
+				f.host.health.Prerequisites.Findings = []state.Finding{
+					{Subject: "forwarding", Level: state.Failure, Cause: state.CauseForwardingOff, Detail: "it is off"},
+				}
+			},
+			step: "no the whole node: forwarding: it is off",
+		},
 		"held back": {
 			change: func(f *fixture) {
 				unsent(f)

@@ -105,6 +105,23 @@ func (x *explainer) addKernelObject(object fmt.Stringer, faults []state.Fault) {
 	x.addObject(status.LayerKernel, object, "kernel", faults)
 }
 
+// layersOfCauses has the causes that cut an address off although it is wired and announced.
+var layersOfCauses = map[state.Cause]status.Layer{
+	state.CauseController:    status.LayerOVN,
+	state.CauseNoUplinkRoute: status.LayerKernel,
+	state.CauseForwardingOff: status.LayerKernel,
+	state.CauseVSwitchd:      status.LayerOVS,
+}
+
+// addNodeProblems adds those of the node's problems that no other step shows.
+func (x *explainer) addNodeProblems(problems []status.Problem) {
+	for _, problem := range problems {
+		if layer, cutsOff := layersOfCauses[problem.Cause]; cutsOff {
+			x.addStep(layer, "the whole node", false, problem.String())
+		}
+	}
+}
+
 // addRouting adds the ip rules, the route and the neighbour entry that lead to the address.
 func (x *explainer) addRouting(want *state.State, faults []state.Fault) {
 	route := x.longestRoute(want.Routes)
@@ -275,6 +292,8 @@ func (x *explainer) addPeers(trace state.Trace, statusReason string) {
 		switch {
 		case peer.State != status.Established:
 			detail = "the session is " + peer.State
+		case peer.Aggregate.IsValid():
+			detail = fmt.Sprintf("it was sent the aggregate %s, which covers %s", peer.Aggregate, x.Prefix)
 		case peer.Sent:
 			detail = "it was sent " + x.Prefix.String()
 		default:

@@ -206,6 +206,14 @@ func TestOnlyAnOperatorCanCutAPortOff(t *testing.T) {
 	}
 }
 
+func TestCheckFindsAMissingDeviceOfFRR(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, lab.CloudSpec{Nodes: []lab.NodeSpec{{FRR: true}}, Daemons: lab.NoDaemons})
+	s.node.FRR.Vtysh("configure", "router bgp", "neighbor eht0 interface remote-as external")
+	s.node.WriteAgentConfig(lab.AgentSpec{})
+	s.expectCommand(1, withConfig("check"), "FAIL peers the device eht0 of a BGP peer does not exist")
+}
+
 func TestCheckFindsMissingDevicesAndSmallMTUs(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, lab.CloudSpec{Daemons: lab.NorthdOnly})
