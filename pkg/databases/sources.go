@@ -26,7 +26,9 @@ type Sources struct {
 	local   *Connection
 	// bindings is nil except with the Northbound driver.
 	bindings *bindings
-	resolver *resolver
+	// routerFlows stays unconnected until the Northbound driver wants some.
+	routerFlows *routerFlows
+	resolver    *resolver
 
 	last View
 	// inquireMu lets only one call of Inquire load the server at a time.
@@ -44,10 +46,11 @@ func Open(cfg config.Config, log *slog.Logger, changed func()) (*Sources, error)
 		return nil, fmt.Errorf("read the host name: %w", err)
 	}
 	s := &Sources{
-		Driver:   mode.Driver(cfg),
-		vswitch:  vswitch.New(hostname),
-		bindings: newBindings(cfg, log, changed),
-		resolver: newResolver(changed),
+		Driver:      mode.Driver(cfg),
+		vswitch:     vswitch.New(hostname),
+		bindings:    newBindings(cfg, log, changed),
+		routerFlows: newRouterFlows(log, changed),
+		resolver:    newResolver(changed),
 	}
 	s.ovn = NewConnection(s.Driver, log, changed)
 	s.local = NewConnection(s.vswitch, log, changed)
@@ -66,6 +69,7 @@ func (s *Sources) Close() {
 	s.local.Close()
 	s.ovn.Close()
 	s.bindings.close()
+	s.routerFlows.close()
 	s.resolver.close()
 }
 
