@@ -1,6 +1,9 @@
 package driver
 
-import "time"
+import (
+	"cmp"
+	"time"
+)
 
 // This file dates the changes of where a row says that it is. The Northbound driver needs those dates to
 // tell what has moved since it lost the Southbound bindings.
@@ -32,6 +35,28 @@ func Dated[R Placed](r R, earlier *Table[R]) R {
 	}
 	return r
 }
+
+// maxDeparted is how many deleted rows a table remembers at least. It remembers at most twice as many.
+const maxDeparted = 1024
+
+// departedRows remembers the dated rows that have lately left a table, by UUID. A port that moves away stops
+// matching the monitor's conditions, and then returns by a clause of its own. Its last version shows that it
+// has moved.
+type departedRows[R Record] struct{ newer, older map[string]R }
+
+func (d *departedRows[R]) add(r R) {
+	if r.row().PlacedAt.IsZero() {
+		return
+	}
+	if d.newer == nil || len(d.newer) == maxDeparted {
+		d.older = d.newer
+		d.newer = map[string]R{}
+	}
+	d.newer[r.row().ID] = r
+}
+
+// get returns the last version of a row, or nil.
+func (d *departedRows[R]) get(id string) R { return cmp.Or(d.newer[id], d.older[id]) }
 
 // Heir is implemented by Tables that take something over from the Tables that a new download replaces.
 type Heir interface {
