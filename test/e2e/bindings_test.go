@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"syscall"
 	"testing"
 
 	"ovn-bgp-agent/pkg/status"
@@ -26,8 +27,8 @@ func TestNorthboundDriverBelievesTheBindings(t *testing.T) {
 
 	s.undisturbed(s.vm.Addrs(), func() {
 		s.SB.Stop()
-		s.waitStatus("the loss to show", func(st status.Status) bool { return !st.Bindings.Database.Connected })
-		s.expectCommand(0, []string{"status"}, "State ready", "keeping the last view")
+		s.waitNotReady("OVN_Southbound", "not connected")
+		s.expectCommand(1, []string{"status"}, "keeping the last view")
 		s.SB.Start()
 		s.waitStatus("a new connection", func(st status.Status) bool { return st.Bindings.Database.Connected })
 	})
@@ -35,8 +36,9 @@ func TestNorthboundDriverBelievesTheBindings(t *testing.T) {
 	// A chassis that registers anew has another UUID, which the monitor must follow.
 	s.node.Controller.Stop()
 	s.SBCtl("--if-exists", "chassis-del", s.node.SystemID)
-	s.waitBindingsUsed(false)
-	s.expectCommand(0, []string{"status"}, "from the Northbound database alone: the database does not know this chassis")
+	s.waitStatus("the driver to do without", func(st status.Status) bool {
+		return !st.Bindings.Used && st.Bindings.Reason == "the database does not know this chassis"
+	})
 	s.node.Controller.Start()
 	s.waitBindingsUsed(true)
 	s.waitRoutes(s.vm.Addrs()...)
@@ -47,10 +49,17 @@ func TestNorthboundDriverBelievesTheBindings(t *testing.T) {
 func TestNorthboundDriverDoesWithoutTheSouthboundDatabase(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, lab.CloudSpec{})
-	s.start(lab.AgentSpec{Config: "ovn_sb_connection = unix:/run/no-such.sock\n"})
-	s.waitBindingsUsed(false)
+	const unreachable = "ovn_sb_connection = unix:/run/no-such.sock\n"
+	s.start(lab.AgentSpec{Config: unreachable, NoWait: true})
 	s.waitRoutes(s.vm.Addrs()...)
-	s.Client.WaitPing(s.vm.Addrs()...)
-	s.expectCommand(0, []string{"status"}, "State ready", "from the Northbound database alone: the database cannot be reached")
+	s.waitNotReady("OVN_Southbound", "not connected")
+	s.expectCommand(1, []string{"status"}, "from the Northbound database alone: the database cannot be reached")
+
+	s.undisturbed(s.vm.Addrs(), func() {
+		s.node.WriteAgentConfig(lab.AgentSpec{Config: lab.NoTimers + unreachable + "[ovn]\novn_nb_only = true\n"})
+		s.agent.Signal(syscall.SIGHUP)
+		s.waitBindingsUsed(false)
+	})
+	s.expectCommand(0, []string{"status"}, "State ready", "from the Northbound database alone: [ovn] ovn_nb_only is set")
 	s.expectCommand(0, withConfig("check"), "placed by the Northbound rows alone")
 }
