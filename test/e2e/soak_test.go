@@ -33,8 +33,7 @@ var soakNodes = []struct {
 	{lab.NodeSpec{}, lab.AgentSpec{Driver: lab.DriverNB, Config: "expose_tenant_networks = true\nrule_scope = bridge\n"}},
 }
 
-func soakCloud(l *lab.Lab, daemons lab.Daemons) *lab.Cloud {
-	spec := lab.CloudSpec{Daemons: daemons}
+func soakCloud(l *lab.Lab, spec lab.CloudSpec) *lab.Cloud {
 	for _, n := range soakNodes {
 		spec.Nodes = append(spec.Nodes, n.node)
 	}
@@ -43,12 +42,13 @@ func soakCloud(l *lab.Lab, daemons lab.Daemons) *lab.Cloud {
 
 // startSoakAgents starts them without timers: no periodic check may cover up
 // for a change that an agent has missed.
-func startSoakAgents(c *lab.Cloud) []*lab.Agent {
+func startSoakAgents(c *lab.Cloud, nb, sb string) []*lab.Agent {
 	agents := make([]*lab.Agent, len(c.Nodes))
 	var starts []func()
 	for i, n := range c.Nodes {
 		spec := soakNodes[i].agent
 		spec.Config += lab.NoTimers + "metrics_address = " + monitoringAddress + "\n"
+		spec.Config += fmt.Sprintf("[ovn]\novn_nb_connection = %s\novn_sb_connection = %s\n", nb, sb)
 		starts = append(starts, func() { agents[i] = n.StartAgent(spec) })
 	}
 	lab.Parallel(starts...)
@@ -63,6 +63,8 @@ type soak struct {
 	random    *rand.Rand
 	agents    []*lab.Agent
 	operators []operatorObjects
+	// slow has the way by which the agents reach each database. It has no delay at first.
+	slow map[*lab.Database]*lab.SlowDatabase
 	soakWorkload
 	// history names the steps since the last comparison.
 	history []string
@@ -71,12 +73,17 @@ type soak struct {
 // TestSoak is the body of "make soak".
 func TestSoak(t *testing.T) {
 	s := &soak{Lab: lab.New(t), t: t, random: seededRandom(t)}
-	s.Cloud = soakCloud(s.Lab, lab.AllDaemons)
+	s.Cloud = soakCloud(s.Lab, lab.CloudSpec{Members: 3})
+	s.slow = map[*lab.Database]*lab.SlowDatabase{}
+	for _, db := range s.databases() {
+		db.SetElectionTimer(4 * time.Second)
+		s.slow[db] = db.Slow(0)
+	}
 	s.populate()
 	for _, n := range s.Nodes {
 		s.operators = append(s.operators, addOperator(n))
 	}
-	s.agents = startSoakAgents(s.Cloud)
+	s.agents = startSoakAgents(s.Cloud, s.slow[s.NB].Remote(), s.slow[s.SB].Remote())
 	for _, vm := range s.anchors {
 		s.Leaf.WaitRoute(vm.IPv4, vm.Node)
 		s.Leaf.WaitRoute(vm.IPv6, vm.Node)
@@ -102,6 +109,11 @@ func TestSoak(t *testing.T) {
 			s.step(s.churn, s.churn, s.churn, s.drift, s.drift, s.outage, s.fault)
 		}
 		t.Run(fmt.Sprint("cold start ", round), s.compareWithColdStart)
+
+		// The first two rounds take a node of each driver.
+		node := (round + 1) % len(s.Nodes)
+		s.replaceDatabases(node, round%2 == 0)
+		s.churnWhileSlow(node, 4*min(max(round-1, 1), 15))
 		expectNoRace(t, s.agents)
 		for _, operator := range s.operators {
 			operator.expectIntact(t)
@@ -116,6 +128,8 @@ func TestSoak(t *testing.T) {
 		t.Logf("round %d, %d steps: %+v", round, len(s.history), levels)
 	}
 }
+
+func (s *soak) databases() []*lab.Database { return []*lab.Database{s.NB, s.SB} }
 
 // stepUnderTraffic takes only steps that must cost the anchors no packet.
 func (s *soak) stepUnderTraffic(count int) {
@@ -137,13 +151,12 @@ func (s *soak) stepUnderTraffic(count int) {
 func (s *soak) compareWithColdStart(t *testing.T) {
 	s.Sync()
 	l := lab.New(t)
-	twins := soakCloud(l, lab.NoDaemons)
+	twins := soakCloud(l, lab.CloudSpec{Daemons: lab.NoDaemons})
 	for _, n := range twins.Nodes {
-		n.VSCtl("set", "Open_vSwitch", ".", "external_ids:ovn-nb-remote="+s.NB.Remote(), "external_ids:ovn-remote="+s.SB.Remote())
 		n.AddPatchPorts("br-ex", "provnet-"+s.public.Name)
 		addOperator(n)
 	}
-	cold := startSoakAgents(twins)
+	cold := startSoakAgents(twins, s.NB.Remote(), s.SB.Remote())
 	l.Eventually("the soaked agents to equal new ones", func() error {
 		want, err := soakResultOf(twins, cold)
 		if err != nil {

@@ -18,6 +18,11 @@ type soakWorkload struct {
 	// anchors are VMs that nothing touches, on nodes whose BGP sessions last.
 	anchors []*lab.VM
 	vms     []*soakVM
+	// probes has a VM for each node, which only the steps with a bound touch.
+	probes []*soakVM
+	// routersAdded numbers the routers of those steps, and undo removes what they have added.
+	routersAdded int
+	undo         []func()
 }
 
 type soakVM struct {
@@ -37,6 +42,7 @@ func (s *soak) populate() {
 			s.anchors = append(s.anchors, s.public.VM("anchor-"+n.Name, n))
 		}
 		s.vms = append(s.vms, &soakVM{VM: s.public.VM("vm-"+n.Name, n)})
+		s.probes = append(s.probes, &soakVM{VM: s.public.VM("probe-"+n.Name, n)})
 	}
 	for i := range 2 {
 		name := fmt.Sprint("tenant", i)
@@ -135,12 +141,15 @@ func (s *soak) outage() string {
 func (s *soak) fault() string {
 	i := s.random.IntN(len(s.Nodes))
 	node, db := s.Nodes[i], pickAtRandom(s.random, s.NB, s.SB)
-	server := db.Servers[0]
-	switch s.random.IntN(6) {
+	// Without a leader, the soak's own changes would fail.
+	leader := db.Leader()
+	followers := slices.DeleteFunc(slices.Clone(db.Servers), func(s *lab.DatabaseServer) bool { return s == leader })
+	server := pickAtRandom(s.random, followers...)
+	switch s.random.IntN(8) {
 	case 0:
 		server.Kill()
 		server.Start()
-		return "kill " + db.Name
+		return "kill a member of " + db.Name
 	case 1:
 		node.Run("ovs-appctl", "-t", server.Control, pickAtRandom(s.random, "ovsdb-server/compact", "ovsdb-server/reconnect"))
 		return "compact or reconnect " + db.Name
@@ -161,6 +170,12 @@ func (s *soak) fault() string {
 		s.agents[i].Pause()
 		defer s.agents[i].Resume()
 		return fmt.Sprintf("freeze the agent of %s during (%s)", node.Name, s.churn())
+	case 5:
+		db.Convert()
+		return "convert " + db.Name
+	case 6:
+		db.InstallSnapshot(server, nil)
+		return "install a snapshot of " + db.Name
 	}
 	mortal := s.agents[len(s.agents)-1]
 	mortal.Kill()

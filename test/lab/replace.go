@@ -5,6 +5,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"time"
 )
 
 // This file has the ways in which a server replaces its copy of a database
@@ -75,5 +76,22 @@ func (db *Database) dropSilentMembers() {
 		}
 		db.Transact(fmt.Sprintf(`{"op":"mutate","table":%q,"where":[],"mutations":[
 			["external_ids","delete","padding"],["external_ids","insert",["map",[["padding",%q]]]]]}`, global, padding))
+	}
+}
+
+// SetElectionTimer raises a cluster's election timer from its default of a
+// second, so that a busy machine does not cost it its leader.
+func (db *Database) SetElectionTimer(timer time.Duration) {
+	h := db.host
+	h.t.Helper()
+	leader := db.Leader()
+	// A server at most doubles the timer, and refuses while a change is under way.
+	for now := time.Second; now < timer; {
+		now = min(2*now, timer)
+		h.lab.Eventually("a longer election timer", func() error {
+			milliseconds := fmt.Sprint(now.Milliseconds())
+			_, err := h.Try("ovs-appctl", "-t", leader.Control, "cluster/change-election-timer", db.Name, milliseconds)
+			return err
+		})
 	}
 }
