@@ -29,6 +29,8 @@ type requester struct {
 
 	// seenSwitches holds the switches whose routers have been requested, and seenRouters the routers whose ports have.
 	seenSwitches, seenRouters map[string]bool
+	// interfaceSwitches counts towards maxInterfaceSwitches.
+	interfaceSwitches int
 	// seenLoadBalancers is set once the load balancers and their groups have been requested.
 	seenLoadBalancers bool
 }
@@ -175,14 +177,29 @@ func (r *requester) needRoutersOnSwitch(n driver.Needs, datapath string) {
 		n.Add(portsOfDatapath(datapath))
 		r.wholeDatapaths[datapath] = true
 	} else if row := r.datapaths.Get(datapath); row != nil {
-		for _, owner := range driver.InterfaceOwners() {
-			n.Add(driver.PortsOfSwitch(tableBinding, row.Name, "neutron:device_owner", owner))
-		}
+		r.needInterfacesOn(n, row.Name)
 	}
 
 	for _, switchSide := range r.patchesByDatapath.All(datapath) {
 		if switchSide.RouterInterface || !onlyInterfaces {
 			r.needRouterOfPort(n, switchSide.patch.peer)
+		}
+	}
+}
+
+// maxInterfaceSwitches limits the switches whose interfaces get patterns of their own. The server tries each
+// pattern on every port of the cloud, so a node with ports on many VLANs takes the cloud's interfaces instead.
+const maxInterfaceSwitches = 16
+
+// needInterfacesOn requests the routers' interfaces on the switch with a name.
+func (r *requester) needInterfacesOn(n driver.Needs, switchName string) {
+	const ownerKey = "neutron:device_owner"
+	r.interfaceSwitches++
+	for _, owner := range driver.InterfaceOwners() {
+		if r.interfaceSwitches > maxInterfaceSwitches {
+			n.Add(ovsdb.IncludesPairs(tableBinding, "external_ids", ownerKey, owner))
+		} else {
+			n.Add(driver.PortsOfSwitch(tableBinding, switchName, ownerKey, owner))
 		}
 	}
 }
