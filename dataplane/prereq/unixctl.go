@@ -39,7 +39,7 @@ var (
 	errSilent        = errors.New("it does not answer")
 )
 
-// ask sends some commands, which take no arguments, and returns the answer to each.
+// ask sends some commands, and returns the answer to each. Spaces separate the arguments of a command.
 func ask(ctx context.Context, socket string, commands ...string) ([]string, error) {
 	conn, err := net.DialUnix("unix", nil, &net.UnixAddr{Name: socket})
 	switch {
@@ -98,11 +98,12 @@ func await(ctx context.Context, done <-chan error, activity func() (string, erro
 }
 
 func exchange(conn io.ReadWriter, commands []string) (answers []string, err error) {
-	const maxAnswers = 64 << 10
+	const maxAnswers = 4 << 20
 	decoder := json.NewDecoder(io.LimitReader(conn, maxAnswers))
 	for id, command := range commands {
+		words := strings.Fields(command)
 		var reply struct{ Result string }
-		_, err := fmt.Fprintf(conn, `{"id":%d,"method":%q,"params":[]}`, id, command)
+		err := json.NewEncoder(conn).Encode(map[string]any{"id": id, "method": words[0], "params": words[1:]})
 		if err == nil {
 			err = decoder.Decode(&reply)
 		}

@@ -19,6 +19,7 @@ const (
 	CauseFastPath        Cause = "fast_path"
 	CauseNoUplinkRoute   Cause = "no_uplink_route"
 	CauseForwardingOff   Cause = "forwarding_off"
+	CausePathBlocked     Cause = "path_blocked"
 	CauseReversePath     Cause = "reverse_path_filter"
 	CauseVSwitchd        Cause = "ovs_vswitchd"
 	CauseController      Cause = "ovn_controller"
@@ -31,7 +32,7 @@ func Causes() []Cause {
 		CauseStarting, CauseDrained,
 		CauseDatabaseLost, CauseDatabaseBehind, CauseIncompleteView, CauseUnmappedPhysnet,
 		CauseFault, CauseHeld, CauseSpeaker, CauseNotAdvertised, CauseFastPath,
-		CauseNoUplinkRoute, CauseForwardingOff,
+		CauseNoUplinkRoute, CauseForwardingOff, CausePathBlocked,
 		CauseVSwitchd, CauseController, CausePythonAgent,
 	}
 }
@@ -39,6 +40,7 @@ func Causes() []Cause {
 // WarningCauses returns those that a warning can have.
 func WarningCauses() []Cause {
 	return []Cause{
-		CauseNoUplinkRoute, CauseForwardingOff, CauseReversePath, CauseVSwitchd, CauseController, CausePythonAgent,
+		CauseNoUplinkRoute, CauseForwardingOff, CausePathBlocked, CauseReversePath,
+		CauseVSwitchd, CauseController, CausePythonAgent,
 	}
 }

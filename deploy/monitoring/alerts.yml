@@ -26,6 +26,12 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.instance }} does not forward the packets of its VMs. 'ovn-bgp-agent status' names the sysctl to turn on."
+      - alert: OVNBGPAgentPathBlocked
+        expr: ovn_bgp_agent_not_ready{cause="path_blocked"} == 1 unless ignoring (cause) ovn_bgp_agent_drained == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "Something on {{ $labels.instance }} keeps packets from its VMs. 'ovn-bgp-agent status' names the place and the remedy."
       - alert: OVNBGPAgentVSwitchdDown
         expr: ovn_bgp_agent_not_ready{cause="ovs_vswitchd"} == 1 unless ignoring (cause) ovn_bgp_agent_drained == 1
         for: 1m

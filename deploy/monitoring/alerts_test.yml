@@ -35,6 +35,7 @@ tests:
       - {series: 'ovn_bgp_agent_not_ready{instance="well",cause="ovn_controller"}', values: 0x10}
       - {series: 'ovn_bgp_agent_not_ready{instance="a",cause="no_uplink_route"}', values: 1x10}
       - {series: 'ovn_bgp_agent_not_ready{instance="a",cause="forwarding_off"}', values: 1x10}
+      - {series: 'ovn_bgp_agent_not_ready{instance="a",cause="path_blocked"}', values: 1x10}
       - {series: 'ovn_bgp_agent_not_ready{instance="a",cause="ovs_vswitchd"}', values: 1x10}
       - {series: 'ovn_bgp_agent_not_ready{instance="a",cause="ovn_controller"}', values: 1x10}
       - {series: 'ovn_bgp_agent_not_ready{instance="a",cause="unmapped_physnet"}', values: 1x10}
@@ -52,6 +53,12 @@ tests:
           - exp_labels: {instance: a, cause: forwarding_off, severity: critical}
             exp_annotations:
               summary: "a does not forward the packets of its VMs. 'ovn-bgp-agent status' names the sysctl to turn on."
+      - alertname: OVNBGPAgentPathBlocked
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {instance: a, cause: path_blocked, severity: critical}
+            exp_annotations:
+              summary: "Something on a keeps packets from its VMs. 'ovn-bgp-agent status' names the place and the remedy."
       - alertname: OVNBGPAgentVSwitchdDown
         eval_time: 2m
         exp_alerts:

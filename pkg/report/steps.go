@@ -110,6 +110,7 @@ var layersOfCauses = map[state.Cause]status.Layer{
 	state.CauseController:    status.LayerOVN,
 	state.CauseNoUplinkRoute: status.LayerKernel,
 	state.CauseForwardingOff: status.LayerKernel,
+	state.CausePathBlocked:   status.LayerKernel,
 	state.CauseVSwitchd:      status.LayerOVS,
 }
 
