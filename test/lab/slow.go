@@ -4,6 +4,7 @@ import (
 	"io"
 	"net"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 )
@@ -13,6 +14,8 @@ import (
 type SlowDatabase struct {
 	remotes []string
 	delay   atomic.Int64
+	// clients has each open connection as a key.
+	clients sync.Map
 }
 
 // Slow returns another way to the database, on which every reply and update
@@ -39,6 +42,13 @@ func (s *SlowDatabase) Remote() string { return strings.Join(s.remotes, ",") }
 // SetDelay sets the delay of all that the servers send from now on.
 func (s *SlowDatabase) SetDelay(delay time.Duration) { s.delay.Store(int64(delay)) }
 
+// Disconnect hangs up on all clients, which may then connect again.
+func (s *SlowDatabase) Disconnect() {
+	for client := range s.clients.Range {
+		client.(net.Conn).Close()
+	}
+}
+
 func (s *SlowDatabase) accept(listener net.Listener, serverSocket string) {
 	for {
 		client, err := listener.Accept()
@@ -58,6 +68,8 @@ type lateChunk struct {
 // relay joins a client to a server until either hangs up.
 func (s *SlowDatabase) relay(client net.Conn, serverSocket string) {
 	defer client.Close()
+	s.clients.Store(client, nil)
+	defer s.clients.Delete(client)
 	server, err := net.Dial("unix", serverSocket)
 	if err != nil {
 		return // The client tries again.
