@@ -198,3 +198,49 @@ func TestLoadsAgainWhatTheServerHasForgotten(t *testing.T) {
 		t.Errorf("status = %+v", s)
 	}
 }
+
+// The store's needs never settle: it wants another port each time that it is asked.
+func TestLoadsAndPrunesWhileTheNeedsKeepChanging(t *testing.T) {
+	t.Parallel()
+	l := lab.New(t)
+	db := l.Database(lab.DatabaseSpec{Schema: lab.SchemaNB})
+	addChain(db)
+	var asked atomic.Int64
+	var wantsFirst atomic.Bool
+	wantsFirst.Store(true)
+	needs := func(content) Conditions {
+		needs := Conditions{Equals(portTable, "name", fmt.Sprint(asked.Add(1))): true}
+		if wantsFirst.Load() {
+			needs[IncludesPairs(portTable, "options", "first", "yes")] = true
+		}
+		return needs
+	}
+	slow := db.Slow(10 * time.Millisecond)
+	f := start(t, l, &mirror{needs: needs}, Options{Remote: slow.Remote(), PruneInterval: 100 * time.Millisecond})
+	f.waitPorts("a")
+
+	// No new clause goes to the monitor of the patterns, so only the pruning can drop this one.
+	wantsFirst.Store(false)
+	f.waitPorts("")
+}
+
+func TestLateRepliesShowAsLag(t *testing.T) {
+	t.Parallel()
+	l := lab.New(t)
+	db := l.Database(lab.DatabaseSpec{Schema: lab.SchemaNB})
+	addChain(db)
+	slow := db.Slow(0)
+	f := start(t, l, &mirror{needs: chain}, Options{Remote: slow.Remote()})
+	f.waitPorts("a b c")
+
+	// The lag outlasts the batch that brings the change.
+	slow.SetDelay(lateBatch)
+	db.Ctl("lsp-del", "c")
+	f.waitPorts("a b")
+	if since := f.Status().BehindSince; since.IsZero() || time.Since(since) < lateBatch {
+		t.Errorf("behind since %v, want for at least %v", since, lateBatch)
+	}
+
+	slow.SetDelay(0)
+	l.Until("the end of the lag", func() bool { return f.Status().BehindSince.IsZero() })
+}

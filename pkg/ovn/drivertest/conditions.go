@@ -133,3 +133,35 @@ func (c Case) Bind(port string) Case {
 	c.Bound.Ports = slices.Insert(slices.Clone(c.Bound.Ports), position, intent.Binding{Port: port, Up: true})
 	return c
 }
+
+// CheckIndependence checks that the change from one case to another shows at once, although the rows of something
+// that a churn has added just before never arrive.
+func CheckIndependence(t *testing.T, newDriver func() driver.Driver, before, after Case, churn Churn) {
+	t.Helper()
+	d := newDriver()
+	server := Serve(d, nil)
+	var in intent.Intent
+	var err error
+	for i, c := range []Case{before, churn(before, 0), churn(after, 0)} {
+		d.Follow(c.chassis(), c.policy())
+		server.Replace(c.Rows)
+		if i == 0 {
+			server.Settle()
+		}
+		in, err = c.intentOf(d)
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+
+	want, err := after.intentOf(Load(newDriver(), after.Rows))
+	if err != nil {
+		t.Fatal(err)
+	}
+	if diff := Diff(Lines(want), in); diff != "" {
+		t.Error(diff)
+	}
+	if !server.Step() {
+		t.Error("the churn has called for no rows")
+	}
+}

@@ -15,7 +15,7 @@ import (
 //   - A prefix appears only if the truth has it, and then with the truth's project and the provider subnets that
 //     admission has to check it against.
 //   - A prefix disappears only if the truth lacks it, or has lacked it since the driver last had all rows.
-//     An address that passes from one port to another counts as having been gone.
+//     A prefix that passes to another port or router interface counts as having been gone.
 //   - No prefix differs from the truth for longer than maxWait round trips.
 type observer struct {
 	t        *rapid.T
@@ -29,7 +29,7 @@ type observer struct {
 	truthErr error
 	// valid holds the prefixes of the truth, and exposed those of the last Intent.
 	valid, exposed map[state.VPNPrefix]claim
-	// changedAt holds when each prefix has last entered or left the truth, or passed from one port to another.
+	// changedAt holds when each prefix has last entered or left the truth, or changed its holder.
 	changedAt map[state.VPNPrefix]int
 	// lapsed holds the exposed prefixes that the truth has lacked since the driver last had all rows.
 	lapsed map[state.VPNPrefix]bool
@@ -38,8 +38,8 @@ type observer struct {
 // claim is what an Intent says about a prefix.
 type claim struct {
 	origin intent.Origin
-	// holder names the port or the gateway without which the prefix is a new one. It is "" for a floating IP
-	// that follows a port, since that may move.
+	// holder names the row without which the prefix is a new one. It is "" for a floating IP and a VIP, which
+	// may move.
 	holder string
 }
 
@@ -64,6 +64,7 @@ func claimsOf(in intent.Intent) map[state.VPNPrefix]claim {
 }
 
 func (o *observer) startCase(name string) {
+	o.t.Log("case:", name)
 	o.caseName = name
 	o.caseStart = o.now
 }

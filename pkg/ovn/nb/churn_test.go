@@ -2,8 +2,10 @@ package nb
 
 import (
 	"fmt"
+	"testing"
 
 	"ovn-bgp-agent/pkg/ovn/drivertest"
+	"ovn-bgp-agent/pkg/ovn/intent"
 )
 
 // churns are what tenants may keep adding. All but newRouter and newVLAN go behind the router of the cases.
@@ -57,4 +59,29 @@ func newVLAN(c drivertest.Case, n int) drivertest.Case {
 	guest := vm("vm-"+id, id, fmt.Sprintf("2001:db8:a:%d::5/64", n))
 	c.Rows = c.Rows.With(annotated(id, "vni", fmt.Sprint(1000+n)), on(id, "localnet-"+id), localnet("localnet-"+id, "storage", 1000+n), guest)
 	return c.Bind(guest.Name)
+}
+
+func TestAChangeDoesNotWaitForTheRowsOfOthers(t *testing.T) {
+	second := vm("second", "ext", "192.0.2.11/24")
+	remoteFIP := elsewhere.With(tenantVM, distributedFIP)
+	behind := routed.With(remoteTenantVM, centralFIP)
+	withoutFIP := drivertest.Update(behind.Without("fip"), "r", func(r *routerRow) { r.NAT = nil })
+	type state struct {
+		rows  drivertest.Rows
+		bound *intent.Bindings
+	}
+	for name, tt := range map[string]struct{ before, after state }{
+		"a VM arrives":                  {state{elsewhere, bound()}, state{elsewhere.With(second), bound("second")}},
+		"a VM leaves":                   {state{elsewhere.With(second), bound("second")}, state{elsewhere, bound()}},
+		"a VM with a floating IP stops": {state{remoteFIP, bound("tenant-vm")}, state{remoteFIP.With(drivertest.Edit(tenantVM, down)), bound()}},
+		"a tenant's VM is deleted":      {state{routed.With(remoteTenantVM), bound("cr-lrp-gw")}, state{routed, bound("cr-lrp-gw")}},
+		"a floating IP is deleted":      {state{behind, bound("cr-lrp-gw")}, state{withoutFIP, bound("cr-lrp-gw")}},
+		"a gateway leaves":              {state{behind, bound("cr-lrp-gw")}, state{behind.With(remoteGateway), bound()}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			before := drivertest.Case{Rows: tt.before.rows, Bound: tt.before.bound, Policy: hosts}
+			after := drivertest.Case{Rows: tt.after.rows, Bound: tt.after.bound, Policy: hosts}
+			drivertest.CheckIndependence(t, New, before, after, newRouter)
+		})
+	}
 }

@@ -8,7 +8,14 @@ import (
 // Departed implements driver.Departures. A distributed floating IP has left with its port, and a centralised one
 // when its router no longer lists it.
 func (t *tables) Departed(b *driver.Builder, chassis intent.Chassis, policy intent.Policy) func(*intent.Address) bool {
-	mayBeHere := t.newDecider(b, chassis, policy).portsThatMayBeHere()
+	d := t.newDecider(b, chassis, policy)
+	workloads, gateways := d.placedHere()
+	mayBeHere := d.portsThatMayBeHere(workloads)
+	hasGatewayHere := map[*router]bool{}
+	for _, gateway := range gateways {
+		hasGatewayHere[t.routerOf(gateway)] = true
+	}
+
 	return func(a *intent.Address) bool {
 		fip := t.nats.Get(a.Origin.Row)
 		if fip == nil {
@@ -16,15 +23,18 @@ func (t *tables) Departed(b *driver.Builder, chassis intent.Chassis, policy inte
 		}
 		r := t.routerOfNAT(fip)
 		followsPort := !a.Centralised && fip.distributed() && r != nil && !r.pinned()
-		return followsPort && !mayBeHere[fip.logicalPort]
+
+		// The floating IP of a load balancer looks distributed too. Its port has no host.
+		port := t.portsByName.First(fip.logicalPort)
+		mayBeOfLoadBalancer := hasGatewayHere[r] && (port == nil || port.host() == "")
+		return followsPort && !mayBeHere[fip.logicalPort] && !mayBeOfLoadBalancer
 	}
 }
 
 // portsThatMayBeHere returns the names of the workloads of this chassis, and of those that missing rows may yet
 // show to be here.
-func (d *decider) portsThatMayBeHere() map[string]bool {
+func (d *decider) portsThatMayBeHere(workloads []*port) map[string]bool {
 	names := map[string]bool{}
-	workloads, _ := d.placedHere()
 	for _, port := range workloads {
 		names[port.Name] = true
 	}

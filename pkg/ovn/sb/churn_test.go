@@ -2,6 +2,7 @@ package sb
 
 import (
 	"fmt"
+	"testing"
 
 	"ovn-bgp-agent/pkg/ovn/drivertest"
 )
@@ -54,4 +55,22 @@ func newVLAN(c drivertest.Case, n int) drivertest.Case {
 		localnet("localnet-"+id, id, "storage", new(1000+n)),
 		vm("vm-"+id, id, fmt.Sprintf("2001:db8:a:%d::5/64", n)))
 	return c
+}
+
+func TestAChangeDoesNotWaitForTheRowsOfOthers(t *testing.T) {
+	remoteFIP := elsewhere.With(tenantVM, vmFIP)
+	behind := routed.With(centralFIP, fipOwner)
+	for name, tt := range map[string]struct{ before, after drivertest.Rows }{
+		"a VM arrives":                   {elsewhere, elsewhere.With(providerVM)},
+		"a VM leaves":                    {elsewhere.With(providerVM), elsewhere},
+		"a VM with a floating IP leaves": {remoteFIP, remoteFIP.With(remoteTenantVM)},
+		"a tenant's VM is deleted":       {routed.With(remoteTenantVM), routed},
+		"a floating IP is deleted":       {behind, behind.With(gatewayOut)},
+		"a gateway leaves":               {behind, behind.With(remoteGateway)},
+	} {
+		t.Run(name, func(t *testing.T) {
+			before, after := drivertest.Case{Rows: tt.before, Policy: hosts}, drivertest.Case{Rows: tt.after, Policy: hosts}
+			drivertest.CheckIndependence(t, New, before, after, newRouter)
+		})
+	}
 }
