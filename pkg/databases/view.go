@@ -65,6 +65,7 @@ func (s *Sources) updateView(cfg config.Config, view *View) error {
 
 	bound, withoutBindings, bindingsErr := s.bindings.read(cfg, local)
 	local.Chassis.Bound = bound
+	local.Chassis.RouterFlows = s.routerFlows.read()
 	view.Local = local
 	view.WithoutBindings = withoutBindings
 
@@ -83,6 +84,10 @@ func (s *Sources) updateView(cfg config.Config, view *View) error {
 
 	// Even without a usable endpoint, the driver may have rows from an earlier one.
 	in, err := s.Driver.Intent(local.Chassis, policy)
+	// The first Intent must not withdraw what the previous agent announced, for lack of a router's flows.
+	if err == nil && s.routerFlows.want(cfg, local, in.WantedFlows) && !view.Loaded {
+		err = intent.ErrAwaitingRows
+	}
 	if err == nil {
 		view.Intent = in
 		view.Loaded = true

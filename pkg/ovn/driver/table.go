@@ -24,6 +24,8 @@ type Table[R Record] struct {
 	// countSubnets tells the table's SubnetIndex, if it has one, that a row is added (delta 1)
 	// or removed (delta -1).
 	countSubnets func(r R, delta int)
+	// departed remembers some deleted rows, for Dated.
+	departed departedRows[R]
 }
 
 // NewTable returns an empty Table.
@@ -49,6 +51,9 @@ func (t *Table[R]) Put(r R, deleted bool) {
 		return
 	}
 	wasEmpty := len(t.rows) == 0
+	if deleted {
+		t.departed.add(old)
+	}
 
 	// The new row is counted before the old one is subtracted. Otherwise a change to the only
 	// port of a subnet would look as if the subnet had gone and come back.
