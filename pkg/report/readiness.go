@@ -13,6 +13,9 @@ import (
 
 const drainedReason = `the node is drained; "ovn-bgp-agent undrain" ends that`
 
+const bindingsRemedy = "check that the server runs, and the way there; until then, only the changes that " +
+	"the Northbound database shows are followed"
+
 // NotReady gives each reason why the agent is not ready. It equals that field of the status,
 // but costs less, because it does not build the list of prefixes.
 func (n Node) NotReady(out *reconcile.Outcome) []string {
@@ -77,7 +80,7 @@ func (s snapshot) whyNotFollowing() (problems []status.Problem) {
 		case !db.Connected:
 			lost := status.Problem{Cause: state.CauseDatabaseLost, Detail: db.NotConnectedReason()}
 			if isBindings := i == len(s.databases); isBindings {
-				lost.Remedy = status.BindingsRemedy
+				lost.Remedy = bindingsRemedy
 			}
 			problems = append(problems, lost)
 		case db.Lag(time.Now()) > status.MaxLag:

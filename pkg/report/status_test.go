@@ -61,14 +61,14 @@ func TestStagesAndReadiness(t *testing.T) {
 		},
 		"lost bindings": {
 			change: func(f *fixture) {
-				f.sources.bindings = &status.Bindings{Database: status.Database{Name: "OVN_Southbound", Remote: "unix:sb", Error: "refused"}}
+				f.sources.bindings = &status.Bindings{Used: true, Database: status.Database{Name: "OVN_Southbound", Remote: "unix:sb", Error: "refused"}}
 			},
 			stage: status.Announced, stale: true, cause: state.CauseDatabaseLost,
-			notReady: []string{"OVN_Southbound is not connected: refused; " + status.BindingsRemedy},
+			notReady: []string{"OVN_Southbound is not connected: refused; " + bindingsRemedy},
 		},
-		"bindings that are not wanted": {
+		"bindings that were never read": {
 			change: func(f *fixture) {
-				f.sources.bindings = &status.Bindings{Database: status.Database{Name: "OVN_Southbound"}}
+				f.sources.bindings = &status.Bindings{Database: status.Database{Name: "OVN_Southbound", Remote: "unix:sb"}}
 			},
 			stage: status.Announced,
 		},

@@ -86,12 +86,11 @@ func (c *checklist) checkDatabases(sources sources, view databases.View, viewErr
 }
 
 // checkBindings reports on the Northbound driver's extra connection to the Southbound database.
+// The driver can start without it, so its absence is only a warning.
 func (c *checklist) checkBindings(b status.Bindings) {
 	switch {
 	case b.Used:
 		c.addOK(b.Database.Name, "connected to "+b.Database.Remote+", for this chassis's bindings")
-	case b.Database.Remote != "" && !b.Database.Connected:
-		c.addLostDatabase(b.Database.Name, cmp.Or(b.Database.Error, b.Reason), status.BindingsRemedy)
 	case b.Reason != "":
 		cause := cmp.Or(b.Database.Error, b.Reason)
 		c.addWarning(b.Database.Name, "ports are placed by the Northbound rows alone: "+cause,

@@ -55,6 +55,8 @@ func (c *checklist) addFromAgent(running status.Status) {
 		switch {
 		case problem.Cause == state.CauseDatabaseBehind:
 			*c = append(*c, failure)
+		case problem.Cause == state.CauseDatabaseLost && at < 0 && problem.Remedy != "":
+			*c = append(*c, failure) // The agent has lost bindings that it uses, and check has never had them.
 		case problem.Cause == state.CauseController && at >= 0 && (*c)[at].Level == state.Warning:
 			(*c)[at] = failure // The agent has seen the controller, which check cannot.
 		}

@@ -30,7 +30,8 @@ func (db Database) NotConnectedReason() string {
 }
 
 // Bindings describes the Northbound driver's extra connection to the Southbound database, from
-// which it learns which ports are bound to this chassis.
+// which it learns which ports are bound to this chassis. The agent can be ready without it,
+// but not after it has lost bindings that it uses.
 type Bindings struct {
 	// Used is set while the driver takes the bindings into account. It stays set after the
 	// connection is lost, because the driver then keeps the last ones that it saw.

@@ -87,11 +87,8 @@ const (
 // connection is lost or the server is silent. The database of the bindings counts only while
 // the driver uses them. bindings may be nil.
 func StaleDatabases(databases []Database, bindings *Bindings) []string {
-	if bindings != nil && bindings.Used {
-		databases = append(slices.Clip(databases), bindings.Database)
-	}
 	var reasons []string
-	for _, db := range databases {
+	for _, db := range AllDatabases(databases, bindings) {
 		switch {
 		case !db.Connected:
 			reasons = append(reasons, db.NotConnectedReason())

@@ -53,8 +53,9 @@ func TestAbsurdRowsAreRefusedByName(t *testing.T) {
 		for _, addr := range manyAddresses(10_000) {
 			entries = append(entries, mac+addr)
 		}
-		// The rows are for the agent alone.
+		// The rows are for the agent alone. It stays ready only if it cannot ask the frozen controller.
 		s.Northd.Pause()
+		s.node.Sh("rm /run/ovn/ovn-controller.*.ctl")
 		s.node.Controller.Pause()
 
 		before := footprintOf(s.agent)

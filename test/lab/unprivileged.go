@@ -16,13 +16,11 @@ func AsNobody() []string {
 // a sudo that works but allows nothing yet.
 func (n *Node) AdmitNobody(db *Database) {
 	n.t.Helper()
-	// The Northbound driver reads the Southbound database too.
-	bindings := strings.TrimPrefix(n.cloud.SB.Remote(), "unix:")
 	// Mounts are the node's own, where the files of /etc are not.
-	n.Sh(`install -d -o nobody /run/ovn-bgp-agent; chmod a+rw %s %s %s
+	n.Sh(`install -d -o nobody /run/ovn-bgp-agent; chmod a+rw %s %s
 		mount -t tmpfs -o mode=755 lab /etc/sudoers.d
 		cp /etc/hosts /run/hosts; echo 127.0.0.1 %s >>/run/hosts; mount --bind /run/hosts /etc/hosts`,
-		ovsSocket, strings.TrimPrefix(db.Remote(), "unix:"), bindings, n.Name)
+		ovsSocket, strings.TrimPrefix(db.Remote(), "unix:"), n.Name)
 }
 
 // AllowHelper follows [Node.AdmitNobody], and adds [SudoersLine].
