@@ -120,8 +120,11 @@ func (b *bindings) connect(cfg config.Config, local vswitch.Snapshot) error {
 
 // bindingsEndpoint says where the Southbound database is. A remote that comes from the
 // local database gets the TLS files of the Northbound one, since a configuration for the
-// Northbound driver need not have any others.
+// Northbound driver need not have any others. With ovn_nb_only, there is no remote.
 func bindingsEndpoint(cfg config.Config, local vswitch.Snapshot) Endpoint {
+	if cfg.OVN.IgnoreBindings {
+		return Endpoint{}
+	}
 	credentials := cfg.OVN.SB
 	if cfg.OVN.SB.Remote == "" {
 		credentials = cfg.OVN.NB

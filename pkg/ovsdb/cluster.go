@@ -1,6 +1,7 @@
 package ovsdb
 
 import (
+	"errors"
 	"fmt"
 	"time"
 )
@@ -24,6 +25,8 @@ type serverRow struct {
 	Index     *int    `ovsdb:"index"`
 }
 
+var errCutOff = errors.New("cut off from the source of its data")
+
 // rollbackTimeout is how long a leader must stay behind the highest index seen, before
 // its cluster is taken to have been restored from older files.
 const rollbackTimeout = time.Minute
@@ -45,7 +48,7 @@ type clusterHistory struct {
 // there is none, it records the server's position in the log.
 func (h *clusterHistory) accept(server *serverRow, now time.Time) error {
 	if !server.Connected {
-		return fmt.Errorf("the %s server is cut off from the source of its data", server.Model)
+		return fmt.Errorf("the %s server is %w", server.Model, errCutOff)
 	}
 	if server.Model != "clustered" {
 		return nil

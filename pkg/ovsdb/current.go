@@ -11,8 +11,13 @@ import (
 // This file tells up to which moment a Store's rows are known to be right. A server sends all pending
 // updates before any reply. So a reply confirms the rows as of the moment at which its request was sent.
 
-// recoveryPollInterval is how often a Conn looks whether a silent server has confirmed the rows again.
-const recoveryPollInterval = 250 * time.Millisecond
+const (
+	// recoveryPollInterval is how often a Conn looks whether a silent server has confirmed the rows again.
+	recoveryPollInterval = 250 * time.Millisecond
+	// maxUnawareTime is how long a server may go on answering before it finds that it is cut off. That takes a
+	// relay 30 s after its own probes have failed, and the member of a cluster up to two election timeouts.
+	maxUnawareTime = 2 * time.Minute
+)
 
 // Current reports whether the Store follows a server that answers. If not, until is the last moment at which
 // its rows were known to be right, or zero if this Conn has never loaded them. Options.OnStatus is called
@@ -60,11 +65,15 @@ func (c *Conn) trackCurrent(s *session) (end func(error)) {
 func (s *session) confirm() { s.confirmedAt.Store(s.checkedAt) }
 
 // currentUntil returns the last moment at which the rows were right, once an error has ended the session.
-// A server that hangs up on an idle session has had nothing more to tell up to then.
 func (s *session) currentUntil(err error) time.Time {
 	confirmedAt := *s.confirmedAt.Load()
 	probeOverdue := time.Since(confirmedAt) > s.probeInterval()+time.Second
-	if errors.Is(err, errClosed) && !s.sub.halfApplied && !probeOverdue {
+	switch {
+	case errors.Is(err, errCutOff):
+		// The server's replies prove nothing. Only its last transaction shows that it still had its source.
+		return time.Now().Add(-min(time.Since(s.advancedAfter), maxUnawareTime))
+	case errors.Is(err, errClosed) && !s.sub.halfApplied && !probeOverdue:
+		// A server that hangs up on an idle session has had nothing more to tell.
 		return time.Now()
 	}
 	return confirmedAt

@@ -122,6 +122,16 @@ func TestACancelledMonitorEndsADownloadAndForbidsToResume(t *testing.T) {
 	}
 }
 
+func TestAServerThatIsCutOffWasRightOnlyUpToItsLastTransaction(t *testing.T) {
+	const cutOff = `{"id":0,"result":[{"rows":[{"model":"relay","connected":false}]}]}`
+	s, _, err := playSession(strings.NewReader(loaded + serverReply + serverReply + cutOff))
+	s.confirm()
+	s.advancedAfter = s.advancedAfter.Add(-time.Minute)
+	if ago := time.Since(s.currentUntil(err)); ago < time.Minute || ago > maxUnawareTime {
+		t.Errorf("after %v, the rows count as right until %v ago", err, ago)
+	}
+}
+
 // converse runs one call of a session against a server that the test plays. A pipe has no buffer, so each
 // write waits for the other end to read.
 func converse(t *testing.T, server func(conn net.Conn, in *json.Decoder)) {

@@ -73,6 +73,9 @@ func (s *session) setLastTransaction(id string) {
 		s.in.failf("%.40q as the ID of a transaction", id)
 		return
 	}
+	if id != s.lastTransaction {
+		s.advancedAfter = *s.checkedAt
+	}
 	s.lastTransaction = id
 }
 

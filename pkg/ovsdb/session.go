@@ -46,6 +46,8 @@ type session struct {
 	emit func(Change)
 	// lastTransaction is the ID of the last transaction that the server has named.
 	lastTransaction string
+	// advancedAfter is the time of the check after which the server first named that transaction.
+	advancedAfter time.Time
 
 	// checkedAt is when the last check of the server that succeeded was sent.
 	checkedAt *time.Time

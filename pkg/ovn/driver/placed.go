@@ -24,17 +24,27 @@ type Placed interface {
 	Placement() Placement
 }
 
-// Dated sets the PlacedAt of a row that is not in use yet, and returns the row. The date is kept from the
-// row's version in a table if that has the same Placement. Otherwise it is the present.
+// Dated sets the PlacedAt and Moved of a row that is not in use yet, and returns the row. They are kept from
+// the row's last version in a table if that has the same Placement. Otherwise the date is the present.
 func Dated[R Placed](r R, earlier *Table[R]) R {
-	old, existed := earlier.rows[r.row().ID]
-	if existed && old.Placement() == r.Placement() {
-		r.row().PlacedAt = old.row().PlacedAt
+	row := r.row()
+	var none R
+	old := cmp.Or(earlier.rows[row.ID], earlier.departed.get(row.ID))
+	if old != none && old.Placement() == r.Placement() {
+		row.PlacedAt = old.row().PlacedAt
+		row.Moved = old.row().Moved
 	} else {
-		r.row().PlacedAt = time.Now()
+		row.PlacedAt = time.Now()
+		row.Moved = old != none
 	}
 	return r
 }
+
+// PlacedAfter reports whether the row has arrived, or has changed its Placement, since some time.
+func (r *Row) PlacedAfter(t time.Time) bool { return r.PlacedAt.After(t) }
+
+// MovedAfter reports whether the row has changed its Placement since some time.
+func (r *Row) MovedAfter(t time.Time) bool { return r.Moved && r.PlacedAfter(t) }
 
 // maxDeparted is how many deleted rows a table remembers at least. It remembers at most twice as many.
 const maxDeparted = 1024

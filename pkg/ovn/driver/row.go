@@ -22,8 +22,10 @@ type Row struct {
 	// Each is zero if the row does not say.
 	Neutron intent.Resource
 	Project intent.Project
-	// PlacedAt is when the row's present Placement arrived. It is zero unless Dated has set it.
+	// PlacedAt is when the row's present Placement arrived, and Moved says that it replaced another. Only
+	// Dated sets them.
 	PlacedAt time.Time
+	Moved    bool
 }
 
 // Record is a pointer to a struct that embeds Row.

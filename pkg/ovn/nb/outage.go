@@ -13,6 +13,9 @@ import (
 // For each port, the database that spoke last is believed. A port stays as the last bindings had it, so the
 // loss alone changes nothing, even where the two databases disagree. Once the Northbound rows say something
 // new about where the port is, they decide as they do without any bindings.
+//
+// A row that arrives for the first time is news only of a port that was not bound here. That of a bound port
+// may just have been slower than the binding.
 
 // placedDuringOutage is placedHere for bindings that were lost.
 func (d *decider) placedDuringOutage(bound *intent.Bindings) (workloads []*port, gateways []*routerPort) {
@@ -33,7 +36,8 @@ func (d *decider) updateWorkloads(bound []*port, since time.Time) (workloads []*
 	// A subport follows its parent in this list, so the parent has been decided by then.
 	for _, port := range d.workloadsByNorthbound() {
 		parentIsHere := port.Parent == "" || here[port.Parent]
-		if !here[port.Name] && parentIsHere && d.workloadMoved(port, since) {
+		isNews := port.PlacedAfter(since) || d.rules.VMPort(&port.Port).PlacedAfter(since)
+		if !here[port.Name] && parentIsHere && isNews {
 			workloads = append(workloads, port)
 			here[port.Name] = true
 		}
@@ -41,22 +45,22 @@ func (d *decider) updateWorkloads(bound []*port, since time.Time) (workloads []*
 	return workloads
 }
 
-// workloadMoved reports whether the Northbound rows have news, since some time, of where a workload is. A
+// workloadMoved reports whether the Northbound rows have moved a bound workload since some time. A
 // subport moves with its parent, and a virtual port cannot stay when its master has left.
 func (d *decider) workloadMoved(p *port, since time.Time) bool {
-	if d.placedAfter(&p.Port, since) {
+	if d.movedAfter(&p.Port, since) {
 		return true
 	}
 	if p.Virtual == nil || p.Virtual.Master == "" {
 		return false
 	}
 	master := d.rules.PortNamed(p.Virtual.Master)
-	return master != nil && d.placedAfter(master, since) && !d.runsOn(master.Name, d.hostNames())
+	return master != nil && d.movedAfter(master, since) && !d.runsOn(master.Name, d.hostNames())
 }
 
-// placedAfter reports whether the placement of a port, or of its trunk's parent, has changed since some time.
-func (d *decider) placedAfter(p *driver.Port, since time.Time) bool {
-	return p.PlacedAt.After(since) || d.rules.VMPort(p).PlacedAt.After(since)
+// movedAfter reports whether the placement of a port, or of its trunk's parent, has changed since some time.
+func (d *decider) movedAfter(p *driver.Port, since time.Time) bool {
+	return p.MovedAfter(since) || d.rules.VMPort(p).MovedAfter(since)
 }
 
 // stillMigrating reports whether a bound workload is still in the migration that its binding shows. The
@@ -75,23 +79,23 @@ func (d *decider) stillMigrating(p *port) bool {
 
 // updateGateways is like updateWorkloads, for gateways.
 func (d *decider) updateGateways(bound []*routerPort, since time.Time) []*routerPort {
-	moved := func(port *routerPort) bool {
+	gateways := slices.DeleteFunc(bound, func(port *routerPort) bool {
+		// A router that has moved away is no longer requested.
 		r := d.routerOf(port)
-		if r == nil {
-			return true // A router that has moved away is no longer requested.
-		}
-		placedByRouter := r.pinned() || !port.scheduled()
-		return port.PlacedAt.After(since) || placedByRouter && r.PlacedAt.After(since)
-	}
-	gateways := slices.DeleteFunc(bound, moved)
+		return r == nil || port.MovedAfter(since) || placesGateway(r, port) && r.MovedAfter(since)
+	})
 	for _, port := range d.gatewaysByNorthbound() {
-		if moved(port) {
+		r := d.routerOf(port)
+		if port.PlacedAfter(since) || r != nil && placesGateway(r, port) && r.PlacedAfter(since) {
 			gateways = append(gateways, port)
 		}
 	}
 	slices.SortFunc(gateways, compareRouterPorts)
-	return gateways
+	return slices.Compact(gateways)
 }
+
+// placesGateway reports whether it is a router's row, and not that of its gateway, which says where that is.
+func placesGateway(r *router, gateway *routerPort) bool { return r.pinned() || !gateway.scheduled() }
 
 // Placement implements driver.Placed.
 func (p *port) Placement() driver.Placement {

@@ -158,20 +158,33 @@ func exposedIPs(t *testing.T, d driver.Driver, chassis intent.Chassis) string {
 	return strings.Join(driver.SortedSet(ips), " ")
 }
 
+// distant is like elsewhere, and has each row only once.
+var distant = routed.Without("lrp-gw").With(remoteGateway)
+
+// A silent server is known to be right only up to its last reply, and the Northbound rows may have arrived later.
+func TestTheFirstVersionOfARowOverrulesNoBinding(t *testing.T) {
+	chassis := drivertest.Here
+	chassis.Bound = bound("cr-lrp-gw", "vip at vm", "vm")
+	chassis.Bound.LostAt = time.Now().Add(-time.Second)
+	hostless := drivertest.Edit(vm("vm", "ext", "192.0.2.10/24"), onHost(""))
+	d := drivertest.Load(New(), distant.With(hostless, drivertest.Edit(vip, parents("vm"), onHost(there))))
+	if got, want := exposedIPs(t, d, chassis), "192.0.2.10 192.0.2.30 192.0.2.5 2001:db8:100::5"; got != want {
+		t.Errorf("exposed = %q, want %q", got, want)
+	}
+}
+
 // Both databases are often lost together, and the Northbound one may be back first.
 func TestANewDownloadIsNewsOnlyWhereItDiffers(t *testing.T) {
 	hostless := drivertest.Edit(vm("vm", "ext", "192.0.2.10/24"), onHost(""))
 	leaving := vm("leaving", "ext", "192.0.2.11/24")
-	d := drivertest.Load(New(), elsewhere.With(hostless, leaving))
+	d := drivertest.Load(New(), distant.With(hostless, leaving))
 	chassis := drivertest.Here
 	chassis.Bound = bound("cr-lrp-gw", "leaving", "vm")
 	chassis.Bound.LostAt = time.Now()
 
 	loader := d.Load()
-	for _, row := range elsewhere.With(hostless, drivertest.Edit(leaving, onHost(there)), vm("new", "ext", "192.0.2.12/24")) {
-		if row != gateway {
-			loader.Add(ovsdb.Change{Row: row})
-		}
+	for _, row := range distant.With(hostless, drivertest.Edit(leaving, onHost(there)), vm("new", "ext", "192.0.2.12/24")) {
+		loader.Add(ovsdb.Change{Row: row})
 	}
 	loader.Commit()
 	if got, want := exposedIPs(t, d, chassis), "192.0.2.10 192.0.2.12 192.0.2.5 2001:db8:100::5"; got != want {
