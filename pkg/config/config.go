@@ -98,8 +98,6 @@ type OVN struct {
 	Timeout time.Duration
 	// VerifyHostname checks the name in a server's certificate as well as its CA.
 	VerifyHostname bool
-	// IgnoreBindings keeps the Northbound driver away from the Southbound database.
-	IgnoreBindings bool
 }
 
 // Database says how to reach one OVN database.

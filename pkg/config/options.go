@@ -106,8 +106,6 @@ var databaseOptions = []option{
 		func(d *draft) *string { return &d.OVN.SB.CACert }).usedIf(usesSB),
 	ovnField("ovn_verify_hostname", "false", oslo.Bool,
 		func(d *draft) *bool { return &d.OVN.VerifyHostname }),
-	ovnField("ovn_nb_only", "false", oslo.Bool,
-		func(d *draft) *bool { return &d.OVN.IgnoreBindings }).usedIf(usesNB),
 }
 
 var bgpOptions = []option{

@@ -5,14 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"sync/atomic"
 	"time"
 
 	"ovn-bgp-agent/pkg/config"
 	"ovn-bgp-agent/pkg/mode"
 	"ovn-bgp-agent/pkg/ovn/intent"
 	"ovn-bgp-agent/pkg/ovn/sb"
-	"ovn-bgp-agent/pkg/status"
 	"ovn-bgp-agent/pkg/vswitch"
 )
 
@@ -24,12 +22,9 @@ const longLoss = 5 * time.Second
 // database. They tell the Northbound driver where a port really is, though that driver
 // can do without them. The other drivers have a nil *bindings, whose methods do nothing.
 type bindings struct {
-	log     *slog.Logger
+	store   *sb.Bindings
+	conn    *Connection
 	changed func()
-
-	// store and conn are nil while ovn_nb_only is set.
-	store *sb.Bindings
-	conn  atomic.Pointer[Connection]
 
 	// lostAt is the last moment at which the store's rows were current. It is zero while they are.
 	lostAt time.Time
@@ -41,7 +36,8 @@ func newBindings(cfg config.Config, log *slog.Logger, changed func()) *bindings 
 	if cfg.Driver != config.DriverNB {
 		return nil
 	}
-	return &bindings{log: log, changed: changed}
+	store := sb.NewBindings(changed)
+	return &bindings{store: store, conn: NewConnection(store, log, changed), changed: changed}
 }
 
 // read returns the chassis's bindings, or else the reason why the driver must do without.
@@ -53,10 +49,7 @@ func (b *bindings) read(cfg config.Config, local vswitch.Snapshot) (_ *intent.Bi
 	if b == nil {
 		return nil, "", nil
 	}
-	if cfg.OVN.IgnoreBindings {
-		b.close()
-		return nil, "[ovn] ovn_nb_only is set", nil
-	}
+	b.store.SetChassis(local.Chassis.ID)
 	endpointErr := b.connect(cfg, local)
 
 	// The connection is asked first. Rows that are read afterwards are at least as new as it says.
@@ -74,7 +67,7 @@ func (b *bindings) read(cfg config.Config, local vswitch.Snapshot) (_ *intent.Bi
 		return nil, err.Error(), nil
 	case endpointErr != nil:
 		return nil, endpointErr.Error(), nil //nolint:nilerr // The driver can do without.
-	case b.conn.Load().unreachable():
+	case b.conn.unreachable():
 		return nil, "the database cannot be reached", nil
 	}
 	return nil, "", fmt.Errorf("OVN_Southbound: %w", err)
@@ -82,7 +75,7 @@ func (b *bindings) read(cfg config.Config, local vswitch.Snapshot) (_ *intent.Bi
 
 // current is ovsdb.Conn.Current of the connection, which need not exist.
 func (b *bindings) current() (current bool, until time.Time) {
-	conn := b.conn.Load().conn.Load()
+	conn := b.conn.conn.Load()
 	if conn == nil {
 		return false, time.Time{}
 	}
@@ -105,26 +98,17 @@ func (b *bindings) setLostAt(lostAt time.Time) {
 // connect points the connection at the configured Southbound remote, or else at the one
 // that the local database names.
 func (b *bindings) connect(cfg config.Config, local vswitch.Snapshot) error {
-	if b.store == nil {
-		b.store = sb.NewBindings(b.changed)
-		b.conn.Store(NewConnection(b.store, b.log, b.changed))
-	}
-	b.store.SetChassis(local.Chassis.ID)
-
 	endpoint := bindingsEndpoint(cfg, local)
 	if endpoint.Remote == "" {
 		return errors.New("neither [ovn] ovn_sb_connection nor external_ids:ovn-remote says where it is")
 	}
-	return b.conn.Load().Use(endpoint)
+	return b.conn.Use(endpoint)
 }
 
 // bindingsEndpoint says where the Southbound database is. A remote that comes from the
 // local database gets the TLS files of the Northbound one, since a configuration for the
-// Northbound driver need not have any others. With ovn_nb_only, there is no remote.
+// Northbound driver need not have any others.
 func bindingsEndpoint(cfg config.Config, local vswitch.Snapshot) Endpoint {
-	if cfg.OVN.IgnoreBindings {
-		return Endpoint{}
-	}
 	credentials := cfg.OVN.SB
 	if cfg.OVN.SB.Remote == "" {
 		credentials = cfg.OVN.NB
@@ -137,27 +121,9 @@ func bindingsEndpoint(cfg config.Config, local vswitch.Snapshot) Endpoint {
 	}
 }
 
-// status describes the connection. Its Remote is empty only if the node is not meant to have one.
-func (b *bindings) status(view *View) status.Database {
-	conn := b.conn.Load()
-	if conn == nil {
-		return status.Database{Name: "OVN_Southbound"}
-	}
-	db := conn.Status()
-	if db.Remote == "" && view.Local.SBRemote != "" {
-		// The local database names a remote that cannot be used.
-		db.Remote = view.Local.SBRemote
-		db.Error = view.WithoutBindings
-	}
-	return db
-}
-
-// close ends the connection, and forgets the rows.
 func (b *bindings) close() {
-	if b == nil || b.store == nil {
-		return
+	if b != nil {
+		b.conn.Close()
+		b.setLostAt(time.Time{})
 	}
-	b.conn.Swap(nil).Close()
-	b.store = nil
-	b.setLostAt(time.Time{})
 }

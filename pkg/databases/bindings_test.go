@@ -40,27 +40,3 @@ func TestBindingsSayWhenTheyWereLost(t *testing.T) {
 	n.cfg.OVN.SB.Remote = config.Remote(startBindingsServer(t).remote)
 	n.await("new bindings", hasCurrentBindings)
 }
-
-// A database with a remote and no connection makes the node not ready.
-func TestOnlyANodeThatShouldHaveBindingsShowsARemote(t *testing.T) {
-	for _, remote := range []string{"", "nonsense", "unix:" + socketPath(t)} {
-		n := openNorthboundNode(t, remote)
-		view := n.await("a view without bindings", isLoaded)
-		if db := n.Bindings(&view).Database; db.Remote != remote || db.Connected || (db.Error == "") != (remote == "") {
-			t.Errorf("with %q, the database is %+v", remote, db)
-		}
-	}
-}
-
-func TestNBOnlyCanBeSwitchedByAReload(t *testing.T) {
-	n := openNorthboundNode(t, startBindingsServer(t).remote)
-	for range 2 {
-		n.cfg.OVN.IgnoreBindings = true
-		view := n.await("a view", isLoaded)
-		if b := n.Bindings(&view); b.Used || b.Database.Remote != "" || b.Reason == "" {
-			t.Errorf("bindings = %+v", b)
-		}
-		n.cfg.OVN.IgnoreBindings = false
-		n.await("the bindings", hasCurrentBindings)
-	}
-}

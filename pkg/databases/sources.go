@@ -93,7 +93,7 @@ func (s *Sources) Bindings(view *View) *status.Bindings {
 	return &status.Bindings{
 		Used:     view.Local.Chassis.Bound != nil,
 		Reason:   view.WithoutBindings,
-		Database: s.bindings.status(view),
+		Database: s.bindings.conn.Status(),
 	}
 }
 

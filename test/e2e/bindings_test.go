@@ -3,7 +3,6 @@
 package e2e
 
 import (
-	"syscall"
 	"testing"
 
 	"ovn-bgp-agent/pkg/status"
@@ -49,17 +48,10 @@ func TestNorthboundDriverBelievesTheBindings(t *testing.T) {
 func TestNorthboundDriverDoesWithoutTheSouthboundDatabase(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, lab.CloudSpec{})
-	const unreachable = "ovn_sb_connection = unix:/run/no-such.sock\n"
-	s.start(lab.AgentSpec{Config: unreachable, NoWait: true})
+	s.start(lab.AgentSpec{Config: "ovn_sb_connection = unix:/run/no-such.sock\n"})
+	s.waitBindingsUsed(false)
 	s.waitRoutes(s.vm.Addrs()...)
-	s.waitNotReady("OVN_Southbound", "not connected")
-	s.expectCommand(1, []string{"status"}, "from the Northbound database alone: the database cannot be reached")
-
-	s.undisturbed(s.vm.Addrs(), func() {
-		s.node.WriteAgentConfig(lab.AgentSpec{Config: lab.NoTimers + unreachable + "[ovn]\novn_nb_only = true\n"})
-		s.agent.Signal(syscall.SIGHUP)
-		s.waitBindingsUsed(false)
-	})
-	s.expectCommand(0, []string{"status"}, "State ready", "from the Northbound database alone: [ovn] ovn_nb_only is set")
+	s.Client.WaitPing(s.vm.Addrs()...)
+	s.expectCommand(0, []string{"status"}, "State ready", "from the Northbound database alone: the database cannot be reached")
 	s.expectCommand(0, withConfig("check"), "placed by the Northbound rows alone")
 }
