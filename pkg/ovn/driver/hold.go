@@ -107,40 +107,58 @@ type list[K comparable, V any] struct {
 	onHold func(*V)
 }
 
-// merge returns a new slice with the entries of draft, except that those whose change must wait are as in last.
-func (l list[K, V]) merge(m *merger, last, draft []V) (merged []V) {
+// merge returns the entries of draft, except that those whose change must wait are as in last. If no change
+// must, which is the usual case, it returns draft itself.
+func (l list[K, V]) merge(m *merger, last, draft []V) []V {
 	unmatched := make(map[K]*V, len(last))
 	for i := range last {
 		unmatched[l.keyOf(&last[i])] = &last[i]
 	}
 
-	merged = slices.Grow(merged, len(draft))
+	// standIns holds, by position in draft, the old value of each entry that is held back, or nil if it is new.
+	standIns := map[int]*V{}
 	for i := range draft {
 		next := &draft[i]
 		key := l.keyOf(next)
 		old := unmatched[key]
 		delete(unmatched, key)
-		switch {
-		case !l.hold(m, old, next, l.toSet(old, next)):
-			merged = append(merged, *next)
-		case old != nil:
-			merged = append(merged, *old)
+		if l.hold(m, old, next, l.toSet(old, next)) {
+			standIns[i] = old
 		}
 	}
-	if len(unmatched) == 0 {
-		return merged
+	kept := l.heldRemovals(m, last, unmatched)
+	if len(standIns) == 0 && len(kept) == 0 {
+		return draft
 	}
 
-	for i := range last {
-		old := &last[i]
-		if unmatched[l.keyOf(old)] == old && l.hold(m, old, nil, l.toRemove(old)) {
+	merged := make([]V, 0, len(draft)+len(kept))
+	for i := range draft {
+		old, isHeld := standIns[i]
+		if !isHeld {
+			merged = append(merged, draft[i])
+		} else if old != nil {
 			merged = append(merged, *old)
 		}
 	}
-	if l.compare != nil {
+	merged = append(merged, kept...)
+	if len(kept) > 0 && l.compare != nil {
 		slices.SortStableFunc(merged, l.compare)
 	}
 	return merged
+}
+
+// heldRemovals returns those entries of last that the draft lacks, and whose removal must wait.
+func (l list[K, V]) heldRemovals(m *merger, last []V, lacking map[K]*V) (kept []V) {
+	if len(lacking) == 0 {
+		return nil
+	}
+	for i := range last {
+		old := &last[i]
+		if lacking[l.keyOf(old)] == old && l.hold(m, old, nil, l.toRemove(old)) {
+			kept = append(kept, *old)
+		}
+	}
+	return kept
 }
 
 // hold reports whether a change has to wait for an obstacle, and records it if so. The old value is nil for an

@@ -207,6 +207,9 @@ func (m *missingRows) ofNetworks() obstacle {
 
 // ofRow returns the obstacle to a new prefix whose origin is a row. The IP is unset for a subnet.
 func (m *missingRows) ofRow(row string, ip netip.Addr) obstacle {
+	if m.oldestRequired == never {
+		return noObstacle
+	}
 	if m.requires(Owner(row)) {
 		return obstacleToAll
 	}

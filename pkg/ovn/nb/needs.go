@@ -317,9 +317,10 @@ func (r *requester) needGateways(n driver.Needs, ports []*routerPort) {
 		r.needLoadBalancers(n, router)
 		r.needNATRows(n, router)
 		r.needFIPTargets(n, router)
+		snatRules := snatRulesOf(router)
 		for _, iface := range r.interfacesOf(router.router) {
 			n.Depend(iface.Row, driver.Owner(router.ID))
-			n.Depend(iface.Row, snatRulesOf(router))
+			n.Depend(iface.Row, snatRules)
 		}
 	}
 }
