@@ -50,6 +50,9 @@ func (s *store) Explain(
 			return containsRow(inquired, holder)
 		})
 		verdicts = b.explain(ip, append(holders, inquired...))
+		if len(verdicts) > 0 && t.holds.holdsAddress(ip) {
+			verdicts[0].Why += "; this takes effect when the database has sent the rows that it depends on"
+		}
 	})
 	return verdicts
 }

@@ -2,9 +2,11 @@ package driver
 
 import (
 	"cmp"
+	"net/netip"
 	"reflect"
 	"slices"
 
+	"ovn-bgp-agent/dataplane/state"
 	"ovn-bgp-agent/pkg/ovn/intent"
 )
 
@@ -77,6 +79,16 @@ func (h *holds) caughtUp() bool {
 		}
 	}
 	return true
+}
+
+// holdsAddress reports whether the change of an address is held back, in any VPN.
+func (h *holds) holdsAddress(ip netip.Addr) bool {
+	for change := range h.changes {
+		if key, isPrefix := change.key.(state.VPNPrefix); isPrefix && key.Prefix == state.HostPrefix(ip) {
+			return true
+		}
+	}
+	return false
 }
 
 // merger holds the state of one call of holds.apply.

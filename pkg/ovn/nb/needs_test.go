@@ -3,7 +3,9 @@ package nb
 import (
 	"errors"
 	"fmt"
+	"net/netip"
 	"slices"
+	"strings"
 	"testing"
 
 	"ovn-bgp-agent/pkg/ovn/driver"
@@ -102,6 +104,40 @@ func TestAFloatingIPThatMovesToANewPortIsNotWithdrawn(t *testing.T) {
 	n.expect(nil, fipLine)
 	n.Settle()
 	n.expect(nil, fipLine)
+}
+
+func TestExplainSaysThatAnAddressWaitsForRows(t *testing.T) {
+	n := settled(t, cloud.With(metadataPort), intent.Policy{}, nil)
+	n.Replace(cloud.With(metadataPort, drivertest.Edit(vip, parents("vm,absent")), providerVM))
+	n.expect(nil, bothVM...)
+	explanation := func() string {
+		return fmt.Sprint(n.driver.Explain(netip.MustParseAddr("192.0.2.30"), drivertest.Here, n.policy))
+	}
+	if got := explanation(); !strings.Contains(got, "when the database has sent") {
+		t.Errorf("while a parent is missing, the explanation is %s", got)
+	}
+
+	n.Settle()
+	n.expect(nil, append([]string{vipLine}, bothVM...)...)
+	if got := explanation(); strings.Contains(got, "when the database has sent") {
+		t.Errorf("with all rows, the explanation is %s", got)
+	}
+}
+
+// A tenant may remove a row before the driver has read it, and add another that says the same.
+func TestASubnetStaysHiddenWhileItsSNATRuleIsReplaced(t *testing.T) {
+	withRule := func(id string) drivertest.Rows {
+		rule := drivertest.Edit(snat("0.0.0.0/0"), func(r *natRow) { r.UUID = id })
+		return drivertest.Update(routed, "r", func(r *routerRow) { r.NAT = []string{id} }).With(rule)
+	}
+	policy := intent.Policy{Tenants: intent.TenantsAll, RequireNoSNAT: true}
+	n := settled(t, withRule("first").With(metadataPort), policy, nil, withGateway(subnet6)...)
+	for _, id := range []string{"second", "third", "fourth"} {
+		n.Replace(withRule(id).With(metadataPort))
+		n.expect(nil, withGateway(subnet6)...)
+	}
+	n.Settle()
+	n.expect(nil, withGateway(subnet6)...)
 }
 
 func TestProviderSubnetsComeFromMetadataAndGatewayPorts(t *testing.T) {
