@@ -31,6 +31,10 @@ const (
 // download, or is replaced as by a restart of the agent. See observer for what must hold throughout.
 func CheckConditions(t *testing.T, newDriver func() driver.Driver, cases []Case, churns ...Churn) {
 	t.Helper()
+	for _, c := range cases {
+		checkArrival(t, newDriver, c)
+	}
+
 	useFixedSeed(t)
 	rapid.Check(t, func(t *rapid.T) {
 		s := &scenario{t: t, newDriver: newDriver, driver: newDriver(), observer: newObserver(t)}
@@ -46,6 +50,23 @@ func CheckConditions(t *testing.T, newDriver func() driver.Driver, cases []Case,
 			s.run(drawCase(t, cases))
 		}
 	})
+}
+
+// checkArrival checks each Intent while the rows of a case reach a running driver that had none of them. Random
+// runs may miss a case.
+func checkArrival(t *testing.T, newDriver func() driver.Driver, c Case) {
+	d := Load(newDriver(), c.Rows)
+	o := newObserver(t)
+	o.caseName = c.Name
+	before, err := d.Intent(intent.Chassis{ID: "another"}, c.policy())
+	o.setTruth(before, err)
+	o.check(before, err)
+
+	o.setTruth(c.intentOf(Load(newDriver(), c.Rows)))
+	d.Follow(c.chassis(), c.policy())
+	for server := Serve(d, c.Rows); server.Step(); o.roundTrip() {
+		o.check(c.intentOf(d))
+	}
 }
 
 // scenario is one run of CheckConditions.

@@ -18,7 +18,7 @@ import (
 //     A prefix that passes to another port or router interface counts as having been gone.
 //   - No prefix differs from the truth for longer than maxWait round trips.
 type observer struct {
-	t        *rapid.T
+	t        rapid.TB
 	caseName string
 	// now counts the round trips. Every wait may start anew at caseStart, when the whole database was replaced.
 	now, caseStart int
@@ -43,7 +43,7 @@ type claim struct {
 	holder string
 }
 
-func newObserver(t *rapid.T) *observer {
+func newObserver(t rapid.TB) *observer {
 	return &observer{t: t, restarted: true, changedAt: map[state.VPNPrefix]int{}, lapsed: map[state.VPNPrefix]bool{}}
 }
 

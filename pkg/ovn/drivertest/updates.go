@@ -130,7 +130,7 @@ func (db *randomDatabase) change(t *rapid.T) (batch []ovsdb.Change) {
 }
 
 // checkReferences checks what package intent promises about every Intent.
-func checkReferences(t *rapid.T, in intent.Intent) {
+func checkReferences(t rapid.TB, in intent.Intent) {
 	checkSubnets(t, in)
 	for i, a := range in.Addresses {
 		if i > 0 && compareAddresses(in.Addresses[i-1], a) >= 0 {
@@ -162,7 +162,7 @@ func checkExplanations(t *rapid.T, d driver.Driver, c Case, in intent.Intent) {
 }
 
 // checkSubnets checks what package intent promises about the subnets of every Intent.
-func checkSubnets(t *rapid.T, in intent.Intent) {
+func checkSubnets(t rapid.TB, in intent.Intent) {
 	for i, s := range in.Subnets {
 		if i > 0 && compareSubnets(in.Subnets[i-1], s) >= 0 {
 			t.Errorf("%s is repeated or out of order", s.Prefix)
