@@ -34,7 +34,8 @@ type request struct {
 // newNeeds returns an empty Needs. previous is what was missing the last time.
 func newNeeds(answered ovsdb.Conditions, previous *missingRows) Needs {
 	clauses := make(ovsdb.Needs, 0, len(answered))
-	return Needs{request: &request{clauses: clauses, answered: answered, missing: previous.next()}}
+	r := &request{clauses: clauses, answered: answered, missing: previous.next()}
+	return Needs{request: r, owner: wholeIntent, step: stepChassis}
 }
 
 // For returns a Needs that adds to the same clauses, for an owner and at a step.

@@ -136,7 +136,8 @@ func (o *observer) checkAdditions(in intent.Intent, exposed map[state.VPNPrefix]
 func (o *observer) checkProviderSubnets(in intent.Intent, prefix state.VPNPrefix) {
 	for _, subnet := range o.truth.ProviderSubnets {
 		samePrefix := func(s intent.ProviderSubnet) bool { return s.Prefix == subnet.Prefix }
-		if subnet.Prefix.Overlaps(prefix.Prefix) && !slices.ContainsFunc(in.ProviderSubnets, samePrefix) && !o.restarted {
+		known := slices.ContainsFunc(in.ProviderSubnets, samePrefix)
+		if subnet.Prefix.Overlaps(prefix.Prefix) && !known && !o.restarted {
 			o.t.Fatalf("%s: %v is exposed before the provider subnet %s is known", o.caseName, prefix, subnet.Prefix)
 		}
 	}

@@ -255,7 +255,8 @@ func (r *requester) needWorkload(n driver.Needs, p *port) {
 	n.For(driver.Nobody, driver.StepToRouter).Add(ovsdb.Equals(tableNAT, "logical_port", p.Name))
 	for _, fip := range r.fipsByPort.All(p.Name) {
 		r.needRouterOfNAT(n, fip)
-		driver.RequireRow(n.For(driver.Owner(fip.Name), driver.StepLink), tableRouterPort, r.routerPorts, fip.gatewayPort)
+		link := n.For(driver.Owner(fip.Name), driver.StepLink)
+		driver.RequireRow(link, tableRouterPort, r.routerPorts, fip.gatewayPort)
 		n.Depend(&fip.Row, driver.Owner(p.Name))
 	}
 }
@@ -266,7 +267,8 @@ func (r *requester) needRouterOfPort(n driver.Needs, port *routerPort) {
 		r.needRouter(n, router)
 		n.Depend(&port.Row, driver.Owner(router.ID))
 	} else {
-		n.For(driver.Owner(port.Name), driver.StepToRouter).Next().Add(ovsdb.IncludesUUID(tableRouter, "ports", port.ID))
+		n = n.For(driver.Owner(port.Name), driver.StepToRouter)
+		n.Next().Add(ovsdb.IncludesUUID(tableRouter, "ports", port.ID))
 	}
 }
 

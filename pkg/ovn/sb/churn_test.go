@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"ovn-bgp-agent/pkg/ovn/drivertest"
+	"ovn-bgp-agent/pkg/ovn/intent"
 )
 
 // churns are what tenants may keep adding. All but newRouter and newVLAN go behind the router of the cases.
@@ -73,4 +74,24 @@ func TestAChangeDoesNotWaitForTheRowsOfOthers(t *testing.T) {
 			drivertest.CheckIndependence(t, New, before, after, newRouter)
 		})
 	}
+}
+
+func TestTheFirstFloatingIPOfARouterWaitsForItsPort(t *testing.T) {
+	d := New()
+	d.Follow(drivertest.Here, intent.Policy{})
+	rows := routed.With(drivertest.Edit(fipOwner, stopped))
+	server := drivertest.Serve(d, rows)
+	expectOnlyTheGateway := func() {
+		t.Helper()
+		in, err := d.Intent(drivertest.Here, intent.Policy{})
+		if diff := drivertest.Diff(withGateway(), in); err != nil || diff != "" {
+			t.Fatal(err, diff)
+		}
+	}
+	server.Settle()
+	expectOnlyTheGateway()
+	server.Replace(rows.With(centralFIP))
+	expectOnlyTheGateway()
+	server.Settle()
+	expectOnlyTheGateway()
 }
