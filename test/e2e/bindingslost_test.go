@@ -16,9 +16,14 @@ import (
 func TestNorthboundChangesAreFollowedWhileTheBindingsAreLost(t *testing.T) {
 	t.Parallel()
 	type relayAction = func(*lab.Process)
-	for name, tt := range map[string]struct{ fail, repair relayAction }{
-		"killed": {(*lab.Process).Kill, (*lab.Process).Start},
-		"frozen": {(*lab.Process).Pause, (*lab.Process).Resume},
+	for name, tt := range map[string]struct {
+		fail, repair relayAction
+		// atSource strikes a second relay, from which the agent's has its rows.
+		atSource bool
+	}{
+		"killed":  {(*lab.Process).Kill, (*lab.Process).Start, false},
+		"frozen":  {(*lab.Process).Pause, (*lab.Process).Resume, false},
+		"cut off": {(*lab.Process).Kill, (*lab.Process).Start, true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -31,7 +36,12 @@ func TestNorthboundChangesAreFollowedWhileTheBindingsAreLost(t *testing.T) {
 			leaving := s.Router(lab.RouterSpec{Name: "leaving", External: s.public, Gateways: s.Nodes})
 			arriving := s.Router(lab.RouterSpec{Name: "arriving", External: s.public, Gateways: []*lab.Node{other, s.node}})
 
-			relay := s.SB.Relay().Servers[0]
+			source := s.SB.Relay()
+			relay := source.Relay().Servers[0]
+			victim := relay.Process
+			if tt.atSource {
+				victim = source.Servers[0].Process
+			}
 			s.start(lab.AgentSpec{Config: "ovn_sb_connection = " + relay.Socket + "\n"})
 			other.StartAgent(lab.AgentSpec{Config: lab.NoTimers})
 			waitAt := func(node *lab.Node, addrs ...[]netip.Addr) {
@@ -42,10 +52,10 @@ func TestNorthboundChangesAreFollowedWhileTheBindingsAreLost(t *testing.T) {
 			waitAt(s.node, stopping.Addrs(), migrating.Addrs(), leaving.Gateway.Addrs())
 			waitAt(other, arriving.Gateway.Addrs())
 
-			// The changes come before the agent can have noticed that the relay is frozen.
+			// The changes come before the agent can have noticed a fault that closes no connection.
 			s.waitRoutes(s.vm.Addrs()...)
 			watcher := s.Leaf.Watch()
-			tt.fail(relay.Process)
+			tt.fail(victim)
 			leaving.SetGateways(other, s.node)
 			arriving.SetGateways(s.node, other)
 			stopping.Unplug()
@@ -61,7 +71,7 @@ func TestNorthboundChangesAreFollowedWhileTheBindingsAreLost(t *testing.T) {
 			expectKept(t, watcher, s.vm.Addrs())
 
 			s.undisturbed(slices.Concat(s.vm.Addrs(), booted.Addrs()), func() {
-				tt.repair(relay.Process)
+				tt.repair(victim)
 				s.waitStatus("readiness", func(st status.Status) bool { return st.Ready })
 			})
 		})

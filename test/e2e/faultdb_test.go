@@ -85,9 +85,7 @@ func TestOutagesOfTheDatabase(t *testing.T) {
 		s.endures("frozen, for less than the agent's patience", func() {
 			server.Pause()
 			s.waitDatabase(db, "a silent server", func(d status.Database) bool { return !d.SilentSince.IsZero() })
-			if out := s.agent.Ctl("status"); !strings.Contains(out, "has not answered") {
-				s.t.Errorf("the status is silent about it:\n%s", out)
-			}
+			s.expectCommand(1, []string{"status"}, "NOT READY", "has not answered")
 			server.Resume()
 			s.waitDatabase(db, "an answer", func(d status.Database) bool { return d.SilentSince.IsZero() })
 		})
