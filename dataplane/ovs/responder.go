@@ -24,6 +24,7 @@ import (
 //
 //	0 -> tableNetwork -> tableCompare, tableSelect -> tableCopy -> tableAnswer [-> tableAdvertise]
 //	0 -> tableFromNIC
+//	0 -> tableCompare, tableFromProxy
 const (
 	// tableNetwork finds the MAC with which to answer on a frame's VLAN.
 	tableNetwork = 230 + iota
@@ -41,6 +42,8 @@ const (
 	tableAnnounce
 	// tableFromNIC does the same for an owner behind a NIC of the bridge.
 	tableFromNIC
+	// tableFromProxy drops another proxy's answers to duplicate address detection.
+	tableFromProxy
 )
 
 // The registers that the responder uses.
@@ -93,6 +96,9 @@ func responderFlows(r state.Responder) []barrierFlow {
 	if len(r.NICs) > 0 {
 		p.addRepliesFromNICs(r.Networks)
 	}
+	if r.ProxyPort != 0 {
+		p.addRepliesFromProxy()
+	}
 
 	seen := set(regProgress, progressSeen)
 	for _, port := range r.PatchPorts {
@@ -101,6 +107,9 @@ func responderFlows(r state.Responder) []barrierFlow {
 	}
 	for _, port := range r.NICs {
 		p.addResponderEntry(port, isARPReply, seen, clone(resubmit(tableFromNIC)), resubmit(0))
+	}
+	if r.ProxyPort != 0 {
+		p.addResponderEntry(r.ProxyPort, isARPReply, seen, resubmit(tableCompare), resubmit(tableFromProxy))
 	}
 	return p
 }
@@ -244,6 +253,14 @@ func (p *pipeline) addRepliesFromNICs(networks []state.ResponderNetwork) {
 			move(arpSenderMAC, arpTargetMAC),
 			fmt.Sprint("output:", network.PatchPort))
 	}
+}
+
+// addRepliesFromProxy fills tableFromProxy. The reply to a probe has no target address, and the reply
+// to a gratuitous ARP has the same address twice.
+func (p *pipeline) addRepliesFromProxy() {
+	p.add(tableFromProxy, 3, when(isARP, "arp_tpa=0.0.0.0"), "drop")
+	p.add(tableFromProxy, 2, when(is(regProgress, progressForAnother)), resubmit(0))
+	p.add(tableFromProxy, 1, nil, "drop")
 }
 
 // putMAC is the actions that write the MAC with which to answer into a field.

@@ -17,11 +17,14 @@ type Responder struct {
 	Networks   []ResponderNetwork `json:"networks,omitempty"`
 	// NICs are the operator's trunk ports, behind which an address may have a real owner.
 	NICs []OFPort `json:"nics,omitempty"`
+	// ProxyPort is set if a proxy behind that port answers ARP too, and does so even for duplicate address
+	// detection. The responder drops those answers.
+	ProxyPort OFPort `json:"proxy_port,omitzero"`
 }
 
 // Equal reports whether two responders are the same, with their lists in the same order.
 func (r Responder) Equal(o Responder) bool {
-	samePorts := slices.Equal(r.PatchPorts, o.PatchPorts) && slices.Equal(r.NICs, o.NICs)
+	samePorts := slices.Equal(r.PatchPorts, o.PatchPorts) && slices.Equal(r.NICs, o.NICs) && r.ProxyPort == o.ProxyPort
 	return r.Bridge == o.Bridge && samePorts && slices.Equal(r.Networks, o.Networks)
 }
 

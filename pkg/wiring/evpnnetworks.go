@@ -217,14 +217,8 @@ func (b *evpnNetworksBuilder) addFlows(att *attachment, network intent.Network, 
 // answerAsVeth has the responder of a network's bridge answer with the veth's MAC.
 func (b *evpnNetworksBuilder) answerAsVeth(att *attachment, network intent.Network, mac state.MAC) {
 	bridge, _ := b.local.Bridge(att.bridge) // It exists, since the attachment is ready.
-	responder := b.responderOn(bridge)
-	responder.PatchPorts = append(responder.PatchPorts, att.patchPort)
-	responder.Networks = append(responder.Networks, state.ResponderNetwork{
-		VLAN:      network.VLAN,
-		PatchPort: att.patchPort,
-		MAC:       mac,
-		NoIPv6:    att.noIPv6,
-	})
+	veth := state.ObservedDevice{MAC: mac, NoIPv6: att.noIPv6}
+	b.answerAs(veth, bridge, []intent.Network{network}, []state.OFPort{att.patchPort})
 }
 
 // announcePrefixes announces the Intent's addresses and subnets. A subnet that consists of one IP

@@ -91,7 +91,7 @@ func (b *evpnRoutersBuilder) wireBridges(networks []intent.Network) {
 		// This wiring takes only the packets of the exposed subnets. With a NIC, the others go to the
 		// network's real gateway, which also answers for itself.
 		if !hasOperatorPort(bridge) {
-			b.answerAsBridge(bridge, device, onBridge, servedPatchPorts(bridge, onBridge, state.Inherited{}))
+			b.answerAs(device, bridge, onBridge, servedPatchPorts(bridge, onBridge, state.Inherited{}))
 		}
 	}
 }

@@ -74,6 +74,12 @@ func (b *localOVNBuilder) wireInner(mapping intent.Mapping, bridge vswitch.Bridg
 	for _, network := range flatNetworks {
 		b.addPatchPortGates(bridge, network, state.Gate{})
 	}
+
+	// The router answers ARP for the whole pools, even to a VM that asks for its own address or for
+	// that of a VM beside it. The responder puts both right.
+	router := state.ObservedDevice{MAC: RouterMAC, NoIPv6: true}
+	b.answerAs(router, bridge, flatNetworks, patchPorts)
+	b.responderOn(bridge).ProxyPort = toRouter
 }
 
 // wireOuter gives the node-local router a port on an outer bridge, and adds the flows from the

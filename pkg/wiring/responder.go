@@ -10,12 +10,12 @@ import (
 
 // This file says on which networks of a bridge the responder answers ARP and NDP, and with which MAC.
 
-// answerAsBridge has the responder answer on some networks with the MAC of the bridge's own device.
-func (w *Wired) answerAsBridge(
-	bridge vswitch.Bridge, device state.ObservedDevice, networks []intent.Network, patchPorts []state.OFPort,
+// answerAs has the responder of a bridge answer on some networks with the MAC of a device.
+func (w *Wired) answerAs(
+	device state.ObservedDevice, bridge vswitch.Bridge, networks []intent.Network, patchPorts []state.OFPort,
 ) {
 	responder := w.responderOn(bridge)
-	responder.PatchPorts = patchPorts
+	responder.PatchPorts = append(responder.PatchPorts, patchPorts...)
 	for _, network := range networks {
 		responder.Networks = append(responder.Networks, state.ResponderNetwork{
 			VLAN:      network.VLAN,

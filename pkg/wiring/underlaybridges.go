@@ -99,7 +99,7 @@ func (b *underlayBridges) wireBridge(
 
 	patchPorts := servedPatchPorts(bridge, networks, observed.Inherited)
 	b.State.Flows = append(b.State.Flows, macRewriteFlows(name, patchPorts, device.MAC)...)
-	b.answerAsBridge(bridge, device, networks, patchPorts)
+	b.answerAs(device, bridge, networks, patchPorts)
 }
 
 // fillTable adds the default routes of a bridge's table. With rule_scope bridge, it also adds the

@@ -3,11 +3,13 @@
 package e2e
 
 import (
+	"fmt"
 	"net/netip"
 	"slices"
 	"strings"
 	"testing"
 
+	"ovn-bgp-agent/pkg/wiring"
 	"ovn-bgp-agent/test/lab"
 )
 
@@ -93,5 +95,94 @@ func TestAStationBehindANICKeepsItsAddress(t *testing.T) {
 	s.vm.WaitPing(client4, client6)
 	if answers := wire.Answers(); len(answers) > 0 {
 		t.Errorf("the station got the answers %q", answers)
+	}
+}
+
+// The node-local router answers for the whole pool, whoever asks and whoever has the address.
+func TestLocalOVNLeavesAnAddressToItsOwner(t *testing.T) {
+	r := startLocalOVNRun(t)
+	neighbour := r.public.VM("neighbour", r.node)
+	neighbour.DisablePortSecurity()
+	r.agent.Stop()
+
+	probed, announced := addr("192.0.2.31"), addr("192.0.2.32")
+	r.expectAnswers(neighbour, wiring.RouterMAC[:],
+		[]lab.Question{{Sender: netip.IPv4Unspecified(), Target: probed}, {Sender: announced, Target: announced}},
+		[]lab.Question{{Sender: neighbour.IPv4, Target: gateway4}})
+	r.vm.Probe(neighbour.IPv4)
+	r.vm.WaitNeighbour(neighbour.HardwareAddr, neighbour.IPv4)
+	r.carriesTraffic()
+}
+
+// OVS allows 4,096 look-ups for a packet. One broadcast to so many ports needs more than half of them.
+func TestTheHostAnswersOnACrowdedNetwork(t *testing.T) {
+	const ports = 150
+	s := newSite(t, lab.CloudSpec{})
+	neighbour := s.public.VM("neighbour", s.node)
+	neighbour.DisablePortSecurity()
+	var nb, ovs []string
+	for i := range ports {
+		name := fmt.Sprint("idle", i)
+		nb = append(nb, "--", "lsp-add", s.public.Switch, name, "--", "lsp-set-addresses", name, fmt.Sprintf("02:00:00:00:01:%02x", i))
+		ovs = append(ovs, "--", "add-port", "br-int", name, "--", "set", "Interface", name, "type=internal", "external_ids:iface-id="+name)
+	}
+	s.NBCtl(nb...)
+	s.node.VSCtl(ovs...)
+	s.NBCtl("wait-until", "Logical_Switch_Port", fmt.Sprint("idle", ports-1), "up=true")
+	keepOnlySpecificRoutes(s.node)
+	s.start(lab.AgentSpec{})
+	s.waitRoutes(s.vm.Addrs()...)
+
+	useGateways(s.vm, gateway4, gateway6)
+	s.vm.WaitPing(client4, client6)
+	s.expectDirectNeighbour(s.vm, neighbour)
+}
+
+// Each version of OpenFlow prints the flows in its own way. Version 1.1 cannot match a register at all.
+func TestTheResponderIsWrittenOnceInEveryVersionOfOpenFlow(t *testing.T) {
+	s := newSite(t, lab.CloudSpec{})
+	s.vm.DisablePortSecurity()
+	s.node.VSCtl("add-port", "br-ex", "nic", "--", "set", "Interface", "nic", "type=internal")
+	for _, version := range []string{"OpenFlow10", "OpenFlow12", "OpenFlow13", "OpenFlow14", "OpenFlow15"} {
+		s.node.VSCtl("set", "Bridge", "br-ex", "protocols="+version)
+		s.node.OFCtl("-O", version, "del-flows", "br-ex", "cookie=0x3e5000000000000/0xffff000000000000")
+		s.start(lab.AgentSpec{Flags: []string{"--dataplane=ovs"}})
+		s.waitRoutes(s.vm.Addrs()...)
+		s.expectResponder(s.vm)
+		s.expectCommand(0, withConfig("plan"), "would make 0 changes")
+		s.agent.Stop()
+	}
+}
+
+func TestTheResponderCostsEverydayPacketsNothing(t *testing.T) {
+	s := newSite(t, lab.CloudSpec{})
+	s.start(lab.AgentSpec{})
+	s.waitRoutes(s.vm.Addrs()...)
+	s.agent.Stop()
+
+	// datapathFlows returns the match and the actions with which the datapath would forward a VM's packets.
+	datapathFlows := func() (flows []string) {
+		for _, packet := range []string{
+			fmt.Sprintf("tcp,nw_src=%v,nw_dst=%v", s.vm.IPv4, client4),
+			fmt.Sprintf("tcp6,ipv6_src=%v,ipv6_dst=%v", s.vm.IPv6, client6),
+			fmt.Sprintf("udp6,ipv6_src=%v,ipv6_dst=%v", s.vm.IPv6, client6),
+		} {
+			frame := fmt.Sprintf("in_port=%s,dl_src=%v,dl_dst=%v,%s,nw_ttl=64", s.vm.Tap, s.vm.HardwareAddr, s.node.MAC("br-ex"), packet)
+			_, flow, found := strings.Cut(s.node.Run("ovs-appctl", "ofproto/trace", "br-int", frame), "Megaflow:")
+			if !found || strings.Contains(flow, "actions: drop") {
+				t.Fatalf("%s is not forwarded: %s", packet, flow)
+			}
+			flows = append(flows, flow)
+		}
+		return flows
+	}
+	with := datapathFlows()
+	const entries = "cookie=0x3e5e60000000000/0xffffff0000000000"
+	if !strings.Contains(s.node.OFCtl("dump-flows", "br-ex", entries), "priority=60003") {
+		t.Fatal("the responder has no flow in table 0")
+	}
+	s.node.OFCtl("del-flows", "br-ex", entries)
+	if without := datapathFlows(); !slices.Equal(with, without) {
+		t.Errorf("the flows are %q with the responder, and %q without", with, without)
 	}
 }

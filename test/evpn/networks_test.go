@@ -4,6 +4,7 @@ package evpn
 
 import (
 	"fmt"
+	"net"
 	"net/netip"
 	"testing"
 
@@ -27,6 +28,12 @@ func TestGuestProviderNetworksInVRFs(t *testing.T) {
 		f.expectConfined(blue.tenant, f.red)
 		f.waitText("the VM's neighbours and routes", func() string { return blue.vm.Sh("ip neigh; ip -6 route") },
 			[]string{"192.0.2.1 dev eth0 lladdr 02:00:03:ea:00:7b", "default via fe80::200:3ea:7b dev eth0 proto ra"})
+	})
+	f.step("a gateway that no DHCP option names is answered too", func() {
+		for _, gateway := range []string{"192.0.2.254", "2001:db8:100::fe"} {
+			blue.vm.Probe(netip.MustParseAddr(gateway))
+			blue.vm.WaitNeighbour(net.HardwareAddr{2, 0, 3, 0xea, 0, 0x7b}, netip.MustParseAddr(gateway))
+		}
 	})
 	f.step("the flow cache carries them, and keeps them apart", func() {
 		f.start(lab.DriverNB, vrfMethod+"fastpath_flow_cache = true\n")

@@ -32,8 +32,9 @@ func TestGuestTenantNetworksInVRFs(t *testing.T) {
 		func() { red = f.addRouter("red", flat, tenantSubnets, f.red) },
 		func() { blue = f.addRouter("blue", flat, tenantSubnets, f.blue) },
 		func() { second = f.addRouter("second", tagged, []string{"198.18.33.0/24", "2001:db8:201::/64"}, f.red) })
-	// It stands in for the VLAN's own gateway, to which no packet is ever sent.
-	f.NBCtl("static-mac-binding-add", "lrp-second-gw", tagged.Gateways()[0].String(), "02:00:00:00:00:01")
+	// The routers find their next hops although the host has no route to them.
+	f.node.Sh("ip route add blackhole %s; ip route add blackhole %s", flat.Subnets[0], tagged.Subnets[0])
+	f.NBCtl("--may-exist", "lr-route-add", "neutron-second", "::/0", "2001:db8:101::1")
 	f.start(evpnDriver, "")
 
 	f.step("three routers in two VNIs carry traffic, and the VNIs stay apart", func() {
