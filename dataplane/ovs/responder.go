@@ -177,7 +177,7 @@ func (p *pipeline) addSelection() {
 	p.add(tableSelect, 2, when(isARPRequest, is(regProgress, progressForAnother)), answer)
 	p.add(tableSelect, 1, nil, pass)
 
-	p.add(tableCopy, 2, when(isMulticast, isARP), clone(afresh(tableAnswer)), pass)
+	p.add(tableCopy, 2, when(isMulticast, isARP), clone(pass), afresh(tableAnswer))
 	p.add(tableCopy, 2, when(isMulticast, isSolicitation), resubmit(tableAnswer), pass)
 	p.add(tableCopy, 1, nil, resubmit(tableAnswer))
 }

@@ -74,4 +74,5 @@ func put(value uint32, to field) string {
 // OVS drops a packet after 4,096 look-ups in one translation, and a broadcast takes some for each of
 // OVN's ports. So a second broadcast must not count towards the limit of the first. OVS starts anew
 // once it has removed an MPLS label. The actions therefore add a label and remove it again.
+// They must end a flow's actions, because OVS 2.15 skips what follows them, even outside a clone.
 func afresh(table int) string { return join("push_mpls:0x8847", "pop_mpls:0x0806", resubmit(table)) }
