@@ -19,7 +19,8 @@ $settings: $pattern"
 }
 
 traffic='VMIsExposedAndWithdrawn RestartsAndSwitchesLoseNothing TrafficFollowsMigrationAndFailover FastPathCarriesWhatEachDriverExposes'
-flows='FlowsOnBridgesLimitedToOneOpenFlowVersion DriftIsRepairedFromNotifications'
+flows='FlowsOnBridgesLimitedToOneOpenFlowVersion DriftIsRepairedFromNotifications
+	TheHostAnswersWithoutARouteOrAnAgent EverythingResolvesOnAFlatNetwork AStationBehindANICKeepsItsAddress'
 frr='LeakIsKeptInFRR EVPNLinesFollowTheState CheckPlanDrainAndCleanup ReportHasTheStateAndNoSecret'
 
 # Each suite's OVN, OVS, FRR and Neutron. The oldest FRR also gets the guest's VRFs;

@@ -4,7 +4,6 @@ import (
 	"encoding/binary"
 	"fmt"
 	"net/netip"
-	"slices"
 
 	"ovn-bgp-agent/dataplane/state"
 )
@@ -22,7 +21,8 @@ import (
 // A VM verifies a cached MAC by a unicast request. The responder repeats that to the whole network too,
 // which finds an owner that has come to this node since.
 //
-//	0 -> tableNetwork -> tableCompare, tableSelect -> tableCopy -> tableAnswer [-> tableAdvertise]
+//	0 -> tableNetwork -> tableCompare, tableSelect -> tableCopy -> tableAnswer -> tableAdvertise, tableRepeat
+//	                                               -> tableAnnounce
 //	0 -> tableFromNIC
 //	0 -> tableCompare, tableFromProxy
 const (
@@ -34,10 +34,12 @@ const (
 	tableSelect
 	// tableCopy lets a request to all stations go on to them as well.
 	tableCopy
-	// tableAnswer turns a request into its answer, and repeats the request.
+	// tableAnswer turns a request into its answer.
 	tableAnswer
 	// tableAdvertise completes a neighbour advertisement.
 	tableAdvertise
+	// tableRepeat sends a request back to all stations, to find an owner among them.
+	tableRepeat
 	// tableAnnounce turns the ARP reply of an owner on this node into a gratuitous ARP.
 	tableAnnounce
 	// tableFromNIC does the same for an owner behind a NIC of the bridge.
@@ -177,12 +179,11 @@ func (p *pipeline) addSelection() {
 	p.add(tableSelect, 2, when(isARPRequest, is(regProgress, progressForAnother)), answer)
 	p.add(tableSelect, 1, nil, pass)
 
-	p.add(tableCopy, 2, when(isMulticast, isARP), clone(pass), afresh(tableAnswer))
-	p.add(tableCopy, 2, when(isMulticast, isSolicitation), resubmit(tableAnswer), pass)
+	p.add(tableCopy, 2, when(isMulticast), clone(pass), resubmit(tableAnswer))
 	p.add(tableCopy, 1, nil, resubmit(tableAnswer))
 }
 
-// addARPAnswers adds the flows for IPv4 to tableAnswer, and fills tableAnnounce.
+// addARPAnswers adds the flows for IPv4 to tableAnswer and tableRepeat, and fills tableAnnounce.
 func (p *pipeline) addARPAnswers() {
 	const request, reply = 1, 2
 	sender := binary.BigEndian.Uint32(state.ResponderAddress.AsSlice())
@@ -195,8 +196,15 @@ func (p *pipeline) addARPAnswers() {
 		putMAC(arpSenderMAC),
 		swap(arpSenderIP, arpTargetIP),
 		sendBack)
-	repeat := []string{putBroadcast(), putMAC(ethSource), putMAC(arpSenderMAC), put(sender, arpSenderIP), sendBack}
-	p.add(tableAnswer, 1, when(isARP), slices.Concat([]string{answer}, repeat)...)
+	// The answer must not wait for the new translation. An older OVS starts none for a packet that
+	// ovn-controller has sent, as it does for a router.
+	p.add(tableAnswer, 1, when(isARP), answer, afresh(tableRepeat))
+	p.add(tableRepeat, 1, when(isARP),
+		putBroadcast(),
+		putMAC(ethSource),
+		putMAC(arpSenderMAC),
+		put(sender, arpSenderIP),
+		sendBack)
 
 	// This is a request, because each router of OVN would store the MAC from a reply.
 	p.add(tableAnnounce, 1, when(isARP),
@@ -207,7 +215,7 @@ func (p *pipeline) addARPAnswers() {
 		sendBack)
 }
 
-// addNDPAnswers adds the flows for IPv6 to tableAnswer, and fills tableAdvertise.
+// addNDPAnswers adds the flows for IPv6 to tableAnswer and tableRepeat, and fills tableAdvertise.
 func (p *pipeline) addNDPAnswers() {
 	const (
 		advertisement = 136
@@ -233,10 +241,10 @@ func (p *pipeline) addNDPAnswers() {
 	// OVS lets a flow write the target's MAC only if the flow matches advertisements.
 	p.add(tableAdvertise, 1, when(isAdvertisement), putMAC(ndTargetMAC), sendBack)
 
-	// The repeated solicitation keeps its sender's addresses, so an owner answers the sender directly.
-	repeat := []string{putSolicitedNodeGroup(), putMAC(ethSource), sendBack}
 	p.add(tableAnswer, 2, when(isSolicitation, isMulticast), answer)
-	p.add(tableAnswer, 1, when(isSolicitation), slices.Concat([]string{answer}, repeat)...)
+	p.add(tableAnswer, 1, when(isSolicitation), answer, resubmit(tableRepeat))
+	// The repeated solicitation keeps its sender's addresses, so an owner answers the sender directly.
+	p.add(tableRepeat, 1, when(isSolicitation), putSolicitedNodeGroup(), putMAC(ethSource), sendBack)
 }
 
 // addRepliesFromNICs fills tableFromNIC. It sends the VM that has asked a copy of the reply, in the

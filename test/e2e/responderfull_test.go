@@ -114,7 +114,8 @@ func TestLocalOVNLeavesAnAddressToItsOwner(t *testing.T) {
 	r.carriesTraffic()
 }
 
-// OVS allows 4,096 look-ups for a packet. One broadcast to so many ports needs more than half of them.
+// OVS allows 4,096 look-ups for a packet, and one broadcast to so many ports needs more than half of them.
+// A newer OVN therefore has ovn-controller send a part of the broadcast.
 func TestTheHostAnswersOnACrowdedNetwork(t *testing.T) {
 	const ports = 150
 	s := newSite(t, lab.CloudSpec{})
