@@ -38,7 +38,7 @@ suites() {
 
 # An older node under newer databases, as in a rolling upgrade.
 mixed() {
-	run 'LAB_SUITE=trixie LAB_NODE_SUITE=bookworm' "$traffic OldSchemaIsShownAndAnUpgradeTakesEffect" ./test/e2e
+	run 'LAB_SUITE=trixie LAB_NODE_SUITE=bookworm' "$traffic TheHostAnswersOnACrowdedNetwork OldSchemaIsShownAndAnUpgradeTakesEffect" ./test/e2e
 	run 'LAB_SUITE=sid LAB_NODE_SUITE=trixie' "$traffic OldSchemaIsShownAndAnUpgradeTakesEffect" ./test/e2e
 	run LAB_NODE_SUITE=bullseye "$flows" ./test/e2e
 }

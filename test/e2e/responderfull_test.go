@@ -33,6 +33,8 @@ func resolveEverything(t *testing.T, driver string, vlan int) {
 	inside := tenant.VM("inside", s.node)
 	fip := router.FloatingIP(inside)
 
+	s.SecurityGroup("stateful", []string{"icmp4", "icmp6"}, s.vm)
+
 	keepOnlySpecificRoutes(s.node, far.Addrs()...)
 	keepOnlySpecificRoutes(other, slices.Concat(s.vm.Addrs(), near.Addrs())...)
 	s.start(lab.AgentSpec{Driver: driver, Config: "expose_tenant_networks = true\n"})
@@ -117,7 +119,7 @@ func TestLocalOVNLeavesAnAddressToItsOwner(t *testing.T) {
 // OVS allows 4,096 look-ups for a packet, and one broadcast to so many ports needs more than half of them.
 // A newer OVN therefore has ovn-controller send a part of the broadcast.
 func TestTheHostAnswersOnACrowdedNetwork(t *testing.T) {
-	const ports = 150
+	const ports = 200
 	s := newSite(t, lab.CloudSpec{})
 	neighbour := s.public.VM("neighbour", s.node)
 	neighbour.DisablePortSecurity()
