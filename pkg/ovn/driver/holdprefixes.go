@@ -61,12 +61,16 @@ type gatewayIndex struct {
 	// byIP and byMAC hold the rows of the gateways in the last Intent.
 	byIP  map[state.VPNPrefix]string
 	byMAC map[state.MAC]string
-	// inDraft holds the rows of the gateways in the draft.
-	inDraft map[string]bool
+	// inDraft holds the MACs of the gateways in the draft. A gateway keeps its MAC if its row is replaced.
+	inDraft map[state.MAC]bool
 }
 
 func (m *merger) indexGateways() gatewayIndex {
-	x := gatewayIndex{byIP: map[state.VPNPrefix]string{}, byMAC: map[state.MAC]string{}, inDraft: map[string]bool{}}
+	x := gatewayIndex{
+		byIP:    map[state.VPNPrefix]string{},
+		byMAC:   map[state.MAC]string{},
+		inDraft: map[state.MAC]bool{},
+	}
 	for i := range m.last.Addresses {
 		if a := &m.last.Addresses[i]; a.Kind == intent.KindGateway {
 			x.byIP[a.VPNPrefix()] = a.Origin.Row
@@ -75,7 +79,7 @@ func (m *merger) indexGateways() gatewayIndex {
 	}
 	for i := range m.draft.Addresses {
 		if a := &m.draft.Addresses[i]; a.Kind == intent.KindGateway {
-			x.inDraft[a.Origin.Row] = true
+			x.inDraft[a.MAC] = true
 		}
 	}
 	return x
@@ -151,10 +155,10 @@ func (r prefixRules) toRemoveAddress(old *intent.Address) obstacle {
 	}
 
 	// What a gateway answers for goes with that gateway.
-	gateway := r.gateways().byMAC[cmp.Or(old.Responder, old.MAC)]
+	mac := cmp.Or(old.Responder, old.MAC)
 	followsGateway := old.Kind != intent.KindFloatingIP || old.Centralised
-	if followsGateway && !r.gateways().inDraft[gateway] {
-		return r.toRemoveGateway(gateway)
+	if followsGateway && !r.gateways().inDraft[mac] {
+		return r.toRemoveGateway(r.gateways().byMAC[mac])
 	}
 	return r.ofAnyClause
 }

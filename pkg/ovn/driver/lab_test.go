@@ -217,7 +217,7 @@ func TestLocalSnapshotFollowsPortsButNotStatistics(t *testing.T) {
 		s, err := store.Snapshot()
 		bridge, _ := s.Bridge("br-ex")
 		got := fmt.Sprint(s.Chassis, len(s.Skipped), " ", s.SBRemote, " ", s.NBRemote, " ", bridge)
-		want := fmt.Sprintf("{id host [{public br-ex 1}] <nil>} 1 unix:/sb unix:/nb "+
+		want := fmt.Sprintf("{id host [{public br-ex 1}] <nil> map[]} 1 unix:/sb unix:/nb "+
 			"{br-ex [{br-ex internal 0 0 false 0} {eth0  0 0 false 0} {eth1  0 0 false 0} {patch patch 0 %d false 0}] 1500}", ofport)
 		if err != nil || got != want {
 			t.Errorf("snapshot = %s, %v\nwant %s", got, err, want)
