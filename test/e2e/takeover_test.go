@@ -47,7 +47,8 @@ func (s *site) upgrade(release lab.Release, driver string) {
 		spec.Release = lab.ThisTree
 		s.start(spec)
 	})
-	if st := s.waitMode(state.ModeEBPF); st.Version == released.Version || st.Writes != 1 {
+	// The only writes are the barrier and the responder.
+	if st := s.waitMode(state.ModeEBPF); st.Version == released.Version || st.Writes != 2 {
 		s.t.Errorf("version %s took over from %s with %d writes", st.Version, released.Version, st.Writes)
 	}
 	s.waitHost("the release's wiring stays, and gets the barrier", wired, []string{"barrier br-ex"})
