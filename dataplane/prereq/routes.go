@@ -161,14 +161,15 @@ func (s *routeSummary) addHop(r nlsock.Route, hop nlsock.Hop, inUse bool) {
 	}
 }
 
-// leadsToFabric reports whether a route takes traffic further than to the neighbours and the BGP peers.
+// leadsToFabric reports whether a route takes traffic further than to the neighbours and the BGP peers, or to
+// an end of a tunnel.
 func (s *routeSummary) leadsToFabric(r nlsock.Route, hop nlsock.Hop) bool {
-	if s.ownEndpoint.IsValid() && s.coversEndpoint(r.To) {
-		return true
-	}
 	onlyToPeer := r.To.IsSingleIP() && slices.Contains(s.peers, r.To.Addr())
 	connected := !hop.HasGateway() && (r.Protocol == unix.RTPROT_KERNEL || r.Protocol == unix.RTPROT_RA)
-	return !onlyToPeer && !connected
+	if onlyToPeer || connected {
+		return s.coversEndpoint(r.To)
+	}
+	return true
 }
 
 func (s *routeSummary) coversEndpoint(prefix netip.Prefix) bool {

@@ -238,3 +238,41 @@ func TestCheckFindsMissingDevicesAndSmallMTUs(t *testing.T) {
 	s.node.VSCtl("set", "Interface", "br-ex", "mtu_request=9000")
 	s.expectCommand(0, withConfig("check"), "ok MTU packets of 9000 bytes fit")
 }
+
+func TestTheNodeLocalOVNNeedsItsControllerAndANIC(t *testing.T) {
+	t.Parallel()
+	r := startLocalOVNRun(t)
+	for _, peer := range r.peers {
+		peer.Sh("ip link set node down")
+	}
+	r.waitNotReady("the node-local router has no route", "has no carrier")
+	for _, peer := range r.peers {
+		peer.Sh("ip link set node up")
+	}
+	r.agent.WaitReady()
+
+	// The cloud's controller has the pid file, so the other socket is that of the node-local one.
+	r.node.Sh(`ovn-appctl -t "$(ls /run/ovn/ovn-controller.*.ctl | grep -v "\.$(cat /run/ovn/ovn-controller.pid)\.")" exit --restart`)
+	r.waitNotReady("1 of the node's 2 instances are running")
+	r.node.Start("ovn-controller", "-vsyslog:off", "-n", "bgp")
+	r.agent.WaitReady()
+}
+
+func TestGuestForwardingOnAVLANDeviceWithFRR(t *testing.T) {
+	s := newSite(t, lab.CloudSpec{Nodes: []lab.NodeSpec{{FRR: true, LearnDefaults: true}}})
+	s.vm = s.ProviderNetwork(lab.NetworkSpec{Name: "tagged", VLAN: 100, Subnets: []string{"198.51.100.0/24", "2001:db8:101::/64"}}).VM("tagged", s.node)
+	s.start(lab.AgentSpec{Config: withMetrics})
+	s.expectRecovery()
+
+	s.node.Sysctl("net.ipv4.conf.br-ex/100.forwarding", "0")
+	s.expectCause(state.CauseForwardingOff, "net.ipv4.conf.br-ex/100.forwarding is off")
+	s.node.Sysctl("net.ipv4.conf.br-ex/100.forwarding", "1")
+	s.expectRecovery()
+
+	// Only a route of last resort is left when the peer stops sending its default route.
+	s.Leaf.FRR.Vtysh("configure", "router bgp", "address-family ipv6 unicast", "no neighbor "+s.node.IPv6.String()+" default-originate")
+	s.node.Sh("ip -6 route add unreachable default metric 4000")
+	s.expectCause(state.CauseNoUplinkRoute, "no IPv6 route", "the default route drops packets")
+	s.Leaf.FRR.Vtysh("configure", "router bgp", "address-family ipv6 unicast", "neighbor "+s.node.IPv6.String()+" default-originate")
+	s.expectRecovery()
+}
