@@ -40,7 +40,7 @@ func Causes() []Cause {
 // WarningCauses returns those that a warning can have.
 func WarningCauses() []Cause {
 	return []Cause{
-		CauseNoUplinkRoute, CauseForwardingOff, CausePathBlocked, CauseReversePath,
+		CauseUnmappedPhysnet, CauseNoUplinkRoute, CauseForwardingOff, CausePathBlocked, CauseReversePath,
 		CauseVSwitchd, CauseController, CausePythonAgent,
 	}
 }

@@ -3,6 +3,7 @@ package reconcile
 import (
 	"cmp"
 	"fmt"
+	"net/netip"
 	"slices"
 	"strings"
 
@@ -28,32 +29,70 @@ func Controllers(cfg config.Config, view databases.View) []state.Controller {
 	return controllers
 }
 
-// CheckMappings returns a failure for each physical network that has ports on this chassis, and that
+// CheckMappings returns a finding for each physical network that has ports on this chassis, and that
 // ovn-bridge-mappings lacks.
-func CheckMappings(cfg config.Config, view databases.View) (findings []state.Finding) {
-	byPhysnet := map[intent.Physnet][]string{}
+//
+// A tenant can put a floating IP on any node, so one on such a network is only a warning. It is a failure if it
+// is in lost, which holds those that the node has served until the mappings changed.
+func CheckMappings(cfg config.Config, view databases.View, lost map[netip.Addr]bool) (findings []state.Finding) {
+	type group struct {
+		physnet intent.Physnet
+		level   state.Level
+	}
+	names := map[group][]string{}
 	for _, port := range view.Intent.Unmapped {
-		if allowsPhysnet(cfg, port.Physnet) {
-			byPhysnet[port.Physnet] = append(byPhysnet[port.Physnet], port.Name)
+		if !allowsPhysnet(cfg, port.Physnet) {
+			continue
 		}
+		g := group{port.Physnet, state.Failure}
+		name := "port " + port.Name
+		if port.FloatingIP.IsValid() {
+			name = "floating IP " + port.FloatingIP.String()
+			if !lost[port.FloatingIP] {
+				g.level = state.Warning
+			}
+		}
+		names[g] = append(names[g], name)
 	}
 
-	for physnet, ports := range byPhysnet {
-		cutOff := "port " + slices.Min(ports) + " is bound here and is cut off"
-		if len(ports) > 1 {
-			cutOff = fmt.Sprintf("port %s and %d more are bound here and are cut off", slices.Min(ports), len(ports)-1)
+	for g, list := range names {
+		cutOff := slices.Max(list) + " is bound here and is cut off"
+		if len(list) > 1 {
+			cutOff = fmt.Sprintf("%s and %d more are bound here and are cut off", slices.Max(list), len(list)-1)
 		}
 		findings = append(findings, state.Finding{
 			Subject: "ovn-bridge-mappings",
-			Level:   state.Failure,
+			Level:   g.level,
 			Cause:   state.CauseUnmappedPhysnet,
-			Detail:  fmt.Sprintf("it names %s, and not %s, so %s", mappedPhysnets(view), physnet, cutOff),
+			Detail:  fmt.Sprintf("it names %s, and not %s, so %s", mappedPhysnets(view), g.physnet, cutOff),
 			Remedy: fmt.Sprintf("add %s:BRIDGE to external_ids:ovn-bridge-mappings of Open vSwitch, "+
-				"or move the ports to another node", physnet),
+				"or move the ports to another node", g.physnet),
 		})
 	}
 	slices.SortFunc(findings, func(a, b state.Finding) int { return strings.Compare(a.Detail, b.Detail) })
 	return findings
+}
+
+// lostFloatingIPs returns those floating IPs on an unmapped network that the last pass has exposed, or has
+// counted as lost. A floating IP never changes its network, so only a change of the mappings can add one.
+func lostFloatingIPs(view databases.View, last *Outcome) map[netip.Addr]bool {
+	if len(view.Intent.Unmapped) == 0 {
+		return nil
+	}
+	exposed := map[netip.Addr]bool{}
+	for i := range last.Wired.Exposed {
+		if e := &last.Wired.Exposed[i]; e.Kind == intent.KindFloatingIP {
+			exposed[e.Prefix.Addr()] = true
+		}
+	}
+
+	lost := map[netip.Addr]bool{}
+	for _, port := range view.Intent.Unmapped {
+		if exposed[port.FloatingIP] || last.LostFloatingIPs[port.FloatingIP] {
+			lost[port.FloatingIP] = true
+		}
+	}
+	return lost
 }
 
 func mappedPhysnets(view databases.View) string {

@@ -10,6 +10,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"net/netip"
 	"slices"
 	"time"
 
@@ -38,6 +39,8 @@ type Outcome struct {
 	Changes []state.Change
 	// Faults lists the unusable rows, what could not be wired, and the failed writes.
 	Faults []state.Fault
+	// LostFloatingIPs holds those that the node has served until their physical network left its mappings.
+	LostFloatingIPs map[netip.Addr]bool
 
 	// Fatal is set if the agent must stop. The pass has then written nothing.
 	Fatal error
@@ -156,6 +159,8 @@ func (r *Reconciler) newOutcome(cfg config.Config, view databases.View) *Outcome
 		Faults:  RowFaults(view),
 		Passes:  r.last.Passes + 1,
 		Writes:  r.last.Writes,
+
+		LostFloatingIPs: lostFloatingIPs(view, r.last),
 	}
 }
 

@@ -47,6 +47,11 @@ func problemsAt(level state.Level, findings []state.Finding) (problems []status.
 	return problems
 }
 
+// findings returns the warnings and failures of the checks that the subcommand check runs too.
+func (s snapshot) findings() []state.Finding {
+	return slices.Concat(s.health.Prerequisites.Findings, reconcile.CheckMappings(s.Config, s.View, s.LostFloatingIPs))
+}
+
 func (s snapshot) whyNotReady() []status.Problem {
 	var problems []status.Problem
 	if s.Wired.State.Drained || s.Draining {
@@ -55,8 +60,7 @@ func (s snapshot) whyNotReady() []status.Problem {
 	problems = slices.Concat(
 		problems,
 		s.whyNotFollowing(),
-		problemsAt(state.Failure, s.health.Prerequisites.Findings),
-		problemsAt(state.Failure, reconcile.CheckMappings(s.Config, s.View)),
+		problemsAt(state.Failure, s.findings()),
 		s.whyNotConverged(),
 	)
 	if s.speaker.Error != "" {

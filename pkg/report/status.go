@@ -63,7 +63,7 @@ func (n Node) Status(out *reconcile.Outcome) status.Status {
 		GatewaysDrained: s.View.Local.GatewaysDrained,
 		NotReady:        inLines(problems),
 		Problems:        problems,
-		Warnings:        problemsAt(state.Warning, s.health.Prerequisites.Findings),
+		Warnings:        problemsAt(state.Warning, s.findings()),
 		FailedReload:    failedReload,
 
 		Version:   n.Version,

@@ -30,7 +30,7 @@ func (c Command) Check(ctx context.Context) []state.Finding {
 func (c Command) checkNode(ctx context.Context, list *checklist, sources sources) {
 	view, viewErr := c.awaitView(ctx, sources)
 	list.checkDatabases(sources, view, viewErr)
-	*list = append(*list, reconcile.CheckMappings(c.Config, view)...)
+	*list = append(*list, reconcile.CheckMappings(c.Config, view, nil)...)
 	list.addUnmatched(c.unmatchedEntries(ctx, sources, view))
 
 	host, err := c.OpenHost()

@@ -43,22 +43,23 @@ func (c *checklist) allowPythonAgent() {
 	}
 }
 
+// causesThatTakeWatching are those that check may miss. Only a running agent knows how long it has waited for a
+// database, that it has lost bindings or a floating IP, and that a controller in another container was there.
+var causesThatTakeWatching = []state.Cause{
+	state.CauseDatabaseBehind, state.CauseDatabaseLost, state.CauseUnmappedPhysnet, state.CauseController,
+}
+
 // addFromAgent adds what only a running agent can know, because it takes watching the node for some time.
 func (c *checklist) addFromAgent(running status.Status) {
 	for _, problem := range running.Problems {
-		hasSameCause := func(f state.Finding) bool { return f.Cause == problem.Cause }
 		subject, detail, _ := strings.Cut(problem.Detail, ": ")
 		failure := state.Finding{
 			Subject: subject, Level: state.Failure, Cause: problem.Cause, Detail: detail, Remedy: problem.Remedy,
 		}
-		at := slices.IndexFunc(*c, hasSameCause)
-		switch {
-		case problem.Cause == state.CauseDatabaseBehind:
+		failure.Remedy = cmp.Or(failure.Remedy, `see "ovn-bgp-agent status" and the agent's log`)
+		isKnown := func(f state.Finding) bool { return f.Cause == problem.Cause && f.Level == state.Failure }
+		if slices.Contains(causesThatTakeWatching, problem.Cause) && !slices.ContainsFunc(*c, isKnown) {
 			*c = append(*c, failure)
-		case problem.Cause == state.CauseDatabaseLost && at < 0 && problem.Remedy != "":
-			*c = append(*c, failure) // The agent has lost bindings that it uses, and check has never had them.
-		case problem.Cause == state.CauseController && at >= 0 && (*c)[at].Level == state.Warning:
-			(*c)[at] = failure // The agent has seen the controller, which check cannot.
 		}
 	}
 

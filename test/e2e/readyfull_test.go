@@ -206,6 +206,33 @@ func TestOnlyAnOperatorCanCutAPortOff(t *testing.T) {
 	}
 }
 
+func TestFloatingIPsThatTheMappingsCutOff(t *testing.T) {
+	t.Parallel()
+	for _, driver := range []string{lab.DriverNB, lab.DriverSB} {
+		t.Run(driver, func(t *testing.T) {
+			s := newSite(t, lab.CloudSpec{Nodes: []lab.NodeSpec{{}, {Mappings: "public:br-ex,far:br-far"}}})
+			s.vm.Delete()
+			floatingIP := func(external *lab.Network, subnet string) *lab.FloatingIP {
+				tenant := s.TenantNetwork(lab.NetworkSpec{Name: "in-" + external.Name, Subnets: []string{subnet}})
+				router := s.Router(lab.RouterSpec{Name: "to-" + external.Name, External: external, Gateways: s.Nodes[1:]}, tenant)
+				return router.FloatingIP(tenant.VM("at-"+external.Name, s.node))
+			}
+			served := floatingIP(s.public, "198.19.1.0/24")
+			s.start(lab.AgentSpec{Driver: driver, Config: withMetrics})
+			s.waitRoutes(served.Addr)
+
+			far := s.ProviderNetwork(lab.NetworkSpec{Name: "far", Physnet: "far", Subnets: []string{"198.51.100.0/24"}})
+			s.waitWarning(state.CauseUnmappedPhysnet, floatingIP(far, "198.19.2.0/24").Addr.String())
+
+			s.node.VSCtl("set", "Open_vSwitch", ".", "external_ids:ovn-bridge-mappings=pubilc:br-ex")
+			s.expectCause(state.CauseUnmappedPhysnet, "not public", served.Addr.String())
+			s.node.VSCtl("set", "Open_vSwitch", ".", "external_ids:ovn-bridge-mappings=public:br-ex")
+			s.agent.WaitReady()
+			s.Client.WaitPing(served.Addr)
+		})
+	}
+}
+
 func TestCheckFindsAMissingDeviceOfFRR(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, lab.CloudSpec{Nodes: []lab.NodeSpec{{FRR: true}}, Daemons: lab.NoDaemons})

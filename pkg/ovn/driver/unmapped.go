@@ -1,6 +1,7 @@
 package driver
 
 import (
+	"net/netip"
 	"slices"
 
 	"ovn-bgp-agent/pkg/ovn/intent"
@@ -11,7 +12,8 @@ import (
 // Such a port makes the node not ready, so no tenant may be able to bring one about. Neutron binds a VM's
 // port, and schedules a gateway, only on a chassis that maps a segment of the network. So only an operator's
 // later change of the mappings can leave one of those behind. Neutron makes no such check for a trunk's
-// subport, a virtual port or a floating IP, and so those do not count.
+// subport or a virtual port, and so those do not count. Nor does it for a floating IP. Those are listed all the
+// same, and package reconcile decides which of them count.
 
 // UnmappedSwitches holds the provider networks of which a chassis maps no segment. It has the physical
 // network of each, by switch key.
@@ -56,4 +58,16 @@ func (u UnmappedSwitches) Append(list []intent.UnmappedPort, switchKey string, p
 		return list
 	}
 	return append(list, intent.UnmappedPort{Name: port.Name, Physnet: physnet})
+}
+
+// AppendFloatingIP appends a distributed floating IP of a workload of this chassis to a list, if the workload is
+// up and the address is on one of the switches.
+func (u UnmappedSwitches) AppendFloatingIP(
+	list []intent.UnmappedPort, switchKey string, ip netip.Addr, port *Port,
+) []intent.UnmappedPort {
+	physnet, isUnmapped := u[switchKey]
+	if !isUnmapped || !ip.IsValid() || !port.Up || port.Disabled {
+		return list
+	}
+	return append(list, intent.UnmappedPort{Name: port.Name, FloatingIP: ip, Physnet: physnet})
 }

@@ -8,6 +8,7 @@ package intent
 import (
 	"errors"
 	"fmt"
+	"net/netip"
 )
 
 // A driver returns one of these errors instead of an Intent that would wrongly withdraw prefixes.
@@ -70,11 +71,13 @@ type Router struct {
 	Pinned bool
 }
 
-// UnmappedPort is a VM's port or a router's gateway that is bound to this chassis, on a provider network of
-// which the chassis maps no segment.
+// UnmappedPort is a VM's port, a router's gateway or a distributed floating IP that is bound to this chassis,
+// on a provider network of which the chassis maps no segment.
 type UnmappedPort struct {
-	// Name is the name of the port's row.
+	// Name is the name of the port's row. For a floating IP, that is the port which it leads to.
 	Name string
+	// FloatingIP is set only for a floating IP.
+	FloatingIP netip.Addr
 	// Physnet is the physical network of the network's first segment.
 	Physnet Physnet
 }

@@ -16,6 +16,11 @@ func (d *decider) unmappedPorts(segments []driver.Segment) (list []intent.Unmapp
 	workloads, gateways := d.placedHere()
 	for _, port := range workloads {
 		list = unmapped.AppendWorkload(list, port.switchName, &port.Port)
+		for _, fip := range d.fipsByPort.All(port.Name) {
+			if fip.distributed() {
+				list = unmapped.AppendFloatingIP(list, fip.switchName, fip.externalIP, &port.Port)
+			}
+		}
 	}
 	for _, port := range gateways {
 		r := d.routerOf(port)

@@ -17,6 +17,11 @@ func (d *decider) unmappedPorts(
 
 	for _, port := range d.workloadsByChassis.All(self.ID) {
 		list = unmapped.AppendWorkload(list, port.datapath, &port.Port)
+		for _, entry := range d.natEntries.byResidentPort.All(port.Name) {
+			for _, e := range entry.endpoints {
+				list = unmapped.AppendFloatingIP(list, entry.datapath, e.CIDR.Addr(), &port.Port)
+			}
+		}
 	}
 	for _, gateway := range d.gatewaysByChassis.All(self.ID) {
 		switchSide := d.switchSideOf(gateway)
