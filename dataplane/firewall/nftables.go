@@ -59,6 +59,7 @@ type table struct {
 type baseChain struct {
 	table         table
 	name          string
+	hook          uint32
 	hasDropPolicy bool
 	devices       []string
 }
@@ -115,6 +116,7 @@ func (r ruleSet) skippedChains() ([]baseChain, error) {
 		chains = append(chains, baseChain{
 			table:         t,
 			name:          attrs.Attr(unix.NFTA_CHAIN_NAME).String(),
+			hook:          hookNumber,
 			hasDropPolicy: attrs.Attr(unix.NFTA_CHAIN_POLICY).BigUint32() != verdictAccept,
 			devices:       hookDevices(hook),
 		})
@@ -168,12 +170,9 @@ func (r ruleSet) firstActingRule(t table, chain string, visited map[string]bool)
 	}
 	visited[chain] = true
 
-	request := newRequest(t.family)
-	request = nlsock.AppendAttr(request, unix.NFTA_RULE_TABLE, []byte(t.name+"\x00"))
-	request = nlsock.AppendAttr(request, unix.NFTA_RULE_CHAIN, []byte(chain+"\x00"))
 	var cause string
 	var jumps []string
-	err := r.dump(unix.NFT_MSG_GETRULE, request, func(data nlsock.Bytes) {
+	err := r.dump(unix.NFT_MSG_GETRULE, rulesRequest(t, chain), func(data nlsock.Bytes) {
 		rule := data.From(nfgenmsgSize)
 		for _, expression := range rule.Attr(unix.NFTA_RULE_EXPRESSIONS).Attrs() {
 			e := effectOfExpression(expression)
@@ -196,6 +195,13 @@ func (r ruleSet) firstActingRule(t table, chain string, visited map[string]bool)
 		}
 	}
 	return "", nil
+}
+
+// rulesRequest asks for the rules of one chain.
+func rulesRequest(t table, chain string) []byte {
+	request := newRequest(t.family)
+	request = nlsock.AppendAttr(request, unix.NFTA_RULE_TABLE, []byte(t.name+"\x00"))
+	return nlsock.AppendAttr(request, unix.NFTA_RULE_CHAIN, []byte(chain+"\x00"))
 }
 
 // handleOf returns the lower half of a rule's 64-bit handle, which "nft -a" shows.

@@ -3,6 +3,7 @@ package prereq
 import (
 	"maps"
 	"net/netip"
+	"reflect"
 	"slices"
 
 	"ovn-bgp-agent/dataplane/state"
@@ -36,6 +37,9 @@ type Path struct {
 	Peers []state.Peer
 	// Uplinks are the devices that the configuration names as such.
 	Uplinks []state.Device
+
+	// want is the State itself, from which a walk takes its addresses. It must not be modified.
+	want *state.State
 }
 
 // Carrier is what takes packets between the provider bridges and the fabric.
@@ -61,6 +65,7 @@ func PathOf(want *state.State, settings state.Settings, frrPeers []state.Peer) P
 		Sysctls:   want.Sysctls,
 		Peers:     slices.Concat(settings.Peers, frrPeers),
 		Uplinks:   settings.Uplinks,
+		want:      want,
 	}
 	switch {
 	case len(settings.RouterNICs) > 0:
@@ -127,6 +132,12 @@ func tunnelBridges(announcements []state.Announcement) (bridges []state.Device) 
 		bridges = append(bridges, vni.Bridge())
 	}
 	return bridges
+}
+
+// sameDevices reports whether two Paths differ in no more than the single addresses that they announce.
+func (p Path) sameDevices(other Path) bool {
+	p.want = other.want
+	return reflect.DeepEqual(p, other)
 }
 
 // announces reports whether a prefix of a family is announced.

@@ -1,5 +1,6 @@
 // Package prereq checks what the agent relies on and does not provide: routes through the uplinks, IP
-// forwarding, a working ovs-vswitchd and ovn-controller, and the absence of the Python agent. It changes nothing.
+// forwarding, a working ovs-vswitchd and ovn-controller, a path that nothing blocks, and the absence of the Python
+// agent. It changes nothing.
 //
 // A running agent has a Monitor, which repeats the checks beside the passes. The subcommand check calls Check,
 // which runs the same ones once.
@@ -7,7 +8,6 @@ package prereq
 
 import (
 	"context"
-	"reflect"
 	"slices"
 	"sync"
 	"time"
@@ -33,7 +33,13 @@ func Check(ctx context.Context, needs Needs, networks []state.NetworkMTU) []stat
 	if err == nil {
 		ofPath = slices.Concat(path.findings(), path.checkNamedDevices(), path.checkMTUs(networks))
 	}
-	return slices.Concat(ofPath, ofSwitch, ofController, newPythonCheck().run())
+	findings := slices.Concat(ofPath, ofSwitch, ofController, newPythonCheck().run())
+	if !slices.ContainsFunc(findings, isFailure) {
+		if obstacle := new(walker).walk(ctx, needs); isFailure(obstacle) {
+			findings = append(findings, obstacle)
+		}
+	}
+	return findings
 }
 
 // A part is one of the checks that a Monitor runs side by side, so that a daemon that hangs delays no other.
@@ -44,6 +50,7 @@ const (
 	partSwitch
 	partController
 	partPython
+	partWalk
 	partCount
 )
 
@@ -77,7 +84,7 @@ func (m *Monitor) Set(needs Needs) {
 	if m.needs == nil {
 		close(m.started)
 	}
-	if m.needs == nil || !reflect.DeepEqual(m.needs.Path, needs.Path) {
+	if m.needs == nil || !m.needs.Path.sameDevices(needs.Path) {
 		m.path.stale.Send()
 	}
 	m.needs = &needs
@@ -113,6 +120,10 @@ func (m *Monitor) Run(ctx context.Context) {
 		m.poll(ctx, partController, func() []state.Finding { return controller.run(ctx, m.current()) })
 	})
 	wg.Go(func() { m.poll(ctx, partPython, newPythonCheck().run) })
+	wg.Go(func() {
+		var w walker
+		m.poll(ctx, partWalk, func() []state.Finding { return m.checkWalk(ctx, &w) })
+	})
 
 	pathNeeds := func() Path { return m.current().Path }
 	m.path.run(ctx, pathNeeds, func(findings []state.Finding) { m.publish(partPath, findings) })
