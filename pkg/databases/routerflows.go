@@ -3,6 +3,7 @@ package databases
 import (
 	"log/slog"
 	"slices"
+	"time"
 
 	"ovn-bgp-agent/pkg/config"
 	"ovn-bgp-agent/pkg/ovn/intent"
@@ -19,20 +20,31 @@ type routerFlows struct {
 	conn  *Connection
 	// complete holds the routers whose flows the last call of read has returned in full.
 	complete []string
+	changed  func()
+	// deadline ends the wait for the first flows. It is zero until the connection has been opened.
+	deadline time.Time
 }
+
+// flowsPatience is how long the first Intent waits for the flows. Any tenant can give a router several gateways,
+// so that wait must be short. It only spares such a router's addresses a withdrawal at each start of the agent.
+const flowsPatience = time.Second
 
 func newRouterFlows(log *slog.Logger, changed func()) *routerFlows {
 	store := sb.NewRouterFlows(changed)
-	return &routerFlows{store: store, conn: NewConnection(store, log, changed)}
+	return &routerFlows{store: store, conn: NewConnection(store, log, changed), changed: changed}
 }
 
-// read returns the flows that have arrived.
+// read returns the flows that have arrived. While the server is lost or silent they are kept, and marked as old.
 func (f *routerFlows) read() (flows map[intent.RouterFlow]bool) {
 	flows, f.complete = f.store.Snapshot()
+	db := f.conn.Status()
+	if len(flows) > 0 && (!db.Connected || !db.SilentSince.IsZero()) {
+		flows[intent.RouterFlow{Kind: intent.FlowsOutOfDate}] = true
+	}
 	return flows
 }
 
-// want requests the flows of some routers. It reports whether the last read lacked any that can still be expected.
+// want requests the flows of some routers. It reports whether the last read lacked any that are worth a wait.
 func (f *routerFlows) want(cfg config.Config, local vswitch.Snapshot, routers []string) (pending bool) {
 	f.store.Want(routers)
 	endpoint := bindingsEndpoint(cfg, local)
@@ -43,7 +55,11 @@ func (f *routerFlows) want(cfg config.Config, local vswitch.Snapshot, routers []
 	if err := f.conn.Use(endpoint); err != nil {
 		return false
 	}
-	return !slices.Equal(routers, f.complete) && !f.conn.unreachable()
+	if f.deadline.IsZero() {
+		f.deadline = time.Now().Add(flowsPatience)
+		time.AfterFunc(flowsPatience, f.changed)
+	}
+	return !slices.Equal(routers, f.complete) && !f.conn.unreachable() && time.Now().Before(f.deadline)
 }
 
 func (f *routerFlows) close() { f.conn.Close() }

@@ -27,6 +27,8 @@ const (
 	FlowOtherRoute
 	// FlowTranslation translates a floating IP in the packets that arrive at the port.
 	FlowTranslation
+	// FlowsOutOfDate is no flow, and has no port. It says that the others may have changed since they were read.
+	FlowsOutOfDate
 )
 
 // RouteFlow returns the flow of a static route through a port, for the family of an address.

@@ -103,6 +103,10 @@ func (d *decider) gatewaysOf(r *router, local []*routerPort) driver.Gateways {
 	}
 	if gateways.Several() {
 		d.out.WantFlows(r.Name)
+		if d.hasRouterFlow(intent.RouterFlow{Kind: intent.FlowsOutOfDate}) {
+			d.out.AddFault(r.Origin("it has several gateways, and its logical flows cannot be read at present; " +
+				"its addresses stay where the last flows put them"))
+		}
 	}
 	return gateways
 }
