@@ -192,17 +192,22 @@ func (n *Node) AddPatchPorts(bridge, localnet string) {
 // be. The settings are for its Interface row.
 func (n *Node) AddTap(bridge, tap string, settings ...string) {
 	n.t.Helper()
-	// The userspace datapath only copies frames, so the node's own stack sees
-	// them too. It must not answer them, nor route them past OVS.
-	n.Sysctl("net.ipv6.conf."+tap+".disable_ipv6", "1")
-	n.Sysctl("net.ipv4.conf."+tap+".arp_ignore", "8")
-	n.Sysctl("net.ipv4.conf."+tap+".forwarding", "0")
+	n.isolateTap(tap)
 	var cmds commands
 	cmds.add("add-port", bridge, tap)
 	for _, setting := range settings {
 		cmds.add("set", "Interface", tap, setting)
 	}
 	n.VSCtl(cmds...)
+}
+
+func (n *Node) isolateTap(tap string) {
+	n.t.Helper()
+	// The userspace datapath only copies frames, so the node's own stack sees
+	// them too. It must not answer them, nor route them past OVS.
+	n.Sysctl("net.ipv6.conf."+tap+".disable_ipv6", "1")
+	n.Sysctl("net.ipv4.conf."+tap+".arp_ignore", "8")
+	n.Sysctl("net.ipv4.conf."+tap+".forwarding", "0")
 }
 
 // VSCtl runs ovs-vsctl, which waits for ovs-vswitchd to apply a change.

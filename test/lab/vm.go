@@ -32,7 +32,25 @@ func (n *Network) TapVM(name string, node *Node) *VM {
 	return n.boot(name, node, linkByTaps)
 }
 
+// StartVM is [Network.VM] for a node that may be broken. It waits for nothing, and
+// fails only if the node's database refuses the port.
+func (n *Network) StartVM(name string, node *Node) (*VM, error) {
+	n.cloud.t.Helper()
+	vm := n.create(name, node, Link)
+	node.isolateTap(vm.Tap)
+	_, err := node.Try("ovs-vsctl", "--no-wait", "--timeout=5", "add-port", "br-int", vm.Tap,
+		"--", "set", "Interface", vm.Tap, externalID("iface-id", vm.Name))
+	return vm, err
+}
+
 func (n *Network) boot(name string, node *Node, link func(*Host, string, *Host, string)) *VM {
+	n.cloud.t.Helper()
+	vm := n.create(name, node, link)
+	vm.Plug()
+	return vm
+}
+
+func (n *Network) create(name string, node *Node, link func(*Host, string, *Host, string)) *VM {
 	c := n.cloud
 	c.t.Helper()
 	vm := &VM{Host: c.lab.Host(name), Port: n.allocate(), Node: node, Tap: fmt.Sprint("tap", next()), cloud: c}
@@ -46,7 +64,6 @@ func (n *Network) boot(name string, node *Node, link func(*Host, string, *Host, 
 	cmds.add("lsp-set-addresses", name, addresses)
 	cmds.add("lsp-set-port-security", name, addresses)
 	c.NBCtl(cmds...)
-	vm.Plug()
 	return vm
 }
 
