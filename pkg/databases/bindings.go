@@ -62,7 +62,8 @@ func (b *bindings) read(cfg config.Config, local vswitch.Snapshot) (_ *intent.Bi
 	case err == nil:
 		// A connection to a new endpoint does not know when the rows of the old one were lost.
 		b.setLostAt(cmp.Or(until, b.lostAt, time.Now()))
-		return &intent.Bindings{Ports: bound.Ports, LostAt: b.lostAt, LongLost: time.Since(b.lostAt) >= longLoss}, "", nil
+		longLost := time.Since(b.lostAt) >= longLoss
+		return &intent.Bindings{Ports: bound.Ports, LostAt: b.lostAt, LongLost: longLost}, "", nil
 	case !errors.Is(err, intent.ErrNotLoaded):
 		return nil, err.Error(), nil
 	case endpointErr != nil:

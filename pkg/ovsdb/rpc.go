@@ -39,7 +39,8 @@ func (s *session) callAll(requests ...request) error {
 	s.justChecked = false
 	var messages []map[string]any
 	for _, r := range requests {
-		messages = append(messages, map[string]any{"id": json.RawMessage(requestID), "method": r.method, "params": r.params})
+		message := map[string]any{"id": json.RawMessage(requestID), "method": r.method, "params": r.params}
+		messages = append(messages, message)
 	}
 	if err := s.send(messages...); err != nil {
 		return err

@@ -1,9 +1,11 @@
 package ovsdb
 
 import (
+	"encoding/binary"
 	"encoding/json"
 	"fmt"
 	"io"
+	"math/bits"
 	"strconv"
 	"strings"
 	"unicode/utf16"
@@ -219,13 +221,27 @@ func (s *scanner) text(dst []byte, limit int) []byte {
 }
 
 // plainLength returns how many bytes come before the first quote, backslash or control character.
-func plainLength(text []byte) int {
-	for i, c := range text {
-		if c == '"' || c == '\\' || c < ' ' {
-			return i
+//
+// Most of a download passes through here, so it tests eight bytes at a time. Subtracting n from a
+// byte below n sets its top bit, and the XOR first turns the byte that is looked for into 0.
+func plainLength(text []byte) (length int) {
+	const (
+		eachByte = 0x0101010101010101
+		topBits  = 0x80 * eachByte
+	)
+	for ; length+8 <= len(text); length += 8 {
+		word := binary.LittleEndian.Uint64(text[length:])
+		quotes := (word ^ '"'*eachByte) - eachByte
+		backslashes := (word ^ '\\'*eachByte) - eachByte
+		controls := word - ' '*eachByte
+		if found := (quotes | backslashes | controls) &^ word & topBits; found != 0 {
+			return length + bits.TrailingZeros64(found)/8
 		}
 	}
-	return len(text)
+	for length < len(text) && text[length] >= ' ' && text[length] != '"' && text[length] != '\\' {
+		length++
+	}
+	return length
 }
 
 // escape reads what follows a backslash, and returns the character that it stands for.

@@ -63,6 +63,24 @@ func TestScannerRefusesWhatItCannotReadExactly(t *testing.T) {
 	}
 }
 
+func TestPlainLengthFindsEachByteInEachPlace(t *testing.T) {
+	for _, filler := range []byte{' ', '!', '#', ']', 0x7f, 0x80, 0xa2, 0xdc, 0xff} {
+		for place := range 20 {
+			for c := range 256 {
+				text := bytes.Repeat([]byte{filler}, 20)
+				text[place] = byte(c)
+				want := len(text)
+				if c < ' ' || c == '"' || c == '\\' {
+					want = place
+				}
+				if got := plainLength(text); got != want {
+					t.Fatalf("plainLength(%q) = %d, want %d", text, got, want)
+				}
+			}
+		}
+	}
+}
+
 // The scanner must agree with encoding/json on what is JSON and on what it means, however it arrives.
 func FuzzScanner(f *testing.F) {
 	for _, seed := range slices.Concat(beyondLimits, notJSON, []string{
