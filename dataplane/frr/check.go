@@ -25,6 +25,9 @@ func (k *Keeper) check(ctx context.Context, want Want) bool {
 	}
 	classErr := k.updateLoaded(want, running)
 	err := cmp.Or(syncErr, classErr)
+	if syncErr == nil {
+		err = cmp.Or(k.resubscribe(ctx, want, running), classErr)
+	}
 
 	if err == nil {
 		if len(sent) > 0 {

@@ -83,6 +83,9 @@ type Keeper struct {
 	checkDue      bool
 	delayed       error
 	checkDuration time.Duration
+	// withdrawnAt is when a prefix was last withdrawn. For zebraLost, see setZebraLost.
+	withdrawnAt time.Time
+	zebraLost   time.Time
 	// announcedAt has the prefixes that are newer than arrivalTime, and when each was announced.
 	announcedAt map[state.VPNPrefix]time.Time
 	// pruningPaused is set from PausePruning until the next Set.
@@ -122,7 +125,7 @@ func (k *Keeper) Set(want Want) {
 		want.LeakHasVRF != old.LeakHasVRF
 	prefixesChanged := want.usesFRR() && !maps.Equal(want.Announced, old.Announced)
 	if prefixesChanged && old.Announced != nil {
-		k.noteArrivals(old.Announced, want.Announced)
+		k.notePrefixChanges(old.Announced, want.Announced)
 	}
 
 	switch {

@@ -72,14 +72,19 @@ func sameError(a, b error) bool {
 	return a.Error() == b.Error()
 }
 
-// noteArrivals records when each prefix that the wanted ones have gained was announced. The caller
-// holds mu.
-func (k *Keeper) noteArrivals(before, now map[state.VPNPrefix]bool) {
-	announcedAt := time.Now()
-	for prefix := range now {
-		if !before[prefix] {
-			k.announcedAt[prefix] = announcedAt
+// notePrefixChanges records the time at which prefixes were announced or withdrawn. The caller holds mu.
+func (k *Keeper) notePrefixChanges(before, after map[state.VPNPrefix]bool) {
+	now := time.Now()
+	kept := 0
+	for prefix := range after {
+		if before[prefix] {
+			kept++
+		} else {
+			k.announcedAt[prefix] = now
 		}
+	}
+	if kept < len(before) {
+		k.withdrawnAt = now
 	}
 }
 

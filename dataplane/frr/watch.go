@@ -48,9 +48,10 @@ type watcher struct {
 	mu       sync.Mutex
 	client   vty.Client
 	activity activity
-	// running has the daemons that answered the last poll, and dials is client.Dials as of that poll.
-	running map[vty.Daemon]bool
-	dials   int
+	// sessions has the ID of the session with each daemon at the last poll, or zero if there was none.
+	sessions map[vty.Daemon]int
+	// zebraSeen is when zebra last answered.
+	zebraSeen time.Time
 	// config is the text of the running configuration, as it was last read.
 	config string
 	// configStale is set if config may have changed since then.
@@ -100,7 +101,7 @@ func (w *watcher) poll(ctx context.Context) error {
 	defer w.mu.Unlock()
 
 	daemonErr := w.pollDaemons(ctx, want)
-	if !w.running[vty.BGPd] {
+	if w.sessions[vty.BGPd] == 0 {
 		return daemonErr
 	}
 	if err := w.pollConfig(ctx, want); err != nil {
@@ -127,19 +128,28 @@ func (w *watcher) pollDaemons(ctx context.Context, want Want) error {
 	}
 
 	var silent error
-	running := map[vty.Daemon]bool{}
+	sessions := map[vty.Daemon]int{}
 	for _, daemon := range daemons {
 		_, err := w.ask(ctx, daemon, ping)
-		running[daemon] = answered(err)
+		sessions[daemon] = w.client.SessionID(daemon)
 		optional := daemon == vty.Mgmtd && vty.Absent(err) // FRR 8 has no mgmtd.
-		if !running[daemon] && !optional {
+		if !answered(err) && !optional {
 			silent = noAnswer(daemon, err)
 		}
 	}
 
-	if !maps.Equal(running, w.running) || w.client.Dials != w.dials {
-		w.running = running
-		w.dials = w.client.Dials
+	if sessions[vty.Zebra] != w.sessions[vty.Zebra] && !w.zebraSeen.IsZero() {
+		w.keeper.setZebraLost(w.zebraSeen)
+	}
+	if sessions[vty.BGPd] == 0 {
+		w.keeper.setZebraLost(time.Time{}) // The next bgpd subscribes by itself.
+	}
+	if sessions[vty.Zebra] != 0 {
+		w.zebraSeen = time.Now()
+	}
+
+	if !maps.Equal(sessions, w.sessions) {
+		w.sessions = sessions
 		w.config = ""
 		w.configStale = true
 		w.activity.reset()

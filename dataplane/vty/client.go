@@ -14,8 +14,7 @@ const closeTimeout = 2 * time.Second
 // need at that moment. The zero value is ready for use, by one goroutine at a time.
 type Client struct {
 	sessions map[Daemon]*Session
-	// Dials counts the sessions that have been opened. It rises when a daemon has restarted.
-	Dials int
+	dials    map[Daemon]int
 }
 
 // Ask runs one command, and returns the output.
@@ -58,10 +57,20 @@ func (c *Client) session(ctx context.Context, d Daemon) (*Session, error) {
 	s.detachContext()
 	if c.sessions == nil {
 		c.sessions = map[Daemon]*Session{}
+		c.dials = map[Daemon]int{}
 	}
 	c.sessions[d] = s
-	c.Dials++
+	c.dials[d]++
 	return s, nil
+}
+
+// SessionID tells the sessions with one daemon apart, and so changes when the daemon restarts. It is
+// zero while there is no session.
+func (c *Client) SessionID(d Daemon) int {
+	if c.sessions[d] == nil {
+		return 0
+	}
+	return c.dials[d]
 }
 
 // Sent returns how many commands the present session with a daemon has sent.

@@ -165,9 +165,19 @@ func TestGuestRoutesOutlastReloadsAndRestartsOfFRR(t *testing.T) {
 		waitFresh()
 		expectKept(t, watcher, s.vm.Addrs())
 	}
-	s.expectLinesBack("a restart of zebra", func() { frr.RestartGracefully(frr.Zebra) })
+
+	// bgpd does not ask a new zebra for the routes of a VRF by itself.
+	watcher := s.Leaf.Watch()
+	frr.RestartGracefully(frr.Zebra)
+	later := s.public.VM("later", s.node)
+	s.waitRoutes(later.Addrs()...)
+	expectKept(t, watcher, s.vm.Addrs())
+	frr.Zebra.Kill()
+	later.Unplug()
+	s.waitStatus("the VM to leave", func(st status.Status) bool { return len(st.Exposed) == len(s.vm.Addrs()) })
+	frr.Start()
+	s.waitWithdrawn(later.Addrs()...)
 	waitFresh()
-	s.waitRoutes(s.public.VM("later", s.node).Addrs()...)
 
 	s.expectAggregatesCount(fmt.Sprintf("router bgp %d vrf bgp-vrf", lab.NodeAS), "summary-only")
 }

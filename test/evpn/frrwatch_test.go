@@ -34,9 +34,10 @@ func TestGuestVNIsOutlastReloadsAndRestartsOfFRR(t *testing.T) {
 		const filter = "ip prefix-list mine seq 5 permit 203.0.113.0/24"
 		frr.AddToFile("%s", filter)
 		log, err := frr.Reload()
-		t.Logf("frr-reload.py ended with %v, and logged:\n%s", err, log)
-		if !strings.Contains(log, "no vni 1001") || strings.Contains(log, "Failed to execute no router bgp") {
-			t.Error("it should have removed the VNI and its instance")
+		// The script of FRR 10.3 fails to remove the lines of any interface that exists, whoever added them.
+		failures := strings.Count(log, "Failed to execute") - strings.Count(log, "Failed to execute no interface")
+		if failures > 0 || !strings.Contains(log, `Executed "no router bgp 64999 vrf vrf-1001"`) {
+			t.Errorf("frr-reload.py ended with %v, and logged:\n%s", err, log)
 		}
 		waitRestored()
 		f.waitText("FRR", running, []string{filter})
@@ -45,17 +46,29 @@ func TestGuestVNIsOutlastReloadsAndRestartsOfFRR(t *testing.T) {
 		frr.Vtysh("configure", "vrf vrf-1001", "no vni 1001")
 		waitRestored()
 	})
-	f.step("a graceful restart of bgpd withdraws nothing", func() {
-		watcher := f.Leaf.Watch()
+	// A leaf with FRR 10.3 keeps no EVPN route while a peer restarts, but others do.
+	f.step("a restarted bgpd sends the routes before its end-of-RIB", func() {
+		f.Leaf.Watch() // It has bgpd log what it receives.
+		before := f.Leaf.FRR.BGPd.Log()
 		frr.RestartGracefully(frr.BGPd)
 		waitRestored()
-		watcher.ExpectNone()
+		const endOfRIB = "End-of-RIB for L2VPN EVPN"
+		since := func() string { return strings.TrimPrefix(f.Leaf.FRR.BGPd.Log(), before) }
+		f.waitText("the leaf's log", since, []string{endOfRIB})
+		early, _, _ := strings.Cut(since(), endOfRIB)
+		for _, addr := range red.vm.Addrs() {
+			if !strings.Contains(early, fmt.Sprintf("[%v]", addr)) {
+				t.Errorf("%v came after the end-of-RIB:\n%s", addr, since())
+			}
+		}
 	})
 	f.step("restarts of the other daemons are repaired", func() {
-		for _, daemons := range [][]*lab.Process{{frr.Mgmtd}, {frr.Zebra}, frr.Daemons()} {
+		for i, daemons := range [][]*lab.Process{{frr.Mgmtd}, {frr.Zebra}, frr.Daemons()} {
 			t.Log(daemons)
 			frr.RestartGracefully(daemons...)
 			waitRestored()
+			f.waitRoutes(f.red, red.network.VM(fmt.Sprint("later", i), f.node).Addrs()...)
+			f.waitExchange(f.red, red.vm)
 		}
 	})
 	f.step("a prefix inside an aggregate is advertised, if the aggregate is", func() {
