@@ -23,8 +23,8 @@ const zebraLag = time.Second
 
 var errNoZebraClient = errors.New("zebra has restarted, and bgpd has not connected to it yet")
 
-// setZebraLost records when the zebra that bgpd has subscribed to was last seen, once another has taken
-// its place. The zero time says that bgpd is subscribed to the zebra that runs.
+// setZebraLost records when the zebra that bgpd has subscribed to was last seen, once another may have
+// taken its place. The zero time says that no subscription is lost.
 func (k *Keeper) setZebraLost(lastSeen time.Time) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
@@ -37,10 +37,10 @@ func (k *Keeper) setZebraLost(lastSeen time.Time) {
 // if bgpd has long lacked a prefix, because zebra may have restarted while no agent ran.
 func (k *Keeper) resubscribe(ctx context.Context, want Want, running config) error {
 	k.mu.Lock()
-	restarted := !k.zebraLost.IsZero()
-	missedWithdrawal := restarted && k.withdrawnAt.After(k.zebraLost.Add(-zebraLag))
+	lost := k.zebraLost
+	withdrawnAt := k.withdrawnAt
 	k.mu.Unlock()
-	if !restarted && !k.overdue() {
+	if lost.IsZero() && !k.overdue() {
 		return nil
 	}
 
@@ -48,21 +48,45 @@ func (k *Keeper) resubscribe(ctx context.Context, want Want, running config) err
 	if err != nil {
 		return noAnswer(vty.Zebra, err)
 	}
-	if !strings.Contains(clients, "\nbgp") {
+	age, connected := ageOfBGPdConnection(clients)
+	if !connected {
 		return errNoZebraClient
 	}
+	// The watcher also loses its session with a zebra that was only slow, and bgpd does not.
+	restarted := !lost.IsZero() && age <= time.Since(lost)+time.Second
+	missedWithdrawal := restarted && withdrawnAt.After(lost.Add(-zebraLag))
 
 	lines := running.index().resubscriptions(want.Config, missedWithdrawal)
-	if len(lines) > 0 {
+	if len(lines) > 0 && (restarted || k.overdue()) {
 		if err := configure(ctx, onlyBGPd, lines); err != nil {
 			return fmt.Errorf("configure FRR: %w", err)
 		}
 	}
 	if restarted {
 		k.log.Info("had bgpd ask the restarted zebra for the announced routes")
-		k.setZebraLost(time.Time{})
 	}
+	k.forgetZebraLost(lost)
 	return nil
+}
+
+// forgetZebraLost ends the record of a loss that has been repaired, and leaves that of a later one.
+func (k *Keeper) forgetZebraLost(repaired time.Time) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if k.zebraLost.Equal(repaired) {
+		k.zebraLost = time.Time{}
+	}
+}
+
+// ageOfBGPdConnection reads from "show zebra client summary" how long bgpd has been connected. An age of
+// a day or more has another form, and is returned as one day.
+func ageOfBGPdConnection(clients string) (age time.Duration, connected bool) {
+	_, row, connected := strings.Cut(clients, "\nbgp ")
+	var hours, minutes, seconds time.Duration
+	if _, err := fmt.Sscanf(row, "%d:%d:%d", &hours, &minutes, &seconds); err != nil {
+		return 24 * time.Hour, connected
+	}
+	return hours*time.Hour + minutes*time.Minute + seconds*time.Second, connected
 }
 
 // resubscriptions returns the redistributions of the agent's instances, as they are. With flush, each

@@ -170,3 +170,16 @@ func FuzzInvocations(f *testing.F) {
 		}
 	})
 }
+
+func TestAgeOfBGPdConnection(t *testing.T) {
+	for rows, want := range map[string]time.Duration{
+		"bgp           01:08:09     00:00:02    00:00:02   2/0   2/0\n": time.Hour + 8*time.Minute + 9*time.Second,
+		"vnc           00:00:01\nbgp           2d03h04m     00:00:02\n": 24 * time.Hour,
+		"static        00:00:05\nbgp[0:1]      00:00:05\n":              0,
+	} {
+		age, connected := ageOfBGPdConnection("Name      Connect Time\n-----\n" + rows)
+		if connected != (want != 0) || connected && age != want {
+			t.Errorf("%q: got %v and %v, want %v", rows, age, connected, want)
+		}
+	}
+}

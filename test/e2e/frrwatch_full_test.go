@@ -105,14 +105,15 @@ func TestPrefixInsideAnAggregateIsAdvertised(t *testing.T) {
 	t.Parallel()
 	s := newFRRSite(t)
 	s.start(lab.AgentSpec{})
-	s.expectAggregatesCount(fmt.Sprint("router bgp ", lab.NodeAS), "summary-only")
+	s.expectAggregatesCount("summary-only")
 	s.node.FRR.Vtysh("configure", "route-map everything permit 1")
-	s.expectAggregatesCount(fmt.Sprint("router bgp ", lab.NodeAS), "suppress-map everything")
+	s.expectAggregatesCount("suppress-map everything")
 }
 
-// expectAggregatesCount has a BGP instance aggregate the provider subnets for a while.
-func (s *site) expectAggregatesCount(instance, option string) {
+// expectAggregatesCount has FRR aggregate the provider subnets for a while.
+func (s *site) expectAggregatesCount(option string) {
 	s.t.Helper()
+	instance := fmt.Sprint("router bgp ", lab.NodeAS)
 	for i, subnet := range lab.PublicNetwork.Subnets {
 		aggregate, addr := netip.MustParsePrefix(subnet).Masked(), s.vm.Addrs()[i]
 		family := fmt.Sprintf("address-family %s unicast", []string{"ipv4", "ipv6"}[i])
@@ -179,5 +180,5 @@ func TestGuestRoutesOutlastReloadsAndRestartsOfFRR(t *testing.T) {
 	s.waitWithdrawn(later.Addrs()...)
 	waitFresh()
 
-	s.expectAggregatesCount(fmt.Sprintf("router bgp %d vrf bgp-vrf", lab.NodeAS), "summary-only")
+	s.expectAggregatesCount("summary-only")
 }
