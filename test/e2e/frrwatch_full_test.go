@@ -58,6 +58,25 @@ func TestReadinessFollowsFRR(t *testing.T) {
 	}
 }
 
+func TestLearnedRoutesReturnAfterARestartOfZebra(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, lab.CloudSpec{Daemons: lab.NoDaemons, Nodes: []lab.NodeSpec{{FRR: true, LearnDefaults: true}}})
+	s.node.FRR.Vtysh("configure", "route-map mine permit 1")
+	s.inInstance("address-family ipv6 unicast", "table-map mine")
+	s.start(lab.AgentSpec{})
+	hasDefaults := func() bool {
+		return strings.Count(s.node.Sh("for f in -4 -6; do ip $f route show default; done"), "proto bgp") == 2
+	}
+	s.Until("the default routes", hasDefaults)
+
+	s.expectLinesBack("a restart of zebra", func() {
+		s.node.FRR.Zebra.Kill()
+		s.node.Sh("for f in -4 -6; do ip $f route del default; done") // A new zebra would, a moment later.
+		s.node.FRR.Zebra.Start()
+		s.Until("the default routes to return", hasDefaults)
+	})
+}
+
 func TestWatchingFRRAddsLittleToItsLog(t *testing.T) {
 	t.Parallel()
 	s := newFRRSite(t)
