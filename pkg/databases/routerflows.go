@@ -37,8 +37,10 @@ func newRouterFlows(log *slog.Logger, changed func()) *routerFlows {
 // read returns the flows that have arrived. While the server is lost or silent they are kept, and marked as old.
 func (f *routerFlows) read() (flows map[intent.RouterFlow]bool) {
 	flows, f.complete = f.store.Snapshot()
-	db := f.conn.Status()
-	if len(flows) > 0 && (!db.Connected || !db.SilentSince.IsZero()) {
+	if len(flows) == 0 {
+		return nil
+	}
+	if current, _ := f.conn.conn.Load().Current(); !current {
 		flows[intent.RouterFlow{Kind: intent.FlowsOutOfDate}] = true
 	}
 	return flows
