@@ -135,6 +135,10 @@ func TestTheHostAnswersWithoutARouteOrAnAgent(t *testing.T) {
 	keepOnlySpecificRoutes(s.node)
 	s.start(lab.AgentSpec{Config: "provider_vlans = public:100:199\n", Flags: []string{"--dataplane=ovs"}})
 	s.waitRoutes(slices.Concat(s.vm.Addrs(), neighbour.Addrs())...)
+
+	// The flows that build the answers are repaired like any other.
+	s.node.OFCtl("mod-flows", "br-ex", "table=234,actions=drop")
+	s.Until("the responder to be repaired", func() bool { return !strings.Contains(s.node.OFCtl("dump-flows", "br-ex", "table=234"), "drop") })
 	s.agent.Stop()
 
 	privateWire := private.Wire("eth0")
