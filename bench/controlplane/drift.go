@@ -55,11 +55,11 @@ func (tr *trial) drift() []Repair {
 			tr.node.Sh("%s", d.damage)
 		}, func() { signal(syscall.SIGCONT) }))
 	}
-	const ready = "ovn-bgp-agent status --json | grep -c '\"ready\": *true'"
+	const current = "ovn-bgp-agent status --json | grep -c '\"current\": *true'"
 	const leak = "vtysh -d bgpd -c 'show running-config' | grep -c 'import vrf'"
 	return append(repairs,
 		tr.repair("ovs-vswitchd restarted", countFlows+";"+countRoutes, func() { tr.node.VSwitchd.Stop() }, tr.node.VSwitchd.Start),
-		tr.repair("Local ovsdb-server restarted", ready, tr.node.OVSDB.Stop, tr.node.OVSDB.Start),
+		tr.repair("Local ovsdb-server restarted", current, tr.node.OVSDB.Stop, tr.node.OVSDB.Start),
 		tr.repair("FRR restarted", leak, tr.node.FRR.Stop, tr.node.FRR.Start))
 }
 

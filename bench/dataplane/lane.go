@@ -213,7 +213,9 @@ func (l *lane) exposes(size int) error {
 	if err := l.agent.TryStatus(&s); err != nil {
 		return err
 	}
-	if !s.Ready || len(s.Exposed) != size*len(result.Families) {
+	// The rig has stopped OVN's daemons, so the node is not ready, however well it forwards.
+	unannounced := slices.ContainsFunc(s.Exposed, func(e status.Exposed) bool { return e.Stage != status.Announced })
+	if !s.Converged || unannounced || len(s.Exposed) != size*len(result.Families) {
 		return fmt.Errorf("it has %d in all; not ready: %q", len(s.Exposed), s.NotReady)
 	}
 	return nil
