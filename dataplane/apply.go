@@ -2,6 +2,7 @@ package dataplane
 
 import (
 	"context"
+	"slices"
 
 	"ovn-bgp-agent/dataplane/peering"
 	"ovn-bgp-agent/dataplane/state"
@@ -17,7 +18,12 @@ func (d *Dataplane) Apply(ctx context.Context, want *state.State) (state.Result,
 	p := d.newPass(ctx, want)
 	result, err := p.run(applyPhases)
 	d.announced = p.announced
-	d.prereq.Set(d.needsOf(want, d.settings, d.controllers))
+
+	// Before the switch's database is read, a controller that has ended would pass for one that is out of sight.
+	knowsControllers := !slices.Contains(d.controllers, state.Controller{})
+	if knowsControllers || !want.Partial {
+		d.prereq.Set(d.needsOf(want, d.settings, d.controllers))
+	}
 	return result, err
 }
 

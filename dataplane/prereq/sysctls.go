@@ -35,7 +35,8 @@ func (h *hostPath) checkForwarding() (findings []state.Finding) {
 		case len(off) == 0:
 			findings = append(findings, aboutForwarding.ok(familyName(family)+" is forwarded on the whole path"))
 		case needed:
-			findings = append(findings, aboutForwarding.failure(describeOff(off)+", so VMs are not reachable", turnOn(off)))
+			detail := describeOff(off) + ", so VMs are not reachable"
+			findings = append(findings, aboutForwarding.failure(detail, turnOn(off)))
 		case family == state.IPv6 && !h.hasIPv6():
 		default:
 			detail := describeOff(off) + ", and will be needed for the first such address"

@@ -74,6 +74,9 @@ func TestDaemonsThatDoNotWorkMakeANodeUnready(t *testing.T) {
 	s.agent.Stop()
 	s.start(lab.AgentSpec{Config: withMetrics + "[ovn]\novn_sb_connection = " + s.SB.Remote(), NoWait: true})
 	s.expectCause(state.CauseController, "is not running")
+	if log := s.agent.Log(); strings.Contains(log, "] ready") {
+		t.Errorf("the new agent was ready for a moment:\n%s", log)
+	}
 	controller.Start()
 	s.expectRecovery()
 
