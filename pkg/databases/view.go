@@ -10,6 +10,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 
 	"ovn-bgp-agent/pkg/config"
 	"ovn-bgp-agent/pkg/mode"
@@ -32,6 +33,9 @@ type View struct {
 	// Incomplete, if set, says why the View could not be brought up to date. A lost
 	// connection alone does not set it, since the rows are kept: see Sources.Databases.
 	Incomplete error
+
+	// firstFlows holds the routers whose flows the driver's first Intent has asked for. It is nil until then.
+	firstFlows *[]string
 }
 
 // Read runs the driver on the rows received so far, and returns the current View. A part
@@ -85,7 +89,8 @@ func (s *Sources) updateView(cfg config.Config, view *View) error {
 	// Even without a usable endpoint, the driver may have rows from an earlier one.
 	in, err := s.Driver.Intent(local.Chassis, policy)
 	// The first Intent must not withdraw what the previous agent announced, for lack of a router's flows.
-	if err == nil && s.routerFlows.want(cfg, local, in.WantedFlows) && !view.Loaded {
+	flowsPending := err == nil && s.routerFlows.want(cfg, local, in.WantedFlows)
+	if flowsPending && !view.Loaded && view.lacksFirstFlows(in.WantedFlows, s.routerFlows.complete) {
 		err = intent.ErrAwaitingRows
 	}
 	if err == nil {
@@ -101,4 +106,15 @@ func (s *Sources) updateView(cfg config.Config, view *View) error {
 		return fmt.Errorf("%s: %w", s.ovn.name, err)
 	}
 	return nil
+}
+
+// lacksFirstFlows reports whether the flows are incomplete of a router that was wanted at the first call, and
+// still is. Later routers do not count, since there may always be one more.
+func (v *View) lacksFirstFlows(wanted, complete []string) bool {
+	if v.firstFlows == nil {
+		v.firstFlows = &wanted
+	}
+	return slices.ContainsFunc(*v.firstFlows, func(router string) bool {
+		return slices.Contains(wanted, router) && !slices.Contains(complete, router)
+	})
 }

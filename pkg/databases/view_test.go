@@ -284,3 +284,19 @@ func TestBindingsUseTheTLSFilesThatGoWithTheirRemote(t *testing.T) {
 		t.Errorf("with a configured remote: %+v", got)
 	}
 }
+
+func TestTheFirstViewWaitsOnlyForTheFlowsOfTheFirstRouters(t *testing.T) {
+	var view View
+	for i, step := range []struct {
+		wanted, complete []string
+		lacks            bool
+	}{
+		{[]string{"a", "b"}, nil, true},
+		{[]string{"a", "b", "c"}, []string{"a"}, true},
+		{[]string{"a", "c", "d"}, []string{"a"}, false},
+	} {
+		if got := view.lacksFirstFlows(step.wanted, step.complete); got != step.lacks {
+			t.Errorf("step %d: lacks flows = %v, want %v", i, got, step.lacks)
+		}
+	}
+}

@@ -31,7 +31,7 @@ type laggingSite struct {
 
 func newLaggingSite(t *testing.T, driver string) *laggingSite {
 	s := &laggingSite{site: newSite(t, lab.CloudSpec{})}
-	s.slowNB, s.slowSB = s.NB.Slow(lagDelay), s.SB.Slow(lagDelay)
+	s.slowNB, s.slowSB = s.NB.Slow(0), s.SB.Slow(0)
 	s.tenant = s.TenantNetwork(lab.NetworkSpec{Name: "tenant", Subnets: []string{"198.19.0.0/24"}})
 	s.router = s.Router(lab.RouterSpec{Name: "edge", External: s.public, Gateways: s.Nodes}, s.tenant)
 	s.start(lab.AgentSpec{
@@ -39,7 +39,13 @@ func newLaggingSite(t *testing.T, driver string) *laggingSite {
 		Config: fmt.Sprintf("ovn_nb_connection = %s\novn_sb_connection = %s\n", s.slowNB.Remote(), s.slowSB.Remote()),
 	})
 	s.waitRoutes(s.router.Gateway.IPv4, s.vm.IPv4, s.vm.IPv6)
+	s.setDelay(lagDelay)
 	return s
+}
+
+func (s *laggingSite) setDelay(delay time.Duration) {
+	s.slowNB.SetDelay(delay)
+	s.slowSB.SetDelay(delay)
 }
 
 // nextAddress returns an unused address and MAC for the provider network, and a name.
@@ -165,6 +171,7 @@ func (c *steadyChanges) finish() {
 func TestChangesComeThroughWhileOthersKeepComing(t *testing.T) {
 	t.Parallel()
 	s := newLaggingSite(t, lab.DriverNB)
+	s.setDelay(2 * lagInterval) // Then every answer brings a router whose ports are missing.
 	watcher := s.Leaf.Watch()
 	changes := s.keepAdding(s.addRouter)
 	changes.waitArrivals(3)
