@@ -142,10 +142,10 @@ func (e *echoes) read(socket net.PacketConn) {
 		}
 		// An ICMP error quotes the text too, but further in.
 		before, text, found := strings.Cut(string(buffer[:n]), echoMark)
-		// A reply that NAT has missed comes from another address, and no real client would take it.
-		if found && len(before) <= icmpHeader && strings.HasSuffix(text, sourceOf(from)) {
+		if found && len(before) <= icmpHeader {
 			e.mu.Lock()
 			e.seen[text] = true
+			e.seen[text+" from "+sourceOf(from)] = true
 			e.mu.Unlock()
 		}
 	}
@@ -272,5 +272,13 @@ func (c *Cloud) probe(targets []target) (answered func(way string, addr netip.Ad
 	for _, e := range listeners {
 		e.close()
 	}
-	return func(way string, addr netip.Addr) bool { return listeners[way].seen[way+addr.String()] }
+	// A reply that NAT has missed comes from another address, and no real client would take it. A tenant
+	// address is let off, since OVN sends its replies from the port's floating IP if that is distributed.
+	return func(way string, addr netip.Addr) bool {
+		text := way + addr.String()
+		if !slices.ContainsFunc(targets, func(t target) bool { return t.addr == addr && t.neighbour != addr }) {
+			text += " from " + addr.String()
+		}
+		return listeners[way].seen[text]
+	}
 }
