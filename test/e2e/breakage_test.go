@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -104,7 +105,9 @@ func (s *brokenSite) carriesPackets(vms ...*lab.VM) error {
 // whyNotReady returns "" for a node that is ready. An agent that does not answer is not.
 func (s *brokenSite) whyNotReady() string {
 	var st status.Status
-	if err := s.agent.TryStatus(&st); err != nil {
+	// Like a health probe, this gives up on a frozen agent long before the command itself would.
+	out, _ := s.node.Try("timeout", fmt.Sprint(lab.Scale(10*time.Second).Seconds()), "ovn-bgp-agent", "status", "--json")
+	if err := json.Unmarshal([]byte(out), &st); err != nil {
 		return "the agent does not answer"
 	}
 	if st.Ready {

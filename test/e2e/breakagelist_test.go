@@ -181,6 +181,7 @@ func switchBreakages() []breakage {
 	}
 	return []breakage{
 		drift("the agent's flows are deleted", "ovs-ofctl del-flows br-ex cookie=999/-1"),
+		drift("the responder's flows are deleted", "ovs-ofctl del-flows br-ex table=234"),
 		drift("the agent's flows drop", "ovs-ofctl mod-flows br-ex cookie=999/-1,actions=drop"),
 		drift("the patch port is deleted", "ovs-vsctl del-port $PATCH"),
 		drift("the patch port has a new number", "ovs-vsctl set Interface $PATCH ofport_request=$((100 + $$ % 1000))"),
