@@ -158,7 +158,8 @@ func lookUpThrough(s sample, e entrance) state.Finding {
 	case in.OnlyHop().Device != s.device.Index:
 		detail := fmt.Sprintf("the packets for %s follow the route to %s in table %d, and miss %s",
 			address, in.To, in.Table, s.device.Name)
-		return aboutPath.failure(detail, fmt.Sprintf("give the rule for that table a priority above %d", state.RulePriority))
+		return aboutPath.failure(detail,
+			fmt.Sprintf("give the rule for that table a priority above %d", state.RulePriority))
 	}
 
 	_, err = packet{from: address, to: e.remote, arrivesAt: s.device.Index}.route(0)

@@ -36,7 +36,8 @@ func (t *tracer) trace(ctx context.Context, s sample, needs Needs) state.Finding
 	toHost := fmt.Sprintf("in_port=%d,dl_src=%s,dl_dst=%s", patchPort, traceMAC, s.device.MAC)
 	reachesHost := func(trace string) bool { return t.reachesOwnPort(ctx, trace, bridge) }
 	if !anyPasses(ctx, s, toHost, "src", reachesHost) {
-		return aboutPath.failure(fmt.Sprintf("%s does not hand the packets from %s to the host", bridge, s.address()), remedy)
+		detail := fmt.Sprintf("%s does not hand the packets from %s to the host", bridge, s.address())
+		return aboutPath.failure(detail, remedy)
 	}
 
 	toOVN := fmt.Sprintf("in_port=LOCAL,dl_src=%s,dl_dst=%s", s.device.MAC, traceMAC)

@@ -45,6 +45,8 @@ type brokenSite struct {
 	learnsDefaults bool
 	floating       *lab.VM
 	fip            *lab.FloatingIP
+	// tagged holds a VM on a VLAN, where the kernel has those.
+	tagged []*lab.VM
 	// nb and sb are the agent's own ways to the databases.
 	nb, sb *lab.SlowDatabase
 	// steadyFor is how long a verdict must last to count as settled.
@@ -64,6 +66,11 @@ func newBrokenSite(t *testing.T, driver string, frr bool) *brokenSite {
 	s.floating = private.VM("floating", s.node)
 	s.fip = router.FloatingIP(s.floating)
 
+	if lab.InGuest() {
+		vlan := s.ProviderNetwork(lab.NetworkSpec{Name: "tagged", VLAN: 100, Subnets: []string{"198.51.100.0/24", "2001:db8:200::/64"}})
+		s.tagged = []*lab.VM{vlan.VM("tagged", s.node)}
+	}
+
 	s.nb, s.sb = s.NB.Slow(0), s.SB.Slow(0)
 	const config = "reconcile_interval = 999999\n[ovn]\novn_nb_connection = %s\novn_sb_connection = %s\n"
 	s.agent = s.node.StartAgent(lab.AgentSpec{Driver: driver, Config: fmt.Sprintf(config, s.nb.Remote(), s.sb.Remote())})
@@ -80,7 +87,7 @@ func (s *brokenSite) carriesPackets(vms ...*lab.VM) error {
 	client4, client6 := netip.MustParseAddr(lab.ClientIPv4), netip.MustParseAddr(lab.ClientIPv6)
 	paths := []path{{s.Client, s.fip.Addr}, {s.floating.Host, client4}}
 	hosts := []*lab.Host{s.node.Host, s.Leaf.Host}
-	for _, vm := range vms {
+	for _, vm := range slices.Concat(vms, s.tagged) {
 		paths = append(paths, path{s.Client, vm.IPv4}, path{s.Client, vm.IPv6}, path{vm.Host, client4}, path{vm.Host, client6})
 		hosts = append(hosts, vm.Host)
 	}
@@ -157,6 +164,7 @@ func (s *brokenSite) suffer(b breakage) {
 	b.damage(s)
 	s.newcomers++
 	newcomer, plugErr := s.public.StartVM(fmt.Sprint("newcomer", s.newcomers), s.node)
+	useGateways(newcomer, gateway4, gateway6)
 
 	patience := 20 * time.Second
 	if b.slow {

@@ -214,6 +214,7 @@ func ofProcess(name string, process func(*brokenSite) *lab.Process, start func(*
 }
 
 func daemonBreakages() []breakage {
+	reload := func(s *brokenSite) { s.agent.Signal(syscall.SIGHUP) }
 	restartable := func(name string, process func(*brokenSite) *lab.Process) []breakage {
 		return ofProcess(name, process, func(s *brokenSite) { process(s).Start() })
 	}
@@ -228,7 +229,11 @@ func daemonBreakages() []breakage {
 			scripted("ovn-controller is paused", "ovn-appctl -t ovn-controller debug/pause", "ovn-appctl -t ovn-controller debug/resume"),
 			{name: "ovs-vswitchd is restarted", damage: func(s *brokenSite) { s.node.VSwitchd.Restart() }},
 			{name: "the Northbound server is restarted", damage: func(s *brokenSite) { s.NB.Servers[0].Restart() }},
-			{name: "the agent is reloaded", damage: func(s *brokenSite) { s.agent.Signal(syscall.SIGHUP) }},
+			{name: "the agent is reloaded", damage: reload},
+			{
+				name: "a reload of the agent fails", harmless: true,
+				damage: inTurn(sh("echo nonsense >>"+lab.AgentConfig), reload), repair: inTurn(sh("sed -i /^nonsense/d "+lab.AgentConfig), reload),
+			},
 			breakage{
 				name: "the Python agent runs too", slow: true,
 				damage: (*brokenSite).startPythonAgent, repair: func(s *brokenSite) { s.python.Kill() },
@@ -264,6 +269,7 @@ func connectionBreakages() []breakage {
 		delay("Southbound replies are late", sb, 200*time.Millisecond).isHarmless(),
 		delay("Northbound replies stall", nb, 90*time.Second).isSlow(),
 		delay("Southbound replies stall", sb, 90*time.Second).isSlow(),
+		{name: "the connections to both databases are cut", damage: func(s *brokenSite) { s.nb.Disconnect(); s.sb.Disconnect() }},
 		{name: "the Northbound database is converted", damage: func(s *brokenSite) { convert(s.NB, lab.SchemaNB, s) }},
 		{name: "the Southbound database is converted", damage: func(s *brokenSite) { convert(s.SB, lab.SchemaSB, s) }},
 		{
@@ -320,6 +326,11 @@ func frrBreakages() []breakage {
 				name:   "FRR filters all announcements",
 				damage: configure("exit", "route-map none deny 1", "exit", "router bgp 64999", ipv4, "neighbor 198.18.1.1 route-map none out"),
 				repair: configure(ipv4, "no neighbor 198.18.1.1 route-map none out"),
+			},
+			{
+				name:   "FRR has an aggregate that the peers are not sent",
+				damage: configure(ipv4, "aggregate-address 192.0.2.0/24 summary-only"),
+				repair: configure(ipv4, "no aggregate-address 192.0.2.0/24"),
 			},
 			drift("the device of the announcements is down", "ip link set bgp-nic down"),
 			drift("the device of the announcements loses its addresses", "ip address flush dev bgp-nic scope global"),

@@ -126,7 +126,8 @@ func (g Gateways) Translates(name string, ip netip.Addr) bool {
 func (g Gateways) InSubnetOfOtherNetwork(ip netip.Addr, name string) bool {
 	own := g.Named(name)
 	onLink := g.where(func(p GatewayPort) bool { return InSubnets(p.CIDRs, ip) })
-	return len(onLink) > 0 && !slices.ContainsFunc(onLink, func(p GatewayPort) bool { return p.SwitchKey == own.SwitchKey })
+	onOwnSwitch := func(p GatewayPort) bool { return p.SwitchKey == own.SwitchKey }
+	return len(onLink) > 0 && !slices.ContainsFunc(onLink, onOwnSwitch)
 }
 
 // WhyRepliesMissNAT says why a floating IP cannot answer although the gateway with a name translates it, or

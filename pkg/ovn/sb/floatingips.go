@@ -65,7 +65,8 @@ func (d *decider) exposeVIPsOfOtherGateways(r *localRouter, gateway *binding, ch
 			asOwn.endpoints = nil
 			for _, e := range entry.endpoints {
 				if driver.HasAddress(checks.servedVIPs, e.CIDR.Addr()) {
-					asOwn.endpoints = append(asOwn.endpoints, driver.Endpoint{CIDR: e.CIDR, MAC: gateway.Endpoints[0].MAC})
+					e.MAC = gateway.Endpoints[0].MAC
+					asOwn.endpoints = append(asOwn.endpoints, e)
 				}
 			}
 			d.exposeNATEntry(&asOwn, gateway, checks)
