@@ -160,6 +160,8 @@ func TestGuestRoutesOutlastReloadsAndRestartsOfFRR(t *testing.T) {
 	s := newFRRSite(t)
 	frr := s.node.FRR
 	frr.AddToFile("%s\nrouter bgp %d\n no bgp graceful-shutdown\nexit", lab.GracefulRestart, lab.NodeAS)
+	// bgpd holds its sessions back until this timer has run, which would give the agent 5 s.
+	frr.AddToFile("bgp route-map delay-timer 1")
 	frr.Stop()
 	frr.Start()
 	s.start(lab.AgentSpec{Config: tagProviders})
