@@ -15,6 +15,7 @@ import (
 	"ovn-bgp-agent/pkg/config"
 	"ovn-bgp-agent/pkg/mode"
 	"ovn-bgp-agent/pkg/ovn/intent"
+	"ovn-bgp-agent/pkg/ovn/sb"
 	"ovn-bgp-agent/pkg/vswitch"
 )
 
@@ -99,11 +100,15 @@ func (s *Sources) updateView(cfg config.Config, view *View) error {
 	}
 	// It is no fault that the last Intent stands in while the driver waits for more rows.
 	onlyAwaitingRows := view.Loaded && errors.Is(err, intent.ErrAwaitingRows)
+	unregistered := in.UnknownChassis || withoutBindings == sb.ErrUnknownChassis.Error()
 	switch {
 	case endpointErr != nil:
 		return endpointErr
 	case err != nil && !onlyAwaitingRows:
 		return fmt.Errorf("%s: %w", s.ovn.name, err)
+	case unregistered && local.ControllerOf(local.Chassis.ID).HasRun:
+		return fmt.Errorf("OVN_Southbound has no chassis %q, so no port is bound here; "+
+			"check external_ids:system-id of Open vSwitch, and the log of ovn-controller", local.Chassis.ID)
 	}
 	return nil
 }

@@ -39,6 +39,8 @@ type Builder struct {
 	wantedFlows     []string
 	unmapped        []intent.UnmappedPort
 
+	unknownChassis bool
+
 	// explaining is set if the Builder serves Driver.Explain. Only then is skipped filled.
 	explaining bool
 	skipped    []skippedPrefix
@@ -81,6 +83,9 @@ func (b *Builder) CheckRow(r *Row) bool {
 func (b *Builder) AddFault(origin intent.Origin) {
 	b.faults = append(b.faults, intent.Fault{Origin: origin})
 }
+
+// SetUnknownChassis notes that ovn-controller has not registered this chassis, so that nothing is bound to it.
+func (b *Builder) SetUnknownChassis() { b.unknownChassis = true }
 
 // AddRouter notes that a gateway of a router is active on this chassis, whether or not it is exposed.
 func (b *Builder) AddRouter(r intent.Router) { b.routers = append(b.routers, r) }
@@ -199,6 +204,7 @@ func (b *Builder) finish() intent.Intent {
 		Routers:         b.routers,
 		WantedFlows:     SortedSet(b.wantedFlows),
 		Unmapped:        b.unmapped,
+		UnknownChassis:  b.unknownChassis,
 		Faults:          slices.Compact(b.faults), // A faulty row may have been reached on several paths.
 	}
 }

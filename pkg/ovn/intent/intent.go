@@ -51,6 +51,8 @@ type Intent struct {
 	// Unmapped holds the ports of this chassis that are cut off because ovn-bridge-mappings lacks their
 	// physical network.
 	Unmapped []UnmappedPort
+	// UnknownChassis is set if a Southbound driver finds no Chassis row with the name of this chassis.
+	UnknownChassis bool
 	// Faults holds the rows that concern this chassis and could not be used.
 	Faults []Fault
 }

@@ -51,7 +51,8 @@ func (t *tables) Decide(b *driver.Builder, chassis intent.Chassis, policy intent
 
 	self := t.chassisByName.First(chassis.ID)
 	if self == nil {
-		return // Nothing can be bound to a chassis that ovn-controller has not registered.
+		b.SetUnknownChassis()
+		return
 	}
 
 	for _, port := range t.workloadsOf(self) {

@@ -79,6 +79,7 @@ func (t *evpnTables) Decide(b *driver.Builder, chassis intent.Chassis, _ intent.
 
 	self := t.chassisByName.First(chassis.ID)
 	if self == nil {
+		b.SetUnknownChassis()
 		return
 	}
 
