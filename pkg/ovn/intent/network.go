@@ -78,3 +78,9 @@ type OperatorNetworks struct {
 func (o OperatorNetworks) Include(id NeutronNetwork, physnet Physnet, tag state.VLAN) bool {
 	return tag == 0 || o.VLANs.Contains(physnet, tag) || slices.Contains(o.Networks, id)
 }
+
+// MayInclude is like Include, for a segment whose network is not known. A cloud may have thousands of projects'
+// VLANs, and this saves looking up their networks.
+func (o OperatorNetworks) MayInclude(physnet Physnet, tag state.VLAN) bool {
+	return len(o.Networks) > 0 || o.Include("", physnet, tag)
+}

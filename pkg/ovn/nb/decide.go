@@ -60,6 +60,9 @@ func (t *tables) Decide(b *driver.Builder, chassis intent.Chassis, policy intent
 // providerSegments lists the segments of the operator's networks in the whole cloud.
 func (t *tables) providerSegments(policy intent.Policy) (segments []driver.Segment) {
 	for _, port := range t.localnets.All(driver.AllRows) {
+		if !policy.Operator.MayInclude(port.localnet.Physnet, port.localnet.VLAN) {
+			continue
+		}
 		sw := t.switchOf(port)
 		if sw == nil {
 			continue

@@ -100,7 +100,8 @@ func (t *evpnTables) Decide(b *driver.Builder, chassis intent.Chassis, policy in
 // to a network's subnets.
 func (t *evpnTables) Needs(n driver.Needs, b *driver.Builder, chassis intent.Chassis, policy intent.Policy) {
 	r := t.newRequester(b, chassis, policy)
-	r.needLocalnets(n)
+	// Only its switch tells whether a network has a VNI.
+	r.needLocalnets(n, func(*driver.Localnet) bool { return true })
 
 	d := t.newEVPNDecider(r.decider)
 	d.addEVPNNetworks()

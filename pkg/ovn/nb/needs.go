@@ -45,7 +45,7 @@ func (t *tables) newRequester(b *driver.Builder, chassis intent.Chassis, policy 
 // Needs implements driver.Tables.
 func (t *tables) Needs(n driver.Needs, b *driver.Builder, chassis intent.Chassis, policy intent.Policy) {
 	r := t.newRequester(b, chassis, policy)
-	r.needLocalnets(n)
+	r.needLocalnets(n, r.isMappedOrOperators)
 	r.addNetworks()
 	r.needPlacedHere(n)
 	r.needProviderSubnets(n)
@@ -60,21 +60,31 @@ func portNamed(name string) ovsdb.Clause { return ovsdb.Equals(tablePort, "name"
 
 func portsOfSwitch(name string) ovsdb.Clause { return driver.PortsOfSwitch(tablePort, name) }
 
-// needLocalnets requests all localnet ports of the cloud, and their switches.
-func (r *requester) needLocalnets(n driver.Needs) {
+// needLocalnets requests all localnet ports of the cloud, and the switches of those that matter.
+func (r *requester) needLocalnets(n driver.Needs, matters func(*driver.Localnet) bool) {
 	answered := n.Require(ovsdb.Equals(tablePort, "type", "localnet"))
-	localnets := r.localnets.All(driver.AllRows)
 	network := n.For(driver.Networks, driver.StepNetwork)
-	for _, port := range localnets {
+	anyMatters := false
+	for _, port := range r.localnets.All(driver.AllRows) {
+		if !matters(port.localnet) {
+			continue
+		}
+		anyMatters = true
 		// Logical_Switch.ports is too long to monitor, so the server is asked once which switch lists the port.
 		network.Require(ovsdb.ReferrerOf(tableSwitch, "ports", port.ID))
 		driver.RequireRow(network.Next(), tableSwitch, r.switches, r.switchUUIDOf(port))
 	}
 
 	// Without any switch, a cloud that merely has no provider network would look like an empty database.
-	if answered && len(localnets) == 0 {
+	if answered && !anyMatters {
 		n.Require(ovsdb.All(tableSwitch))
 	}
+}
+
+// isMappedOrOperators reports whether this chassis maps a segment, or the segment may be the operator's.
+func (r *requester) isMappedOrOperators(l *driver.Localnet) bool {
+	mapsIt := func(m intent.Mapping) bool { return m.Physnet == l.Physnet }
+	return r.policy.Operator.MayInclude(l.Physnet, l.VLAN) || slices.ContainsFunc(r.chassis.Mappings, mapsIt)
 }
 
 // needProviderSubnets requests the ports that reveal the provider subnets, if a prefix could overlap one.

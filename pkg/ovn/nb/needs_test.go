@@ -64,6 +64,23 @@ func TestRowsOfOtherNodesAreNotHeld(t *testing.T) {
 	}
 }
 
+func TestTheSwitchOfAnUnmappedVLANIsHeldOnlyIfItMayBeTheOperators(t *testing.T) {
+	rows := cloud.With(metadataPort, providerVM, network("theirs"), on("theirs", "trunked"), localnet("trunked", "trunk", 7))
+	for name, tt := range map[string]struct {
+		operator intent.OperatorNetworks
+		held     bool
+	}{
+		"a project's":       {intent.OperatorNetworks{VLANs: intent.VLANRanges{{Physnet: "trunk", First: 8, Last: 9}}}, false},
+		"in provider_vlans": {intent.OperatorNetworks{VLANs: intent.VLANRanges{{Physnet: "trunk", First: 7, Last: 7}}}, true},
+		"in allow_networks": {intent.OperatorNetworks{Networks: []intent.NeutronNetwork{"theirs"}}, true},
+	} {
+		n := settled(t, rows, intent.Policy{Operator: tt.operator}, bound("vm"), bothVM...)
+		if held := n.Holds("theirs"); held != tt.held {
+			t.Errorf("%s: held = %v, want %v", name, held, tt.held)
+		}
+	}
+}
+
 func TestANewPortNeedsNoChangeOfConditions(t *testing.T) {
 	n := settled(t, cloud.With(metadataPort), intent.Policy{}, bound())
 	n.Replace(cloud.With(metadataPort, providerVM))

@@ -86,6 +86,9 @@ func (t *tables) Decide(b *driver.Builder, chassis intent.Chassis, policy intent
 // providerSegments lists the segments of the operator's networks in the whole cloud.
 func (t *tables) providerSegments(policy intent.Policy) (segments []driver.Segment) {
 	for _, port := range t.localnets.All(driver.AllRows) {
+		if !policy.Operator.MayInclude(port.localnet.Physnet, port.localnet.VLAN) {
+			continue
+		}
 		s := driver.Segment{Localnet: port.localnet, SwitchKey: port.datapath, Network: t.networkOf(port.datapath)}
 		if policy.Operator.Include(s.Network, s.Physnet, s.VLAN) {
 			segments = append(segments, s)
