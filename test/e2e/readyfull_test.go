@@ -298,11 +298,17 @@ func TestGuestForwardingOnAVLANDeviceWithFRR(t *testing.T) {
 	s.expectCause(state.CauseForwardingOff, "net.ipv4.conf.br-ex/100.forwarding is off")
 	s.node.Sysctl("net.ipv4.conf.br-ex/100.forwarding", "1")
 	s.expectRecovery()
+}
 
-	// Only a route of last resort is left when the peer stops sending its default route.
+func TestADefaultRouteThatFRRLoses(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, lab.CloudSpec{Nodes: []lab.NodeSpec{{FRR: true, LearnDefaults: true}}, Daemons: lab.NoDaemons})
+	s.start(lab.AgentSpec{Config: withMetrics})
+
+	// Only a route of last resort is left. With a lower metric, zebra would prefer it to the one that returns.
 	s.Leaf.FRR.Vtysh("configure", "router bgp", "address-family ipv6 unicast", "no neighbor "+s.node.IPv6.String()+" default-originate")
-	s.node.Sh("ip -6 route add unreachable default metric 4000")
+	s.node.Sh("ip -6 route add unreachable default metric 4278198272")
 	s.expectCause(state.CauseNoUplinkRoute, "no IPv6 route", "the default route drops packets")
 	s.Leaf.FRR.Vtysh("configure", "router bgp", "address-family ipv6 unicast", "neighbor "+s.node.IPv6.String()+" default-originate")
-	s.expectRecovery()
+	s.agent.WaitReady()
 }

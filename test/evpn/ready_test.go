@@ -27,7 +27,9 @@ func TestGuestTunnelsThatLosePacketsAreNotReady(t *testing.T) {
 	f.exchange(f.red, vm)
 
 	// The far end is on the link, so the tunnels need neither a default route nor a forwarding uplink.
+	f.Leaf.FRR.Vtysh("configure", fmt.Sprint("router bgp ", lab.LeafAS), "address-family ipv4 unicast", fmt.Sprintf("no neighbor %v default-originate", f.node.IPv4))
 	f.node.Sh("ip route del default; ip -6 route del default; sysctl -w net.ipv4.conf.eth0.forwarding=0")
+	f.waitText("the node's routes", func() string { return f.node.Sh("ip route") }, nil, "default")
 	f.agent.Ctl("check", "--config-file", lab.AgentConfig)
 	f.agent.WaitReady()
 	f.exchange(f.red, vm)
