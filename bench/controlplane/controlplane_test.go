@@ -13,7 +13,9 @@ import (
 
 func TestCloudHasItsSize(t *testing.T) {
 	for _, size := range []Size{
-		{Ports: minPorts, Local: 20}, {Ports: 5000, Local: 100}, {Ports: 12_345, Local: 1000},
+		{Ports: minPorts, Local: 20},
+		{Ports: 5000, Local: 100},
+		{Ports: 12_345, Local: 1000},
 		{Ports: maxPorts, Local: maxLocal, SmallRouters: maxSmallRouters, VLANs: maxVLANs},
 	} {
 		if err := size.check(); err != nil {
