@@ -29,15 +29,15 @@ const (
 
 // A failure is reported only after so many more ticks, which leaves time for a restart or a reconnection.
 const (
-	restartPatience   = 3
-	reconnectPatience = 5
+	restartRetries   = 3
+	reconnectRetries = 5
 )
 
-// confirm repeats a probe once a tick for as long as it fails, until it has had the patience that it asks for.
-func confirm(ctx context.Context, probe func() (_ state.Finding, patience int)) []state.Finding {
+// confirm repeats a probe once a tick for as long as it fails, up to the number of retries that it asks for.
+func confirm(ctx context.Context, probe func() (_ state.Finding, retries int)) []state.Finding {
 	for waited := 0; ; waited++ {
-		finding, patience := probe()
-		if !isFailure(finding) || waited >= patience || !task.Sleep(ctx, tick) {
+		finding, retries := probe()
+		if !isFailure(finding) || waited >= retries || !task.Sleep(ctx, tick) {
 			return []state.Finding{finding}
 		}
 	}
@@ -84,7 +84,7 @@ func checkSwitch(ctx context.Context, needs Needs) []state.Finding {
 	})
 }
 
-func judgeSwitch(s survey, readSockets func() socketList) (_ state.Finding, patience int) {
+func judgeSwitch(s survey, readSockets func() socketList) (_ state.Finding, retries int) {
 	const consequence = ", so no new flow is set up"
 	switch {
 	case s.silent:
@@ -99,7 +99,7 @@ func judgeSwitch(s survey, readSockets func() socketList) (_ state.Finding, pati
 		return aboutSwitch.warning("the agent cannot see its control socket, and so cannot tell whether it works",
 			"give the agent access to "+ovsRunDir), 0
 	}
-	return aboutSwitch.failure("it is not running"+consequence, "start Open vSwitch"), restartPatience
+	return aboutSwitch.failure("it is not running"+consequence, "start Open vSwitch"), restartRetries
 }
 
 func isBridgeSocket(name string) bool { return strings.HasSuffix(name, ".mgmt") }
@@ -124,7 +124,7 @@ func (c *controllerCheck) run(ctx context.Context, needs Needs) []state.Finding 
 // judge says how the controllers are. seesRunDir is set if the agent can read the directory of their sockets.
 func (c *controllerCheck) judge(
 	wanted []state.Controller, s survey, seesRunDir bool, readSockets func() socketList,
-) (_ state.Finding, patience int) {
+) (_ state.Finding, retries int) {
 	const consequence = ", so no new port is bound here"
 	says := func(answer string) bool { return slices.Contains(slices.Concat(s.answers...), answer) }
 	c.mostSeen = max(c.mostSeen, len(s.answers))
@@ -133,10 +133,10 @@ func (c *controllerCheck) judge(
 		return aboutController.failure("it does not answer"+consequence, "see its log, and restart it"), 0
 	case says("paused"):
 		return aboutController.failure("it is paused"+consequence,
-			"run ovn-appctl -t ovn-controller debug/resume"), restartPatience
+			"run ovn-appctl -t ovn-controller debug/resume"), restartRetries
 	case says("not connected"):
 		return aboutController.failure("it is not connected to its Southbound database"+consequence,
-			"check external_ids:ovn-remote of Open vSwitch, and the controller's log"), reconnectPatience
+			"check external_ids:ovn-remote of Open vSwitch, and the controller's log"), reconnectRetries
 	case len(s.answers) >= len(wanted):
 		return aboutController.ok("it answers, and is connected to the Southbound database"), 0
 	}
@@ -156,7 +156,7 @@ func (c *controllerCheck) judge(
 		if len(wanted) > 1 {
 			detail = fmt.Sprintf("%d of the node's %d instances are running", running, len(wanted))
 		}
-		return aboutController.failure(detail+consequence, "start ovn-controller"), restartPatience
+		return aboutController.failure(detail+consequence, "start ovn-controller"), restartRetries
 	}
 	return aboutController.warning("the agent cannot see it, and so cannot tell whether it runs", remedy), 0
 }

@@ -22,15 +22,15 @@ import (
 // take depends on what its process is seen to do. They are counted in ticks, so that an agent that was itself
 // stopped for a while does not blame the daemon.
 const (
-	// idlePatience applies to a process that uses no CPU time: it is stopped, or deadlocked.
-	idlePatience = 5
-	// blindPatience applies to a process that the agent cannot see, as in another container.
-	blindPatience = 15
-	// busyPatience applies to a process that works.
-	busyPatience = 60
+	// idleTicks applies to a process that uses no CPU time: it is stopped, or deadlocked.
+	idleTicks = 5
+	// blindTicks applies to a process that the agent cannot see, as in another container.
+	blindTicks = 15
+	// busyTicks applies to a process that works.
+	busyTicks = 60
 )
 
-// tick is the unit of a daemon's patience.
+// tick is the unit in which these waits are counted.
 const tick = time.Second
 
 var (
@@ -75,7 +75,7 @@ func await(ctx context.Context, done <-chan error, activity func() (string, erro
 
 	var previous string
 	idle := 0
-	for waited := 1; waited <= busyPatience; waited++ {
+	for waited := 1; waited <= busyTicks; waited++ {
 		select {
 		case err := <-done:
 			return err
@@ -90,7 +90,7 @@ func await(ctx context.Context, done <-chan error, activity func() (string, erro
 		}
 		idle++
 		previous = current
-		if (err == nil && idle >= idlePatience) || (err != nil && waited >= blindPatience) {
+		if (err == nil && idle >= idleTicks) || (err != nil && waited >= blindTicks) {
 			break
 		}
 	}

@@ -22,8 +22,8 @@ const (
 	samplesPerWalk = 16
 	// tracesPerWalk bounds the number of those that Open vSwitch is asked about.
 	tracesPerWalk = 4
-	// walkPatience is the number of ticks for which a failure must last, so that a pass can catch up with a change.
-	walkPatience = 2
+	// walkRetries is the number of ticks for which a failure must last, so that a pass can catch up with a change.
+	walkRetries = 2
 )
 
 // outside holds an address of each family that stands for the rest of the world.
@@ -57,7 +57,7 @@ func (m *Monitor) checkWalk(ctx context.Context, w *walker) []state.Finding {
 		if slices.ContainsFunc(m.Report().Findings, isOtherFailure) {
 			return aboutPath.ok("it is not followed"), 0
 		}
-		return w.walk(ctx, m.current()), walkPatience
+		return w.walk(ctx, m.current()), walkRetries
 	})
 }
 

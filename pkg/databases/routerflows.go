@@ -25,9 +25,9 @@ type routerFlows struct {
 	deadline time.Time
 }
 
-// flowsPatience is how long the first Intent waits for the flows. Any tenant can give a router several gateways,
+// flowsTimeout is how long the first Intent waits for the flows. Any tenant can give a router several gateways,
 // so that wait must be short. It only spares such a router's addresses a withdrawal at each start of the agent.
-const flowsPatience = time.Second
+const flowsTimeout = time.Second
 
 func newRouterFlows(log *slog.Logger, changed func()) *routerFlows {
 	store := sb.NewRouterFlows(changed)
@@ -58,8 +58,8 @@ func (f *routerFlows) want(cfg config.Config, local vswitch.Snapshot, routers []
 		return false
 	}
 	if f.deadline.IsZero() {
-		f.deadline = time.Now().Add(flowsPatience)
-		time.AfterFunc(flowsPatience, f.changed)
+		f.deadline = time.Now().Add(flowsTimeout)
+		time.AfterFunc(flowsTimeout, f.changed)
 	}
 	return !slices.Equal(routers, f.complete) && !f.conn.unreachable() && time.Now().Before(f.deadline)
 }

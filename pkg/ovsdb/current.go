@@ -46,11 +46,11 @@ func (c *Conn) trackCurrent(s *session) (end func(error)) {
 	c.setCurrent(true, time.Time{})
 
 	stop := task.Start(func(ctx context.Context) {
-		patience := 2 * s.probeInterval()
-		wait := patience
+		maxSilence := 2 * s.probeInterval()
+		wait := maxSilence
 		for task.Sleep(ctx, wait) {
 			confirmedAt := *s.confirmedAt.Load()
-			left := patience - time.Since(confirmedAt)
+			left := maxSilence - time.Since(confirmedAt)
 			c.setCurrent(left > 0, confirmedAt)
 			wait = max(left, recoveryPollInterval)
 		}
