@@ -11,6 +11,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"ovn-bgp-agent/dataplane/state"
 	"ovn-bgp-agent/pkg/status"
 	"ovn-bgp-agent/test/lab"
 )
@@ -113,6 +114,15 @@ func (s *site) hostAndPeerState() []string {
 	return all
 }
 
+// waitReadyButForUnmappedPorts allows for the toggle that moves a network to a physical network which the
+// node does not map.
+func (c *catalogue) waitReadyButForUnmappedPorts() {
+	c.t.Helper()
+	c.waitStatus("no problem but unmapped ports", func(st status.Status) bool {
+		return !slices.ContainsFunc(st.Problems, func(p status.Problem) bool { return p.Cause != state.CauseUnmappedPhysnet })
+	})
+}
+
 // coldState starts the agent on a bare node, and returns the state that it reaches.
 func (c *catalogue) coldState(spec lab.AgentSpec) []string {
 	c.t.Helper()
@@ -121,6 +131,7 @@ func (c *catalogue) coldState(spec lab.AgentSpec) []string {
 	}
 	c.unwire()
 	c.start(spec)
+	c.waitReadyButForUnmappedPorts()
 	c.waitStatus("the leaf to hold what is exposed and no more", func(st status.Status) bool {
 		routes := c.Leaf.Routes()
 		return len(routes) == len(st.Exposed) && !slices.ContainsFunc(st.Exposed, func(e status.Exposed) bool {
@@ -141,7 +152,7 @@ func TestAnyOrderOfUpdatesEndsAsAColdStart(t *testing.T) {
 
 	for _, driver := range []string{lab.DriverNB, lab.DriverSB, lab.DriverStretched} {
 		// The timer runs, so that its passes fall among those that updates cause.
-		spec := lab.AgentSpec{Driver: driver, Config: tenantHosts + "reconcile_interval = 1\n"}
+		spec := lab.AgentSpec{Driver: driver, Config: tenantHosts + "reconcile_interval = 1\n", NoWait: true}
 		var cold [2][]string
 		for _, to := range []int{1, 0} {
 			c.flip(rng, toggles, to)
@@ -169,6 +180,7 @@ func TestAnyOrderOfUpdatesEndsAsAColdStart(t *testing.T) {
 			t.Errorf("%s: a second pass made %d writes", driver, again.Writes-settled.Writes)
 		}
 		c.agent.Restart()
+		c.waitReadyButForUnmappedPorts()
 		if st := nextPass(status.Status{}); st.Writes != 0 {
 			t.Errorf("%s: a restart made %d writes", driver, st.Writes)
 		}
