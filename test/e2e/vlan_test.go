@@ -180,7 +180,10 @@ func TestGuestSameAsTheOriginalOnVLANsAndInAVRF(t *testing.T) {
 	o.Pause()
 	s.start(lab.AgentSpec{Config: spec.Config, NoWait: true})
 	s.Leaf.WaitPrefix(tenant.Subnets[1], s.node)
-	s.waitMode(state.ModeEBPF)
+	s.waitStatus("the fast path, and no problem but the paused Python agent", func(st status.Status) bool {
+		onlyPython := len(st.Problems) == 1 && st.Problems[0].Cause == state.CausePythonAgent
+		return onlyPython && st.Dataplane.Mode == state.ModeEBPF
+	})
 	ours := slices.DeleteFunc(s.announcedState(), oldHelper.MatchString) // It keeps those of 4.0.0.
 	compare.ExpectDifferences(t, "vlans", theirs, ours)
 	expectCommon(t, "vlans", theirs, ours)
