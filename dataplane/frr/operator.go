@@ -4,12 +4,12 @@ import (
 	"context"
 	"errors"
 	"io/fs"
-	"os"
 	"path"
 	"slices"
 	"strings"
 	"time"
 
+	"ovn-bgp-agent/dataplane/process"
 	"ovn-bgp-agent/pkg/task"
 )
 
@@ -90,9 +90,9 @@ func findReload(proc fs.FS) (running, visible bool) {
 		pid := path.Dir(file)
 		switch name := strings.TrimSpace(string(name)); {
 		case name == "bgpd":
-			visible = visible || sharesNetwork(proc, pid)
+			visible = visible || process.SharesNetwork(proc, pid)
 		case strings.HasPrefix(name, "frr-reload") || strings.HasPrefix(name, "python"):
-			running = running || isReload(proc, pid) && sharesNetwork(proc, pid)
+			running = running || isReload(proc, pid) && process.SharesNetwork(proc, pid)
 		}
 	}
 	return running, visible
@@ -103,12 +103,4 @@ func isReload(proc fs.FS, pid string) bool {
 	arguments := strings.Split(string(text), "\x00")
 	isScript := func(argument string) bool { return strings.HasPrefix(path.Base(argument), "frr-reload") }
 	return slices.ContainsFunc(arguments, isScript) && slices.Contains(arguments, "--reload")
-}
-
-// sharesNetwork reports whether a process is in the agent's network namespace. Each namespace has its
-// own files below /proc/PID/net, and looking at those needs no privilege.
-func sharesNetwork(proc fs.FS, pid string) bool {
-	theirs, theirErr := fs.Stat(proc, pid+"/net/dev")
-	ours, ourErr := fs.Stat(proc, "thread-self/net/dev")
-	return theirErr == nil && ourErr == nil && os.SameFile(theirs, ours)
 }

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"ovn-bgp-agent/dataplane/process"
 	"ovn-bgp-agent/dataplane/state"
 )
 
@@ -69,7 +70,7 @@ func (c *pythonCheck) scan() error {
 		age := c.ages[pid]
 		ages[pid] = age + 1
 		due := age < youngScans || (age+pid)%youngScans == 0 || slices.Contains(c.found, pid)
-		if due && isPythonAgentHere("/proc/"+name) {
+		if due && isPythonAgentHere(name) {
 			found = append(found, pid)
 		}
 	}
@@ -79,23 +80,17 @@ func (c *pythonCheck) scan() error {
 	return nil
 }
 
-// isPythonAgentHere reports whether the process with a directory in /proc is the Python agent, and is in the
+// isPythonAgentHere reports whether the process with an ID is the Python agent, and is in the
 // agent's network namespace. A process that ends meanwhile is not.
-func isPythonAgentHere(dir string) bool {
+func isPythonAgentHere(pid string) bool {
+	dir := "/proc/" + pid
 	// The name comes first, since reading the arguments has to wait for a process that is short of memory.
 	name, _ := os.ReadFile(dir + "/comm")
 	if !isInterpreter(string(name)) && !strings.HasPrefix(string(name), pythonProgram) {
 		return false
 	}
 	arguments, _ := os.ReadFile(dir + "/cmdline")
-	if !runsPythonAgent(strings.Split(string(arguments), "\x00")) {
-		return false
-	}
-
-	// Reading ns/net would take CAP_SYS_PTRACE. But each namespace also has its own files under net.
-	theirs, theirErr := os.Stat(dir + "/net/dev")
-	ours, ourErr := os.Stat("/proc/self/net/dev")
-	return theirErr == nil && ourErr == nil && os.SameFile(theirs, ours)
+	return runsPythonAgent(strings.Split(string(arguments), "\x00")) && process.SharesNetwork(os.DirFS("/proc"), pid)
 }
 
 func isInterpreter(name string) bool {
