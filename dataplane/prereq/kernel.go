@@ -20,6 +20,13 @@ import (
 type link struct {
 	host.Link
 	hasCarrier bool
+	noARP      bool
+}
+
+func parseLink(data nlsock.Bytes) link {
+	const flagsOffset = 8 // In struct ifinfomsg.
+	flags := data.Uint32At(flagsOffset)
+	return link{Link: host.ParseLink(data), hasCarrier: flags&unix.IFF_LOWER_UP != 0, noARP: flags&unix.IFF_NOARP != 0}
 }
 
 // works reports whether the device can send and receive.
@@ -77,15 +84,11 @@ func (h *hostPath) load(links []link, routes *routeSummary) {
 }
 
 func listLinks() (links []link, err error) {
-	const (
-		skipStatistics = 1 << 3 // RTEXT_FILTER_SKIP_STATS
-		flagsOffset    = 8      // In struct ifinfomsg.
-	)
+	const skipStatistics = 1 << 3 // RTEXT_FILTER_SKIP_STATS
 	request := make([]byte, unix.SizeofIfInfomsg)
 	request = nlsock.AppendAttr(request, unix.IFLA_EXT_MASK, binary.NativeEndian.AppendUint32(nil, skipStatistics))
 	err = nlsock.Dump(unix.NETLINK_ROUTE, unix.RTM_GETLINK, request, func(data nlsock.Bytes) {
-		hasCarrier := data.Uint32At(flagsOffset)&unix.IFF_LOWER_UP != 0
-		links = append(links, link{Link: host.ParseLink(data), hasCarrier: hasCarrier})
+		links = append(links, parseLink(data))
 	})
 	return links, err
 }

@@ -9,24 +9,17 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"ovn-bgp-agent/dataplane/fastpath/host"
 	"ovn-bgp-agent/dataplane/nlsock"
 	"ovn-bgp-agent/dataplane/state"
 )
 
 // This file asks the kernel how it would route a packet, as "ip route get" does.
 
-// wiredDevice is a provider bridge or one of its VLAN devices. It is zero if the device cannot be read.
-type wiredDevice struct {
-	host.Link
-	noARP bool
-}
-
-func readDevice(name state.Device) (device wiredDevice) {
-	const flagsOffset = 8 // In struct ifinfomsg.
+// readDevice returns the device with a name, or zero if that cannot be read.
+func readDevice(name state.Device) (device link) {
 	request := nlsock.AppendAttr(make([]byte, unix.SizeofIfInfomsg), unix.IFLA_IFNAME, []byte(name+"\x00"))
 	_ = nlsock.Get(unix.NETLINK_ROUTE, unix.RTM_GETLINK, request, func(data nlsock.Bytes) {
-		device = wiredDevice{host.ParseLink(data), data.Uint32At(flagsOffset)&unix.IFF_NOARP != 0}
+		device = parseLink(data)
 	})
 	return device
 }

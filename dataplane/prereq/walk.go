@@ -43,7 +43,7 @@ type walker struct {
 // A sample is an announced address, and the device that its packets are routed to.
 type sample struct {
 	*state.Announcement
-	device wiredDevice
+	device link
 }
 
 func (s sample) address() netip.Addr { return s.Prefix.Addr() }
@@ -92,9 +92,9 @@ func (w *walker) walk(ctx context.Context, needs Needs) state.Finding {
 
 // chooseSamples takes addresses from all over the list, and others at each turn.
 func chooseSamples(
-	announcements []state.Announcement, turn int, readDevice func(state.Device) wiredDevice,
+	announcements []state.Announcement, turn int, readDevice func(state.Device) link,
 ) (samples []sample) {
-	devices := map[state.Device]wiredDevice{}
+	devices := map[state.Device]link{}
 	stride := len(announcements)/samplesPerWalk + 1
 	for i := turn % stride; i < len(announcements); i += stride {
 		a := &announcements[i]

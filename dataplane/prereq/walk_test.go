@@ -68,7 +68,7 @@ func TestEachProviderAddressGetsItsTurnAndNoTenantAddress(t *testing.T) {
 
 	seen := map[netip.Addr]bool{}
 	for turn := range 200/samplesPerWalk + 1 {
-		samples := chooseSamples(announcements, turn, func(state.Device) (d wiredDevice) { d.Up = true; return d })
+		samples := chooseSamples(announcements, turn, func(state.Device) (d link) { d.Up = true; return d })
 		for _, s := range samples {
 			seen[s.address()] = true
 			if s.Path.Route.Via.IsValid() || len(samples) > samplesPerWalk {
