@@ -189,3 +189,36 @@ func withOtherFamily(source netip.Addr, addresses []netlink.Addr) bgp.PerFamily[
 	}
 	return own
 }
+
+// findLocation returns the location with the given endpoints, if the session still has it.
+func (sess *session) findLocation(ends endpoints) (location, bool) {
+	for _, at := range sess.locations {
+		if at.endpoints == ends {
+			return at, true
+		}
+	}
+	return location{}, false
+}
+
+// locationOf returns the location of a connector. A connector with a connection can outlast its
+// location, and then this host's only known address is that of the connection.
+func (sess *session) locationOf(c *connector) location {
+	at, found := sess.findLocation(c.endpoints)
+	if !found {
+		at.endpoints = c.endpoints
+		*at.ownAddresses.Of(c.local) = c.local
+	}
+	return at
+}
+
+// ownNextHops returns the next hop that stands for this host in the routes of each family. It is unset
+// for a family in which this host has no address that the peer accepts.
+func (sess *session) ownNextHops(conn *connection) bgp.PerFamily[netip.Addr] {
+	at := sess.locationOf(conn.connector)
+	nextHops := at.ownAddresses
+	canUseIPv6 := at.local.Is6() && conn.Peer.ExtendedNextHop
+	if canUseIPv6 && (sess.peer.Interface != "" || !nextHops.V4.IsValid()) {
+		nextHops.V4 = at.local
+	}
+	return nextHops
+}

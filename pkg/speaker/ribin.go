@@ -76,9 +76,10 @@ func (r *adjRIBIn) add(prefix netip.Prefix, p path) {
 	r.dirty = append(r.dirty, prefix)
 }
 
-// withdraw removes the current path to a prefix. A stale path stays until dropStale.
+// withdraw removes the path to a prefix, whether it is current or stale.
 func (r *adjRIBIn) withdraw(prefix netip.Prefix) {
 	delete(r.current, prefix)
+	delete(r.stale, prefix)
 	r.dirty = append(r.dirty, prefix)
 }
 
