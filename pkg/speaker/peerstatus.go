@@ -142,7 +142,7 @@ func (sess *session) status() PeerStatus {
 		Address:   cmp.Or(sess.peer.Address.Addr(), sess.discovered),
 		Interface: sess.peer.Interface,
 		State:     sess.stateName(),
-		Learned:   len(sess.ribIn.all()),
+		Learned:   sess.ribIn.count(),
 	}
 	if hasBFD(sess.peer) {
 		best := bfd.Down

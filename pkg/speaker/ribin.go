@@ -65,6 +65,12 @@ func (r *adjRIBIn) all() map[netip.Prefix]path {
 	return paths
 }
 
+// count returns the number of prefixes that have a path, whether current or stale.
+func (r *adjRIBIn) count() int { return len(r.current) + len(r.stale) }
+
+// staleCount returns the number of prefixes whose path is stale.
+func (r *adjRIBIn) staleCount() int { return len(r.stale) }
+
 func (r *adjRIBIn) isEmpty() bool { return len(r.current) == 0 && len(r.stale) == 0 }
 
 // add stores a path that has come over the present connection.
@@ -73,6 +79,7 @@ func (r *adjRIBIn) add(prefix netip.Prefix, p path) {
 		r.current = map[netip.Prefix]path{}
 	}
 	r.current[prefix] = p
+	delete(r.stale, prefix)
 	r.dirty = append(r.dirty, prefix)
 }
 
@@ -118,6 +125,11 @@ func (r *adjRIBIn) awaitsEndOfRIB(family netip.Addr) bool {
 // dropStale drops the stale paths of a family, and ends the wait for its end-of-RIB marker.
 func (r *adjRIBIn) dropStale(family netip.Addr) {
 	*r.staleDeadline.Of(family) = time.Time{}
+	r.dropStalePaths(family)
+}
+
+// dropStalePaths drops the stale paths of a family. Its end-of-RIB marker is still awaited.
+func (r *adjRIBIn) dropStalePaths(family netip.Addr) {
 	for prefix := range r.stale {
 		if prefix.Addr().Is4() == family.Is4() {
 			delete(r.stale, prefix)
