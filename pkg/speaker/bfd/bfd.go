@@ -54,7 +54,7 @@ type Sessions struct {
 // Run runs a session until ctx ends, and then tells the peer that the session is administratively
 // down. It fails only if it cannot open its sockets.
 func (all *Sessions) Run(ctx context.Context, s Session) error {
-	at := s.localEndpoint(controlPort)
+	at := s.Local.WithPort(controlPort)
 	packets := make(chan packet, 16)
 	open := func() (*socket.SingleHopConn, error) { return socket.ListenSingleHop(at) }
 	serve := func(conn *socket.SingleHopConn) { all.dispatch(conn, at) }
@@ -106,10 +106,6 @@ func (all *Sessions) dispatch(conn *socket.SingleHopConn, at socket.Endpoint) {
 	}
 }
 
-func (s Session) localEndpoint(port uint16) socket.Endpoint {
-	return socket.Endpoint{Addr: netip.AddrPortFrom(s.Local.Addr.Addr(), port), Device: s.Local.Device}
-}
-
 // dial opens the sending socket. It picks the source port itself, because the kernel's choice may be
 // below firstSourcePort.
 func (s Session) dial(ctx context.Context) (conn net.Conn, err error) {
@@ -117,7 +113,7 @@ func (s Session) dial(ctx context.Context) (conn net.Conn, err error) {
 	to := netip.AddrPortFrom(s.Peer, controlPort)
 	for range attempts {
 		port := firstSourcePort + rand.N[uint16](math.MaxUint16-firstSourcePort)
-		conn, err = socket.Dial(ctx, "udp", s.localEndpoint(port), to, socket.Options{})
+		conn, err = socket.Dial(ctx, "udp", s.Local.WithPort(port), to, socket.Options{})
 		if !errors.Is(err, syscall.EADDRINUSE) {
 			break
 		}

@@ -75,7 +75,7 @@ func listenTCP(at Endpoint, peer netip.Addr, password string) (*net.TCPListener,
 	// handshake. A connection gets its own peer's TTL once it has been accepted.
 	opts := Options{Password: password, TTL: MaxTTL}
 	setOptions := func(fd int) error {
-		return errors.Join(bindToDevice(fd, at.Device), opts.apply(fd, peer))
+		return errors.Join(at.bindToDevice(fd), opts.apply(fd, peer))
 	}
 	config := net.ListenConfig{KeepAlive: noKeepAlive, Control: controlFunc(setOptions)}
 	config.SetMultipathTCP(false) // Multipath TCP, which is Go's default, does not support MD5.

@@ -24,6 +24,16 @@ type Endpoint struct {
 	// Device is the link or the VRF to which the socket is bound. If it is empty, the socket uses any
 	// link outside the VRFs.
 	Device state.Device
+	// Ifindex is the index of Device, or zero for whichever device has that name at present. A device that
+	// is deleted and made again keeps its name but gets a new index, and the sockets of the old one are deaf.
+	// So whoever keeps or shares a socket must set it.
+	Ifindex int
+}
+
+// WithPort returns the Endpoint that differs from e only in its port.
+func (e Endpoint) WithPort(port uint16) Endpoint {
+	e.Addr = netip.AddrPortFrom(e.Addr.Addr(), port)
+	return e
 }
 
 // Options are the settings of the packets to and from one peer.
@@ -50,7 +60,7 @@ func network(protocol string, addr netip.Addr) string {
 // Dial connects to a peer. The protocol is "tcp" or "udp". If from has no address, the kernel chooses.
 func Dial(ctx context.Context, protocol string, from Endpoint, to netip.AddrPort, opts Options) (net.Conn, error) {
 	setOptions := func(fd int) error {
-		return errors.Join(bindToDevice(fd, from.Device), opts.apply(fd, to.Addr()))
+		return errors.Join(from.bindToDevice(fd), opts.apply(fd, to.Addr()))
 	}
 	dialer := net.Dialer{KeepAlive: noKeepAlive, Control: controlFunc(setOptions)}
 	if from.Addr.IsValid() {
@@ -76,7 +86,7 @@ const ttlSize = 4
 // ListenSingleHop opens a SingleHopConn.
 func ListenSingleHop(at Endpoint) (*SingleHopConn, error) {
 	setOptions := func(fd int) error {
-		return errors.Join(bindToDevice(fd, at.Device), reportTTL(fd, at.Addr.Addr()))
+		return errors.Join(at.bindToDevice(fd), reportTTL(fd, at.Addr.Addr()))
 	}
 	config := net.ListenConfig{Control: controlFunc(setOptions)}
 	conn, err := config.ListenPacket(context.Background(), network("udp", at.Addr.Addr()), at.Addr.String())

@@ -8,8 +8,6 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
-
-	"ovn-bgp-agent/dataplane/state"
 )
 
 // This file sets socket options.
@@ -34,13 +32,18 @@ func withRawFD(raw syscall.RawConn, set func(fd int) error) error {
 	return cmp.Or(err, setErr)
 }
 
-// bindToDevice does nothing if device is empty.
-func bindToDevice(fd int, device state.Device) error {
-	if device == "" {
-		return nil
+// bindToDevice binds a socket to the Endpoint's device, if it has one. Since Linux 5.7, that needs no
+// privilege for a socket that is not yet bound.
+func (e Endpoint) bindToDevice(fd int) error {
+	var err error
+	switch {
+	case e.Ifindex != 0:
+		err = unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_BINDTOIFINDEX, e.Ifindex)
+	case e.Device != "":
+		err = unix.BindToDevice(fd, string(e.Device))
 	}
-	if err := unix.BindToDevice(fd, string(device)); err != nil {
-		return fmt.Errorf("bind to %s: %w", device, err)
+	if err != nil {
+		return fmt.Errorf("bind to %s: %w", e.Device, err)
 	}
 	return nil
 }
