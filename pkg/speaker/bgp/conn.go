@@ -15,6 +15,7 @@ import (
 	"net"
 	"os"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	wire "github.com/osrg/gobgp/v3/pkg/packet/bgp"
@@ -32,6 +33,8 @@ type Conn struct {
 	holdTime time.Duration
 	// sendMu keeps the messages of several goroutines apart.
 	sendMu sync.Mutex
+	// written counts the bytes that have been written.
+	written atomic.Uint64
 }
 
 // isIBGP reports whether the peer is in this speaker's AS.
@@ -54,7 +57,7 @@ func (c *Conn) read() (m *wire.BGPMessage, attributeErr *wire.MessageError, err 
 	raw, err := c.readRaw()
 	switch {
 	case errors.Is(err, os.ErrDeadlineExceeded):
-		return nil, nil, &Notification{Code: wire.BGP_ERROR_HOLD_TIMER_EXPIRED, detail: "hold timer expired"}
+		return nil, nil, HoldTimerExpired
 	case errors.Is(err, io.EOF):
 		return nil, nil, errors.New("the peer has closed the connection")
 	case err != nil:
@@ -70,11 +73,11 @@ func (c *Conn) readRaw() ([]byte, error) {
 		return nil, err
 	}
 	if !bytes.HasPrefix(header, marker) {
-		return nil, headerError(wire.BGP_ERROR_SUB_CONNECTION_NOT_SYNCHRONIZED)
+		return nil, notSynchronized
 	}
 	length := int(binary.BigEndian.Uint16(header[len(marker):]))
 	if length < wire.BGP_HEADER_LENGTH || length > wire.BGP_MAX_MESSAGE_LENGTH {
-		return nil, headerError(wire.BGP_ERROR_SUB_BAD_MESSAGE_LENGTH)
+		return nil, badMessageLength
 	}
 
 	raw := make([]byte, length)
@@ -100,7 +103,7 @@ func parse(raw []byte) (m *wire.BGPMessage, attributeErr *wire.MessageError, err
 		return nil, nil, err
 	}
 	if n, ok := m.Body.(*wire.BGPNotification); ok {
-		return nil, nil, &Notification{Code: n.ErrorCode, Subcode: n.ErrorSubcode, Received: true}
+		return nil, nil, &Notification{Code: n.ErrorCode, Subcode: n.ErrorSubcode, Received: true, data: n.Data}
 	}
 	return m, attributeErr, nil
 }
@@ -125,7 +128,8 @@ func (c *Conn) send(m *wire.BGPMessage) error {
 	}
 	c.sendMu.Lock()
 	defer c.sendMu.Unlock()
-	_, err = c.conn.Write(raw)
+	n, err := c.conn.Write(raw)
+	c.written.Add(uint64(n))
 	return err
 }
 

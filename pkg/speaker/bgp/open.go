@@ -44,6 +44,11 @@ type Peer struct {
 	GracefulRestart bool
 	// RestartTime is how long the peer's routes are to be kept without a session.
 	RestartTime PerFamily[time.Duration]
+	// ForwardingKept has the families in which the peer has gone on forwarding through its restart: the
+	// Forwarding State bit of RFC 4724.
+	ForwardingKept PerFamily[bool]
+	// Restarting is the peer's Restart State bit.
+	Restarting bool
 	// ExtendedNextHop is set if the peer takes IPv6 next hops for IPv4 routes (RFC 8950).
 	ExtendedNextHop bool
 	// RouteRefresh is set if the peer can be asked to send its routes again (RFC 2918).
@@ -215,12 +220,18 @@ func isIPv4ViaIPv6(t *wire.CapExtendedNexthopTuple) bool {
 }
 
 // addGracefulRestart records the peer's restart time for each family that its capability lists.
+// Of several such capabilities, only the last counts.
 func (p *Peer) addGracefulRestart(c *wire.CapGracefulRestart) {
+	const restartState, forwardingState = 0x08, 0x80
 	p.GracefulRestart = true
+	p.Restarting = c.Flags&restartState != 0
+	p.RestartTime = PerFamily[time.Duration]{}
+	p.ForwardingKept = PerFamily[bool]{}
 	for _, t := range c.Tuples {
 		family := familyOf(wire.AfiSafiToRouteFamily(t.AFI, t.SAFI))
 		if family.IsValid() {
 			*p.RestartTime.Of(family) = time.Duration(c.Time) * time.Second
+			*p.ForwardingKept.Of(family) = t.Flags&forwardingState != 0
 		}
 	}
 }

@@ -24,11 +24,18 @@ type Message struct {
 	EndOfRIB netip.Addr
 	// Refresh is the family of which the peer asks for all our routes again, or else the zero Addr.
 	Refresh netip.Addr
+	// Malformed says why the routes of an UPDATE are treated as withdrawn (RFC 7606), or is nil. A route
+	// that has looped is no error.
+	Malformed error
+	// Discarded says why an attribute of an UPDATE was ignored (RFC 7606), or is nil.
+	Discarded error
 }
 
 // IsEmpty reports whether the message calls for no action.
 func (m Message) IsEmpty() bool {
-	return len(m.Routes) == 0 && len(m.Withdrawn) == 0 && !m.EndOfRIB.IsValid() && !m.Refresh.IsValid()
+	hasPrefixes := len(m.Routes) > 0 || len(m.Withdrawn) > 0
+	hasErrors := m.Malformed != nil || m.Discarded != nil
+	return !hasPrefixes && !hasErrors && !m.EndOfRIB.IsValid() && !m.Refresh.IsValid()
 }
 
 // Route is a route that the peer has announced.
@@ -87,6 +94,11 @@ func (c *Conn) readUpdate(update *wire.BGPUpdate, attributeErr *wire.MessageErro
 	route, looped := c.readAttributes(update.PathAttributes)
 	rejected := looped || treatAsWithdraw(attributeErr)
 	message := Message{Withdrawn: prefixesOf(update.WithdrawnRoutes)}
+	if treatAsWithdraw(attributeErr) {
+		message.Malformed = attributeErr
+	} else if attributeErr != nil {
+		message.Discarded = attributeErr
+	}
 	addRoutes := func(prefixes []netip.Prefix, nextHop, linkLocal net.IP) {
 		if rejected {
 			message.Withdrawn = append(message.Withdrawn, prefixes...)
