@@ -122,6 +122,9 @@ func printSpeaker(t table, s status.Speaker) {
 		if p.Learned > 0 {
 			peer += fmt.Sprintf(", %d learned", p.Learned)
 		}
+		if p.Malformed > 0 {
+			peer += fmt.Sprintf(", malformed updates: %d", p.Malformed)
+		}
 		if p.BFD != "" {
 			peer += ", BFD " + p.BFD
 		}

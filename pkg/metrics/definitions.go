@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"ovn-bgp-agent/dataplane/state"
+	"ovn-bgp-agent/pkg/config"
 	"ovn-bgp-agent/pkg/ovn/intent"
 	"ovn-bgp-agent/pkg/status"
 )
@@ -126,6 +127,19 @@ var definitions = []definition{
 		samples: func(s *status.Status, emit emitFunc) {
 			for _, p := range s.Speaker.Peers {
 				emit(float64(p.Sent), p.Name)
+			}
+		},
+	},
+	{
+		name:   "peer_malformed_updates_total",
+		help:   "UPDATE messages of a peer whose routes the embedded speaker has treated as withdrawn.",
+		labels: []string{"peer"},
+		samples: func(s *status.Status, emit emitFunc) {
+			if s.Speaker.Kind != string(config.SpeakerGoBGP) {
+				return
+			}
+			for _, p := range s.Speaker.Peers {
+				emit(float64(p.Malformed), p.Name)
 			}
 		},
 	},

@@ -20,17 +20,26 @@ type connection struct {
 	connector *connector
 	// outgoing is set if this host has dialled.
 	outgoing bool
+	// startedAt is when the TCP connection was made.
+	startedAt time.Time
 	// end ends the connection. A cause that is a *bgp.Notification is sent to the peer.
 	end context.CancelCauseFunc
 	// wakeSender tells the sender that the routes may have changed, or that something is pending.
 	wakeSender task.Signal
+	// sending tells watchDelivery that the sender has begun to write.
+	sending task.Signal
 
 	// The speaker's lock guards the fields below.
 
+	// confirmed is set once our first KEEPALIVE may be sent.
+	confirmed bool
 	// establishedAt is zero until the connection is established.
 	establishedAt time.Time
 	pending       pendingSends
-	advertised    advertised
+	// updating is set while the sender brings the peer up to date, and advertised is its last result.
+	updating   bool
+	advertised advertised
+	delivery   delivery
 }
 
 // pendingSends is what the sender has to send besides the changes of the routes.
@@ -43,12 +52,14 @@ type pendingSends struct {
 	keepalive bool
 }
 
-func newConnection(c *connector, conn *bgp.Conn, outgoing bool) *connection {
+func newConnection(c *connector, conn *bgp.Conn, outgoing bool, startedAt time.Time) *connection {
 	return &connection{
 		Conn:       conn,
 		connector:  c,
 		outgoing:   outgoing,
+		startedAt:  startedAt,
 		wakeSender: task.NewSignal(),
+		sending:    task.NewSignal(),
 	}
 }
 
@@ -61,7 +72,7 @@ func (c *connection) run(ctx context.Context) {
 	defer wg.Wait()
 	wg.Go(func() { c.closeWhenEnded(ctx, receiveEnded) })
 
-	c.connector.withLock(func() { sess.addConnection(c) })
+	c.compete(ctx)
 	err := context.Cause(ctx) // The connection may have lost a collision.
 	if err == nil {
 		err = c.Establish()
@@ -69,6 +80,7 @@ func (c *connection) run(ctx context.Context) {
 	if err == nil {
 		c.connector.withLock(func() { sess.connectionEstablished(c) })
 		wg.Go(func() { c.runSender(ctx) })
+		wg.Go(func() { c.watchDelivery(ctx) })
 		err = c.runReceiver()
 	}
 
@@ -102,9 +114,26 @@ func (c *connection) runReceiver() error {
 		if err != nil {
 			return err
 		}
+		c.logFaults(message)
 		if !message.IsEmpty() {
 			c.connector.withLock(func() { c.connector.session.handleMessage(c, message) })
 		}
+	}
+}
+
+// logFaults logs an UPDATE message that has a malformed attribute (RFC 7606, section 6).
+func (c *connection) logFaults(message bgp.Message) {
+	const maxPrefixes = 10
+	log := c.connector.speaker.log
+	peer := c.connector.peer.Name
+	switch {
+	case message.Malformed != nil:
+		withdrawn := message.Withdrawn
+		log.Warn("BGP peer has sent a malformed UPDATE, whose routes are treated as withdrawn",
+			"peer", peer, "reason", message.Malformed,
+			"count", len(withdrawn), "prefixes", withdrawn[:min(len(withdrawn), maxPrefixes)])
+	case message.Discarded != nil:
+		log.Warn("BGP peer has sent an attribute that is discarded", "peer", peer, "reason", message.Discarded)
 	}
 }
 
@@ -147,10 +176,13 @@ func (c *connection) sendUpdates(ribOut *adjRIBOut) error {
 		exports = c.connector.speaker.exportsTo(c)
 		pending = c.pending
 		c.pending = pendingSends{}
+		c.updating = true
 	})
 	if exports == nil {
 		return errSuspended // The connector has been stopped, so withLock did nothing.
 	}
+
+	c.sending.Send()
 
 	var errs []error
 	if pending.keepalive {
@@ -164,7 +196,11 @@ func (c *connection) sendUpdates(ribOut *adjRIBOut) error {
 
 	result, err := ribOut.sync(exports, pending.resend)
 	if err == nil {
-		c.connector.withLock(func() { c.advertised = result })
+		result.written = c.Written()
+		c.connector.withLock(func() {
+			c.advertised = result
+			c.updating = false
+		})
 	}
 	errs = append(errs, err)
 	return errors.Join(errs...)

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"net"
 	"net/netip"
 	"sync"
@@ -18,11 +17,8 @@ import (
 	"ovn-bgp-agent/pkg/task"
 )
 
-const (
-	// retryInterval is the time between two attempts to dial, or to open a socket.
-	retryInterval = time.Second
-	dialTimeout   = 3 * time.Second
-)
+// retryInterval is the time between two attempts to open a socket.
+const retryInterval = time.Second
 
 // errSuspended ends a connection without a NOTIFICATION, so that the peer keeps our routes.
 var errSuspended = errors.New("the session is suspended")
@@ -40,11 +36,18 @@ type connector struct {
 	// stop tells the connector to end, and done is closed once it has.
 	stop context.CancelCauseFunc
 	done chan struct{}
+	// wakeDialler is sent when the schedule has changed, or the session has lost its connection.
+	wakeDialler task.Signal
 
 	// The speaker's lock guards the fields below.
 	stopped  bool
 	bfdState bfd.State
-	// connErr says why the last connection, or attempt to connect, failed.
+	schedule dialSchedule
+	// cancelDial aborts the latest attempt to dial. It is nil before the first.
+	cancelDial context.CancelFunc
+	// opening counts the attempts and the TCP connections that do not yet compete for the session.
+	opening int
+	// connErr says why the last connection, or attempt to connect, failed, unless that was a refusal.
 	connErr error
 	// socketErr says why the listening socket or a socket of BFD cannot be opened.
 	socketErr error
@@ -53,14 +56,15 @@ type connector struct {
 func (s *Embedded) startConnector(sess *session, ends endpoints, settings localSettings) *connector {
 	ctx, stop := context.WithCancelCause(context.Background())
 	c := &connector{
-		endpoints: ends,
-		speaker:   s,
-		session:   sess,
-		settings:  settings,
-		peer:      sess.peer,
-		stop:      stop,
-		done:      make(chan struct{}),
-		bfdState:  bfd.Down,
+		endpoints:   ends,
+		speaker:     s,
+		session:     sess,
+		settings:    settings,
+		peer:        sess.peer,
+		stop:        stop,
+		done:        make(chan struct{}),
+		wakeDialler: task.NewSignal(),
+		bfdState:    bfd.Down,
 	}
 	predecessors := s.stillStopping()
 	go func() {
@@ -83,6 +87,13 @@ func (c *connector) withLock(work func()) {
 		work()
 		c.speaker.wake.Send()
 	}
+}
+
+// holds evaluates a condition under the speaker's lock.
+func (c *connector) holds(condition func() bool) bool {
+	c.speaker.mu.Lock()
+	defer c.speaker.mu.Unlock()
+	return condition()
 }
 
 func hasBFD(peer config.Peer) bool { return peer.BFD != config.BFD{} }
@@ -189,6 +200,7 @@ func (c *connector) listen(ctx context.Context) {
 		cancelPreviousOpen()
 		openCtx, cancel := context.WithCancel(ctx)
 		cancelPreviousOpen = cancel
+		c.withLock(func() { c.opening++ })
 		wg.Go(func() {
 			defer cancel()
 			c.runConnection(ctx, openCtx, conn, false)
@@ -201,40 +213,11 @@ func (c *connector) listen(ctx context.Context) {
 	})
 }
 
-// keepDialling dials the peer whenever the session has no connection, until ctx ends.
-func (c *connector) keepDialling(ctx context.Context) {
-	for {
-		if !c.sessionHasConnection() {
-			c.dial(ctx)
-		}
-		jitter := rand.N(retryInterval / 4) // RFC 4271, section 10.
-		if !task.Sleep(ctx, retryInterval-jitter) {
-			return
-		}
-	}
-}
-
-func (c *connector) sessionHasConnection() bool {
-	c.speaker.mu.Lock()
-	defer c.speaker.mu.Unlock()
-	return c.session.conn != nil
-}
-
-// dial makes one attempt to connect. If that succeeds, dial returns when the connection has ended.
-func (c *connector) dial(ctx context.Context) {
-	dialCtx, cancel := context.WithTimeout(ctx, dialTimeout)
-	conn, err := socket.Dial(dialCtx, "tcp", c.localEndpoint(0), c.remote, c.socketOptions())
-	cancel()
-	if err != nil {
-		c.setConnErr(err)
-		return
-	}
-	c.runConnection(ctx, ctx, conn, true)
-}
-
 // runConnection runs BGP on a TCP connection until that ends. openCtx limits only the exchange of the
-// OPEN messages. outgoing is set if this host has dialled.
+// OPEN messages. outgoing is set if this host has dialled. The caller has counted the connection in
+// c.opening.
 func (c *connector) runConnection(ctx, openCtx context.Context, tcp net.Conn, outgoing bool) {
+	startedAt := time.Now()
 	local := bgp.Local{
 		AS:          c.settings.as,
 		RouterID:    c.settings.routerID,
@@ -242,20 +225,19 @@ func (c *connector) runConnection(ctx, openCtx context.Context, tcp net.Conn, ou
 		HoldTime:    c.peer.HoldTime,
 		RestartTime: c.settings.restartTime,
 	}
-	// A peer that is restarting should wait for our routes, so it is not told that this speaker restarts
-	// too. But it must not wait before the first Announce, which may depend on the peer's routes.
-	c.withLock(func() { local.Restarting = !c.session.peerRestarting || c.speaker.exposed == nil })
+	c.withLock(func() { local.Restarting = c.speaker.isRestarting(c.session) })
 
 	conn, err := bgp.Open(openCtx, tcp, local)
 	if err != nil {
-		c.setConnErr(err)
+		c.withLock(func() {
+			c.opening--
+			if c.session.established() == nil {
+				c.session.scheduleAfter(c, err, time.Now())
+			}
+		})
 		return
 	}
-	newConnection(c, conn, outgoing).run(ctx)
-}
-
-func (c *connector) setConnErr(err error) {
-	c.withLock(func() { c.connErr = withoutLocalPort(err) })
+	newConnection(c, conn, outgoing, startedAt).run(ctx)
 }
 
 // withoutLocalPort removes this host's address and port from a network error. The port differs for each

@@ -132,7 +132,7 @@ func (s *Embedded) start(learned []state.LearnedRoute) {
 	s.connectDeadline = now.Add(firstAnnounceTimeout)
 	s.inherit(learned)
 	for _, sess := range s.sessions {
-		sess.ribIn.markStale(now, s.ownStaleTime())
+		sess.ribIn.markStale(now, s.localSettings().ownStaleTime())
 	}
 	s.locateSoon()
 }

@@ -31,7 +31,8 @@ type Options struct {
 	RouteSource config.RouteSource
 	Log         *slog.Logger
 	// Changed, if set, is called whenever Peers or Peering has a new answer, unless only the count of
-	// advertised routes has changed. It must not block. It runs under the speaker's lock, so the only
+	// advertised routes or of malformed messages has changed.
+	// It must not block. It runs under the speaker's lock, so the only
 	// method that it may call is Peers.
 	Changed func()
 }
@@ -111,9 +112,9 @@ func (s *Embedded) localSettings() localSettings {
 // ownStaleTime is how long a peer's routes are kept after this speaker has interrupted the session, by
 // a restart or a reload. They are kept even without graceful restart, since the agent may need them to
 // reach OVN.
-func (s *Embedded) ownStaleTime() bgp.PerFamily[time.Duration] {
+func (l localSettings) ownStaleTime() bgp.PerFamily[time.Duration] {
 	const withoutGracefulRestart = 2 * time.Minute
-	staleTime := cmp.Or(s.opts.RestartTime, withoutGracefulRestart)
+	staleTime := cmp.Or(l.restartTime, withoutGracefulRestart)
 	return bgp.PerFamily[time.Duration]{V4: staleTime, V6: staleTime}
 }
 

@@ -39,43 +39,54 @@ type PeerStatus struct {
 	CarriesIPv4, CarriesIPv6 bool
 	// Learned counts the routes that have been imported from the peer.
 	Learned int
+	// Malformed counts the peer's UPDATE messages whose routes were treated as withdrawn.
+	Malformed uint64
 	// Problem says why the session is down, or why some routes are not sent or not used.
 	Problem string
+
+	// stalledAt is nil unless the peer has stopped reading. It then has the routes that the peer has taken.
+	stalledAt *exportSet
+}
+
+// holds reports whether the peer has been sent a prefix that the speaker announces.
+func (p PeerStatus) holds(prefix netip.Prefix) bool {
+	carries := bgp.PerFamily[bool]{V4: p.CarriesIPv4, V6: p.CarriesIPv6}
+	return *carries.Of(prefix.Addr()) && (p.stalledAt == nil || p.stalledAt.has(prefix))
 }
 
 // Peers returns the state of each session, in the configured order. It takes no lock.
 func (s *Embedded) Peers() []PeerStatus { return slices.Clone(*s.peerStatus.Load()) }
 
-// Report implements Speaker. A prefix counts as sent once any peer has been sent all routes of its
-// family.
+// Report implements Speaker. A prefix counts as sent once any peer has it.
 func (s *Embedded) Report(state.Health) Report {
 	report := Report{Speaker: status.Speaker{Kind: string(config.SpeakerGoBGP)}}
-	var anyEstablished bool
-	var carried bgp.PerFamily[bool]
-	for _, peer := range s.Peers() {
+	peers := s.Peers()
+	for _, peer := range peers {
 		report.Peers = append(report.Peers, status.Peer{
-			Name:    peer.Name,
-			State:   peer.State,
-			BFD:     peer.BFD,
-			Sent:    peer.Advertised,
-			Learned: peer.Learned,
-			Problem: peer.Problem,
+			Name:      peer.Name,
+			State:     peer.State,
+			BFD:       peer.BFD,
+			Sent:      peer.Advertised,
+			Learned:   peer.Learned,
+			Malformed: peer.Malformed,
+			Problem:   peer.Problem,
 		})
-		anyEstablished = anyEstablished || peer.Established
-		carried.V4 = carried.V4 || peer.CarriesIPv4
-		carried.V6 = carried.V6 || peer.CarriesIPv6
 	}
-
-	report.Unsent = func(p state.VPNPrefix) string {
-		switch {
-		case *carried.Of(p.Prefix.Addr()):
-			return ""
-		case anyEstablished:
-			return "no BGP session carries its family"
-		}
-		return "no BGP session is established"
-	}
+	report.Unsent = func(p state.VPNPrefix) string { return whyUnsent(peers, p.Prefix) }
 	return report
+}
+
+// whyUnsent returns the reason why none of the peers has a prefix, or "" if one has it.
+func whyUnsent(peers []PeerStatus, prefix netip.Prefix) string {
+	switch {
+	case slices.ContainsFunc(peers, func(p PeerStatus) bool { return p.holds(prefix) }):
+		return ""
+	case slices.ContainsFunc(peers, func(p PeerStatus) bool { return p.stalledAt != nil }):
+		return "the BGP peer does not read what it is sent"
+	case slices.ContainsFunc(peers, func(p PeerStatus) bool { return p.Established }):
+		return "no BGP session carries its family"
+	}
+	return "no BGP session is established"
 }
 
 // Trace implements Speaker.
@@ -111,13 +122,14 @@ func (s *Embedded) publish() {
 	if previous == nil || s.changed == nil {
 		return
 	}
-	if routesChanged || !slices.EqualFunc(*previous, peers, equalExceptAdvertised) {
+	if routesChanged || !slices.EqualFunc(*previous, peers, equalExceptCounters) {
 		s.changed()
 	}
 }
 
-func equalExceptAdvertised(a, b PeerStatus) bool {
+func equalExceptCounters(a, b PeerStatus) bool {
 	a.Advertised = b.Advertised
+	a.Malformed = b.Malformed
 	return a == b
 }
 
@@ -142,6 +154,7 @@ func (sess *session) status() PeerStatus {
 		Address:   cmp.Or(sess.peer.Address.Addr(), sess.discovered),
 		Interface: sess.peer.Interface,
 		State:     sess.stateName(),
+		Malformed: sess.malformed,
 		Learned:   sess.ribIn.count(),
 	}
 	if hasBFD(sess.peer) {
@@ -156,7 +169,10 @@ func (sess *session) status() PeerStatus {
 	if conn == nil {
 		return st
 	}
-	sent := conn.advertised
+	sent := conn.sent()
+	if conn.delivery.stalled {
+		st.stalledAt = cmp.Or(sent.exports, noExports)
+	}
 	st.Address = conn.connector.remote.Addr()
 	st.Established = true
 	st.GracefulRestart = conn.Peer.GracefulRestart
@@ -171,11 +187,10 @@ func (sess *session) status() PeerStatus {
 // hasSent reports whether the peer holds a route to a prefix from the present connection.
 func (sess *session) hasSent(prefix netip.Prefix) bool {
 	conn := sess.established()
-	if conn == nil || conn.advertised.exports == nil {
+	if conn == nil {
 		return false
 	}
-	_, sendable := conn.advertised.exports.lookup(prefix)
-	return sendable && *conn.Peer.Accepts.Of(prefix.Addr())
+	return cmp.Or(conn.sent().exports, noExports).has(prefix) && *conn.Peer.Accepts.Of(prefix.Addr())
 }
 
 // problem returns the text of PeerStatus.Problem.
@@ -193,6 +208,9 @@ func (sess *session) problem(settings localSettings) string {
 	}
 
 	var problems []string
+	if sess.refusal != nil {
+		problems = append(problems, sess.refusal.Error())
+	}
 	for _, c := range sess.connectors {
 		err := cmp.Or(c.socketErr, c.connErr)
 		if err == nil {
@@ -212,6 +230,8 @@ func (sess *session) problem(settings localSettings) string {
 func (sess *session) routesProblem(conn *connection) string {
 	local := conn.connector.local
 	switch {
+	case conn.delivery.stalled:
+		return "the peer does not read what it is sent"
 	case conn.advertised.heldBack.V4:
 		return fmt.Sprintf("IPv4 routes are held back: the device of %s has no IPv4 address to be their next hop, "+
 			"and the peer takes no IPv6 one", local)

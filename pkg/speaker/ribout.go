@@ -87,6 +87,15 @@ func (e *exportSet) lookup(prefix netip.Prefix) (r route, sendable bool) {
 	return r, found && r.nextHop.IsValid()
 }
 
+// has reports whether the set has a route to a prefix that can be sent.
+func (e *exportSet) has(prefix netip.Prefix) bool {
+	_, sendable := e.lookup(prefix)
+	return sendable
+}
+
+// noExports is what a peer holds before it has been sent anything.
+var noExports = &exportSet{}
+
 // advertised says what a peer has been sent, for the status.
 type advertised struct {
 	// exports is the last set that was sent in full, or nil before the first.
@@ -94,6 +103,8 @@ type advertised struct {
 	count   int
 	// heldBack has the families in which routes could not be sent, for lack of a next hop.
 	heldBack bgp.PerFamily[bool]
+	// written is how many bytes had been written to the connection when the set was sent in full.
+	written uint64
 }
 
 // adjRIBOut holds what has been sent over one connection. Only that connection's sender uses it.
@@ -173,7 +184,7 @@ func (r *adjRIBOut) announceChanged(
 func (r *adjRIBOut) withdrawRemoved(exports *exportSet) error {
 	var removed bgp.PerFamily[[]netip.Prefix]
 	for prefix := range r.sent {
-		if _, sendable := exports.lookup(prefix); !sendable {
+		if !exports.has(prefix) {
 			list := removed.Of(prefix.Addr())
 			*list = append(*list, prefix)
 			delete(r.sent, prefix)

@@ -1,7 +1,6 @@
 package speaker
 
 import (
-	"errors"
 	"net/netip"
 	"slices"
 	"time"
@@ -14,7 +13,7 @@ import (
 
 // This file handles the events of one peer. A session has a connector (connector.go) for each address
 // at which the peer may be. A connector makes connections (connection.go), and the session keeps one of
-// them.
+// them (collision.go).
 
 // session is the state of one configured peer, which lasts across connections. The lock of Embedded
 // guards it.
@@ -32,8 +31,13 @@ type session struct {
 	connectors []*connector
 	// conn is the connection that is in the state Established or OpenConfirm, or nil.
 	conn *connection
-	// peerRestarting is set if the last connection ended in what may be a graceful restart of the peer.
-	peerRestarting bool
+	// challenger is a newer connection that replaces the established one if the peer confirms it, or nil.
+	challenger *connection
+	restart    restartState
+	// refusal is the last notification that kept the session down, until the session is established again.
+	refusal error
+	// malformed counts the UPDATE messages whose routes were treated as withdrawn (RFC 7606).
+	malformed uint64
 
 	ribIn adjRIBIn
 	// recursive has the next hops of a multihop peer's routes.
@@ -50,76 +54,53 @@ func (sess *session) established() *connection {
 	return sess.conn
 }
 
-// addConnection makes a new connection that of the session. If the session has one already, one of
-// the two is ended (RFC 4271, section 6.8).
-func (sess *session) addConnection(next *connection) {
-	existing := sess.conn
-	switch {
-	case existing == nil:
-		sess.conn = next
-	case sess.established() != nil:
-		// The peer may have restarted unnoticed. Its kernel then answers a KEEPALIVE with a reset, which
-		// frees the session for the peer's next attempt.
-		existing.pending.keepalive = true
-		existing.wakeSender.Send()
-		next.end(bgp.Collision)
-	case winsCollision(next, existing):
-		existing.end(bgp.Collision)
-		sess.conn = next
-	default:
-		next.end(bgp.Collision)
-	}
-}
-
-// winsCollision reports whether next replaces a connection that is not yet established. If both ends
-// have dialled between the same addresses, the connection stays that the higher router ID has dialled.
-// Otherwise the existing one stays.
-func winsCollision(next, existing *connection) bool {
-	bothDialled := next.connector == existing.connector && next.outgoing != existing.outgoing
-	ownIDIsHigher := next.Peer.RouterID.Less(next.Local.RouterID)
-	return bothDialled && next.outgoing == ownIDIsHigher
-}
-
 // connectionEstablished is called when a connection has reached the state Established.
 func (sess *session) connectionEstablished(conn *connection) {
+	if sess.challenger == conn {
+		sess.acceptChallenger()
+	}
 	if sess.conn != conn {
 		return
 	}
 	conn.establishedAt = time.Now()
 	conn.wakeSender.Send()
+	sess.refusal = nil
 	for _, c := range sess.connectors {
 		c.connErr = nil
+		c.schedule.refused = false
 	}
-	// No end-of-RIB marker will come for a family that the session does not carry.
-	for _, family := range bgp.Families {
-		if !*conn.Peer.Accepts.Of(family) {
-			sess.ribIn.dropStale(family)
-		}
-	}
+	sess.reviewStaleRoutes(conn.Peer, conn.establishedAt)
 }
 
-// connectionEnded is called when a connection has ended. If the peer may be restarting gracefully, its
-// routes are kept as stale. A NOTIFICATION rules that out, unless it only resolved a collision.
+// connectionEnded is called when a connection has ended, whether or not it was that of the session.
 func (sess *session) connectionEnded(conn *connection, cause error) {
+	now := time.Now()
+	if sess.challenger == conn {
+		sess.challenger = nil
+		sess.scheduleAfter(conn.connector, cause, now)
+	}
 	if sess.conn != conn {
 		return
 	}
+
 	if sess.established() != nil {
-		staleTime := conn.Peer.RestartTime
-		_, notified := errors.AsType[*bgp.Notification](cause)
-		if notified && !errors.Is(cause, bgp.Collision) {
-			staleTime = noStaleTime
+		sess.keepOrDropRoutes(conn, cause, now)
+		if now.Sub(conn.establishedAt) >= stableTime {
+			for _, c := range sess.connectors {
+				c.schedule = dialSchedule{}
+			}
 		}
-		sess.ribIn.markStale(time.Now(), staleTime)
-		sess.peerRestarting = staleTime != noStaleTime
 	}
 	sess.conn = nil
-	conn.connector.connErr = withoutLocalPort(cause)
+	sess.scheduleAfter(conn.connector, cause, now)
 }
 
 // bfdChanged records the BFD state of a connector, and drops the peer's routes if the path has failed.
 func (sess *session) bfdChanged(c *connector, event bfd.Event) {
 	c.bfdState = event.State
+	if event.State == bfd.Up && !c.schedule.refused {
+		c.dialNow() // The path is back, and FRR has refused the session until now.
+	}
 	if !event.Failed {
 		return
 	}
@@ -139,6 +120,9 @@ func (sess *session) bfdChanged(c *connector, event bfd.Event) {
 func (sess *session) handleMessage(conn *connection, message bgp.Message) {
 	if sess.conn != conn {
 		return
+	}
+	if message.Malformed != nil {
+		sess.malformed++
 	}
 	sess.importUpdate(conn, message)
 	if message.EndOfRIB.IsValid() {
@@ -177,18 +161,4 @@ func (sess *session) reconfigure(peer config.Peer) (needsNewConnection bool) {
 	}
 	conn.pending.requestRefresh = true
 	return needsNewConnection || !conn.Peer.RouteRefresh
-}
-
-// expireStale drops the stale routes whose time is up.
-func (sess *session) expireStale(now time.Time) {
-	// A peer without graceful restart need not send an end-of-RIB marker. It is taken to have sent all
-	// its routes after this time.
-	const initialUpdateTime = 5 * time.Second
-	conn := sess.established()
-	if conn != nil && !conn.Peer.GracefulRestart && now.Sub(conn.establishedAt) > initialUpdateTime {
-		for _, family := range bgp.Families {
-			sess.ribIn.dropStale(family)
-		}
-	}
-	sess.ribIn.expireStale(now)
 }

@@ -50,7 +50,7 @@ func (s *Embedded) superviseOnce(now time.Time) {
 		if mayConnect {
 			s.syncConnectors(sess)
 		}
-		sess.expireStale(now)
+		sess.ribIn.expireStale(now)
 	}
 	s.publish()
 }
@@ -144,12 +144,8 @@ func (s *Embedded) stopAllConnectors(sess *session, cause error) {
 // suspend ends a session's connection as a graceful restart would, so that each end keeps the other's
 // routes. Unless the speaker is closed, supervise then starts new connectors.
 func (s *Embedded) suspend(sess *session) {
-	if sess.established() != nil {
-		sess.ribIn.markStale(time.Now(), s.ownStaleTime())
-	}
+	sess.interrupt(s.localSettings().ownStaleTime(), time.Now())
 	s.stopAllConnectors(sess, errSuspended)
-	sess.conn = nil
-	sess.peerRestarting = false
 }
 
 // stillStopping returns the done channels of the stopped connectors that have not ended yet.

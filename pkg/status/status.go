@@ -115,8 +115,10 @@ type Peer struct {
 	// Sent counts the agent's prefixes that the peer was sent.
 	Sent int `json:"sent"`
 	// Learned counts the routes that the embedded speaker has taken from the peer.
-	Learned int    `json:"learned,omitzero"`
-	Problem string `json:"problem,omitempty"`
+	Learned int `json:"learned,omitzero"`
+	// Malformed counts the peer's UPDATE messages whose routes the embedded speaker has treated as withdrawn.
+	Malformed uint64 `json:"malformed_updates,omitzero"`
+	Problem   string `json:"problem,omitempty"`
 }
 
 // Dataplane says how packets are forwarded.

@@ -1,0 +1,38 @@
+package speaker
+
+import (
+	"io"
+	"testing"
+	"time"
+
+	"ovn-bgp-agent/pkg/speaker/bgp"
+)
+
+func TestRFC4486Section4PausesBetweenAttempts(t *testing.T) {
+	quick := []time.Duration{50, 100, 200, 400, 800, 1000, 1000}
+	slow := []time.Duration{1000, 2000, 4000, 8000, 8000}
+	wrongAS := &bgp.Notification{Code: 2, Subcode: 2}
+	for cause, wantMillis := range map[error][]time.Duration{
+		io.EOF: quick, bgp.Collision: quick, bgp.AdministrativeReset: quick, bgp.ConfigurationChange: quick,
+		bgp.HoldTimerExpired: quick, bgp.BFDDown: quick,
+		bgp.AdministrativeShutdown: slow, bgp.Deconfigured: slow, bgp.ConnectionRejected: slow,
+		bgp.OutOfResources: slow, bgp.MaxPrefixes: slow, wrongAS: slow,
+	} {
+		c := new(connector)
+		sess := session{connectors: []*connector{c}}
+		now := time.Now()
+		next := cause
+		for attempt, millis := range wantMillis {
+			sess.scheduleAfter(c, next, now)
+			next = io.EOF // The peer gives its reason only once.
+			want := millis * time.Millisecond
+			if got := c.schedule.due.Sub(now); got > want || got < want*3/4 {
+				t.Errorf("after %v, pause %d is %v, want %v less up to a quarter", cause, attempt, got, want)
+			}
+		}
+		c.dialNow()
+		if c.schedule.due.After(now) || c.schedule.refused {
+			t.Errorf("after %v, dialNow leaves the schedule %+v", cause, c.schedule)
+		}
+	}
+}
