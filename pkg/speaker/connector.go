@@ -1,7 +1,6 @@
 package speaker
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -151,7 +150,7 @@ func (c *connector) runBFD(ctx context.Context, oldSessionEnded func()) {
 		c.withLock(func() { c.session.bfdChanged(c, event) })
 	}
 	bfdSession := bfd.Session{
-		Local:           socket.Endpoint{Addr: netip.AddrPortFrom(c.local, 0), Device: c.device},
+		Local:           socket.Endpoint{Addr: netip.AddrPortFrom(c.local, 0), Device: c.device, Ifindex: c.linkIndex},
 		Peer:            c.remote.Addr(),
 		Timers:          c.peer.BFD,
 		Changed:         changed,
@@ -167,10 +166,11 @@ func (c *connector) runBFD(ctx context.Context, oldSessionEnded func()) {
 
 // localEndpoint returns this host's end of a BGP connection.
 func (c *connector) localEndpoint(port uint16) socket.Endpoint {
-	return socket.Endpoint{
-		Addr:   netip.AddrPortFrom(c.local, port),
-		Device: cmp.Or(c.peer.Interface, c.peer.VRF),
+	addr := netip.AddrPortFrom(c.local, port)
+	if c.peer.Interface != "" {
+		return socket.Endpoint{Addr: addr, Device: c.peer.Interface, Ifindex: c.linkIndex}
 	}
+	return socket.Endpoint{Addr: addr, Device: c.peer.VRF, Ifindex: c.vrfIndex}
 }
 
 // socketOptions returns the MD5 key and the TTLs of a BGP connection.

@@ -39,6 +39,7 @@ type Embedded struct {
 	peerStatus atomic.Pointer[[]PeerStatus]
 	listeners  socket.Listeners
 	bfd        bfd.Sessions
+	host       hostWatcher
 
 	// mu guards the fields below, and the sessions with their connectors and connections. The unexported
 	// methods of Embedded and of session expect it to be held, unless they say otherwise.
@@ -64,6 +65,8 @@ type Embedded struct {
 	hostRoutes routeSet
 	// exposed has the routes of the last Announce. It is nil until the first one.
 	exposed routeSet
+	// sample is an exposed prefix that stands for all in the check of the VRFs.
+	sample netip.Prefix
 
 	// inherited has the hops of the previous process's learned routes that are still in use.
 	inherited map[netip.Prefix][]state.Hop

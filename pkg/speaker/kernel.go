@@ -2,7 +2,6 @@ package speaker
 
 import (
 	"cmp"
-	"errors"
 	"net"
 	"net/netip"
 
@@ -61,24 +60,4 @@ func staticHops(to netip.Addr, vrf state.Device) []state.Hop {
 		hops = append(hops, state.Hop{Gateway: cmp.Or(gateway, to), Device: deviceName(nextHop.LinkIndex)})
 	}
 	return hops
-}
-
-// vrfHasRoute reports whether a VRF has a route of its own for an address, even an unreachable one.
-// For a packet that arrives in that VRF, the kernel then never gets to the rules that lead to the
-// provider bridges. device is the VRF, or a device in it.
-func vrfHasRoute(device state.Device, addr netip.Addr) bool {
-	link, err := netlink.LinkByName(string(device))
-	if err == nil && link.Attrs().MasterIndex != 0 {
-		link, err = netlink.LinkByIndex(link.Attrs().MasterIndex)
-	}
-	vrf, isVRF := link.(*netlink.Vrf)
-	if err != nil || !isVRF {
-		return false
-	}
-
-	routes, err := matchingRoutes(addr, vrf.Name)
-	if errors.Is(err, unix.EHOSTUNREACH) {
-		return true
-	}
-	return len(routes) > 0 && routes[0].Table == int(vrf.Table)
 }

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
-	"slices"
 
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
@@ -28,6 +27,9 @@ type endpoints struct {
 	// onLink is set if the peer is reached without a gateway. device is then the link to the peer.
 	onLink bool
 	device state.Device
+	// linkIndex is the index of device, and vrfIndex that of the VRF in which the peer is, or zero. A
+	// socket is bound to an index, so a device that is made anew needs new sockets.
+	linkIndex, vrfIndex int
 }
 
 // location is one address at which a peer may be, with this host's addresses towards it.
@@ -38,46 +40,103 @@ type location struct {
 	ownAddresses bgp.PerFamily[netip.Addr]
 }
 
-// locate returns the locations of a peer. For an unnumbered peer, discovered is the address from which
-// it has sent a router advertisement, if it has.
-func locate(peer config.Peer, discovered netip.Addr) ([]location, error) {
-	addresses, err := netlink.AddrList(nil, netlink.FAMILY_ALL)
-	if err != nil {
-		return nil, fmt.Errorf("list this host's addresses: %w", err)
-	}
+// locate returns the locations of a peer, and watches all that they depend on. For an unnumbered peer,
+// discovered is the address from which it has sent a router advertisement, if it has.
+func (w *hostWatcher) locate(peer config.Peer, discovered netip.Addr) ([]location, error) {
 	if peer.Interface == "" {
-		return locateByAddress(peer, addresses)
+		at, err := w.locateByAddress(peer)
+		if err != nil {
+			return nil, err
+		}
+		return []location{at}, nil
 	}
 
-	link, err := netlink.LinkByName(string(peer.Interface))
+	link, err := w.deviceByName(peer.Interface)
 	if err != nil {
-		return nil, fmt.Errorf("find %s: %w", peer.Interface, err)
+		return nil, err
 	}
-	ofLink := slices.DeleteFunc(addresses, func(a netlink.Addr) bool { return a.LinkIndex != link.Attrs().Index })
-	return locateOnLink(peer, discovered, ofLink)
+	addresses, err := readAddresses(link)
+	if err != nil {
+		return nil, err
+	}
+	locations, err := locateOnLink(peer, discovered, addresses)
+	for i := range locations {
+		locations[i].linkIndex = link.index
+		locations[i].vrfIndex = w.vrfOf(link).index
+	}
+	return locations, err
+}
+
+// vrfOf returns the VRF that a device is, or is in. Without one, it returns the zero device.
+func (w *hostWatcher) vrfOf(d device) device {
+	if d.vrfTable == 0 && d.master != 0 {
+		d, _ = w.deviceByIndex(d.master) // If the master has just gone, an event follows.
+	}
+	if d.vrfTable == 0 {
+		return device{}
+	}
+	return d
 }
 
 // locateByAddress returns the one location of a peer that is configured by its address.
-func locateByAddress(peer config.Peer, addresses []netlink.Addr) ([]location, error) {
-	source, err := sourceAddress(peer)
-	if err != nil {
-		return nil, fmt.Errorf("find the local address of the session: %w", err)
+func (w *hostWatcher) locateByAddress(peer config.Peer) (at location, err error) {
+	at.remote = peer.Address
+	w.watchAddress(peer.Address.Addr())
+	if peer.LocalAddress.IsValid() {
+		w.watchAddress(peer.LocalAddress) // An address comes and goes with a route in the local table.
 	}
-	options := &netlink.RouteGetOptions{VrfName: string(peer.VRF), SrcAddr: source.AsSlice()}
-	routes, err := netlink.RouteGetWithOptions(peer.Address.Addr().AsSlice(), options)
-	if err != nil {
-		return nil, fmt.Errorf("find the route to the peer: %w", err)
+	if peer.VRF != "" {
+		vrf, err := w.deviceByName(peer.VRF)
+		if err != nil {
+			return location{}, err
+		}
+		at.vrfIndex = vrf.index
 	}
 
-	at := location{
-		endpoints:    endpoints{local: source, remote: peer.Address},
-		ownAddresses: withOtherFamily(source, addresses),
+	at.local, err = sourceAddress(peer)
+	if err != nil {
+		return location{}, fmt.Errorf("find the local address of the session: %w", err)
 	}
-	if len(routes) > 0 && routes[0].Gw == nil && routes[0].Via == nil {
+	options := &netlink.RouteGetOptions{OifIndex: at.vrfIndex, SrcAddr: at.local.AsSlice()}
+	routes, err := netlink.RouteGetWithOptions(peer.Address.Addr().AsSlice(), options)
+	if err != nil || len(routes) == 0 {
+		return location{}, fmt.Errorf("find the route to the peer: %w", cmp.Or[error](err, unix.ENETUNREACH))
+	}
+	route := routes[0]
+	link, err := w.deviceByIndex(route.LinkIndex)
+	if err != nil {
+		return location{}, err
+	}
+	if route.Gw == nil && route.Via == nil {
 		at.onLink = true
-		at.device = deviceName(routes[0].LinkIndex)
+		at.device = link.name
+		at.linkIndex = link.index
 	}
-	return []location{at}, nil
+
+	addresses, err := w.addressesBeside(at.local, link, at.vrfIndex)
+	at.ownAddresses = withOtherFamily(at.local, addresses)
+	return at, err
+}
+
+// addressesBeside returns the addresses of the device that has source. That is usually link, the device
+// towards the peer. It returns none if no device has the address.
+func (w *hostWatcher) addressesBeside(source netip.Addr, link device, vrfIndex int) ([]deviceAddress, error) {
+	addresses, err := readAddresses(link)
+	if err != nil || containsAddress(addresses, source) {
+		return addresses, err
+	}
+
+	w.watchAddress(source)
+	options := &netlink.RouteGetOptions{OifIndex: vrfIndex, FIBMatch: true}
+	routes, _ := netlink.RouteGetWithOptions(source.AsSlice(), options)
+	if len(routes) == 0 || routes[0].Type != unix.RTN_LOCAL {
+		return nil, nil
+	}
+	home, err := w.deviceByIndex(routes[0].LinkIndex)
+	if err != nil {
+		return nil, err
+	}
+	return readAddresses(home)
 }
 
 // locateOnLink returns the locations of a peer that is configured by its interface. addresses are this
@@ -85,7 +144,7 @@ func locateByAddress(peer config.Peer, addresses []netlink.Addr) ([]location, er
 //
 // There can be two locations. If the link has a /30 or a /31, FRR listens on its address in that subnet
 // and not on its link-local address, unless it is configured with "v6only".
-func locateOnLink(peer config.Peer, discovered netip.Addr, addresses []netlink.Addr) ([]location, error) {
+func locateOnLink(peer config.Peer, discovered netip.Addr, addresses []deviceAddress) ([]location, error) {
 	newLocation := func(local, remote netip.Addr) location {
 		return location{
 			endpoints: endpoints{
@@ -119,10 +178,10 @@ func locateOnLink(peer config.Peer, discovered netip.Addr, addresses []netlink.A
 
 // linkLocalAddress returns the first IPv6 link-local address that has passed duplicate address
 // detection, or the zero Addr.
-func linkLocalAddress(addresses []netlink.Addr) netip.Addr {
+func linkLocalAddress(addresses []deviceAddress) netip.Addr {
 	for _, a := range addresses {
-		addr := addrOf(a.IP)
-		if addr.Is6() && addr.IsLinkLocalUnicast() && a.Flags&unix.IFA_F_TENTATIVE == 0 {
+		addr := a.Addr()
+		if addr.Is6() && addr.IsLinkLocalUnicast() && a.flags&unix.IFA_F_TENTATIVE == 0 {
 			return addr
 		}
 	}
@@ -131,10 +190,10 @@ func linkLocalAddress(addresses []netlink.Addr) netip.Addr {
 
 // pointToPointAddresses returns the first IPv4 address that is in a /30 or a /31, and the other host
 // address of that subnet. If there is none, both are the zero Addr.
-func pointToPointAddresses(addresses []netlink.Addr) (local, remote netip.Addr) {
+func pointToPointAddresses(addresses []deviceAddress) (local, remote netip.Addr) {
 	for _, a := range addresses {
-		addr := addrOf(a.IP)
-		bits, _ := a.Mask.Size()
+		addr := a.Addr()
+		bits := a.Bits()
 		if !addr.Is4() || (bits != 30 && bits != 31) {
 			continue
 		}
@@ -163,23 +222,17 @@ func sourceAddress(peer config.Peer) (netip.Addr, error) {
 	return local.Addr().Unmap(), nil
 }
 
-// withOtherFamily returns source, and a global address of the other family on the same device. It
+// withOtherFamily returns source, and a global address of the other family among those of its device. It
 // takes the lowest permanent address, so that the choice is the same after a restart.
-func withOtherFamily(source netip.Addr, addresses []netlink.Addr) bgp.PerFamily[netip.Addr] {
+func withOtherFamily(source netip.Addr, addresses []deviceAddress) bgp.PerFamily[netip.Addr] {
 	const notPermanent = unix.IFA_F_TEMPORARY | unix.IFA_F_DEPRECATED | unix.IFA_F_DADFAILED
 	var own bgp.PerFamily[netip.Addr]
 	*own.Of(source) = source
 
-	i := slices.IndexFunc(addresses, func(a netlink.Addr) bool { return addrOf(a.IP) == source })
-	if i < 0 {
-		return own
-	}
-	linkIndex := addresses[i].LinkIndex
-
 	for _, a := range addresses {
-		addr := addrOf(a.IP)
-		usable := addr.IsGlobalUnicast() && a.Flags&notPermanent == 0
-		if a.LinkIndex != linkIndex || addr.Is4() == source.Is4() || !usable {
+		addr := a.Addr()
+		usable := addr.IsGlobalUnicast() && a.flags&notPermanent == 0
+		if addr.Is4() == source.Is4() || !usable {
 			continue
 		}
 		lowest := own.Of(addr)

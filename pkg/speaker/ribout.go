@@ -23,18 +23,6 @@ type route struct {
 	attributes *state.Attributes
 }
 
-// lowestViaThisHost returns the lowest address whose route is via this host, or the zero Addr.
-func (set routeSet) lowestViaThisHost() netip.Addr {
-	var lowest netip.Addr
-	for prefix, r := range set {
-		addr := prefix.Addr()
-		if !r.nextHop.IsValid() && (!lowest.IsValid() || addr.Less(lowest)) {
-			lowest = addr
-		}
-	}
-	return lowest
-}
-
 // exportSet is a snapshot of all that one peer is to be sent.
 type exportSet struct {
 	// hostRoutes and exposed are those of Embedded. So exposed is nil until the first Announce.

@@ -10,8 +10,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/vishvananda/netlink"
-	"go4.org/netipx"
 	"golang.org/x/sys/unix"
 
 	"ovn-bgp-agent/dataplane/state"
@@ -52,13 +50,15 @@ func TestClosed(t *testing.T) {
 }
 
 func TestNextHopOfTheOtherFamily(t *testing.T) {
-	on := func(link int, addr string, flags int) netlink.Addr {
-		return netlink.Addr{LinkIndex: link, Flags: flags, IPNet: netipx.AddrIPNet(netip.MustParseAddr(addr))}
+	on := func(addr string, flags uint8) deviceAddress {
+		return deviceAddress{Prefix: state.HostPrefix(netip.MustParseAddr(addr)), flags: flags}
 	}
-	host := []netlink.Addr{
-		on(2, "192.0.2.9", 0), on(2, "192.0.2.8", 0), on(2, "fe80::1", 0), on(2, "2001:db8::9", 0), on(2, "2001:db8::8", 0),
-		on(2, "2001:db8::1", unix.IFA_F_TEMPORARY), on(2, "2001:db8::2", unix.IFA_F_DADFAILED),
-		on(3, "198.51.100.2", 0), on(3, "fe80::2", 0),
+	dualStack := []deviceAddress{
+		on("192.0.2.9", 0), on("192.0.2.8", 0), on("fe80::1", 0), on("2001:db8::9", 0), on("2001:db8::8", 0),
+		on("2001:db8::1", unix.IFA_F_TEMPORARY), on("2001:db8::2", unix.IFA_F_DADFAILED),
+	}
+	beside := map[string][]deviceAddress{
+		"192.0.2.9": dualStack, "2001:db8::9": dualStack, "198.51.100.2": {on("198.51.100.2", 0), on("fe80::2", 0)},
 	}
 	for source, want := range map[string]string{
 		"192.0.2.9":    "192.0.2.9 2001:db8::8",
@@ -66,7 +66,7 @@ func TestNextHopOfTheOtherFamily(t *testing.T) {
 		"198.51.100.2": "198.51.100.2 invalid IP",
 		"203.0.113.1":  "203.0.113.1 invalid IP",
 	} {
-		self := withOtherFamily(netip.MustParseAddr(source), host)
+		self := withOtherFamily(netip.MustParseAddr(source), beside[source])
 		if got := self.V4.String() + " " + self.V6.String(); got != want {
 			t.Errorf("from %s: %s, want %s", source, got, want)
 		}
@@ -88,9 +88,9 @@ func TestLocationsOfAPeerOnALink(t *testing.T) {
 		{"192.0.2.7/31", netip.Addr{}, "192.0.2.7>192.0.2.6 "},
 		{"192.0.2.7/24", discovered, "up0 has no IPv6 link-local address"},
 	} {
-		var own []netlink.Addr
+		var own []deviceAddress
 		for text := range strings.FieldsSeq(tt.own) {
-			own = append(own, netlink.Addr{IPNet: netipx.PrefixIPNet(netip.MustParsePrefix(text))})
+			own = append(own, deviceAddress{Prefix: netip.MustParsePrefix(text)})
 		}
 		locations, err := locateOnLink(config.Peer{Interface: "up0"}, tt.discovered, own)
 		got := ""

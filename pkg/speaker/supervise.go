@@ -1,12 +1,12 @@
 package speaker
 
 import (
-	"cmp"
 	"context"
 	"slices"
 	"time"
 
 	"ovn-bgp-agent/pkg/speaker/bgp"
+	"ovn-bgp-agent/pkg/task"
 )
 
 // This file starts and stops the connectors. A location (locate.go) is one address at which a peer may
@@ -19,29 +19,39 @@ import (
 // because the agent may need the peers' routes to reach OVN.
 const firstAnnounceTimeout = 3 * time.Second
 
+// relocateInterval is the longest time between two calls of locatePeers. Events of the kernel bring it
+// about at once (hostwatch.go). The interval is for the few changes that have none, such as of a sysctl.
+const relocateInterval = 5 * time.Second
+
 // supervise is the speaker's own goroutine. It keeps a connector for each location of each peer, expires
 // stale routes, and publishes what has changed. It takes the lock itself.
 func (s *Embedded) supervise(ctx context.Context) {
-	var nextLocate <-chan time.Time
+	var stopWatching func()
+	var nextRound <-chan time.Time
 	for {
 		select {
 		case <-ctx.Done():
 			return
 		case <-s.wake:
-		case <-nextLocate:
+		case <-nextRound:
 		}
 		s.mu.Lock()
-		if s.started {
+		started := s.started
+		if started {
 			s.superviseOnce(time.Now())
-			due := s.lastLocated.Add(s.locateInterval())
-			nextLocate = time.After(time.Until(due))
+			nextRound = time.After(s.timeToNextRound())
 		}
 		s.mu.Unlock()
+
+		if started && stopWatching == nil {
+			stopWatching = task.Start(func(ctx context.Context) { s.host.run(ctx, s.wake.Send) })
+			defer stopWatching()
+		}
 	}
 }
 
 func (s *Embedded) superviseOnce(now time.Time) {
-	if now.Sub(s.lastLocated) >= s.locateInterval() {
+	if s.host.hasChanged() || now.Sub(s.lastLocated) >= relocateInterval {
 		s.lastLocated = now
 		s.locatePeers()
 	}
@@ -55,23 +65,18 @@ func (s *Embedded) superviseOnce(now time.Time) {
 	s.publish()
 }
 
-// locateInterval is the time between two calls of locatePeers. It is short while a session is down or
-// awaits an end-of-RIB marker, and while a multihop peer's next hops depend on the kernel's routes.
-func (s *Embedded) locateInterval() time.Duration {
-	const (
-		short = 500 * time.Millisecond
-		long  = 5 * time.Second
-	)
-	for _, sess := range s.sessions {
-		awaitsEndOfRIB := slices.ContainsFunc(bgp.Families, sess.ribIn.awaitsEndOfRIB)
-		if sess.established() == nil || awaitsEndOfRIB || len(sess.recursive) > 0 {
-			return short
-		}
+// timeToNextRound is how long supervise sleeps if nothing wakes it. The time is short while a deadline
+// may pass: that for the first Announce, or that for an end-of-RIB marker.
+func (s *Embedded) timeToNextRound() time.Duration {
+	const short = 500 * time.Millisecond
+	awaitsEndOfRIB := func(sess *session) bool { return slices.ContainsFunc(bgp.Families, sess.ribIn.awaitsEndOfRIB) }
+	if s.exposed == nil || slices.ContainsFunc(s.sessions, awaitsEndOfRIB) {
+		return short
 	}
-	return long
+	return time.Until(s.lastLocated.Add(relocateInterval))
 }
 
-// locateSoon has supervise call locatePeers without waiting for the interval.
+// locateSoon has supervise call locatePeers without waiting for an event.
 func (s *Embedded) locateSoon() {
 	s.lastLocated = time.Time{}
 	s.wake.Send()
@@ -80,14 +85,13 @@ func (s *Embedded) locateSoon() {
 // locatePeers reads from the kernel how each peer is reached. If that fails for a peer, the peer keeps
 // its last locations.
 func (s *Embedded) locatePeers() {
-	// One exposed address stands for all in the check of the VRFs.
-	sample := s.exposed.lowestViaThisHost()
+	s.host.beginRound()
+	defer s.host.endRound()
 	for _, sess := range s.sessions {
 		sess.refreshStaticHops()
-		device := cmp.Or(sess.peer.Interface, sess.peer.VRF)
-		sess.vrfShadowsExposed = device != "" && sample.IsValid() && vrfHasRoute(device, sample)
+		sess.vrfShadowsExposed = s.vrfShadowsExposed(sess.peer)
 
-		locations, err := locate(sess.peer, sess.discovered)
+		locations, err := s.host.locate(sess.peer, sess.discovered)
 		sess.locateErr = err
 		if err != nil {
 			continue
