@@ -15,6 +15,7 @@ import (
 	"ovn-bgp-agent/bench/controlplane"
 	"ovn-bgp-agent/bench/dataplane"
 	"ovn-bgp-agent/bench/moves"
+	"ovn-bgp-agent/bench/recovery"
 	"ovn-bgp-agent/bench/wholepath"
 )
 
@@ -29,6 +30,7 @@ var benchmarks = []benchmark{
 	{"dataplane", "the cost of forwarding a packet, classic against eBPF", dataplane.Main},
 	{"wholepath", "instructions from VM to uplink, with security groups and NAT", wholepath.Main},
 	{"moves", "packets lost when a VM, a virtual IP or a gateway moves, under a real Neutron", moves.Main},
+	{"recovery", "the time to recover from events on an uplink or a leaf, beside FRR", recovery.Main},
 	{"controlplane", "time and memory in a large cloud, beside the Python agent", controlplane.Main},
 }
 

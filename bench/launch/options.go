@@ -58,6 +58,15 @@ func (o *Options) Parse(flags *pflag.FlagSet, args []string) error {
 	return nil
 }
 
+// CheckRelease fails if the lab would not find a released agent.
+func (o Options) CheckRelease(release lab.Release) error {
+	// The lab runs in the output directory, and sees the checkout only if that holds the directory.
+	if !filepath.IsLocal(o.Out) {
+		return fmt.Errorf("--out %s must be below the working directory when a released agent runs", o.Out)
+	}
+	return release.Built()
+}
+
 // Print writes tables to standard output, in the format that the user chose.
 func (o Options) Print(tables ...report.Table) {
 	for _, table := range tables {

@@ -6,7 +6,6 @@ package moves
 import (
 	"fmt"
 	"os"
-	"path/filepath"
 	"slices"
 
 	"ovn-bgp-agent/bench/launch"
@@ -65,11 +64,7 @@ func (o options) checkRelease() error {
 	if !needed {
 		return nil
 	}
-	// The lab runs in the output directory, and sees the checkout only if that holds the directory.
-	if !filepath.IsLocal(o.Out) {
-		return fmt.Errorf("--out %s must be below the working directory when a released agent runs", o.Out)
-	}
-	return o.Release.Built()
+	return o.CheckRelease(o.Release)
 }
 
 // Main runs the benchmark. Each arm gets a lab of its own.

@@ -34,6 +34,8 @@ type AgentSpec struct {
 	Env    []string // More of our agent's environment, such as PATH=/some/tools.
 	Under  []string // A command that runs our agent, such as setpriv with its flags.
 	NoWait bool     // Do not wait, after each start, until the agent is ready.
+	// OwnPeers says that Config names the embedded speaker's peers, in place of the cloud's leaf.
+	OwnPeers bool
 	// Release, if set, runs in place of this tree. "make released" must have built it.
 	Release Release
 	// ForkHelpers has the Python agent fork its privileged helpers, which starts
@@ -59,7 +61,7 @@ func (n *Node) WriteAgentConfig(spec AgentSpec) {
 	// Every VLAN is the operator's, unless the test's own lines say otherwise.
 	fmt.Fprintf(&b, "provider_vlans = %s\n", strings.Join(slices.Sorted(maps.Keys(n.bridges())), ", "))
 	fmt.Fprintln(&b, spec.Config)
-	if n.FRR == nil {
+	if n.FRR == nil && !spec.OwnPeers {
 		imports := "import_prefixes = none\n"
 		if n.spec.LearnDefaults {
 			imports = ""

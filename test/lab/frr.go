@@ -117,9 +117,17 @@ func (f *FRR) Vtysh(commands ...string) string {
 	return f.host.Run(argv...)
 }
 
-// askBGPd runs a command over bgpd's own socket, since vtysh takes too long
-// to start for polling. A reply ends with three zero bytes and a status.
-func (f *FRR) askBGPd(command string) ([]byte, error) {
+// TellBGPd is [FRR.Vtysh] for commands of bgpd alone. It starts no process.
+func (f *FRR) TellBGPd(commands ...string) string {
+	f.host.t.Helper()
+	reply, err := f.askBGPd(commands...)
+	f.host.must(err)
+	return string(reply)
+}
+
+// askBGPd runs commands over bgpd's own socket, since vtysh takes too long to start for
+// polling. It returns the last reply. A reply ends with three zero bytes and a status.
+func (f *FRR) askBGPd(commands ...string) ([]byte, error) {
 	conn, err := net.Dial("unix", f.host.Path("/run/frr/bgpd.vty"))
 	if err != nil {
 		return nil, err
@@ -130,7 +138,7 @@ func (f *FRR) askBGPd(command string) ([]byte, error) {
 	}
 	r := bufio.NewReader(conn)
 	var reply []byte
-	for _, line := range []string{"enable", command} {
+	for _, line := range append([]string{"enable"}, commands...) {
 		if _, err := conn.Write([]byte(line + "\x00")); err != nil {
 			return nil, err
 		}

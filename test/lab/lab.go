@@ -67,13 +67,18 @@ func (l *Lab) close() {
 			p.showLog()
 		}
 	}
-	for _, p := range l.processes {
-		p.Kill()
-	}
+	l.KillProcesses()
 	for _, h := range l.hosts {
 		h.close()
 	}
 	os.RemoveAll(l.dir)
+}
+
+// KillProcesses ends every process that the lab has started.
+func (l *Lab) KillProcesses() {
+	for _, p := range l.processes {
+		p.Kill()
+	}
 }
 
 // path returns an unused file name in the lab's directory.

@@ -1,0 +1,245 @@
+// Package fabric puts a node between two leaves, lets named events happen to it, and
+// says when its routes and packets are again what they should be. The node speaks BGP
+// through FRR or through the agent's embedded speaker, so that the two can be compared.
+//
+//	leaf1 ── up1 ┐
+//	             node ── VM
+//	leaf2 ── up2 ┘
+//
+// Each node has leaves of its own, so that neither speaker can delay the other. All
+// sites use the same addresses.
+package fabric
+
+import (
+	"fmt"
+	"net"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/vishvananda/netlink"
+
+	"ovn-bgp-agent/test/lab"
+)
+
+// A Speaker is what speaks BGP on a node.
+type Speaker string
+
+// FRR runs without an agent. Released is the embedded speaker of [Spec.Release].
+const (
+	FRR      Speaker = "frr"
+	Embedded Speaker = "embedded"
+	Released Speaker = "released"
+)
+
+// Addressing says between which addresses a session runs. Every session carries both families.
+type Addressing string
+
+// An unnumbered link has only link-local addresses. The others have both families.
+const (
+	Unnumbered Addressing = "unnumbered"
+	OverIPv4   Addressing = "ipv4"
+	OverIPv6   Addressing = "ipv6"
+)
+
+// A Session describes the BGP session on one uplink.
+type Session struct {
+	Addressing Addressing
+	BFD        bool
+}
+
+// Sessions lists every kind of session.
+var Sessions = []Session{
+	{Unnumbered, true}, {Unnumbered, false}, {OverIPv4, true}, {OverIPv4, false}, {OverIPv6, true}, {OverIPv6, false},
+}
+
+func (s Session) String() string {
+	if s.BFD {
+		return string(s.Addressing) + "-bfd"
+	}
+	return string(s.Addressing)
+}
+
+// Spec describes a site.
+type Spec struct {
+	Sessions [2]Session
+	// Listen makes the embedded speaker accept connections too, as FRR always does.
+	Listen bool
+	// VM gives the agent's node a VM. FRR's node has that VM's addresses as its own,
+	// because FRR can announce a VM only on a kernel with VRF.
+	VM      bool
+	Release lab.Release
+}
+
+// A Site is a node with its two leaves. One goroutine at a time may use it.
+type Site struct {
+	Speaker Speaker
+
+	t       lab.T
+	lab     *lab.Lab
+	spec    Spec
+	node    *machine
+	frr     *lab.FRR // The node's. It is nil where the agent speaks.
+	uplinks [2]*uplink
+	// vm is the host that has vmAddresses. It is nil unless the spec asks for a VM.
+	vm *lab.Host
+	// nodeMarker numbers the addresses that the node has announced as its marker.
+	nodeMarker int
+	// serial keeps MACs and interface indexes apart.
+	serial int
+	probes *probes
+}
+
+// An uplink is a leaf and the link to it.
+type uplink struct {
+	Session
+	condition
+	site *Site
+	// number is 1 or 2.
+	number           int
+	leaf             *machine
+	frr              *lab.FRR
+	nodeMAC, leafMAC net.HardwareAddr
+	// takenAway has the addresses that the node's device gets back when addressesRemoved ends.
+	takenAway []netip.Prefix
+}
+
+// leafDevice is each leaf's end of its link.
+const leafDevice = "swp1"
+
+// device is the node's end of the link.
+func (u *uplink) device() string { return fmt.Sprint("up", u.number) }
+
+// New builds a site, and does not wait for its sessions.
+func New(t lab.T, speaker Speaker, spec Spec) *Site {
+	t.Helper()
+	l := lab.New(t)
+	s := &Site{Speaker: speaker, t: t, lab: l, spec: spec}
+	var chassis *lab.Node
+	if speaker == FRR {
+		s.node = newMachine(t, l.Host("frr-node"))
+	} else {
+		chassis = s.startChassis(l)
+		s.node = newMachine(t, chassis.Host)
+	}
+	s.node.addAddresses("lo", hostPrefixes(nodeAddresses)...)
+	s.node.addAddresses("lo", nodeMarker(s.nodeMarker)...)
+	if speaker == FRR && spec.VM {
+		s.vm = s.node.Host
+		s.node.addAddresses("lo", hostPrefixes(vmAddresses)...)
+	}
+
+	for i, session := range spec.Sessions {
+		u := &uplink{Session: session, site: s, number: i + 1, nodeMAC: s.newMAC(), leafMAC: s.newMAC()}
+		u.leaf = newMachine(t, l.Host(fmt.Sprintf("%s-leaf%d", speaker, u.number)))
+		u.leaf.addAddresses("lo", hostPrefixes(slices.Concat(internetAddresses, serviceAddresses))...)
+		u.createLink()
+		s.uplinks[i] = u
+	}
+	s.probes = newProbes(s)
+	lab.Parallel(s.uplinks[0].startLeaf, s.uplinks[1].startLeaf)
+	if speaker == FRR {
+		s.frr = startFRR(s.node.Host, s.frrConfig(), spec.Sessions[0].BFD || spec.Sessions[1].BFD)
+	} else {
+		s.startAgent(chassis)
+	}
+	return s
+}
+
+// startChassis returns the node of a cloud whose own leaf and uplink are gone.
+func (s *Site) startChassis(l *lab.Lab) *lab.Node {
+	daemons := lab.NoDaemons
+	if s.spec.VM {
+		daemons = lab.AllDaemons
+	}
+	cloud := l.Cloud(lab.CloudSpec{Daemons: daemons, Nodes: []lab.NodeSpec{{LearnDefaults: true}}})
+	for _, daemon := range cloud.Leaf.FRR.Daemons() {
+		daemon.Kill()
+	}
+	node := cloud.Nodes[0]
+	node.Run("ip", "link", "del", lab.Uplink)
+	public := cloud.ProviderNetwork(lab.PublicNetwork)
+	if s.spec.VM {
+		vm := public.VM("vm", node)
+		if !slices.Equal(vm.Addrs(), vmAddresses) {
+			s.t.Fatalf("the VM has the addresses %v, want %v", vm.Addrs(), vmAddresses)
+		}
+		s.vm = vm.Host
+	}
+	return node
+}
+
+func (s *Site) startAgent(node *lab.Node) {
+	spec := lab.AgentSpec{NoWait: true, OwnPeers: true, Config: s.agentConfig()}
+	if s.Speaker == Released {
+		spec.Release = s.spec.Release
+	}
+	node.StartAgent(spec)
+}
+
+func (u *uplink) startLeaf() { u.frr = startFRR(u.leaf.Host, u.leafConfig(), u.BFD) }
+
+func startFRR(h *lab.Host, config string, bfd bool) *lab.FRR {
+	if !bfd {
+		return h.StartFRR(config)
+	}
+	// bfdd must be there before bgpd asks for a session.
+	frr := h.StartFRR(frrPreamble)
+	frr.StartBFD()
+	h.WriteFile(frrConfigFile, config)
+	frr.Start()
+	return frr
+}
+
+// Close ends the site's daemons before the test does.
+func (s *Site) Close() { s.lab.KillProcesses() }
+
+// RestartFRR restarts the daemons of a node with FRR, as an operator would if it is stuck.
+func (s *Site) RestartFRR() {
+	s.frr.Stop()
+	s.node.Sh("ip route flush proto bgp; ip -6 route flush proto bgp")
+	s.frr.Start()
+}
+
+func (s *Site) newMAC() net.HardwareAddr {
+	s.serial++
+	return net.HardwareAddr{0x02, 0, 0, 0, byte(s.serial >> 8), byte(s.serial)}
+}
+
+// createLink makes the veth pair, and configures both ends as a network manager would.
+func (u *uplink) createLink() {
+	node := u.site.node
+	veth := netlink.NewVeth(netlink.NewLinkAttrs())
+	veth.Name, veth.HardwareAddr = u.device(), u.nodeMAC
+	veth.PeerName, veth.PeerHardwareAddr, veth.PeerNamespace = leafDevice, u.leafMAC, netlink.NsFd(u.leaf.NetNS())
+	// If both ends had the same index, the kernel would report a change of carrier up to a second late.
+	u.site.serial++
+	veth.Index = 10000 + u.site.serial
+	node.must(node.netlink.LinkAdd(veth))
+	if u.Addressing != Unnumbered {
+		node.addAddresses(u.device(), u.linkAddresses(u.nodeHost())...)
+		u.leaf.addAddresses(leafDevice, u.linkAddresses(leafHost)...)
+	}
+	node.setUp(u.device(), true)
+	u.leaf.setUp(leafDevice, true)
+}
+
+// Describe returns what the site's routers say of themselves, for the report of a failure.
+func (s *Site) Describe() string {
+	var b strings.Builder
+	show := func(h *lab.Host, script string) {
+		out, _ := h.Try("sh", "-c", "exec 2>&1; "+script) // A daemon that is down is part of the picture.
+		fmt.Fprintf(&b, "--- %s\n%s\n", h.Name, out)
+	}
+	const kernel = "ip -br address; ip neighbour; ip route | head -20; ip -6 route | head -30; "
+	const frr = "vtysh -c 'show bgp ipv4 summary' -c 'show bgp summary failed' -c 'show bgp nexthop' -c 'show bfd peers brief'"
+	if s.frr != nil {
+		show(s.node.Host, kernel+frr)
+	} else {
+		show(s.node.Host, kernel+"ovn-bgp-agent status")
+	}
+	for _, u := range s.uplinks {
+		show(u.leaf.Host, kernel+frr)
+	}
+	return b.String()
+}
