@@ -1,5 +1,5 @@
 // Package socket opens the sockets of BGP and BFD, with the options that tie each to one peer: the
-// device, the TTL, and the TCP MD5 key.
+// device, the TTL, and the TCP MD5 key. All their packets are marked as control traffic.
 package socket
 
 import (

@@ -50,11 +50,38 @@ func (e Endpoint) bindToDevice(fd int) error {
 
 // apply sets the options on a socket that talks to peer.
 func (o Options) apply(fd int, peer netip.Addr) error {
-	err := setTTLs(fd, peer, cmp.Or(o.TTL, MaxTTL), o.MinTTL)
+	err := errors.Join(
+		setTTLs(fd, peer, cmp.Or(o.TTL, MaxTTL), o.MinTTL),
+		MarkAsControl(fd, peer),
+	)
 	if o.Password == "" {
 		return err
 	}
 	return errors.Join(err, setMD5Key(fd, peer, o.Password))
+}
+
+// MarkAsControl marks the packets of a socket as control traffic, so that queues which are full of the VMs'
+// packets let them go first. addr is any address of the socket's family.
+func MarkAsControl(fd int, addr netip.Addr) error {
+	const (
+		// cs6 is the DSCP of routing protocols (RFC 4594), at its place in the traffic class.
+		cs6 = 48 << 2
+		// priority is TC_PRIO_INTERACTIVE, the highest that needs no capability. The kernel's default maps put
+		// it in the first band, as they do TC_PRIO_CONTROL.
+		priority = 6
+	)
+	var classErr error
+	if addr.Is4() {
+		classErr = unix.SetsockoptInt(fd, unix.IPPROTO_IP, unix.IP_TOS, cs6)
+	} else {
+		classErr = unix.SetsockoptInt(fd, unix.IPPROTO_IPV6, unix.IPV6_TCLASS, cs6)
+	}
+	// This comes second, because setting IP_TOS resets the priority.
+	priorityErr := unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_PRIORITY, priority)
+	if err := errors.Join(classErr, priorityErr); err != nil {
+		return fmt.Errorf("mark the packets as control traffic: %w", err)
+	}
+	return nil
 }
 
 func setTTLs(fd int, peer netip.Addr, sent, minReceived int) error {
