@@ -123,6 +123,11 @@ func (tr *trial) buildSite() {
 	}
 }
 
+func (tr *trial) replaceSite() {
+	tr.site.Close()
+	tr.buildSite()
+}
+
 func (tr *trial) run() {
 	for round := range tr.Rounds {
 		tr.t.Logf("%s, %v: round %d of %d", tr.arm, tr.session, round+1, tr.Rounds)
@@ -138,6 +143,11 @@ func (tr *trial) run() {
 func (tr *trial) play(s scenario) {
 	for _, st := range s.steps {
 		if !tr.site.Possible(st.event) {
+			continue
+		}
+		if err := tr.site.WaitBFD(tr.Cutoff); err != nil {
+			tr.t.Logf("%s, %v: before %v: %v", tr.arm, tr.session, st.event, err)
+			tr.replaceSite()
 			return
 		}
 		// Without this, each event would meet the routers' timers in the same phase in every round.
@@ -147,8 +157,7 @@ func (tr *trial) play(s scenario) {
 		if err != nil {
 			tr.t.Logf("%s, %v: no recovery from %v: %v", tr.arm, tr.session, st.event, err)
 			tr.record(st, noRecovery)
-			tr.site.Close()
-			tr.buildSite()
+			tr.replaceSite()
 			return
 		}
 		tr.record(st, float64(recovered.Sub(happened))/float64(time.Millisecond))

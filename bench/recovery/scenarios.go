@@ -54,10 +54,10 @@ var scenarios = []scenario{
 	{"address", []step{
 		timed("The link's addresses are removed", fabric.AddressesRemoved),
 		timed("The link's addresses return", fabric.AddressesBack),
-		timed("The link's addresses change", fabric.AddressesChanged),
 		timed("Further addresses are added", fabric.SpareAddressesAdded),
 		timed("The further addresses are removed", fabric.SpareAddressesRemoved),
 		timed("An announced address changes", fabric.LoopbackChanged),
+		timed("The link's addresses change", fabric.AddressesChanged),
 	}},
 	{"mac", []step{
 		timed("The node's MAC changes", fabric.NodeMACChanged),

@@ -17,8 +17,9 @@ var (
 	serviceRoutes     = prefixes("198.51.100.0/25", "2001:db8:5::/64")
 	serviceAddresses  = addresses("198.51.100.1", "2001:db8:5::1")
 
-	// unusableNextHops are on no link of the node.
-	unusableNextHops = addresses("203.0.113.99", "2001:db8:ffff::99")
+	// The first of the unusableNextHops is on no link of the node. The second is the node's own,
+	// since FRR would replace any other by the link-local address that the leaf sends with it.
+	unusableNextHops = addresses("203.0.113.99", "2001:db8:a::1")
 )
 
 // ManyRoutes is how many routes of each family [MoreRoutes] adds.
@@ -73,8 +74,13 @@ func (u *uplink) sessionAddress(host int) string {
 }
 
 // spareAddresses are in a subnet that the leaf does not know. They are higher than the link's own.
+// An unnumbered link gets no IPv6 address, since FRR's routes would be lost when it is removed again.
 func (u *uplink) spareAddresses() []netip.Prefix {
-	return prefixes(fmt.Sprintf("198.19.20%d.2/24", u.number), fmt.Sprintf("2001:db8:ff%d::2/64", u.number))
+	both := prefixes(fmt.Sprintf("198.19.20%d.2/24", u.number), fmt.Sprintf("2001:db8:ff%d::2/64", u.number))
+	if u.Addressing == Unnumbered {
+		return both[:1]
+	}
+	return both
 }
 
 func addresses(texts ...string) (list []netip.Addr) {

@@ -20,7 +20,8 @@ const (
 
 const (
 	frrConfigFile = "/etc/frr/frr.conf"
-	frrPreamble   = "frr defaults datacenter\n"
+	// After it has read its configuration, bgpd opens no session until this timer has run out. Its default is 5 s.
+	frrPreamble = "frr defaults datacenter\nbgp route-map delay-timer 1\n"
 )
 
 // frrRouter opens the BGP configuration of a leaf or a node, with the fastest settings that FRR has.

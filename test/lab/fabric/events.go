@@ -112,7 +112,7 @@ var (
 	}
 	AddressesChanged = &Kind{
 		Name:     "addresses changed",
-		possible: (*uplink).wired,
+		possible: func(u *uplink) bool { return u.wired() && u.leafFollowsLinkLocal() },
 		apply:    (*uplink).renumber,
 	}
 	SpareAddressesAdded = &Kind{
@@ -342,12 +342,19 @@ func (u *uplink) sessionAddresses() []netip.Prefix {
 	return linkLocal
 }
 
+// flapTime is long enough for zebra to see that a port was down.
+const flapTime = 100 * time.Millisecond
+
 func (u *uplink) renumber() {
 	node := u.site.node
 	node.removeAddresses(u.device(), u.sessionAddresses()...)
 	if u.Addressing == Unnumbered {
 		u.site.serial++
 		node.addAddresses(u.device(), prefixes(fmt.Sprintf("fe80::%x/64", u.site.serial))...)
+		// An FRR leaf forgets the old address only when its port goes down.
+		u.setCarrier(false)
+		time.Sleep(flapTime)
+		u.setCarrier(true)
 	} else {
 		u.renumbered = !u.renumbered
 		node.addAddresses(u.device(), u.sessionAddresses()...)

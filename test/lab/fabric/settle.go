@@ -2,7 +2,9 @@ package fabric
 
 import (
 	"errors"
+	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/vishvananda/netlink"
@@ -46,6 +48,24 @@ func (s *Site) Settle(steady, patience time.Duration) (time.Time, error) {
 		}
 		time.Sleep(pause)
 	}
+}
+
+// WaitBFD waits until each leaf that should have BFD up has it. BGP may be up before that.
+func (s *Site) WaitBFD(patience time.Duration) error {
+	deadline := time.Now().Add(patience)
+	for _, u := range s.uplinks {
+		for u.BFD && u.works() && !u.hasBFDUp() {
+			if time.Now().After(deadline) {
+				return fmt.Errorf("%s does not have BFD up", u.leaf.Name)
+			}
+			time.Sleep(20 * time.Millisecond)
+		}
+	}
+	return nil
+}
+
+func (u *uplink) hasBFDUp() bool {
+	return strings.Contains(u.frr.TellBGPd("show bgp neighbors"), "Status: Up")
 }
 
 // check compares the kernels of the node and the leaves with the model, and then sends packets.

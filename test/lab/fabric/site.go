@@ -197,6 +197,9 @@ func (s *Site) Close() { s.lab.KillProcesses() }
 // RestartFRR restarts the daemons of a node with FRR, as an operator would if it is stuck.
 func (s *Site) RestartFRR() {
 	s.frr.Stop()
+	if s.frr.BFDd != nil {
+		s.frr.BFDd.Restart()
+	}
 	s.node.Sh("ip route flush proto bgp; ip -6 route flush proto bgp")
 	s.frr.Start()
 }
@@ -220,9 +223,17 @@ func (u *uplink) createLink() {
 		node.addAddresses(u.device(), u.linkAddresses(u.nodeHost())...)
 		u.leaf.addAddresses(leafDevice, u.linkAddresses(leafHost)...)
 	}
+	if !u.leafFollowsLinkLocal() {
+		// The kernel then derives the link-local address from this, and not from the MAC.
+		node.Sysctl("net.ipv6.conf."+u.device()+".stable_secret", fmt.Sprint("::", u.number))
+	}
 	node.setUp(u.device(), true)
 	u.leaf.setUp(leafDevice, true)
 }
+
+// leafFollowsLinkLocal is false where the node must keep its link-local address. With BFD,
+// an FRR leaf goes on sending to the old one, and never opens the session again.
+func (u *uplink) leafFollowsLinkLocal() bool { return u.Addressing != Unnumbered || !u.BFD }
 
 // Describe returns what the site's routers say of themselves, for the report of a failure.
 func (s *Site) Describe() string {
