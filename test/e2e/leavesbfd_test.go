@@ -25,11 +25,7 @@ func TestBFDAgainstBothLeaves(t *testing.T) {
 				if tt.frrOverIPv4 {
 					f.frrNeighbour, f.frrOptions = f.node.IPv4.String(), f.frrOptions+"address = "+f.node.LeafIPv4.String()+"\n"
 				}
-				f.Leaf.FRR.StartBFD()
-				// With ttl-security, FRR would speak multihop BFD to a numbered peer.
-				f.frrLines, f.birdLines = []string{"bfd"}, f.birdLines+" bfd on;"
-				f.birdProtocols += `protocol bfd { interface "node" { interval 300 ms; multiplier 3; }; }`
-				f.frrOptions, f.birdOptions = f.frrOptions+"ttl_security = false\nbfd = true\n", f.birdOptions+"bfd = true\n"
+				f.enableBFD()
 			}})
 			f.waitBFD("300 300 3")
 			f.restartUnderBFD()
@@ -37,6 +33,15 @@ func TestBFDAgainstBothLeaves(t *testing.T) {
 			f.crashUnderBFD()
 		})
 	}
+}
+
+// enableBFD is for leavesSpec.prepare.
+func (f *twoLeaves) enableBFD() {
+	f.Leaf.FRR.StartBFD()
+	// With ttl-security, FRR would speak multihop BFD to a numbered peer.
+	f.frrLines, f.birdLines = []string{"bfd"}, f.birdLines+" bfd on;"
+	f.birdProtocols += `protocol bfd { interface "node" { interval 300 ms; multiplier 3; }; }`
+	f.frrOptions, f.birdOptions = f.frrOptions+"ttl_security = false\nbfd = true\n", f.birdOptions+"bfd = true\n"
 }
 
 // waitBFD waits until all is up at both ends, and bfdd has our timers.

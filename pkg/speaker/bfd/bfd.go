@@ -5,13 +5,16 @@ package bfd
 import (
 	"context"
 	"errors"
+	"maps"
 	"math"
 	"math/rand/v2"
 	"net"
 	"net/netip"
+	"sync"
 	"syscall"
 	"time"
 
+	"ovn-bgp-agent/dataplane/state"
 	"ovn-bgp-agent/pkg/config"
 	"ovn-bgp-agent/pkg/speaker/socket"
 )
@@ -23,16 +26,23 @@ const (
 )
 
 // Session describes the BFD session with one peer.
+//
+// Its two functions are called one at a time, from a goroutine that does nothing else. So they may block
+// without delaying a packet.
 type Session struct {
 	// Local is this host's address, without a port. Its device is the link to the peer, so that a host
 	// on another link cannot pose as the peer.
 	Local  socket.Endpoint
 	Peer   netip.Addr
 	Timers config.BFD
-	// Changed is called from the session's goroutine, with the first state and with each later one.
+	// LinkUp, if it is set, tells when the link loses its carrier and when it has it again. Nothing is sent in
+	// between, since that would leave an unresolved neighbour entry, which delays the return by up to a second.
+	LinkUp <-chan bool
+	// Changed is called with the first state and with later ones. If it blocks, it may miss states in
+	// between, but it is always told of a failure and of the last state.
 	Changed func(Event)
-	// OldSessionEnded is called once the peer can no longer have a session with an earlier process of the
-	// agent. The peer takes the end of such a session for a failure of the path, so BGP waits until then.
+	// OldSessionEnded is called once the peer can no longer have a session up with an earlier Session or process.
+	// The peer takes the end of such a session for a failure of the path, so BGP waits until then.
 	OldSessionEnded func()
 }
 
@@ -48,158 +58,117 @@ type Event struct {
 // Sessions runs BFD sessions. Those with the same local address and device share a receiving socket.
 // The zero value is ready for use.
 type Sessions struct {
-	sockets socket.Shared[*socket.SingleHopConn, chan packet]
+	sockets socket.Shared[*socket.Receiver, *runner]
+
+	mu sync.Mutex
+	// running has the sessions by their local discriminator.
+	running map[uint32]*runner
+	// ended has what the last session on each path has left for the next.
+	ended map[path]handover
+}
+
+// path is the way to a peer. It stays the same when the device is deleted and made again.
+type path struct {
+	device      state.Device
+	local, peer netip.Addr
+}
+
+func (s Session) path() path {
+	return path{device: s.Local.Device, local: s.Local.Addr.Addr(), peer: s.Peer}
 }
 
 // Run runs a session until ctx ends, and then tells the peer that the session is administratively
 // down. It fails only if it cannot open its sockets.
 func (all *Sessions) Run(ctx context.Context, s Session) error {
-	at := s.Local.WithPort(controlPort)
-	packets := make(chan packet, 16)
-	open := func() (*socket.SingleHopConn, error) { return socket.ListenSingleHop(at) }
-	serve := func(conn *socket.SingleHopConn) { all.dispatch(conn, at) }
-	_, leave, err := all.sockets.Join(at, s.Peer, packets, open, serve)
-	if err != nil {
-		return err
-	}
-	defer leave()
-
 	conn, err := s.dial(ctx)
 	if err != nil {
 		return err
 	}
 	defer conn.Close()
 
-	s.run(ctx, packets, func(p packet) { writePacket(conn, p) })
+	r := all.add(s, func(p packet, confirm bool) { socket.Send(conn, p.encode(), confirm) })
+	defer all.remove(r)
+
+	at := s.Local.WithPort(controlPort)
+	handle := func(from netip.Addr, payload []byte) { all.dispatch(at, from, payload) }
+	open := func() (*socket.Receiver, error) { return socket.NewReceiver(at, handle) }
+	receiver, leave, err := all.sockets.Join(at, s.Peer, r, open, (*socket.Receiver).Serve)
+	if err != nil {
+		return err
+	}
+	defer leave()
+
+	r.run(ctx, receiver.Drain)
+	all.keepHandover(s.path(), r.handover())
 	return nil
 }
 
-// writePacket ignores errors: the peer notices missing packets, and takes the session down.
-func writePacket(conn net.Conn, p packet) {
-	_, err := conn.Write(p.encode())
-	if errors.Is(err, syscall.ECONNREFUSED) {
-		// The error is about an earlier packet, which found no listener. This packet has not been sent.
-		_, _ = conn.Write(p.encode())
+// add makes a session's runner, with a discriminator that no other has.
+func (all *Sessions) add(s Session, send sendFunc) *runner {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	if all.running == nil {
+		all.running = map[uint32]*runner{}
+		all.ended = map[path]handover{}
 	}
+	var discriminator uint32
+	for discriminator == 0 || all.running[discriminator] != nil {
+		discriminator = rand.Uint32()
+	}
+	r := newRunner(s, discriminator, send)
+	if previous, found := all.ended[s.path()]; found {
+		r.takeOver(previous)
+	}
+	all.running[discriminator] = r
+	return r
 }
 
-// dispatch passes each valid packet to the session with its sender, until conn is closed.
-func (all *Sessions) dispatch(conn *socket.SingleHopConn, at socket.Endpoint) {
-	buf := make([]byte, math.MaxUint8) // A packet's length field has one byte.
-	for {
-		n, from, err := conn.Receive(buf)
-		if errors.Is(err, net.ErrClosed) {
-			return
-		}
-		if err != nil {
-			continue
-		}
-		packets, known := all.sockets.Handler(at, from)
-		p, valid := decode(buf[:n])
-		if !known || !valid {
-			continue
-		}
-		select {
-		case packets <- p:
-		default: // A session that has fallen behind must not hold up the others.
-		}
+func (all *Sessions) remove(r *runner) {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	delete(all.running, r.machine.discriminator)
+}
+
+func (all *Sessions) keepHandover(to path, h handover) {
+	// A path that has been forgotten costs its next session at most the wait of a new process.
+	const keepFor = time.Hour
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	maps.DeleteFunc(all.ended, func(_ path, old handover) bool { return time.Since(old.peerDownBy) > keepFor })
+	all.ended[to] = h
+}
+
+// dispatch passes a valid packet to its session. That is the session on this socket whose discriminator the
+// packet has, whatever its source address (RFC 5880, section 6.3), and otherwise the session with its sender.
+func (all *Sessions) dispatch(at socket.Endpoint, from netip.Addr, payload []byte) {
+	p, valid := decode(payload)
+	if !valid {
+		return
+	}
+	all.mu.Lock()
+	r, found := all.running[p.yourDiscriminator]
+	all.mu.Unlock()
+	if !found || r.Local.WithPort(controlPort) != at {
+		r, found = all.sockets.Handler(at, from)
+	}
+	if found {
+		r.receive(p)
 	}
 }
 
 // dial opens the sending socket. It picks the source port itself, because the kernel's choice may be
 // below firstSourcePort.
-func (s Session) dial(ctx context.Context) (conn net.Conn, err error) {
+func (s Session) dial(ctx context.Context) (*net.UDPConn, error) {
 	const attempts = 16
 	to := netip.AddrPortFrom(s.Peer, controlPort)
-	for range attempts {
+	for attempt := 1; ; attempt++ {
 		port := firstSourcePort + rand.N[uint16](math.MaxUint16-firstSourcePort)
-		conn, err = socket.Dial(ctx, "udp", s.Local.WithPort(port), to, socket.Options{})
-		if !errors.Is(err, syscall.EADDRINUSE) {
-			break
+		conn, err := socket.Dial(ctx, "udp", s.Local.WithPort(port), to, socket.Options{})
+		if err == nil {
+			return conn.(*net.UDPConn), nil
 		}
-	}
-	return conn, err
-}
-
-// run drives the state machine with the received packets and with the timers, until ctx ends.
-func (s Session) run(ctx context.Context, packets <-chan packet, send func(packet)) {
-	discriminator := 1 + rand.N[uint32](math.MaxUint32) // Zero is not a valid discriminator.
-	m := newMachine(s.Timers, discriminator)
-
-	// The session of an earlier process counts as ended once the peer has not claimed for this long that
-	// it is up.
-	oldSessionTimeout := max(slowInterval, time.Duration(s.Timers.Multiplier)*s.Timers.Receive)
-	oldSessionTimer := time.After(oldSessionTimeout)
-	transmitTimer := time.NewTimer(0)
-	defer transmitTimer.Stop()
-	var detectionTimer <-chan time.Time
-
-	s.Changed(Event{State: m.state})
-	for {
-		oldState := m.state
-		oldInterval := m.transmitInterval()
-		var failed, transmitDue bool
-
-		select {
-		case <-ctx.Done():
-			sendAdminDown(m, send)
-			return
-		case <-oldSessionTimer:
-			oldSessionTimer = nil
-			s.OldSessionEnded()
-		case <-transmitTimer.C:
-			transmitDue = true
-		case <-detectionTimer:
-			failed = m.expire()
-		case p := <-packets:
-			forOldSession := p.yourDiscriminator != 0 && p.yourDiscriminator != m.discriminator
-			if forOldSession {
-				if oldSessionTimer != nil && p.state == Up {
-					oldSessionTimer = time.After(oldSessionTimeout)
-				}
-				continue
-			}
-			failed = m.receive(p)
-			detectionTimer = time.After(m.detectionTime())
-			if p.flags.has(poll) {
-				send(m.finalPacket())
-			}
+		if !errors.Is(err, syscall.EADDRINUSE) || attempt == attempts {
+			return nil, err
 		}
-
-		// A new state or a shorter interval does not wait for the timer.
-		stateChanged := m.state != oldState
-		interval := m.transmitInterval()
-		if transmitDue || stateChanged || interval < oldInterval {
-			if m.mayTransmit() {
-				send(m.periodicPacket())
-			}
-			jitter := rand.N(interval / 4) // RFC 5880, section 6.8.7.
-			transmitTimer.Reset(interval - jitter)
-		}
-		if stateChanged {
-			s.Changed(Event{
-				State:                   m.state,
-				Failed:                  failed,
-				ControlPlaneIndependent: m.remote.flags.has(controlPlaneIndependent),
-			})
-		}
-	}
-}
-
-// sendAdminDown tells the peer that the session is shut down on purpose. It sends several packets,
-// since a peer that misses them takes the silence for a failure.
-func sendAdminDown(m *machine, send func(packet)) {
-	const (
-		repeats = 3
-		pause   = 50 * time.Millisecond
-	)
-	m.enter(AdminDown, administrativelyDown)
-	peerIsSilent := m.remote.myDiscriminator == 0
-	if peerIsSilent {
-		return
-	}
-	for range repeats {
-		send(m.periodicPacket())
-		time.Sleep(pause)
 	}
 }

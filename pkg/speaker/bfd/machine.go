@@ -16,38 +16,53 @@ type machine struct {
 	state         State
 	diagnostic    diagnostic
 	// polling is set during a Poll Sequence, which lasts until the peer confirms that it knows our timers.
+	// There is one whenever the peer is yet to be heard, too. A peer must answer a Poll at once, whereas FRR
+	// keeps its step from Down to Init for its next periodic packet, up to a second later.
 	polling bool
 	// remote is the peer's last packet. It stands for the RFC's bfd.Remote... variables.
 	remote packet
 }
+
+// initialMinRx is what counts as the Required Min RX Interval of a peer that is silent.
+const initialMinRx = time.Microsecond
 
 func newMachine(timers config.BFD, discriminator uint32) *machine {
 	return &machine{
 		timers:        timers,
 		discriminator: discriminator,
 		state:         Down,
+		polling:       true,
 		// These are the initial values of RFC 5880, section 6.8.1.
-		remote: packet{state: Down, requiredMinRx: time.Microsecond},
+		remote: packet{state: Down, requiredMinRx: initialMinRx},
 	}
 }
 
-// enter changes the state. Coming up starts a Poll Sequence, because the transmit interval then changes
-// from slowInterval to the configured one.
+// enter changes the state. Coming up and going down start a Poll Sequence, because the transmit interval then
+// changes between slowInterval and the configured one (RFC 5880, section 6.8.3).
 func (m *machine) enter(state State, why diagnostic) {
 	m.state = state
 	m.diagnostic = why
-	m.polling = state == Up
+	if state != Init {
+		m.polling = true
+	}
 }
 
 // receive processes a packet of this session (RFC 5880, section 6.8.6), and reports whether it says
 // that the path has failed. AdminDown is no failure, since it says nothing about the path.
 func (m *machine) receive(p packet) (failed bool) {
-	m.remote = p
-	if p.flags.has(final) {
+	// A peer that has got our Up is up too. So its Final in another state answers an earlier Poll Sequence.
+	answersEarlierPoll := m.state == Up && p.state != Up
+	if p.flags.has(final) && !answersEarlierPoll {
 		m.polling = false
 	}
+	// A peer in Demand mode gets no periodic packets, so only a Poll echoes its new discriminator (section 6.6).
+	if p.flags.has(demand) && p.myDiscriminator != m.remote.myDiscriminator {
+		m.polling = true
+	}
+	m.remote = p
 
 	switch {
+	case m.state == AdminDown:
 	case p.state == AdminDown:
 		if m.state != Down {
 			m.enter(Down, neighbourSignalledDown)
@@ -70,7 +85,9 @@ func (m *machine) receive(p packet) (failed bool) {
 func (m *machine) expire() (failed bool) {
 	failed = m.state == Up
 	m.remote.myDiscriminator = 0
-	if m.state != Down {
+	m.remote.requiredMinRx = initialMinRx // RFC 5880, section 6.8.18.
+	m.polling = true
+	if m.state.hearsPeer() {
 		m.enter(Down, detectionTimeExpired)
 	}
 	return failed
@@ -80,6 +97,11 @@ func (m *machine) expire() (failed bool) {
 func (m *machine) detectionTime() time.Duration {
 	peerInterval := max(m.timers.Receive, m.remote.desiredMinTx)
 	return time.Duration(m.remote.detectMult) * peerInterval
+}
+
+// peerDetectionTime is how long the peer lets this end be silent.
+func (m *machine) peerDetectionTime() time.Duration {
+	return time.Duration(m.timers.Multiplier) * m.transmitInterval()
 }
 
 func (m *machine) desiredMinTx() time.Duration {

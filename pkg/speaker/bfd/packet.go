@@ -20,6 +20,9 @@ var stateNames = [...]string{"admin-down", "down", "init", "up"}
 
 func (s State) String() string { return stateNames[s] }
 
+// hearsPeer reports whether an end in this state gets the other end's packets, and watches for them to stop.
+func (s State) hearsPeer() bool { return s == Init || s == Up }
+
 // diagnostic is the reason why a session last went down.
 type diagnostic uint8
 

@@ -4,12 +4,9 @@ package socket
 
 import (
 	"context"
-	"encoding/binary"
 	"errors"
 	"net"
 	"net/netip"
-
-	"golang.org/x/sys/unix"
 
 	"ovn-bgp-agent/dataplane/state"
 )
@@ -71,52 +68,4 @@ func Dial(ctx context.Context, protocol string, from Endpoint, to netip.AddrPort
 		}
 	}
 	return dialer.DialContext(ctx, network(protocol, to.Addr()), to.String())
-}
-
-// SingleHopConn is a UDP socket that receives only from neighbours on the link (RFC 5881, section 5).
-type SingleHopConn struct {
-	conn *net.UDPConn
-	// control is the buffer for the control message in which the kernel reports a datagram's TTL.
-	control []byte
-}
-
-// ttlSize is the size of the C int in that control message.
-const ttlSize = 4
-
-// ListenSingleHop opens a SingleHopConn.
-func ListenSingleHop(at Endpoint) (*SingleHopConn, error) {
-	setOptions := func(fd int) error {
-		return errors.Join(at.bindToDevice(fd), reportTTL(fd, at.Addr.Addr()))
-	}
-	config := net.ListenConfig{Control: controlFunc(setOptions)}
-	conn, err := config.ListenPacket(context.Background(), network("udp", at.Addr.Addr()), at.Addr.String())
-	if err != nil {
-		return nil, err
-	}
-	return &SingleHopConn{
-		conn:    conn.(*net.UDPConn),
-		control: make([]byte, unix.CmsgSpace(ttlSize)),
-	}, nil
-}
-
-// Receive waits for a datagram that arrives with MaxTTL, and returns its length and its sender. It
-// drops all others. Only one goroutine may call it.
-func (c *SingleHopConn) Receive(buf []byte) (int, netip.Addr, error) {
-	for {
-		n, controlLen, _, from, err := c.conn.ReadMsgUDPAddrPort(buf, c.control)
-		if err != nil || ttlOf(c.control[:controlLen]) == MaxTTL {
-			return n, from.Addr().WithZone(""), err
-		}
-	}
-}
-
-// Close closes the socket, and ends a call of Receive.
-func (c *SingleHopConn) Close() error { return c.conn.Close() }
-
-// ttlOf returns the TTL in a control message, or zero if the message is too short.
-func ttlOf(control []byte) uint32 {
-	if len(control) < unix.CmsgLen(ttlSize) {
-		return 0
-	}
-	return binary.NativeEndian.Uint32(control[unix.CmsgLen(0):])
 }

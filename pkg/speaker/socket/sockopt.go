@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"math"
 	"net/netip"
 	"syscall"
 
@@ -97,12 +98,29 @@ func setTTLs(fd int, peer netip.Addr, sent, minReceived int) error {
 	)
 }
 
-// reportTTL has the kernel pass the TTL of each received datagram in a control message.
-func reportTTL(fd int, local netip.Addr) error {
+// acceptOnlyMaxTTL has the kernel drop the datagrams that a router has forwarded, before they take room in
+// the socket's buffer. It needs a filter, because IP_MINTTL works only for TCP.
+func acceptOnlyMaxTTL(fd int, local netip.Addr) error {
+	const (
+		ipHeader   = 1<<32 - 0x100000 // SKF_NET_OFF
+		ttlAt      = 8
+		hopLimitAt = 7
+	)
+	offset := uint32(ipHeader + hopLimitAt)
 	if local.Is4() {
-		return unix.SetsockoptInt(fd, unix.IPPROTO_IP, unix.IP_RECVTTL, 1)
+		offset = ipHeader + ttlAt
 	}
-	return unix.SetsockoptInt(fd, unix.IPPROTO_IPV6, unix.IPV6_RECVHOPLIMIT, 1)
+	filter := []unix.SockFilter{
+		{Code: unix.BPF_LD | unix.BPF_B | unix.BPF_ABS, K: offset},
+		{Code: unix.BPF_JMP | unix.BPF_JEQ | unix.BPF_K, K: MaxTTL, Jf: 1},
+		{Code: unix.BPF_RET | unix.BPF_K, K: math.MaxUint16}, // Keep all its bytes.
+		{Code: unix.BPF_RET | unix.BPF_K, K: 0},              // Drop it.
+	}
+	program := unix.SockFprog{Len: uint16(len(filter)), Filter: &filter[0]}
+	if err := unix.SetsockoptSockFprog(fd, unix.SOL_SOCKET, unix.SO_ATTACH_FILTER, &program); err != nil {
+		return fmt.Errorf("filter by TTL: %w", err)
+	}
+	return nil
 }
 
 // setMD5Key sets the TCP MD5 key for a peer. An empty password removes the peer's key.
