@@ -4,36 +4,39 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"net/netip"
 	"os"
 	"sync"
+	"sync/atomic"
 	"time"
 
-	"github.com/mdlayher/ndp"
-	"golang.org/x/net/ipv6"
+	"golang.org/x/sys/unix"
 
+	"ovn-bgp-agent/dataplane/nlsock"
 	"ovn-bgp-agent/dataplane/state"
 	"ovn-bgp-agent/pkg/task"
 )
 
-const (
-	// searchInterval is the time between two advertisements until the peer is heard. It is also the
-	// pause after an error.
-	searchInterval = time.Second
-	// steadyInterval is the time between two advertisements afterwards.
-	steadyInterval = 10 * time.Second
-)
+// This file keeps an exchange of router advertisements (advertiserexchange.go) going on a device,
+// through all changes of that device.
 
-// advertiser exchanges IPv6 router advertisements on one device. That is how the two ends of an
-// unnumbered BGP session learn each other's link-local address.
-//
-// Its advertisements have a router lifetime of zero, so no one takes this host for a gateway.
+// retryInterval is the pause after an error, unless the device changes sooner.
+const retryInterval = time.Second
+
+// advertiser exchanges IPv6 router advertisements on the device of a name. That is how the two ends of
+// an unnumbered BGP session learn each other's link-local address.
 type advertiser struct {
 	device state.Device
 	// changed is called when the router or the failure has changed.
 	changed func()
 	stop    func()
+
+	// index is that of the device that had the name when it was last read, or zero.
+	index atomic.Int64
+	// touched is sent after each event about the device or its addresses.
+	touched task.Signal
+	// interrupted is set by an event that shows the device not to work. It may work again by now.
+	interrupted atomic.Bool
 
 	mu sync.Mutex
 	// router is the link-local address from which the last advertisement came.
@@ -42,29 +45,125 @@ type advertiser struct {
 	failure string
 }
 
+// identity is how this host appears on a link. An exchange lasts for as long as it stays the same.
+type identity struct {
+	index     int
+	mac       state.MAC
+	linkLocal netip.Addr
+}
+
+// errLinkDown is no failure of the advertiser. The speaker reports it for the peer.
+var errLinkDown = errors.New("the link is down")
+
 func startAdvertiser(device state.Device, changed func()) *advertiser {
-	a := &advertiser{device: device, changed: changed}
-	a.stop = task.Start(a.run)
+	a := &advertiser{device: device, changed: changed, touched: task.NewSignal()}
+	a.stop = task.Start(a.watch, a.run)
 	return a
 }
 
-// run exchanges advertisements until ctx ends, and starts anew after each error.
-func (a *advertiser) run(ctx context.Context) {
-	for {
-		err := a.serve(ctx)
-		if ctx.Err() != nil {
-			return
+// watch follows the kernel's events until ctx ends.
+func (a *advertiser) watch(ctx context.Context) {
+	listen := func() (nlsock.Source, error) { return nlsock.Listen(nlsock.Links | nlsock.Addresses) }
+	isOurName := func(name state.Device) bool { return name == a.device }
+	nlsock.Follow(ctx, listen, a.touched.Send, func(event nlsock.Message) {
+		aboutLink := event.Type == unix.RTM_NEWLINK || event.Type == unix.RTM_DELLINK
+		hasOurIndex := int64(nlsock.Ifindex(event.Data)) == a.index.Load()
+		if hasOurIndex && aboutLink && nlsock.ParseDevice(event.Data).Check() != nil {
+			a.interrupted.Store(true)
 		}
-		failure := err.Error()
-		if errors.Is(err, os.ErrPermission) {
-			failure += "; unnumbered peers need CAP_NET_RAW"
+		if hasOurIndex || (aboutLink && nlsock.IsNamed(event.Data, isOurName)) {
+			a.touched.Send()
 		}
-		a.setFailure(failure)
+	})
+}
 
-		if !task.Sleep(ctx, searchInterval) {
-			return
+// run exchanges advertisements until ctx ends. It starts anew when the device has changed, and after an
+// error.
+func (a *advertiser) run(ctx context.Context) {
+	for ctx.Err() == nil {
+		err := a.exchangeUntilChange(ctx)
+		var retry <-chan time.Time
+		switch {
+		case err == nil:
+			continue
+		case errors.Is(err, errLinkDown):
+			a.setFailure("")
+		case errors.Is(err, os.ErrPermission):
+			a.setFailure(err.Error() + "; unnumbered peers need CAP_NET_RAW")
+			retry = time.After(retryInterval)
+		default:
+			a.setFailure(err.Error())
+			retry = time.After(retryInterval)
+		}
+
+		select {
+		case <-ctx.Done():
+		case <-a.touched:
+		case <-retry:
 		}
 	}
+}
+
+// exchangeUntilChange returns nil when ctx has ended, or the device has changed.
+func (a *advertiser) exchangeUntilChange(ctx context.Context) error {
+	a.interrupted.Store(false)
+	self, err := a.readIdentity()
+	if err != nil {
+		return err
+	}
+	e, err := openExchange(self, a.setRouter)
+	if err != nil {
+		return err
+	}
+	defer e.close()
+
+	next := time.NewTimer(0)
+	defer next.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-a.touched:
+			now, _ := a.readIdentity() // The next call reports the error.
+			if now != self || a.interrupted.Load() {
+				return nil
+			}
+		case <-e.dueChanged:
+		case <-next.C:
+			if err := e.advertise(); err != nil {
+				return fmt.Errorf("send: %w", err)
+			}
+			a.setFailure("")
+		}
+		next.Reset(e.timeToNext())
+	}
+}
+
+// readIdentity reads the device. If that is no longer the same one, its router is forgotten.
+func (a *advertiser) readIdentity() (identity, error) {
+	d, err := nlsock.DeviceByName(a.device)
+	if err != nil && !errors.Is(err, nlsock.ErrNoDevice) {
+		return identity{}, err
+	}
+	if a.index.Swap(int64(d.Index)) != int64(d.Index) {
+		a.setRouter(netip.Addr{})
+	}
+	if err != nil {
+		return identity{}, err
+	}
+	if d.Check() != nil {
+		return identity{}, errLinkDown
+	}
+
+	addresses, err := d.Addresses()
+	if err != nil {
+		return identity{}, err
+	}
+	linkLocal := nlsock.LinkLocal(addresses)
+	if !linkLocal.IsValid() {
+		return identity{}, errors.New("it has no IPv6 link-local address")
+	}
+	return identity{index: d.Index, mac: d.MAC, linkLocal: linkLocal}, nil
 }
 
 func (a *advertiser) status() (router netip.Addr, failure string) {
@@ -90,105 +189,5 @@ func (a *advertiser) setFailure(failure string) {
 	a.mu.Unlock()
 	if differs {
 		a.changed()
-	}
-}
-
-// serve opens a socket on the device, and then advertises and listens in turn. It always ends with an
-// error, such as that the device has gone, or that ctx has closed the socket.
-func (a *advertiser) serve(ctx context.Context) error {
-	device, err := net.InterfaceByName(string(a.device))
-	if err != nil {
-		return err
-	}
-	conn, self, err := ndp.Listen(device, ndp.LinkLocal)
-	if err != nil {
-		return fmt.Errorf("listen on its link-local address: %w", err)
-	}
-	defer conn.Close()
-	cancelClosing := context.AfterFunc(ctx, func() { conn.Close() })
-	defer cancelClosing()
-
-	err = receiveOnlyAdvertisements(conn)
-	if err != nil {
-		return err
-	}
-
-	peerFound := false
-	for {
-		err = advertise(conn, device.HardwareAddr, !peerFound)
-		if err != nil {
-			return err
-		}
-		a.setFailure("")
-
-		interval := searchInterval
-		if peerFound {
-			interval = steadyInterval
-		}
-		heard, err := a.listen(conn, self, interval)
-		if err != nil {
-			return err
-		}
-		peerFound = peerFound || heard
-	}
-}
-
-// receiveOnlyAdvertisements has a socket deliver only router advertisements, each with its hop limit.
-func receiveOnlyAdvertisements(conn *ndp.Conn) error {
-	var filter ipv6.ICMPFilter
-	filter.SetAll(true)
-	filter.Accept(ipv6.ICMPTypeRouterAdvertisement)
-	filterErr := conn.SetICMPFilter(&filter)
-	controlErr := conn.SetControlMessage(ipv6.FlagHopLimit, true)
-	return errors.Join(filterErr, controlErr)
-}
-
-// advertise sends one router advertisement. With solicit, it also asks the peer for one.
-func advertise(conn *ndp.Conn, mac net.HardwareAddr, solicit bool) error {
-	var options []ndp.Option
-	isEthernet := len(mac) == len(state.MAC{})
-	if isEthernet {
-		options = append(options, &ndp.LinkLayerAddress{Direction: ndp.Source, Addr: mac})
-	}
-	err := conn.WriteTo(&ndp.RouterAdvertisement{Options: options}, nil, netip.IPv6LinkLocalAllNodes())
-	if err != nil || !solicit {
-		return err
-	}
-	return conn.WriteTo(&ndp.RouterSolicitation{Options: options}, nil, netip.IPv6LinkLocalAllRouters())
-}
-
-// listen notes the sender of each advertisement that arrives within a time, and reports whether any did.
-func (a *advertiser) listen(conn *ndp.Conn, self netip.Addr, duration time.Duration) (heard bool, err error) {
-	err = conn.SetReadDeadline(time.Now().Add(duration))
-	if err != nil {
-		return false, err
-	}
-	for {
-		router, err := nextRouter(conn, self)
-		if errors.Is(err, os.ErrDeadlineExceeded) {
-			return heard, nil
-		}
-		if err != nil {
-			return heard, err
-		}
-		heard = true
-		a.setRouter(router)
-	}
-}
-
-// nextRouter returns the sender of the next advertisement. It skips this host's own, and those that
-// cannot have come from this link (RFC 4861, section 6.1.2).
-func nextRouter(conn *ndp.Conn, self netip.Addr) (netip.Addr, error) {
-	for {
-		_, control, from, err := conn.ReadFrom()
-		if err != nil {
-			return netip.Addr{}, err
-		}
-		from = from.WithZone("")
-		isOwn := from == self.WithZone("")
-		isFromThisLink := from.IsLinkLocalUnicast() && control != nil && control.HopLimit == ndp.HopLimit
-		if isFromThisLink && !isOwn {
-			return from, nil
-		}
 	}
 }
