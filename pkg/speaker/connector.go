@@ -37,6 +37,8 @@ type connector struct {
 	done chan struct{}
 	// wakeDialler is sent when the schedule has changed, or the session has lost its connection.
 	wakeDialler task.Signal
+	// linkUp tells BFD of the latest state of the link.
+	linkUp chan bool
 
 	// The speaker's lock guards the fields below.
 	stopped  bool
@@ -63,6 +65,7 @@ func (s *Embedded) startConnector(sess *session, ends endpoints, settings localS
 		stop:        stop,
 		done:        make(chan struct{}),
 		wakeDialler: task.NewSignal(),
+		linkUp:      make(chan bool, 1),
 		bfdState:    bfd.Down,
 	}
 	predecessors := s.stillStopping()
@@ -146,6 +149,12 @@ func (c *connector) keepServing(ctx context.Context, action string, serve func()
 }
 
 func (c *connector) runBFD(ctx context.Context, oldSessionEnded func()) {
+	c.withLock(func() {
+		c.tellBFD(!c.session.link.down)
+		if c.session.link.disrupted {
+			oldSessionEnded() // The peer keeps no routes of ours that the end of that session could cost.
+		}
+	})
 	changed := func(event bfd.Event) {
 		c.withLock(func() { c.session.bfdChanged(c, event) })
 	}
@@ -174,15 +183,15 @@ func (c *connector) localEndpoint(port uint16) socket.Endpoint {
 }
 
 // socketOptions returns the MD5 key and the TTLs of a BGP connection.
-func (c *connector) socketOptions() socket.Options {
-	opts := socket.Options{Password: string(c.peer.Password)}
-	hops := int(max(1, c.peer.Multihop))
-	isEBGP := c.peer.RemoteAS != c.settings.as
+func socketOptions(peer config.Peer, ownAS uint32) socket.Options {
+	opts := socket.Options{Password: string(peer.Password)}
+	hops := int(max(1, peer.Multihop))
+	isEBGP := peer.RemoteAS != ownAS
 	switch {
-	case c.peer.TTLSecurity:
+	case peer.TTLSecurity:
 		// Both ends send the highest TTL, and accept only what has lost no more than it may (RFC 5082).
 		opts.MinTTL = socket.MaxTTL + 1 - hops
-	case c.peer.Multihop > 0 || isEBGP:
+	case peer.Multihop > 0 || isEBGP:
 		opts.TTL = hops
 	}
 	return opts
@@ -209,7 +218,7 @@ func (c *connector) listen(ctx context.Context) {
 
 	at := c.localEndpoint(c.settings.listenPort)
 	c.keepServing(ctx, "accept connections", func() error {
-		return c.speaker.listeners.Serve(ctx, at, c.remote.Addr(), c.socketOptions(), accept)
+		return c.speaker.listeners.Serve(ctx, at, c.remote.Addr(), socketOptions(c.peer, c.settings.as), accept)
 	})
 }
 
@@ -225,7 +234,10 @@ func (c *connector) runConnection(ctx, openCtx context.Context, tcp net.Conn, ou
 		HoldTime:    c.peer.HoldTime,
 		RestartTime: c.settings.restartTime,
 	}
-	c.withLock(func() { local.Restarting = c.speaker.isRestarting(c.session) })
+	c.withLock(func() {
+		local.PeerAS = c.session.peer.RemoteAS // A reload can change this without a new connector.
+		local.Restarting = c.speaker.isRestarting(c.session)
+	})
 
 	conn, err := bgp.Open(openCtx, tcp, local)
 	if err != nil {

@@ -115,7 +115,7 @@ func (c *connector) keepDialling(ctx context.Context) {
 // connection has ended.
 func (c *connector) dial(ctx, dialCtx context.Context) {
 	started := time.Now()
-	tcp, err := socket.Dial(dialCtx, "tcp", c.localEndpoint(0), c.remote, c.socketOptions())
+	tcp, err := socket.Dial(dialCtx, "tcp", c.localEndpoint(0), c.remote, socketOptions(c.peer, c.settings.as))
 	if err == nil {
 		c.runConnection(ctx, ctx, tcp, true)
 		return

@@ -116,11 +116,7 @@ func (s *Embedded) Peering(seen state.Observed) state.Peering {
 		if sess.peer.Interface != "" {
 			unnumbered = append(unnumbered, sess.peer.Interface)
 		}
-		router := seen.Routers[sess.peer.Interface]
-		if router.IsValid() && router != sess.discovered {
-			sess.discovered = router
-			s.locateSoon()
-		}
+		s.setDiscovered(sess, seen.Routers[sess.peer.Interface])
 	}
 
 	s.publish()

@@ -2,7 +2,6 @@ package speaker
 
 import (
 	"context"
-	"fmt"
 	"net/netip"
 	"slices"
 	"sync"
@@ -28,9 +27,9 @@ type hostWatcher struct {
 	asked, earlier interests
 	// changed is set by an event that matters, until the next round begins.
 	changed bool
-	// failed has the watched devices that have stopped working since the last round began, by index, with
-	// the reason. They may work again by now.
-	failed map[int]error
+	// failed has the watched devices that have stopped working since the last round began, by index. They
+	// may work again by now.
+	failed map[int]bool
 }
 
 // interests is a set of things to watch.
@@ -70,9 +69,9 @@ func (w *hostWatcher) note(event nlsock.Message) (matters bool) {
 		return true
 	}
 	// The kernel sets a device down, with an event of its own, before it deletes it or gives it to a VRF.
-	d := parseDevice(event.Data)
-	if err := d.check(); err != nil {
-		put(&w.failed, d.index, err)
+	d := nlsock.ParseDevice(event.Data)
+	if d.Check() != nil {
+		addTo(&w.failed, d.Index)
 	}
 	return true
 }
@@ -82,7 +81,8 @@ func (in *interests) include(event nlsock.Message) bool {
 	data := event.Data
 	switch event.Type {
 	case unix.RTM_NEWLINK, unix.RTM_DELLINK:
-		return in.indexes[nlsock.Ifindex(data)] || in.includeName(data.From(unix.SizeofIfInfomsg))
+		hasName := func(name state.Device) bool { return in.names[name] }
+		return in.indexes[nlsock.Ifindex(data)] || nlsock.IsNamed(data, hasName)
 	case unix.RTM_NEWADDR, unix.RTM_DELADDR:
 		return in.indexes[nlsock.Ifindex(data)]
 	case unix.RTM_NEWROUTE, unix.RTM_DELROUTE, unix.RTM_NEWRULE, unix.RTM_DELRULE:
@@ -95,16 +95,6 @@ func (in *interests) include(event nlsock.Message) bool {
 	return false
 }
 
-// includeName reports whether the set has a device's name, or one of its alternative names.
-func (in *interests) includeName(attrs nlsock.Bytes) bool {
-	for _, altName := range attrs.Attr(unix.IFLA_PROP_LIST).Attrs() {
-		if in.names[state.Device(altName.String())] {
-			return true
-		}
-	}
-	return in.names[state.Device(attrs.Attr(unix.IFLA_IFNAME).String())]
-}
-
 // hasChanged reports whether a watched thing may have changed since the last round began.
 func (w *hostWatcher) hasChanged() bool {
 	w.mu.Lock()
@@ -113,7 +103,7 @@ func (w *hostWatcher) hasChanged() bool {
 }
 
 // beginRound returns the devices that have stopped working since the last round began, if only for a moment.
-func (w *hostWatcher) beginRound() (failed map[int]error) {
+func (w *hostWatcher) beginRound() (failed map[int]bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	failed = w.failed
@@ -143,39 +133,34 @@ func (w *hostWatcher) watchAddress(addr netip.Addr) {
 }
 
 // deviceByIndex reads a device, and watches it and its addresses.
-func (w *hostWatcher) deviceByIndex(index int) (device, error) {
+func (w *hostWatcher) deviceByIndex(index int) (nlsock.Device, error) {
 	w.mu.Lock()
-	put(&w.asked.indexes, index, true)
+	addTo(&w.asked.indexes, index)
 	w.mu.Unlock()
-
-	d, err := readDevice(index, "")
-	if err != nil {
-		return device{}, describeDeviceError(fmt.Sprint("device ", index), err)
-	}
-	return d, nil
+	return nlsock.DeviceByIndex(index)
 }
 
 // deviceByName reads a device, and watches it and its addresses. It also watches for any other device
 // that takes the name.
-func (w *hostWatcher) deviceByName(name state.Device) (device, error) {
+func (w *hostWatcher) deviceByName(name state.Device) (nlsock.Device, error) {
 	w.mu.Lock()
-	put(&w.asked.names, name, true)
+	addTo(&w.asked.names, name)
 	w.mu.Unlock()
 
-	d, err := readDevice(0, name)
+	d, err := nlsock.DeviceByName(name)
 	if err != nil {
-		return device{}, describeDeviceError(string(name), err)
+		return d, err
 	}
 	w.mu.Lock()
-	put(&w.asked.indexes, d.index, true)
+	addTo(&w.asked.indexes, d.Index)
 	w.mu.Unlock()
 	return d, nil
 }
 
-// put adds an entry to a map that may still be nil.
-func put[K comparable, V any](m *map[K]V, key K, value V) {
-	if *m == nil {
-		*m = map[K]V{}
+// addTo adds a key to a set that may still be nil.
+func addTo[K comparable](set *map[K]bool, key K) {
+	if *set == nil {
+		*set = map[K]bool{}
 	}
-	(*m)[key] = value
+	(*set)[key] = true
 }

@@ -7,10 +7,12 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"slices"
 
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
 
+	"ovn-bgp-agent/dataplane/nlsock"
 	"ovn-bgp-agent/dataplane/state"
 	"ovn-bgp-agent/pkg/config"
 	"ovn-bgp-agent/pkg/speaker/bgp"
@@ -38,42 +40,88 @@ type location struct {
 	// ownAddresses has the local address of the connection and, if the same device has one, an address
 	// of the other family. They are the next hops of the routes that are sent to the peer.
 	ownAddresses bgp.PerFamily[netip.Addr]
+	way          way
+}
+
+// way is the first step of the packets to a peer. When it changes, an attempt that has failed may succeed.
+type way struct {
+	// gateway is unset for a peer on the link.
+	gateway   netip.Addr
+	linkIndex int
+	mac       state.MAC
+	works     bool
+}
+
+func wayOver(link nlsock.Device, gateway netip.Addr) way {
+	return way{gateway: gateway, linkIndex: link.Index, mac: link.MAC, works: link.Check() == nil}
 }
 
 // locate returns the locations of a peer, and watches all that they depend on. For an unnumbered peer,
 // discovered is the address from which it has sent a router advertisement, if it has.
-func (w *hostWatcher) locate(peer config.Peer, discovered netip.Addr) ([]location, error) {
-	if peer.Interface == "" {
-		at, err := w.locateByAddress(peer)
-		if err != nil {
-			return nil, err
-		}
-		return []location{at}, nil
+//
+// inUse is nil, or the connector that has the session's connection. Its local address is kept for as long
+// as it can be, even if the kernel would now choose another.
+func (w *hostWatcher) locate(peer config.Peer, discovered netip.Addr, inUse *connector) ([]location, error) {
+	var connected endpoints
+	if inUse != nil {
+		connected = inUse.endpoints
+	}
+	if peer.Interface != "" {
+		return w.locateByInterface(peer, discovered, connected)
 	}
 
+	keepingAddress := peer
+	keepingAddress.LocalAddress = cmp.Or(peer.LocalAddress, connected.local)
+	at, err := w.locateByAddress(keepingAddress)
+	if err != nil && keepingAddress.LocalAddress != peer.LocalAddress {
+		at, err = w.locateByAddress(peer)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return []location{at}, nil
+}
+
+// locateByInterface returns the locations of a peer that is configured by its interface. connected has the
+// ends of the session's connection, if it has one.
+func (w *hostWatcher) locateByInterface(
+	peer config.Peer, discovered netip.Addr, connected endpoints,
+) ([]location, error) {
 	link, err := w.deviceByName(peer.Interface)
 	if err != nil {
 		return nil, err
 	}
-	addresses, err := readAddresses(link)
+	addresses, err := link.Addresses()
 	if err != nil {
 		return nil, err
 	}
+	if i := indexOfAddress(addresses, connected.local); i > 0 {
+		addresses[0], addresses[i] = addresses[i], addresses[0] // The first suitable address is taken.
+	}
+	if connected.remote.Addr().Is6() && connected.linkIndex == link.Index {
+		discovered = cmp.Or(discovered, connected.remote.Addr())
+	}
+
 	locations, err := locateOnLink(peer, discovered, addresses)
 	for i := range locations {
-		locations[i].linkIndex = link.index
-		locations[i].vrfIndex = w.vrfOf(link).index
+		locations[i].linkIndex = link.Index
+		locations[i].vrfIndex = w.vrfOf(link).Index
+		locations[i].way = wayOver(link, netip.Addr{})
 	}
 	return locations, err
 }
 
+func indexOfAddress(addresses []nlsock.Address, addr netip.Addr) int {
+	return slices.IndexFunc(addresses, func(a nlsock.Address) bool { return a.Addr() == addr })
+}
+
 // vrfOf returns the VRF that a device is, or is in. Without one, it returns the zero device.
-func (w *hostWatcher) vrfOf(d device) device {
-	if d.vrfTable == 0 && d.master != 0 {
-		d, _ = w.deviceByIndex(d.master) // If the master has just gone, an event follows.
+func (w *hostWatcher) vrfOf(d nlsock.Device) nlsock.Device {
+	if d.VRFTable == 0 && d.Master != 0 {
+		d, _ = w.deviceByIndex(d.Master) // If the master has just gone, an event follows.
 	}
-	if d.vrfTable == 0 {
-		return device{}
+	if d.VRFTable == 0 {
+		return nlsock.Device{}
 	}
 	return d
 }
@@ -90,7 +138,7 @@ func (w *hostWatcher) locateByAddress(peer config.Peer) (at location, err error)
 		if err != nil {
 			return location{}, err
 		}
-		at.vrfIndex = vrf.index
+		at.vrfIndex = vrf.Index
 	}
 
 	at.local, err = sourceAddress(peer)
@@ -107,25 +155,47 @@ func (w *hostWatcher) locateByAddress(peer config.Peer) (at location, err error)
 	if err != nil {
 		return location{}, err
 	}
-	if route.Gw == nil && route.Via == nil {
+	gateway := addrOf(route.Gw)
+	if via, ok := route.Via.(*netlink.Via); ok {
+		gateway = addrOf(via.Addr)
+	}
+	at.way = wayOver(link, gateway)
+	if !gateway.IsValid() {
 		at.onLink = true
-		at.device = link.name
-		at.linkIndex = link.index
+		at.device = link.Name
+		at.linkIndex = link.Index
 	}
 
-	addresses, err := w.addressesBeside(at.local, link, at.vrfIndex)
+	addresses, err := link.Addresses()
+	if err == nil && indexOfAddress(addresses, at.local) < 0 {
+		if !peer.LocalAddress.IsValid() && slices.ContainsFunc(addresses, awaitedFor(peer)) {
+			return location{}, fmt.Errorf("the address of %s has not passed duplicate address detection", link.Name)
+		}
+		addresses, err = w.addressesBeside(at.local, at.vrfIndex)
+	}
 	at.ownAddresses = withOtherFamily(at.local, addresses)
 	return at, err
 }
 
-// addressesBeside returns the addresses of the device that has source. That is usually link, the device
-// towards the peer. It returns none if no device has the address.
-func (w *hostWatcher) addressesBeside(source netip.Addr, link device, vrfIndex int) ([]deviceAddress, error) {
-	addresses, err := readAddresses(link)
-	if err != nil || containsAddress(addresses, source) {
-		return addresses, err
-	}
+// awaitedFor returns a test for an address that the kernel will choose towards a peer, once the address is
+// no longer tentative. Until then the kernel chooses one of another device, which the peer does not expect.
+func awaitedFor(peer config.Peer) func(nlsock.Address) bool {
+	return func(a nlsock.Address) bool { return a.IsTentative() && a.Contains(peer.Address.Addr()) }
+}
 
+// hasHostRoute reports whether the kernel's route to an address is for that address alone.
+func hasHostRoute(addr netip.Addr, vrfIndex int) bool {
+	options := &netlink.RouteGetOptions{OifIndex: vrfIndex, FIBMatch: true}
+	routes, _ := netlink.RouteGetWithOptions(addr.AsSlice(), options)
+	if len(routes) == 0 || routes[0].Dst == nil {
+		return false
+	}
+	length, bits := routes[0].Dst.Mask.Size()
+	return length == bits
+}
+
+// addressesBeside returns the addresses of the device that has source, or none if no device has it.
+func (w *hostWatcher) addressesBeside(source netip.Addr, vrfIndex int) ([]nlsock.Address, error) {
 	w.watchAddress(source)
 	options := &netlink.RouteGetOptions{OifIndex: vrfIndex, FIBMatch: true}
 	routes, _ := netlink.RouteGetWithOptions(source.AsSlice(), options)
@@ -136,7 +206,7 @@ func (w *hostWatcher) addressesBeside(source netip.Addr, link device, vrfIndex i
 	if err != nil {
 		return nil, err
 	}
-	return readAddresses(home)
+	return home.Addresses()
 }
 
 // locateOnLink returns the locations of a peer that is configured by its interface. addresses are this
@@ -144,7 +214,7 @@ func (w *hostWatcher) addressesBeside(source netip.Addr, link device, vrfIndex i
 //
 // There can be two locations. If the link has a /30 or a /31, FRR listens on its address in that subnet
 // and not on its link-local address, unless it is configured with "v6only".
-func locateOnLink(peer config.Peer, discovered netip.Addr, addresses []deviceAddress) ([]location, error) {
+func locateOnLink(peer config.Peer, discovered netip.Addr, addresses []nlsock.Address) ([]location, error) {
 	newLocation := func(local, remote netip.Addr) location {
 		return location{
 			endpoints: endpoints{
@@ -156,7 +226,7 @@ func locateOnLink(peer config.Peer, discovered netip.Addr, addresses []deviceAdd
 			ownAddresses: withOtherFamily(local, addresses),
 		}
 	}
-	linkLocal := linkLocalAddress(addresses)
+	linkLocal := nlsock.LinkLocal(addresses)
 
 	var locations []location
 	local, remote := pointToPointAddresses(addresses)
@@ -176,21 +246,9 @@ func locateOnLink(peer config.Peer, discovered netip.Addr, addresses []deviceAdd
 	return locations, nil
 }
 
-// linkLocalAddress returns the first IPv6 link-local address that has passed duplicate address
-// detection, or the zero Addr.
-func linkLocalAddress(addresses []deviceAddress) netip.Addr {
-	for _, a := range addresses {
-		addr := a.Addr()
-		if addr.Is6() && addr.IsLinkLocalUnicast() && a.flags&unix.IFA_F_TENTATIVE == 0 {
-			return addr
-		}
-	}
-	return netip.Addr{}
-}
-
 // pointToPointAddresses returns the first IPv4 address that is in a /30 or a /31, and the other host
 // address of that subnet. If there is none, both are the zero Addr.
-func pointToPointAddresses(addresses []deviceAddress) (local, remote netip.Addr) {
+func pointToPointAddresses(addresses []nlsock.Address) (local, remote netip.Addr) {
 	for _, a := range addresses {
 		addr := a.Addr()
 		bits := a.Bits()
@@ -224,14 +282,14 @@ func sourceAddress(peer config.Peer) (netip.Addr, error) {
 
 // withOtherFamily returns source, and a global address of the other family among those of its device. It
 // takes the lowest permanent address, so that the choice is the same after a restart.
-func withOtherFamily(source netip.Addr, addresses []deviceAddress) bgp.PerFamily[netip.Addr] {
+func withOtherFamily(source netip.Addr, addresses []nlsock.Address) bgp.PerFamily[netip.Addr] {
 	const notPermanent = unix.IFA_F_TEMPORARY | unix.IFA_F_DEPRECATED | unix.IFA_F_DADFAILED
 	var own bgp.PerFamily[netip.Addr]
 	*own.Of(source) = source
 
 	for _, a := range addresses {
 		addr := a.Addr()
-		usable := addr.IsGlobalUnicast() && a.flags&notPermanent == 0
+		usable := addr.IsGlobalUnicast() && a.Flags&notPermanent == 0
 		if addr.Is4() == source.Is4() || !usable {
 			continue
 		}
@@ -243,10 +301,10 @@ func withOtherFamily(source netip.Addr, addresses []deviceAddress) bgp.PerFamily
 	return own
 }
 
-// findLocation returns the location with the given endpoints, if the session still has it.
+// findLocation returns the location with the same two addresses as ends, if the session still has it.
 func (sess *session) findLocation(ends endpoints) (location, bool) {
 	for _, at := range sess.locations {
-		if at.endpoints == ends {
+		if at.local == ends.local && at.remote == ends.remote {
 			return at, true
 		}
 	}

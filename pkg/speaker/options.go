@@ -70,26 +70,6 @@ func sameAddress(a, b config.Peer) bool {
 	return a.Address == b.Address && a.Interface == b.Interface && a.VRF == b.VRF
 }
 
-// sameSession reports whether the peer would take a session with the settings b for the continuation
-// of one with the settings a.
-func sameSession(a, b config.Peer) bool {
-	// A RemoteAS of zero matches any external AS.
-	sameAS := a.RemoteAS == b.RemoteAS || a.RemoteAS == 0 || b.RemoteAS == 0
-	return sameAddress(a, b) && a.LocalAddress == b.LocalAddress && sameAS
-}
-
-// sameConnection compares the settings of a peer that cannot change without a new connection.
-func sameConnection(a, b config.Peer) bool {
-	return a.RemoteAS == b.RemoteAS &&
-		a.Password == b.Password &&
-		a.TTLSecurity == b.TTLSecurity &&
-		a.Multihop == b.Multihop &&
-		a.Passive == b.Passive &&
-		a.HoldTime == b.HoldTime &&
-		a.KeepaliveTime == b.KeepaliveTime &&
-		a.BFD == b.BFD
-}
-
 // localSettings are the settings of this end that all sessions share. A change of any of them needs new
 // connections.
 type localSettings struct {
@@ -116,49 +96,4 @@ func (l localSettings) ownStaleTime() bgp.PerFamily[time.Duration] {
 	const withoutGracefulRestart = 2 * time.Minute
 	staleTime := cmp.Or(l.restartTime, withoutGracefulRestart)
 	return bgp.PerFamily[time.Duration]{V4: staleTime, V6: staleTime}
-}
-
-// Reconfigure applies new options, except Log and Changed. A session whose settings are the same goes
-// on undisturbed. A peer that is no longer configured is told to drop our routes. After an error,
-// nothing has changed.
-func (s *Embedded) Reconfigure(opts Options) error {
-	if err := opts.check(); err != nil {
-		return err
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.closed {
-		return ErrClosed
-	}
-
-	oldLocal := s.localSettings()
-	unmatched := s.sessions
-	s.opts = opts
-	s.sessions = nil
-	localChanged := s.localSettings() != oldLocal
-
-	for _, peer := range opts.Peers {
-		i := slices.IndexFunc(unmatched, func(sess *session) bool { return sameSession(sess.peer, peer) })
-		if i < 0 || opts.AS != oldLocal.as {
-			s.sessions = append(s.sessions, &session{peer: peer})
-			continue
-		}
-		sess := unmatched[i]
-		unmatched = slices.Delete(unmatched, i, i+1)
-		s.sessions = append(s.sessions, sess)
-
-		needsNewConnection := sess.reconfigure(peer)
-		if needsNewConnection || localChanged {
-			s.suspend(sess)
-		}
-	}
-
-	for _, removed := range unmatched {
-		s.stopAllConnectors(removed, bgp.Deconfigured)
-		s.dirty = append(s.dirty, removed.ribIn.dirty...)
-		s.markAllDirty(removed)
-	}
-	s.updateHostRoutes()
-	s.publish()
-	return nil
 }

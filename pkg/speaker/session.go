@@ -2,7 +2,6 @@ package speaker
 
 import (
 	"net/netip"
-	"slices"
 	"time"
 
 	"ovn-bgp-agent/dataplane/state"
@@ -23,8 +22,9 @@ type session struct {
 	discovered netip.Addr
 	// locations has one entry for each address at which the peer may be.
 	locations []location
-	// locateErr says why the locations could not be refreshed.
+	// locateErr says why the peer is out of reach, and the locations may be out of date.
 	locateErr error
+	link      sessionLink
 	// vrfShadowsExposed is set if a route in the peer's VRF takes the packets for the exposed addresses.
 	vrfShadowsExposed bool
 
@@ -143,13 +143,12 @@ func (sess *session) communities() state.Attributes {
 	return communities.Attributes()
 }
 
-// reconfigure replaces the peer's settings, and reports whether they need a new connection.
+// reconfigure replaces the peer's settings, and reports whether its import filter needs a new connection.
 func (sess *session) reconfigure(peer config.Peer) (needsNewConnection bool) {
 	old := sess.peer
 	sess.peer = peer
-	needsNewConnection = !sameConnection(old, peer)
-	if slices.Equal(old.Import, peer.Import) {
-		return needsNewConnection
+	if sameImports(old.Import, peer.Import) {
+		return false
 	}
 
 	// Routes that the old import filter rejected were not stored, so the peer has to send its routes
@@ -157,8 +156,8 @@ func (sess *session) reconfigure(peer config.Peer) (needsNewConnection bool) {
 	sess.ribIn.filter(sess.imports)
 	conn := sess.established()
 	if conn == nil {
-		return needsNewConnection
+		return false
 	}
 	conn.pending.requestRefresh = true
-	return needsNewConnection || !conn.Peer.RouteRefresh
+	return !conn.Peer.RouteRefresh
 }

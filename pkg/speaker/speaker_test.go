@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"ovn-bgp-agent/dataplane/nlsock"
 	"ovn-bgp-agent/dataplane/state"
 	"ovn-bgp-agent/pkg/config"
 )
@@ -50,14 +51,14 @@ func TestClosed(t *testing.T) {
 }
 
 func TestNextHopOfTheOtherFamily(t *testing.T) {
-	on := func(addr string, flags uint8) deviceAddress {
-		return deviceAddress{Prefix: state.HostPrefix(netip.MustParseAddr(addr)), flags: flags}
+	on := func(addr string, flags uint8) nlsock.Address {
+		return nlsock.Address{Prefix: state.HostPrefix(netip.MustParseAddr(addr)), Flags: flags}
 	}
-	dualStack := []deviceAddress{
+	dualStack := []nlsock.Address{
 		on("192.0.2.9", 0), on("192.0.2.8", 0), on("fe80::1", 0), on("2001:db8::9", 0), on("2001:db8::8", 0),
 		on("2001:db8::1", unix.IFA_F_TEMPORARY), on("2001:db8::2", unix.IFA_F_DADFAILED),
 	}
-	beside := map[string][]deviceAddress{
+	beside := map[string][]nlsock.Address{
 		"192.0.2.9": dualStack, "2001:db8::9": dualStack, "198.51.100.2": {on("198.51.100.2", 0), on("fe80::2", 0)},
 	}
 	for source, want := range map[string]string{
@@ -88,9 +89,9 @@ func TestLocationsOfAPeerOnALink(t *testing.T) {
 		{"192.0.2.7/31", netip.Addr{}, "192.0.2.7>192.0.2.6 "},
 		{"192.0.2.7/24", discovered, "up0 has no IPv6 link-local address"},
 	} {
-		var own []deviceAddress
+		var own []nlsock.Address
 		for text := range strings.FieldsSeq(tt.own) {
-			own = append(own, deviceAddress{Prefix: netip.MustParsePrefix(text)})
+			own = append(own, nlsock.Address{Prefix: netip.MustParsePrefix(text)})
 		}
 		locations, err := locateOnLink(config.Peer{Interface: "up0"}, tt.discovered, own)
 		got := ""

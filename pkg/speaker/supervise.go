@@ -51,14 +51,22 @@ func (s *Embedded) supervise(ctx context.Context) {
 }
 
 func (s *Embedded) superviseOnce(now time.Time) {
-	if s.host.hasChanged() || now.Sub(s.lastLocated) >= relocateInterval {
+	connectionChanged := func(sess *session) bool { return sess.link.locatedFor != sess.connectorInUse() }
+	changed := s.host.hasChanged() || slices.ContainsFunc(s.sessions, connectionChanged)
+	if changed || now.Sub(s.lastLocated) >= relocateInterval {
 		s.lastLocated = now
 		s.locatePeers()
 	}
 	mayConnect := s.exposed != nil || now.After(s.connectDeadline)
 	for _, sess := range s.sessions {
+		sess.dropReplacedPeer()
 		if mayConnect {
 			s.syncConnectors(sess)
+		}
+		if sess.locateErr != nil {
+			sess.holdDialling(now)
+		} else if sess.established() != nil {
+			sess.link.disrupted = false
 		}
 		sess.ribIn.expireStale(now)
 	}
@@ -85,35 +93,26 @@ func (s *Embedded) locateSoon() {
 // locatePeers reads from the kernel how each peer is reached. If that fails for a peer, the peer keeps
 // its last locations.
 func (s *Embedded) locatePeers() {
-	s.host.beginRound()
+	failed := s.host.beginRound()
 	defer s.host.endRound()
 	for _, sess := range s.sessions {
 		sess.refreshStaticHops()
 		sess.vrfShadowsExposed = s.vrfShadowsExposed(sess.peer)
-
-		locations, err := s.host.locate(sess.peer, sess.discovered)
-		sess.locateErr = err
-		if err != nil {
-			continue
-		}
-		if !slices.Equal(locations, sess.locations) {
-			sess.locations = locations
-			s.wakeSenders() // The next hops of our routes may have changed.
-		}
-		if !s.derivedRouterID.IsValid() && hasIPv4Address(sess.peer) {
-			s.derivedRouterID = locations[0].local
-		}
+		s.locatePeer(sess, failed)
 	}
 }
 
 // syncConnectors gives a session one connector for each of its locations. A connector whose location is
 // gone is stopped, unless it has the session's connection.
 func (s *Embedded) syncConnectors(sess *session) {
-	s.stopConnectors(sess, errSuspended, func(c *connector) bool {
-		hasConnection := sess.conn != nil && sess.conn.connector == c
-		_, hasLocation := sess.findLocation(c.endpoints)
-		return !hasConnection && !hasLocation
-	})
+	isObsolete := func(c *connector) bool {
+		at, _ := sess.findLocation(c.endpoints)
+		return c != sess.connectorInUse() && at.endpoints != c.endpoints
+	}
+	if slices.ContainsFunc(sess.connectors, isObsolete) {
+		sess.closeSevered()
+		s.stopConnectors(sess, errSuspended, isObsolete)
+	}
 
 	settings := s.localSettings()
 	if !settings.routerID.IsValid() {
@@ -147,9 +146,13 @@ func (s *Embedded) stopAllConnectors(sess *session, cause error) {
 
 // suspend ends a session's connection as a graceful restart would, so that each end keeps the other's
 // routes. Unless the speaker is closed, supervise then starts new connectors.
-func (s *Embedded) suspend(sess *session) {
+func (s *Embedded) suspend(sess *session) { s.endConnections(sess, errSuspended) }
+
+// endConnections stops a session's connectors with a cause, and keeps the peer's routes as stale.
+func (s *Embedded) endConnections(sess *session, cause error) {
+	sess.closeSevered()
 	sess.interrupt(s.localSettings().ownStaleTime(), time.Now())
-	s.stopAllConnectors(sess, errSuspended)
+	s.stopAllConnectors(sess, cause)
 }
 
 // stillStopping returns the done channels of the stopped connectors that have not ended yet.

@@ -21,17 +21,17 @@ func (s *Embedded) vrfShadowsExposed(peer config.Peer) bool {
 	}
 	d, _ := s.host.deviceByName(name) // A device that is missing is in no VRF.
 	vrf := s.host.vrfOf(d)
-	if vrf.index == 0 || !s.chooseSample() {
+	if vrf.Index == 0 || !s.chooseSample() {
 		return false
 	}
 
 	s.host.watchAddress(s.sample.Addr())
-	options := &netlink.RouteGetOptions{OifIndex: vrf.index, FIBMatch: true}
+	options := &netlink.RouteGetOptions{OifIndex: vrf.Index, FIBMatch: true}
 	routes, err := netlink.RouteGetWithOptions(s.sample.Addr().AsSlice(), options)
 	if errors.Is(err, unix.EHOSTUNREACH) {
 		return true
 	}
-	return len(routes) > 0 && routes[0].Table == int(vrf.vrfTable)
+	return len(routes) > 0 && routes[0].Table == int(vrf.VRFTable)
 }
 
 // chooseSample makes s.sample an exposed prefix whose route is via this host, and reports whether there

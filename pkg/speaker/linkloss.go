@@ -1,0 +1,262 @@
+package speaker
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+	"time"
+
+	"ovn-bgp-agent/dataplane/nlsock"
+	"ovn-bgp-agent/dataplane/state"
+	"ovn-bgp-agent/pkg/speaker/bgp"
+	"ovn-bgp-agent/pkg/speaker/socket"
+)
+
+// This file says what becomes of a session when its link, or an address at either end, changes.
+//
+// As in FRR, a session that cannot use another link ends with its own. Any other session goes on while
+// the peer is out of reach, until its hold time runs out or BFD fails.
+
+// These end a connection without a NOTIFICATION.
+var (
+	errLinkFailed   = errors.New("the link has failed")
+	errPeerReplaced = errors.New("the peer no longer answers, and another has advertised itself")
+)
+
+// sessionLink is what a session knows of the link to its peer.
+type sessionLink struct {
+	// name and index are those of the device on which the peer was last located. They are unset for a peer
+	// behind a gateway. index is zero while no device has the name.
+	name  state.Device
+	index int
+	// down is set while that device is missing, is down or has no carrier.
+	down bool
+	// severed has the connections that the session has given up with its link. They are closed when the
+	// link is back, so that the peer hears of it at once, and not with TCP's next retransmission.
+	severed []*connection
+	// disrupted is set from a failure of the link, or a change of its addresses, until the session is
+	// established again. There is no graceful restart to protect meanwhile.
+	disrupted bool
+	// locatedFor is the connector that had the session's connection when the peer was last located, or nil.
+	locatedFor *connector
+}
+
+// connectorInUse returns the connector that has the session's connection, or nil.
+func (sess *session) connectorInUse() *connector {
+	if sess.conn == nil {
+		return nil
+	}
+	return sess.conn.connector
+}
+
+// isTiedToLink reports whether a session's packets cannot pass a router.
+func (s *Embedded) isTiedToLink(sess *session) bool {
+	opts := socketOptions(sess.peer, s.opts.AS)
+	return sess.peer.Interface != "" || opts.TTL == 1 || opts.MinTTL == socket.MaxTTL
+}
+
+// locatePeer reads how a peer is reached, and has its session follow. failed has the devices that have
+// stopped working since the last call, if only for a moment.
+func (s *Embedded) locatePeer(sess *session, failed map[int]bool) {
+	wasOutOfReach := sess.locateErr != nil
+	oldWays := waysOf(sess.locations)
+	sess.link.locatedFor = sess.connectorInUse()
+
+	locations, err := s.host.locate(sess.peer, sess.discovered, sess.link.locatedFor)
+	if err == nil && s.hasLeftItsLink(sess, locations) {
+		err = fmt.Errorf("%s no longer has an address in the peer's subnet", sess.link.name)
+	}
+	if err == nil {
+		s.setLocations(sess, locations)
+	}
+
+	interrupted, linkErr := s.readLink(sess, failed)
+	if interrupted && s.isTiedToLink(sess) {
+		sess.sever()
+	}
+	sess.locateErr = cmp.Or(linkErr, err)
+	sess.setLinkDown(linkErr != nil)
+	sess.link.disrupted = sess.link.disrupted || interrupted || sess.locateErr != nil
+	if sess.locateErr != nil {
+		return
+	}
+
+	s.renewOutdatedConnection(sess)
+	if wasOutOfReach || interrupted || !slices.Equal(oldWays, waysOf(sess.locations)) {
+		sess.tryAtOnce()
+	}
+}
+
+func waysOf(locations []location) (ways []way) {
+	for _, at := range locations {
+		ways = append(ways, at.way)
+	}
+	return ways
+}
+
+// hasLeftItsLink reports whether a peer that was on a link, and cannot be behind a router, is now located
+// behind one. The kernel has then fallen back on some wider route, such as another peer's default route.
+func (s *Embedded) hasLeftItsLink(sess *session, locations []location) bool {
+	if sess.link.name == "" || !s.isTiedToLink(sess) || len(locations) == 0 || locations[0].onLink {
+		return false
+	}
+	return !hasHostRoute(sess.peer.Address.Addr(), locations[0].vrfIndex)
+}
+
+func (s *Embedded) setLocations(sess *session, locations []location) {
+	if !slices.Equal(locations, sess.locations) {
+		sess.locations = locations
+		s.wakeSenders() // The next hops of our routes may have changed.
+	}
+	if sess.peer.Interface == "" {
+		sess.link.name = locations[0].device
+	}
+	if !s.derivedRouterID.IsValid() && hasIPv4Address(sess.peer) {
+		s.derivedRouterID = locations[0].local
+	}
+}
+
+// readLink says why a session's link does not work, and whether the link has been interrupted since the
+// last call. It drops the locations on a device that is gone.
+func (s *Embedded) readLink(sess *session, failed map[int]bool) (interrupted bool, linkErr error) {
+	oldIndex := sess.link.index
+	interrupted = failed[oldIndex]
+	sess.link.name = cmp.Or(sess.peer.Interface, sess.link.name)
+	if sess.link.name == "" {
+		sess.link.index = 0
+		return interrupted, nil
+	}
+
+	link, err := s.host.deviceByName(sess.link.name)
+	if err != nil && !errors.Is(err, nlsock.ErrNoDevice) {
+		return interrupted, nil // A failed read says nothing about the link.
+	}
+	sess.link.index = link.Index
+	if oldIndex != 0 && oldIndex != link.Index && sess.peer.Interface != "" {
+		interrupted = true
+	}
+	sess.locations = slices.DeleteFunc(sess.locations, func(at location) bool { return at.linkIndex != link.Index })
+	linkErr = cmp.Or(err, link.Check())
+	return interrupted || linkErr != nil, linkErr
+}
+
+// sever takes the connections from a session whose link has failed, and drops all its routes.
+func (sess *session) sever() {
+	for _, conn := range []*connection{sess.conn, sess.challenger} {
+		if conn != nil {
+			sess.link.severed = append(sess.link.severed, conn)
+		}
+	}
+	sess.conn = nil
+	sess.challenger = nil
+	sess.restart = restartState{ownOver: sess.restart.ownOver}
+	sess.ribIn.markStale(time.Now(), noStaleTime)
+}
+
+// closeSevered closes the connections that sever has taken.
+func (sess *session) closeSevered() {
+	for _, conn := range sess.link.severed {
+		conn.end(errLinkFailed)
+	}
+	sess.link.severed = nil
+}
+
+// setLinkDown keeps BFD silent while the link is down. A packet would leave an unresolved neighbour
+// behind, and the kernel takes up to a second to try that again.
+func (sess *session) setLinkDown(down bool) {
+	if sess.link.down != down {
+		sess.link.down = down
+		for _, c := range sess.connectors {
+			c.tellBFD(!down)
+		}
+	}
+}
+
+// tellBFD replaces whatever BFD has not yet read of the link's state.
+func (c *connector) tellBFD(linkUp bool) {
+	select {
+	case <-c.linkUp:
+	default:
+	}
+	c.linkUp <- linkUp
+}
+
+// holdDialling keeps the connectors from dialling a peer that is out of reach. supervise calls it in each
+// round, until tryAtOnce ends the pause.
+func (sess *session) holdDialling(now time.Time) {
+	for _, c := range sess.connectors {
+		c.abortDial()
+		c.schedule.due = now.Add(2 * relocateInterval)
+	}
+}
+
+// tryAtOnce is called when the peer may have come within reach. A connection sends a KEEPALIVE, which
+// also tells the peer of a new MAC, and is answered by a reset if the peer has given up meanwhile.
+func (sess *session) tryAtOnce() {
+	sess.closeSevered()
+	sess.probe()
+	for _, c := range sess.connectors {
+		c.connErr = nil
+		c.dialNow()
+	}
+}
+
+func (sess *session) probe() {
+	if conn := sess.established(); conn != nil {
+		conn.pending.keepalive = true
+		conn.wakeSender.Send()
+	}
+}
+
+// renewOutdatedConnection ends a connection whose local address or device has been replaced. A local
+// address that is merely missing is waited for, since a tool that configures the network may put it back.
+//
+// The learned routes stay until the next connection has brought them anew. The peer is told to drop ours,
+// if it can still be told, as their next hop is gone.
+func (s *Embedded) renewOutdatedConnection(sess *session) {
+	c := sess.connectorInUse()
+	if c == nil {
+		return
+	}
+	var outdated bool
+	if at, found := sess.findLocation(c.endpoints); found {
+		isBoundToLink := sess.peer.Interface != "" || hasBFD(sess.peer)
+		outdated = at.vrfIndex != c.vrfIndex || (isBoundToLink && at.linkIndex != c.linkIndex)
+	} else {
+		hasLocal := slices.ContainsFunc(sess.locations, func(at location) bool { return at.local == c.local })
+		hasReplacement := slices.ContainsFunc(sess.locations, func(at location) bool { return at.onLink == c.onLink })
+		outdated = hasReplacement && !hasLocal
+	}
+	if outdated {
+		sess.link.disrupted = true
+		s.endConnections(sess, bgp.ConfigurationChange)
+	}
+}
+
+// setDiscovered records from where the last router advertisement on an unnumbered peer's link has come.
+func (s *Embedded) setDiscovered(sess *session, router netip.Addr) {
+	if router != sess.discovered {
+		sess.discovered = router
+		sess.probe()
+		s.locateSoon()
+	}
+}
+
+// dropReplacedPeer ends the connection with an unnumbered peer whose place another has taken. An
+// advertisement alone is no proof of that, since any host on the link can send one. So the connection
+// must also have left its probe unacknowledged.
+func (sess *session) dropReplacedPeer() {
+	conn := sess.established()
+	if conn == nil || !conn.delivery.stalled || sess.peer.Address.IsValid() {
+		return
+	}
+	remote := conn.connector.remote.Addr()
+	if remote.Is6() && sess.discovered.IsValid() && sess.discovered != remote {
+		conn.end(errPeerReplaced)
+		sess.link.disrupted = true
+		sess.sever()
+		sess.tryAtOnce()
+	}
+}
