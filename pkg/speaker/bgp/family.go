@@ -1,6 +1,7 @@
 package bgp
 
 import (
+	"encoding/binary"
 	"net/netip"
 
 	wire "github.com/osrg/gobgp/v3/pkg/packet/bgp"
@@ -24,9 +25,10 @@ func (f *PerFamily[T]) Of(addr netip.Addr) *T {
 // routeFamilies has GoBGP's name for each family.
 var routeFamilies = PerFamily[wire.RouteFamily]{V4: wire.RF_IPv4_UC, V6: wire.RF_IPv6_UC}
 
-// familyOf returns the member of Families for one of GoBGP's. It returns the zero Addr for any other
-// than IPv4 and IPv6 unicast.
-func familyOf(routeFamily wire.RouteFamily) netip.Addr {
+// familyOf returns the member of Families for an AFI of two bytes and a SAFI. It returns the zero Addr
+// for any other family than IPv4 and IPv6 unicast.
+func familyOf(afi []byte, safi uint8) netip.Addr {
+	routeFamily := wire.AfiSafiToRouteFamily(binary.BigEndian.Uint16(afi), safi)
 	for _, family := range Families {
 		if *routeFamilies.Of(family) == routeFamily {
 			return family
@@ -34,3 +36,6 @@ func familyOf(routeFamily wire.RouteFamily) netip.Addr {
 	}
 	return netip.Addr{}
 }
+
+// carries reports whether both ends have offered a family. It is false for the zero Addr.
+func (p *Peer) carries(family netip.Addr) bool { return family.IsValid() && *p.Accepts.Of(family) }

@@ -1,11 +1,9 @@
 package bgp
 
 import (
-	"errors"
+	"bytes"
 	"fmt"
 	"unicode/utf8"
-
-	wire "github.com/osrg/gobgp/v3/pkg/packet/bgp"
 )
 
 // Notification is a NOTIFICATION message, as the error that ends a session. The routes of such a
@@ -99,7 +97,7 @@ var (
 	badAttributeLength     = define(codeUpdate, 5, "bad attribute length")
 	invalidOrigin          = define(codeUpdate, 6, "invalid origin")
 	_                      = define(codeUpdate, 7, "AS routing loop")
-	invalidNextHop         = define(codeUpdate, 8, "invalid next hop")
+	_                      = define(codeUpdate, 8, "invalid next hop")
 	badOptionalAttribute   = define(codeUpdate, 9, "bad optional attribute")
 	invalidNetwork         = define(codeUpdate, 10, "invalid prefix")
 	malformedASPath        = define(codeUpdate, 11, "malformed AS path")
@@ -112,8 +110,11 @@ var (
 )
 
 func (n *Notification) Error() string {
-	if n.Received {
+	switch {
+	case n.Received:
 		return "received notification: " + n.describe()
+	case n.Is(SendHoldTimerExpired):
+		return n.describe() // Conn.Close does not send this one.
 	}
 	return "sent notification: " + n.describe()
 }
@@ -187,22 +188,12 @@ func (n *Notification) Unwrap() error {
 	return nil
 }
 
-// notificationOf returns the Notification that reports an error of GoBGP's to the peer. An error
-// without codes counts as one in an UPDATE message.
-func notificationOf(err error) *Notification {
-	n := &Notification{Code: wire.BGP_ERROR_UPDATE_MESSAGE_ERROR, detail: err.Error()}
-	if coded, ok := errors.AsType[*wire.MessageError](err); ok && coded.TypeCode != 0 {
-		n.Code = coded.TypeCode
-		n.Subcode = coded.SubTypeCode
-		n.data = coded.Data
-	}
-	return n
-}
-
-// unexpectedMessage is the error for a message that the session's state does not allow.
-func unexpectedMessage(m *wire.BGPMessage) error {
+// with returns a copy of the notification that has a data field, and a detail for this host's operator.
+func (n *Notification) with(data []byte, format string, args ...any) *Notification {
 	return &Notification{
-		Code:   wire.BGP_ERROR_FSM_ERROR,
-		detail: fmt.Sprintf("a message of type %d is out of turn", m.Header.Type),
+		Code:    n.Code,
+		Subcode: n.Subcode,
+		data:    bytes.Clone(data),
+		detail:  fmt.Sprintf(format, args...),
 	}
 }

@@ -1,21 +1,24 @@
 package bgp
 
 import (
-	"bufio"
+	"cmp"
 	"context"
-	"fmt"
+	"encoding/binary"
 	"math"
 	"net"
 	"net/netip"
-	"os"
-	"slices"
 	"time"
 
 	wire "github.com/osrg/gobgp/v3/pkg/packet/bgp"
-	"go4.org/netipx"
 )
 
-// This file opens a session: it exchanges the OPEN messages and negotiates the capabilities.
+// This file opens a session: it exchanges the OPEN messages, and checks the peer's.
+
+const (
+	bgpVersion = 4
+	// openTimeout is how long the peer may take to send its OPEN message.
+	openTimeout = 30 * time.Second
+)
 
 // Local is what this speaker says of itself in its OPEN message, and what it expects of the peer's.
 type Local struct {
@@ -60,13 +63,8 @@ type Peer struct {
 // Open takes over a TCP connection, and exchanges the OPEN messages on it. The session is then in the
 // state OpenConfirm. Open closes the connection if it fails, or if ctx ends before it returns.
 func Open(ctx context.Context, conn net.Conn, local Local) (*Conn, error) {
-	const openTimeout = 30 * time.Second
-	c := &Conn{
-		Local:    local,
-		conn:     conn,
-		reader:   bufio.NewReader(conn),
-		holdTime: openTimeout,
-	}
+	c := newConn(conn, local)
+	c.holdTime = openTimeout
 	detach := context.AfterFunc(ctx, func() { conn.Close() })
 	defer detach()
 
@@ -81,16 +79,14 @@ func (c *Conn) exchangeOpen() error {
 	if err := c.send(c.Local.openMessage()); err != nil {
 		return err
 	}
-	m, _, err := c.read()
+	m, err := c.read()
 	if err != nil {
 		return err
 	}
-	open, ok := m.Body.(*wire.BGPOpen)
-	if !ok {
-		return unexpectedMessage(m)
+	if m.messageType() != wire.BGP_MSG_OPEN {
+		return unexpectedMessage(unexpectedInOpenSent, m)
 	}
-	c.Peer, err = c.Local.negotiate(open)
-	c.holdTime = c.Peer.HoldTime
+	c.Peer, err = c.Local.negotiate(m.body())
 	return err
 }
 
@@ -100,9 +96,12 @@ func (c *Conn) Establish() error {
 	if err := c.Keepalive(); err != nil {
 		return err
 	}
-	m, _, err := c.read()
-	if err == nil && m.Header.Type != wire.BGP_MSG_KEEPALIVE {
-		return unexpectedMessage(m)
+	// Even a peer without a hold time must send this one KEEPALIVE.
+	c.holdTime = cmp.Or(c.Peer.HoldTime, openTimeout)
+	m, err := c.read()
+	c.holdTime = c.Peer.HoldTime
+	if err == nil && m.messageType() != wire.BGP_MSG_KEEPALIVE {
+		return unexpectedMessage(unexpectedInOpenConfirm, m)
 	}
 	return err
 }
@@ -121,117 +120,77 @@ func (l Local) openMessage() *wire.BGPMessage {
 	return wire.NewBGPOpenMessage(twoOctetAS(l.AS), holdTime, l.RouterID.String(), parameters)
 }
 
-func (l Local) capabilities() []wire.ParameterCapabilityInterface {
-	hostname, _ := os.Hostname() // Peers only display the name, so an empty one does no harm.
-	ipv4ViaIPv6 := wire.NewCapExtendedNexthopTuple(wire.RF_IPv4_UC, wire.AFI_IP6)
-	list := []wire.ParameterCapabilityInterface{
-		wire.NewCapMultiProtocol(wire.RF_IPv4_UC),
-		wire.NewCapMultiProtocol(wire.RF_IPv6_UC),
-		wire.NewCapRouteRefresh(),
-		wire.NewCapFourOctetASNumber(l.AS),
-		wire.NewCapFQDN(hostname, ""),
-		wire.NewCapExtendedNexthop([]*wire.CapExtendedNexthopTuple{ipv4ViaIPv6}),
-	}
-	if l.RestartTime <= 0 {
-		return list
-	}
+// negotiate checks the body of the peer's OPEN message (RFC 4271, section 6.2), and works out what holds
+// for the session.
+func (l Local) negotiate(body []byte) (Peer, error) {
+	const shortestHoldTime = 3 * time.Second
+	version := body[0]
+	shortAS := uint32(binary.BigEndian.Uint16(body[1:]))
+	holdTime := time.Duration(binary.BigEndian.Uint16(body[3:])) * time.Second
+	routerID := netip.AddrFrom4([4]byte(body[5:]))
 
-	const (
-		// The kernel forwards whether or not the agent runs.
-		forwardingPreserved = true
-		// A NOTIFICATION is to end a session for good, so RFC 8538 is not offered.
-		gracefulNotification = false
-	)
-	families := []*wire.CapGracefulRestartTuple{
-		wire.NewCapGracefulRestartTuple(wire.RF_IPv4_UC, forwardingPreserved),
-		wire.NewCapGracefulRestartTuple(wire.RF_IPv6_UC, forwardingPreserved),
+	if version != bgpVersion {
+		return Peer{}, unsupportedVersion.with([]byte{0, bgpVersion}, "%d", version)
 	}
-	restartTime := uint16(l.RestartTime.Seconds())
-	return append(list, wire.NewCapGracefulRestart(l.Restarting, gracefulNotification, restartTime, families))
-}
-
-// negotiate checks the peer's OPEN message, and works out what holds for the session.
-func (l Local) negotiate(open *wire.BGPOpen) (Peer, error) {
-	as, err := wire.ValidateOpenMsg(open, l.PeerAS, l.AS, l.RouterID.AsSlice())
+	capabilities, err := capabilitiesOf(body[9:])
 	if err != nil {
-		return Peer{}, notificationOf(err)
+		return Peer{}, err
 	}
-	isExternal := as != l.AS && as != 0
-	if l.PeerAS == 0 && !isExternal {
-		return Peer{}, &Notification{
-			Code:    wire.BGP_ERROR_OPEN_MESSAGE_ERROR,
-			Subcode: wire.BGP_ERROR_SUB_BAD_PEER_AS,
-			detail:  fmt.Sprintf("expected an external AS, received %d", as),
-		}
+	peer := Peer{AS: shortAS, RouterID: routerID, HoldTime: min(l.HoldTime, holdTime)}
+	if err := peer.addCapabilities(capabilities, l); err != nil {
+		return Peer{}, err
 	}
 
-	peerHoldTime := time.Duration(open.HoldTime) * time.Second
-	peer := Peer{AS: as, HoldTime: min(l.HoldTime, peerHoldTime)}
-	peer.RouterID, _ = netipx.FromStdIP(open.ID)
-
-	multiprotocol := false
-	for _, capability := range capabilitiesOf(open) {
-		peer.addCapability(capability, l)
-		if capability.Code() == wire.BGP_CAP_MULTIPROTOCOL {
-			multiprotocol = true
-		}
-	}
-	// A peer that names no family speaks the original BGP, which has only IPv4.
-	if !multiprotocol {
-		peer.Accepts.V4 = true
+	switch {
+	case shortAS == 0 || peer.AS == 0:
+		return Peer{}, badPeerAS.with(nil, "AS 0 is reserved") // RFC 7607.
+	case peer.AS == wire.AS_TRANS:
+		return Peer{}, badPeerAS.with(nil, "AS %d only stands in for a number of four octets", peer.AS)
+	case l.PeerAS == 0 && peer.AS == l.AS:
+		return Peer{}, badPeerAS.with(nil, "expected an external AS, received %d", peer.AS)
+	case l.PeerAS != 0 && peer.AS != l.PeerAS:
+		return Peer{}, badPeerAS.with(nil, "expected %d, received %d", l.PeerAS, peer.AS)
+	case routerID.IsUnspecified():
+		return Peer{}, badIdentifier.with(nil, "%s", routerID)
+	case routerID == l.RouterID && peer.AS == l.AS: // Another AS may use the same one (RFC 6286).
+		return Peer{}, badIdentifier.with(nil, "%s is this speaker's own", routerID)
+	case holdTime != 0 && holdTime < shortestHoldTime:
+		return Peer{}, unacceptableHoldTime.with(nil, "%s", holdTime)
+	case !peer.Accepts.V4 && !peer.Accepts.V6:
+		return Peer{}, noCommonFamily()
 	}
 	return peer, nil
 }
 
-func capabilitiesOf(open *wire.BGPOpen) []wire.ParameterCapabilityInterface {
-	var all []wire.ParameterCapabilityInterface
-	for _, parameter := range open.OptParams {
-		if list, ok := parameter.(*wire.OptionParameterCapability); ok {
-			all = append(all, list.Capability...)
-		}
+// capabilitiesOf returns the capabilities in all optional parameters of an OPEN message. field begins
+// with the length of the parameters.
+func capabilitiesOf(field []byte) ([]tlv, error) {
+	// In the long form of RFC 9072, this type comes first, and each length of parameters has two bytes.
+	const extendedLength = 255
+	lengthSize := 1
+	if field[0] != 0 && len(field) > 1 && field[1] == extendedLength {
+		lengthSize = 2
+		field = field[2:]
 	}
-	return all
-}
-
-// addCapability records one capability of the peer's.
-func (p *Peer) addCapability(capability wire.ParameterCapabilityInterface, local Local) {
-	switch c := capability.(type) {
-	case *wire.CapMultiProtocol:
-		if family := familyOf(c.CapValue); family.IsValid() {
-			*p.Accepts.Of(family) = true
-		}
-	case *wire.CapRouteRefresh:
-		p.RouteRefresh = true
-	case *wire.CapFourOctetASNumber:
-		p.fourOctetAS = true
-	case *wire.CapExtendedNexthop:
-		if slices.ContainsFunc(c.Tuples, isIPv4ViaIPv6) {
-			p.ExtendedNextHop = true
-		}
-	case *wire.CapGracefulRestart:
-		if local.RestartTime > 0 {
-			p.addGracefulRestart(c)
-		}
+	encoded, _, ok := cutValue(field, lengthSize)
+	if !ok {
+		return nil, malformedOpen.with(nil, "the optional parameters are longer than the message")
 	}
-}
-
-func isIPv4ViaIPv6(t *wire.CapExtendedNexthopTuple) bool {
-	return t.NLRIAFI == wire.AFI_IP && t.NLRISAFI == wire.SAFI_UNICAST && t.NexthopAFI == wire.AFI_IP6
-}
-
-// addGracefulRestart records the peer's restart time for each family that its capability lists.
-// Of several such capabilities, only the last counts.
-func (p *Peer) addGracefulRestart(c *wire.CapGracefulRestart) {
-	const restartState, forwardingState = 0x08, 0x80
-	p.GracefulRestart = true
-	p.Restarting = c.Flags&restartState != 0
-	p.RestartTime = PerFamily[time.Duration]{}
-	p.ForwardingKept = PerFamily[bool]{}
-	for _, t := range c.Tuples {
-		family := familyOf(wire.AfiSafiToRouteFamily(t.AFI, t.SAFI))
-		if family.IsValid() {
-			*p.RestartTime.Of(family) = time.Duration(c.Time) * time.Second
-			*p.ForwardingKept.Of(family) = t.Flags&forwardingState != 0
-		}
+	parameters, ok := splitTLVs(encoded, lengthSize)
+	if !ok {
+		return nil, malformedOpen.with(nil, "an optional parameter is cut short")
 	}
+
+	var all []tlv
+	for _, parameter := range parameters {
+		if parameter.code != wire.BGP_OPT_CAPABILITY {
+			return nil, unsupportedParameter.with(nil, "it has the type %d", parameter.code)
+		}
+		capabilities, ok := splitTLVs(parameter.value, 1)
+		if !ok {
+			return nil, malformedOpen.with(nil, "a capability is cut short")
+		}
+		all = append(all, capabilities...)
+	}
+	return all, nil
 }

@@ -49,7 +49,7 @@ func (c *Conn) RequestRefresh(family netip.Addr) error {
 // prefixesPerUpdate returns how many prefixes are sure to fit in one UPDATE beside the attributes.
 func prefixesPerUpdate(attributes []wire.PathAttributeInterface) int {
 	const (
-		overhead      = 64 // The headers and a next hop.
+		overhead      = 64 // The headers and two IPv6 next hops.
 		longestPrefix = 17 // A length and an IPv6 address.
 	)
 	room := wire.BGP_MAX_MESSAGE_LENGTH - overhead
@@ -73,6 +73,11 @@ func announcement(
 	}
 	// RFC 7606, section 5.1, wants MP_REACH_NLRI to be the first attribute.
 	reach := wire.NewPathAttributeMpReachNLRI(nextHop.String(), multiprotocolNLRI(prefixes))
+	// RFC 2545 has a link-local next hop only in the second of two places. Like FRR without a global
+	// address, this speaker puts it in the first place too.
+	if nextHop.IsLinkLocalUnicast() {
+		reach.LinkLocalNexthop = nextHop.AsSlice()
+	}
 	all := append([]wire.PathAttributeInterface{reach}, attributes...)
 	return wire.NewBGPUpdateMessage(nil, all, nil)
 }

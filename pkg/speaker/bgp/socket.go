@@ -1,10 +1,13 @@
 package bgp
 
 import (
+	"errors"
 	"syscall"
 
 	"golang.org/x/sys/unix"
 )
+
+// This file asks the kernel about the connection's socket.
 
 // Written returns how many bytes have been written to the connection. A message counts once its write
 // has returned. Written never blocks.
@@ -24,6 +27,36 @@ func (c *Conn) Unacknowledged() int {
 		return int(c.Written())
 	}
 	return queued
+}
+
+// acknowledged returns the kernel's count of the bytes that the peer's TCP has acknowledged.
+func (c *Conn) acknowledged() (count uint64, err error) {
+	err = c.control(func(fd int) error {
+		info, err := unix.GetsockoptTCPInfo(fd, unix.IPPROTO_TCP, unix.TCP_INFO)
+		if err == nil {
+			count = info.Bytes_acked
+		}
+		return err
+	})
+	return count, err
+}
+
+// isReadable reports whether a read would return at once, with data or with the end of the connection.
+func (c *Conn) isReadable() bool {
+	readable := false
+	err := c.control(func(fd int) error {
+		_, _, err := unix.Recvfrom(fd, make([]byte, 1), unix.MSG_PEEK|unix.MSG_DONTWAIT)
+		readable = !errors.Is(err, unix.EAGAIN)
+		return nil
+	})
+	return readable || err != nil
+}
+
+// resetOnClose makes the kernel drop what waits in the socket when it is closed, and send a TCP reset.
+func (c *Conn) resetOnClose() {
+	_ = c.control(func(fd int) error { // This fails only if the socket is closed already.
+		return unix.SetsockoptLinger(fd, unix.SOL_SOCKET, unix.SO_LINGER, &unix.Linger{Onoff: 1})
+	})
 }
 
 // control calls use with the connection's socket. It does not wait for a read or a write in progress,
