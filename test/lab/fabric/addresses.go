@@ -9,7 +9,7 @@ import (
 var (
 	// nodeAddresses are on the node's loopback device.
 	nodeAddresses = addresses("198.19.0.1", "2001:db8:a::1")
-	vmAddresses   = addresses("192.0.2.2", "2001:db8:100::2")
+	vmAddresses   = addresses("192.0.2.10", "2001:db8:100::a")
 
 	// Both leaves offer these routes, and have an address within each.
 	defaultRoutes     = prefixes("0.0.0.0/0", "::/0")

@@ -52,21 +52,21 @@ var (
 	Deleted = &Kind{
 		Name:     "device deleted",
 		possible: func(u *uplink) bool { return !u.deleted },
-		apply:    (*uplink).deleteLink,
+		apply:    (*uplink).deleteDevice,
 	}
 	Created = &Kind{
 		Name: "device created", repairs: true,
 		possible: func(u *uplink) bool { return u.deleted },
-		apply:    (*uplink).restoreLink,
+		apply:    (*uplink).restoreDevice,
 	}
 	// Replaced is a new network card: the device is made anew at once, with another MAC.
 	Replaced = &Kind{
 		Name:     "device replaced",
 		possible: func(u *uplink) bool { return !u.deleted },
 		apply: func(u *uplink) {
-			u.deleteLink()
-			u.nodeMAC = u.site.newMAC()
-			u.restoreLink()
+			u.deleteDevice()
+			u.site.shelf.setMAC(u.device(), u.site.newMAC())
+			u.restoreDevice()
 			u.nextMarker()
 		},
 	}
@@ -140,20 +140,14 @@ var (
 	NodeMACChanged = &Kind{
 		Name:     "node's MAC changed",
 		possible: func(u *uplink) bool { return !u.deleted },
-		apply: func(u *uplink) {
-			u.nodeMAC = u.site.newMAC()
-			u.site.node.setMAC(u.device(), u.nodeMAC)
-		},
+		apply:    func(u *uplink) { u.site.node.setMAC(u.device(), u.site.newMAC()) },
 	}
 	// LeafMACChanged needs a link on which the node hears of it. Otherwise only the kernel's
 	// timers could mend the node's neighbour entries.
 	LeafMACChanged = &Kind{
 		Name:     "leaf's MAC changed",
 		possible: func(u *uplink) bool { return u.wired() && !u.silent },
-		apply: func(u *uplink) {
-			u.leafMAC = u.site.newMAC()
-			u.leaf.setMAC(leafDevice, u.leafMAC)
-		},
+		apply:    func(u *uplink) { u.leaf.setMAC(leafDevice, u.site.newMAC()) },
 	}
 )
 
@@ -316,17 +310,16 @@ func (u *uplink) setDeviceUp(up bool) {
 	u.site.node.setUp(u.device(), up)
 }
 
-// deleteLink also ends all that belonged to the old device.
-func (u *uplink) deleteLink() {
+// deleteDevice also ends all that belonged to the old device.
+func (u *uplink) deleteDevice() {
 	u.deleted = true
-	u.noCarrier, u.setDown, u.addressesRemoved, u.hasSpareAddresses = false, false, false, false
-	node := u.site.node
-	node.must(node.netlink.LinkDel(node.link(u.device())))
+	u.setDown, u.addressesRemoved, u.hasSpareAddresses = false, false, false
+	u.site.node.move(u.device(), u.site.shelf, u.site.newIndex())
 }
 
-func (u *uplink) restoreLink() {
+func (u *uplink) restoreDevice() {
 	u.deleted = false
-	u.createLink()
+	u.installDevice()
 }
 
 // sessionAddresses returns the node's addresses on the link that the session and its next hops use.

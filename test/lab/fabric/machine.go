@@ -5,6 +5,7 @@ import (
 	"net/netip"
 
 	"github.com/vishvananda/netlink"
+	"github.com/vishvananda/netlink/nl"
 	"golang.org/x/sys/unix"
 
 	"ovn-bgp-agent/test/lab"
@@ -59,6 +60,21 @@ func (m *machine) setUp(device string, up bool) {
 func (m *machine) setMAC(device string, mac net.HardwareAddr) {
 	m.t.Helper()
 	m.must(m.netlink.LinkSetHardwareAddr(m.link(device), mac))
+}
+
+// move gives a device to another machine, where it has a new index and no configuration.
+func (m *machine) move(device string, to *machine, index int) {
+	m.t.Helper()
+	header := nl.NewIfInfomsg(unix.AF_UNSPEC)
+	header.Index = int32(m.link(device).Attrs().Index)
+	request := nl.NewNetlinkRequest(unix.RTM_SETLINK, unix.NLM_F_ACK)
+	request.AddData(header)
+	request.AddData(nl.NewRtAttr(unix.IFLA_NET_NS_FD, nl.Uint32Attr(uint32(to.NetNS()))))
+	request.AddData(nl.NewRtAttr(unix.IFLA_NEW_IFINDEX, nl.Uint32Attr(uint32(index))))
+	m.Do(func() {
+		_, err := request.Execute(unix.NETLINK_ROUTE, 0)
+		m.must(err)
+	})
 }
 
 // addresses returns all addresses of a device, the link-local ones included.

@@ -17,8 +17,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/vishvananda/netlink"
-
 	"ovn-bgp-agent/test/lab"
 )
 
@@ -81,6 +79,9 @@ type Site struct {
 	node    *machine
 	frr     *lab.FRR // The node's. It is nil where the agent speaks.
 	uplinks [2]*uplink
+	// shelf holds the node's end of a link while the node must see it as deleted. To delete
+	// a veth would also take the leaf's port away, which in reality only loses its carrier.
+	shelf *machine
 	// vm is the host that has vmAddresses. It is nil unless the spec asks for a VM.
 	vm *lab.Host
 	// nodeMarker numbers the addresses that the node has announced as its marker.
@@ -96,10 +97,9 @@ type uplink struct {
 	condition
 	site *Site
 	// number is 1 or 2.
-	number           int
-	leaf             *machine
-	frr              *lab.FRR
-	nodeMAC, leafMAC net.HardwareAddr
+	number int
+	leaf   *machine
+	frr    *lab.FRR
 	// takenAway has the addresses that the node's device gets back when addressesRemoved ends.
 	takenAway []netip.Prefix
 }
@@ -114,7 +114,7 @@ func (u *uplink) device() string { return fmt.Sprint("up", u.number) }
 func New(t lab.T, speaker Speaker, spec Spec) *Site {
 	t.Helper()
 	l := lab.New(t)
-	s := &Site{Speaker: speaker, t: t, lab: l, spec: spec}
+	s := &Site{Speaker: speaker, t: t, lab: l, spec: spec, shelf: newMachine(t, l.Host("shelf"))}
 	var chassis *lab.Node
 	if speaker == FRR {
 		s.node = newMachine(t, l.Host("frr-node"))
@@ -130,10 +130,11 @@ func New(t lab.T, speaker Speaker, spec Spec) *Site {
 	}
 
 	for i, session := range spec.Sessions {
-		u := &uplink{Session: session, site: s, number: i + 1, nodeMAC: s.newMAC(), leafMAC: s.newMAC()}
+		u := &uplink{Session: session, site: s, number: i + 1}
 		u.leaf = newMachine(t, l.Host(fmt.Sprintf("%s-leaf%d", speaker, u.number)))
 		u.leaf.addAddresses("lo", hostPrefixes(slices.Concat(internetAddresses, serviceAddresses))...)
 		u.createLink()
+		u.installDevice()
 		s.uplinks[i] = u
 	}
 	s.probes = newProbes(s)
@@ -200,7 +201,6 @@ func (s *Site) RestartFRR() {
 	if s.frr.BFDd != nil {
 		s.frr.BFDd.Restart()
 	}
-	s.node.Sh("ip route flush proto bgp; ip -6 route flush proto bgp")
 	s.frr.Start()
 }
 
@@ -209,26 +209,37 @@ func (s *Site) newMAC() net.HardwareAddr {
 	return net.HardwareAddr{0x02, 0, 0, 0, byte(s.serial >> 8), byte(s.serial)}
 }
 
-// createLink makes the veth pair, and configures both ends as a network manager would.
+// createLink makes the veth pair, with the node's end on the shelf.
 func (u *uplink) createLink() {
+	lab.Link(u.site.shelf.Host, u.device(), u.leaf.Host, leafDevice)
+	u.leaf.setUp(leafDevice, false) // The link-local address follows the MAC only when the device comes up.
+	u.leaf.setMAC(leafDevice, u.site.newMAC())
+	if u.Addressing != Unnumbered {
+		u.leaf.addAddresses(leafDevice, u.linkAddresses(leafHost)...)
+	}
+	u.leaf.setUp(leafDevice, true)
+	u.site.shelf.setMAC(u.device(), u.site.newMAC())
+}
+
+// installDevice takes the node's end from the shelf, and configures it as a network manager would.
+func (u *uplink) installDevice() {
 	node := u.site.node
-	veth := netlink.NewVeth(netlink.NewLinkAttrs())
-	veth.Name, veth.HardwareAddr = u.device(), u.nodeMAC
-	veth.PeerName, veth.PeerHardwareAddr, veth.PeerNamespace = leafDevice, u.leafMAC, netlink.NsFd(u.leaf.NetNS())
-	// If both ends had the same index, the kernel would report a change of carrier up to a second late.
-	u.site.serial++
-	veth.Index = 10000 + u.site.serial
-	node.must(node.netlink.LinkAdd(veth))
+	u.site.shelf.move(u.device(), node, u.site.newIndex())
 	if u.Addressing != Unnumbered {
 		node.addAddresses(u.device(), u.linkAddresses(u.nodeHost())...)
-		u.leaf.addAddresses(leafDevice, u.linkAddresses(leafHost)...)
 	}
 	if !u.leafFollowsLinkLocal() {
 		// The kernel then derives the link-local address from this, and not from the MAC.
 		node.Sysctl("net.ipv6.conf."+u.device()+".stable_secret", fmt.Sprint("::", u.number))
 	}
 	node.setUp(u.device(), true)
-	u.leaf.setUp(leafDevice, true)
+}
+
+// newIndex is never the index of a leaf's port. If both ends of a veth had the same, the
+// kernel would report a change of carrier up to a second late.
+func (s *Site) newIndex() int {
+	s.serial++
+	return 10000 + s.serial
 }
 
 // leafFollowsLinkLocal is false where the node must keep its link-local address. With BFD,
