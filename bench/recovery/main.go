@@ -48,7 +48,7 @@ func parseOptions(args []string) (options, error) {
 		"sessions", "the kinds of session: unnumbered, ipv4 or ipv6, each also with -bfd")
 	flags.Var(launch.SomeOf(&o.Scenarios, scenarioNames), "measure", "the groups of events")
 	flags.IntVar(&o.Rounds, "rounds", 5, "times that each event happens")
-	flags.BoolVar(&o.Listen, "listen", false, "set bgp_listen_port, so that the leaves can connect to the embedded speaker too")
+	flags.BoolVar(&o.Listen, "listen", true, "have the embedded speaker accept connections too, as FRR does")
 	flags.DurationVar(&o.Cutoff, "cutoff", 30*time.Second, "how long to wait for a recovery")
 	launch.AddReleaseFlag(flags, &o.Release)
 	err := o.Parse(flags, args)

@@ -254,7 +254,7 @@ func (s *Site) Describe() string {
 		fmt.Fprintf(&b, "--- %s\n%s\n", h.Name, out)
 	}
 	const kernel = "ip -br address; ip neighbour; ip route | head -20; ip -6 route | head -30; "
-	const frr = "vtysh -c 'show bgp ipv4 summary' -c 'show bgp summary failed' -c 'show bgp nexthop' -c 'show bfd peers brief'"
+	const frr = "vtysh -c 'show bgp ipv4 summary' -c 'show bgp summary failed' -c 'show bgp nexthop' -c 'show bfd peers brief' | grep ."
 	if s.frr != nil {
 		show(s.node.Host, kernel+frr)
 	} else {
