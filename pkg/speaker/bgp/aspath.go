@@ -29,7 +29,8 @@ func readASPath(value []byte, asSize int, ownAS uint32) (asPath, error) {
 		if len(value) < headerSize || len(value) < headerSize+int(value[1])*asSize {
 			return asPath{}, errors.New("a segment is cut short")
 		}
-		segmentType, count := value[0], int(value[1])
+		segmentType := value[0]
+		count := int(value[1])
 		if count == 0 {
 			return asPath{}, errors.New("a segment is empty")
 		}

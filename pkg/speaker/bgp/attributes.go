@@ -88,15 +88,23 @@ var attributeRules = map[wire.BGPAttrType]attributeRule{
 
 	wire.BGP_ATTR_TYPE_LOCAL_PREF:    {name: "LOCAL_PREF", category: wellKnown, size: 4, internal: true},
 	wire.BGP_ATTR_TYPE_ORIGINATOR_ID: {name: "ORIGINATOR_ID", category: optionalNonTransitive, size: 4, internal: true},
-	wire.BGP_ATTR_TYPE_CLUSTER_LIST:  {name: "CLUSTER_LIST", category: optionalNonTransitive, itemSize: 4, internal: true},
+	wire.BGP_ATTR_TYPE_CLUSTER_LIST: {
+		name: "CLUSTER_LIST", category: optionalNonTransitive, itemSize: 4, internal: true,
+	},
 
-	wire.BGP_ATTR_TYPE_MP_REACH_NLRI:   {name: "MP_REACH_NLRI", category: optionalNonTransitive, onError: sessionReset},
-	wire.BGP_ATTR_TYPE_MP_UNREACH_NLRI: {name: "MP_UNREACH_NLRI", category: optionalNonTransitive, onError: sessionReset},
+	wire.BGP_ATTR_TYPE_MP_REACH_NLRI: {
+		name: "MP_REACH_NLRI", category: optionalNonTransitive, onError: sessionReset,
+	},
+	wire.BGP_ATTR_TYPE_MP_UNREACH_NLRI: {
+		name: "MP_UNREACH_NLRI", category: optionalNonTransitive, onError: sessionReset,
+	},
 
 	wire.BGP_ATTR_TYPE_ATOMIC_AGGREGATE: {name: "ATOMIC_AGGREGATE", category: wellKnown, onError: attributeDiscard},
 	wire.BGP_ATTR_TYPE_AGGREGATOR:       {name: "AGGREGATOR", category: optionalTransitive, onError: attributeDiscard},
 	wire.BGP_ATTR_TYPE_AS4_PATH:         {name: "AS4_PATH", category: optionalTransitive, onError: attributeDiscard},
-	wire.BGP_ATTR_TYPE_AS4_AGGREGATOR:   {name: "AS4_AGGREGATOR", category: optionalTransitive, onError: attributeDiscard},
+	wire.BGP_ATTR_TYPE_AS4_AGGREGATOR: {
+		name: "AS4_AGGREGATOR", category: optionalTransitive, onError: attributeDiscard,
+	},
 
 	// The values of these are never read. They are listed so that wrong flags do not end the session.
 	wire.BGP_ATTR_TYPE_PMSI_TUNNEL:  {name: "PMSI_TUNNEL", category: optionalTransitive},
@@ -174,12 +182,10 @@ func (u *update) readAttribute(a attribute) error {
 // readRecognised checks an attribute by its rule, and reads it. It returns only an error that ends the
 // session.
 func (u *update) readRecognised(a attribute, rule attributeRule) error {
-	fault, err := badAttributeFlags, rule.checkFlags(a)
+	fault, err := rule.check(a)
 	if err == nil {
-		fault, err = badAttributeLength, rule.checkLength(a)
-	}
-	if err == nil {
-		fault, err = valueFault(a.code), u.readValue(a)
+		fault = valueFault(a.code)
+		err = u.readValue(a)
 	}
 	if err == nil {
 		return nil
@@ -197,21 +203,18 @@ func (u *update) readRecognised(a attribute, rule attributeRule) error {
 	return nil
 }
 
-func (r attributeRule) checkFlags(a attribute) error {
+// check checks an attribute's flags and length. With an error, it returns the notification for it.
+func (r attributeRule) check(a attribute) (fault *Notification, err error) {
 	if a.category() != r.category {
-		return fmt.Errorf("it has the flags %#02x", uint8(a.flags))
+		return badAttributeFlags, fmt.Errorf("it has the flags %#02x", uint8(a.flags))
 	}
-	return nil
-}
-
-func (r attributeRule) checkLength(a attribute) error {
 	length := len(a.value)
 	wrongSize := r.size != 0 && length != r.size
 	wrongItems := r.itemSize != 0 && (length == 0 || length%r.itemSize != 0)
 	if wrongSize || wrongItems {
-		return lengthError(a.value)
+		return badAttributeLength, lengthError(a.value)
 	}
-	return nil
+	return nil, nil
 }
 
 func lengthError(value []byte) error { return fmt.Errorf("it has %d bytes", len(value)) }

@@ -74,7 +74,7 @@ var (
 	BFDDown   = define(codeCease, 10, "BFD is down")
 )
 
-// These notifications report a fault in a message. The ones without a name here are only received.
+// These notifications report a fault in a message. Those without a variable are never sent.
 var (
 	notSynchronized  = define(codeHeader, 1, "connection not synchronized")
 	badMessageLength = define(codeHeader, 2, "bad message length")
@@ -155,7 +155,8 @@ func shutdownCommunication(data []byte) string {
 	if len(data) == 0 || data[0] == 0 {
 		return ""
 	}
-	length, text := int(data[0]), data[1:]
+	length := int(data[0])
+	text := data[1:]
 	if length > len(text) || !utf8.Valid(text[:length]) {
 		return fmt.Sprintf("malformed shutdown message %x", data[:min(len(data), longestCommunication)])
 	}

@@ -7,6 +7,7 @@ import (
 	"os"
 	"strings"
 	"testing"
+	"time"
 
 	wire "github.com/osrg/gobgp/v3/pkg/packet/bgp"
 )
@@ -161,6 +162,18 @@ func TestOpenByOurSettings(t *testing.T) {
 	} {
 		if got := opened(t, tt.local, tt.message); got != tt.want {
 			t.Errorf("%s: got %q, want %q", name, got, tt.want)
+		}
+	}
+}
+
+func TestEstablishedWithTheNegotiatedHoldTime(t *testing.T) {
+	for fields, want := range map[string]time.Duration{fixedFields: 9 * time.Second, "04 0001 0000 c0000201": 0} {
+		c, err := Open(t.Context(), tapeOf(openWith(fields), keepalive), local)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if err := c.Establish(); err != nil || c.holdTime != want {
+			t.Errorf("got %s and %v, want %s", c.holdTime, err, want)
 		}
 	}
 }

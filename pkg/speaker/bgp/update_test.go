@@ -359,6 +359,7 @@ func TestRFC4760Section7AnIncorrectAttributeEndsTheSession(t *testing.T) {
 		"RFC 7606 5.3: wrong flags":                 "d0" + reach6[2:],
 		"RFC 7606 5.3: wrong flags on an end":       "c0 0f 03" + ipv6Family,
 		"RFC 7606 5.3: a short MP_REACH_NLRI":       "80 0e 04 0002 01 00",
+		"RFC 7606 5.3: half a family":               "80 0e 02 0002",
 		"RFC 7606 5.3: a short MP_UNREACH_NLRI":     "80 0f 02 0002",
 		"RFC 7606 7.11: no next hop":                reach(ipv6Family, "", prefix6),
 		"RFC 7606 7.11: an IPv4 next hop for IPv6":  reach(ipv6Family, "c0000201", prefix6),
