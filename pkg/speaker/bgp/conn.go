@@ -12,9 +12,11 @@ import (
 	"bytes"
 	"encoding/binary"
 	"errors"
+	"io"
 	"net"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	wire "github.com/osrg/gobgp/v3/pkg/packet/bgp"
@@ -135,7 +137,18 @@ func (c *Conn) send(m *wire.BGPMessage) error {
 	}
 	n, err := c.conn.Write(raw)
 	c.written.Add(uint64(n))
-	c.sendErr = err
+	c.sendErr = connectionError(err)
+	return c.sendErr
+}
+
+var errClosedByPeer = errors.New("the peer has closed the connection")
+
+// connectionError gives one error for the three ways in which a read or a write finds that the peer has
+// closed the connection. Which of them it meets is a matter of timing.
+func connectionError(err error) error {
+	if errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE) {
+		return errClosedByPeer
+	}
 	return err
 }
 

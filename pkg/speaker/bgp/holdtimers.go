@@ -2,7 +2,6 @@ package bgp
 
 import (
 	"errors"
-	"io"
 	"os"
 	"time"
 )
@@ -22,11 +21,8 @@ func (c *Conn) peek(n int, holdExpiry time.Time) (rawMessage, error) {
 			return nil, err
 		}
 		_, err = c.reader.Peek(n)
-		if errors.Is(err, io.EOF) {
-			return nil, errors.New("the peer has closed the connection")
-		}
 		if err != nil && !errors.Is(err, os.ErrDeadlineExceeded) {
-			return nil, err
+			return nil, connectionError(err)
 		}
 	}
 	return c.reader.Peek(n)

@@ -229,3 +229,19 @@ func TestACloseDuringAPauseIsNoSilence(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestEveryKindOfCloseGivesOneError(t *testing.T) {
+	for name, linger := range map[string]int{"orderly": -1, "reset": 0} {
+		t.Run(name, func(t *testing.T) {
+			l := newLink(t)
+			if err := errors.Join(l.peer.(*net.TCPConn).SetLinger(linger), l.peer.Close()); err != nil {
+				t.Fatal(err)
+			}
+			_, readErr := l.Receive()
+			writeErr := l.announce(30_000)
+			if !errors.Is(readErr, errClosedByPeer) || !errors.Is(writeErr, errClosedByPeer) {
+				t.Errorf("a read gives %q, and a write %q", readErr, writeErr)
+			}
+		})
+	}
+}
