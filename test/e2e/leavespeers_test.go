@@ -133,3 +133,22 @@ func TestGuestUplinksInAVRF(t *testing.T) {
 	f.reload("passive = false")
 	f.waitConverged()
 }
+
+func TestPeersThatAreShutDownWithAMessage(t *testing.T) {
+	f := newTwoLeaves(t, leavesSpec{nodeAS: lab.NodeAS})
+	f.waitConverged()
+	shutdown := "neighbor " + f.node.LeafDevice + " shutdown message new optics"
+	f.Leaf.FRR.Vtysh("configure", "router bgp", shutdown)
+	f.birdHost.Run("birdc", "-s", "/run/bird.ctl", `disable node "new optics"`)
+	for _, peer := range []string{"frr", "bird"} {
+		// A later attempt has failed too, and has not replaced the message.
+		f.waitPeer(peer, "to show the message", func(p status.Peer) bool {
+			return strings.Contains(p.Problem, `administrative shutdown: "new optics"; `)
+		})
+	}
+	f.waitLearned()
+
+	f.Leaf.FRR.Vtysh("configure", "router bgp", "no "+shutdown)
+	f.birdHost.Run("birdc", "-s", "/run/bird.ctl", "enable node")
+	f.waitConverged()
+}
