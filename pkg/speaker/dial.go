@@ -17,11 +17,13 @@ import (
 const (
 	dialTimeout = 3 * time.Second
 
-	// The pause between two attempts doubles from shortestPause to longestPause.
+	// The pause between two attempts is a fraction of the time for which they have been failing. So it
+	// adds little to a short outage, and costs little in a long one.
+	pauseDivisor = 8
 	shortestPause = 50 * time.Millisecond
 	longestPause  = time.Second
-	// The pauses are longer after a refusal, so that a peer which does not want the session is left alone
-	// (RFC 4486, section 4).
+	// After a refusal, the pause is that whole time, so that a peer which does not want the session is left
+	// alone (RFC 4486, section 4).
 	shortestBackOff = time.Second
 	longestBackOff  = 8 * time.Second
 
@@ -45,22 +47,25 @@ func isRefusal(cause error) bool {
 // dialSchedule says when a connector dials next. With the zero value, it dials at once.
 type dialSchedule struct {
 	due time.Time
-	// pause is the last pause, before jitter.
-	pause time.Duration
+	// failingSince is when the first of the present series of failures happened.
+	failingSince time.Time
 	// refused is set from a refusal until the session is established again. A peer that is shut down says
 	// so only once, and then just closes each connection.
 	refused bool
 }
 
-// postpone doubles the pause, and lets it begin at the given time.
-func (d *dialSchedule) postpone(from time.Time) {
-	if d.refused {
-		d.pause = min(max(2*d.pause, shortestBackOff), longestBackOff)
-	} else {
-		d.pause = min(max(2*d.pause, shortestPause), longestPause)
+// postpone sets the time of the next attempt, after a failure at the given time.
+func (d *dialSchedule) postpone(failedAt time.Time) {
+	if d.failingSince.IsZero() {
+		d.failingSince = failedAt
 	}
-	jitter := rand.N(d.pause / 4) // RFC 4271, section 10.
-	d.due = from.Add(d.pause - jitter)
+	outage := failedAt.Sub(d.failingSince)
+	pause := min(max(outage/pauseDivisor, shortestPause), longestPause)
+	if d.refused {
+		pause = min(max(outage, shortestBackOff), longestBackOff)
+	}
+	jitter := rand.N(pause / 4) // RFC 4271, section 10.
+	d.due = failedAt.Add(pause - jitter)
 }
 
 // dialNow is for an event after which the peer may be reachable again. It gives up an attempt that has

@@ -9,8 +9,9 @@ import (
 )
 
 func TestRFC4486Section4PausesBetweenAttempts(t *testing.T) {
-	quick := []time.Duration{50, 100, 200, 400, 800, 1000, 1000}
-	slow := []time.Duration{1000, 2000, 4000, 8000, 8000}
+	outageMillis := []time.Duration{0, 200, 2000, 4000, 60_000}
+	quick := []time.Duration{50, 50, 250, 500, 1000}
+	slow := []time.Duration{1000, 1000, 2000, 4000, 8000}
 	wrongAS := &bgp.Notification{Code: 2, Subcode: 2}
 	for cause, wantMillis := range map[error][]time.Duration{
 		io.EOF: quick, bgp.Collision: quick, bgp.AdministrativeReset: quick, bgp.ConfigurationChange: quick,
@@ -20,9 +21,10 @@ func TestRFC4486Section4PausesBetweenAttempts(t *testing.T) {
 	} {
 		c := new(connector)
 		sess := session{connectors: []*connector{c}}
-		now := time.Now()
+		start := time.Now()
 		next := cause
 		for attempt, millis := range wantMillis {
+			now := start.Add(outageMillis[attempt] * time.Millisecond)
 			sess.scheduleAfter(c, next, now)
 			next = io.EOF // The peer gives its reason only once.
 			want := millis * time.Millisecond
@@ -31,7 +33,7 @@ func TestRFC4486Section4PausesBetweenAttempts(t *testing.T) {
 			}
 		}
 		c.dialNow()
-		if c.schedule.due.After(now) || c.schedule.refused {
+		if c.schedule.due.After(start) || c.schedule.refused {
 			t.Errorf("after %v, dialNow leaves the schedule %+v", cause, c.schedule)
 		}
 	}
