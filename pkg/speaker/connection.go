@@ -124,8 +124,12 @@ func (c *connection) runReceiver() error {
 // logFaults logs an UPDATE message that has a malformed attribute (RFC 7606, section 6).
 func (c *connection) logFaults(message bgp.Message) {
 	const maxPrefixes = 10
+	if message.Malformed == nil && message.Discarded == nil {
+		return
+	}
 	log := c.connector.speaker.log
-	peer := c.connector.peer.Name
+	var peer string
+	c.connector.withLock(func() { peer = c.connector.session.peer.Name })
 	switch {
 	case message.Malformed != nil:
 		withdrawn := message.Withdrawn

@@ -46,12 +46,14 @@ type PeerStatus struct {
 
 	// stalledAt is nil unless the peer has stopped reading. It then has the routes that the peer has taken.
 	stalledAt *exportSet
+	// outOfReach is set while a session goes on although the host has no way to the peer.
+	outOfReach bool
 }
 
-// holds reports whether the peer has been sent a prefix that the speaker announces.
+// holds reports whether the peer has been sent a prefix that the speaker announces, and can use it.
 func (p PeerStatus) holds(prefix netip.Prefix) bool {
 	carries := bgp.PerFamily[bool]{V4: p.CarriesIPv4, V6: p.CarriesIPv6}
-	return *carries.Of(prefix.Addr()) && (p.stalledAt == nil || p.stalledAt.has(prefix))
+	return *carries.Of(prefix.Addr()) && !p.outOfReach && (p.stalledAt == nil || p.stalledAt.has(prefix))
 }
 
 // Peers returns the state of each session, in the configured order. It takes no lock.
@@ -81,6 +83,8 @@ func whyUnsent(peers []PeerStatus, prefix netip.Prefix) string {
 	switch {
 	case slices.ContainsFunc(peers, func(p PeerStatus) bool { return p.holds(prefix) }):
 		return ""
+	case slices.ContainsFunc(peers, func(p PeerStatus) bool { return p.outOfReach }):
+		return "the BGP peer is out of reach"
 	case slices.ContainsFunc(peers, func(p PeerStatus) bool { return p.stalledAt != nil }):
 		return "the BGP peer does not read what it is sent"
 	case slices.ContainsFunc(peers, func(p PeerStatus) bool { return p.Established }):
@@ -175,6 +179,7 @@ func (sess *session) status() PeerStatus {
 	}
 	st.Address = conn.connector.remote.Addr()
 	st.Established = true
+	st.outOfReach = sess.locateErr != nil
 	st.GracefulRestart = conn.Peer.GracefulRestart
 	st.Advertised = sent.count
 	if sent.exports != nil && sent.exports.isComplete() {
@@ -203,6 +208,8 @@ func (sess *session) problem(settings localSettings) string {
 		return sess.locateErr.Error()
 	case len(sess.locations) == 0 && sess.peer.Interface != "":
 		return fmt.Sprintf("no router advertisement has come from the peer on %s", sess.peer.Interface)
+	case len(sess.locations) == 0:
+		return "" // The peer has not been located yet.
 	case !settings.routerID.IsValid():
 		return "no router ID: set bgp_router_id, or wait for an IPv4 address on a host device or towards a peer"
 	}
@@ -230,6 +237,8 @@ func (sess *session) problem(settings localSettings) string {
 func (sess *session) routesProblem(conn *connection) string {
 	local := conn.connector.local
 	switch {
+	case sess.locateErr != nil:
+		return sess.locateErr.Error()
 	case conn.delivery.stalled:
 		return "the peer does not read what it is sent"
 	case conn.advertised.heldBack.V4:

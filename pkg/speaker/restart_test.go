@@ -68,6 +68,7 @@ func TestOnlyWhatAStalledPeerHasTakenCountsAsSent(t *testing.T) {
 		{[]PeerStatus{stalled, {}}, late, "the BGP peer does not read what it is sent"},
 		{[]PeerStatus{stalled, sound}, late, ""},
 		{[]PeerStatus{sound}, netip.MustParsePrefix("2001:db8::1/128"), "no BGP session carries its family"},
+		{[]PeerStatus{{Established: true, CarriesIPv4: true, outOfReach: true}}, early, "the BGP peer is out of reach"},
 		{[]PeerStatus{{}}, early, "no BGP session is established"},
 	} {
 		if got := whyUnsent(tt.peers, tt.prefix); got != tt.want {
