@@ -58,6 +58,8 @@ var (
 	HoldTimerExpired = &Notification{Code: codeHoldTimer}
 	// SendHoldTimerExpired ends the session with a peer that has stopped reading (RFC 9687).
 	SendHoldTimerExpired = &Notification{Code: codeSendHoldTimer}
+	// UnsupportedParameter is also how a peer refuses the long form of an OPEN message (RFC 9072).
+	UnsupportedParameter = define(codeOpen, 4, "unsupported optional parameter")
 
 	// These are the reasons for a Cease (RFC 4486, 8538 and 9384).
 
@@ -84,7 +86,6 @@ var (
 	unsupportedVersion    = define(codeOpen, 1, "unsupported BGP version")
 	badPeerAS             = define(codeOpen, 2, "bad peer AS")
 	badIdentifier         = define(codeOpen, 3, "bad BGP identifier")
-	unsupportedParameter  = define(codeOpen, 4, "unsupported optional parameter")
 	_                     = define(codeOpen, 5, "authentication failure")
 	unacceptableHoldTime  = define(codeOpen, 6, "unacceptable hold time")
 	unsupportedCapability = define(codeOpen, 7, "unsupported capability")

@@ -7,6 +7,7 @@ import (
 	"math"
 	"net"
 	"net/netip"
+	"slices"
 	"time"
 
 	wire "github.com/osrg/gobgp/v3/pkg/packet/bgp"
@@ -16,6 +17,11 @@ import (
 
 const (
 	bgpVersion = 4
+	// parametersOffset is where the length of the optional parameters is, in the body of an OPEN message.
+	parametersOffset = 9
+	// extendedLength follows that length in the long form of RFC 9072. Each length of parameters then has
+	// two bytes.
+	extendedLength = 255
 	// openTimeout is how long the peer may take to send its OPEN message.
 	openTimeout = 30 * time.Second
 )
@@ -33,6 +39,9 @@ type Local struct {
 	// Restarting is the Restart State bit. It tells the peer not to wait for our end-of-RIB marker
 	// before it sends its own routes.
 	Restarting bool
+	// LongOpen sends the OPEN message in the long form of RFC 9072. It is for a peer that has used that
+	// form itself: FRR 10.3 with extended-optional-parameters then accepts no other.
+	LongOpen bool
 }
 
 // Peer is what the peer has said of itself, and what the two ends have negotiated.
@@ -56,6 +65,8 @@ type Peer struct {
 	ExtendedNextHop bool
 	// RouteRefresh is set if the peer can be asked to send its routes again (RFC 2918).
 	RouteRefresh bool
+	// LongOpen is set if the peer's OPEN message had the long form of RFC 9072.
+	LongOpen bool
 
 	fourOctetAS bool
 }
@@ -117,7 +128,31 @@ func twoOctetAS(as uint32) uint16 {
 func (l Local) openMessage() *wire.BGPMessage {
 	holdTime := uint16(l.HoldTime.Seconds())
 	parameters := []wire.OptionParameterInterface{wire.NewOptionParameterCapability(l.capabilities())}
-	return wire.NewBGPOpenMessage(twoOctetAS(l.AS), holdTime, l.RouterID.String(), parameters)
+	m := wire.NewBGPOpenMessage(twoOctetAS(l.AS), holdTime, l.RouterID.String(), parameters)
+	if l.LongOpen {
+		m.Body = longOpen{m.Body}
+	}
+	return m
+}
+
+// longOpen is the body of an OPEN message with one optional parameter, in the long form. GoBGP encodes
+// only the short form.
+type longOpen struct{ wire.BGPBody }
+
+// Serialize implements wire.BGPBody.
+func (o longOpen) Serialize(options ...*wire.MarshallingOption) ([]byte, error) {
+	short, err := o.BGPBody.Serialize(options...)
+	if err != nil {
+		return nil, err
+	}
+	const parameterHeader = 3 // A type and a length of two bytes.
+	length := short[parametersOffset+2]
+	capabilities := short[parametersOffset+3:]
+
+	long := append(slices.Clone(short[:parametersOffset]), extendedLength, extendedLength)
+	long = binary.BigEndian.AppendUint16(long, parameterHeader+uint16(length))
+	long = append(long, wire.BGP_OPT_CAPABILITY, 0, length)
+	return append(long, capabilities...), nil
 }
 
 // negotiate checks the body of the peer's OPEN message (RFC 4271, section 6.2), and works out what holds
@@ -132,11 +167,12 @@ func (l Local) negotiate(body []byte) (Peer, error) {
 	if version != bgpVersion {
 		return Peer{}, unsupportedVersion.with([]byte{0, bgpVersion}, "%d", version)
 	}
-	capabilities, err := capabilitiesOf(body[9:])
+	capabilities, err := capabilitiesOf(body[parametersOffset:])
 	if err != nil {
 		return Peer{}, err
 	}
 	peer := Peer{AS: shortAS, RouterID: routerID, HoldTime: min(l.HoldTime, holdTime)}
+	peer.LongOpen = isLongForm(body[parametersOffset:])
 	if err := peer.addCapabilities(capabilities, l); err != nil {
 		return Peer{}, err
 	}
@@ -162,13 +198,17 @@ func (l Local) negotiate(body []byte) (Peer, error) {
 	return peer, nil
 }
 
+// isLongForm reports whether the optional parameters have the form of RFC 9072. field begins with their
+// length.
+func isLongForm(field []byte) bool {
+	return len(field) > 1 && field[0] != 0 && field[1] == extendedLength
+}
+
 // capabilitiesOf returns the capabilities in all optional parameters of an OPEN message. field begins
 // with the length of the parameters.
 func capabilitiesOf(field []byte) ([]tlv, error) {
-	// In the long form of RFC 9072, this type comes first, and each length of parameters has two bytes.
-	const extendedLength = 255
 	lengthSize := 1
-	if field[0] != 0 && len(field) > 1 && field[1] == extendedLength {
+	if isLongForm(field) {
 		lengthSize = 2
 		field = field[2:]
 	}
@@ -184,7 +224,7 @@ func capabilitiesOf(field []byte) ([]tlv, error) {
 	var all []tlv
 	for _, parameter := range parameters {
 		if parameter.code != wire.BGP_OPT_CAPABILITY {
-			return nil, unsupportedParameter.with(nil, "it has the type %d", parameter.code)
+			return nil, UnsupportedParameter.with(nil, "it has the type %d", parameter.code)
 		}
 		capabilities, ok := splitTLVs(parameter.value, 1)
 		if !ok {

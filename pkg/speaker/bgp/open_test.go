@@ -196,17 +196,26 @@ func TestOurOpenOnTheWire(t *testing.T) {
 	l.AS = 4200000000
 	l.Restarting = true
 	hostname, _ := os.Hostname()
-	want := openWith("04 5ba0 005a c0000209",
-		offersIPv4, offersIPv6, "02 00", "41 04 fa56ea00",
-		"49"+sized(1, sized(1, hex.EncodeToString([]byte(hostname))), "00"),
-		"05 06 0001 0001 0002", "40 0a 803c 0001 01 80 0002 01 80")
+	const fields = "04 5ba0 005a c0000209"
+	capabilities := offersIPv4 + offersIPv6 + "02 00 41 04 fa56ea00" +
+		"49" + sized(1, sized(1, hex.EncodeToString([]byte(hostname))), "00") +
+		"05 06 0001 0001 0002 40 0a 803c 0001 01 80 0002 01 80"
 
-	conn := tapeOf(open())
-	if _, err := Open(t.Context(), conn, l); err != nil {
-		t.Fatal(err)
-	}
-	if got := hex.EncodeToString(conn.out.Bytes()); got != want {
-		t.Errorf("got  %s\nwant %s", got, want)
+	for long, want := range map[bool]string{
+		false: openWith(fields, capabilities),
+		true:  message(wire.BGP_MSG_OPEN, fields, "ff ff", sized(2, "02", sized(2, capabilities))),
+	} {
+		l.LongOpen = long
+		conn := tapeOf(open())
+		if _, err := Open(t.Context(), conn, l); err != nil {
+			t.Fatal(err)
+		}
+		if got := hex.EncodeToString(conn.out.Bytes()); got != want {
+			t.Errorf("got  %s\nwant %s", got, want)
+		}
+		if c, err := Open(t.Context(), tapeOf(want), local); err != nil || c.Peer.LongOpen != long {
+			t.Errorf("the form of %s is not recognised: %v", want, err)
+		}
 	}
 }
 
