@@ -36,11 +36,8 @@ func (d *Dataplane) Plan(ctx context.Context, want *state.State) (state.Result, 
 	return p.run(applyPhases)
 }
 
-// ApplyPeering makes the learned routes and the router advertisements equal to want.
-// An error means that the kernel's routes could not be read.
-//
-// It is a request of its own because a node can learn tens of thousands of routes,
-// and those change independently of the State.
+// ApplyPeering makes the router advertisements equal to want, and removes the learned routes unless want
+// keeps them. An error means that the kernel's routes could not be read.
 func (d *Dataplane) ApplyPeering(want state.Peering) (state.Result, error) {
 	return d.peering.Apply(want)
 }
@@ -48,6 +45,16 @@ func (d *Dataplane) ApplyPeering(want state.Peering) (state.Result, error) {
 // PlanPeering returns what ApplyPeering would do to the routes, and writes nothing.
 func (*Dataplane) PlanPeering(want state.Peering) (state.Result, error) {
 	return peering.Plan(want)
+}
+
+// ReadLearned returns the learned routes that are in the kernel. From then on, Changed signals when
+// someone else may have changed them.
+func (d *Dataplane) ReadLearned() (state.LearnedTable, error) { return d.peering.Read() }
+
+// WriteLearned changes some learned routes, in the given order. A node can learn a million of them, so
+// they are written beside the passes. After an error, it is unknown which writes were made.
+func (d *Dataplane) WriteLearned(writes []state.LearnedWrite) (state.LearnedResult, error) {
+	return d.peering.Write(writes)
 }
 
 func (d *Dataplane) newPass(ctx context.Context, want *state.State) *pass {

@@ -25,8 +25,9 @@ import (
 	"ovn-bgp-agent/pkg/task"
 )
 
-// Dataplane manages the network namespace in which the process runs. Health, Trace, Drops and
-// Changed are safe for any goroutine. The other methods must not be called concurrently.
+// Dataplane manages the network namespace in which the process runs. Health, Trace, Drops,
+// Changed, ReadLearned and WriteLearned are safe for any goroutine. The other methods must not be called
+// concurrently.
 type Dataplane struct {
 	log     *slog.Logger
 	changed task.Signal
@@ -130,11 +131,9 @@ func (d *Dataplane) Observe(q state.Query) (state.Observed, error) {
 	d.controllers = q.Controllers
 	seen, err := d.kernel.Observe(q)
 	seen.Routers = d.peering.Routers()
+	seen.LearnedDrift = d.peering.Drift()
 	if q.Peers {
 		seen.Underlay.Peers = d.frr.Neighbours()
-	}
-	if err == nil && q.Learned {
-		seen.Learned, err = peering.Learned()
 	}
 	return seen, err
 }

@@ -30,7 +30,7 @@ func (f *FastPath) noteRoutingEvent(event nlsock.Message) part {
 		return f.noteRule(event)
 	case unix.RTM_NEWROUTE, unix.RTM_DELROUTE:
 		return f.noteRoute(event)
-	case unix.RTM_NEWNEXTHOP, unix.RTM_DELNEXTHOP:
+	case unix.RTM_NEWNEXTHOP, unix.RTM_DELNEXTHOP, nlsock.ManyLearnedRoutes:
 		return partMainTable
 	case unix.RTM_NEWLINK, unix.RTM_DELLINK:
 		if f.linkMatters(host.ParseLink(event.Data)) {

@@ -53,12 +53,10 @@ func Overruns() uint64 { return overruns.Load() }
 // Listen starts to queue the rtnetlink events of some topics. The first listener opens the
 // subscription, and closing the last one ends it.
 func Listen(topics Topics) (*Listener, error) {
-	var stat unix.Stat_t
-	err := unix.Stat("/proc/thread-self/ns/net", &stat)
+	namespace, err := currentNamespace()
 	if err != nil {
-		return nil, fmt.Errorf("identify the network namespace: %w", err)
+		return nil, err
 	}
-	namespace := namespaceID(stat.Ino)
 
 	monitors.Lock()
 	defer monitors.Unlock()
@@ -73,10 +71,34 @@ func Listen(topics Topics) (*Listener, error) {
 	return m.add(topics), nil
 }
 
+func currentNamespace() (namespaceID, error) {
+	var stat unix.Stat_t
+	err := unix.Stat("/proc/thread-self/ns/net", &stat)
+	if err != nil {
+		return 0, fmt.Errorf("identify the network namespace: %w", err)
+	}
+	return namespaceID(stat.Ino), nil
+}
+
+// publish gives this process's listeners an event that the kernel has not sent.
+func publish(namespace namespaceID, event Message) {
+	monitors.Lock()
+	defer monitors.Unlock()
+	if m := monitors.byNamespace[namespace]; m != nil {
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		m.distribute(event)
+	}
+}
+
 func startMonitor(namespace namespaceID) (*monitor, error) {
 	socket, err := subscribe(unix.NETLINK_ROUTE, monitorBufferSize, rtnetlinkGroups)
 	if err != nil {
 		return nil, err
+	}
+	if err := socket.conn.SetBPF(quietFilter()); err != nil {
+		socket.Close()
+		return nil, fmt.Errorf("filter the kernel's events: %w", err)
 	}
 	m := &monitor{namespace: namespace, socket: socket}
 	m.reader.Go(func() { m.fail(socket.whenReadable(m.readSocket)) })

@@ -1,6 +1,6 @@
 // Package nlsock is how the dataplane reads the kernel over netlink. It owns the
 // process's one subscription to rtnetlink events, which it shares among any number of
-// listeners, and the one decoder of routes. It writes nothing to the kernel.
+// listeners, and the one decoder of routes. All that it writes is batches of learned routes (batch.go).
 //
 // Messages are handed over as [Bytes], with every attribute in them. The guards of the
 // fast path and the flow cache must stand down for whatever they do not understand, and
@@ -21,6 +21,8 @@ import (
 type Message struct {
 	Type  uint16
 	Flags uint16
+	// Sequence is the sequence number of the request that the message answers, or that has caused it.
+	Sequence uint32
 	// Data is what follows the netlink header. Listeners share it, so it must not be changed.
 	Data Bytes
 }

@@ -1,6 +1,7 @@
 package nlsock
 
 import (
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"time"
@@ -61,9 +62,10 @@ func exchange(protocol int, kind uint16, flags netlink.HeaderFlags, request []by
 
 // AppendAttr adds an attribute to a request.
 func AppendAttr(request []byte, kind uint16, value []byte) []byte {
-	// Marshalling fails only for a value of more than 64 KiB.
-	attr, _ := netlink.MarshalAttributes([]netlink.Attribute{{Type: kind, Data: value}})
-	return append(request, attr...)
+	request = binary.NativeEndian.AppendUint16(request, uint16(unix.NLA_HDRLEN+len(value))) //nolint:gosec // It is short.
+	request = binary.NativeEndian.AppendUint16(request, kind)
+	request = append(request, value...)
+	return append(request, make([]byte, align(len(value))-len(value))...)
 }
 
 // Consistent calls list until no change in the kernel interrupts its dumps, and gives up

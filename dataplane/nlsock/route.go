@@ -95,6 +95,7 @@ const (
 	RtmTOS      = 3
 	RtmTable    = 4
 	RtmProtocol = 5
+	RtmScope    = 6
 	RtmType     = 7
 	RtmFlags    = 8
 )

@@ -18,12 +18,24 @@ const AllTables state.Table = unix.RT_TABLE_UNSPEC
 // The routes to one prefix come in the order in which the kernel tries them. A table that
 // does not exist has no routes.
 func EachRoute(table state.Table, each func(Route)) error {
+	return eachRouteIf(table, func(Bytes) bool { return true }, each)
+}
+
+// EachUnlearnedRoute is [EachRoute] without the routes of the embedded speaker, which it does not decode.
+func EachUnlearnedRoute(table state.Table, each func(Route)) error {
+	return eachRouteIf(table, func(data Bytes) bool { return data.Uint8At(RtmProtocol) != state.LearnedProtocol }, each)
+}
+
+func eachRouteIf(table state.Table, wanted func(Bytes) bool, each func(Route)) error {
 	for _, family := range []uint8{unix.AF_INET, unix.AF_INET6} {
 		request := make([]byte, unix.SizeofRtMsg)
 		request[RtmFamily] = family
 		request = AppendAttr(request, unix.RTA_TABLE, binary.NativeEndian.AppendUint32(nil, uint32(table)))
 
 		err := Dump(unix.NETLINK_ROUTE, unix.RTM_GETROUTE, request, func(data Bytes) {
+			if !wanted(data) {
+				return
+			}
 			route, ok := ParseRoute(data)
 			// A kernel without IPv6 answers a request for it with the other families.
 			if ok && data.Uint8At(RtmFamily) == family {

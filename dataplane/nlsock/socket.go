@@ -113,7 +113,7 @@ func (s *Socket) readUntilEmpty(fd int, each func(Message)) error {
 			overrun = unix.ENOBUFS // An event that cannot be parsed is as good as lost.
 		}
 		for _, m := range messages {
-			each(Message{Type: m.Header.Type, Flags: m.Header.Flags, Data: m.Data})
+			each(Message{Type: m.Header.Type, Flags: m.Header.Flags, Sequence: m.Header.Seq, Data: m.Data})
 		}
 	}
 }

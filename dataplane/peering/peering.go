@@ -11,29 +11,21 @@ import (
 	"ovn-bgp-agent/dataplane/state"
 )
 
-// Host keeps the host's learned routes and router advertisements as the speaker wants them. Its
-// methods must not be called concurrently.
+// Host writes the learned routes, and keeps the router advertisements as the speaker wants them. It holds
+// no copy of the routes. Read and Write are safe for any goroutine, but the other methods must not be
+// called concurrently.
 type Host struct {
-	changed func()
-	// watcher is nil until the first route is wanted.
+	changed     func()
 	watcher     *watcher
 	advertisers map[state.Device]*advertiser
-
-	// have is a copy of the kernel's main table, which each write updates. It is nil if the kernel
-	// must be read again. The watcher tells when someone else has made the copy out of date.
-	have *table
-	// lastRoutes and lastSources are what the last Apply was given. The next Apply plans only the
-	// routes that differ from those, since there can be tens of thousands.
-	lastRoutes  []state.LearnedRoute
-	lastSources []netip.Addr
-	// refusals says which of lastRoutes could not be installed in full, and why.
-	refusals []refusal
+	// hasNoRoutes is set while the kernel is known to have no learned routes.
+	hasNoRoutes bool
 }
 
-// New returns a Host, and does nothing yet. The Host calls changed, from any goroutine, when another
-// Apply may have something to repair or to report.
+// New returns a Host, and does nothing yet. The Host calls changed, from any goroutine, when Drift has
+// grown, or when another Apply may have something to report.
 func New(changed func()) *Host {
-	return &Host{changed: changed, advertisers: map[state.Device]*advertiser{}}
+	return &Host{changed: changed, watcher: newWatcher(changed), advertisers: map[state.Device]*advertiser{}}
 }
 
 // Close stops the router advertisements. The routes stay in the kernel.
@@ -41,21 +33,33 @@ func (h *Host) Close() {
 	for _, a := range h.advertisers {
 		a.stop()
 	}
-	if h.watcher != nil {
-		h.watcher.stop()
-	}
+	h.watcher.close()
 }
 
-// Forget makes the next Apply read the kernel.
-func (h *Host) Forget() { h.have = nil }
+// Forget has the learned routes read again, by the next Apply or by whoever follows Drift.
+func (h *Host) Forget() {
+	h.hasNoRoutes = false
+	h.watcher.drift.Add(1)
+}
 
-// Learned reads the learned routes that are in the kernel.
-func Learned() ([]state.LearnedRoute, error) {
-	have, err := readTable()
-	if err != nil {
-		return nil, err
+// Drift returns a number that grows whenever the result of the last Read may have gone out of date, by
+// other means than Write.
+func (h *Host) Drift() int64 { return h.watcher.drift.Load() }
+
+// Read returns the learned routes that are in the kernel, and watches them from then on.
+func (h *Host) Read() (state.LearnedTable, error) {
+	if err := h.watcher.start(); err != nil {
+		return state.LearnedTable{}, err
 	}
-	return have.learned(), nil
+	drift := h.Drift()
+	table, err := readTable(h.watcher.follow)
+	table.Drift = drift
+	return table, err
+}
+
+// Write carries out the writes, in their order.
+func (h *Host) Write(writes []state.LearnedWrite) (state.LearnedResult, error) {
+	return write(writes, h.watcher.follow)
 }
 
 // Routers returns, for each unnumbered device, the address from which the last router advertisement
@@ -73,89 +77,53 @@ func (h *Host) Routers() map[state.Device]netip.Addr {
 
 // Plan returns what Apply would do to the routes. It writes nothing.
 func Plan(want state.Peering) (state.Result, error) {
-	have, err := readTable()
-	if err != nil || want.Partial {
-		return state.Result{}, err
+	if want.KeepRoutes {
+		return state.Result{}, nil
 	}
-	p := have.plan(want)
-	result := state.Result{Faults: faultsOf(p.refusals)}
-	for _, s := range p.steps {
-		result.Changes = append(result.Changes, state.Change{Op: s.op, Object: describe(s.to)})
-	}
-	return result, nil
+	removals, err := planRemovals()
+	return state.Result{Changes: changesOf(removals)}, err
 }
 
-// Apply makes the host equal to want. It reads the kernel's routes only if they may have changed since
-// the last call. An error means that they could not be read.
+// Apply makes the host equal to want. An error means that the kernel's routes could not be read.
 func (h *Host) Apply(want state.Peering) (state.Result, error) {
 	result := state.Result{Faults: h.syncAdvertisers(want.Unnumbered)}
-	if want.Partial {
+	if want.KeepRoutes || h.hasNoRoutes {
 		return result, nil
 	}
-	p, err := h.plan(want)
+	removals, err := planRemovals()
 	if err != nil {
 		return result, err
 	}
-	h.lastRoutes = want.Routes
-	h.refusals = p.updateRefusals(h.refusals)
-
-	changes, failures := h.have.write(p.steps)
-	if len(failures) > 0 {
-		h.Forget()
+	written, err := h.Write(removals)
+	if err != nil {
+		return result, err
 	}
-	result.Changes = changes
-	result.Faults = slices.Concat(result.Faults, faultsOf(h.refusals), failures)
+	if written.Fault != (state.Fault{}) {
+		result.Faults = append(result.Faults, written.Fault)
+		return result, nil
+	}
+	h.hasNoRoutes = true
+	result.Changes = changesOf(removals)
 	return result, nil
 }
 
-// plan returns the writes that install want. If the copy of the table is up to date, it looks only at
-// the routes that have changed. Otherwise it reads the kernel, and looks at all of them.
-func (h *Host) plan(want state.Peering) (plan, error) {
-	if h.watcher == nil && len(want.Routes) > 0 {
-		h.watcher = watch(h.changed)
+// planRemovals returns the writes that remove every learned route.
+func planRemovals() ([]state.LearnedWrite, error) {
+	table, err := readTable(func(int, netip.Addr) {})
+	var removals []state.LearnedWrite
+	for _, routes := range table.Routes {
+		removals = append(removals, state.LearnedWrite{Op: state.Remove, Routes: state.LearnedRoutes{To: routes.To}})
 	}
-	if h.watcher != nil {
-		h.watcher.sources.Store(&want.Sources)
-	}
-	drifted := h.watcher != nil && h.watcher.drifted.Swap(false)
-	if drifted || !slices.Equal(h.lastSources, want.Sources) {
-		h.Forget()
-	}
-	h.lastSources = want.Sources
-
-	if h.have != nil {
-		p := h.have.planSince(h.lastRoutes, want)
-		// The copy may be out of date on a device that has not been watched so far.
-		if h.watcher == nil || h.watcher.follows(p.devices) {
-			return p, nil
-		}
-	}
-	if err := h.read(); err != nil {
-		return plan{}, err
-	}
-	p := h.have.plan(want)
-	if h.watcher != nil {
-		h.watcher.follow(p.devices)
-	}
-	return p, nil
+	return removals, err
 }
 
-// read replaces the copy of the table with a new one from the kernel.
-func (h *Host) read() error {
-	h.have = nil
-	h.refusals = nil
-	if h.watcher != nil {
-		h.watcher.compareWith(nil)
+func changesOf(writes []state.LearnedWrite) (changes []state.Change) {
+	for _, w := range writes {
+		for to := range w.Routes.To.All {
+			changes = append(changes, state.Change{Op: w.Op, Object: state.DescribeLearned(to)})
+		}
 	}
-	have, err := readTable()
-	if err != nil {
-		return err
-	}
-	h.have = have
-	if h.watcher != nil {
-		h.watcher.compareWith(have)
-	}
-	return nil
+	return changes
 }
 
 // syncAdvertisers runs an advertiser on each of the devices, and on no other. It returns their faults.

@@ -1,112 +1,124 @@
 package peering
 
 import (
-	"context"
-	"maps"
+	"errors"
 	"net/netip"
-	"slices"
+	"sync"
 	"sync/atomic"
 
 	"golang.org/x/sys/unix"
 
 	"ovn-bgp-agent/dataplane/nlsock"
 	"ovn-bgp-agent/dataplane/state"
-	"ovn-bgp-agent/pkg/task"
 )
 
-// This file notices drift: a change in the kernel after which the learned routes, those from the BGP
-// peers, must be compared with the main table again.
+// This file notices drift: a change of the learned routes in the kernel that the agent has not made.
 
-// watcher notices when the table that was read from the kernel goes out of date. It follows
-// the learned routes, the connected networks on which their gateways are, and the devices and
-// source addresses that they use. Apply sets the atomic fields while the watcher's goroutine runs.
+// watcher follows the learned routes, and the devices and source addresses that they use. The kernel sends
+// no event for the IPv4 routes that it deletes with a device or an address.
 type watcher struct {
-	// drifted is set by the watcher, and cleared by Apply before it reads the kernel again.
-	drifted atomic.Bool
-	// have is the table with which route events are compared. It is nil while the kernel is being read.
-	have    atomic.Pointer[table]
-	devices atomic.Pointer[map[state.Device]bool]
-	sources atomic.Pointer[[]netip.Addr]
-
+	// drift grows with each such change.
+	drift   atomic.Int64
 	changed func()
-	stop    func()
+	running sync.WaitGroup
+
+	mu sync.Mutex
+	// listener is nil until the first start, and after it has failed.
+	listener *nlsock.Listener
+	closed   bool
+	devices  map[int]bool
+	sources  map[netip.Addr]bool
 }
 
-// watch starts a watcher, which calls changed whenever it has set drifted.
-func watch(changed func()) *watcher {
-	w := &watcher{changed: changed}
-	w.devices.Store(&map[state.Device]bool{})
-	w.sources.Store(new([]netip.Addr))
-	w.stop = task.Start(w.run)
+func newWatcher(changed func()) *watcher {
+	w := &watcher{changed: changed, devices: map[int]bool{}, sources: map[netip.Addr]bool{}}
+	// Counting from the time since the boot puts a new root helper ahead of the one that it replaces.
+	var now unix.Timespec
+	_ = unix.ClockGettime(unix.CLOCK_MONOTONIC, &now) // Every kernel has this clock.
+	w.drift.Store(now.Nano())
 	return w
 }
 
-func (w *watcher) run(ctx context.Context) {
-	listen := func() (nlsock.Source, error) {
-		return nlsock.Listen(nlsock.Routes | nlsock.Links | nlsock.Addresses)
+// start has the watcher run, unless it does already. It misses no event that follows the call.
+func (w *watcher) start() error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.closed {
+		return errors.New("the dataplane is closed")
 	}
-	nlsock.Follow(ctx, listen, w.markDrifted, func(event nlsock.Message) {
+	if w.listener != nil {
+		return nil
+	}
+	listener, err := nlsock.Listen(nlsock.Routes | nlsock.Links | nlsock.Addresses)
+	if err != nil {
+		return err
+	}
+	w.listener = listener
+	w.running.Go(func() { w.run(listener) })
+	return nil
+}
+
+// run ends with the listener. That counts as drift, so the table is read again, which starts a new one.
+func (w *watcher) run(listener *nlsock.Listener) {
+	_ = listener.Forward(w.markDrifted, func(event nlsock.Message) {
 		if w.matters(event) {
 			w.markDrifted()
 		}
 	})
+	listener.Close()
+	w.mu.Lock()
+	w.listener = nil
+	w.mu.Unlock()
+	w.markDrifted()
+}
+
+func (w *watcher) close() {
+	w.mu.Lock()
+	w.closed = true
+	listener := w.listener
+	w.mu.Unlock()
+	if listener != nil {
+		listener.Close()
+	}
+	w.running.Wait()
 }
 
 func (w *watcher) markDrifted() {
-	w.drifted.Store(true)
+	w.drift.Add(1)
 	w.changed()
 }
 
-// follow replaces the set of watched devices. A new set counts as drift, because a device
-// may have changed between the time it was read and now.
-func (w *watcher) follow(devices map[state.Device]bool) {
-	before := w.devices.Swap(&devices)
-	if !maps.Equal(*before, devices) {
-		w.markDrifted()
-	}
+// follow watches a device until it is deleted, and a source address.
+func (w *watcher) follow(ifindex int, source netip.Addr) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.devices[ifindex] = true
+	w.sources[source] = true
 }
 
-// follows reports whether all of the devices are watched.
-func (w *watcher) follows(devices map[state.Device]bool) bool {
-	watched := *w.devices.Load()
-	for device := range devices {
-		if !watched[device] {
-			return false
-		}
-	}
-	return true
-}
-
-// compareWith sets the table with which route events are compared. With nil, every event
-// of a learned route counts as drift.
-func (w *watcher) compareWith(have *table) { w.have.Store(have) }
-
-// matters reports whether an event may have made the table out of date.
+// matters reports whether an event may mean that a learned route has changed.
 func (w *watcher) matters(event nlsock.Message) bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
 	switch event.Type {
-	case unix.RTM_NEWLINK, unix.RTM_DELLINK:
-		name := event.Data.From(unix.SizeofIfInfomsg).Attr(unix.IFLA_IFNAME).String()
-		watched := *w.devices.Load()
-		return watched[state.Device(name)]
-	case unix.RTM_NEWADDR, unix.RTM_DELADDR:
-		// When an address goes, the kernel deletes the IPv4 routes that have it as their
-		// source, and takes the source off the IPv6 routes. It sends no event for either.
-		address := nlsock.ParseAddress(event.Data).Addr()
-		return slices.Contains(*w.sources.Load(), address)
+	case unix.RTM_NEWLINK:
+		const flagsOffset = 8 // In struct ifinfomsg.
+		isDown := event.Data.Uint32At(flagsOffset)&unix.IFF_UP == 0
+		return isDown && w.devices[nlsock.Ifindex(event.Data)]
+	case unix.RTM_DELLINK:
+		ifindex := nlsock.Ifindex(event.Data)
+		used := w.devices[ifindex]
+		// A port that leaves a bridge has this event too, in the family of bridges.
+		if event.Data.Uint8At(0) == unix.AF_UNSPEC {
+			delete(w.devices, ifindex)
+		}
+		return used
+	case unix.RTM_DELADDR:
+		// IPv4 routes go with their source, and with the last address of their device. IPv6 routes lose the source.
+		return w.devices[nlsock.Ifindex(event.Data)] || w.sources[nlsock.ParseAddress(event.Data).Addr()]
 	case unix.RTM_NEWROUTE, unix.RTM_DELROUTE:
 		route, ok := nlsock.ParseRoute(event.Data)
-		return ok && w.routeMatters(route, event.Type == unix.RTM_DELROUTE)
+		return ok && !event.IsOwn() && route.Table == unix.RT_TABLE_MAIN && route.Metric == state.LearnedMetric
 	}
 	return false
-}
-
-func (w *watcher) routeMatters(route nlsock.Route, deleted bool) bool {
-	if route.Table != unix.RT_TABLE_MAIN {
-		return false
-	}
-	if route.Metric != state.LearnedMetric && !isConnected(route) {
-		return false
-	}
-	have := w.have.Load()
-	return have == nil || !have.agrees(route, deleted)
 }

@@ -1,7 +1,6 @@
 package prereq
 
 import (
-	"encoding/binary"
 	"errors"
 	"net/netip"
 	"slices"
@@ -84,10 +83,7 @@ func (h *hostPath) load(links []link, routes *routeSummary) {
 }
 
 func listLinks() (links []link, err error) {
-	const skipStatistics = 1 << 3 // RTEXT_FILTER_SKIP_STATS
-	request := make([]byte, unix.SizeofIfInfomsg)
-	request = nlsock.AppendAttr(request, unix.IFLA_EXT_MASK, binary.NativeEndian.AppendUint32(nil, skipStatistics))
-	err = nlsock.Dump(unix.NETLINK_ROUTE, unix.RTM_GETLINK, request, func(data nlsock.Bytes) {
+	err = nlsock.EachLink(func(data nlsock.Bytes) {
 		links = append(links, parseLink(data))
 	})
 	return links, err

@@ -127,6 +127,8 @@ func (f *eventFilter) matters(event nlsock.Message) bool {
 	case unix.RTM_NEWROUTE, unix.RTM_DELROUTE:
 		r, ok := nlsock.ParseRoute(event.Data)
 		return ok && f.routeMatters(r)
+	case nlsock.ManyLearnedRoutes:
+		return true
 	case unix.RTM_DELNEXTHOP:
 		return true // The kernel removes the IPv4 routes of a nexthop object without an event.
 	}

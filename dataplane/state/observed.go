@@ -10,8 +10,6 @@ type Query struct {
 	Devices []Device `json:"devices,omitempty"`
 	// ReservedTable is a routing table that no bridge may be given.
 	ReservedTable Table `json:"reserved,omitzero"`
-	// Learned asks for the learned routes that are in the kernel.
-	Learned bool `json:"learned,omitzero"`
 	// BGPNIC is the device that bgp_nic names. Its addresses are there only to be announced, so
 	// they do not count as the host's own.
 	BGPNIC Device `json:"announcer,omitzero"`
@@ -43,8 +41,10 @@ type Observed struct {
 	// bridge is missing if no number is free.
 	Tables map[Device]Table `json:"tables"`
 	// Drained is set while the node is marked as out of service.
-	Drained bool           `json:"drained,omitzero"`
-	Learned []LearnedRoute `json:"learned,omitempty"`
+	Drained bool `json:"drained,omitzero"`
+	// LearnedDrift grows whenever the learned routes in the kernel may have changed by other means than
+	// WriteLearned. It also grows from one root helper to the next.
+	LearnedDrift int64 `json:"learned_drift,omitzero"`
 	// Routers has, for each device with an unnumbered BGP peer, the link-local address from which the
 	// last router advertisement came.
 	Routers map[Device]netip.Addr `json:"routers,omitempty"`

@@ -31,6 +31,7 @@ import (
 	"ovn-bgp-agent/pkg/reconcile"
 	"ovn-bgp-agent/pkg/report"
 	"ovn-bgp-agent/pkg/status"
+	"ovn-bgp-agent/pkg/task"
 	"ovn-bgp-agent/pkg/unmatched"
 )
 
@@ -127,6 +128,8 @@ func (a *Agent) openAndServe(ctx context.Context, statusListener, metricsListene
 		return err
 	}
 	defer speaker.Close()
+	stopInstalling := task.Start(func(ctx context.Context) { speaker.Install(ctx, host) })
+	defer stopInstalling()
 
 	sources, err := databases.Open(a.cfg, a.log, wakeUp)
 	if err != nil {

@@ -20,12 +20,12 @@ import (
 	"ovn-bgp-agent/dataplane/state"
 )
 
-// recordingHost takes Apply, ApplyPeering and Trace. Any other call that gets through panics.
+// recordingHost takes Apply, WriteLearned and Trace. Any other call that gets through panics.
 type recordingHost struct {
 	Host
 	applied []*state.State
-	peering state.Peering
-	// failure is what Apply and ApplyPeering return.
+	learned []state.LearnedWrite
+	// failure is what Apply and WriteLearned return.
 	failure error
 	// traced lets a Trace end.
 	traced chan struct{}
@@ -36,9 +36,9 @@ func (h *recordingHost) Apply(_ context.Context, want *state.State) (state.Resul
 	return state.Result{}, h.failure
 }
 
-func (h *recordingHost) ApplyPeering(want state.Peering) (state.Result, error) {
-	h.peering = want
-	return state.Result{}, h.failure
+func (h *recordingHost) WriteLearned(writes []state.LearnedWrite) (state.LearnedResult, error) {
+	h.learned = writes
+	return state.LearnedResult{}, h.failure
 }
 
 func (h *recordingHost) Trace(context.Context, state.TraceQuery) (state.Trace, error) {
@@ -58,7 +58,7 @@ func TestTheHelperGetsEachRequestWhole(t *testing.T) {
 	r := remoteOf(dialHelper(t, host))
 	for round := range 200 {
 		want := new(state.State)
-		var peering state.Peering
+		var learned []state.LearnedWrite
 		for i := range byte(8) {
 			if random.IntN(3) == 0 {
 				continue
@@ -73,16 +73,18 @@ func TestTheHelperGetsEachRequestWhole(t *testing.T) {
 			want.Flows = append(want.Flows, state.Flow{InPort: state.OFPort(i)})
 			want.Barrier.Closed = append(want.Barrier.Closed, to)
 			want.Barrier.Limits = append(want.Barrier.Limits, state.RateLimit{IPs: []netip.Addr{ip}, Rate: random.Uint32N(2)})
-			peering.Routes = append(peering.Routes, state.LearnedRoute{To: to, Hops: []state.Hop{{Gateway: ip}}})
+			write := state.LearnedWrite{Op: state.Add, Routes: state.LearnedRoutes{Hops: []state.Hop{{Gateway: ip}}}}
+			write.Routes.To.Append(to)
+			learned = append(learned, write)
 		}
 		host.failure = []error{nil, nil, errors.New("broken")}[random.IntN(3)]
 		_, errState := r.Apply(t.Context(), want)
-		_, errPeering := r.ApplyPeering(peering)
-		if want := fmt.Sprint(host.failure); fmt.Sprint(errState) != want || fmt.Sprint(errPeering) != want {
-			t.Fatalf("round %d: the errors are %v and %v, want %v", round, errState, errPeering, host.failure)
+		_, errLearned := r.WriteLearned(learned)
+		if want := fmt.Sprint(host.failure); fmt.Sprint(errState) != want || fmt.Sprint(errLearned) != want {
+			t.Fatalf("round %d: the errors are %v and %v, want %v", round, errState, errLearned, host.failure)
 		}
-		if got := host.applied[round]; !reflect.DeepEqual(got, want) || !reflect.DeepEqual(host.peering, peering) {
-			t.Fatalf("round %d: got %+v and %+v, want %+v and %+v", round, got, host.peering, want, peering)
+		if got := host.applied[round]; !reflect.DeepEqual(got, want) || !reflect.DeepEqual(host.learned, learned) {
+			t.Fatalf("round %d: got %+v and %+v, want %+v and %+v", round, got, host.learned, want, learned)
 		}
 	}
 }
@@ -161,7 +163,9 @@ func TestHelperRefusesWhatIsNotOfItsTypes(t *testing.T) {
 		{"Apply", `{"rest":{"rules":[{"to":"everywhere"}]}}`, "everywhere"},
 		{"Apply", `{"routes":[{"new":[{"table":254,"to":"192.0.2.1/32"}]}]}`, "Routes: item 1: New: item 1: Table"},
 		{"Apply", `{"rules":[{"from":0,"to":1}]}`, "are not in the last list"},
-		{"ApplyPeering", `{"routes":[{"new":[{"hops":[{"device":"a/b"}]}]}]}`, "Hops: item 1: Device"},
+		{"WriteLearned", `[{"routes":{"hops":[{"device":"a/b"}]}}]`, "Hops: item 1: Device"},
+		{"WriteLearned", `[{"routes":{"to":"BAoAAAEY"}}]`, "not a list of prefixes"},
+		{"WriteLearned", `[{"op":"flush"}]`, "is not one of"},
 		{"Observe", `{"devices":["a/b"]}`, "Devices: item 1"},
 		{"Configure", `{"mode":"xdp"}`, `"xdp" is not one of`},
 		{"Configure", `{"mode":"auto","lease":-1}`, "is negative"},

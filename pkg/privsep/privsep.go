@@ -30,6 +30,8 @@ type Host interface {
 	Observe(state.Query) (state.Observed, error)
 	Apply(context.Context, *state.State) (state.Result, error)
 	ApplyPeering(state.Peering) (state.Result, error)
+	ReadLearned() (state.LearnedTable, error)
+	WriteLearned([]state.LearnedWrite) (state.LearnedResult, error)
 	Plan(context.Context, *state.State) (state.Result, error)
 	PlanPeering(state.Peering) (state.Result, error)
 	Check(context.Context, state.CheckQuery) ([]state.Finding, error)

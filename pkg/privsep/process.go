@@ -34,10 +34,8 @@ type process struct {
 	// frozen is set if the agent gave up because of missed heartbeats.
 	frozen atomic.Bool
 
-	// lastState and lastPeering are the last that this helper has applied without an
-	// error. The next requests are patches to them.
-	lastState   state.State
-	lastPeering state.Peering
+	// lastState is the last that this helper has applied without an error. The next request is a patch to it.
+	lastState state.State
 }
 
 // startProcess starts a helper, and relays its log from then on.

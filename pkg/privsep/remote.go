@@ -55,8 +55,8 @@ func newRemote(opts Options, program string) *remote {
 	}
 }
 
-// connect returns the running helper, or starts a new one. Unlike Trace, Drops and Health, the
-// methods that call it must all be called from one goroutine.
+// connect returns the running helper, or starts a new one. The methods that call it
+// must all be called from one goroutine.
 func (r *remote) connect() (*process, error) {
 	previous := r.helper.Load()
 	if previous != nil && previous.failure() == nil {
@@ -196,17 +196,17 @@ func (r *remote) Apply(ctx context.Context, want *state.State) (state.Result, er
 }
 
 func (r *remote) ApplyPeering(want state.Peering) (state.Result, error) {
-	p, err := r.connect()
-	if err != nil {
-		return state.Result{}, err
-	}
-	request := newPeeringRequest(p.lastPeering, want)
-	result, err := sendTo[state.Result](context.Background(), p, "ApplyPeering", request)
-	if err != nil {
-		return state.Result{}, err
-	}
-	p.lastPeering = want
-	return result, nil
+	return send[state.Result](context.Background(), r, "ApplyPeering", want)
+}
+
+// ReadLearned never starts a helper, because it runs beside the passes. The next pass does that.
+func (r *remote) ReadLearned() (state.LearnedTable, error) {
+	return sendTo[state.LearnedTable](context.Background(), r.helper.Load(), "ReadLearned", none{})
+}
+
+// WriteLearned never starts a helper, for the same reason as ReadLearned.
+func (r *remote) WriteLearned(writes []state.LearnedWrite) (state.LearnedResult, error) {
+	return sendTo[state.LearnedResult](context.Background(), r.helper.Load(), "WriteLearned", writes)
 }
 
 func (r *remote) Plan(ctx context.Context, want *state.State) (state.Result, error) {

@@ -6,8 +6,8 @@ import (
 	"ovn-bgp-agent/dataplane/state"
 )
 
-// This file has the two requests that carry long lists. The agent and its helper both remember
-// the last request of each kind, so the next request needs only patches to the lists.
+// This file has the request that carries a State, with its long lists. The agent and its helper both
+// remember the last one, so the next request needs only patches to the lists.
 
 // StateRequest carries a state.State to the helper.
 type StateRequest struct {
@@ -56,30 +56,6 @@ func (r *StateRequest) decode(last *state.State) (*state.State, error) {
 		}
 	}
 	return &r.Rest, nil
-}
-
-// PeeringRequest carries a state.Peering to the helper.
-type PeeringRequest struct {
-	// Rest is the Peering without its routes.
-	Rest   state.Peering             `json:"rest"`
-	Routes patch[state.LearnedRoute] `json:"routes,omitempty"`
-}
-
-func (r *PeeringRequest) routes(last state.Peering) listCodec {
-	return codecOf(&r.Routes, last.Routes, &r.Rest.Routes, state.LearnedRoute.Equal)
-}
-
-// newPeeringRequest encodes next for a helper that has applied last.
-func newPeeringRequest(last, next state.Peering) *PeeringRequest {
-	r := &PeeringRequest{Rest: next}
-	r.routes(last).encode()
-	return r
-}
-
-// decode returns the Peering that newPeeringRequest was given as next.
-func (r *PeeringRequest) decode(last state.Peering) (state.Peering, error) {
-	err := r.routes(last).decode()
-	return r.Rest, err
 }
 
 // listCodec converts one list of a request to and from its patch.

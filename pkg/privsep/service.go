@@ -22,13 +22,11 @@ type service struct {
 	version string
 
 	// net/rpc runs each request in a goroutine of its own, but most methods of the host allow
-	// only one caller at a time. mu is held for those, and guards lastState and lastPeering.
+	// only one caller at a time. mu is held for those, and guards lastState.
 	mu   sync.Mutex
 	host Host
-	// lastState and lastPeering are the last that were applied without an error. The
-	// patches in the next requests refer to them.
-	lastState   *state.State
-	lastPeering state.Peering
+	// lastState is the last that was applied without an error. The patches in the next request refer to it.
+	lastState *state.State
 }
 
 // Version returns the helper's version. The agent also uses this request as its heartbeat.
@@ -73,6 +71,18 @@ func (s *service) Drops(bridges []state.Device, drops *state.Drops) (err error) 
 	return err
 }
 
+// ReadLearned takes no lock, so that a large table delays no pass.
+func (s *service) ReadLearned(_ none, table *state.LearnedTable) (err error) {
+	*table, err = s.host.ReadLearned()
+	return err
+}
+
+// WriteLearned takes no lock, so that neither it nor a pass waits for the other.
+func (s *service) WriteLearned(writes []state.LearnedWrite, result *state.LearnedResult) (err error) {
+	*result, err = s.host.WriteLearned(writes)
+	return err
+}
+
 func (s *service) Configure(settings state.Settings, _ *none) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -107,17 +117,10 @@ func (s *service) Apply(request *StateRequest, result *state.Result) error {
 	return err
 }
 
-func (s *service) ApplyPeering(request *PeeringRequest, result *state.Result) error {
+func (s *service) ApplyPeering(want state.Peering, result *state.Result) (err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	want, err := request.decode(s.lastPeering)
-	if err != nil {
-		return err
-	}
 	*result, err = s.host.ApplyPeering(want)
-	if err == nil {
-		s.lastPeering = want
-	}
 	return err
 }
 

@@ -33,6 +33,7 @@ var rules = indexByType(
 	ruleFor(checkVNI),
 	ruleFor(checkClass),
 	ruleFor(checkDuration),
+	ruleFor(state.PrefixList.Validate),
 
 	// The switch's database is the only socket that a request can name. The helper sends only
 	// OVSDB requests there, and is given the contents of the TLS files instead of their paths.
@@ -40,6 +41,7 @@ var rules = indexByType(
 	ruleFor(ovsdbremote.PEM.Validate),
 
 	oneOf(state.IPv4, state.IPv6),
+	oneOf(state.Add, state.Update, state.Remove),
 	oneOf(state.ModeAuto, state.ModeEBPF, state.ModeOVS),
 	oneOf(state.ScopeAddress, state.ScopeBridge),
 	oneOf(state.ByAddress, state.ByRoute, state.BySpeaker),

@@ -24,7 +24,7 @@ func (r *Reconciler) apply(ctx context.Context, cfg config.Config, wired *wiring
 	want := &wired.State
 	var result state.Result
 
-	// The learned routes come first, because they may be the way to the databases.
+	// The peering comes first, because the peers may be the way to the databases.
 	result.Add(peeringResult(r.host.ApplyPeering(wired.Peering)))
 
 	// Until the databases are loaded, the peers keep what an earlier agent has announced.

@@ -61,6 +61,7 @@ func (r *Reconciler) Desired(cfg config.Config, view databases.View) (*wiring.Wi
 	dropAnnouncements(wired, notYetArrived(admitted.Intent, cfg.BGP.BackupPaths))
 
 	// Add what is the same for every wiring.
+	r.speaker.SetServers(slices.Concat(view.Servers.Databases, view.Servers.NameServers))
 	wired.Peering = r.speaker.Peering(observed)
 	wired.State.FlowCache = mode.UsesFlowCache(cfg)
 	wired.State.MovedNeighbours = changedMACs(r.last.Wired.Exposed, wired.Exposed)
@@ -84,10 +85,9 @@ func (r *Reconciler) switchChanged(view databases.View) bool {
 	return !reflect.DeepEqual(r.last.View.Local.Bridges, view.Local.Bridges)
 }
 
-// observe sends a wiring's query to the host. It also asks for what the speaker must know
-// and, at the start, for what an earlier agent has left.
+// observe sends a wiring's query to the host. At the start, it also asks for what
+// an earlier agent has left.
 func (r *Reconciler) observe(query state.Query) (state.Observed, error) {
-	r.speaker.AddToQuery(&query)
 	query.Inherited = !r.tookOver
 	return r.host.Observe(query)
 }

@@ -185,6 +185,8 @@ func (r *Reconciler) finish(out *Outcome, hostErr error) *Outcome {
 		out.Faults = append(out.Faults, state.Fault{Object: "kernel", Cause: hostErr.Error()})
 		out.Retry = true
 	}
+	// The speaker writes the learned routes beside the passes, and tries again by itself.
+	out.Faults = append(out.Faults, r.speaker.Installation().Faults...)
 	out.Writes += uint64(len(out.Changes))
 
 	out.Draining = r.draining && hostErr == nil

@@ -83,7 +83,7 @@ func (n Node) Status(out *reconcile.Outcome) status.Status {
 		Faults:           s.Faults,
 
 		Passes:          s.Passes,
-		Writes:          s.Writes + s.health.FRR.Writes,
+		Writes:          s.Writes + s.health.FRR.Writes + n.Speaker.Installation().Writes,
 		NetlinkOverruns: s.health.NetlinkOverruns,
 		DroppedLogLines: droppedLogLines,
 		HelperRestarts:  s.health.HelperRestarts,

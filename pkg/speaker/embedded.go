@@ -15,6 +15,7 @@ import (
 
 	"ovn-bgp-agent/dataplane/state"
 	"ovn-bgp-agent/pkg/speaker/bfd"
+	"ovn-bgp-agent/pkg/speaker/bgp"
 	"ovn-bgp-agent/pkg/speaker/socket"
 	"ovn-bgp-agent/pkg/task"
 )
@@ -35,6 +36,10 @@ type Embedded struct {
 	// wake has the supervise goroutine run another round.
 	wake            task.Signal
 	stopSupervising func()
+	// wakeInstaller tells Install that there may be work. routeWrites and routeFaults say how that has gone.
+	wakeInstaller task.Signal
+	routeWrites   atomic.Uint64
+	routeFaults   atomic.Pointer[[]state.Fault]
 	// peerStatus is replaced as a whole, so that Peers needs no lock.
 	peerStatus atomic.Pointer[[]PeerStatus]
 	listeners  socket.Listeners
@@ -68,12 +73,24 @@ type Embedded struct {
 	// sample is an exposed prefix that stands for all in the check of the VRFs.
 	sample netip.Prefix
 
-	// inherited has the hops of the previous process's learned routes that are still in use.
-	inherited map[netip.Prefix][]state.Hop
-	// best has the routes that are to be in the kernel, sorted by prefix.
-	best []state.LearnedRoute
-	// dirty lists prefixes whose route in best may be out of date. Each session has such a list too.
-	dirty []netip.Prefix
+	// view and providerBridges are what the next hops are judged by, and refused has the hops that the kernel
+	// has not taken. nextHopsStale is set when any of the three has changed.
+	view            hostView
+	providerBridges []state.Device
+	refused         map[familyHop]refusal
+	nextHopsStale   bool
+	// mayRetryRefused is set when the refused hops deserve another try.
+	mayRetryRefused bool
+
+	inherited inheritance
+	// dirty has the prefixes whose route in the kernel may be out of date.
+	dirty dirtySet
+	// sources has the preferred source addresses of the learned routes.
+	sources bgp.PerFamily[netip.Addr]
+	// servers has the addresses of the databases.
+	servers []netip.Addr
+	// drift is the latest state.Observed.LearnedDrift.
+	drift int64
 }
 
 // New returns an embedded speaker. It does nothing before the first call of Peering.
@@ -82,6 +99,8 @@ func New(opts Options) (*Embedded, error) {
 		log:     cmp.Or(opts.Log, slog.New(slog.DiscardHandler)),
 		changed: opts.Changed,
 		wake:    task.NewSignal(),
+
+		wakeInstaller: task.NewSignal(),
 	}
 	if err := s.Reconfigure(opts); err != nil {
 		return nil, err
@@ -90,21 +109,12 @@ func New(opts Options) (*Embedded, error) {
 	return s, nil
 }
 
-// AddToQuery implements Speaker. Until the first call of Peering, it asks for the learned routes that
-// the previous process has left in the kernel.
-func (s *Embedded) AddToQuery(q *state.Query) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	q.Learned = !s.started
-}
-
-// Peering implements Speaker. It takes the host's addresses and those of the unnumbered peers from seen,
-// and returns the best of the learned routes.
+// Peering implements Speaker. It takes the host's addresses and those of the unnumbered peers from seen.
 func (s *Embedded) Peering(seen state.Observed) state.Peering {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if !s.started {
-		s.start(seen.Learned)
+		s.start()
 	}
 	if !slices.Equal(s.addresses, seen.Underlay.Addresses) {
 		s.addresses = seen.Underlay.Addresses
@@ -119,17 +129,17 @@ func (s *Embedded) Peering(seen state.Observed) state.Peering {
 		s.setDiscovered(sess, seen.Routers[sess.peer.Interface])
 	}
 
+	s.observeForRoutes(seen)
 	s.publish()
-	return state.Peering{Unnumbered: unnumbered, Routes: s.best, Sources: s.routeSources()}
+	return state.Peering{KeepRoutes: true, Unnumbered: unnumbered}
 }
 
-// start takes over the learned routes of the previous process, and waits for each peer as after an
-// interruption of its session.
-func (s *Embedded) start(learned []state.LearnedRoute) {
+// start waits for each peer as after an interruption of its session. Meanwhile the learned routes of the
+// previous process stay in use.
+func (s *Embedded) start() {
 	now := time.Now()
 	s.started = true
 	s.connectDeadline = now.Add(firstAnnounceTimeout)
-	s.inherit(learned)
 	for _, sess := range s.sessions {
 		sess.ribIn.markStale(now, s.localSettings().ownStaleTime())
 	}

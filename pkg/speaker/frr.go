@@ -3,6 +3,7 @@ package speaker
 import (
 	"cmp"
 	"context"
+	"net/netip"
 	"strings"
 
 	"ovn-bgp-agent/dataplane/state"
@@ -14,12 +15,18 @@ import (
 // root may talk to it. So the dataplane does all the work, and this type only reads the results.
 type FRR struct{}
 
-// AddToQuery implements Speaker. FRR needs to know nothing of the host.
-func (FRR) AddToQuery(*state.Query) {}
-
 // Peering implements Speaker. The empty result removes any routes that an embedded speaker has learned
 // earlier, which FRR would prefer to its own.
 func (FRR) Peering(state.Observed) state.Peering { return state.Peering{} }
+
+// SetServers implements Speaker, and does nothing.
+func (FRR) SetServers([]netip.Addr) {}
+
+// Install implements Speaker, and returns at once. FRR installs its routes itself.
+func (FRR) Install(context.Context, RouteTable) {}
+
+// Installation implements Speaker.
+func (FRR) Installation() Installation { return Installation{} }
 
 // Withdraw implements Speaker, and does nothing.
 func (FRR) Withdraw([]Route) {}

@@ -10,33 +10,59 @@ import (
 // This file handles the learned routes that the previous process has left in the kernel. They are the
 // stale routes of a graceful restart, except that the kernel does not say which peer each came from.
 
-// inherit puts the routes of the previous process to use.
-func (s *Embedded) inherit(routes []state.LearnedRoute) {
-	s.inherited = map[netip.Prefix][]state.Hop{}
-	for _, r := range routes {
-		s.inherited[r.To] = slices.Clone(r.Hops)
-		s.dirty = append(s.dirty, r.To)
-	}
+// inheritance has the learned routes of the previous process, while any of their hops is kept.
+type inheritance struct {
+	routes prefixMap[kernelRoute]
+	// kept has the hops that have not expired, each with whether it is usable.
+	kept map[familyHop]bool
 }
 
-// expireInherited drops an inherited hop once every peer that it may have come from has sent its
-// end-of-RIB marker, or has run out of time.
-func (s *Embedded) expireInherited() {
-	for prefix, hops := range s.inherited {
-		awaited := func(sess *session) bool { return sess.ribIn.awaitsEndOfRIB(prefix.Addr()) }
-		kept := slices.DeleteFunc(hops, func(hop state.Hop) bool {
-			return !slices.ContainsFunc(s.possibleSources(hop), awaited)
-		})
-		if len(kept) < len(hops) {
-			s.inherited[prefix] = kept
-			s.dirty = append(s.dirty, prefix)
+// inheritanceOf returns the inheritance of a table. routes has the same routes as the table.
+func inheritanceOf(table state.LearnedTable, routes prefixMap[kernelRoute]) inheritance {
+	in := inheritance{routes: routes.clone(), kept: map[familyHop]bool{}}
+	for _, group := range table.Routes {
+		families := map[state.Family]bool{}
+		for to := range group.To.All {
+			families[familyOf(to)] = true
 		}
-		if len(kept) == 0 {
-			delete(s.inherited, prefix)
+		for family := range families {
+			for _, hop := range group.Hops {
+				in.kept[familyHop{Hop: hop, family: family}] = false
+			}
 		}
 	}
-	if len(s.inherited) == 0 {
-		s.inherited = nil // An emptied map is as slow to iterate as a full one.
+	return in
+}
+
+// appendHops adds to a list the usable hops of the inherited route to a prefix.
+func (in *inheritance) appendHops(hops []state.Hop, prefix netip.Prefix) []state.Hop {
+	route, _ := in.routes.get(prefix)
+	for hop := range route.hops {
+		if in.kept[familyHop{Hop: hop, family: familyOf(prefix)}] {
+			hops = append(hops, hop)
+		}
+	}
+	return hops
+}
+
+// reviewInherited drops an inherited hop once every peer that it may have come from has sent its
+// end-of-RIB marker, or has run out of time. It notes which of the others are usable.
+func (s *Embedded) reviewInherited() {
+	for hop, wasUsable := range s.inherited.kept {
+		awaited := func(sess *session) bool { return sess.ribIn.awaitsEndOfRIB(hop.family.Default().Addr()) }
+		keep := slices.ContainsFunc(s.possibleSources(hop.Hop), awaited)
+		usable := keep && s.canUseInherited(hop)
+		if usable != wasUsable {
+			s.dirty.everything = true
+		}
+		if keep {
+			s.inherited.kept[hop] = usable
+		} else {
+			delete(s.inherited.kept, hop)
+		}
+	}
+	if len(s.inherited.kept) == 0 {
+		s.inherited = inheritance{}
 	}
 }
 

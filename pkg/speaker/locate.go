@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"github.com/vishvananda/netlink"
+	"go4.org/netipx"
 	"golang.org/x/sys/unix"
 
 	"ovn-bgp-agent/dataplane/nlsock"
@@ -332,4 +333,10 @@ func (sess *session) ownNextHops(conn *connection) bgp.PerFamily[netip.Addr] {
 		nextHops.V4 = at.local
 	}
 	return nextHops
+}
+
+// addrOf converts an address. It returns the zero Addr for nil.
+func addrOf(ip net.IP) netip.Addr {
+	addr, _ := netipx.FromStdIP(ip)
+	return addr
 }

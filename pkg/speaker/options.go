@@ -30,10 +30,9 @@ type Options struct {
 	// RouteSource chooses the preferred source addresses of the learned routes.
 	RouteSource config.RouteSource
 	Log         *slog.Logger
-	// Changed, if set, is called whenever Peers or Peering has a new answer, unless only the count of
-	// advertised routes or of malformed messages has changed.
-	// It must not block. It runs under the speaker's lock, so the only
-	// method that it may call is Peers.
+	// Changed, if set, is called whenever Peers or Installation has a new answer, unless only a count has
+	// changed. It must not block. It may run under the speaker's lock, so the only method that it may call
+	// is Peers.
 	Changed func()
 }
 

@@ -111,7 +111,7 @@ func (s *Embedded) Trace(ctx context.Context, host Tracer, q state.TraceQuery) (
 // publish updates the best routes and the status of the peers. It logs what has changed, and calls
 // Options.Changed.
 func (s *Embedded) publish() {
-	routesChanged := s.updateBestRoutes()
+	s.updateRoutes()
 
 	peers := make([]PeerStatus, len(s.sessions))
 	for i, sess := range s.sessions {
@@ -126,13 +126,14 @@ func (s *Embedded) publish() {
 	if previous == nil || s.changed == nil {
 		return
 	}
-	if routesChanged || !slices.EqualFunc(*previous, peers, equalExceptCounters) {
+	if !slices.EqualFunc(*previous, peers, equalExceptCounters) {
 		s.changed()
 	}
 }
 
 func equalExceptCounters(a, b PeerStatus) bool {
 	a.Advertised = b.Advertised
+	a.Learned = b.Learned
 	a.Malformed = b.Malformed
 	return a == b
 }
@@ -251,7 +252,7 @@ func (sess *session) routesProblem(conn *connection) string {
 		return "a route in its VRF, such as a default one, takes the packets for exposed addresses; " +
 			"remove it, or add a rule before the VRF's"
 	}
-	return sess.nextHopProblem()
+	return sess.importProblem()
 }
 
 // logChange logs how a session's status differs from the last one. So a peer that keeps failing in the

@@ -155,6 +155,5 @@ func sameImports(a, b []config.PrefixRange) bool {
 // removeSession tells a peer to drop our routes, and drops the routes of that peer.
 func (s *Embedded) removeSession(removed *session) {
 	s.stopAllConnectors(removed, bgp.Deconfigured)
-	s.dirty = append(s.dirty, removed.ribIn.dirty...)
 	s.markAllDirty(removed)
 }

@@ -39,9 +39,10 @@ type session struct {
 	// malformed counts the UPDATE messages whose routes were treated as withdrawn (RFC 7606).
 	malformed uint64
 
-	ribIn adjRIBIn
-	// recursive has the next hops of a multihop peer's routes.
-	recursive map[netip.Addr]*recursiveNextHop
+	ribIn    adjRIBIn
+	nextHops nextHopTable
+	// overLimit is the connection on which routes were refused because the peer has too many, or nil.
+	overLimit *connection
 	// logged is the status that logChange last saw.
 	logged PeerStatus
 }

@@ -21,13 +21,17 @@ import (
 	"ovn-bgp-agent/pkg/status"
 )
 
-// Speaker tells the node's BGP peers which prefixes the node announces. Report and Trace may be called
-// from any goroutine.
+// Speaker tells the node's BGP peers which prefixes the node announces. Report, Installation and Trace may
+// be called from any goroutine.
 type Speaker interface {
-	// AddToQuery adds to a query of the host the facts that Peering needs.
-	AddToQuery(*state.Query)
 	// Peering takes what was observed on the host, and returns the speaker's part of the State.
 	Peering(state.Observed) state.Peering
+	// SetServers names the databases' servers and name servers. The routes to them are installed ahead of the others.
+	SetServers([]netip.Addr)
+	// Install keeps the learned routes in the kernel up to date, until ctx ends. It runs beside the other methods.
+	Install(ctx context.Context, kernel RouteTable)
+	// Installation tells how that has gone.
+	Installation() Installation
 	// Withdraw withdraws all routes but the given ones, and announces none.
 	Withdraw(keep []Route)
 	// Announce makes the given routes the whole set that is announced.
@@ -58,6 +62,19 @@ type Report struct {
 	status.Speaker
 	// Unsent returns the reason why an announced prefix has reached no peer, or "" if there is none.
 	Unsent func(state.VPNPrefix) string
+}
+
+// RouteTable is the part of the dataplane that holds the learned routes.
+type RouteTable interface {
+	ReadLearned() (state.LearnedTable, error)
+	WriteLearned([]state.LearnedWrite) (state.LearnedResult, error)
+}
+
+// Installation tells how the writing of the learned routes has gone.
+type Installation struct {
+	// Writes is the total since the start.
+	Writes uint64
+	Faults []state.Fault
 }
 
 // Tracer looks up what the host has for an address.

@@ -96,7 +96,6 @@ func (s *Embedded) locatePeers() {
 	failed := s.host.beginRound()
 	defer s.host.endRound()
 	for _, sess := range s.sessions {
-		sess.refreshStaticHops()
 		sess.vrfShadowsExposed = s.vrfShadowsExposed(sess.peer)
 		s.locatePeer(sess, failed)
 	}

@@ -46,7 +46,7 @@ func (c Command) plan(ctx context.Context, host privsep.Host, sources sources) (
 
 	// Only a running embedded speaker knows which routes it will learn. So the plan must not
 	// list the learned routes in the kernel for removal.
-	wired.Peering.Partial = c.Config.BGP.Speaker == config.SpeakerGoBGP
+	wired.Peering.KeepRoutes = c.Config.BGP.Speaker == config.SpeakerGoBGP
 	result, err := reconciler.Plan(ctx, c.Config, wired)
 	if err != nil {
 		return status.Plan{}, err

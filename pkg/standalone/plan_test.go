@@ -63,7 +63,7 @@ func TestPlanKeepsTheRoutesOfAnEmbeddedSpeaker(t *testing.T) {
 		f := newFixture()
 		f.config.BGP.Speaker = speaker
 		plan := f.plan(t)
-		expectEqual(t, "with "+string(speaker)+", the learned routes stay", keeps, f.host.peering.Partial)
+		expectEqual(t, "with "+string(speaker)+", the learned routes stay", keeps, f.host.peering.KeepRoutes)
 		expectEqual(t, "changes, which JSON must show as a list", []state.Change{}, plan.Changes)
 	}
 }

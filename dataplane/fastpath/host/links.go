@@ -3,7 +3,6 @@
 package host
 
 import (
-	"encoding/binary"
 	"fmt"
 
 	"golang.org/x/sys/unix"
@@ -37,12 +36,8 @@ type Link struct {
 
 // Links lists the devices by ifindex.
 func Links() (map[int]Link, error) {
-	const skipStatistics = 1 << 3 // RTEXT_FILTER_SKIP_STATS
-	request := make([]byte, unix.SizeofIfInfomsg)
-	request = nlsock.AppendAttr(request, unix.IFLA_EXT_MASK, binary.NativeEndian.AppendUint32(nil, skipStatistics))
-
 	links := map[int]Link{}
-	err := nlsock.Dump(unix.NETLINK_ROUTE, unix.RTM_GETLINK, request, func(data nlsock.Bytes) {
+	err := nlsock.EachLink(func(data nlsock.Bytes) {
 		link := ParseLink(data)
 		links[link.Index] = link
 	})
