@@ -82,8 +82,7 @@ func (sess *session) addConnection(next *connection) {
 	case sess.established() != nil:
 		// The peer may have restarted all the same. Its kernel then answers a KEEPALIVE with a reset, which
 		// frees the session for the peer's next attempt.
-		existing.pending.keepalive = true
-		existing.wakeSender.Send()
+		existing.wakeProbe.Send()
 		next.end(bgp.Collision)
 	case winsCollision(next, existing):
 		existing.end(bgp.Collision)

@@ -48,7 +48,7 @@ func TestRFC4271Section6_8OneOfTwoConnectionsStays(t *testing.T) {
 		if tt.secondWins {
 			stays, goes = goes, stays
 		}
-		if sess.conn != stays || ended != goes || stays.pending.keepalive != tt.established {
+		if sess.conn != stays || ended != goes || (len(stays.wakeProbe) > 0) != tt.established {
 			t.Errorf("%s: the wrong connection stays", name)
 		}
 	}

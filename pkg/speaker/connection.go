@@ -2,6 +2,7 @@ package speaker
 
 import (
 	"context"
+	"encoding/hex"
 	"errors"
 	"net/netip"
 	"sync"
@@ -26,6 +27,8 @@ type connection struct {
 	end context.CancelCauseFunc
 	// wakeSender tells the sender that the routes may have changed, or that something is pending.
 	wakeSender task.Signal
+	// wakeProbe has the sender send a KEEPALIVE early, to find out whether the peer still has the connection.
+	wakeProbe task.Signal
 	// sending tells watchDelivery that the sender has begun to write.
 	sending task.Signal
 
@@ -48,8 +51,6 @@ type pendingSends struct {
 	resend bgp.PerFamily[bool]
 	// requestRefresh asks the peer for all its routes again.
 	requestRefresh bool
-	// keepalive sends a KEEPALIVE at once, to find out whether the peer still has the connection.
-	keepalive bool
 }
 
 func newConnection(c *connector, conn *bgp.Conn, outgoing bool, startedAt time.Time) *connection {
@@ -59,6 +60,7 @@ func newConnection(c *connector, conn *bgp.Conn, outgoing bool, startedAt time.T
 		outgoing:   outgoing,
 		startedAt:  startedAt,
 		wakeSender: task.NewSignal(),
+		wakeProbe:  task.NewSignal(),
 		sending:    task.NewSignal(),
 	}
 }
@@ -109,50 +111,66 @@ func (c *connection) closeWhenEnded(ctx context.Context, receiveEnded <-chan str
 
 // runReceiver passes the peer's messages to the session, until the connection fails.
 func (c *connection) runReceiver() error {
+	// A peer may send the same useless attribute with each of its routes.
+	const discardLogInterval = time.Minute
+	var discardLogged time.Time
 	for {
 		message, err := c.Receive()
 		if err != nil {
 			return err
 		}
-		c.logFaults(message)
+		switch {
+		case message.Malformed != nil:
+			c.logFault("BGP peer has sent a malformed UPDATE, whose routes count as withdrawn", message.Malformed, message)
+		case message.Discarded != nil && time.Since(discardLogged) >= discardLogInterval:
+			discardLogged = time.Now()
+			c.logFault("BGP peer has sent a part of an UPDATE that is ignored", message.Discarded, message)
+		}
 		if !message.IsEmpty() {
 			c.connector.withLock(func() { c.connector.session.handleMessage(c, message) })
 		}
 	}
 }
 
-// logFaults logs an UPDATE message that has a malformed attribute (RFC 7606, section 6).
-func (c *connection) logFaults(message bgp.Message) {
+// logFault logs what is wrong with an UPDATE message, together with that message (RFC 7606, section 6).
+func (c *connection) logFault(summary string, cause error, message bgp.Message) {
 	const maxPrefixes = 10
-	if message.Malformed == nil && message.Discarded == nil {
-		return
-	}
-	log := c.connector.speaker.log
 	var peer string
 	c.connector.withLock(func() { peer = c.connector.session.peer.Name })
-	switch {
-	case message.Malformed != nil:
-		withdrawn := message.Withdrawn
-		log.Warn("BGP peer has sent a malformed UPDATE, whose routes are treated as withdrawn",
-			"peer", peer, "reason", message.Malformed,
-			"count", len(withdrawn), "prefixes", withdrawn[:min(len(withdrawn), maxPrefixes)])
-	case message.Discarded != nil:
-		log.Warn("BGP peer has sent an attribute that is discarded", "peer", peer, "reason", message.Discarded)
-	}
+	withdrawn := message.Withdrawn[:min(len(message.Withdrawn), maxPrefixes)]
+	c.connector.speaker.log.Warn(summary,
+		"peer", peer, "reason", cause, "withdrawn", withdrawn, "update", hex.EncodeToString(message.Faulty))
 }
 
 // runSender sends keepalives and routes until ctx ends or a write fails. It does not end the connection
 // after a failed write: the receiver notices the failure too.
 func (c *connection) runSender(ctx context.Context) {
 	ribOut := adjRIBOut{conn: c.Conn, sent: map[netip.Prefix]route{}}
-	keepalives := time.Tick(c.keepaliveInterval()) // An interval of zero gives a nil channel.
+	// Two KEEPALIVE messages must be a second apart (RFC 4271, section 4.4).
+	const shortestInterval = time.Second
+	lastKeepalive := time.Now()
+	probing := false
 	for {
+		var keepaliveDue <-chan time.Time
+		if probing {
+			keepaliveDue = time.After(time.Until(lastKeepalive.Add(shortestInterval)))
+		} else if interval := c.keepaliveInterval(); interval > 0 {
+			keepaliveDue = time.After(time.Until(lastKeepalive.Add(interval)))
+		}
+
 		var err error
 		select {
 		case <-ctx.Done():
 			return
-		case <-keepalives:
+		case <-keepaliveDue:
 			err = c.Keepalive()
+			lastKeepalive = time.Now()
+			if probing {
+				probing = false
+				c.sending.Send()
+			}
+		case <-c.wakeProbe:
+			probing = true
 		case <-c.wakeSender:
 			err = c.sendUpdates(&ribOut)
 		}
@@ -189,9 +207,6 @@ func (c *connection) sendUpdates(ribOut *adjRIBOut) error {
 	c.sending.Send()
 
 	var errs []error
-	if pending.keepalive {
-		errs = append(errs, c.Keepalive())
-	}
 	for _, family := range bgp.Families {
 		if pending.requestRefresh && *c.Peer.Accepts.Of(family) {
 			errs = append(errs, c.RequestRefresh(family))

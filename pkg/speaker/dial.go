@@ -19,7 +19,7 @@ const (
 
 	// The pause between two attempts is a fraction of the time for which they have been failing. So it
 	// adds little to a short outage, and costs little in a long one.
-	pauseDivisor = 8
+	pauseDivisor  = 8
 	shortestPause = 50 * time.Millisecond
 	longestPause  = time.Second
 	// After a refusal, the pause is that whole time, so that a peer which does not want the session is left

@@ -205,8 +205,7 @@ func (sess *session) tryAtOnce() {
 
 func (sess *session) probe() {
 	if conn := sess.established(); conn != nil {
-		conn.pending.keepalive = true
-		conn.wakeSender.Send()
+		conn.wakeProbe.Send()
 	}
 }
 

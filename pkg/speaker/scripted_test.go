@@ -192,8 +192,8 @@ func TestRFC4271Section9RoutesThatReplaceOthers(t *testing.T) {
 	const badOrigin = 9
 	l.send(routes4(attributes(badOrigin), 2), routes4(attributes(badOrigin), 3))
 	s.waitStatus("peer", "two malformed updates", func(p PeerStatus) bool { return p.Established && p.Learned == 1 && p.Malformed == 2 })
-	s.child.WaitLog("prefixes=[203.0.113.2/32]")
-	s.child.WaitLog("prefixes=[203.0.113.3/32]")
+	s.child.WaitLog("withdrawn=[203.0.113.2/32] update=ffff")
+	s.child.WaitLog("withdrawn=[203.0.113.3/32] update=ffff")
 }
 
 func TestRFC9003ShutdownMessageStaysInTheStatus(t *testing.T) {
