@@ -358,7 +358,7 @@ func (u *uplink) renumber() {
 func (u *uplink) leafRuns() bool { return !u.killed }
 
 func (u *uplink) killLeaf() {
-	u.killed = true
+	u.killed, u.everKilled = true, true
 	u.frr.BGPd.Kill()
 }
 

@@ -15,7 +15,7 @@ type condition struct {
 	// Each of these faults ends the session.
 	noCarrier, setDown, deleted, addressesRemoved, silent, killed, shutDown bool
 
-	renumbered, hasSpareAddresses bool
+	renumbered, hasSpareAddresses, everKilled bool
 
 	// These decide what the leaf offers.
 	defaultsWithdrawn, longPath, unusableNextHop, moreRoutes bool

@@ -3,6 +3,8 @@ package fabric
 import (
 	"errors"
 	"fmt"
+	"maps"
+	"net/netip"
 	"slices"
 	"strings"
 	"time"
@@ -71,7 +73,11 @@ func (u *uplink) hasBFDUp() bool {
 // check compares the kernels of the node and the leaves with the model, and then sends packets.
 func (s *Site) check(packetWait time.Duration) error {
 	onNode := s.wantOnNode()
-	if err := s.node.holds(onNode); err != nil {
+	got, err := s.node.routes()
+	if err != nil {
+		return err
+	}
+	if err := got.compare(s.node.Name, onNode); err != nil {
 		return err
 	}
 	for _, u := range s.uplinks {
@@ -79,19 +85,36 @@ func (s *Site) check(packetWait time.Duration) error {
 		if !u.leafRuns() {
 			continue
 		}
-		if err := u.leaf.holds(u.wantOnLeaf()); err != nil {
+		if err := u.checkLeaf(); err != nil {
 			return err
 		}
 	}
 	return s.probes.send(onNode, packetWait)
 }
 
-// holds compares the kernel's BGP routes with want. A next hop without carrier counts,
-// because the kernel still sends packets to it. A dead one does not.
-func (m *machine) holds(want table) error {
+func (u *uplink) checkLeaf() error {
+	got, err := u.leaf.routes()
+	if err != nil {
+		return err
+	}
+	want := u.wantOnLeaf()
+	// zebra can keep a route for good that it had from an earlier bgpd. That is no fault of the node.
+	maps.DeleteFunc(got, func(prefix netip.Prefix, _ []string) bool {
+		return u.everKilled && want[prefix] == nil && !u.bgpdHolds(prefix)
+	})
+	return got.compare(u.leaf.Name, want)
+}
+
+func (u *uplink) bgpdHolds(prefix netip.Prefix) bool {
+	return strings.Contains(u.frr.TellBGPd(fmt.Sprintf("show bgp %s unicast %v json", familyOf(prefix.Addr()), prefix)), `"peerId"`)
+}
+
+// routes returns the kernel's BGP routes. A next hop without carrier counts, because
+// the kernel still sends packets to it. A dead one does not.
+func (m *machine) routes() (table, error) {
 	links, err := m.netlink.LinkList()
 	if err != nil {
-		return m.interrupted(err)
+		return nil, m.interrupted(err)
 	}
 	names := map[int]string{}
 	for _, link := range links {
@@ -101,7 +124,7 @@ func (m *machine) holds(want table) error {
 	for _, family := range []int{netlink.FAMILY_V4, netlink.FAMILY_V6} {
 		routes, err := m.netlink.RouteList(nil, family)
 		if err != nil {
-			return m.interrupted(err)
+			return nil, m.interrupted(err)
 		}
 		for _, r := range routes {
 			if r.Protocol != unix.RTPROT_BGP && r.Protocol != state.LearnedProtocol {
@@ -120,7 +143,7 @@ func (m *machine) holds(want table) error {
 			slices.Sort(got[prefix])
 		}
 	}
-	return got.compare(m.Name, want)
+	return got, nil
 }
 
 // interrupted passes on the error of a dump that a change has interrupted. Any other is fatal.
