@@ -166,6 +166,7 @@ func (c *connector) runBFD(ctx context.Context, oldSessionEnded func()) {
 		Timers:          c.peer.BFD,
 		Changed:         changed,
 		OldSessionEnded: oldSessionEnded,
+		LinkUp:          c.linkUp,
 	}
 	c.keepServing(ctx, "start BFD", func() error {
 		if !c.onLink {

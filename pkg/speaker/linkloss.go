@@ -86,6 +86,10 @@ func (s *Embedded) locatePeer(sess *session, failed map[int]bool) {
 	s.renewOutdatedConnection(sess)
 	if wasOutOfReach || interrupted || !slices.Equal(oldWays, waysOf(sess.locations)) {
 		sess.tryAtOnce()
+		// A new connector opens its sockets now, and not at the next attempt of the old one.
+		s.stopConnectors(sess, errSuspended, func(c *connector) bool {
+			return c.socketErr != nil && c != sess.connectorInUse()
+		})
 	}
 }
 
