@@ -4,7 +4,6 @@ package e2e
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
 	"net/netip"
 	"slices"
@@ -26,6 +25,7 @@ const (
 
 // twoLeaves is a node with no FRR and no static route, between the cloud's FRR
 // leaf and one that runs BIRD. One session is numbered and the other is not.
+// GoBGP can take BIRD's place, and then goes by BIRD's names.
 //
 //	client ── FRR ─── eth0 ┐
 //	           │           node ── VM
@@ -35,6 +35,7 @@ type twoLeaves struct {
 	leavesSpec
 	birdHost, far *lab.Host
 	bird, speaker *lab.Process
+	second        secondLeaf
 	// own has the addresses of the node that it announces too.
 	own []netip.Addr
 }
@@ -44,6 +45,8 @@ type leavesSpec struct {
 	unnumberedBIRD bool
 	// unprivileged runs the agent without capabilities, beside its helper.
 	unprivileged bool
+	// goBGP runs GoBGP on the second leaf.
+	goBGP bool
 	// prepare changes the fabric, and the other fields, before the agent and BIRD start.
 	prepare func(*twoLeaves)
 
@@ -86,9 +89,11 @@ func newTwoLeaves(t *testing.T, spec leavesSpec) *twoLeaves {
 		spec.prepare(f)
 	}
 	f.configureFRR()
-	f.writeBIRDConfig("all")
-	// With -R, BIRD keeps the kernel's routes whenever it is started again.
-	f.bird = f.birdHost.Start("bird", "-f", "-R", "-c", "/run/bird.conf", "-s", "/run/bird.ctl")
+	f.second = birdLeaf{f}
+	if spec.goBGP {
+		f.second = &goBGPLeaf{f: f}
+	}
+	f.bird = f.second.start()
 	f.writeConfig("")
 	argv := withConfig("ovn-bgp-agent")
 	if spec.unprivileged {
@@ -113,6 +118,18 @@ func (f *twoLeaves) nameEachOther() {
 	f.frrLines, f.birdLines = []string{"ttl-security hops 1"}, "direct; passive;"
 	f.options, f.frrOptions = "bgp_router_id = 198.19.0.1\n", f.frrOptions+"\nttl_security = true\n"
 	f.birdOptions += "\n"
+	if f.goBGP && f.unnumberedBIRD {
+		// GoBGP sends no router advertisements, and cannot set a password for a link-local address.
+		f.birdOptions += "address = " + f.birdLinkLocal() + "\npassword =\n"
+	}
+}
+
+func (f *twoLeaves) birdLinkLocal() (addr string) {
+	f.Until("the second leaf's link-local address", func() bool {
+		addr = f.birdHost.Sh("ip -6 -o address show dev node scope link | awk -F '[ /]+' '{ print $4 }'")
+		return addr != ""
+	})
+	return addr
 }
 
 func (f *twoLeaves) configureFRR() {
@@ -164,6 +181,20 @@ protocol bgp node {
 
 func (f *twoLeaves) birdc(command string) (string, error) {
 	return f.birdHost.Try("birdc", "-s", "/run/bird.ctl", command)
+}
+
+func (f *twoLeaves) exportFromBIRD(what string) {
+	f.t.Helper()
+	f.writeBIRDConfig(what)
+	if _, err := f.birdc("configure"); err != nil {
+		f.t.Fatal(err)
+	}
+}
+
+// birdRoutes reports whether the second leaf's kernel has a host route to addr.
+func (f *twoLeaves) birdRoutes(addr netip.Addr) bool {
+	family := map[bool]string{true: "-4", false: "-6"}[addr.Is4()]
+	return f.birdHost.Run("ip", family, "route", "show", addr.String()) != ""
 }
 
 // writeConfig takes more options for the session with BIRD.
@@ -226,20 +257,14 @@ func (f *twoLeaves) waitFRR() {
 	})
 }
 
-// waitBIRD waits until BIRD has the VM's routes from a live session, with all
-// the words in their attributes.
-func (f *twoLeaves) waitBIRD(words ...string) {
+// waitBIRD waits until the second leaf has the VM's routes from a live session, with these communities.
+func (f *twoLeaves) waitBIRD(communities ...string) {
 	f.t.Helper()
 	f.waitPeer("bird", "to be sent all routes", f.hasAll)
-	f.Eventually("BIRD to hold fresh routes", func() error {
-		session, err := f.birdc("show protocols all node")
-		if err != nil || !strings.Contains(session, "Established") || strings.Contains(session, "restart active") {
-			return errors.Join(err, errors.New(session))
-		}
+	f.Eventually("the second leaf to hold fresh routes", func() error {
 		for _, addr := range f.addrs() {
-			route, err := f.birdc(fmt.Sprintf("show route all %s/%d protocol node", addr, addr.BitLen()))
-			if err != nil || !containsAll(route, append(words, "unicast")) {
-				return errors.Join(err, errors.New(route))
+			if err := f.second.holds(addr, communities); err != nil {
+				return err
 			}
 		}
 		return nil
@@ -322,7 +347,7 @@ func (f *twoLeaves) lossless(action func()) {
 
 func (f *twoLeaves) checkAttributes() {
 	f.t.Helper()
-	f.waitBIRD("(64999,100)", "(65535,65281)", "(64999, 1, 2)")
+	f.waitBIRD("64999:100", "65535:65281", "64999:1:2")
 	for family, addr := range map[string]netip.Addr{"ipv4": f.vm.IPv4, "ipv6": f.vm.IPv6} {
 		route := f.Leaf.FRR.Vtysh(fmt.Sprintf("show bgp %s unicast %s", family, addr))
 		if !containsAll(route, []string{"Community: 64999:100 no-export", "Large Community: 64999:1:2"}) {
@@ -340,6 +365,18 @@ func (f *twoLeaves) crash() {
 	f.speaker.Start()
 	f.waitFRR()
 	f.bird.Resume()
+}
+
+func TestSpeakerBetweenFRRAndGoBGP(t *testing.T) {
+	f := newTwoLeaves(t, leavesSpec{nodeAS: lab.NodeAS, goBGP: true})
+	f.waitConverged()
+	f.checkAttributes()
+	f.far.WaitPing(f.addrs()...)
+
+	f.second.offer(noRoutes)
+	f.waitDefaults(lab.Uplink)
+	f.vm.Delete()
+	f.Until("GoBGP to drop the VM", func() bool { return !f.birdRoutes(f.vm.IPv4) && !f.birdRoutes(f.vm.IPv6) })
 }
 
 func TestSpeakerBetweenTwoLeaves(t *testing.T) {

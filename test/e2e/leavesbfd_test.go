@@ -5,7 +5,6 @@ package e2e
 import (
 	"encoding/json"
 	"fmt"
-	"net/netip"
 	"strings"
 	"testing"
 
@@ -126,10 +125,6 @@ func (f *twoLeaves) silenceEachLink() {
 	f.Client.WaitPing(f.addrs()...)
 	restore()
 	f.waitBFD("250 400 5")
-}
-
-func (f *twoLeaves) birdRoutes(addr netip.Addr) bool {
-	return f.birdHost.Run("ip", "route", "show", addr.String()) != ""
 }
 
 // crashUnderBFD holds the manual to what each leaf does after a crash.

@@ -78,7 +78,12 @@ func TestBFDOutlastsAPauseOfTheAgent(t *testing.T) {
 }
 
 func TestSessionsOutlastAVMThatFillsTheUplinks(t *testing.T) {
-	inBothFamilies(t, "hold_time = 3\n", func(f *twoLeaves) {
+	inBothFamilies(t, "", func(f *twoLeaves) {
+		// One session needs its keepalives to pass. The other has none that would confirm its neighbour.
+		f.waitBFD("300 300 3")
+		f.reload("hold_time = 3")
+		f.Until("BIRD to have the short hold time", func() bool { return f.second.hasHoldTime(3) })
+
 		uplinks := []string{lab.Uplink, birdUplink}
 		f.node.Sh("sysctl -w net.ipv4.fib_multipath_hash_policy=1 net.ipv6.fib_multipath_hash_policy=1")
 		for _, uplink := range uplinks {

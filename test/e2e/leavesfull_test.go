@@ -3,7 +3,6 @@
 package e2e
 
 import (
-	"fmt"
 	"strings"
 	"testing"
 
@@ -14,8 +13,10 @@ import (
 func TestSpeakerThroughEveryEvent(t *testing.T) {
 	t.Parallel()
 	for name, spec := range map[string]leavesSpec{
-		"eBGP with unnumbered FRR":               {nodeAS: lab.NodeAS},
-		"iBGP with unnumbered BIRD and a helper": {nodeAS: lab.LeafAS, unnumberedBIRD: true, unprivileged: true},
+		"eBGP with unnumbered FRR":                {nodeAS: lab.NodeAS},
+		"iBGP with unnumbered BIRD and a helper":  {nodeAS: lab.LeafAS, unnumberedBIRD: true, unprivileged: true},
+		"eBGP with GoBGP":                         {nodeAS: lab.NodeAS, goBGP: true},
+		"iBGP with unnumbered GoBGP and a helper": {nodeAS: lab.LeafAS, goBGP: true, unnumberedBIRD: true, unprivileged: true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := newTwoLeaves(t, spec)
@@ -35,7 +36,7 @@ func TestSpeakerThroughEveryEvent(t *testing.T) {
 }
 
 func (f *twoLeaves) restartEverything() {
-	f.t.Log("a restart, a crash, a crash of BIRD, and a reload that needs a new session")
+	f.t.Log("a restart, a crash, a crash of the second leaf, and a reload that needs a new session")
 	f.lossless(func() {
 		f.speaker.Restart()
 		f.waitConverged()
@@ -48,28 +49,17 @@ func (f *twoLeaves) restartEverything() {
 		f.waitConverged()
 
 		f.reload("hold_time = 60\nkeepalive_time = 7")
-		f.Until("BIRD to have the new hold time", func() bool {
-			session, _ := f.birdc("show protocols all node")
-			return strings.Contains(session, "/60\n")
-		})
+		f.Until("the second leaf to have the new hold time", func() bool { return f.second.hasHoldTime(60) })
 	})
-}
-
-func (f *twoLeaves) exportFromBIRD(what string) {
-	f.t.Helper()
-	f.writeBIRDConfig(what)
-	if _, err := f.birdc("configure"); err != nil {
-		f.t.Fatal(err)
-	}
 }
 
 func (f *twoLeaves) changeWhileStopped() {
 	f.t.Log("a route that its peer no longer offers goes with the end-of-RIB")
 	f.speaker.Stop()
-	f.exportFromBIRD("none")
+	f.second.offer(noRoutes)
 	f.speaker.Start()
 	f.waitDefaults(lab.Uplink)
-	f.exportFromBIRD("all")
+	f.second.offer(usualRoutes)
 	f.waitConverged()
 }
 
@@ -78,7 +68,7 @@ func (f *twoLeaves) changeByReload() {
 	const sessionUp = "BGP session is up"
 	sessions := strings.Count(f.speaker.Log(), sessionUp)
 	f.reload("hold_time = 60\nkeepalive_time = 7\ncommunities = 64999:7\nimport_prefixes = ::/0+, 198.51.100.0/24+")
-	f.waitBIRD("(64999,7)")
+	f.waitBIRD("64999:7")
 	f.waitLearned("default "+lab.Uplink, leafExtra+" "+birdUplink, "default "+lab.Uplink+" "+birdUplink)
 	f.reload("hold_time = 60\nkeepalive_time = 7\nimport_prefixes = 0.0.0.0/0+")
 	f.waitLearned("default "+lab.Uplink+" "+birdUplink, leafExtra+" "+birdUplink, "default "+lab.Uplink)
@@ -92,22 +82,17 @@ func (f *twoLeaves) followUpdates() {
 	f.reload("hold_time = 60\nkeepalive_time = 7\nimport_prefixes = 0.0.0.0/0+, ::/0+")
 	both := "default " + lab.Uplink + " " + birdUplink
 	without := []string{both, leafExtra + " " + birdUplink, both}
-	with := []string{both, leafExtra + " " + birdUplink, "203.0.113.128/25 " + birdUplink, "2001:db8:e::/48 " + birdUplink, both}
+	with := []string{both, leafExtra + " " + birdUplink, leafMoreIPv4 + " " + birdUplink, leafMoreIPv6 + " " + birdUplink, both}
 	f.waitLearned(without...)
-	f.birdHost.WriteFile("/run/bird.conf", f.birdHost.ReadFile("/run/bird.conf")+`
-protocol static more4 { ipv4; route 203.0.113.128/25 unreachable; }
-protocol static more6 { ipv6; route 2001:db8:e::/48 unreachable; }`)
-	if _, err := f.birdc("configure"); err != nil {
-		f.t.Fatal(err)
-	}
+	f.second.offer(moreRoutes)
 	f.waitLearned(with...)
-	f.exportFromBIRD("all")
+	f.second.offer(usualRoutes)
 	f.waitLearned(without...)
 
 	f.t.Log("a path through the node's own AS withdraws the one before it")
-	f.exportFromBIRD(fmt.Sprintf("filter { if net.len = 25 then bgp_path.prepend(%d); accept; }", f.nodeAS))
+	f.second.offer(loopedExtra)
 	f.waitLearned(both, both)
-	f.exportFromBIRD("all")
+	f.second.offer(usualRoutes)
 	f.waitLearned(without...)
 }
 
@@ -127,10 +112,7 @@ func (f *twoLeaves) loseBIRD() {
 
 	f.t.Log("a peer that falls silent")
 	f.reload("hold_time = 3")
-	f.Until("BIRD to have the short hold time", func() bool {
-		session, _ := f.birdc("show protocols all node")
-		return strings.Contains(session, "/3\n")
-	})
+	f.Until("the second leaf to have the short hold time", func() bool { return f.second.hasHoldTime(3) })
 	f.waitBIRD()
 	f.bird.Pause()
 	f.waitDefaults(lab.Uplink)
