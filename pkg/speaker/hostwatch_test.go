@@ -10,8 +10,6 @@ import (
 	"ovn-bgp-agent/dataplane/nlsock"
 )
 
-const workingFlags = unix.IFF_UP | unix.IFF_LOWER_UP | unix.IFF_RUNNING
-
 func linkEvent(index, flags uint32, name string) nlsock.Message {
 	header := make([]byte, unix.SizeofIfInfomsg)
 	binary.NativeEndian.PutUint32(header[4:], index)
