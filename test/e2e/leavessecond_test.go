@@ -95,7 +95,7 @@ var goBGPRoutes = []string{"0.0.0.0/0", "::/0", leafExtra}
 func (g *goBGPLeaf) start() *lab.Process {
 	spec := lab.GoBGPSpec{
 		RouterID: "198.19.1.2", Neighbour: g.f.birdNeighbour, Device: "node", NeighbourAS: g.f.nodeAS,
-		Dials: !strings.Contains(g.f.birdLines, "passive"), NextHopIPv6: g.f.birdLinkLocal(), Offers: goBGPRoutes,
+		Dials: !strings.Contains(g.f.birdLines, "passive"), Offers: goBGPRoutes,
 	}
 	if !g.f.unnumberedBIRD {
 		spec.Password, spec.NextHopIPv6 = leafPassword, "2001:db8:f3::1"

@@ -1,6 +1,7 @@
 package lab
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"net/netip"
@@ -17,8 +18,8 @@ type GoBGPSpec struct {
 	Password          string
 	// Dials has GoBGP dial the node. Otherwise it only listens.
 	Dials bool
-	// NextHopIPv6 is its own address on Device. On a link-local session, it serves the IPv4 routes too. Left to
-	// itself, GoBGP sends "::" there, and a mapped IPv4 address on a session over IPv4.
+	// NextHopIPv6 is the next hop of its IPv6 routes. Without it, GoBGP sends a mapped IPv4 address on a session
+	// over IPv4, and "::" for both families on a link-local one.
 	NextHopIPv6 string
 	// Offers are the prefixes that it announces from the start.
 	Offers []string
@@ -70,7 +71,7 @@ func (h *Host) StartGoBGP(spec GoBGPSpec) *GoBGP {
 	g.Process = h.newProcess("gobgpd", []string{"sh", "-c", fmt.Sprintf(
 		"rm -f %[1]s; exec gobgpd --config-file /run/gobgp.toml --graceful-restart --api-hosts unix://%[1]s --pprof-disable --log-plain", gobgpSocket)})
 	g.logLines = 30
-	g.copier = h.newProcess("copier", []string{"sh", "-c", fmt.Sprintf(gobgpCopier, gobgpSocket, spec.NextHopIPv6, spec.Device)})
+	g.copier = h.newProcess("copier", []string{"sh", "-c", fmt.Sprintf(gobgpCopier, gobgpSocket, cmp.Or(spec.NextHopIPv6, "::"), spec.Device)})
 	for _, prefix := range spec.Offers {
 		g.offers[prefix] = nil
 	}
@@ -141,7 +142,7 @@ func (g *GoBGP) changeRIB(verb, prefix string, attributes ...string) {
 	if netip.MustParsePrefix(prefix).Addr().Is6() {
 		family = "ipv6"
 	}
-	if family == "ipv6" || netip.MustParseAddr(g.spec.Neighbour).IsLinkLocalUnicast() {
+	if family == "ipv6" && g.spec.NextHopIPv6 != "" {
 		attributes = slices.Concat(attributes, []string{"nexthop", g.spec.NextHopIPv6})
 	}
 	g.run(append([]string{"global", "rib", "-a", family, verb, prefix, "origin", "igp"}, attributes...)...)

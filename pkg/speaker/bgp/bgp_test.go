@@ -44,6 +44,7 @@ func (t *tape) Write(p []byte) (int, error)    { return t.out.Write(p) }
 func (*tape) SetReadDeadline(time.Time) error  { return nil }
 func (*tape) SetWriteDeadline(time.Time) error { return nil }
 func (*tape) Close() error                     { return nil }
+func (*tape) RemoteAddr() net.Addr             { return nil }
 
 // tapeOf returns a connection on which the peer has sent messages.
 func tapeOf(messages ...string) *tape {

@@ -14,6 +14,7 @@ import (
 	"errors"
 	"io"
 	"net"
+	"net/netip"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -29,6 +30,8 @@ type Conn struct {
 	Peer  Peer
 
 	conn net.Conn
+	// peerLinkLocal is the peer's address if that is an IPv6 link-local one.
+	peerLinkLocal netip.Addr
 	// written counts the bytes that have been written.
 	written atomic.Uint64
 

@@ -75,6 +75,9 @@ type Peer struct {
 // state OpenConfirm. Open closes the connection if it fails, or if ctx ends before it returns.
 func Open(ctx context.Context, conn net.Conn, local Local) (*Conn, error) {
 	c := newConn(conn, local)
+	if remote, ok := conn.RemoteAddr().(*net.TCPAddr); ok && remote.IP.To4() == nil && remote.IP.IsLinkLocalUnicast() {
+		c.peerLinkLocal = remote.AddrPort().Addr().WithZone("")
+	}
 	c.holdTime = openTimeout
 	detach := context.AfterFunc(ctx, func() { conn.Close() })
 	defer detach()

@@ -2,6 +2,7 @@ package bgp
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"net/netip"
@@ -165,6 +166,10 @@ func (u *update) addWithdrawn(list prefixList) {
 func (u *update) addRoutes(list prefixList, via nextHop, source wire.BGPAttrType) {
 	if !u.accepts(list) {
 		return
+	}
+	if via.addr == netip.IPv6Unspecified() {
+		// GoBGP sends this on a session between link-local addresses, where it can only mean the peer itself.
+		via.addr = cmp.Or(u.conn.peerLinkLocal, via.addr)
 	}
 	usable := via.isUsable()
 	if !usable && u.message.Malformed == nil {
