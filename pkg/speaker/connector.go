@@ -48,8 +48,6 @@ type connector struct {
 	cancelDial context.CancelFunc
 	// opening counts the attempts and the TCP connections that do not yet compete for the session.
 	opening int
-	// longOpen is set if the peer's last OPEN message had the long form. Our next one then has it too.
-	longOpen bool
 	// connErr says why the last connection, or attempt to connect, failed, unless that was a refusal.
 	connErr error
 	// socketErr says why the listening socket or a socket of BFD cannot be opened.
@@ -240,7 +238,7 @@ func (c *connector) runConnection(ctx, openCtx context.Context, tcp net.Conn, ou
 	c.withLock(func() {
 		local.PeerAS = c.session.peer.RemoteAS // A reload can change this without a new connector.
 		local.Restarting = c.speaker.isRestarting(c.session)
-		local.LongOpen = c.longOpen
+		local.LongOpen = c.session.longOpen
 	})
 
 	conn, err := bgp.Open(openCtx, tcp, local)
@@ -248,7 +246,7 @@ func (c *connector) runConnection(ctx, openCtx context.Context, tcp net.Conn, ou
 		c.withLock(func() {
 			c.opening--
 			if errors.Is(err, bgp.UnsupportedParameter) {
-				c.longOpen = false
+				c.session.longOpen = false
 			}
 			if c.session.established() == nil {
 				c.session.scheduleAfter(c, err, time.Now())
@@ -256,7 +254,7 @@ func (c *connector) runConnection(ctx, openCtx context.Context, tcp net.Conn, ou
 		})
 		return
 	}
-	c.withLock(func() { c.longOpen = conn.Peer.LongOpen })
+	c.withLock(func() { c.session.longOpen = conn.Peer.LongOpen })
 	newConnection(c, conn, outgoing, startedAt).run(ctx)
 }
 

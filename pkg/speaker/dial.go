@@ -40,8 +40,11 @@ var passingCauses = []error{
 // isRefusal reports whether a connection has ended with a notification, of either end, that is likely to
 // end the next one too. Examples are a shutdown of the session, and a wrong AS number.
 func isRefusal(cause error) bool {
-	_, notified := errors.AsType[*bgp.Notification](cause)
-	return notified && !slices.ContainsFunc(passingCauses, func(passing error) bool { return errors.Is(cause, passing) })
+	n, notified := errors.AsType[*bgp.Notification](cause)
+	if !notified || (n.Received && n.IsOutOfTurn()) {
+		return false // FRR sometimes finds a message out of turn just after its port has come up.
+	}
+	return !slices.ContainsFunc(passingCauses, func(passing error) bool { return errors.Is(cause, passing) })
 }
 
 // dialSchedule says when a connector dials next. With the zero value, it dials at once.

@@ -12,10 +12,11 @@ func TestRFC4486Section4PausesBetweenAttempts(t *testing.T) {
 	outageMillis := []time.Duration{0, 200, 2000, 4000, 60_000}
 	quick := []time.Duration{50, 50, 250, 500, 1000}
 	slow := []time.Duration{1000, 1000, 2000, 4000, 8000}
+	outOfTurn := &bgp.Notification{Code: 5, Received: true}
 	wrongAS := &bgp.Notification{Code: 2, Subcode: 2}
 	for cause, wantMillis := range map[error][]time.Duration{
 		io.EOF: quick, bgp.Collision: quick, bgp.AdministrativeReset: quick, bgp.ConfigurationChange: quick,
-		bgp.HoldTimerExpired: quick, bgp.BFDDown: quick,
+		bgp.HoldTimerExpired: quick, bgp.BFDDown: quick, outOfTurn: quick,
 		bgp.AdministrativeShutdown: slow, bgp.Deconfigured: slow, bgp.ConnectionRejected: slow,
 		bgp.OutOfResources: slow, bgp.MaxPrefixes: slow, wrongAS: slow,
 	} {

@@ -34,6 +34,8 @@ type session struct {
 	// challenger is a newer connection that replaces the established one if the peer confirms it, or nil.
 	challenger *connection
 	restart    restartState
+	// longOpen is set if the peer's last OPEN message had the long form. Our next one then has it too.
+	longOpen bool
 	// refusal is the last notification that kept the session down, until the session is established again.
 	refusal error
 	// malformed counts the UPDATE messages whose routes were treated as withdrawn (RFC 7606).

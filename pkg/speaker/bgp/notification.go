@@ -176,6 +176,9 @@ func (n *Notification) carried() *Notification {
 	return inner
 }
 
+// IsOutOfTurn reports whether the notification is about a message that came in the wrong state.
+func (n *Notification) IsOutOfTurn() bool { return n.Code == codeStateMachine }
+
 // Is reports whether target is a Notification with the same codes, whichever end has sent it.
 func (n *Notification) Is(target error) bool {
 	other, ok := target.(*Notification)
