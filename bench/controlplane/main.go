@@ -154,6 +154,9 @@ func (s *site) measure(t lab.T, opts options, run *Run, results *Results) {
 	}
 	if run.Agent != original && run.Size == opts.size && opts.measures(measureImports) {
 		within(t, func(t lab.T) { s.imports(t, opts, run) })
+		if results.FRRImports == nil {
+			within(t, func(t lab.T) { results.FRRImports = importsOfFRR(t, opts) })
+		}
 	}
 	if run.Agent == ours && run.Size == opts.size && opts.measures(measureResume) {
 		small := &Run{Agent: ours, Case: run.Case, Size: run.Size.smaller()}

@@ -15,6 +15,7 @@ type Results struct {
 	Runs       []*Run         `json:"runs"`
 	RepairCase Case           `json:"repair_case,omitempty"`
 	Repairs    []Repair       `json:"repairs,omitempty"`
+	FRRImports *Imports       `json:"frr_imports,omitempty"`
 }
 
 // Figure is one measured value. AtLeast is set if the measurement was cut off, so
@@ -59,6 +60,8 @@ type Run struct {
 	FleetMemory     *Figure `json:"fleet_server_memory_mib,omitempty"`
 	ImportCPU       *Figure `json:"import_cpu_percent,omitempty"`
 	TapPasses       *Figure `json:"tap_churn_passes,omitempty"`
+
+	Imports *Imports `json:"imports,omitempty"`
 
 	// portTimes holds the samples of one port from all rounds so far.
 	portTimes []Figure

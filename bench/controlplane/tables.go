@@ -1,6 +1,7 @@
 package controlplane
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -46,7 +47,7 @@ func ratio(a, b *Figure) *Figure {
 func (r *Results) tables() []report.Table {
 	var tables []report.Table
 	for _, c := range allCases {
-		tables = append(tables, r.besideOriginal(c), r.besideRelease(c))
+		tables = append(tables, r.besideOriginal(c), r.besideRelease(c), r.imports(c))
 	}
 	tables = append(tables, r.growth(), r.sameNode(), r.repairs())
 	return slices.DeleteFunc(tables, func(t report.Table) bool { return len(t.Rows) == 0 })
@@ -125,6 +126,36 @@ func (r *Results) besideRelease(c Case) report.Table {
 	add(fmt.Sprintf("%d updates/s of imported routes: CPU", importRate), percent, us.ImportCPU, them.ImportCPU)
 	add(fmt.Sprintf("%d reconnect: all served", fleetSize), seconds, us.FleetTime, them.FleetTime)
 	add(fmt.Sprintf("%d reconnect: the server's peak", fleetSize), mebibytes, us.FleetMemory, them.FleetMemory)
+	return t
+}
+
+// imports shows what a peer with many routes costs this tree, the released agent and FRR.
+func (r *Results) imports(c Case) report.Table {
+	us, them := r.find(ours, c, r.Size).Imports, r.find(released, c, r.Size).Imports
+	if us == nil && them == nil {
+		return report.Table{}
+	}
+	t := report.Table{
+		Title:  fmt.Sprintf("%s, a peer with %s routes", c, report.Count(cmp.Or(us, them).Routes)),
+		Header: []string{"", "Ours", "Released", "FRR"},
+		Labels: 1,
+	}
+	add := func(label string, u unit, figure func(*Imports) *Figure) {
+		show := func(m *Imports) string { return u.show(figure(cmp.Or(m, &Imports{}))) }
+		t.Add(label, show(us), show(them), show(r.FRRImports))
+	}
+	add("All are in the kernel", seconds, func(m *Imports) *Figure { return m.Time })
+	add("All are removed", seconds, func(m *Imports) *Figure { return m.Removal })
+	add("One more route is in the kernel, median", seconds, func(m *Imports) *Figure { return m.OneRoute })
+	add("Peak memory", mebibytes, func(m *Imports) *Figure { return m.PeakMemory })
+	add("Settled memory", mebibytes, func(m *Imports) *Figure { return m.SettledMemory })
+	add("Peak memory after a restart", mebibytes, func(m *Imports) *Figure { return m.RestartMemory })
+	add("Slowest port: before the import", seconds, func(m *Imports) *Figure { return m.PortBefore })
+	add("Slowest port: during the import", seconds, func(m *Imports) *Figure { return m.PortImport })
+	add("Slowest port: while the peer goes", seconds, func(m *Imports) *Figure { return m.PortRemoval })
+	add("Slowest port: while it returns", seconds, func(m *Imports) *Figure { return m.PortReturn })
+	add("Slowest port: after a restart", seconds, func(m *Imports) *Figure { return m.PortRestart })
+	add("Slowest port: during periodic checks", seconds, func(m *Imports) *Figure { return m.PortChecked })
 	return t
 }
 

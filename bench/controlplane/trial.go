@@ -82,7 +82,7 @@ func (s *site) newTrial(t lab.T, opts options, run *Run, remote string) *trial {
 	node := s.newNode(lab.New(t), lab.NodeSpec{FRR: true}, remote)
 	tr := &trial{site: s, t: t, opts: opts, run: run, writer: dial(t, s.db), node: node}
 	tr.watcher = watch(t, node)
-	tr.usage = trackUsage(t, node)
+	tr.usage = trackUsage(t, node.Host)
 	return tr
 }
 

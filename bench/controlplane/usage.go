@@ -35,7 +35,7 @@ type usage struct {
 	peak float64
 }
 
-func trackUsage(t lab.T, node *lab.Node) *usage {
+func trackUsage(t lab.T, node *lab.Host) *usage {
 	var namespace unix.Stat_t
 	if err := unix.Fstat(node.NetNS(), &namespace); err != nil {
 		t.Fatalf("identify the node's namespace: %v", err)
@@ -82,9 +82,12 @@ func procFile(pid int, name string) string {
 }
 
 // peakOf returns the most that a process has had resident, in MiB.
-func peakOf(pid int) float64 {
+func peakOf(pid int) float64 { return memoryOf(pid, "VmHWM:") }
+
+// memoryOf returns one of the amounts in a process's status file, in MiB.
+func memoryOf(pid int, label string) float64 {
 	var kib float64
-	_, rest, _ := strings.Cut(procFile(pid, "status"), "VmHWM:")
+	_, rest, _ := strings.Cut(procFile(pid, "status"), label)
 	_, _ = fmt.Sscan(rest, &kib) // It may have ended.
 	return kib / 1024
 }
@@ -105,6 +108,21 @@ func (u *usage) peakMemory() float64 {
 	u.seen = pids
 	u.peak = max(u.peak, sum)
 	return u.peak
+}
+
+// forgetPeak starts anew, after the processes have ended.
+func (u *usage) forgetPeak() {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	u.peak = 0
+}
+
+// residentMemory returns what the processes have resident at present, in MiB.
+func (u *usage) residentMemory() (sum float64) {
+	for _, pid := range u.processes() {
+		sum += memoryOf(pid, "VmRSS:")
+	}
+	return sum
 }
 
 // cpu returns the time that the processes have used, with their ended children.

@@ -13,6 +13,7 @@ import (
 	"github.com/vishvananda/netlink/nl"
 	"golang.org/x/sys/unix"
 
+	"ovn-bgp-agent/dataplane/nlsock"
 	"ovn-bgp-agent/test/lab"
 )
 
@@ -24,7 +25,8 @@ const watchBuffer = 64 << 20
 // watcher follows the netlink notifications of the node's kernel, so it measures every
 // agent in the same way.
 type watcher struct {
-	t     lab.T
+	t lab.T
+	// index is that of announcingDevice. If it is zero, an address counts as announced while it has a host route.
 	index uint32
 
 	mu        sync.Mutex
@@ -39,16 +41,27 @@ type watcher struct {
 }
 
 func watch(t lab.T, node *lab.Node) *watcher {
-	w := &watcher{t: t, announced: map[netip.Addr]bool{}}
-	var socket int
+	var index uint32
 	node.Do(func() {
 		link, err := netlink.LinkByName(announcingDevice)
-		if err == nil {
-			w.index = uint32(link.Attrs().Index) //nolint:gosec // An index is positive.
-			socket, err = subscribe()
-		}
 		if err != nil {
 			t.Fatalf("watch %s: %v", announcingDevice, err)
+		}
+		index = uint32(link.Attrs().Index) //nolint:gosec // An index is positive.
+	})
+	return startWatcher(t, node.Host, index)
+}
+
+// watchHostRoutes follows the routes to single IPv4 addresses that a host gets from now on.
+func watchHostRoutes(t lab.T, host *lab.Host) *watcher { return startWatcher(t, host, 0) }
+
+func startWatcher(t lab.T, host *lab.Host, index uint32) *watcher {
+	w := &watcher{t: t, index: index, announced: map[netip.Addr]bool{}}
+	var socket int
+	host.Do(func() {
+		var err error
+		if socket, err = subscribe(); err != nil {
+			t.Fatalf("watch %s: %v", host.Name, err)
 		}
 	})
 	var closing atomic.Bool
@@ -106,6 +119,10 @@ func (w *watcher) note(m syscall.NetlinkMessage, now time.Time) {
 	case unix.RTM_NEWNEIGH, unix.RTM_DELNEIGH:
 		if n, err := netlink.NeighDeserialize(m.Data); err == nil && n.State&netlink.NUD_PERMANENT == 0 {
 			return
+		}
+	case unix.RTM_NEWROUTE, unix.RTM_DELROUTE:
+		if route, ok := nlsock.ParseRoute(m.Data); ok && w.index == 0 && route.To.IsSingleIP() {
+			w.set(route.To.Addr(), m.Header.Type == unix.RTM_NEWROUTE, now)
 		}
 	case unix.RTM_NEWADDR, unix.RTM_DELADDR:
 		attrs, _ := syscall.ParseNetlinkRouteAttr(&m) // The kernel's messages are well formed.
