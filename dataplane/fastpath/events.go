@@ -134,6 +134,9 @@ func (f *FastPath) noteMainRoute(route nlsock.Route, deleted bool) part {
 			return partMainTable
 		}
 	}
+	if f.snapshot.mainTableThinned {
+		return f.noteRouteOfThinnedTable(route)
+	}
 	applied := f.applyRoute(&f.snapshot.mainTable, route, deleted)
 	if !applied {
 		return partMainTable
@@ -143,6 +146,21 @@ func (f *FastPath) noteMainRoute(route nlsock.Route, deleted bool) part {
 	}
 	f.snapshot.mainTableVersion++
 	return partBulkPlan
+}
+
+// noteRouteOfThinnedTable passes over a learned route that a dump would leave out. Any other route may
+// give meaning to those that were left out.
+func (f *FastPath) noteRouteOfThinnedTable(route nlsock.Route) part {
+	f.routeEvents++
+	if f.routeEvents > maxRouteEvents || !isOrdinaryLearned(route) {
+		return partMainTable
+	}
+	table := f.snapshot.mainTable
+	isKept := slices.ContainsFunc(table, func(other nlsock.Route) bool { return other.To == route.To })
+	if isKept || !f.plan.isUnaffectedBy(route, table) {
+		return partMainTable
+	}
+	return noParts
 }
 
 func (f *FastPath) noteBridgeRoute(route nlsock.Route, deleted bool) part {

@@ -60,6 +60,10 @@ type FastPath struct {
 	limitation string
 	published  atomic.Pointer[publishedStatus]
 
+	// guarding is held while the guard works or takes in an event. It is taken before mu. So the guard can let
+	// go of mu while it dumps the main table, and still gets the events of that time only afterwards.
+	guarding sync.Mutex
+
 	// mu guards the remaining fields, and all writes to the programs.
 	mu   sync.Mutex
 	want state.FastPath
@@ -220,6 +224,17 @@ func (f *FastPath) replan() (devicesChanged bool) {
 	before := f.plan
 	f.plan = makePlan(f.opts, f.want, &f.snapshot, before, f.capacity)
 	f.stale &^= planParts
+
+	// Which learned routes the snapshot must have depends on the plan's devices.
+	s := &f.snapshot
+	if s.checksSource != f.plan.checksSource() {
+		s.checksSource = f.plan.checksSource()
+		if s.mainTableThinned {
+			_, toRetry := s.read(partMainTable, f.opts, f.want.Bridges)
+			f.stale |= toRetry
+			f.plan = makePlan(f.opts, f.want, s, f.plan, f.capacity)
+		}
+	}
 	return !slices.Equal(f.plan.hooks, before.hooks) || !slices.Equal(f.plan.vlans, before.vlans)
 }
 

@@ -70,6 +70,8 @@ func (f *FastPath) setGuarded(guarded bool, watchErr error) {
 
 // doDueWork refreshes the parts that are due, and returns when more will be.
 func (f *FastPath) doDueWork(next *schedule) time.Time {
+	f.guarding.Lock()
+	defer f.guarding.Unlock()
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	start := time.Now()
@@ -83,6 +85,9 @@ func (f *FastPath) doDueWork(next *schedule) time.Time {
 		next.fullCheck = start.Add(fullCheckInterval)
 	}
 	due := next.dueWork(start, f.stale, f.partsToPoll())
+	if due.parts&partMainTable != 0 {
+		f.readMainTableAhead()
+	}
 	if due.parts != noParts || isDue(next.renew, start) {
 		f.refresh(due.parts, true)
 		end := time.Now()
@@ -90,6 +95,17 @@ func (f *FastPath) doDueWork(next *schedule) time.Time {
 		next.noteDone(due, start, end, f.stale)
 	}
 	return next.wakeTime(f.stale)
+}
+
+// readMainTableAhead dumps the main table without the lock, so that a Sync does not wait for a large one.
+func (f *FastPath) readMainTableAhead() {
+	checksSource := f.snapshot.checksSource
+	f.mu.Unlock()
+	reading := readMainTable(checksSource)
+	f.mu.Lock()
+	if checksSource == f.snapshot.checksSource {
+		f.snapshot.readAhead = &reading
+	}
 }
 
 // partsToPoll returns [polledParts], and also the filters if something about them must be

@@ -59,7 +59,13 @@ type snapshot struct {
 	rules      map[host.Rule]struct{}
 	localTable []nlsock.Route
 	mainTable  []nlsock.Route
-	// mainTableVersion grows at each dump of the main table, and at each event there that may
+	// mainTableThinned is set if mainTable lacks learned routes (maintable.go). checksSource is set while an uplink
+	// has rp_filter on, so that fewer may be left out.
+	mainTableThinned bool
+	checksSource     bool
+	// readAhead, if set, serves as the next reading of the main table.
+	readAhead *mainTableReading
+	// mainTableVersion grows whenever a dump or an event changes the main table in a way that may
 	// change the plan.
 	mainTableVersion uint64
 	bridgeRoutes     map[bridgeRoute]struct{}
@@ -183,8 +189,7 @@ func (s *snapshot) readPart(p part, bridges []state.FastBridge) (differs bool, e
 	case partLocalTable:
 		return updateTable(&s.localTable, unix.RT_TABLE_LOCAL)
 	case partMainTable:
-		s.mainTableVersion++
-		return updateTable(&s.mainTable, unix.RT_TABLE_MAIN)
+		return s.updateMainTable()
 	case partBridgeTables:
 		read := func() (map[bridgeRoute]struct{}, error) { return readBridgeRoutes(bridges) }
 		return update(&s.bridgeRoutes, read, maps.Equal)
@@ -213,6 +218,24 @@ func updateTable(routes *[]nlsock.Route, table state.Table) (differs bool, err e
 	read := func() ([]nlsock.Route, error) { return nlsock.ListRoutes(table) }
 	equal := func(a, b []nlsock.Route) bool { return slices.EqualFunc(a, b, nlsock.Route.Equal) }
 	return update(routes, read, equal)
+}
+
+func (s *snapshot) updateMainTable() (differs bool, err error) {
+	reading := s.readAhead
+	s.readAhead = nil
+	if reading == nil {
+		reading = new(readMainTable(s.checksSource))
+	}
+	if reading.err != nil {
+		return false, reading.err
+	}
+	differs = !slices.EqualFunc(s.mainTable, reading.routes, nlsock.Route.Equal)
+	if differs {
+		s.mainTableVersion++
+	}
+	s.mainTable = reading.routes
+	s.mainTableThinned = reading.thinned
+	return differs, nil
 }
 
 func deepEqual[T any](a, b T) bool { return reflect.DeepEqual(a, b) }

@@ -94,11 +94,15 @@ func (w *watcher) stop() {
 // readEvents marks parts as stale until the source is closed or fails.
 func (f *FastPath) readEvents(source nlsock.Source, sub subscription, work task.Signal) error {
 	lost := func() {
+		f.guarding.Lock()
+		defer f.guarding.Unlock()
 		f.mu.Lock()
 		defer f.mu.Unlock()
 		f.markStale(sub.covers, work)
 	}
 	each := func(event nlsock.Message) {
+		f.guarding.Lock()
+		defer f.guarding.Unlock()
 		f.mu.Lock()
 		defer f.mu.Unlock()
 		f.markStale(sub.note(event), work)

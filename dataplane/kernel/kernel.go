@@ -22,6 +22,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"ovn-bgp-agent/dataplane/state"
+	"ovn-bgp-agent/pkg/task"
 )
 
 // Kernel manages the network namespace in which the process runs. One goroutine plans and writes,
@@ -30,10 +31,14 @@ type Kernel struct {
 	netlink *netlink.Handle
 	files   tableFiles
 	earlier wantedEarlier
+	// surveyDue asks Watch for a new survey.
+	surveyDue task.Signal
 
 	// mu guards the fields below.
 	mu   sync.Mutex
 	have *snapshot
+	// survey is nil until the first dump of all routes.
+	survey *survey
 	// stale is set if the kernel must be read again before the snapshot is used.
 	stale bool
 	// Of all devices and routing tables, only changes to these make the snapshot stale. So the taps
@@ -62,6 +67,7 @@ func Open() (*Kernel, error) {
 			proxies:   set[state.Proxy]{},
 		},
 		have:           newSnapshot(),
+		surveyDue:      task.NewSignal(),
 		stale:          true,
 		watchedDevices: set[state.Device]{},
 		watchedTables:  set[state.Table]{},

@@ -207,7 +207,7 @@ func (s *snapshot) addressFrom(index int, prefix netip.Prefix) (address state.Ad
 func isIPv6LinkLocal(p netip.Prefix) bool { return p.Addr().Is6() && p.Addr().IsLinkLocalUnicast() }
 
 func (k *Kernel) readRoutes(s *snapshot) error {
-	routes, err := nlsock.Consistent("routes", s.dumpRoutes)
+	routes, err := nlsock.Consistent("routes", func() ([]route, error) { return k.dumpRoutes(s) })
 	if err != nil {
 		return err
 	}
@@ -221,11 +221,11 @@ func (k *Kernel) readRoutes(s *snapshot) error {
 	return nil
 }
 
-// dumpRoutes returns the routes that belong in the snapshot. The main table may be huge,
-// so only its gateways and direct routes are noted while it streams by.
-func (s *snapshot) dumpRoutes() ([]route, error) {
+// dumpRoutes returns the routes that belong in the snapshot. Of the main table, it notes only the
+// gateways and the direct routes.
+func (k *Kernel) dumpRoutes(s *snapshot) ([]route, error) {
 	var routes []route
-	err := nlsock.EachRoute(nlsock.AllTables, func(r nlsock.Route) {
+	err := k.eachRoute(func(r nlsock.Route) {
 		got, inSnapshot := s.routeFrom(r)
 		if inSnapshot {
 			routes = append(routes, got)

@@ -31,6 +31,7 @@ func (k *Kernel) Watch(ctx context.Context, drifted func()) {
 	var listening sync.WaitGroup
 	defer listening.Wait()
 	listening.Go(func() { nlsock.Follow(ctx, listen, w.noteMissedEvents, w.noteEvent) })
+	listening.Go(func() { w.renewSurveys(ctx) })
 
 	poll := time.Tick(pollInterval)
 	for {
@@ -83,6 +84,8 @@ func (w watcher) noteEvent(event nlsock.Message) {
 		if ok {
 			w.check(func() bool { return w.routeDiffers(r, event.Type == unix.RTM_DELROUTE) })
 		}
+	case nlsock.ManyLearnedRoutes:
+		w.noteManyRoutes()
 	case unix.RTM_NEWNEIGH, unix.RTM_DELNEIGH, unix.RTM_GETNEIGH:
 		entry, err := netlink.NeighDeserialize(event.Data)
 		if err == nil {
@@ -107,11 +110,12 @@ func (w watcher) linkDiffers(event nlsock.Message, device netlink.Link) bool {
 		return true
 	}
 	if !w.watchedDevices[got.Name] && !w.watchesIndex(got.index) {
-		// Another's device matters only if it has addresses and enters or leaves a VRF,
-		// because addresses are the host's own only outside a VRF.
+		// Another's device matters only if it has addresses, and is renamed or enters or leaves a VRF.
+		// Addresses are the host's own only outside a VRF, and the speaker chooses them by their device's name.
 		name := w.have.names[got.index]
 		hasAddresses := len(w.have.firstAddresses[name]) > 0
-		return !aboutBridgePort && hasAddresses && got.Master != w.have.links[name].Master
+		moved := got.Name != name || got.Master != w.have.links[name].Master
+		return !aboutBridgePort && hasAddresses && moved
 	}
 	if aboutBridgePort {
 		return w.have.suppressing[got.Name] && (deleted || !isSuppressing(device))

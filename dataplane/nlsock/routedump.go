@@ -57,13 +57,18 @@ func ListRoutes(table state.Table) ([]Route, error) {
 	if err != nil {
 		return nil, fmt.Errorf("list the routes of table %d: %w", table, err)
 	}
+	return routes, ResolveHops(routes)
+}
+
+// ResolveHops fills in the hops of those routes that name only a nexthop object.
+func ResolveHops(routes []Route) error {
 	if !slices.ContainsFunc(routes, Route.Unresolved) {
-		return routes, nil
+		return nil
 	}
 
 	objects, err := listNexthopObjects()
 	if err != nil {
-		return nil, fmt.Errorf("list the nexthop objects: %w", err)
+		return fmt.Errorf("list the nexthop objects: %w", err)
 	}
 	for i, route := range routes {
 		if !route.Unresolved() {
@@ -73,7 +78,7 @@ func ListRoutes(table state.Table) ([]Route, error) {
 			routes[i].Hops = append(routes[i].Hops, objects[id].hop)
 		}
 	}
-	return routes, nil
+	return nil
 }
 
 // nexthopObject is what "ip nexthop" shows: one hop, a group of other objects, or a blackhole.
