@@ -34,6 +34,7 @@ const (
 type Imports struct {
 	Routes        int     `json:"routes"`
 	Time          *Figure `json:"import_seconds"`
+	CPU           *Figure `json:"import_cpu_seconds"`
 	Removal       *Figure `json:"removal_seconds"`
 	OneRoute      *Figure `json:"one_route_median_seconds"`
 	PeakMemory    *Figure `json:"peak_memory_mib"`
@@ -197,8 +198,10 @@ func (s *site) imports(t lab.T, opts options, run *Run) {
 	m := &Imports{Routes: f.routes}
 	run.Imports = m
 	m.PortBefore = tr.longestPortWait(func() { time.Sleep(opts.churn / 10) })
+	cpu := tr.usage.cpu()
 	m.PortImport = tr.longestPortWait(func() { m.Time = f.timed("enable many", f.routes) })
 	tr.settle()
+	m.CPU = &Figure{Value: (tr.usage.cpu() - cpu).Seconds()}
 	within(t, func(t lab.T) { tr.followOneRoute(f, watchHostRoutes(t, node.Host)) })
 	m.SettledMemory = &Figure{Value: tr.usage.residentMemory()}
 	m.PortRemoval = tr.longestPortWait(func() { m.Removal = f.timed("disable node", 0) })
@@ -268,8 +271,10 @@ func importsOfFRR(t lab.T, opts options) *Imports {
 	f.without = f.installed()
 
 	m := &Imports{Routes: f.routes}
+	cpu := used.cpu()
 	m.Time = f.timed("enable many", f.routes)
 	used.settle(opts.cutoff)
+	m.CPU = &Figure{Value: (used.cpu() - cpu).Seconds()}
 	within(t, func(t lab.T) { m.OneRoute = quantile(f.update(watchHostRoutes(t, node), opts.importUpdates()), 0.5) })
 	m.SettledMemory = &Figure{Value: used.residentMemory()}
 	m.Removal = f.timed("disable node", 0)

@@ -145,6 +145,7 @@ func (r *Results) imports(c Case) report.Table {
 		t.Add(label, show(us), show(them), show(r.FRRImports))
 	}
 	add("All are in the kernel", seconds, func(m *Imports) *Figure { return m.Time })
+	add("The same, CPU time", seconds, func(m *Imports) *Figure { return m.CPU })
 	add("All are removed", seconds, func(m *Imports) *Figure { return m.Removal })
 	add("One more route is in the kernel, median", seconds, func(m *Imports) *Figure { return m.OneRoute })
 	add("Peak memory", mebibytes, func(m *Imports) *Figure { return m.PeakMemory })
