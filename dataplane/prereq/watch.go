@@ -22,6 +22,8 @@ const (
 	// After a reading, the watcher rests restFactor times as long as that took, up to maxRest.
 	restFactor = 20
 	maxRest    = 2 * time.Second
+	// lullTime is the pause that ends a burst of learned routes. An import of a large table causes one reading.
+	lullTime = 250 * time.Millisecond
 )
 
 const watchedTopics = nlsock.Links | nlsock.Addresses | nlsock.Routes | nlsock.Nexthops | nlsock.Rules | nlsock.Netconf
@@ -32,11 +34,16 @@ type pathWatcher struct {
 	stale task.Signal
 	// filter is nil while every event counts: during a reading, and while something is wrong.
 	filter atomic.Pointer[eventFilter]
+	// lull sends stale after a burst of learned routes. It belongs to the goroutine that takes the events.
+	lull *time.Timer
 }
 
 // run passes the findings to publish after each reading, until ctx ends.
 func (w *pathWatcher) run(ctx context.Context, current func() Path, publish func([]state.Finding)) {
 	listen := func() (nlsock.Source, error) { return nlsock.Listen(watchedTopics) }
+	w.lull = time.AfterFunc(lullTime, w.stale.Send)
+	w.lull.Stop()
+	defer w.lull.Stop()
 	var listening sync.WaitGroup
 	defer listening.Wait()
 	listening.Go(func() { nlsock.Follow(ctx, listen, w.stale.Send, w.noteEvent) })
@@ -76,9 +83,16 @@ func (w *pathWatcher) read(path Path) []state.Finding {
 
 func (w *pathWatcher) noteEvent(event nlsock.Message) {
 	filter := w.filter.Load()
-	if filter == nil || filter.matters(event) {
+	switch {
+	case event.Type == nlsock.ManyLearnedRoutes, filter == nil && event.IsOwn() && !isDefaultRoute(event):
+		w.lull.Reset(lullTime)
+	case filter == nil || filter.matters(event):
 		w.stale.Send()
 	}
+}
+
+func isDefaultRoute(event nlsock.Message) bool {
+	return event.Data.Uint8At(nlsock.RtmDstLen) == 0
 }
 
 // eventFilter knows what the findings on a working path rest on.
@@ -127,8 +141,6 @@ func (f *eventFilter) matters(event nlsock.Message) bool {
 	case unix.RTM_NEWROUTE, unix.RTM_DELROUTE:
 		r, ok := nlsock.ParseRoute(event.Data)
 		return ok && f.routeMatters(r)
-	case nlsock.ManyLearnedRoutes:
-		return true
 	case unix.RTM_DELNEXTHOP:
 		return true // The kernel removes the IPv4 routes of a nexthop object without an event.
 	}
