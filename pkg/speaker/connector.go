@@ -185,7 +185,7 @@ func (c *connector) localEndpoint(port uint16) socket.Endpoint {
 
 // socketOptions returns the MD5 key and the TTLs of a BGP connection.
 func socketOptions(peer config.Peer, ownAS uint32) socket.Options {
-	opts := socket.Options{Password: string(peer.Password)}
+	opts := socket.Options{Password: string(peer.Password), TTL: socket.MaxTTL}
 	hops := int(max(1, peer.Multihop))
 	isEBGP := peer.RemoteAS != ownAS
 	switch {

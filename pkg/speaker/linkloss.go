@@ -242,24 +242,28 @@ func (s *Embedded) renewOutdatedConnection(sess *session) {
 func (s *Embedded) setDiscovered(sess *session, router netip.Addr) {
 	if router != sess.discovered {
 		sess.discovered = router
-		sess.probe()
 		s.locateSoon()
 	}
 }
 
 // dropReplacedPeer ends the connection with an unnumbered peer whose place another has taken. An
-// advertisement alone is no proof of that, since any host on the link can send one. So the connection
-// must also have left its probe unacknowledged.
+// advertisement from another address is no proof of that, since any host on the link can send one. So the
+// connection is probed meanwhile, and ends only if a probe goes unacknowledged.
 func (sess *session) dropReplacedPeer() {
 	conn := sess.established()
-	if conn == nil || !conn.delivery.stalled || sess.peer.Address.IsValid() {
+	if conn == nil || sess.peer.Address.IsValid() || !sess.discovered.IsValid() {
 		return
 	}
 	remote := conn.connector.remote.Addr()
-	if remote.Is6() && sess.discovered.IsValid() && sess.discovered != remote {
-		conn.end(errPeerReplaced)
-		sess.link.disrupted = true
-		sess.sever()
-		sess.tryAtOnce()
+	if remote.Is4() || remote == sess.discovered {
+		return
 	}
+	if !conn.delivery.stalled {
+		sess.probe()
+		return
+	}
+	conn.end(errPeerReplaced)
+	sess.link.disrupted = true
+	sess.sever()
+	sess.tryAtOnce()
 }

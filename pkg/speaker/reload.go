@@ -49,6 +49,9 @@ func (s *Embedded) Reconfigure(opts Options) error {
 			s.removeSession(old)
 		}
 	}
+	if s.started {
+		s.locatePeers()
+	}
 	s.publish()
 	return nil
 }

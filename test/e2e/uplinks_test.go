@@ -5,6 +5,8 @@ package e2e
 import (
 	"bytes"
 	"fmt"
+	"net"
+	"net/netip"
 	"slices"
 	"strings"
 	"testing"
@@ -112,7 +114,11 @@ func TestSessionsFollowTheirLinks(t *testing.T) {
 			f := newTwoLeaves(t, leavesSpec{nodeAS: lab.NodeAS, unnumberedBIRD: tt.unnumberedBIRD, unprivileged: tt.unprivileged, prepare: func(f *twoLeaves) {
 				if tt.bfd {
 					f.useBFD()
+					return
 				}
+				// The links' addresses are tentative for a while, and the kernel offers this one in their place.
+				f.node.AddAddress("lo", "2001:db8:f9::1/128")
+				f.node.Sysctl("net.ipv6.conf.all.accept_dad", "1")
 			}})
 			frr, bird := f.links()
 			for _, l := range []*leafLink{frr, bird} {
@@ -152,6 +158,36 @@ func TestSessionsFollowTheirLinks(t *testing.T) {
 	}
 }
 
+// FRR dials the moment that it can. If it is refused, it waits for longer than this test does.
+func TestPassiveNodeListensWhenItsLinkIsBack(t *testing.T) {
+	t.Parallel()
+	for name, numberedFRR := range map[string]bool{"unnumbered": false, "numbered": true} {
+		t.Run(name, func(t *testing.T) {
+			f := newTwoLeaves(t, leavesSpec{nodeAS: lab.NodeAS, unnumberedBIRD: numberedFRR, unprivileged: true, prepare: func(f *twoLeaves) {
+				f.node.Sysctl("net.ipv4.ip_unprivileged_port_start", "179")
+				f.options += "bgp_listen_port = 179\n"
+				f.frrLines, f.frrOptions = append(f.frrLines, "timers connect 1"), f.frrOptions+"passive = true\n"
+			}})
+			l, _ := f.links()
+			l.waitUp(false)
+			f.Leaf.FRR.Vtysh("configure", "router bgp", "neighbor "+strings.Fields(f.frrNeighbour)[0]+" timers connect 600")
+
+			for range 3 {
+				l.leaf.Run("ip", "link", "set", l.leafDevice, "down")
+				l.waitDown("has no carrier")
+				l.setUp()
+				l.waitUp(false)
+
+				restore := l.remove()
+				l.waitDown("does not exist")
+				restore()
+				l.setUp()
+				l.waitUp(false)
+			}
+		})
+	}
+}
+
 // advertisedMACs returns the MACs in the router advertisements that a wire has received since the last call.
 func advertisedMACs(wire *lab.Wire) (macs []string) {
 	const icmpOffset = 14 + ipv6.HeaderLen
@@ -168,6 +204,44 @@ func advertisedMACs(wire *lab.Wire) (macs []string) {
 		}
 	}
 	return macs
+}
+
+// neighbourDiscovery returns a function that sends a message to the node from an address of the leaf.
+func (l *leafLink) neighbourDiscovery(from ndp.Addr) (send func(ndp.Message)) {
+	var conn *ndp.Conn
+	var err error
+	l.leaf.Do(func() {
+		var device *net.Interface
+		if device, err = net.InterfaceByName(l.leafDevice); err == nil {
+			device.Name = fmt.Sprint(device.Index) // This becomes a zone, and package net mixes up the hosts' names.
+			conn, _, err = ndp.Listen(device, from)
+		}
+	})
+	if err != nil {
+		l.f.t.Fatal(err)
+	}
+	l.f.t.Cleanup(func() { conn.Close() })
+	return func(message ndp.Message) {
+		group := netip.IPv6LinkLocalAllNodes()
+		if message.Type() == ipv6.ICMPTypeRouterSolicitation {
+			group = netip.IPv6LinkLocalAllRouters()
+		}
+		if err := conn.WriteTo(message, nil, group); err != nil {
+			l.f.t.Fatal(err)
+		}
+	}
+}
+
+// connections returns the node's end of each connection that it has dialled.
+func (f *twoLeaves) connections() []string {
+	return slices.Sorted(strings.FieldsSeq(f.node.Sh("ss -Htn state established dport = :179 | awk '{print $3}'")))
+}
+
+func (f *twoLeaves) expectConnections(before []string) {
+	f.t.Helper()
+	if now := f.connections(); len(now) != 2 || !slices.Equal(before, now) {
+		f.t.Errorf("the connections came from %v, and now come from %v", before, now)
+	}
 }
 
 func TestUnnumberedLinkChangesItsAddresses(t *testing.T) {
@@ -196,8 +270,28 @@ func TestUnnumberedLinkChangesItsAddresses(t *testing.T) {
 				})
 			})
 
-			t.Log("the leaf's link-local address changes, and its link stays up")
-			l.leaf.Sh("ip -6 address flush dev %[1]s scope link; ip address add fe80::77/64 dev %[1]s", l.leafDevice)
+			t.Log("solicitations are answered, and another router's advertisements do not end the session")
+			before := f.connections()
+			l.leaf.AddAddress(l.leafDevice, "fe80::77/64")
+			send := l.neighbourDiscovery("fe80::77")
+			messages := []ndp.Message{&ndp.RouterSolicitation{}}
+			if unnumberedBIRD { // FRR would hear the advertisement too, and end the session itself.
+				messages = append(messages, &ndp.RouterAdvertisement{})
+			}
+			for _, message := range messages {
+				answers := 0
+				f.Until("many more advertisements than the steady ones", func() bool {
+					send(message)
+					answers += len(advertisedMACs(wire))
+					return answers > 15
+				})
+			}
+			f.expectConnections(before)
+
+			t.Log("another leaf takes the place of the old one, which says nothing more, and the link stays up")
+			l.leaf.Sh(`nft 'table ip6 old { chain out { type filter hook output priority 0;
+					ip6 saddr fe80::/64 ip6 saddr != fe80::77 drop; }; }'
+				ip -6 address flush dev %[1]s scope link; ip address add fe80::77/64 dev %[1]s`, l.leafDevice)
 			if unnumberedBIRD {
 				f.bird.Restart()
 			} else {
@@ -229,10 +323,7 @@ func TestReloadSpellsOutWhatIsInUse(t *testing.T) {
 		f.options = "" // The router ID is then the address towards BIRD.
 	}})
 	f.waitConverged()
-	connections := func() []string {
-		return slices.Sorted(strings.FieldsSeq(f.node.Sh("ss -Htn state established dport = :179 | awk '{print $3}'")))
-	}
-	before := connections()
+	before := f.connections()
 	plain := f.leavesSpec
 
 	f.lossless(func() {
@@ -248,9 +339,7 @@ func TestReloadSpellsOutWhatIsInUse(t *testing.T) {
 			f.waitBIRD(fmt.Sprintf("(64999,%d)", i))
 		}
 	})
-	if after := connections(); len(after) != 2 || !slices.Equal(before, after) {
-		t.Errorf("the connections came from %v, and now come from %v", before, after)
-	}
+	f.expectConnections(before)
 }
 
 func TestHostDeviceIsMadeAnewAndRenamed(t *testing.T) {
