@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"net"
 	"net/netip"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -22,7 +23,7 @@ import (
 
 // inBothFamilies runs a test on two nodes with BFD. Between them, they have numbered and unnumbered sessions in
 // both families, with and without privileges.
-func inBothFamilies(t *testing.T, options string, test func(*twoLeaves)) {
+func inBothFamilies(t *testing.T, prepare, test func(*twoLeaves)) {
 	t.Parallel()
 	for name, spec := range map[string]leavesSpec{
 		"unnumbered FRR and BIRD over IPv4":                {},
@@ -32,7 +33,7 @@ func inBothFamilies(t *testing.T, options string, test func(*twoLeaves)) {
 			spec.nodeAS = lab.NodeAS
 			spec.prepare = func(f *twoLeaves) {
 				f.enableBFD()
-				f.frrOptions, f.birdOptions = f.frrOptions+options, f.birdOptions+options
+				prepare(f)
 			}
 			test(newTwoLeaves(t, spec))
 		})
@@ -55,7 +56,9 @@ func (f *twoLeaves) expectSameSessions(action func()) {
 
 func TestBFDOutlastsAPauseOfTheAgent(t *testing.T) {
 	// The leaves wait 6 s for a packet, and the agent 0.9 s.
-	inBothFamilies(t, "bfd_multiplier = 20\n", func(f *twoLeaves) {
+	const option = "bfd_multiplier = 20\n"
+	prepare := func(f *twoLeaves) { f.frrOptions, f.birdOptions = f.frrOptions+option, f.birdOptions+option }
+	inBothFamilies(t, prepare, func(f *twoLeaves) {
 		f.waitBFD("300 300 20")
 		f.expectSameSessions(func() {
 			f.lossless(func() {
@@ -77,38 +80,60 @@ func TestBFDOutlastsAPauseOfTheAgent(t *testing.T) {
 	})
 }
 
+// The VM claims to send control traffic too. The leaves do not probe the node.
 func TestSessionsOutlastAVMThatFillsTheUplinks(t *testing.T) {
-	inBothFamilies(t, "", func(f *twoLeaves) {
-		// One session needs its keepalives to pass. The other has none that would confirm its neighbour.
-		f.waitBFD("300 300 3")
-		f.reload("hold_time = 3")
-		f.Until("BIRD to have the short hold time", func() bool { return f.second.hasHoldTime(3) })
+	const cs6 = 0xc0
+	inBothFamilies(t, func(f *twoLeaves) { f.prepareForFlood(600) }, func(f *twoLeaves) { f.outlastFlood(cs6) })
+}
 
-		uplinks := []string{lab.Uplink, birdUplink}
-		f.node.Sh("sysctl -w net.ipv4.fib_multipath_hash_policy=1 net.ipv6.fib_multipath_hash_policy=1")
-		for _, uplink := range uplinks {
-			// A neighbour is due to be probed after 2 to 4 s, in place of 20 to 50 s.
-			for _, family := range []string{"ipv4", "ipv6"} {
-				f.node.Sysctl("net."+family+".neigh."+uplink+".base_reachable_time_ms", "2000")
-				f.node.Sysctl("net."+family+".neigh."+uplink+".delay_first_probe_time", "1")
-			}
-			// The queue holds 11 s of packets.
-			f.node.Sh(`tc qdisc add dev %[1]s root handle 1: tbf rate 1mbit burst 4k limit 4k
-				tc qdisc add dev %[1]s parent 1: pfifo_fast`, uplink)
+// With the manual's settings for pfifo_fast, the VM may ask for low delay, and the leaves may probe the node.
+func TestSessionsOutlastAnyFloodWithTheManualsSettings(t *testing.T) {
+	const af42 = 0x90
+	prepare := func(f *twoLeaves) {
+		f.prepareForFlood(1)
+		f.node.Sysctl("net.ipv4.ip_forward_update_priority", "0")
+		f.node.Sh(`nft 'table arp neighbours {
+			chain output { type filter hook output priority 0; meta priority set 6; }
 		}
-		f.waitBFD("300 300 3")
-		f.Client.WaitPing(f.addrs()...)
-		f.far.WaitPing(f.addrs()...)
+		table ip6 neighbours {
+			chain output { type filter hook output priority 0; icmpv6 type { nd-neighbor-solicit, nd-neighbor-advert } meta priority set 6; }
+		}'`)
+	}
+	inBothFamilies(t, prepare, func(f *twoLeaves) { f.outlastFlood(af42) })
+}
 
-		f.expectSameSessions(func() {
-			const cs6 = 0xc0 // The VM claims to send control traffic too.
-			defer f.flood(cs6)()
-			for _, uplink := range uplinks {
-				f.Until(uplink+" to drop packets", func() bool { return f.dropped(uplink) > 0 })
-			}
-			time.Sleep(10 * time.Second)
-			f.waitBFD("300 300 3")
-		})
+// prepareForFlood takes the seconds after which the leaves probe a neighbour that nothing has confirmed.
+func (f *twoLeaves) prepareForFlood(leafProbeDelay int) {
+	setProbeDelay := func(host *lab.Host, device string, seconds int) {
+		for _, family := range []string{"ipv4", "ipv6"} {
+			host.Sysctl("net."+family+".neigh."+device+".base_reachable_time_ms", "2000")
+			host.Sysctl("net."+family+".neigh."+device+".delay_first_probe_time", strconv.Itoa(seconds))
+		}
+	}
+	setProbeDelay(f.Leaf.Host, f.node.LeafDevice, leafProbeDelay)
+	setProbeDelay(f.birdHost, "node", leafProbeDelay)
+	for _, uplink := range []string{lab.Uplink, birdUplink} {
+		setProbeDelay(f.node.Host, uplink, 1)
+		// The queue holds 11 s of the VM's packets.
+		f.node.Sh(`tc qdisc add dev %[1]s root handle 1: tbf rate 1mbit burst 4k limit 4k
+			tc qdisc add dev %[1]s parent 1: pfifo_fast`, uplink)
+	}
+	f.node.Sh("sysctl -w net.ipv4.fib_multipath_hash_policy=1 net.ipv6.fib_multipath_hash_policy=1")
+	// One session needs its keepalives to pass. The other has none that would confirm its neighbour.
+	f.birdOptions += "hold_time = 3\n"
+}
+
+func (f *twoLeaves) outlastFlood(class int) {
+	f.waitBFD("300 300 3")
+	f.Client.WaitPing(f.addrs()...)
+	f.far.WaitPing(f.addrs()...)
+	f.expectSameSessions(func() {
+		defer f.flood(class)()
+		for _, uplink := range []string{lab.Uplink, birdUplink} {
+			f.Until(uplink+" to drop packets", func() bool { return f.dropped(uplink) > 0 })
+		}
+		time.Sleep(10 * time.Second)
+		f.waitBFD("300 300 3")
 	})
 }
 
