@@ -91,6 +91,9 @@ type Embedded struct {
 	servers []netip.Addr
 	// drift is the latest state.Observed.LearnedDrift.
 	drift int64
+	// lostAddress is set when an address has gone, with which the kernel may have removed learned routes. A pass
+	// would report that as drift, but only after a delay.
+	lostAddress bool
 }
 
 // New returns an embedded speaker. It does nothing before the first call of Peering.

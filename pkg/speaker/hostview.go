@@ -115,6 +115,19 @@ func (o *staticRoutes) add(r nlsock.Route) {
 	}
 }
 
+// lacksAddressOf reports whether the host has lost an address since an earlier reading, which may be nil.
+func (o *staticRoutes) lacksAddressOf(earlier *staticRoutes) bool {
+	if earlier == nil {
+		return false
+	}
+	for prefix, kind := range earlier.local {
+		if o.local[prefix] != kind {
+			return true
+		}
+	}
+	return false
+}
+
 // hostFollower keeps the speaker's hostView up to date. Its methods take the speaker's lock themselves.
 //
 // The event of a device is applied at once, so that a lost carrier does not wait for a dump. The routes are
@@ -219,6 +232,7 @@ func (f *hostFollower) followRoutes(ctx context.Context) {
 			return
 		}
 		s.mu.Lock()
+		s.lostAddress = s.lostAddress || routes.lacksAddressOf(s.view.routes)
 		s.view.routes = routes
 		s.mayRetryRefused = true
 		s.hostChanged()
@@ -229,12 +243,20 @@ func (f *hostFollower) followRoutes(ctx context.Context) {
 
 func (f *hostFollower) listRoutes() (*staticRoutes, error) {
 	vrfTables := f.currentVRFTables()
-	routes := newStaticRoutes()
+	var list []nlsock.Route
 	err := nlsock.EachUnlearnedRoute(nlsock.AllTables, func(r nlsock.Route) {
 		if isStaticRoute(r, vrfTables) {
-			routes.add(r)
+			list = append(list, r)
 		}
 	})
+	if err != nil {
+		return nil, err
+	}
+	err = nlsock.ResolveHops(list)
+	routes := newStaticRoutes()
+	for _, r := range list {
+		routes.add(r)
+	}
 	return routes, err
 }
 

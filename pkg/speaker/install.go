@@ -27,6 +27,8 @@ const (
 	// What has failed is tried again after minRetryDelay. The delay then doubles, up to maxRetryDelay.
 	minRetryDelay = 100 * time.Millisecond
 	maxRetryDelay = 30 * time.Second
+	// logInterval is the least time between two lines of the log about written routes.
+	logInterval = time.Second
 )
 
 // installer keeps the kernel's learned routes equal to the speaker's choice. It belongs to one goroutine.
@@ -58,9 +60,10 @@ type installer struct {
 	retryAt     time.Time
 	retryDelays backoff.BackOff
 
-	// written counts the writes since the kernel was last up to date, and firstWrite names the first of them.
+	// written counts the writes that have not been logged yet, and firstWrite names the first of them.
 	written    int
 	firstWrite string
+	nextLog    time.Time
 }
 
 // Install implements Speaker. It does nothing before the first call of Peering.
@@ -151,6 +154,8 @@ func (in *installer) step(now time.Time) (wakeAt time.Time, idle bool) {
 		in.read()
 	case isDoubted:
 		return in.restUntil, true
+	case in.written > 0 && (in.retryAt.IsZero() || in.nextLog.Before(in.retryAt)):
+		return in.nextLog, true
 	default:
 		return in.retryAt, true
 	}
@@ -160,7 +165,8 @@ func (in *installer) step(now time.Time) (wakeAt time.Time, idle bool) {
 // noteDoubts finds out whether the kernel must be read again, and starts the retry that is due.
 func (in *installer) noteDoubts(now time.Time) {
 	s := in.speaker
-	doubted := s.drift > in.drift
+	doubted := s.drift > in.drift || s.lostAddress
+	s.lostAddress = false
 	if !in.retryAt.IsZero() && !now.Before(in.retryAt) {
 		in.retryAt = time.Time{}
 		s.mayRetryRefused = true
@@ -458,7 +464,8 @@ func (in *installer) noteResult(first state.LearnedWrite, result state.LearnedRe
 
 // noteUpToDate is called when no prefix is dirty.
 func (in *installer) noteUpToDate(hasRefusals bool) {
-	if in.written > 0 {
+	if now := time.Now(); in.written > 0 && !now.Before(in.nextLog) {
+		in.nextLog = now.Add(logInterval)
 		in.speaker.log.Info("updated the host", "writes", in.written, "first", in.firstWrite)
 		in.written = 0
 	}
