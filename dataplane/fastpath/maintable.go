@@ -141,7 +141,7 @@ func (t *thinner) appendDistinct(routes []nlsock.Route) []nlsock.Route {
 	for i, group := range t.groups {
 		entries = slices.Grow(entries, group.size)
 		for prefix := range group.prefixes.All {
-			entries = append(entries, entry{prefix: prefix, group: int32(i), isKept: prefix == group.widest.To}) //nolint:gosec // As above.
+			entries = append(entries, entry{prefix: prefix, group: int32(i), isKept: prefix == group.widest.To})
 		}
 	}
 

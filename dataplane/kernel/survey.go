@@ -114,7 +114,8 @@ func (w watcher) renewSurveys(ctx context.Context) {
 		case <-w.surveyDue:
 		}
 		started := time.Now()
-		fresh, err := nlsock.Consistent("routes", func() (*survey, error) { return surveyRoutes(func(nlsock.Route) {}) })
+		dump := func() (*survey, error) { return surveyRoutes(func(nlsock.Route) {}) }
+		fresh, err := nlsock.Consistent("routes", dump)
 		w.check(func() bool {
 			// After an error, the next pass dumps the tables itself, and reports what goes wrong.
 			differs := err != nil || w.survey == nil || !fresh.equal(w.survey)

@@ -62,7 +62,7 @@ func exchange(protocol int, kind uint16, flags netlink.HeaderFlags, request []by
 
 // AppendAttr adds an attribute to a request.
 func AppendAttr(request []byte, kind uint16, value []byte) []byte {
-	request = binary.NativeEndian.AppendUint16(request, uint16(unix.NLA_HDRLEN+len(value))) //nolint:gosec // It is short.
+	request = binary.NativeEndian.AppendUint16(request, uint16(unix.NLA_HDRLEN+len(value)))
 	request = binary.NativeEndian.AppendUint16(request, kind)
 	request = append(request, value...)
 	return append(request, make([]byte, align(len(value))-len(value))...)

@@ -63,8 +63,8 @@ func (r *tableReader) finishPrefix() {
 	if !route.To.IsValid() {
 		return
 	}
-	isAsPrevious := r.previous.To.IsValid() && route.Source == r.previous.Source && slices.Equal(route.Hops, r.previous.Hops)
-	if !isAsPrevious {
+	isAsPrevious := route.Source == r.previous.Source && slices.Equal(route.Hops, r.previous.Hops)
+	if !isAsPrevious || !r.previous.To.IsValid() {
 		r.previous = route
 		r.previousGroup = r.groupOf(route)
 	}

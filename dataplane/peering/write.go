@@ -178,8 +178,8 @@ func (w *writer) encodeHops(to netip.Prefix, hops []state.Hop) (data []byte) {
 			via := binary.NativeEndian.AppendUint16(nil, uint16(addressFamily(hop.Gateway)))
 			data = nlsock.AppendAttr(data, unix.RTA_VIA, append(via, hop.Gateway.AsSlice()...))
 		}
-		binary.NativeEndian.PutUint16(data[start:], uint16(len(data)-start))                       //nolint:gosec // It is small.
-		binary.NativeEndian.PutUint32(data[start+ifindexOffset:], uint32(w.ifindexOf(hop.Device))) //nolint:gosec // It is positive.
+		binary.NativeEndian.PutUint16(data[start:], uint16(len(data)-start))
+		binary.NativeEndian.PutUint32(data[start+ifindexOffset:], uint32(w.ifindexOf(hop.Device)))
 	}
 	return data
 }

@@ -161,7 +161,8 @@ func (t *nextHopTable) addNew(rib *adjRIBIn, resolve func(nextHop) resolution) (
 // findProblem names the lowest of the next hops that are not used.
 func (t *nextHopTable) findProblem() string {
 	if t.overLimit != nil {
-		return fmt.Sprintf("its routes through %s are not used: it has more than %d next hops", t.overLimit.addr, maxNextHops)
+		return fmt.Sprintf("its routes through %s are not used: it has more than %d next hops",
+			t.overLimit.addr, maxNextHops)
 	}
 	var unusable []nextHop
 	for hop, r := range t.resolved {
@@ -343,56 +344,4 @@ func (h *hostView) checkDevice(index int) error {
 func (s *Embedded) canUseInherited(hop familyHop) bool {
 	link := peerLink{onLink: true, linkIndex: s.view.deviceNamed(hop.Device).Index}
 	return slices.Contains(s.resolveAddress(hop.Gateway, hop.family, link, nil).hops, hop.Hop)
-}
-
-// refusal says why the kernel has refused a hop that passed every check here.
-type refusal struct {
-	cause string
-	// retrying is set while the kernel is given the hop again.
-	retrying bool
-}
-
-// withoutRefused leaves out the hops that the kernel refuses. That is a problem only if it refuses all.
-func (s *Embedded) withoutRefused(hops []state.Hop, family state.Family) (r resolution) {
-	anySound := false
-	for _, hop := range hops {
-		refused, found := s.refused[familyHop{Hop: hop, family: family}]
-		if !found || refused.retrying {
-			r.hops = append(r.hops, hop)
-		}
-		if found {
-			r.problem = fmt.Errorf("the kernel refuses the gateway %s: %s", hop, refused.cause)
-		} else {
-			anySound = true
-		}
-	}
-	if anySound {
-		r.problem = nil
-	}
-	return r
-}
-
-// refuse takes hops out of use. If retrySoon is set, they are back as soon as no route has them.
-func (s *Embedded) refuse(hops []state.RefusedHop, retrySoon bool) {
-	for _, refused := range hops {
-		setEntry(&s.refused, familyHop{Hop: refused.Hop, family: refused.Family}, refusal{cause: refused.Cause})
-		s.mayRetryRefused = s.mayRetryRefused || retrySoon
-		s.hostChanged()
-	}
-}
-
-// reviewRefused is called once every route has been written. A hop that was tried again and not refused is
-// sound. The others get their next try, if that is due.
-func (s *Embedded) reviewRefused() {
-	for hop, refused := range s.refused {
-		switch {
-		case refused.retrying:
-			delete(s.refused, hop)
-			s.hostChanged()
-		case s.mayRetryRefused:
-			s.refused[hop] = refusal{cause: refused.cause, retrying: true}
-			s.hostChanged()
-		}
-	}
-	s.mayRetryRefused = false
 }
