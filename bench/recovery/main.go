@@ -5,10 +5,12 @@ package recovery
 import (
 	"fmt"
 	"math/rand/v2"
+	"os"
 	"slices"
 	"time"
 
 	"ovn-bgp-agent/bench/launch"
+	"ovn-bgp-agent/bench/report"
 	"ovn-bgp-agent/test/lab"
 	"ovn-bgp-agent/test/lab/fabric"
 )
@@ -49,7 +51,7 @@ func parseOptions(args []string) (options, error) {
 	flags.Var(launch.SomeOf(&o.Scenarios, scenarioNames), "measure", "the groups of events")
 	flags.IntVar(&o.Rounds, "rounds", 5, "times that each event happens")
 	flags.BoolVar(&o.Listen, "listen", true, "have the embedded speaker accept connections too, as FRR does")
-	flags.DurationVar(&o.Cutoff, "cutoff", 30*time.Second, "how long to wait for a recovery")
+	flags.DurationVar(&o.Cutoff, "cutoff", 15*time.Second, "how long to wait for a recovery")
 	launch.AddReleaseFlag(flags, &o.Release)
 	err := o.Parse(flags, args)
 	if err != nil {
@@ -83,23 +85,34 @@ func Main(args []string) error {
 }
 
 // carryOut runs in the lab. The trials run side by side, since they mostly wait for timers.
+// Each round has new sites, so that no router suffers for long from an earlier event.
 func carryOut(t lab.T, p plan) (r results) {
 	var trials []*trial
-	var runs []func()
 	for _, session := range fabric.Sessions {
 		for _, arm := range p.Arms {
 			if slices.Contains(p.Sessions, session.String()) {
-				tr := &trial{t: t, plan: p, arm: arm, session: session}
-				tr.buildSite()
-				trials, runs = append(trials, tr), append(runs, tr.run)
+				trials = append(trials, &trial{t: t, plan: p, arm: arm, session: session})
 			}
 		}
 	}
-	lab.Parallel(runs...)
+	progress := report.NewProgress(os.Stderr, p.Rounds)
+	for range p.Rounds {
+		progress.Step("a round of all events")
+		sideBySide(trials, (*trial).replaceSite)
+		sideBySide(trials, (*trial).playRound)
+	}
 	for _, tr := range trials {
 		r = append(r, tr.results...)
 	}
 	return r
+}
+
+func sideBySide(trials []*trial, do func(*trial)) {
+	var calls []func()
+	for _, tr := range trials {
+		calls = append(calls, func() { do(tr) })
+	}
+	lab.Parallel(calls...)
 }
 
 // A trial measures one arm with one kind of session.
@@ -112,43 +125,47 @@ type trial struct {
 	results results
 }
 
-// steady is how long all must stay right for a recovery to count.
-const steady = 300 * time.Millisecond
+const (
+	// steady is how long all must stay right for a recovery to count.
+	steady = 300 * time.Millisecond
+	// bfdPatience is how long BFD may take to come up after BGP has.
+	bfdPatience = 5 * time.Second
+)
 
-func (tr *trial) buildSite() {
+// replaceSite builds a new site, and waits until it works.
+func (tr *trial) replaceSite() {
+	if tr.site != nil {
+		tr.site.Close()
+	}
 	spec := fabric.Spec{Sessions: [2]fabric.Session{tr.session, tr.session}, Listen: tr.Listen, Release: tr.Release}
 	tr.site = fabric.New(tr.t, tr.arm, spec)
-	if _, err := tr.site.Settle(steady, time.Minute); err != nil {
+	_, err := tr.site.Settle(steady, time.Minute)
+	if err == nil {
+		err = tr.site.WaitBFD(time.Minute)
+	}
+	if err != nil {
 		tr.t.Fatalf("%s, %v: the site did not come up: %v\n%s", tr.arm, tr.session, err, tr.site.Describe())
 	}
 }
 
-func (tr *trial) replaceSite() {
-	tr.site.Close()
-	tr.buildSite()
-}
-
-func (tr *trial) run() {
-	for round := range tr.Rounds {
-		tr.t.Logf("%s, %v: round %d of %d", tr.arm, tr.session, round+1, tr.Rounds)
-		for _, s := range scenarios {
-			if slices.Contains(tr.Scenarios, s.name) {
-				tr.play(s)
-			}
+func (tr *trial) playRound() {
+	for _, s := range scenarios {
+		if slices.Contains(tr.Scenarios, s.name) {
+			tr.play(s)
 		}
 	}
 }
 
 // play takes the steps of a scenario. If the site does not recover, a new one takes its place.
 func (tr *trial) play(s scenario) {
+	// Without BFD, a later event would be timed by the hold timer.
+	if err := tr.site.WaitBFD(bfdPatience); err != nil {
+		tr.t.Logf("%s, %v: %v, so a new site takes the events of %q", tr.arm, tr.session, err, s.name)
+		tr.replaceSite()
+	}
 	for _, st := range s.steps {
 		if !tr.site.Possible(st.event) {
 			continue
-		}
-		if err := tr.site.WaitBFD(tr.Cutoff); err != nil {
-			tr.t.Logf("%s, %v: before %v: %v", tr.arm, tr.session, st.event, err)
-			tr.replaceSite()
-			return
 		}
 		// Without this, each event would meet the routers' timers in the same phase in every round.
 		time.Sleep(rand.N(steady))
@@ -161,6 +178,7 @@ func (tr *trial) play(s scenario) {
 			return
 		}
 		tr.record(st, float64(recovered.Sub(happened))/float64(time.Millisecond))
+		_ = tr.site.WaitBFD(bfdPatience) // If BFD stays down, the next scenario says so.
 	}
 }
 

@@ -117,18 +117,20 @@ func (f *FRR) Vtysh(commands ...string) string {
 	return f.host.Run(argv...)
 }
 
-// TellBGPd is [FRR.Vtysh] for commands of bgpd alone. It starts no process.
-func (f *FRR) TellBGPd(commands ...string) string {
+// Tell is [FRR.Vtysh] for the commands of one daemon, such as "bgpd". It starts no process.
+func (f *FRR) Tell(daemon string, commands ...string) string {
 	f.host.t.Helper()
-	reply, err := f.askBGPd(commands...)
+	reply, err := f.ask(daemon, commands)
 	f.host.must(err)
 	return string(reply)
 }
 
-// askBGPd runs commands over bgpd's own socket, since vtysh takes too long to start for
+func (f *FRR) askBGPd(commands ...string) ([]byte, error) { return f.ask("bgpd", commands) }
+
+// ask runs commands over a daemon's own socket, since vtysh takes too long to start for
 // polling. It returns the last reply. A reply ends with three zero bytes and a status.
-func (f *FRR) askBGPd(commands ...string) ([]byte, error) {
-	conn, err := net.Dial("unix", f.host.Path("/run/frr/bgpd.vty"))
+func (f *FRR) ask(daemon string, commands []string) ([]byte, error) {
+	conn, err := net.Dial("unix", f.host.Path("/run/frr/"+daemon+".vty"))
 	if err != nil {
 		return nil, err
 	}
@@ -151,7 +153,7 @@ func (f *FRR) askBGPd(commands ...string) ([]byte, error) {
 			return nil, err
 		}
 		if rest[2] != 0 {
-			return nil, fmt.Errorf("bgpd: %s: %s", line, reply)
+			return nil, fmt.Errorf("%s: %s: %s", daemon, line, reply)
 		}
 	}
 	return reply, nil

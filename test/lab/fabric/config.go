@@ -212,5 +212,5 @@ func familyOf(addr netip.Addr) string {
 
 // configureLeaf runs commands within the leaf's "router bgp".
 func (u *uplink) configureLeaf(commands []string) {
-	u.frr.TellBGPd(slices.Concat([]string{"configure", fmt.Sprint("router bgp ", u.leafAS())}, commands)...)
+	u.frr.Tell("bgpd", append([]string{"configure", fmt.Sprint("router bgp ", u.leafAS())}, commands...)...)
 }

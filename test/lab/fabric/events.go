@@ -192,7 +192,7 @@ var (
 		Name:     "session cleared",
 		possible: (*uplink).leafRuns,
 		apply: func(u *uplink) {
-			u.frr.TellBGPd("clear bgp *")
+			u.frr.Tell("bgpd", "clear bgp *")
 			u.nextMarker()
 		},
 	}

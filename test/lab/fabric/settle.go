@@ -67,7 +67,7 @@ func (s *Site) WaitBFD(patience time.Duration) error {
 }
 
 func (u *uplink) hasBFDUp() bool {
-	return strings.Contains(u.frr.TellBGPd("show bgp neighbors"), "Status: Up")
+	return strings.Contains(u.frr.Tell("bfdd", "show bfd peers"), "Status: up")
 }
 
 // check compares the kernels of the node and the leaves with the model, and then sends packets.
@@ -106,7 +106,7 @@ func (u *uplink) checkLeaf() error {
 }
 
 func (u *uplink) bgpdHolds(prefix netip.Prefix) bool {
-	return strings.Contains(u.frr.TellBGPd(fmt.Sprintf("show bgp %s unicast %v json", familyOf(prefix.Addr()), prefix)), `"peerId"`)
+	return strings.Contains(u.frr.Tell("bgpd", fmt.Sprintf("show bgp %s unicast %v json", familyOf(prefix.Addr()), prefix)), `"peerId"`)
 }
 
 // routes returns the kernel's BGP routes. A next hop without carrier counts, because
