@@ -95,7 +95,7 @@ var (
 var (
 	AddressesRemoved = &Kind{
 		Name:     "addresses removed",
-		possible: (*uplink).wired,
+		possible: (*uplink).canChangeAddresses,
 		apply: func(u *uplink) {
 			u.addressesRemoved = true
 			u.takenAway = u.sessionAddresses()
@@ -112,7 +112,7 @@ var (
 	}
 	AddressesChanged = &Kind{
 		Name:     "addresses changed",
-		possible: func(u *uplink) bool { return u.wired() && u.leafFollowsLinkLocal() },
+		possible: func(u *uplink) bool { return u.canChangeAddresses() && u.leafFollowsLinkLocal() },
 		apply:    (*uplink).renumber,
 	}
 	SpareAddressesAdded = &Kind{
@@ -299,6 +299,12 @@ func (u *uplink) changeOffers(change func()) {
 
 // canChangeState is false while the addresses are removed, since the kernel would make a new link-local one.
 func (u *uplink) canChangeState() bool { return !u.deleted && !u.addressesRemoved }
+
+// canChangeAddresses is false if a spare address would become the device's first IPv4 address, and
+// FRR would take that as its next hop.
+func (u *uplink) canChangeAddresses() bool {
+	return u.wired() && (u.Addressing != OverIPv6 || !u.hasSpareAddresses)
+}
 
 func (u *uplink) setCarrier(on bool) {
 	u.noCarrier = !on

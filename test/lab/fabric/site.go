@@ -195,13 +195,31 @@ func startFRR(h *lab.Host, config string, bfd bool) *lab.FRR {
 // Close ends the site's daemons before the test does.
 func (s *Site) Close() { s.lab.KillProcesses() }
 
-// RestartFRR restarts the daemons of a node with FRR, as an operator would if it is stuck.
+// RestartFRR restarts every FRR of a site whose node has it, as an operator would if it is stuck.
 func (s *Site) RestartFRR() {
-	s.frr.Stop()
-	if s.frr.BFDd != nil {
-		s.frr.BFDd.Restart()
+	routers := []*lab.FRR{s.frr}
+	for _, u := range s.uplinks {
+		if u.leafRuns() {
+			u.leaf.WriteFile(frrConfigFile, u.leafConfig())
+			routers = append(routers, u.frr)
+		}
 	}
-	s.frr.Start()
+	var restarts []func()
+	for _, frr := range routers {
+		restarts = append(restarts, func() {
+			frr.Stop()
+			if frr.BFDd != nil {
+				// bfdd would try to reach zebra again only after a timer.
+				frr.BFDd.Stop()
+				for _, daemon := range frr.Daemons() {
+					daemon.Start()
+				}
+				frr.BFDd.Start()
+			}
+			frr.Start()
+		})
+	}
+	lab.Parallel(restarts...)
 }
 
 func (s *Site) newMAC() net.HardwareAddr {
