@@ -1,0 +1,47 @@
+//go:build lab && full
+
+package e2e
+
+import (
+	"cmp"
+	"flag"
+	"math/rand/v2"
+	"slices"
+	"testing"
+	"time"
+
+	"ovn-bgp-agent/test/lab/fabric"
+)
+
+var fabricSteps = flag.Int("steps", 40, "how many steps TestSameRoutesAsFRRAtLength takes")
+
+// The seed also chooses the sessions, and whether the embedded speaker listens.
+func TestSameRoutesAsFRRAtLength(t *testing.T) {
+	t.Parallel()
+	seed := cmp.Or(*faultSeed, rand.Uint64())
+	random := rand.New(rand.NewPCG(seed, 0))
+	spec := fabric.Spec{VM: true, Listen: random.IntN(2) == 0}
+	for i := range spec.Sessions {
+		spec.Sessions[i] = fabric.Sessions[random.IntN(len(fabric.Sessions))]
+	}
+	w := newTwins(t, seed, spec)
+	for range *fabricSteps {
+		// One step in four has several events, which meet the speakers while they still recover.
+		count := 1
+		if random.IntN(4) == 0 {
+			count = 2 + random.IntN(3)
+		}
+		events := w.randomEvents(random, count)
+		steady := twinsSteady
+		if slices.ContainsFunc(events, func(e fabric.Event) bool {
+			return e.Kind == fabric.NodeMACChanged && spec.Sessions[e.Uplink-1].Addressing == fabric.Unnumbered
+		}) {
+			// The next router advertisement, within 10 s, must not bring the old MAC back.
+			steady = 11 * time.Second
+		}
+		w.compare(steady)
+	}
+	if w.frrRestarts > 2+*fabricSteps/4 {
+		t.Errorf("FRR was stuck %d times, which is too often for a comparison", w.frrRestarts)
+	}
+}
