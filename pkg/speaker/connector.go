@@ -150,7 +150,7 @@ func (c *connector) keepServing(ctx context.Context, action string, serve func()
 
 func (c *connector) runBFD(ctx context.Context, oldSessionEnded func()) {
 	c.withLock(func() {
-		c.tellBFD(!c.session.link.down)
+		c.tellBFD(c.session.locateErr == nil)
 		if c.session.link.disrupted {
 			oldSessionEnded() // The peer keeps no routes of ours that the end of that session could cost.
 		}

@@ -5,8 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"os"
 	"slices"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"ovn-bgp-agent/dataplane/nlsock"
 	"ovn-bgp-agent/dataplane/state"
@@ -31,8 +34,6 @@ type sessionLink struct {
 	// behind a gateway. index is zero while no device has the name.
 	name  state.Device
 	index int
-	// down is set while that device is missing, is down or has no carrier.
-	down bool
 	// severed has the connections that the session has given up with its link. They are closed when the
 	// link is back, so that the peer hears of it at once, and not with TCP's next retransmission.
 	severed []*connection
@@ -70,14 +71,15 @@ func (s *Embedded) locatePeer(sess *session, failed map[int]bool) {
 	}
 	if err == nil {
 		s.setLocations(sess, locations)
+	} else if isFailedRead(err) && len(sess.locations) > 0 {
+		err = sess.locateErr
 	}
 
 	interrupted, linkErr := s.readLink(sess, failed)
 	if interrupted && s.isTiedToLink(sess) {
 		sess.sever()
 	}
-	sess.locateErr = cmp.Or(linkErr, err)
-	sess.setLinkDown(linkErr != nil)
+	sess.setLocateErr(cmp.Or(linkErr, err))
 	sess.link.disrupted = sess.link.disrupted || interrupted || sess.locateErr != nil
 	if sess.locateErr != nil {
 		return
@@ -91,6 +93,12 @@ func (s *Embedded) locatePeer(sess *session, failed map[int]bool) {
 			return c.socketErr != nil && c != sess.connectorInUse()
 		})
 	}
+}
+
+// isFailedRead reports whether the kernel could not be asked. Such an error says nothing about the peer.
+func isFailedRead(err error) bool {
+	causes := []error{nlsock.ErrInterrupted, os.ErrDeadlineExceeded, unix.EMFILE, unix.ENFILE, unix.ENOBUFS, unix.ENOMEM}
+	return slices.ContainsFunc(causes, func(cause error) bool { return errors.Is(err, cause) })
 }
 
 func waysOf(locations []location) (ways []way) {
@@ -134,8 +142,8 @@ func (s *Embedded) readLink(sess *session, failed map[int]bool) (interrupted boo
 	}
 
 	link, err := s.host.deviceByName(sess.link.name)
-	if err != nil && !errors.Is(err, nlsock.ErrNoDevice) {
-		return interrupted, nil // A failed read says nothing about the link.
+	if isFailedRead(err) {
+		return interrupted, nil
 	}
 	sess.link.index = link.Index
 	if oldIndex != 0 && oldIndex != link.Index && sess.peer.Interface != "" {
@@ -167,13 +175,15 @@ func (sess *session) closeSevered() {
 	sess.link.severed = nil
 }
 
-// setLinkDown keeps BFD silent while the link is down. A packet would leave an unresolved neighbour
-// behind, and the kernel takes up to a second to try that again.
-func (sess *session) setLinkDown(down bool) {
-	if sess.link.down != down {
-		sess.link.down = down
+// setLocateErr records why the peer is out of reach, and keeps BFD silent for that time. Without a carrier,
+// a packet would leave an unresolved neighbour behind, which the kernel takes up to a second to try again.
+// From an IPv6 address that is gone, it would have the peer believe in a path that does not work.
+func (sess *session) setLocateErr(err error) {
+	changed := (err == nil) != (sess.locateErr == nil)
+	sess.locateErr = err
+	if changed {
 		for _, c := range sess.connectors {
-			c.tellBFD(!down)
+			c.tellBFD(err == nil)
 		}
 	}
 }

@@ -74,7 +74,7 @@ func (w *hostWatcher) locate(peer config.Peer, discovered netip.Addr, inUse *con
 	keepingAddress := peer
 	keepingAddress.LocalAddress = cmp.Or(peer.LocalAddress, connected.local)
 	at, err := w.locateByAddress(keepingAddress)
-	if err != nil && keepingAddress.LocalAddress != peer.LocalAddress {
+	if err != nil && !isFailedRead(err) && keepingAddress.LocalAddress != peer.LocalAddress {
 		at, err = w.locateByAddress(peer)
 	}
 	if err != nil {

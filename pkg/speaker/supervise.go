@@ -5,7 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"ovn-bgp-agent/pkg/speaker/bgp"
 	"ovn-bgp-agent/pkg/task"
 )
 
@@ -38,8 +37,9 @@ func (s *Embedded) supervise(ctx context.Context) {
 		s.mu.Lock()
 		started := s.started
 		if started {
-			s.superviseOnce(time.Now())
-			nextRound = time.After(s.timeToNextRound())
+			now := time.Now()
+			s.superviseOnce(now)
+			nextRound = time.After(time.Until(s.nextDeadline(now)))
 		}
 		s.mu.Unlock()
 
@@ -73,15 +73,19 @@ func (s *Embedded) superviseOnce(now time.Time) {
 	s.publish()
 }
 
-// timeToNextRound is how long supervise sleeps if nothing wakes it. The time is short while a deadline
-// may pass: that for the first Announce, or that for an end-of-RIB marker.
-func (s *Embedded) timeToNextRound() time.Duration {
-	const short = 500 * time.Millisecond
-	awaitsEndOfRIB := func(sess *session) bool { return slices.ContainsFunc(bgp.Families, sess.ribIn.awaitsEndOfRIB) }
-	if s.exposed == nil || slices.ContainsFunc(s.sessions, awaitsEndOfRIB) {
-		return short
+// nextDeadline is when supervise must run again if nothing wakes it. now is when its last round began.
+func (s *Embedded) nextDeadline(now time.Time) time.Time {
+	deadlines := []time.Time{s.connectDeadline}
+	for _, sess := range s.sessions {
+		deadlines = append(deadlines, sess.ribIn.staleDeadline.V4, sess.ribIn.staleDeadline.V6)
 	}
-	return time.Until(s.lastLocated.Add(relocateInterval))
+	next := s.lastLocated.Add(relocateInterval)
+	for _, deadline := range deadlines {
+		if !deadline.Before(now) && deadline.Before(next) {
+			next = deadline
+		}
+	}
+	return next
 }
 
 // locateSoon has supervise call locatePeers without waiting for an event.

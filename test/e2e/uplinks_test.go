@@ -336,10 +336,29 @@ func TestReloadSpellsOutWhatIsInUse(t *testing.T) {
 			}
 			// The community shows that the reload is over.
 			f.reload(fmt.Sprint("communities = 64999:", i))
-			f.waitBIRD(fmt.Sprintf("(64999,%d)", i))
+			f.waitBIRD(fmt.Sprint("64999:", i))
 		}
 	})
 	f.expectConnections(before)
+}
+
+func TestReloadNamesThePeerByItsAddressAndBack(t *testing.T) {
+	f := newTwoLeaves(t, leavesSpec{nodeAS: lab.NodeAS, prepare: func(f *twoLeaves) {
+		f.node.AddAddress(lab.Uplink, "198.19.4.2/30", "2001:db8:f4::2/64")
+		f.Leaf.AddAddress(f.node.LeafDevice, "198.19.4.1/30", "2001:db8:f4::1/64")
+	}})
+	f.waitConverged()
+	onFRR := f.Leaf.Watch()
+	byLink := f.frrOptions
+	for _, options := range []string{"address = 198.19.4.1\nttl_security = true\n", byLink} {
+		before := f.connections()
+		f.frrOptions = options
+		f.reload("")
+		f.Until("a new connection", func() bool { return !slices.Equal(before, f.connections()) })
+		f.waitDefaults(lab.Uplink, birdUplink)
+		f.waitConverged()
+	}
+	onFRR.ExpectNone()
 }
 
 func TestHostDeviceIsMadeAnewAndRenamed(t *testing.T) {
