@@ -4,7 +4,6 @@ import (
 	"encoding/hex"
 	"testing"
 	"time"
-
 )
 
 func TestRFC5880_4_1_WireFormat(t *testing.T) {
