@@ -97,7 +97,9 @@ func (s *Embedded) locatePeer(sess *session, failed map[int]bool) {
 
 // isFailedRead reports whether the kernel could not be asked. Such an error says nothing about the peer.
 func isFailedRead(err error) bool {
-	causes := []error{nlsock.ErrInterrupted, os.ErrDeadlineExceeded, unix.EMFILE, unix.ENFILE, unix.ENOBUFS, unix.ENOMEM}
+	causes := []error{
+		nlsock.ErrInterrupted, os.ErrDeadlineExceeded, unix.EMFILE, unix.ENFILE, unix.ENOBUFS, unix.ENOMEM,
+	}
 	return slices.ContainsFunc(causes, func(cause error) bool { return errors.Is(err, cause) })
 }
 

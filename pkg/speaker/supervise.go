@@ -94,8 +94,8 @@ func (s *Embedded) locateSoon() {
 	s.wake.Send()
 }
 
-// locatePeers reads from the kernel how each peer is reached. If that fails for a peer, the peer keeps
-// its last locations.
+// locatePeers reads from the kernel how each peer is reached. A peer that is out of reach keeps its last
+// locations, for as long as their device exists.
 func (s *Embedded) locatePeers() {
 	failed := s.host.beginRound()
 	defer s.host.endRound()
