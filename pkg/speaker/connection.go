@@ -121,7 +121,7 @@ func (c *connection) runReceiver() error {
 		}
 		switch {
 		case message.Malformed != nil:
-			c.logFault("BGP peer has sent a malformed UPDATE, whose routes count as withdrawn", message.Malformed, message)
+			c.logFault("BGP peer has sent a malformed UPDATE, taken as a withdrawal", message.Malformed, message)
 		case message.Discarded != nil && time.Since(discardLogged) >= discardLogInterval:
 			discardLogged = time.Now()
 			c.logFault("BGP peer has sent a part of an UPDATE that is ignored", message.Discarded, message)
@@ -215,11 +215,7 @@ func (c *connection) sendUpdates(ribOut *adjRIBOut) error {
 
 	result, err := ribOut.sync(exports, pending.resend)
 	if err == nil {
-		result.written = c.Written()
-		c.connector.withLock(func() {
-			c.advertised = result
-			c.updating = false
-		})
+		c.connector.withLock(func() { c.recordSent(result) })
 	}
 	errs = append(errs, err)
 	return errors.Join(errs...)

@@ -2,6 +2,7 @@ package speaker
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"ovn-bgp-agent/pkg/task"
@@ -17,6 +18,8 @@ const deliveryTime = time.Second
 type delivery struct {
 	// acknowledged is the last state of our routes that the peer's TCP is known to have taken.
 	acknowledged advertised
+	// waiting has the later states, the oldest first.
+	waiting []advertised
 	// stalled is set while messages have been waiting for longer than deliveryTime.
 	stalled bool
 }
@@ -28,6 +31,27 @@ func (c *connection) sent() advertised {
 		return c.delivery.acknowledged
 	}
 	return c.advertised
+}
+
+// recordSent is called under the speaker's lock when the sender has written a state of our routes in full.
+func (c *connection) recordSent(result advertised) {
+	// Each state holds on to a set of routes, so a stalled peer must not collect them without limit.
+	const maxWaiting = 4
+	c.noteAcknowledged()
+	result.written = c.Written()
+	kept := c.delivery.waiting[:min(len(c.delivery.waiting), maxWaiting-1)]
+	c.delivery.waiting = append(kept, result)
+	c.advertised = result
+	c.updating = false
+}
+
+// noteAcknowledged takes the states that the peer has taken from the waiting ones.
+func (c *connection) noteAcknowledged() {
+	d := &c.delivery
+	for len(d.waiting) > 0 && c.isAcknowledged(d.waiting[0].written) {
+		d.acknowledged = d.waiting[0]
+		d.waiting = slices.Delete(d.waiting, 0, 1)
+	}
 }
 
 // watchDelivery keeps c.delivery up to date until ctx ends. It sleeps while nothing is being sent.
@@ -49,19 +73,13 @@ func (c *connection) watchDelivery(ctx context.Context) {
 // checkDelivery gives the peer deliveryTime to take what has been written so far, and records the result.
 // It reports whether the peer has taken everything.
 func (c *connection) checkDelivery(ctx context.Context) (complete bool) {
-	var earlier advertised
-	c.connector.withLock(func() { earlier = c.advertised })
 	writtenEarlier := c.Written()
 	if !task.Sleep(ctx, deliveryTime) {
 		return false
 	}
 
 	c.connector.withLock(func() {
-		for _, candidate := range []advertised{earlier, c.advertised} {
-			if c.isAcknowledged(candidate.written) {
-				c.delivery.acknowledged = candidate
-			}
-		}
+		c.noteAcknowledged()
 		c.delivery.stalled = !c.isAcknowledged(writtenEarlier)
 		complete = !c.updating && c.isAcknowledged(c.Written())
 	})
