@@ -36,6 +36,7 @@ type Imports struct {
 	Time          *Figure `json:"import_seconds"`
 	CPU           *Figure `json:"import_cpu_seconds"`
 	Removal       *Figure `json:"removal_seconds"`
+	Restart       *Figure `json:"restart_seconds,omitempty"`
 	OneRoute      *Figure `json:"one_route_median_seconds"`
 	PeakMemory    *Figure `json:"peak_memory_mib"`
 	SettledMemory *Figure `json:"settled_memory_mib"`
@@ -209,14 +210,16 @@ func (s *site) imports(t lab.T, opts options, run *Run) {
 	tr.settle()
 	m.PeakMemory = &Figure{Value: tr.usage.peakMemory()}
 
-	// The ports are timed from when the leaf has its session again, and while the feeder sends its routes.
-	restart := func(spec lab.AgentSpec) *Figure {
+	// A restart is timed until the agent is ready. The ports are timed from then on, while the feeder sends its routes.
+	restart := func(spec lab.AgentSpec) (untilReady, port *Figure) {
 		tr.agent.Stop()
 		tr.usage.forgetPeak()
+		start := time.Now()
 		tr.agent = node.StartAgent(spec)
-		return tr.longestPortWait(func() { time.Sleep(min(checkedTime, opts.churn)) })
+		untilReady = &Figure{Value: time.Since(start).Seconds()}
+		return untilReady, tr.longestPortWait(func() { time.Sleep(min(checkedTime, opts.churn)) })
 	}
-	m.PortRestart = restart(spec)
+	m.Restart, m.PortRestart = restart(spec)
 	tr.settle()
 	m.RestartMemory = &Figure{Value: tr.usage.peakMemory()}
 	spec.Config = strings.Replace(spec.Config, lab.NoTimers, "reconcile_interval = 1\n", 1)

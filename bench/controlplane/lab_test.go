@@ -36,7 +36,7 @@ func TestSmallRun(t *testing.T) {
 				if name == "ours" && (run.ChurnWrites.Value != 0 || run.ChurnPasses.Value != 0) {
 					t.Errorf("%s: other nodes' ports caused %v writes and %v passes", run.Case, run.ChurnWrites, run.ChurnPasses)
 				}
-				if name == "ours" && (run.ChurnUpdates.Value != 0 || run.ResumeShare.Value > 10 || run.FleetTime == nil || run.ImportCPU == nil) {
+				if name == "ours" && (run.ChurnUpdates.Value != 0 || run.ResumeShare.Value > 10 || run.FleetTime == nil || run.ImportCPU == nil || run.Imports.PortChecked == nil) {
 					t.Errorf("%s: %v updates of other nodes' ports, and %v%% of the download after a leader change", run.Case, run.ChurnUpdates, run.ResumeShare)
 				}
 				if name == "ours" && (run.TapPasses.Value != 0 || run.FIPPasses.Value != 0) {

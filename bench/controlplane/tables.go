@@ -148,6 +148,7 @@ func (r *Results) imports(c Case) report.Table {
 	add("The same, CPU time", seconds, func(m *Imports) *Figure { return m.CPU })
 	add("All are removed", seconds, func(m *Imports) *Figure { return m.Removal })
 	add("One more route is in the kernel, median", seconds, func(m *Imports) *Figure { return m.OneRoute })
+	add("A restart, until ready", seconds, func(m *Imports) *Figure { return m.Restart })
 	add("Peak memory", mebibytes, func(m *Imports) *Figure { return m.PeakMemory })
 	add("Settled memory", mebibytes, func(m *Imports) *Figure { return m.SettledMemory })
 	add("Peak memory after a restart", mebibytes, func(m *Imports) *Figure { return m.RestartMemory })
