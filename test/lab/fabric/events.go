@@ -307,6 +307,12 @@ func (u *uplink) canChangeAddresses() bool {
 }
 
 func (u *uplink) setCarrier(on bool) {
+	if on {
+		// If zebra misses that the port was down, it does not put back the routes that the kernel has dropped.
+		time.Sleep(time.Until(u.carrierLostAt.Add(flapTime)))
+	} else {
+		u.carrierLostAt = time.Now()
+	}
 	u.noCarrier = !on
 	u.leaf.setUp(leafDevice, on)
 }
@@ -352,7 +358,6 @@ func (u *uplink) renumber() {
 		node.addAddresses(u.device(), prefixes(fmt.Sprintf("fe80::%x/64", u.site.serial))...)
 		// An FRR leaf forgets the old address only when its port goes down.
 		u.setCarrier(false)
-		time.Sleep(flapTime)
 		u.setCarrier(true)
 	} else {
 		u.renumbered = !u.renumbered

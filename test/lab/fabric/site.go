@@ -16,6 +16,7 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+	"time"
 
 	"ovn-bgp-agent/test/lab"
 )
@@ -97,9 +98,10 @@ type uplink struct {
 	condition
 	site *Site
 	// number is 1 or 2.
-	number int
-	leaf   *machine
-	frr    *lab.FRR
+	number        int
+	leaf          *machine
+	frr           *lab.FRR
+	carrierLostAt time.Time
 	// takenAway has the addresses that the node's device gets back when addressesRemoved ends.
 	takenAway []netip.Prefix
 }
@@ -235,6 +237,7 @@ func (u *uplink) createLink() {
 	if u.Addressing != Unnumbered {
 		u.leaf.addAddresses(leafDevice, u.linkAddresses(leafHost)...)
 	}
+	u.fixLinkLocal(u.leaf, leafDevice)
 	u.leaf.setUp(leafDevice, true)
 	u.site.shelf.setMAC(u.device(), u.site.newMAC())
 }
@@ -246,10 +249,7 @@ func (u *uplink) installDevice() {
 	if u.Addressing != Unnumbered {
 		node.addAddresses(u.device(), u.linkAddresses(u.nodeHost())...)
 	}
-	if !u.leafFollowsLinkLocal() {
-		// The kernel then derives the link-local address from this, and not from the MAC.
-		node.Sysctl("net.ipv6.conf."+u.device()+".stable_secret", fmt.Sprint("::", u.number))
-	}
+	u.fixLinkLocal(node, u.device())
 	node.setUp(u.device(), true)
 }
 
@@ -260,9 +260,22 @@ func (s *Site) newIndex() int {
 	return 10000 + s.serial
 }
 
-// leafFollowsLinkLocal is false where the node must keep its link-local address. With BFD,
-// an FRR leaf goes on sending to the old one, and never opens the session again.
+// leafFollowsLinkLocal is false where both ends must keep their link-local addresses. With BFD,
+// an FRR leaf goes on using the old ones, and never opens the session again.
 func (u *uplink) leafFollowsLinkLocal() bool { return u.Addressing != Unnumbered || !u.BFD }
+
+// fixLinkLocal has the kernel derive a device's link-local address from a secret, and not
+// from the MAC, if the leaf needs that.
+func (u *uplink) fixLinkLocal(m *machine, device string) {
+	if u.leafFollowsLinkLocal() {
+		return
+	}
+	secret := fmt.Sprint("::", u.number)
+	if m == u.leaf {
+		secret = "1" + secret
+	}
+	m.Sysctl("net.ipv6.conf."+device+".stable_secret", secret)
+}
 
 // Describe returns what the site's routers say of themselves, for the report of a failure.
 func (s *Site) Describe() string {
