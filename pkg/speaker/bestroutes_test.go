@@ -255,8 +255,12 @@ func TestChoiceAcrossRestarts(t *testing.T) {
 	r.expect("when it is back", viaBoth)
 	a.ribIn.dropStale(to.Addr())
 	r.expect("after the first peer's end-of-RIB", viaB)
-	b.ribIn.expireStale(now.Add(2 * time.Minute))
+	r.inheritDeadline = now.Add(time.Minute)
+	r.expireInherited(now)
+	r.expect("while the second is awaited", viaB)
+	r.expireInherited(now.Add(2 * time.Minute))
 	r.expect("after the wait for the second", "")
+	b.ribIn.expireStale(now.Add(2 * time.Minute))
 
 	offerPath(a, "0.0.0.0/0", "10.1.0.1", 1)
 	offerPath(b, "0.0.0.0/0", "10.2.0.1", 1)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"slices"
 	"sync"
 	"time"
 
@@ -48,6 +49,8 @@ type connector struct {
 	cancelDial context.CancelFunc
 	// opening counts the attempts and the TCP connections that do not yet compete for the session.
 	opening int
+	// awaitingOpen has those of the TCP connections on which the peer's OPEN message has not come yet.
+	awaitingOpen []net.Conn
 	// connErr says why the last connection, or attempt to connect, failed, unless that was a refusal.
 	connErr error
 	// socketErr says why the listening socket or a socket of BFD cannot be opened.
@@ -239,23 +242,33 @@ func (c *connector) runConnection(ctx, openCtx context.Context, tcp net.Conn, ou
 		local.PeerAS = c.session.peer.RemoteAS // A reload can change this without a new connector.
 		local.Restarting = c.speaker.isRestarting(c.session)
 		local.LongOpen = c.session.longOpen
+		c.awaitingOpen = append(c.awaitingOpen, tcp)
 	})
 
 	conn, err := bgp.Open(openCtx, tcp, local)
-	if err != nil {
-		c.withLock(func() {
-			c.opening--
-			if errors.Is(err, bgp.UnsupportedParameter) {
-				c.session.longOpen = false
-			}
-			if c.session.established() == nil {
-				c.session.scheduleAfter(c, err, time.Now())
-			}
-		})
-		return
+	c.withLock(func() {
+		c.awaitingOpen = slices.DeleteFunc(c.awaitingOpen, func(other net.Conn) bool { return other == tcp })
+		if err != nil {
+			c.openFailed(err)
+		} else {
+			c.session.longOpen = conn.Peer.LongOpen
+		}
+	})
+	if err == nil {
+		newConnection(c, conn, outgoing, startedAt).run(ctx)
 	}
-	c.withLock(func() { c.session.longOpen = conn.Peer.LongOpen })
-	newConnection(c, conn, outgoing, startedAt).run(ctx)
+}
+
+// openFailed is called under the speaker's lock when a TCP connection has ended without a valid OPEN message.
+func (c *connector) openFailed(err error) {
+	c.opening--
+	if errors.Is(err, bgp.UnsupportedParameter) {
+		c.session.longOpen = false
+	}
+	givenUp := errors.Is(err, net.ErrClosed)
+	if c.session.established() == nil && !givenUp {
+		c.session.scheduleAfter(c, err, time.Now())
+	}
 }
 
 // withoutLocalPort removes this host's address and port from a network error. The port differs for each

@@ -61,6 +61,8 @@ type Embedded struct {
 	stopping []chan struct{}
 	// connectDeadline is when the sessions are opened even if Announce has not been called.
 	connectDeadline time.Time
+	// inheritDeadline is when the last of the previous process's learned routes go.
+	inheritDeadline time.Time
 	// lastLocated is when locatePeers last ran.
 	lastLocated time.Time
 
@@ -143,8 +145,10 @@ func (s *Embedded) start() {
 	now := time.Now()
 	s.started = true
 	s.connectDeadline = now.Add(firstAnnounceTimeout)
+	staleTime := s.localSettings().ownStaleTime()
+	s.inheritDeadline = now.Add(staleTime.V4)
 	for _, sess := range s.sessions {
-		sess.ribIn.markStale(now, s.localSettings().ownStaleTime())
+		sess.ribIn.markStale(now, staleTime)
 	}
 	s.locateSoon()
 }

@@ -3,6 +3,7 @@ package speaker
 import (
 	"net/netip"
 	"slices"
+	"time"
 
 	"ovn-bgp-agent/dataplane/state"
 )
@@ -63,6 +64,15 @@ func (s *Embedded) reviewInherited() {
 	}
 	if len(s.inherited.kept) == 0 {
 		s.inherited = inheritance{}
+	}
+}
+
+// expireInherited drops all inherited hops when their time is up. A peer that keeps restarting before its
+// end-of-RIB marker would otherwise keep them for ever.
+func (s *Embedded) expireInherited(now time.Time) {
+	if len(s.inherited.kept) > 0 && now.After(s.inheritDeadline) {
+		s.inherited = inheritance{}
+		s.dirty.everything = true
 	}
 }
 

@@ -163,6 +163,11 @@ func (sess *session) sever() {
 			sess.link.severed = append(sess.link.severed, conn)
 		}
 	}
+	for _, c := range sess.connectors {
+		for _, tcp := range c.awaitingOpen {
+			tcp.Close()
+		}
+	}
 	sess.conn = nil
 	sess.challenger = nil
 	sess.restart = restartState{ownOver: sess.restart.ownOver}

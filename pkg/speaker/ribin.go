@@ -92,11 +92,8 @@ func (r *adjRIBIn) pathTo(prefix netip.Prefix) (path, bool) {
 
 // count returns the number of prefixes that have a path, whether current or stale.
 func (r *adjRIBIn) count() int {
-	return r.current.V4.paths.len() + r.current.V6.paths.len() + r.staleCount()
+	return r.current.V4.paths.len() + r.current.V6.paths.len() + r.stale.V4.paths.len() + r.stale.V6.paths.len()
 }
-
-// staleCount returns the number of prefixes whose path is stale.
-func (r *adjRIBIn) staleCount() int { return r.stale.V4.paths.len() + r.stale.V6.paths.len() }
 
 // uses reports whether any path has a next hop.
 func (r *adjRIBIn) uses(hop nextHop) bool {
@@ -183,11 +180,6 @@ func (r *adjRIBIn) awaitsEndOfRIB(family netip.Addr) bool {
 // dropStale drops the stale paths of a family, and ends the wait for its end-of-RIB marker.
 func (r *adjRIBIn) dropStale(family netip.Addr) {
 	*r.staleDeadline.Of(family) = time.Time{}
-	r.dropStalePaths(family)
-}
-
-// dropStalePaths drops the stale paths of a family. Its end-of-RIB marker is still awaited.
-func (r *adjRIBIn) dropStalePaths(family netip.Addr) {
 	stale := r.stale.Of(family)
 	r.dirty.addAll(stale.paths.prefixes)
 	*stale = pathTable{}

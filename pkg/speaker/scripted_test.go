@@ -5,11 +5,13 @@ package speaker
 import (
 	"fmt"
 	"io"
+	"net"
 	"strings"
 	"testing"
 	"time"
 
 	wire "github.com/osrg/gobgp/v3/pkg/packet/bgp"
+	"golang.org/x/sys/unix"
 
 	"ovn-bgp-agent/pkg/config"
 )
@@ -147,6 +149,28 @@ func TestRFC4271Section6_8Collision(t *testing.T) {
 			stays.confirm().sendTable().Close()
 			s.waitState(false, 0)
 		}
+	}
+}
+
+func TestPeerThatLosesTheConnectionBeforeItsOpen(t *testing.T) {
+	s := newScript(t, nil)
+	t.Log("with its link")
+	s.accept()
+	s.host.Sh("ip link set eth0 down; ip link set eth0 up")
+	l := s.accept()
+
+	t.Log("without a word, as in a loss of power")
+	raw, err := l.Conn.(*net.TCPConn).SyscallConn()
+	s.must(err)
+	s.Until("the node's OPEN to be acknowledged", func() bool {
+		return strings.HasPrefix(strings.Join(strings.Fields(s.node.Run("ss", "-Htn", "state", "established")), " "), "0 0 ")
+	})
+	s.must(raw.Control(func(fd uintptr) { err = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_REPAIR, 1) }))
+	s.must(err)
+	l.Close()
+	s.accept().establish(nil)
+	if log := s.child.Log(); strings.Contains(log, "hold timer expired") {
+		t.Errorf("the node has waited for its timer:\n%s", log)
 	}
 }
 

@@ -70,12 +70,13 @@ func (s *Embedded) superviseOnce(now time.Time) {
 		}
 		sess.ribIn.expireStale(now)
 	}
+	s.expireInherited(now)
 	s.publish()
 }
 
 // nextDeadline is when supervise must run again if nothing wakes it. now is when its last round began.
 func (s *Embedded) nextDeadline(now time.Time) time.Time {
-	deadlines := []time.Time{s.connectDeadline}
+	deadlines := []time.Time{s.connectDeadline, s.inheritDeadline}
 	for _, sess := range s.sessions {
 		deadlines = append(deadlines, sess.ribIn.staleDeadline.V4, sess.ribIn.staleDeadline.V6)
 	}

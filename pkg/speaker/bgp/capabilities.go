@@ -124,7 +124,6 @@ func (p *Peer) addGracefulRestart(value []byte) (wellFormed bool) {
 	const (
 		headerSize         = 2
 		entrySize          = 4
-		restartStateBit    = 0x8000
 		restartTimeBits    = 0x0fff
 		forwardingStateBit = 0x80
 	)
@@ -133,7 +132,6 @@ func (p *Peer) addGracefulRestart(value []byte) (wellFormed bool) {
 	}
 	header := binary.BigEndian.Uint16(value)
 	p.GracefulRestart = true
-	p.Restarting = header&restartStateBit != 0
 	p.RestartTime = PerFamily[time.Duration]{}
 	p.ForwardingKept = PerFamily[bool]{}
 	for entry := range slices.Chunk(value[headerSize:], entrySize) {

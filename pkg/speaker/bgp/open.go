@@ -59,8 +59,6 @@ type Peer struct {
 	// ForwardingKept has the families in which the peer has gone on forwarding through its restart: the
 	// Forwarding State bit of RFC 4724.
 	ForwardingKept PerFamily[bool]
-	// Restarting is the peer's Restart State bit.
-	Restarting bool
 	// ExtendedNextHop is set if the peer takes IPv6 next hops for IPv4 routes (RFC 8950).
 	ExtendedNextHop bool
 	// RouteRefresh is set if the peer can be asked to send its routes again (RFC 2918).
@@ -82,6 +80,7 @@ func Open(ctx context.Context, conn net.Conn, local Local) (*Conn, error) {
 	detach := context.AfterFunc(ctx, func() { conn.Close() })
 	defer detach()
 
+	c.probeWhileSilent(true)
 	if err := c.exchangeOpen(); err != nil {
 		c.Close(err)
 		return nil, err
@@ -114,6 +113,7 @@ func (c *Conn) Establish() error {
 	c.holdTime = cmp.Or(c.Peer.HoldTime, openTimeout)
 	m, err := c.read()
 	c.holdTime = c.Peer.HoldTime
+	c.probeWhileSilent(false)
 	if err == nil && m.messageType() != wire.BGP_MSG_KEEPALIVE {
 		return unexpectedMessage(unexpectedInOpenConfirm, m)
 	}

@@ -34,7 +34,7 @@ func open(capabilities ...string) string { return openWith(fixedFields, capabili
 func describePeer(p Peer) string {
 	text := fmt.Sprintf("AS %d hold %s families %v", p.AS, p.HoldTime, p.Accepts)
 	if p.GracefulRestart {
-		text += fmt.Sprintf(" restart %v F %v R %v", p.RestartTime, p.ForwardingKept, p.Restarting)
+		text += fmt.Sprintf(" restart %v F %v", p.RestartTime, p.ForwardingKept)
 	}
 	if p.ExtendedNextHop {
 		text += " extended"
@@ -122,14 +122,14 @@ func TestOpen(t *testing.T) {
 		"RFC 8950 4: a wrong length":    {open("05 04 0001 0001"), malformed},
 
 		"RFC 4724 3: the two bits": {
-			open("40 0a 8007 0001 01 80 0002 01 00"), ipv4 + " restart {7s 7s} F {true false} R true",
+			open("40 0a 8007 0001 01 80 0002 01 00"), ipv4 + " restart {7s 7s} F {true false}",
 		},
 		"RFC 4724 3: reserved bits": {
-			open("40 06 7fff 0001 01 7f"), ipv4 + " restart {1h8m15s 0s} F {false false} R false",
+			open("40 06 7fff 0001 01 7f"), ipv4 + " restart {1h8m15s 0s} F {false false}",
 		},
-		"RFC 4724 3: no family": {open("40 02 0007"), ipv4 + " restart {0s 0s} F {false false} R false"},
+		"RFC 4724 3: no family": {open("40 02 0007"), ipv4 + " restart {0s 0s} F {false false}"},
 		"RFC 4724 3: only the last counts": {
-			open("40 06 8007 0001 01 80", "40 06 0008 0002 01 80"), ipv4 + " restart {0s 8s} F {false true} R false",
+			open("40 06 8007 0001 01 80", "40 06 0008 0002 01 80"), ipv4 + " restart {0s 8s} F {false true}",
 		},
 		"RFC 4724 3: a wrong length": {open("40 04 0007 0001"), malformed},
 	} {

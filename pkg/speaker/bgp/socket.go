@@ -2,12 +2,14 @@ package bgp
 
 import (
 	"errors"
+	"net"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
 
-// This file asks the kernel about the connection's socket.
+// This file reads and sets the state of the connection's socket.
 
 // Written returns how many bytes have been written to the connection. A message counts once its write
 // has returned. Written never blocks.
@@ -57,6 +59,15 @@ func (c *Conn) resetOnClose() {
 	_ = c.control(func(fd int) error { // This fails only if the socket is closed already.
 		return unix.SetsockoptLinger(fd, unix.SOL_SOCKET, unix.SO_LINGER, &unix.Linger{Onoff: 1})
 	})
+}
+
+// probeWhileSilent turns TCP's keepalives on or off. They are for the time before the session is established,
+// in which this end only waits. Without them it would not notice that the peer has lost the connection.
+func (c *Conn) probeWhileSilent(on bool) {
+	if tcp, ok := c.conn.(*net.TCPConn); ok {
+		probes := net.KeepAliveConfig{Enable: on, Idle: time.Second, Interval: time.Second, Count: 5}
+		_ = tcp.SetKeepAliveConfig(probes) // This fails only if the socket is closed already.
+	}
 }
 
 // control calls use with the connection's socket. It does not wait for a read or a write in progress,
