@@ -156,7 +156,9 @@ func TestPeerThatLosesTheConnectionBeforeItsOpen(t *testing.T) {
 	s := newScript(t, nil)
 	t.Log("with its link")
 	s.accept()
-	s.host.Sh("ip link set eth0 down; ip link set eth0 up")
+	s.host.Sh("ip link set eth0 down")
+	s.waitStatus("peer", "the lost carrier", func(p PeerStatus) bool { return strings.Contains(p.Problem, "no carrier") })
+	s.host.Sh("ip link set eth0 up")
 	l := s.accept()
 
 	t.Log("without a word, as in a loss of power")
