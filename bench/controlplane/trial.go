@@ -254,6 +254,9 @@ func (tr *trial) updateElsewhere() (updates int) {
 
 // churn measures what updates to the ports of other nodes cost the agent.
 func (tr *trial) churn() (keptUp bool) {
+	// A few seconds after a prefix was announced, the agent looks whether FRR has sent it. That is a pass too.
+	const followUpTime = 6 * time.Second
+	time.Sleep(followUpTime)
 	tr.settle()
 	passes := tr.passes()
 	writes := tr.watcher.kernelWrites()
