@@ -47,6 +47,8 @@ type leavesSpec struct {
 	unprivileged bool
 	// goBGP runs GoBGP on the second leaf.
 	goBGP bool
+	// release, if set, runs in place of this tree.
+	release lab.Release
 	// prepare changes the fabric, and the other fields, before the agent and BIRD start.
 	prepare func(*twoLeaves)
 
@@ -96,6 +98,9 @@ func newTwoLeaves(t *testing.T, spec leavesSpec) *twoLeaves {
 	f.bird = f.second.start()
 	f.writeConfig("")
 	argv := withConfig("ovn-bgp-agent")
+	if spec.release != lab.ThisTree {
+		argv = withConfig(spec.release.Program())
+	}
 	if spec.unprivileged {
 		f.node.AdmitNobody(f.NB)
 		f.node.AllowHelper()

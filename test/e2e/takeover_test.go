@@ -24,6 +24,24 @@ func TestTakeoverFromEachReleaseUnderTraffic(t *testing.T) {
 	}
 }
 
+func TestTakeoverOfLearnedRoutesAndSessions(t *testing.T) {
+	t.Parallel()
+	for _, release := range lab.Releases() {
+		t.Run(string(release), func(t *testing.T) {
+			f := newTwoLeaves(t, leavesSpec{nodeAS: lab.NodeAS, release: release})
+			f.waitConverged()
+			f.lossless(func() {
+				f.speaker.Stop()
+				f.speaker = f.node.Start(withConfig("ovn-bgp-agent")...)
+			})
+
+			// What the release has learned is now this agent's to remove.
+			f.second.offer(noRoutes)
+			f.waitDefaults(lab.Uplink)
+		})
+	}
+}
+
 // upgrade has a release wire every kind of address, and this tree take over
 // with the same configuration file.
 func (s *site) upgrade(release lab.Release, driver string) {

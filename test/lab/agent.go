@@ -91,7 +91,7 @@ func (n *Node) StartAgent(spec AgentSpec) *Agent {
 func (s AgentSpec) command(flags []string) []string {
 	program := "ovn-bgp-agent"
 	if s.Release != ThisTree {
-		program = s.Release.program()
+		program = s.Release.Program()
 	}
 	argv := slices.Concat(s.Under, []string{program, "--config-file", AgentConfig}, flags)
 	if len(s.Env) == 0 {

@@ -26,15 +26,15 @@ func Releases() []Release { return []Release{Format1, Format2} }
 
 // Built returns an error, which says what to run, if the release's binary is missing.
 func (r Release) Built() error {
-	_, err := os.Stat(r.program())
+	_, err := os.Stat(r.Program())
 	if err != nil {
 		return fmt.Errorf(`run "make released RELEASES=%s" in a clone with the whole history: %w`, r, err)
 	}
 	return nil
 }
 
-// program returns the path of the release's binary.
-func (r Release) program() string {
+// Program returns the path of the release's binary.
+func (r Release) Program() string {
 	workdir, _ := os.Getwd() // The launcher has entered it.
 	return filepath.Join(moduleRoot(workdir), "bin", "released-"+string(r), "ovn-bgp-agent")
 }

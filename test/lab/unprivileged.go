@@ -29,7 +29,7 @@ func (n *Node) AllowHelper() {
 	n.t.Helper()
 	lines := []string{SudoersLine}
 	for _, release := range Releases() {
-		lines = append(lines, strings.Replace(SudoersLine, installedAgent, release.program(), 1))
+		lines = append(lines, strings.Replace(SudoersLine, installedAgent, release.Program(), 1))
 	}
 	n.Sh(`echo '%s' >/etc/sudoers.d/agent`, strings.Join(lines, "\n"))
 }
