@@ -45,3 +45,29 @@ func TestSameRoutesAsFRRAtLength(t *testing.T) {
 		t.Errorf("FRR was stuck %d times, which is too often for a comparison", w.frrRestarts)
 	}
 }
+
+// If the carrier goes again just after the node has dialled, the leaf's reset is lost.
+// The node must not wait for that connection. It does not listen, so only its own dial can help.
+func TestFlappingCarrier(t *testing.T) {
+	t.Parallel()
+	random := seededRandom(t)
+	session := fabric.Session{Addressing: fabric.Unnumbered, BFD: true}
+	site := fabric.New(t, fabric.Embedded, fabric.Spec{Sessions: [2]fabric.Session{session, session}})
+	both := func(kind *fabric.Kind) {
+		site.Apply(fabric.Event{Kind: kind, Uplink: 1})
+		site.Apply(fabric.Event{Kind: kind, Uplink: 2})
+	}
+	for round := range 60 {
+		// This is half of the time for which the speaker waits for an OPEN message.
+		if _, err := site.Settle(twinsSteady, 15*time.Second); err != nil {
+			t.Fatalf("after %d rounds: %v\n%s", round, err, site.Describe())
+		}
+		both(fabric.CarrierLost)
+		for range 3 {
+			both(fabric.CarrierBack)
+			time.Sleep(time.Duration(random.Int64N(int64(20 * time.Millisecond))))
+			both(fabric.CarrierLost)
+		}
+		both(fabric.CarrierBack)
+	}
+}
