@@ -309,10 +309,9 @@ func (u *uplink) canChangeAddresses() bool {
 func (u *uplink) setCarrier(on bool) {
 	if on {
 		// If zebra misses that the port was down, it does not put back the routes that the kernel has dropped.
-		time.Sleep(time.Until(u.carrierLostAt.Add(flapTime)))
-	} else {
-		u.carrierLostAt = time.Now()
+		time.Sleep(time.Until(u.carrierChangedAt.Add(flapTime)))
 	}
+	u.carrierChangedAt = time.Now()
 	u.noCarrier = !on
 	u.leaf.setUp(leafDevice, on)
 }
@@ -369,6 +368,8 @@ func (u *uplink) renumber() {
 func (u *uplink) leafRuns() bool { return !u.killed }
 
 func (u *uplink) killLeaf() {
+	// If bgpd dies just as the port comes up, the next one finds no way to the node.
+	time.Sleep(time.Until(u.carrierChangedAt.Add(3 * flapTime)))
 	u.killed, u.everKilled = true, true
 	u.frr.BGPd.Kill()
 }

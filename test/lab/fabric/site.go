@@ -98,10 +98,10 @@ type uplink struct {
 	condition
 	site *Site
 	// number is 1 or 2.
-	number        int
-	leaf          *machine
-	frr           *lab.FRR
-	carrierLostAt time.Time
+	number           int
+	leaf             *machine
+	frr              *lab.FRR
+	carrierChangedAt time.Time
 	// takenAway has the addresses that the node's device gets back when addressesRemoved ends.
 	takenAway []netip.Prefix
 }
@@ -199,17 +199,18 @@ func (s *Site) Close() { s.lab.KillProcesses() }
 
 // RestartFRR restarts every FRR of a site whose node has it, as an operator would if it is stuck.
 func (s *Site) RestartFRR() {
-	routers := []*lab.FRR{s.frr}
+	routers := map[*machine]*lab.FRR{s.node: s.frr}
 	for _, u := range s.uplinks {
 		if u.leafRuns() {
 			u.leaf.WriteFile(frrConfigFile, u.leafConfig())
-			routers = append(routers, u.frr)
+			routers[u.leaf] = u.frr
 		}
 	}
 	var restarts []func()
-	for _, frr := range routers {
+	for m, frr := range routers {
 		restarts = append(restarts, func() {
 			frr.Stop()
+			m.Run("ip", "nexthop", "flush") // This takes the routes with it, which the next zebra might keep.
 			if frr.BFDd != nil {
 				// bfdd would try to reach zebra again only after a timer.
 				frr.BFDd.Stop()
