@@ -109,14 +109,39 @@ func (sess *session) bfdChanged(c *connector, event bfd.Event) {
 	}
 	conn := sess.established()
 	switch {
+	case conn != nil && conn.connector == c && event.SaidByPeer && time.Since(conn.establishedAt) < bfdRenewalWindow:
+		sess.awaitBFDRenewal(conn)
 	case conn != nil && conn.connector == c:
-		conn.end(bgp.BFDDown)
-		sess.connectionEnded(conn, bgp.BFDDown)
+		sess.endForBFD(conn)
 	case conn == nil && event.ControlPlaneIndependent:
 		// While the peer restarts, a failure of BFD proves a failure of the path only if the peer's BFD does
 		// not stop with its control plane (RFC 5882, section 4.3.2).
 		sess.ribIn.markStale(time.Now(), noStaleTime)
 	}
+}
+
+// FRR may replace its BFD session just after BGP has come up. It then says Down once, and starts anew about a
+// second later.
+const (
+	bfdRenewalWindow = time.Second
+	bfdRenewalTime   = 3 * time.Second
+)
+
+// awaitBFDRenewal ends a connection unless its BFD session comes up again in time.
+func (sess *session) awaitBFDRenewal(conn *connection) {
+	c := conn.connector
+	time.AfterFunc(bfdRenewalTime, func() {
+		c.withLock(func() {
+			if sess.conn == conn && c.bfdState != bfd.Up {
+				sess.endForBFD(conn)
+			}
+		})
+	})
+}
+
+func (sess *session) endForBFD(conn *connection) {
+	conn.end(bgp.BFDDown)
+	sess.connectionEnded(conn, bgp.BFDDown)
 }
 
 // handleMessage acts on a message that has arrived on a connection.

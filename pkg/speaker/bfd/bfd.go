@@ -51,6 +51,8 @@ type Event struct {
 	State State
 	// Failed is set if the session was up, and went down for another reason than the peer's AdminDown.
 	Failed bool
+	// SaidByPeer is set if that failure is a packet of the peer's that says Down, and not its silence.
+	SaidByPeer bool
 	// ControlPlaneIndependent is the peer's C bit: its BFD goes on while its control plane restarts.
 	ControlPlaneIndependent bool
 }

@@ -140,7 +140,7 @@ func TestRFC5880_6_8_6_Diagnostics(t *testing.T) {
 		play(t, usual, func(s *script) {
 			s.bringUp()
 			s.hear(heard, controlPlaneIndependent)
-			s.expect(Event{State: Down, Failed: failed, ControlPlaneIndependent: true})
+			s.expect(Event{State: Down, Failed: failed, SaidByPeer: failed, ControlPlaneIndependent: true})
 			if got := s.only(); got.diagnostic != neighbourSignalledDown {
 				s.Errorf("%v: sent %+v", heard, got)
 			}

@@ -198,6 +198,7 @@ func (r *runner) step(event func() (failed bool)) {
 	r.reporter.change(Event{
 		State:                   m.state,
 		Failed:                  failed,
+		SaidByPeer:              failed && m.diagnostic == neighbourSignalledDown,
 		ControlPlaneIndependent: m.remote.flags.has(controlPlaneIndependent),
 	})
 }

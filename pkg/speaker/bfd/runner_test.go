@@ -25,7 +25,7 @@ func TestAFailureBehindManyWaitingPacketsIsNotLost(t *testing.T) {
 		s.bringUp()
 		s.locked(func() { s.waiting = append(slices.Repeat([]packet{s.fromPeer(Up, 0)}, 500), s.fromPeer(Down, 0)) })
 		s.sleep(usual.Transmit)
-		s.expect(Event{State: Down, Failed: true})
+		s.expect(Event{State: Down, Failed: true, SaidByPeer: true})
 	})
 }
 
@@ -42,7 +42,7 @@ func TestABlockedListenerDelaysNoPacketAndMissesNoFailure(t *testing.T) {
 		}
 		close(blocked)
 		s.sleep(0)
-		if want := []Event{{State: Up}, {State: Down, Failed: true}, {State: Up}}; !slices.Equal(s.events, want) {
+		if want := []Event{{State: Up}, {State: Down, Failed: true, SaidByPeer: true}, {State: Up}}; !slices.Equal(s.events, want) {
 			s.Errorf("the events are %+v, want %+v", s.events, want)
 		}
 	})
