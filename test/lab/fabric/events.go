@@ -306,17 +306,23 @@ func (u *uplink) canChangeAddresses() bool {
 	return u.wired() && (u.Addressing != OverIPv6 || !u.hasSpareAddresses)
 }
 
-func (u *uplink) setCarrier(on bool) {
+// beforeCarrierChange keeps the leaf's port down for flapTime at least.
+func (u *uplink) beforeCarrierChange(on bool) {
 	if on {
 		// If zebra misses that the port was down, it does not put back the routes that the kernel has dropped.
 		time.Sleep(time.Until(u.carrierChangedAt.Add(flapTime)))
 	}
 	u.carrierChangedAt = time.Now()
+}
+
+func (u *uplink) setCarrier(on bool) {
+	u.beforeCarrierChange(on)
 	u.noCarrier = !on
 	u.leaf.setUp(leafDevice, on)
 }
 
 func (u *uplink) setDeviceUp(up bool) {
+	u.beforeCarrierChange(up)
 	u.setDown = !up
 	u.site.node.setUp(u.device(), up)
 }
