@@ -19,7 +19,7 @@ var fabricSteps = flag.Int("steps", 40, "how many steps TestSameRoutesAsFRRAtLen
 // Its default is fixed, because some orders of events leave an FRR leaf stuck for no fault of the node.
 func TestSameRoutesAsFRRAtLength(t *testing.T) {
 	t.Parallel()
-	seed := cmp.Or(*faultSeed, 42)
+	seed := cmp.Or(*faultSeed, 28)
 	random := rand.New(rand.NewPCG(seed, 0))
 	spec := fabric.Spec{VM: true, Listen: random.IntN(2) == 0}
 	for i := range spec.Sessions {
