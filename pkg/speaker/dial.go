@@ -20,10 +20,10 @@ const (
 	// The pause between two attempts is a fraction of the time for which they have been failing. So it
 	// adds little to a short outage, and costs little in a long one.
 	pauseDivisor  = 8
-	shortestPause = 50 * time.Millisecond
+	shortestPause = 10 * time.Millisecond
 	longestPause  = time.Second
-	// After a refusal, the pause is that whole time, so that a peer which does not want the session is left
-	// alone (RFC 4486, section 4).
+	// After a refusal, it is the whole time since the first refusal, so that a peer which does not want
+	// the session is left alone (RFC 4486, section 4).
 	shortestBackOff = time.Second
 	longestBackOff  = 8 * time.Second
 
@@ -52,6 +52,8 @@ type dialSchedule struct {
 	due time.Time
 	// failingSince is when the first of the present series of failures happened.
 	failingSince time.Time
+	// refusedSince is when the first refusal of that series came, or zero.
+	refusedSince time.Time
 	// refused is set from a refusal until the session is established again. A peer that is shut down says
 	// so only once, and then just closes each connection.
 	refused bool
@@ -65,7 +67,10 @@ func (d *dialSchedule) postpone(failedAt time.Time) {
 	outage := failedAt.Sub(d.failingSince)
 	pause := min(max(outage/pauseDivisor, shortestPause), longestPause)
 	if d.refused {
-		pause = min(max(outage, shortestBackOff), longestBackOff)
+		if d.refusedSince.IsZero() {
+			d.refusedSince = failedAt
+		}
+		pause = min(max(failedAt.Sub(d.refusedSince), shortestBackOff), longestBackOff)
 	}
 	jitter := rand.N(pause / 4) // RFC 4271, section 10.
 	d.due = failedAt.Add(pause - jitter)

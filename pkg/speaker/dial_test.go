@@ -10,7 +10,7 @@ import (
 
 func TestRFC4486Section4PausesBetweenAttempts(t *testing.T) {
 	outageMillis := []time.Duration{0, 200, 2000, 4000, 60_000}
-	quick := []time.Duration{50, 50, 250, 500, 1000}
+	quick := []time.Duration{10, 25, 250, 500, 1000}
 	slow := []time.Duration{1000, 1000, 2000, 4000, 8000}
 	outOfTurn := &bgp.Notification{Code: 5, Received: true}
 	wrongAS := &bgp.Notification{Code: 2, Subcode: 2}
@@ -37,5 +37,16 @@ func TestRFC4486Section4PausesBetweenAttempts(t *testing.T) {
 		if c.schedule.due.After(start) || c.schedule.refused {
 			t.Errorf("after %v, dialNow leaves the schedule %+v", cause, c.schedule)
 		}
+	}
+}
+
+func TestEarlierFailuresDoNotLengthenABackOff(t *testing.T) {
+	c := new(connector)
+	sess := session{connectors: []*connector{c}}
+	now := time.Now()
+	sess.scheduleAfter(c, io.EOF, now.Add(-time.Hour))
+	sess.scheduleAfter(c, bgp.AdministrativeShutdown, now)
+	if pause := c.schedule.due.Sub(now); pause > shortestBackOff {
+		t.Errorf("the first pause after a refusal is %v", pause)
 	}
 }
