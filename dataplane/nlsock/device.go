@@ -34,12 +34,11 @@ type Device struct {
 
 // ParseDevice decodes the data of an RTM_NEWLINK or RTM_DELLINK message.
 func ParseDevice(data Bytes) Device {
-	const flagsOffset = 8 // In struct ifinfomsg.
 	attrs := data.From(unix.SizeofIfInfomsg)
 	d := Device{
 		Index:  Ifindex(data),
 		Name:   state.Device(attrs.Attr(unix.IFLA_IFNAME).String()),
-		Flags:  data.Uint32At(flagsOffset),
+		Flags:  LinkFlags(data),
 		Master: int(attrs.Attr(unix.IFLA_MASTER).Uint32()),
 	}
 	if mac := attrs.Attr(unix.IFLA_ADDRESS); len(mac) == len(d.MAC) {

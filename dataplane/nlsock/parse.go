@@ -24,6 +24,9 @@ func ParsePrefix(family uint8, addr Bytes, bits uint8) netip.Prefix {
 // traffic control concerns. All four headers have the ifindex in the same place.
 func Ifindex(data Bytes) int { return int(data.Uint32At(4)) }
 
+// LinkFlags returns the set of unix.IFF_* in an RTM_NEWLINK or RTM_DELLINK message.
+func LinkFlags(data Bytes) uint32 { return data.Uint32At(8) }
+
 // ParseAddress decodes the data of an RTM_NEWADDR or RTM_DELADDR message. The prefix keeps
 // its host bits. An address with a peer has the full length, because its mask is the peer's.
 func ParseAddress(data Bytes) netip.Prefix {

@@ -47,6 +47,7 @@ type advertiser struct {
 
 // identity is how this host appears on a link. An exchange lasts for as long as it stays the same.
 type identity struct {
+	name      state.Device
 	index     int
 	mac       state.MAC
 	linkLocal netip.Addr
@@ -163,7 +164,7 @@ func (a *advertiser) readIdentity() (identity, error) {
 	if !linkLocal.IsValid() {
 		return identity{}, errors.New("it has no IPv6 link-local address")
 	}
-	return identity{index: d.Index, mac: d.MAC, linkLocal: linkLocal}, nil
+	return identity{name: a.device, index: d.Index, mac: d.MAC, linkLocal: linkLocal}, nil
 }
 
 func (a *advertiser) status() (router netip.Addr, failure string) {

@@ -1,19 +1,16 @@
 package peering
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"math"
 	"net"
 	"net/netip"
 	"sync"
-	"syscall"
 	"time"
 
 	"github.com/mdlayher/ndp"
 	"golang.org/x/net/ipv6"
-	"golang.org/x/sys/unix"
 
 	"ovn-bgp-agent/dataplane/state"
 	"ovn-bgp-agent/pkg/speaker/socket"
@@ -95,16 +92,7 @@ func openExchange(self identity, heard func(netip.Addr)) (*exchange, error) {
 // listenOnLink opens a socket that receives only the advertisements and solicitations of one link, each
 // with its hop limit. It names the link by its index, since package net remembers names for a minute.
 func listenOnLink(self identity) (*ipv6.PacketConn, error) {
-	control := func(_, _ string, raw syscall.RawConn) error {
-		var setErr error
-		err := raw.Control(func(fd uintptr) {
-			bindErr := unix.SetsockoptInt(int(fd), unix.SOL_SOCKET, unix.SO_BINDTOIFINDEX, self.index)
-			setErr = errors.Join(bindErr, socket.MarkAsControl(int(fd), self.linkLocal))
-		})
-		return errors.Join(err, setErr)
-	}
-	config := net.ListenConfig{Control: control}
-	packetConn, err := config.ListenPacket(context.Background(), "ip6:ipv6-icmp", "::")
+	packetConn, err := socket.ListenICMPv6(socket.Endpoint{Device: self.name, Ifindex: self.index})
 	if err != nil {
 		return nil, err
 	}

@@ -102,8 +102,7 @@ func (w *watcher) matters(event nlsock.Message) bool {
 	defer w.mu.Unlock()
 	switch event.Type {
 	case unix.RTM_NEWLINK:
-		const flagsOffset = 8 // In struct ifinfomsg.
-		isDown := event.Data.Uint32At(flagsOffset)&unix.IFF_UP == 0
+		isDown := nlsock.LinkFlags(event.Data)&unix.IFF_UP == 0
 		return isDown && w.devices[nlsock.Ifindex(event.Data)]
 	case unix.RTM_DELLINK:
 		ifindex := nlsock.Ifindex(event.Data)

@@ -7,7 +7,6 @@ import (
 	"net/netip"
 	"slices"
 
-	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
 
 	"ovn-bgp-agent/dataplane/nlsock"
@@ -133,8 +132,8 @@ func (w *writer) ifindexOf(device state.Device) int {
 	if known {
 		return index
 	}
-	if link, err := netlink.LinkByName(string(device)); err == nil {
-		index = link.Attrs().Index
+	if d, err := nlsock.DeviceByName(device); err == nil {
+		index = d.Index
 	}
 	w.ifindexes[device] = index
 	return index

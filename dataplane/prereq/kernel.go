@@ -23,8 +23,7 @@ type link struct {
 }
 
 func parseLink(data nlsock.Bytes) link {
-	const flagsOffset = 8 // In struct ifinfomsg.
-	flags := data.Uint32At(flagsOffset)
+	flags := nlsock.LinkFlags(data)
 	return link{Link: host.ParseLink(data), hasCarrier: flags&unix.IFF_LOWER_UP != 0, noARP: flags&unix.IFF_NOARP != 0}
 }
 

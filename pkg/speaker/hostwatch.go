@@ -71,7 +71,7 @@ func (w *hostWatcher) note(event nlsock.Message) (matters bool) {
 	// The kernel sets a device down, with an event of its own, before it deletes it or gives it to a VRF.
 	d := nlsock.ParseDevice(event.Data)
 	if d.Check() != nil {
-		addTo(&w.failed, d.Index)
+		setEntry(&w.failed, d.Index, true)
 	}
 	return true
 }
@@ -135,7 +135,7 @@ func (w *hostWatcher) watchAddress(addr netip.Addr) {
 // deviceByIndex reads a device, and watches it and its addresses.
 func (w *hostWatcher) deviceByIndex(index int) (nlsock.Device, error) {
 	w.mu.Lock()
-	addTo(&w.asked.indexes, index)
+	setEntry(&w.asked.indexes, index, true)
 	w.mu.Unlock()
 	return nlsock.DeviceByIndex(index)
 }
@@ -144,7 +144,7 @@ func (w *hostWatcher) deviceByIndex(index int) (nlsock.Device, error) {
 // that takes the name.
 func (w *hostWatcher) deviceByName(name state.Device) (nlsock.Device, error) {
 	w.mu.Lock()
-	addTo(&w.asked.names, name)
+	setEntry(&w.asked.names, name, true)
 	w.mu.Unlock()
 
 	d, err := nlsock.DeviceByName(name)
@@ -152,15 +152,7 @@ func (w *hostWatcher) deviceByName(name state.Device) (nlsock.Device, error) {
 		return d, err
 	}
 	w.mu.Lock()
-	addTo(&w.asked.indexes, d.Index)
+	setEntry(&w.asked.indexes, d.Index, true)
 	w.mu.Unlock()
 	return d, nil
-}
-
-// addTo adds a key to a set that may still be nil.
-func addTo[K comparable](set *map[K]bool, key K) {
-	if *set == nil {
-		*set = map[K]bool{}
-	}
-	(*set)[key] = true
 }

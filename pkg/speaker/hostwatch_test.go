@@ -34,8 +34,8 @@ func prefixEvent(kind uint16, text string) nlsock.Message {
 
 func watcherOfEth0() *hostWatcher {
 	w := new(hostWatcher)
-	addTo(&w.asked.indexes, 2)
-	addTo(&w.asked.names, "eth0")
+	setEntry(&w.asked.indexes, 2, true)
+	setEntry(&w.asked.names, "eth0", true)
 	w.watchAddress(netip.MustParseAddr("198.51.100.1"))
 	w.watchAddress(netip.MustParseAddr("192.0.2.1"))
 	return w

@@ -184,10 +184,15 @@ func awaitedFor(peer config.Peer) func(nlsock.Address) bool {
 	return func(a nlsock.Address) bool { return a.IsTentative() && a.Contains(peer.Address.Addr()) }
 }
 
+// matchingRoutes returns the route that the kernel uses for an address, as "ip route get fibmatch" does.
+// vrfIndex is zero outside a VRF.
+func matchingRoutes(addr netip.Addr, vrfIndex int) ([]netlink.Route, error) {
+	return netlink.RouteGetWithOptions(addr.AsSlice(), &netlink.RouteGetOptions{OifIndex: vrfIndex, FIBMatch: true})
+}
+
 // hasHostRoute reports whether the kernel's route to an address is for that address alone.
 func hasHostRoute(addr netip.Addr, vrfIndex int) bool {
-	options := &netlink.RouteGetOptions{OifIndex: vrfIndex, FIBMatch: true}
-	routes, _ := netlink.RouteGetWithOptions(addr.AsSlice(), options)
+	routes, _ := matchingRoutes(addr, vrfIndex)
 	if len(routes) == 0 || routes[0].Dst == nil {
 		return false
 	}
@@ -198,8 +203,7 @@ func hasHostRoute(addr netip.Addr, vrfIndex int) bool {
 // addressesBeside returns the addresses of the device that has source, or none if no device has it.
 func (w *hostWatcher) addressesBeside(source netip.Addr, vrfIndex int) ([]nlsock.Address, error) {
 	w.watchAddress(source)
-	options := &netlink.RouteGetOptions{OifIndex: vrfIndex, FIBMatch: true}
-	routes, _ := netlink.RouteGetWithOptions(source.AsSlice(), options)
+	routes, _ := matchingRoutes(source, vrfIndex)
 	if len(routes) == 0 || routes[0].Type != unix.RTN_LOCAL {
 		return nil, nil
 	}

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"net/netip"
 
-	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
 
 	"ovn-bgp-agent/pkg/config"
@@ -26,8 +25,7 @@ func (s *Embedded) vrfShadowsExposed(peer config.Peer) bool {
 	}
 
 	s.host.watchAddress(s.sample.Addr())
-	options := &netlink.RouteGetOptions{OifIndex: vrf.Index, FIBMatch: true}
-	routes, err := netlink.RouteGetWithOptions(s.sample.Addr().AsSlice(), options)
+	routes, err := matchingRoutes(s.sample.Addr(), vrf.Index)
 	if errors.Is(err, unix.EHOSTUNREACH) {
 		return true
 	}

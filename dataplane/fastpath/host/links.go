@@ -49,11 +49,11 @@ func Links() (map[int]Link, error) {
 
 // ParseLink decodes the data of an RTM_NEWLINK or RTM_DELLINK message.
 func ParseLink(data nlsock.Bytes) Link {
-	const typeOffset, flagsOffset = 2, 8 // In struct ifinfomsg.
+	const typeOffset = 2 // In struct ifinfomsg.
 	link := Link{
 		Index:    nlsock.Ifindex(data),
 		Ethernet: data.Uint16At(typeOffset) == unix.ARPHRD_ETHER,
-		Up:       data.Uint32At(flagsOffset)&unix.IFF_UP != 0,
+		Up:       nlsock.LinkFlags(data)&unix.IFF_UP != 0,
 	}
 	attrs := data.From(unix.SizeofIfInfomsg)
 	for kind, value := range attrs.Attrs() {

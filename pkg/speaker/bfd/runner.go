@@ -3,6 +3,7 @@ package bfd
 import (
 	"context"
 	"math/rand/v2"
+	"slices"
 	"sync"
 	"time"
 
@@ -74,10 +75,11 @@ type handover struct {
 func (r *runner) handover() handover {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	ends := []time.Time{r.oldSessionEndsAt, r.peerDownBy.Add(settleTime), time.Now()}
 	return handover{
 		remote:     r.machine.remote,
 		expiresAt:  r.expiresAt,
-		peerDownBy: latest(r.oldSessionEndsAt, r.peerDownBy.Add(settleTime), time.Now()),
+		peerDownBy: slices.MaxFunc(ends, time.Time.Compare),
 	}
 }
 
@@ -267,13 +269,4 @@ func (r *runner) awaitsAnswer() bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return !r.linkDown && time.Now().Before(r.peerDownBy)
-}
-
-func latest(first time.Time, others ...time.Time) time.Time {
-	for _, t := range others {
-		if t.After(first) {
-			first = t
-		}
-	}
-	return first
 }

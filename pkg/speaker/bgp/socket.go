@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"ovn-bgp-agent/pkg/speaker/socket"
 )
 
 // This file reads and sets the state of the connection's socket.
@@ -73,17 +75,9 @@ func (c *Conn) probeWhileSilent(on bool) {
 // control calls use with the connection's socket. It does not wait for a read or a write in progress,
 // and does nothing if the connection has no socket.
 func (c *Conn) control(use func(fd int) error) error {
-	socket, ok := c.conn.(syscall.Conn)
+	conn, ok := c.conn.(syscall.Conn)
 	if !ok {
 		return nil
 	}
-	raw, err := socket.SyscallConn()
-	if err != nil {
-		return err
-	}
-	var useErr error
-	if err := raw.Control(func(fd uintptr) { useErr = use(int(fd)) }); err != nil {
-		return err
-	}
-	return useErr
+	return socket.WithFD(conn, use)
 }

@@ -55,7 +55,7 @@ func (l *Listeners) Serve(
 			return nil
 		case conn := <-arrivals:
 			// This sets the key again, for a connection that was made before the listener had the key.
-			err := withFD(conn, func(fd int) error { return opts.apply(fd, peer) })
+			err := WithFD(conn, func(fd int) error { return opts.apply(fd, peer) })
 			if err != nil {
 				conn.Close()
 				continue
@@ -66,7 +66,7 @@ func (l *Listeners) Serve(
 }
 
 func setListenerKey(listener *net.TCPListener, peer netip.Addr, password string) error {
-	return withFD(listener, func(fd int) error { return setMD5Key(fd, peer, password) })
+	return WithFD(listener, func(fd int) error { return setMD5Key(fd, peer, password) })
 }
 
 // listenTCP opens a listener that has the MD5 key of its first peer from the start.

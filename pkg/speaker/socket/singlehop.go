@@ -73,7 +73,7 @@ func (r *Receiver) handleOne() bool {
 
 	var n int
 	var from unix.Sockaddr
-	err := withFD(r.conn, func(fd int) (err error) {
+	err := WithFD(r.conn, func(fd int) (err error) {
 		n, from, err = unix.Recvfrom(fd, r.buf[:], 0)
 		return err
 	})
@@ -102,8 +102,8 @@ func Send(conn syscall.Conn, payload []byte, confirm bool) {
 		flags = unix.MSG_CONFIRM
 	}
 	send := func(fd int) error { return unix.Send(fd, payload, flags) }
-	if withFD(conn, send) != nil {
+	if WithFD(conn, send) != nil {
 		// The error may be the ICMP answer to an earlier datagram, and then this one has not been tried.
-		_ = withFD(conn, send)
+		_ = WithFD(conn, send)
 	}
 }

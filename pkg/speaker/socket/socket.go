@@ -69,3 +69,13 @@ func Dial(ctx context.Context, protocol string, from Endpoint, to netip.AddrPort
 	}
 	return dialer.DialContext(ctx, network(protocol, to.Addr()), to.String())
 }
+
+// ListenICMPv6 opens a raw socket on an Endpoint's device. What it sends is control traffic. It needs
+// CAP_NET_RAW.
+func ListenICMPv6(at Endpoint) (net.PacketConn, error) {
+	setOptions := func(fd int) error {
+		return errors.Join(at.bindToDevice(fd), markAsControl(fd, netip.IPv6Unspecified()))
+	}
+	config := net.ListenConfig{Control: controlFunc(setOptions)}
+	return config.ListenPacket(context.Background(), "ip6:ipv6-icmp", "::")
+}

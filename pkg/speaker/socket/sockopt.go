@@ -18,8 +18,8 @@ func controlFunc(set func(fd int) error) func(string, string, syscall.RawConn) e
 	return func(_, _ string, raw syscall.RawConn) error { return withRawFD(raw, set) }
 }
 
-// withFD calls set with the file descriptor of an open socket.
-func withFD(conn syscall.Conn, set func(fd int) error) error {
+// WithFD calls set with the file descriptor of an open socket.
+func WithFD(conn syscall.Conn, set func(fd int) error) error {
 	raw, err := conn.SyscallConn()
 	if err != nil {
 		return err
@@ -53,7 +53,7 @@ func (e Endpoint) bindToDevice(fd int) error {
 func (o Options) apply(fd int, peer netip.Addr) error {
 	err := errors.Join(
 		setTTLs(fd, peer, cmp.Or(o.TTL, MaxTTL), o.MinTTL),
-		MarkAsControl(fd, peer),
+		markAsControl(fd, peer),
 	)
 	if o.Password == "" {
 		return err
@@ -61,9 +61,9 @@ func (o Options) apply(fd int, peer netip.Addr) error {
 	return errors.Join(err, setMD5Key(fd, peer, o.Password))
 }
 
-// MarkAsControl marks the packets of a socket as control traffic, so that queues which are full of the VMs'
+// markAsControl marks the packets of a socket as control traffic, so that queues which are full of the VMs'
 // packets let them go first. addr is any address of the socket's family.
-func MarkAsControl(fd int, addr netip.Addr) error {
+func markAsControl(fd int, addr netip.Addr) error {
 	const (
 		// cs6 is the DSCP of routing protocols (RFC 4594), at its place in the traffic class.
 		cs6 = 48 << 2
