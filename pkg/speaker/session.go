@@ -80,7 +80,9 @@ func (sess *session) connectionEnded(conn *connection, cause error) {
 	now := time.Now()
 	if sess.challenger == conn {
 		sess.challenger = nil
-		sess.scheduleAfter(conn.connector, cause, now)
+		if sess.conn == nil {
+			sess.scheduleAfter(conn.connector, cause, now)
+		}
 	}
 	if sess.conn != conn {
 		return

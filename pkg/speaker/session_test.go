@@ -42,3 +42,17 @@ func TestWhichFailureOfBFDEndsTheSession(t *testing.T) {
 		})
 	}
 }
+
+func TestARefusedSecondConnectionLeavesNoRefusalBehind(t *testing.T) {
+	sess := new(session)
+	c := &connector{session: sess}
+	sess.connectors = []*connector{c}
+	sess.conn = newConnection(c, new(bgp.Conn), true, time.Now())
+	sess.conn.establishedAt = time.Now()
+	sess.challenger = newConnection(c, new(bgp.Conn), false, time.Now())
+
+	sess.connectionEnded(sess.challenger, bgp.ConnectionRejected)
+	if sess.challenger != nil || sess.refusal != nil || c.schedule.refused {
+		t.Errorf("the session keeps the refusal %v and the schedule %+v", sess.refusal, c.schedule)
+	}
+}
