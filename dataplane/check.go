@@ -173,7 +173,7 @@ func levelOfEBPFProblem(s state.Settings) state.Level {
 // checkFlowCache checks that the flow cache can run, if it is wanted.
 func (c *checker) checkFlowCache(s state.Settings) {
 	const remedy = "use Linux 6.6 or later with the openvswitch module, or unset fastpath_flow_cache"
-	if !c.want.FlowCache {
+	if c.want.FlowCache.Mode != state.FlowCacheOn {
 		return
 	}
 	_, err := flowcache.Plan()

@@ -35,7 +35,7 @@ func (dryRun) clearFlows(ctx context.Context, bridge state.Device) ([]state.Chan
 }
 
 func (dryRun) syncFlowCache(want *state.State) ([]state.Change, error) {
-	if !want.FlowCache {
+	if want.FlowCache.Mode != state.FlowCacheOn {
 		return nil, nil
 	}
 	return flowcache.Plan()

@@ -42,7 +42,7 @@ func (f *flowCache) forget() {
 }
 
 func (f *flowCache) sync(want *state.State, fast *fastPath) ([]state.Change, error) {
-	if !want.FlowCache {
+	if want.FlowCache.Mode != state.FlowCacheOn {
 		f.replace(nil, "")
 		f.forget()
 		return nil, nil

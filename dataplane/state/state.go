@@ -41,8 +41,8 @@ type State struct {
 	FastPath      FastPath       `json:"fast_path,omitzero"`
 	FRR           FRR            `json:"frr,omitzero"`
 
-	// FlowCache turns the flow cache on, and with it the conntrack sysctls that the cache needs.
-	FlowCache bool `json:"flow_cache,omitzero"`
+	// FlowCache says whether the flow cache is to run.
+	FlowCache FlowCacheWant `json:"flow_cache,omitzero"`
 	// VRFFilter keeps packets from the VNIs out of the host. The filter is made from
 	// Links and Addresses, and from what the kernel has in the VNIs' VRFs.
 	VRFFilter bool `json:"vrf_filter,omitzero"`

@@ -180,8 +180,8 @@ type Dataplane struct {
 	BypassFirewall bool
 	// Lease is how long the fast path goes on forwarding without a sign of life from the agent.
 	Lease time.Duration
-	// FlowCache turns the flow cache on.
-	FlowCache bool
+	// FlowCache holds the options of the flow cache.
+	FlowCache state.FlowCacheWant
 }
 
 // EVPN holds the settings for MethodVRF and DriverEVPN.

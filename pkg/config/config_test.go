@@ -41,7 +41,7 @@ func defaults() Config {
 		BGP:                  BGP{Speaker: SpeakerFRR, AS: 64999, NIC: "bgp-nic", VRF: "bgp-vrf", VRFTable: 10, GracefulRestartTime: 120 * time.Second},
 		EVPN:                 EVPN{Port: 4789, DeleteVRF: true},
 		LocalOVN:             LocalOVN{NB: "unix:/var/run/ovn/ovnnb_db.sock", Pools: []netip.Prefix{netip.MustParsePrefix("192.168.0.0/16")}, ChassisID: "bgp"},
-		Dataplane:            Dataplane{Mode: state.ModeAuto, RuleScope: state.ScopeAddress, Lease: 3 * time.Second},
+		Dataplane:            Dataplane{Mode: state.ModeAuto, RuleScope: state.ScopeAddress, Lease: 3 * time.Second, FlowCache: state.FlowCacheWant{Mode: state.FlowCacheAuto, Flows: 120000}},
 		Logging:              Logging{Facility: syslog.LOG_USER},
 	}
 }
@@ -156,12 +156,22 @@ var valueCases = []struct {
 	},
 	{
 		name: "our own options",
-		file: "dataplane = ovs\nrule_scope = bridge\nfastpath_uplinks = eth0,\n  eth1,\nfastpath_bypass_firewall = on\nfastpath_lease = 5\nfastpath_flow_cache = yes\n" +
+		file: "dataplane = ovs\nrule_scope = bridge\nfastpath_uplinks = eth0,\n  eth1,\nfastpath_bypass_firewall = on\nfastpath_lease = 5\nfastpath_flow_cache = yes\nfastpath_flow_cache_flows = 1_000_000\n" +
 			"withdraw_hold_time = 3\nstatus_socket = /run/a.sock\nbgp_graceful_restart_time = 0\n[ovn]\novn_verify_hostname = yes",
 		change: func(c *Config) {
-			c.Dataplane = Dataplane{state.ModeOVS, state.ScopeBridge, []state.Device{"eth0", "eth1"}, true, 5 * time.Second, true}
+			c.Dataplane = Dataplane{state.ModeOVS, state.ScopeBridge, []state.Device{"eth0", "eth1"}, true, 5 * time.Second, state.FlowCacheWant{Mode: state.FlowCacheOn, Flows: 1000000}}
 			c.WithdrawHoldTime, c.StatusSocket, c.BGP.GracefulRestartTime, c.OVN.VerifyHostname = 3*time.Second, "/run/a.sock", 0, true
 		},
+	},
+	{
+		name:   "the flow cache turned off",
+		file:   "fastpath_flow_cache = False",
+		change: func(c *Config) { c.Dataplane.FlowCache.Mode = state.FlowCacheOff },
+	},
+	{
+		name:   "the flow cache left to the agent",
+		file:   "fastpath_flow_cache = Auto\nfastpath_flow_cache_flows = 1024",
+		change: func(c *Config) { c.Dataplane.FlowCache.Flows = 1024 },
 	},
 	{
 		name: "tenants",
@@ -357,6 +367,9 @@ var faultCases = map[string][]string{
 	"bgp_nic = a-name-that-is-too-long":                        {"f:2: …1 to 15 characters"},
 	"bgp_nic = bgp-vrf":                                        {"f:2: …also the name of bgp_vrf"},
 	"reconcile_interval = 5m":                                  {"f:2: …not a whole number"},
+	"fastpath_flow_cache = maybe":                              {"f:2: …is not auto, true or false"},
+	"fastpath_flow_cache_flows = 1023":                         {"f:2: …not between 1024 and 4000000"},
+	"fastpath_flow_cache_flows = 4000001":                      {"f:2: …not between 1024 and 4000000"},
 	"fastpath_lease = 0":                                       {"f:2: …not between 1 and"},
 	"fastpath_uplinks = eth0 eth1":                             {"f:2: [DEFAULT] fastpath_uplinks"},
 	"bgp_graceful_restart_time = 4096":                         {"f:2: …not between 0 and 4095"},

@@ -4,6 +4,7 @@ import (
 	"log/syslog"
 	"net/netip"
 	"slices"
+	"strconv"
 	"time"
 
 	"ovn-bgp-agent/dataplane/state"
@@ -143,8 +144,10 @@ var dataplaneOptions = []option{
 		func(d *draft) *state.RuleScope { return &d.Dataplane.RuleScope }),
 	field(global("fastpath_uplinks"), "", listOf(state.ParseDevice),
 		func(d *draft) *[]state.Device { return &d.Dataplane.Uplinks }),
-	field(global("fastpath_flow_cache"), "false", oslo.Bool,
-		func(d *draft) *bool { return &d.Dataplane.FlowCache }),
+	field(global("fastpath_flow_cache"), "auto", parseFlowCacheMode,
+		func(d *draft) *state.FlowCacheMode { return &d.Dataplane.FlowCache.Mode }),
+	field(global("fastpath_flow_cache_flows"), strconv.Itoa(state.DefaultFlows), parseFlows,
+		func(d *draft) *int { return &d.Dataplane.FlowCache.Flows }),
 	field(global("fastpath_bypass_firewall"), "false", oslo.Bool,
 		func(d *draft) *bool { return &d.Dataplane.BypassFirewall }),
 	field(global("fastpath_lease"), "3", seconds(1, secondsPerDay),

@@ -236,6 +236,27 @@ func parseAdvertiseSubnets(s string) (bool, error) {
 	return method == "subnet", err
 }
 
+// parseFlowCacheMode reads "auto" or a boolean. Like a boolean, "auto" may be in any case.
+func parseFlowCacheMode(s string) (state.FlowCacheMode, error) {
+	if strings.EqualFold(s, "auto") {
+		return state.FlowCacheAuto, nil
+	}
+	on, err := oslo.Bool(s)
+	if err != nil {
+		return state.FlowCacheOff, fmt.Errorf("%.60q is not auto, true or false", s)
+	}
+	if on {
+		return state.FlowCacheOn, nil
+	}
+	return state.FlowCacheOff, nil
+}
+
+// parseFlows reads the size of the flow cache.
+func parseFlows(s string) (int, error) {
+	n, err := parseInteger(s, state.MinFlows, state.MaxFlows)
+	return int(n), err
+}
+
 // parseBGPDriver accepts only "frr". The option bgp_driver comes from a fork of the Python agent that
 // can announce through Kubernetes resources. A file that asks for that must not seem to work here.
 func parseBGPDriver(s string) (string, error) {

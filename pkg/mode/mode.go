@@ -126,11 +126,16 @@ func HostSettings(cfg config.Config) state.Settings {
 	return settings
 }
 
-// UsesFlowCache reports whether the flow cache is turned on, in a mode that routes through the kernel.
-func UsesFlowCache(cfg config.Config) bool {
-	turnedOn := cfg.Dataplane.FlowCache && cfg.Dataplane.Mode != state.ModeOVS
+// FlowCache returns what the configuration asks of the flow cache. The cache is off under
+// dataplane = ovs, and in a mode that does not route through the kernel.
+func FlowCache(cfg config.Config) state.FlowCacheWant {
+	want := cfg.Dataplane.FlowCache
+	turnedOff := want.Mode == state.FlowCacheOff || cfg.Dataplane.Mode == state.ModeOVS
 	routesInKernel := cfg.HasFastPath() || cfg.UsesEVPN()
-	return turnedOn && routesInKernel
+	if turnedOff || !routesInKernel {
+		return state.FlowCacheWant{}
+	}
+	return want
 }
 
 // Speaker returns the configured BGP speaker. The embedded speaker calls changed when a session

@@ -160,6 +160,8 @@ func TestHelperRefusesWhatIsNotOfItsTypes(t *testing.T) {
 		{"Apply", `{"rest":{"routes":[{"table":254,"to":"0.0.0.0/0","device":"eth0"}]}}`, "table 254 belongs to the system"},
 		{"Apply", `{"rest":{"links":[{"name":"x","kind":"tun"}]}}`, `"tun" is not one of`},
 		{"Apply", `{"rest":{"links":[{"name":"x","kind":"vlan","vlan":5000}]}}`, "5000 is not a VLAN"},
+		{"Apply", `{"rest":{"flow_cache":{"mode":"always","flows":1024}}}`, `"always" is not a mode`},
+		{"Apply", `{"rest":{"flow_cache":{"mode":"auto","flows":4000001}}}`, "flows are not between"},
 		{"Apply", `{"rest":{"rules":[{"to":"everywhere"}]}}`, "everywhere"},
 		{"Apply", `{"routes":[{"new":[{"table":254,"to":"192.0.2.1/32"}]}]}`, "Routes: item 1: New: item 1: Table"},
 		{"Apply", `{"rules":[{"from":0,"to":1}]}`, "are not in the last list"},
@@ -178,6 +180,7 @@ func TestHelperRefusesWhatIsNotOfItsTypes(t *testing.T) {
 	}
 
 	good := &state.State{Sysctls: []state.Sysctl{{Device: "br-ex.100", Name: state.ProxyARP}}}
+	good.FlowCache = state.FlowCacheWant{Mode: state.FlowCacheAuto, Flows: state.MaxFlows}
 	if _, err := remoteOf(client).Apply(t.Context(), good); err != nil {
 		t.Fatal(err)
 	}

@@ -34,6 +34,7 @@ var rules = indexByType(
 	ruleFor(checkClass),
 	ruleFor(checkDuration),
 	ruleFor(state.PrefixList.Validate),
+	ruleFor(state.FlowCacheWant.Validate),
 
 	// The switch's database is the only socket that a request can name. The helper sends only
 	// OVSDB requests there, and is given the contents of the TLS files instead of their paths.

@@ -63,7 +63,7 @@ func (r *Reconciler) Desired(cfg config.Config, view databases.View) (*wiring.Wi
 	// Add what is the same for every wiring.
 	r.speaker.SetServers(slices.Concat(view.Servers.Databases, view.Servers.NameServers))
 	wired.Peering = r.speaker.Peering(observed)
-	wired.State.FlowCache = mode.UsesFlowCache(cfg)
+	wired.State.FlowCache = mode.FlowCache(cfg)
 	wired.State.MovedNeighbours = changedMACs(r.last.Wired.Exposed, wired.Exposed)
 	r.followDrain(&wired.State, observed.Drained)
 	r.assignClasses(wired, cfg, admitted.Intent)
