@@ -3,6 +3,7 @@
 package conntrack
 
 import (
+	"encoding/binary"
 	"fmt"
 	"net/netip"
 	"testing"
@@ -180,7 +181,10 @@ func TestCorrectGoesOnPastEntriesThatAreGoneOrRefused(t *testing.T) {
 		}
 		corrections = append(corrections, correctionOf(key, loosen))
 	}
-	n.Sh("conntrack -U -p tcp --sport %d -u FIXED_TIMEOUT", every)
+	const confirmed, fixedTimeout = 1 << 3, 1 << 10
+	status := binary.BigEndian.AppendUint32(nil, confirmed|fixedTimeout)
+	fix := nlsock.AppendAttr(appendKey(nil, keyOf(&corrections[every])), nl.CTA_STATUS, status)
+	n.Do(func() { n.must(nlsock.Do(unix.NETLINK_NETFILTER, nlsock.Message{Type: messageNew, Data: fix})) })
 	n.must(n.table.Correct(corrections))
 
 	for port := range uint16(count) {
