@@ -167,3 +167,17 @@ func (d *Datapath) dump(f family, each func(attrs nlsock.Bytes)) error {
 		each(message.From(headerSize))
 	})
 }
+
+// Ports returns the ifindexes of the devices that are ports of the datapath.
+func Ports() (map[int]bool, error) {
+	d, err := find()
+	if err != nil {
+		return nil, err
+	}
+	numbers, err := d.Ports()
+	ports := map[int]bool{}
+	for ifindex := range numbers {
+		ports[ifindex] = true
+	}
+	return ports, err
+}
