@@ -40,9 +40,7 @@ func attach(device, name string, body ...asm.Instructions) error {
 		return fmt.Errorf("find %s: %w", device, err)
 	}
 	index := link.Attrs().Index
-	if err := netlink.QdiscReplace(&netlink.Clsact{QdiscAttrs: netlink.QdiscAttrs{
-		LinkIndex: index, Handle: netlink.MakeHandle(0xffff, 0), Parent: netlink.HANDLE_CLSACT,
-	}}); err != nil {
+	if err := netlink.QdiscReplace(clsact(link)); err != nil {
 		return fmt.Errorf("add clsact to %s: %w", device, err)
 	}
 	if err := netlink.FilterAdd(&netlink.BpfFilter{
@@ -54,7 +52,13 @@ func attach(device, name string, body ...asm.Instructions) error {
 	return nil
 }
 
-// loadFrame points R2 at the frame's data. It jumps to [pass] if the frame is shorter than size.
+func clsact(link netlink.Link) *netlink.Clsact {
+	return &netlink.Clsact{QdiscAttrs: netlink.QdiscAttrs{
+		LinkIndex: link.Attrs().Index, Handle: netlink.MakeHandle(0xffff, 0), Parent: netlink.HANDLE_CLSACT,
+	}}
+}
+
+// loadFrame points R2 at the frame's data, and R3 at its end. It jumps to [pass] if the frame is shorter than size.
 func loadFrame(size int32) asm.Instructions {
 	return asm.Instructions{
 		asm.LoadMem(asm.R2, asm.R1, skbData, asm.Word),
@@ -89,27 +93,64 @@ func Redirect(device, out string, neighbour net.HardwareAddr) error {
 	})
 }
 
+// Remove takes all programs off a device.
+func Remove(device string) error {
+	link, err := netlink.LinkByName(device)
+	if err != nil {
+		return fmt.Errorf("find %s: %w", device, err)
+	}
+	if err := netlink.QdiscDel(clsact(link)); err != nil {
+		return fmt.Errorf("remove clsact from %s: %w", device, err)
+	}
+	return nil
+}
+
 // A Sink counts and consumes the generated frames that are addressed to its
 // device's MAC. All other traffic passes.
 type Sink struct{ counter *ebpf.Map }
 
+// A Count is the number of frames that a sink has consumed.
+type Count struct{ Plain, Geneve uint64 }
+
 // NewSink attaches a sink.
 func NewSink(device string) (*Sink, error) {
-	counter, err := ebpf.NewMap(&ebpf.MapSpec{Name: "bench_delivered", Type: ebpf.Array, KeySize: 4, ValueSize: 8, MaxEntries: 1})
+	const (
+		shortest, longest = 54, 255
+		portInIPv4        = 36 // Of the destination port.
+	)
+	// Each CPU counts for itself, so that two senders do not slow each other down.
+	counter, err := ebpf.NewMap(&ebpf.MapSpec{Name: "bench_delivered", Type: ebpf.PerCPUArray, KeySize: 4, ValueSize: 16, MaxEntries: 1})
 	if err != nil {
 		return nil, fmt.Errorf("create a counter: %w", err)
 	}
+	genevePort := binary.NativeEndian.Uint16(binary.BigEndian.AppendUint16(nil, traffic.GenevePort))
 	err = attach(device, "bench_sink", asm.Instructions{
-		asm.LoadMem(asm.R2, asm.R1, skbLen, asm.Word),
-		asm.JNE.Imm(asm.R2, traffic.FrameSize, pass),
 		asm.LoadMem(asm.R2, asm.R1, skbType, asm.Word),
 		asm.JNE.Imm(asm.R2, unix.PACKET_HOST, pass),
-	}, loadFrame(traffic.FrameSize), asm.Instructions{
-		asm.LoadMem(asm.R2, asm.R2, traffic.FrameSize-2, asm.Half),
+		asm.LoadMem(asm.R5, asm.R1, skbLen, asm.Word),
+		asm.JGT.Imm(asm.R5, longest, pass),
+		asm.JLT.Imm(asm.R5, shortest, pass),
+	}, loadFrame(shortest), asm.Instructions{
+		asm.LoadMem(asm.R6, asm.R2, portInIPv4, asm.Half),
+		asm.Sub.Imm(asm.R5, 2),
+		asm.Add.Reg(asm.R2, asm.R5),
+		asm.Mov.Reg(asm.R4, asm.R2),
+		asm.Add.Imm(asm.R4, 2),
+		asm.JGT.Reg(asm.R4, asm.R3, pass),
+		asm.LoadMem(asm.R2, asm.R2, 0, asm.Half),
 		asm.JNE.Imm(asm.R2, traffic.Mark<<8|traffic.Mark, pass),
-		asm.LoadMapValue(asm.R1, counter.FD(), 0),
-		asm.Mov.Imm(asm.R2, 1),
-		asm.StoreXAdd(asm.R1, asm.R2, asm.DWord),
+
+		asm.LoadMapPtr(asm.R1, counter.FD()),
+		asm.StoreImm(asm.RFP, -4, 0, asm.Word),
+		asm.Mov.Reg(asm.R2, asm.RFP),
+		asm.Add.Imm(asm.R2, -4),
+		asm.FnMapLookupElem.Call(),
+		asm.JEq.Imm(asm.R0, 0, pass),
+		asm.JNE.Imm(asm.R6, int32(genevePort), "count"),
+		asm.Add.Imm(asm.R0, 8),
+		asm.LoadMem(asm.R2, asm.R0, 0, asm.DWord).WithSymbol("count"),
+		asm.Add.Imm(asm.R2, 1),
+		asm.StoreMem(asm.R0, 0, asm.R2, asm.DWord),
 		asm.Mov.Imm(asm.R0, int32(netlink.TC_ACT_STOLEN)),
 		asm.Return(),
 	})
@@ -120,13 +161,23 @@ func NewSink(device string) (*Sink, error) {
 	return &Sink{counter: counter}, nil
 }
 
-// Delivered returns the count so far.
-func (s *Sink) Delivered() (int, error) {
-	var count uint64
-	if err := s.counter.Lookup(uint32(0), &count); err != nil {
-		return 0, fmt.Errorf("read the count of delivered frames: %w", err)
+// Count returns the count so far.
+func (s *Sink) Count() (total Count, err error) {
+	var byCPU []Count
+	if err := s.counter.Lookup(uint32(0), &byCPU); err != nil {
+		return total, fmt.Errorf("read the count of delivered frames: %w", err)
 	}
-	return int(count), nil
+	for _, c := range byCPU {
+		total.Plain += c.Plain
+		total.Geneve += c.Geneve
+	}
+	return total, nil
+}
+
+// Delivered returns the count so far, of both kinds of frame.
+func (s *Sink) Delivered() (int, error) {
+	c, err := s.Count()
+	return int(c.Plain + c.Geneve), err
 }
 
 // Close closes the counter. The program stays attached.

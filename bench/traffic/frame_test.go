@@ -52,12 +52,12 @@ func TestArrangeIsEven(t *testing.T) {
 	for _, n := range []int{1, 10, batch, 100, 1000} {
 		frames := make([]Frame, n)
 		for i := range frames {
-			binary.BigEndian.PutUint16(frames[i][:], uint16(i))
+			frames[i] = binary.BigEndian.AppendUint16(nil, uint16(i))
 		}
 		ring := arrange(frames)
-		counts := map[Frame]int{}
+		counts := map[string]int{}
 		for _, f := range ring {
-			counts[f]++
+			counts[string(f)]++
 		}
 		if len(ring) < batch || len(counts) != n {
 			t.Errorf("%d frames became %d, of which %d differ", n, len(ring), len(counts))

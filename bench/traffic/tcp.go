@@ -123,29 +123,6 @@ func (c *Connections) Exchange(d time.Duration) (trips []time.Duration, err erro
 	return trips, nil
 }
 
-// Call opens a connection from the calling thread's namespace to a blocking listener,
-// exchanges a byte each way, and closes it.
-func Call(listener Socket, at *unix.SockaddrInet4) error {
-	client, err := unix.Socket(unix.AF_INET, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
-	if err != nil {
-		return fmt.Errorf("open a socket: %w", err)
-	}
-	pair := Pair{From: Socket(client), To: -1}
-	defer func() { pair.Close() }()
-	for err = unix.EINTR; errors.Is(err, unix.EINTR); {
-		err = unix.Connect(client, at)
-	}
-	if err != nil {
-		return fmt.Errorf("connect: %w", err)
-	}
-	server, _, err := unix.Accept4(int(listener), unix.SOCK_CLOEXEC)
-	if err != nil {
-		return fmt.Errorf("accept: %w", err)
-	}
-	pair.To = Socket(server)
-	return pair.exchange(make([]byte, 1))
-}
-
 func (p Pair) exchange(buf []byte) error {
 	if _, err := p.move(buf); err != nil {
 		return err

@@ -1,10 +1,12 @@
 package wholepath
 
 import (
+	"context"
+	"errors"
 	"fmt"
-	"net"
+	"net/netip"
 	"slices"
-	"strings"
+	"syscall"
 
 	"ovn-bgp-agent/bench/filter"
 	"ovn-bgp-agent/bench/launch"
@@ -16,108 +18,143 @@ import (
 // An arm is a way to forward.
 type arm struct {
 	name, title string
-	// setUp makes the node forward in this way. undo restores the node for the next arm.
-	setUp func(*site) (undo func())
-	// isFloor is set for an arm that redirects every frame without a look-up. It is
-	// measured only with a few flows of one VM.
-	isFloor bool
-	// manyFlows is set for the arms that are also measured with many flows, which takes long.
-	manyFlows bool
+	// mode is the one in which the agent forwards under its settings. It is empty for an arm without the agent.
+	mode     state.Mode
+	settings string
 }
 
-// These are the names of the arms that the tables compare with each other.
 const (
-	classic10 = "classic10"
-	fast      = "fast"
-	cache     = "cache"
-	insideOVS = "ovs"
 	floor     = "floor"
-	fastFloor = "fastfloor"
+	insideOVS = "ovs"
+	classic   = "classic"
+	fast      = "fast"
+	byDefault = "default"
 )
 
-// arms lists the arms in the order in which they run. The set-up of insideOVS cannot be
-// undone, so it comes last.
+// arms lists the arms in the order in which they run. The agent comes last, because a kernel that has
+// once had an ip rule checks each source address more slowly. The flow cache comes last of all, so
+// that no other arm meets its probes.
 var arms = []arm{
-	{name: floor, title: "Floor", isFloor: true, setUp: func(s *site) func() { return s.redirect(s.targets[0].vm.Tap) }},
-	{name: fastFloor, title: "Floor behind OVS", isFloor: true, setUp: func(s *site) func() { return s.redirect(bridge) }},
-	{name: "classic100", title: "Classic, 100", setUp: agentArm(100, state.ModeOVS, "")},
-	{name: classic10, title: "Classic, 10", setUp: agentArm(10, state.ModeOVS, "")},
-	{name: "bridge", title: "Bridge scope", setUp: agentArm(10, state.ModeOVS, "rule_scope = bridge")},
-	{name: fast, title: "Fast path", manyFlows: true, setUp: agentArm(10, state.ModeEBPF, "")},
-	{name: cache, title: "Flow cache", manyFlows: true, setUp: agentArm(10, state.ModeEBPF, "fastpath_flow_cache = true")},
-	{name: insideOVS, title: "Uplink in OVS", setUp: (*site).routeInOVS},
+	{name: floor, title: "Floor"},
+	{name: insideOVS, title: "Uplink inside OVS"},
+	{name: classic, title: "Classic", mode: state.ModeOVS, settings: "dataplane = ovs"},
+	{name: fast, title: "Fast path alone", mode: state.ModeEBPF, settings: "fastpath_flow_cache = false"},
+	{name: byDefault, title: "Default", mode: state.ModeEBPF},
 }
 
-// redirect joins a device and the uplink with eBPF programs that redirect every frame.
-func (s *site) redirect(device string) func() {
+// setUp makes the node forward as the arm says. undo restores the node for the next arm.
+func (s *site) setUp(a arm) (undo func()) {
+	s.arm = a
+	switch a.name {
+	case floor:
+		return func() {} // Each path has a floor of its own.
+	case insideOVS:
+		return s.routeInOVS()
+	}
+	s.configure(a.settings)
+	return func() { launch.Must(s.t, s.runsAsArmSays(usualAddresses)) }
+}
+
+// redirect joins the two ends of a route with eBPF programs that redirect every frame.
+func (s *site) redirect(r route) (undo func()) {
+	// On a gateway node, both directions come in by the uplink and leave by it.
+	ways := map[*station]*station{r[client].station: r[server].station, r[server].station: r[client].station}
 	s.node.Do(func() {
-		launch.Must(s.t, filter.Redirect(device, lab.Uplink, s.leaf.mac))
-		launch.Must(s.t, filter.Redirect(lab.Uplink, device, s.targets[0].end.mac))
-	})
-	return func() { s.node.Sh("tc qdisc del dev %s clsact; tc qdisc del dev %s clsact", device, lab.Uplink) }
-}
-
-// agentArm returns the set-up of an arm in which the agent runs and exposes so many IPv4
-// addresses. The agent's mode is checked before and after the measurements.
-func agentArm(addresses int, mode state.Mode, config string) func(*site) func() {
-	return func(s *site) func() {
-		s.fill(addresses)
-		s.agent = s.node.StartAgent(lab.AgentSpec{Config: fmt.Sprintf("reconcile_interval = 86400\ndataplane = %s\n%s\n", mode, config)})
-		s.waitReachable()
-		check := func() error { return s.runsAs(mode, addresses) }
-		s.Eventually("the agent to forward as the arm says", check)
-		return func() {
-			launch.Must(s.t, check())
-			s.agent.Stop()
-			s.agent.Ctl("cleanup", "--config-file", lab.AgentConfig)
+		for from, to := range ways {
+			launch.Must(s.t, filter.Redirect(from.nodeDevice, to.nodeDevice, to.mac))
 		}
+	})
+	return func() {
+		s.node.Do(func() {
+			for from := range ways {
+				launch.Must(s.t, filter.Remove(from.nodeDevice))
+			}
+		})
 	}
 }
 
-// runsAs returns an error unless the agent is in this mode and exposes so many IPv4
-// addresses. If it has a flow cache, that must be active on all devices.
-func (s *site) runsAs(mode state.Mode, addresses int) error {
-	var st status.Status
-	if err := s.agent.TryStatus(&st); err != nil {
+// routeInOVS gives the node a second uplink in a bridge, behind an OVN router that is pinned to the
+// node. A frame then never leaves OVS's datapath. Tunnels keep the first uplink, where they cost least.
+func (s *site) routeInOVS() (undo func()) {
+	const device = "eth2"
+	near := addresses{netip.MustParseAddr("198.18.2.2"), netip.MustParseAddr("2001:db8:ff00:2::2")}
+	far := addresses{near[ipv4].Prev(), near[ipv6].Prev()}
+	host := s.Host("internet")
+	lab.Link(s.node.Host, device, host, "eth0")
+	host.AddAddress("eth0", far[ipv4].String()+"/24", far[ipv6].String()+"/64")
+	host.AddAddress("lo", outside[ipv4].String()+"/32", outside[ipv6].String()+"/128")
+	s.routeProviders(host, near)
+	s.internet = s.newStation(host, "eth0", device)
+
+	s.node.Sh(`ovs-vsctl add-br br-up -- set Bridge br-up other_config:hwaddr=02:00:00:00:01:00 -- add-port br-up %s \
+		-- set Open_vSwitch . external_ids:ovn-bridge-mappings=public:%s,uplink:br-up`, device, bridge)
+	add := fmt.Sprintf(`lr-add edge -- set Logical_Router edge options:chassis=%s
+		-- ls-add uplink -- lsp-add uplink wire -- set Logical_Switch_Port wire type=localnet addresses=unknown options:network_name=uplink`, s.node.SystemID)
+	remove := "lr-del edge -- ls-del uplink"
+	const attach = ` -- lrp-add edge to-%[1]s %[2]v %[3]v/%[4]d %[5]v/64 -- lsp-add %[1]s from-%[1]s
+		-- set Logical_Switch_Port from-%[1]s type=router addresses=router options:router-port=to-%[1]s`
+	add += fmt.Sprintf(attach, "uplink", s.internet.nodeMAC, near[ipv4], 24, near[ipv6])
+	for _, n := range s.providers {
+		add += fmt.Sprintf(attach, n.Switch, s.bridgeMAC, n.Gateways()[ipv4], n.Subnets[ipv4].Bits(), n.Gateways()[ipv6])
+		remove += " -- lsp-del from-" + n.Switch
+	}
+	s.nbctl("--wait=hv %s -- lr-route-add edge 0.0.0.0/0 %v -- lr-route-add edge ::/0 %v", add, far[ipv4], far[ipv6])
+
+	return func() {
+		s.nbctl("--wait=hv %s", remove)
+		s.node.VSCtl("del-br", "br-up", "--", "set", "Open_vSwitch", ".", "external_ids:ovn-bridge-mappings=public:"+bridge)
+		s.node.Run("ip", "link", "delete", device)
+		s.internet = s.leaf
+	}
+}
+
+// configure starts or reloads the agent with these settings, and waits until it forwards as the arm says.
+func (s *site) configure(settings string) {
+	spec := lab.AgentSpec{Config: settings, NoWait: true}
+	if s.agent == nil {
+		s.agent = s.node.StartAgent(spec)
+	} else {
+		s.node.WriteAgentConfig(spec)
+		s.agent.Signal(syscall.SIGHUP)
+	}
+	s.awaitAgent(usualAddresses)
+}
+
+// expose has the running agent expose so many IPv4 addresses.
+func (s *site) expose(count int) {
+	s.fill(count)
+	s.awaitAgent(count)
+}
+
+func (s *site) awaitAgent(addresses int) {
+	s.Eventually("the agent to forward as the arm says", func() error { return s.runsAsArmSays(addresses) })
+}
+
+// runsAsArmSays returns an error unless the agent is ready, in the arm's mode, and exposes so many
+// IPv4 addresses. The flow cache must run in the default arm, on all devices, and in no other arm.
+func (s *site) runsAsArmSays(addresses int) error {
+	client := status.Client{Socket: s.node.Path("/run/ovn-bgp-agent/agent.sock")}
+	st, err := client.Status(context.Background())
+	if err != nil {
 		return err
 	}
+	if !st.Ready || !st.Converged {
+		return fmt.Errorf("it is not ready, or has not converged: %q", st.NotReady)
+	}
 	exposed := len(slices.DeleteFunc(st.Exposed, func(e status.Exposed) bool { return e.Prefix.Addr().Is6() }))
-	if st.Dataplane.Mode != mode || exposed != addresses {
+	if st.Dataplane.Mode != s.arm.mode || exposed != addresses {
 		return fmt.Errorf("its mode is %s, with %d IPv4 addresses", st.Dataplane.Mode, exposed)
 	}
+	cache := st.Dataplane.FlowCache
+	if s.arm.name != byDefault {
+		if cache != nil && cache.Active {
+			return errors.New("its flow cache runs")
+		}
+		return nil
+	}
 	leftOut := func(d state.CachedDevice) bool { return d.LeftOut != "" }
-	if c := st.Dataplane.FlowCache; c != nil && (!c.Active || slices.ContainsFunc(c.Devices, leftOut)) {
-		return fmt.Errorf("its flow cache is %+v", *c)
+	if cache == nil || !cache.Active || slices.ContainsFunc(cache.Devices, leftOut) {
+		return fmt.Errorf("its flow cache is %+v", cache)
 	}
 	return nil
-}
-
-func (s *site) waitReachable() {
-	for _, to := range s.targets {
-		s.Client.WaitPing(to.outside...)
-	}
-}
-
-// routeInOVS moves the uplink into a bridge, behind an OVN router that is pinned to
-// the node. A packet then never leaves OVS's datapath, and no agent runs.
-func (s *site) routeInOVS() func() {
-	s.node.AddBridge("br-up")
-	s.node.Sh(`ip address flush dev %[1]s
-		ovs-vsctl set Bridge br-up other_config:hwaddr=02:00:00:00:01:00 -- add-port br-up %[1]s \
-			-- set Open_vSwitch . external_ids:ovn-bridge-mappings=public:%[2]s,uplink:br-up`, lab.Uplink, bridge)
-	commands := fmt.Sprintf(`lr-add edge -- set Logical_Router edge options:chassis=%s
-		-- ls-add uplink -- lsp-add uplink wire -- set Logical_Switch_Port wire type=localnet addresses=unknown options:network_name=uplink`, s.node.SystemID)
-	attach := func(network string, mac net.HardwareAddr, addresses string) {
-		commands += fmt.Sprintf(` -- lrp-add edge to-%[1]s %[2]s %[3]s -- lsp-add %[1]s from-%[1]s
-			-- set Logical_Switch_Port from-%[1]s type=router addresses=router options:router-port=to-%[1]s`, network, mac, addresses)
-	}
-	attach("uplink", s.leaf.hop, fmt.Sprintf("%v/30 %v/64", s.node.IPv4, s.node.IPv6))
-	for _, n := range s.providers {
-		attach(n.Switch, s.node.MAC(bridge), fmt.Sprintf("%v/24 %v/64", n.Gateways()[0], n.Gateways()[1]))
-	}
-	commands += fmt.Sprintf(" -- lr-route-add edge 0.0.0.0/0 %v -- lr-route-add edge ::/0 %v", s.node.LeafIPv4, s.node.LeafIPv6)
-	s.NBCtl(strings.Fields(commands)...)
-	s.Sync()
-	s.waitReachable()
-	return func() {}
 }

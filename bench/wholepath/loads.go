@@ -3,271 +3,230 @@ package wholepath
 import (
 	"errors"
 	"fmt"
-	"net"
-	"net/netip"
-	"os"
 	"slices"
 	"time"
 
-	"github.com/cilium/ebpf"
-	"golang.org/x/sys/unix"
-
-	"ovn-bgp-agent/bench/launch"
-	"ovn-bgp-agent/bench/report"
-	"ovn-bgp-agent/bench/stats"
 	"ovn-bgp-agent/bench/traffic"
-	"ovn-bgp-agent/test/lab"
+	"ovn-bgp-agent/loader/flowcache"
 )
 
 const (
-	warmUp = 30 * time.Millisecond
-	// turn is how long one measurement lasts. An entry of the flow cache lives as long, so
-	// the measurement includes the cost of renewing it.
-	turn = 100 * time.Millisecond
+	// fewFlows is the number of connections in a set.
+	fewFlows = 8
+	// burst is the number of frames that each established connection sends in each direction.
+	burst = 64
+	// manyAddresses is the number of addresses on a crowded node.
+	manyAddresses = 1000
 )
 
-const fewFlows = 8
-
-// A load is a kind of traffic. suits reports whether an arm is measured with it, and
-// measure sends it to one target.
+// A load is a kind of traffic.
 type load struct {
-	name    string
-	suits   func(arm) bool
-	measure func(s *site, to *target, note noter)
+	name string
+	// arms names those that are measured with the load.
+	arms []string
+	run  func(*site, []*trial)
 }
 
-// A noter records a figure under a title.
-type noter func(title string, cost float64)
+var (
+	withOVS = []string{insideOVS, classic, fast, byDefault}
+	allArms = append([]string{floor}, withOVS...)
+)
 
+// loads lists the loads in the order in which they run. The last one changes the agent's settings.
 var loads = []load{
-	{"packets", func(arm) bool { return true }, (*site).packets},
-	{"tcp", func(a arm) bool { return !a.isFloor }, (*site).tcp},
-	{"flows", func(a arm) bool { return a.manyFlows }, (*site).manyFlows},
+	{"established", allArms, onEach((*trial).established)},
+	{"connections", allArms, onEach((*trial).wholeConnections)},
+	{"missing", []string{fast, byDefault}, (*site).alwaysMissing},
+	{"tcp", withOVS, onEach((*trial).tcp)},
+	{"addresses", []string{byDefault}, (*site).crowded},
+	{"flows", []string{insideOVS, byDefault}, (*site).manyFlows},
 }
 
-func carryOut(t lab.T, p plan) results {
-	s, r := newSite(t, p.Sets), results{Timed: p.Timed, Maps: map[string]uint64{}}
-	for _, a := range arms {
-		if !slices.Contains(p.Arms, a.name) {
-			continue
+// onEach returns a load that runs on each path in turn.
+func onEach(measure func(*trial) error) func(*site, []*trial) {
+	return func(_ *site, trials []*trial) {
+		for _, t := range trials {
+			t.run(measure)
 		}
-		undo, targets := a.setUp(s), s.targets
-		if a.isFloor {
-			targets = targets[:1]
-		}
-		for _, l := range loads {
-			if !slices.Contains(p.Loads, l.name) || !l.suits(a) {
-				continue
-			}
-			for _, to := range targets {
-				l.measure(s, to, func(title string, cost float64) {
-					fmt.Fprintf(os.Stderr, "%s; %s; %s: %.0f\n", a.title, to.scene, title, cost)
-					r.Figures = append(r.Figures, figure{Arm: a.name, Scene: to.scene, Load: title, Cost: cost})
-				})
-			}
-		}
-		r.Maps[a.name] = s.mapBytes()
-		undo()
-	}
-	return r
-}
-
-// mapBytes returns the memory that all BPF maps in the guest take.
-func (s *site) mapBytes() (bytes uint64) {
-	for id, err := ebpf.MapGetNextID(0); err == nil; id, err = ebpf.MapGetNextID(id) {
-		m, err := ebpf.NewMapFromID(id)
-		launch.Must(s.t, err)
-		info, err := m.Info()
-		launch.Must(s.t, errors.Join(err, m.Close()))
-		size, _ := info.Memlock()
-		bytes += size
-	}
-	return bytes
-}
-
-// cost runs work twice on the leaf, first to warm up. It returns the CPU time of the second
-// run, divided by the units of work, such as frames, that were done in it.
-func (s *site) cost(work func(time.Duration) (units float64, err error)) (cost float64) {
-	s.Leaf.Do(func() {
-		core, err := traffic.Pin(0, traffic.ThreadClock)
-		launch.Must(s.t, err)
-		defer core.Close()
-		_, warmErr := work(warmUp)
-		before, beforeErr := core.Busy()
-		units, err := work(turn)
-		after, afterErr := core.Busy()
-		launch.Must(s.t, errors.Join(warmErr, beforeErr, err, afterErr))
-		cost = float64(after-before) / units
-	})
-	return cost
-}
-
-func family(addr netip.Addr) string {
-	if addr.Is4() {
-		return "IPv4"
-	}
-	return "IPv6"
-}
-
-// medians repeats a measurement with several sets of flows, since OVS's mask cache
-// treats each differently, and notes the median of each figure.
-func medians(sets int, note noter, measure func(set int, note noter)) {
-	var titles []string
-	samples := map[string][]float64{}
-	for set := range sets {
-		measure(set, func(title string, cost float64) {
-			samples[title] = append(samples[title], cost)
-			if set == 0 {
-				titles = append(titles, title)
-			}
-		})
-	}
-	for _, title := range titles {
-		note(title, stats.Quantile(samples[title], 0.5))
 	}
 }
 
-func (s *site) packets(to *target, note noter) {
-	medians(s.sets, note, func(set int, note noter) {
-		for i, addr := range to.outside {
-			out, in := s.flood(to, i, set*fewFlows, fewFlows)
-			note(family(addr)+" out", out)
-			note(family(addr)+" in", in)
-		}
-	})
-}
-
-// manyFlows sends one frame of each flow in turn. With 100,000 flows the flow cache always
-// misses, and the measurement takes too long to be repeated.
-func (s *site) manyFlows(to *target, note noter) {
-	for _, run := range []struct{ flows, sets int }{{10_000, s.sets}, {100_000, 1}} {
-		medians(run.sets, note, func(_ int, note noter) {
-			out, in := s.flood(to, 0, 0, run.flows)
-			note(report.Count(run.flows)+" flows", (out+in)/2)
-		})
-	}
-	s.node.Run("conntrack", "-F")
-}
-
-// flood returns the cost of a delivered frame in each direction, over established
-// flows to one of the target's addresses. address is 0 for IPv4 and 1 for IPv6. The flows
-// are numbered from first.
-func (s *site) flood(to *target, address, first, flows int) (out, in float64) {
-	peer := netip.MustParseAddr([]string{lab.ClientIPv4, lab.ClientIPv6}[address])
-	var outFrames, inFrames []traffic.Frame
-	for i := first; i < first+flows; i++ {
-		far, port := netip.AddrPortFrom(peer, uint16(10000+i%50000)), uint16(5000+i/50000)
-		outFrames = append(outFrames, traffic.NewFlowFrame(to.end.mac, to.end.hop, netip.AddrPortFrom(to.vm.Addrs()[address], port), far))
-		inFrames = append(inFrames, traffic.NewFlowFrame(s.leaf.mac, s.leaf.hop, far, netip.AddrPortFrom(to.outside[address], port)))
-	}
-	outbound, inbound := s.newStream(to.end, s.leaf, outFrames), s.newStream(s.leaf, to.end, inFrames)
-	defer outbound.Close()
-	defer inbound.Close()
-	s.purge()
-	// Frames are late or lost while ovs-vswitchd sets up the datapath's flows.
-	for _, st := range []stream{inbound, outbound, inbound} {
-		s.Eventually("every flow to pass", func() error {
-			_, err := st.run(0) // One batch, so that no backlog builds up.
-			if err == nil {
-				_, err = st.deliver(st.SendAll)
-			}
+func (t *trial) established() error {
+	for _, f := range t.route.families() {
+		if err := t.establishedFlows([]quantity{established4, established6}[f], f); err != nil {
 			return err
+		}
+	}
+	return nil
+}
+
+// establishedFlows measures a burst in each direction of a few TCP connections.
+func (t *trial) establishedFlows(q quantity, f family) error {
+	both, err := t.repeat(func() ([]sample, error) {
+		g := t.newGroup(f, fewFlows)
+		if err := t.play(g.open(3)); err != nil {
+			return nil, err
+		}
+		forth, forthErr := t.measure(script{g.data(client, traffic.ACK, burst)})
+		back, backErr := t.measure(script{g.data(server, traffic.ACK, burst)})
+		return []sample{mean(forth, back), forth, back}, errors.Join(forthErr, backErr)
+	})
+	if err != nil {
+		return err
+	}
+	t.note(q, both[0], both[1:]...)
+	return t.checkWay(both[0])
+}
+
+// checkWay fails unless established flows took the way that the arm stands for. A few look-ups
+// may be those of other frames.
+func (t *trial) checkWay(s sample) error {
+	switch throughOVS := t.arm.name != floor && t.arm.name != byDefault; {
+	case throughOVS && s.Lookups < 1:
+		return fmt.Errorf("some frames went past OVS, which made %.2f look-ups for each", s.Lookups)
+	case !throughOVS && s.Lookups > 0.05:
+		return fmt.Errorf("frames went through OVS, which made %.2f look-ups for each", s.Lookups)
+	}
+	return nil
+}
+
+// crowded measures established flows on a node with many addresses.
+func (s *site) crowded(trials []*trial) {
+	s.expose(manyAddresses)
+	defer s.expose(usualAddresses)
+	onEach(func(t *trial) error { return t.establishedFlows(crowded, ipv4) })(s, trials)
+}
+
+// wholeConnections measures connections from the handshake to the close.
+func (t *trial) wholeConnections() error {
+	// A load balancer has datapath flows for each of 16 hash values, and these connections meet them all.
+	for _, count := range []int{fewFlows, 128} {
+		if err := retry(func() error { return t.play(t.newGroup(ipv4, count).whole(10)) }); err != nil {
+			return err
+		}
+	}
+	costs, err := t.repeat(func() ([]sample, error) {
+		short, shortErr := t.measure(t.newGroup(ipv4, fewFlows).whole(10))
+		long, longErr := t.measure(t.newGroup(ipv4, fewFlows).whole(56))
+		return []sample{short.times(10), long.times(56)}, errors.Join(shortErr, longErr)
+	})
+	if err != nil {
+		return err
+	}
+	t.note(connection10, costs[0])
+	t.note(connection56, costs[1])
+	return nil
+}
+
+// outliveEntries waits until the flow cache's entries have expired, if the arm has any.
+func (s *site) outliveEntries() {
+	if s.arm.name == byDefault {
+		time.Sleep(flowcache.Lifetime + 200*time.Millisecond)
+	}
+}
+
+// alwaysMissing measures established connections that have been silent for longer than an entry
+// lives. Each sends one frame in each direction, which misses the cache and is learned in vain.
+func (s *site) alwaysMissing(trials []*trial) {
+	groups := map[*trial][]*group{}
+	for _, t := range trials {
+		t.run(func(t *trial) error {
+			// A measurement is so short that one interrupt spoils it, and it cannot be repeated. So it gets more sets.
+			for range 2*s.plan.Sets + 3 {
+				var g *group
+				err := retry(func() error {
+					g = t.newGroup(ipv4, fewFlows)
+					return t.play(g.open(2))
+				})
+				if err != nil {
+					return err
+				}
+				groups[t] = append(groups[t], g)
+			}
+			return nil
 		})
 	}
-	return s.cost(outbound.run), s.cost(inbound.run)
-}
-
-// purge removes all flows from OVS's datapath. It first lets ovs-vswitchd go idle, because
-// that daemon aborts if a flow is purged while it is being set up.
-func (s *site) purge() {
-	time.Sleep(200 * time.Millisecond)
-	s.node.Run("ovs-appctl", "revalidator/purge")
-}
-
-// A stream sends frames from one end to the other, and counts those that arrive.
-type stream struct {
-	*traffic.Generator
-	delivered func() (int, error)
-}
-
-func (s *site) newStream(from, to end, frames []traffic.Frame) stream {
-	st := stream{delivered: to.sink.Delivered}
-	from.host.Do(func() {
-		var err error
-		st.Generator, err = traffic.NewGenerator(from.device, frames)
-		launch.Must(s.t, err)
-	})
-	return st
-}
-
-// deliver calls send, and returns the number of frames that have arrived by the time that
-// it returns. It fails if more than one frame in a thousand is missing.
-func (st stream) deliver(send func() (int, error)) (float64, error) {
-	before, beforeErr := st.delivered()
-	sent, err := send()
-	after, afterErr := st.delivered()
-	err = errors.Join(beforeErr, err, afterErr)
-	if err == nil && after-before < sent-sent/1000 {
-		err = fmt.Errorf("%d of %d frames arrived", after-before, sent)
+	s.outliveEntries()
+	for _, t := range trials {
+		t.run(func(t *trial) error { return t.afterSilence(groups[t]) })
 	}
-	return float64(after - before), err
 }
 
-func (st stream) run(d time.Duration) (float64, error) {
-	return st.deliver(func() (int, error) { return st.SendFor(d) })
-}
-
-// tcp measures long and short connections. The figures include the work of TCP at both ends.
-func (s *site) tcp(to *target, note noter) {
-	for _, addr := range to.outside {
-		var listener *net.TCPListener
-		to.vm.Do(func() {
-			var err error
-			listener, err = net.ListenTCP("tcp"+family(addr)[3:], &net.TCPAddr{})
-			launch.Must(s.t, err)
-		})
-		at := netip.AddrPortFrom(addr, listener.Addr().(*net.TCPAddr).AddrPort().Port())
-		s.purge()
-		medians(s.sets, note, func(_ int, note noter) { s.longConnection(listener, at, note) })
-		if addr.Is4() {
-			note("A short connection", s.shortConnections(listener, at))
+func (t *trial) afterSilence(groups []*group) error {
+	var samples []sample
+	var err error
+	for _, g := range groups {
+		var s sample
+		s, err = t.firstExchange(g)
+		if err == nil {
+			samples = append(samples, s)
 		}
-		listener.Close()
 	}
+	if len(samples) <= len(groups)/2 {
+		return errors.Join(fmt.Errorf("only %d of %d sets could be measured", len(samples), len(groups)), err)
+	}
+	t.note(missing, median(samples))
+	return nil
 }
 
-func (s *site) longConnection(listener *net.TCPListener, at netip.AddrPort, note noter) {
-	take := func(conn net.Conn, err error) traffic.Socket {
-		launch.Must(s.t, err)
-		socket, err := traffic.Take(conn.(*net.TCPConn), lab.Scale(10*time.Second))
-		launch.Must(s.t, err)
-		return socket
+// firstExchange measures one frame in each direction of connections that the cache does not hold.
+func (t *trial) firstExchange(g *group) (sample, error) {
+	// The cache neither carries nor learns a segment with URG. Such segments fill OVS's mask cache,
+	// so that a slow look-up there does not hide what the miss adds.
+	const urgent = traffic.ACK | traffic.URG
+	if err := t.play(g.exchanges(urgent, 2)); err != nil {
+		return sample{}, err
 	}
-	var pair traffic.Pair
-	s.Leaf.Do(func() { pair.To = take(net.DialTimeout("tcp", at.String(), lab.Scale(10*time.Second))) })
-	pair.From = take(listener.Accept())
-	defer pair.Close()
-	conns := traffic.NewConnections([]traffic.Pair{pair})
-	note(family(at.Addr())+" bulk TCP out, 64 KiB", s.cost(func(d time.Duration) (float64, error) {
-		bytes, err := conns.Stream(d)
-		return float64(bytes) / (64 << 10), err
-	}))
-	note(family(at.Addr())+" request and response", s.cost(func(d time.Duration) (float64, error) {
-		trips, err := conns.Exchange(d)
-		return float64(len(trips)), err
-	}))
+	slow, slowErr := t.measure(g.exchanges(urgent, 1))
+	s, err := t.measure(g.exchanges(traffic.ACK, 1))
+	err = errors.Join(slowErr, err)
+	if err == nil && s.Lookups != slow.Lookups {
+		err = fmt.Errorf("OVS made %.2f look-ups for a frame, and %.2f for one with URG", s.Lookups, slow.Lookups)
+	}
+	return s, err
 }
 
-func (s *site) shortConnections(listener *net.TCPListener, at netip.AddrPort) float64 {
-	file, err := listener.File()
-	launch.Must(s.t, err)
-	defer file.Close()
-	socket := traffic.Socket(file.Fd())
-	launch.Must(s.t, unix.SetNonblock(int(socket), false))
-	return s.cost(func(d time.Duration) (calls float64, err error) {
-		for start := time.Now(); err == nil && time.Since(start) < d; calls++ {
-			err = traffic.Call(socket, &unix.SockaddrInet4{Addr: at.Addr().As4(), Port: int(at.Port())})
+// manyFlows measures many UDP flows on the first path. Each direction of a connection is one flow.
+func (s *site) manyFlows(trials []*trial) {
+	if s.arm.name == byDefault {
+		s.configure(fmt.Sprint("fastpath_flow_cache_flows = ", s.plan.TableFlows))
+	}
+	trials[0].run((*trial).concurrentFlows)
+}
+
+func (t *trial) concurrentFlows() error {
+	const groupSize, sampleEvery = 250, 10
+	// The ports of UDP are apart from those that the trial has used for TCP.
+	var all, sampled script
+	for i := range concurrentFlows / 2 / groupSize {
+		g := &group{route: t.route, firstPort: firstClientPort + i*groupSize, count: groupSize}
+		exchange := script{g.datagrams(client), g.datagrams(server)}
+		all = append(all, exchange...)
+		if i%sampleEvery == 0 {
+			sampled = append(sampled, exchange...)
 		}
-		return calls, err
-	})
+	}
+	if err := retry(func() error { return t.play(all[:2]) }); err != nil {
+		return err
+	}
+	// The first round makes the conntrack entries, and the second finds them established.
+	rounds := [][]step{all, sampled}
+	if t.arm.name == byDefault {
+		rounds[1] = all
+	}
+	if err := t.play(slices.Concat(rounds...)); err != nil {
+		return err
+	}
+	s, err := t.measure(sampled)
+	if err != nil {
+		return err
+	}
+	t.note(amongMany, s)
+	t.outliveEntries()
+	s, err = t.measure(sampled)
+	if err != nil {
+		return err
+	}
+	t.note(renewalAmongMany, s)
+	return nil
 }
