@@ -133,6 +133,10 @@ func (g *guest) boot(disk, boot, shared string, counting bool) error {
 		args = append(args, "-virtfs", "local,security_model=none,multidevs=remap,mount_tag="+tag+",path="+qemuEscape(path))
 	}
 	if counting {
+		// Two NICs that are wired to each other, and to nothing else, give a benchmark a real driver.
+		for _, id := range []string{"nic0", "nic1"} {
+			args = append(args, "-netdev", "hubport,hubid=0,id="+id, "-device", "virtio-net-pci,romfile=,netdev="+id)
+		}
 		return g.try(10*time.Minute, append(args, "-accel", "tcg", "-icount", "shift=0", "-smp", "1", "-cpu", "qemu64"))
 	}
 	args = append(args, "-smp", strconv.Itoa(min(runtime.NumCPU(), 4)))

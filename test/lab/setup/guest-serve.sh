@@ -23,6 +23,9 @@ fi
 # one such socket stays open. The shell's built-in ping does not ask for them.
 ip link set lo up
 [ "$(nproc)" = 1 ] || /usr/bin/ping -q -i 1000 127.0.0.1 >/dev/null &
+# A job finds the guest's NICs in this network namespace.
+: >/run/guest-netns
+mount --bind /proc/self/ns/net /run/guest-netns
 : >/spool/ready
 
 while :; do
