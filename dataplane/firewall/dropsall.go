@@ -65,7 +65,7 @@ func (r ruleSet) chainsThatDropAll() (map[uint8]string, error) {
 			return nil, err
 		}
 		if t := chain.table; drops {
-			found[t.family] = fmt.Sprintf("chain %s in nftables table %s %s", chain.name, familyNames[t.family], t.name)
+			found[t.family] = fmt.Sprintf("chain %s in %s", chain.name, t)
 		}
 	}
 	return found, nil
@@ -74,8 +74,8 @@ func (r ruleSet) chainsThatDropAll() (map[uint8]string, error) {
 // dropsAll reports whether every packet meets a drop before any rule that could let it pass.
 func (r ruleSet) dropsAll(chain baseChain) (bool, error) {
 	var outcomes []outcome
-	err := r.dump(unix.NFT_MSG_GETRULE, rulesRequest(chain.table, chain.name), func(data nlsock.Bytes) {
-		outcomes = append(outcomes, outcomeOf(data.From(nfgenmsgSize)))
+	err := r.eachRule(chain.table, chain.name, func(rule nlsock.Bytes) {
+		outcomes = append(outcomes, outcomeOf(rule))
 	})
 	decisive := slices.IndexFunc(outcomes, func(o outcome) bool { return o != savesNone })
 	if decisive < 0 {

@@ -21,7 +21,7 @@ func TestWhatARuleDoesToEveryPacket(t *testing.T) {
 		"a counter":     {[][]byte{counter}, savesNone},
 		"a limit, drop": {[][]byte{named("limit"), drop}, mayAccept},
 		"accept":        {[][]byte{match, accept}, mayAccept},
-		"a jump":        {[][]byte{verdict(expr.VerdictJump, "next")}, mayAccept},
+		"a jump":        {[][]byte{verdictOf(expr.VerdictJump, "next")}, mayAccept},
 		"a verdict map": {[][]byte{expressionCases["a verdict map"].expression}, mayAccept},
 	} {
 		var list [][]byte

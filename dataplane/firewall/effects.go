@@ -6,7 +6,7 @@ import (
 	"ovn-bgp-agent/dataplane/nlsock"
 )
 
-// This file decides which parts of a rule are harmless.
+// This file decides which parts of a rule are harmless to the fast path.
 
 // effect is what an nftables expression can do. The zero effect is harmless.
 type effect struct {
@@ -37,8 +37,7 @@ func effectOfExpression(expression nlsock.Bytes) effect {
 		}
 	case "lookup":
 		// A verdict map can hold any verdict, and changes without an event that we follow.
-		register := data.Attr(unix.NFTA_LOOKUP_DREG)
-		if register != nil && register.BigUint32() == unix.NFT_REG_VERDICT {
+		if isVerdictMap(data) {
 			return effect{action: "vmap"}
 		}
 	case "objref":
@@ -52,9 +51,9 @@ func effectOfExpression(expression nlsock.Bytes) effect {
 		target := data.Attr(unix.NFTA_TARGET_NAME).String()
 		return effect{action: actionOfTarget(target, data.Attr(unix.NFTA_TARGET_INFO))}
 	case "immediate":
-		verdict := data.Attr(unix.NFTA_IMMEDIATE_DATA).Attr(unix.NFTA_DATA_VERDICT)
-		if verdict != nil {
-			return effectOfVerdict(verdict)
+		attrs := data.Attr(unix.NFTA_IMMEDIATE_DATA).Attr(unix.NFTA_DATA_VERDICT)
+		if attrs != nil {
+			return effectOfVerdict(parseVerdict(attrs))
 		}
 	default:
 		return effect{action: name}
@@ -62,15 +61,15 @@ func effectOfExpression(expression nlsock.Bytes) effect {
 	return effect{}
 }
 
-func effectOfVerdict(verdict nlsock.Bytes) effect {
-	code := int32(verdict.Attr(unix.NFTA_VERDICT_CODE).BigUint32())
-	switch code {
-	case verdictAccept, unix.NFT_CONTINUE, unix.NFT_BREAK, unix.NFT_RETURN:
+func effectOfVerdict(v verdict) effect {
+	switch v.kind {
+	case accepts, continues, returns:
 		return effect{}
-	case unix.NFT_JUMP, unix.NFT_GOTO:
-		return effect{jump: verdict.Attr(unix.NFTA_VERDICT_CHAIN).String()}
+	case jumps, goes:
+		return effect{jump: v.to.name}
+	default:
+		return effect{action: "drop"}
 	}
-	return effect{action: "drop"}
 }
 
 // actionOfMatch returns the name of an iptables match that acts, and is empty for a harmless

@@ -1,10 +1,14 @@
-// Package firewall finds the netfilter rules that could act on a forwarded packet, in
-// nftables and in iptables-legacy. The fast path must stand down for them, because its
-// packets skip netfilter. The package changes nothing.
+// Package firewall reads the netfilter rules of nftables and of iptables-legacy, for the parts of the agent
+// whose packets skip netfilter. It changes nothing. Whatever it does not know, it takes to be in the way.
 //
-// A rule is harmless if all it can do is count, accept, exempt from connection tracking, or
-// jump to a chain of such rules. Any other rule is said to act. What this package does not
-// know is taken to act, and a rule is taken to match every packet.
+// [Nftables] and [Legacy] answer for the fast path, which forwards without asking netfilter at all. So a rule is
+// harmless only if all it can do is count, accept, exempt from connection tracking, or jump to a chain of such
+// rules. Any other rule is said to act, and a rule is taken to match every packet (effects.go).
+//
+// [CacheInspector] answers for the flow cache, which repeats what netfilter did to one packet of a flow. So a
+// rule may drop or rewrite, as long as it treats all packets of a flow alike. To find that out, a few sample
+// packets (samples.go) walk through the chains (walk.go). Each part of a rule is a step of that walk
+// (nftsteps.go, nftsets.go, xtsteps.go).
 package firewall
 
 import "golang.org/x/sys/unix"
@@ -30,3 +34,30 @@ func newRequest(family uint8) []byte {
 	request[0] = family
 	return request
 }
+
+// chainID identifies a chain within its table.
+type chainID struct {
+	name string
+	// offset is where a chain of iptables-legacy starts.
+	offset int
+}
+
+// verdict says where a packet goes that has matched a rule.
+type verdict struct {
+	kind verdictKind
+	// to is the chain of a jump or a goto.
+	to chainID
+}
+
+type verdictKind uint8
+
+const (
+	continues verdictKind = iota
+	accepts
+	drops
+	returns
+	jumps
+	goes
+	// queues leaves the decision to a program.
+	queues
+)

@@ -2,7 +2,9 @@ package firewall
 
 import (
 	"encoding/binary"
+	"errors"
 	"fmt"
+	"iter"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -26,6 +28,12 @@ type legacyFamily struct {
 
 	addressFamily uint8
 	socketLevel   int
+	// protocolAt is where an entry has its field proto. The addresses and the devices come before it.
+	protocolAt int
+	// flagsAt is where an entry has its field flags. The field invflags follows.
+	flagsAt int
+	// gotoFlag and fragmentFlag are the flags of the options -g and -f.
+	gotoFlag, fragmentFlag uint8
 	// targetOffsetAt is where an entry has its field target_offset. The field next_offset follows.
 	targetOffsetAt int
 	// matchesAt is where an entry's matches start.
@@ -40,6 +48,10 @@ var legacyFamilies = []legacyFamily{
 		hookFunction:   "ipt_do_table",
 		addressFamily:  unix.AF_INET,
 		socketLevel:    unix.SOL_IP,
+		protocolAt:     80,
+		flagsAt:        82,
+		gotoFlag:       2,
+		fragmentFlag:   1,
 		targetOffsetAt: 88,
 		matchesAt:      112,
 	},
@@ -50,6 +62,9 @@ var legacyFamilies = []legacyFamily{
 		hookFunction:   "ip6t_do_table",
 		addressFamily:  unix.AF_INET6,
 		socketLevel:    unix.SOL_IPV6,
+		protocolAt:     128,
+		flagsAt:        131,
+		gotoFlag:       4,
 		targetOffsetAt: 140,
 		matchesAt:      168,
 	},
@@ -82,23 +97,24 @@ const (
 
 // The offsets in struct xt_entry_match and struct xt_entry_target, which start with their size.
 const (
-	extensionName = 2
-	extensionData = 32
+	extensionName     = 2
+	extensionRevision = 31
+	extensionData     = 32
 )
 
-// The harmless verdicts of the standard target, which has no name. A verdict that is not
+// The verdicts of the standard target, which has no name. A verdict that is not
 // negative is the offset of the entry to jump to.
 const (
+	legacyDrop   = -1
 	legacyAccept = -2
 	legacyReturn = -5
 )
 
-// noPolicy is the offset of the policy of a user-defined chain, which has none.
-const noPolicy = -1
-
 var builtInChains = map[uint32]string{
 	unix.NF_INET_PRE_ROUTING:  "PREROUTING",
+	unix.NF_INET_LOCAL_IN:     "INPUT",
 	unix.NF_INET_FORWARD:      "FORWARD",
+	unix.NF_INET_LOCAL_OUT:    "OUTPUT",
 	unix.NF_INET_POST_ROUTING: "POSTROUTING",
 }
 
@@ -108,13 +124,16 @@ func Legacy() ([]Finding, error) {
 	var findings []Finding
 	for _, family := range legacyFamilies {
 		names, err := family.tableNames()
+		if errors.Is(err, errNeedsRoot) {
+			return nil, fmt.Errorf("%w, or set fastpath_bypass_firewall = true", err)
+		}
 		if err != nil {
 			return nil, err
 		}
 		for _, name := range names {
-			t, err := family.readTable(name)
+			t, err := family.readTable(name, true)
 			if err != nil {
-				return nil, fmt.Errorf("read table %s of %s: %w", name, family.command, err)
+				return nil, err
 			}
 			findings = append(findings, t.findings()...)
 		}
@@ -130,7 +149,13 @@ type legacyTable struct {
 	entries nlsock.Bytes
 }
 
-func (f legacyFamily) readTable(name string) (legacyTable, error) {
+// readTable reads where the built-in chains of a table are, and with withEntries its rules too.
+func (f legacyFamily) readTable(name string, withEntries bool) (t legacyTable, err error) {
+	defer func() {
+		if err != nil {
+			err = fmt.Errorf("read table %s of %s: %w", name, f.command, err)
+		}
+	}()
 	fd, err := unix.Socket(int(f.addressFamily), unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return legacyTable{}, err
@@ -140,8 +165,9 @@ func (f legacyFamily) readTable(name string) (legacyTable, error) {
 	info := make(nlsock.Bytes, infoSize)
 	copy(info, name)
 	err = f.getsockopt(fd, optionGetInfo, info)
-	if err != nil {
-		return legacyTable{}, err
+	t = legacyTable{family: f, name: name, info: info}
+	if err != nil || !withEntries {
+		return t, err
 	}
 
 	size := info.Uint32At(infoTableSize)
@@ -149,10 +175,8 @@ func (f legacyFamily) readTable(name string) (legacyTable, error) {
 	copy(reply, name)
 	binary.NativeEndian.PutUint32(reply[entriesSizeAt:], size)
 	err = f.getsockopt(fd, optionGetEntries, reply)
-	if err != nil {
-		return legacyTable{}, err
-	}
-	return legacyTable{family: f, name: name, info: info, entries: reply[entriesAt:]}, nil
+	t.entries = reply[entriesAt:]
+	return t, err
 }
 
 // getsockopt passes a request in buffer, and leaves the reply there. Package unix has no
@@ -170,104 +194,154 @@ func (f legacyFamily) getsockopt(fd, option int, buffer []byte) error {
 	return errno
 }
 
+func (t legacyTable) String() string { return t.family.command + " table " + t.name }
+
+// builtIn returns the offsets of the first rule and of the policy of the table's chain at a hook, if it has one.
+func (t legacyTable) builtIn(hook uint32) (start, policy int, exists bool) {
+	start = int(t.info.Uint32At(infoChainStarts + 4*int(hook)))
+	policy = int(t.info.Uint32At(infoPolicies + 4*int(hook)))
+	return start, policy, t.info.Uint32At(infoValidHooks)&(1<<hook) != 0
+}
+
+// chainAt yields the entries of the chain that starts at an offset. A built-in chain ends with its policy.
+// A user-defined chain ends before the next entry with the target ERROR.
+func (t legacyTable) chainAt(offset int) iter.Seq[legacyEntry] {
+	return func(yield func(legacyEntry) bool) {
+		entry := t.entryAt(offset)
+		for entry.size != 0 && entry.target.name != "ERROR" && yield(entry) && !entry.isPolicy {
+			entry = t.entryAt(entry.offset + entry.size)
+		}
+	}
+}
+
 func (t legacyTable) findings() []Finding {
 	var findings []Finding
 	for _, hook := range forwardingHooks {
-		hasChain := t.info.Uint32At(infoValidHooks)&(1<<hook) != 0
-		if !hasChain {
+		start, _, exists := t.builtIn(hook)
+		if !exists {
 			continue
 		}
-		start := int(t.info.Uint32At(infoChainStarts + 4*int(hook)))
-		policy := int(t.info.Uint32At(infoPolicies + 4*int(hook)))
-		cause := t.firstActing(start, policy, map[int]bool{})
+		cause := t.firstActing(start, map[int]bool{})
 		if cause != "" {
-			what := fmt.Sprintf("%s of chain %s in %s table %s", cause, builtInChains[hook], t.family.command, t.name)
-			findings = append(findings, Finding{What: what})
+			findings = append(findings, Finding{What: fmt.Sprintf("%s of chain %s in %s", cause, builtInChains[hook], t)})
 		}
 	}
 	return findings
 }
 
 // firstActing names the first rule or policy that acts in the chain that starts at an offset,
-// or in a chain that it jumps to. A built-in chain ends with the entry at the offset policy.
-// A user-defined chain ends before the next entry with the target ERROR.
-func (t legacyTable) firstActing(start, policy int, visited map[int]bool) string {
-	offset := start
-	for !visited[offset] {
-		visited[offset] = true
-		entry := t.entryAt(offset)
-		if entry.target == "ERROR" || entry.size == 0 {
-			return ""
-		}
+// or in a chain that it jumps to.
+func (t legacyTable) firstActing(start int, visited map[int]bool) string {
+	if visited[start] {
+		return ""
+	}
+	visited[start] = true
 
-		isPolicy := offset == policy
-		next := offset + entry.size
+	for entry := range t.chainAt(start) {
 		action := entry.action()
 		switch {
-		case action == "DROP" && isPolicy:
+		case action == "DROP" && entry.isPolicy:
 			return "the DROP policy"
 		case action != "":
 			return fmt.Sprintf("a rule (%s)", action)
-		case entry.isJump() && entry.verdict != next: // A rule without a target jumps to the next entry.
-			cause := t.firstActing(entry.verdict, noPolicy, visited)
+		case entry.verdict.kind == jumps || entry.verdict.kind == goes:
+			cause := t.firstActing(entry.verdict.to.offset, visited)
 			if cause != "" {
 				return cause
 			}
 		}
-
-		if isPolicy {
-			return ""
-		}
-		offset = next
 	}
 	return ""
 }
 
+// extension is a match or a target of iptables. The rules of iptables-nft have them too.
+type extension struct {
+	name     string
+	revision uint8
+	options  nlsock.Bytes
+}
+
+func parseExtension(data nlsock.Bytes) extension {
+	return extension{
+		name:     data.From(extensionName).String(),
+		revision: data.Uint8At(extensionRevision),
+		options:  data.From(extensionData),
+	}
+}
+
 // legacyEntry is one rule, or a chain's policy.
 type legacyEntry struct {
-	size    int
-	matches []string
-	// target is empty for the standard target, which has a verdict instead of options.
-	target  string
-	options nlsock.Bytes
-	verdict int
+	offset, size int
+	isPolicy     bool
+	matches      []extension
+	// target has no name if it is the standard target, which gives the verdict.
+	target  extension
+	verdict verdict
 }
 
 func (t legacyTable) entryAt(offset int) legacyEntry {
 	data := t.entries.From(offset)
 	targetAt := int(data.Uint16At(t.family.targetOffsetAt))
-	target := data.From(targetAt)
 	entry := legacyEntry{
-		size:    int(data.Uint16At(t.family.targetOffsetAt + 2)),
-		target:  target.From(extensionName).String(),
-		options: target.From(extensionData),
-		verdict: int(int32(target.Uint32At(extensionData))),
+		offset: offset,
+		size:   int(data.Uint16At(t.family.targetOffsetAt + 2)),
+		target: parseExtension(data.From(targetAt)),
+	}
+	if entry.target.name == "" {
+		entry.verdict = t.verdictOf(entry)
+	}
+	for hook := range uint32(unix.NF_INET_NUMHOOKS) {
+		_, policy, exists := t.builtIn(hook)
+		entry.isPolicy = entry.isPolicy || exists && policy == offset
 	}
 
 	matchAt := t.family.matchesAt
 	for matchAt < targetAt {
 		match := data.From(matchAt)
-		entry.matches = append(entry.matches, match.From(extensionName).String())
+		entry.matches = append(entry.matches, parseExtension(match))
 		matchAt += max(int(match.Uint16At(0)), extensionData)
 	}
 	return entry
 }
 
-func (e legacyEntry) isJump() bool { return e.target == "" && e.verdict >= 0 }
+// verdictOf decodes an entry's standard target.
+func (t legacyTable) verdictOf(entry legacyEntry) verdict {
+	code := int(int32(entry.target.options.Uint32At(0)))
+	switch {
+	case code == legacyAccept:
+		return verdict{kind: accepts}
+	case code == legacyDrop:
+		return verdict{kind: drops}
+	case code == legacyReturn:
+		return verdict{kind: returns}
+	case code < 0:
+		return verdict{kind: queues}
+	case code == entry.offset+entry.size: // A rule without a target jumps to the next entry.
+		return verdict{kind: continues}
+	}
+
+	// The entry before a user-defined chain ends with the chain's name.
+	const nameSize = 32
+	to := chainID{name: t.entries.From(max(code-nameSize, 0)).String(), offset: code}
+	if t.entries.Uint8At(entry.offset+t.family.flagsAt)&t.family.gotoFlag != 0 {
+		return verdict{kind: goes, to: to}
+	}
+	return verdict{kind: jumps, to: to}
+}
 
 // action names how the entry itself acts, and is empty if it is harmless or only jumps.
 func (e legacyEntry) action() string {
 	for _, match := range e.matches {
-		action := actionOfMatch(match)
+		action := actionOfMatch(match.name)
 		if action != "" {
 			return action
 		}
 	}
 	switch {
-	case e.target != "":
-		return actionOfTarget(e.target, e.options)
-	case e.isJump() || e.verdict == legacyAccept || e.verdict == legacyReturn:
-		return ""
+	case e.target.name != "":
+		return actionOfTarget(e.target.name, e.target.options)
+	case e.verdict.kind == drops || e.verdict.kind == queues:
+		return "DROP"
 	}
-	return "DROP"
+	return ""
 }

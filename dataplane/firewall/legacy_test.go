@@ -15,8 +15,8 @@ type legacyRule struct{ target, match string }
 
 var standardVerdicts = map[string]int{"DROP": -1, "ACCEPT": -2, "QUEUE": -4, "RETURN": -5}
 
-// extension is a match or a target with eight bytes of data.
-func extension(name string, data int) []byte {
+// extensionOf returns a match or a target with eight bytes of data.
+func extensionOf(name string, data int) []byte {
 	b := make([]byte, 40)
 	binary.NativeEndian.PutUint16(b, uint16(len(b)))
 	copy(b[2:], name)
@@ -32,19 +32,19 @@ func tableWith(family legacyFamily, hook, policy int, rules ...legacyRule) legac
 	binary.NativeEndian.PutUint32(t.info[infoValidHooks:], 1<<hook)
 	binary.NativeEndian.PutUint32(t.info[infoPolicies+4*hook:], uint32(policy*size))
 	for i, rule := range append(rules, legacyRule{target: "ERROR"}) {
-		target := extension(rule.target, 0)
+		target := extensionOf(rule.target, 0)
 		switch verdict, standard := standardVerdicts[rule.target]; {
 		case standard:
-			target = extension("", verdict)
+			target = extensionOf("", verdict)
 		case rule.target == "":
-			target = extension("", (i+1)*size)
+			target = extensionOf("", (i+1)*size)
 		case rule.target[0] == '>':
-			target = extension("", int(rule.target[1]-'0')*size)
+			target = extensionOf("", int(rule.target[1]-'0')*size)
 		}
 		header := make([]byte, family.matchesAt)
 		binary.NativeEndian.PutUint16(header[family.targetOffsetAt:], uint16(size-len(target)))
 		binary.NativeEndian.PutUint16(header[family.targetOffsetAt+2:], uint16(size))
-		t.entries = slices.Concat(t.entries, header, extension("comment", 0), extension(rule.match, 0), target)
+		t.entries = slices.Concat(t.entries, header, extensionOf("comment", 0), extensionOf(rule.match, 0), target)
 	}
 	return t
 }

@@ -1,15 +1,12 @@
 package firewall
 
 import (
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"slices"
 	"strings"
-
-	"golang.org/x/sys/unix"
 
 	"ovn-bgp-agent/dataplane/nlsock"
 )
@@ -19,7 +16,13 @@ import (
 
 var allLegacyTables = []string{"raw", "mangle", "nat", "filter", "security"}
 
-// tableNames lists the tables that exist in this network namespace.
+var (
+	errNeedsRoot  = errors.New("give the agent the supplementary group root")
+	errMayHaveNAT = errors.New("the NAT hooks may serve it or nftables")
+)
+
+// tableNames lists the tables that exist in this network namespace. If its error wraps errMayHaveNAT,
+// then only the table nat may be missing from the list.
 func (f legacyFamily) tableNames() ([]string, error) {
 	names, err := os.ReadFile("/proc/thread-self/net/" + f.coreModule + "_names")
 	switch {
@@ -43,8 +46,8 @@ func (f legacyFamily) inferTableNames() ([]string, error) {
 	if err == nil || errors.Is(err, nlsock.ErrInterrupted) {
 		return tables, err
 	}
-	return nil, fmt.Errorf("only user or group root can list the tables of %s here (%w); "+
-		"give the agent the supplementary group root, or set fastpath_bypass_firewall = true", f.command, err)
+	return tables, fmt.Errorf("only user or group root can list the tables of %s here (%w); %w",
+		f.command, err, errNeedsRoot)
 }
 
 // mayHaveCodeFor reports whether the kernel may hold the code of a table, without which no
@@ -59,14 +62,6 @@ func (f legacyFamily) mayHaveCodeFor(table string) bool {
 	_, err = os.Stat("/sys/module/" + f.modulePrefix + table)
 	return !errors.Is(err, fs.ErrNotExist)
 }
-
-// From include/uapi/linux/netfilter/nfnetlink_hook.h.
-const (
-	commandGetHooks  = 12 << 8
-	attrHookNumber   = 1
-	attrHookPriority = 2
-	attrHookFunction = 4
-)
 
 // tableAtPriority holds the fixed priorities at which the tables attach to a hook. The table
 // nat is not among them: it runs inside the NAT hooks, which it shares with nftables.
@@ -84,21 +79,17 @@ func (f legacyFamily) hookedTables() ([]string, error) {
 	var tables []string
 	var ambiguity error
 	for _, hook := range forwardingHooks {
-		request := newRequest(f.addressFamily)
-		request = nlsock.AppendAttr(request, attrHookNumber, binary.BigEndian.AppendUint32(nil, hook))
-		err := nlsock.Dump(unix.NETLINK_NETFILTER, commandGetHooks, request, func(data nlsock.Bytes) {
-			attrs := data.From(nfgenmsgSize)
-			function := attrs.Attr(attrHookFunction).String()
-			priority := int32(attrs.Attr(attrHookPriority).BigUint32())
+		err := eachHookFunction(f.addressFamily, hook, func(function string, priority int32) {
 			table, err := f.tableOfHook(function, priority)
-			if err != nil {
+			if err != nil && (ambiguity == nil || errors.Is(ambiguity, errMayHaveNAT)) {
 				ambiguity = err
-			} else if table != "" {
+			}
+			if table != "" {
 				tables = append(tables, table)
 			}
 		})
 		if err != nil {
-			return nil, fmt.Errorf("list the netfilter hooks: %w", err)
+			return nil, err
 		}
 	}
 	slices.Sort(tables)
@@ -116,7 +107,7 @@ func (f legacyFamily) tableOfHook(function string, priority int32) (string, erro
 	case runsTable || function == "":
 		return "", errors.New("a netfilter hook is of an unknown kind")
 	case strings.HasPrefix(function, "nf_nat_") && f.mayHaveCodeFor("nat"):
-		return "", errors.New("the NAT hooks may serve it or nftables")
+		return "", errMayHaveNAT
 	}
 	return "", nil
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -16,6 +17,9 @@ const (
 	hookInetIngress = 5 // NF_INET_INGRESS
 	attrHookDevices = 4 // NFTA_HOOK_DEVS
 	attrDeviceName  = 1 // NFTA_DEVICE_NAME
+	verdictDrop     = 0 // NF_DROP
+	tableHasOwner   = 2 // NFT_TABLE_F_OWNER
+	tablePersists   = 4 // NFT_TABLE_F_PERSIST
 	objectCounter   = 1 // NFT_OBJECT_COUNTER
 )
 
@@ -25,6 +29,7 @@ var familyNames = map[uint8]string{
 	unix.NFPROTO_IPV4:   "ip",
 	unix.NFPROTO_IPV6:   "ip6",
 	unix.NFPROTO_NETDEV: "netdev",
+	unix.NFPROTO_BRIDGE: "bridge",
 }
 
 // Nftables inspects the nftables rule set, which includes the rules of iptables-nft.
@@ -55,18 +60,35 @@ type table struct {
 	name   string
 }
 
+func (t table) String() string {
+	return fmt.Sprintf("nftables table %s %s", familyNames[t.family], t.name)
+}
+
+// request asks for the object of the table that has a name, or for what that object holds.
+func (t table) request(tableAttr, nameAttr uint16, name string) []byte {
+	request := nlsock.AppendAttr(newRequest(t.family), tableAttr, []byte(t.name+"\x00"))
+	return nlsock.AppendAttr(request, nameAttr, []byte(name+"\x00"))
+}
+
 // baseChain is a chain that is attached to a hook.
 type baseChain struct {
 	table         table
 	name          string
 	hook          uint32
+	priority      int32
 	hasDropPolicy bool
-	devices       []string
+	hasRules      bool
+	// isNAT is set for a chain that sees only the first packet of each connection.
+	isNAT bool
+	// goesWithOwner is set if the kernel deletes the table when the process that has made it ends.
+	goesWithOwner bool
+	// devices are those of an ingress or egress hook. A name that ends in "*" is a prefix.
+	devices []string
 }
 
 func (r ruleSet) findings() ([]Finding, error) {
 	chains, err := r.skippedChains()
-	if meansNoNftables(err) {
+	if meansNoSubsystem(err) {
 		return nil, nil
 	}
 	if err != nil {
@@ -80,27 +102,36 @@ func (r ruleSet) findings() ([]Finding, error) {
 			return nil, fmt.Errorf("list the rules of nftables chain %s: %w", chain.name, err)
 		}
 		if cause != "" {
-			what := fmt.Sprintf("%s in nftables table %s %s", cause, familyNames[chain.table.family], chain.table.name)
-			findings = append(findings, Finding{What: what, Devices: chain.devices})
+			finding := Finding{What: fmt.Sprintf("%s in %s", cause, chain.table)}
+			if !slices.ContainsFunc(chain.devices, isPrefix) {
+				finding.Devices = chain.devices
+			}
+			findings = append(findings, finding)
 		}
 	}
 	return findings, nil
 }
 
-func meansNoNftables(err error) bool {
+// meansNoSubsystem reports whether a request has failed because the kernel lacks that part of netfilter.
+func meansNoSubsystem(err error) bool {
 	return errors.Is(err, unix.EPROTONOSUPPORT) || errors.Is(err, unix.EINVAL) || errors.Is(err, unix.EOPNOTSUPP)
 }
 
 // skippedChains lists the base chains that a redirected packet would skip.
 func (r ruleSet) skippedChains() ([]baseChain, error) {
-	// isDormant has every table. The chains of a dormant one are not attached to their hooks.
-	isDormant := map[table]bool{}
+	chains, err := r.baseChains()
+	return slices.DeleteFunc(chains, func(c baseChain) bool { return !redirectSkips(c.table.family, c.hook) }), err
+}
+
+// baseChains lists the chains that are attached to a hook.
+func (r ruleSet) baseChains() ([]baseChain, error) {
+	tableFlags := map[table]uint32{}
 	err := r.dump(unix.NFT_MSG_GETTABLE, newRequest(unix.NFPROTO_UNSPEC), func(data nlsock.Bytes) {
 		attrs := data.From(nfgenmsgSize)
 		t := table{family: data.Uint8At(0), name: attrs.Attr(unix.NFTA_TABLE_NAME).String()}
-		isDormant[t] = attrs.Attr(unix.NFTA_TABLE_FLAGS).BigUint32()&unix.NFT_TABLE_F_DORMANT != 0
+		tableFlags[t] = attrs.Attr(unix.NFTA_TABLE_FLAGS).BigUint32()
 	})
-	if err != nil || len(isDormant) == 0 {
+	if err != nil || len(tableFlags) == 0 {
 		return nil, err
 	}
 
@@ -109,15 +140,19 @@ func (r ruleSet) skippedChains() ([]baseChain, error) {
 		attrs := data.From(nfgenmsgSize)
 		t := table{family: data.Uint8At(0), name: attrs.Attr(unix.NFTA_CHAIN_TABLE).String()}
 		hook := attrs.Attr(unix.NFTA_CHAIN_HOOK)
-		hookNumber := hook.Attr(unix.NFTA_HOOK_HOOKNUM).BigUint32()
-		if hook == nil || isDormant[t] || !redirectSkips(t.family, hookNumber) {
+		// The chains of a dormant table are not attached to their hooks.
+		if hook == nil || tableFlags[t]&unix.NFT_TABLE_F_DORMANT != 0 {
 			return
 		}
 		chains = append(chains, baseChain{
 			table:         t,
 			name:          attrs.Attr(unix.NFTA_CHAIN_NAME).String(),
-			hook:          hookNumber,
+			hook:          hook.Attr(unix.NFTA_HOOK_HOOKNUM).BigUint32(),
+			priority:      int32(hook.Attr(unix.NFTA_HOOK_PRIORITY).BigUint32()),
+			hasRules:      attrs.Attr(unix.NFTA_CHAIN_USE).BigUint32() != 0,
+			isNAT:         attrs.Attr(unix.NFTA_CHAIN_TYPE).String() == "nat",
 			hasDropPolicy: attrs.Attr(unix.NFTA_CHAIN_POLICY).BigUint32() != verdictAccept,
+			goesWithOwner: tableFlags[t]&(tableHasOwner|tablePersists) == tableHasOwner,
 			devices:       hookDevices(hook),
 		})
 	})
@@ -136,15 +171,15 @@ func redirectSkips(family uint8, hook uint32) bool {
 	return false
 }
 
-// hookDevices returns the devices of an ingress hook. It returns nil, which stands for
-// every device, if the hook names none or has a wildcard.
+// hookDevices returns the devices of an ingress or egress hook.
 func hookDevices(hook nlsock.Bytes) []string {
 	var devices []string
 	for kind, name := range hook.Attr(attrHookDevices).Attrs() {
-		if kind != attrDeviceName {
-			return nil
+		if kind == attrDeviceName {
+			devices = append(devices, name.String())
+		} else {
+			devices = append(devices, name.String()+"*")
 		}
-		devices = append(devices, name.String())
 	}
 	// Older kernels give a hook's only device in an attribute of its own.
 	only := hook.Attr(unix.NFTA_HOOK_DEV)
@@ -153,6 +188,8 @@ func hookDevices(hook nlsock.Bytes) []string {
 	}
 	return devices
 }
+
+func isPrefix(device string) bool { return strings.HasSuffix(device, "*") }
 
 // whatActs names the policy or the rule by which a base chain acts. It is empty for a harmless chain.
 func (r ruleSet) whatActs(chain baseChain) (string, error) {
@@ -171,16 +208,15 @@ func (r ruleSet) firstActingRule(t table, chain string, visited map[string]bool)
 	visited[chain] = true
 
 	var cause string
-	var jumps []string
-	err := r.dump(unix.NFT_MSG_GETRULE, rulesRequest(t, chain), func(data nlsock.Bytes) {
-		rule := data.From(nfgenmsgSize)
+	var targets []string
+	err := r.eachRule(t, chain, func(rule nlsock.Bytes) {
 		for _, expression := range rule.Attr(unix.NFTA_RULE_EXPRESSIONS).Attrs() {
 			e := effectOfExpression(expression)
 			if e.action != "" && cause == "" {
-				cause = fmt.Sprintf("the rule with handle %d (%s) of chain %s", handleOf(rule), e.action, chain)
+				cause = nameRule(handleOf(rule), e.action, chain)
 			}
 			if e.jump != "" {
-				jumps = append(jumps, e.jump)
+				targets = append(targets, e.jump)
 			}
 		}
 	})
@@ -188,7 +224,7 @@ func (r ruleSet) firstActingRule(t table, chain string, visited map[string]bool)
 		return cause, err
 	}
 
-	for _, next := range jumps {
+	for _, next := range targets {
 		cause, err := r.firstActingRule(t, next, visited)
 		if cause != "" || err != nil {
 			return cause, err
@@ -197,14 +233,44 @@ func (r ruleSet) firstActingRule(t table, chain string, visited map[string]bool)
 	return "", nil
 }
 
-// rulesRequest asks for the rules of one chain.
-func rulesRequest(t table, chain string) []byte {
-	request := newRequest(t.family)
-	request = nlsock.AppendAttr(request, unix.NFTA_RULE_TABLE, []byte(t.name+"\x00"))
-	return nlsock.AppendAttr(request, unix.NFTA_RULE_CHAIN, []byte(chain+"\x00"))
+// eachRule passes on the attributes of each rule of one chain.
+func (r ruleSet) eachRule(t table, chain string, each func(rule nlsock.Bytes)) error {
+	request := t.request(unix.NFTA_RULE_TABLE, unix.NFTA_RULE_CHAIN, chain)
+	return r.dump(unix.NFT_MSG_GETRULE, request, func(data nlsock.Bytes) { each(data.From(nfgenmsgSize)) })
+}
+
+// nameRule names a rule, and the part of it that matters, for the operator.
+func nameRule(handle uint32, part, chain string) string {
+	return fmt.Sprintf("the rule with handle %d (%s) of chain %s", handle, part, chain)
 }
 
 // handleOf returns the lower half of a rule's 64-bit handle, which "nft -a" shows.
 func handleOf(rule nlsock.Bytes) uint32 {
 	return rule.Attr(unix.NFTA_RULE_HANDLE).From(4).BigUint32()
+}
+
+// parseVerdict decodes the attributes of a rule's or a map element's verdict.
+func parseVerdict(attrs nlsock.Bytes) verdict {
+	to := chainID{name: attrs.Attr(unix.NFTA_VERDICT_CHAIN).String()}
+	switch int32(attrs.Attr(unix.NFTA_VERDICT_CODE).BigUint32()) {
+	case verdictAccept:
+		return verdict{kind: accepts}
+	case verdictDrop:
+		return verdict{kind: drops}
+	case unix.NFT_CONTINUE, unix.NFT_BREAK:
+		return verdict{kind: continues}
+	case unix.NFT_RETURN:
+		return verdict{kind: returns}
+	case unix.NFT_JUMP:
+		return verdict{kind: jumps, to: to}
+	case unix.NFT_GOTO:
+		return verdict{kind: goes, to: to}
+	}
+	return verdict{kind: queues}
+}
+
+// isVerdictMap reports whether a lookup expression takes its verdict from the map.
+func isVerdictMap(lookup nlsock.Bytes) bool {
+	register := lookup.Attr(unix.NFTA_LOOKUP_DREG)
+	return register != nil && register.BigUint32() == unix.NFT_REG_VERDICT
 }

@@ -33,7 +33,7 @@ func named(name string, data ...[]byte) []byte {
 	return slices.Concat(attr(unix.NFTA_EXPR_NAME, text(name)), attr(unix.NFTA_EXPR_DATA, data...))
 }
 
-func verdict(kind expr.VerdictKind, chain string) []byte {
+func verdictOf(kind expr.VerdictKind, chain string) []byte {
 	return encode(&expr.Verdict{Kind: kind, Chain: chain})
 }
 
@@ -42,8 +42,8 @@ func ctTarget(flags uint16) []byte {
 }
 
 var (
-	accept = verdict(expr.VerdictAccept, "")
-	drop   = verdict(expr.VerdictDrop, "")
+	accept = verdictOf(expr.VerdictAccept, "")
+	drop   = verdictOf(expr.VerdictDrop, "")
 )
 
 var expressionCases = map[string]struct {
@@ -51,10 +51,10 @@ var expressionCases = map[string]struct {
 	want       effect
 }{
 	"accept":            {accept, effect{}},
-	"return":            {verdict(expr.VerdictReturn, ""), effect{}},
+	"return":            {verdictOf(expr.VerdictReturn, ""), effect{}},
 	"drop":              {drop, effect{action: "drop"}},
-	"jump":              {verdict(expr.VerdictJump, "next"), effect{jump: "next"}},
-	"goto":              {verdict(expr.VerdictGoto, "next"), effect{jump: "next"}},
+	"jump":              {verdictOf(expr.VerdictJump, "next"), effect{jump: "next"}},
+	"goto":              {verdictOf(expr.VerdictGoto, "next"), effect{jump: "next"}},
 	"a constant":        {encode(&expr.Immediate{Register: 1, Data: []byte{1}}), effect{}},
 	"a comparison":      {encode(&expr.Cmp{Register: 1, Data: []byte{1}}), effect{}},
 	"counter":           {encode(&expr.Counter{}), effect{}},
@@ -95,6 +95,8 @@ type fakeKernel struct {
 	hook   []byte
 	drops  bool
 	chains map[string][][]byte
+	// elements are those of every set.
+	elements []byte
 	// fails holds the error for each command that fails.
 	fails map[uint16]error
 }
@@ -111,6 +113,8 @@ func (k fakeKernel) dump(command uint16, request []byte, each func(nlsock.Bytes)
 	case unix.NFT_MSG_GETCHAIN:
 		policy := map[bool]uint32{false: 1, true: 0}[k.drops]
 		reply(attr(unix.NFTA_CHAIN_TABLE, text("t")), attr(unix.NFTA_CHAIN_NAME, text("base")), k.hook, attr(unix.NFTA_CHAIN_POLICY, number(policy)))
+	case unix.NFT_MSG_GETSETELEM:
+		reply(attr(unix.NFTA_SET_ELEM_LIST_ELEMENTS, k.elements))
 	case unix.NFT_MSG_GETRULE:
 		filter := nlsock.Bytes(request).From(nfgenmsgSize)
 		if request[0] != k.family || filter.Attr(unix.NFTA_RULE_TABLE).String() != "t" {
@@ -126,7 +130,7 @@ func (k fakeKernel) dump(command uint16, request []byte, each func(nlsock.Bytes)
 func TestNftablesFindings(t *testing.T) {
 	const inet, netdev = unix.NFPROTO_INET, unix.NFPROTO_NETDEV
 	forward := hookAt(unix.NF_INET_FORWARD)
-	jump := func(chain string) []byte { return verdict(expr.VerdictJump, chain) }
+	jump := func(chain string) []byte { return verdictOf(expr.VerdictJump, chain) }
 	policyIn := func(family string, devices ...string) []Finding {
 		return []Finding{{"the drop policy of chain base in nftables table " + family + " t", devices}}
 	}
@@ -204,7 +208,7 @@ func FuzzNftables(f *testing.F) {
 			return // It does not fit an attribute.
 		}
 		k := fakeKernel{family: unix.NFPROTO_INET, hook: hookAt(unix.NF_INET_FORWARD), chains: map[string][][]byte{
-			"base": {expression, verdict(expr.VerdictJump, "next")},
+			"base": {expression, verdictOf(expr.VerdictJump, "next")},
 			"next": {drop},
 		}}
 		got, err := ruleSet{k.dump}.findings()
