@@ -17,6 +17,12 @@ import (
 // Hand-made packets have both ports at firstPort or above, and a peer in one of these.
 const firstPort = 20000
 
+// Security groups admit these ports from outside, and no others.
+const (
+	openRule = "(tcp.dst >= 22000 && tcp.dst < 23000) || (udp.dst >= 22000 && udp.dst < 23000)"
+	openPort = 22000
+)
+
 var peers4, peers6 = netip.MustParsePrefix("198.19.0.0/24"), netip.MustParsePrefix("2001:db8:eeee::/64")
 
 // An end sends and captures hand-made frames, on a VM or on the leaf.

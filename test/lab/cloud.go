@@ -49,6 +49,8 @@ type Cloud struct {
 	Nodes  []*Node
 	Leaf   *Leaf
 	Client *Host // Outside the cloud, at ClientIPv4 and ClientIPv6.
+	// TunnelSwitch joins the nodes' [TunnelNIC]s, at port1, port2 and so on. Nil without tunnels.
+	TunnelSwitch *Host
 
 	lab  *Lab
 	t    T
@@ -112,14 +114,15 @@ func (c *Cloud) hasTunnels() bool { return c.spec.Daemons == AllDaemons && len(c
 func (c *Cloud) addTunnelNetwork() {
 	const mtu = 1600
 	sw := c.lab.Host("tunnels")
+	c.TunnelSwitch = sw
 	bridge := &netlink.Bridge{LinkAttrs: netlink.NewLinkAttrs()}
 	bridge.Name = "br0"
 	sw.must(sw.try(func() error { return netlink.LinkAdd(bridge) }))
 	sw.SetUp("br0")
 	for _, n := range c.Nodes {
 		port := "port" + strconv.Itoa(n.index)
-		Link(n.Host, tunnelNIC, sw, port)
-		n.SetMTU(tunnelNIC, mtu)
+		Link(n.Host, TunnelNIC, sw, port)
+		n.SetMTU(TunnelNIC, mtu)
 		sw.SetMTU(port, mtu)
 		sw.DisableOffload(port)
 		sw.withLink(port, "enslave", func(link netlink.Link) error { return netlink.LinkSetMaster(link, bridge) })

@@ -15,10 +15,10 @@ import (
 // Uplink is the device that joins a node to the leaf.
 const Uplink = "eth0"
 
-const (
-	tunnelNIC = "eth1"
-	ovsSocket = "/run/openvswitch/db.sock"
-)
+// TunnelNIC is the device that joins a node to [Cloud.TunnelSwitch].
+const TunnelNIC = "eth1"
+
+const ovsSocket = "/run/openvswitch/db.sock"
 
 // NodeSpec describes a chassis.
 type NodeSpec struct {
@@ -90,7 +90,8 @@ func (c *Cloud) addNode(index int, spec NodeSpec) *Node {
 	return n
 }
 
-func (n *Node) tunnelIP() string { return fmt.Sprintf("198.18.0.%d", n.index) }
+// TunnelIP is the node's address on its [TunnelNIC].
+func (n *Node) TunnelIP() string { return fmt.Sprintf("198.18.0.%d", n.index) }
 
 // Bridge returns the node's bridge for a physical network, or "".
 func (n *Node) Bridge(physnet string) string { return n.bridges()[physnet] }
@@ -111,13 +112,13 @@ func (n *Node) startOVS() {
 	n.OVSDB = n.database(DatabaseSpec{Schema: SchemaOVS}, "--remote=punix:"+ovsSocket, "--remote=ptcp:6640:127.0.0.1")
 
 	// The userspace datapath sends tunnel packets only through a bridge of its own.
-	tunnelDevice := tunnelNIC
+	tunnelDevice := TunnelNIC
 	var cmds commands
 	cmds.add("init")
 	cmds.add("set", "Open_vSwitch", ".",
 		externalID("system-id", n.SystemID), externalID("hostname", n.Name),
 		externalID("ovn-remote", n.cloud.SB.Remote()), externalID("ovn-nb-remote", n.cloud.NB.Remote()),
-		externalID("ovn-encap-type", "geneve"), externalID("ovn-encap-ip", n.tunnelIP()),
+		externalID("ovn-encap-type", "geneve"), externalID("ovn-encap-ip", n.TunnelIP()),
 		externalID("ovn-bridge-mappings", n.spec.Mappings), externalID("ovn-bridge-datapath-type", datapathType()),
 		"other_config:n-handler-threads=1", "other_config:n-revalidator-threads=1")
 	addBridge(&cmds, "br-int", "fail_mode=secure", "other_config:disable-in-band=true")
@@ -127,10 +128,10 @@ func (n *Node) startOVS() {
 	if n.cloud.hasTunnels() && !KernelDatapath() {
 		tunnelDevice = "br-tunnels"
 		addBridge(&cmds, tunnelDevice)
-		cmds.add("add-port", tunnelDevice, tunnelNIC)
+		cmds.add("add-port", tunnelDevice, TunnelNIC)
 		// Otherwise the kernel too answers for the tunnel address, with a MAC
 		// at which OVS does not take tunnel packets.
-		n.Sysctl("net.ipv4.conf."+tunnelNIC+".arp_ignore", "8")
+		n.Sysctl("net.ipv4.conf."+TunnelNIC+".arp_ignore", "8")
 	}
 	n.OVSDB.Ctl(cmds...)
 
@@ -141,7 +142,7 @@ func (n *Node) startOVS() {
 	}
 	if n.cloud.hasTunnels() {
 		n.SetUp(tunnelDevice)
-		n.AddAddress(tunnelDevice, n.tunnelIP()+"/24")
+		n.AddAddress(tunnelDevice, n.TunnelIP()+"/24")
 	}
 	if n.cloud.spec.Daemons == AllDaemons {
 		n.Controller = n.newProcess("ovn-controller", []string{"ovn-controller", "--pidfile", "-vsyslog:off"})
@@ -155,7 +156,7 @@ func (n *Node) register() {
 	case AllDaemons:
 		c.SBCtl("wait-until", "Chassis", n.SystemID)
 	case NorthdOnly:
-		c.SBCtl("chassis-add", n.SystemID, "geneve", n.tunnelIP(), "--", "set", "Chassis", n.SystemID, fmt.Sprintf("hostname=%q", n.Name))
+		c.SBCtl("chassis-add", n.SystemID, "geneve", n.TunnelIP(), "--", "set", "Chassis", n.SystemID, fmt.Sprintf("hostname=%q", n.Name))
 		c.SBCtl("--id=@chassis", "get", "Chassis", n.SystemID, "--", "create", "Chassis_Private", "name="+n.SystemID, "chassis=@chassis")
 	}
 }
