@@ -10,6 +10,7 @@ typedef unsigned char __u8;
 typedef unsigned short __u16, __be16;
 typedef unsigned int __u32, __be32;
 typedef unsigned long long __u64;
+typedef int __s32;
 typedef _Bool bool;
 
 #define false 0
@@ -17,6 +18,7 @@ typedef _Bool bool;
 #define NULL ((void *)0)
 #define offsetof __builtin_offsetof
 #define __always_inline inline __attribute__((always_inline))
+#define __noinline __attribute__((noinline))
 #define barrier() asm volatile("" ::: "memory")
 #define unlikely(x) __builtin_expect(!!(x), 0)
 
@@ -39,9 +41,12 @@ typedef _Bool bool;
 #define BPF_MAP_TYPE_ARRAY 2
 #define BPF_MAP_TYPE_PERCPU_ARRAY 6
 #define BPF_MAP_TYPE_LPM_TRIE 11
+#define BPF_MAP_TYPE_QUEUE 22
+#define BPF_MAP_TYPE_RINGBUF 27
 #define BPF_F_NO_PREALLOC 1
 
 #define TC_ACT_UNSPEC (-1) /* Go on with the next filter, and then with the kernel's own path. */
+#define TC_ACT_SHOT 2
 #define TC_ACT_REDIRECT 7
 
 #define PACKET_HOST 0
@@ -61,10 +66,12 @@ struct __sk_buff {
 	__u32 vlan_tci;
 	__u32 vlan_proto;
 	__u32 priority;
-	__u32 unused2;
+	__u32 ingress_ifindex;
 	__u32 ifindex;
 	__u32 tc_index;
-	__u32 unused3[7];
+	__u32 unused2[5];
+	__u32 hash;
+	__u32 unused3;
 	__u32 data;
 	__u32 data_end;
 	__u32 unused4[23];
@@ -87,9 +94,32 @@ static __always_inline void read_bounds(struct __sk_buff *skb, void **data, void
 		       "i"(offsetof(struct __sk_buff, data_end)));
 }
 
-#define BPF_F_PSEUDO_HDR (1U << 4)
-#define BPF_F_MARK_MANGLED_0 (1U << 5)
 #define BPF_CSUM_LEVEL_QUERY 0
+
+#define BPF_ADJ_ROOM_MAC 1
+#define BPF_F_ADJ_ROOM_ENCAP_L3_IPV4 (1ULL << 1)
+#define BPF_F_ADJ_ROOM_ENCAP_L3_IPV6 (1ULL << 2)
+#define BPF_F_ADJ_ROOM_ENCAP_L4_UDP (1ULL << 4)
+#define BPF_F_ADJ_ROOM_ENCAP_L2_ETH (1ULL << 6)
+#define BPF_F_ADJ_ROOM_DECAP_L3_IPV4 (1ULL << 7)
+#define BPF_F_ADJ_ROOM_DECAP_L3_IPV6 (1ULL << 8)
+#define BPF_F_ADJ_ROOM_ENCAP_L2(size) ((__u64)(size) << 56)
+
+#define BPF_F_TUNINFO_IPV6 (1U << 0)
+#define BPF_F_ZERO_CSUM_TX (1U << 1)
+#define BPF_F_DONT_FRAGMENT (1U << 2)
+#define BPF_F_TUNINFO_FLAGS (1U << 4)
+
+/* An IPv4 address is the first element of its array, in the host's byte order. */
+struct bpf_tunnel_key {
+	__u32 tunnel_id;
+	__u32 remote[4];
+	__u8 tos;
+	__u8 ttl;
+	__be16 flags;
+	__u32 label;
+	__u32 local[4];
+};
 
 #define BPF_FIB_LOOKUP_DIRECT (1U << 0)
 /* This flag came with Linux 6.5 and the stable 6.1 series. Older kernels refuse the look-up. */
@@ -129,20 +159,41 @@ static void *(*const bpf_map_lookup_elem)(void *map, const void *key) = (void *)
 static __u32 (*const bpf_get_smp_processor_id)(void) = (void *)8;
 static long (*const bpf_skb_store_bytes)(struct __sk_buff *skb, __u32 offset, const void *from,
 					 __u32 size, __u64 flags) = (void *)9;
-static long (*const bpf_l4_csum_replace)(struct __sk_buff *skb, __u32 offset, __u64 from, __u64 to,
-					 __u64 flags) = (void *)11;
 static long (*const bpf_skb_vlan_push)(struct __sk_buff *skb, __be16 protocol,
 				       __u16 tci) = (void *)18;
 static long (*const bpf_skb_vlan_pop)(struct __sk_buff *skb) = (void *)19;
+static long (*const bpf_skb_get_tunnel_key)(struct __sk_buff *skb, struct bpf_tunnel_key *key,
+					    __u32 size, __u64 flags) = (void *)20;
+static long (*const bpf_skb_set_tunnel_key)(struct __sk_buff *skb, struct bpf_tunnel_key *key,
+					    __u32 size, __u64 flags) = (void *)21;
 static long (*const bpf_redirect)(__u32 ifindex, __u64 flags) = (void *)23;
 static long (*const bpf_skb_load_bytes)(struct __sk_buff *skb, __u32 offset, void *to,
 					__u32 size) = (void *)26;
+static long (*const bpf_skb_get_tunnel_opt)(struct __sk_buff *skb, void *options,
+					    __u32 size) = (void *)29;
+static long (*const bpf_skb_set_tunnel_opt)(struct __sk_buff *skb, void *options,
+					    __u32 size) = (void *)30;
 static long (*const bpf_skb_change_type)(struct __sk_buff *skb, __u32 type) = (void *)32;
+static __u64 (*const bpf_get_current_task)(void) = (void *)35;
+static long (*const bpf_skb_change_tail)(struct __sk_buff *skb, __u32 size,
+					 __u64 flags) = (void *)38;
 static long (*const bpf_skb_pull_data)(struct __sk_buff *skb, __u32 size) = (void *)39;
 static long (*const bpf_csum_update)(struct __sk_buff *skb, __u32 sum) = (void *)40;
+static void (*const bpf_set_hash_invalid)(struct __sk_buff *skb) = (void *)41;
+static long (*const bpf_set_hash)(struct __sk_buff *skb, __u32 hash) = (void *)48;
+static long (*const bpf_skb_adjust_room)(struct __sk_buff *skb, __s32 change, __u32 mode,
+					 __u64 flags) = (void *)50;
 static long (*const bpf_fib_lookup)(struct __sk_buff *skb, struct bpf_fib_lookup *fib, int size,
 				    __u32 flags) = (void *)69;
+static long (*const bpf_map_push_elem)(void *map, const void *value, __u64 flags) = (void *)87;
+static long (*const bpf_map_pop_elem)(void *map, void *value) = (void *)88;
+static __u64 (*const bpf_jiffies64)(void) = (void *)118;
+static long (*const bpf_ringbuf_output)(void *map, void *data, __u64 size,
+					__u64 flags) = (void *)130;
 static long (*const bpf_csum_level)(struct __sk_buff *skb, __u64 level) = (void *)135;
 static long (*const bpf_redirect_neigh)(__u32 ifindex, struct bpf_redir_neigh *hop, int size,
 					__u64 flags) = (void *)152;
 static __u64 (*const bpf_ktime_get_coarse_ns)(void) = (void *)160;
+static __u64 (*const bpf_get_attach_cookie)(void *context) = (void *)174;
+static long (*const bpf_loop)(__u32 times, void *function, void *argument,
+			      __u64 flags) = (void *)181;

@@ -5,81 +5,110 @@
  */
 #pragma once
 
-#include "headers.h"
+#include "packet.h"
 
-/* The verifier needs a bound on each loop. This many words of 8 bytes are a jumbo frame. */
-#define MAX_WORDS 1152
+#define BLOCK_SIZE 64
+/* The verifier needs a bound on each loop. This many blocks are a jumbo frame. */
+#define MAX_BLOCKS 144
+
+/* Returns the sum of size bytes, which is a constant power of two, not yet folded. */
+static __always_inline __u64 sum_block(const void *data, __u32 size)
+{
+	__u64 sum = 0;
+
+	if (size == 1)
+		return bpf_htons(*(const __u8 *)data << 8);
+	if (size == 2)
+		return *(const __u16 *)data;
+#pragma unroll
+	for (__u32 at = 0; at < size; at += 4)
+		sum += *(const __u32 *)(data + at);
+	return sum;
+}
 
 /*
- * Adds the frame's bytes from the offset start to the offset end to sum, and returns the folded
- * result. Returns zero if the bytes are too many or cannot be read.
+ * Returns the folded sum of the frame's bytes from the offset start to the offset end. Returns zero
+ * if the bytes are too many or cannot be read.
+ *
+ * This function is not static, so the verifier checks it once, and not at each call. The same holds
+ * for the others that are marked __noinline. The verifier then takes their pointers to be possibly
+ * NULL.
  */
-static __always_inline __u16 sum_bytes(struct __sk_buff *skb, __u32 start, __u32 end, __u64 sum)
+__noinline int sum_bytes(struct __sk_buff *skb, __u32 start, __u32 end)
 {
 	const __u32 size = end - start;
 	void *data, *data_end;
+	__u64 sum = 0;
 
 	read_bounds(skb, &data, &data_end);
 	if (unlikely(data_end - data < end)) {
 		bpf_skb_pull_data(skb, end);
 		read_bounds(skb, &data, &data_end);
 	}
-	data += start;
+	data += start & 0xff;
 
-	for (__u32 word = 0; word < size / 8; word++, data += 8) {
-		if (word == MAX_WORDS || data + 8 > data_end)
+	for (__u32 block = 0; block < size / BLOCK_SIZE; block++) {
+		if (block == MAX_BLOCKS || data + BLOCK_SIZE > data_end)
 			return 0;
-		sum += add_halves(*(__u64 *)data);
+		sum += sum_block(data, BLOCK_SIZE);
+		data += BLOCK_SIZE;
 	}
 
-	/* Up to seven bytes are left. */
-	if (size & 4) {
-		if (data + 4 > data_end)
-			return 0;
-		sum += *(__u32 *)data;
-		data += 4;
-	}
-	if (size & 2) {
-		if (data + 2 > data_end)
-			return 0;
-		sum += *(__u16 *)data;
-		data += 2;
-	}
-	if (size & 1) {
-		if (data + 1 > data_end)
-			return 0;
-		sum += bpf_htons(*(__u8 *)data << 8);
+	/*
+	 * The rest is less than a block. Its place is computed anew, so that the verifier need not
+	 * follow it for each number of blocks.
+	 */
+	start = end - size % BLOCK_SIZE;
+	asm volatile("" : "+r"(start));
+	read_bounds(skb, &data, &data_end);
+	data += start & 0x3fff;
+#pragma unroll
+	for (__u32 part = BLOCK_SIZE / 2; part > 0; part /= 2) {
+		if (size & part) {
+			if (data + part > data_end)
+				return 0;
+			sum += sum_block(data, part);
+			data += part;
+		}
 	}
 	return fold(add_halves(sum));
 }
 
 /*
- * Reports whether conntrack would accept the packet's checksum. Like conntrack, this reads the
- * payload only if no device has verified the checksum, and none is going to compute it.
+ * With CHECKSUM_COMPLETE, a device has summed all that follows the Ethernet header. This returns
+ * the part of that sum from an offset on, not yet folded.
+ */
+static __always_inline __u64 device_sum_from(struct __sk_buff *skb, __u32 offset)
+{
+	return (__u64)(__u32)bpf_csum_update(skb, 0) + minus(sum_bytes(skb, ETH_HLEN, offset));
+}
+
+/*
+ * Reports whether the slow path would accept the packet's checksums. Like conntrack, this reads the
+ * payload only if no device has summed it, and none is going to.
  */
 static __always_inline bool checksum_ok(struct __sk_buff *skb, enum family family,
-					const struct packet *pkt)
+					const struct packet *pkt, enum checksum_state state)
 {
-	const __u32 l4_offset = ETH_HLEN + ip_header_size(family);
-	const __u8 protocol = protocol_of(family, &pkt->headers);
-	__u16 pseudo_header;
+	const __u32 l4_offset = inner_offset(pkt->shape) + l4_offset_of(family);
+	const __u32 l4_length = pkt->varying.length - ip_header_size(family);
+	__u64 sum;
 
-	/* The checksums of a GSO packet are computed when it is cut into segments. */
-	if (skb->gso_size)
+	if (state == CHECKSUM_PARTIAL || (pkt->shape & (SHAPE_GSO | SHAPE_NO_CHECKSUM)))
 		return true;
+	if (state == CHECKSUM_UNNECESSARY) {
+		/* The device counts a tunnel's checksum as verified even if there is none. */
+		if (!(pkt->shape & SHAPE_WRAPPED) || has_outer_checksum(&pkt->outer) ||
+		    bpf_csum_level(skb, BPF_CSUM_LEVEL_QUERY) > 0)
+			return true;
+	}
 
-	/* A sender that offloads the checksum writes only the sum of the pseudo-header. */
-	pseudo_header = fold(sum_addresses(family, &pkt->headers) +
-			     bpf_htons(protocol) +
-			     bpf_htons(pkt->size.frame - l4_offset));
-	if (pkt->checksum == pseudo_header)
-		return true;
-
-	/* UDP may go without a checksum, but only over IPv4. */
-	if (!pkt->checksum && protocol == PROTO_UDP)
-		return family == V4;
-
-	/* The query fails unless a device has verified the checksum. */
-	return bpf_csum_level(skb, BPF_CSUM_LEVEL_QUERY) >= 0 ||
-	       sum_bytes(skb, l4_offset, pkt->size.frame, pseudo_header) == 0xffff;
+	if (state == CHECKSUM_COMPLETE && !(pkt->shape & SHAPE_PADDED))
+		sum = device_sum_from(skb, l4_offset);
+	else
+		sum = (__u16)sum_bytes(skb, l4_offset, l4_offset + l4_length);
+	sum += sum_addresses(family, &pkt->headers) +
+	       bpf_htons(protocol_of(family, &pkt->headers)) +
+	       bpf_htons(l4_length);
+	return fold(sum) == 0xffff;
 }

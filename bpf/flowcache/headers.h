@@ -1,9 +1,12 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
-/* The headers that identify a flow, and how they are read from a packet. */
+/* The headers that identify a flow, and how they are copied, compared and summed. */
 #pragma once
 
 #include "../wire.h"
 
+#define TCP_FIN 0x01
+#define TCP_SYN 0x02
+#define TCP_RST 0x04
 #define TCP_PSH 0x08
 #define TCP_ACK 0x10
 #define TCP_ECN 0xc0 /* The flags ECE and CWR. */
@@ -11,6 +14,8 @@
 /* The sizes of the headers without options, and the offsets of their fields. */
 #define TCP_HLEN 20
 #define UDP_HLEN 8
+#define TCP_SEQ_OFFSET 4
+#define TCP_ACK_OFFSET 8
 #define TCP_CHECKSUM_OFFSET 16
 #define UDP_LENGTH_OFFSET 4
 #define UDP_CHECKSUM_OFFSET 6
@@ -19,15 +24,11 @@
 #define VLAN_PRESENT 0x1000
 
 /*
- * The headers of a frame up to its ports, with its VLAN tag and its device. This is the key of a
- * flow, so the fields that differ between a flow's packets are replaced: IPv4's ID and checksum
- * are zero, and the IP length holds the TCP flags other than PSH.
+ * The headers of a frame up to its ports, with its VLAN tag and its device. The fields that differ
+ * between a flow's packets are zero: the IP length, and IPv4's ID and checksum.
  */
 union headers {
-	/*
-	 * Word 2 is the start of the IP header. IPv6's addresses are words 3 to 6. IPv4 does not
-	 * use words 5 and 6, which stay uninitialised.
-	 */
+	/* Word 2 is the start of the IP header. IPv6's addresses are words 3 to 6. */
 	__u64 words[8];
 	struct {
 		__u16 vlan; /* The tag with VLAN_PRESENT, or zero. */
@@ -48,23 +49,49 @@ union headers {
 };
 _Static_assert(sizeof(union headers) == 64, "no padding");
 
-/* A family uses this many words from the start, and LAST_WORD, which holds the ifindex. */
+/* A family uses this many words from the start, and LAST_WORD. The words between are zero. */
 #define HEADER_WORDS(family) ((family) == V4 ? 5 : 7)
 #define LAST_WORD 7
 
-struct size {
-	__u32 frame; /* The length of the frame, without padding. */
-	__u32 segment; /* The length of the IP packet or, with GSO, of its longest segment. */
-};
+static __always_inline enum family family_of(const union headers *h)
+{
+	return h->type == bpf_htons(ETH_P_IP) ? V4 : V6;
+}
 
-/* A copy of what the programs need of a packet. */
-struct packet {
-	union headers headers;
-	struct size size;
-	__be16 length; /* The IP header's own length field. */
-	__be16 id; /* IPv4's ID, or zero. */
-	__u16 checksum; /* The checksum of TCP or UDP. */
-};
+static __always_inline __u32 l4_offset_of(enum family family)
+{
+	return ETH_HLEN + ip_header_size(family);
+}
+
+static __always_inline __u8 protocol_of(enum family family, const union headers *h)
+{
+	return family == V4 ? h->v4.ip.protocol : h->v6.ip.next_header;
+}
+
+static __always_inline struct ports ports_of(enum family family, const union headers *h)
+{
+	return family == V4 ? h->v4.ports : h->v6.ports;
+}
+
+/* Returns both ports as one number. */
+static __always_inline __u32 both_ports(enum family family, const union headers *h)
+{
+	return family == V4 ? *(const __u32 *)&h->v4.ports : *(const __u32 *)&h->v6.ports;
+}
+
+/* Copies headers from a frame, in whole words. In *h they begin two bytes in, after the tag. */
+static __always_inline void load_headers(enum family family, union headers *h, const void *frame)
+{
+	h->vlan = 0;
+	h->macs[0] = *(const __u16 *)frame;
+	*(__u32 *)&h->macs[1] = *(const __u32 *)(frame + 2);
+#pragma unroll
+	for (int i = 1; i < LAST_WORD; i++)
+		h->words[i] = i < HEADER_WORDS(family) ? *(const __u64 *)(frame + 8 * i - 2) : 0;
+	h->words[LAST_WORD] = 0;
+	if (family == V6)
+		*(__u32 *)&h->v6.ports = *(const __u32 *)(frame + l4_offset_of(V6));
+}
 
 static __always_inline void copy_headers(enum family family, union headers *to,
 					 const union headers *from)
@@ -78,22 +105,25 @@ static __always_inline void copy_headers(enum family family, union headers *to,
 static __always_inline bool same_headers(enum family family, const union headers *a,
 					 const union headers *b)
 {
-	__u64 difference = a->words[LAST_WORD] ^ b->words[LAST_WORD];
-
 #pragma unroll
 	for (int i = 0; i < HEADER_WORDS(family); i++)
-		difference |= a->words[i] ^ b->words[i];
-	return !difference;
+		if (unlikely(a->words[i] != b->words[i]))
+			return false;
+	return a->words[LAST_WORD] == b->words[LAST_WORD];
 }
 
-static __always_inline __u8 protocol_of(enum family family, const union headers *h)
+/* Reports whether two headers have the same family, protocol, addresses and ports. */
+static __always_inline bool same_tuple(const union headers *a, const union headers *b)
 {
-	return family == V4 ? h->v4.ip.protocol : h->v6.ip.next_header;
-}
-
-static __always_inline struct ports ports_of(enum family family, const union headers *h)
-{
-	return family == V4 ? h->v4.ports : h->v6.ports;
+	if (a->type != b->type || a->words[4] != b->words[4])
+		return false;
+	if (family_of(a) == V4)
+		return a->v4.ip.protocol == b->v4.ip.protocol && a->v4.ip.src == b->v4.ip.src;
+	return a->v6.ip.next_header == b->v6.ip.next_header &&
+	       a->words[3] == b->words[3] &&
+	       a->words[5] == b->words[5] &&
+	       a->words[6] == b->words[6] &&
+	       both_ports(V6, a) == both_ports(V6, b);
 }
 
 /* Adds the halves of a word, which keeps its ones' complement sum and leaves room for carries. */
@@ -108,6 +138,12 @@ static __always_inline __u16 fold(__u64 sum)
 	sum = (sum >> 16) + (sum & 0xffff);
 	sum = (sum >> 16) + (sum & 0xffff);
 	return sum + (sum >> 16);
+}
+
+/* Returns what must be added to a ones' complement sum in order to take another away from it. */
+static __always_inline __u16 minus(__u64 sum)
+{
+	return ~fold(sum);
 }
 
 /* Returns the ones' complement sum of the IPv4 header, which is 0xffff if its checksum is right. */
@@ -125,121 +161,51 @@ static __always_inline __u64 sum_addresses(enum family family, const union heade
 	       add_halves(h->words[5]) + add_halves(h->words[6]);
 }
 
-/* Returns the start of the frame, or NULL unless size bytes of it are in the skb's linear data. */
-static __always_inline void *linear_data(struct __sk_buff *skb, __u32 size)
-{
-	void *data, *end;
-
-	read_bounds(skb, &data, &end);
-	return data + size <= end ? data : NULL;
-}
-
-/* Is like linear_data(), but first pulls the bytes into the linear data if they are not there. */
-static __always_inline void *pull_data(struct __sk_buff *skb, __u32 size)
-{
-	void *data = linear_data(skb, size);
-
-	if (!unlikely(!data))
-		return data;
-	bpf_skb_pull_data(skb, size);
-	return linear_data(skb, size);
-}
+/* The fields of an IP header that differ between the packets of a flow. */
+struct varying {
+	__u16 length; /* Of the whole IP packet. */
+	__be16 id; /* IPv4's ID, or zero. */
+};
 
 /*
- * Reads a packet into *pkt. Returns false for a packet that the slow path must see: multicast,
- * anything but TCP and UDP, a fragment, a packet with IP options, one that opens or closes a
- * connection, and one that conntrack would find malformed.
+ * Moves the varying fields out of headers that have just been loaded. Returns false for a fragment,
+ * and for an IPv4 header with options or with a wrong checksum.
  */
-static __always_inline bool read_packet(struct __sk_buff *skb, enum family family,
-					struct packet *pkt)
+static __always_inline bool take_varying(enum family family, union headers *h, struct varying *v)
 {
-	const __u32 ip_size = ip_header_size(family);
-	const __u32 l4_offset = ETH_HLEN + ip_size;
-	union headers *h = &pkt->headers;
-	__u32 ip_length;
-	__u32 l4_size = UDP_HLEN;
-	__u8 tcp_flags = 0;
-	void *data = pull_data(skb, l4_offset + UDP_HLEN);
-
-	/* The lowest bit of a MAC's first byte marks multicast. */
-	if (unlikely(!data || (*(__u8 *)data & 1)))
-		return false;
-
-	h->vlan = 0;
-	if (unlikely(skb->vlan_present)) {
-		if (skb->vlan_proto != bpf_htons(ETH_P_8021Q) || (skb->vlan_tci & VLAN_PRESENT))
-			return false;
-		h->vlan = skb->vlan_tci | VLAN_PRESENT;
+	if (family == V6) {
+		v->length = sizeof(struct ip6) + bpf_ntohs(h->v6.ip.payload_length);
+		v->id = 0;
+		h->v6.ip.payload_length = 0;
+		return true;
 	}
+	if (unlikely(h->v4.ip.version_ihl != IP4_NO_OPTIONS ||
+		     (h->v4.ip.fragment & bpf_htons(IP4_FRAGMENT_MASK)) ||
+		     sum_ip4(h) != 0xffff))
+		return false;
+	v->length = bpf_ntohs(h->v4.ip.length);
+	v->id = h->v4.ip.id;
+	h->v4.ip.length = 0;
+	h->v4.ip.id = 0;
+	h->v4.ip.checksum = 0;
+	return true;
+}
 
-	/* Copy the headers in whole words. In *h they begin two bytes in, after the VLAN tag. */
-	h->macs[0] = *(__u16 *)data;
-	*(__u32 *)&h->macs[1] = *(__u32 *)(data + 2);
+/* Writes headers into a frame, with the varying fields v. It changes *h on the way. */
+static __always_inline void store_headers(enum family family, void *frame, union headers *h,
+					  struct varying v)
+{
+	if (family == V4) {
+		h->v4.ip.length = bpf_htons(v.length);
+		h->v4.ip.id = v.id;
+		h->v4.ip.checksum = ~sum_ip4(h);
+	} else {
+		h->v6.ip.payload_length = bpf_htons(v.length - sizeof(struct ip6));
+		*(__u32 *)(frame + l4_offset_of(V6)) = both_ports(V6, h);
+	}
+	*(__u16 *)frame = h->macs[0];
+	*(__u32 *)(frame + 2) = *(const __u32 *)&h->macs[1];
 #pragma unroll
 	for (int i = 1; i < HEADER_WORDS(family); i++)
-		h->words[i] = *(__u64 *)(data + 8 * i - 2);
-	/* IPv6's ports share the last word with the ifindex, so IPv4 must clear them. */
-	*(__u32 *)&h->v6.ports = family == V6 ? *(__u32 *)(data + l4_offset) : 0;
-	h->ifindex = skb->ifindex;
-
-	if (family == V4) {
-		if (unlikely(h->v4.ip.version_ihl != IP4_NO_OPTIONS ||
-			     (h->v4.ip.fragment & bpf_htons(IP4_FRAGMENT_MASK)) ||
-			     sum_ip4(h) != 0xffff))
-			return false;
-		pkt->length = h->v4.ip.length;
-		pkt->id = h->v4.ip.id;
-		ip_length = bpf_ntohs(pkt->length);
-	} else {
-		pkt->length = h->v6.ip.payload_length;
-		pkt->id = 0;
-		ip_length = ip_size + bpf_ntohs(pkt->length);
-	}
-
-	/*
-	 * The slow path may cut off whatever follows the IP packet, and the cache does not. So the
-	 * only excess that it accepts is the padding of a short Ethernet frame, which is harmless.
-	 */
-	pkt->size.frame = ETH_HLEN + ip_length;
-	if (unlikely(pkt->size.frame != skb->len)) {
-		if (pkt->size.frame > skb->len || skb->len > ETH_PADDED_MAX)
-			return false;
-	}
-
-	if (protocol_of(family, h) == PROTO_UDP) {
-		const __be16 udp_length = *(__be16 *)(data + l4_offset + UDP_LENGTH_OFFSET);
-
-		if (unlikely(ip_size + bpf_ntohs(udp_length) != ip_length))
-			return false;
-		pkt->checksum = *(__u16 *)(data + l4_offset + UDP_CHECKSUM_OFFSET);
-	} else if (protocol_of(family, h) == PROTO_TCP) {
-		const struct tcp_start *tcp;
-
-		data = pull_data(skb, l4_offset + TCP_HLEN);
-		if (unlikely(!data))
-			return false;
-		tcp = data + l4_offset;
-		pkt->checksum = *(__u16 *)(data + l4_offset + TCP_CHECKSUM_OFFSET);
-		l4_size = (tcp->data_offset >> 4) * 4;
-		tcp_flags = tcp->flags & ~TCP_PSH;
-		if (unlikely(l4_size < TCP_HLEN ||
-			     (tcp->data_offset & 0x0f) || /* The reserved bits. */
-			     (tcp_flags & ~TCP_ECN) != TCP_ACK))
-			return false;
-	} else {
-		return false;
-	}
-	if (unlikely(ip_length < ip_size + l4_size))
-		return false;
-	pkt->size.segment = skb->gso_size ? ip_size + l4_size + skb->gso_size : ip_length;
-
-	/* Replace the fields that differ between the packets of a flow. */
-	if (family == V4) {
-		h->v4.ip.length = tcp_flags;
-		h->v4.ip.checksum = 0;
-		h->v4.ip.id = 0;
-	} else {
-		h->v6.ip.payload_length = tcp_flags;
-	}
-	return true;
+		*(__u64 *)(frame + 8 * i - 2) = h->words[i];
 }

@@ -142,7 +142,7 @@ func (g *guard) dropDevices() {
 func (g *guard) attachOne() {
 	for ifindex, d := range g.devices {
 		if d.role != state.RoleBridge && d.attachment == nil && d.attachErr == nil {
-			d.attachment, d.attachErr = g.programs.Attach(ifindex)
+			d.attachment, d.attachErr = g.programs.Attach(ifindex, cacheloader.Tap)
 			return
 		}
 	}

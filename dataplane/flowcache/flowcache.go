@@ -76,7 +76,7 @@ func load() (*cacheloader.Programs, error) {
 	if err := datapath.Probe(); err != nil {
 		return nil, err
 	}
-	return cacheloader.Load()
+	return cacheloader.Load(cacheloader.Options{Flows: cacheloader.DefaultFlows})
 }
 
 // keepGuarding runs the guard until ctx ends, and starts it anew after each failure.

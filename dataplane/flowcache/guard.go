@@ -154,7 +154,11 @@ func (g *guard) finishCheck(began uint64) error {
 			return err
 		}
 	}
-	return g.programs.SetHostChecked(began)
+	seen, err := g.programs.Changes()
+	if err == nil {
+		_, err = g.programs.Renew(seen)
+	}
+	return err
 }
 
 // catchUp takes in every event that the kernel has sent so far, and makes the reads that are due.
@@ -249,6 +253,6 @@ func (g *guard) pollConntrack() {
 // pollTCXPrograms finds the devices on which another program has come between the cache's and the slow path.
 func (g *guard) pollTCXPrograms() {
 	for ifindex, d := range g.devices {
-		d.skipsOtherProgram = d.attachment != nil && !g.programs.IsInnermost(ifindex)
+		d.skipsOtherProgram = d.attachment != nil && !g.programs.IsInnermost(ifindex, cacheloader.Tap)
 	}
 }

@@ -8,59 +8,58 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// This file attaches the programs to devices. The slow path is what a cached packet skips between a
-// VM's tap and an uplink: OVS, conntrack and the host's routing.
+// This file attaches the programs to devices. The slow path is what a cached packet skips between
+// its two ends: OVS, conntrack, Geneve and the host's routing.
 
-// Attachment is the two programs on one device. They are detached when the process ends.
+// Attachment is the programs on one device. They are detached when the process ends.
 type Attachment struct {
-	ingress, egress link.Link
+	links []link.Link
 }
 
 // Attach puts the programs on a device, nearest to the slow path: last at the ingress and first
-// at the egress. So other tcx programs still see every packet. The device's flows are cached only
-// after [Programs.StartCaching].
-func (p *Programs) Attach(ifindex int) (*Attachment, error) {
-	egress, err := link.AttachTCX(link.TCXOptions{
-		Interface: ifindex,
-		Program:   p.objects.OvnBgpLeave,
-		Attach:    ebpf.AttachTCXEgress,
-		Anchor:    link.Head(),
-	})
-	if err != nil {
-		return nil, err
+// at the egress. So other tcx programs still see every packet. The Geneve device gets only the
+// program for the ingress. The device's flows are cached only after [Programs.StartCaching].
+func (p *Programs) Attach(ifindex int, role Role) (*Attachment, error) {
+	hooks := []link.TCXOptions{
+		{Program: p.objects.Programs[bpfProgOvnBgpLeave], Attach: ebpf.AttachTCXEgress, Anchor: link.Head()},
+		{Program: p.objects.Programs[bpfProgOvnBgpEnter], Attach: ebpf.AttachTCXIngress, Anchor: link.Tail()},
+	}
+	if role == Tunnel {
+		hooks = hooks[1:]
 	}
 
-	ingress, err := link.AttachTCX(link.TCXOptions{
-		Interface: ifindex,
-		Program:   p.objects.OvnBgpEnter,
-		Attach:    ebpf.AttachTCXIngress,
-		Anchor:    link.Tail(),
-	})
-	if err != nil {
-		egress.Close()
-		return nil, err
+	a := &Attachment{}
+	for _, hook := range hooks {
+		hook.Interface = ifindex
+		attached, err := link.AttachTCX(hook)
+		if err != nil {
+			a.Close()
+			return nil, err
+		}
+		a.links = append(a.links, attached)
 	}
-	return &Attachment{ingress: ingress, egress: egress}, nil
+	return a, nil
 }
 
 // Close detaches the programs.
 func (a *Attachment) Close() {
-	a.ingress.Close()
-	a.egress.Close()
+	for _, attached := range a.links {
+		attached.Close()
+	}
 }
 
 // IsInnermost reports whether the programs are still nearest to the slow path on a device.
 // Cached packets would skip a tcx program that has since been attached in between.
-func (p *Programs) IsInnermost(ifindex int) bool {
+func (p *Programs) IsInnermost(ifindex int, role Role) bool {
 	ingress, err := listTCX(ifindex, ebpf.AttachTCXIngress)
-	if err != nil || len(ingress) == 0 {
+	if err != nil || len(ingress) == 0 || ingress[len(ingress)-1].ID != p.ingressID {
 		return false
+	}
+	if role == Tunnel {
+		return true
 	}
 	egress, err := listTCX(ifindex, ebpf.AttachTCXEgress)
-	if err != nil || len(egress) == 0 {
-		return false
-	}
-	return ingress[len(ingress)-1].ID == p.ingressID && egress[0].ID == p.egressID
+	return err == nil && len(egress) > 0 && egress[0].ID == p.egressID
 }
 
 // listTCX returns the tcx programs on one hook of a device, in the order in which they run.

@@ -8,21 +8,86 @@ import (
 	_ "embed"
 	"fmt"
 	"io"
+	"structs"
 
 	"github.com/cilium/ebpf"
 )
 
+type bpfChangeCounts struct {
+	_          structs.HostLayout
+	Notified   uint64
+	Unnotified uint64
+	Neighbours uint64
+}
+
+type bpfCorrection struct {
+	_     structs.HostLayout
+	Tuple struct {
+		_         structs.HostLayout
+		Src       [16]uint8
+		SrcPort   [2]uint8
+		Family    uint16
+		Dst       [16]uint8
+		DstPort   [2]uint8
+		Protocol  uint8
+		Direction uint8
+	}
+	Seconds             uint32
+	Zone                uint16
+	Loosen              bool
+	ClearUnacknowledged bool
+	ClearMaxAck         bool
+	Close               bool
+	Unused              [6]uint8
+}
+
 type bpfCounter uint32
 
 const (
-	bpfCounterCOUNT_HIT     bpfCounter = 0
-	bpfCounterCOUNT_MISS    bpfCounter = 1
-	bpfCounterCOUNT_REFUSED bpfCounter = 2
-	bpfCounterCOUNT_UNFIT   bpfCounter = 3
-	bpfCounterCOUNT_LEARNED bpfCounter = 4
-	bpfCounterCOUNT_NO_ROOM bpfCounter = 5
-	bpfCounterCOUNTERS      bpfCounter = 6
+	bpfCounterCOUNT_HIT            bpfCounter = 0
+	bpfCounterCOUNT_MISS           bpfCounter = 1
+	bpfCounterCOUNT_REFUSED        bpfCounter = 2
+	bpfCounterCOUNT_UNFIT          bpfCounter = 3
+	bpfCounterCOUNT_FORGED         bpfCounter = 4
+	bpfCounterCOUNT_LEARNED        bpfCounter = 5
+	bpfCounterCOUNT_NO_ROOM        bpfCounter = 6
+	bpfCounterCOUNT_REVOKED        bpfCounter = 7
+	bpfCounterCOUNT_NOT_REPEATABLE bpfCounter = 8
+	bpfCounterCOUNTERS             bpfCounter = 9
 )
+
+type bpfPolicy struct {
+	_            structs.HostLayout
+	Tunnel       uint32
+	Wrap         bool
+	Unwrap       bool
+	CheckWindows bool
+	_            [1]byte
+}
+
+type bpfProbe uint32
+
+const (
+	bpfProbePROBE_FLOW_MATCHED         bpfProbe = 0
+	bpfProbePROBE_FLOW_REPLACED        bpfProbe = 1
+	bpfProbePROBE_FLOW_FREED           bpfProbe = 2
+	bpfProbePROBE_CONNECTION_CONFIRMED bpfProbe = 3
+	bpfProbePROBE_CONNECTION_INSERTED  bpfProbe = 4
+	bpfProbePROBES                     bpfProbe = 5
+)
+
+type bpfReview struct {
+	_              structs.HostLayout
+	Next           uint32
+	End            uint32
+	Found          uint32
+	Final          uint32
+	Established    uint32
+	Unacknowledged uint32
+	Close          uint32
+	Udp            uint32
+	UdpStream      uint32
+}
 
 type bpfRole uint32
 
@@ -30,24 +95,51 @@ const (
 	bpfRoleROLE_NONE   bpfRole = 0
 	bpfRoleROLE_TAP    bpfRole = 1
 	bpfRoleROLE_UPLINK bpfRole = 2
+	bpfRoleROLE_TUNNEL bpfRole = 3
+	bpfRoleROLE_BRIDGE bpfRole = 4
 )
 
 // Names of all BPF objects in the ELF.
 //
 // Used for safe lookups in a Collection or CollectionSpec.
 const (
-	bpfMapCounts        = "counts"
-	bpfMapMisses        = "misses"
-	bpfMapRoles         = "roles"
-	bpfMapSets          = "sets"
-	bpfProgOvnBgpEnter  = "ovn_bgp_enter"
-	bpfProgOvnBgpLeave  = "ovn_bgp_leave"
-	bpfVarEpoch         = "epoch"
-	bpfVarHashSeed      = "hash_seed"
-	bpfVarHostCheckedAt = "host_checked_at"
-	bpfVarLifetime      = "lifetime"
-	bpfVarReordersLoads = "reorders_loads"
-	bpfVarSetMask       = "set_mask"
+	bpfMapCounts         = "counts"
+	bpfMapMisses         = "misses"
+	bpfMapRoles          = "roles"
+	bpfMapSets           = "sets"
+	bpfMapShadows        = "shadows"
+	bpfMapStamps         = "stamps"
+	bpfMapUrgent         = "urgent"
+	bpfMapWakeUps        = "wake_ups"
+	bpfProgOvnBgpChanged = "ovn_bgp_changed"
+	bpfProgOvnBgpEnter   = "ovn_bgp_enter"
+	bpfProgOvnBgpForget  = "ovn_bgp_forget"
+	bpfProgOvnBgpHost    = "ovn_bgp_host"
+	bpfProgOvnBgpLeave   = "ovn_bgp_leave"
+	bpfProgOvnBgpMatched = "ovn_bgp_matched"
+	bpfProgOvnBgpNeigh   = "ovn_bgp_neigh"
+	bpfProgOvnBgpRenew   = "ovn_bgp_renew"
+	bpfProgOvnBgpReview  = "ovn_bgp_review"
+	bpfProgOvnBgpSilent  = "ovn_bgp_silent"
+	bpfProgOvnBgpTracked = "ovn_bgp_tracked"
+	bpfVarChangesSeen    = "changes_seen"
+	bpfVarCorrections    = "corrections"
+	bpfVarEpoch          = "epoch"
+	bpfVarExportedProbe  = "exported_probe"
+	bpfVarExportedReview = "exported_review"
+	bpfVarHashSeed       = "hash_seed"
+	bpfVarLeaseEndsAt    = "lease_ends_at"
+	bpfVarLifetime       = "lifetime"
+	bpfVarMissCount      = "miss_count"
+	bpfVarOnArm64        = "on_arm64"
+	bpfVarPolicy         = "policy"
+	bpfVarProbeHasRun    = "probe_has_run"
+	bpfVarReordersLoads  = "reorders_loads"
+	bpfVarSecond         = "second"
+	bpfVarSetCount       = "set_count"
+	bpfVarShadowCount    = "shadow_count"
+	bpfVarShadowsUsedAt  = "shadows_used_at"
+	bpfVarWithoutOvs     = "without_ovs"
 )
 
 // loadBpf returns the embedded CollectionSpec for bpf.
@@ -92,30 +184,55 @@ type bpfSpecs struct {
 //
 // It can be passed ebpf.CollectionSpec.Assign.
 type bpfProgramSpecs struct {
-	OvnBgpEnter *ebpf.ProgramSpec `ebpf:"ovn_bgp_enter"`
-	OvnBgpLeave *ebpf.ProgramSpec `ebpf:"ovn_bgp_leave"`
+	OvnBgpChanged *ebpf.ProgramSpec `ebpf:"ovn_bgp_changed"`
+	OvnBgpEnter   *ebpf.ProgramSpec `ebpf:"ovn_bgp_enter"`
+	OvnBgpForget  *ebpf.ProgramSpec `ebpf:"ovn_bgp_forget"`
+	OvnBgpHost    *ebpf.ProgramSpec `ebpf:"ovn_bgp_host"`
+	OvnBgpLeave   *ebpf.ProgramSpec `ebpf:"ovn_bgp_leave"`
+	OvnBgpMatched *ebpf.ProgramSpec `ebpf:"ovn_bgp_matched"`
+	OvnBgpNeigh   *ebpf.ProgramSpec `ebpf:"ovn_bgp_neigh"`
+	OvnBgpRenew   *ebpf.ProgramSpec `ebpf:"ovn_bgp_renew"`
+	OvnBgpReview  *ebpf.ProgramSpec `ebpf:"ovn_bgp_review"`
+	OvnBgpSilent  *ebpf.ProgramSpec `ebpf:"ovn_bgp_silent"`
+	OvnBgpTracked *ebpf.ProgramSpec `ebpf:"ovn_bgp_tracked"`
 }
 
 // bpfMapSpecs contains maps before they are loaded into the kernel.
 //
 // It can be passed ebpf.CollectionSpec.Assign.
 type bpfMapSpecs struct {
-	Counts *ebpf.MapSpec `ebpf:"counts"`
-	Misses *ebpf.MapSpec `ebpf:"misses"`
-	Roles  *ebpf.MapSpec `ebpf:"roles"`
-	Sets   *ebpf.MapSpec `ebpf:"sets"`
+	Counts  *ebpf.MapSpec `ebpf:"counts"`
+	Misses  *ebpf.MapSpec `ebpf:"misses"`
+	Roles   *ebpf.MapSpec `ebpf:"roles"`
+	Sets    *ebpf.MapSpec `ebpf:"sets"`
+	Shadows *ebpf.MapSpec `ebpf:"shadows"`
+	Stamps  *ebpf.MapSpec `ebpf:"stamps"`
+	Urgent  *ebpf.MapSpec `ebpf:"urgent"`
+	WakeUps *ebpf.MapSpec `ebpf:"wake_ups"`
 }
 
 // bpfVariableSpecs contains global variables before they are loaded into the kernel.
 //
 // It can be passed ebpf.CollectionSpec.Assign.
 type bpfVariableSpecs struct {
-	Epoch         *ebpf.VariableSpec `ebpf:"epoch"`
-	HashSeed      *ebpf.VariableSpec `ebpf:"hash_seed"`
-	HostCheckedAt *ebpf.VariableSpec `ebpf:"host_checked_at"`
-	Lifetime      *ebpf.VariableSpec `ebpf:"lifetime"`
-	ReordersLoads *ebpf.VariableSpec `ebpf:"reorders_loads"`
-	SetMask       *ebpf.VariableSpec `ebpf:"set_mask"`
+	ChangesSeen    *ebpf.VariableSpec `ebpf:"changes_seen"`
+	Corrections    *ebpf.VariableSpec `ebpf:"corrections"`
+	Epoch          *ebpf.VariableSpec `ebpf:"epoch"`
+	ExportedProbe  *ebpf.VariableSpec `ebpf:"exported_probe"`
+	ExportedReview *ebpf.VariableSpec `ebpf:"exported_review"`
+	HashSeed       *ebpf.VariableSpec `ebpf:"hash_seed"`
+	LeaseEndsAt    *ebpf.VariableSpec `ebpf:"lease_ends_at"`
+	Lifetime       *ebpf.VariableSpec `ebpf:"lifetime"`
+	MissCount      *ebpf.VariableSpec `ebpf:"miss_count"`
+	OnArm64        *ebpf.VariableSpec `ebpf:"on_arm64"`
+	Policy         *ebpf.VariableSpec `ebpf:"policy"`
+	ProbeHasRun    *ebpf.VariableSpec `ebpf:"probe_has_run"`
+	ReordersLoads  *ebpf.VariableSpec `ebpf:"reorders_loads"`
+	Second         *ebpf.VariableSpec `ebpf:"second"`
+	SetCount       *ebpf.VariableSpec `ebpf:"set_count"`
+	ShadowCount    *ebpf.VariableSpec `ebpf:"shadow_count"`
+	ShadowsUsedAt  *ebpf.VariableSpec `ebpf:"shadows_used_at"`
+	WithoutOvs     *ebpf.VariableSpec `ebpf:"without_ovs"`
 }
 
 // bpfObjects contains all objects after they have been loaded into the kernel.
@@ -138,10 +255,14 @@ func (o *bpfObjects) Close() error {
 //
 // It can be passed to loadBpfObjects or ebpf.CollectionSpec.LoadAndAssign.
 type bpfMaps struct {
-	Counts *ebpf.Map `ebpf:"counts"`
-	Misses *ebpf.Map `ebpf:"misses"`
-	Roles  *ebpf.Map `ebpf:"roles"`
-	Sets   *ebpf.Map `ebpf:"sets"`
+	Counts  *ebpf.Map `ebpf:"counts"`
+	Misses  *ebpf.Map `ebpf:"misses"`
+	Roles   *ebpf.Map `ebpf:"roles"`
+	Sets    *ebpf.Map `ebpf:"sets"`
+	Shadows *ebpf.Map `ebpf:"shadows"`
+	Stamps  *ebpf.Map `ebpf:"stamps"`
+	Urgent  *ebpf.Map `ebpf:"urgent"`
+	WakeUps *ebpf.Map `ebpf:"wake_ups"`
 }
 
 func (m *bpfMaps) Close() error {
@@ -150,6 +271,10 @@ func (m *bpfMaps) Close() error {
 		m.Misses,
 		m.Roles,
 		m.Sets,
+		m.Shadows,
+		m.Stamps,
+		m.Urgent,
+		m.WakeUps,
 	)
 }
 
@@ -157,26 +282,56 @@ func (m *bpfMaps) Close() error {
 //
 // It can be passed to loadBpfObjects or ebpf.CollectionSpec.LoadAndAssign.
 type bpfVariables struct {
-	Epoch         *ebpf.Variable `ebpf:"epoch"`
-	HashSeed      *ebpf.Variable `ebpf:"hash_seed"`
-	HostCheckedAt *ebpf.Variable `ebpf:"host_checked_at"`
-	Lifetime      *ebpf.Variable `ebpf:"lifetime"`
-	ReordersLoads *ebpf.Variable `ebpf:"reorders_loads"`
-	SetMask       *ebpf.Variable `ebpf:"set_mask"`
+	ChangesSeen    *ebpf.Variable `ebpf:"changes_seen"`
+	Corrections    *ebpf.Variable `ebpf:"corrections"`
+	Epoch          *ebpf.Variable `ebpf:"epoch"`
+	ExportedProbe  *ebpf.Variable `ebpf:"exported_probe"`
+	ExportedReview *ebpf.Variable `ebpf:"exported_review"`
+	HashSeed       *ebpf.Variable `ebpf:"hash_seed"`
+	LeaseEndsAt    *ebpf.Variable `ebpf:"lease_ends_at"`
+	Lifetime       *ebpf.Variable `ebpf:"lifetime"`
+	MissCount      *ebpf.Variable `ebpf:"miss_count"`
+	OnArm64        *ebpf.Variable `ebpf:"on_arm64"`
+	Policy         *ebpf.Variable `ebpf:"policy"`
+	ProbeHasRun    *ebpf.Variable `ebpf:"probe_has_run"`
+	ReordersLoads  *ebpf.Variable `ebpf:"reorders_loads"`
+	Second         *ebpf.Variable `ebpf:"second"`
+	SetCount       *ebpf.Variable `ebpf:"set_count"`
+	ShadowCount    *ebpf.Variable `ebpf:"shadow_count"`
+	ShadowsUsedAt  *ebpf.Variable `ebpf:"shadows_used_at"`
+	WithoutOvs     *ebpf.Variable `ebpf:"without_ovs"`
 }
 
 // bpfPrograms contains all programs after they have been loaded into the kernel.
 //
 // It can be passed to loadBpfObjects or ebpf.CollectionSpec.LoadAndAssign.
 type bpfPrograms struct {
-	OvnBgpEnter *ebpf.Program `ebpf:"ovn_bgp_enter"`
-	OvnBgpLeave *ebpf.Program `ebpf:"ovn_bgp_leave"`
+	OvnBgpChanged *ebpf.Program `ebpf:"ovn_bgp_changed"`
+	OvnBgpEnter   *ebpf.Program `ebpf:"ovn_bgp_enter"`
+	OvnBgpForget  *ebpf.Program `ebpf:"ovn_bgp_forget"`
+	OvnBgpHost    *ebpf.Program `ebpf:"ovn_bgp_host"`
+	OvnBgpLeave   *ebpf.Program `ebpf:"ovn_bgp_leave"`
+	OvnBgpMatched *ebpf.Program `ebpf:"ovn_bgp_matched"`
+	OvnBgpNeigh   *ebpf.Program `ebpf:"ovn_bgp_neigh"`
+	OvnBgpRenew   *ebpf.Program `ebpf:"ovn_bgp_renew"`
+	OvnBgpReview  *ebpf.Program `ebpf:"ovn_bgp_review"`
+	OvnBgpSilent  *ebpf.Program `ebpf:"ovn_bgp_silent"`
+	OvnBgpTracked *ebpf.Program `ebpf:"ovn_bgp_tracked"`
 }
 
 func (p *bpfPrograms) Close() error {
 	return _BpfClose(
+		p.OvnBgpChanged,
 		p.OvnBgpEnter,
+		p.OvnBgpForget,
+		p.OvnBgpHost,
 		p.OvnBgpLeave,
+		p.OvnBgpMatched,
+		p.OvnBgpNeigh,
+		p.OvnBgpRenew,
+		p.OvnBgpReview,
+		p.OvnBgpSilent,
+		p.OvnBgpTracked,
 	)
 }
 

@@ -4,40 +4,25 @@ package flowcache
 
 import (
 	"bytes"
-	"encoding/binary"
 	"math/rand/v2"
 	"net/netip"
 	"slices"
 	"testing"
 	"time"
 
-	"github.com/cilium/ebpf"
+	"golang.org/x/sys/unix"
 
-	"ovn-bgp-agent/loader"
 	"ovn-bgp-agent/test/lab"
 )
 
-// reply answers a packet that has arrived outside.
-func (r *rig) reply(p lab.Packet, arrived []byte) lab.Packet {
-	source, ports := arrived[26:30], arrived[34:]
-	if p.Src.Addr().Is6() {
-		source, ports = arrived[22:38], arrived[54:]
-	}
-	addr, _ := netip.AddrFromSlice(source)
-	p.SrcMAC, p.DstMAC = r.outside.mac, r.outside.gateway
-	p.Src, p.Dst = p.Dst, netip.AddrPortFrom(addr, binary.BigEndian.Uint16(ports))
-	return p
-}
-
 func TestHitsAreWhatTheSlowPathSends(t *testing.T) {
 	for _, fences := range []bool{false, true} {
-		opts := forever
-		opts.fences = fences
-		r, random := newRig(t, opts), rand.New(rand.NewPCG(1, 1))
-		r.node.Sysctl("net.netfilter.nf_conntrack_tcp_be_liberal", "1")
+		tune := forever
+		tune.fences = fences
+		r, random := newRig(t, small, tune), rand.New(rand.NewPCG(1, 1))
 		eachKind(func(family int, tcp bool) {
 			out := r.vm.to(r.outside, family, tcp, 1000)
-			in := r.reply(out, r.teach(r.vm, r.outside, out))
+			in := r.open(r.vm, r.outside, out)
 			if in.Dst == out.Src {
 				t.Fatal("the slow path does not translate")
 			}
@@ -57,8 +42,8 @@ func TestHitsAreWhatTheSlowPathSends(t *testing.T) {
 }
 
 func TestDevicesThatShareAnIndexAreToldApart(t *testing.T) {
-	r := newRig(t, forever)
-	twin := r.vm.ifindex + int(r.objects.Roles.MaxEntries())
+	r := newRig(t, small, forever)
+	twin := r.vm.ifindex + int(r.objects.Maps[bpfMapRoles].MaxEntries())
 	if err := r.StartCaching(twin, Tap); err == nil {
 		t.Error("two devices have one place in the map of roles")
 	}
@@ -70,18 +55,20 @@ func TestDevicesThatShareAnIndexAreToldApart(t *testing.T) {
 }
 
 func TestGuestTagsArePoppedAndPushed(t *testing.T) {
-	r := newRig(t, forever)
+	r := newRig(t, small, forever)
 	r.node.Sh("ip link add tap1.7 link tap1 up type vlan id 7")
 	r.route(r.vm, "tap1.7")
+	r.must(r.StartCaching(r.ifindex("tap1.7"), Bridge))
 	// IPv6 clones a packet that lacks headroom for a VLAN device, and nothing is learned
 	// from a clone. A NIC leaves enough, and a packet socket only on such a device.
 	r.outside.host.Sh("ip link add eth0.0 link eth0 up type vlan id 0")
 	roomy := &end{Wire: r.outside.host.Wire("eth0.0")}
 	eachKind(func(family int, tcp bool) {
 		out := r.vm.to(r.outside, family, tcp, 1000)
-		in := out
 		out.VLAN = 7
-		if tagged := r.teach(roomy, r.vm, r.reply(in, r.teach(r.vm, r.outside, out))); !bytes.HasPrefix(tagged[12:], []byte{0x81, 0, 0, 7}) {
+		in := r.open(r.vm, r.outside, out)
+		r.teach(r.vm, r.outside, out)
+		if tagged := r.teach(roomy, r.vm, in); !bytes.HasPrefix(tagged[12:], []byte{0x81, 0, 0, 7}) {
 			t.Errorf("the reply has no tag: %x", tagged)
 		}
 		out.VLAN = 8
@@ -93,13 +80,18 @@ func TestGuestTagsArePoppedAndPushed(t *testing.T) {
 
 // With the slow path closed, only the cache can deliver.
 func TestOnlyTheSameHeadersHit(t *testing.T) {
-	r := newRig(t, forever)
+	r := newRig(t, small, forever)
 	var taught []lab.Packet
 	eachKind(func(family int, tcp bool) {
 		p := r.vm.to(r.outside, family, tcp, 1000)
-		r.teach(r.vm, r.outside, p)
+		if tcp {
+			r.open(r.vm, r.outside, p)
+		}
 		taught = append(taught, p)
 	})
+	for _, p := range taught {
+		r.teach(r.vm, r.outside, p)
+	}
 	r.nft("add rule inet t filter drop")
 	for _, p := range taught {
 		frame := p.Frame()
@@ -115,12 +107,18 @@ func TestOnlyTheSameHeadersHit(t *testing.T) {
 			"TOS":    func(p *lab.Packet) { p.TOS = 4 },
 			"port":   func(p *lab.Packet) { p.Dst = netip.AddrPortFrom(p.Dst.Addr(), 10) },
 			"source": func(p *lab.Packet) { p.Src = netip.AddrPortFrom(p.Src.Addr().Next(), p.Src.Port()) },
-			"size":   func(p *lab.Packet) { p.Payload = []byte(marker + "!") },
+			"size":   func(p *lab.Packet) { p.Payload = append([]byte(marker), make([]byte, MinMTU)...) },
 		} {
 			other := p
 			if change(&other); r.learns(other) {
 				t.Errorf("%v, TCP %v: a hit with another %s", p.Src, p.TCP, name)
 			}
+		}
+		if r.hits(r.rival, r.outside, p) {
+			t.Errorf("%v, TCP %v: a hit from another tap", p.Src, p.TCP)
+		}
+		if p.ID, p.Payload, p.Flags = 7, p.Payload[:18], lab.ACK|lab.PSH; !r.hits(r.vm, r.outside, p) {
+			t.Errorf("%v, TCP %v: a shorter packet of the flow misses", p.Src, p.TCP)
 		}
 		for _, flags := range []lab.TCPFlags{0, lab.SYN, lab.ACK | lab.SYN, lab.ACK | lab.FIN, lab.ACK | lab.RST, lab.ACK | lab.URG} {
 			other := p
@@ -128,33 +126,27 @@ func TestOnlyTheSameHeadersHit(t *testing.T) {
 				t.Errorf("%v: a hit with the flags %#x", p.Src, flags)
 			}
 		}
-		if r.hits(r.rival, r.outside, p) {
-			t.Errorf("%v, TCP %v: a hit from another tap", p.Src, p.TCP)
-		}
-		if p.ID, p.Payload, p.Flags = 7, p.Payload[:17], lab.ACK|lab.PSH; !r.hits(r.vm, r.outside, p) {
-			t.Errorf("%v, TCP %v: a shorter packet of the flow misses", p.Src, p.TCP)
-		}
 	}
 }
 
-func TestWhatIsNeverLearned(t *testing.T) {
-	r := newRig(t, forever)
-	for name, tt := range map[string]struct {
-		to   *end
-		port uint16
-	}{"between taps": {r.rival, 1000}, "FTP": {r.outside, 21}, "TFTP": {r.outside, 69}} {
-		eachKind(func(family int, tcp bool) {
-			for range 3 {
-				if arrived, hit := r.pass(r.vm, tt.to, r.vm.to(tt.to, family, tcp, tt.port).Frame()); arrived == nil || hit {
-					t.Errorf("%s: hit %v, arrived as %x", name, hit, arrived)
-				}
-			}
-		})
+func TestGuestAConnectionWithAHelperIsNotLearned(t *testing.T) {
+	r := newRig(t, small, forever)
+	r.nft(`table inet t {
+		ct helper tftp { type "tftp" protocol udp; }
+		chain help { type filter hook prerouting priority 0; udp sport 1000 ct helper set "tftp"; }
+	}`)
+	for family := range 2 {
+		if r.learns(r.vm.to(r.outside, family, false, 1000)) {
+			t.Error("a flow with a helper is cached")
+		}
+		if !r.learns(r.vm.to(r.outside, family, false, 1001)) {
+			t.Error("the flow beside it is not cached")
+		}
 	}
 }
 
 func TestAStoppedTapLosesItsFlows(t *testing.T) {
-	r := newRig(t, forever)
+	r := newRig(t, small, forever)
 	out, in := r.rival.to(r.outside, 0, false, 1000), r.outside.to(r.rival, 0, false, 1000)
 	r.teach(r.rival, r.outside, out)
 	r.teach(r.outside, r.rival, in)
@@ -169,38 +161,78 @@ func TestAStoppedTapLosesItsFlows(t *testing.T) {
 	}
 }
 
-func TestAnEntryNeedsTheGuardAndEnds(t *testing.T) {
-	r := newRig(t, defaultOptions)
+func TestAnEntryNeedsTheLease(t *testing.T) {
+	r := newRig(t, small, forever)
 	p := r.vm.to(r.outside, 0, false, 1000)
-	r.must(r.SetHostChecked(loader.Now()))
-	for range 3 {
-		if _, hit := r.passUnchecked(r.vm, r.outside, p.Frame()); hit {
-			t.Fatal("a hit before the guard has looked")
-		}
+	hitsUnchecked := func() bool {
+		_, hit := r.passUnchecked(r.vm, r.outside, p.Frame())
+		return hit
+	}
+	if first, second := hitsUnchecked(), hitsUnchecked(); first || second {
+		t.Fatal("a hit before the first lease")
 	}
 	r.Until("a hit", func() bool { return r.hits(r.vm, r.outside, p) })
-
-	outlive := func(each func()) {
-		for end := loader.Now() + uint64(Lifetime); loader.Now() <= end; time.Sleep(time.Millisecond) {
-			each()
-		}
+	r.Until("the lease to run out", func() bool { return !hitsUnchecked() })
+	if !r.hits(r.vm, r.outside, p) {
+		t.Error("a new lease does not bring the hits back")
 	}
-	outlive(func() { r.passUnchecked(r.vm, r.outside, p.Frame()) })
-	if arrived, hit := r.passUnchecked(r.vm, r.outside, p.Frame()); hit || arrived == nil {
-		t.Errorf("a lifetime after the guard has stopped: hit %v, arrived as %x", hit, arrived)
-	}
+}
 
+// Nobody reads the socket, as when the agent is frozen.
+func TestANotificationEndsTheLease(t *testing.T) {
+	r := newRig(t, small, forever)
+	r.node.Do(func() {
+		fd, err := unix.Socket(unix.AF_NETLINK, unix.SOCK_RAW|unix.SOCK_CLOEXEC, unix.NETLINK_ROUTE)
+		r.must(err)
+		t.Cleanup(func() { unix.Close(fd) })
+		r.must(r.WatchHost(fd))
+		r.must(unix.Bind(fd, &unix.SockaddrNetlink{Family: unix.AF_NETLINK, Groups: unix.RTMGRP_IPV4_ROUTE}))
+	})
+	p := r.vm.to(r.outside, 0, false, 1000)
+	r.teach(r.vm, r.outside, p)
+	before, err := r.Changes()
+	r.must(err)
+
+	r.node.Sh("ip route replace blackhole %v", p.Dst.Addr())
+	if arrived, _ := r.passUnchecked(r.vm, r.outside, p.Frame()); arrived != nil {
+		t.Error("a packet has passed after its route was removed")
+	}
+	if current, err := r.Renew(before); current || err != nil {
+		t.Errorf("a lease is granted for a host that has changed since, with the error %v", err)
+	}
+	if arrived, _ := r.pass(r.vm, r.outside, p.Frame()); arrived != nil {
+		t.Error("the entry has outlived the change")
+	}
+}
+
+func TestAForgottenMACRevokesOnlyItsFlows(t *testing.T) {
+	r := newRig(t, small, forever)
+	out, across := r.vm.to(r.outside, 0, false, 1000), r.vm.to(r.rival, 0, false, 1000)
+	r.teach(r.vm, r.outside, out)
+	r.teach(r.vm, r.rival, across)
+	r.must(r.ForgetMAC([6]byte(r.outside.mac)))
+	if r.hits(r.vm, r.outside, out) {
+		t.Error("a hit for the MAC")
+	}
+	if !r.hits(r.vm, r.rival, across) {
+		t.Error("no hit for another MAC")
+	}
+}
+
+func TestAnEntryEnds(t *testing.T) {
+	r := newRig(t, small, tuning{lifetime: lab.Scale(100 * time.Millisecond)})
+	p := r.vm.to(r.outside, 0, false, 1000)
 	r.Until("a hit", func() bool { return r.hits(r.vm, r.outside, p) })
 	r.nft("add rule inet t filter drop")
-	outlive(func() { r.hits(r.vm, r.outside, p) })
-	if arrived, _ := r.pass(r.vm, r.outside, p.Frame()); arrived != nil {
-		t.Error("a packet has passed a lifetime after its flow was revoked")
-	}
+	r.Until("the flow to stop", func() bool {
+		arrived, _ := r.pass(r.vm, r.outside, p.Frame())
+		return arrived == nil
+	})
 }
 
 // A packet waits for its neighbour while the record of its miss is reused for a forbidden flow.
 func TestADelayedPacketTeachesNothing(t *testing.T) {
-	r := newRig(t, forever)
+	r := newRig(t, small, forever)
 	r.nft("add rule inet t filter udp dport 10 drop")
 	r.node.Sh("sysctl -q net.ipv4.neigh.up0.mcast_solicit=100; ip neighbour del %v dev up0", r.outside.addrs[0])
 	allowed := r.rival.to(r.outside, 0, false, 1000)
@@ -220,20 +252,17 @@ func TestADelayedPacketTeachesNothing(t *testing.T) {
 }
 
 func TestAFloodTakesOnlyItsShare(t *testing.T) {
-	opts := forever
-	opts.sets = 1
-	r := newRig(t, opts)
+	r := newRig(t, Options{Flows: flowsPerSet, WithoutOVS: true}, forever)
 	flood := func(first uint16) {
 		for port := range uint16(200) {
 			r.rival.Send(r.rival.to(r.outside, 0, false, first+port).Frame())
-			r.outside.Send(r.outside.to(r.rival, 1, false, first+port).Frame())
 		}
 	}
 	flood(1000)
 	if r.Counters().NoRoom == 0 {
 		t.Fatal("the flood has not filled the table")
 	}
-	flows := []lab.Packet{r.vm.to(r.outside, 0, false, 1000), r.vm.to(r.outside, 1, true, 1000)}
+	flows := []lab.Packet{r.vm.to(r.outside, 0, false, 1000), r.vm.to(r.outside, 1, false, 1000)}
 	for _, p := range flows {
 		r.teach(r.vm, r.outside, p)
 	}
@@ -245,13 +274,16 @@ func TestAFloodTakesOnlyItsShare(t *testing.T) {
 	}
 }
 
+// The fast path's maps take 5 MiB, and all together are to stay within 48 on a host with many CPUs.
 func TestTheMapsAreSmall(t *testing.T) {
-	r := newRig(t, defaultOptions)
-	var total uint64
-	for _, m := range []*ebpf.Map{r.objects.Sets, r.objects.Misses, r.objects.Roles, r.objects.Counts} {
-		total += uint64(m.MaxEntries()) * uint64(m.KeySize()+m.ValueSize())
+	r := newRig(t, Options{Flows: DefaultFlows, WithoutOVS: true}, forever)
+	total := maxMisses * r.objects.Maps[bpfMapMisses].ValueSize()
+	for name, m := range r.objects.Maps {
+		if name != bpfMapMisses {
+			total += m.MaxEntries() * m.ValueSize()
+		}
 	}
-	if total > 32<<20 {
+	if total > 43<<20 {
 		t.Errorf("the maps hold %d bytes", total)
 	}
 }

@@ -4,20 +4,23 @@ package flowcache
 
 import (
 	"bytes"
+	"encoding/binary"
 	"fmt"
 	"net"
 	"net/netip"
 	"testing"
 	"time"
 
-	"ovn-bgp-agent/loader"
 	"ovn-bgp-agent/test/lab"
 )
 
 func TestMain(m *testing.M) { lab.Main(m) }
 
+// small is a table that is large enough for a test.
+var small = Options{Flows: 4096, WithoutOVS: true}
+
 // forever keeps the clock out of a test.
-var forever = options{lifetime: time.Hour, sets: 1 << 10}
+var forever = tuning{lifetime: time.Hour / 2}
 
 // rig has the programs without their guard. The slow path is the node's kernel, which
 // translates the first VM's addresses and ports.
@@ -39,10 +42,10 @@ type end struct {
 	addrs        [2]netip.Addr
 }
 
-func newRig(t *testing.T, opts options) *rig {
+func newRig(t *testing.T, opts Options, tune tuning) *rig {
 	r := &rig{Lab: lab.New(t), t: t}
 	var err error
-	if r.Programs, err = load(opts); err != nil {
+	if r.Programs, err = load(opts, tune); err != nil {
 		t.Fatalf("%+v", err)
 	}
 	t.Cleanup(func() { r.Close() })
@@ -79,16 +82,23 @@ func (r *rig) addEnd(device string, n int, role Role) *end {
 		netip.MustParseAddr(fmt.Sprintf("198.18.%d.2", n)), netip.MustParseAddr(fmt.Sprintf("2001:db8:%d::2", n)),
 	}}
 	r.route(e, device)
+	e.ifindex = r.ifindex(device)
 	r.node.Do(func() {
-		link, err := net.InterfaceByName(device)
-		r.must(err)
-		e.ifindex = link.Index
-		attachment, err := r.Attach(e.ifindex)
+		attachment, err := r.Attach(e.ifindex, role)
 		r.must(err)
 		r.t.Cleanup(attachment.Close)
 	})
 	r.must(r.StartCaching(e.ifindex, role))
 	return e
+}
+
+func (r *rig) ifindex(device string) (ifindex int) {
+	r.node.Do(func() {
+		link, err := net.InterfaceByName(device)
+		r.must(err)
+		ifindex = link.Index
+	})
+	return ifindex
 }
 
 func (r *rig) route(e *end, device string) {
@@ -109,11 +119,41 @@ func (e *end) to(other *end, family int, tcp bool, port uint16) lab.Packet {
 const marker = "a payload that fills the least frame"
 
 // pass sends a frame, and returns what arrives, or nil, and whether it was a hit.
-// The host counts as checked just before.
+// The lease is renewed just before.
 func (r *rig) pass(from, to *end, frame []byte) (arrived []byte, hit bool) {
 	r.t.Helper()
-	r.must(r.SetHostChecked(loader.Now() + 1))
+	r.renew()
 	return r.passUnchecked(from, to, frame)
+}
+
+func (r *rig) renew() {
+	r.t.Helper()
+	seen, err := r.Changes()
+	r.must(err)
+	_, err = r.Renew(seen)
+	r.must(err)
+}
+
+// open has conntrack see a flow from both sides, and returns the packet that answers p. Conntrack
+// is liberal with a TCP connection whose start it has missed.
+func (r *rig) open(from, to *end, p lab.Packet) lab.Packet {
+	r.t.Helper()
+	arrived, _ := r.pass(from, to, p.Frame())
+	if arrived == nil {
+		r.t.Fatalf("%v to %v does not pass", p.Src, p.Dst)
+	}
+	source, ports := arrived[26:30], arrived[34:]
+	if p.Src.Addr().Is6() {
+		source, ports = arrived[22:38], arrived[54:]
+	}
+	addr, _ := netip.AddrFromSlice(source)
+	answer := p
+	answer.SrcMAC, answer.DstMAC, answer.VLAN = to.mac, to.gateway, 0
+	answer.Src, answer.Dst = p.Dst, netip.AddrPortFrom(addr, binary.BigEndian.Uint16(ports))
+	r.pass(to, from, answer.Frame())
+	r.pass(from, to, p.Frame())
+	r.must(r.Invalidate())
+	return answer
 }
 
 func (r *rig) passUnchecked(from, to *end, frame []byte) (arrived []byte, hit bool) {
