@@ -126,7 +126,7 @@ func (p *planner) blockOnRoutes(routes []bridgeRoute) {
 	for _, route := range routes {
 		subjects = append(subjects, fmt.Sprintf("the foreign route to %s in table %d", route.to, route.table))
 	}
-	p.blockers.add(subjects, "is in force under rule_scope = bridge", "remove it, or set rule_scope = address")
+	p.blockers.add(subjects, "is in force under rule_scope = bridge", "remove it, or set rule_scope = auto")
 }
 
 // blockOnIPsec ignores a policy for one of the host's own addresses, such as those of OVN's

@@ -146,7 +146,7 @@ func (f *FastPath) Sync(want state.FastPath) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	sameBridges := reflect.DeepEqual(want.Bridges, f.want.Bridges)
-	sameEntries := want.Scope == f.want.Scope && slices.Equal(want.Entries, f.want.Entries)
+	sameEntries := slices.Equal(want.Entries, f.want.Entries)
 	if f.synced && sameBridges && sameEntries {
 		return f.writeErr
 	}
@@ -172,7 +172,6 @@ func (f *FastPath) Sync(want state.FastPath) error {
 
 // setWant keeps a copy of want, which stays the caller's.
 func (f *FastPath) setWant(want state.FastPath) {
-	f.want.Scope = want.Scope
 	f.want.Entries = append(f.want.Entries[:0], want.Entries...)
 	f.want.Bridges = slices.Clone(want.Bridges)
 	for i, bridge := range want.Bridges {

@@ -127,7 +127,7 @@ func newRig(t *testing.T) *rig {
 	r.sink = listenUDP(t, r.vms)
 	listenUDP(t, r.leaf)
 
-	r.want = state.FastPath{Scope: state.ScopeAddress, Bridges: []state.FastBridge{
+	r.want = state.FastPath{Bridges: []state.FastBridge{
 		{Name: "br-ex", Table: 10, OnlyPatchPorts: true}, {Name: "br-two", Table: 20},
 	}}
 	var entries []state.FastEntry

@@ -437,25 +437,23 @@ func TestRuleScopes(t *testing.T) {
 	r := newRig(t).start(Options{})
 	foreignRoutes := "route %s 198.19.0.0/25 via 203.0.113.5 dev up1 table 10\nroute %[1]s 2001:db8:7::/120 via 2001:db8:f1::1 dev up1 table 10"
 	var toAddress, toBridge string
-	for _, family := range []string{"", "-6"} {
+	for _, family := range [][2]string{{"", "127.0.0.1"}, {"-6", "::1"}} {
 		for _, bridge := range r.want.Bridges {
-			toBridge += fmt.Sprintf("%s rule %%[1]s lookup %d suppress_prefixlength 0 priority 32000\n", family, bridge.Table)
+			toBridge += fmt.Sprintf("%s rule %%[1]s not to %s lookup %d suppress_prefixlength 0 priority 32000\n", family[0], family[1], bridge.Table)
 		}
 	}
 	for _, e := range r.want.Entries {
 		toAddress += fmt.Sprintf("%s rule %%[1]s to %s lookup %d priority 32000\n",
 			map[bool]string{true: "-6"}[e.Prefix.Addr().Is6()], e.Prefix, map[state.Device]int{"br-ex": 10, "br-two": 20}[e.Bridge])
 	}
-	change := func(scope state.RuleScope, add, del string) {
+	change := func(add, del string) {
 		r.withoutLoss(func() {
 			r.ip(r.node, add, "add")
-			r.want.Scope = scope
-			r.sync()
 			r.ip(r.node, del, "del")
 			r.expectFast()
 		})
 	}
-	change(state.ScopeBridge, toBridge, toAddress)
+	change(toBridge, toAddress)
 	if n := r.count("standing_down"); n != 0 {
 		t.Errorf("%d packets found the fast path standing down", n)
 	}
@@ -465,7 +463,11 @@ func TestRuleScopes(t *testing.T) {
 	r.expectCounted("standing_down", "standing_down")
 	r.ip(r.node, foreignRoutes, "del")
 	r.waitUp()
-	change(state.ScopeAddress, toAddress, toBridge)
+	r.ip(r.node, "route add unreachable default table 20 metric 5")
+	r.waitDown("foreign route to 0.0.0.0/0 in table 20")
+	r.ip(r.node, "route del unreachable default table 20 metric 5")
+	r.waitUp()
+	change(toAddress, toBridge)
 
 	r.ip(r.node, foreignRoutes, "add")
 	r.expectBoth(client, tenantVM, packet{in: up0}, outcome{counter: "unmanaged", out: "up1"})

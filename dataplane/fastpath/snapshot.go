@@ -91,10 +91,14 @@ type bridgeRoute struct {
 	// device and hasGateway are set only for a plain route.
 	device     int
 	hasGateway bool
+	// rejects is set for an unreachable, prohibit or blackhole route.
+	rejects bool
 }
 
 func newBridgeRoute(route nlsock.Route) bridgeRoute {
 	result := bridgeRoute{table: route.Table, to: route.To}
+	result.rejects = route.Type == unix.RTN_UNREACHABLE || route.Type == unix.RTN_PROHIBIT ||
+		route.Type == unix.RTN_BLACKHOLE
 	if isPlain(route) {
 		result.device = route.OnlyHop().Device
 		result.hasGateway = route.OnlyHop().HasGateway()

@@ -109,11 +109,20 @@ func (p *planner) isAgentRule(rule host.Rule) bool {
 	return isBridgeTable && hasAgentShape(rule)
 }
 
-// hasAgentShape reports whether a rule has one of the two shapes that the agent writes:
-// "to PREFIX lookup TABLE", or "lookup TABLE suppress_prefixlength 0".
+// hasAgentShape reports whether a rule has one of the agent's shapes. The rule for a prefix is
+// "to PREFIX lookup TABLE". That for a bridge is "not to 127.0.0.1 lookup TABLE suppress_prefixlength 0",
+// which earlier releases wrote without the destination.
 func hasAgentShape(rule host.Rule) bool {
+	if rule.Priority != state.RulePriority {
+		return false
+	}
+	// With this destination, a rule matches all forwarded packets if it is inverted, and none otherwise. So its
+	// other options do not matter.
+	if rule.To == state.FamilyOf(rule.To.Addr()).Loopback() {
+		return rule.SkipsDefault
+	}
 	matchesAll := rule.To.Bits() == 0
-	return rule.Priority == state.RulePriority && !rule.HasOtherOptions && rule.SkipsDefault == matchesAll
+	return !rule.HasOtherOptions && rule.SkipsDefault == matchesAll
 }
 
 // compareWithRules leaves to the kernel each prefix that has one of the agent's rules, but
@@ -141,11 +150,15 @@ func (p *planner) compareWithBridgeRoutes(wholeTables map[state.Table]bool) {
 	lengths := subnetLengths(p.targets)
 	var foreignInForce []bridgeRoute
 	for route := range p.host.bridgeRoutes {
+		tableIsInForce := wholeTables[route.table]
 		if route.to.Bits() == 0 {
+			// A bridge's rule skips a default route, but not one that rejects packets.
+			if route.rejects && tableIsInForce {
+				foreignInForce = append(foreignInForce, route)
+			}
 			continue
 		}
 		isForeign := p.isForeign(route)
-		tableIsInForce := p.want.Scope == state.ScopeBridge || wholeTables[route.table]
 		if isForeign && tableIsInForce {
 			foreignInForce = append(foreignInForce, route)
 		}

@@ -9,8 +9,8 @@ import (
 // This file holds what only the subcommand "cleanup" asks for.
 
 // PlanRollback plans to replace the rules that send all destinations to a bridge's table with one rule
-// for each route in that table, as the Python agent expects. The caller must carry out add before
-// remove, so that no packet is lost.
+// for each route in that table, as the Python agent and earlier releases write them. The caller must
+// carry out add before remove, so that no packet is lost.
 func (k *Kernel) PlanRollback() (add, remove []Step, err error) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
@@ -23,13 +23,18 @@ func (k *Kernel) PlanRollback() (add, remove []Step, err error) {
 	for _, r := range k.have.routes.all() {
 		bridgeRule := state.Rule{To: state.FamilyOf(r.To.Addr()).Default(), Table: r.Table}
 		ownRule := state.Rule{To: r.To, Table: r.Table}
-		if owned.ownsBridgeRoute(r) && k.have.rules.has(bridgeRule) && !k.have.rules.has(ownRule) {
+		if owned.ownsBridgeRoute(r) && r.To.Bits() > 0 && k.have.hasBridgeRule(bridgeRule) && !k.have.rules.has(ownRule) {
 			add = append(add, Step{Op: state.Add, Object: ownRule})
 		}
 	}
 	for rule := range k.have.rules.all() {
-		if rule.To.Bits() == 0 && owned.ownsRule(rule) {
+		if rule.IsForBridge() && owned.ownsRule(rule) {
 			remove = append(remove, removal(rule))
+		}
+	}
+	for rule := range k.have.oldBridgeRules {
+		if owned.ownsRule(rule) {
+			remove = append(remove, removal(oldBridgeRule{rule}))
 		}
 	}
 	return sortByText(add), sortByText(remove), nil

@@ -45,6 +45,8 @@ type Kernel struct {
 	// of VMs and the routes of FRR, which change all the time, cause no work.
 	watchedDevices set[state.Device]
 	watchedTables  set[state.Table]
+	// bridgeOfTable has the tables that Observe has last given to the provider bridges.
+	bridgeOfTable map[state.Table]state.Device
 }
 
 // Open connects to the kernel. It reads and writes nothing yet.
@@ -71,6 +73,7 @@ func Open() (*Kernel, error) {
 		stale:          true,
 		watchedDevices: set[state.Device]{},
 		watchedTables:  set[state.Table]{},
+		bridgeOfTable:  map[state.Table]state.Device{},
 	}, nil
 }
 
@@ -135,6 +138,10 @@ func (k *Kernel) Observe(q state.Query) (state.Observed, error) {
 		Underlay: k.have.underlay(q.BGPNIC),
 		Drained:  k.have.drained,
 	}
+	clear(k.bridgeOfTable)
+	for bridge, table := range seen.Tables {
+		k.bridgeOfTable[table] = bridge
+	}
 	if q.Inherited {
 		seen.Inherited = k.have.inherited(q.BGPNIC)
 	}
@@ -144,11 +151,12 @@ func (k *Kernel) Observe(q state.Query) (state.Observed, error) {
 			continue
 		}
 		seen.Devices[name] = state.ObservedDevice{
-			Kind:      l.Kind,
-			MAC:       l.mac,
-			Table:     l.Table,
-			NoIPv6:    l.noIPv6,
-			Addresses: k.have.firstAddresses[name],
+			Kind:        l.Kind,
+			MAC:         l.mac,
+			Table:       l.Table,
+			NoIPv6:      l.noIPv6,
+			Addresses:   k.have.firstAddresses[name],
+			SharesTable: k.have.isShared(seen.Tables[name], name),
 		}
 	}
 	return seen, nil

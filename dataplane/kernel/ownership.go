@@ -240,20 +240,10 @@ func (o *ownership) ownsRule(r state.Rule) bool {
 	return o.bridgeOfTable[r.Table] != ""
 }
 
-// ownsBridgeRoute reports whether r is one of the agent's routes in a provider bridge's table. Those
-// are a default route onto the bridge, host routes, and routes to subnets through a gateway.
+// ownsBridgeRoute reports whether r is one of the agent's routes in a provider bridge's table.
 func (o *ownership) ownsBridgeRoute(r route) bool {
-	if !r.plain || r.Class != 0 {
-		return false
-	}
 	bridge := o.bridgeOfTable[r.Table]
-	if bridge == "" || o.bridgeOfDevice[r.Device] != bridge {
-		return false
-	}
-	if r.To.Bits() == 0 {
-		return r.Device == bridge && !r.Via.IsValid()
-	}
-	return r.To.IsSingleIP() || r.Via.IsValid()
+	return bridge != "" && o.bridgeOfDevice[r.Device] == bridge && o.have.hasBridgeRouteShape(r)
 }
 
 // ownsAnnouncedRoute reports whether r is a route that the agent has FRR announce.

@@ -130,10 +130,30 @@ func (p *planner) addRules() {
 		hasEquivalent[withoutHostBits(rule)] = true
 	}
 	for _, rule := range absent {
-		if !hasEquivalent[rule] {
-			p.wire(state.Add, rule)
+		// A partial State does not tell which of the table's routes should be in force.
+		isTooEarly := rule.IsForBridge() && p.want.Partial
+		if hasEquivalent[rule] || isTooEarly {
+			continue
 		}
+		if rule.IsForBridge() && !p.have.oldBridgeRules[rule] {
+			p.removeDormantRoutes(rule, hasEquivalent)
+		}
+		p.wire(state.Add, rule)
 	}
+}
+
+// removeDormantRoutes plans to remove the unwanted routes that a new rule for their whole bridge would put
+// in force. The Python agent leaves such routes behind when it removes their rules. A route that has a rule
+// is in force already, and goes later with it.
+func (p *planner) removeDormantRoutes(bridgeRule state.Rule, unwantedRules set[state.Rule]) {
+	steps := p.removeRoutes(func(r route) bool {
+		isCovered := r.Table == bridgeRule.Table && r.To.Bits() > 0 && bridgeRule.To.Contains(r.To.Addr())
+		return isCovered && p.ownsBridgeRoute(r) && !unwantedRules[state.Rule{To: r.To, Table: r.Table}]
+	})
+	for _, step := range steps {
+		p.have.routes.markWanted(step.Object.(route).key()) // The route must not be planned a second time.
+	}
+	p.plan.Wire = append(p.plan.Wire, steps...)
 }
 
 func withoutHostBits(r state.Rule) state.Rule {
@@ -182,6 +202,11 @@ func (p *planner) removeRules() []Step {
 		}
 		for range copies {
 			steps = append(steps, step)
+		}
+	}
+	for rule := range p.have.oldBridgeRules {
+		if p.ownsRule(rule) {
+			steps = append(steps, removal(oldBridgeRule{rule}))
 		}
 	}
 	return sortByText(steps)

@@ -230,6 +230,7 @@ func (k *Kernel) dumpRoutes(s *snapshot) ([]route, error) {
 		if inSnapshot {
 			routes = append(routes, got)
 		}
+		s.noteTableUse(r, got)
 		for _, gateway := range s.gatewaysOf(r) {
 			s.gateways[gateway] = true
 		}
@@ -285,57 +286,6 @@ func (s *snapshot) routeFrom(r nlsock.Route) (got route, inSnapshot bool) {
 func (s *snapshot) isForEVPNAddress(r nlsock.Route) bool {
 	device := s.links[s.names[r.OnlyHop().Device]]
 	return device.isEVPNDummy() && r.To.IsSingleIP() && r.To.Addr().IsGlobalUnicast()
-}
-
-func (k *Kernel) readRules(s *snapshot) error {
-	for family, af := range families {
-		rules, err := nlsock.Consistent("rules", func() ([]netlink.Rule, error) { return k.netlink.RuleList(af) })
-		if err != nil {
-			return err
-		}
-		// foreignAhead holds the destination and table of each foreign rule, so far, that
-		// the kernel would pick if asked to delete such a rule of ours.
-		foreignAhead := set[state.Rule]{}
-		for _, r := range rules {
-			if r.Family != af { // A kernel without IPv6 answers with every family.
-				continue
-			}
-			got := state.Rule{To: family.Default(), Table: state.Table(r.Table)}
-			if r.Dst != nil {
-				got.To = prefixFrom(r.Dst)
-			}
-
-			if !isPlainRule(r) {
-				s.foreignRules[got] = true
-				if r.Priority == state.RulePriority && r.Dst != nil {
-					foreignAhead[got] = true
-				}
-				continue
-			}
-			s.rules.put(got, s.rules.get(got)+1)
-			if foreignAhead[got] {
-				s.shadowed[got] = true
-			}
-		}
-	}
-	return nil
-}
-
-// isPlainRule reports whether a rule has one of the two shapes that the agent writes:
-// "to PREFIX lookup TABLE", or "lookup TABLE suppress_prefixlength 0".
-func isPlainRule(r netlink.Rule) bool {
-	const unset = -1 // The library's value for a number that the rule does not have.
-	wantSuppress := unset
-	if r.Dst == nil {
-		wantSuppress = 0
-	}
-	hasOurShape := r.Priority == state.RulePriority && r.Table > 0 && r.SuppressPrefixlen == wantSuppress
-
-	selectsByHeader := r.Src != nil || r.Tos != 0 || r.IPProto != 0 || r.Sport != nil || r.Dport != nil
-	selectsByDevice := r.IifName != "" || r.OifName != ""
-	selectsByMetadata := r.Mark != 0 || r.Mask != nil || r.TunID != 0 || r.UIDRange != nil
-	hasOptions := r.Invert || r.Goto > unset || r.Flow > unset || r.SuppressIfgroup > unset
-	return hasOurShape && !selectsByHeader && !selectsByDevice && !selectsByMetadata && !hasOptions
 }
 
 // readNeighbours reads the permanent entries.

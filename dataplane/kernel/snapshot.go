@@ -51,6 +51,8 @@ type snapshot struct {
 
 	routes inventory[routeKey, route]
 	tables tableNames
+	// tableUses is not updated by the agent's own writes.
+	tableUses map[state.Table]*tableUse
 	// gateways and directRoutes are all that is kept of the main and local tables.
 	gateways     set[state.Gateway]
 	directRoutes set[directRoute]
@@ -62,6 +64,8 @@ type snapshot struct {
 	// rules has the rules of the agent's shapes. It counts the copies of each, since the kernel
 	// allows duplicates.
 	rules inventory[state.Rule, int]
+	// oldBridgeRules has the rules for whole bridges that an earlier release has written.
+	oldBridgeRules set[state.Rule]
 	// foreignRules has the destination and the table of every other rule.
 	foreignRules set[state.Rule]
 	// shadowed has the rules that cannot be deleted. The kernel deletes the first rule that matches a
@@ -83,6 +87,8 @@ func newSnapshot() *snapshot {
 		gateways:       set[state.Gateway]{},
 		directRoutes:   set[directRoute]{},
 		proxies:        set[state.Proxy]{},
+		tableUses:      map[state.Table]*tableUse{},
+		oldBridgeRules: set[state.Rule]{},
 		foreignRules:   set[state.Rule]{},
 		shadowed:       set[state.Rule]{},
 		underlays:      map[state.Device]state.Underlay{},

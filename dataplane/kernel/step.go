@@ -13,7 +13,7 @@ import (
 type Step struct {
 	Op state.Op
 	// Object is what is written: one of the kernel objects of the package state, or a route,
-	// tableName or dynamicNeighbour of this package.
+	// tableName, oldBridgeRule or dynamicNeighbour of this package.
 	Object fmt.Stringer
 	// Refused is set if the write is needed, but would harm something that is not the agent's.
 	// Write then returns this error and does nothing.
@@ -45,6 +45,8 @@ func (s Step) Prefix() netip.Prefix {
 		return o.To
 	case state.Rule:
 		return o.To.Masked()
+	case oldBridgeRule:
+		return o.To
 	case state.Neighbour:
 		return state.HostPrefix(o.IP)
 	}

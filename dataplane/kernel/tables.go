@@ -92,6 +92,9 @@ func (s *snapshot) unnamedTables(bridge state.Device) []state.Table {
 	for rule := range s.rules.all() {
 		ruleCount[rule.Table]++
 	}
+	for rule := range s.oldBridgeRules {
+		ruleCount[rule.Table]++
+	}
 	slices.SortStableFunc(tables, func(a, b state.Table) int { return cmp.Compare(ruleCount[b], ruleCount[a]) })
 	return tables
 }
@@ -112,6 +115,9 @@ func (s *snapshot) freeTables(state.Device) []state.Table {
 		used[key.table] = true
 	}
 	for rule := range s.rules.all() {
+		used[rule.Table] = true
+	}
+	for rule := range s.oldBridgeRules {
 		used[rule.Table] = true
 	}
 	for rule := range s.foreignRules {

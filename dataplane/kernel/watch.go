@@ -147,6 +147,9 @@ func (w watcher) routeDiffers(r nlsock.Route, deleted bool) bool {
 		return w.gatewaysDiffer(r, deleted)
 	}
 
+	if w.sharingDiffers(r, deleted) {
+		return true
+	}
 	got, inSnapshot := w.have.routeFrom(r)
 	if !inSnapshot || !w.watchedTables[got.Table] {
 		return false
@@ -201,10 +204,17 @@ func (w watcher) ruleDiffers(event nlsock.Message) bool {
 		// The snapshot keeps a rule's host bits, as the kernel does.
 		rule.To = netip.PrefixFrom(attrs.Attr(unix.FRA_DST).Addr(), int(bits))
 	}
+	isInverted := event.Data.Uint32At(nlsock.RtmFlags)&unix.FIB_RULE_INVERT != 0
+	if isInverted {
+		rule.To = state.FamilyOf(rule.To.Addr()).Default() // The rule may be for a whole bridge.
+	}
 
 	priority := attrs.Attr(unix.FRA_PRIORITY).Uint32()
 	if priority != state.RulePriority || !w.watchedTables[rule.Table] {
 		return false
+	}
+	if bits == 0 {
+		return true // The agent writes no rule without a destination.
 	}
 	known := w.have.rules.get(rule) > 0
 	added := event.Type == unix.RTM_NEWRULE

@@ -40,6 +40,8 @@ func (k *Kernel) write(step Step) error {
 		return k.writeProxy(step.Op, object)
 	case state.Rule:
 		return k.writeRule(step.Op, object)
+	case oldBridgeRule:
+		return k.removeOldBridgeRule(object)
 	}
 	return fmt.Errorf("cannot write a %T", step.Object)
 }
@@ -228,39 +230,6 @@ func (k *Kernel) writeProxy(op state.Op, proxy state.Proxy) error {
 		k.have.proxies[proxy] = true
 	}
 	return err
-}
-
-// writeRule adds or removes one copy of a rule.
-func (k *Kernel) writeRule(op state.Op, rule state.Rule) error {
-	msg := netlink.NewRule()
-	msg.Family = families[state.FamilyOf(rule.To.Addr())]
-	msg.Priority = state.RulePriority
-	msg.Table = int(rule.Table)
-	if rule.To.Bits() == 0 {
-		msg.SuppressPrefixlen = 0
-	} else {
-		msg.Dst = ipNet(rule.To)
-	}
-	copies := k.have.rules.get(rule)
-
-	if op != state.Remove {
-		err := k.netlink.RuleAdd(msg)
-		if err == nil {
-			k.have.rules.put(rule, copies+1)
-		}
-		return err
-	}
-
-	err := ignoreGone(k.netlink.RuleDel(msg))
-	if err != nil {
-		return err
-	}
-	if copies > 1 {
-		k.have.rules.put(rule, copies-1)
-	} else {
-		k.have.rules.remove(rule)
-	}
-	return nil
 }
 
 // ipNet converts a prefix for the netlink library, and keeps its host bits.

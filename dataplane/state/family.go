@@ -34,3 +34,11 @@ func (f Family) String() string { return fmt.Sprintf("ipv%d", uint8(f)) }
 
 // HostPrefix returns ip as a /32 or a /128.
 func HostPrefix(ip netip.Addr) netip.Prefix { return netip.PrefixFrom(ip, ip.BitLen()) }
+
+// Loopback returns 127.0.0.1/32 or ::1/128, which is the destination of no routed packet.
+func (f Family) Loopback() netip.Prefix {
+	if f == IPv4 {
+		return HostPrefix(netip.AddrFrom4([4]byte{127, 0, 0, 1}))
+	}
+	return HostPrefix(netip.IPv6Loopback())
+}

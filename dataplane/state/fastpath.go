@@ -5,7 +5,6 @@ import "net/netip"
 // FastPath is what the eBPF programs need to know of this chassis. It mirrors the rules, routes and
 // neighbours of the classic path.
 type FastPath struct {
-	Scope   RuleScope    `json:"scope"`
 	Bridges []FastBridge `json:"bridges"`
 	Entries []FastEntry  `json:"entries"`
 }

@@ -145,8 +145,11 @@ type Rule struct {
 	Table Table        `json:"table"`
 }
 
+// IsForBridge reports whether the rule is for all routes of a bridge's table, and not for one prefix.
+func (r Rule) IsForBridge() bool { return r.To.Bits() == 0 }
+
 func (r Rule) String() string {
-	if r.To.Bits() == 0 {
+	if r.IsForBridge() {
 		return fmt.Sprintf("rule %s lookup %d suppress_prefixlength 0", FamilyOf(r.To.Addr()), r.Table)
 	}
 	return fmt.Sprintf("rule to %s lookup %d", r.To, r.Table)
@@ -162,7 +165,8 @@ type RuleScope string
 const (
 	// ScopeAddress is one rule "to PREFIX lookup TABLE" for each prefix.
 	ScopeAddress RuleScope = "address"
-	// ScopeBridge is one rule "lookup TABLE suppress_prefixlength 0" for each
-	// bridge and family.
+	// ScopeBridge is one rule for each bridge and family.
 	ScopeBridge RuleScope = "bridge"
+	// ScopeAuto is ScopeBridge, except for a bridge whose table holds a route of someone else's.
+	ScopeAuto RuleScope = "auto"
 )

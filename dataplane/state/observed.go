@@ -57,6 +57,8 @@ type Observed struct {
 type ObservedDevice struct {
 	Kind LinkKind `json:"kind"`
 	MAC  MAC      `json:"mac,omitzero"`
+	// SharesTable is set for a provider bridge whose routing table holds a route of someone else's.
+	SharesTable bool `json:"shares_table,omitzero"`
 	// Addresses are the device's first addresses, in the kernel's order. The IPv6 link-local address
 	// that the kernel makes is left out.
 	Addresses []netip.Prefix `json:"addresses,omitempty"`

@@ -43,6 +43,9 @@ type State struct {
 
 	// FlowCache says whether the flow cache is to run.
 	FlowCache FlowCacheWant `json:"flow_cache,omitzero"`
+	// TunnelPeers lists some remote ends of OVN's tunnels. The routes to them tell the flow cache which devices
+	// carry the tunnels.
+	TunnelPeers []netip.Addr `json:"tunnel_peers,omitempty"`
 	// VRFFilter keeps packets from the VNIs out of the host. The filter is made from
 	// Links and Addresses, and from what the kernel has in the VNIs' VRFs.
 	VRFFilter bool `json:"vrf_filter,omitzero"`

@@ -140,7 +140,7 @@ var bgpOptions = []option{
 var dataplaneOptions = []option{
 	field(global("dataplane"), string(state.ModeAuto), choice(state.ModeAuto, state.ModeEBPF, state.ModeOVS),
 		func(d *draft) *state.Mode { return &d.Dataplane.Mode }).withWinningFlag(),
-	field(global("rule_scope"), string(state.ScopeAddress), choice(state.ScopeAddress, state.ScopeBridge),
+	field(global("rule_scope"), string(state.ScopeAuto), choice(state.ScopeAuto, state.ScopeAddress, state.ScopeBridge),
 		func(d *draft) *state.RuleScope { return &d.Dataplane.RuleScope }),
 	field(global("fastpath_uplinks"), "", listOf(state.ParseDevice),
 		func(d *draft) *[]state.Device { return &d.Dataplane.Uplinks }),

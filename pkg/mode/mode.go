@@ -69,9 +69,17 @@ func Wiring(cfg config.Config, first bool) wiring.Wiring {
 	}
 	return wiring.Underlay{
 		Announcer:        announcer,
-		Scope:            cfg.Dataplane.RuleScope,
+		Scope:            RuleScope(cfg),
 		AdvertiseSubnets: cfg.Tenants.AdvertiseSubnets,
 	}
+}
+
+// RuleScope returns the scope of the ip rules. Under dataplane = ovs, auto means the rules of the Python agent.
+func RuleScope(cfg config.Config) state.RuleScope {
+	if cfg.Dataplane.RuleScope == state.ScopeAuto && cfg.Dataplane.Mode == state.ModeOVS {
+		return state.ScopeAddress
+	}
+	return cfg.Dataplane.RuleScope
 }
 
 // UsesLocalOVN reports whether a second OVN on the node does the routing, instead of the kernel.

@@ -44,7 +44,6 @@ var rules = indexByType(
 	oneOf(state.IPv4, state.IPv6),
 	oneOf(state.Add, state.Update, state.Remove),
 	oneOf(state.ModeAuto, state.ModeEBPF, state.ModeOVS),
-	oneOf(state.ScopeAddress, state.ScopeBridge),
 	oneOf(state.ByAddress, state.ByRoute, state.BySpeaker),
 	oneOf(state.KindVRF, state.KindDummy, state.KindVLAN, state.KindBridge,
 		state.KindVXLAN, state.KindVeth, state.KindOVS),

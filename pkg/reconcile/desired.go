@@ -64,6 +64,7 @@ func (r *Reconciler) Desired(cfg config.Config, view databases.View) (*wiring.Wi
 	r.speaker.SetServers(slices.Concat(view.Servers.Databases, view.Servers.NameServers))
 	wired.Peering = r.speaker.Peering(observed)
 	wired.State.FlowCache = mode.FlowCache(cfg)
+	wired.State.TunnelPeers = state.SampleTunnelPeers(view.Local.Tunnels)
 	wired.State.MovedNeighbours = changedMACs(r.last.Wired.Exposed, wired.Exposed)
 	r.followDrain(&wired.State, observed.Drained)
 	r.assignClasses(wired, cfg, admitted.Intent)

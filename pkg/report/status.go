@@ -2,7 +2,6 @@ package report
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 
 	"ovn-bgp-agent/dataplane/state"
@@ -12,9 +11,6 @@ import (
 	"ovn-bgp-agent/pkg/status"
 	"ovn-bgp-agent/pkg/wiring"
 )
-
-// manyRules is the number of ip rules above which the classic path is slow enough to mention.
-const manyRules = 500
 
 // snapshot holds everything that a status is made from: the Outcome of a pass, and the present
 // state of the parts that work between passes.
@@ -146,7 +142,7 @@ func (s snapshot) dataplane() status.Dataplane {
 		Configured:     s.Config.Dataplane.Mode,
 		Wanted:         mode.HostSettings(s.Config).Mode != state.ModeOVS,
 		Mode:           state.ModeOVS,
-		RuleScope:      s.Config.Dataplane.RuleScope,
+		RuleScope:      ruleScope(s.Config, s.Wired),
 		FastPathStatus: s.health.FastPath,
 		FlowCache:      s.health.FlowCache,
 	}
@@ -156,16 +152,9 @@ func (s snapshot) dataplane() status.Dataplane {
 	if !s.Config.HasFastPath() {
 		d.Reason = "this driver and method have no fast path"
 	}
-	d.Advice = RuleAdvice(len(s.Wired.State.Rules), d.RuleScope)
-	return d
-}
-
-// RuleAdvice recommends another rule_scope if there are so many ip rules that they slow the
-// classic path down. Otherwise it returns "".
-func RuleAdvice(rules int, scope state.RuleScope) string {
-	if rules <= manyRules || scope != state.ScopeAddress {
-		return ""
+	problem, remedy := RuleAdvice(s.Config, s.Wired)
+	if problem != "" {
+		d.Advice = problem + "; " + remedy
 	}
-	return fmt.Sprintf("the classic path, which is also the fallback, walks %d rules for each packet; "+
-		"rule_scope = bridge avoids that", rules)
+	return d
 }

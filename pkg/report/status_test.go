@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
-	"strings"
 	"testing"
 	"time"
 
@@ -245,14 +244,6 @@ func TestDataplaneInEffect(t *testing.T) {
 		d := f.node().Status(f.out).Dataplane
 		expectEqual(t, name, tt.want, fmt.Sprintf("%s, wanted %v: %s", d.Mode, d.Wanted, d.Reason))
 	}
-}
-
-func TestRuleAdvice(t *testing.T) {
-	if advice := RuleAdvice(501, state.ScopeAddress); !strings.Contains(advice, "walks 501 rules") {
-		t.Errorf("with many rules, the advice is %q", advice)
-	}
-	expectEqual(t, "advice with few rules", "", RuleAdvice(500, state.ScopeAddress))
-	expectEqual(t, "advice that is already followed", "", RuleAdvice(501, state.ScopeBridge))
 }
 
 func TestDropsCountsEachBridgeOnce(t *testing.T) {

@@ -86,6 +86,10 @@ func (in *interests) include(event nlsock.Message) bool {
 	case unix.RTM_NEWADDR, unix.RTM_DELADDR:
 		return in.indexes[nlsock.Ifindex(data)]
 	case unix.RTM_NEWROUTE, unix.RTM_DELROUTE, unix.RTM_NEWRULE, unix.RTM_DELRULE:
+		isRule := event.Type == unix.RTM_NEWRULE || event.Type == unix.RTM_DELRULE
+		if isRule && data.Uint32At(nlsock.RtmFlags)&unix.FIB_RULE_INVERT != 0 {
+			return len(in.addresses) > 0 // The rule covers what its destination does not.
+		}
 		// A rule has its destination in the same places as a route.
 		destination := data.From(unix.SizeofRtMsg).Attr(unix.RTA_DST)
 		prefix := nlsock.ParsePrefix(data.Uint8At(nlsock.RtmFamily), destination, data.Uint8At(nlsock.RtmDstLen))

@@ -140,9 +140,9 @@ func (c *checklist) addRefused(wired *wiring.Wired) {
 }
 
 func (c *checklist) checkRuleCount(cfg config.Config, wired *wiring.Wired) {
-	advice := report.RuleAdvice(len(wired.State.Rules), cfg.Dataplane.RuleScope)
-	if advice != "" {
-		c.addWarning("rules", advice, "set rule_scope = bridge")
+	problem, remedy := report.RuleAdvice(cfg, wired)
+	if problem != "" {
+		c.addWarning("rules", problem, remedy)
 	}
 }
 

@@ -35,8 +35,7 @@ func (u Underlay) Query(_ intent.Intent, local vswitch.Snapshot) state.Query {
 func (u Underlay) Wire(in intent.Intent, local vswitch.Snapshot, observed state.Observed) *Wired {
 	w := &Wired{Exposed: make([]Exposed, 0, len(in.Addresses))}
 	w.State.Claims = state.Claims{Underlay: true, HostAddresses: true}
-	w.State.FastPath.Scope = u.Scope
-	preallocate(&w.State, in)
+	preallocate(&w.State, in, u.Scope)
 
 	u.wireVRF(w, observed, state.Leak{RedistributeConnected: true, RedistributeKernel: u.AdvertiseSubnets})
 	networks := u.wireBridges(w, in.Networks, local, observed)
@@ -44,7 +43,6 @@ func (u Underlay) Wire(in intent.Intent, local vswitch.Snapshot, observed state.
 
 	routes := underlayRoutes{
 		Wired:       w,
-		scope:       u.Scope,
 		networks:    networks,
 		subnetPaths: make(map[netip.Prefix]prefixPath, len(in.Subnets)),
 		gatewayMACs: make(map[netip.Addr]state.MAC, len(in.Subnets)),
@@ -100,7 +98,7 @@ func (u Underlay) announceSubnets(routes *underlayRoutes, subnets []intent.Subne
 
 // preallocate makes room in a State for an Intent's objects. Growing the slices step by step
 // would cause most of the garbage of a pass.
-func preallocate(want *state.State, in intent.Intent) {
+func preallocate(want *state.State, in intent.Intent, scope state.RuleScope) {
 	// An address behind a router uses the route of its subnet. Any other prefix has its own.
 	routes := len(in.Subnets)
 	for i := range in.Addresses {
@@ -114,7 +112,9 @@ func preallocate(want *state.State, in intent.Intent) {
 
 	const bridgeRoutes = 8 // Room for the default routes in the bridges' tables.
 	want.Routes = slices.Grow(want.Routes, routes+bridgeRoutes)
-	want.Rules = slices.Grow(want.Rules, routes)
+	if scope == state.ScopeAddress {
+		want.Rules = slices.Grow(want.Rules, routes)
+	}
 	want.Neighbours = slices.Grow(want.Neighbours, routes)
 	want.FastPath.Entries = slices.Grow(want.FastPath.Entries, routes)
 	want.Announcements = slices.Grow(want.Announcements, len(in.Addresses)+len(in.Subnets))

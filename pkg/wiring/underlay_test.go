@@ -148,6 +148,19 @@ func TestUnderlayWiring(t *testing.T) {
 		}, "lookup 201", `
 			rule ipv4 lookup 201 suppress_prefixlength 0
 			rule ipv6 lookup 201 suppress_prefixlength 0`},
+		{"auto makes rules by bridge", func(h *underlayHost) {
+			h.Scope = state.ScopeAuto
+			h.addPort("192.0.2.10", "flat")
+		}, "lookup 201", `
+			rule ipv4 lookup 201 suppress_prefixlength 0
+			rule ipv6 lookup 201 suppress_prefixlength 0`},
+		{"auto puts no foreign route in force", func(h *underlayHost) {
+			h.Scope = state.ScopeAuto
+			bridge := h.seen.Devices["br-ex"]
+			bridge.SharesTable = true
+			h.seen.Devices["br-ex"] = bridge
+			h.addPort("192.0.2.10", "flat")
+		}, "lookup 201", "rule to 192.0.2.10/32 lookup 201"},
 		{"an address is wired, but held, until its patch port has a number", func(h *underlayHost) {
 			h.local.Bridges[0].Ports[0].OFPort = 0
 			h.addPort("192.0.2.10", "flat")

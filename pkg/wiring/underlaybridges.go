@@ -15,6 +15,8 @@ type underlayNetwork struct {
 	bridge state.Device
 	// table is the routing table of the bridge.
 	table state.Table
+	// scope is that of the bridge's ip rules. It is never auto.
+	scope state.RuleScope
 	// unusable says why nothing can be routed to the network, if that is so.
 	unusable string
 	// notReady says why what is routed to the network must not be announced yet, if that is so.
@@ -69,6 +71,16 @@ func (b *underlayBridges) wireBridge(
 		providerDevice: providerDevice{device: name, noIPv6: device.NoIPv6},
 		bridge:         name,
 		table:          table,
+		scope:          b.scope,
+	}
+
+	if b.scope == state.ScopeAuto {
+		flat.scope = state.ScopeBridge
+		// One rule for the whole table would let the foreign route draw traffic.
+		if device.SharesTable {
+			flat.scope = state.ScopeAddress
+			b.SharingBridges = append(b.SharingBridges, state.Bridge{Name: name, Table: table})
+		}
 	}
 
 	b.State.Bridges = append(b.State.Bridges, state.Bridge{Name: name, Table: table})
@@ -102,13 +114,13 @@ func (b *underlayBridges) wireBridge(
 	b.answerAs(device, bridge, networks, patchPorts)
 }
 
-// fillTable adds the default routes of a bridge's table. With rule_scope bridge, it also adds the
+// fillTable adds the default routes of a bridge's table. With the scope bridge, it also adds the
 // one ip rule for each family that leads to the table.
 func (b *underlayBridges) fillTable(flat underlayNetwork) {
 	for _, family := range ipFamilies(flat.noIPv6) {
 		route := state.Route{Table: flat.table, To: family.Default(), Device: flat.bridge}
 		b.State.Routes = append(b.State.Routes, route)
-		if b.scope == state.ScopeBridge {
+		if flat.scope == state.ScopeBridge {
 			b.State.Rules = append(b.State.Rules, state.Rule{To: family.Default(), Table: flat.table})
 		}
 	}

@@ -16,7 +16,6 @@ import (
 // for building one.
 type underlayRoutes struct {
 	*Wired
-	scope    state.RuleScope
 	networks map[intent.NetworkID]underlayNetwork
 	// subnetPaths holds the path to each tenant subnet, which the addresses in it share.
 	subnetPaths map[netip.Prefix]prefixPath
@@ -34,6 +33,8 @@ type prefixPath struct {
 	// Path is zero if the prefix cannot be wired.
 	state.Path
 	vlan state.VLAN
+	// needsRule is set unless the bridge has one ip rule for all its prefixes.
+	needsRule bool
 	// held says why the prefix must not be announced. It is empty if the prefix may be.
 	held string
 }
@@ -98,9 +99,10 @@ func (r *underlayRoutes) pathTo(prefix netip.Prefix, id intent.NetworkID, via ne
 
 	route := state.Route{Table: network.table, To: prefix, Via: via, Device: network.device}
 	return prefixPath{
-		Path: state.Path{Bridge: network.bridge, Route: route},
-		vlan: network.vlan,
-		held: network.notReady,
+		Path:      state.Path{Bridge: network.bridge, Route: route},
+		vlan:      network.vlan,
+		needsRule: network.scope == state.ScopeAddress,
+		held:      network.notReady,
 	}
 }
 
@@ -161,7 +163,7 @@ func (r *underlayRoutes) wireSubnet(subnet *intent.Subnet) {
 func (r *underlayRoutes) addRoute(path *prefixPath, nextHop state.MAC) {
 	route := path.Route
 	r.State.Routes = append(r.State.Routes, route)
-	if r.scope == state.ScopeAddress {
+	if path.needsRule {
 		r.State.Rules = append(r.State.Rules, state.Rule{To: route.To, Table: route.Table})
 	}
 	r.State.FastPath.Entries = append(r.State.FastPath.Entries, state.FastEntry{

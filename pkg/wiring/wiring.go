@@ -39,6 +39,9 @@ type Wired struct {
 	Exposed []Exposed
 	// Faults are the things on the host that keep something from being wired.
 	Faults []state.Fault
+	// SharingBridges are the bridges to which rule_scope = auto gives a rule for each prefix, because their table
+	// holds a route of someone else's.
+	SharingBridges []state.Bridge
 
 	// Wire leaves the remaining fields empty. Its caller fills them in.
 

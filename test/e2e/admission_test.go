@@ -125,7 +125,7 @@ func TestTheOperatorChoosesWhatIsExposed(t *testing.T) {
 		s.waitRoutes(vm.IPv4)
 
 		s.node.WriteAgentConfig(spec("deny_projects = " + busy))
-		s.expectCommand(0, withConfig("plan"), "remove rule to "+hostPrefix(vm.IPv4), "deny_projects has its project")
+		s.expectCommand(0, withConfig("plan"), "remove route "+hostPrefix(vm.IPv4), "deny_projects has its project")
 		s.node.WriteAgentConfig(spec(exposeTenants))
 		s.expectCommand(0, withConfig("check"), "WARN tenants", "a subnet of its choice")
 

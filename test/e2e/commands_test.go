@@ -60,7 +60,7 @@ func TestExplainNamesTheCause(t *testing.T) {
 
 	s.expectCommand(0, []string{"status"}, "State ready", "leaf4 established", "bridge br-ex attached", "192.0.2.10/32 port br-ex vm announced")
 	for _, ip := range s.vm.Addrs() {
-		s.expectExplanation(ip, 0, "is announced here", "ovn yes Logical_Switch_Port vm", "kernel yes rule to "+ip.String(),
+		s.expectExplanation(ip, 0, "is announced here", "ovn yes Logical_Switch_Port vm", "kernel yes rule "+string(state.FamilyOf(ip))+" lookup",
 			"kernel yes route", "kernel yes neighbour", "ovs yes flow", "fast-path yes entry", "lladdr "+s.vm.HardwareAddr.String(), "bgp yes peer leaf")
 	}
 	s.expectExplanation(elsewhere.IPv4, 1, "NOT announced", "on host node2")
@@ -145,7 +145,7 @@ func TestCheckPlanDrainAndCleanup(t *testing.T) {
 	s.node.WriteAgentConfig(lab.AgentSpec{})
 	s.expectCommand(0, withConfig("check"), "ok FRR", "ok fast path", "ok bridge br-ex", "0 failures")
 
-	s.expectCommand(0, withConfig("plan"), "add rule to 192.0.2.10/32", "add address 192.0.2.10/32 dev bgp-nic", "add flow", "import vrf bgp-vrf")
+	s.expectCommand(0, withConfig("plan"), "add rule ipv4 lookup", "add route 192.0.2.10/32", "add address 192.0.2.10/32 dev bgp-nic", "add flow", "import vrf bgp-vrf")
 	planned := commandJSON[status.Plan](s, withConfig("plan")...).Changes
 	s.waitHost("check and plan write nothing", before)
 	s.start(lab.AgentSpec{Flags: []string{"--debug"}})
@@ -166,7 +166,7 @@ func TestCheckPlanDrainAndCleanup(t *testing.T) {
 
 	s.expectCommand(1, withConfig("cleanup"), "stop it first")
 	s.agent.Stop()
-	s.expectCommand(0, withConfig("cleanup"), "remove rule to 192.0.2.10/32", "remove fast path on br-ex", "remove drain mark")
+	s.expectCommand(0, withConfig("cleanup"), "remove rule ipv4 lookup", "remove route 192.0.2.10/32", "remove fast path on br-ex", "remove drain mark")
 	s.waitHost("only the operator's objects are left", before)
 	if now := s.node.ReadFile("/etc/iproute2/rt_tables"); now != tables {
 		t.Errorf("rt_tables is now:\n%s", now)
@@ -187,12 +187,13 @@ func (s *site) expectNoFilters() {
 func TestRollbackLosesNothing(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, lab.CloudSpec{})
-	s.start(lab.AgentSpec{Config: "rule_scope = bridge\n"})
+	s.start(lab.AgentSpec{})
 	s.waitMode(state.ModeEBPF)
 	s.undisturbed(s.vm.Addrs(), func() {
 		s.agent.Stop()
 		s.expectCommand(0, withConfig("cleanup", "--for-rollback"), "add rule to 192.0.2.10/32", "remove fast path on eth0")
 	})
-	s.waitHost("the rules are those of the Python agent", minus(bridgeLines, []string{"barrier br-ex"}), portLines(s.vm.Port))
+	s.waitHost("the rules are those of the Python agent", minus(bridgeLinesWithoutRules, []string{"barrier br-ex"}),
+		portLines(s.vm.Port), addressRules(s.vm.Port))
 	s.expectNoFilters()
 }

@@ -80,11 +80,14 @@ func breakARow(c *catalogue) {
 	c.NBCtl("remove", "NAT", c.natOf("192.0.2.20"), "external_ids", `"neutron:fip_network_id"`)
 }
 
+// pythonsRules makes the rules comparable. The Python agent ignores the option.
+const pythonsRules = "rule_scope = address\n"
+
 // compare runs each agent on a bare node, and ours also after the original.
 func (c *catalogue) compare(sc scenario, bare []string) {
 	t := c.t
 	t.Helper()
-	spec := lab.AgentSpec{Driver: sc.driver, Config: sc.config, ForkHelpers: true}
+	spec := lab.AgentSpec{Driver: sc.driver, Config: pythonsRules + sc.config, ForkHelpers: true}
 	c.runOriginal(sc, spec)
 	theirs := c.announcedState()
 

@@ -81,18 +81,18 @@ func TestChangingTheRuleScopeLosesNothing(t *testing.T) {
 		t.Run(string(mode), func(t *testing.T) {
 			s := newSite(t, lab.CloudSpec{})
 			s.start(lab.AgentSpec{Flags: []string{"--dataplane=" + string(mode)}})
-			perAddress := portLines(s.vm.Port)
-			perBridge := append(slices.Clone(perAddress[2:]), lines(`
-				rule 32000: from all lookup br-ex suppress_prefixlength 0
-				rule 32000: from all lookup br-ex suppress_prefixlength 0`)...)
+			byDefault := map[state.Mode][]string{state.ModeOVS: addressRules(s.vm.Port), state.ModeEBPF: bridgeRules}
+			s.waitHost("the default", bridgeLinesWithoutRules, portLines(s.vm.Port), byDefault[mode])
 			s.undisturbed(s.vm.Addrs(), func() {
 				s.reload("rule_scope = bridge\n")
-				s.waitHost("one rule per family", bridgeLines, perBridge)
-				s.waitMode(mode)
+				s.waitHost("one rule per family", bridgeLines, portLines(s.vm.Port))
+				s.waitScope(state.ScopeBridge, mode)
 				s.Client.Ping(s.vm.IPv6, 3)
 				s.reload("rule_scope = address\n")
-				s.waitHost("one rule per address", bridgeLines, perAddress)
-				s.waitMode(mode)
+				s.waitHost("one rule per address", bridgeLinesWithoutRules, portLines(s.vm.Port), addressRules(s.vm.Port))
+				s.waitScope(state.ScopeAddress, mode)
+				s.reload("")
+				s.waitRules(byDefault[mode])
 			})
 		})
 	}

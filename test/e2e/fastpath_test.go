@@ -58,7 +58,7 @@ func TestFastPathCarriesWhatEachDriverExposes(t *testing.T) {
 func TestForeignRouteInBridgeScopeStandsDown(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, lab.CloudSpec{})
-	s.start(lab.AgentSpec{Config: "rule_scope = bridge\n", Flags: []string{"--dataplane=ebpf"}})
+	s.start(lab.AgentSpec{Config: "rule_scope = address\n", Flags: []string{"--dataplane=ebpf"}})
 	ping := func() { s.Client.Ping(s.vm.IPv4, 3) }
 	s.undisturbed(s.vm.Addrs(), func() {
 		s.staysFast("the VM", ping)
@@ -96,7 +96,7 @@ func TestManyRulesBringAdvice(t *testing.T) {
 	s := newSite(t, lab.CloudSpec{Daemons: lab.NoDaemons})
 	big := s.ProviderNetwork(lab.NetworkSpec{Name: "big", Subnets: []string{"198.19.0.0/16"}})
 	vm := big.VM("many", s.node)
-	s.start(lab.AgentSpec{})
+	s.start(lab.AgentSpec{Config: "rule_scope = address\n"})
 	if advice := s.waitMode(state.ModeEBPF).Dataplane.Advice; advice != "" {
 		t.Errorf("with three addresses the advice is %q", advice)
 	}
@@ -106,7 +106,7 @@ func TestManyRulesBringAdvice(t *testing.T) {
 	}
 	s.NBCtl("lsp-set-addresses", vm.Name, addresses)
 	s.waitStatus("advice", func(st status.Status) bool { return strings.Contains(st.Dataplane.Advice, "rule_scope = bridge") })
-	s.reload("rule_scope = bridge\n")
+	s.reload("")
 	s.waitStatus("no advice", func(st status.Status) bool { return st.Ready && len(st.Exposed) > 500 && st.Dataplane.Advice == "" })
 }
 

@@ -39,9 +39,8 @@ func TestKillInTheMiddleOfAPass(t *testing.T) {
 		setAddresses := func(more ...string) func() {
 			return func() { s.NBCtl("lsp-set-addresses", s.spare.Name, strings.Join(append([]string{own}, more...), " ")) }
 		}
-		// Each address has at least a rule and a route.
 		wired := func() int {
-			return strings.Count(s.node.Sh("ip rule; ip route show table br-ex"), "198.19.")
+			return strings.Count(s.node.Sh("ip route show table br-ex"), "198.19.")
 		}
 
 		s.endures("kill -9 while wiring and unwiring", func() {
@@ -54,10 +53,10 @@ func TestKillInTheMiddleOfAPass(t *testing.T) {
 				grow := attempt%2 == 0
 				change, goal := setAddresses(), 0
 				if grow {
-					change, goal = setAddresses(manyAddresses(crowd)...), 2*crowd
+					change, goal = setAddresses(manyAddresses(crowd)...), crowd
 				}
-				s.killAfter(1+random.IntN(2*crowd), change)
-				if got := wired(); got > 0 && got < 2*crowd {
+				s.killAfter(1+random.IntN(crowd), change)
+				if got := wired(); got > 0 && got < crowd {
 					hits[grow]++
 				}
 				s.agent.Start()
@@ -111,7 +110,7 @@ func (s *faultSite) killAfter(writes int, change func()) {
 	var socket *nl.NetlinkSocket
 	s.node.Do(func() {
 		var err error
-		if socket, err = nl.Subscribe(unix.NETLINK_ROUTE, unix.RTNLGRP_IPV4_RULE, unix.RTNLGRP_IPV4_ROUTE); err != nil {
+		if socket, err = nl.Subscribe(unix.NETLINK_ROUTE, unix.RTNLGRP_IPV4_ROUTE); err != nil {
 			s.t.Fatal(err)
 		}
 	})

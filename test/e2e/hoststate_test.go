@@ -105,8 +105,22 @@ func lines(format string, args ...any) (out []string) {
 	return out
 }
 
+// bridgeRules are the rules for all of br-ex.
+var bridgeRules = lines(`
+	rule 32000: not from all to 127.0.0.1 lookup br-ex suppress_prefixlength 0 proto boot
+	rule 32000: not from all to ::1 lookup br-ex suppress_prefixlength 0 proto boot`)
+
+// addressRules are the rules of a dual-stack port under rule_scope = address.
+func addressRules(p lab.Port) []string {
+	return lines(`
+		rule 32000: from all to %s lookup br-ex
+		rule 32000: from all to %s lookup br-ex`, p.IPv4, p.IPv6)
+}
+
 // bridgeLines is the wiring of br-ex as the first mapping, with one network.
-var bridgeLines = lines(`
+var bridgeLines = slices.Concat(bridgeRules, bridgeLinesWithoutRules)
+
+var bridgeLinesWithoutRules = lines(`
 	up br-ex
 	barrier br-ex
 	address 169.254.1.1/32 dev br-ex
@@ -121,8 +135,6 @@ var bridgeLines = lines(`
 // portLines is the wiring of a dual-stack port of lab.PublicNetwork under the NB driver.
 func portLines(p lab.Port) []string {
 	return lines(`
-		rule 32000: from all to %[1]s lookup br-ex
-		rule 32000: from all to %[2]s lookup br-ex
 		route %[1]s dev br-ex table br-ex scope link
 		route %[2]s dev br-ex table br-ex metric 1024
 		neighbour %[1]s dev br-ex lladdr %[3]s PERMANENT

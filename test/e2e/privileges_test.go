@@ -115,7 +115,7 @@ func TestUnprivilegedAgentWorksThroughItsHelper(t *testing.T) {
 		s.waitMode(state.ModeEBPF)
 	})
 	wired := hostState(s.node)
-	s.node.Run("ip", "rule", "del", "to", s.vm.IPv4.String())
+	s.node.Run("ip", "route", "del", s.vm.IPv4.String(), "table", "br-ex")
 	s.waitHost("the new helper reports drift", wired)
 
 	helper = lastDescendant(s.agent.PID())

@@ -62,7 +62,8 @@ func TestLeftoversGoAndOperatorsObjectsStay(t *testing.T) {
 		for i := range got { // Either twin of the VM's rule may be the one that is kept.
 			got[i] = strings.TrimSuffix(got[i], " proto static")
 		}
-		want := slices.Concat(operators, bridgeLines, portLines(s.vm.Port))
+		// The operator has routes in the bridge's table, so each address gets a rule.
+		want := slices.Concat(operators, bridgeLinesWithoutRules, portLines(s.vm.Port), addressRules(s.vm.Port))
 		if surplus, missing := minus(got, want), minus(want, got); len(surplus)+len(missing) > 0 {
 			return fmt.Errorf("surplus %q, missing %q", surplus, missing)
 		}
@@ -146,7 +147,7 @@ func TestTableIsReusedAndNeverTheVRFs(t *testing.T) {
 		ip rule add priority 32000 to %[1]s lookup 10
 		ip route add %[1]s dev br-ex table 10`, s.vm.IPv4)
 	s.start(lab.AgentSpec{})
-	want := fmt.Sprintf("32000:\tfrom all to %s lookup 252", s.vm.IPv4)
+	const want = "32000:\tnot from all to 127.0.0.1 lookup 252 suppress_prefixlength 0 proto 3"
 	if got := s.node.Run("ip", "-N", "rule", "show", "priority", "32000"); got != want {
 		t.Errorf("rules = %q, want %q", got, want)
 	}

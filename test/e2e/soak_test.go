@@ -30,7 +30,7 @@ var soakNodes = []struct {
 	// Without a real VRF an announced gateway is the node's own address, and the
 	// kernel refuses an IPv6 route through it. So this node has no tenants.
 	{lab.NodeSpec{FRR: true}, lab.AgentSpec{Driver: lab.DriverNB}},
-	{lab.NodeSpec{}, lab.AgentSpec{Driver: lab.DriverNB, Config: "expose_tenant_networks = true\nrule_scope = bridge\n"}},
+	{lab.NodeSpec{}, lab.AgentSpec{Driver: lab.DriverNB, Config: "expose_tenant_networks = true\nrule_scope = address\n"}},
 }
 
 func soakCloud(l *lab.Lab, spec lab.CloudSpec) *lab.Cloud {

@@ -65,16 +65,64 @@ func (s *site) upgrade(release lab.Release, driver string) {
 		spec.Release = lab.ThisTree
 		s.start(spec)
 	})
-	// The only writes are the barrier and the responder.
-	if st := s.waitMode(state.ModeEBPF); st.Version == released.Version || st.Writes != 2 {
+	// The only writes are the barrier, the responder and the exchange of the rules.
+	oldRules := rulesAmong(wired)
+	writes := uint64(2 + len(oldRules) + len(bridgeRules))
+	if st := s.waitMode(state.ModeEBPF); st.Version == released.Version || st.Writes != writes {
 		s.t.Errorf("version %s took over from %s with %d writes", st.Version, released.Version, st.Writes)
 	}
-	s.waitHost("the release's wiring stays, and gets the barrier", wired, []string{"barrier br-ex"})
+	wired = minus(wired, oldRules)
+	s.waitHost("the release's wiring stays, and gets the barrier", wired, bridgeRules, []string{"barrier br-ex"})
 
 	// What the release has wired is now this agent's to remove.
 	s.vm.Unplug()
 	s.waitWithdrawn(s.vm.Addrs()...)
-	s.Until("the VM's wiring to go", func() bool { return len(minus(wired, hostState(s.node))) >= 2*len(s.vm.Addrs()) })
+	s.Until("the VM's wiring to go", func() bool { return len(minus(wired, hostState(s.node))) >= len(s.vm.Addrs()) })
+}
+
+func TestTakeoverReplacesTheOldRuleOfABridge(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, lab.CloudSpec{})
+	spec := lab.AgentSpec{Config: "rule_scope = bridge\n"}
+	release := lab.AgentSpec{Config: spec.Config, Release: lab.LastRelease}
+	s.start(release)
+	s.undisturbed(s.vm.Addrs(), func() {
+		// The second time, the old rule stands behind the new one.
+		for _, next := range []lab.AgentSpec{spec, release, spec} {
+			s.agent.Stop()
+			s.start(next)
+			if next.Release == lab.ThisTree {
+				s.waitRules(bridgeRules)
+				s.waitMode(state.ModeEBPF)
+			}
+		}
+	})
+}
+
+// The release does not know the rule for a bridge. It leaves that rule alone, and keeps its fast path down
+// until "cleanup --for-rollback" has replaced it.
+func TestTakeoverByTheLastRelease(t *testing.T) {
+	onBothDrivers(t, lab.CloudSpec{}, func(s *site, driver string) {
+		leaving := s.public.VM("leaving", s.node)
+		spec := lab.AgentSpec{Driver: driver}
+		s.start(spec)
+		s.waitMode(state.ModeEBPF)
+		s.waitRoutes(leaving.Addrs()...)
+		spec.Release = lab.LastRelease
+		s.undisturbed(s.vm.Addrs(), func() {
+			s.agent.Kill()
+			s.start(spec)
+		})
+		leaving.Unplug()
+		s.waitUnrouted(leaving.Addrs()...)
+		s.undisturbed(s.vm.Addrs(), func() {
+			s.agent.Stop()
+			s.expectCommand(0, withConfig("cleanup", "--for-rollback"))
+			s.start(spec)
+			s.waitMode(state.ModeEBPF)
+			s.waitRules(addressRules(s.vm.Port))
+		})
+	})
 }
 
 func TestTakeoverRecoversANodeThatTheReleaseHasCutOff(t *testing.T) {

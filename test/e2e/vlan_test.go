@@ -178,7 +178,7 @@ func TestGuestSameAsTheOriginalOnVLANsAndInAVRF(t *testing.T) {
 		streams = append(streams, s.Client.Stream(addr))
 	}
 	o.Pause()
-	s.start(lab.AgentSpec{Config: spec.Config, NoWait: true})
+	s.start(lab.AgentSpec{Config: pythonsRules + spec.Config, NoWait: true})
 	s.Leaf.WaitPrefix(tenant.Subnets[1], s.node)
 	s.waitStatus("the fast path, and no problem but the paused Python agent", func(st status.Status) bool {
 		onlyPython := len(st.Problems) == 1 && st.Problems[0].Cause == state.CausePythonAgent
@@ -188,6 +188,8 @@ func TestGuestSameAsTheOriginalOnVLANsAndInAVRF(t *testing.T) {
 	compare.ExpectDifferences(t, "vlans", theirs, ours)
 	expectCommon(t, "vlans", theirs, ours)
 	s.Client.WaitPing(server.IPv6)
+	s.reload(spec.Config)
+	s.Until("the default rules", func() bool { return len(rulesAmong(kernelState(s.node))) == 2*len(bridgeRules) })
 	s.agent.Stop()
 
 	o.WaitSyncAfter(func() {

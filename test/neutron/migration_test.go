@@ -52,7 +52,7 @@ func TestRoutesTurnWhenAMigratingVMResumes(t *testing.T) {
 			vm.BeginMigration(to)
 			for _, addr := range vm.Addrs {
 				s.lab.Until("the destination to be wired", func() bool {
-					return to.Sh("ip -4 rule list to %[1]v 2>/dev/null || ip -6 rule list to %[1]v", addr) != ""
+					return to.Sh("ip -4 route list table all %[1]v 2>/dev/null || ip -6 route list table all %[1]v", addr) != ""
 				})
 			}
 			expect("", map[bool]string{false: "none", true: lab.Lowered}[backup])

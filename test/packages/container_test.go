@@ -203,7 +203,7 @@ func TestDeployersContainersTakeOverFromThePythonAgent(t *testing.T) {
 				s.node.WriteAgentConfig(lab.AgentSpec{Driver: d.driver, Config: d.config})
 				s.run(append(run, d.args...)...)
 			})
-			if rules := s.node.Sh("ip -N rule | grep -o 'lookup [0-9]*$' | sort -u | grep -vc '25[345]'"); rules != "1" {
+			if rules := s.node.Sh("ip -N rule | grep -o 'lookup [0-9]*' | sort -u | grep -vc '25[345]'"); rules != "1" {
 				t.Errorf("the rules name %s tables, want only the Python agent's:\n%s", rules, s.node.Run("ip", "-N", "rule"))
 			}
 		})
