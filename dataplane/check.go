@@ -170,18 +170,42 @@ func levelOfEBPFProblem(s state.Settings) state.Level {
 	return state.Warning
 }
 
-// checkFlowCache checks that the flow cache can run, if it is wanted.
+// checkFlowCache checks that the flow cache can run, and says what it would leave out. Neither is a problem
+// unless the operator has asked for the cache.
 func (c *checker) checkFlowCache(s state.Settings) {
-	const remedy = "use Linux 6.6 or later with the openvswitch module, or unset fastpath_flow_cache"
-	if c.want.FlowCache.Mode != state.FlowCacheOn {
+	const subject = "flow cache"
+	if c.want.FlowCache.Mode == state.FlowCacheOff {
 		return
 	}
-	_, err := flowcache.Plan()
+	report := func(level state.Level, detail, remedy string) {
+		if c.want.FlowCache.Mode == state.FlowCacheAuto {
+			c.add(subject, state.OK, detail, "")
+		} else {
+			c.add(subject, level, detail, remedy)
+		}
+	}
+
+	var survey state.FlowCacheStatus
+	err := flowcache.TryLoad(c.want.FlowCache.Flows)
+	if err == nil {
+		// Nothing is attached here, so the fast path is taken to be up, on the uplinks that the settings name.
+		want := cacheWant(c.want, s, state.FastPathStatus{Active: s.Mode != state.ModeOVS})
+		want.Uplinks = append(want.Uplinks, s.Uplinks...)
+		survey, err = flowcache.Survey(want)
+	}
 	if err != nil {
-		c.add("flow cache", levelOfEBPFProblem(s), "it cannot run: "+err.Error(), remedy)
+		const remedy = "use Linux 6.6 or later with the openvswitch module, or unset fastpath_flow_cache"
+		report(levelOfEBPFProblem(s), "it cannot run: "+err.Error(), remedy)
 		return
 	}
-	c.add("flow cache", state.OK, "it loads", "")
+
+	c.add(subject, state.OK, "it loads", "")
+	for _, path := range survey.Paths {
+		if path.LeftOut != "" {
+			detail := fmt.Sprintf("it would leave out %s: %s", path.Kind.Describe(), path.LeftOut)
+			report(state.Warning, detail, "mend that if those flows must be fast")
+		}
+	}
 }
 
 // checkFastPath checks that the fast path loads, and that nothing on the host would keep it from

@@ -39,6 +39,7 @@ func (d *Dataplane) PrepareRollback() (state.Result, error) {
 		p.writeAll(removeRules)
 	}
 	p.detachFastPath()
+	p.giveBackSysctls()
 	p.removeBarriers(d.ovs)
 	p.removeVRFFilter()
 	return p.result, nil

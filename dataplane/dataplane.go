@@ -87,7 +87,7 @@ func Open(log *slog.Logger) (*Dataplane, error) {
 // forwarding until its lease ends.
 func (d *Dataplane) Close() {
 	d.stop()
-	d.cache.replace(nil, "")
+	d.cache.close()
 	d.fast.unload()
 	d.peering.Close()
 	d.vrfFilter.Close()

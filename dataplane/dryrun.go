@@ -2,8 +2,10 @@ package dataplane
 
 import (
 	"context"
+	"errors"
 
 	"ovn-bgp-agent/dataplane/flowcache"
+	"ovn-bgp-agent/dataplane/flowcache/conntrack"
 	"ovn-bgp-agent/dataplane/frr"
 	"ovn-bgp-agent/dataplane/kernel"
 	"ovn-bgp-agent/dataplane/ovs"
@@ -34,11 +36,14 @@ func (dryRun) clearFlows(ctx context.Context, bridge state.Device) ([]state.Chan
 	return ovs.Plan(ctx, ovs.Want{Bridge: bridge, Prune: true})
 }
 
+// syncFlowCache loads the programs only if the cache is required. Otherwise it is no fault if they do not load.
 func (dryRun) syncFlowCache(want *state.State) ([]state.Change, error) {
-	if want.FlowCache.Mode != state.FlowCacheOn {
-		return nil, nil
+	const isDryRun = true
+	changes, err := conntrack.GiveBackSysctls(isDryRun)
+	if want.FlowCache.Mode == state.FlowCacheOn {
+		err = errors.Join(err, flowcache.TryLoad(want.FlowCache.Flows))
 	}
-	return flowcache.Plan()
+	return changes, err
 }
 
 func (dryRun) syncVRFFilter(vrfs []kernel.VRF) ([]state.Change, error) {

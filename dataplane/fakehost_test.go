@@ -92,6 +92,8 @@ func (h *fakeHost) detachFastPath() ([]state.Device, error)   { return nil, h.tr
 func (h *fakeHost) removeTableNames() ([]state.Change, error) { return nil, h.try("rt_tables") }
 func (h *fakeHost) removeDrainMark() ([]state.Change, error)  { return nil, h.try("drain mark") }
 
+func (*fakeHost) giveBackSysctls() ([]state.Change, error) { return nil, nil }
+
 func (*fakeHost) syncFlowCache(*state.State) ([]state.Change, error) { return nil, nil }
 
 func (h *fakeHost) loadedClasses() classSet { return h }

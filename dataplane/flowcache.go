@@ -3,9 +3,12 @@ package dataplane
 import (
 	"log/slog"
 	"sync"
+	"sync/atomic"
 
 	"ovn-bgp-agent/dataplane/flowcache"
+	"ovn-bgp-agent/dataplane/flowcache/conntrack"
 	"ovn-bgp-agent/dataplane/state"
+	cacheloader "ovn-bgp-agent/loader/flowcache"
 )
 
 // syncFlowCache is the phase that starts or stops the flow cache, and tells it which devices to serve.
@@ -18,102 +21,132 @@ func (p *pass) syncFlowCache() {
 	}
 }
 
-// flowCache starts and stops the flow cache, as each State asks.
+// giveBackSysctls is the phase of a cleanup that undoes what an earlier release's flow cache has set.
+func (p *pass) giveBackSysctls() {
+	changes, err := p.writer.giveBackSysctls()
+	p.addChanges(changes...)
+	if err != nil {
+		p.addFault(state.Fault{Object: "conntrack's sysctls", Cause: err.Error(), Minor: true})
+	}
+}
+
+// flowCache starts and stops the flow cache, as each State asks. A pass waits for none of that.
 type flowCache struct {
 	log     *slog.Logger
 	changed func()
-	// startTried is set after an attempt to start the cache. A failed attempt is slow, so it is
-	// repeated only after forget, and not in every pass.
-	startTried bool
+	// flows is the size of the running cache.
+	flows int
+	// running is nil while the cache is not wanted. Other goroutines read it for the status.
+	running atomic.Pointer[flowcache.Cache]
+	// waiting is set while the cache is wanted, but the databases have not been read yet.
+	waiting atomic.Bool
 
-	// mu guards the fields below against status, which other goroutines call.
-	mu      sync.Mutex
-	running *flowcache.Cache
-	// failure says why the cache is not running although it is wanted.
-	failure string
+	// background holds the goroutines that close an old cache or give back the sysctls.
+	background sync.WaitGroup
+	// giveBackTried is set once the sysctls have been given back, or are being. After a failure, giveBackFailed
+	// lets forget clear it.
+	giveBackTried  bool
+	giveBackFailed atomic.Bool
 }
 
-// forget makes the next sync check the cache's sysctls again, or try again to start the cache.
+// forget has what has failed tried again.
 func (f *flowCache) forget() {
-	f.startTried = false
-	if f.running != nil {
-		f.running.Forget()
+	if f.giveBackFailed.Swap(false) {
+		f.giveBackTried = false
+	}
+	if running := f.running.Load(); running != nil {
+		running.Retry()
 	}
 }
 
-func (f *flowCache) sync(want *state.State, fast *fastPath) ([]state.Change, error) {
-	if want.FlowCache.Mode != state.FlowCacheOn {
-		f.replace(nil, "")
-		f.forget()
-		return nil, nil
-	}
-	if f.running == nil && !f.startTried {
-		f.start()
-	}
-	if f.running == nil {
-		return nil, nil
+func (f *flowCache) sync(want *state.State, fast *fastPath) {
+	if !f.giveBackTried {
+		f.giveBackTried = true
+		f.background.Go(f.giveBackSysctls)
 	}
 
-	changes, err := f.running.Sync()
-	devices := cachedDevices(want, fast.status().Hooks)
-	f.running.Follow(devices)
-	return changes, err
+	wanted := want.FlowCache.Mode != state.FlowCacheOff
+	running := f.running.Load()
+	switch {
+	case !wanted:
+		f.replace(nil)
+	case want.Partial:
+		// A partial State lacks devices. And loading would take CPU time from the reading of the databases.
+	case running != nil && f.flows == want.FlowCache.Flows:
+		running.Follow(cacheWant(want, fast.settings, fast.status()))
+	default:
+		f.flows = want.FlowCache.Flows
+		opts := flowcache.Options{Programs: cacheloader.Options{Flows: f.flows}, Log: f.log, Changed: f.changed}
+		f.replace(flowcache.Start(opts, cacheWant(want, fast.settings, fast.status())))
+	}
+	f.waiting.Store(wanted && want.Partial)
 }
 
-// start tries to start the cache. It logs a failure unless the previous attempt failed in the same way.
-func (f *flowCache) start() {
-	f.startTried = true
-	started, err := flowcache.Start(f.changed, f.changed)
-	if err == nil {
-		f.replace(started, "")
-	} else if err.Error() != f.failure {
-		f.log.Warn("going on without the flow cache", "reason", err)
-		f.replace(nil, err.Error())
+// giveBackSysctls may have to go through all of conntrack's table.
+func (f *flowCache) giveBackSysctls() {
+	const dryRun = false
+	changes, err := conntrack.GiveBackSysctls(dryRun)
+	for _, change := range changes {
+		f.log.Info("gave back what an earlier flow cache had set", "object", change.Object)
+	}
+	if err != nil {
+		f.log.Warn("cannot give back the sysctls of an earlier flow cache", "error", err)
+		f.giveBackFailed.Store(true)
 	}
 }
 
-// cachedDevices sorts the host's devices for the cache. Its uplinks are those of the fast path or,
-// with EVPN, the VXLAN devices. Its bridges are the provider bridges and the State's other devices.
-func cachedDevices(want *state.State, hooks []state.Hook) (devices flowcache.Want) {
-	for _, h := range hooks {
+// cacheWant sorts the host's devices for the cache. Its uplinks are those of the fast path or, with EVPN, the VXLAN
+// devices. Packets cross the provider bridges, their VLAN devices and the other devices of the VNIs.
+func cacheWant(want *state.State, settings state.Settings, fast state.FastPathStatus) flowcache.Want {
+	cache := flowcache.Want{
+		TunnelPeers: want.TunnelPeers,
+		// While the fast path is down, the firewall acts on every packet, whatever the option says.
+		SkipsFirewall: settings.BypassFirewall && fast.Active,
+		Required:      want.FlowCache.Mode == state.FlowCacheOn,
+	}
+	for _, h := range fast.Hooks {
 		if h.Role == state.RoleUplink {
-			devices.Uplinks = append(devices.Uplinks, h.Device)
+			cache.Uplinks = append(cache.Uplinks, h.Device)
 		}
 	}
 	for _, b := range want.Bridges {
-		devices.Bridges = append(devices.Bridges, b.Name)
+		cache.Crossed = append(cache.Crossed, b.Name)
 	}
 	for _, l := range want.Links {
-		if l.Kind == state.KindVXLAN {
-			devices.Uplinks = append(devices.Uplinks, l.Name)
-		} else {
-			devices.Bridges = append(devices.Bridges, l.Name)
+		onlyAnnounces := l.Kind == state.KindDummy || (l.Kind == state.KindVRF && l.VNI == 0)
+		switch {
+		case l.Kind == state.KindVXLAN:
+			cache.Uplinks = append(cache.Uplinks, l.Name)
+		case l.Peer != "":
+			cache.Crossed = append(cache.Crossed, l.Name, l.Peer)
+		case !onlyAnnounces:
+			cache.Crossed = append(cache.Crossed, l.Name)
 		}
 	}
-	return devices
+	return cache
 }
 
-// replace closes the running cache, if there is one, and puts next in its place. next may be nil.
-func (f *flowCache) replace(next *flowcache.Cache, failure string) {
-	f.mu.Lock()
-	old := f.running
-	f.running = next
-	f.failure = failure
-	f.mu.Unlock()
-	if old != nil {
-		old.Close()
+// replace puts next, which may be nil, in the place of the running cache. Detaching the old one takes some
+// milliseconds for each tap.
+func (f *flowCache) replace(next *flowcache.Cache) {
+	if old := f.running.Swap(next); old != nil {
+		f.background.Go(old.Close)
 	}
+}
+
+func (f *flowCache) close() {
+	f.replace(nil)
+	f.background.Wait()
 }
 
 // status returns nil unless the cache is wanted.
 func (f *flowCache) status() *state.FlowCacheStatus {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	switch {
-	case f.running != nil:
-		return new(f.running.Status())
-	case f.failure != "":
-		return &state.FlowCacheStatus{Reason: f.failure}
+	waiting := f.waiting.Load()
+	if running := f.running.Load(); running != nil {
+		return new(running.Status())
+	}
+	if waiting {
+		return &state.FlowCacheStatus{Reason: "it waits for the databases"}
 	}
 	return nil
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"ovn-bgp-agent/dataplane/fastpath"
+	"ovn-bgp-agent/dataplane/flowcache/conntrack"
 	"ovn-bgp-agent/dataplane/frr"
 	"ovn-bgp-agent/dataplane/kernel"
 	"ovn-bgp-agent/dataplane/ovs"
@@ -39,7 +40,13 @@ func (w hostWriter) syncFastPath(want state.FastPath, partial bool) error {
 }
 
 func (w hostWriter) syncFlowCache(want *state.State) ([]state.Change, error) {
-	return w.cache.sync(want, w.fast)
+	w.cache.sync(want, w.fast)
+	return nil, nil // The cache works beside the passes, and Health reports on it.
+}
+
+func (hostWriter) giveBackSysctls() ([]state.Change, error) {
+	const dryRun = false
+	return conntrack.GiveBackSysctls(dryRun)
 }
 
 func (w hostWriter) syncVRFFilter(vrfs []kernel.VRF) ([]state.Change, error) {

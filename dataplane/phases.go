@@ -36,6 +36,7 @@ var applyPhases = []phase{
 // removes what a State without any objects does not list.
 var cleanupPhases = []phase{
 	(*pass).detachFastPath,
+	(*pass).giveBackSysctls,
 
 	(*pass).createPorts, // With nothing wanted, this and the next phase only make the plans.
 	(*pass).writeLinks,

@@ -43,6 +43,7 @@ type writer interface {
 
 	// Only a cleanup or a rollback uses the rest.
 	detachFastPath() ([]state.Device, error)
+	giveBackSysctls() ([]state.Change, error)
 	cleanUpFRR(ctx context.Context, was state.FRR, remaining frr.EVPN) ([]state.Change, error)
 	removeTableNames() ([]state.Change, error)
 	removeDrainMark() ([]state.Change, error)

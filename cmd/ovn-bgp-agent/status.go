@@ -165,6 +165,11 @@ func printFlowCache(t table, cache *state.FlowCacheStatus) {
 		return
 	}
 	t.row("Flow cache\t%s", withNote("active", formatCounts(cache.Packets)))
+	for _, path := range cache.Paths {
+		if path.LeftOut != "" {
+			t.row("\t- %s are left out: %s", path.Kind.Describe(), path.LeftOut)
+		}
+	}
 	for _, device := range cache.Devices {
 		if device.LeftOut != "" {
 			t.row("\t- %s %s is left out: %s", device.Role, device.Device, device.LeftOut)

@@ -1,150 +1,104 @@
-// Package flowcache runs the eBPF flow cache, which repeats for a flow's packets what the slow
-// path has just done to one of them. The slow path is everything between a VM's tap and an
-// uplink: OVS, conntrack and the host's routing. Package loader/flowcache loads the programs.
+// Package flowcache runs the eBPF flow cache, which repeats for a flow's packets what the slow path has
+// done to one of them. The slow path is everything between two ends: OVS, conntrack, and the host's routing
+// and tunnels. An end is a VM's tap, an uplink or OVS's Geneve device. Package loader/flowcache loads the
+// programs.
 //
-// The programs see only how a packet's headers change. They cannot see that the packet was also
-// metered or logged, or that a route has changed since. So a goroutine here, the guard, watches
-// the host and OVS. It leaves out the devices that must not be cached, and invalidates the
-// entries after a change. The programs stop using their entries if the guard stops checking.
+// The programs notice by themselves when OVS or conntrack changes its mind about a flow, and they stop when
+// anything else on the host changes. They cannot judge such a change. So a goroutine here, the guard, looks at
+// the host again, leaves out the devices and paths on which a cached packet would skip something that must see
+// it, and lets the programs go on. Start reading at guard.go.
 //
-// Nothing outlives the process but the conntrack sysctls.
+// Nothing outlives the process.
 package flowcache
 
 import (
 	"context"
 	"errors"
-	"fmt"
-	"reflect"
+	"log/slog"
+	"net/netip"
 	"slices"
 	"sync"
 	"sync/atomic"
 
-	"ovn-bgp-agent/dataplane/flowcache/datapath"
 	"ovn-bgp-agent/dataplane/state"
 	cacheloader "ovn-bgp-agent/loader/flowcache"
 	"ovn-bgp-agent/pkg/task"
 )
 
-// Lifetime is the longest time for which the cache can go on doing what the slow path no longer
-// does.
-const Lifetime = cacheloader.Lifetime
-
-// Want names the devices that the cache cannot find by itself, as it does the taps.
+// Want says what the cache cannot find out from the kernel, as it does the taps and the Geneve device.
 type Want struct {
-	// Uplinks are the devices at the other end of the taps' flows.
+	// Uplinks are the devices by which routed packets reach the fabric.
 	Uplinks []state.Device
-	// Bridges are the devices that a packet crosses between a tap and an uplink. Cached packets
-	// skip them, so the cache stops while one of them has a tc ingress filter.
-	Bridges []state.Device
+	// Crossed are the devices that routed packets cross between Open vSwitch and an uplink.
+	Crossed []state.Device
+	// TunnelPeers are remote ends of Geneve tunnels. The devices that lead to them are uplinks too.
+	TunnelPeers []netip.Addr
+	// SkipsFirewall is set while the fast path takes routed packets past the firewall anyway.
+	SkipsFirewall bool
+	// Required is set if the operator has asked for the cache, so that its absence deserves a warning.
+	Required bool
 }
 
-// Cache is a running flow cache. [Cache.Status] may be called from any goroutine.
+// Options are fixed for the life of a Cache.
+type Options struct {
+	Programs cacheloader.Options
+	Log      *slog.Logger
+	// Changed is called when a required cache has become active, or has stopped being so.
+	Changed func()
+}
+
+// Cache is a flow cache that runs whenever the host allows. Its methods are safe for any goroutine.
 type Cache struct {
-	programs  *cacheloader.Programs
-	stopGuard func()
+	opts Options
+	stop func()
 	// want is replaced only when it differs, so the guard can compare pointers.
 	want atomic.Pointer[Want]
-	// conntrackTuned is set while there is no reason to read conntrack's sysctls again.
-	conntrackTuned atomic.Bool
+	// retry ends the wait after the programs have failed to load.
+	retry task.Signal
 
-	statusChanged func()
-	mu            sync.Mutex
-	status        state.FlowCacheStatus // Without the counts.
+	mu sync.Mutex
+	// programs is nil while none are loaded.
+	programs *cacheloader.Programs
+	status   state.FlowCacheStatus // Without the counts.
 }
 
-// Start loads the programs and starts the guard. The guard calls changed when the status has
-// changed in more than its counts, and drifted when [Cache.Sync] has work to do. The caller must
-// close the result.
-func Start(changed, drifted func()) (*Cache, error) {
-	loaded, err := load()
-	if err != nil {
-		return nil, err
-	}
+const reasonStarting = "it is starting"
 
+// Start returns at once. The cache then waits for the kernel's OVS datapath, loads the programs and guards
+// them. The caller must close the result.
+func Start(opts Options, want Want) *Cache {
 	c := &Cache{
-		programs:      loaded,
-		statusChanged: changed,
-		status:        state.FlowCacheStatus{Reason: "it is starting"},
-	}
-	c.want.Store(&Want{})
-	c.stopGuard = task.Start(func(ctx context.Context) { c.keepGuarding(ctx, drifted) })
-	return c, nil
-}
-
-// load loads the programs, unless the guard would be unable to watch OVS.
-func load() (*cacheloader.Programs, error) {
-	if err := datapath.Probe(); err != nil {
-		return nil, err
-	}
-	return cacheloader.Load(cacheloader.Options{Flows: cacheloader.DefaultFlows})
-}
-
-// keepGuarding runs the guard until ctx ends, and starts it anew after each failure.
-func (c *Cache) keepGuarding(ctx context.Context, drifted func()) {
-	conntrackDrifted := func() {
-		c.Forget()
-		drifted()
-	}
-	for ctx.Err() == nil {
-		if err := c.guard(ctx, conntrackDrifted); err != nil {
-			c.publish(state.FlowCacheStatus{Reason: err.Error()})
-			task.Sleep(ctx, pollInterval)
-		}
-	}
-}
-
-// Plan returns what [Start] and [Cache.Sync] would change, or why the cache cannot run.
-func Plan() ([]state.Change, error) {
-	loaded, err := load()
-	if err != nil {
-		return nil, err
-	}
-	changes, err := tuneConntrack(true)
-	return changes, errors.Join(err, loaded.Close())
-}
-
-// Close stops the guard and detaches the programs, so that every packet takes the slow path again.
-func (c *Cache) Close() {
-	c.stopGuard()
-	c.programs.Close()
-}
-
-// Follow tells the guard which devices are uplinks and bridges. The cache keeps the slices.
-// Repeating the call with the same devices changes nothing.
-func (c *Cache) Follow(want Want) {
-	old := c.want.Load()
-	if slices.Equal(want.Uplinks, old.Uplinks) && slices.Equal(want.Bridges, old.Bridges) {
-		return
+		opts:   opts,
+		retry:  task.NewSignal(),
+		status: state.FlowCacheStatus{Reason: reasonStarting},
 	}
 	c.want.Store(&want)
+	c.stop = task.Start(c.run)
+	return c
 }
 
-// Sync sets the conntrack sysctls that the cache needs, and returns what it changed.
-// After it has succeeded, Sync does nothing until the guard sees one of those sysctls
-// drift, or until [Cache.Forget]. So it can be called in every pass.
-func (c *Cache) Sync() ([]state.Change, error) {
-	// The flag is set before the sysctls are read, so that drift during this call is not lost.
-	alreadyTuned := c.conntrackTuned.Swap(true)
-	if alreadyTuned {
-		return nil, nil
-	}
+// Close detaches the programs, so that every packet takes the slow path again. It does not wait for programs
+// that are being loaded.
+func (c *Cache) Close() { c.stop() }
 
-	changes, err := tuneConntrack(false)
-	if err != nil {
-		c.Forget()
-		return changes, fmt.Errorf("tune conntrack: %w", err)
+// Follow replaces the Want, and keeps its slices. The guard acts on it within a tick.
+func (c *Cache) Follow(want Want) {
+	if !want.equal(c.want.Load()) {
+		c.want.Store(&want)
 	}
-	return changes, nil
 }
 
-// Forget makes the next [Cache.Sync] read the host again. Cached flows stay.
-func (c *Cache) Forget() { c.conntrackTuned.Store(false) }
+// Retry makes the cache try again if its programs have failed to load. That is too slow to repeat unasked.
+func (c *Cache) Retry() { c.retry.Send() }
 
 // Status returns the guard's latest findings, with the programs' present counts.
 func (c *Cache) Status() state.FlowCacheStatus {
 	c.mu.Lock()
+	defer c.mu.Unlock()
 	status := c.status
-	c.mu.Unlock()
+	if c.programs == nil {
+		return status
+	}
 
 	counters := c.programs.Counters()
 	status.Packets = map[string]uint64{
@@ -153,19 +107,88 @@ func (c *Cache) Status() state.FlowCacheStatus {
 		"refused": counters.Refused,
 		"unfit":   counters.Unfit,
 	}
+	status.Flows = c.opts.Programs.Flows
 	status.Learned = counters.Learned
 	status.NoRoom = counters.NoRoom
+	status.Revoked = counters.Revoked
+	status.NotRepeatable = counters.NotRepeatable
+	status.Forged = counters.Forged
 	return status
 }
 
-// publish stores the guard's findings, and tells the cache's owner if they have changed.
+// run loads the programs anew for each datapath, because the module that they probe may have been replaced.
+func (c *Cache) run(ctx context.Context) {
+	for c.awaitDatapath(ctx) {
+		err := c.loadAndGuard(ctx)
+		if ctx.Err() != nil {
+			return
+		}
+		c.publishDown(err)
+		if errors.Is(err, errDatapathGone) {
+			continue
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-c.retry:
+		}
+	}
+}
+
+// loadAndGuard returns the reason why the cache cannot run, or cannot go on.
+func (c *Cache) loadAndGuard(ctx context.Context) error {
+	programs, err := loadUnlessCancelled(ctx, c.opts.Programs)
+	if err != nil {
+		return err
+	}
+	defer programs.Close()
+	c.setPrograms(programs)
+	defer c.setPrograms(nil)
+
+	g, err := newGuard(programs, c.opts.Log)
+	if err != nil {
+		return err
+	}
+	defer g.close()
+	return g.run(ctx, c.want.Load, c.publish)
+}
+
+func (c *Cache) setPrograms(programs *cacheloader.Programs) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.programs = programs
+}
+
+func (c *Cache) publishDown(reason error) {
+	c.publish(state.FlowCacheStatus{Reason: reason.Error()})
+}
+
+// publish stores a status, and tells of it if the cache has come up or gone down.
 func (c *Cache) publish(status state.FlowCacheStatus) {
 	c.mu.Lock()
-	same := reflect.DeepEqual(status, c.status)
+	before := c.status
 	c.status = status
 	c.mu.Unlock()
-
-	if !same {
-		c.statusChanged()
+	if status.Active == before.Active && status.Reason == before.Reason {
+		return
 	}
+
+	level := slog.LevelInfo
+	if c.want.Load().Required {
+		level = slog.LevelWarn
+		c.opts.Changed()
+	}
+	if status.Active {
+		c.opts.Log.Info("the flow cache is up")
+	} else {
+		c.opts.Log.Log(context.Background(), level, "going on without the flow cache", "reason", status.Reason)
+	}
+}
+
+func (w Want) equal(other *Want) bool {
+	return slices.Equal(w.Uplinks, other.Uplinks) &&
+		slices.Equal(w.Crossed, other.Crossed) &&
+		slices.Equal(w.TunnelPeers, other.TunnelPeers) &&
+		w.SkipsFirewall == other.SkipsFirewall &&
+		w.Required == other.Required
 }

@@ -1,258 +1,254 @@
 package flowcache
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"time"
 
-	"golang.org/x/sys/unix"
-
-	"ovn-bgp-agent/dataplane/flowcache/datapath"
 	"ovn-bgp-agent/dataplane/nlsock"
 	"ovn-bgp-agent/dataplane/state"
-	"ovn-bgp-agent/loader"
 	cacheloader "ovn-bgp-agent/loader/flowcache"
 	"ovn-bgp-agent/pkg/task"
 )
 
-// This file is the guard: the goroutine that tells the eBPF programs whether their entries, the cached
-// flows, are still right. An entry repeats what the slow path did to a packet, and the slow path is
-// OVS, conntrack and the host's routing.
+// This file is the guard. The programs use their entries only while they have a lease, and any change of the host
+// ends that lease in the kernel. The guard then catches up with the change, and renews the lease. So a late or
+// frozen guard makes packets slower, but never wrong.
 
 const (
-	// checkInterval is the time between two checks of the host. It is how long a change may
-	// go unseen, and also how long a new entry may wait before the programs can use it.
-	checkInterval = Lifetime / 10
-	// pollInterval is the time between two reads of what sends no event: the conntrack sysctls,
-	// and the tcx programs of others.
-	pollInterval = time.Second
-	// flowRereadInterval is the time between two listings of the datapath's flows, which can
-	// go without an event.
-	flowRereadInterval = time.Minute
+	// tick is the time between two renewals on an idle host.
+	tick = 100 * time.Millisecond
+	// leastPause lies between any two rounds, so that a flood of events is read in batches. It is well below the
+	// lease that is left after a neighbour's event.
+	leastPause = time.Millisecond
+	// After catching up with the host, the guard leaves the next change waiting for leastRest, and for restFactor
+	// times as long as that took, up to maxRest. That bounds its cost while the host keeps changing.
+	leastRest  = 5 * time.Millisecond
+	restFactor = 4
+	maxRest    = time.Second
+	// The pause after a failed round grows from firstFailurePause to maxFailurePause.
+	firstFailurePause = 500 * time.Millisecond
+	maxFailurePause   = 30 * time.Second
 )
 
-// routingTopics are the rtnetlink events that can change what the slow path does to a packet.
-const routingTopics = nlsock.Links | nlsock.TrafficControl | nlsock.Neighbours |
-	nlsock.Nexthops | nlsock.Rules | nlsock.Routes | nlsock.Netconf
+// errDatapathGone ends the guard, since the next datapath may be that of another module.
+var errDatapathGone = errors.New("the kernel's datapath of Open vSwitch has gone")
 
-// guard follows the host for the programs. It belongs to one goroutine, which takes the events
-// at each check and never waits for a pass.
+// guard belongs to one goroutine, and never waits for a pass.
 type guard struct {
-	programs *cacheloader.Programs
-	datapath *datapath.Datapath
-	routing  *nlsock.Listener
-	// firewall receives the events of nftables. It is nil on a kernel without nftables.
-	firewall *nlsock.Socket
-	// drifted is called when a conntrack sysctl needs to be set again.
-	drifted func()
+	programs   *cacheloader.Programs
+	events     *events
+	host       *hostView
+	ends       *ends
+	neighbours *neighbours
+	reviewer   *reviewer
 
-	want *Want
-	// devices holds the taps, uplinks and bridges by ifindex.
-	devices map[int]*device
-	// linksStale is set when the devices must be listed again.
-	linksStale bool
-	// entriesStale is set when the host has changed, so that every entry must be invalidated.
-	entriesStale bool
-	// conntrackProblem says which conntrack sysctl is not as the cache needs it, or is empty.
-	conntrackProblem string
-
-	nextPoll       time.Time
-	nextFlowReread time.Time
+	// seen counts the changes with which the guard has caught up.
+	seen cacheloader.Changes
+	// hostChanged is set from an event about the host until the entries have been invalidated.
+	hostChanged bool
+	// restUntil is the earliest time for catching up with another change of the host.
+	restUntil time.Time
+	// datapath is the ifindex of the datapath's device, once that has been seen.
+	datapath int
 }
 
-// guard checks the host until ctx ends, and then returns nil. It returns earlier with any
-// error that keeps it from following the host.
-func (c *Cache) guard(ctx context.Context, drifted func()) error {
-	g := &guard{
-		programs:       c.programs,
-		drifted:        drifted,
-		devices:        map[int]*device{},
-		nextFlowReread: time.Now().Add(flowRereadInterval),
-	}
-	defer g.close()
-	err := g.subscribe()
+// newGuard subscribes to the host's changes. The caller must close the result.
+func newGuard(programs *cacheloader.Programs, log *slog.Logger) (*guard, error) {
+	events, err := subscribe(programs)
 	if err != nil {
-		return err
+		return nil, err
 	}
-
-	for task.Sleep(ctx, checkInterval) {
-		want := c.want.Load()
-		if want != g.want {
-			g.want = want
-			g.linksStale = true
-		}
-		status, err := g.check()
-		if err != nil {
-			return err
-		}
-		c.publish(status)
-	}
-	return nil
-}
-
-// subscribe opens the sources of events. The caller must close the guard even after an error.
-func (g *guard) subscribe() (err error) {
-	g.routing, err = nlsock.Listen(routingTopics)
+	reviewer, err := startReviewer(programs, log)
 	if err != nil {
-		return err
+		events.close()
+		return nil, err
 	}
-	g.firewall, err = nlsock.Subscribe(unix.NETLINK_NETFILTER, unix.NFNLGRP_NFTABLES)
-	if err != nil && !errors.Is(err, unix.EPROTONOSUPPORT) {
-		return err
-	}
-	g.datapath, err = datapath.Open()
-	return err
+	return &guard{
+		programs:    programs,
+		events:      events,
+		host:        newHostView(),
+		ends:        newEnds(programs, events.ring),
+		neighbours:  newNeighbours(),
+		reviewer:    reviewer,
+		hostChanged: true,
+	}, nil
 }
 
-// close detaches the programs from every device, and ends the subscriptions.
+// close stops the cache, and leaves conntrack with what it has missed.
 func (g *guard) close() {
-	g.dropDevices()
-	if g.datapath != nil {
-		g.datapath.Close()
-	}
-	if g.firewall != nil {
-		g.firewall.Close()
-	}
-	if g.routing != nil {
-		g.routing.Close()
-	}
+	_ = g.programs.EndLease() // Detaching stops the programs too, only later.
+	g.ends.close()
+	g.reviewer.finish()
+	g.events.close()
 }
 
-// check takes in all that has changed on the host, and then tells the programs that the host
-// is checked up to the time at which the check began. They may use the entries that they
-// learned before that time, until one [Lifetime] after it.
-func (g *guard) check() (state.FlowCacheStatus, error) {
-	began := loader.Now()
-	err := g.catchUp()
-	if err != nil {
-		return state.FlowCacheStatus{}, err
-	}
-
-	problem := cmp.Or(g.conntrackProblem, g.bridgeFilterProblem())
-	status := state.FlowCacheStatus{Active: problem == "", Reason: problem}
-	status.Devices, err = g.updateCaching(status.Active)
-	if err == nil {
-		err = g.finishCheck(began)
-	}
-	if err != nil {
-		return status, fmt.Errorf("write to its maps: %w", err)
-	}
-
-	g.attachOne()
-	return status, nil
-}
-
-// finishCheck invalidates stale entries first, since the new time of check would let the
-// programs go on using them.
-func (g *guard) finishCheck(began uint64) error {
-	if g.entriesStale {
-		g.entriesStale = false
-		err := g.programs.Invalidate()
-		if err != nil {
-			return err
+// run guards the programs until ctx ends or the datapath goes. It passes each new status to publish.
+func (g *guard) run(ctx context.Context, want func() *Want, publish func(state.FlowCacheStatus)) error {
+	stopRinging := task.Start(func(stopped context.Context) {
+		select {
+		case <-ctx.Done():
+			g.events.ring()
+		case <-stopped.Done():
 		}
+	})
+	defer stopRinging()
+
+	nextTick := time.Now()
+	failurePauses := task.Backoff(firstFailurePause, maxFailurePause)
+	for ctx.Err() == nil {
+		g.host.follow(want())
+		err := g.round(ctx, publish)
+		switch {
+		case errors.Is(err, errDatapathGone):
+			return err
+		case errors.Is(err, nlsock.ErrInterrupted):
+			// The host has changed during a reading. Tenants can cause that, so it is no failure.
+		case err != nil:
+			g.fail(err, publish)
+			task.Sleep(ctx, failurePauses.NextBackOff())
+		default:
+			failurePauses.Reset()
+		}
+
+		now := time.Now()
+		if !now.Before(nextTick) {
+			nextTick = now.Add(tick)
+			g.reviewer.due.Send()
+		}
+		if !g.hostChanged && !g.host.isStale() {
+			g.events.wait(nextTick)
+		}
+		time.Sleep(leastPause - time.Since(now))
 	}
-	seen, err := g.programs.Changes()
-	if err == nil {
-		_, err = g.programs.Renew(seen)
-	}
-	return err
+	return ctx.Err()
 }
 
-// catchUp takes in every event that the kernel has sent so far, and makes the reads that are due.
-func (g *guard) catchUp() error {
-	err := g.drainEvents()
+// fail stops the cache until a round succeeds. That round will read the whole host.
+func (g *guard) fail(err error, publish func(state.FlowCacheStatus)) {
+	_ = g.programs.EndLease() // The lease runs out by itself too.
+	g.hostChanged = true
+	g.host.forgetAll()
+	g.neighbours.stale = true
+	publish(state.FlowCacheStatus{Reason: err.Error()})
+}
+
+// round catches up with all that has happened, and renews the lease.
+func (g *guard) round(ctx context.Context, publish func(state.FlowCacheStatus)) error {
+	changes, err := g.takeEvents(ctx)
 	if err != nil {
 		return fmt.Errorf("follow the host's changes: %w", err)
 	}
-	if g.linksStale {
-		err := g.listDevices()
-		if err != nil {
-			return err
-		}
-	}
 
-	now := time.Now()
-	if now.After(g.nextPoll) {
-		g.nextPoll = now.Add(pollInterval)
-		g.pollConntrack()
-		g.pollTCXPrograms()
+	g.host.expire(time.Now())
+	if g.ends.collect() {
+		g.host.stale |= partVerdicts
 	}
-	if now.After(g.nextFlowReread) {
-		g.nextFlowReread = now.Add(flowRereadInterval)
-		err := g.datapath.Reread()
-		if err != nil {
-			return err
-		}
+	began := time.Now()
+	if g.host.isStale() {
+		err = g.catchUp(publish)
 	}
-	return g.datapath.CatchUp()
-}
-
-// drainEvents marks what the queued events make stale. If any were lost, everything is.
-func (g *guard) drainEvents() error {
-	err := g.routing.Drain(g.noteRoutingEvent)
-	if g.firewall != nil {
-		firewallErr := g.firewall.Drain(func(nlsock.Message) { g.entriesStale = true })
-		err = errors.Join(err, firewallErr)
+	if g.hostChanged {
+		g.restUntil = time.Now().Add(min(leastRest+restFactor*time.Since(began), maxRest))
 	}
-	if !errors.Is(err, unix.ENOBUFS) {
+	if err != nil {
 		return err
 	}
 
-	g.entriesStale = true
-	g.linksStale = true
-	for _, d := range g.devices {
-		d.filtersStale = true
+	err = g.forgetNeighbours()
+	if err != nil {
+		return fmt.Errorf("follow the neighbours: %w", err)
+	}
+	return g.renew(changes)
+}
+
+// takeEvents marks what the host's changes have made stale, and returns their counts.
+func (g *guard) takeEvents(ctx context.Context) (cacheloader.Changes, error) {
+	changes, err := g.programs.Changes()
+	if err == nil && (g.hostChanged || g.countsHostChange(changes)) {
+		g.hostChanged = true
+		task.Sleep(ctx, time.Until(g.restUntil))
+		changes, err = g.programs.Changes()
+		err = errors.Join(err, awaitPendingChange())
+	}
+	if err != nil {
+		return changes, err
+	}
+
+	// A skipped probe may have been one that tells of a change without an event.
+	if changes.Unnotified != g.seen.Unnotified || changes.SkippedProbes != g.seen.SkippedProbes {
+		g.host.noteSilentChange()
+		g.reviewer.timeoutsStale.Store(true)
+	}
+	g.seen = changes
+
+	anyEvent, err := g.host.drain(g.events)
+	if anyEvent && !g.hostChanged {
+		// The filter counts an event before the socket gets it, so the last round may have renewed the lease
+		// over this one.
+		g.hostChanged = true
+		err = errors.Join(err, g.programs.EndLease())
+	}
+	return changes, err
+}
+
+func (g *guard) countsHostChange(changes cacheloader.Changes) bool {
+	changes.Neighbours = g.seen.Neighbours
+	return changes != g.seen
+}
+
+// catchUp reads what is stale, and tells the programs what they may cache.
+func (g *guard) catchUp(publish func(state.FlowCacheStatus)) error {
+	err := g.host.refresh()
+	if err != nil {
+		return err
+	}
+	if g.datapath != 0 && g.datapath != g.host.datapath {
+		return errDatapathGone
+	}
+	g.datapath = g.host.datapath
+
+	g.ends.follow(g.host.devices)
+	decided := g.host.judge(whyNotAttached)
+	err = g.ends.apply(decided, g.host.devices)
+	if err != nil {
+		return fmt.Errorf("write to its maps: %w", err)
+	}
+	publish(state.FlowCacheStatus{Active: true, Paths: decided.paths, Devices: g.host.describe(decided)})
+	return nil
+}
+
+// forgetNeighbours voids the entries that have a MAC which a neighbour no longer has.
+func (g *guard) forgetNeighbours() error {
+	lostEvents, err := g.neighbours.catchUp(g.events.neighbours)
+	if lostEvents {
+		g.hostChanged = true
+	}
+	if err != nil {
+		return err
+	}
+	for _, mac := range g.neighbours.takeOutdated(g.host.isUplink, time.Now()) {
+		if err := g.programs.ForgetMAC(mac); err != nil {
+			return err
+		}
 	}
 	return nil
 }
 
-func (g *guard) noteRoutingEvent(event nlsock.Message) {
-	switch event.Type {
-	case unix.RTM_NEWLINK, unix.RTM_DELLINK:
-		g.entriesStale = true
-		g.linksStale = true
-	case unix.RTM_NEWNEIGH, unix.RTM_DELNEIGH, unix.RTM_GETNEIGH:
-		// Only an uplink's neighbours count. Tenants can make those of a provider network
-		// change at will, and could otherwise keep the cache empty.
-		d := g.devices[nlsock.Ifindex(event.Data)]
-		if d != nil && d.role == state.RoleUplink {
-			g.entriesStale = true
-		}
-	case unix.RTM_NEWTFILTER, unix.RTM_DELTFILTER, unix.RTM_NEWQDISC, unix.RTM_DELQDISC, unix.RTM_DELCHAIN:
-		d := g.devices[nlsock.Ifindex(event.Data)]
-		if d != nil {
-			d.filtersStale = true
-		}
-	default: // A route, a rule, a next hop, a sysctl, or something unknown.
-		g.entriesStale = true
+func (g *guard) renew(changes cacheloader.Changes) error {
+	var err error
+	if g.hostChanged {
+		err = g.programs.Invalidate()
 	}
-}
-
-// pollConntrack only reads the sysctls. To have them set, it asks for a pass.
-func (g *guard) pollConntrack() {
-	const dryRun = true
-	changes, err := tuneConntrack(dryRun)
-	var problem string
-	switch {
-	case err != nil:
-		problem = err.Error()
-	case len(changes) > 0:
-		problem = "it waits for " + changes[0].Object
+	if err == nil {
+		// If more has changed by now, its event wakes the guard again.
+		_, err = g.programs.Renew(changes)
 	}
-
-	isNew := problem != "" && problem != g.conntrackProblem
-	g.conntrackProblem = problem
-	if isNew {
-		g.drifted()
+	if err != nil {
+		return fmt.Errorf("renew its lease: %w", err)
 	}
-}
-
-// pollTCXPrograms finds the devices on which another program has come between the cache's and the slow path.
-func (g *guard) pollTCXPrograms() {
-	for ifindex, d := range g.devices {
-		d.skipsOtherProgram = d.attachment != nil && !g.programs.IsInnermost(ifindex, cacheloader.Tap)
-	}
+	g.hostChanged = false
+	return nil
 }

@@ -81,6 +81,11 @@ func DeviceByIndex(index int) (Device, error) {
 	return getDevice(fmt.Sprint("device ", index), requestAbout(index, unix.SizeofIfInfomsg))
 }
 
+// GetLink passes on the data of an RTM_NEWLINK message about one device.
+func GetLink(index int, each func(Bytes)) error {
+	return Get(unix.NETLINK_ROUTE, unix.RTM_GETLINK, requestAbout(index, unix.SizeofIfInfomsg), each)
+}
+
 // DeviceByName reads one device.
 func DeviceByName(name state.Device) (Device, error) {
 	request := AppendAttr(make([]byte, unix.SizeofIfInfomsg), unix.IFLA_IFNAME, []byte(name+"\x00"))

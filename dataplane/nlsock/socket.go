@@ -30,6 +30,13 @@ func Subscribe(protocol int, groups ...int) (*Socket, error) {
 	return subscribe(protocol, eventBufferSize, groups)
 }
 
+// SubscribeToAny is [Subscribe] for a caller who only wants to know that there have been events. The socket
+// holds only a few, so a burst takes no time to discard.
+func SubscribeToAny(protocol int, groups ...int) (*Socket, error) {
+	const leastBufferSize = 0 // The kernel raises it to its minimum.
+	return subscribe(protocol, leastBufferSize, groups)
+}
+
 func subscribe(protocol, bufferSize int, groups []int) (*Socket, error) {
 	conn, err := netlink.Dial(protocol, nil)
 	if err != nil {
@@ -51,6 +58,16 @@ func subscribe(protocol, bufferSize int, groups []int) (*Socket, error) {
 
 // Close implements [Source].
 func (s *Socket) Close() error { return s.conn.Close() }
+
+// FD returns the socket's file descriptor, to poll it or to attach a filter. It is valid until Close.
+func (s *Socket) FD() (fd int, err error) {
+	raw, err := s.conn.SyscallConn()
+	if err != nil {
+		return 0, err
+	}
+	err = raw.Control(func(socket uintptr) { fd = int(socket) })
+	return fd, err
+}
 
 // Forward implements [Source].
 func (s *Socket) Forward(lost func(), each func(Message)) error {

@@ -1,7 +1,6 @@
 package prereq
 
 import (
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"net/netip"
@@ -22,31 +21,6 @@ func readDevice(name state.Device) (device link) {
 		device = parseLink(data)
 	})
 	return device
-}
-
-// A packet is what a look-up is about. If arrivesAt is zero, the host itself sends it.
-type packet struct {
-	from, to  netip.Addr
-	arrivesAt int
-}
-
-// route returns the kernel's decision. With unix.RTM_F_FIB_MATCH among the flags, that is the route as its
-// table has it.
-func (p packet) route(flags uint32) (route nlsock.Route, err error) {
-	request := make([]byte, unix.SizeofRtMsg)
-	request[nlsock.RtmFamily] = addressFamilies[state.FamilyOf(p.to)]
-	request[nlsock.RtmDstLen] = uint8(p.to.BitLen())
-	binary.NativeEndian.PutUint32(request[nlsock.RtmFlags:], flags)
-	request = nlsock.AppendAttr(request, unix.RTA_DST, p.to.AsSlice())
-	if p.arrivesAt != 0 {
-		request[nlsock.RtmSrcLen] = uint8(p.from.BitLen())
-		request = nlsock.AppendAttr(request, unix.RTA_SRC, p.from.AsSlice())
-		request = nlsock.AppendAttr(request, unix.RTA_IIF, binary.NativeEndian.AppendUint32(nil, uint32(p.arrivesAt)))
-	}
-	err = nlsock.Get(unix.NETLINK_ROUTE, unix.RTM_GETROUTE, request, func(data nlsock.Bytes) {
-		route, _ = nlsock.ParseRoute(data) // The answer may count as a cached route, which is as good here.
-	})
-	return route, err
 }
 
 // isRefusal reports whether the error of a look-up says that the kernel would drop the packet.
@@ -87,7 +61,7 @@ func findEntrances(path *Path) map[state.Family][]entrance {
 
 // entranceOf returns zero if the host has no route to an address, or has the address itself.
 func entranceOf(remote netip.Addr) entrance {
-	route, err := packet{to: remote}.route(0)
+	route, err := nlsock.RouteQuery{To: remote}.Route(0)
 	if err != nil || route.Type != unix.RTN_UNICAST {
 		return entrance{}
 	}
@@ -137,7 +111,7 @@ const remedyForSource = "see ip rule, and the rp_filter of that device"
 func lookUpThrough(s sample, e entrance) state.Finding {
 	const remedy = "see ip rule, and ip route show table all"
 	address := s.address()
-	in, err := packet{from: e.remote, to: address, arrivesAt: e.uplink}.route(unix.RTM_F_FIB_MATCH)
+	in, err := nlsock.RouteQuery{From: e.remote, To: address, ArrivesAt: e.uplink}.Route(unix.RTM_F_FIB_MATCH)
 	switch {
 	case isRefusal(err):
 		return aboutPath.failure(fmt.Sprintf("the kernel drops the packets for %s", address), remedy)
@@ -155,7 +129,7 @@ func lookUpThrough(s sample, e entrance) state.Finding {
 			fmt.Sprintf("give the rule for that table a priority above %d", state.RulePriority))
 	}
 
-	_, err = packet{from: address, to: e.remote, arrivesAt: s.device.Index}.route(0)
+	_, err = nlsock.RouteQuery{From: address, To: e.remote, ArrivesAt: s.device.Index}.Route(0)
 	if isRefusal(err) {
 		return aboutPath.failure(fmt.Sprintf("the kernel drops the packets from %s on %s", address, s.device.Name),
 			remedyForSource)

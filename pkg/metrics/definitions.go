@@ -218,8 +218,18 @@ var definitions = []definition{
 		samples: ifFlowCache(countCachedDevices),
 	},
 	{
+		name:   "flow_cache_path_cached",
+		help:   "Whether nothing on the host keeps a kind of path from being cached.",
+		labels: []string{"path"},
+		samples: ifFlowCache(func(c *state.FlowCacheStatus, emit emitFunc) {
+			for _, path := range c.Paths {
+				emit(oneIf(path.LeftOut == ""), string(path.Kind))
+			}
+		}),
+	},
+	{
 		name:   "flow_cache_packets_total",
-		help:   "Packets that came in by a tap or an uplink.",
+		help:   "Packets that came in by a tap, an uplink or a tunnel.",
 		labels: []string{"result"},
 		samples: ifFlowCache(func(c *state.FlowCacheStatus, emit emitFunc) {
 			emitCounts(emit, c.Packets)
@@ -230,6 +240,34 @@ var definitions = []definition{
 		help: "Times that a flow found its part of the table full.",
 		samples: ifFlowCache(func(c *state.FlowCacheStatus, emit emitFunc) {
 			emit(float64(c.NoRoom))
+		}),
+	},
+	{
+		name: "flow_cache_learned_total",
+		help: "Times that a flow was entered into the cache or renewed.",
+		samples: ifFlowCache(func(c *state.FlowCacheStatus, emit emitFunc) {
+			emit(float64(c.Learned))
+		}),
+	},
+	{
+		name: "flow_cache_revoked_total",
+		help: "Entries dropped because their flow in OVS or their connection had changed.",
+		samples: ifFlowCache(func(c *state.FlowCacheStatus, emit emitFunc) {
+			emit(float64(c.Revoked))
+		}),
+	},
+	{
+		name: "flow_cache_not_repeatable_total",
+		help: "Times that a flow was not entered because the slow path did more than forward it.",
+		samples: ifFlowCache(func(c *state.FlowCacheStatus, emit emitFunc) {
+			emit(float64(c.NotRepeatable))
+		}),
+	},
+	{
+		name: "flow_cache_forged_total",
+		help: "TCP segments that the cache dropped in conntrack's place.",
+		samples: ifFlowCache(func(c *state.FlowCacheStatus, emit emitFunc) {
+			emit(float64(c.Forged))
 		}),
 	},
 	{

@@ -71,6 +71,8 @@ func TestMetricsOfABusyAgent(t *testing.T) {
 				Passed:    map[string]uint64{"ttl": 12},
 			},
 			FlowCache: &state.FlowCacheStatus{
+				Learned: 21, Revoked: 22, NotRepeatable: 23, Forged: 24,
+				Paths:  []state.CachedPath{{Kind: state.PathLocal}, {Kind: state.PathRouted, LeftOut: "a shaper"}},
 				Active: true, NoRoom: 13, Packets: map[string]uint64{"hit": 14},
 				Devices: []state.CachedDevice{{Device: "tap1"}, {Device: "tap2"}, {Device: "tap3", LeftOut: "it has a filter"}},
 			},
@@ -111,6 +113,12 @@ func TestMetricsOfABusyAgent(t *testing.T) {
 		flow_cache_devices{state="cached"} 2
 		flow_cache_devices{state="left_out"} 1
 		flow_cache_no_room_total 13
+		flow_cache_path_cached{path="local"} 1
+		flow_cache_path_cached{path="routed"} 0
+		flow_cache_learned_total 21
+		flow_cache_revoked_total 22
+		flow_cache_not_repeatable_total 23
+		flow_cache_forged_total 24
 		flow_cache_packets_total{result="hit"} 14
 		# TYPE writes_total counter
 		writes_total 15

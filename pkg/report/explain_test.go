@@ -255,6 +255,12 @@ func TestExplainTheFlowCache(t *testing.T) {
 			func(f *fixture) { f.host.trace.Taps = nil },
 			[]string{"yes programs: the address has no tap of its own here; status lists those that are left out"},
 		},
+		"a path is left out": {
+			func(f *fixture) {
+				f.host.health.FlowCache.Paths = []state.CachedPath{{Kind: state.PathLocal}, {Kind: state.PathRouted, LeftOut: "a shaper"}}
+			},
+			append([]string{"no flows that the host routes: a shaper"}, ownTapAndBadUplink...),
+		},
 		"down": {
 			func(f *fixture) { f.host.health.FlowCache = &state.FlowCacheStatus{Reason: "an old kernel"} },
 			[]string{"no programs: an old kernel"},

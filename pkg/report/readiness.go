@@ -119,7 +119,8 @@ func (s snapshot) whyNotConverged() []status.Problem {
 }
 
 // whyEBPFIsDown gives reasons only if the operator has demanded the mode ebpf. In any other
-// mode, forwarding by the classic path is good enough to be ready.
+// mode, forwarding by the classic path is good enough to be ready. The flow cache counts only if
+// it is demanded too.
 func (s snapshot) whyEBPFIsDown() []string {
 	if s.Config.Dataplane.Mode != state.ModeEBPF {
 		return nil
@@ -128,7 +129,8 @@ func (s snapshot) whyEBPFIsDown() []string {
 	if fastPath := s.health.FastPath; !fastPath.Active {
 		reasons = append(reasons, "the dataplane is set to ebpf, but the fast path is down: "+fastPath.Reason)
 	}
-	if cache := s.health.FlowCache; cache != nil && !cache.Active {
+	cacheIsRequired := s.Config.Dataplane.FlowCache.Mode == state.FlowCacheOn
+	if cache := s.health.FlowCache; cacheIsRequired && cache != nil && !cache.Active {
 		reasons = append(reasons, "the dataplane is set to ebpf, but the flow cache is down: "+cache.Reason)
 	}
 	return reasons

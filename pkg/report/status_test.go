@@ -139,9 +139,19 @@ func TestStagesAndReadiness(t *testing.T) {
 			},
 			stage: status.Announced,
 		},
+		"a flow cache that was not asked for need not run": {
+			change: func(f *fixture) {
+				f.out.Config.Dataplane.Mode = state.ModeEBPF
+				f.out.Config.Dataplane.FlowCache.Mode = state.FlowCacheAuto
+				f.host.health.FastPath.Active = true
+				f.host.health.FlowCache = &state.FlowCacheStatus{Reason: "an old kernel"}
+			},
+			stage: status.Announced,
+		},
 		"the mode ebpf does not": {
 			change: func(f *fixture) {
 				f.out.Config.Dataplane.Mode = state.ModeEBPF
+				f.out.Config.Dataplane.FlowCache.Mode = state.FlowCacheOn
 				f.host.health.FastPath.Reason = "a firewall"
 				f.host.health.FlowCache = &state.FlowCacheStatus{Reason: "an old kernel"}
 			},

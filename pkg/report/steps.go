@@ -253,8 +253,8 @@ func (x *explainer) addFastPath(dataplane status.Dataplane, entry *state.FastMat
 	}
 }
 
-// addFlowCache says whether the flows of the address's tap are cached. It also adds each uplink
-// that is left out of the cache, since the address's traffic may use any of them.
+// addFlowCache says whether the flows of the address's tap are cached. It also adds each path and
+// each uplink that is left out of the cache, since the address's traffic may use any of them.
 func (x *explainer) addFlowCache(cache *state.FlowCacheStatus, tap state.Device) {
 	if cache == nil {
 		return
@@ -262,6 +262,11 @@ func (x *explainer) addFlowCache(cache *state.FlowCacheStatus, tap state.Device)
 	if !cache.Active {
 		x.addStep(status.LayerFlowCache, "programs", false, cache.Reason)
 		return
+	}
+	for _, path := range cache.Paths {
+		if path.LeftOut != "" {
+			x.addStep(status.LayerFlowCache, path.Kind.Describe(), false, path.LeftOut)
+		}
 	}
 	if tap == "" {
 		const detail = "the address has no tap of its own here; status lists those that are left out"

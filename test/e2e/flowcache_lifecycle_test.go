@@ -12,27 +12,28 @@ import (
 	"ovn-bgp-agent/test/lab"
 )
 
-const liberal = "/proc/sys/net/netfilter/nf_conntrack_tcp_be_liberal"
-
 func TestGuestTheCacheComesAndGoesWithoutLoss(t *testing.T) {
 	s := newCacheSite(t, lab.CloudSpec{})
 	s.SecurityGroup("guarded", []string{"icmp", "tcp.dst == 7 || udp.dst == 7"}, s.vm)
-	s.start(lab.AgentSpec{})
-	s.Client.WaitPing(s.vm.Addrs()...)
+	const sysctls = "grep -r . /proc/sys/net/netfilter/nf_conntrack_tcp*"
+	before := s.node.Sh(sysctls)
+	s.start(lab.AgentSpec{Under: []string{"setpriv", "--bounding-set=-all,+net_admin,+bpf,+perfmon"}})
 
-	s.step("it is off by default, and plan shows what it would set", func() {
-		if c, value := s.cache(), s.node.ReadFile(liberal); c != nil || strings.TrimSpace(value) != "0" {
-			t.Errorf("the cache's status is %+v, and %s is %s", c, liberal, value)
+	s.step("it is on by default, with three capabilities, and sets no sysctl", func() {
+		s.expectCached(s.vm, s.vm.Addrs()...)
+		if after := s.node.Sh(sysctls); after != before {
+			t.Errorf("conntrack's sysctls were:\n%s\nand are:\n%s", before, after)
 		}
-		s.node.WriteAgentConfig(lab.AgentSpec{Config: lab.NoTimers + cacheOn})
-		s.expectOutput([]string{"plan", "--config-file", lab.AgentConfig}, "nf_conntrack_tcp_be_liberal = 1", "nf_conntrack_tcp_ignore_invalid_rst = 1")
-		s.expectOutput([]string{"check", "--config-file", lab.AgentConfig}, "flow cache")
+		s.expectOutput([]string{"check", "--config-file", lab.AgentConfig}, "flow cache", "it loads")
 	})
-	s.step("reloads, a restart and a crash lose nothing", func() {
+	s.step("reloads, a new size, a restart and a crash lose nothing", func() {
 		routes, streams := s.Leaf.Watch(), []*lab.Stream{s.Client.Stream(s.vm.IPv4), s.Client.Stream(s.vm.IPv6)}
 		for _, change := range []func(){
-			func() { s.reloadCache(cacheOn) },
-			func() { s.reloadCache(""); s.reloadCache(cacheOn) },
+			func() { s.reloadCache(cacheOff); s.reloadCache(cacheOn) },
+			func() {
+				s.reloadCache("fastpath_flow_cache_flows = 2048\n")
+				s.Until("the new size", func() bool { return s.cache().Flows == 2048 })
+			},
 			s.agent.Restart,
 			func() { s.agent.Kill(); s.agent.Start() },
 		} {
@@ -50,21 +51,18 @@ func TestGuestTheCacheComesAndGoesWithoutLoss(t *testing.T) {
 		s.expectOutput([]string{"status"}, "Flow cache")
 		s.expectOutput([]string{"explain", s.vm.IPv4.String()}, "tap "+s.vm.Tap)
 	})
-	s.step("so do the metrics", func() {
+	s.step("so do the metrics, with the cache in the root helper", func() {
 		s.agent.Stop()
-		s.start(lab.AgentSpec{Config: cacheOn + "metrics_address = 127.0.0.1:9179\n"})
+		s.node.AdmitNobody(s.NB)
+		s.node.AllowHelper()
+		s.start(lab.AgentSpec{Config: "metrics_address = 127.0.0.1:9179\n", Under: lab.AsNobody()})
 		s.expectCached(s.vm, s.vm.IPv4)
 		page := s.node.Sh(`python3 -c 'import urllib.request as r; print(r.urlopen("http://127.0.0.1:9179/metrics").read().decode())'`)
-		for _, sample := range []string{`active 1`, `devices{state="cached"} 2`, `packets_total{result="hit"} [1-9]`, `packets_total{result="miss"} [1-9]`} {
+		for _, sample := range []string{`active 1`, `path_cached{path="routed"} 1`, `devices{state="cached"} 2`, `packets_total{result="hit"} [1-9]`, `packets_total{result="miss"} [1-9]`} {
 			if !regexp.MustCompile("(?m)^ovn_bgp_agent_flow_cache_" + sample).MatchString(page) {
 				t.Errorf("the metrics lack %s:\n%s", sample, page)
 			}
 		}
-	})
-	s.step("a setting of conntrack is repaired", func() {
-		s.node.WriteFile(liberal, "0")
-		s.Until("the repair", func() bool { return strings.TrimSpace(s.node.ReadFile(liberal)) == "1" })
-		s.expectCached(s.vm, s.vm.IPv4)
 	})
 	s.step("a real tap comes, carries large segments, and goes", func() {
 		vm := s.public.TapVM("on-tap", s.node)
@@ -82,9 +80,10 @@ func TestGuestTheCacheComesAndGoesWithoutLoss(t *testing.T) {
 		s.expectCached(vm, fip.Addr)
 		s.expectOutput([]string{"explain", fip.Addr.String()}, "tap "+vm.Tap)
 	})
-	s.step("it outlasts a new datapath", func() {
+	s.step("it starts by itself on a new datapath", func() {
 		s.node.Run("ovs-appctl", "exit", "--cleanup")
 		s.node.VSwitchd.Wait()
+		s.Until("the cache to wait", func() bool { return strings.Contains(s.cache().Reason, "no device ovs-system") })
 		s.node.VSwitchd.Start()
 		s.expectCached(s.vm, s.vm.IPv4)
 	})

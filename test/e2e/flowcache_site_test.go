@@ -17,7 +17,7 @@ import (
 	"ovn-bgp-agent/test/lab"
 )
 
-const cacheOn = "fastpath_flow_cache = true\n"
+const cacheOn, cacheOff = "fastpath_flow_cache = true\n", "fastpath_flow_cache = false\n"
 
 // cacheSite is a site with what the tests of the flow cache have in common.
 type cacheSite struct{ *site }
@@ -40,7 +40,13 @@ func (s *cacheSite) step(name string, run func()) {
 func (s *cacheSite) reloadCache(config string) {
 	s.t.Helper()
 	s.reload(config)
-	s.Until("the reload", func() bool { return (s.cache() != nil) == strings.Contains(config, cacheOn) })
+	s.Eventually("the reload", func() error {
+		c := s.cache()
+		if off := strings.Contains(config, cacheOff); off != (c == nil) || (!off && !c.Active) {
+			return fmt.Errorf("the cache's status is %+v", c)
+		}
+		return nil
+	})
 }
 
 func (s *cacheSite) status() (st status.Status) {
@@ -61,6 +67,20 @@ func (s *cacheSite) waitDevice(name, words string) {
 		c := s.cache()
 		if c == nil || !c.Active || !slices.ContainsFunc(c.Devices, func(d state.CachedDevice) bool {
 			return string(d.Device) == name && strings.Contains(d.LeftOut, words) && (words == "") == (d.LeftOut == "")
+		}) {
+			return fmt.Errorf("its status is %+v", c)
+		}
+		return nil
+	})
+}
+
+// waitPath is waitDevice for a kind of path.
+func (s *cacheSite) waitPath(kind state.PathKind, words string) {
+	s.t.Helper()
+	s.Eventually(fmt.Sprintf("the cache's verdict %q on the path %s", words, kind), func() error {
+		c := s.cache()
+		if c == nil || !slices.ContainsFunc(c.Paths, func(p state.CachedPath) bool {
+			return p.Kind == kind && strings.Contains(p.LeftOut, words) && (words == "") == (p.LeftOut == "")
 		}) {
 			return fmt.Errorf("its status is %+v", c)
 		}

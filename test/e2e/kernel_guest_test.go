@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"ovn-bgp-agent/dataplane/state"
+	"ovn-bgp-agent/pkg/status"
 	"ovn-bgp-agent/test/lab"
 )
 
@@ -29,6 +30,7 @@ func TestGuestUsesWhatTheKernelHas(t *testing.T) {
 	s.start(lab.AgentSpec{Config: "fastpath_flow_cache = true\n"})
 	s.waitRoutes(addrs...)
 	s.Client.WaitPing(addrs...)
+	s.waitStatus("the flow cache to load", func(st status.Status) bool { return st.Dataplane.FlowCache.Reason != "it is starting" })
 
 	mode := map[bool]state.Mode{true: state.ModeEBPF, false: state.ModeOVS}[hasFastPath]
 	st := s.waitMode(mode)
