@@ -1,15 +1,18 @@
 // Package filter holds the benchmark's own eBPF programs. They attach to a
-// device's ingress as the agent's do, in the calling thread's namespace, and
-// stay until the device goes.
+// device's ingress as the agent's do, in the calling thread's namespace.
 package filter
 
 import (
 	"encoding/binary"
+	"errors"
 	"fmt"
+	"io"
 	"net"
+	"slices"
 
 	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/asm"
+	bpflink "github.com/cilium/ebpf/link"
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
 
@@ -22,40 +25,67 @@ const skbLen, skbType, skbData, skbDataEnd = 0, 4, 76, 80
 // pass is the label of a program's last instructions, which leave the packet alone.
 const pass = "pass"
 
-// attach appends the instructions at [pass] to a program, and attaches it.
-func attach(device, name string, body ...asm.Instructions) error {
-	var code asm.Instructions
-	for _, part := range body {
-		code = append(code, part...)
-	}
-	code = append(code, asm.Mov.Imm(asm.R0, int32(netlink.TC_ACT_UNSPEC)).WithSymbol(pass), asm.Return())
-	program, err := ebpf.NewProgram(&ebpf.ProgramSpec{Name: name, Type: ebpf.SchedCLS, Instructions: code, License: "Apache-2.0"})
+// A program is a name and the parts of its code. The instructions at [pass] follow them.
+type program struct {
+	name string
+	body []asm.Instructions
+}
+
+func newProgram(name string, body ...asm.Instructions) program { return program{name, body} }
+
+func (p program) load() (*ebpf.Program, error) {
+	code := append(slices.Concat(p.body...), asm.Mov.Imm(asm.R0, int32(netlink.TC_ACT_UNSPEC)).WithSymbol(pass), asm.Return())
+	loaded, err := ebpf.NewProgram(&ebpf.ProgramSpec{Name: p.name, Type: ebpf.SchedCLS, Instructions: code, License: "Apache-2.0"})
 	if err != nil {
-		return fmt.Errorf("load %s: %w", name, err)
+		return nil, fmt.Errorf("load %s: %w", p.name, err)
 	}
-	defer program.Close()
+	return loaded, nil
+}
+
+// attach makes the program a tc filter, as the fast path is. It stays until the device goes.
+func (p program) attach(device string) error {
+	loaded, err := p.load()
+	if err != nil {
+		return err
+	}
+	defer loaded.Close()
 
 	link, err := netlink.LinkByName(device)
 	if err != nil {
 		return fmt.Errorf("find %s: %w", device, err)
 	}
 	index := link.Attrs().Index
-	if err := netlink.QdiscReplace(clsact(link)); err != nil {
+	if err := netlink.QdiscReplace(&netlink.Clsact{QdiscAttrs: netlink.QdiscAttrs{
+		LinkIndex: index, Handle: netlink.MakeHandle(0xffff, 0), Parent: netlink.HANDLE_CLSACT,
+	}}); err != nil {
 		return fmt.Errorf("add clsact to %s: %w", device, err)
 	}
 	if err := netlink.FilterAdd(&netlink.BpfFilter{
 		FilterAttrs: netlink.FilterAttrs{LinkIndex: index, Parent: netlink.HANDLE_MIN_INGRESS, Priority: 1, Protocol: unix.ETH_P_ALL},
-		Fd:          program.FD(), Name: name, DirectAction: true,
+		Fd:          loaded.FD(), Name: p.name, DirectAction: true,
 	}); err != nil {
-		return fmt.Errorf("attach %s to %s: %w", name, device, err)
+		return fmt.Errorf("attach %s to %s: %w", p.name, device, err)
 	}
 	return nil
 }
 
-func clsact(link netlink.Link) *netlink.Clsact {
-	return &netlink.Clsact{QdiscAttrs: netlink.QdiscAttrs{
-		LinkIndex: link.Attrs().Index, Handle: netlink.MakeHandle(0xffff, 0), Parent: netlink.HANDLE_CLSACT,
-	}}
+// attachByTCX attaches the program as the flow cache is attached, which costs a frame less. It stays until the result is closed.
+func (p program) attachByTCX(device string) (io.Closer, error) {
+	loaded, err := p.load()
+	if err != nil {
+		return nil, err
+	}
+	defer loaded.Close()
+
+	dev, err := net.InterfaceByName(device)
+	if err != nil {
+		return nil, fmt.Errorf("find %s: %w", device, err)
+	}
+	attached, err := bpflink.AttachTCX(bpflink.TCXOptions{Interface: dev.Index, Program: loaded, Attach: ebpf.AttachTCXIngress})
+	if err != nil {
+		return nil, fmt.Errorf("attach %s to %s: %w", p.name, device, err)
+	}
+	return attached, nil
 }
 
 // loadFrame points R2 at the frame's data, and R3 at its end. It jumps to [pass] if the frame is shorter than size.
@@ -71,43 +101,51 @@ func loadFrame(size int32) asm.Instructions {
 
 // Empty attaches a program that does nothing. Its run time is what the kernel's
 // statistics add to that of any other.
-func Empty(device string) error { return attach(device, "bench_empty") }
+func Empty(device string) error { return newProgram("bench_empty").attach(device) }
 
 // Redirect attaches the program of the floor. It sets both MACs of every frame and sends the
 // frame out of another device to one neighbour, without any look-up.
 func Redirect(device, out string, neighbour net.HardwareAddr) error {
+	p, err := redirect(out, neighbour)
+	if err != nil {
+		return err
+	}
+	return p.attach(device)
+}
+
+// RedirectByTCX is [Redirect] on the flow cache's hook. The program stays until the result is closed.
+func RedirectByTCX(device, out string, neighbour net.HardwareAddr) (io.Closer, error) {
+	p, err := redirect(out, neighbour)
+	if err != nil {
+		return nil, err
+	}
+	return p.attachByTCX(device)
+}
+
+func redirect(out string, neighbour net.HardwareAddr) (program, error) {
 	link, err := net.InterfaceByName(out)
 	if err != nil {
-		return fmt.Errorf("find %s: %w", out, err)
+		return program{}, fmt.Errorf("find %s: %w", out, err)
 	}
 	macs := append(append([]byte{}, neighbour...), link.HardwareAddr...)
 	var rewrite asm.Instructions
 	for at := 0; at < len(macs); at += 2 {
 		rewrite = append(rewrite, asm.StoreImm(asm.R2, int16(at), int64(binary.NativeEndian.Uint16(macs[at:])), asm.Half))
 	}
-	return attach(device, "bench_floor", loadFrame(int32(len(macs))), rewrite, asm.Instructions{
+	return newProgram("bench_floor", loadFrame(int32(len(macs))), rewrite, asm.Instructions{
 		asm.Mov.Imm(asm.R1, int32(link.Index)),
 		asm.Mov.Imm(asm.R2, 0),
 		asm.FnRedirect.Call(),
 		asm.Return(),
-	})
-}
-
-// Remove takes all programs off a device.
-func Remove(device string) error {
-	link, err := netlink.LinkByName(device)
-	if err != nil {
-		return fmt.Errorf("find %s: %w", device, err)
-	}
-	if err := netlink.QdiscDel(clsact(link)); err != nil {
-		return fmt.Errorf("remove clsact from %s: %w", device, err)
-	}
-	return nil
+	}), nil
 }
 
 // A Sink counts and consumes the generated frames that are addressed to its
 // device's MAC. All other traffic passes.
-type Sink struct{ counter *ebpf.Map }
+type Sink struct {
+	counter  *ebpf.Map
+	attached io.Closer // Nil on a kernel without tcx.
+}
 
 // A Count is the number of frames that a sink has consumed.
 type Count struct{ Plain, Geneve uint64 }
@@ -124,7 +162,7 @@ func NewSink(device string) (*Sink, error) {
 		return nil, fmt.Errorf("create a counter: %w", err)
 	}
 	genevePort := binary.NativeEndian.Uint16(binary.BigEndian.AppendUint16(nil, traffic.GenevePort))
-	err = attach(device, "bench_sink", asm.Instructions{
+	p := newProgram("bench_sink", asm.Instructions{
 		asm.LoadMem(asm.R2, asm.R1, skbType, asm.Word),
 		asm.JNE.Imm(asm.R2, unix.PACKET_HOST, pass),
 		asm.LoadMem(asm.R5, asm.R1, skbLen, asm.Word),
@@ -151,14 +189,18 @@ func NewSink(device string) (*Sink, error) {
 		asm.LoadMem(asm.R2, asm.R0, 0, asm.DWord).WithSymbol("count"),
 		asm.Add.Imm(asm.R2, 1),
 		asm.StoreMem(asm.R0, 0, asm.R2, asm.DWord),
-		asm.Mov.Imm(asm.R0, int32(netlink.TC_ACT_STOLEN)),
+		asm.Mov.Imm(asm.R0, int32(netlink.TC_ACT_SHOT)),
 		asm.Return(),
 	})
+	attached, err := p.attachByTCX(device)
+	if errors.Is(err, ebpf.ErrNotSupported) {
+		err = p.attach(device)
+	}
 	if err != nil {
 		counter.Close()
 		return nil, err
 	}
-	return &Sink{counter: counter}, nil
+	return &Sink{counter: counter, attached: attached}, nil
 }
 
 // Count returns the count so far.
@@ -180,8 +222,13 @@ func (s *Sink) Delivered() (int, error) {
 	return int(c.Plain + c.Geneve), err
 }
 
-// Close closes the counter. The program stays attached.
-func (s *Sink) Close() { s.counter.Close() }
+// Close ends the counting.
+func (s *Sink) Close() {
+	if s.attached != nil {
+		s.attached.Close()
+	}
+	s.counter.Close()
+}
 
 // Attached opens the first eBPF program on a device's ingress, such as the agent's.
 func Attached(device string) (*ebpf.Program, error) {

@@ -60,6 +60,7 @@ type TCPFlags uint8
 const (
 	FIN TCPFlags = 0x01
 	SYN TCPFlags = 0x02
+	PSH TCPFlags = 0x08
 	ACK TCPFlags = 0x10
 	URG TCPFlags = 0x20
 )

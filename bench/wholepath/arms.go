@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net/netip"
 	"slices"
 	"syscall"
@@ -59,17 +60,18 @@ func (s *site) setUp(a arm) (undo func()) {
 func (s *site) redirect(r route) (undo func()) {
 	// On a gateway node, both directions come in by the uplink and leave by it.
 	ways := map[*station]*station{r[client].station: r[server].station, r[server].station: r[client].station}
+	var attached []io.Closer
 	s.node.Do(func() {
 		for from, to := range ways {
-			launch.Must(s.t, filter.Redirect(from.nodeDevice, to.nodeDevice, to.mac))
+			program, err := filter.RedirectByTCX(from.nodeDevice, to.nodeDevice, to.mac)
+			launch.Must(s.t, err)
+			attached = append(attached, program)
 		}
 	})
 	return func() {
-		s.node.Do(func() {
-			for from := range ways {
-				launch.Must(s.t, filter.Remove(from.nodeDevice))
-			}
-		})
+		for _, program := range attached {
+			launch.Must(s.t, program.Close())
+		}
 	}
 }
 
@@ -80,7 +82,7 @@ func (s *site) routeInOVS() (undo func()) {
 	near := addresses{netip.MustParseAddr("198.18.2.2"), netip.MustParseAddr("2001:db8:ff00:2::2")}
 	far := addresses{near[ipv4].Prev(), near[ipv6].Prev()}
 	host := s.Host("internet")
-	lab.Link(s.node.Host, device, host, "eth0")
+	s.link(device, host, "eth0")
 	host.AddAddress("eth0", far[ipv4].String()+"/24", far[ipv6].String()+"/64")
 	host.AddAddress("lo", outside[ipv4].String()+"/32", outside[ipv6].String()+"/128")
 	s.routeProviders(host, near)
@@ -103,7 +105,7 @@ func (s *site) routeInOVS() (undo func()) {
 	return func() {
 		s.nbctl("--wait=hv %s", remove)
 		s.node.VSCtl("del-br", "br-up", "--", "set", "Open_vSwitch", ".", "external_ids:ovn-bridge-mappings=public:"+bridge)
-		s.node.Run("ip", "link", "delete", device)
+		s.node.Run("ip", "link", "set", device, "down")
 		s.internet = s.leaf
 	}
 }
@@ -130,11 +132,15 @@ func (s *site) awaitAgent(addresses int) {
 	s.Eventually("the agent to forward as the arm says", func() error { return s.runsAsArmSays(addresses) })
 }
 
+// agentStatus asks the agent directly, which costs an emulated guest far less than a command does.
+func (s *site) agentStatus() (status.Status, error) {
+	return status.Client{Socket: s.node.Path("/run/ovn-bgp-agent/agent.sock")}.Status(context.Background())
+}
+
 // runsAsArmSays returns an error unless the agent is ready, in the arm's mode, and exposes so many
 // IPv4 addresses. The flow cache must run in the default arm, on all devices, and in no other arm.
 func (s *site) runsAsArmSays(addresses int) error {
-	client := status.Client{Socket: s.node.Path("/run/ovn-bgp-agent/agent.sock")}
-	st, err := client.Status(context.Background())
+	st, err := s.agentStatus()
 	if err != nil {
 		return err
 	}

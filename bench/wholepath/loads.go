@@ -38,6 +38,7 @@ var loads = []load{
 	{"connections", allArms, onEach((*trial).wholeConnections)},
 	{"missing", []string{fast, byDefault}, (*site).alwaysMissing},
 	{"tcp", withOVS, onEach((*trial).tcp)},
+	{"guard", []string{fast, byDefault}, (*site).guard},
 	{"addresses", []string{byDefault}, (*site).crowded},
 	{"flows", []string{insideOVS, byDefault}, (*site).manyFlows},
 }
@@ -67,8 +68,8 @@ func (t *trial) establishedFlows(q quantity, f family) error {
 		if err := t.play(g.open(3)); err != nil {
 			return nil, err
 		}
-		forth, forthErr := t.measure(script{g.data(client, traffic.ACK, burst)})
-		back, backErr := t.measure(script{g.data(server, traffic.ACK, burst)})
+		forth, forthErr := t.measure(t.bursts(g, client))
+		back, backErr := t.measure(t.bursts(g, server))
 		return []sample{mean(forth, back), forth, back}, errors.Join(forthErr, backErr)
 	})
 	if err != nil {
@@ -76,6 +77,18 @@ func (t *trial) establishedFlows(q quantity, f family) error {
 	}
 	t.note(q, both[0], both[1:]...)
 	return t.checkWay(both[0])
+}
+
+// bursts returns the frames with which one direction of established connections is measured.
+func (t *trial) bursts(g *group, from side) (sc script) {
+	count := 1
+	if t.plan.Virtio {
+		count = 8 // The clock of the whole guest is costly to read.
+	}
+	for range count {
+		sc = append(sc, g.data(from, traffic.ACK, burst))
+	}
+	return sc
 }
 
 // checkWay fails unless established flows took the way that the arm stands for. A few look-ups
@@ -97,13 +110,21 @@ func (s *site) crowded(trials []*trial) {
 	onEach(func(t *trial) error { return t.establishedFlows(crowded, ipv4) })(s, trials)
 }
 
-// wholeConnections measures connections from the handshake to the close.
-func (t *trial) wholeConnections() error {
-	// A load balancer has datapath flows for each of 16 hash values, and these connections meet them all.
+// warmUpConnections has OVS set up the datapath flows for all parts of a connection.
+func (t *trial) warmUpConnections() error {
+	// A load balancer has flows for each of 16 hash values, and these connections meet them all.
 	for _, count := range []int{fewFlows, 128} {
 		if err := retry(func() error { return t.play(t.newGroup(ipv4, count).whole(10)) }); err != nil {
 			return err
 		}
+	}
+	return nil
+}
+
+// wholeConnections measures connections from the handshake to the close.
+func (t *trial) wholeConnections() error {
+	if err := t.warmUpConnections(); err != nil {
+		return err
 	}
 	costs, err := t.repeat(func() ([]sample, error) {
 		short, shortErr := t.measure(t.newGroup(ipv4, fewFlows).whole(10))
@@ -190,6 +211,11 @@ func (t *trial) firstExchange(g *group) (sample, error) {
 func (s *site) manyFlows(trials []*trial) {
 	if s.arm.name == byDefault {
 		s.configure(fmt.Sprint("fastpath_flow_cache_flows = ", s.plan.TableFlows))
+		s.Until("the table to have its new size", func() bool {
+			st, err := s.agentStatus()
+			return err == nil && st.Dataplane.FlowCache.Active && st.Dataplane.FlowCache.Flows == s.plan.TableFlows
+		})
+		s.results.Maps[sized] = s.mapBytes()
 	}
 	trials[0].run((*trial).concurrentFlows)
 }
@@ -222,6 +248,9 @@ func (t *trial) concurrentFlows() error {
 		return err
 	}
 	t.note(amongMany, s)
+	if t.arm.name != byDefault {
+		return nil
+	}
 	t.outliveEntries()
 	s, err = t.measure(sampled)
 	if err != nil {

@@ -6,6 +6,7 @@ package wholepath
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -20,6 +21,8 @@ type plan struct {
 	Loads []string `json:"loads"`
 	// Timed measures nanoseconds in an ordinary guest, in place of instructions.
 	Timed bool `json:"timed"`
+	// Virtio has virtio NICs as uplinks, and taps under vhost-net, in place of veths.
+	Virtio bool `json:"virtio"`
 	// Sets is how often a measurement is repeated, each time with another set of flows.
 	Sets int `json:"sets"`
 	// TableFlows is the size of the flow cache's table under the load "flows".
@@ -59,15 +62,25 @@ func parseOptions(args []string) (options, error) {
 	flags.Var(launch.SomeOf(&o.Paths, pathNames), "paths", "the paths through the node")
 	flags.Var(launch.SomeOf(&o.Arms, armNames), "arms", "the ways to forward")
 	flags.Var(launch.SomeOf(&o.Loads, loadNames), "measure", "the loads")
-	flags.IntVar(&o.Sets, "sets", 5, "sets of flows, of which the median counts")
+	flags.IntVar(&o.Sets, "sets", 11, "sets of flows, of which the median counts")
 	flags.IntVar(&o.TableFlows, "table-flows", 2*concurrentFlows, `fastpath_flow_cache_flows under the load "flows"`)
 	flags.BoolVar(&o.Timed, "timed", false, "take CPU time in place of instructions; for a machine with KVM")
+	flags.BoolVar(&o.Virtio, "virtio", false, "count established flows with virtio NICs and vhost-net in place of veths")
 	err := o.Parse(flags, args)
 	if err != nil {
 		return o, err
 	}
 	if o.Sets < 1 || o.Sets > 100 {
 		return o, fmt.Errorf("--sets: %d is not between 1 and 100", o.Sets)
+	}
+	if o.TableFlows < concurrentFlows/10 || o.TableFlows > 20*concurrentFlows {
+		return o, fmt.Errorf("--table-flows: %d is not between %d and %d", o.TableFlows, concurrentFlows/10, 20*concurrentFlows)
+	}
+	if o.Virtio {
+		if o.Timed || (flags.Changed("measure") && !slices.Equal(o.Loads, loadNames[:1])) {
+			return o, errors.New("--virtio only counts, and only the load " + loadNames[0])
+		}
+		o.Loads = loadNames[:1]
 	}
 	for _, a := range arms {
 		if len(o.loadsOf(a)) > 0 {

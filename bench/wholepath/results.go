@@ -22,10 +22,16 @@ const (
 	renewalAmongMany quantity = "renewal-among-many"
 	bulk             quantity = "bulk-tcp"
 	requestResponse  quantity = "request-response"
+	// These two are the agent's own work: for a second, and for a connection of 10 frames.
+	agentIdle          quantity = "agent-idle"
+	agentPerConnection quantity = "agent-per-connection"
 )
 
 // concurrentFlows is the number of flows in the load "flows".
 const concurrentFlows = 100_000
+
+// sized stands in results.Maps for the default arm with a table for that many flows.
+const sized = "sized"
 
 // A figure is the cost of one unit of a load, such as a frame.
 type figure struct {
@@ -39,7 +45,8 @@ type figure struct {
 
 type results struct {
 	// Timed is set if the costs are nanoseconds, and not instructions.
-	Timed bool `json:"timed"`
+	Timed  bool `json:"timed"`
+	Virtio bool `json:"virtio"`
 	// Lifetime is that of an entry of the flow cache.
 	Lifetime time.Duration `json:"lifetime_ns"`
 	Figures  []figure      `json:"figures"`
@@ -129,6 +136,9 @@ func (r results) tables() (tables []report.Table) {
 	if r.Timed {
 		unit = "µs"
 	}
+	if r.Virtio {
+		unit += ", with virtio-net and vhost-net"
+	}
 	add := func(q quantity, title string, columns ...column) {
 		if slices.ContainsFunc(r.Figures, func(f figure) bool { return f.Quantity == q }) {
 			tables = append(tables, pathTable(title+", in "+unit, columns))
@@ -156,17 +166,47 @@ func (r results) tables() (tables []report.Table) {
 		ratio("Uplink inside OVS ÷ default, with renewals at 10 frames a second", peer, r.renewing(established4, missing, 10)))
 	add(bulk, "64 KiB of bulk TCP", r.beside(bulk)...)
 	add(requestResponse, "A request and its response", r.beside(requestResponse)...)
+	return slices.Concat(tables, r.agentTable(), r.memoryTable())
+}
 
-	memory := report.Table{Title: "All eBPF maps", Header: []string{"Arm", "MiB"}, Labels: 1}
+// agentTable gives the agent's own work as a share of a core. A counted core does one instruction in a nanosecond.
+func (r results) agentTable() []report.Table {
+	const connectionsPerSecond = 10_000
+	table := report.Table{
+		Title:  "The agent's own work, in percent of a core",
+		Header: []string{"Arm", "Idle", "With " + report.Count(connectionsPerSecond) + " new connections a second"}, Labels: 1,
+	}
+	if !r.Timed {
+		table.Title += " that does a billion instructions a second"
+	}
+	percent := func(perSecond float64) string { return fmt.Sprintf("%.2f", 100*perSecond/float64(time.Second)) }
 	for _, a := range arms {
+		for _, f := range r.Figures {
+			if f.Arm == a.name && f.Quantity == agentPerConnection {
+				idle := r.sample(f.Arm, f.Path, agentIdle).Cost
+				table.Add(a.title, percent(idle), percent(idle+connectionsPerSecond*f.Cost))
+			}
+		}
+	}
+	return unlessEmpty(table)
+}
+
+func (r results) memoryTable() []report.Table {
+	memory := report.Table{Title: "All eBPF maps", Header: []string{"Arm", "MiB"}, Labels: 1}
+	withLargeTable := arm{name: sized, title: "Default, sized for " + report.Count(concurrentFlows) + " flows"}
+	for _, a := range slices.Concat(arms, []arm{withLargeTable}) {
 		if bytes, measured := r.Maps[a.name]; measured && a.name != classic {
 			memory.Add(a.title, report.Figure(float64(bytes)/(1<<20)))
 		}
 	}
-	if len(memory.Rows) > 0 {
-		tables = append(tables, memory)
+	return unlessEmpty(memory)
+}
+
+func unlessEmpty(table report.Table) []report.Table {
+	if len(table.Rows) == 0 {
+		return nil
 	}
-	return tables
+	return []report.Table{table}
 }
 
 // pathTable returns a table with a row for each path. Rows and columns without a figure are left out.

@@ -24,7 +24,7 @@ func carryOut(t lab.T, p plan) results {
 	progress := report.NewProgress(os.Stderr, steps)
 	progress.Step("Building the node")
 	s := newSite(t, p)
-	s.results = results{Timed: p.Timed, Lifetime: flowcache.Lifetime, Maps: map[string]uint64{}}
+	s.results = results{Timed: p.Timed, Virtio: p.Virtio, Lifetime: flowcache.Lifetime, Maps: map[string]uint64{}}
 	for _, a := range chosen {
 		progress.Step("%s: setting up", a.title)
 		undo := s.setUp(a)
@@ -77,7 +77,7 @@ func (t *trial) run(measure func(*trial) error) {
 // note records a figure. If it is the mean of two directions, those are shown beside it, the client's first.
 func (t *trial) note(q quantity, s sample, directions ...sample) {
 	t.results.Figures = append(t.results.Figures, figure{Arm: t.arm.name, Path: t.path.name, Quantity: q, sample: s, Directions: directions})
-	line := fmt.Sprintf("       %-9s%-19s%9.0f, with %.2f look-ups in OVS", t.path.name, q, s.Cost, s.Lookups)
+	line := fmt.Sprintf("       %-9s%-21s%9.0f, with %.2f look-ups in OVS", t.path.name, q, s.Cost, s.Lookups)
 	if len(directions) > 0 {
 		line += fmt.Sprintf(" (from the client %.0f, from the server %.0f)", directions[client].Cost, directions[server].Cost)
 	}

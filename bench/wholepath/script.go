@@ -75,11 +75,12 @@ func (g *group) control(from side, flags traffic.TCPFlags) step {
 }
 
 // data sends so many TCP segments with data. Each acknowledges all that the other side has sent.
+// Each has PSH, as a short write does, and so GRO does not merge them.
 func (g *group) data(from side, flags traffic.TCPFlags, segments int) step {
 	first := g.next[from]
 	g.next[from] += uint32(segments * dataSize)
 	return g.send(from, segments, func(h traffic.Headers, n int) traffic.Frame {
-		return h.TCP(traffic.Segment{Flags: flags, Seq: first + uint32(n*dataSize), Ack: g.next[from.other()], Data: dataSize})
+		return h.TCP(traffic.Segment{Flags: flags | traffic.PSH, Seq: first + uint32(n*dataSize), Ack: g.next[from.other()], Data: dataSize})
 	})
 }
 

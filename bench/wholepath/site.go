@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"strconv"
 	"strings"
+	"time"
 
 	"ovn-bgp-agent/bench/filter"
 	"ovn-bgp-agent/bench/launch"
@@ -32,10 +33,11 @@ var (
 
 // A station is a device outside the node, which sends frames to it and counts those that come from it.
 type station struct {
-	host   *lab.Host
-	mac    net.HardwareAddr
-	sender *traffic.Sender
-	sink   *filter.Sink
+	host *lab.Host // Nil for a VM under vhost-net.
+	mac  net.HardwareAddr
+	// prepare returns a function that sends the frames at as little cost as it can.
+	prepare func([]traffic.Frame) (send func() error)
+	count   func() (filter.Count, error)
 	// nodeDevice is the node's end of the link, and nodeMAC is that device's MAC.
 	nodeDevice string
 	nodeMAC    net.HardwareAddr
@@ -52,7 +54,8 @@ type site struct {
 	*lab.Cloud
 	t    lab.T
 	plan plan
-	core *traffic.Core
+	// busy is the clock by which costs are measured.
+	busy func() (time.Duration, error)
 
 	node      *lab.Node
 	datapath  *datapath
@@ -64,6 +67,8 @@ type site struct {
 	internet *station
 	// remote holds the sockets of whatever is behind the tunnel. It is made on first use.
 	remote *lab.Host
+	// nicsTaken counts the guest's virtio NICs that are in use.
+	nicsTaken int
 	scenery
 
 	agent   *lab.Agent
@@ -106,15 +111,21 @@ func newSite(t lab.T, p plan) *site {
 	s.readKeys()
 	s.datapath = s.openDatapath()
 
-	var err error
-	s.core, err = traffic.Pin(0, traffic.ThreadClock)
+	core, err := traffic.Pin(0, traffic.ThreadClock)
 	launch.Must(t, err)
+	s.busy = core.Busy
+	if p.Virtio {
+		s.busy = guestBusy
+	}
 	return s
 }
 
 // addUnderlay gives the node and the other chassis their tunnel addresses. As in a
 // routed fabric, those are loopback addresses, and Geneve crosses the uplink.
 func (s *site) addUnderlay() {
+	if s.plan.Virtio {
+		s.replaceUplink()
+	}
 	s.node.SetMTU(lab.Uplink, underlayMTU)
 	s.Leaf.SetMTU(s.node.LeafDevice, underlayMTU)
 	s.node.AddAddress("lo", nodeTunnelIP.String()+"/32")
@@ -178,6 +189,9 @@ func (s *site) nbctl(format string, args ...any) {
 
 func (s *site) addVM(network *lab.Network, name string) vm {
 	v := network.VM(name, s.node)
+	if s.plan.Virtio {
+		return vm{VM: v, station: s.replaceTap(v)}
+	}
 	return vm{VM: v, station: s.newStation(v.Host, vmNIC, v.Tap)}
 }
 
@@ -236,14 +250,19 @@ func (s *site) routeProviders(host *lab.Host, via addresses) {
 func (s *site) newStation(host *lab.Host, device, nodeDevice string) *station {
 	st := &station{host: host, mac: host.MAC(device), nodeDevice: nodeDevice, nodeMAC: s.node.MAC(nodeDevice)}
 	host.Do(func() {
-		var err error
-		st.sink, err = filter.NewSink(device)
+		sink, err := filter.NewSink(device)
 		launch.Must(s.t, err)
-		st.sender, err = traffic.NewSender(device)
+		s.t.Cleanup(sink.Close)
+		st.count = sink.Count
+
+		sender, err := traffic.NewSender(device)
 		launch.Must(s.t, err)
+		s.t.Cleanup(sender.Close)
+		st.prepare = func(frames []traffic.Frame) func() error {
+			batch := traffic.NewBatch(frames)
+			return func() error { return sender.Send(batch) }
+		}
 	})
-	s.t.Cleanup(st.sink.Close)
-	s.t.Cleanup(st.sender.Close)
 	return st
 }
 

@@ -68,7 +68,7 @@ func exchangesOver(pair traffic.Pair) timedWork {
 
 // warmCost runs work twice, and measures the second run. The first lets TCP open its window.
 func (t *trial) warmCost(work timedWork) (sample, error) {
-	turn := t.plan.stretch(5 * time.Millisecond)
+	turn := t.plan.stretch(10 * time.Millisecond)
 	if _, err := work(turn); err != nil {
 		return sample{}, err
 	}

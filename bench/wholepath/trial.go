@@ -7,8 +7,9 @@ import (
 	"slices"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"ovn-bgp-agent/bench/launch"
-	"ovn-bgp-agent/bench/traffic"
 )
 
 // firstClientPort is above the port of Geneve, which a sink would take for a tunnel.
@@ -48,11 +49,12 @@ func (t *trial) newGroup(f family, count int) *group {
 
 // delivered returns the number of frames that have reached a side in the form in which it expects them.
 func (t *trial) delivered(at side) int {
-	count, err := t.route[at].station.sink.Count()
+	count, err := t.route[at].station.count()
 	launch.Must(t.t, err)
 	wrapped := t.route[at].tunnel != nil
 	if t.arm.name == floor {
-		wrapped = t.route[at.other()].tunnel != nil // The floor neither wraps nor unwraps.
+		// The floor neither wraps nor unwraps. A VM under vhost-net counts both forms as plain.
+		wrapped = t.route[at.other()].tunnel != nil && t.route[at].station.host != nil
 	}
 	if wrapped {
 		return int(count.Geneve)
@@ -65,7 +67,7 @@ func (t *trial) delivered(at side) int {
 func (t *trial) play(sc script) error {
 	for i, st := range sc {
 		before := t.delivered(st.from.other())
-		launch.Must(t.t, t.route[st.from].station.sender.Send(traffic.NewBatch(st.frames)))
+		launch.Must(t.t, t.route[st.from].station.prepare(st.frames)())
 		if err := t.awaitDelivery(st.from.other(), before, len(st.frames)); err != nil {
 			return fmt.Errorf("step %d: %w", i+1, err)
 		}
@@ -83,25 +85,29 @@ func (t *trial) awaitDelivery(at side, before, frames int) error {
 		if time.Now().After(deadline) {
 			return fmt.Errorf("%d of %d frames arrived", arrived, frames)
 		}
-		time.Sleep(time.Millisecond)
+		_ = unix.Nanosleep(&unix.Timespec{Nsec: 1e6}, nil) // It costs less than time.Sleep, and may end early.
 	}
 }
 
 // measure sends a script and returns the cost of one frame. All frames must have arrived when the last is sent.
 func (t *trial) measure(sc script) (sample, error) {
-	batches := make([]traffic.Batch, len(sc))
+	frames := sc.frames()
+	if t.plan.Virtio {
+		// Interrupts and other threads carry the frames, so each step must wait for them.
+		return t.cost(func() (float64, error) { return float64(frames), t.play(sc) })
+	}
+	sends := make([]func() error, len(sc))
 	var expected [2]int
 	for _, at := range []side{client, server} {
 		expected[at] = t.delivered(at)
 	}
 	for i, st := range sc {
-		batches[i] = traffic.NewBatch(st.frames)
+		sends[i] = t.route[st.from].station.prepare(st.frames)
 		expected[st.from.other()] += len(st.frames)
 	}
-	frames := sc.frames()
 	measured, err := t.cost(func() (float64, error) {
-		for i, st := range sc {
-			if err := t.route[st.from].station.sender.Send(batches[i]); err != nil {
+		for _, send := range sends {
+			if err := send(); err != nil {
 				return 0, err
 			}
 		}
@@ -115,18 +121,19 @@ func (t *trial) measure(sc script) (sample, error) {
 }
 
 // cost runs work, which returns how many units it has done, and returns the cost of one.
-// It fails if a frame went up to ovs-vswitchd, whose time would be missing.
+// It fails if frames went up to ovs-vswitchd, whose time would be missing. One for a thousand units
+// is allowed, since a long measurement meets stray frames such as router solicitations.
 func (t *trial) cost(work func() (units float64, err error)) (sample, error) {
 	before, beforeErr := t.datapath.lookups()
-	start, startErr := t.core.Busy()
+	start, startErr := t.busy()
 	units, err := work()
-	stop, stopErr := t.core.Busy()
+	stop, stopErr := t.busy()
 	after, afterErr := t.datapath.lookups()
 	launch.Must(t.t, errors.Join(beforeErr, startErr, stopErr, afterErr))
 	if err != nil {
 		return sample{}, err
 	}
-	if after.missed != before.missed {
+	if float64(after.missed-before.missed) > units/1000 {
 		return sample{}, fmt.Errorf("%d frames went up to ovs-vswitchd", after.missed-before.missed)
 	}
 	return sample{Cost: float64(stop - start), Lookups: float64(after.hit - before.hit)}.times(1 / units), nil

@@ -133,9 +133,10 @@ func (g *guest) boot(disk, boot, shared string, counting bool) error {
 		args = append(args, "-virtfs", "local,security_model=none,multidevs=remap,mount_tag="+tag+",path="+qemuEscape(path))
 	}
 	if counting {
-		// Two NICs that are wired to each other, and to nothing else, give a benchmark a real driver.
-		for _, id := range []string{"nic0", "nic1"} {
-			args = append(args, "-netdev", "hubport,hubid=0,id="+id, "-device", "virtio-net-pci,romfile=,netdev="+id)
+		// Two pairs of NICs give a benchmark a real driver. Each is wired to its partner, and to nothing else.
+		for i := range 4 {
+			args = append(args, "-netdev", fmt.Sprintf("hubport,hubid=%d,id=nic%d", i/2, i),
+				"-device", fmt.Sprintf("virtio-net-pci,romfile=,netdev=nic%d", i))
 		}
 		return g.try(10*time.Minute, append(args, "-accel", "tcg", "-icount", "shift=0", "-smp", "1", "-cpu", "qemu64"))
 	}
