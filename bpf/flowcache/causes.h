@@ -53,6 +53,8 @@ static __always_inline void revoke(__u32 stamp)
 {
 	__u32 *all = all_stamps();
 
+	/* The verifier needs the modulo, so the compiler must not optimise it away. */
+	asm volatile("" : "+r"(stamp));
 	if (all)
 		all[stamp % STAMPS] = bpf_jiffies64() + 1;
 }

@@ -112,6 +112,13 @@ __noinline int take_slow_path(struct __sk_buff *skb, const struct packet *pkt, _
 	if (pkt->shape & SHAPE_WRAPPED)
 		skb->tc_index = MARK_SEEN;
 
+	/* Conntrack ignores a reset with a wrong checksum, and so must the shadows. */
+	if (unlikely(pkt->shape & TCP_RST) &&
+	    !checksum_ok(skb, family_of(&pkt->headers), pkt, skb_bits(skb, ip_summed))) {
+		count(COUNT_UNFIT);
+		return TC_ACT_UNSPEC;
+	}
+
 	owner = owner_of(pkt, role);
 	if (is_tcp_control(pkt) || ((pkt->shape & SHAPE_TCP) && policy.check_windows)) {
 		if (!admit_segment(set, pkt, owner, now)) {

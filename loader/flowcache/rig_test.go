@@ -43,15 +43,8 @@ type end struct {
 }
 
 func newRig(t *testing.T, opts Options, tune tuning) *rig {
-	r := &rig{Lab: lab.New(t), t: t}
-	var err error
-	if r.Programs, err = load(opts, tune); err != nil {
-		t.Fatalf("%+v", err)
-	}
-	t.Cleanup(func() { r.Close() })
-	r.node = r.Host("node")
+	r := newBareRig(t, opts, tune)
 	r.node.EnableForwarding()
-	r.vm, r.rival, r.outside = r.addEnd("tap1", 1, Tap), r.addEnd("tap2", 2, Tap), r.addEnd("up0", 3, Uplink)
 	r.nft(`table inet t {
 		chain nat { type nat hook postrouting priority 0
 			ip saddr %v meta l4proto { tcp, udp } snat ip to 192.0.2.1:5000-5999
@@ -59,6 +52,20 @@ func newRig(t *testing.T, opts Options, tune tuning) *rig {
 		}
 		chain filter { type filter hook forward priority 0; ct state invalid drop; }
 	}`, r.vm.addrs[0], r.vm.addrs[1])
+	return r
+}
+
+// newBareRig returns a rig whose node does not forward yet.
+func newBareRig(t *testing.T, opts Options, tune tuning) *rig {
+	r := &rig{Lab: lab.New(t), t: t}
+	r.node = r.Host("node")
+	var err error
+	r.node.Do(func() { r.Programs, err = load(opts, tune) })
+	if err != nil {
+		t.Fatalf("%+v", err)
+	}
+	t.Cleanup(func() { r.Close() })
+	r.vm, r.rival, r.outside = r.addEnd("tap1", 1, Tap), r.addEnd("tap2", 2, Tap), r.addEnd("up0", 3, Uplink)
 	return r
 }
 
