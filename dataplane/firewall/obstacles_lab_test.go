@@ -5,11 +5,15 @@ package firewall
 import (
 	"embed"
 	"fmt"
+	"net/netip"
 	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
 
+	"ovn-bgp-agent/dataplane/kernel"
+	"ovn-bgp-agent/dataplane/state"
+	"ovn-bgp-agent/dataplane/vrffilter"
 	"ovn-bgp-agent/test/lab"
 )
 
@@ -425,4 +429,31 @@ func TestInspectorRemembersOnlyNftables(t *testing.T) {
 	expect("I")
 	inspector.ForgetNftables()
 	expect("FI")
+}
+
+// The table accepts UDP to an ephemeral port, after asking for its socket. Some hosts widen that range.
+func TestTheAgentsOwnTableIsNoObstacle(t *testing.T) {
+	t.Parallel()
+	l := lab.New(t)
+	for i, ephemeralPorts := range []string{"32768 60999", "1024 65535"} {
+		h := l.Host(fmt.Sprint("host", i))
+		h.Sysctl("net.ipv4.ip_local_port_range", ephemeralPorts)
+		h.Do(func() {
+			filter := vrffilter.New(func() {})
+			defer filter.Close()
+			_, err := filter.Sync([]kernel.VRF{{
+				VNI:               9,
+				Devices:           []state.Device{"vrf-9"},
+				AgentAddresses:    []netip.Addr{netip.MustParseAddr("192.0.2.1"), netip.MustParseAddr("2001:db8::1")},
+				OperatorAddresses: []netip.Addr{netip.MustParseAddr("192.0.2.2"), netip.MustParseAddr("2001:db8::2")},
+			}})
+			if err != nil {
+				t.Fatal(err)
+			}
+		})
+		h.Run("nft", "list table inet ovn-bgp-agent")
+		if diff := cmp.Diff(Obstacles{}, obstaclesOn(t, h)); diff != "" {
+			t.Errorf("with the ports %s (-want +got):\n%s", ephemeralPorts, diff)
+		}
+	}
 }
