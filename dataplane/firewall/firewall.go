@@ -8,7 +8,7 @@
 // [CacheInspector] answers for the flow cache, which repeats what netfilter did to one packet of a flow. So a
 // rule may drop or rewrite, as long as it treats all packets of a flow alike. To find that out, a few sample
 // packets (samples.go) walk through the chains (walk.go). Each part of a rule is a step of that walk
-// (nftsteps.go, nftsets.go, xtsteps.go).
+// (nftsteps.go, nftsets.go, xtsteps.go). obstacles.go says which samples meet which chains.
 package firewall
 
 import "golang.org/x/sys/unix"

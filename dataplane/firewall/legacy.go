@@ -223,7 +223,8 @@ func (t legacyTable) findings() []Finding {
 		}
 		cause := t.firstActing(start, map[int]bool{})
 		if cause != "" {
-			findings = append(findings, Finding{What: fmt.Sprintf("%s of chain %s in %s", cause, builtInChains[hook], t)})
+			what := fmt.Sprintf("%s of chain %s in %s", cause, builtInChains[hook], t)
+			findings = append(findings, Finding{What: what})
 		}
 	}
 	return findings

@@ -86,7 +86,9 @@ func (t *nftTable) rules(chain chainID) []rule {
 		return rules
 	}
 	var listed []nlsock.Bytes
-	err := t.snapshot.kernel.eachRule(t.table, chain.name, func(r nlsock.Bytes) { listed = append(listed, slices.Clone(r)) })
+	err := t.snapshot.kernel.eachRule(t.table, chain.name, func(r nlsock.Bytes) {
+		listed = append(listed, slices.Clone(r))
+	})
 	t.noteFailure("chain "+chain.name, err)
 
 	for _, attrs := range listed {

@@ -49,9 +49,6 @@ func (b *ByDevice) note(devices []string, obstacle string) {
 	}
 }
 
-// CacheObstacles is the answer of a new [CacheInspector].
-func CacheObstacles() (Obstacles, error) { return new(CacheInspector).Obstacles() }
-
 // CacheInspector finds the obstacles, and remembers what it has read of nftables, whose rule set may be huge.
 // The zero value is ready to use.
 type CacheInspector struct {
@@ -132,10 +129,10 @@ func (i *inspection) waysThrough(family uint8, hook uint32) []way {
 	forward := way{&i.found.Forward, forwarded}
 	in := way{&i.found.TunnelIn, []traffic{geneve}}
 	out := way{&i.found.TunnelOut, []traffic{geneve}}
-	switch {
-	case family == unix.NFPROTO_ARP:
+	switch family {
+	case unix.NFPROTO_ARP:
 		return nil
-	case family == unix.NFPROTO_BRIDGE: // The host may route, and end tunnels, on a bridge's own device.
+	case unix.NFPROTO_BRIDGE: // The host may route, and end tunnels, on a bridge's own device.
 		return []way{forward, in, out}
 	}
 	return map[uint32][]way{
