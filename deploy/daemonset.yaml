@@ -52,9 +52,11 @@ spec:
             - {name: ovn, mountPath: /run/ovn}
             - {name: frr, mountPath: /run/frr}
             - {name: iproute2, mountPath: /etc/iproute2}
+            - {name: sysctl, mountPath: /etc/sysctl.d, readOnly: true}
       volumes:
         - {name: config, configMap: {name: ovn-bgp-agent}}
         - {name: openvswitch, hostPath: {path: /run/openvswitch, type: Directory}}
         - {name: ovn, hostPath: {path: /run/ovn, type: DirectoryOrCreate}}
         - {name: frr, hostPath: {path: /run/frr, type: DirectoryOrCreate}}
         - {name: iproute2, hostPath: {path: /etc/iproute2, type: DirectoryOrCreate}}
+        - {name: sysctl, hostPath: {path: /etc/sysctl.d, type: DirectoryOrCreate}}
