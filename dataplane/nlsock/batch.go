@@ -6,7 +6,6 @@ import (
 	"math"
 	"slices"
 
-	"github.com/mdlayher/netlink"
 	"golang.org/x/net/bpf"
 	"golang.org/x/sys/unix"
 
@@ -46,7 +45,7 @@ func (m Message) IsOwn() bool { return m.Sequence&markMask == loudMark }
 
 // Batcher sends requests. It belongs to one goroutine.
 type Batcher struct {
-	socket    *Socket
+	sender    *Sender
 	namespace namespaceID
 }
 
@@ -56,21 +55,15 @@ func OpenBatcher() (*Batcher, error) {
 	if err != nil {
 		return nil, err
 	}
-	conn, err := netlink.Dial(unix.NETLINK_ROUTE, &netlink.Config{Strict: true})
+	sender, err := OpenSender(unix.NETLINK_ROUTE)
 	if err != nil {
-		return nil, fmt.Errorf("open a netlink socket: %w", err)
+		return nil, err
 	}
-	// An error then repeats only the header of its request.
-	if err := conn.SetOption(netlink.CapAcknowledge, true); err != nil {
-		conn.Close()
-		return nil, fmt.Errorf("set up a netlink socket: %w", err)
-	}
-	const maxErrorSize = 4 << 10
-	return &Batcher{socket: &Socket{conn: conn, datagram: make([]byte, maxErrorSize)}, namespace: namespace}, nil
+	return &Batcher{sender: sender, namespace: namespace}, nil
 }
 
 // Close closes the Batcher's socket.
-func (b *Batcher) Close() error { return b.socket.Close() }
+func (b *Batcher) Close() error { return b.sender.Close() }
 
 // Send has the kernel carry out the requests in their order, and calls failed with the index of each one
 // that it refuses. After an error, it is unknown which were carried out.
@@ -78,37 +71,15 @@ func (b *Batcher) Send(requests []Request, failed func(index int, err error)) er
 	if slices.ContainsFunc(requests, func(r Request) bool { return r.Quiet }) {
 		defer publish(b.namespace, Message{Type: ManyLearnedRoutes})
 	}
-	for start := 0; start < len(requests); start += maxRequestsPerSend {
-		part := requests[start:min(start+maxRequestsPerSend, len(requests))]
-		if _, err := b.socket.conn.SendMessages(messagesOf(part)); err != nil {
-			return err
-		}
-		// The kernel has dealt with every request before the system call returns, and answers only with errors.
-		err := b.socket.Drain(func(reply Message) {
-			failed(start+int(reply.Sequence&^markMask), parseError(reply.Data))
-		})
-		if err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func messagesOf(requests []Request) []netlink.Message {
-	messages := make([]netlink.Message, len(requests))
-	for i, r := range requests {
+	build := func(index int, _ []byte) Message {
+		r := requests[index]
 		mark := loudMark
 		if r.Quiet {
 			mark = quietMark
 		}
-		messages[i].Data = r.Data
-		messages[i].Header = netlink.Header{
-			Type:     netlink.HeaderType(r.Type),
-			Flags:    netlink.Request | netlink.HeaderFlags(r.Flags),
-			Sequence: mark | uint32(i), //nolint:gosec // It is below maxRequestsPerSend.
-		}
+		return Message{Type: r.Type, Flags: r.Flags, Sequence: mark, Data: r.Data}
 	}
-	return messages
+	return b.sender.Send(len(requests), build, failed)
 }
 
 // parseError decodes struct nlmsgerr, and the explanation that the kernel may have added.

@@ -1,6 +1,7 @@
 // Package nlsock is how the dataplane reads the kernel over netlink. It owns the
 // process's one subscription to rtnetlink events, which it shares among any number of
-// listeners, and the one decoder of routes. All that it writes is batches of learned routes (batch.go).
+// listeners, and the one decoder of routes. It also writes batches of requests: learned routes (batch.go),
+// and those that other packages have built (sender.go).
 //
 // Messages are handed over as [Bytes], with every attribute in them. The guards of the
 // fast path and the flow cache must stand down for whatever they do not understand, and
