@@ -11,7 +11,7 @@
  * Judges a TCP segment that takes the slow path, by the shadows of one entry. Returns false if it
  * must be dropped.
  */
-__noinline int judge_segment(const struct causes *causes, const struct packet *pkt, __u32 now)
+__noinline int judge_segment(const struct causes *causes, const struct packet *pkt)
 {
 	if (!causes || !pkt)
 		return true;
@@ -26,7 +26,7 @@ __noinline int judge_segment(const struct causes *causes, const struct packet *p
 		if (pkt->shape & TCP_RST) {
 			if (!judge_reset(shadow, cause->shadow / 2, direction, pkt->segment.seq))
 				return false;
-		} else if (!is_in_window(shadow, direction, &pkt->segment) && drops_strays(shadow, now)) {
+		} else if (!judge_window(shadow, cause->shadow / 2, direction, &pkt->segment, timeout)) {
 			return false;
 		}
 	}
@@ -47,7 +47,7 @@ static __always_inline bool admit_segment(struct set *set, const struct packet *
 
 		if (set->owners[i] != owner || !same_tuple(&entry->in, &pkt->headers))
 			continue;
-		if (judged && !judge_segment(&entry->causes, pkt, now))
+		if (judged && !judge_segment(&entry->causes, pkt))
 			return false;
 		if (pkt->shape & (TCP_FIN | TCP_RST))
 			set->free_at[i] = now - lifetime;

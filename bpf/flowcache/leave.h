@@ -49,10 +49,8 @@ __noinline int shadow_connection(__u64 nfct, struct connection_cause *cause,
 	seen = tcp_seen(connection, direction);
 	if (seen->td_end == pkt->segment.end && seen->td_maxack == pkt->segment.ack &&
 	    ((shadow->flags & WAS_RESET) || !is_near(shadow, seen->td_end, shadow->sides[direction].end) ||
-	     is_after(shadow->sides[direction].end, seen->td_end))) {
-		copy_sequence_numbers(shadow, connection);
-		shadow->flags &= ~WAS_RESET;
-	}
+	     is_after(shadow->sides[direction].end, seen->td_end)))
+		restart_tcp(shadow, index);
 	track(shadow, index, direction, &pkt->segment, timeout, now);
 
 	/* A strict connection would find every segment after a gap invalid; see review.h. */

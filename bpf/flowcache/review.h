@@ -23,6 +23,10 @@ struct correction {
 
 struct correction corrections[MAX_CORRECTIONS];
 
+/* The states of a connection that is closing, from FIN_WAIT to CLOSE. */
+#define TCP_CONNTRACK_FIN_WAIT 4
+#define CLOSING_STATES 5
+
 struct review {
 	/* The range of shadows that is left to do. */
 	__u32 next;
@@ -32,7 +36,7 @@ struct review {
 	/* Conntrack's timeouts, in seconds. */
 	__u32 established;
 	__u32 unacknowledged;
-	__u32 close;
+	__u32 closing[CLOSING_STATES];
 	__u32 udp;
 	__u32 udp_stream;
 };
@@ -41,12 +45,10 @@ const volatile struct review exported_review; /* Only here so that Go gets the t
 /* Conntrack compares sequence numbers modulo 4 GiB, and goes wrong once it has missed 2 GiB. */
 #define TOO_FAR_BEHIND (1U << 30)
 
-/* Returns how many whole seconds are left of a timeout that began with the last packet. */
-static __always_inline __u32 seconds_left(const struct shadow *shadow, __u32 timeout, __u32 now)
+/* Returns the seconds until a time, rounded up, since it is worse to forget a connection too soon. */
+static __always_inline __u32 seconds_until(__u32 time, __u32 now)
 {
-	const __u32 idle = (now - shadow->used_at + second / 2) / second;
-
-	return timeout > idle ? timeout - idle : 1;
+	return is_after(time, now) ? (time - now + second - 1) / second : 1;
 }
 
 /* Returns the timeout in seconds that a connection's last packet would have started. */
@@ -64,6 +66,10 @@ static __always_inline __u32 true_timeout(const struct review *review, const str
 	return review->established;
 }
 
+/* Conntrack may forget a connection this much too soon or too late. Netlink sets whole seconds. */
+#define SOONEST (second / 10)
+#define LATEST (second * 3 / 2)
+
 /*
  * Finds out whether conntrack would forget a connection at the wrong time. Each hit makes its
  * timeout a little wrong. That is corrected only when the flow has ended, or when time is short.
@@ -74,28 +80,45 @@ static __always_inline void review_timeout(const struct review *review, struct s
 	const struct nf_conn *ct = connection_at(shadow->connection);
 	const __u32 used_at = shadow->used_at;
 	const bool settled = is_after(now, used_at + lifetime);
-	const __u32 seconds = seconds_left(shadow, true_timeout(review, shadow, tcp, settled), now);
-	const __s32 error = now + seconds * second - ct->timeout;
+	const bool seen_all = has_seen_all(shadow, ct);
+	const __u32 due = used_at + true_timeout(review, shadow, tcp, settled) * second;
+	const __s32 too_soon_by = due - ct->timeout;
 	const bool flagged = tcp && ((ct->proto.tcp.seen[ORIGINAL].flags | ct->proto.tcp.seen[REPLY].flags) &
 				     IP_CT_TCP_FLAG_DATA_UNACKNOWLEDGED);
-	const bool pressing = review->final || error > (__s32)(lifetime + second) ||
+	const bool pressing = review->final || too_soon_by > (__s32)(lifetime + second) ||
 			      !is_after(ct->timeout, now + EXPIRY_MARGIN);
 
-	if (settled)
-		shadow->reviewed_use = used_at;
-	if (!has_seen_all(shadow, ct)) {
-		/* A later packet has set the timeout. Only a flag that a hit left behind makes it wrong. */
-		if (!flagged || ct->proto.tcp.last_index == TCP_RST_SET)
-			return;
+	/* A later packet has set the timeout right, unless a hit has left the flag behind. */
+	if (seen_all || (flagged && ct->proto.tcp.last_index != TCP_RST_SET)) {
+		/* Conntrack would not see the acknowledgement that clears its flag. */
+		correction->clear_unacknowledged = flagged && (settled || pressing);
+		if ((too_soon_by > (__s32)SOONEST && (settled || pressing)) ||
+		    (-too_soon_by > (__s32)LATEST && settled))
+			correction->seconds = seconds_until(due, now);
 	}
 
-	/* Conntrack would not see the acknowledgement that clears its flag. */
-	correction->clear_unacknowledged = flagged && (settled || pressing);
-	if ((error >= (__s32)second && (settled || pressing)) || (error < -(__s32)second && settled)) {
-		correction->seconds = seconds;
-		shadow->timeout = now + seconds * second;
+	/* A corrected connection is reviewed once more; see review_closing(). */
+	if (settled && !correction->seconds)
+		shadow->reviewed_use = used_at;
+	if (seen_all && correction->seconds) {
+		shadow->timeout = now + correction->seconds * second;
 		shadow->flags |= WAS_CORRECTED;
 	}
+}
+
+/*
+ * The agent applies a correction a moment after the review. If the connection has begun to close in
+ * between, it has got the long timeout of an open one. This takes that back.
+ */
+static __always_inline void review_closing(const struct review *review, const struct nf_conn *ct,
+					   __u32 now, struct correction *correction)
+{
+	__u64 stage = ct->proto.tcp.state - TCP_CONNTRACK_FIN_WAIT;
+
+	/* The verifier needs the next comparison to be made on the register that is then used. */
+	asm volatile("" : "+r"(stage));
+	if (stage < CLOSING_STATES && is_after(ct->timeout, now + review->closing[stage] * second + LATEST))
+		correction->seconds = review->closing[stage];
 }
 
 static __always_inline void review_tcp(const struct shadow *shadow, struct correction *correction)
@@ -114,6 +137,12 @@ static __always_inline void review_tcp(const struct shadow *shadow, struct corre
 	}
 }
 
+/* Frees a shadow, unless another connection has taken it. */
+static __always_inline void free_shadow(struct shadow *shadow, __u64 connection)
+{
+	__sync_val_compare_and_swap(&shadow->connection, connection, 0);
+}
+
 /* Reviews one shadow, and frees it if its connection has ended. */
 __noinline int review_shadow(struct review *review, __u32 index)
 {
@@ -123,6 +152,7 @@ __noinline int review_shadow(struct review *review, __u32 index)
 	union tuple_words tuple;
 	const struct nf_conn *ct;
 	__u64 connection, found;
+	__u32 identity;
 	bool tcp;
 
 	if (!review || !shadow)
@@ -130,15 +160,19 @@ __noinline int review_shadow(struct review *review, __u32 index)
 	connection = shadow->connection;
 	ct = connection_at(connection);
 	tcp = ct->tuplehash[ORIGINAL].tuple.dst.protonum == PROTO_TCP;
-	if ((ct->status & (IPS_CONFIRMED | IPS_DYING)) != IPS_CONFIRMED ||
-	    (tcp && ct->proto.tcp.state != TCP_CONNTRACK_ESTABLISHED)) {
-		__sync_val_compare_and_swap(&shadow->connection, connection, 0);
+	identity = shadow->identity;
+	if ((ct->status & (IPS_CONFIRMED | IPS_DYING)) != IPS_CONFIRMED) {
+		free_shadow(shadow, connection);
 		return 0;
 	}
 
-	if (shadow->flags & WAS_RESET) {
+	if (tcp && ct->proto.tcp.state != TCP_CONNTRACK_ESTABLISHED) {
+		review_closing(review, ct, now, &correction);
+		free_shadow(shadow, connection);
+	} else if (shadow->flags & WAS_RESET) {
 		correction.close = true;
-		correction.seconds = seconds_left(shadow, review->close, now);
+		correction.seconds =
+			seconds_until(shadow->used_at + review->closing[CLOSING_STATES - 1] * second, now);
 	} else {
 		review_timeout(review, shadow, tcp, now, &correction);
 		if (tcp)
@@ -149,8 +183,12 @@ __noinline int review_shadow(struct review *review, __u32 index)
 		return 0;
 
 	/* The memory may belong to another connection by now. */
+	if (hash_tuple(connection, ORIGINAL) != identity) {
+		free_shadow(shadow, connection);
+		return 0;
+	}
 	found = review->found;
-	if (hash_tuple(connection, ORIGINAL) != shadow->identity || found >= MAX_CORRECTIONS)
+	if (found >= MAX_CORRECTIONS)
 		return 0;
 	read_tuple(connection, ORIGINAL, &tuple);
 	correction.tuple = tuple.tuple;
@@ -197,7 +235,8 @@ int ovn_bgp_review(struct review *request)
 		.final = request->final,
 		.established = request->established,
 		.unacknowledged = request->unacknowledged,
-		.close = request->close,
+		.closing = { request->closing[0], request->closing[1], request->closing[2],
+			     request->closing[3], request->closing[4] },
 		.udp = request->udp,
 		.udp_stream = request->udp_stream,
 	};

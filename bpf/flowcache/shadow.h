@@ -100,38 +100,45 @@ static __always_inline bool checks_resets(__u64 connection, enum direction direc
 	return tcp_seen(connection, !direction)->flags & IP_CT_TCP_FLAG_MAXACK_SET;
 }
 
-/* Takes conntrack's own sequence numbers, for a time at which they are right. */
-static __always_inline void copy_sequence_numbers(struct shadow *shadow, __u64 connection)
+/* Conntrack may not know the window scale of a connection that is liberal. This one is usual. */
+#define USUAL_SCALE 8
+#define MAX_SCALE 14
+
+/* Takes conntrack's own window and sequence numbers, for a time at which they are right. */
+static __always_inline void start_tcp(struct shadow *shadow, __u32 index)
 {
+	const __u64 connection = shadow->connection;
+	const bool strict = !(tcp_seen(connection, ORIGINAL)->flags & IP_CT_TCP_FLAG_BE_LIBERAL);
+	__u32 scale;
+
+	if (strict) {
+		shadow->flags |= WAS_STRICT;
+		review_soon(index);
+	}
+	scale = shadow->flags & WAS_STRICT ? 0 : USUAL_SCALE;
+
 #pragma unroll
 	for (int direction = ORIGINAL; direction <= REPLY; direction++) {
 		const struct ip_ct_tcp_state *seen = tcp_seen(connection, direction);
 
 		shadow->sides[direction].end = seen->td_end;
 		shadow->sides[direction].ack = seen->td_maxack;
-	}
-}
-
-/* Conntrack may not know the window scale of a connection that is liberal. This one is usual. */
-#define USUAL_SCALE 8
-#define MAX_SCALE 14
-
-static __always_inline void start_tcp(struct shadow *shadow, __u64 connection)
-{
-	const struct ip_ct_tcp *tcp = &connection_at(connection)->proto.tcp;
-	const bool strict = !(tcp->seen[ORIGINAL].flags & IP_CT_TCP_FLAG_BE_LIBERAL);
-	__u32 scale = strict ? 0 : USUAL_SCALE;
-
-#pragma unroll
-	for (int direction = ORIGINAL; direction <= REPLY; direction++) {
-		const __u32 own = tcp_seen(connection, direction)->td_scale;
-
-		if (own > scale && own <= MAX_SCALE)
-			scale = own;
+		if (seen->td_scale > scale && seen->td_scale <= MAX_SCALE)
+			scale = seen->td_scale;
 	}
 	shadow->window = 0x10000 << scale;
-	shadow->flags = strict ? WAS_STRICT : 0;
-	copy_sequence_numbers(shadow, connection);
+	shadow->stray_end = 0;
+}
+
+/*
+ * Starts a shadow anew for another connection with the same ports. That one is strict again, so the
+ * old one's entries must not carry it.
+ */
+static __always_inline void restart_tcp(struct shadow *shadow, __u32 index)
+{
+	shadow->serial++;
+	shadow->flags &= ~WAS_RESET;
+	start_tcp(shadow, index);
 }
 
 /*
@@ -176,9 +183,7 @@ __noinline int add_shadow(__u64 connection, bool tcp, __u32 now)
 	shadow->reviewed_use = now - 1;
 	shadow->flags = 0;
 	if (tcp)
-		start_tcp(shadow, connection);
-	if (shadow->flags & WAS_STRICT)
-		review_soon(index);
+		start_tcp(shadow, index);
 	return index;
 }
 
@@ -206,14 +211,12 @@ static __always_inline bool is_in_window(const struct shadow *shadow, enum direc
 }
 
 /*
- * Reports whether to drop a segment outside the window, in place of the host's firewall. If the
- * shadow were wrong, this would stop all of a connection's packets, so it is done only while true
- * ones are passing.
+ * Reports whether to drop a segment outside the window, in place of the host's firewall. A shadow
+ * that has missed packets may be wrong, and would then stop all of a connection's packets.
  */
-static __always_inline bool drops_strays(const struct shadow *shadow, __u32 now)
+static __always_inline bool drops_strays(const struct shadow *shadow)
 {
 	return policy.check_windows && (shadow->flags & WAS_STRICT) &&
-	       now - shadow->used_at < lifetime &&
 	       has_seen_all(shadow, connection_at(shadow->connection));
 }
 
@@ -242,9 +245,9 @@ static __always_inline bool follow_stray(struct shadow *shadow, enum direction d
 /* A shadow is reviewed soon each time that one side has acknowledged 2 to this power of bytes. */
 #define REVIEW_BYTES_SHIFT 28
 
-/* Records a segment that is in the window. */
+/* Records a segment that is in the window. timeout is the connection's. */
 static __always_inline void advance(struct shadow *shadow, __u32 index, enum direction direction,
-				    const struct segment *segment)
+				    const struct segment *segment, __u32 timeout)
 {
 	const __u32 last_ack = shadow->sides[direction].ack;
 
@@ -252,11 +255,31 @@ static __always_inline void advance(struct shadow *shadow, __u32 index, enum dir
 	shadow->unacknowledged = segment->end != segment->seq;
 	if (is_after(segment->end, shadow->sides[direction].end))
 		shadow->sides[direction].end = segment->end;
-	if (is_after(segment->ack, last_ack) && !is_after(segment->ack, shadow->sides[!direction].end)) {
-		shadow->sides[direction].ack = segment->ack;
-		if (unlikely((segment->ack ^ last_ack) >> REVIEW_BYTES_SHIFT))
-			review_soon(index);
+	if (!is_after(segment->ack, last_ack))
+		return;
+
+	/* Unknown data was either never sent, or has passed conntrack unseen by the shadow. */
+	if (unlikely(is_after(segment->ack, shadow->sides[!direction].end))) {
+		if (timeout == shadow->timeout)
+			return;
+		shadow->sides[!direction].end = segment->ack;
 	}
+	shadow->sides[direction].ack = segment->ack;
+	if (unlikely((segment->ack ^ last_ack) >> REVIEW_BYTES_SHIFT))
+		review_soon(index);
+}
+
+/*
+ * Judges a segment that is about to take the slow path, and returns false if it must be dropped. The
+ * shadow follows it, because the segment may not get as far as track().
+ */
+static __always_inline bool judge_window(struct shadow *shadow, __u32 index, enum direction direction,
+					 const struct segment *segment, __u32 timeout)
+{
+	if (!is_in_window(shadow, direction, segment) && !follow_stray(shadow, direction, segment))
+		return !drops_strays(shadow);
+	advance(shadow, index, direction, segment, timeout);
+	return true;
 }
 
 /*
@@ -269,12 +292,12 @@ static __always_inline bool track(struct shadow *shadow, __u32 index, enum direc
 	if (segment) {
 		if (unlikely(!is_in_window(shadow, direction, segment)) &&
 		    !follow_stray(shadow, direction, segment)) {
-			if (drops_strays(shadow, now))
+			if (drops_strays(shadow))
 				return false;
 			shadow->used_at = now;
 			return true;
 		}
-		advance(shadow, index, direction, segment);
+		advance(shadow, index, direction, segment, timeout);
 	}
 	shadow->used_at = now;
 	if (unlikely(shadow->timeout != timeout)) {

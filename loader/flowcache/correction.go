@@ -7,7 +7,9 @@ import (
 
 // Timeouts are conntrack's sysctls that say how long an entry lives after its last packet.
 type Timeouts struct {
-	TCPEstablished, TCPUnacknowledged, TCPClose, UDP, UDPStream time.Duration
+	TCPEstablished, TCPUnacknowledged                           time.Duration
+	TCPFinWait, TCPCloseWait, TCPLastAck, TCPTimeWait, TCPClose time.Duration
+	UDP, UDPStream                                              time.Duration
 }
 
 // Correction is a change to one conntrack entry, which makes up for the packets that conntrack

@@ -84,7 +84,7 @@ type bpfReview struct {
 	Final          uint32
 	Established    uint32
 	Unacknowledged uint32
-	Close          uint32
+	Closing        [5]uint32
 	Udp            uint32
 	UdpStream      uint32
 }

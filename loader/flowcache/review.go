@@ -29,11 +29,14 @@ func (p *Programs) Review(timeouts Timeouts, final bool) ([]Correction, error) {
 	request := bpfReview{
 		Next:           shadows * r.part / reviewParts,
 		End:            shadows * (r.part + 1) / reviewParts,
-		Established:    uint32(timeouts.TCPEstablished / time.Second),
-		Unacknowledged: uint32(timeouts.TCPUnacknowledged / time.Second),
-		Close:          uint32(timeouts.TCPClose / time.Second),
-		Udp:            uint32(timeouts.UDP / time.Second),
-		UdpStream:      uint32(timeouts.UDPStream / time.Second),
+		Established:    seconds(timeouts.TCPEstablished),
+		Unacknowledged: seconds(timeouts.TCPUnacknowledged),
+		Udp:            seconds(timeouts.UDP),
+		UdpStream:      seconds(timeouts.UDPStream),
+		Closing: [...]uint32{
+			seconds(timeouts.TCPFinWait), seconds(timeouts.TCPCloseWait), seconds(timeouts.TCPLastAck),
+			seconds(timeouts.TCPTimeWait), seconds(timeouts.TCPClose),
+		},
 	}
 	r.part = (r.part + 1) % reviewParts
 	if final {
@@ -59,6 +62,8 @@ func (p *Programs) Review(timeouts Timeouts, final bool) ([]Correction, error) {
 		}
 	}
 }
+
+func seconds(d time.Duration) uint32 { return uint32(d / time.Second) }
 
 func (c *bpfCorrection) decode() Correction {
 	end := func(address [16]byte, port [2]byte) netip.AddrPort {

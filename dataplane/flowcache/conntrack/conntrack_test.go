@@ -228,12 +228,17 @@ func TestCorrectAllocatesNothingForAnEntry(t *testing.T) {
 
 func TestReadTimeouts(t *testing.T) {
 	n := newNode(t, lab.New(t))
-	for i, name := range []sysctl{establishedTimeout, unacknowledgedTimeout, closeTimeout, udpTimeout, udpStreamTimeout} {
-		n.Sysctl(string(name), fmt.Sprint(i+1))
+	names := []string{
+		"tcp_timeout_established", "tcp_timeout_unacknowledged", "tcp_timeout_fin_wait", "tcp_timeout_close_wait",
+		"tcp_timeout_last_ack", "tcp_timeout_time_wait", "tcp_timeout_close", "udp_timeout", "udp_timeout_stream",
 	}
+	for i, name := range names {
+		n.Sysctl("net.netfilter.nf_conntrack_"+name, fmt.Sprint(i+1))
+	}
+	const s = time.Second
 	want := flowcache.Timeouts{
-		TCPEstablished: time.Second, TCPUnacknowledged: 2 * time.Second, TCPClose: 3 * time.Second,
-		UDP: 4 * time.Second, UDPStream: 5 * time.Second,
+		TCPEstablished: 1 * s, TCPUnacknowledged: 2 * s, TCPFinWait: 3 * s, TCPCloseWait: 4 * s,
+		TCPLastAck: 5 * s, TCPTimeWait: 6 * s, TCPClose: 7 * s, UDP: 8 * s, UDPStream: 9 * s,
 	}
 	n.Do(func() {
 		if got, err := ReadTimeouts(); err != nil || got != want {

@@ -2,7 +2,9 @@ package conntrack
 
 import (
 	"fmt"
+	"maps"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -18,9 +20,6 @@ const (
 	ignoreInvalidReset    sysctl = "net.netfilter.nf_conntrack_tcp_ignore_invalid_rst"
 	establishedTimeout    sysctl = "net.netfilter.nf_conntrack_tcp_timeout_established"
 	unacknowledgedTimeout sysctl = "net.netfilter.nf_conntrack_tcp_timeout_unacknowledged"
-	closeTimeout          sysctl = "net.netfilter.nf_conntrack_tcp_timeout_close"
-	udpTimeout            sysctl = "net.netfilter.nf_conntrack_udp_timeout"
-	udpStreamTimeout      sysctl = "net.netfilter.nf_conntrack_udp_timeout_stream"
 )
 
 func (s sysctl) path() string { return "/proc/sys/" + strings.ReplaceAll(string(s), ".", "/") }
@@ -44,13 +43,21 @@ func readSysctls(names ...sysctl) (map[sysctl]int, error) {
 
 // ReadTimeouts reads the timeouts that conntrack gives to the entries of cached flows.
 func ReadTimeouts() (flowcache.Timeouts, error) {
-	seconds, err := readSysctls(establishedTimeout, unacknowledgedTimeout, closeTimeout, udpTimeout, udpStreamTimeout)
-	duration := func(name sysctl) time.Duration { return time.Duration(seconds[name]) * time.Second }
-	return flowcache.Timeouts{
-		TCPEstablished:    duration(establishedTimeout),
-		TCPUnacknowledged: duration(unacknowledgedTimeout),
-		TCPClose:          duration(closeTimeout),
-		UDP:               duration(udpTimeout),
-		UDPStream:         duration(udpStreamTimeout),
-	}, err
+	var t flowcache.Timeouts
+	fields := map[sysctl]*time.Duration{
+		establishedTimeout:    &t.TCPEstablished,
+		unacknowledgedTimeout: &t.TCPUnacknowledged,
+		"net.netfilter.nf_conntrack_tcp_timeout_fin_wait":   &t.TCPFinWait,
+		"net.netfilter.nf_conntrack_tcp_timeout_close_wait": &t.TCPCloseWait,
+		"net.netfilter.nf_conntrack_tcp_timeout_last_ack":   &t.TCPLastAck,
+		"net.netfilter.nf_conntrack_tcp_timeout_time_wait":  &t.TCPTimeWait,
+		"net.netfilter.nf_conntrack_tcp_timeout_close":      &t.TCPClose,
+		"net.netfilter.nf_conntrack_udp_timeout":            &t.UDP,
+		"net.netfilter.nf_conntrack_udp_timeout_stream":     &t.UDPStream,
+	}
+	seconds, err := readSysctls(slices.Collect(maps.Keys(fields))...)
+	for name, field := range fields {
+		*field = time.Duration(seconds[name]) * time.Second
+	}
+	return t, err
 }

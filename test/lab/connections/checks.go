@@ -107,6 +107,7 @@ func (p *Path) CheckIdle(t *testing.T) {
 		}},
 		{"a UDP stream lives under traffic", false, func(c *Connection) {
 			c.keepSending(shortStreamTimeout+3*time.Second, c.exchange)
+			c.Heat()
 			c.expectForgotten(shortStreamTimeout)
 		}},
 	}
@@ -170,11 +171,11 @@ func (c *Connection) sendWrongResets() {
 			}
 		}
 	}
-	// A reset in the window shortens the timeout, until the next segment.
+	// A reset in the window shortens the timeout until the next segment, and counts as unacknowledged data.
 	c.exchange()
 	c.waitForReview()
 	c.exchange()
-	c.WaitEntries(Established, time.Hour, establishedTimeout)
+	c.WaitEntries(Established, time.Minute, establishedTimeout)
 }
 
 // straysFail sends segments that lie far beyond the window, and checks that the connection goes on.
