@@ -74,7 +74,7 @@ func Exercise() error {
 func exercise() error {
 	const noUpcalls = 0
 	attrs := nlsock.AppendAttr(nameAttr(), datapathAttrUpcallPID, binary.NativeEndian.AppendUint32(nil, noUpcalls))
-	if err := send("ovs_datapath", commandNew, 0, attrs); err != nil {
+	if err := send(datapathFamily, commandNew, 0, attrs); err != nil {
 		return fmt.Errorf("add the datapath %s: %w", scratchName, err)
 	}
 	device, err := nlsock.DeviceByName(scratchName)
@@ -88,13 +88,13 @@ func exercise() error {
 		command byte
 		attrs   []byte
 	}{
-		{"add a flow", "ovs_flow", commandNew, dropFlow()},
+		{"add a flow", flowFamily, commandNew, dropFlow()},
 		// This runs __nf_conntrack_confirm, and then ovs_flow_stats_update.
-		{"pass a packet", "ovs_packet", commandExecute, committedPacket()},
+		{"pass a packet", packetFamily, commandExecute, committedPacket()},
 		// This runs ovs_nla_free_flow_actions_rcu.
-		{"change a flow", "ovs_flow", commandSet, dropFlow()},
+		{"change a flow", flowFamily, commandSet, dropFlow()},
 		// This runs ovs_flow_free.
-		{"delete a flow", "ovs_flow", commandDelete, dropFlow()},
+		{"delete a flow", flowFamily, commandDelete, dropFlow()},
 	}
 	for _, step := range steps {
 		if err := send(step.family, step.command, device.Index, step.attrs); err != nil {
@@ -111,7 +111,7 @@ func exercise() error {
 
 // removeScratch deletes the datapath and the conntrack entry, if they exist.
 func removeScratch() error {
-	err := send("ovs_datapath", commandDelete, 0, nameAttr())
+	err := send(datapathFamily, commandDelete, 0, nameAttr())
 	if err != nil && !errors.Is(err, unix.ENODEV) {
 		return fmt.Errorf("delete the datapath %s: %w", scratchName, err)
 	}
@@ -125,7 +125,7 @@ func send(familyName string, command byte, ifindex int, attrs []byte) error {
 		return err
 	}
 	header := binary.NativeEndian.AppendUint32(genlHeader(command), uint32(ifindex)) //nolint:gosec // It is positive.
-	return nlsock.Do(unix.NETLINK_GENERIC, nlsock.Message{Type: family.id, Data: append(header, attrs...)})
+	return nlsock.Do(unix.NETLINK_GENERIC, nlsock.Message{Type: family, Data: append(header, attrs...)})
 }
 
 func nameAttr() []byte { return nlsock.AppendAttr(nil, datapathAttrName, []byte(scratchName+"\x00")) }
