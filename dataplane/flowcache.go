@@ -49,13 +49,10 @@ type flowCache struct {
 	giveBackFailed atomic.Bool
 }
 
-// forget has what has failed tried again.
+// forget makes the next sync give back the sysctls again, if that has failed.
 func (f *flowCache) forget() {
 	if f.giveBackFailed.Swap(false) {
 		f.giveBackTried = false
-	}
-	if running := f.running.Load(); running != nil {
-		running.Retry()
 	}
 }
 

@@ -19,6 +19,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"ovn-bgp-agent/dataplane/state"
 	cacheloader "ovn-bgp-agent/loader/flowcache"
@@ -53,8 +54,6 @@ type Cache struct {
 	stop func()
 	// want is replaced only when it differs, so the guard can compare pointers.
 	want atomic.Pointer[Want]
-	// retry ends the wait after the programs have failed to load.
-	retry task.Signal
 
 	mu sync.Mutex
 	// programs is nil while none are loaded.
@@ -69,7 +68,6 @@ const reasonStarting = "it is starting"
 func Start(opts Options, want Want) *Cache {
 	c := &Cache{
 		opts:   opts,
-		retry:  task.NewSignal(),
 		status: state.FlowCacheStatus{Reason: reasonStarting},
 	}
 	c.want.Store(&want)
@@ -87,9 +85,6 @@ func (c *Cache) Follow(want Want) {
 		c.want.Store(&want)
 	}
 }
-
-// Retry makes the cache try again if its programs have failed to load. That is too slow to repeat unasked.
-func (c *Cache) Retry() { c.retry.Send() }
 
 // Status returns the guard's latest findings, with the programs' present counts.
 func (c *Cache) Status() state.FlowCacheStatus {
@@ -118,19 +113,16 @@ func (c *Cache) Status() state.FlowCacheStatus {
 
 // run loads the programs anew for each datapath, because the module that they probe may have been replaced.
 func (c *Cache) run(ctx context.Context) {
+	// Loading is slow, and most of its failures last.
+	pauses := task.Backoff(10*time.Second, time.Hour)
 	for c.awaitDatapath(ctx) {
 		err := c.loadAndGuard(ctx)
 		if ctx.Err() != nil {
 			return
 		}
 		c.publishDown(err)
-		if errors.Is(err, errDatapathGone) {
-			continue
-		}
-		select {
-		case <-ctx.Done():
-			return
-		case <-c.retry:
+		if !errors.Is(err, errDatapathGone) {
+			task.Sleep(ctx, pauses.NextBackOff())
 		}
 	}
 }

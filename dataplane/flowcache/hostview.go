@@ -12,6 +12,7 @@ import (
 
 	"ovn-bgp-agent/dataplane/fastpath/host"
 	"ovn-bgp-agent/dataplane/firewall"
+	"ovn-bgp-agent/dataplane/flowcache/conntrack"
 	"ovn-bgp-agent/dataplane/nlsock"
 )
 
@@ -31,6 +32,7 @@ const (
 	partPrograms
 	partFirewall
 	partIPVS
+	partConntrack
 	partIPsec
 	partAddresses
 
@@ -67,8 +69,10 @@ type hostView struct {
 
 	inspector firewall.CacheInspector
 	firewall  firewall.Obstacles
-	hasIPVS   bool
-	ipsec     []host.Policy
+	// liberalConntrack is set if conntrack does not check the windows of TCP.
+	liberalConntrack bool
+	hasIPVS          bool
+	ipsec            []host.Policy
 	// addresses has the host's own addresses, sorted, but only while there are IPsec policies.
 	addresses []netip.Addr
 
@@ -116,7 +120,9 @@ func (h *hostView) forgetAllTC() {
 }
 
 // noteSilentChange marks all that can change without an event.
-func (h *hostView) noteSilentChange() { h.stale |= partPrograms | partFirewall | partIPVS }
+func (h *hostView) noteSilentChange() {
+	h.stale |= partPrograms | partFirewall | partIPVS | partConntrack
+}
 
 // expire marks what has waited for its next reading.
 func (h *hostView) expire(now time.Time) {
@@ -221,6 +227,7 @@ func (h *hostView) refresh() error {
 		{partUses, "the devices", h.assignUses},
 		{partFirewall, "the firewall", h.readFirewall},
 		{partIPVS, "the services of IPVS", h.readIPVS},
+		{partConntrack, "the host's sysctls", h.readConntrack},
 		{partIPsec, "the IPsec policies", h.readIPsec},
 		{partAddresses, "the host's addresses", h.readAddresses},
 		{allParts, "the filters and programs of the devices", h.readHooks},
@@ -289,6 +296,11 @@ func (h *hostView) readFirewall() (err error) {
 
 func (h *hostView) readIPVS() (err error) {
 	h.hasIPVS, err = hasIPVSService()
+	return err
+}
+
+func (h *hostView) readConntrack() (err error) {
+	h.liberalConntrack, err = conntrack.IsLiberal()
 	return err
 }
 

@@ -51,11 +51,10 @@ func (c *Cache) awaitDatapath(ctx context.Context) bool {
 		case <-ctx.Done():
 			return false
 		case <-appeared:
-		case <-c.retry:
 		}
 		err := datapath.Probe()
 		if err == nil {
-			return true
+			return ctx.Err() == nil
 		}
 		c.publishDown(err)
 	}

@@ -53,7 +53,7 @@ func (h *hostView) judge(whyNotAttached func(*device) string) verdicts {
 	ipsec := judgeIPsec(h.ipsec, h.addresses)
 	routed := h.judgeRouting(&v, ifindexes, ipsec.forward)
 	toTunnel, fromTunnel := h.judgeTunnel(&v, ifindexes, ipsec)
-	v.policy.CheckWindows = h.firewall.ReadsState
+	v.policy.CheckWindows = h.firewall.ReadsState && !h.liberalConntrack
 	v.paths = []state.CachedPath{
 		{Kind: state.PathLocal},
 		{Kind: state.PathRouted, LeftOut: routed},

@@ -148,6 +148,16 @@ func TestAnObstacleTakesOnlyWhatWouldSkipIt(t *testing.T) {
 	}
 }
 
+func TestWindowsAreCheckedOnlyWhereTheHostWould(t *testing.T) {
+	for _, tt := range []struct{ readsState, liberal, want bool }{{false, false, false}, {true, false, true}, {true, true, false}} {
+		h := sampleHost()
+		h.firewall.ReadsState, h.liberalConntrack = tt.readsState, tt.liberal
+		if got := h.judge(whyNotAttached).policy.CheckWindows; got != tt.want {
+			t.Errorf("%+v: got %v", tt, got)
+		}
+	}
+}
+
 func TestAnUplinkWaitsForTheOneOnTopOfIt(t *testing.T) {
 	h := sampleHost()
 	v := h.judge(func(d *device) string {

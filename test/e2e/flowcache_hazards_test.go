@@ -39,7 +39,7 @@ const burstSize = 100
 // heat returns once the cache carries the flow.
 func (st *stage) heat(f *flow) {
 	st.t.Helper()
-	st.Eventually("hits", func() error {
+	st.tryOften("hits", func() error {
 		before := st.hits()
 		if st.burst(f); st.hits() < before+burstSize/2 {
 			return fmt.Errorf("the cache's status is %+v", st.cache())
@@ -308,7 +308,7 @@ func TestGuestTunnelsObeyTheHost(t *testing.T) {
 	}
 	heat := func(from, to *lab.VM) {
 		t.Helper()
-		s.Eventually("hits from "+from.Name, func() error {
+		s.tryOften("hits from "+from.Name, func() error {
 			before := s.hits()
 			if arrived, _ := pour(from, to); arrived != 20 || s.hits() < before+15 {
 				return fmt.Errorf("%d datagrams arrived, and the status is %+v", arrived, s.cache())

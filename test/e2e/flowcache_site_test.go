@@ -55,7 +55,32 @@ func (s *cacheSite) status() (st status.Status) {
 	return st
 }
 
-func (s *cacheSite) cache() *state.FlowCacheStatus { return s.status().Dataplane.FlowCache }
+// cache ends the test if the programs cannot run, since no wait would help.
+func (s *cacheSite) cache() *state.FlowCacheStatus {
+	s.t.Helper()
+	c := s.status().Dataplane.FlowCache
+	if c != nil && (strings.Contains(c.Reason, "load") || strings.Contains(c.Reason, "probe")) {
+		s.t.Fatalf("the cache is down: %s", c.Reason)
+	}
+	return c
+}
+
+// tryOften is Eventually for a check that sends many packets, once the cache runs.
+func (s *cacheSite) tryOften(what string, check func() error) {
+	s.t.Helper()
+	const attempts = 20
+	s.Until("the cache to be attached", func() bool {
+		c := s.cache()
+		return c != nil && c.Active && !strings.Contains(fmt.Sprint(c), "not attached yet")
+	})
+	var err error
+	for range attempts {
+		if err = check(); err == nil {
+			return
+		}
+	}
+	s.t.Fatalf("%d attempts brought no %s: %v", attempts, what, err)
+}
 
 func (s *cacheSite) hits() uint64 { return s.cache().Packets["hit"] }
 
@@ -94,7 +119,7 @@ func (s *cacheSite) expectCached(vm *lab.VM, addrs ...netip.Addr) {
 	s.Client.WaitPing(addrs...)
 	for _, addr := range addrs {
 		before := s.hits()
-		s.Eventually("hits for "+addr.String(), func() error {
+		s.tryOften("hits for "+addr.String(), func() error {
 			s.Client.Transfer(addr, 4<<20)
 			if c := s.cache(); c.Packets["hit"] < before+10 {
 				return fmt.Errorf("the cache's status is %+v", c)
