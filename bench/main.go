@@ -12,6 +12,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"ovn-bgp-agent/bench/cache"
 	"ovn-bgp-agent/bench/controlplane"
 	"ovn-bgp-agent/bench/dataplane"
 	"ovn-bgp-agent/bench/moves"
@@ -28,7 +29,8 @@ type benchmark struct {
 // benchmarks lists the subcommands. The first one is the default.
 var benchmarks = []benchmark{
 	{"dataplane", "the cost of forwarding a packet, classic against eBPF", dataplane.Main},
-	{"wholepath", "instructions from VM to uplink, with security groups and NAT", wholepath.Main},
+	{"wholepath", "instructions for a frame on each path through a compute or gateway node", wholepath.Main},
+	{"cache", "the time of a hit in the flow cache, and the cost of its guard", cache.Main},
 	{"moves", "packets lost when a VM, a virtual IP or a gateway moves, under a real Neutron", moves.Main},
 	{"recovery", "the time to recover from events on an uplink or a leaf, beside FRR", recovery.Main},
 	{"controlplane", "time and memory in a large cloud, beside the Python agent", controlplane.Main},

@@ -28,8 +28,9 @@ const (
 var foreignMAC = net.HardwareAddr{0x02, 0, 0x5e, 0, 0x53, 0x01}
 
 // agentConfig keeps timers out of the measurements, and the fast path running
-// while its agent is paused.
-const agentConfig = "reconcile_interval = 86400\nfastpath_lease = 86400\n"
+// while its agent is paused. The flow cache would take the frames
+// away from the paths that are compared here.
+const agentConfig = "reconcile_interval = 86400\nfastpath_lease = 86400\nfastpath_flow_cache = false\n"
 
 var armConfigs = map[result.Arm]string{
 	result.Classic: "dataplane = ovs\nrule_scope = address",

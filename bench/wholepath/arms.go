@@ -138,7 +138,7 @@ func (s *site) agentStatus() (status.Status, error) {
 }
 
 // runsAsArmSays returns an error unless the agent is ready, in the arm's mode, and exposes so many
-// IPv4 addresses. The flow cache must run in the default arm, on all devices, and in no other arm.
+// IPv4 addresses. The flow cache must run in the default arm, on all devices and paths, and in no other arm.
 func (s *site) runsAsArmSays(addresses int) error {
 	st, err := s.agentStatus()
 	if err != nil {
@@ -158,8 +158,9 @@ func (s *site) runsAsArmSays(addresses int) error {
 		}
 		return nil
 	}
-	leftOut := func(d state.CachedDevice) bool { return d.LeftOut != "" }
-	if cache == nil || !cache.Active || slices.ContainsFunc(cache.Devices, leftOut) {
+	deviceLeftOut := func(d state.CachedDevice) bool { return d.LeftOut != "" }
+	pathLeftOut := func(p state.CachedPath) bool { return p.LeftOut != "" }
+	if cache == nil || !cache.Active || slices.ContainsFunc(cache.Devices, deviceLeftOut) || slices.ContainsFunc(cache.Paths, pathLeftOut) {
 		return fmt.Errorf("its flow cache is %+v", cache)
 	}
 	return nil

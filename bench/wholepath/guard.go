@@ -38,7 +38,7 @@ func (t *trial) agentWork() error {
 	before = t.agentBusy()
 	start := time.Now()
 	for range connections / groupSize {
-		if err := t.play(t.newGroup(ipv4, groupSize).whole(10)); err != nil {
+		if err := t.play(t.newGroup(ipv4, groupSize).Whole(10)); err != nil {
 			return err
 		}
 	}

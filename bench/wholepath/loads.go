@@ -65,7 +65,7 @@ func (t *trial) established() error {
 func (t *trial) establishedFlows(q quantity, f family) error {
 	both, err := t.repeat(func() ([]sample, error) {
 		g := t.newGroup(f, fewFlows)
-		if err := t.play(g.open(3)); err != nil {
+		if err := t.play(g.Open(3)); err != nil {
 			return nil, err
 		}
 		forth, forthErr := t.measure(t.bursts(g, client))
@@ -80,13 +80,13 @@ func (t *trial) establishedFlows(q quantity, f family) error {
 }
 
 // bursts returns the frames with which one direction of established connections is measured.
-func (t *trial) bursts(g *group, from side) (sc script) {
+func (t *trial) bursts(g *traffic.Group, from traffic.Side) (sc traffic.Script) {
 	count := 1
 	if t.plan.Virtio {
 		count = 8 // The clock of the whole guest is costly to read.
 	}
 	for range count {
-		sc = append(sc, g.data(from, traffic.ACK, burst))
+		sc = append(sc, g.Data(from, traffic.ACK, burst))
 	}
 	return sc
 }
@@ -114,7 +114,7 @@ func (s *site) crowded(trials []*trial) {
 func (t *trial) warmUpConnections() error {
 	// A load balancer has flows for each of 16 hash values, and these connections meet them all.
 	for _, count := range []int{fewFlows, 128} {
-		if err := retry(func() error { return t.play(t.newGroup(ipv4, count).whole(10)) }); err != nil {
+		if err := retry(func() error { return t.play(t.newGroup(ipv4, count).Whole(10)) }); err != nil {
 			return err
 		}
 	}
@@ -127,8 +127,8 @@ func (t *trial) wholeConnections() error {
 		return err
 	}
 	costs, err := t.repeat(func() ([]sample, error) {
-		short, shortErr := t.measure(t.newGroup(ipv4, fewFlows).whole(10))
-		long, longErr := t.measure(t.newGroup(ipv4, fewFlows).whole(56))
+		short, shortErr := t.measure(t.newGroup(ipv4, fewFlows).Whole(10))
+		long, longErr := t.measure(t.newGroup(ipv4, fewFlows).Whole(56))
 		return []sample{short.times(10), long.times(56)}, errors.Join(shortErr, longErr)
 	})
 	if err != nil {
@@ -149,15 +149,15 @@ func (s *site) outliveEntries() {
 // alwaysMissing measures established connections that have been silent for longer than an entry
 // lives. Each sends one frame in each direction, which misses the cache and is learned in vain.
 func (s *site) alwaysMissing(trials []*trial) {
-	groups := map[*trial][]*group{}
+	groups := map[*trial][]*traffic.Group{}
 	for _, t := range trials {
 		t.run(func(t *trial) error {
 			// A measurement is so short that one interrupt spoils it, and it cannot be repeated. So it gets more sets.
 			for range 2*s.plan.Sets + 3 {
-				var g *group
+				var g *traffic.Group
 				err := retry(func() error {
 					g = t.newGroup(ipv4, fewFlows)
-					return t.play(g.open(2))
+					return t.play(g.Open(2))
 				})
 				if err != nil {
 					return err
@@ -173,7 +173,7 @@ func (s *site) alwaysMissing(trials []*trial) {
 	}
 }
 
-func (t *trial) afterSilence(groups []*group) error {
+func (t *trial) afterSilence(groups []*traffic.Group) error {
 	var samples []sample
 	var err error
 	for _, g := range groups {
@@ -191,15 +191,15 @@ func (t *trial) afterSilence(groups []*group) error {
 }
 
 // firstExchange measures one frame in each direction of connections that the cache does not hold.
-func (t *trial) firstExchange(g *group) (sample, error) {
+func (t *trial) firstExchange(g *traffic.Group) (sample, error) {
 	// The cache neither carries nor learns a segment with URG. Such segments fill OVS's mask cache,
 	// so that a slow look-up there does not hide what the miss adds.
 	const urgent = traffic.ACK | traffic.URG
-	if err := t.play(g.exchanges(urgent, 2)); err != nil {
+	if err := t.play(g.Exchanges(urgent, 2)); err != nil {
 		return sample{}, err
 	}
-	slow, slowErr := t.measure(g.exchanges(urgent, 1))
-	s, err := t.measure(g.exchanges(traffic.ACK, 1))
+	slow, slowErr := t.measure(g.Exchanges(urgent, 1))
+	s, err := t.measure(g.Exchanges(traffic.ACK, 1))
 	err = errors.Join(slowErr, err)
 	if err == nil && s.Lookups != slow.Lookups {
 		err = fmt.Errorf("OVS made %.2f look-ups for a frame, and %.2f for one with URG", s.Lookups, slow.Lookups)
@@ -223,10 +223,10 @@ func (s *site) manyFlows(trials []*trial) {
 func (t *trial) concurrentFlows() error {
 	const groupSize, sampleEvery = 250, 10
 	// The ports of UDP are apart from those that the trial has used for TCP.
-	var all, sampled script
+	var all, sampled traffic.Script
 	for i := range concurrentFlows / 2 / groupSize {
-		g := &group{route: t.route, firstPort: firstClientPort + i*groupSize, count: groupSize}
-		exchange := script{g.datagrams(client), g.datagrams(server)}
+		g := t.route.group(ipv4, firstClientPort+i*groupSize, groupSize)
+		exchange := traffic.Script{g.Datagrams(client), g.Datagrams(server)}
 		all = append(all, exchange...)
 		if i%sampleEvery == 0 {
 			sampled = append(sampled, exchange...)
@@ -236,7 +236,7 @@ func (t *trial) concurrentFlows() error {
 		return err
 	}
 	// The first round makes the conntrack entries, and the second finds them established.
-	rounds := [][]step{all, sampled}
+	rounds := []traffic.Script{all, sampled}
 	if t.arm.name == byDefault {
 		rounds[1] = all
 	}

@@ -21,15 +21,7 @@ type addresses [2]netip.Addr
 
 func addressesOf(vm *lab.VM) addresses { return addresses{vm.IPv4, vm.IPv6} }
 
-// A side is the client or the server of a connection, as an index into a route.
-type side int
-
-const (
-	client side = iota
-	server
-)
-
-func (s side) other() side { return 1 - s }
+const client, server = traffic.Client, traffic.Server
 
 // An end is the client or the server of a path.
 type end struct {
@@ -52,6 +44,16 @@ func (r route) families() []family {
 		return []family{ipv4, ipv6}
 	}
 	return []family{ipv4}
+}
+
+// group returns so many connections over the route.
+func (r route) group(f family, firstPort, count int) *traffic.Group {
+	// The lab's load balancer listens on the echo port, so all servers do.
+	g := &traffic.Group{ServerPort: lab.EchoPort, FirstPort: firstPort, Count: count}
+	for side, e := range r {
+		g.Ends[side] = traffic.End{SrcMAC: e.srcMAC, DstMAC: e.dstMAC, Own: e.own[f], Peer: e.peer[f], Tunnel: e.tunnel}
+	}
+	return g
 }
 
 // A path is a way through the node.

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"ovn-bgp-agent/bench/launch"
+	"ovn-bgp-agent/bench/traffic"
 )
 
 // firstClientPort is above the port of Geneve, which a sink would take for a tunnel.
@@ -41,20 +42,20 @@ func median(samples []sample) sample {
 }
 
 // newGroup returns so many connections that the trial has not used yet.
-func (t *trial) newGroup(f family, count int) *group {
-	g := &group{route: t.route, family: f, firstPort: firstClientPort + t.connections, count: count}
+func (t *trial) newGroup(f family, count int) *traffic.Group {
+	g := t.route.group(f, firstClientPort+t.connections, count)
 	t.connections += count
 	return g
 }
 
 // delivered returns the number of frames that have reached a side in the form in which it expects them.
-func (t *trial) delivered(at side) int {
+func (t *trial) delivered(at traffic.Side) int {
 	count, err := t.route[at].station.count()
 	launch.Must(t.t, err)
 	wrapped := t.route[at].tunnel != nil
 	if t.arm.name == floor {
 		// The floor neither wraps nor unwraps. A VM under vhost-net counts both forms as plain.
-		wrapped = t.route[at.other()].tunnel != nil && t.route[at].station.host != nil
+		wrapped = t.route[at.Other()].tunnel != nil && t.route[at].station.host != nil
 	}
 	if wrapped {
 		return int(count.Geneve)
@@ -64,18 +65,18 @@ func (t *trial) delivered(at side) int {
 
 // play sends a script without measuring. It waits for the frames of each step, which are late
 // while ovs-vswitchd sets up flows or a neighbour is resolved.
-func (t *trial) play(sc script) error {
+func (t *trial) play(sc traffic.Script) error {
 	for i, st := range sc {
-		before := t.delivered(st.from.other())
-		launch.Must(t.t, t.route[st.from].station.prepare(st.frames)())
-		if err := t.awaitDelivery(st.from.other(), before, len(st.frames)); err != nil {
+		before := t.delivered(st.From.Other())
+		launch.Must(t.t, t.route[st.From].station.prepare(st.Frames)())
+		if err := t.awaitDelivery(st.From.Other(), before, len(st.Frames)); err != nil {
 			return fmt.Errorf("step %d: %w", i+1, err)
 		}
 	}
 	return nil
 }
 
-func (t *trial) awaitDelivery(at side, before, frames int) error {
+func (t *trial) awaitDelivery(at traffic.Side, before, frames int) error {
 	deadline := time.Now().Add(t.plan.patience())
 	for {
 		arrived := t.delivered(at) - before
@@ -90,20 +91,20 @@ func (t *trial) awaitDelivery(at side, before, frames int) error {
 }
 
 // measure sends a script and returns the cost of one frame. All frames must have arrived when the last is sent.
-func (t *trial) measure(sc script) (sample, error) {
-	frames := sc.frames()
+func (t *trial) measure(sc traffic.Script) (sample, error) {
+	frames := sc.Frames()
 	if t.plan.Virtio {
 		// Interrupts and other threads carry the frames, so each step must wait for them.
 		return t.cost(func() (float64, error) { return float64(frames), t.play(sc) })
 	}
 	sends := make([]func() error, len(sc))
 	var expected [2]int
-	for _, at := range []side{client, server} {
+	for _, at := range []traffic.Side{client, server} {
 		expected[at] = t.delivered(at)
 	}
 	for i, st := range sc {
-		sends[i] = t.route[st.from].station.prepare(st.frames)
-		expected[st.from.other()] += len(st.frames)
+		sends[i] = t.route[st.From].station.prepare(st.Frames)
+		expected[st.From.Other()] += len(st.Frames)
 	}
 	measured, err := t.cost(func() (float64, error) {
 		for _, send := range sends {
