@@ -88,7 +88,7 @@ func Open(log *slog.Logger) (*Dataplane, error) {
 func (d *Dataplane) Close() {
 	d.stop()
 	d.cache.close()
-	d.fast.unload()
+	d.fast.close()
 	d.peering.Close()
 	d.vrfFilter.Close()
 	d.ovs.WatchOnly(nil) // Stop watching every bridge.

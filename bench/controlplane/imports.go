@@ -56,10 +56,7 @@ const (
 address = 192.0.2.1
 remote_as = 64500
 import_prefixes = 10.0.0.0/8+
-[peer:leaf]
-address = 192.0.2.5
-remote_as = 64501
-`
+` + listeningPeer
 	importingFRR = `router bgp %d
  no bgp ebgp-requires-policy
  neighbor 192.0.2.1 remote-as 64500
@@ -73,11 +70,6 @@ protocol bgp node {
 	local as 64500; neighbor 192.0.2.2 as %d; direct; passive; graceful restart;
 	ipv4 { import none; export all; next hop self; };
 }
-`
-	leafConfig = `router id 192.0.2.5;
-protocol device {}
-protocol kernel { ipv4 { export all; }; }
-protocol bgp { local as 64501; neighbor 192.0.2.6 as %d; direct; passive; graceful restart; ipv4 { import all; export none; }; }
 `
 )
 
@@ -178,15 +170,9 @@ func (o options) importUpdates() int { return 2 * max(1, int(o.churn.Seconds()*i
 
 func (s *site) imports(t lab.T, opts options, run *Run) {
 	l := lab.New(t)
-	node, leaf := s.newNode(l, lab.NodeSpec{}, s.db.Remote()), l.Host("listener")
+	tr := s.newSpeakerTrial(t, l, opts, run)
+	node := tr.node
 	f := newFeeder(t, l, node.Host, opts.imports)
-	lab.Link(node.Host, "eth3", leaf, "node")
-	node.AddAddress("eth3", "192.0.2.6/30")
-	leaf.AddAddress("node", "192.0.2.5/30")
-	tr := &trial{site: s, t: t, opts: opts, run: run, node: node, writer: dial(t, s.db), watcher: watchHostRoutes(t, leaf)}
-	startBIRD(leaf, fmt.Sprintf(leafConfig, lab.NodeAS))
-
-	tr.usage = trackUsage(t, node.Host)
 	spec := tr.agentSpec()
 	spec.Config += importingPeers
 	spec.NoWait = false

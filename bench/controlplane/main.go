@@ -152,6 +152,9 @@ func (s *site) measure(t lab.T, opts options, run *Run, results *Results) {
 	if run.Agent != original && (opts.measures(measureTraffic) || opts.measures(measureFleet)) {
 		within(t, func(t lab.T) { s.traffic(t, opts, run) })
 	}
+	if run.Agent != original && run.Size == opts.size && opts.measures(measureSpeaker) {
+		s.speakerStarts(t, opts, run)
+	}
 	if run.Agent != original && run.Size == opts.size && opts.measures(measureImports) {
 		within(t, func(t lab.T) { s.imports(t, opts, run) })
 		if results.FRRImports == nil {

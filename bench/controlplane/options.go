@@ -47,11 +47,12 @@ const (
 	measureFleet     measurement = "fleet"
 	measureResume    measurement = "resume"
 	measureImports   measurement = "imports"
+	measureSpeaker   measurement = "speaker"
 )
 
 var allMeasurements = []measurement{
 	measurePort, measureChurn, measureFailover, measureReconnect, measureGrowth,
-	measureDrift, measureTraffic, measureFleet, measureResume, measureImports,
+	measureDrift, measureTraffic, measureFleet, measureResume, measureImports, measureSpeaker,
 }
 
 // options holds the flags. parseOptions says what each one means.

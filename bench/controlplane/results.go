@@ -37,6 +37,8 @@ type Run struct {
 	ServerSend      *Figure `json:"server_send_seconds"`
 	ColdStart       *Figure `json:"cold_start_seconds"`
 	StartCPU        *Figure `json:"cold_start_cpu_seconds"`
+	SpeakerStart    *Figure `json:"speaker_start_seconds,omitempty"`
+	SpeakerStartCPU *Figure `json:"speaker_start_cpu_seconds,omitempty"`
 	StartUserCPU    *Figure `json:"cold_start_user_cpu_seconds,omitempty"`
 	StartServerCPU  *Figure `json:"cold_start_server_cpu_seconds,omitempty"`
 	PortSamples     int     `json:"port_samples,omitempty"`

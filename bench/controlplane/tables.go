@@ -78,6 +78,8 @@ func (r *Results) besideOriginal(c Case) report.Table {
 	addTime("Cold start, CPU time", us.StartCPU, them.StartCPU)
 	addTime("The same, outside the kernel", us.StartUserCPU, them.StartUserCPU)
 	addTime("Cold start, the server's CPU time", us.StartServerCPU, them.StartServerCPU)
+	addTime("Cold start, embedded speaker to peer", us.SpeakerStart, nil)
+	addTime("The same, CPU time", us.SpeakerStartCPU, nil)
 	addTime("One port, median", us.PortMedian, them.PortMedian)
 	add("One port, p99 (÷ median)", seconds, us.PortP99, them.PortP99, ratio(us.PortP99, us.PortMedian))
 	addTime(fmt.Sprintf("Failover, %d floating IPs", failoverFIPs), us.Failover, them.Failover)
@@ -115,6 +117,7 @@ func (r *Results) besideRelease(c Case) report.Table {
 		}
 	}
 	add("Cold start", seconds, us.ColdStart, them.ColdStart)
+	add("Cold start, embedded speaker to peer", seconds, us.SpeakerStart, them.SpeakerStart)
 	add("Cold start, the server's CPU time", seconds, us.StartServerCPU, them.StartServerCPU)
 	add("Received", megabytes, us.Received, them.Received)
 	add("Peak memory", mebibytes, us.Memory, them.Memory)

@@ -57,7 +57,7 @@ func newRig(t *testing.T) *rig {
 		Src: netip.MustParseAddrPort("192.0.2.10:20000"), Dst: netip.MustParseAddrPort("203.0.113.9:20001"),
 	}
 
-	programs := cacheloader.Options{Flows: state.MinFlows, WithoutOVS: true}
+	programs := cacheloader.Options{Flows: cacheloader.MinFlows, WithoutOVS: true}
 	r.cache = Start(Options{Programs: programs, Log: slog.New(slog.DiscardHandler)}, r.want())
 	t.Cleanup(r.cache.Close)
 	r.heat()

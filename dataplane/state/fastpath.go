@@ -53,6 +53,8 @@ type FastMatch struct {
 type FastPathStatus struct {
 	// Active is set while the programs forward packets.
 	Active bool `json:"active"`
+	// Loading is set until programs that are loaded in the background have had their first pass.
+	Loading bool `json:"loading,omitzero"`
 	// Reason tells an operator why the programs do or do not forward.
 	Reason string `json:"reason"`
 	// Blockers names each thing on the host that keeps the fast path from forwarding.

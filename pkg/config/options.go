@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"ovn-bgp-agent/dataplane/state"
+	"ovn-bgp-agent/loader/flowcache"
 	"ovn-bgp-agent/pkg/config/oslo"
 )
 
@@ -146,7 +147,7 @@ var dataplaneOptions = []option{
 		func(d *draft) *[]state.Device { return &d.Dataplane.Uplinks }),
 	field(global("fastpath_flow_cache"), "auto", parseFlowCacheMode,
 		func(d *draft) *state.FlowCacheMode { return &d.Dataplane.FlowCache.Mode }),
-	field(global("fastpath_flow_cache_flows"), strconv.Itoa(state.DefaultFlows), parseFlows,
+	field(global("fastpath_flow_cache_flows"), strconv.Itoa(flowcache.DefaultFlows), parseFlows,
 		func(d *draft) *int { return &d.Dataplane.FlowCache.Flows }),
 	field(global("fastpath_bypass_firewall"), "false", oslo.Bool,
 		func(d *draft) *bool { return &d.Dataplane.BypassFirewall }),

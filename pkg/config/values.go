@@ -15,6 +15,7 @@ import (
 	"github.com/google/shlex"
 
 	"ovn-bgp-agent/dataplane/state"
+	"ovn-bgp-agent/loader/flowcache"
 	"ovn-bgp-agent/pkg/config/oslo"
 	"ovn-bgp-agent/pkg/ovsdb/remote"
 )
@@ -253,7 +254,7 @@ func parseFlowCacheMode(s string) (state.FlowCacheMode, error) {
 
 // parseFlows reads the size of the flow cache.
 func parseFlows(s string) (int, error) {
-	n, err := parseInteger(s, state.MinFlows, state.MaxFlows)
+	n, err := parseInteger(s, flowcache.MinFlows, flowcache.MaxFlows)
 	return int(n), err
 }
 

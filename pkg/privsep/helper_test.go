@@ -18,6 +18,7 @@ import (
 	"testing/synctest"
 
 	"ovn-bgp-agent/dataplane/state"
+	"ovn-bgp-agent/loader/flowcache"
 )
 
 // recordingHost takes Apply, WriteLearned and Trace. Any other call that gets through panics.
@@ -180,7 +181,7 @@ func TestHelperRefusesWhatIsNotOfItsTypes(t *testing.T) {
 	}
 
 	good := &state.State{Sysctls: []state.Sysctl{{Device: "br-ex.100", Name: state.ProxyARP}}}
-	good.FlowCache = state.FlowCacheWant{Mode: state.FlowCacheAuto, Flows: state.MaxFlows}
+	good.FlowCache = state.FlowCacheWant{Mode: state.FlowCacheAuto, Flows: flowcache.MaxFlows}
 	if _, err := remoteOf(client).Apply(t.Context(), good); err != nil {
 		t.Fatal(err)
 	}

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"ovn-bgp-agent/dataplane/state"
+	"ovn-bgp-agent/loader/flowcache"
 	ovsdbremote "ovn-bgp-agent/pkg/ovsdb/remote"
 )
 
@@ -34,7 +35,7 @@ var rules = indexByType(
 	ruleFor(checkClass),
 	ruleFor(checkDuration),
 	ruleFor(state.PrefixList.Validate),
-	ruleFor(state.FlowCacheWant.Validate),
+	ruleFor(checkFlowCache),
 
 	// The switch's database is the only socket that a request can name. The helper sends only
 	// OVSDB requests there, and is given the contents of the TLS files instead of their paths.
@@ -94,6 +95,17 @@ func checkClass(id state.ClassID) error {
 func checkDuration(duration time.Duration) error {
 	if duration < 0 {
 		return fmt.Errorf("%s is negative", duration)
+	}
+	return nil
+}
+
+// checkFlowCache bounds the kernel's memory that a request can take.
+func checkFlowCache(want state.FlowCacheWant) error {
+	if want.Mode != state.FlowCacheAuto && want.Mode != state.FlowCacheOn {
+		return fmt.Errorf("%.40q is not a mode in which the flow cache runs", want.Mode)
+	}
+	if want.Flows < flowcache.MinFlows || want.Flows > flowcache.MaxFlows {
+		return fmt.Errorf("%d flows are not between %d and %d", want.Flows, flowcache.MinFlows, flowcache.MaxFlows)
 	}
 	return nil
 }

@@ -72,6 +72,9 @@ func (s snapshot) whyNotReady() []status.Problem {
 	if len(problems) == 0 && s.health.Prerequisites.Pending {
 		return because(state.CauseStarting, "the routes, the sysctls and the daemons have not all been checked yet")
 	}
+	if len(problems) == 0 && s.health.FastPath.Loading {
+		return because(state.CauseStarting, "the fast path is still being loaded")
+	}
 	return problems
 }
 
