@@ -3,6 +3,8 @@ package flowcache
 import (
 	"errors"
 	"fmt"
+	"os"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -34,25 +36,31 @@ type events struct {
 	nftables, ipsec *nlsock.Socket
 
 	opened []*nlsock.Socket
-	// bell is an eventfd, by which other goroutines wake the guard.
-	bell   int
-	polled []unix.PollFd
+	// epoll is readable while any source is. Go's scheduler waits for it, which costs an idle guard much less than a
+	// blocking system call would.
+	epoll *os.File
+	// rung is set from a call of ring until a wait has ended.
+	rung atomic.Bool
 }
 
 // subscribe opens the sources. The caller must close the result.
 func subscribe(programs *cacheloader.Programs) (*events, error) {
-	bell, err := unix.Eventfd(0, unix.EFD_CLOEXEC|unix.EFD_NONBLOCK)
+	epoll, err := unix.EpollCreate1(unix.EPOLL_CLOEXEC)
 	if err != nil {
-		return nil, fmt.Errorf("open an eventfd: %w", err)
+		return nil, fmt.Errorf("open an epoll descriptor: %w", err)
 	}
-	e := &events{bell: bell}
-	e.poll(bell)
-	e.poll(programs.WakeFD())
+	errs := []error{unix.SetNonblock(epoll, true)}
+	e := &events{epoll: os.NewFile(uintptr(epoll), "epoll")}
+	poll := func(fd int) error {
+		return unix.EpollCtl(epoll, unix.EPOLL_CTL_ADD, fd, &unix.EpollEvent{Events: unix.EPOLLIN})
+	}
+	errs = append(errs, poll(programs.WakeFD()))
 
-	var errs []error
 	add := func(socket *nlsock.Socket, err error, attachFilter func(fd int) error) *nlsock.Socket {
 		if err == nil {
-			err = e.add(socket, attachFilter)
+			e.opened = append(e.opened, socket)
+			fd, fdErr := socket.FD()
+			err = errors.Join(fdErr, poll(fd), attachFilter(fd))
 		}
 		if !errors.Is(err, unix.EPROTONOSUPPORT) {
 			errs = append(errs, err)
@@ -77,41 +85,32 @@ func subscribe(programs *cacheloader.Programs) (*events, error) {
 	return e, nil
 }
 
-func (e *events) add(socket *nlsock.Socket, attachFilter func(fd int) error) error {
-	e.opened = append(e.opened, socket)
-	fd, err := socket.FD()
-	if err != nil {
-		return err
-	}
-	e.poll(fd)
-	return attachFilter(fd)
-}
-
-func (e *events) poll(fd int) {
-	e.polled = append(e.polled, unix.PollFd{Fd: int32(fd), Events: unix.POLLIN})
-}
-
 func (e *events) close() {
 	for _, socket := range e.opened {
 		socket.Close()
 	}
-	unix.Close(e.bell)
+	e.epoll.Close()
 }
 
-// ring ends the present or the next wait. It is safe for any goroutine until close.
+// ring ends the present or the next wait. It is safe for any goroutine.
 func (e *events) ring() {
-	someNumber := [8]byte{3: 1}
-	_, _ = unix.Write(e.bell, someNumber[:]) // It fails only if the bell has been rung already.
+	e.rung.Store(true)
+	_ = e.epoll.SetReadDeadline(time.Now()) // It fails only after close.
 }
 
 // wait returns when a source has something to read, or at the deadline.
 func (e *events) wait(deadline time.Time) {
-	timeout := unix.NsecToTimespec(int64(max(0, time.Until(deadline))))
-	_, _ = unix.Ppoll(e.polled, &timeout, nil) // After a signal, the guard merely goes round early.
-	if bell := e.polled[0]; bell.Revents != 0 {
-		var rings [8]byte
-		_, _ = unix.Read(e.bell, rings[:])
+	raw, err := e.epoll.SyscallConn()
+	if err != nil || e.epoll.SetReadDeadline(deadline) != nil || e.rung.Swap(false) {
+		return
 	}
+	// The only error is that the deadline has passed.
+	_ = raw.Read(func(epoll uintptr) (done bool) {
+		var ready [1]unix.EpollEvent
+		count, _ := unix.EpollWait(int(epoll), ready[:], 0)
+		return count != 0
+	})
+	e.rung.Store(false)
 }
 
 // drain passes on the queued events of a socket, which may be nil. It calls lost if the socket has overflowed.

@@ -18,8 +18,12 @@ import (
 // frozen guard makes packets slower, but never wrong.
 
 const (
-	// tick is the time between two renewals on an idle host.
-	tick = 100 * time.Millisecond
+	// tick is the time between two renewals and reviews while nothing changes. Waking is most of what the guard
+	// costs, so it takes idleTick once no flow has been learned for idleAfter. All entries have expired by then,
+	// and their connections have been reviewed.
+	tick      = 100 * time.Millisecond
+	idleTick  = 500 * time.Millisecond
+	idleAfter = 2 * cacheloader.Lifetime
 	// leastPause lies between any two rounds, so that a flood of events is read in batches. It is well below the
 	// lease that is left after a neighbour's event.
 	leastPause = time.Millisecond
@@ -53,6 +57,9 @@ type guard struct {
 	restUntil time.Time
 	// datapath is the ifindex of the datapath's device, once that has been seen.
 	datapath int
+	// learned is the programs' count of learned flows, which last rose at learnedAt.
+	learned   uint64
+	learnedAt time.Time
 }
 
 // newGuard subscribes to the host's changes. The caller must close the result.
@@ -74,6 +81,7 @@ func newGuard(programs *cacheloader.Programs, log *slog.Logger) (*guard, error) 
 		neighbours:  newNeighbours(),
 		reviewer:    reviewer,
 		hostChanged: true,
+		learnedAt:   time.Now(),
 	}, nil
 }
 
@@ -87,14 +95,7 @@ func (g *guard) close() {
 
 // run guards the programs until ctx ends or the datapath goes. It passes each new status to publish.
 func (g *guard) run(ctx context.Context, want func() *Want, publish func(state.FlowCacheStatus)) error {
-	stopRinging := task.Start(func(stopped context.Context) {
-		select {
-		case <-ctx.Done():
-			g.events.ring()
-		case <-stopped.Done():
-		}
-	})
-	defer stopRinging()
+	defer context.AfterFunc(ctx, g.events.ring)()
 
 	nextTick := time.Now()
 	failurePauses := task.Backoff(firstFailurePause, maxFailurePause)
@@ -115,7 +116,7 @@ func (g *guard) run(ctx context.Context, want func() *Want, publish func(state.F
 
 		now := time.Now()
 		if !now.Before(nextTick) {
-			nextTick = now.Add(tick)
+			nextTick = now.Add(g.tickLength(now))
 			g.reviewer.due.Send()
 		}
 		if !g.hostChanged && !g.host.isStale() {
@@ -124,6 +125,17 @@ func (g *guard) run(ctx context.Context, want func() *Want, publish func(state.F
 		time.Sleep(leastPause - time.Since(now))
 	}
 	return ctx.Err()
+}
+
+func (g *guard) tickLength(now time.Time) time.Duration {
+	if learned := g.programs.Counters().Learned; learned != g.learned {
+		g.learned = learned
+		g.learnedAt = now
+	}
+	if now.Sub(g.learnedAt) > idleAfter {
+		return idleTick
+	}
+	return tick
 }
 
 // fail stops the cache until a round succeeds. That round will read the whole host.
