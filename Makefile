@@ -82,13 +82,14 @@ test-takeover: build released
 # These run on each kernel.
 FAST_PATH := ./loader/fastpath ./dataplane/fastpath
 
-ON_ARM64  := ProgramsFindWhatWasSet|SlotsChange|WriteDuringAPacket|EveryVerdict|ForwardsEveryKind|HitsAreWhat|GuestUsesWhatTheKernelHas
+ON_ARM64  := ProgramsFindWhatWasSet|SlotsChange|WriteDuringAPacket|EveryVerdict|ForwardsEveryKind|HitsAreWhat|GuestUsesWhatTheKernelHas|EachPathHits
 
 test-full: build released test-manifest
 	$(ONE_BOOT) go test -tags lab,full,takeover -p 3 -timeout 120m ./...
 	LAB_KERNEL=6.12 $(ONE_BOOT) go test -tags lab,full -timeout 30m $(FAST_PATH) ./loader/flowcache ./dataplane/flowcache
 	LAB_KERNEL=6.1 $(ONE_BOOT) go test -tags lab,full -timeout 30m $(FAST_PATH)
 	LAB_KERNEL=6.1 go test -tags lab,full -run GoesOnWithoutTheCache ./test/e2e
+	LAB_KERNEL=sid go test -tags lab,full -timeout 30m -run SameFramesArrive ./test/e2e
 	$(MAKE) test-arm64
 
 # The arm64 agent and its eBPF programs, in an emulated guest.

@@ -213,6 +213,10 @@ var hostChanges = []change{
 		undo:  sh("ip rule del priority 10; ip -6 rule del priority 10"),
 	},
 	{
+		name: "a filter on the provider bridge drops", layer: ofHost, paths: "uplink",
+		apply: sh("tc filter add dev br-ex egress priority 10 matchall action drop"), undo: sh("tc filter del dev br-ex egress priority 10"),
+	},
+	{
 		name: "forwarding is turned off", layer: ofHost, paths: "uplink", stopsFastPath: true,
 		apply: func(sc scene) { sc.node.Sysctl("net.ipv4.conf.br-ex.forwarding", "0") },
 		undo:  func(sc scene) { sc.node.Sysctl("net.ipv4.conf.br-ex.forwarding", "1") },

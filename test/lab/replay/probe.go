@@ -16,6 +16,7 @@ type probe struct {
 	label     label
 	from      *end
 	bytes     []byte
+	offloads  bool
 	// advance is how much of the sequence space the frame takes if it arrives.
 	advance uint32
 	// repeated is set if the frame was sent as often as the cache needed to learn it.
@@ -41,6 +42,10 @@ func (p *probe) route() string {
 	return "seen at [" + strings.Join(slices.Compact(names), "; ") + "]"
 }
 
+func (p *probe) wasSeenAt(e *end) bool {
+	return slices.ContainsFunc(p.sightings, func(s sighting) bool { return s.at == e })
+}
+
 // newProbe makes a connection's next frame.
 func newProbe(c *connection, d direction, sh shape, l label) *probe {
 	own := c.sides[d]
@@ -51,7 +56,7 @@ func newProbe(c *connection, d direction, sh shape, l label) *probe {
 	if sh.packet != nil {
 		sh.packet(&packet)
 	}
-	p := &probe{conn: c, direction: d, what: sh.name, label: l, from: own.end, advance: uint32(len(packet.Payload))}
+	p := &probe{conn: c, direction: d, what: sh.name, label: l, from: own.end, offloads: sh.offloads, advance: uint32(len(packet.Payload))}
 	if packet.Flags&(lab.SYN|lab.FIN) != 0 {
 		p.advance++
 	}
@@ -94,6 +99,26 @@ func (k *take) probes(conns []*connection, d direction, sh shape) (probes []*pro
 		probes = append(probes, k.probe(c, d, sh))
 	}
 	return probes
+}
+
+// uncompared makes a frame for each direction of each connection, whose fate does not matter.
+func uncompared(conns []*connection, sh shape) (probes []*probe) {
+	for _, c := range conns {
+		if c.isOpen() {
+			probes = append(probes, newProbe(c, request, repeated(sh), label{}), newProbe(c, reply, repeated(sh), label{}))
+		}
+	}
+	return probes
+}
+
+func (p *probe) send() {
+	switch {
+	case p.from == nil:
+	case p.offloads:
+		p.from.offloads.Send(p.bytes)
+	default:
+		p.from.wire.Send(p.bytes)
+	}
 }
 
 // deliver lets the other side of the connection receive the frame.

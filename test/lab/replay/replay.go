@@ -66,6 +66,7 @@ func script(t lab.T, spec Spec) (steps []step) {
 	for _, set := range settings {
 		steps = append(steps,
 			step{set.name + "/hits", set, (*take).proveHits},
+			step{set.name + "/offloads", set, (*take).proveOffloads},
 			step{set.name + "/traffic", set, func(k *take) { k.sendRandomTraffic(spec.Rounds) }},
 			step{set.name + "/transfers", set, (*take).transfer},
 		)

@@ -16,6 +16,8 @@ type shape struct {
 	frame func(frame) []byte
 	// repeatsData makes a TCP segment a retransmission, so that nothing depends on its fate.
 	repeatsData bool
+	// offloads says that frame puts a virtio-net header first.
+	offloads bool
 }
 
 var small = shape{name: "small"}

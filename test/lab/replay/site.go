@@ -74,9 +74,9 @@ type node struct {
 
 // An end sends and captures frames: on a VM, on the leaf, or on the tunnels' own switch.
 type end struct {
-	name string
-	wire *lab.Wire
-	mac  net.HardwareAddr
+	name           string
+	wire, offloads *lab.Wire
+	mac            net.HardwareAddr
 	// nextHop is the MAC of the router that the end sends to.
 	nextHop net.HardwareAddr
 	vm      *lab.VM // Nil unless the end is a VM.
@@ -126,7 +126,7 @@ func (s *site) addNode(index int) *node {
 		n.SetMTU(link[0], underlayMTU)
 		s.Leaf.SetMTU(link[1], underlayMTU)
 		name := fmt.Sprintf("the leaf from %s of %s", link[0], n.Name)
-		n.uplinks[i] = &end{name: name, wire: s.Leaf.Wire(link[1]), mac: s.Leaf.MAC(link[1]), nextHop: n.MAC(link[0])}
+		n.uplinks[i] = &end{name: name, wire: s.Leaf.Wire(link[1]), offloads: s.offloadWire(s.Leaf.Host, link[1]), mac: s.Leaf.MAC(link[1]), nextHop: n.MAC(link[0])}
 	}
 	onSwitch := &end{name: "the tunnels' switch from " + n.Name, wire: s.TunnelSwitch.Wire(fmt.Sprint("port", number))}
 	s.ends = append(s.ends, n.uplinks[0], n.uplinks[1], onSwitch)
@@ -179,7 +179,7 @@ func (s *site) addVM(name string, network *lab.Network, n *node) *end {
 	vm := network.VM(name, n.Node)
 	vm.Run("nft", fmt.Sprintf("table inet mute { chain early { type filter hook prerouting priority 0; "+
 		"meta l4proto { tcp, udp } th dport >= %[1]d th sport >= %[1]d drop; }; }", serverPort))
-	return &end{name: "the VM " + name, wire: vm.Wire("eth0"), mac: vm.HardwareAddr, vm: vm}
+	return &end{name: "the VM " + name, wire: vm.Wire("eth0"), offloads: s.offloadWire(vm.Host, "eth0"), mac: vm.HardwareAddr, vm: vm}
 }
 
 func (s *site) routerMAC(network *lab.Network) net.HardwareAddr {

@@ -62,6 +62,13 @@ func (k *take) proveHits() {
 	for _, sh := range usualShapes {
 		k.heat(conns, sh)
 	}
+	for _, n := range k.nodes {
+		for _, uplink := range n.uplinks {
+			if k.setting.overLeaf && !slices.ContainsFunc(k.sent, func(p *probe) bool { return p.wasSeenAt(uplink) }) {
+				k.problem("ECMP is not tested, since nothing reached %s", uplink.name)
+			}
+		}
+	}
 }
 
 // heat returns once the cache carries the connections both ways, and reports those that it does not.

@@ -50,8 +50,8 @@ func (s *site) send(probes []*probe) {
 			for i, p := range probes {
 				// The label's hash moves a connection from CPU to CPU.
 				choice := (uint32(p.label.number) + uint32(i)) * 2654435761 >> 16
-				if int(choice)%len(s.cpus) == cpu && p.from != nil {
-					p.from.wire.Send(p.bytes)
+				if int(choice)%len(s.cpus) == cpu {
+					p.send()
 				}
 			}
 		}
@@ -158,12 +158,7 @@ func (k *take) collectStragglers() {
 // keepSending repeats frames that are not compared, for as long as an action takes.
 // They keep the connections in the cache, and have it learn while the action is under way.
 func (k *take) keepSending(conns []*connection, action func()) {
-	var probes []*probe
-	for _, c := range conns {
-		if c.isOpen() {
-			probes = append(probes, newProbe(c, request, repeated(small), label{}), newProbe(c, reply, repeated(small), label{}))
-		}
-	}
+	probes := uncompared(conns, small)
 	done := make(chan struct{})
 	lab.Parallel(func() {
 		defer close(done)
