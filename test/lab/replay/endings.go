@@ -42,7 +42,7 @@ var (
 		{"is reset by the client", true, []turn{{reply, ack}, {request, reset(0)}}},
 		{"is reset by the server", true, []turn{{request, ack}, {reply, reset(0)}}},
 		{"gets an old reset", true, []turn{{reply, ack}, {request, reset(-100_000)}, {request, ack}, {reply, ack}}},
-		{"gets an inexact reset", true, []turn{{reply, ack}, {request, reset(1000)}, {request, ack}, {reply, ack}}},
+		{"gets an inexact reset", true, []turn{{reply, ack}, {request, reset(1000)}, {request, sized(gatewayMTU)}, {reply, ack}}},
 	}
 )
 

@@ -66,11 +66,12 @@ func script(t lab.T, spec Spec) (steps []step) {
 	for _, set := range settings {
 		steps = append(steps,
 			step{set.name + "/hits", set, (*take).proveHits},
-			step{set.name + "/offloads", set, (*take).proveOffloads},
 			step{set.name + "/traffic", set, func(k *take) { k.sendRandomTraffic(spec.Rounds) }},
 			step{set.name + "/transfers", set, (*take).transfer},
 		)
+		// The tunnels' own switch splits GSO frames, and where GRO joins them again is a matter of chance.
 		if set.overLeaf {
+			steps = append(steps, step{set.name + "/offloads", set, (*take).proveOffloads})
 			steps = append(steps, step{set.name + "/endings", set, (*take).endConnections})
 		}
 		for _, st := range changeSteps {

@@ -70,7 +70,8 @@ func countersSince(before, after state.FlowCacheStatus) string {
 			moved = append(moved, fmt.Sprintf("%s +%d", name, n))
 		}
 	}
-	return fmt.Sprintf("%s, learned +%d", strings.Join(moved, ", "), after.Learned-before.Learned)
+	return fmt.Sprintf("%s, learned +%d, revoked +%d, not repeatable +%d, no room +%d", strings.Join(moved, ", "),
+		after.Learned-before.Learned, after.Revoked-before.Revoked, after.NotRepeatable-before.NotRepeatable, after.NoRoom-before.NoRoom)
 }
 
 // report fails the test if the take had problems. The first few have their details, and the

@@ -125,12 +125,21 @@ func (s *site) addNode(index int) *node {
 	for i, link := range [][2]string{{lab.Uplink, n.LeafDevice}, {secondUplink, second}} {
 		n.SetMTU(link[0], underlayMTU)
 		s.Leaf.SetMTU(link[1], underlayMTU)
+		s.addHeadroom(link[1])
 		name := fmt.Sprintf("the leaf from %s of %s", link[0], n.Name)
 		n.uplinks[i] = &end{name: name, wire: s.Leaf.Wire(link[1]), offloads: s.offloadWire(s.Leaf.Host, link[1]), mac: s.Leaf.MAC(link[1]), nextHop: n.MAC(link[0])}
 	}
 	onSwitch := &end{name: "the tunnels' switch from " + n.Name, wire: s.TunnelSwitch.Wire(fmt.Sprint("port", number))}
 	s.ends = append(s.ends, n.uplinks[0], n.uplinks[1], onSwitch)
 	return n
+}
+
+// addHeadroom gives the leaf's hand-made IPv6 frames the room in front that a NIC's driver leaves,
+// by pushing tags and popping them. Without it, a node copies a frame that it routes to a VLAN,
+// and the cache cannot follow the copy.
+func (s *site) addHeadroom(dev string) {
+	s.Leaf.Sh("tc qdisc add dev %[1]s clsact; tc filter add dev %[1]s egress protocol ipv6 flower src_ip %[2]s "+
+		"action vlan push id 1 action vlan push id 1 action vlan pop action vlan pop", dev, peers6)
 }
 
 func (s *site) startNode(n *node) {
@@ -249,7 +258,11 @@ func (s *site) startCache() {
 	})
 	for _, n := range s.nodes {
 		s.Eventually("the cache of "+n.Name, func() error {
-			if c := s.cache(n); !c.Active {
+			c := s.cache(n)
+			if !c.Active && c.Reason != "" && !strings.Contains(c.Reason, "starting") {
+				s.t.Fatalf("%s goes on without the cache: %s", n.Name, c.Reason)
+			}
+			if !c.Active {
 				return fmt.Errorf("its status is %+v", c)
 			}
 			return nil

@@ -101,26 +101,27 @@ func (k *take) heat(conns []*connection, sh shape) {
 
 // blame finds the frames that do not hit, by halving.
 func (k *take) blame(probes []*probe) {
-	k.round(probes)
-	got, want := k.countHits(probes)
+	var got, want count
+	// An entry may just have expired.
+	for range 3 {
+		if got, want = k.countHits(probes); got.covers(want) {
+			return
+		}
+	}
 	switch {
-	case got.covers(want):
-	case len(probes) > 1 && got == count{}:
-		k.problem("no hit at all for %d frames, from %v to %v", len(probes), probes[0], probes[len(probes)-1])
-	case len(probes) > 1:
-		k.blame(probes[:len(probes)/2])
-		k.blame(probes[len(probes)/2:])
-	default:
+	case len(probes) == 1:
 		for _, n := range k.nodes {
-			if got[n.index] >= want[n.index] {
-				continue
-			}
-			before := k.cache(n)
-			k.round(probes)
-			if after := k.cache(n); after.Packets["hit"] == before.Packets["hit"] {
-				k.problem("no hit on %s for %v: %s", n.Name, probes[0], countersSince(before, after))
+			if got[n.index] < want[n.index] {
+				before := k.cache(n)
+				k.round(probes)
+				k.problem("no hit on %s for %v: %s", n.Name, probes[0], countersSince(before, k.cache(n)))
 			}
 		}
+	case got == count{}:
+		k.problem("no hit at all for %d frames, from %v to %v", len(probes), probes[0], probes[len(probes)-1])
+	default:
+		k.blame(probes[:len(probes)/2])
+		k.blame(probes[len(probes)/2:])
 	}
 }
 
