@@ -4,7 +4,6 @@ package filter
 
 import (
 	"encoding/binary"
-	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -142,10 +141,7 @@ func redirect(out string, neighbour net.HardwareAddr) (program, error) {
 
 // A Sink counts and consumes the generated frames that are addressed to its
 // device's MAC. All other traffic passes.
-type Sink struct {
-	counter  *ebpf.Map
-	attached io.Closer // Nil on a kernel without tcx.
-}
+type Sink struct{ counter *ebpf.Map }
 
 // A Count is the number of frames that a sink has consumed.
 type Count struct{ Plain, Geneve uint64 }
@@ -162,7 +158,7 @@ func NewSink(device string) (*Sink, error) {
 		return nil, fmt.Errorf("create a counter: %w", err)
 	}
 	genevePort := binary.NativeEndian.Uint16(binary.BigEndian.AppendUint16(nil, traffic.GenevePort))
-	p := newProgram("bench_sink", asm.Instructions{
+	err = newProgram("bench_sink", asm.Instructions{
 		asm.LoadMem(asm.R2, asm.R1, skbType, asm.Word),
 		asm.JNE.Imm(asm.R2, unix.PACKET_HOST, pass),
 		asm.LoadMem(asm.R5, asm.R1, skbLen, asm.Word),
@@ -189,18 +185,14 @@ func NewSink(device string) (*Sink, error) {
 		asm.LoadMem(asm.R2, asm.R0, 0, asm.DWord).WithSymbol("count"),
 		asm.Add.Imm(asm.R2, 1),
 		asm.StoreMem(asm.R0, 0, asm.R2, asm.DWord),
-		asm.Mov.Imm(asm.R0, int32(netlink.TC_ACT_SHOT)),
+		asm.Mov.Imm(asm.R0, int32(netlink.TC_ACT_STOLEN)),
 		asm.Return(),
-	})
-	attached, err := p.attachByTCX(device)
-	if errors.Is(err, ebpf.ErrNotSupported) {
-		err = p.attach(device)
-	}
+	}).attach(device)
 	if err != nil {
 		counter.Close()
 		return nil, err
 	}
-	return &Sink{counter: counter, attached: attached}, nil
+	return &Sink{counter: counter}, nil
 }
 
 // Count returns the count so far.
@@ -222,13 +214,8 @@ func (s *Sink) Delivered() (int, error) {
 	return int(c.Plain + c.Geneve), err
 }
 
-// Close ends the counting.
-func (s *Sink) Close() {
-	if s.attached != nil {
-		s.attached.Close()
-	}
-	s.counter.Close()
-}
+// Close closes the counter. The program stays attached.
+func (s *Sink) Close() { s.counter.Close() }
 
 // Attached opens the first eBPF program on a device's ingress, such as the agent's.
 func Attached(device string) (*ebpf.Program, error) {
