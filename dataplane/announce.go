@@ -36,10 +36,9 @@ func (p *pass) withdrawMissed() {
 
 // withdraw withdraws the prefixes that the State no longer announces.
 func (p *pass) withdraw() {
-	for _, step := range p.plan.Withdraw {
-		err := p.writeForFRR(step)
+	for i, err := range p.writeForFRR(p.plan.Withdraw...) {
 		if err != nil {
-			p.notWithdrawn = append(p.notWithdrawn, step.Prefix())
+			p.notWithdrawn = append(p.notWithdrawn, p.plan.Withdraw[i].Prefix())
 		}
 	}
 }
@@ -52,15 +51,15 @@ func (p *pass) withdrawWanted(a state.Announcement) {
 	}
 }
 
-// writeForFRR is like write, for an address or a route that FRR announces. It marks a fault as one
+// writeForFRR is like write, for addresses and routes that FRR announces. It marks each fault as one
 // of an announcement.
-func (p *pass) writeForFRR(step kernel.Step) error {
-	err := p.write(step)
-	if err != nil {
-		fault := &p.result.Faults[len(p.result.Faults)-1]
-		fault.Announcement = true
+func (p *pass) writeForFRR(steps ...kernel.Step) []error {
+	earlierFaults := len(p.result.Faults)
+	errs := p.write(steps...)
+	for i := earlierFaults; i < len(p.result.Faults); i++ {
+		p.result.Faults[i].Announcement = true
 	}
-	return err
+	return errs
 }
 
 // announce announces the prefixes that are fully wired, and holds back the others.
@@ -74,18 +73,30 @@ func (p *pass) announce() {
 	p.removeAddressesBeforeRoutes(ready, classes)
 
 	failed := map[state.VPNPrefix]bool{}
-	for _, step := range p.plan.Announce {
+	fail := func(step kernel.Step, err error) {
 		prefix := prefixOf(step)
-		if !ready[prefix] {
-			continue
-		}
-		err := p.announceOne(step, classes)
-		failed[prefix] = err != nil
-
+		failed[prefix] = true
 		// If the step was to replace an address or a route, FRR goes on announcing the old one.
 		hasOldObject := len(p.plan.Replaced[prefix]) > 0
-		if err != nil && !hasOldObject {
+		if !hasOldObject {
 			p.result.Held[prefix] = err.Error()
+		}
+	}
+
+	var steps []kernel.Step
+	for _, step := range p.plan.Announce {
+		switch {
+		case !ready[prefixOf(step)]:
+		case isClassLoaded(step, classes):
+			steps = append(steps, step)
+		default:
+			p.awaitingClass = true
+			fail(step, errNoClass)
+		}
+	}
+	for i, err := range p.writeForFRR(steps...) {
+		if err != nil {
+			fail(steps[i], fmt.Errorf("%s: %w", steps[i].Object, err))
 		}
 	}
 
@@ -171,19 +182,6 @@ func (p *pass) wasAnnounced(a *state.Announcement, isNew map[state.VPNPrefix]boo
 	// This is the first complete pass. The embedded speaker of the previous agent has left nothing
 	// in the kernel, so the only sign of its announcement is that the prefix was wired.
 	return !p.newRoutes[a.Path.Route]
-}
-
-// announceOne adds the address or the route that FRR announces, unless its class is not loaded yet.
-func (p *pass) announceOne(step kernel.Step, classes classSet) error {
-	if !isClassLoaded(step, classes) {
-		p.awaitingClass = true
-		return errNoClass
-	}
-	err := p.writeForFRR(step)
-	if err != nil {
-		return fmt.Errorf("%s: %w", step.Object, err)
-	}
-	return nil
 }
 
 // isClassLoaded reports whether FRR would announce the object of a step with the right attributes.

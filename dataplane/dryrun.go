@@ -20,8 +20,11 @@ type dryRun struct {
 	writer
 }
 
-func (dryRun) writeKernel(step kernel.Step) error {
-	return step.Refused
+func (dryRun) writeKernel(steps []kernel.Step) (errs []error) {
+	for _, step := range steps {
+		errs = append(errs, step.Refused)
+	}
+	return errs
 }
 
 func (dryRun) writePort(_ context.Context, step ovs.Step) error {

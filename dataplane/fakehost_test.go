@@ -58,7 +58,12 @@ func (h *fakeHost) planPorts(context.Context, *state.State) (ovs.PortPlan, error
 	return h.ports, nil
 }
 
-func (h *fakeHost) writeKernel(s kernel.Step) error { return h.try(fmt.Sprint(s.Op, " ", s.Object)) }
+func (h *fakeHost) writeKernel(steps []kernel.Step) (errs []error) {
+	for _, s := range steps {
+		errs = append(errs, h.try(fmt.Sprint(s.Op, " ", s.Object)))
+	}
+	return errs
+}
 
 func (h *fakeHost) writePort(_ context.Context, s ovs.Step) error {
 	return h.try(fmt.Sprint(s.Op, " ", s.Object))

@@ -15,8 +15,8 @@ import (
 // Dataplane that owns the object.
 type hostWriter struct{ *Dataplane }
 
-func (w hostWriter) writeKernel(step kernel.Step) error {
-	return w.kernel.Write(step)
+func (w hostWriter) writeKernel(steps []kernel.Step) []error {
+	return w.kernel.Write(steps...)
 }
 
 func (w hostWriter) writePort(ctx context.Context, step ovs.Step) error {

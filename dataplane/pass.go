@@ -1,6 +1,7 @@
 package dataplane
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/netip"
@@ -89,43 +90,38 @@ func (p *pass) record(object string, changes []state.Change, err error) {
 	}
 }
 
-// write carries out one step in the kernel, and adds it to the result as a change or as a fault.
-// So a caller that has no use for the error may drop it.
-func (p *pass) write(step kernel.Step) error {
-	err := p.writer.writeKernel(step)
-	if err != nil {
+// write carries out steps in the kernel, and returns the error of each. It adds each step to the result, as a
+// change or as a fault. So a caller that has no use for the errors may drop them.
+func (p *pass) write(steps ...kernel.Step) []error {
+	errs := p.writer.writeKernel(steps)
+	for i, step := range steps {
+		if errs[i] == nil {
+			p.addChanges(state.Change{Op: step.Op, Object: step.Object.String()})
+			continue
+		}
 		p.addFault(state.Fault{
 			Object: step.Object.String(),
-			Cause:  fmt.Sprintf("%s: %v", step.Op, err),
+			Cause:  fmt.Sprintf("%s: %v", step.Op, errs[i]),
 			Minor:  step.Minor(),
 		})
-		return err
 	}
-	p.addChanges(state.Change{Op: step.Op, Object: step.Object.String()})
-	return nil
+	return errs
 }
 
 // writeAll tries every step, and reports whether all of them succeeded.
 func (p *pass) writeAll(steps []kernel.Step) bool {
-	succeeded := true
-	for _, step := range steps {
-		err := p.write(step)
-		if err != nil {
-			succeeded = false
-		}
-	}
-	return succeeded
+	return cmp.Or(p.write(steps...)...) == nil
 }
 
 // writeWiring tries every step, and notes those that fail, so that the announcements which depend
 // on them are held back.
 func (p *pass) writeWiring(steps []kernel.Step) {
-	for _, step := range steps {
+	for i, err := range p.write(steps...) {
+		step := steps[i]
 		route, isRoute := step.Object.(state.Route)
 		if isRoute && step.Op == state.Add {
 			p.newRoutes[route] = true
 		}
-		err := p.write(step)
 		if err != nil {
 			p.wiring.add(step, err)
 		}

@@ -40,7 +40,7 @@ func (p *pass) removeAddressesBeforeRoutes(ready map[state.VPNPrefix]bool, class
 func (p *pass) removeAddresses(removals []kernel.Step) (remaining []kernel.Step) {
 	for _, step := range removals {
 		if isAddress(step) {
-			err := p.writeForFRR(step)
+			err := p.writeForFRR(step)[0]
 			if err == nil {
 				continue
 			}

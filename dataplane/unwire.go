@@ -14,15 +14,15 @@ import (
 // traffic still needs, because the withdrawal of a prefix has failed.
 func (p *pass) unwire() {
 	needed := p.stillNeeded()
+	var steps []kernel.Step
 	for _, step := range p.plan.Unwire {
-		if mayServe(step, needed) {
-			p.unwiringIncomplete = true
-			continue
+		if !mayServe(step, needed) {
+			steps = append(steps, step)
 		}
-		err := p.write(step)
-		if err != nil {
-			p.unwiringIncomplete = true
-		}
+	}
+	allRemoved := p.writeAll(steps)
+	if !allRemoved || len(steps) < len(p.plan.Unwire) {
+		p.unwiringIncomplete = true
 	}
 }
 

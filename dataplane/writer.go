@@ -12,10 +12,10 @@ import (
 // writer has every way in which a pass changes the host. Apply uses hostWriter, and Plan runs the
 // same phases with dryRun.
 //
-// A method named write... carries out one step that a reader has planned. A method named sync...
+// A method named write... carries out steps that a reader has planned. A method named sync...
 // does the comparing itself, and returns what it has changed.
 type writer interface {
-	writeKernel(kernel.Step) error
+	writeKernel([]kernel.Step) []error
 	writePort(context.Context, ovs.Step) error
 
 	syncFlows(context.Context, ovs.Want) ([]state.Change, error)

@@ -6,7 +6,7 @@
 //   - read.go fills the snapshot, and watch.go marks it as stale when someone else changes the kernel.
 //   - ownership.go decides which objects in the snapshot are the agent's.
 //   - plan.go compares the snapshot with a State, and returns the steps that are needed.
-//   - write.go carries out one step, and updates the snapshot.
+//   - write.go carries out the steps, and updates the snapshot.
 //
 // The caller runs the steps, because other work must happen between them.
 package kernel
@@ -21,6 +21,7 @@ import (
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
 
+	"ovn-bgp-agent/dataplane/nlsock"
 	"ovn-bgp-agent/dataplane/state"
 	"ovn-bgp-agent/pkg/task"
 )
@@ -29,6 +30,7 @@ import (
 // while Watch runs in another.
 type Kernel struct {
 	netlink *netlink.Handle
+	sender  *nlsock.Sender
 	files   tableFiles
 	earlier wantedEarlier
 	// surveyDue asks Watch for a new survey.
@@ -60,8 +62,14 @@ func Open() (*Kernel, error) {
 		handle.Close()
 		return nil, fmt.Errorf("set the netlink timeout: %w", err)
 	}
+	sender, err := nlsock.OpenSender(unix.NETLINK_ROUTE)
+	if err != nil {
+		handle.Close()
+		return nil, err
+	}
 	return &Kernel{
 		netlink: handle,
+		sender:  sender,
 		files:   systemTableFiles,
 		earlier: wantedEarlier{
 			bridges:   set[state.Bridge]{},
@@ -77,8 +85,11 @@ func Open() (*Kernel, error) {
 	}, nil
 }
 
-// Close closes the netlink socket. It changes nothing in the kernel.
-func (k *Kernel) Close() { k.netlink.Close() }
+// Close closes the netlink sockets. It changes nothing in the kernel.
+func (k *Kernel) Close() {
+	k.netlink.Close()
+	k.sender.Close()
+}
 
 // Forget discards the snapshot, so that the next call reads the kernel again.
 func (k *Kernel) Forget() {
@@ -218,18 +229,27 @@ func (k *Kernel) rememberWanted(want *state.State, plan Plan) {
 	maps.Copy(k.earlier.proxies, setOf(want.Proxies))
 }
 
-// Write carries out one step of the latest plan.
-func (k *Kernel) Write(step Step) error {
-	if step.Refused != nil {
-		return step.Refused
+// Write carries out steps of the latest plan in their order, and returns the error of each.
+func (k *Kernel) Write(steps ...Step) []error {
+	// The watcher gets the lock after so many steps, so that their events do not pile up.
+	const stepsAtOnce = 64
+	errs := make([]error, len(steps))
+	for start := 0; start < len(steps); start += stepsAtOnce {
+		end := min(start+stepsAtOnce, len(steps))
+		k.writeLocked(steps[start:end], errs[start:end])
 	}
+	return errs
+}
+
+func (k *Kernel) writeLocked(steps []Step, errs []error) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	err := k.write(step)
-	if err != nil && !step.Minor() {
-		k.stale = true // The kernel may not be as the snapshot says.
+	k.writeInOrder(steps, errs)
+	for i, step := range steps {
+		if errs[i] != nil && step.Refused == nil && !step.Minor() {
+			k.stale = true // The kernel may not be as the snapshot says.
+		}
 	}
-	return err
 }
 
 // PlanWithdrawal returns the step that removes the address or the route by which FRR announces a

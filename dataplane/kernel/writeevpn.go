@@ -78,20 +78,19 @@ func (k *Kernel) deleteConnectedRoutesOf(a state.Address) error {
 	}
 	destination := state.Route{Table: table, To: a.Prefix, Device: a.Device}
 
+	var steps []Step
 	if a.Prefix.Addr().Is6() {
-		prefixRoute := route{
+		steps = append(steps, removal(route{
 			Route:    destination,
 			protocol: unix.RTPROT_KERNEL,
 			kind:     unix.RTN_UNICAST,
 			metric:   prefixRouteMetric,
-		}
-		err := k.writeRoute(state.Remove, prefixRoute)
-		if err != nil {
-			return err
-		}
+		}))
 	}
-	localRoute := route{Route: destination, protocol: unix.RTPROT_KERNEL, kind: unix.RTN_LOCAL}
-	return k.writeRoute(state.Remove, localRoute)
+	steps = append(steps, removal(route{Route: destination, protocol: unix.RTPROT_KERNEL, kind: unix.RTN_LOCAL}))
+	errs := make([]error, len(steps))
+	k.writeInOrder(steps, errs)
+	return errors.Join(errs...)
 }
 
 // checkInVRF returns an error if a step is meant for a VNI, but its device is not in that VNI's VRF.

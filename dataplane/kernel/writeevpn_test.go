@@ -32,7 +32,7 @@ func TestEVPNDevicesAreWrittenOnceAndRepaired(t *testing.T) {
 					t.Fatal(err)
 				}
 				for _, step := range slices.Concat(plan.Links, plan.Wire, plan.Release) {
-					if err := k.Write(step); err != nil || pass > 0 {
+					if err := k.Write(step)[0]; err != nil || pass > 0 {
 						t.Errorf("pass %d: %s %s: %v", pass+1, step.Op, step.Object, err)
 					}
 				}
