@@ -18,7 +18,8 @@ func newCleanupCommand() *cobra.Command {
 reachable. Stop the agent first, and give the configuration that it ran with.
 
 With --for-rollback, traffic goes on: the fast path is detached and each address
-gets its own rule again, so that the Python agent can take over.
+gets its own rule again, so that the Python agent or an earlier release can
+take over.
 
 The exit status is 0 if all is done, and 1 if not. It is safe to repeat.`,
 		Example: "  ovn-bgp-agent cleanup --for-rollback --config-dir /etc/ovn-bgp-agent",
