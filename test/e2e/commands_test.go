@@ -60,7 +60,7 @@ func TestExplainNamesTheCause(t *testing.T) {
 
 	s.expectCommand(0, []string{"status"}, "State ready", "leaf4 established", "bridge br-ex attached", "192.0.2.10/32 port br-ex vm announced")
 	for _, ip := range s.vm.Addrs() {
-		s.expectExplanation(ip, 0, "is announced here", "ovn yes Logical_Switch_Port vm", "kernel yes rule "+string(state.FamilyOf(ip))+" lookup",
+		s.expectExplanation(ip, 0, "is announced here", "ovn yes Logical_Switch_Port vm", "kernel yes rule "+state.FamilyOf(ip).String()+" lookup",
 			"kernel yes route", "kernel yes neighbour", "ovs yes flow", "fast-path yes entry", "lladdr "+s.vm.HardwareAddr.String(), "bgp yes peer leaf")
 	}
 	s.expectExplanation(elsewhere.IPv4, 1, "NOT announced", "on host node2")

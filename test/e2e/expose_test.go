@@ -48,10 +48,12 @@ func TestRestartsAndSwitchesLoseNothing(t *testing.T) {
 	s := newSite(t, lab.CloudSpec{})
 	s.start(lab.AgentSpec{})
 	s.undisturbed(s.vm.Addrs(), func() {
-		for _, mode := range []state.Mode{state.ModeOVS, state.ModeEBPF, state.ModeEBPF} {
+		// A change of the mode exchanges two rules for the bridge and two for the addresses.
+		writes := []uint64{4, 4, 0}
+		for i, mode := range []state.Mode{state.ModeOVS, state.ModeEBPF, state.ModeEBPF} {
 			s.agent.RestartWith("--dataplane=" + string(mode))
-			if st := s.waitMode(mode); st.Writes != 0 {
-				t.Errorf("a restart in mode %s made %d writes to the classic path", mode, st.Writes)
+			if st := s.waitMode(mode); st.Writes != writes[i] {
+				t.Errorf("a restart in mode %s made %d writes to the classic path, want %d", mode, st.Writes, writes[i])
 			}
 			filters := s.node.Run("tc", "filter", "show", "dev", "br-ex", "ingress") + s.node.Run("tc", "filter", "show", "dev", lab.Uplink, "ingress")
 			if got, want := strings.Count(filters, "direct-action"), map[state.Mode]int{state.ModeEBPF: 2}[mode]; got != want {

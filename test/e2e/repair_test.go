@@ -202,9 +202,9 @@ func TestOtherNodesPortsAndLivenessStampsCauseNoWork(t *testing.T) {
 	second := s.public.VM("second", s.node)
 	s.waitRoutes(second.Addrs()...)
 	after := s.waitMode(state.ModeEBPF)
-	// A rule, a route and a neighbour for each family of the local VM.
-	if got := after.Writes - before.Writes; got != 6 {
-		t.Errorf("%d writes, want 6", got)
+	// A route and a neighbour for each family of the local VM.
+	if got := after.Writes - before.Writes; got != 4 {
+		t.Errorf("%d writes, want 4", got)
 	}
 	if got := after.Passes - before.Passes; got >= 20 {
 		t.Errorf("%d passes, so liveness stamps cause them", got)

@@ -37,7 +37,7 @@ func TestReportHasTheStateAndNoSecret(t *testing.T) {
 		"configuration.json": {lab.DriverNB, `"***"`},
 		"status.json":        {`"converged": true`, "192.0.2.10/32"},
 		"check.json":         {"ovs-ofctl reads its flows"},
-		"kernel.txt":         {"to 192.0.2.10 lookup", "2001:db8:100::a dev br-ex", "ovn_bgp_bridge"},
+		"kernel.txt":         {"suppress_prefixlength 0", "2001:db8:100::a dev br-ex", "ovn_bgp_bridge"},
 		"ovs.txt":            {"public:br-ex", "cookie=0x3e7", "psk=***"},
 		"frr.txt":            {"neighbor 198.18.9.9 password ***"},
 		"bpf.txt":            {"ovn_bgp_uplink", "c000020a"},
