@@ -34,8 +34,8 @@ func (p *pass) giveBackSysctls() {
 type flowCache struct {
 	log     *slog.Logger
 	changed func()
-	// flows is the size of the running cache.
-	flows int
+	// asked is what the running cache was started for. Another size or mode starts a new one.
+	asked state.FlowCacheWant
 	// running is nil while the cache is not wanted. Other goroutines read it for the status.
 	running atomic.Pointer[flowcache.Cache]
 	// waiting is set while the cache is wanted, but the databases have not been read yet.
@@ -69,11 +69,16 @@ func (f *flowCache) sync(want *state.State, fast *fastPath) {
 		f.replace(nil)
 	case want.Partial:
 		// A partial State lacks devices. And loading would take CPU time from the reading of the databases.
-	case running != nil && f.flows == want.FlowCache.Flows:
+	case running != nil && f.asked == want.FlowCache:
 		running.Follow(cacheWant(want, fast.settings, fast.status()))
 	default:
-		f.flows = want.FlowCache.Flows
-		opts := flowcache.Options{Programs: cacheloader.Options{Flows: f.flows}, Log: f.log, Changed: f.changed}
+		f.asked = want.FlowCache
+		opts := flowcache.Options{
+			Programs: cacheloader.Options{Flows: f.asked.Flows},
+			Required: f.asked.Mode == state.FlowCacheOn,
+			Log:      f.log,
+			Changed:  f.changed,
+		}
 		f.replace(flowcache.Start(opts, cacheWant(want, fast.settings, fast.status())))
 	}
 	f.waiting.Store(wanted && want.Partial)
@@ -99,7 +104,6 @@ func cacheWant(want *state.State, settings state.Settings, fast state.FastPathSt
 		TunnelPeers: want.TunnelPeers,
 		// While the fast path is down, the firewall acts on every packet, whatever the option says.
 		SkipsFirewall: settings.BypassFirewall && fast.Active,
-		Required:      want.FlowCache.Mode == state.FlowCacheOn,
 	}
 	for _, h := range fast.Hooks {
 		if h.Role == state.RoleUplink {

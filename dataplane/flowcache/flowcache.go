@@ -36,13 +36,13 @@ type Want struct {
 	TunnelPeers []netip.Addr
 	// SkipsFirewall is set while the fast path takes routed packets past the firewall anyway.
 	SkipsFirewall bool
-	// Required is set if the operator has asked for the cache, so that its absence deserves a warning.
-	Required bool
 }
 
 // Options are fixed for the life of a Cache.
 type Options struct {
 	Programs cacheloader.Options
+	// Required is set if the operator has asked for the cache, so that its absence deserves a warning.
+	Required bool
 	Log      *slog.Logger
 	// Changed is called when a required cache has become active, or has stopped being so.
 	Changed func()
@@ -166,7 +166,7 @@ func (c *Cache) publish(status state.FlowCacheStatus) {
 	}
 
 	level := slog.LevelInfo
-	if c.want.Load().Required {
+	if c.opts.Required {
 		level = slog.LevelWarn
 		c.opts.Changed()
 	}
@@ -181,6 +181,5 @@ func (w Want) equal(other *Want) bool {
 	return slices.Equal(w.Uplinks, other.Uplinks) &&
 		slices.Equal(w.Crossed, other.Crossed) &&
 		slices.Equal(w.TunnelPeers, other.TunnelPeers) &&
-		w.SkipsFirewall == other.SkipsFirewall &&
-		w.Required == other.Required
+		w.SkipsFirewall == other.SkipsFirewall
 }

@@ -102,7 +102,8 @@ func findEgressFilter(ifindex int, parents []uint32) (found string, err error) {
 		}
 	}
 	for _, parent := range parents {
-		err = errors.Join(err, nlsock.Dump(unix.NETLINK_ROUTE, unix.RTM_GETTFILTER, tcRequest(ifindex, parent), describe))
+		request := tcRequest(ifindex, parent)
+		err = errors.Join(err, nlsock.Dump(unix.NETLINK_ROUTE, unix.RTM_GETTFILTER, request, describe))
 	}
 	return found, err
 }

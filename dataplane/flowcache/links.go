@@ -13,11 +13,11 @@ import (
 
 // This file tells which of the host's devices a cached packet would use or skip.
 
-const (
-	// datapathDevice stands for the kernel's OVS datapath, and is the master of the devices that are its ports.
-	datapathDevice state.Device = "ovs-system"
-	genevePort                  = 6081
-)
+// datapathDevice stands for the kernel's OVS datapath, and is the master of the devices that are its ports.
+const datapathDevice state.Device = "ovs-system"
+
+// genevePort is the only UDP port on which the programs know Geneve.
+const genevePort = 6081
 
 // link is what the guard needs to know of a network device.
 type link struct {

@@ -214,7 +214,8 @@ func (h *hostView) describe(v verdicts) []state.CachedDevice {
 	var list []state.CachedDevice
 	for ifindex, d := range h.devices {
 		if role, listed := names[d.use]; listed {
-			list = append(list, state.CachedDevice{Device: h.links[ifindex].name, Role: role, LeftOut: v.leftOut[ifindex]})
+			name := h.links[ifindex].name
+			list = append(list, state.CachedDevice{Device: name, Role: role, LeftOut: v.leftOut[ifindex]})
 		}
 	}
 	slices.SortFunc(list, func(a, b state.CachedDevice) int { return cmp.Compare(a.Device, b.Device) })

@@ -6,7 +6,7 @@ type Health struct {
 	FRR      FRRStatus      `json:"frr"`
 	// Prerequisites is about what the agent relies on and does not provide.
 	Prerequisites Prerequisites `json:"prerequisites,omitzero"`
-	// FlowCache is nil unless the State asks for it.
+	// FlowCache is nil while the State turns it off.
 	FlowCache *FlowCacheStatus `json:"flow_cache,omitempty"`
 	// NetlinkOverruns counts the times that the kernel dropped events because a socket was full.
 	NetlinkOverruns uint64 `json:"netlink_overruns"`

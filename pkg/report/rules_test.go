@@ -23,7 +23,9 @@ func TestRuleScopeAndAdvice(t *testing.T) {
 		"without eBPF": {state.ModeOVS, state.ScopeAuto, state.ScopeAddress, nil, 501, useBridge},
 		"followed":     {state.ModeOVS, state.ScopeBridge, state.ScopeBridge, nil, 501, ""},
 		"a shared table": {
-			state.ModeAuto, state.ScopeAuto, state.ScopeAddress, []state.Bridge{{Name: "br-ex", Table: 200}}, 501,
+			state.ModeAuto, state.ScopeAuto, state.ScopeAddress,
+			[]state.Bridge{{Name: "br-ex", Table: 200}},
+			501,
 			"one rule would do if table 200 of br-ex held only the agent's routes",
 		},
 	}

@@ -133,7 +133,7 @@ type Dataplane struct {
 	// Advice recommends a change of settings.
 	Advice string `json:"advice,omitempty"`
 	state.FastPathStatus
-	// FlowCache is nil unless the settings ask for it.
+	// FlowCache is nil if the settings turn it off.
 	FlowCache *state.FlowCacheStatus `json:"flow_cache,omitempty"`
 }
 

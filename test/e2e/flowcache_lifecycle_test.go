@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"fmt"
 	"regexp"
 	"slices"
 	"strings"
@@ -110,4 +111,53 @@ func TestGuestTheAgentGoesOnWithoutTheCache(t *testing.T) {
 		t.Errorf("the status is %+v", st)
 	}
 	s.expectOutput([]string{"status"}, "lacks tcx")
+}
+
+func TestACacheThatCannotRunMattersOnlyIfItIsRequired(t *testing.T) {
+	t.Parallel()
+	s := newCacheSite(t, lab.CloudSpec{})
+	s.start(lab.AgentSpec{Flags: []string{"--dataplane=ebpf"}})
+	if lab.KernelDatapath() {
+		s.expectCached(s.vm, s.vm.IPv4)
+		return
+	}
+
+	const reason = "there is no device ovs-system"
+	s.Until("the reason", func() bool { return strings.Contains(s.cache().Reason, reason) })
+	s.expectOutput([]string{"status"}, reason)
+	s.expectCommand(0, withConfig("check"), reason, "0 failures")
+	s.expectCommand(0, withConfig("plan"))
+	warning := regexp.MustCompile(`WARN.*flow cache`)
+	if st := s.status(); !st.Ready || warning.MatchString(s.agent.Log()) {
+		t.Errorf("the status is %+v, and the log is:\n%s", st, s.agent.Log())
+	}
+
+	s.reload(cacheOn)
+	s.Until("the agent to be not ready", func() bool { return strings.Contains(fmt.Sprint(s.status()), "the flow cache is down: "+reason) })
+	s.Until("a warning", func() bool { return warning.MatchString(s.agent.Log()) })
+}
+
+func TestEveryCommandGivesBackTheSysctlsOfAnEarlierCache(t *testing.T) {
+	t.Parallel()
+	s := newCacheSite(t, lab.CloudSpec{Daemons: lab.NoDaemons})
+	const prefix = "/proc/sys/net/netfilter/nf_conntrack_tcp_"
+	set := func() {
+		s.node.Sh("echo 1 >%[1]sbe_liberal; echo 1 >%[1]signore_invalid_rst; cat %[1]stimeout_established >%[1]stimeout_unacknowledged", prefix)
+	}
+	givenBack := func() bool { return strings.TrimSpace(s.node.ReadFile(prefix+"be_liberal")) == "0" }
+
+	set()
+	s.start(lab.AgentSpec{Config: cacheOff})
+	s.Until("the agent to give them back", givenBack)
+	s.agent.Stop()
+
+	for _, cleanup := range [][]string{{"cleanup", "--for-rollback"}, {"cleanup"}} {
+		set()
+		if s.expectCommand(0, withConfig("plan"), "be_liberal"); givenBack() {
+			t.Error("plan has changed a sysctl")
+		}
+		if s.expectCommand(0, withConfig(cleanup...), "be_liberal"); !givenBack() {
+			t.Errorf("%v has left the sysctls", cleanup)
+		}
+	}
 }
