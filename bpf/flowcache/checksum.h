@@ -83,6 +83,21 @@ static __always_inline __u64 device_sum_from(struct __sk_buff *skb, __u32 offset
 	return (__u64)(__u32)bpf_csum_update(skb, 0) + minus(sum_bytes(skb, ETH_HLEN, offset));
 }
 
+/* Returns what the kernel knows of the inner packet's checksum. */
+static __always_inline enum checksum_state checksum_state_of(struct __sk_buff *skb,
+							     const struct packet *pkt)
+{
+	const enum checksum_state state = skb_bits(skb, ip_summed);
+	const struct sk_buff *internal;
+
+	if (state != CHECKSUM_PARTIAL || !(pkt->shape & SHAPE_WRAPPED))
+		return state;
+	/* From a virtual device, it may be the tunnel's own checksum that is not yet computed. */
+	internal = kernel_memory((__u64)skb);
+	return internal->head + internal->csum_start < internal->data + inner_offset(pkt->shape) ?
+		       CHECKSUM_NONE : CHECKSUM_PARTIAL;
+}
+
 /*
  * Reports whether the slow path would accept the packet's checksums. Like conntrack, this reads the
  * payload only if no device has summed it, and none is going to.

@@ -22,6 +22,7 @@
 #define IP_CT_IS_REPLY 3
 
 /* See include/uapi/linux/netfilter/nf_conntrack_tcp.h. */
+#define TCP_CONNTRACK_SYN_SENT 1
 #define TCP_CONNTRACK_ESTABLISHED 3
 #define IP_CT_TCP_FLAG_BE_LIBERAL 0x08
 #define IP_CT_TCP_FLAG_DATA_UNACKNOWLEDGED 0x10

@@ -21,7 +21,7 @@ __noinline int judge_segment(const struct causes *causes, const struct packet *p
 		__u32 timeout;
 		struct shadow *shadow = unchanged_shadow(cause, true, &timeout);
 
-		if (!shadow)
+		if (!shadow || (shadow->flags & UNREPLIED))
 			continue;
 		if (pkt->shape & TCP_RST) {
 			if (!judge_reset(shadow, cause->shadow / 2, direction, pkt->segment.seq))
@@ -77,6 +77,7 @@ static __always_inline void record_miss(struct __sk_buff *skb, const struct pack
 	miss->met_ovs = false;
 	miss->recirculates = false;
 	miss->looked_up = false;
+	miss->half_open = false;
 	miss->causes.since = now;
 	miss->causes.stamp_count = 0;
 	miss->causes.connection_count = 0;
@@ -114,7 +115,7 @@ __noinline int take_slow_path(struct __sk_buff *skb, const struct packet *pkt, _
 
 	/* Conntrack ignores a reset with a wrong checksum, and so must the shadows. */
 	if (unlikely(pkt->shape & TCP_RST) &&
-	    !checksum_ok(skb, family_of(&pkt->headers), pkt, skb_bits(skb, ip_summed))) {
+	    !checksum_ok(skb, family_of(&pkt->headers), pkt, checksum_state_of(skb, pkt))) {
 		count(COUNT_UNFIT);
 		return TC_ACT_UNSPEC;
 	}
@@ -164,7 +165,7 @@ static __always_inline int look_up(struct __sk_buff *skb, enum family family, st
 		     skb->mark || skb->priority || !has_key(family, entry, pkt)))
 		return take_slow_path(skb, pkt, place.set, place.tag);
 
-	checksum_state = skb_bits(skb, ip_summed);
+	checksum_state = checksum_state_of(skb, pkt);
 	if (unlikely(!checksum_ok(skb, family, pkt, checksum_state))) {
 		count(COUNT_UNFIT);
 		return TC_ACT_UNSPEC;

@@ -22,6 +22,8 @@ struct sk_buff {
 	__u16 tc_index;
 	__u8 ip_summed : 2;
 	__u8 encapsulation : 1;
+	__u16 csum_start;
+	unsigned char *head;
 	unsigned char *data;
 };
 

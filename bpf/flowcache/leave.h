@@ -13,6 +13,26 @@
 /* When a shadow last saw a packet of the slow path. No hit comes more than a lifetime later. */
 __u32 shadows_used_at;
 
+/* Starts a shadow anew if a segment of the slow path shows that it no longer suits its connection. */
+static __always_inline void follow_restart(struct shadow *shadow, __u32 index,
+					   enum direction direction, const struct segment *segment)
+{
+	const __u8 unreplied = unreplied_flags(connection_at(shadow->connection));
+	const struct ip_ct_tcp_state *seen = tcp_seen(shadow->connection, direction);
+	const __u32 end = shadow->sides[direction].end;
+	bool differs;
+
+	/*
+	 * If conntrack has followed this segment, its numbers are right. They differ from the
+	 * shadow's when the same ports have been used for a new connection.
+	 */
+	differs = !unreplied && seen->td_end == segment->end && seen->td_maxack == segment->ack &&
+		  ((shadow->flags & WAS_RESET) || !is_near(shadow, segment->end, end) ||
+		   is_after(end, segment->end));
+	if (differs || unreplied != (shadow->flags & UNREPLIED))
+		restart_tcp(shadow, index);
+}
+
 /*
  * Records a packet of the slow path in the shadow of one of its connections, and completes that
  * cause. Returns COUNT_LEARNED if the connection can do without the flow's next packets.
@@ -23,7 +43,6 @@ __noinline int shadow_connection(__u64 nfct, struct connection_cause *cause,
 	const __u64 connection = nfct & ~NFCT_INFO_MASK;
 	const enum direction direction = (nfct & NFCT_INFO_MASK) >= IP_CT_IS_REPLY ? REPLY : ORIGINAL;
 	const __u32 timeout = connection_at(connection)->timeout;
-	const struct ip_ct_tcp_state *seen;
 	int index = find_shadow(connection);
 	struct shadow *shadow;
 
@@ -35,28 +54,21 @@ __noinline int shadow_connection(__u64 nfct, struct connection_cause *cause,
 	if (!shadow)
 		return COUNT_NO_ROOM;
 	cause->shadow = 2 * index + direction;
-	cause->digest += shadow->serial;
 
+	if (pkt->shape & SHAPE_TCP)
+		follow_restart(shadow, index, direction, &pkt->segment);
+	cause->digest += shadow->serial;
 	if (!(pkt->shape & SHAPE_TCP)) {
 		track(shadow, index, direction, NULL, timeout, now);
 		return COUNT_LEARNED;
 	}
-
-	/*
-	 * If conntrack has followed this segment, its numbers are right. They differ from the
-	 * shadow's when the same ports have been used for a new connection.
-	 */
-	seen = tcp_seen(connection, direction);
-	if (seen->td_end == pkt->segment.end && seen->td_maxack == pkt->segment.ack &&
-	    ((shadow->flags & WAS_RESET) || !is_near(shadow, seen->td_end, shadow->sides[direction].end) ||
-	     is_after(shadow->sides[direction].end, seen->td_end)))
-		restart_tcp(shadow, index);
 	track(shadow, index, direction, &pkt->segment, timeout, now);
 
 	/* A strict connection would find every segment after a gap invalid; see review.h. */
-	if ((shadow->flags & WAS_RESET) || !(seen->flags & IP_CT_TCP_FLAG_BE_LIBERAL))
+	if (!(tcp_seen(connection, direction)->flags & IP_CT_TCP_FLAG_BE_LIBERAL) &&
+	    !(shadow->flags & IS_HALF_OPEN))
 		return COUNT_NOT_REPEATABLE;
-	return COUNT_LEARNED;
+	return shadow->flags & WAS_RESET ? COUNT_NOT_REPEATABLE : COUNT_LEARNED;
 }
 
 /* Reports whether the way from the last device that has received a packet may be skipped. */
@@ -116,9 +128,10 @@ static __always_inline void fill_changes(struct __sk_buff *skb, enum family fami
  */
 static __always_inline __u32 held_until(const struct miss *miss)
 {
+	const __u64 connection = miss->connections[0] & ~NFCT_INFO_MASK;
 	const bool guards_resets = (miss->packet.shape & SHAPE_TCP) && miss->causes.connection_count &&
-				   !checks_resets(miss->connections[0] & ~NFCT_INFO_MASK,
-						  miss->causes.connections[0].shadow % 2);
+				   !checks_resets(connection, miss->causes.connections[0].shadow % 2) &&
+				   !unreplied_flags(connection_at(connection));
 
 	return miss->causes.since + (guards_resets ? LONGEST_HOLD : lifetime);
 }

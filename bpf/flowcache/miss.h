@@ -26,6 +26,7 @@ struct miss {
 	bool met_ovs;
 	bool recirculates; /* The last flow of the datapath has handed the packet to another. */
 	bool looked_up; /* That flow has sent it through conntrack, so it should have a connection. */
+	bool half_open; /* It has none, since conntrack has seen only the connection's SYN. */
 
 	/* The values of skb->_nfct for the connections in causes, which have no shadows there yet. */
 	__u64 connections[MAX_CONNECTIONS];
@@ -73,6 +74,21 @@ static __always_inline bool flow_matches(__u64 address, const struct connection_
 	       !((state->labels[1] ^ labels[1]) & label_mask[1]);
 }
 
+/* Returns false if the causes have no room for another connection. */
+static __always_inline bool add_connection(struct miss *miss, __u64 nfct,
+					   const struct connection_state *state)
+{
+	__u64 count = miss->causes.connection_count;
+
+	asm volatile("" : "+r"(count));
+	if (count >= MAX_CONNECTIONS)
+		return false;
+	miss->connections[count] = nfct;
+	miss->causes.connections[count].digest = digest_of(state);
+	miss->causes.connection_count = count + 1;
+	return true;
+}
+
 /*
  * Adds the connection that a packet has to its causes, and returns false if the packet cannot be
  * repeated. nfct is skb->_nfct. flow is the flow of the datapath that was chosen by the connection's
@@ -82,7 +98,7 @@ static __always_inline bool note_connection(struct miss *miss, __u64 nfct, __u64
 {
 	const __u64 connection = nfct & ~NFCT_INFO_MASK;
 	const bool tcp = miss->packet.shape & SHAPE_TCP;
-	__u64 count = miss->causes.connection_count;
+	const __u32 count = miss->causes.connection_count;
 	struct connection_state state;
 	const struct nf_conn *ct;
 
@@ -99,7 +115,10 @@ static __always_inline bool note_connection(struct miss *miss, __u64 nfct, __u64
 	state = state_of(ct, labels_of(ct), tcp);
 	if (is_special(ct, state.status))
 		return false;
-	if (tcp && (state.tcp_state != TCP_CONNTRACK_ESTABLISHED || !(state.status & IPS_ASSURED)))
+	if (tcp && state.tcp_state != TCP_CONNTRACK_ESTABLISHED)
+		return false;
+	/* The firewall's rules are judged for established TCP. OVS's zones may also see one way only. */
+	if (tcp && !(state.status & IPS_ASSURED) && (!flow || (state.status & IPS_SEEN_REPLY)))
 		return false;
 
 	/* Another CPU may have changed the connection since this packet was judged by it. */
@@ -113,11 +132,5 @@ static __always_inline bool note_connection(struct miss *miss, __u64 nfct, __u64
 	    ct->proto.udp.stream_ts < miss->expires_at)
 		miss->expires_at = ct->proto.udp.stream_ts + 1;
 
-	asm volatile("" : "+r"(count));
-	if (count >= MAX_CONNECTIONS)
-		return false;
-	miss->connections[count] = nfct;
-	miss->causes.connections[count].digest = digest_of(&state);
-	miss->causes.connection_count = count + 1;
-	return true;
+	return add_connection(miss, nfct, &state);
 }

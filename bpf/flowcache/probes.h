@@ -14,6 +14,8 @@ enum probe {
 	PROBE_FLOW_FREED,
 	PROBE_CONNECTION_CONFIRMED,
 	PROBE_CONNECTION_INSERTED,
+	PROBE_MALFORMED,
+	PROBE_OUT_OF_PLACE,
 	PROBES
 };
 
@@ -89,10 +91,11 @@ static __always_inline bool note_flow(struct miss *miss, const struct sk_buff *s
 		    !note_connection(miss, nfct, entering ? 0 : flow_address))
 			return false;
 		zone = connection_at(nfct & ~NFCT_INFO_MASK)->zone.id;
-	} else if (!entering && miss->looked_up) {
+	} else if (!entering && miss->looked_up && !miss->half_open) {
 		/* Conntrack has found the packet invalid, or an action has taken its connection away. */
 		return false;
 	}
+	miss->half_open = false;
 
 	return add_stamp(&miss->causes, stamp_of_flow(actions)) &&
 	       note_actions(miss, first_action,
@@ -141,16 +144,30 @@ int ovn_bgp_changed(__u64 *registers)
 	return 0;
 }
 
+/* Returns the record of the packet at an address, locked, or NULL if it has none. */
+static __always_inline struct miss *lock_miss_of(__u64 skb_address)
+{
+	return lock_miss(skb_address, follow((struct sk_buff *)skb_address)->tc_index);
+}
+
 /* Runs when a connection is about to enter conntrack's table. */
 SEC("kprobe.multi")
 int ovn_bgp_tracked(__u64 *registers)
 {
-	__u64 connection = argument(registers, 0);
+	const __u64 first = argument(registers, 0);
+	__u64 connection = first;
 	struct shadow *shadow;
 
 	if (bpf_get_attach_cookie(registers) == PROBE_CONNECTION_CONFIRMED) {
+		struct miss *miss = lock_miss_of(first);
+
+		/* A connection's first packet is unlike the others. Only it meets the rules for NAT. */
+		if (miss) {
+			miss->refused = true;
+			unlock(&miss->lock);
+		}
 		note_run(PROBE_CONNECTION_CONFIRMED);
-		connection = follow((struct sk_buff *)connection)->_nfct & ~NFCT_INFO_MASK;
+		connection = follow((struct sk_buff *)first)->_nfct & ~NFCT_INFO_MASK;
 	} else {
 		note_run(PROBE_CONNECTION_INSERTED);
 	}
@@ -160,6 +177,38 @@ int ovn_bgp_tracked(__u64 *registers)
 	/* A shadow with this address is that of a dead connection, whose memory is being reused. */
 	shadow = shadow_at(find_shadow(connection));
 	if (shadow)
-		__sync_val_compare_and_swap(&shadow->connection, connection, 0);
+		free_shadow(shadow, connection);
+	return 0;
+}
+
+/*
+ * Notes a connection in which conntrack has found a packet out of place, and returns whether it will
+ * find the flow's next packets so too. That holds for one of OVS of which it has seen only the SYN.
+ */
+static __always_inline bool note_half_open(struct miss *miss, __u64 connection)
+{
+	const struct nf_conn *ct = connection_at(connection);
+	const struct connection_state state = state_of(ct, labels_of(ct), true);
+
+	miss->half_open = true;
+	return (miss->packet.shape & SHAPE_TCP) && miss->recirculates &&
+	       state.tcp_state == TCP_CONNTRACK_SYN_SENT &&
+	       (state.status & (IPS_CONFIRMED | IPS_DYING | IPS_SEEN_REPLY)) == IPS_CONFIRMED &&
+	       add_connection(miss, connection, &state);
+}
+
+/* Runs when conntrack finds a packet invalid or ignores it. The packet may pass all the same. */
+SEC("kprobe.multi")
+int ovn_bgp_invalid(__u64 *registers)
+{
+	const bool has_connection = bpf_get_attach_cookie(registers) == PROBE_OUT_OF_PLACE;
+	struct miss *miss = lock_miss_of(argument(registers, 0));
+
+	note_run(has_connection ? PROBE_OUT_OF_PLACE : PROBE_MALFORMED);
+	if (!miss)
+		return 0;
+	if (!has_connection || !note_half_open(miss, argument(registers, 1)))
+		miss->refused = true;
+	unlock(&miss->lock);
 	return 0;
 }

@@ -59,6 +59,9 @@ static __always_inline __u32 true_timeout(const struct review *review, const str
 
 	if (!tcp)
 		return ct->status & IPS_ASSURED ? review->udp_stream : review->udp;
+	if (shadow->flags & IS_ONE_WAY)
+		return review->unacknowledged < review->established ? review->unacknowledged :
+								      review->established;
 	/* Until the connection is idle, the acknowledgement may still come. */
 	if (settled && shadow->unacknowledged && has_seen_all(shadow, ct) &&
 	    review->unacknowledged < review->established)
@@ -137,12 +140,6 @@ static __always_inline void review_tcp(const struct shadow *shadow, struct corre
 	}
 }
 
-/* Frees a shadow, unless another connection has taken it. */
-static __always_inline void free_shadow(struct shadow *shadow, __u64 connection)
-{
-	__sync_val_compare_and_swap(&shadow->connection, connection, 0);
-}
-
 /* Reviews one shadow, and frees it if its connection has ended. */
 __noinline int review_shadow(struct review *review, __u32 index)
 {
@@ -166,7 +163,9 @@ __noinline int review_shadow(struct review *review, __u32 index)
 		return 0;
 	}
 
-	if (tcp && ct->proto.tcp.state != TCP_CONNTRACK_ESTABLISHED) {
+	if (shadow->flags & IS_HALF_OPEN) {
+		shadow->reviewed_use = shadow->used_at;
+	} else if (tcp && ct->proto.tcp.state != TCP_CONNTRACK_ESTABLISHED) {
 		review_closing(review, ct, now, &correction);
 		free_shadow(shadow, connection);
 	} else if (shadow->flags & WAS_RESET) {
@@ -175,7 +174,7 @@ __noinline int review_shadow(struct review *review, __u32 index)
 			seconds_until(shadow->used_at + review->closing[CLOSING_STATES - 1] * second, now);
 	} else {
 		review_timeout(review, shadow, tcp, now, &correction);
-		if (tcp)
+		if (tcp && !(shadow->flags & IS_ONE_WAY))
 			review_tcp(shadow, &correction);
 	}
 	if (!correction.seconds && !correction.loosen && !correction.clear_unacknowledged &&

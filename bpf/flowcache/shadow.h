@@ -42,7 +42,24 @@ enum shadow_flag {
 	WAS_RESET = 1 << 1,
 	/* The agent was told to set conntrack's timeout, which it does a little later. */
 	WAS_CORRECTED = 1 << 2,
+	/*
+	 * The replies of this TCP connection do not pass its zone, as with OVN's zone for SNAT on
+	 * the way to a floating IP. So its sequence numbers are not followed.
+	 */
+	IS_ONE_WAY = 1 << 3,
+	/* The same, if conntrack has seen the SYN. It then finds every other segment invalid. */
+	IS_HALF_OPEN = 1 << 4,
 };
+
+#define UNREPLIED (IS_ONE_WAY | IS_HALF_OPEN)
+
+/* Returns those flags of UNREPLIED that suit a TCP connection. */
+static __always_inline __u8 unreplied_flags(const struct nf_conn *ct)
+{
+	if (ct->status & IPS_SEEN_REPLY)
+		return 0;
+	return ct->proto.tcp.state == TCP_CONNTRACK_SYN_SENT ? IS_HALF_OPEN : IS_ONE_WAY;
+}
 
 /* A connection's shadow is one of this many in a row. */
 #define SHADOW_CHOICES 4
@@ -94,6 +111,12 @@ static __always_inline int find_shadow(__u64 connection)
 	return NO_SHADOW;
 }
 
+/* Frees a shadow, unless another connection has taken it. */
+static __always_inline void free_shadow(struct shadow *shadow, __u64 connection)
+{
+	__sync_val_compare_and_swap(&shadow->connection, connection, 0);
+}
+
 /* Reports whether conntrack still checks the resets that come from a direction. */
 static __always_inline bool checks_resets(__u64 connection, enum direction direction)
 {
@@ -111,7 +134,8 @@ static __always_inline void start_tcp(struct shadow *shadow, __u32 index)
 	const bool strict = !(tcp_seen(connection, ORIGINAL)->flags & IP_CT_TCP_FLAG_BE_LIBERAL);
 	__u32 scale;
 
-	if (strict) {
+	shadow->flags |= unreplied_flags(connection_at(connection));
+	if (strict && !(shadow->flags & UNREPLIED)) {
 		shadow->flags |= WAS_STRICT;
 		review_soon(index);
 	}
@@ -131,13 +155,13 @@ static __always_inline void start_tcp(struct shadow *shadow, __u32 index)
 }
 
 /*
- * Starts a shadow anew for another connection with the same ports. That one is strict again, so the
- * old one's entries must not carry it.
+ * Starts a shadow anew, as for another connection with the same ports. That one is strict again, so
+ * the old one's entries must not carry it.
  */
 static __always_inline void restart_tcp(struct shadow *shadow, __u32 index)
 {
 	shadow->serial++;
-	shadow->flags &= ~WAS_RESET;
+	shadow->flags &= ~(WAS_RESET | UNREPLIED);
 	start_tcp(shadow, index);
 }
 
@@ -289,7 +313,11 @@ static __always_inline bool judge_window(struct shadow *shadow, __u32 index, enu
 static __always_inline bool track(struct shadow *shadow, __u32 index, enum direction direction,
 				  const struct segment *segment, __u32 timeout, __u32 now)
 {
-	if (segment) {
+	if (segment && unlikely(shadow->flags & UNREPLIED)) {
+		/* An invalid segment does not prolong its connection. */
+		if (shadow->flags & IS_HALF_OPEN)
+			return true;
+	} else if (segment) {
 		if (unlikely(!is_in_window(shadow, direction, segment)) &&
 		    !follow_stray(shadow, direction, segment)) {
 			if (drops_strays(shadow))

@@ -29,7 +29,7 @@ struct entry {
 struct set {
 	__u32 version; /* A seqlock: odd while the set is written. */
 	__u32 tags[SET_SIZE]; /* A hash of each entry's key, which is quicker to compare. */
-	__u32 owners[SET_SIZE]; /* See owner_of(). */
+	__u32 owners[SET_SIZE]; /* See owner_of(). Zero for an entry that was never used. */
 	__u32 free_at[SET_SIZE]; /* From this time on, any flow may take the entry. */
 	__u16 epochs[SET_SIZE]; /* The low bits of each entry's epoch. */
 	__u32 unused;
@@ -150,6 +150,8 @@ __noinline int choose_entry(const struct set *set, __u32 tag, __u32 owner, __u32
 		/* An entry of an old epoch need not wait for its lifetime to end. */
 		const __u32 free_for = now - set->free_at[i] + (set->epochs[i] == low_epoch ? 0 : lifetime);
 
+		if (!set->owners[i])
+			return i;
 		if (free_for < -LONGEST_HOLD && free_for >= oldest) {
 			chosen = i;
 			oldest = free_for;

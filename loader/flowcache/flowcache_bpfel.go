@@ -73,7 +73,9 @@ const (
 	bpfProbePROBE_FLOW_FREED           bpfProbe = 2
 	bpfProbePROBE_CONNECTION_CONFIRMED bpfProbe = 3
 	bpfProbePROBE_CONNECTION_INSERTED  bpfProbe = 4
-	bpfProbePROBES                     bpfProbe = 5
+	bpfProbePROBE_MALFORMED            bpfProbe = 5
+	bpfProbePROBE_OUT_OF_PLACE         bpfProbe = 6
+	bpfProbePROBES                     bpfProbe = 7
 )
 
 type bpfReview struct {
@@ -115,6 +117,7 @@ const (
 	bpfProgOvnBgpEnter   = "ovn_bgp_enter"
 	bpfProgOvnBgpForget  = "ovn_bgp_forget"
 	bpfProgOvnBgpHost    = "ovn_bgp_host"
+	bpfProgOvnBgpInvalid = "ovn_bgp_invalid"
 	bpfProgOvnBgpLeave   = "ovn_bgp_leave"
 	bpfProgOvnBgpMatched = "ovn_bgp_matched"
 	bpfProgOvnBgpNeigh   = "ovn_bgp_neigh"
@@ -188,6 +191,7 @@ type bpfProgramSpecs struct {
 	OvnBgpEnter   *ebpf.ProgramSpec `ebpf:"ovn_bgp_enter"`
 	OvnBgpForget  *ebpf.ProgramSpec `ebpf:"ovn_bgp_forget"`
 	OvnBgpHost    *ebpf.ProgramSpec `ebpf:"ovn_bgp_host"`
+	OvnBgpInvalid *ebpf.ProgramSpec `ebpf:"ovn_bgp_invalid"`
 	OvnBgpLeave   *ebpf.ProgramSpec `ebpf:"ovn_bgp_leave"`
 	OvnBgpMatched *ebpf.ProgramSpec `ebpf:"ovn_bgp_matched"`
 	OvnBgpNeigh   *ebpf.ProgramSpec `ebpf:"ovn_bgp_neigh"`
@@ -310,6 +314,7 @@ type bpfPrograms struct {
 	OvnBgpEnter   *ebpf.Program `ebpf:"ovn_bgp_enter"`
 	OvnBgpForget  *ebpf.Program `ebpf:"ovn_bgp_forget"`
 	OvnBgpHost    *ebpf.Program `ebpf:"ovn_bgp_host"`
+	OvnBgpInvalid *ebpf.Program `ebpf:"ovn_bgp_invalid"`
 	OvnBgpLeave   *ebpf.Program `ebpf:"ovn_bgp_leave"`
 	OvnBgpMatched *ebpf.Program `ebpf:"ovn_bgp_matched"`
 	OvnBgpNeigh   *ebpf.Program `ebpf:"ovn_bgp_neigh"`
@@ -325,6 +330,7 @@ func (p *bpfPrograms) Close() error {
 		p.OvnBgpEnter,
 		p.OvnBgpForget,
 		p.OvnBgpHost,
+		p.OvnBgpInvalid,
 		p.OvnBgpLeave,
 		p.OvnBgpMatched,
 		p.OvnBgpNeigh,

@@ -32,6 +32,11 @@ var causeFunctions = map[string][]function{
 		{"__nf_conntrack_confirm", uint64(bpfProbePROBE_CONNECTION_CONFIRMED)},
 		{"nf_conntrack_hash_check_insert", uint64(bpfProbePROBE_CONNECTION_INSERTED)},
 	},
+	// Conntrack calls these whether it is to log or not.
+	bpfProgOvnBgpInvalid: {
+		{"nf_l4proto_log_invalid", uint64(bpfProbePROBE_MALFORMED)},
+		{"nf_ct_l4proto_log_invalid", uint64(bpfProbePROBE_OUT_OF_PLACE)},
+	},
 }
 
 // silentFunctions returns the functions that change a host without a notification. namespace is
@@ -52,7 +57,9 @@ func silentFunctions(namespace uint64) []function {
 	}
 }
 
-var probePrograms = []string{bpfProgOvnBgpMatched, bpfProgOvnBgpChanged, bpfProgOvnBgpTracked, bpfProgOvnBgpSilent}
+var probePrograms = []string{
+	bpfProgOvnBgpMatched, bpfProgOvnBgpChanged, bpfProgOvnBgpTracked, bpfProgOvnBgpInvalid, bpfProgOvnBgpSilent,
+}
 
 // probes are the programs that are attached to functions of the kernel.
 type probes struct {

@@ -16,11 +16,11 @@ import (
 // scratchName names the datapath that exists during [Exercise], and its only port, which is never up.
 const scratchName = "ovn-bgp-probe"
 
-// scratchConnection is the connection of the one packet that [Exercise] hands to its datapath.
+// scratchConnection is the connection of the packets that [Exercise] hands to its datapath.
 // OVN hands out zones from the lowest up.
 var scratchConnection = conntrack.Key{
 	Zone:     65534,
-	Protocol: unix.IPPROTO_UDP,
+	Protocol: unix.IPPROTO_TCP,
 	Src:      netip.MustParseAddrPort("192.0.2.254:9"),
 	Dst:      netip.MustParseAddrPort("192.0.2.255:9"),
 }
@@ -90,7 +90,11 @@ func exercise() error {
 	}{
 		{"add a flow", flowFamily, commandNew, dropFlow()},
 		// This runs __nf_conntrack_confirm, and then ovs_flow_stats_update.
-		{"pass a packet", packetFamily, commandExecute, committedPacket()},
+		{"pass a SYN", packetFamily, commandExecute, committedPacket(flagSYN)},
+		// This runs nf_ct_l4proto_log_invalid, since the SYN has had no answer.
+		{"pass an ACK", packetFamily, commandExecute, committedPacket(flagACK)},
+		// This runs nf_l4proto_log_invalid.
+		{"pass a segment without flags", packetFamily, commandExecute, committedPacket(0)},
 		// This runs ovs_nla_free_flow_actions_rcu.
 		{"change a flow", flowFamily, commandSet, dropFlow()},
 		// This runs ovs_flow_free.
@@ -145,25 +149,42 @@ func dropFlow() []byte {
 
 // committedPacket returns the attributes of a packet that is committed to conntrack, and is then looked up
 // among the datapath's flows.
-func committedPacket() []byte {
+func committedPacket(flags byte) []byte {
 	commit := nlsock.AppendAttr(nil, conntrackAttrCommit, nil)
 	commit = nlsock.AppendAttr(commit, conntrackAttrZone, binary.NativeEndian.AppendUint16(nil, scratchConnection.Zone))
 	actions := nlsock.AppendAttr(nil, actionAttrConntrack|unix.NLA_F_NESTED, commit)
 	actions = nlsock.AppendAttr(actions, actionAttrRecirculate, binary.NativeEndian.AppendUint32(nil, 1))
 
-	attrs := nlsock.AppendAttr(nil, packetAttrPacket, emptyDatagram(scratchConnection.Src, scratchConnection.Dst))
+	attrs := nlsock.AppendAttr(nil, packetAttrPacket, emptySegment(scratchConnection.Src, scratchConnection.Dst, flags))
 	attrs = nlsock.AppendAttr(attrs, packetAttrKey|unix.NLA_F_NESTED, nil)
 	return nlsock.AppendAttr(attrs, packetAttrActions|unix.NLA_F_NESTED, actions)
 }
 
-// emptyDatagram returns an Ethernet frame with UDP over IPv4. Neither OVS nor conntrack needs its MACs
-// or its checksums.
-func emptyDatagram(src, dst netip.AddrPort) []byte {
-	const macsSize, ipSize, udpSize, versionAndLength, ttl = 12, 20, 8, 0x45, 1
+// Two of TCP's flags.
+const (
+	flagSYN = 0x02
+	flagACK = 0x10
+)
+
+// emptySegment returns an Ethernet frame with TCP over IPv4. Neither OVS nor conntrack needs its MACs
+// or its IP checksum.
+func emptySegment(src, dst netip.AddrPort, flags byte) []byte {
+	const macsSize, ipSize, tcpSize, versionAndLength, ttl = 12, 20, 20, 0x45, 1
+	const sizeOffset, flagsOffset, checksumOffset = 12, 13, 16
 	ethernet := binary.BigEndian.AppendUint16(make([]byte, macsSize), unix.ETH_P_IP)
-	ip := []byte{versionAndLength, 0, 0, ipSize + udpSize, 0, 0, 0, 0, ttl, unix.IPPROTO_UDP, 0, 0}
-	udp := binary.BigEndian.AppendUint16(nil, src.Port())
-	udp = binary.BigEndian.AppendUint16(udp, dst.Port())
-	udp = append(udp, 0, udpSize, 0, 0)
-	return slices.Concat(ethernet, ip, src.Addr().AsSlice(), dst.Addr().AsSlice(), udp)
+	ip := []byte{versionAndLength, 0, 0, ipSize + tcpSize, 0, 0, 0, 0, ttl, unix.IPPROTO_TCP, 0, 0}
+	addresses := slices.Concat(src.Addr().AsSlice(), dst.Addr().AsSlice())
+
+	tcp := make([]byte, tcpSize)
+	binary.BigEndian.PutUint16(tcp, src.Port())
+	binary.BigEndian.PutUint16(tcp[2:], dst.Port())
+	tcp[sizeOffset] = tcpSize / 4 << 4
+	tcp[flagsOffset] = flags
+
+	sum := uint32(unix.IPPROTO_TCP + tcpSize)
+	for word := range slices.Chunk(slices.Concat(addresses, tcp), 2) {
+		sum += uint32(binary.BigEndian.Uint16(word))
+	}
+	binary.BigEndian.PutUint16(tcp[checksumOffset:], ^uint16(sum%0xffff))
+	return slices.Concat(ethernet, ip, addresses, tcp)
 }
