@@ -120,13 +120,14 @@ func (r *router) review() (corrections []flowcache.Correction) {
 }
 
 func TestActiveConnectionsAreTrackedAsWithoutTheCache(t *testing.T) {
-	t.Run("without the cache", func(t *testing.T) { newRouter(t, 0).CheckActive(t) })
-	t.Run("with the cache", func(t *testing.T) { newRouter(t, 5*time.Millisecond).CheckActive(t) })
+	t.Parallel()
+	newRouter(t, 5*time.Millisecond).CheckActive(t)
 }
 
 // The agent corrects an entry a moment after the review. A connection that has ended in between must not
 // keep the timeout of an open one.
 func TestALateCorrectionIsTakenBack(t *testing.T) {
+	t.Parallel()
 	r := newRouter(t, 5*time.Millisecond)
 	c := r.Connection(t, 0, true)
 	c.Open()

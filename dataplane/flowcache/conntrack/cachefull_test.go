@@ -8,10 +8,14 @@ import (
 )
 
 func TestIdleConnectionsAreTrackedAsWithoutTheCache(t *testing.T) {
-	for name, interval := range map[string]time.Duration{"without the cache": 0, "with the cache": 100 * time.Millisecond} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			newRouter(t, interval).CheckIdle(t)
-		})
-	}
+	t.Parallel()
+	newRouter(t, 100*time.Millisecond).CheckIdle(t)
+}
+
+// This shows that the checks ask for what the kernel does.
+func TestTheChecksPassWithoutTheCache(t *testing.T) {
+	t.Parallel()
+	r := newRouter(t, 0)
+	r.CheckActive(t)
+	r.CheckIdle(t)
 }

@@ -58,7 +58,8 @@ func GiveBackSysctls(dryRun bool) ([]state.Change, error) {
 				return changes, fmt.Errorf("give back a sysctl: %w", err)
 			}
 		}
-		changes = append(changes, state.Change{Op: state.Update, Object: fmt.Sprintf("sysctl %s = %d", s.name, s.value)})
+		object := fmt.Sprintf("sysctl %s = %d", s.name, s.value)
+		changes = append(changes, state.Change{Op: state.Update, Object: object})
 	}
 	return changes, nil
 }
