@@ -23,7 +23,7 @@ import (
 // The host's firewall drops what conntrack finds invalid, so a connection stalls unless its entry is corrected.
 func TestGuestTakeoverGivesBackTheSysctlsUnderOpenConnections(t *testing.T) {
 	s := newSite(t, lab.CloudSpec{})
-	s.SecurityGroup("guarded", []string{"icmp", fmt.Sprint("tcp.dst == ", lab.EchoPort)}, s.vm)
+	s.SecurityGroup("guarded", []string{"icmp", "udp", fmt.Sprint("tcp.dst == ", lab.EchoPort)}, s.vm)
 	s.node.Sh(`nft 'table inet host { chain forward { type filter hook forward priority 0; ct state invalid drop; }; }'`)
 	sysctls := func() string { return s.node.Sh("grep . /proc/sys/net/netfilter/nf_conntrack_tcp_*") }
 	original := sysctls()

@@ -9,7 +9,7 @@ import (
 
 func TestIdleConnectionsAreTrackedAsWithoutTheCache(t *testing.T) {
 	t.Parallel()
-	newRouter(t, 100*time.Millisecond).CheckIdle(t)
+	newRouter(t, 20*time.Millisecond).CheckIdle(t)
 }
 
 // This shows that the checks ask for what the kernel does.

@@ -178,9 +178,8 @@ func (c *Connection) sendWrongResets() {
 	c.WaitEntries(Established, time.Minute, establishedTimeout)
 }
 
-// straysFail sends segments that lie far beyond the window, and checks that the connection goes on.
-func (c *Connection) straysFail() {
-	c.t.Helper()
+// SendStrays sends segments that lie far beyond the window, and must not arrive.
+func (c *Connection) SendStrays() {
 	for _, flags := range []lab.TCPFlags{lab.ACK, lab.ACK | lab.URG, lab.ACK | lab.FIN} {
 		wrongSeq, wrongAck := c.packet(Server, flags), c.packet(Server, flags)
 		wrongSeq.Seq += 1 << 29
@@ -188,6 +187,11 @@ func (c *Connection) straysFail() {
 		c.dropped[c.send(Server, wrongSeq)] = fmt.Sprintf("a segment with the flags %#x beyond the window", flags)
 		c.dropped[c.send(Server, wrongAck)] = fmt.Sprintf("a segment with the flags %#x that acknowledges too much", flags)
 	}
+}
+
+// straysFail checks that the connection goes on after [Connection.SendStrays].
+func (c *Connection) straysFail() {
+	c.SendStrays()
 	c.transfer(Client, 256)
 	// A segment with URG takes the slow path, where conntrack must not hold the gap against it.
 	c.Deliver(Client, lab.ACK|lab.URG|lab.PSH)
