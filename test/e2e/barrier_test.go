@@ -136,7 +136,7 @@ func TestVMsAreKeptOutOfTheInfrastructure(t *testing.T) {
 			counted := regexp.MustCompile(`vm_dropped_packets_total{reason="closed_destination"} [1-9]`)
 			s.Until("the drops to be counted", func() bool { return counted.MatchString(s.expectPage("/metrics", http.StatusOK)) })
 			s.expectCommand(0, withConfig("check"), "closed to VMs", "the subnet on storage: 198.18.40.0/24", "a tunnel endpoint: 198.18.0.2/32")
-			s.expectCommand(0, withConfig("plan"), "A run would make 0 changes", "closed 2001:db8:ff00:1::1/128 a BGP peer")
+			s.expectCommand(0, withConfig("plan", "--dataplane="+string(mode)), "A run would make 0 changes", "closed 2001:db8:ff00:1::1/128 a BGP peer")
 		})
 	}
 }
