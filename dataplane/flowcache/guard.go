@@ -20,10 +20,10 @@ import (
 const (
 	// tick is the time between two renewals and reviews while nothing changes. Waking is most of what the guard
 	// costs, so it takes idleTick once no flow has been learned for idleAfter. All entries have expired by then,
-	// and their connections have been reviewed.
+	// their connections have been quiet for a lifetime, and the reviews have since gone round them twice.
 	tick      = 100 * time.Millisecond
 	idleTick  = 500 * time.Millisecond
-	idleAfter = 2 * cacheloader.Lifetime
+	idleAfter = 2*cacheloader.Lifetime + 3*time.Second
 	// leastPause lies between any two rounds, so that a flood of events is read in batches. It is well below the
 	// lease that is left after a neighbour's event.
 	leastPause = time.Millisecond
