@@ -23,7 +23,8 @@ func (k *Kernel) PlanRollback() (add, remove []Step, err error) {
 	for _, r := range k.have.routes.all() {
 		bridgeRule := state.Rule{To: state.FamilyOf(r.To.Addr()).Default(), Table: r.Table}
 		ownRule := state.Rule{To: r.To, Table: r.Table}
-		if owned.ownsBridgeRoute(r) && r.To.Bits() > 0 && k.have.hasBridgeRule(bridgeRule) && !k.have.rules.has(ownRule) {
+		needsRule := r.To.Bits() > 0 && k.have.hasBridgeRule(bridgeRule) && !k.have.rules.has(ownRule)
+		if needsRule && owned.ownsBridgeRoute(r) {
 			add = append(add, Step{Op: state.Add, Object: ownRule})
 		}
 	}
