@@ -16,19 +16,7 @@
 #define STAMPS (1 << 18)
 #define FLOW_STAMPS (1 << 16)
 
-struct {
-	__uint(type, BPF_MAP_TYPE_ARRAY);
-	__uint(max_entries, 1);
-	__type(key, __u32);
-	__uint(value_size, STAMPS * sizeof(__u32));
-} stamps SEC(".maps");
-
-static __always_inline __u32 *all_stamps(void)
-{
-	const __u32 only = 0;
-
-	return bpf_map_lookup_elem(&stamps, &only);
-}
+__u32 stamps[STAMPS];
 
 /* A flow of the datapath is known by the address of its actions, which a change replaces. */
 static __always_inline __u32 stamp_of_flow(__u64 actions)
@@ -51,18 +39,16 @@ static __always_inline __u32 stamp_of_tuple(__u64 connection, enum direction dir
 /* Revokes the entries that have a cause. The extra jiffy covers a change that is still under way. */
 static __always_inline void revoke(__u32 stamp)
 {
-	__u32 *all = all_stamps();
-
 	/* The verifier needs the modulo, so the compiler must not optimise it away. */
 	asm volatile("" : "+r"(stamp));
-	if (all)
-		all[stamp % STAMPS] = bpf_jiffies64() + 1;
+	stamps[stamp % STAMPS] = bpf_jiffies64() + 1;
 }
 
-#define MAX_STAMPS 14
+#define MAX_STAMPS 13
 #define MAX_CONNECTIONS 4
 
 struct causes {
+	__u32 epoch; /* This stands for the host. */
 	__u32 since; /* When the packet came in. */
 	__u16 stamp_count;
 	__u16 connection_count;
@@ -71,7 +57,7 @@ struct causes {
 		__u32 digest; /* The digest of the connection's state, plus the shadow's serial. */
 	} connections[MAX_CONNECTIONS];
 	__u32 stamps[MAX_STAMPS];
-};
+} __attribute__((aligned(8)));
 
 /* Returns false if there is no room for the stamp. */
 static __always_inline bool add_stamp(struct causes *causes, __u32 stamp)
@@ -114,14 +100,18 @@ enum judgement { CAUSES_HOLD, CAUSE_CHANGED, SEGMENT_FORGED };
 static __always_inline enum judgement check_connections(const struct causes *causes,
 							const struct segment *segment, __u32 now)
 {
-	const __u32 count = causes->connection_count;
+	const __u32 earliest_timeout = now + EXPIRY_MARGIN;
 
-	for (__u32 i = 0; i < MAX_CONNECTIONS && i < count; i++) {
+#pragma unroll
+	for (__u32 i = 0; i < MAX_CONNECTIONS; i++) {
 		const struct connection_cause *cause = &causes->connections[i];
+		struct shadow *shadow;
 		__u32 timeout;
-		struct shadow *shadow = unchanged_shadow(cause, segment, &timeout);
 
-		if (unlikely(!shadow || !is_after(timeout, now + EXPIRY_MARGIN)))
+		if (i == *(const volatile __u16 *)&causes->connection_count)
+			break;
+		shadow = unchanged_shadow(cause, segment, &timeout);
+		if (unlikely(!shadow || !is_after(timeout, earliest_timeout)))
 			return CAUSE_CHANGED;
 		if (unlikely(!track(shadow, cause->shadow / 2, cause->shadow % 2, segment, timeout, now)))
 			return SEGMENT_FORGED;
@@ -132,10 +122,10 @@ static __always_inline enum judgement check_connections(const struct causes *cau
 /* Checks the causes for a packet that is about to hit, and records it in their shadows. */
 __noinline int check_causes(const struct causes *causes, const struct packet *pkt, __u32 now)
 {
-	const __u32 *all = all_stamps();
-	__u32 count, since, age;
+	__u32 since, age;
+	__u64 count;
 
-	if (unlikely(!causes || !pkt || !all))
+	if (unlikely(!causes || !pkt))
 		return CAUSE_CHANGED;
 	count = causes->stamp_count;
 	since = causes->since;
@@ -148,7 +138,7 @@ __noinline int check_causes(const struct causes *causes, const struct packet *pk
 		asm volatile("" : "+r"(count));
 		if (i == count)
 			break;
-		if (unlikely(all[causes->stamps[i] % STAMPS] - since <= age))
+		if (unlikely(stamps[causes->stamps[i] % STAMPS] - since <= age))
 			return CAUSE_CHANGED;
 	}
 

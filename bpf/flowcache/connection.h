@@ -44,40 +44,49 @@ static __always_inline const struct ip_ct_tcp_state *tcp_seen(__u64 connection,
 			     direction * member_info(struct nf_conn, proto.tcp.seen[0], MEMBER_SIZE));
 }
 
-/* Returns the address of one of a connection's extensions, or zero if it lacks that one. */
-static __always_inline __u64 extension_of(const struct nf_conn *ct, __u32 id)
-{
-	const __u64 extensions = (__u64)ct->ext;
-	const __u8 *offset = kernel_memory(extensions + offset_of(struct nf_ct_ext, offset) + id);
+/* Where a connection's extensions are. Each has its offset in one byte, which is zero if it is absent. */
+struct extensions {
+	__u64 address;
+	const __u8 *offsets;
+};
 
-	return *offset ? extensions + *offset : 0;
+static __always_inline struct extensions extensions_of(const struct nf_conn *ct)
+{
+	const __u64 address = (__u64)ct->ext;
+
+	return (struct extensions){ address, kernel_memory(address + offset_of(struct nf_ct_ext, offset)) };
 }
 
-static __always_inline __u64 labels_of(const struct nf_conn *ct)
+#define extension_offset(extensions, id) ((extensions).offsets[enum_value(enum nf_ct_ext_id, id)])
+
+/* Returns the address of a connection's labels, or zero if it has none. */
+static __always_inline __u64 labels_of(struct extensions extensions)
 {
-	return extension_of(ct, enum_value(enum nf_ct_ext_id, NF_CT_EXT_LABELS));
+	const __u8 offset = extension_offset(extensions, NF_CT_EXT_LABELS);
+
+	return offset ? extensions.address + offset : 0;
 }
 
 /* Reports whether something other than conntrack's usual rules acts on a connection's packets. */
-static __always_inline bool is_special(const struct nf_conn *ct, __u32 status)
+static __always_inline bool is_special(struct extensions extensions, __u64 status)
 {
 	if (status & (IPS_EXPECTED | IPS_SEQ_ADJUST | IPS_DYING | IPS_FIXED_TIMEOUT |
 		      IPS_NAT_CLASH | IPS_OFFLOAD))
 		return true;
-	if (extension_of(ct, enum_value(enum nf_ct_ext_id, NF_CT_EXT_HELPER)))
-		return true;
-	return enum_exists(enum nf_ct_ext_id, NF_CT_EXT_TIMEOUT) &&
-	       extension_of(ct, enum_value(enum nf_ct_ext_id, NF_CT_EXT_TIMEOUT));
+	return extension_offset(extensions, NF_CT_EXT_HELPER) ||
+	       (enum_exists(enum nf_ct_ext_id, NF_CT_EXT_TIMEOUT) &&
+		extension_offset(extensions, NF_CT_EXT_TIMEOUT));
 }
 
 /* All that a rule of OVS or of the firewall can see of a connection, and that can change. */
 struct connection_state {
 	__u64 labels[2];
-	__u32 status;
-	__u32 mark;
-	__u32 tcp_state;
+	__u64 status;
+	__u64 mark;
+	__u64 tcp_state;
 };
 
+/* Reads a connection's state. labels_address is the result of labels_of(). */
 static __always_inline struct connection_state state_of(const struct nf_conn *ct,
 							__u64 labels_address, bool tcp)
 {
@@ -96,10 +105,10 @@ static __always_inline struct connection_state state_of(const struct nf_conn *ct
 
 static __always_inline __u32 digest_of(const struct connection_state *state)
 {
-	/* The upper bits of the status are not in use. */
-	const __u64 word = (__u64)state->mark << 32 | state->tcp_state << 24 | state->status;
+	/* The status has less than 24 bits. */
+	const __u64 word = (state->mark << 8 | state->tcp_state) << 24 | state->status;
 
-	return mix(mix(mix(0, word), state->labels[0]), state->labels[1]) >> 32;
+	return ((word * MULTIPLIER + state->labels[0]) * MULTIPLIER + state->labels[1]) * MULTIPLIER >> 32;
 }
 
 /* A copy of struct nf_conntrack_tuple. An IPv4 address is followed by zeros. */

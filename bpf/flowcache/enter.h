@@ -8,6 +8,19 @@
 #define MARK_SEEN 0xfffe
 
 /*
+ * Wrapped frames of these shapes are looked up at the Geneve device. A GSO packet would keep its
+ * tunnel's type, and the outer checksum cannot be verified without an inner one.
+ */
+#define LEFT_TO_DEVICE (SHAPE_GSO | SHAPE_NO_CHECKSUM)
+
+/* Counts a packet that takes the slow path, and returns the verdict for that. */
+static __always_inline int count_slow(enum counter counter)
+{
+	count(counter);
+	return TC_ACT_UNSPEC;
+}
+
+/*
  * Judges a TCP segment that takes the slow path, by the shadows of one entry. Returns false if it
  * must be dropped.
  */
@@ -56,28 +69,28 @@ static __always_inline bool admit_segment(struct set *set, const struct packet *
 }
 
 /* Fills the next record of this CPU's ring, and gives the packet its index. */
-static __always_inline void record_miss(struct __sk_buff *skb, const struct packet *pkt,
-					struct place place, __u32 owner, __u32 miss_epoch,
-					__u64 number, __u64 now)
+static __always_inline void record_miss(struct __sk_buff *skb, const struct packet *pkt, __u64 hash,
+					__u32 owner, __u32 miss_epoch, __u64 now)
 {
 	const __u32 ring_start = bpf_get_smp_processor_id() * MISSES_PER_CPU;
-	const __u32 index = (ring_start + number % MISSES_PER_CPU) % miss_count;
+	const __u32 index = (ring_start + count(COUNT_RECORDED) % MISSES_PER_CPU) & (miss_count - 1);
 	struct miss *miss = bpf_map_lookup_elem(&misses, &index);
 
 	if (!miss || !try_lock(&miss->lock))
 		return;
-	miss->epoch = miss_epoch;
 	miss->skb_address = (__u64)skb;
 	/* The lifetime counts from the ingress, so that a wait in a queue cannot stretch it. */
 	miss->expires_at = now + lifetime;
-	miss->place = place;
+	miss->hash = hash;
+	miss->tag = tag_of(pkt, hash);
 	miss->owner = owner;
-	miss->longest = 0xffff;
+	miss->longest = MAX_BLOCKS * BLOCK_SIZE;
 	miss->refused = false;
 	miss->met_ovs = false;
 	miss->recirculates = false;
 	miss->looked_up = false;
 	miss->half_open = false;
+	miss->causes.epoch = miss_epoch;
 	miss->causes.since = now;
 	miss->causes.stamp_count = 0;
 	miss->causes.connection_count = 0;
@@ -89,9 +102,26 @@ static __always_inline void record_miss(struct __sk_buff *skb, const struct pack
 	skb->tc_index = index + 1;
 }
 
-/* Leaves a packet to the slow path, and records it if an entry could be learned from it. */
-__noinline int take_slow_path(struct __sk_buff *skb, const struct packet *pkt, __u32 set_index,
-			      __u32 tag)
+/* Reports whether conntrack would take note of a reset. It ignores one with a wrong checksum. */
+__noinline int is_intact(struct __sk_buff *skb, const struct packet *pkt)
+{
+	enum family family;
+	__u32 at;
+
+	if (!pkt)
+		return false;
+	family = family_of(&pkt->headers);
+	at = inner_offset(pkt->shape);
+	return checksum_ok(skb, family, at, pkt, checksum_state_of(skb, at),
+			   fold(sum_pseudo_header(family, &pkt->headers)));
+}
+
+/*
+ * Leaves a packet to the slow path, and records it if an entry should be learned from it. renews
+ * says that its flow has just had one.
+ */
+__noinline int take_slow_path(struct __sk_buff *skb, const struct packet *pkt, __u64 hash,
+			      __u32 renews)
 {
 	/*
 	 * The agent removes a role first, and then changes the epoch. Reading them in the opposite
@@ -99,129 +129,153 @@ __noinline int take_slow_path(struct __sk_buff *skb, const struct packet *pkt, _
 	 */
 	const __u32 miss_epoch = epoch;
 	const __u64 now = bpf_jiffies64();
-	struct set *set = set_at(set_index);
+	bool recurrent, judged;
 	enum role role;
-	__u64 number;
+	struct set *set;
 	__u32 owner;
 
 	load_fence();
 	role = role_of(skb->ifindex);
-	if (!pkt || !set || !role || ((pkt->shape & SHAPE_WRAPPED) && role != ROLE_UPLINK)) {
-		count(COUNT_REFUSED);
-		return TC_ACT_UNSPEC;
-	}
+	if (!pkt || !role || ((pkt->shape & SHAPE_WRAPPED) && role != ROLE_UPLINK))
+		return count_slow(COUNT_REFUSED);
 	if (pkt->shape & SHAPE_WRAPPED)
 		skb->tc_index = MARK_SEEN;
 
-	/* Conntrack ignores a reset with a wrong checksum, and so must the shadows. */
-	if (unlikely(pkt->shape & TCP_RST) &&
-	    !checksum_ok(skb, family_of(&pkt->headers), pkt, checksum_state_of(skb, pkt))) {
-		count(COUNT_UNFIT);
-		return TC_ACT_UNSPEC;
+	if (pkt->shape & TCP_SYN) {
+		sight(hash, now);
+		return count_slow(COUNT_UNFIT);
 	}
+	recurrent = !is_tcp_control(pkt) && (sight(hash, now) || renews);
+	judged = is_tcp_control(pkt) || ((pkt->shape & SHAPE_TCP) && policy.check_windows);
+	if (!recurrent && !judged)
+		return count_slow(COUNT_MISS);
 
+	set = set_of(hash);
 	owner = owner_of(pkt, role);
-	if (is_tcp_control(pkt) || ((pkt->shape & SHAPE_TCP) && policy.check_windows)) {
-		if (!admit_segment(set, pkt, owner, now)) {
-			count(COUNT_FORGED);
-			return TC_ACT_SHOT;
-		}
+	if (!set || ((pkt->shape & TCP_RST) && !is_intact(skb, pkt)))
+		return count_slow(COUNT_UNFIT);
+	if (judged && !admit_segment(set, pkt, owner, now)) {
+		count(COUNT_FORGED);
+		return TC_ACT_SHOT;
 	}
 	/* The slow path could act on a mark or a priority, which are no part of the key. */
-	if (is_tcp_control(pkt) || skb->mark || skb->priority) {
-		count(COUNT_UNFIT);
-		return TC_ACT_UNSPEC;
-	}
+	if (is_tcp_control(pkt) || skb->mark || skb->priority)
+		return count_slow(COUNT_UNFIT);
 
-	/* The number of this CPU's misses is also the position in its ring. */
-	number = count(COUNT_MISS);
-	if (choose_entry(set, tag, owner, now) == SET_SIZE)
+	if (recurrent && choose_entry(set, tag_of(pkt, hash), owner, now) == SET_SIZE)
 		count(COUNT_NO_ROOM);
-	else
-		record_miss(skb, pkt, (struct place){ set_index, tag }, owner, miss_epoch, number, now);
-	return TC_ACT_UNSPEC;
+	else if (recurrent)
+		record_miss(skb, pkt, hash, owner, miss_epoch, now);
+	return count_slow(COUNT_MISS);
 }
 
-/* Redirects a packet of a cached flow, and leaves any other to the slow path. */
-static __always_inline int look_up(struct __sk_buff *skb, enum family family, struct packet *pkt)
+/* Reports whether an entry is in force, but for its causes. */
+static __always_inline bool is_current(const struct entry *entry, __u64 now)
 {
-	const struct place place = place_of(family, pkt);
-	struct set *set = set_at(place.set);
-	const __u64 now = bpf_jiffies64();
+	return now < entry->expires_at && now < lease_ends_at && entry->causes.epoch == epoch;
+}
+
+/*
+ * Redirects a packet of a cached flow, and leaves any other to the slow path. at is the offset of
+ * the inner frame.
+ */
+static __always_inline int look_up(struct __sk_buff *skb, enum family family, __u32 at,
+				   struct packet *pkt)
+{
+	const __u64 hash = hash_flow(family, &pkt->headers);
+	struct set *set = set_of(hash);
 	enum checksum_state checksum_state;
-	const struct entry *entry;
+	struct entry *entry;
 	struct changes changes;
 	__u32 version;
 	int verdict;
+	__u64 now;
 
 	if (unlikely(!set))
 		return TC_ACT_UNSPEC;
 	version = set->version;
 	load_fence();
 
-	entry = entry_at(set, find_tag(set, place.tag));
-	if (unlikely(!entry || now >= entry->expires_at || now >= lease_ends_at ||
-		     entry->epoch != epoch || pkt->size > entry->longest ||
-		     skb->mark || skb->priority || !has_key(family, entry, pkt)))
-		return take_slow_path(skb, pkt, place.set, place.tag);
+	entry = find_entry(set, tag_of(pkt, hash));
+	if (unlikely(!entry))
+		return take_slow_path(skb, pkt, hash, false);
+	now = bpf_jiffies64();
+	if (unlikely(!is_current(entry, now) || pkt->size > entry->longest ||
+		     (skb->mark | skb->priority) ||
+		     !has_key(family, at || (pkt->shape & SHAPE_UNWRAPPED), entry, pkt)))
+		return take_slow_path(skb, pkt, hash, now < entry->used_at + RECURRENCE);
+	entry->used_at = now;
 
-	checksum_state = checksum_state_of(skb, pkt);
-	if (unlikely(!checksum_ok(skb, family, pkt, checksum_state))) {
-		count(COUNT_UNFIT);
-		return TC_ACT_UNSPEC;
-	}
+	checksum_state = checksum_state_of(skb, at);
+	if (unlikely(!ip_checksum_ok(family, &pkt->varying, entry->ip_sum) ||
+		     (at == outer_size(V4) &&
+		      !ip_checksum_ok(V4, &pkt->outer_varying, entry->changes.outer_ip_sum)) ||
+		     !checksum_ok(skb, family, at, pkt, checksum_state, entry->pseudo_header_sum)))
+		return count_slow(COUNT_UNFIT);
 
 	verdict = check_causes(&entry->causes, pkt, now);
 	if (unlikely(verdict != CAUSES_HOLD)) {
-		/* The slow path judges a forged segment once more, and drops it. */
+		/* A forged segment is judged once more, and dropped. */
 		if (verdict == CAUSE_CHANGED)
 			count(COUNT_REVOKED);
-		return take_slow_path(skb, pkt, place.set, place.tag);
+		return take_slow_path(skb, pkt, hash, true);
 	}
 
 	copy_headers(family, &pkt->headers, &entry->out);
 	changes = entry->changes;
-	if (changes.shape & SHAPE_WRAPPED)
+	if (!at && (changes.steps & (STEP_WRAP | STEP_DESCRIBE_TUNNEL)))
 		pkt->outer = entry->outer;
 
 	/* What was read is good only if no other CPU has written to the set meanwhile. */
 	load_fence();
-	verdict = TC_ACT_UNSPEC;
-	if (!unlikely((version & 1) || version != set->version))
-		verdict = repeat(skb, family, pkt, &changes, checksum_state);
-	count(verdict == TC_ACT_REDIRECT ? COUNT_HIT : COUNT_MISS);
+	if (unlikely((version & ~1) != set->version))
+		return count_slow(COUNT_MISS);
+	verdict = repeat(skb, family, at, pkt, &changes, checksum_state);
+	count(unlikely(verdict != TC_ACT_REDIRECT) ? COUNT_MISS : COUNT_HIT);
 	return verdict;
+}
+
+/* Reads the frame of a type at an offset, and looks it up. Each call has code of its own. */
+static __always_inline int enter(struct __sk_buff *skb, __be16 type, __u32 at, struct packet *pkt)
+{
+	if (type == bpf_htons(ETH_P_IP) && read_inner(skb, V4, at, pkt)) {
+		if (at && unlikely(pkt->shape & LEFT_TO_DEVICE))
+			return TC_ACT_UNSPEC;
+		return look_up(skb, V4, at, pkt);
+	}
+	if (type == bpf_htons(ETH_P_IPV6) && read_inner(skb, V6, at, pkt)) {
+		if (at && unlikely(pkt->shape & LEFT_TO_DEVICE))
+			return TC_ACT_UNSPEC;
+		return look_up(skb, V6, at, pkt);
+	}
+	if (at)
+		skb->tc_index = MARK_SEEN;
+	return count_slow(COUNT_UNFIT);
 }
 
 SEC("tcx/ingress")
 int ovn_bgp_enter(struct __sk_buff *skb)
 {
 	struct packet pkt;
-	bool fit = true;
+	__be16 type;
 
-	pkt.shape = 0;
 	if (unlikely(skb->ifindex == policy.tunnel)) {
 		/* GRO may have joined frames since the uplink, and then this is another packet. */
 		if (skb->tc_index && !skb->gso_size)
 			return TC_ACT_UNSPEC;
 		pkt.shape = SHAPE_UNWRAPPED;
-		fit = read_tunnel_key(skb, &pkt.outer);
+		type = read_tunnel_key(skb, &pkt.outer) ? skb->protocol : 0;
+	} else {
+		type = unwrap(skb, &pkt);
 	}
 	/* A container could have set tc_index, to pass its packet off as a recorded miss. */
 	skb->tc_index = 0;
 
-	if (unlikely(!fit || !read_packet(skb, &pkt))) {
-		if (pkt.shape & SHAPE_WRAPPED)
-			skb->tc_index = MARK_SEEN;
-		count(COUNT_UNFIT);
+	if (!(pkt.shape & SHAPE_WRAPPED))
+		return enter(skb, type, 0, &pkt);
+	if (unlikely(!policy.unwrap))
 		return TC_ACT_UNSPEC;
-	}
-	/* These frames are dealt with at the Geneve device. A GSO frame would keep its tunnel's type. */
-	if ((pkt.shape & SHAPE_WRAPPED) &&
-	    unlikely(!policy.unwrap || (pkt.shape & (SHAPE_GSO | SHAPE_NO_CHECKSUM))))
-		return TC_ACT_UNSPEC;
-
-	if (family_of(&pkt.headers) == V4)
-		return look_up(skb, V4, &pkt);
-	return look_up(skb, V6, &pkt);
+	if (pkt.shape & SHAPE_IN_IP4)
+		return enter(skb, type, outer_size(V4), &pkt);
+	return enter(skb, type, outer_size(V6), &pkt);
 }

@@ -132,12 +132,16 @@ static __always_inline __u64 add_halves(__u64 word)
 	return (word >> 32) + (__u32)word;
 }
 
-/* Folds a ones' complement sum of up to 40 bits into 16 bits. */
+/* Folds a ones' complement sum of 32 bits into 16. The product adds the halves, and their carry. */
+static __always_inline __u16 fold32(__u32 sum)
+{
+	return sum * 0x0001000100010001ULL >> 48;
+}
+
+/* Folds a ones' complement sum of up to 47 bits into 16 bits. */
 static __always_inline __u16 fold(__u64 sum)
 {
-	sum = (sum >> 16) + (sum & 0xffff);
-	sum = (sum >> 16) + (sum & 0xffff);
-	return sum + (sum >> 16);
+	return fold32((sum >> 16) + (sum & 0xffff));
 }
 
 /* Returns what must be added to a ones' complement sum in order to take another away from it. */
@@ -146,7 +150,7 @@ static __always_inline __u16 minus(__u64 sum)
 	return ~fold(sum);
 }
 
-/* Returns the ones' complement sum of the IPv4 header, which is 0xffff if its checksum is right. */
+/* Returns the sum of the fields of an IPv4 header that do not vary. For IPv6 it means nothing. */
 static __always_inline __u16 sum_ip4(const union headers *h)
 {
 	return fold(add_halves(h->words[2]) + add_halves(h->words[3]) + h->v4.ip.dst);
@@ -161,51 +165,80 @@ static __always_inline __u64 sum_addresses(enum family family, const union heade
 	       add_halves(h->words[5]) + add_halves(h->words[6]);
 }
 
+/* Returns the sum of the pseudo-header of TCP or UDP without the length, not yet folded. */
+static __always_inline __u64 sum_pseudo_header(enum family family, const union headers *h)
+{
+	return sum_addresses(family, h) + bpf_htons(protocol_of(family, h));
+}
+
 /* The fields of an IP header that differ between the packets of a flow. */
 struct varying {
-	__u16 length; /* Of the whole IP packet. */
-	__be16 id; /* IPv4's ID, or zero. */
+	__u32 length; /* Of the whole IP packet. */
+	__u32 id; /* IPv4's ID in the network's byte order, or zero. */
+	__u32 sum; /* The sum of IPv4's length, ID and checksum. */
 };
 
 /*
- * Moves the varying fields out of headers that have just been loaded. Returns false for a fragment,
- * and for an IPv4 header with options or with a wrong checksum.
+ * Moves the varying fields out of headers that have just been loaded from a frame. Returns false for
+ * a fragment, and for an IPv4 header with options.
  */
-static __always_inline bool take_varying(enum family family, union headers *h, struct varying *v)
+static __always_inline bool take_varying(enum family family, const void *frame, union headers *h,
+					 struct varying *v)
 {
+	const union headers fixed4 = {
+		.v4.ip = { .version_ihl = 0xff, .tos = 0xff, .fragment = 0xffff, .ttl = 0xff,
+			   .protocol = 0xff, .src = 0xffffffff },
+	};
+	const union headers checked4 = {
+		.v4.ip = { .version_ihl = 0xff, .fragment = bpf_htons(IP4_FRAGMENT_MASK) },
+	};
+	const union headers plain4 = { .v4.ip.version_ihl = IP4_NO_OPTIONS };
+	const union headers length6 = { .v6.ip.payload_length = 0xffff };
+	const struct ip4 *ip4 = frame + ETH_HLEN;
+	const struct ip6 *ip6 = frame + ETH_HLEN;
+
 	if (family == V6) {
-		v->length = sizeof(struct ip6) + bpf_ntohs(h->v6.ip.payload_length);
+		v->length = sizeof(struct ip6) + bpf_ntohs(ip6->payload_length);
 		v->id = 0;
-		h->v6.ip.payload_length = 0;
+		h->words[2] &= ~length6.words[2];
 		return true;
 	}
-	if (unlikely(h->v4.ip.version_ihl != IP4_NO_OPTIONS ||
-		     (h->v4.ip.fragment & bpf_htons(IP4_FRAGMENT_MASK)) ||
-		     sum_ip4(h) != 0xffff))
-		return false;
-	v->length = bpf_ntohs(h->v4.ip.length);
-	v->id = h->v4.ip.id;
-	h->v4.ip.length = 0;
-	h->v4.ip.id = 0;
-	h->v4.ip.checksum = 0;
-	return true;
+	v->length = bpf_ntohs(ip4->length);
+	v->id = ip4->id;
+	v->sum = ip4->length + ip4->id + ip4->checksum;
+	h->words[2] &= fixed4.words[2];
+	h->words[3] &= fixed4.words[3];
+	return (h->words[2] & checked4.words[2]) == plain4.words[2];
 }
 
-/* Writes headers into a frame, with the varying fields v. It changes *h on the way. */
-static __always_inline void store_headers(enum family family, void *frame, union headers *h,
-					  struct varying v)
+/* Reports whether an IP header's checksum is right. fixed_sum is the result of sum_ip4(). */
+static __always_inline bool ip_checksum_ok(enum family family, const struct varying *v,
+					   __u32 fixed_sum)
 {
-	if (family == V4) {
-		h->v4.ip.length = bpf_htons(v.length);
-		h->v4.ip.id = v.id;
-		h->v4.ip.checksum = ~sum_ip4(h);
-	} else {
-		h->v6.ip.payload_length = bpf_htons(v.length - sizeof(struct ip6));
-		*(__u32 *)(frame + l4_offset_of(V6)) = both_ports(V6, h);
-	}
+	return family == V6 || fold32(fixed_sum + v->sum) == 0xffff;
+}
+
+/* Writes headers into a frame, with the varying fields. fixed_sum is the result of sum_ip4(). */
+static __always_inline void store_headers(enum family family, void *frame, const union headers *h,
+					  __u32 length, __u32 id, __u32 fixed_sum)
+{
+	struct ip4 *ip4 = frame + ETH_HLEN;
+	struct ip6 *ip6 = frame + ETH_HLEN;
+
 	*(__u16 *)frame = h->macs[0];
 	*(__u32 *)(frame + 2) = *(const __u32 *)&h->macs[1];
 #pragma unroll
 	for (int i = 1; i < HEADER_WORDS(family); i++)
 		*(__u64 *)(frame + 8 * i - 2) = h->words[i];
+	/* The compiler takes the stores above and below for ones to different places. */
+	barrier();
+
+	if (family == V4) {
+		ip4->length = bpf_htons(length);
+		ip4->id = id;
+		ip4->checksum = ~fold32(fixed_sum + bpf_htons(length) + id);
+	} else {
+		ip6->payload_length = bpf_htons(length - sizeof(struct ip6));
+		*(__u32 *)(frame + l4_offset_of(V6)) = both_ports(V6, h);
+	}
 }

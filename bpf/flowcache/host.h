@@ -71,6 +71,7 @@ enum counter {
 	COUNT_NO_ROOM,
 	COUNT_REVOKED,
 	COUNT_NOT_REPEATABLE,
+	COUNT_RECORDED, /* This is also the position in the CPU's ring of misses. */
 	COUNTERS
 };
 
@@ -92,10 +93,12 @@ static __always_inline __u64 count(enum counter counter)
 	return *value;
 }
 
+#define MULTIPLIER 0xd6e8feb86659fd93ULL
+
 /* Adds a word to a hash. The high half of the result is the better one. */
 static __always_inline __u64 mix(__u64 hash, __u64 word)
 {
-	return ((hash >> 32) ^ hash ^ word) * 0xd6e8feb86659fd93;
+	return ((hash >> 32) ^ hash ^ word) * MULTIPLIER;
 }
 
 /* Turns a hash into a number below size. */

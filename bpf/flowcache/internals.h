@@ -153,6 +153,7 @@ enum { MEMBER_OFFSET, MEMBER_SIZE, MEMBER_LEFT_SHIFT = 4, MEMBER_RIGHT_SHIFT };
 #define enum_exists(type, name) __builtin_preserve_enum_value(*(type *)name, 0)
 #define enum_value(type, name) __builtin_preserve_enum_value(*(type *)name, 1)
 
+extern void *bpf_cast_to_kern_ctx(void *context) SEC(".ksyms");
 extern void *bpf_rdonly_cast(const void *object, __u32 type) SEC(".ksyms");
 
 /*
@@ -171,9 +172,12 @@ static __always_inline const void *kernel_memory(__u64 address)
 /* Returns the memory to which a pointer that was read from the kernel's memory points. */
 #define follow(pointer) ((const typeof(*(pointer)) *)kernel_memory((__u64)(pointer)))
 
+/* Returns the kernel's own view of a tc program's packet, which is cheaper to read. */
+#define internal_skb(skb) ((const struct sk_buff *)bpf_cast_to_kern_ctx(skb))
+
 /* Reads a bit field of an sk_buff. The loader gives its place as a word and two shifts. */
 #define skb_bits(skb, member)                                                                     \
-	((read_word(kernel_memory((__u64)(skb)) + offset_of(struct sk_buff, member),              \
+	((read_word((const void *)internal_skb(skb) + offset_of(struct sk_buff, member),          \
 		    member_info(struct sk_buff, member, MEMBER_SIZE))                             \
 	  << member_info(struct sk_buff, member, MEMBER_LEFT_SHIFT)) >>                           \
 	 member_info(struct sk_buff, member, MEMBER_RIGHT_SHIFT))

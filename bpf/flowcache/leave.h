@@ -106,20 +106,60 @@ static __always_inline bool only_rewritten(const struct packet *in, const struct
 		(in->segment.seq == out->segment.seq && in->segment.ack == out->segment.ack));
 }
 
-static __always_inline void fill_changes(struct __sk_buff *skb, enum family family,
-					 struct changes *changes, const struct packet *in,
-					 const struct packet *out)
+/* Returns the steps by which a packet gets from *in to *out. */
+__noinline int steps_between(const struct packet *in, const struct packet *out)
 {
-	changes->shape = out->shape;
+	__u32 steps = 0;
+	bool by_device;
+
+	if (!in || !out)
+		return 0;
+	by_device = (out->shape & SHAPE_WRAPPED) && (out->shape & SHAPE_GSO);
+	if (by_device)
+		steps |= STEP_DESCRIBE_TUNNEL;
+	else if (out->shape & SHAPE_WRAPPED)
+		steps |= out->shape & SHAPE_IN_IP4 ? STEP_WRAP_IP4 : STEP_WRAP_IP6;
+	if (in->shape & ~out->shape & SHAPE_PADDED)
+		steps |= STEP_TRIM;
+	if (in->headers.vlan)
+		steps |= STEP_POP_VLAN;
+	if (out->headers.vlan && !by_device)
+		steps |= STEP_PUSH_VLAN;
+	return steps;
+}
+
+/* Fills in what an entry does to a packet, and the sums that spare each hit some work. */
+static __always_inline void fill_changes(struct __sk_buff *skb, enum family family,
+					 struct entry *entry, const struct packet *in,
+					 const struct packet *out, enum role role)
+{
+	struct changes *changes = &entry->changes;
+	__u32 steps = steps_between(in, out);
+
 	changes->priority = skb->priority;
 	changes->mark = skb->mark;
 	changes->hash = skb->hash;
+	if (changes->priority | changes->mark)
+		steps |= STEP_MARK;
+	if (changes->hash && role == ROLE_UPLINK)
+		steps |= STEP_SET_HASH;
+
+	entry->ip_sum = sum_ip4(&in->headers);
+	entry->pseudo_header_sum = fold(sum_pseudo_header(family, &in->headers));
+	changes->ip_sum = sum_ip4(&out->headers);
 	changes->address_delta = delta(sum_addresses(family, &in->headers),
 				       sum_addresses(family, &out->headers));
 	changes->port_delta = delta(both_ports(family, &in->headers),
 				    both_ports(family, &out->headers));
-	if (out->shape & SHAPE_WRAPPED)
+	if ((changes->address_delta || changes->port_delta) && !(in->shape & SHAPE_NO_CHECKSUM))
+		steps |= STEP_TRANSLATE;
+	if ((in->shape | out->shape) & SHAPE_WRAPPED)
+		changes->outer_ip_sum = sum_ip4(&entry->outer.headers);
+	if (steps & STEP_WRAP)
 		changes->outer_sum = outer_sum_of(family, out);
+	if (steps & STEP_DESCRIBE_TUNNEL)
+		entry->out.ifindex = policy.tunnel;
+	changes->steps = steps;
 }
 
 /*
@@ -137,7 +177,8 @@ static __always_inline __u32 held_until(const struct miss *miss)
 }
 
 /* Makes the entry for a miss whose packet is leaving as *out. Returns what has happened. */
-__noinline int store_entry(struct __sk_buff *skb, const struct miss *miss, const struct packet *out)
+__noinline int store_entry(struct __sk_buff *skb, const struct miss *miss, const struct packet *out,
+			   enum role role)
 {
 	const struct packet *in;
 	struct entry *entry;
@@ -148,19 +189,19 @@ __noinline int store_entry(struct __sk_buff *skb, const struct miss *miss, const
 	if (!miss || !out)
 		return COUNT_NOT_REPEATABLE;
 	in = &miss->packet;
-	set = set_at(miss->place.set);
+	set = set_of(miss->hash);
 	if (!set || !try_lock(&set->version))
 		return COUNT_NO_ROOM;
 
-	index = (__u32)choose_entry(set, miss->place.tag, miss->owner, miss->causes.since);
+	index = (__u32)choose_entry(set, miss->tag, miss->owner, miss->causes.since);
 	asm volatile("" : "+r"(index));
 	if (index >= SET_SIZE) {
 		unlock(&set->version);
 		return COUNT_NO_ROOM;
 	}
-	set->tags[index] = miss->place.tag;
+	set->tags[index] = miss->tag;
 	set->owners[index] = miss->owner;
-	set->epochs[index] = miss->epoch;
+	set->epochs[index] = miss->causes.epoch;
 	set->free_at[index] = held_until(miss);
 
 	longest = in->size > ALWAYS_FITS ? in->size : ALWAYS_FITS;
@@ -168,8 +209,8 @@ __noinline int store_entry(struct __sk_buff *skb, const struct miss *miss, const
 	entry->in = in->headers;
 	entry->shape = in->shape;
 	entry->longest = longest < miss->longest ? longest : miss->longest;
-	entry->epoch = miss->epoch;
 	entry->expires_at = miss->expires_at;
+	entry->used_at = bpf_jiffies64();
 	entry->out = out->headers;
 	entry->causes = miss->causes;
 	if (in->shape & SHAPE_TUNNELLED)
@@ -177,9 +218,9 @@ __noinline int store_entry(struct __sk_buff *skb, const struct miss *miss, const
 	else if (out->shape & SHAPE_WRAPPED)
 		entry->outer = out->outer;
 	if (family_of(&in->headers) == V4)
-		fill_changes(skb, V4, &entry->changes, in, out);
+		fill_changes(skb, V4, entry, in, out, role);
 	else
-		fill_changes(skb, V6, &entry->changes, in, out);
+		fill_changes(skb, V6, entry, in, out, role);
 
 	unlock(&set->version);
 	return COUNT_LEARNED;
@@ -189,7 +230,7 @@ __noinline int store_entry(struct __sk_buff *skb, const struct miss *miss, const
 __noinline int learn(struct __sk_buff *skb, struct miss *miss, const struct packet *out)
 {
 	const enum role role = role_of(skb->ifindex);
-	const __u64 nfct = ((const struct sk_buff *)kernel_memory((__u64)skb))->_nfct;
+	const __u64 nfct = internal_skb(skb)->_nfct;
 	const __u32 now = bpf_jiffies64();
 	enum counter result = COUNT_LEARNED;
 	const union headers *outermost;
@@ -215,7 +256,7 @@ __noinline int learn(struct __sk_buff *skb, struct miss *miss, const struct pack
 		if (shadowed != COUNT_LEARNED)
 			result = shadowed;
 	}
-	return result == COUNT_LEARNED ? store_entry(skb, miss, out) : result;
+	return result == COUNT_LEARNED ? store_entry(skb, miss, out, role) : result;
 }
 
 /* Sets the critical flag in a GSO packet from the Geneve device. Its checksums are computed later. */
@@ -246,7 +287,6 @@ static __noinline void finish_miss(struct __sk_buff *skb)
 
 	/* A record is used only once. */
 	miss->skb_address = 0;
-	out.shape = 0;
 	count(read_packet(skb, &out) ? learn(skb, miss, &out) : COUNT_NOT_REPEATABLE);
 	unlock(&miss->lock);
 }

@@ -9,7 +9,7 @@
 
 struct miss {
 	__u32 lock;
-	__u32 epoch;
+	__u32 owner;
 	/*
 	 * The address of the packet's sk_buff. The index alone does not identify the packet:
 	 * records are reused, and a sender can make an old packet wait in a neighbour's queue until
@@ -18,9 +18,9 @@ struct miss {
 	 */
 	__u64 skb_address;
 	__u64 expires_at;
-	struct place place;
-	__u32 owner;
-	__u32 longest; /* A longer packet would take another way through OVS. */
+	__u64 hash;
+	__u32 tag;
+	__u32 longest; /* A longer packet would take another way through OVS, or cannot be summed. */
 
 	bool refused; /* The slow path has done something that the cache cannot repeat. */
 	bool met_ovs;
@@ -36,7 +36,7 @@ struct miss {
 
 #define MISSES_PER_CPU 256
 
-const volatile __u32 miss_count; /* The loader sets this, and max_entries. */
+const volatile __u32 miss_count; /* The loader sets this, and max_entries. It is a power of two. */
 
 /* Each CPU uses a range of the records as a ring. */
 struct {
@@ -69,9 +69,13 @@ static __always_inline bool flow_matches(__u64 address, const struct connection_
 	const __u64 *labels = (const __u64 *)&flow->key.ct.labels;
 	const __u64 *label_mask = (const __u64 *)&mask->ct.labels;
 
-	return !((state->mark ^ flow->key.ct.mark) & mask->ct.mark) &&
-	       !((state->labels[0] ^ labels[0]) & label_mask[0]) &&
-	       !((state->labels[1] ^ labels[1]) & label_mask[1]);
+	if ((state->mark ^ flow->key.ct.mark) & mask->ct.mark)
+		return false;
+#pragma unroll
+	for (int i = 0; i < 2; i++)
+		if (label_mask[i] && ((state->labels[i] ^ labels[i]) & label_mask[i]))
+			return false;
+	return true;
 }
 
 /* Returns false if the causes have no room for another connection. */
@@ -100,6 +104,7 @@ static __always_inline bool note_connection(struct miss *miss, __u64 nfct, __u64
 	const bool tcp = miss->packet.shape & SHAPE_TCP;
 	const __u32 count = miss->causes.connection_count;
 	struct connection_state state;
+	struct extensions extensions;
 	const struct nf_conn *ct;
 
 #pragma unroll
@@ -112,8 +117,9 @@ static __always_inline bool note_connection(struct miss *miss, __u64 nfct, __u64
 	if (!(ct->status & IPS_CONFIRMED))
 		return add_stamp(&miss->causes, stamp_of_tuple(connection, ORIGINAL));
 
-	state = state_of(ct, labels_of(ct), tcp);
-	if (is_special(ct, state.status))
+	extensions = extensions_of(ct);
+	state = state_of(ct, labels_of(extensions), tcp);
+	if (is_special(extensions, state.status))
 		return false;
 	if (tcp && state.tcp_state != TCP_CONNTRACK_ESTABLISHED)
 		return false;

@@ -77,6 +77,7 @@ struct packet {
 	struct varying varying;
 	struct segment segment; /* Only with SHAPE_TCP. */
 	union outer outer; /* Only with SHAPE_TUNNELLED. */
+	struct varying outer_varying; /* Only with SHAPE_WRAPPED. */
 };
 
 /* Returns the start of the frame, or NULL unless size bytes of it are in the skb's linear data. */
@@ -85,18 +86,25 @@ static __always_inline void *linear_data(struct __sk_buff *skb, __u32 size)
 	void *data, *end;
 
 	read_bounds(skb, &data, &end);
-	return data + size <= end ? data : NULL;
+	if (unlikely(data + size > end))
+		return NULL;
+	/* This spares the caller's test for NULL. */
+	__builtin_assume(data != NULL);
+	return data;
 }
 
 /* Is like linear_data(), but first pulls the bytes into the linear data if they are not there. */
 static __always_inline void *pull_data(struct __sk_buff *skb, __u32 size)
 {
-	void *data = linear_data(skb, size);
+	void *data, *end;
 
-	if (!unlikely(!data))
-		return data;
-	bpf_skb_pull_data(skb, size);
-	return linear_data(skb, size);
+	read_bounds(skb, &data, &end);
+	if (unlikely(data + size > end)) {
+		bpf_skb_pull_data(skb, size);
+		return linear_data(skb, size);
+	}
+	__builtin_assume(data != NULL);
+	return data;
 }
 
 /* Reads what follows the ports of TCP, and returns the header's size, or zero if it is malformed. */
@@ -112,7 +120,7 @@ static __always_inline __u32 read_tcp(struct __sk_buff *skb, enum family family,
 	tcp = data + at + l4_offset_of(family);
 	size = (tcp->data_offset >> 4) * 4;
 	/* The low bits beside the offset are reserved. */
-	if (unlikely(size < TCP_HLEN || (tcp->data_offset & 0x0f) || (tcp->flags & TCP_SYN)))
+	if (unlikely(size < TCP_HLEN || (tcp->data_offset & 0x0f)))
 		return 0;
 
 	pkt->shape |= SHAPE_TCP | (tcp->flags & ~TCP_PSH);
@@ -142,8 +150,8 @@ static __always_inline __u32 read_udp(struct __sk_buff *skb, enum family family,
 
 /*
  * Reads the frame that begins at an offset. Returns false for one that is never cached: multicast,
- * anything but TCP and UDP, a fragment, one with IP options, a SYN, and one that conntrack would
- * find malformed.
+ * anything but TCP and UDP, a fragment, one with IP options, and one that conntrack would find
+ * malformed.
  */
 static __always_inline bool read_inner(struct __sk_buff *skb, enum family family, __u32 at,
 				       struct packet *pkt)
@@ -160,7 +168,7 @@ static __always_inline bool read_inner(struct __sk_buff *skb, enum family family
 	if (unlikely(*(const __u8 *)frame & 1))
 		return false;
 	load_headers(family, h, frame);
-	if (!take_varying(family, h, &pkt->varying))
+	if (unlikely(!take_varying(family, frame, h, &pkt->varying)))
 		return false;
 
 	if (protocol_of(family, h) == PROTO_TCP)
@@ -217,7 +225,6 @@ static __always_inline __be16 read_outer(struct __sk_buff *skb, enum family fami
 {
 	const void *frame = pull_data(skb, outer_size(family) + ETH_HLEN);
 	union outer *outer = &pkt->outer;
-	struct varying varying;
 	const void *udp;
 	__be16 length, type;
 	__u16 checksum;
@@ -232,8 +239,8 @@ static __always_inline __be16 read_outer(struct __sk_buff *skb, enum family fami
 	outer->words[OUTER_WORDS - 2] = *(const __u64 *)(udp + UDP_HLEN);
 	outer->words[OUTER_WORDS - 1] = *(const __u64 *)(udp + UDP_HLEN + 8);
 
-	if (unlikely(!take_varying(family, &outer->headers, &varying) ||
-		     ETH_HLEN + (__u32)varying.length != skb->len ||
+	if (unlikely(!take_varying(family, frame, &outer->headers, &pkt->outer_varying) ||
+		     ETH_HLEN + pkt->outer_varying.length != skb->len ||
 		     l4_offset_of(family) + bpf_ntohs(length) != skb->len ||
 		     (outer->geneve.start & ~bpf_htonl(GENEVE_CRITICAL)) != bpf_htonl(GENEVE_START) ||
 		     outer->geneve.option[0] != bpf_htonl(OVN_OPTION)))
@@ -242,7 +249,7 @@ static __always_inline __be16 read_outer(struct __sk_buff *skb, enum family fami
 	/* The length is in the sum twice. An inner IPv4 packet takes it out once. */
 	if (checksum)
 		outer->headers.ifindex =
-			fold(checksum + length + (type == bpf_htons(ETH_P_IP) ? 0 : length));
+			fold32(checksum + length + (type == bpf_htons(ETH_P_IP) ? 0 : length));
 	pkt->shape = family == V4 ? SHAPE_IN_IP4 : SHAPE_IN_IP6;
 	return type;
 }
@@ -253,23 +260,25 @@ static __always_inline bool has_outer_checksum(const union outer *outer)
 }
 
 /*
- * Reads a frame into *pkt, and returns false if it is never cached. The caller has set pkt->shape
- * to zero, or to SHAPE_UNWRAPPED.
+ * Reads the outer headers of a frame, if it is wrapped, and sets pkt->shape. Returns the Ethernet
+ * type for read_inner(), or zero if the frame is never cached.
  */
+static __always_inline __be16 unwrap(struct __sk_buff *skb, struct packet *pkt)
+{
+	const __u32 type = skb->protocol;
+
+	pkt->shape = 0;
+	if (type == bpf_htons(ETH_P_IP))
+		return is_geneve(skb, V4) ? read_outer(skb, V4, pkt) : type;
+	return type == bpf_htons(ETH_P_IPV6) && is_geneve(skb, V6) ? read_outer(skb, V6, pkt) : type;
+}
+
+/* Reads a whole frame into *pkt, and returns false if it is never cached. */
 static __always_inline bool read_packet(struct __sk_buff *skb, struct packet *pkt)
 {
-	__be16 type = skb->protocol;
-	__u32 at = 0;
+	const __be16 type = unwrap(skb, pkt);
+	const __u32 at = inner_offset(pkt->shape);
 
-	if (!pkt->shape) {
-		if (type == bpf_htons(ETH_P_IP) && is_geneve(skb, V4)) {
-			type = read_outer(skb, V4, pkt);
-			at = outer_size(V4);
-		} else if (type == bpf_htons(ETH_P_IPV6) && is_geneve(skb, V6)) {
-			type = read_outer(skb, V6, pkt);
-			at = outer_size(V6);
-		}
-	}
 	if (type == bpf_htons(ETH_P_IP))
 		return read_inner(skb, V4, at, pkt);
 	return type == bpf_htons(ETH_P_IPV6) && read_inner(skb, V6, at, pkt);
@@ -291,7 +300,7 @@ static __always_inline bool read_tunnel_key(struct __sk_buff *skb, union outer *
 	       geneve->option[0] == bpf_htonl(OVN_OPTION);
 }
 
-/* Reports whether a packet is a TCP segment that only the slow path forwards, such as a FIN. */
+/* Reports whether a packet is a TCP segment that only the slow path forwards, such as a SYN. */
 static __always_inline bool is_tcp_control(const struct packet *pkt)
 {
 	return (pkt->shape & SHAPE_TCP) && (pkt->shape & 0xff & ~TCP_ECN) != TCP_ACK;

@@ -188,7 +188,7 @@ int ovn_bgp_tracked(__u64 *registers)
 static __always_inline bool note_half_open(struct miss *miss, __u64 connection)
 {
 	const struct nf_conn *ct = connection_at(connection);
-	const struct connection_state state = state_of(ct, labels_of(ct), true);
+	const struct connection_state state = state_of(ct, labels_of(extensions_of(ct)), true);
 
 	miss->half_open = true;
 	return (miss->packet.shape & SHAPE_TCP) && miss->recirculates &&

@@ -10,18 +10,34 @@
 /* This value of skb->tc_index asks ovn_bgp_leave to set Geneve's critical flag. */
 #define MARK_CRITICAL 0xffff
 
+/* What is to be done to a packet besides writing its headers. Most packets need none of it. */
+enum step {
+	STEP_TRANSLATE = 1 << 0, /* Correct the checksum of TCP or UDP. */
+	STEP_SET_HASH = 1 << 1,
+	STEP_WRAP_IP4 = 1 << 2,
+	STEP_WRAP_IP6 = 1 << 3,
+	STEP_DESCRIBE_TUNNEL = 1 << 4, /* Have the Geneve device wrap it. */
+	STEP_TRIM = 1 << 5, /* Cut off the padding. */
+	STEP_POP_VLAN = 1 << 6,
+	STEP_PUSH_VLAN = 1 << 7,
+	STEP_MARK = 1 << 8, /* Set the mark and the priority. */
+};
+
+#define STEP_WRAP (STEP_WRAP_IP4 | STEP_WRAP_IP6)
+
 /* What the slow path did to a packet, but for its new headers. */
 struct changes {
-	__u32 shape; /* At the egress. */
-	__u32 priority;
-	__u32 mark;
-	__u32 hash; /* The packet's flow hash, which chooses a queue or a bond's member. */
+	__u16 steps;
+	__u16 ip_sum; /* sum_ip4() of the new headers. */
 	/* What the new addresses and ports add to a ones' complement sum. */
 	__u16 address_delta;
 	__u16 port_delta;
+	__u16 outer_ip_sum; /* sum_ip4() of the outer headers, at either end. */
 	__u16 outer_sum; /* The sum for the outer UDP checksum, without the lengths. */
-	__u16 unused;
-};
+	__u32 hash; /* The packet's flow hash, which chooses a queue or a bond's member. */
+	__u32 priority;
+	__u32 mark;
+} __attribute__((aligned(8)));
 
 /* Returns to minus from, in ones' complement arithmetic. */
 static __always_inline __u16 delta(__u64 from, __u64 to)
@@ -59,33 +75,44 @@ static __always_inline void correct_checksum(void *l4, bool tcp, const struct ch
 
 	/* A device will finish the checksum, and the field holds only the pseudo-header's sum. */
 	if (state == CHECKSUM_PARTIAL) {
-		*checksum = fold(*checksum + changes->address_delta);
+		*checksum = fold32(*checksum + changes->address_delta);
 		return;
 	}
-	value = minus((__u16)~*checksum + changes->address_delta + changes->port_delta);
+	value = ~fold32((__u16)~*checksum + changes->address_delta + changes->port_delta);
 	/* In UDP a checksum of zero means that there is none. */
 	*checksum = value || tcp ? value : 0xffff;
 }
 
-/* Writes a tunnel's headers into the room that make_room() has made. */
-static __always_inline bool store_outer(struct __sk_buff *skb, enum family family,
-					union outer *outer, struct varying inner, __u64 sum)
+/* Makes room for a tunnel's headers before the frame, and writes them. */
+static __always_inline bool wrap(struct __sk_buff *skb, enum family family,
+				 enum family inner_family, const struct packet *pkt,
+				 const struct changes *changes)
 {
-	const struct varying varying = { inner.length + outer_size(family), inner.id };
-	const __be16 udp_length = bpf_htons(varying.length - ip_header_size(family));
-	void *frame = linear_data(skb, outer_size(family));
-	__u16 checksum = 0;
-	void *udp;
+	const __u64 flags = BPF_F_ADJ_ROOM_ENCAP_L4_UDP | BPF_F_ADJ_ROOM_ENCAP_L2_ETH |
+			    BPF_F_ADJ_ROOM_ENCAP_L2(ETH_HLEN) |
+			    (family == V4 ? BPF_F_ADJ_ROOM_ENCAP_L3_IPV4 : BPF_F_ADJ_ROOM_ENCAP_L3_IPV6);
+	const union outer *outer = &pkt->outer;
+	__u32 length, udp_length, sum;
+	void *frame, *udp;
 
-	if (unlikely(!frame))
+	if (unlikely(bpf_skb_adjust_room(skb, outer_size(family), BPF_ADJ_ROOM_MAC, flags)))
 		return false;
-	if (has_outer_checksum(outer))
-		checksum = minus(sum + 2 * udp_length) ?: 0xffff;
+	frame = linear_data(skb, outer_size(family));
+	if (unlikely(!frame))
+		return true; /* This cannot happen, and store_inner() would notice it too. */
+
+	length = pkt->varying.length + outer_size(family);
+	udp_length = bpf_htons(length - ip_header_size(family));
+	sum = changes->outer_sum + 2 * udp_length;
+	/* IPv6 has this length in its header too, where it cancels that of the pseudo-header. */
+	if (inner_family == V4)
+		sum += (__u16)~bpf_htons(pkt->varying.length - sizeof(struct ip4));
 
 	udp = frame + l4_offset_of(family);
-	store_headers(family, frame, &outer->headers, varying);
+	store_headers(family, frame, &outer->headers, length, pkt->varying.id, changes->outer_ip_sum);
 	*(__be16 *)(udp + UDP_LENGTH_OFFSET) = udp_length;
-	*(__u16 *)(udp + UDP_CHECKSUM_OFFSET) = checksum;
+	*(__u16 *)(udp + UDP_CHECKSUM_OFFSET) =
+		has_outer_checksum(outer) ? (__u16)~fold32(sum) ?: 0xffff : 0;
 	*(__u64 *)(udp + UDP_HLEN) = outer->words[OUTER_WORDS - 2];
 	*(__u64 *)(udp + UDP_HLEN + 8) = outer->words[OUTER_WORDS - 1];
 	return true;
@@ -131,106 +158,100 @@ __noinline int describe_tunnel(struct __sk_buff *skb, union outer *outer)
 	return 0;
 }
 
-/*
- * Brings a frame from the shape in to the length that it has in the shape out. Only a failure
- * leaves it fit for the slow path.
- */
-static __always_inline bool make_room(struct __sk_buff *skb, enum family family, __u32 in,
-				      __u32 out, __u32 ip_length)
-{
-	const __u64 wrap = BPF_F_ADJ_ROOM_ENCAP_L4_UDP | BPF_F_ADJ_ROOM_ENCAP_L2_ETH |
-			   BPF_F_ADJ_ROOM_ENCAP_L2(ETH_HLEN) |
-			   (out & SHAPE_IN_IP4 ? BPF_F_ADJ_ROOM_ENCAP_L3_IPV4 :
-						 BPF_F_ADJ_ROOM_ENCAP_L3_IPV6);
-	const __u64 unwrap = family == V4 ? BPF_F_ADJ_ROOM_DECAP_L3_IPV4 :
-					    BPF_F_ADJ_ROOM_DECAP_L3_IPV6;
-
-	if (in & SHAPE_WRAPPED)
-		return !bpf_skb_adjust_room(skb, -inner_offset(in), BPF_ADJ_ROOM_MAC, unwrap);
-	if (unlikely(in & ~out & SHAPE_PADDED) && bpf_skb_change_tail(skb, ETH_HLEN + ip_length, 0))
-		return false;
-	return !(out & SHAPE_WRAPPED) ||
-	       !bpf_skb_adjust_room(skb, inner_offset(out), BPF_ADJ_ROOM_MAC, wrap);
-}
-
-/* Writes the new headers into a frame that make_room() has brought into shape. */
-static __always_inline bool store_frame(struct __sk_buff *skb, enum family family,
-					struct packet *pkt, const struct changes *changes,
+/* Writes the new headers into the frame at an offset. */
+static __always_inline bool store_inner(struct __sk_buff *skb, enum family family, __u32 at,
+					const struct packet *pkt, const struct changes *changes,
 					enum checksum_state state)
 {
-	const __u32 at = inner_offset(changes->shape);
-	const bool translates = changes->address_delta || changes->port_delta;
-	__u64 outer_sum;
-	void *frame;
+	const __u32 l4_offset = at + l4_offset_of(family);
+	void *frame = linear_data(skb, l4_offset + UDP_HLEN);
 
-	frame = linear_data(skb, at + l4_offset_of(family) + UDP_HLEN);
 	if (unlikely(!frame))
 		return false;
-	store_headers(family, frame + at, &pkt->headers, pkt->varying);
-
-	if (translates && (pkt->shape & SHAPE_TCP)) {
-		frame = linear_data(skb, at + l4_offset_of(family) + TCP_HLEN);
-		if (unlikely(!frame))
-			return false;
-		correct_checksum(frame + at + l4_offset_of(family), true, changes, state);
-	} else if (translates && !(pkt->shape & SHAPE_NO_CHECKSUM)) {
-		correct_checksum(frame + at + l4_offset_of(family), false, changes, state);
-	}
-	if (!at)
+	store_headers(family, frame + at, &pkt->headers, pkt->varying.length, pkt->varying.id,
+		      changes->ip_sum);
+	if (!(changes->steps & STEP_TRANSLATE))
 		return true;
 
-	/* IPv6 has this length in its header too, where it cancels that of the pseudo-header. */
-	outer_sum = changes->outer_sum;
-	if (family == V4)
-		outer_sum += (__u16)~bpf_htons(pkt->varying.length - sizeof(struct ip4));
-	if (changes->shape & SHAPE_IN_IP4)
-		return store_outer(skb, V4, &pkt->outer, pkt->varying, outer_sum);
-	return store_outer(skb, V6, &pkt->outer, pkt->varying, outer_sum);
+	if (!(pkt->shape & SHAPE_TCP)) {
+		correct_checksum(frame + l4_offset, false, changes, state);
+		return true;
+	}
+	frame = linear_data(skb, l4_offset + TCP_HLEN);
+	if (unlikely(!frame))
+		return false;
+	correct_checksum(frame + l4_offset, true, changes, state);
+	return true;
+}
+
+/* Sets what goes with a packet, but is not in its data. */
+static __always_inline void store_metadata(struct __sk_buff *skb, const struct packet *pkt,
+					   const struct changes *changes)
+{
+	if (changes->steps & STEP_SET_HASH)
+		bpf_set_hash(skb, changes->hash);
+	if (!unlikely(changes->steps & (STEP_POP_VLAN | STEP_PUSH_VLAN | STEP_MARK)))
+		return;
+	if (changes->steps & STEP_POP_VLAN)
+		bpf_skb_vlan_pop(skb);
+	if (changes->steps & STEP_PUSH_VLAN)
+		bpf_skb_vlan_push(skb, bpf_htons(ETH_P_8021Q), pkt->headers.vlan & ~VLAN_PRESENT);
+	skb->priority = changes->priority;
+	skb->mark = changes->mark;
+}
+
+/* Returns the offset in a packet's inner frame beyond which nothing is rewritten. */
+static __always_inline __u32 payload_offset(enum family family, const struct packet *pkt)
+{
+	return l4_offset_of(family) + (pkt->shape & SHAPE_TCP ? TCP_HLEN : UDP_HLEN);
 }
 
 /*
- * Rewrites a packet and redirects it. *pkt already has the headers for the egress, but still the
- * shape from the ingress. Returns the verdict, which is TC_ACT_UNSPEC if the packet is unchanged.
+ * Rewrites the frame whose inner headers are at an offset. *pkt has the headers for the egress by
+ * now. Returns TC_ACT_REDIRECT, or TC_ACT_UNSPEC if the packet is still fit for the slow path.
  */
-static __always_inline int repeat(struct __sk_buff *skb, enum family family, struct packet *pkt,
-				  struct changes *changes, enum checksum_state state)
+static __always_inline int repeat(struct __sk_buff *skb, enum family family, __u32 at,
+				  struct packet *pkt, const struct changes *changes,
+				  enum checksum_state state)
 {
-	/* Nothing changes beyond this offset in the inner frame. */
-	const __u32 rewritten = l4_offset_of(family) + (pkt->shape & SHAPE_TCP ? TCP_HLEN : UDP_HLEN);
-	__u64 payload_sum = 0;
+	const __u64 unwrapping = family == V4 ? BPF_F_ADJ_ROOM_DECAP_L3_IPV4 :
+						BPF_F_ADJ_ROOM_DECAP_L3_IPV6;
+	__u32 payload_sum = 0;
+	__u32 out_at = 0;
 
-	if (state == CHECKSUM_COMPLETE)
-		payload_sum = device_sum_from(skb, inner_offset(pkt->shape) + rewritten);
+	if (unlikely(state == CHECKSUM_COMPLETE))
+		payload_sum = device_sum_from(skb, at + payload_offset(family, pkt));
 
-	if (unlikely((changes->shape & SHAPE_GSO) && (changes->shape & SHAPE_WRAPPED))) {
-		if (describe_tunnel(skb, &pkt->outer))
+	if (at) {
+		if (unlikely(bpf_skb_adjust_room(skb, -at, BPF_ADJ_ROOM_MAC, unwrapping)))
 			return TC_ACT_UNSPEC;
-		changes->shape &= ~SHAPE_WRAPPED;
-		pkt->headers.ifindex = policy.tunnel;
-		pkt->headers.vlan = 0;
+	} else if (changes->steps & (STEP_WRAP | STEP_DESCRIBE_TUNNEL | STEP_TRIM)) {
+		bool done = true;
+
+		if (unlikely(changes->steps & STEP_TRIM) &&
+		    bpf_skb_change_tail(skb, ETH_HLEN + pkt->varying.length, 0))
+			return TC_ACT_UNSPEC;
+		if (changes->steps & STEP_WRAP_IP4) {
+			done = wrap(skb, V4, family, pkt, changes);
+			out_at = outer_size(V4);
+		} else if (changes->steps & STEP_WRAP_IP6) {
+			done = wrap(skb, V6, family, pkt, changes);
+			out_at = outer_size(V6);
+		} else if (changes->steps & STEP_DESCRIBE_TUNNEL) {
+			done = !describe_tunnel(skb, &pkt->outer);
+		}
+		if (unlikely(!done))
+			return TC_ACT_UNSPEC;
 	}
-	if (!make_room(skb, family, pkt->shape, changes->shape, pkt->varying.length))
-		return TC_ACT_UNSPEC;
 	/* The headers are in the linear data, so this does not fail. */
-	if (unlikely(!store_frame(skb, family, pkt, changes, state)))
+	if (unlikely(!store_inner(skb, family, out_at, pkt, changes, state)))
 		return TC_ACT_SHOT;
 
 	/* The device's sum must stay true, for a receiver that is in this kernel. */
-	if (state == CHECKSUM_COMPLETE) {
-		const __u64 now = device_sum_from(skb, inner_offset(changes->shape) + rewritten);
+	if (unlikely(state == CHECKSUM_COMPLETE))
+		bpf_csum_update(skb, delta(device_sum_from(skb, out_at + payload_offset(family, pkt)),
+					   payload_sum));
 
-		bpf_csum_update(skb, delta(now, payload_sum));
-	}
-
-	if (unlikely(skb->vlan_present))
-		bpf_skb_vlan_pop(skb);
-	if (unlikely(pkt->headers.vlan))
-		bpf_skb_vlan_push(skb, bpf_htons(ETH_P_8021Q), pkt->headers.vlan & ~VLAN_PRESENT);
-	if (changes->hash)
-		bpf_set_hash(skb, changes->hash);
-	else if (skb->hash)
-		bpf_set_hash_invalid(skb);
-	skb->priority = changes->priority;
-	skb->mark = changes->mark;
+	store_metadata(skb, pkt, changes);
 	return bpf_redirect(pkt->headers.ifindex, 0);
 }

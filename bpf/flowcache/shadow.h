@@ -202,7 +202,7 @@ __noinline int add_shadow(__u64 connection, bool tcp, __u32 now)
 	if (__sync_val_compare_and_swap(&shadow->connection, previous, connection) != previous)
 		return NO_SHADOW;
 
-	shadow->labels = labels_of(connection_at(connection));
+	shadow->labels = labels_of(extensions_of(connection_at(connection)));
 	shadow->identity = hash_tuple(connection, ORIGINAL);
 	shadow->reviewed_use = now - 1;
 	shadow->flags = 0;

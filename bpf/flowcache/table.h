@@ -14,8 +14,10 @@ struct entry {
 	union headers in;
 	__u16 shape;
 	__u16 longest; /* The size of the longest packet that is known to fit every MTU on the way. */
-	__u32 epoch;
+	__u16 ip_sum; /* sum_ip4() of in. */
+	__u16 pseudo_header_sum; /* Of in. */
 	__u64 expires_at;
+	__u64 used_at;
 
 	union headers out;
 	struct changes changes;
@@ -45,68 +47,59 @@ struct {
 	__uint(value_size, sizeof(struct set));
 } sets SEC(".maps");
 
-/* Where in the table a packet's entry belongs. */
-struct place {
-	__u32 set;
-	__u32 tag;
-};
-
 /*
- * The set depends only on the addresses and ports, so that a reset finds the entries of its
- * connection whatever its other headers are. The seed is secret, so that no sender can aim at a
- * certain set.
+ * Hashes a packet's addresses and ports. They alone choose the set, so that a reset finds the entries
+ * of its connection whatever its other headers are. The seed is secret, so that no sender can aim at
+ * a certain set.
  */
-static __always_inline struct place place_of(enum family family, const struct packet *pkt)
+static __always_inline __u64 hash_flow(enum family family, const union headers *h)
 {
-	const union headers *h = &pkt->headers;
-	__u64 hash = mix(hash_seed, h->words[4]);
-	__u64 rest = h->words[0] + h->words[1] + h->words[2] + h->words[LAST_WORD] + pkt->shape;
+	const __u64 hash = (hash_seed ^ h->words[4]) * MULTIPLIER;
 
-	if (family == V4) {
-		hash = mix(hash, h->v4.ip.src);
-		rest += h->words[3];
-	} else {
-		hash = mix(mix(mix(hash, h->words[3]), h->words[5]), h->words[6]);
-		hash = mix(hash, both_ports(V6, h));
-	}
-	return (struct place){ index_below(hash, set_count), mix(hash, rest) >> 32 };
+	if (family == V4)
+		return mix(hash, h->v4.ip.src);
+	return mix(mix(mix(mix(hash, h->words[3]), h->words[5]), h->words[6]), both_ports(V6, h));
 }
 
-static __always_inline struct set *set_at(__u32 index)
+/* Returns the tag for a packet's key. hash is the result of hash_flow(). */
+static __always_inline __u32 tag_of(const struct packet *pkt, __u64 hash)
 {
+	const union headers *h = &pkt->headers;
+
+	hash += h->words[0] + h->words[1] + h->words[2] + h->words[3] + h->words[LAST_WORD] + pkt->shape;
+	return hash * MULTIPLIER >> 32;
+}
+
+static __always_inline struct set *set_of(__u64 hash)
+{
+	const __u32 index = index_below(hash, set_count);
+
 	return bpf_map_lookup_elem(&sets, &index);
 }
 
-/* Returns the index of the entry that has a tag, or SET_SIZE if there is none. */
-static __always_inline __u32 find_tag(const struct set *set, __u32 tag)
+/* Returns the entry that has a tag, or NULL. */
+static __always_inline struct entry *find_entry(struct set *set, __u32 tag)
 {
 #pragma unroll
 	for (__u32 i = 0; i < SET_SIZE; i++)
 		if (set->tags[i] == tag)
-			return i;
-	return SET_SIZE;
+			return &set->entries[i];
+	return NULL;
 }
 
-/* Returns NULL for the index SET_SIZE. */
-static __always_inline struct entry *entry_at(struct set *set, __u64 index)
-{
-	/* The verifier needs the next comparison, so the compiler must not optimise it away. */
-	asm volatile("" : "+r"(index));
-	return index < SET_SIZE ? &set->entries[index] : NULL;
-}
-
-static __always_inline bool has_key(enum family family, const struct entry *entry,
+static __always_inline bool has_key(enum family family, bool tunnelled, const struct entry *entry,
 				    const struct packet *pkt)
 {
+	__u64 difference = 0;
+
 	if (unlikely(entry->shape != pkt->shape || !same_headers(family, &entry->in, &pkt->headers)))
 		return false;
-	if (!(pkt->shape & SHAPE_TUNNELLED))
+	if (!tunnelled)
 		return true;
 #pragma unroll
 	for (int i = 0; i < OUTER_WORDS; i++)
-		if (unlikely(entry->outer.words[i] != pkt->outer.words[i]))
-			return false;
-	return true;
+		difference |= entry->outer.words[i] ^ pkt->outer.words[i];
+	return !difference;
 }
 
 /*
@@ -137,13 +130,14 @@ static __always_inline __u32 owner_of(const struct packet *pkt, enum role role)
 __noinline int choose_entry(const struct set *set, __u32 tag, __u32 owner, __u32 now)
 {
 	const __u16 low_epoch = epoch;
-	__u32 chosen, own = 0, oldest = 0;
+	__u32 chosen = SET_SIZE, own = 0, oldest = 0;
 
 	if (!set)
 		return SET_SIZE;
-	chosen = find_tag(set, tag);
-	if (chosen < SET_SIZE)
-		return chosen;
+#pragma unroll
+	for (__u32 i = 0; i < SET_SIZE; i++)
+		if (set->tags[i] == tag)
+			return i;
 
 #pragma unroll
 	for (__u32 i = 0; i < SET_SIZE; i++) {
@@ -175,4 +169,26 @@ __noinline int choose_entry(const struct set *set, __u32 tag, __u32 owner, __u32
 			return i;
 	}
 	return SET_SIZE;
+}
+
+/*
+ * Learning costs more than a hit saves on a flow that sends nothing more. So a flow is learned only
+ * if a packet of it was sighted a short while ago, and for TCP that can be the SYN. Each byte holds
+ * the time of the last sighting of the flows that hash to it.
+ */
+#define SIGHTINGS (1 << 19)
+#define RECURRENCE (2 * second)
+#define SIGHTING_SHIFT 8 /* The unit of time is 2 to this power of jiffies. */
+
+__u8 sightings[SIGHTINGS];
+
+/* Notes a packet that has missed, and returns whether its flow is worth an entry. */
+static __always_inline bool sight(__u64 hash, __u32 now)
+{
+	__u8 *last = &sightings[(hash >> 24) % SIGHTINGS];
+	const __u8 time = now >> SIGHTING_SHIFT;
+	const __u8 age = time - *last;
+
+	*last = time;
+	return age <= (RECURRENCE >> SIGHTING_SHIFT) + 1;
 }

@@ -53,7 +53,8 @@ const (
 	bpfCounterCOUNT_NO_ROOM        bpfCounter = 6
 	bpfCounterCOUNT_REVOKED        bpfCounter = 7
 	bpfCounterCOUNT_NOT_REPEATABLE bpfCounter = 8
-	bpfCounterCOUNTERS             bpfCounter = 9
+	bpfCounterCOUNT_RECORDED       bpfCounter = 9
+	bpfCounterCOUNTERS             bpfCounter = 10
 )
 
 type bpfPolicy struct {
@@ -110,7 +111,6 @@ const (
 	bpfMapRoles          = "roles"
 	bpfMapSets           = "sets"
 	bpfMapShadows        = "shadows"
-	bpfMapStamps         = "stamps"
 	bpfMapUrgent         = "urgent"
 	bpfMapWakeUps        = "wake_ups"
 	bpfProgOvnBgpChanged = "ovn_bgp_changed"
@@ -142,6 +142,8 @@ const (
 	bpfVarSetCount       = "set_count"
 	bpfVarShadowCount    = "shadow_count"
 	bpfVarShadowsUsedAt  = "shadows_used_at"
+	bpfVarSightings      = "sightings"
+	bpfVarStamps         = "stamps"
 	bpfVarWithoutOvs     = "without_ovs"
 )
 
@@ -210,7 +212,6 @@ type bpfMapSpecs struct {
 	Roles   *ebpf.MapSpec `ebpf:"roles"`
 	Sets    *ebpf.MapSpec `ebpf:"sets"`
 	Shadows *ebpf.MapSpec `ebpf:"shadows"`
-	Stamps  *ebpf.MapSpec `ebpf:"stamps"`
 	Urgent  *ebpf.MapSpec `ebpf:"urgent"`
 	WakeUps *ebpf.MapSpec `ebpf:"wake_ups"`
 }
@@ -236,6 +237,8 @@ type bpfVariableSpecs struct {
 	SetCount       *ebpf.VariableSpec `ebpf:"set_count"`
 	ShadowCount    *ebpf.VariableSpec `ebpf:"shadow_count"`
 	ShadowsUsedAt  *ebpf.VariableSpec `ebpf:"shadows_used_at"`
+	Sightings      *ebpf.VariableSpec `ebpf:"sightings"`
+	Stamps         *ebpf.VariableSpec `ebpf:"stamps"`
 	WithoutOvs     *ebpf.VariableSpec `ebpf:"without_ovs"`
 }
 
@@ -264,7 +267,6 @@ type bpfMaps struct {
 	Roles   *ebpf.Map `ebpf:"roles"`
 	Sets    *ebpf.Map `ebpf:"sets"`
 	Shadows *ebpf.Map `ebpf:"shadows"`
-	Stamps  *ebpf.Map `ebpf:"stamps"`
 	Urgent  *ebpf.Map `ebpf:"urgent"`
 	WakeUps *ebpf.Map `ebpf:"wake_ups"`
 }
@@ -276,7 +278,6 @@ func (m *bpfMaps) Close() error {
 		m.Roles,
 		m.Sets,
 		m.Shadows,
-		m.Stamps,
 		m.Urgent,
 		m.WakeUps,
 	)
@@ -303,6 +304,8 @@ type bpfVariables struct {
 	SetCount       *ebpf.Variable `ebpf:"set_count"`
 	ShadowCount    *ebpf.Variable `ebpf:"shadow_count"`
 	ShadowsUsedAt  *ebpf.Variable `ebpf:"shadows_used_at"`
+	Sightings      *ebpf.Variable `ebpf:"sightings"`
+	Stamps         *ebpf.Variable `ebpf:"stamps"`
 	WithoutOvs     *ebpf.Variable `ebpf:"without_ovs"`
 }
 

@@ -14,6 +14,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"math/bits"
 	"os"
 	"runtime"
 	"time"
@@ -32,7 +33,7 @@ const Lifetime = 5 * time.Second
 
 // The size of the table, in flows. Each direction of a connection counts as one.
 const (
-	DefaultFlows = 92_000
+	DefaultFlows = 90_000
 	MinFlows     = 1024
 	MaxFlows     = 4_000_000
 )
@@ -144,7 +145,7 @@ func configure(spec *ebpf.CollectionSpec, opts Options, tune tuning) error {
 	// A connection is two flows, and usually has two entries in conntrack.
 	shadows := uint32(max(opts.Flows, MinFlows))
 	sets := uint32(opts.Flows / flowsPerSet)
-	misses := uint32(min(cpus*missesPerCPU, maxMisses))
+	misses := min(uint32(missesPerCPU)<<bits.Len(uint(cpus-1)), maxMisses)
 	spec.Maps[bpfMapShadows].MaxEntries = shadows
 	spec.Maps[bpfMapSets].MaxEntries = sets
 	spec.Maps[bpfMapMisses].MaxEntries = misses

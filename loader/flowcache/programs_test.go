@@ -219,6 +219,23 @@ func TestAForgottenMACRevokesOnlyItsFlows(t *testing.T) {
 	}
 }
 
+// A flow can share its place among the sightings with another, and is then learned at once.
+func TestASinglePacketMakesNoEntry(t *testing.T) {
+	r := newRig(t, small, forever)
+	r.Until("a flow whose first packet makes no entry", func() bool {
+		before := r.Counters().Learned
+		p := r.vm.to(r.outside, 0, false, 1000+uint16(before))
+		r.pass(r.vm, r.outside, p.Frame())
+		if r.Counters().Learned != before {
+			return false
+		}
+		if r.hits(r.vm, r.outside, p) || !r.hits(r.vm, r.outside, p) {
+			t.Errorf("the third packet is not the first to hit: %+v", r.Counters())
+		}
+		return true
+	})
+}
+
 func TestAnEntryEnds(t *testing.T) {
 	r := newRig(t, small, tuning{lifetime: lab.Scale(100 * time.Millisecond)})
 	p := r.vm.to(r.outside, 0, false, 1000)
@@ -239,6 +256,7 @@ func TestADelayedPacketTeachesNothing(t *testing.T) {
 	forbidden := allowed
 	forbidden.Dst = netip.AddrPortFrom(allowed.Dst.Addr(), 10)
 	r.rival.Send(allowed.Frame())
+	r.rival.Send(allowed.Frame())
 	for range 2048 {
 		r.rival.Send(forbidden.Frame())
 	}
@@ -255,7 +273,9 @@ func TestAFloodTakesOnlyItsShare(t *testing.T) {
 	r := newRig(t, Options{Flows: flowsPerSet, WithoutOVS: true}, forever)
 	flood := func(first uint16) {
 		for port := range uint16(200) {
-			r.rival.Send(r.rival.to(r.outside, 0, false, first+port).Frame())
+			for range 2 {
+				r.rival.Send(r.rival.to(r.outside, 0, false, first+port).Frame())
+			}
 		}
 	}
 	flood(1000)

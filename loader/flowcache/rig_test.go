@@ -179,6 +179,7 @@ func (r *rig) passUnchecked(from, to *end, frame []byte) (arrived []byte, hit bo
 // teach fails unless a packet misses, and then hits with the same result, which it returns.
 func (r *rig) teach(from, to *end, p lab.Packet) []byte {
 	r.t.Helper()
+	r.sight(from, to, p)
 	slow, hit := r.pass(from, to, p.Frame())
 	if slow == nil || hit {
 		r.t.Fatalf("%v to %v, the first packet: hit %v, arrived as %x", p.Src, p.Dst, hit, slow)
@@ -189,17 +190,28 @@ func (r *rig) teach(from, to *end, p lab.Packet) []byte {
 	return slow
 }
 
+// sight makes a flow worth an entry, by a packet that differs from p in its TTL.
+func (r *rig) sight(from, to *end, p lab.Packet) {
+	r.t.Helper()
+	p.TTL = 99
+	r.pass(from, to, p.Frame())
+}
+
 func (r *rig) hits(from, to *end, p lab.Packet) bool {
 	r.t.Helper()
 	_, hit := r.pass(from, to, p.Frame())
 	return hit
 }
 
-// learns reports whether a packet from the VM hits, at once or the second time.
+// learns reports whether a packet from the VM hits, at once or by the third time.
 func (r *rig) learns(p lab.Packet) bool {
 	r.t.Helper()
-	first := r.hits(r.vm, r.outside, p)
-	return r.hits(r.vm, r.outside, p) || first
+	for range 3 {
+		if r.hits(r.vm, r.outside, p) {
+			return true
+		}
+	}
+	return false
 }
 
 func eachKind(fn func(family int, tcp bool)) {

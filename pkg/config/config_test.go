@@ -41,7 +41,7 @@ func defaults() Config {
 		BGP:                  BGP{Speaker: SpeakerFRR, AS: 64999, NIC: "bgp-nic", VRF: "bgp-vrf", VRFTable: 10, GracefulRestartTime: 120 * time.Second},
 		EVPN:                 EVPN{Port: 4789, DeleteVRF: true},
 		LocalOVN:             LocalOVN{NB: "unix:/var/run/ovn/ovnnb_db.sock", Pools: []netip.Prefix{netip.MustParsePrefix("192.168.0.0/16")}, ChassisID: "bgp"},
-		Dataplane:            Dataplane{Mode: state.ModeAuto, RuleScope: state.ScopeAuto, Lease: 3 * time.Second, FlowCache: state.FlowCacheWant{Mode: state.FlowCacheAuto, Flows: 92000}},
+		Dataplane:            Dataplane{Mode: state.ModeAuto, RuleScope: state.ScopeAuto, Lease: 3 * time.Second, FlowCache: state.FlowCacheWant{Mode: state.FlowCacheAuto, Flows: 90000}},
 		Logging:              Logging{Facility: syslog.LOG_USER},
 	}
 }
