@@ -199,6 +199,8 @@ static __always_inline int look_up(struct __sk_buff *skb, enum family family, __
 	entry = find_entry(set, tag_of(pkt, hash));
 	if (unlikely(!entry))
 		return take_slow_path(skb, pkt, hash, false);
+	/* Without this, the compiler computes the pointer anew for each member. */
+	asm volatile("" : "+r"(entry));
 	now = bpf_jiffies64();
 	if (unlikely(!is_current(entry, now) || pkt->size > entry->longest ||
 		     (skb->mark | skb->priority) ||
