@@ -120,17 +120,13 @@ static __always_inline enum judgement check_connections(const struct causes *cau
 }
 
 /* Checks the causes for a packet that is about to hit, and records it in their shadows. */
-__noinline int check_causes(const struct causes *causes, const struct packet *pkt, __u32 now)
+static __always_inline enum judgement check_causes(const struct causes *causes,
+						   const struct packet *pkt, __u32 now)
 {
-	__u32 since, age;
-	__u64 count;
-
-	if (unlikely(!causes || !pkt))
-		return CAUSE_CHANGED;
-	count = causes->stamp_count;
-	since = causes->since;
+	const __u32 since = causes->since;
 	/* Another CPU may be a jiffy ahead by now, and revoke() adds one. */
-	age = now + 2 - since;
+	const __u32 age = now + 2 - since;
+	__u64 count = causes->stamp_count;
 
 #pragma unroll
 	for (__u32 i = 0; i < MAX_STAMPS; i++) {

@@ -83,13 +83,14 @@ static __always_inline void review_timeout(const struct review *review, struct s
 	const struct nf_conn *ct = connection_at(shadow->connection);
 	const __u32 used_at = shadow->used_at;
 	const bool settled = is_after(now, used_at + lifetime);
+	const __u32 timeout = ct->timeout;
 	const bool seen_all = has_seen_all(shadow, ct);
 	const __u32 due = used_at + true_timeout(review, shadow, tcp, settled) * second;
-	const __s32 too_soon_by = due - ct->timeout;
+	const __s32 too_soon_by = due - timeout;
 	const bool flagged = tcp && ((ct->proto.tcp.seen[ORIGINAL].flags | ct->proto.tcp.seen[REPLY].flags) &
 				     IP_CT_TCP_FLAG_DATA_UNACKNOWLEDGED);
 	const bool pressing = review->final || too_soon_by > (__s32)(lifetime + second) ||
-			      !is_after(ct->timeout, now + EXPIRY_MARGIN);
+			      !is_after(timeout, now + EXPIRY_MARGIN);
 
 	/* A later packet has set the timeout right, unless a hit has left the flag behind. */
 	if (seen_all || (flagged && ct->proto.tcp.last_index != TCP_RST_SET)) {
@@ -104,8 +105,9 @@ static __always_inline void review_timeout(const struct review *review, struct s
 	if (settled && !correction->seconds)
 		shadow->reviewed_use = used_at;
 	if (seen_all && correction->seconds) {
-		shadow->timeout = now + correction->seconds * second;
-		shadow->flags |= WAS_CORRECTED;
+		/* The present timeout stays until the agent acts. It may be that of an earlier correction. */
+		shadow->timeout = timeout;
+		shadow->corrected = now + correction->seconds * second;
 	}
 }
 
@@ -149,7 +151,7 @@ __noinline int review_shadow(struct review *review, __u32 index)
 	union tuple_words tuple;
 	const struct nf_conn *ct;
 	__u64 connection, found;
-	__u32 identity;
+	__u16 identity;
 	bool tcp;
 
 	if (!review || !shadow)
@@ -182,7 +184,7 @@ __noinline int review_shadow(struct review *review, __u32 index)
 		return 0;
 
 	/* The memory may belong to another connection by now. */
-	if (hash_tuple(connection, ORIGINAL) != identity) {
+	if ((__u16)hash_tuple(connection, ORIGINAL) != identity) {
 		free_shadow(shadow, connection);
 		return 0;
 	}

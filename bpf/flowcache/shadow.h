@@ -15,19 +15,20 @@
 struct shadow {
 	__u64 connection; /* Zero if the shadow is free. */
 	__u64 labels; /* The address of the connection's labels, or zero. */
-	__u32 identity; /* The hash of its original tuple. */
 	__u32 serial; /* A new value revokes the entries that depend on the shadow. */
 	__u32 used_at; /* When the last packet came. */
 	__u32 reviewed_use; /* The value of used_at for which conntrack's timeout is right. */
 	__u32 timeout; /* Conntrack's timeout as of the last packet; see has_seen_all(). */
+	__u32 corrected; /* The timeout that the agent was last told to set, which it does a little later. */
+	__u16 identity; /* A hash of the connection's original tuple. */
 
 	/* The other members are for TCP. */
+	__u16 stray_end; /* The upper half of the end of the last segment outside the window. */
 	__u32 window; /* No true segment lies further than this from the one before. */
 	struct {
 		__u32 end; /* The highest sequence number that this side has sent. */
 		__u32 ack; /* Its highest acknowledgement. */
 	} sides[2];
-	__u32 stray_end; /* The end of the last segment that lay outside the window. */
 	__u8 stray_direction;
 	__u8 last_direction;
 	bool unacknowledged; /* The last segment carried data. */
@@ -40,15 +41,13 @@ enum shadow_flag {
 	WAS_STRICT = 1 << 0,
 	/* A true reset has passed, which conntrack may not have taken for one. */
 	WAS_RESET = 1 << 1,
-	/* The agent was told to set conntrack's timeout, which it does a little later. */
-	WAS_CORRECTED = 1 << 2,
 	/*
 	 * The replies of this TCP connection do not pass its zone, as with OVN's zone for SNAT on
 	 * the way to a floating IP. So its sequence numbers are not followed.
 	 */
-	IS_ONE_WAY = 1 << 3,
+	IS_ONE_WAY = 1 << 2,
 	/* The same, if conntrack has seen the SYN. It then finds every other segment invalid. */
-	IS_HALF_OPEN = 1 << 4,
+	IS_HALF_OPEN = 1 << 3,
 };
 
 #define UNREPLIED (IS_ONE_WAY | IS_HALF_OPEN)
@@ -205,6 +204,7 @@ __noinline int add_shadow(__u64 connection, bool tcp, __u32 now)
 	shadow->labels = labels_of(extensions_of(connection_at(connection)));
 	shadow->identity = hash_tuple(connection, ORIGINAL);
 	shadow->reviewed_use = now - 1;
+	shadow->corrected = now;
 	shadow->flags = 0;
 	if (tcp)
 		start_tcp(shadow, index);
@@ -217,9 +217,9 @@ __noinline int add_shadow(__u64 connection, bool tcp, __u32 now)
  */
 static __always_inline bool has_seen_all(const struct shadow *shadow, const struct nf_conn *ct)
 {
-	const __u32 slack = shadow->flags & WAS_CORRECTED ? second : 0;
+	const __u32 timeout = ct->timeout;
 
-	return ct->timeout - shadow->timeout <= slack;
+	return timeout == shadow->timeout || timeout - shadow->corrected <= second;
 }
 
 static __always_inline bool is_near(const struct shadow *shadow, __u32 a, __u32 b)
@@ -253,10 +253,11 @@ static __always_inline bool follow_stray(struct shadow *shadow, enum direction d
 					 const struct segment *segment)
 {
 	const bool answers = shadow->stray_direction != direction &&
-			     shadow->stray_end && is_near(shadow, segment->ack, shadow->stray_end);
+			     shadow->stray_end &&
+			     is_near(shadow, segment->ack, (__u32)shadow->stray_end << 16);
 
 	shadow->stray_direction = direction;
-	shadow->stray_end = answers ? 0 : segment->end;
+	shadow->stray_end = answers ? 0 : segment->end >> 16;
 	if (!answers)
 		return false;
 	shadow->sides[direction].end = segment->end;
@@ -328,10 +329,7 @@ static __always_inline bool track(struct shadow *shadow, __u32 index, enum direc
 		advance(shadow, index, direction, segment, timeout);
 	}
 	shadow->used_at = now;
-	if (unlikely(shadow->timeout != timeout)) {
-		shadow->timeout = timeout;
-		shadow->flags &= ~WAS_CORRECTED;
-	}
+	shadow->timeout = timeout;
 	return true;
 }
 

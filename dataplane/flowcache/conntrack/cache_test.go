@@ -124,27 +124,47 @@ func TestActiveConnectionsAreTrackedAsWithoutTheCache(t *testing.T) {
 	newRouter(t, 5*time.Millisecond).CheckActive(t)
 }
 
-// The agent corrects an entry a moment after the review. A connection that has ended in between must not
-// keep the timeout of an open one.
+// correctLate reviews a connection whose timeout is much too short, and corrects that only after meanwhile.
+// No other review takes place until then has returned.
+func (r *router) correctLate(c *connections.Connection, meanwhile, then func()) {
+	r.reviewing.Lock()
+	defer r.reviewing.Unlock()
+	r.Sh("conntrack -U -p tcp -t 100")
+	_, err := r.programs.Renew(flowcache.Changes{})
+	r.must(err)
+	c.Heat()
+
+	var late []flowcache.Correction
+	for range 10 {
+		late = append(late, r.review()...)
+	}
+	meanwhile()
+	r.must(r.table.Correct(late))
+	then()
+}
+
+const longTimeout = 5 * 24 * time.Hour
+
+// A connection that ends between a review and its correction must not keep the timeout of an open one.
 func TestALateCorrectionIsTakenBack(t *testing.T) {
 	t.Parallel()
 	r := newRouter(t, 5*time.Millisecond)
 	c := r.Connection(t, 0, true)
 	c.Open()
-
-	func() {
-		r.reviewing.Lock()
-		defer r.reviewing.Unlock()
-		// A timeout that is much too short makes the next review correct it.
-		r.Sh("conntrack -U -p tcp -t 100")
-		c.Heat()
-		var late []flowcache.Correction
-		for range 10 {
-			late = append(late, r.review()...)
-		}
-		c.Close()
-		r.must(r.table.Correct(late))
-		c.WaitEntries(connections.TimeWait, time.Hour, 5*24*time.Hour)
-	}()
+	r.correctLate(c, c.Close, func() { c.WaitEntries(connections.TimeWait, time.Hour, longTimeout) })
 	c.WaitEntries(connections.TimeWait, time.Minute, 2*time.Minute)
+}
+
+// A correction changes the entry's timeout, as a packet does that the cache has missed. The cache must
+// not take it for one, and stop checking the window.
+func TestTheWindowIsCheckedAroundACorrection(t *testing.T) {
+	t.Parallel()
+	r := newRouter(t, 5*time.Millisecond)
+	c := r.Connection(t, 1, true)
+	c.Open()
+	r.correctLate(c, func() {
+		c.SendStrays()
+		c.Heat()
+	}, c.SendStrays)
+	c.ExpectDrops()
 }

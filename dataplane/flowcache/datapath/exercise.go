@@ -166,11 +166,10 @@ const (
 	flagACK = 0x10
 )
 
-// emptySegment returns an Ethernet frame with TCP over IPv4. Neither OVS nor conntrack needs its MACs
-// or its IP checksum.
+// emptySegment returns an Ethernet frame with TCP over IPv4. Neither OVS nor conntrack needs its MACs.
 func emptySegment(src, dst netip.AddrPort, flags byte) []byte {
 	const macsSize, ipSize, tcpSize, versionAndLength, ttl = 12, 20, 20, 0x45, 1
-	const sizeOffset, flagsOffset, checksumOffset = 12, 13, 16
+	const sizeOffset, flagsOffset, checksumOffset, ipChecksumOffset = 12, 13, 16, 10
 	ethernet := binary.BigEndian.AppendUint16(make([]byte, macsSize), unix.ETH_P_IP)
 	ip := []byte{versionAndLength, 0, 0, ipSize + tcpSize, 0, 0, 0, 0, ttl, unix.IPPROTO_TCP, 0, 0}
 	addresses := slices.Concat(src.Addr().AsSlice(), dst.Addr().AsSlice())
@@ -181,10 +180,17 @@ func emptySegment(src, dst netip.AddrPort, flags byte) []byte {
 	tcp[sizeOffset] = tcpSize / 4 << 4
 	tcp[flagsOffset] = flags
 
-	sum := uint32(unix.IPPROTO_TCP + tcpSize)
-	for word := range slices.Chunk(slices.Concat(addresses, tcp), 2) {
+	pseudoHeader := slices.Concat(addresses, []byte{0, unix.IPPROTO_TCP, 0, tcpSize})
+	binary.BigEndian.PutUint16(tcp[checksumOffset:], checksum(pseudoHeader, tcp))
+	binary.BigEndian.PutUint16(ip[ipChecksumOffset:], checksum(ip, addresses))
+	return slices.Concat(ethernet, ip, addresses, tcp)
+}
+
+// checksum returns the Internet checksum of some parts of even length.
+func checksum(parts ...[]byte) uint16 {
+	var sum uint32
+	for word := range slices.Chunk(slices.Concat(parts...), 2) {
 		sum += uint32(binary.BigEndian.Uint16(word))
 	}
-	binary.BigEndian.PutUint16(tcp[checksumOffset:], ^uint16(sum%0xffff))
-	return slices.Concat(ethernet, ip, addresses, tcp)
+	return ^uint16(sum % 0xffff)
 }
