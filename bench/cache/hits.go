@@ -67,9 +67,12 @@ func (s *site) hits(flows, rounds int) (cases []hitCase) {
 	return cases
 }
 
-// add gives an arm a turn. The same turn runs just before, to renew the entries that have expired.
+// add gives an arm a turn. The same turn runs just before, to warm up.
 func (c *hitCase) add(f *flood, cpus []int, cache *flowcache.Cache) {
 	f.turn(cpus)
+	if f.arm == cached {
+		f.turn(cpus) // It takes two frames to renew an entry that has expired.
+	}
 	before := cache.Status().Packets["hit"]
 	busy, frames := f.turn(cpus)
 	c.Nanoseconds[f.arm] = append(c.Nanoseconds[f.arm], float64(busy)/float64(frames))

@@ -23,7 +23,7 @@ func (s *site) guard(trials []*trial) {
 
 func (t *trial) agentWork() error {
 	const (
-		idleTime               = 3 * time.Second
+		idleTime               = 10 * time.Second
 		connections, groupSize = 20_000, 100
 	)
 	if err := t.warmUpConnections(); err != nil {

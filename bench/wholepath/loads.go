@@ -147,7 +147,7 @@ func (s *site) outliveEntries() {
 }
 
 // alwaysMissing measures established connections that have been silent for longer than an entry
-// lives. Each sends one frame in each direction, which misses the cache and is learned in vain.
+// lives. Each sends a frame in each direction, which misses, and then another, which is learned.
 func (s *site) alwaysMissing(trials []*trial) {
 	groups := map[*trial][]*traffic.Group{}
 	for _, t := range trials {
@@ -174,37 +174,41 @@ func (s *site) alwaysMissing(trials []*trial) {
 }
 
 func (t *trial) afterSilence(groups []*traffic.Group) error {
-	var samples []sample
-	var err error
+	var firsts, seconds []sample
+	var failure error
 	for _, g := range groups {
-		var s sample
-		s, err = t.firstExchange(g)
-		if err == nil {
-			samples = append(samples, s)
+		first, second, err := t.twoExchanges(g)
+		if err != nil {
+			failure = err
+			continue
 		}
+		firsts = append(firsts, first)
+		seconds = append(seconds, second)
 	}
-	if len(samples) <= len(groups)/2 {
-		return errors.Join(fmt.Errorf("only %d of %d sets could be measured", len(samples), len(groups)), err)
+	if len(firsts) <= len(groups)/2 {
+		return fmt.Errorf("only %d of %d sets could be measured: %w", len(firsts), len(groups), failure)
 	}
-	t.note(missing, median(samples))
+	t.note(missing, median(firsts))
+	t.note(learning, median(seconds))
 	return nil
 }
 
-// firstExchange measures one frame in each direction of connections that the cache does not hold.
-func (t *trial) firstExchange(g *traffic.Group) (sample, error) {
-	// The cache neither carries nor learns a segment with URG. Such segments fill OVS's mask cache,
-	// so that a slow look-up there does not hide what the miss adds.
+// twoExchanges measures a frame in each direction of connections that the cache does not hold, and then another.
+func (t *trial) twoExchanges(g *traffic.Group) (first, second sample, err error) {
+	// The cache leaves a segment with URG alone. Such segments fill OVS's mask cache, so
+	// that a slow look-up there does not hide what the miss adds.
 	const urgent = traffic.ACK | traffic.URG
 	if err := t.play(g.Exchanges(urgent, 2)); err != nil {
-		return sample{}, err
+		return first, second, err
 	}
 	slow, slowErr := t.measure(g.Exchanges(urgent, 1))
-	s, err := t.measure(g.Exchanges(traffic.ACK, 1))
-	err = errors.Join(slowErr, err)
-	if err == nil && s.Lookups != slow.Lookups {
-		err = fmt.Errorf("OVS made %.2f look-ups for a frame, and %.2f for one with URG", s.Lookups, slow.Lookups)
+	first, firstErr := t.measure(g.Exchanges(traffic.ACK, 1))
+	second, secondErr := t.measure(g.Exchanges(traffic.ACK, 1))
+	err = errors.Join(slowErr, firstErr, secondErr)
+	if err == nil && first.Lookups != slow.Lookups {
+		err = fmt.Errorf("OVS made %.2f look-ups for a frame, and %.2f for one with URG", first.Lookups, slow.Lookups)
 	}
-	return s, err
+	return first, second, err
 }
 
 // manyFlows measures many UDP flows on the first path. Each direction of a connection is one flow.
@@ -236,26 +240,38 @@ func (t *trial) concurrentFlows() error {
 		return err
 	}
 	// The first round makes the conntrack entries, and the second finds them established.
-	rounds := []traffic.Script{all, sampled}
-	if t.arm.name == byDefault {
-		rounds[1] = all
-	}
-	if err := t.play(slices.Concat(rounds...)); err != nil {
+	if err := t.play(slices.Concat(all, sampled)); err != nil {
 		return err
 	}
-	s, err := t.measure(sampled)
-	if err != nil {
-		return err
-	}
-	t.note(amongMany, s)
 	if t.arm.name != byDefault {
-		return nil
+		return t.measureAs(amongMany, sampled)
+	}
+
+	// The cache learns a flow at the second of two frames that are close in time. A counted CPU is so slow that
+	// a whole round would part them too far, and that the first entries live little longer than the rest need.
+	t.outliveEntries()
+	early, late := all[:len(all)/2], all[len(all)/2:]
+	if err := t.play(early); err != nil {
+		return err
+	}
+	firstLearned := time.Now()
+	if err := t.play(slices.Concat(early, late, late)); err != nil {
+		return err
+	}
+	if err := t.measureAs(amongMany, sampled); err != nil {
+		return err
+	}
+	if age := time.Since(firstLearned); age > flowcache.Lifetime {
+		return fmt.Errorf("the first entries had expired, after %v", age.Round(time.Millisecond))
 	}
 	t.outliveEntries()
-	s, err = t.measure(sampled)
-	if err != nil {
-		return err
+	return errors.Join(t.measureAs(missingAmongMany, sampled), t.measureAs(learningAmongMany, sampled))
+}
+
+func (t *trial) measureAs(q quantity, sc traffic.Script) error {
+	s, err := t.measure(sc)
+	if err == nil {
+		t.note(q, s)
 	}
-	t.note(renewalAmongMany, s)
-	return nil
+	return err
 }

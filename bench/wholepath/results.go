@@ -12,16 +12,18 @@ import (
 type quantity string
 
 const (
-	established4     quantity = "established-ipv4"
-	established6     quantity = "established-ipv6"
-	crowded          quantity = "1000-addresses"
-	connection10     quantity = "connection-of-10"
-	connection56     quantity = "connection-of-56"
-	missing          quantity = "always-missing"
-	amongMany        quantity = "among-many"
-	renewalAmongMany quantity = "renewal-among-many"
-	bulk             quantity = "bulk-tcp"
-	requestResponse  quantity = "request-response"
+	established4      quantity = "established-ipv4"
+	established6      quantity = "established-ipv6"
+	crowded           quantity = "1000-addresses"
+	connection10      quantity = "connection-of-10"
+	connection56      quantity = "connection-of-56"
+	missing           quantity = "always-missing"
+	learning          quantity = "learning"
+	amongMany         quantity = "among-many"
+	missingAmongMany  quantity = "missing-among-many"
+	learningAmongMany quantity = "learning-among-many"
+	bulk              quantity = "bulk-tcp"
+	requestResponse   quantity = "request-response"
 	// These two are the agent's own work: for a second, and for a connection of 10 frames.
 	agentIdle          quantity = "agent-idle"
 	agentPerConnection quantity = "agent-per-connection"
@@ -80,14 +82,14 @@ func (r results) cost(arm string, q quantity) value {
 }
 
 // renewing returns the mean cost of a frame in the default arm, for flows that send so many frames in a second.
-// One frame in each lifetime of an entry renews it, and the others hit.
-func (r results) renewing(hit, renewal quantity, perSecond float64) value {
+// In each lifetime of an entry, one frame finds it expired and the next renews it. The others hit.
+func (r results) renewing(hit, expired, renewed quantity, perSecond float64) value {
 	return func(path string) float64 {
-		hits, renewals := r.sample(byDefault, path, hit).Cost, r.sample(byDefault, path, renewal).Cost
-		if hits == 0 || renewals == 0 {
+		cost := func(q quantity) float64 { return r.sample(byDefault, path, q).Cost }
+		if cost(hit) == 0 || cost(expired) == 0 || cost(renewed) == 0 {
 			return 0
 		}
-		return hits + (renewals-hits)/(perSecond*r.Lifetime.Seconds())
+		return cost(hit) + (cost(expired)+cost(renewed)-2*cost(hit))/(perSecond*r.Lifetime.Seconds())
 	}
 }
 
@@ -146,24 +148,25 @@ func (r results) tables() (tables []report.Table) {
 	}
 	peer := r.cost(insideOVS, established4)
 	add(established4, "A frame of an established flow in IPv4", append(r.beside(established4),
-		ratio("Uplink inside OVS ÷ floor", peer, r.cost(floor, established4)))...)
+		ratio("Uplink inside OVS ÷ floor", peer, r.cost(floor, established4)),
+		ratio("Uplink inside OVS ÷ default with renewals, at 10 frames a second", peer, r.renewing(established4, missing, learning, 10)))...)
 	add(established6, "A frame of an established flow in IPv6", r.beside(established6)...)
 	add(crowded, "A frame of an established flow, with default settings",
 		thousands(report.Count(usualAddresses)+" addresses", r.cost(byDefault, established4)),
 		thousands(report.Count(manyAddresses)+" addresses", r.cost(byDefault, crowded)),
 		ratio("Many ÷ few", r.cost(byDefault, crowded), r.cost(byDefault, established4)))
 	add(amongMany, "A frame among "+report.Count(concurrentFlows)+" flows", append(r.beside(amongMany),
-		r.hitShare(amongMany, byDefault, renewalAmongMany),
-		thousands("A renewal", r.cost(byDefault, renewalAmongMany)),
-		ratio("With renewals, at 10 frames a second", r.cost(insideOVS, amongMany), r.renewing(amongMany, renewalAmongMany, 10)),
-		ratio("At 1 frame a second", r.cost(insideOVS, amongMany), r.renewing(amongMany, renewalAmongMany, 1)))...)
+		r.hitShare(amongMany, byDefault, missingAmongMany),
+		ratio("With renewals, at 10 frames a second", r.cost(insideOVS, amongMany), r.renewing(amongMany, missingAmongMany, learningAmongMany, 10)),
+		ratio("At 1 frame a second", r.cost(insideOVS, amongMany), r.renewing(amongMany, missingAmongMany, learningAmongMany, 1)))...)
 	add(connection10, "A connection of 10 frames", append(r.beside(connection10), r.hitShare(connection10, fast, connection10))...)
 	add(connection56, "A connection of 56 frames", append(r.beside(connection56), r.hitShare(connection56, fast, connection56))...)
-	add(missing, "A frame that finds its entry expired, and renews it",
+	add(missing, "A frame of an established flow that misses",
 		thousands("Fast path alone", r.cost(fast, missing)),
 		thousands("Default", r.cost(byDefault, missing)),
 		ratio("Default ÷ fast path alone", r.cost(byDefault, missing), r.cost(fast, missing)),
-		ratio("Uplink inside OVS ÷ default, with renewals at 10 frames a second", peer, r.renewing(established4, missing, 10)))
+		thousands("The next frame, which is learned", r.cost(byDefault, learning)),
+		ratio("That ÷ fast path alone", r.cost(byDefault, learning), r.cost(fast, learning)))
 	add(bulk, "64 KiB of bulk TCP", r.beside(bulk)...)
 	add(requestResponse, "A request and its response", r.beside(requestResponse)...)
 	return slices.Concat(tables, r.agentTable(), r.memoryTable())

@@ -77,7 +77,10 @@ func (t *trial) run(measure func(*trial) error) {
 // note records a figure. If it is the mean of two directions, those are shown beside it, the client's first.
 func (t *trial) note(q quantity, s sample, directions ...sample) {
 	t.results.Figures = append(t.results.Figures, figure{Arm: t.arm.name, Path: t.path.name, Quantity: q, sample: s, Directions: directions})
-	line := fmt.Sprintf("       %-9s%-21s%9.0f, with %.2f look-ups in OVS", t.path.name, q, s.Cost, s.Lookups)
+	line := fmt.Sprintf("       %-9s%-21s%9.0f", t.path.name, q, s.Cost)
+	if s.Lookups > 0 {
+		line += fmt.Sprintf(", with %.2f look-ups in OVS", s.Lookups)
+	}
 	if len(directions) > 0 {
 		line += fmt.Sprintf(" (from the client %.0f, from the server %.0f)", directions[client].Cost, directions[server].Cost)
 	}
