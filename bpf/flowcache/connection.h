@@ -141,7 +141,7 @@ static __always_inline void read_tuple(__u64 connection, enum direction directio
 }
 
 /* Hashes that by which conntrack finds a connection for a packet: the zone and one tuple. */
-__noinline __u32 hash_tuple(__u64 connection, enum direction direction)
+static __always_inline __u32 hash_tuple(__u64 connection, enum direction direction)
 {
 	__u64 hash = hash_seed + connection_at(connection)->zone.id;
 	union tuple_words tuple;

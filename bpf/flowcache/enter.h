@@ -20,28 +20,41 @@ static __always_inline int count_slow(enum counter counter)
 	return TC_ACT_UNSPEC;
 }
 
-/*
- * Judges a TCP segment that takes the slow path, by the shadows of one entry. Returns false if it
- * must be dropped.
- */
-__noinline int judge_segment(const struct causes *causes, const struct packet *pkt)
+/* Judges a reset by the shadow of one cause. Returns false if it must be dropped. */
+__noinline int admit_reset(const struct connection_cause *cause, __u32 seq)
 {
-	if (!causes || !pkt)
+	struct shadow *shadow;
+	__u32 timeout;
+
+	if (!cause)
 		return true;
+	shadow = unchanged_shadow(cause, true, &timeout);
+	return !shadow || (shadow->flags & UNREPLIED) ||
+	       judge_reset(shadow, cause->shadow / 2, cause->shadow % 2, seq);
+}
+
+/* Is admit_reset() for any other segment that takes the slow path. */
+__noinline int admit_other(const struct connection_cause *cause, const struct segment *segment)
+{
+	struct shadow *shadow;
+	__u32 timeout;
+
+	if (!cause || !segment)
+		return true;
+	shadow = unchanged_shadow(cause, true, &timeout);
+	return !shadow || (shadow->flags & UNREPLIED) ||
+	       judge_window(shadow, cause->shadow / 2, cause->shadow % 2, segment, timeout);
+}
+
+static __always_inline bool judge_segment(const struct causes *causes, const struct packet *pkt)
+{
+#pragma nounroll
 	for (__u32 i = 0; i < MAX_CONNECTIONS && i < causes->connection_count; i++) {
 		const struct connection_cause *cause = &causes->connections[i];
-		const enum direction direction = cause->shadow % 2;
-		__u32 timeout;
-		struct shadow *shadow = unchanged_shadow(cause, true, &timeout);
 
-		if (!shadow || (shadow->flags & UNREPLIED))
-			continue;
-		if (pkt->shape & TCP_RST) {
-			if (!judge_reset(shadow, cause->shadow / 2, direction, pkt->segment.seq))
-				return false;
-		} else if (!judge_window(shadow, cause->shadow / 2, direction, &pkt->segment, timeout)) {
+		if (pkt->shape & TCP_RST ? !admit_reset(cause, pkt->segment.seq) :
+					   !admit_other(cause, &pkt->segment))
 			return false;
-		}
 	}
 	return true;
 }
@@ -55,6 +68,7 @@ static __always_inline bool admit_segment(struct set *set, const struct packet *
 {
 	const bool judged = (pkt->shape & TCP_RST) || policy.check_windows;
 
+#pragma nounroll
 	for (__u32 i = 0; i < SET_SIZE; i++) {
 		const struct entry *entry = &set->entries[i];
 
@@ -105,6 +119,7 @@ static __always_inline void record_miss(struct __sk_buff *skb, const struct pack
 /* Reports whether conntrack would take note of a reset. It ignores one with a wrong checksum. */
 __noinline int is_intact(struct __sk_buff *skb, const struct packet *pkt)
 {
+	enum checksum_state state;
 	enum family family;
 	__u32 at;
 
@@ -112,7 +127,9 @@ __noinline int is_intact(struct __sk_buff *skb, const struct packet *pkt)
 		return false;
 	family = family_of(&pkt->headers);
 	at = inner_offset(pkt->shape);
-	return checksum_ok(skb, family, at, pkt, checksum_state_of(skb, at),
+	state = checksum_state_of(skb, at);
+	/* A reset is short, and using the device's sum would take more stack than there is. */
+	return checksum_ok(skb, family, at, pkt, state == CHECKSUM_COMPLETE ? CHECKSUM_NONE : state,
 			   fold(sum_pseudo_header(family, &pkt->headers)));
 }
 

@@ -227,7 +227,8 @@ __noinline int store_entry(struct __sk_buff *skb, const struct miss *miss, const
 }
 
 /* Learns a flow from a missed packet that is leaving as *out. Returns what has happened. */
-__noinline int learn(struct __sk_buff *skb, struct miss *miss, const struct packet *out)
+static __always_inline enum counter learn(struct __sk_buff *skb, struct miss *miss,
+					  const struct packet *out)
 {
 	const enum role role = role_of(skb->ifindex);
 	const __u64 nfct = internal_skb(skb)->_nfct;
@@ -235,7 +236,7 @@ __noinline int learn(struct __sk_buff *skb, struct miss *miss, const struct pack
 	enum counter result = COUNT_LEARNED;
 	const union headers *outermost;
 
-	if (!miss || !out || miss->refused || !(miss->met_ovs || without_ovs))
+	if (miss->refused || !(miss->met_ovs || without_ovs))
 		return COUNT_NOT_REPEATABLE;
 	if (!role || !came_by_known_way(skb, miss, out, role) || !only_rewritten(&miss->packet, out))
 		return COUNT_NOT_REPEATABLE;
@@ -249,6 +250,7 @@ __noinline int learn(struct __sk_buff *skb, struct miss *miss, const struct pack
 
 	if (shadows_used_at != now)
 		shadows_used_at = now;
+#pragma nounroll
 	for (__u32 i = 0; i < MAX_CONNECTIONS && i < miss->causes.connection_count; i++) {
 		const enum counter shadowed = shadow_connection(
 			miss->connections[i], &miss->causes.connections[i], &miss->packet, now);

@@ -44,6 +44,8 @@ const volatile struct review exported_review; /* Only here so that Go gets the t
 
 /* Conntrack compares sequence numbers modulo 4 GiB, and goes wrong once it has missed 2 GiB. */
 #define TOO_FAR_BEHIND (1U << 30)
+/* Conntrack never catches up. So at the last review, it counts that a bulk transfer will go on. */
+#define BULK_TRANSFER (1U << 26)
 
 /* Returns the seconds until a time, rounded up, since it is worse to forget a connection too soon. */
 static __always_inline __u32 seconds_until(__u32 time, __u32 now)
@@ -126,8 +128,11 @@ static __always_inline void review_closing(const struct review *review, const st
 		correction->seconds = review->closing[stage];
 }
 
-static __always_inline void review_tcp(const struct shadow *shadow, struct correction *correction)
+static __always_inline void review_tcp(const struct review *review, const struct shadow *shadow,
+				       struct correction *correction)
 {
+	const __u32 too_far = review->final ? BULK_TRANSFER : TOO_FAR_BEHIND;
+
 #pragma unroll
 	for (int direction = ORIGINAL; direction <= REPLY; direction++) {
 		const struct ip_ct_tcp_state *seen = tcp_seen(shadow->connection, direction);
@@ -136,7 +141,7 @@ static __always_inline void review_tcp(const struct shadow *shadow, struct corre
 		if (!(seen->flags & IP_CT_TCP_FLAG_BE_LIBERAL))
 			correction->loosen = true;
 		/* Conntrack may be a little ahead, by packets that the shadow has not seen. */
-		if ((seen->flags & IP_CT_TCP_FLAG_MAXACK_SET) && missed >= TOO_FAR_BEHIND &&
+		if ((seen->flags & IP_CT_TCP_FLAG_MAXACK_SET) && missed >= too_far &&
 		    missed < -shadow->window)
 			correction->clear_max_ack = true;
 	}
@@ -177,7 +182,7 @@ __noinline int review_shadow(struct review *review, __u32 index)
 	} else {
 		review_timeout(review, shadow, tcp, now, &correction);
 		if (tcp && !(shadow->flags & IS_ONE_WAY))
-			review_tcp(shadow, &correction);
+			review_tcp(review, shadow, &correction);
 	}
 	if (!correction.seconds && !correction.loosen && !correction.clear_unacknowledged &&
 	    !correction.clear_max_ack)
