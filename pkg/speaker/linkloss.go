@@ -116,7 +116,9 @@ func (s *Embedded) hasLeftItsLink(sess *session, locations []location) bool {
 	if sess.link.name == "" || !s.isTiedToLink(sess) || len(locations) == 0 || locations[0].onLink {
 		return false
 	}
-	return !hasHostRoute(sess.peer.Address.Addr(), locations[0].vrfIndex)
+	// A policy rule can lead by way of a gateway to a peer that is still in the link's subnet.
+	peer := sess.peer.Address.Addr()
+	return !hasHostRoute(peer, locations[0].vrfIndex) && !isInSubnetOf(peer, sess.link.name)
 }
 
 func (s *Embedded) setLocations(sess *session, locations []location) {

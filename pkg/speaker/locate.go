@@ -200,6 +200,16 @@ func hasHostRoute(addr netip.Addr, vrfIndex int) bool {
 	return length == bits
 }
 
+// isInSubnetOf reports whether a device has an address whose subnet contains addr.
+func isInSubnetOf(addr netip.Addr, name state.Device) bool {
+	device, err := nlsock.DeviceByName(name)
+	if err != nil {
+		return false
+	}
+	addresses, _ := device.Addresses() // Without them, it has none.
+	return slices.ContainsFunc(addresses, func(a nlsock.Address) bool { return a.Contains(addr) })
+}
+
 // addressesBeside returns the addresses of the device that has source, or none if no device has it.
 func (w *hostWatcher) addressesBeside(source netip.Addr, vrfIndex int) ([]nlsock.Address, error) {
 	w.watchAddress(source)
