@@ -127,9 +127,13 @@ func (p *probe) deliver(at *end, f frame) {
 		return
 	}
 	p.delivered = true
-	p.conn.sides[p.direction].next += p.advance
-	if server := &p.conn.sides[reply]; server.end == nil {
-		server.end, server.nextHop = at, f.sourceMAC()
-		server.local, server.remote = f.destined, f.source
+	receiver := &p.conn.sides[1-p.direction]
+	if receiver.end == nil {
+		receiver.end, receiver.nextHop = at, f.sourceMAC()
+		receiver.local, receiver.remote = f.destined, f.source
+	}
+	// After a change of NAT a frame may come with other addresses, and no real host would acknowledge it.
+	if f.source == receiver.remote && f.destined == receiver.local {
+		p.conn.sides[p.direction].next += p.advance
 	}
 }
