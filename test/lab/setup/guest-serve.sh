@@ -16,6 +16,9 @@ if [ "$shared" != / ]; then
 	mkdir -p "$shared"
 	mount -t 9p -o trans=virtio,msize=512000 shared "$shared"
 fi
+# On arm64 this kernel attaches the flow cache's probes only as perf events, and
+# Debian's default allows those only with CAP_SYS_ADMIN, which the agent drops.
+[ "$(uname -m)" != aarch64 ] || echo 2 >/proc/sys/kernel/perf_event_paranoid
 # OVS asks for its module by a name that does not load it.
 /usr/sbin/modprobe -a openvswitch veth tun
 # The kernel patches itself when the first socket asks for timestamps, as ping's
