@@ -131,9 +131,16 @@ func (f *fabric) expectCached(v *vpn, addrs ...netip.Addr) {
 	f.t.Helper()
 	for _, addr := range addrs {
 		before := f.status().Dataplane.FlowCache.Packets["hit"]
+		attempts := 0
 		f.Eventually("hits for "+addr.String(), func() error {
 			v.client.Transfer(addr, 2<<20)
 			if c := f.status().Dataplane.FlowCache; c.Packets["hit"] < before+10 {
+				if c.Active {
+					attempts++
+				}
+				if attempts > 10 {
+					f.t.Fatalf("there are no hits for %s, and the cache's status is %+v", addr, c)
+				}
 				return fmt.Errorf("the cache's status is %+v", c)
 			}
 			return nil
