@@ -60,10 +60,11 @@ int ovn_bgp_neigh(void)
 
 static __always_inline __u32 current_namespace(void)
 {
-	const struct task_struct *task = kernel_memory(bpf_get_current_task());
-	const struct nsproxy *namespaces = follow(task->nsproxy);
+	/* A task and a namespace are too large for kernel_memory(). */
+	const __u64 *member = kernel_memory(bpf_get_current_task() + offset_of(struct task_struct, nsproxy));
+	const struct nsproxy *namespaces = kernel_memory(*member);
 
-	return follow(namespaces->net_ns)->ns.inum;
+	return *(const __u32 *)kernel_memory((__u64)namespaces->net_ns + offset_of(struct net, ns.inum));
 }
 
 /*

@@ -270,8 +270,11 @@ static __always_inline bool follow_stray(struct shadow *shadow, enum direction d
 /* A shadow is reviewed soon each time that one side has acknowledged 2 to this power of bytes. */
 #define REVIEW_BYTES_SHIFT 28
 
-/* Records a segment that is in the window. timeout is the connection's. */
-static __always_inline void advance(struct shadow *shadow, __u32 index, enum direction direction,
+/*
+ * Records a segment that is in the window. timeout is the connection's. Returns false if it must be
+ * dropped, because it acknowledges data that was never sent.
+ */
+static __always_inline bool advance(struct shadow *shadow, __u32 index, enum direction direction,
 				    const struct segment *segment, __u32 timeout)
 {
 	const __u32 last_ack = shadow->sides[direction].ack;
@@ -281,17 +284,18 @@ static __always_inline void advance(struct shadow *shadow, __u32 index, enum dir
 	if (is_after(segment->end, shadow->sides[direction].end))
 		shadow->sides[direction].end = segment->end;
 	if (!is_after(segment->ack, last_ack))
-		return;
+		return true;
 
 	/* Unknown data was either never sent, or has passed conntrack unseen by the shadow. */
 	if (unlikely(is_after(segment->ack, shadow->sides[!direction].end))) {
 		if (timeout == shadow->timeout)
-			return;
+			return !drops_strays(shadow);
 		shadow->sides[!direction].end = segment->ack;
 	}
 	shadow->sides[direction].ack = segment->ack;
 	if (unlikely((segment->ack ^ last_ack) >> REVIEW_BYTES_SHIFT))
 		review_soon(index);
+	return true;
 }
 
 /*
@@ -303,8 +307,7 @@ static __always_inline bool judge_window(struct shadow *shadow, __u32 index, enu
 {
 	if (!is_in_window(shadow, direction, segment) && !follow_stray(shadow, direction, segment))
 		return !drops_strays(shadow);
-	advance(shadow, index, direction, segment, timeout);
-	return true;
+	return advance(shadow, index, direction, segment, timeout);
 }
 
 /*
@@ -326,7 +329,8 @@ static __always_inline bool track(struct shadow *shadow, __u32 index, enum direc
 			shadow->used_at = now;
 			return true;
 		}
-		advance(shadow, index, direction, segment, timeout);
+		if (unlikely(!advance(shadow, index, direction, segment, timeout)))
+			return false;
 	}
 	shadow->used_at = now;
 	shadow->timeout = timeout;

@@ -173,6 +173,8 @@ func kernelTypes(withoutOVS bool) (ebpf.CollectionOptions, error) {
 		return opts, fmt.Errorf("the kernel does not describe its types in BTF: %w", err)
 	}
 	opts.Programs.KernelTypes = kernel
+	// This level gives the reason for a refusal. The default would try again with a log of each step.
+	opts.Programs.LogLevel = ebpf.LogLevelStats
 
 	modules := []string{"nf_conntrack", "openvswitch"}
 	if withoutOVS {

@@ -3,6 +3,7 @@ package flowcache
 import (
 	"errors"
 	"fmt"
+	"os"
 	"runtime"
 
 	"github.com/cilium/ebpf"
@@ -121,6 +122,9 @@ func (p *probes) attachProgram(program *ebpf.Program, functions []function, many
 	if p.byBreakpoint {
 		for _, f := range functions {
 			attached, err := one(f.name, program, &link.KprobeOptions{Cookie: f.cookie})
+			if errors.Is(err, os.ErrPermission) {
+				return errors.New("the kernel has no fprobe, and allows kprobes only with kernel.perf_event_paranoid = 2")
+			}
 			if err != nil {
 				return fmt.Errorf("the kernel has no fprobe, and refuses a kprobe on %s: %w", f.name, err)
 			}
