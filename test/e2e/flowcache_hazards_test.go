@@ -138,7 +138,8 @@ func TestGuestWhatOVSWatchesCostsOnlyItsOwnFlows(t *testing.T) {
 			remove: sh("ovs-vsctl set Interface TAP ingress_policing_rate=0"),
 		},
 		{
-			name: "sFlow", directions: both,
+			// OVS samples only the packets that enter it by that bridge.
+			name: "sFlow", directions: []direction{outbound},
 			add:    sh(`ovs-vsctl -- --id=@s create sFlow agent=lo target='"127.0.0.1:6343"' sampling=64 -- set Bridge br-int sflow=@s`),
 			remove: sh("ovs-vsctl clear Bridge br-int sflow"),
 		},
@@ -151,6 +152,8 @@ func TestGuestWhatOVSWatchesCostsOnlyItsOwnFlows(t *testing.T) {
 				st.burst(watched)
 				s.Until("every packet at the mirror", func() bool { return len(analyser.arrived()) >= before+2*burstSize })
 				s.node.VSCtl("clear", "Bridge", "br-int", "mirrors")
+				// OVS does not revalidate its flows for a deleted mirror, so a busy flow would keep it.
+				s.node.Run("ovs-appctl", "revalidator/purge")
 			},
 		},
 		{
