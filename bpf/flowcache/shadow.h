@@ -271,11 +271,11 @@ static __always_inline bool follow_stray(struct shadow *shadow, enum direction d
 #define REVIEW_BYTES_SHIFT 28
 
 /*
- * Records a segment that is in the window. timeout is the connection's. Returns false if it must be
- * dropped, because it acknowledges data that was never sent.
+ * Records a segment that is in the window. Returns false if it must be dropped, because it
+ * acknowledges data that was never sent.
  */
 static __always_inline bool advance(struct shadow *shadow, __u32 index, enum direction direction,
-				    const struct segment *segment, __u32 timeout)
+				    const struct segment *segment)
 {
 	const __u32 last_ack = shadow->sides[direction].ack;
 
@@ -288,7 +288,7 @@ static __always_inline bool advance(struct shadow *shadow, __u32 index, enum dir
 
 	/* Unknown data was either never sent, or has passed conntrack unseen by the shadow. */
 	if (unlikely(is_after(segment->ack, shadow->sides[!direction].end))) {
-		if (timeout == shadow->timeout)
+		if (has_seen_all(shadow, connection_at(shadow->connection)))
 			return !drops_strays(shadow);
 		shadow->sides[!direction].end = segment->ack;
 	}
@@ -303,11 +303,11 @@ static __always_inline bool advance(struct shadow *shadow, __u32 index, enum dir
  * shadow follows it, because the segment may not get as far as track().
  */
 static __always_inline bool judge_window(struct shadow *shadow, __u32 index, enum direction direction,
-					 const struct segment *segment, __u32 timeout)
+					 const struct segment *segment)
 {
 	if (!is_in_window(shadow, direction, segment) && !follow_stray(shadow, direction, segment))
 		return !drops_strays(shadow);
-	return advance(shadow, index, direction, segment, timeout);
+	return advance(shadow, index, direction, segment);
 }
 
 /*
@@ -329,7 +329,7 @@ static __always_inline bool track(struct shadow *shadow, __u32 index, enum direc
 			shadow->used_at = now;
 			return true;
 		}
-		if (unlikely(!advance(shadow, index, direction, segment, timeout)))
+		if (unlikely(!advance(shadow, index, direction, segment)))
 			return false;
 	}
 	shadow->used_at = now;
