@@ -123,7 +123,7 @@ func (p *probes) attachProgram(program *ebpf.Program, functions []function, many
 		for _, f := range functions {
 			attached, err := one(f.name, program, &link.KprobeOptions{Cookie: f.cookie})
 			if errors.Is(err, os.ErrPermission) {
-				return errors.New("the kernel has no fprobe, and allows kprobes only with kernel.perf_event_paranoid = 2")
+				return errors.New("the kernel has no fprobe, and its kprobes need kernel.perf_event_paranoid = 2")
 			}
 			if err != nil {
 				return fmt.Errorf("the kernel has no fprobe, and refuses a kprobe on %s: %w", f.name, err)
