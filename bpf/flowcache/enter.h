@@ -107,6 +107,7 @@ static __always_inline void record_miss(struct __sk_buff *skb, const struct pack
 	miss->causes.epoch = miss_epoch;
 	miss->causes.since = now;
 	miss->causes.stamp_count = 0;
+	miss->causes.absence_count = 0;
 	miss->causes.connection_count = 0;
 	__builtin_memcpy(&miss->packet, pkt, offsetof(struct packet, outer));
 	if (pkt->shape & SHAPE_TUNNELLED)
@@ -221,7 +222,7 @@ static __always_inline int look_up(struct __sk_buff *skb, enum family family, __
 	now = bpf_jiffies64();
 	if (unlikely(!is_current(entry, now) || pkt->size > entry->longest ||
 		     (skb->mark | skb->priority) ||
-		     !has_key(family, at || (pkt->shape & SHAPE_UNWRAPPED), entry, pkt)))
+		     !has_key(family, at, entry, pkt)))
 		return take_slow_path(skb, pkt, hash, now < entry->used_at + RECURRENCE);
 	entry->used_at = now;
 
@@ -232,7 +233,7 @@ static __always_inline int look_up(struct __sk_buff *skb, enum family family, __
 		     !checksum_ok(skb, family, at, pkt, checksum_state, entry->pseudo_header_sum)))
 		return count_slow(COUNT_UNFIT);
 
-	verdict = check_causes(&entry->causes, pkt, now);
+	verdict = check_causes(&entry->causes, &entry->checked, pkt, now);
 	if (unlikely(verdict != CAUSES_HOLD)) {
 		/* A forged segment is judged once more, and dropped. */
 		if (verdict == CAUSE_CHANGED)

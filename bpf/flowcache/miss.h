@@ -115,7 +115,7 @@ static __always_inline bool note_connection(struct miss *miss, __u64 nfct, __u64
 	/* Conntrack has found nothing, and has made up a connection that only this packet has. */
 	ct = connection_at(connection);
 	if (!(ct->status & IPS_CONFIRMED))
-		return add_stamp(&miss->causes, stamp_of_tuple(connection, ORIGINAL));
+		return add_absence(&miss->causes, connection);
 
 	extensions = extensions_of(ct);
 	state = state_of(ct, labels_of(extensions), tcp);

@@ -171,8 +171,8 @@ int ovn_bgp_tracked(__u64 *registers)
 	} else {
 		note_run(PROBE_CONNECTION_INSERTED);
 	}
-	revoke(stamp_of_tuple(connection, ORIGINAL));
-	revoke(stamp_of_tuple(connection, REPLY));
+	revoke_absence(connection, ORIGINAL);
+	revoke_absence(connection, REPLY);
 
 	/* A shadow with this address is that of a dead connection, whose memory is being reused. */
 	shadow = shadow_at(find_shadow(connection));

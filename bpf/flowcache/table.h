@@ -18,6 +18,7 @@ struct entry {
 	__u16 pseudo_header_sum; /* Of in. */
 	__u64 expires_at;
 	__u64 used_at;
+	__u64 checked; /* See check_causes(). */
 
 	union headers out;
 	struct changes changes;
@@ -87,19 +88,20 @@ static __always_inline struct entry *find_entry(struct set *set, __u32 tag)
 	return NULL;
 }
 
-static __always_inline bool has_key(enum family family, bool tunnelled, const struct entry *entry,
+/* Compares a packet with an entry's key. at is the offset of its inner frame. */
+static __always_inline bool has_key(enum family family, __u32 at, const struct entry *entry,
 				    const struct packet *pkt)
 {
-	__u64 difference = 0;
+	const union outer *own = &entry->outer, *other = &pkt->outer;
 
 	if (unlikely(entry->shape != pkt->shape || !same_headers(family, &entry->in, &pkt->headers)))
 		return false;
-	if (!tunnelled)
+	if (!at && !(pkt->shape & SHAPE_UNWRAPPED))
 		return true;
-#pragma unroll
-	for (int i = 0; i < OUTER_WORDS; i++)
-		difference |= entry->outer.words[i] ^ pkt->outer.words[i];
-	return !difference;
+	/* The Geneve device's key is no longer than the headers of IPv6. */
+	return same_headers(at == outer_size(V4) ? V4 : V6, &own->headers, &other->headers) &&
+	       own->words[OUTER_WORDS - 2] == other->words[OUTER_WORDS - 2] &&
+	       own->words[OUTER_WORDS - 1] == other->words[OUTER_WORDS - 1];
 }
 
 /*

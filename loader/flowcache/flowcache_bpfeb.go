@@ -143,7 +143,9 @@ const (
 	bpfVarShadowCount    = "shadow_count"
 	bpfVarShadowsUsedAt  = "shadows_used_at"
 	bpfVarSightings      = "sightings"
+	bpfVarStampChanges   = "stamp_changes"
 	bpfVarStamps         = "stamps"
+	bpfVarTupleStamps    = "tuple_stamps"
 	bpfVarWithoutOvs     = "without_ovs"
 )
 
@@ -238,7 +240,9 @@ type bpfVariableSpecs struct {
 	ShadowCount    *ebpf.VariableSpec `ebpf:"shadow_count"`
 	ShadowsUsedAt  *ebpf.VariableSpec `ebpf:"shadows_used_at"`
 	Sightings      *ebpf.VariableSpec `ebpf:"sightings"`
+	StampChanges   *ebpf.VariableSpec `ebpf:"stamp_changes"`
 	Stamps         *ebpf.VariableSpec `ebpf:"stamps"`
+	TupleStamps    *ebpf.VariableSpec `ebpf:"tuple_stamps"`
 	WithoutOvs     *ebpf.VariableSpec `ebpf:"without_ovs"`
 }
 
@@ -305,7 +309,9 @@ type bpfVariables struct {
 	ShadowCount    *ebpf.Variable `ebpf:"shadow_count"`
 	ShadowsUsedAt  *ebpf.Variable `ebpf:"shadows_used_at"`
 	Sightings      *ebpf.Variable `ebpf:"sightings"`
+	StampChanges   *ebpf.Variable `ebpf:"stamp_changes"`
 	Stamps         *ebpf.Variable `ebpf:"stamps"`
+	TupleStamps    *ebpf.Variable `ebpf:"tuple_stamps"`
 	WithoutOvs     *ebpf.Variable `ebpf:"without_ovs"`
 }
 

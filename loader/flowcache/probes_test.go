@@ -132,12 +132,12 @@ func (r *datapathRig) changesRevoke() {
 	for _, change := range []string{
 		"ovs-dpctl mod-flow dp 'MATCH' drop",
 		"ovs-dpctl del-flow dp 'MATCH'",
-		"conntrack -D -w 1 " + entry,
+		"conntrack -D " + entry,
 		"conntrack -U --mark 7 " + entry,
 		"conntrack -I -w 2 -t 100 " + entry,
 	} {
 		p := r.next()
-		r.addFlows("ct(commit,zone=1),recirc(1)", "ct(zone=2),recirc(2)", "3")
+		r.addFlows("ct(commit),recirc(1)", "ct(zone=2),recirc(2)", "3")
 		r.waitHit(p)
 		r.node.Sh("%s", strings.NewReplacer("MATCH", r.match(2), "PORT", fmt.Sprint(r.port)).Replace(change))
 		if r.hits(r.vm, r.outside, p) {

@@ -38,7 +38,7 @@ func TestGuestADevicesSumIsKeptTrueInATunnel(t *testing.T) {
 	r.node.Sh(`ip address add 198.18.3.1/32 dev up0
 		ip address add 2001:db8:3::1/128 dev up0 nodad
 		ovs-dpctl add-dp dp tap1
-		ovs-dpctl add-if dp tunnel,type=geneve,dst_port=6081
+		ovs-dpctl add-if dp tunnel,type=geneve,remote_ip=flow,key=flow,dst_port=6081
 		for type in 0x0800 0x86dd; do
 			ovs-dpctl add-flow dp "in_port(2),eth(),eth_type($type)" 1
 		done`)
