@@ -255,7 +255,9 @@ var hostChanges = []change{
 	{
 		name: "the fabric marks congestion", layer: ofHost, paths: "tunnel", tos: 2,
 		apply: func(sc scene) {
-			sc.Leaf.Run("nft", "table inet change { chain c { type filter hook forward priority 0; udp dport 6081 ip ecn set ce; udp dport 6081 ip6 ecn set ce; }; }")
+			// Linux 7.2 ignores "ip6 ecn set", so this writes the header's first two bytes.
+			sc.Leaf.Run("nft", "table inet change { chain c { type filter hook forward priority 0; "+
+				"udp dport 6081 ip ecn set ce; meta nfproto ipv6 udp dport 6081 @nh,0,16 set 0x6030; }; }")
 		},
 		undo: func(sc scene) { sc.Leaf.Run("nft", "delete table inet change") },
 	},
