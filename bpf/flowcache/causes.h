@@ -61,6 +61,7 @@ static __always_inline void revoke_absence(__u64 connection, enum direction dire
 #define MAX_CONNECTIONS 4
 
 struct causes {
+	__u64 checked; /* See check_causes(). */
 	__u32 epoch; /* This stands for the host. */
 	__u32 since; /* When the packet came in. */
 	__u8 stamp_count;
@@ -168,19 +169,21 @@ static __always_inline enum judgement check_connections(const struct causes *cau
 /*
  * Checks the causes for a packet that is about to hit, and records it in their shadows.
  *
- * The stamps are read only if some stamp has changed since they last were. *checked remembers that.
- * It also names the causes, by their time, because another CPU may be replacing them.
+ * The stamps are read only if some stamp has changed since they last were. causes->checked remembers
+ * that. It also names the causes, by their time, because another CPU may be replacing them.
  */
-static __always_inline enum judgement check_causes(const struct causes *causes, __u64 *checked,
-						   const struct packet *pkt, __u32 now)
+__noinline int check_causes(struct causes *causes, const struct packet *pkt, __u32 now)
 {
-	const __u64 current = (__u64)stamp_changes << 32 | causes->since;
+	__u64 current;
 
-	if (unlikely(*checked != current)) {
+	if (unlikely(!causes || !pkt))
+		return CAUSE_CHANGED;
+	current = (__u64)stamp_changes << 32 | causes->since;
+	if (unlikely(causes->checked != current)) {
 		load_fence();
 		if (!stamps_hold(causes, now))
 			return CAUSE_CHANGED;
-		*checked = current;
+		causes->checked = current;
 	}
 
 #pragma unroll

@@ -106,6 +106,7 @@ static __always_inline void record_miss(struct __sk_buff *skb, const struct pack
 	miss->half_open = false;
 	miss->causes.epoch = miss_epoch;
 	miss->causes.since = now;
+	miss->causes.checked = ~now;
 	miss->causes.stamp_count = 0;
 	miss->causes.absence_count = 0;
 	miss->causes.connection_count = 0;
@@ -233,7 +234,7 @@ static __always_inline int look_up(struct __sk_buff *skb, enum family family, __
 		     !checksum_ok(skb, family, at, pkt, checksum_state, entry->pseudo_header_sum)))
 		return count_slow(COUNT_UNFIT);
 
-	verdict = check_causes(&entry->causes, &entry->checked, pkt, now);
+	verdict = check_causes(&entry->causes, pkt, now);
 	if (unlikely(verdict != CAUSES_HOLD)) {
 		/* A forged segment is judged once more, and dropped. */
 		if (verdict == CAUSE_CHANGED)

@@ -210,7 +210,6 @@ __noinline int store_entry(struct __sk_buff *skb, const struct miss *miss, const
 	entry->shape = in->shape;
 	entry->longest = longest < miss->longest ? longest : miss->longest;
 	entry->expires_at = miss->expires_at;
-	entry->checked = ~miss->causes.since;
 	entry->used_at = bpf_jiffies64();
 	entry->out = out->headers;
 	entry->causes = miss->causes;

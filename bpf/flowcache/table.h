@@ -18,7 +18,6 @@ struct entry {
 	__u16 pseudo_header_sum; /* Of in. */
 	__u64 expires_at;
 	__u64 used_at;
-	__u64 checked; /* See check_causes(). */
 
 	union headers out;
 	struct changes changes;

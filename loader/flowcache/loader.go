@@ -17,6 +17,7 @@ import (
 	"math/bits"
 	"os"
 	"runtime"
+	"strings"
 	"time"
 
 	"github.com/cilium/ebpf"
@@ -109,6 +110,11 @@ func load(opts Options, tune tuning) (*Programs, error) {
 		return nil, err
 	}
 	p.objects, err = ebpf.NewCollectionWithOptions(spec, types)
+	if refusal, ok := errors.AsType[*ebpf.VerifierError](err); ok {
+		// The error's own text has the end of the log, which is only statistics.
+		reason := strings.Join(refusal.Log, "; ")
+		return nil, fmt.Errorf("its programs do not load: %w: %s", refusal.Cause, reason)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("its programs do not load: %w", err)
 	}

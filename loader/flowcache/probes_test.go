@@ -56,6 +56,7 @@ func (r *datapathRig) waitHit(p lab.Packet) {
 
 func TestGuestTheProbesFollowTheDatapath(t *testing.T) {
 	r := newDatapathRig(t)
+	r.theVerifierHasRoom()
 	r.whatIsRepeated()
 	r.theLengthLimitHolds()
 	r.changesRevoke()
@@ -71,6 +72,19 @@ func TestGuestTheProbesFollowTheDatapath(t *testing.T) {
 	r.must(err)
 	if elsewhere.Unnotified != before.Unnotified || here.Unnotified == before.Unnotified {
 		t.Errorf("the changes are %+v, then %+v after another host's sysctl, and %+v after the node's", before, elsewhere, here)
+	}
+}
+
+// The verifier gives up after a million instructions, and an older one follows more branches.
+func (r *datapathRig) theVerifierHasRoom() {
+	for name, program := range r.objects.Programs {
+		info, err := program.Info()
+		r.must(err)
+		verified, _ := info.VerifiedInstructions()
+		r.t.Logf("%s: %d instructions verified", name, verified)
+		if verified > 250_000 {
+			r.t.Errorf("the verifier follows %d instructions of %s", verified, name)
+		}
 	}
 }
 

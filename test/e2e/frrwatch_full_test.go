@@ -99,6 +99,8 @@ func TestVMsThatComeAndGoKeepTheNodeReady(t *testing.T) {
 	t.Parallel()
 	s := newFRRSite(t)
 	s.start(lab.AgentSpec{})
+	s.waitRoutes(s.vm.Addrs()...)
+	s.agent.WaitReady()
 	spare := s.public.VM("spare", s.node)
 	// The filter stands for an FRR that is slow to pass the address on.
 	s.node.FRR.Vtysh("configure", fmt.Sprintf("ip prefix-list only-host-prefixes seq 1 deny %v/32", spare.IPv4.Next()))

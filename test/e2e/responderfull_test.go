@@ -149,7 +149,7 @@ func TestTheResponderIsWrittenOnceInEveryVersionOfOpenFlow(t *testing.T) {
 	for _, version := range []string{"OpenFlow10", "OpenFlow12", "OpenFlow13", "OpenFlow14", "OpenFlow15"} {
 		s.node.VSCtl("set", "Bridge", "br-ex", "protocols="+version)
 		s.node.OFCtl("-O", version, "del-flows", "br-ex", "cookie=0x3e5000000000000/0xffff000000000000")
-		s.start(lab.AgentSpec{Flags: []string{"--dataplane=ovs"}})
+		s.start(lab.AgentSpec{Config: "dataplane = ovs\n"})
 		s.waitRoutes(s.vm.Addrs()...)
 		s.expectResponder(s.vm)
 		s.expectCommand(0, withConfig("plan"), "would make 0 changes")

@@ -42,8 +42,8 @@ func TestGuestExerciseLeavesNothingBehind(t *testing.T) {
 
 	// This is as if the agent had been killed before it cleaned up.
 	run(exercise)
-	if stats := node.Run("ovs-dpctl", "show", scratchName); !strings.Contains(stats, "hit:1 missed:0") {
-		t.Errorf("the packet did not meet the flow:\n%s", stats)
+	if stats := node.Run("ovs-dpctl", "show", scratchName); !strings.Contains(stats, "hit:3 missed:0") {
+		t.Errorf("the packets did not meet the flow:\n%s", stats)
 	}
 	run(Exercise)
 	if after := look(); after != before {
