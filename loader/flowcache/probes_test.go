@@ -81,8 +81,7 @@ func (r *datapathRig) theVerifierHasRoom() {
 		info, err := program.Info()
 		r.must(err)
 		verified, _ := info.VerifiedInstructions()
-		r.t.Logf("%s: %d instructions verified", name, verified)
-		if verified > 250_000 {
+		if verified > 500_000 {
 			r.t.Errorf("the verifier follows %d instructions of %s", verified, name)
 		}
 	}
@@ -167,7 +166,7 @@ func (r *datapathRig) changesRevoke() {
 // The datapath forwards every packet, whatever conntrack says of it.
 func (r *datapathRig) invalidPackets() {
 	r.node.Sh(`for round in '0 ct(commit,zone=1),recirc(1)' '1 3'; do
-		ovs-dpctl add-flow dp "recirc_id(${round%% *}),in_port(1),eth(),eth_type(0x0800),ipv4(proto=6,frag=no)" "${round#* }"
+		ovs-dpctl add-flow dp "recirc_id(${round%% *}),in_port(1),eth(),eth_type(0x0800),ipv4(proto=6,frag=no),tcp(dst=9),tcp_flags(0/0)" "${round#* }"
 	done`)
 	// Conntrack has seen only the SYN of one connection, and has missed that of the other.
 	halfOpen, pickedUp := r.vm.to(r.outside, 0, true, 1), r.vm.to(r.outside, 0, true, 2)

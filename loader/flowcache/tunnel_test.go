@@ -4,22 +4,23 @@ package flowcache
 
 import (
 	"bytes"
-	"fmt"
 	"slices"
 	"testing"
+	"time"
 )
 
 // awaitHit sends a frame until it hits, and returns what then arrives.
-func (r *rig) awaitHit(from, to *end, frame []byte) (arrived []byte) {
+func (r *rig) awaitHit(from, to *end, frame []byte) []byte {
 	r.t.Helper()
-	r.Eventually("a hit", func() error {
-		var hit bool
-		if arrived, hit = r.pass(from, to, frame); !hit {
-			return fmt.Errorf("the frame arrives as %x, and the counters are %+v", arrived, r.Counters())
+	for range 20 {
+		if arrived, hit := r.pass(from, to, frame); hit {
+			return arrived
 		}
-		return nil
-	})
-	return arrived
+		// What has just changed is learned only from the next jiffy on.
+		time.Sleep(10 * time.Millisecond)
+	}
+	r.t.Fatalf("the frame %x does not hit, and the counters are %+v", frame, r.Counters())
+	return nil
 }
 
 // turnAround swaps the outer MACs and addresses of a frame, which keeps its checksums right.
@@ -39,20 +40,20 @@ func TestGuestADevicesSumIsKeptTrueInATunnel(t *testing.T) {
 		ip address add 2001:db8:3::1/128 dev up0 nodad
 		ovs-dpctl add-dp dp tap1
 		ovs-dpctl add-if dp tunnel,type=geneve,remote_ip=flow,key=flow,dst_port=6081
-		for type in 0x0800 0x86dd; do
-			ovs-dpctl add-flow dp "in_port(2),eth(),eth_type($type)" 1
+		for family in 'eth_type(0x0800),ipv4(frag=no)' 'eth_type(0x86dd),ipv6(frag=no)'; do
+			ovs-dpctl add-flow dp "in_port(2),eth(),$family" 1
 		done`)
 	tunnel := r.ifindex("genev_sys_6081")
 	r.must(r.StartCaching(tunnel, Tunnel))
 	r.must(r.SetPolicy(Policy{Tunnel: tunnel, Wrap: true, Unwrap: true}))
 
 	for outer, remote := range []string{"dst=198.18.3.2", "ipv6_dst=2001:db8:3::2"} {
-		r.node.Sh(`for type in 0x0800 0x86dd; do
-			ovs-dpctl --may-create mod-flow dp "in_port(1),eth(),eth_type($type)" \
+		r.node.Sh(`for family in 'eth_type(0x0800),ipv4(frag=no)' 'eth_type(0x86dd),ipv6(frag=no)'; do
+			ovs-dpctl --may-create mod-flow dp "in_port(1),eth(),$family" \
 				'set(tunnel(tun_id=5,%s,ttl=64,tp_dst=6081,geneve({class=0x102,type=0x80,len=4,0x10002}),flags(df|csum|key))),2'
 		done`, remote)
 		eachKind(func(family int, tcp bool) {
-			p := r.vm.to(r.outside, family, tcp, 1000)
+			p := r.vm.to(r.outside, family, tcp, 1000+uint16(outer))
 			p.Payload = append(p.Payload, bytes.Repeat([]byte{7}, 301)...)
 			frame := p.Frame()
 			wrapped := r.awaitHit(r.vm, r.outside, frame)

@@ -58,7 +58,7 @@ func TestFastPathCarriesWhatEachDriverExposes(t *testing.T) {
 func TestForeignRouteInBridgeScopeStandsDown(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, lab.CloudSpec{})
-	s.start(lab.AgentSpec{Config: "rule_scope = address\n", Flags: []string{"--dataplane=ebpf"}})
+	s.start(lab.AgentSpec{Config: "rule_scope = bridge\n", Flags: []string{"--dataplane=ebpf"}})
 	ping := func() { s.Client.Ping(s.vm.IPv4, 3) }
 	s.undisturbed(s.vm.Addrs(), func() {
 		s.staysFast("the VM", ping)
