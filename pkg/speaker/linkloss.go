@@ -116,9 +116,12 @@ func (s *Embedded) hasLeftItsLink(sess *session, locations []location) bool {
 	if sess.link.name == "" || !s.isTiedToLink(sess) || len(locations) == 0 || locations[0].onLink {
 		return false
 	}
-	// A policy rule can lead by way of a gateway to a peer that is still in the link's subnet.
+	// A policy rule can lead to a gateway on the same link, while the peer is still in the link's subnet.
 	peer := sess.peer.Address.Addr()
-	return !hasHostRoute(peer, locations[0].vrfIndex) && !isInSubnetOf(peer, sess.link.name)
+	if locations[0].way.linkIndex == sess.link.index && isInSubnetOf(peer, sess.link.name) {
+		return false
+	}
+	return !hasHostRoute(peer, locations[0].vrfIndex)
 }
 
 func (s *Embedded) setLocations(sess *session, locations []location) {
