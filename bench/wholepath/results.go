@@ -82,14 +82,14 @@ func (r results) cost(arm string, q quantity) value {
 }
 
 // renewing returns the mean cost of a frame in the default arm, for flows that send so many frames in a second.
-// In each lifetime of an entry, one frame finds it expired and the next renews it. The others hit.
-func (r results) renewing(hit, expired, renewed quantity, perSecond float64) value {
+// In each lifetime of an entry, one frame finds it expired and renews it. The others hit.
+func (r results) renewing(hit, renewed quantity, perSecond float64) value {
 	return func(path string) float64 {
 		cost := func(q quantity) float64 { return r.sample(byDefault, path, q).Cost }
-		if cost(hit) == 0 || cost(expired) == 0 || cost(renewed) == 0 {
+		if cost(hit) == 0 || cost(renewed) == 0 {
 			return 0
 		}
-		return cost(hit) + (cost(expired)+cost(renewed)-2*cost(hit))/(perSecond*r.Lifetime.Seconds())
+		return cost(hit) + (cost(renewed)-cost(hit))/(perSecond*r.Lifetime.Seconds())
 	}
 }
 
@@ -149,7 +149,7 @@ func (r results) tables() (tables []report.Table) {
 	peer := r.cost(insideOVS, established4)
 	add(established4, "A frame of an established flow in IPv4", append(r.beside(established4),
 		ratio("Uplink inside OVS ÷ floor", peer, r.cost(floor, established4)),
-		ratio("Uplink inside OVS ÷ default with renewals, at 10 frames a second", peer, r.renewing(established4, missing, learning, 10)))...)
+		ratio("Uplink inside OVS ÷ default with renewals, at 10 frames a second", peer, r.renewing(established4, learning, 10)))...)
 	add(established6, "A frame of an established flow in IPv6", r.beside(established6)...)
 	add(crowded, "A frame of an established flow, with default settings",
 		thousands(report.Count(usualAddresses)+" addresses", r.cost(byDefault, established4)),
@@ -157,8 +157,8 @@ func (r results) tables() (tables []report.Table) {
 		ratio("Many ÷ few", r.cost(byDefault, crowded), r.cost(byDefault, established4)))
 	add(amongMany, "A frame among "+report.Count(concurrentFlows)+" flows", append(r.beside(amongMany),
 		r.hitShare(amongMany, byDefault, missingAmongMany),
-		ratio("With renewals, at 10 frames a second", r.cost(insideOVS, amongMany), r.renewing(amongMany, missingAmongMany, learningAmongMany, 10)),
-		ratio("At 1 frame a second", r.cost(insideOVS, amongMany), r.renewing(amongMany, missingAmongMany, learningAmongMany, 1)))...)
+		ratio("With renewals, at 10 frames a second", r.cost(insideOVS, amongMany), r.renewing(amongMany, learningAmongMany, 10)),
+		ratio("At 1 frame a second", r.cost(insideOVS, amongMany), r.renewing(amongMany, learningAmongMany, 1)))...)
 	add(connection10, "A connection of 10 frames", append(r.beside(connection10), r.hitShare(connection10, fast, connection10))...)
 	add(connection56, "A connection of 56 frames", append(r.beside(connection56), r.hitShare(connection56, fast, connection56))...)
 	add(missing, "A frame of an established flow that misses",

@@ -36,7 +36,6 @@ func TestTablesHoldWhatWasMeasured(t *testing.T) {
 	note(byDefault, "local", established4, 6500, 0)
 	note(insideOVS, "snat", amongMany, 18000, 3)
 	note(byDefault, "snat", amongMany, 7000, 0.06)
-	note(byDefault, "snat", missingAmongMany, 19000, 3)
 	note(byDefault, "snat", learningAmongMany, 22000, 3)
 
 	var got [][]string
@@ -48,7 +47,7 @@ func TestTablesHoldWhatWasMeasured(t *testing.T) {
 		{"Gateway node, SNAT", "15.0", "6.00", "5.00", "2.50", "3.00"},
 		{"VM to VM, on one node", "", "6.50", "", "", ""},
 		{"Path", "Uplink inside OVS", "Default", "Uplink inside OVS ÷ default", "Hits", "With renewals, at 10 frames a second", "At 1 frame a second"},
-		{"Gateway node, SNAT", "18.0", "7.00", "2.57", "98.0%", "2.39", "1.45"},
+		{"Gateway node, SNAT", "18.0", "7.00", "2.57", "98.0%", "2.47", "1.80"},
 	}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Errorf("the tables differ (-want +got):\n%s", diff)
