@@ -36,6 +36,7 @@ func TestTablesHoldWhatWasMeasured(t *testing.T) {
 	note(byDefault, "local", established4, 6500, 0)
 	note(insideOVS, "snat", amongMany, 18000, 3)
 	note(byDefault, "snat", amongMany, 7000, 0.06)
+	note(byDefault, "snat", missingAmongMany, 19000, 3)
 	note(byDefault, "snat", learningAmongMany, 22000, 3)
 
 	var got [][]string
