@@ -43,7 +43,7 @@ __noinline int admit_other(const struct connection_cause *cause, const struct se
 		return true;
 	shadow = unchanged_shadow(cause, true, &timeout);
 	return !shadow || (shadow->flags & UNREPLIED) ||
-	       judge_window(shadow, cause->shadow / 2, cause->shadow % 2, segment);
+	       judge_window(shadow, cause->shadow / 2, cause->shadow % 2, segment, timeout);
 }
 
 static __always_inline bool judge_segment(const struct causes *causes, const struct packet *pkt)

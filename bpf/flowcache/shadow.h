@@ -270,12 +270,9 @@ static __always_inline bool follow_stray(struct shadow *shadow, enum direction d
 /* A shadow is reviewed soon each time that one side has acknowledged 2 to this power of bytes. */
 #define REVIEW_BYTES_SHIFT 28
 
-/*
- * Records a segment that is in the window. Returns false if it must be dropped, because it
- * acknowledges data that was never sent.
- */
-static __always_inline bool advance(struct shadow *shadow, __u32 index, enum direction direction,
-				    const struct segment *segment)
+/* Records a segment that is in the window. timeout is the connection's. */
+static __always_inline void advance(struct shadow *shadow, __u32 index, enum direction direction,
+				    const struct segment *segment, __u32 timeout)
 {
 	const __u32 last_ack = shadow->sides[direction].ack;
 
@@ -284,18 +281,20 @@ static __always_inline bool advance(struct shadow *shadow, __u32 index, enum dir
 	if (is_after(segment->end, shadow->sides[direction].end))
 		shadow->sides[direction].end = segment->end;
 	if (!is_after(segment->ack, last_ack))
-		return true;
+		return;
 
-	/* Unknown data was either never sent, or has passed conntrack unseen by the shadow. */
+	/*
+	 * Unknown data was either never sent, or has passed conntrack unseen by the shadow. Within
+	 * one jiffy the two look the same, so the segment passes, though conntrack might drop it.
+	 */
 	if (unlikely(is_after(segment->ack, shadow->sides[!direction].end))) {
-		if (has_seen_all(shadow, connection_at(shadow->connection)))
-			return !drops_strays(shadow);
+		if (timeout == shadow->timeout)
+			return;
 		shadow->sides[!direction].end = segment->ack;
 	}
 	shadow->sides[direction].ack = segment->ack;
 	if (unlikely((segment->ack ^ last_ack) >> REVIEW_BYTES_SHIFT))
 		review_soon(index);
-	return true;
 }
 
 /*
@@ -303,11 +302,12 @@ static __always_inline bool advance(struct shadow *shadow, __u32 index, enum dir
  * shadow follows it, because the segment may not get as far as track().
  */
 static __always_inline bool judge_window(struct shadow *shadow, __u32 index, enum direction direction,
-					 const struct segment *segment)
+					 const struct segment *segment, __u32 timeout)
 {
 	if (!is_in_window(shadow, direction, segment) && !follow_stray(shadow, direction, segment))
 		return !drops_strays(shadow);
-	return advance(shadow, index, direction, segment);
+	advance(shadow, index, direction, segment, timeout);
+	return true;
 }
 
 /*
@@ -329,8 +329,7 @@ static __always_inline bool track(struct shadow *shadow, __u32 index, enum direc
 			shadow->used_at = now;
 			return true;
 		}
-		if (unlikely(!advance(shadow, index, direction, segment)))
-			return false;
+		advance(shadow, index, direction, segment, timeout);
 	}
 	shadow->used_at = now;
 	shadow->timeout = timeout;

@@ -81,7 +81,6 @@ func newGuard(programs *cacheloader.Programs, log *slog.Logger) (*guard, error) 
 		neighbours:  newNeighbours(),
 		reviewer:    reviewer,
 		hostChanged: true,
-		learnedAt:   time.Now(),
 	}, nil
 }
 

@@ -178,7 +178,7 @@ func (c *Connection) sendWrongResets() {
 	c.WaitEntries(Established, time.Minute, establishedTimeout)
 }
 
-// SendStrays sends segments that lie far beyond the window, or acknowledge unsent data. They must not arrive.
+// SendStrays sends segments that lie far beyond the window, and must not arrive.
 func (c *Connection) SendStrays() {
 	for _, flags := range []lab.TCPFlags{lab.ACK, lab.ACK | lab.URG, lab.ACK | lab.FIN} {
 		wrongSeq, wrongAck := c.packet(Server, flags), c.packet(Server, flags)
@@ -187,9 +187,6 @@ func (c *Connection) SendStrays() {
 		c.dropped[c.send(Server, wrongSeq)] = fmt.Sprintf("a segment with the flags %#x beyond the window", flags)
 		c.dropped[c.send(Server, wrongAck)] = fmt.Sprintf("a segment with the flags %#x that acknowledges too much", flags)
 	}
-	early := c.packet(Server, lab.ACK)
-	early.Ack += 1000
-	c.dropped[c.send(Server, early)] = "a segment that acknowledges a little more than was sent"
 }
 
 // straysFail checks that the connection goes on after [Connection.SendStrays].

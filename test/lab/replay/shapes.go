@@ -97,7 +97,6 @@ var oddShapes = []shape{
 	{name: "a trailer", frame: func(f frame) []byte { return append(f.bytes, "trailer"...) }},
 	{name: "cut short", frame: func(f frame) []byte { return f.bytes[:f.end-1] }},
 	{name: "another source MAC", packet: func(p *lab.Packet) { p.SrcMAC = net.HardwareAddr{2, 0, 0, 0, 0, 1} }},
-	{name: "an ACK of data that was never sent", packet: func(p *lab.Packet) { p.Ack += 5000 }},
 	{name: "a VLAN tag", packet: func(p *lab.Packet) { p.VLAN = 123 }},
 	{name: "a closed port", packet: func(p *lab.Packet) { p.Dst = netip.AddrPortFrom(p.Dst.Addr(), serverPort+1) }},
 	{name: "another source address", packet: func(p *lab.Packet) {
