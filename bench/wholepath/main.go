@@ -37,8 +37,8 @@ func (p plan) stretch(d time.Duration) time.Duration {
 	return d
 }
 
-// patience is how long a frame may take while OVS and OVN learn its way.
-func (p plan) patience() time.Duration { return p.stretch(300 * time.Millisecond) }
+// longestTrip is how long a frame may take while OVS and OVN learn its way.
+func (p plan) longestTrip() time.Duration { return p.stretch(300 * time.Millisecond) }
 
 type options struct {
 	launch.Options

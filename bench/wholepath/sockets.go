@@ -101,7 +101,7 @@ E`, e.arrivalMAC, e.own[ipv4], e.peer[ipv4], e.dstMAC, e.tunnel.Datapath, e.tunn
 func (t *trial) connect(from *lab.Host, listener *net.TCPListener) (pair traffic.Pair, err error) {
 	e := t.route[client]
 	// The first SYN may be lost, and the second follows after a second.
-	timeout := time.Second + t.plan.patience()
+	timeout := time.Second + t.plan.longestTrip()
 	dialer := net.Dialer{Timeout: timeout, LocalAddr: net.TCPAddrFromAddrPort(netip.AddrPortFrom(e.own[ipv4], 0))}
 	to := netip.AddrPortFrom(e.peer[ipv4], listener.Addr().(*net.TCPAddr).AddrPort().Port())
 	var dialled net.Conn

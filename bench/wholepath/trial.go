@@ -77,7 +77,7 @@ func (t *trial) play(sc traffic.Script) error {
 }
 
 func (t *trial) awaitDelivery(at traffic.Side, before, frames int) error {
-	deadline := time.Now().Add(t.plan.patience())
+	deadline := time.Now().Add(t.plan.longestTrip())
 	for {
 		arrived := t.delivered(at) - before
 		if arrived >= frames {
