@@ -179,7 +179,6 @@ static long (*const bpf_skb_change_tail)(struct __sk_buff *skb, __u32 size,
 					 __u64 flags) = (void *)38;
 static long (*const bpf_skb_pull_data)(struct __sk_buff *skb, __u32 size) = (void *)39;
 static long (*const bpf_csum_update)(struct __sk_buff *skb, __u32 sum) = (void *)40;
-static void (*const bpf_set_hash_invalid)(struct __sk_buff *skb) = (void *)41;
 static long (*const bpf_set_hash)(struct __sk_buff *skb, __u32 hash) = (void *)48;
 static long (*const bpf_skb_adjust_room)(struct __sk_buff *skb, __s32 change, __u32 mode,
 					 __u64 flags) = (void *)50;

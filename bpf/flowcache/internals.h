@@ -10,7 +10,6 @@
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
-
 struct net_device {
 	int ifindex;
 };
